@@ -1,0 +1,1 @@
+"""One small file per agent program: its command line, and its output as events."""

@@ -1,0 +1,161 @@
+"""What an agent adapter is. This is also the interface for `ralph.agents` plugins.
+
+An adapter starts nothing and waits for nothing. It says how to start its program, and turns what
+the program prints into events; `ralph.agents.call` does the rest, in the same way for every agent.
+"""
+
+import contextlib
+import json
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import msgspec
+
+
+class AgentSettings(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """The config's `agents.<name>`."""
+
+    command: str | list[str] | None = None
+    args: list[str] = []
+    permissions: list[str] | None = None
+    structured_output: bool = True
+    inherits_context: bool = False
+
+
+@dataclass(frozen=True)
+class Call:
+    """One fresh start of an agent. The prompt is not here: it always arrives on stdin."""
+
+    folder: Path
+    scratch: Path  # A private folder outside the project, for files that the program needs.
+    title: str = "ralph"
+    model: str | None = None
+    schema: dict[str, Any] | None = None  # The JSON Schema of the answer, if it has one.
+    max_cost: float | None = None  # Dollars left, for a program that can enforce that.
+    git_dirs: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Launch:
+    arguments: list[str]  # What follows the program's name.
+    env: dict[str, str | None] = field(default_factory=dict)  # None unsets a variable.
+
+
+@dataclass(frozen=True)
+class Text:
+    """Something that the agent said while it worked."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    detail: str = ""  # The command or the file.
+
+
+@dataclass(frozen=True)
+class ToolEnd:
+    id: str
+
+
+@dataclass(frozen=True)
+class Denied:
+    """The program's own permissions refused a command."""
+
+    command: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What was used since the last `Usage`. The three token counts do not overlap."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cost: float | None = None
+
+
+TroubleKind = Literal["limit", "outage", "login", "credit", "budget", "error"]
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """The call failed, by the program's own account. A later `Final` overrules it."""
+
+    kind: TroubleKind
+    message: str
+    resets_at: float | None = None  # Seconds since the epoch.
+    give_up: bool = False  # The program would go on waiting or retrying in vain: end it now.
+
+
+@dataclass(frozen=True)
+class Final:
+    """The agent's answer. The last one counts, and the program should exit soon after it."""
+
+    message: str
+    structured: object = None
+
+
+AgentEvent = Text | ToolCall | ToolEnd | Denied | Usage | Trouble | Final
+
+
+class Reader:
+    """Turns one call's output into events. Text arrives in blocks of whole lines."""
+
+    def stdout(self, lines: str) -> Iterable[AgentEvent]:
+        return ()
+
+    def stderr(self, lines: str) -> Iterable[AgentEvent]:
+        return ()
+
+    def end(self, exit_code: int | None) -> Iterable[AgentEvent]:
+        """The program is gone. `exit_code` is None if Ralph ended it."""
+        return ()
+
+
+class JsonLinesReader(Reader, ABC):
+    def stdout(self, lines: str) -> Iterator[AgentEvent]:
+        for line in lines.split("\n"):
+            if line.startswith("{"):
+                # A line in a shape that we do not know must not cost the whole call.
+                with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                    yield from self.record(json.loads(line))
+
+    @abstractmethod
+    def record(self, record: dict[str, Any]) -> Iterable[AgentEvent]: ...
+
+
+class Agent(ABC):
+    program: ClassVar[str]
+    install_hint: ClassVar[str] = "Install it"
+    login_hint: ClassVar[str] = "Log in to it"
+    reports_cost: ClassVar[bool] = False
+    reports_tokens: ClassVar[bool] = True
+    streams: ClassVar[bool] = True  # False if it may print nothing until its end.
+    resuming_arguments: ClassVar[tuple[str, ...]] = ("--continue", "--resume")
+    loop_prompt: ClassVar[str | None] = None  # The file beside the PRD that ralph.sh gives it.
+    state_paths: ClassVar[tuple[str, ...]] = ()  # What it must be able to write, under HOME.
+    droppings: ClassVar[tuple[str, ...]] = ()  # Empty entries that it may leave in the project.
+
+    def __init__(self, name: str, settings: AgentSettings) -> None:
+        self.name = name
+        self.settings = settings
+
+    @property
+    def command(self) -> list[str]:
+        """The program, and any arguments that come before the adapter's."""
+        command = self.settings.command or [self.program]
+        return shlex.split(command) if isinstance(command, str) else command
+
+    @abstractmethod
+    def launch(self, call: Call) -> Launch:
+        """How to start it, with `settings.args` added and `settings.permissions` in place of its own."""
+
+    @abstractmethod
+    def reader(self) -> Reader: ...

@@ -1,0 +1,1 @@
+"""The command line: it calls the engine, reads the journal, and prints."""

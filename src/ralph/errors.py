@@ -1,0 +1,18 @@
+"""The exceptions that may reach a front end. Everything else is an outcome, passed as a value."""
+
+from typing import Literal
+
+Status = Literal["complete", "limit", "blocked", "failed", "cancelled"]
+
+
+class Refusal(Exception):
+    """Ralph will not start. The message names the cause and, where it can, the remedy."""
+
+
+class Halt(Exception):
+    """The run cannot go on, whatever its tasks need: it was stopped, or ran out of something."""
+
+    def __init__(self, status: Status, reason: str) -> None:
+        super().__init__(reason)
+        self.status: Status = status
+        self.reason = reason

@@ -1,0 +1,43 @@
+"""Reading and writing files that belong to the user."""
+
+import os
+import shutil
+from pathlib import Path
+
+from ralph.errors import Refusal
+
+MAX_FILE_BYTES = 16 * 1024 * 1024
+UNFINISHED_SUFFIX = ".ralph-tmp"
+
+
+def read_limited(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+                raise Refusal(f"{path} is over the limit of 16 MB.")
+            return file.read()
+    except OSError as error:
+        raise Refusal(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def decode(content: bytes, source: Path | str) -> str:
+    """The text, with any byte order mark still in it, so that an edit can keep it."""
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise Refusal(f"{source}, line {line}: this is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Leave either the old file or the new one, whenever the process dies or the disk fills."""
+    target = path.resolve()  # A symbolic link stays a link.
+    target.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = target.with_name(f".{target.name}{UNFINISHED_SUFFIX}")
+    try:
+        unfinished.write_bytes(content)
+        if target.exists():
+            shutil.copymode(target, unfinished)
+        unfinished.replace(target)
+    finally:
+        unfinished.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The SQLite journal of every run, and the queries on it."""

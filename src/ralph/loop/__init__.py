@@ -1,0 +1,1 @@
+"""Rounds, attempts, retries, budgets and waits: the one engine behind every mode."""

@@ -1,0 +1,1 @@
+"""Starting, watching and ending processes. The only code that handles signals."""

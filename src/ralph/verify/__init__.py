@@ -1,0 +1,1 @@
+"""Deciding whether work is done: checks, the tamper guard and review."""

@@ -1,0 +1,1 @@
+"""What to do next: an objective, or a backlog of tasks."""

@@ -1,0 +1,1 @@
+"""The work tree and git: whose changes are whose, saving them, and committing."""
