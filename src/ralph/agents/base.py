@@ -153,6 +153,11 @@ class Agent(ABC):
         command = self.settings.command or [self.program]
         return shlex.split(command) if isinstance(command, str) else command
 
+    def chosen_arguments(self, default_permissions: list[str]) -> list[str]:
+        """The permissions and the extra arguments, as the settings have them."""
+        permissions = self.settings.permissions
+        return [*(default_permissions if permissions is None else permissions), *self.settings.args]
+
     @abstractmethod
     def launch(self, call: Call) -> Launch:
         """How to start it, with `settings.args` added and `settings.permissions` in place of its own."""
