@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from ralph.agents import messages
-from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, Launch, Trouble
+from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, Launch, Trouble, Usage
 from ralph.agents.troubles import diagnose
 
-_NO_KEY = re.compile(r"^(?:Error: )?(?:No API key found|Invalid or missing API key).*", re.MULTILINE)
+# Anchored, so that no record can match, whatever text it carries.
+_NO_KEY = re.compile(r"^(?:Error: )?((?:No API key found|Invalid or missing API key).*)", re.MULTILINE)
+_FATAL_ERROR = re.compile(r"^Error: (.+)", re.MULTILINE)
 
 
 class Amp(Agent):
@@ -30,21 +32,46 @@ class Amp(Agent):
 
 
 class AmpReader(JsonLinesReader):
+    def __init__(self) -> None:
+        self._fatal_error = ""
+        self._has_result = False
+
     def stdout(self, lines: str) -> Iterator[AgentEvent]:
         yield from super().stdout(lines)
-        yield from self.stderr(lines)
+        yield from _login_trouble(lines)
 
-    def stderr(self, lines: str) -> Iterator[AgentEvent]:
-        if match := _NO_KEY.search(lines):
-            yield Trouble("login", match[0], give_up=True)
+    def stderr(self, lines: str) -> Iterator[Trouble]:
+        if error := _FATAL_ERROR.search(lines):
+            self._fatal_error = error[1]
+        yield from _login_trouble(lines)
 
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
         match record:
             case {"type": "assistant" | "user", "message": message}:
                 yield from messages.activity(record)
                 if message.get("usage"):
-                    yield messages.usage(message["usage"])
+                    yield _usage(message["usage"])
             case {"type": "result", "is_error": False, "result": str(result)}:
+                self._has_result = True
                 yield Final(result)
-            case {"type": "result"}:
+            case {"type": "result"} | {"type": "system", "error": _}:
+                self._has_result = True
                 yield diagnose(str(record.get("error") or record["subtype"]))
+
+    def end(self, exit_code: int | None) -> Iterator[Trouble]:
+        if exit_code and self._fatal_error and not self._has_result:
+            yield diagnose(self._fatal_error)
+
+
+def _login_trouble(lines: str) -> Iterator[Trouble]:
+    """With no key it starts to log in, and would take the prompt for the code."""
+    if complaint := _NO_KEY.search(lines):
+        yield Trouble("login", complaint[1], give_up=True)
+
+
+def _usage(counts: dict[str, Any]) -> Usage:
+    return Usage(
+        input_tokens=int(counts["input_tokens"] + (counts.get("cache_creation_input_tokens") or 0)),
+        output_tokens=int(counts["output_tokens"]),
+        cached_tokens=int(counts.get("cache_read_input_tokens") or 0),
+    )

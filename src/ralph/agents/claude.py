@@ -2,17 +2,44 @@
 
 import json
 import os
+import time
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from ralph.agents import messages
-from ralph.agents.base import Agent, AgentEvent, Call, Denied, Final, JsonLinesReader, Launch, Trouble
+from ralph.agents.base import (
+    Agent,
+    AgentEvent,
+    Call,
+    Denied,
+    Final,
+    JsonLinesReader,
+    Launch,
+    Trouble,
+    TroubleKind,
+    Usage,
+)
 from ralph.agents.tools import tool_detail
-from ralph.agents.troubles import diagnose
+from ralph.agents.troubles import Retries, diagnose
 
 _PERMISSIONS = ["--permission-mode", "acceptEdits", "--allowedTools", "Bash"]
-_COMMAND_TIMEOUT_MS = str(30 * 60 * 1000)
+
+_DEFAULT_ENV = {
+    # A test suite must be waited for, not moved to the background after two minutes.
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "BASH_DEFAULT_TIMEOUT_MS": "600000",
+    "BASH_MAX_TIMEOUT_MS": "1800000",
+    # Its notes to itself would carry one round into the next.
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+}
+
+_ERROR_KINDS: dict[str, TroubleKind] = {
+    "authentication_failed": "login",
+    "billing_error": "credit",
+    "rate_limit": "limit",
+    "server_error": "outage",
+}
 
 
 class Claude(Agent):
@@ -33,11 +60,10 @@ class Claude(Agent):
             arguments += ["--json-schema", json.dumps(call.schema)]
         if call.max_cost is not None:
             arguments += ["--max-budget-usd", f"{max(call.max_cost, 0.0001):.4f}"]
-        env = {
-            "CLAUDECODE": None,  # Older versions refuse to start inside another Claude Code.
-            "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
-            "BASH_DEFAULT_TIMEOUT_MS": os.environ.get("BASH_DEFAULT_TIMEOUT_MS", _COMMAND_TIMEOUT_MS),
+        env: dict[str, str | None] = {
+            name: os.environ.get(name, value) for name, value in _DEFAULT_ENV.items()
         }
+        env["CLAUDECODE"] = None  # Older versions refuse to start inside another Claude Code.
         return Launch([*arguments, *self.chosen_arguments(_PERMISSIONS)], env)
 
     def reader(self) -> JsonLinesReader:
@@ -46,24 +72,64 @@ class Claude(Agent):
 
 class ClaudeReader(JsonLinesReader):
     def __init__(self) -> None:
-        self._cost = 0.0
+        self._retries = Retries()
+        self._error_kind: TroubleKind | None = None
         self._resets_at: float | None = None
+        self._tokens: Counter[str] = Counter()
+        self._cost = 0.0
 
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
         match record:
-            case {"type": "assistant" | "user"} if not record.get("error"):
+            case {"type": "assistant", "error": str(error)}:  # An API error, dressed as a message.
+                self._error_kind = _ERROR_KINDS.get(error)
+            case {"type": "assistant" | "user"}:
+                self._retries.over()
+                self._error_kind = None
                 yield from messages.activity(record)
-            case {"type": "system", "subtype": "api_retry", "error_status": 401}:
-                yield Trouble("login", "The provider answered 401", give_up=True)
-            case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": at}}:
-                self._resets_at = float(at)
+            case {"type": "stream_event"}:
+                self._retries.over()
+            case {"type": "system", "subtype": "api_retry"}:
+                yield from self._retries.failed(_retried(record))
+            case {"type": "rate_limit_event", "rate_limit_info": limit}:
+                self._resets_at = float(limit["resetsAt"]) if limit["status"] == "rejected" else None
             case {"type": "result"}:
-                cost, self._cost = record["total_cost_usd"] - self._cost, record["total_cost_usd"]
-                yield messages.usage(record["usage"], cost)
+                self._retries.over()
+                yield self._new_usage(record)
                 for denial in record.get("permission_denials", []):
-                    yield Denied(tool_detail(denial["tool_input"]) or denial["tool_name"])
-                if record["is_error"]:
-                    trouble = diagnose(str(record.get("result")), record.get("api_error_status"))
-                    yield replace(trouble, resets_at=self._resets_at or trouble.resets_at)
-                else:
-                    yield Final(record["result"], record.get("structured_output"))
+                    yield Denied(tool_detail(denial["tool_input"]) or str(denial["tool_name"]))
+                yield self._outcome(record)
+
+    def end(self, exit_code: int | None) -> list[Trouble]:
+        return self._retries.cut_short()
+
+    def _new_usage(self, result: dict[str, Any]) -> Usage:
+        """Results can repeat, each with running totals. Unlike `usage`, `modelUsage` counts subagents."""
+        tokens: Counter[str] = Counter()
+        for model in result.get("modelUsage", {}).values():
+            tokens["input"] += int(model["inputTokens"] + model["cacheCreationInputTokens"])
+            tokens["output"] += int(model["outputTokens"])
+            tokens["cached"] += int(model["cacheReadInputTokens"])
+        cost = max(float(result.get("total_cost_usd", 0)), self._cost)
+        new = tokens - self._tokens
+        usage = Usage(new["input"], new["output"], new["cached"], cost - self._cost)
+        self._tokens, self._cost = tokens, cost
+        return usage
+
+    def _outcome(self, result: dict[str, Any]) -> Final | Trouble:
+        if result["subtype"] == "success" and not result["is_error"]:
+            return Final(str(result.get("result") or ""), result.get("structured_output"))
+        message = str(result.get("result") or "; ".join(result.get("errors", [])) or result["subtype"])
+        if result["subtype"] == "error_max_budget_usd":
+            return Trouble("budget", message)
+        if result["subtype"] != "success":  # Only API failures come as a "success" that is an error.
+            return Trouble("error", message)
+        status = result.get("api_error_status")
+        return diagnose(message, status, kind=self._error_kind, resets_at=self._resets_at)
+
+
+def _retried(retry: dict[str, Any]) -> Trouble:
+    status, next_try = retry["error_status"], time.time() + retry["retry_delay_ms"] / 1000
+    if status is None:
+        return Trouble("outage", "Claude Code cannot reach its API", next_try)
+    message = f"API Error: {status} ({retry['error']})"
+    return diagnose(message, status, kind=_ERROR_KINDS.get(retry["error"]), resets_at=next_try)

@@ -1,11 +1,52 @@
 """OpenAI's Codex CLI."""
 
 import json
+import os
+import re
+import time
 from collections.abc import Iterator
 from typing import Any
 
-from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, Launch, Text, Usage
-from ralph.agents.troubles import diagnose
+from ralph.agents.base import (
+    Agent,
+    AgentEvent,
+    Call,
+    Denied,
+    Final,
+    JsonLinesReader,
+    Launch,
+    Text,
+    ToolCall,
+    ToolEnd,
+    Trouble,
+    Usage,
+)
+from ralph.agents.tools import tool_detail
+from ralph.agents.troubles import LONGEST_PROGRAM_WAIT, Retries, diagnose
+from ralph.text import duration
+
+_PERMISSIONS = [
+    *("--sandbox", "workspace-write"),
+    *("-c", "sandbox_workspace_write.network_access=true"),  # Or no test could bind a port.
+    *("-c", 'approval_policy="never"'),
+]
+_TOOL_ITEMS = {
+    "command_execution": "shell",
+    "file_change": "edit",
+    "mcp_tool_call": "mcp",
+    "collab_tool_call": "agent",
+    "web_search": "search",
+}
+_STATUS = re.compile(r"(?:unexpected|last) status:? (\d{3})")
+
+# Only this log says for how long it is about to wait in silence.
+_RETRY_LOG = "codex_core::responses_retry"
+_LOGGED_WAIT = re.compile(
+    rf"^\S+ +WARN {_RETRY_LOG}: .* delay=(?P<seconds>\d{{1,9}})(?:\.\d+)?s "
+    r".*http_status_code=(?P<status>\d{3})",
+    re.MULTILINE,
+)
+_NETWORK_TRIES = 4  # Most of a minute. It would go on for ever.
 
 
 class Codex(Agent):
@@ -24,11 +65,10 @@ class Codex(Agent):
             schema = call.scratch / "schema.json"
             schema.write_text(json.dumps(call.schema))
             arguments += ["--output-schema", str(schema)]
-        # Without the network tests cannot bind a port, and without git's folders no git command can write.
-        permissions = ["--sandbox", "workspace-write", "-c", "sandbox_workspace_write.network_access=true"]
-        for git_dir in call.git_dirs:
-            permissions += ["--add-dir", str(git_dir)]
-        return Launch([*arguments, *self.chosen_arguments(permissions), "-"])
+        writable = [argument for folder in call.git_dirs for argument in ("--add-dir", str(folder))]
+        arguments += self.chosen_arguments([*_PERMISSIONS, *writable])
+        log_filter = f"{os.environ.get('RUST_LOG', 'error')},{_RETRY_LOG}=warn"
+        return Launch([*arguments, "-"], {"RUST_LOG": log_filter})
 
     def reader(self) -> JsonLinesReader:
         return CodexReader()
@@ -36,16 +76,65 @@ class Codex(Agent):
 
 class CodexReader(JsonLinesReader):
     def __init__(self) -> None:
-        self._last_message = ""
+        self._retries = Retries()
+        self._running: set[str] = set()
+        self._answer = ""
 
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
         match record:
-            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                self._last_message = text
-                yield Text(text)
-            case {"type": "turn.completed", "usage": usage}:
-                cached = int(usage["cached_input_tokens"])
-                yield Usage(int(usage["input_tokens"]) - cached, int(usage["output_tokens"]), cached)
-                yield Final(self._last_message)
+            case {"type": "item.started" | "item.completed", "item": item}:
+                self._retries.over()
+                yield from self._item(item, completed=record["type"] == "item.completed")
+            case {"type": "error", "message": str(message)} if message.startswith("Reconnecting"):
+                give_up_at = _NETWORK_TRIES if "waiting for network" in message else None
+                yield from self._retries.failed(_trouble(message), give_up_at=give_up_at)
             case {"type": "turn.failed", "error": {"message": str(message)}}:
-                yield diagnose(message)
+                self._retries.over()
+                yield _trouble(message)
+            case {"type": "turn.completed", "usage": usage}:
+                self._retries.over()
+                cached = int(usage.get("cached_input_tokens", 0))
+                yield Usage(int(usage["input_tokens"]) - cached, int(usage["output_tokens"]), cached)
+                yield Final(self._answer, _json_object(self._answer))
+
+    def stderr(self, lines: str) -> Iterator[Trouble]:
+        for wait in _LOGGED_WAIT.finditer(lines):
+            if (seconds := int(wait["seconds"])) > LONGEST_PROGRAM_WAIT:
+                message = (
+                    f"The provider answered {wait['status']}, and asks for a wait of {duration(seconds)}"
+                )
+                trouble = diagnose(message, int(wait["status"]), resets_at=time.time() + seconds)
+                yield from self._retries.failed(trouble, give_up_at=1)
+
+    def end(self, exit_code: int | None) -> list[Trouble]:
+        return self._retries.cut_short()
+
+    def _item(self, item: dict[str, Any], *, completed: bool) -> Iterator[AgentEvent]:
+        match item:
+            case {"type": "agent_message", "text": str(text)} if completed and text:
+                self._answer = text
+                yield Text(text)
+            case {"type": kind, "id": str(id)} if kind in _TOOL_ITEMS:
+                detail = tool_detail(item) or ", ".join(change["path"] for change in item.get("changes", []))
+                if id not in self._running:  # Some items are announced only once they are complete.
+                    self._running.add(id)
+                    self._answer = ""
+                    yield ToolCall(id, str(item.get("tool", _TOOL_ITEMS[kind])), detail)
+                if completed:
+                    self._running.remove(id)
+                    yield ToolEnd(id)
+                if item.get("status") == "declined":
+                    yield Denied(detail)
+
+
+def _trouble(message: str) -> Trouble:
+    status = _STATUS.search(message)
+    return diagnose(message, int(status[1]) if status else None)
+
+
+def _json_object(answer: str) -> object:
+    """Given a schema, its whole answer is the value."""
+    try:
+        return json.loads(answer) if answer.startswith("{") else None
+    except (ValueError, RecursionError):
+        return None

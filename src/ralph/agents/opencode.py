@@ -1,9 +1,42 @@
 """opencode."""
 
+import os
+import re
+import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, Launch, Text
+from ralph.agents.base import (
+    Agent,
+    AgentEvent,
+    Call,
+    Denied,
+    Final,
+    JsonLinesReader,
+    Launch,
+    Text,
+    ToolCall,
+    ToolEnd,
+    Trouble,
+    Usage,
+)
+from ralph.agents.resets import reset_in_headers
+from ralph.agents.tools import tool_detail
+from ralph.agents.troubles import Retries, diagnose
+
+_COMMAND_TIMEOUT = (
+    "OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS"  # Two minutes is too short for a test suite.
+)
+_REFUSALS = ("The user rejected permission", "The user has specified a rule")
+_LASTING_LIMIT = re.compile(r"usage[ _](limit|exceeded)", re.IGNORECASE)
+
+# Anchored, because other lines of its log quote the model's commands.
+_LOG_LINE = re.compile(
+    r"^timestamp=\S+ level=\w+ run=\S+ "
+    r'message=(?P<event>stream|"stream error"|"exiting loop") (?P<fields>.*)',
+    re.MULTILINE,
+)
 
 
 class Opencode(Agent):
@@ -19,22 +52,102 @@ class Opencode(Agent):
         arguments = ["run", "--format", "json", f"--title={call.title}", "--print-logs"]
         if call.model:
             arguments += ["--model", call.model]
-        return Launch([*arguments, *self.chosen_arguments(["--auto"])])
+        arguments += self.chosen_arguments(["--auto"])
+        return Launch(arguments, {_COMMAND_TIMEOUT: os.environ.get(_COMMAND_TIMEOUT, "600000")})
 
     def reader(self) -> JsonLinesReader:
         return OpencodeReader()
 
 
 class OpencodeReader(JsonLinesReader):
+    """Its stream has no last event, and a summary of a full context looks just like an answer.
+
+    So an answer is final only once the log says that its session is over, or the program is gone.
+    """
+
     def __init__(self) -> None:
+        self._retries = Retries()
         self._said: list[str] = []
+        self._answer: Final | None = None
+        self._session = ""
+        self._finished_sessions: set[str] = set()
 
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
         match record:
-            case {"type": "step_start"}:
-                self._said = []
+            case {"type": "step_start"} | {"type": "text", "part": {"synthetic": True}}:
+                self._said, self._answer = [], None
             case {"type": "text", "part": {"text": str(text)}}:
                 self._said.append(text)
                 yield Text(text)
-            case {"type": "step_finish", "part": {"reason": "stop"}}:
-                yield Final("\n".join(self._said))
+            case {"type": "tool_use", "part": part}:
+                yield from _finished_tool(part)
+            case {"type": "step_finish", "part": part, "sessionID": str(session)}:
+                self._retries.over()
+                self._session = session
+                self._answer = Final("\n".join(self._said)) if part["reason"] == "stop" else None
+                yield _usage(part)
+                yield from self._answer_if_over()
+            case {"type": "error", "error": error}:
+                self._retries.over()
+                self._answer = None
+                yield _trouble(error)
+
+    def stderr(self, lines: str) -> Iterator[AgentEvent]:
+        for line in _LOG_LINE.finditer(lines):
+            event, fields = line["event"].strip('"'), line["fields"]
+            if event == "exiting loop":
+                self._finished_sessions.add(fields.removeprefix("session.id=").strip())
+                yield from self._answer_if_over()
+            elif event == "stream":
+                self._retries.pending = None  # A request is under way: silence now is no wait.
+            elif " small=true " not in fields:  # The work does not depend on its small model.
+                yield from self._request_failed(fields)
+
+    def end(self, exit_code: int | None) -> Iterator[AgentEvent]:
+        if self._answer:
+            yield self._answer
+        elif exit_code is None:
+            yield from self._retries.cut_short()
+
+    def _answer_if_over(self) -> Iterator[Final]:
+        if self._answer and self._session in self._finished_sessions:
+            yield self._answer
+            self._answer = None
+
+    def _request_failed(self, fields: str) -> Iterator[Trouble]:
+        """The log has the provider's words, but neither the status nor how long the wait will be."""
+        error = re.search(r' error\S*="(?:AI_\w+: )?((?:[^"\\]|\\.)*)"', fields)
+        trouble = diagnose(error[1] if error else "The provider refused a request")
+        if trouble.kind == "error":  # If it waits on this for long, it was told to.
+            trouble = replace(trouble, kind="limit")
+        yield from self._retries.failed(
+            trouble, give_up_at=1 if _LASTING_LIMIT.search(trouble.message) else None
+        )
+
+
+def _finished_tool(part: dict[str, Any]) -> Iterator[AgentEvent]:
+    id, name, detail = str(part["callID"]), str(part["tool"]), tool_detail(part["state"].get("input"))
+    yield ToolCall(id, name, detail)
+    yield ToolEnd(id)
+    if part["state"].get("error", "").startswith(_REFUSALS):
+        yield Denied(detail or name)
+
+
+def _usage(step: dict[str, Any]) -> Usage:
+    tokens = step["tokens"]
+    return Usage(
+        input_tokens=int(tokens["input"] + tokens["cache"]["write"]),
+        output_tokens=int(tokens["output"] + tokens["reasoning"]),
+        cached_tokens=int(tokens["cache"]["read"]),
+        cost=float(step["cost"]),
+    )
+
+
+def _trouble(error: dict[str, Any]) -> Trouble:
+    data = error.get("data", {})
+    return diagnose(
+        str(data.get("message") or error["name"]),
+        data.get("statusCode"),
+        kind="login" if error["name"] == "ProviderAuthError" else None,
+        resets_at=reset_in_headers(data.get("responseHeaders", {}), time.time()),
+    )

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _UNIT_SECONDS = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
-_LEAD = r"\b(?:resets?|try again|retry(?:ing)?)\s+"
+_LEAD = r"\b(?:resets?|try\sagain|retry(?:ing)?)\s+"
 _AMOUNT = re.compile(
     r"(\d{1,9}(?:\.\d+)?) ?(ms|milliseconds?|s|sec(?:ond)?s?|m|min(?:ute)?s?|h|hours?|hrs?|d|days?)(?![a-z])",
     re.IGNORECASE,

@@ -1,36 +1,85 @@
-"""What kind of trouble a program's own error is. Never give this what the model read or wrote."""
+"""Making sense of a program's own errors. Nothing that the model read or wrote may be passed in here."""
 
 import re
 import time
+from collections.abc import Iterator
+from dataclasses import replace
 
 from ralph.agents.base import Trouble, TroubleKind
 from ralph.agents.resets import reset_in_message
 
-# Providers send these under several statuses (no credit is a 400, a 402 or a 429), so words come first.
-_WORDING: dict[TroubleKind, str] = {
-    "credit": r"credit balance|insufficient[ _](quota|credit|balance|funds)|out of credits",
-    "login": r"not logged in|(invalid|missing|incorrect)[ _](x-)?api[ _-]key|api key not valid",
-    "limit": r"(usage|rate|session|weekly)[ _]limit|hit your limit|too many requests|quota",
-    "outage": r"overloaded|high demand|fetch failed|ECONN|ENOTFOUND|ETIMEDOUT|EAI_AGAIN|unable to connect",
+# A wait up to this long is left to the program, since ending it loses what the agent has in mind.
+LONGEST_PROGRAM_WAIT = 90
+
+# Words come before the status: providers send "no credit" as a 400, a 402 or a 429.
+_WORDINGS: dict[TroubleKind, list[str]] = {
+    "credit": [
+        r"credit balance|out of credits|credits are depleted|insufficient[ _](quota|credit|balance|funds)",
+        r"plan and billing details(?!.*rate-limits)",  # With that link, it is Google's rate limit.
+    ],
+    "login": [
+        r"not logged in|(log|sign) in again|missing environment variable",
+        r"(invalid|incorrect|missing) (x-)?api[ -]key|api key (not valid|is missing|expired)",
+    ],
+    "limit": [r"(usage|rate)[ _-]?limit|usage exceeded|too many requests|(?<!disk )quota|resource.exhausted"],
+    "outage": [
+        r"overloaded|high demand|at capacity|service unavailable|server error|stream disconnected",
+        r"fetch failed|connection (failed|error)|(cannot|unable to) connect|request timed out",
+        r"ECONNREFUSED|ECONNRESET|ENOTFOUND|ETIMEDOUT|EAI_AGAIN",
+    ],
+}
+_STATUSES: dict[int | None, TroubleKind] = {
+    401: "login",
+    402: "credit",
+    403: "login",
+    408: "outage",
+    429: "limit",
+    **dict.fromkeys(range(500, 600), "outage"),
 }
 
 
-def diagnose(message: str, status: int | None = None) -> Trouble:
-    kind = _kind(message, status)
-    return Trouble(kind, message, reset_in_message(message, time.time()) if kind == "limit" else None)
+def diagnose(
+    message: str,
+    status: int | None = None,
+    *,
+    kind: TroubleKind | None = None,
+    resets_at: float | None = None,
+) -> Trouble:
+    """`kind` and `resets_at` are for what the program states outright; the rest is read from the message."""
+    kind = kind or _kind_by_wording(message) or _STATUSES.get(status, "error")
+    if kind not in ("limit", "outage"):
+        return Trouble(kind, message)
+    return Trouble(kind, message, resets_at or reset_in_message(message, time.time()))
 
 
-def _kind(message: str, status: int | None) -> TroubleKind:
-    for kind, wording in _WORDING.items():
-        if re.search(wording, message, re.IGNORECASE):
-            return kind
-    match status:
-        case 401 | 403:
-            return "login"
-        case 402:
-            return "credit"
-        case 429:
-            return "limit"
-        case int() if status == 408 or status >= 500:
-            return "outage"
-    return "error"
+def _kind_by_wording(message: str) -> TroubleKind | None:
+    flags = re.IGNORECASE | re.DOTALL
+    return next(
+        (kind for kind, words in _WORDINGS.items() if re.search("|".join(words), message, flags)), None
+    )
+
+
+class Retries:
+    """The failed requests that a program is retrying by itself, and whether that is worth waiting for."""
+
+    def __init__(self) -> None:
+        self._failures = 0
+        self.pending: Trouble | None = None
+
+    def failed(self, trouble: Trouble, *, give_up_at: int | None = None) -> Iterator[Trouble]:
+        """Yields the trouble if the program should be ended. `give_up_at` counts failures in a row."""
+        self._failures += 1
+        self.pending = trouble
+        # One refusal may be no more than a token that the program is about to refresh.
+        give_up_at = {"credit": 1, "login": 2}.get(trouble.kind, give_up_at)
+        long_wait = (trouble.resets_at or 0) > time.time() + LONGEST_PROGRAM_WAIT
+        if long_wait or (give_up_at and self._failures >= give_up_at):
+            yield replace(trouble, give_up=True)
+
+    def over(self) -> None:
+        self._failures = 0
+        self.pending = None
+
+    def cut_short(self) -> list[Trouble]:
+        """A program that was ended in the middle of its retries was waiting, not hanging."""
+        return [self.pending] if self.pending else []
