@@ -119,12 +119,15 @@ class Reader:
         return ()
 
 
+_MISREADINGS = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+
+
 class JsonLinesReader(Reader, ABC):
     def stdout(self, lines: str) -> Iterator[AgentEvent]:
         for line in lines.split("\n"):
             if line.startswith("{"):
                 # A line in a shape that we do not know must not cost the whole call.
-                with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                with contextlib.suppress(*_MISREADINGS):
                     yield from self.record(json.loads(line))
 
     @abstractmethod

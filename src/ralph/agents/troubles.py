@@ -68,13 +68,16 @@ class Retries:
 
     def failed(self, trouble: Trouble, *, give_up_at: int | None = None) -> Iterator[Trouble]:
         """Yields the trouble if the program should be ended. `give_up_at` counts failures in a row."""
+        if self.pending and self.pending.give_up:  # The same failure again, told on the other pipe.
+            return
         self._failures += 1
         self.pending = trouble
         # One refusal may be no more than a token that the program is about to refresh.
         give_up_at = {"credit": 1, "login": 2}.get(trouble.kind, give_up_at)
         long_wait = (trouble.resets_at or 0) > time.time() + LONGEST_PROGRAM_WAIT
         if long_wait or (give_up_at and self._failures >= give_up_at):
-            yield replace(trouble, give_up=True)
+            self.pending = replace(trouble, give_up=True)
+            yield self.pending
 
     def over(self) -> None:
         self._failures = 0
