@@ -1,0 +1,89 @@
+"""A model server that answers from a script, and records what it was asked."""
+
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.real.apis import APIS, Api
+from tests.real.script import Fail, Reply, Report, Request, Say, Script, Shell, Tool, complete, steps
+
+
+class ScriptedModel(ThreadingHTTPServer):
+    def __init__(self, listener: socket.socket) -> None:
+        super().__init__(listener.getsockname(), _Handler, bind_and_activate=False)
+        self.socket.close()
+        self.socket = listener
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self.script: Script = steps(complete())
+        self.requests: list[Request] = []
+        self.faults: list[Exception] = []  # What a script raised, for the test to fail with.
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ScriptedModel
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        api = next((api for api in APIS if api.path in self.path), None)
+        if api is None or "count_tokens" in self.path:
+            self.send_error(404)
+            return
+        try:
+            request = api.request(self.path, json.loads(body))
+            self.server.requests.append(request)
+            answer = _in_terms_of(api, request, self.server.script(request))
+        except Exception as fault:
+            self.server.faults.append(fault)
+            answer = Fail(400, repr(fault))
+        if isinstance(answer, Fail):
+            headers = {"Content-Type": "application/json", **answer.headers}
+            self._send(answer.status, headers, json.dumps(api.error(answer)))
+        else:
+            self._send(
+                200, {"Content-Type": "text/event-stream"}, "".join(map(_sse, api.stream(request, answer)))
+            )
+
+    def _send(self, status: int, headers: dict[str, str], text: str) -> None:
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": str(len(text.encode()))}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, format, *args) -> None:
+        pass
+
+
+def _in_terms_of(api: Api, request: Request, reply: Reply) -> Say | Tool | Fail:
+    match reply:
+        case Shell(command):
+            return api.shell(command)
+        case Tool(name, arguments):
+            offered = sorted((tool for tool in request.tools if tool.endswith(name)), key=len)
+            assert offered, f"No tool {name} among {list(request.tools)}"
+            return Tool(offered[0], arguments)
+        case Report(value):
+            value = _blanks(request.schema) | value
+            return (
+                Tool("StructuredOutput", value)
+                if "StructuredOutput" in request.tools
+                else Say(json.dumps(value))
+            )
+    return reply
+
+
+def _blanks(schema: dict | None) -> dict:
+    """A strict schema requires every property, also those that a test does not care about."""
+    properties = schema["properties"] if schema else {}
+    return {name: [] if shape.get("type") == "array" else "" for name, shape in properties.items()}
+
+
+def _sse(event: dict) -> str:
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"
