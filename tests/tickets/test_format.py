@@ -1,3 +1,4 @@
+import json
 from contextlib import suppress
 from pathlib import Path
 
@@ -210,6 +211,13 @@ def test_any_value_reads_back_as_it_was_written(value, tags):
 
 
 words = st.text("abc019-._", min_size=1, max_size=6).map(lambda word: f"t{word}")
+
+
+@seeded
+@given(st.dictionaries(st.sampled_from(["a", "b-c"]), awkward | st.lists(awkward) | st.integers(0, 11)))
+def test_flat_toml_reads_as_it_does_through_the_library(fields):
+    header = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in fields.items())
+    assert parse(f"+++\n{header}+++\n").fields == parse(f"+++\n# Not flat.\n{header}+++\n").fields
 
 
 @seeded
