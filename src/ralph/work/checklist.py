@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher, get_close_matches
+from itertools import islice
 from pathlib import Path
 
 from ralph.errors import Refusal
@@ -10,6 +11,7 @@ from ralph.work.outline import BOX, BOXED_ITEM, TASK_HEADING, Entry, Outline, as
 from ralph.work.tasks import MAX_TASKS, Files, Listing, Task, TaskList
 
 MAX_INTRODUCTION_CHARS = 2000
+MAX_TITLES_COMPARED = 50  # Comparing is slow, and a whole list may have been rewritten.
 
 
 class Checklist(TaskList):
@@ -106,9 +108,8 @@ def _owners(old: Outline, new: Outline) -> dict[str, str | None]:
     gone = {entry.task.title: entry.task.key for entry in old.entries if entry.task.key not in new_keys}
     owners: dict[str, str | None] = {key: key for key in old_keys & new_keys}
     for task in (entry.task for entry in new.entries if entry.task.key not in old_keys):
-        alike = [title for title in gone if title in task.title] or get_close_matches(
-            task.title, gone, cutoff=0.8
-        )
+        alike = [title for title in gone if title in task.title]
+        alike = alike or get_close_matches(task.title, islice(gone, MAX_TITLES_COMPARED), cutoff=0.8)
         owners[task.key] = gone.pop(max(alike, key=len)) if alike else None
     return owners
 
