@@ -35,9 +35,7 @@ SCHEMA = {"type": "object", "properties": {}, "required": [], "additionalPropert
 
 every_agent = pytest.mark.parametrize("agent", RECORDS)
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
-junk = st.sampled_from(
-    [None, True, -1, 10**400, float("inf"), float("nan"), "", "x", [], [None], {}, {"a": 1}]
-)
+junk = st.sampled_from([None, True, -1, 10**400, float("inf"), float("nan"), "", "x", [], [None], {}, {"a": 1}])
 
 
 def launch(agent, scratch=Path("scratch"), config=None, **call):

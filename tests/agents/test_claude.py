@@ -42,9 +42,7 @@ def rate_limit(status, resets_at):
     return {"type": "rate_limit_event", "rate_limit_info": {"status": status, "resetsAt": resets_at}}
 
 
-TOOL_USE = message(
-    "assistant", {"type": "tool_use", "id": "t1", "name": "Bash", "input": {"command": "make"}}
-)
+TOOL_USE = message("assistant", {"type": "tool_use", "id": "t1", "name": "Bash", "input": {"command": "make"}})
 TOOL_RESULT = message("user", {"type": "tool_result", "tool_use_id": "t1", "content": "Not logged in: 401"})
 DELTA = {"type": "stream_event", "event": {"type": "content_block_delta", "delta": {"text": "Loo"}}}
 

@@ -30,7 +30,7 @@ COMPLETED = {
     "type": "turn.completed",
     "usage": {"input_tokens": 120, "cached_input_tokens": 20, "output_tokens": 5},
 }
-COMMAND = item("started", "command_execution", command="make")
+COMMAND = item("started", "command_execution", command="/bin/bash -lc 'make test'")
 TOO_MANY = reconnecting("1/5 (exceeded retry limit, last status: 429 Too Many Requests)")
 
 
@@ -47,7 +47,7 @@ def test_a_healthy_run():
         COMPLETED,
     )
     assert events == [
-        ToolCall("item_1", "shell", "make"),
+        ToolCall("item_1", "shell", "make test"),
         ToolEnd("item_1"),
         ToolCall("item_2", "edit", "a.py, b.py"),
         ToolEnd("item_2"),
@@ -58,9 +58,7 @@ def test_a_healthy_run():
 
 
 def test_what_it_said_before_a_command_is_not_its_answer():
-    assert ending(Codex, item("completed", "agent_message", text="I will look"), COMMAND, COMPLETED) == Final(
-        ""
-    )
+    assert ending(Codex, item("completed", "agent_message", text="I will look"), COMMAND, COMPLETED) == Final("")
 
 
 def test_a_declined_command_is_named():

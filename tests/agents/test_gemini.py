@@ -69,9 +69,7 @@ def test_refused_commands_are_named(error, denied):
     assert only(Denied, read(Gemini, *shell(error={"type": error}))) == denied
 
 
-@pytest.mark.parametrize(
-    ("status", "kind"), [(401, "login"), (429, "limit"), (503, "outage"), (400, "error")]
-)
+@pytest.mark.parametrize(("status", "kind"), [(401, "login"), (429, "limit"), (503, "outage"), (400, "error")])
 def test_the_exit_code_tells_the_status(status, kind):
     assert ending(Gemini, said("Half an ans"), failure("No"), exit_code=status % 256).kind == kind
 

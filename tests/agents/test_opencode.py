@@ -75,9 +75,7 @@ def test_a_rejected_permission_ends_it_with_no_answer():
     assert only(Denied | Final, read(Opencode, *step("tool-calls", rejected), OVER)) == [Denied("make")]
 
 
-@pytest.mark.parametrize(
-    ("status", "kind"), [(401, "login"), (402, "credit"), (500, "outage"), (400, "error")]
-)
+@pytest.mark.parametrize(("status", "kind"), [(401, "login"), (402, "credit"), (500, "outage"), (400, "error")])
 def test_an_error_event_overrules_the_log(status, kind):
     lines = stream_error("No"), error("APIError", message="No", statusCode=status)
     assert ending(Opencode, *lines, exit_code=1).kind == kind
@@ -102,9 +100,7 @@ def test_it_is_not_left_to_retry_what_will_last(message, kind):
 
 
 def test_passing_failures_are_left_to_it():
-    assert not gives_up(
-        Opencode, stream_error("Rate limit reached. Try again in 2s."), stream_error("Overloaded")
-    )
+    assert not gives_up(Opencode, stream_error("Rate limit reached. Try again in 2s."), stream_error("Overloaded"))
     assert not gives_up(Opencode, stream_error("The usage limit has been reached", small="true"))
 
 
@@ -115,6 +111,4 @@ def test_a_silent_wait_is_a_limit_but_a_silent_request_is_not():
 
 def test_a_command_quoted_in_the_log_is_no_error():
     command = stream_error("The usage limit has been reached").line
-    assert (
-        read(Opencode, log("INFO", f"evaluated permission=bash pattern=echo {command}"), exit_code=None) == []
-    )
+    assert read(Opencode, log("INFO", f"evaluated permission=bash pattern=echo {command}"), exit_code=None) == []

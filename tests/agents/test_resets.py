@@ -111,11 +111,7 @@ def test_a_printed_time_is_read_back_to_the_minute(now, ahead, zone, wording):
 
 
 @quick
-@given(
-    st.lists(
-        st.sampled_from(["in ", "Feb ", "0", "29 ", "9999 ", "7", ":61", "pm", "h", " (", "/", ")", "Asia"])
-    )
-)
+@given(st.lists(st.sampled_from(["in ", "Feb ", "0", "29 ", "9999 ", "7", ":61", "pm", "h", " (", "/", ")", "Asia"])))
 def test_scraps_of_a_time_never_raise(scraps):
     text = "".join(scraps)
     for reset in reset_in_message(f"resets {text}", NOW), reset_in_headers({"retry-after": text}, NOW):

@@ -60,9 +60,7 @@ class Claude(Agent):
             arguments += ["--json-schema", json.dumps(call.schema)]
         if call.max_cost is not None:
             arguments += ["--max-budget-usd", f"{max(call.max_cost, 0.0001):.4f}"]
-        env: dict[str, str | None] = {
-            name: os.environ.get(name, value) for name, value in _DEFAULT_ENV.items()
-        }
+        env: dict[str, str | None] = {name: os.environ.get(name, value) for name, value in _DEFAULT_ENV.items()}
         env["CLAUDECODE"] = None  # Older versions refuse to start inside another Claude Code.
         return Launch([*arguments, *self.chosen_arguments(_PERMISSIONS)], env)
 

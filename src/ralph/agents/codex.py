@@ -1,8 +1,10 @@
 """OpenAI's Codex CLI."""
 
+import contextlib
 import json
 import os
 import re
+import shlex
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -100,9 +102,7 @@ class CodexReader(JsonLinesReader):
     def stderr(self, lines: str) -> Iterator[Trouble]:
         for wait in _LOGGED_WAIT.finditer(lines):
             if (seconds := int(wait["seconds"])) > LONGEST_PROGRAM_WAIT:
-                message = (
-                    f"The provider answered {wait['status']}, and asks for a wait of {duration(seconds)}"
-                )
+                message = f"The provider answered {wait['status']}, and asks for a wait of {duration(seconds)}"
                 trouble = diagnose(message, int(wait["status"]), resets_at=time.time() + seconds)
                 yield from self._retries.failed(trouble, give_up_at=1)
 
@@ -115,7 +115,7 @@ class CodexReader(JsonLinesReader):
                 self._answer = text
                 yield Text(text)
             case {"type": kind, "id": str(id)} if kind in _TOOL_ITEMS:
-                detail = tool_detail(item) or ", ".join(change["path"] for change in item.get("changes", []))
+                detail = _detail(item)
                 if id not in self._running:  # Some items are announced only once they are complete.
                     self._running.add(id)
                     self._answer = ""
@@ -125,6 +125,15 @@ class CodexReader(JsonLinesReader):
                     yield ToolEnd(id)
                 if item.get("status") == "declined":
                     yield Denied(detail)
+
+
+def _detail(item: dict[str, Any]) -> str:
+    """The command without the shell that Codex wraps it in, or else what the item is about."""
+    with contextlib.suppress(ValueError):
+        match shlex.split(str(item.get("command"))):
+            case [_, "-lc" | "-c", command]:
+                return command
+    return tool_detail(item) or ", ".join(change["path"] for change in item.get("changes", []))
 
 
 def _trouble(message: str) -> Trouble:

@@ -6,6 +6,8 @@ from typing import Any
 from ralph.agents.base import AgentEvent, Text, ToolCall, ToolEnd
 from ralph.agents.tools import tool_detail
 
+_REPORT_TOOL = "StructuredOutput"  # Calling it is how Claude Code answers, and no part of the work.
+
 
 def activity(record: dict[str, Any]) -> Iterator[AgentEvent]:
     """What an `assistant` or `user` record shows. A user's text is the prompt, echoed."""
@@ -13,7 +15,7 @@ def activity(record: dict[str, Any]) -> Iterator[AgentEvent]:
         match record["type"], block:
             case "assistant", {"type": "text", "text": str(text)} if text.strip():
                 yield Text(text)
-            case "assistant", {"type": "tool_use", "id": str(id), "name": str(name)}:
+            case "assistant", {"type": "tool_use", "id": str(id), "name": str(name)} if name != _REPORT_TOOL:
                 yield ToolCall(id, name, tool_detail(block.get("input")))
             case "user", {"type": "tool_result", "tool_use_id": str(id)}:
                 yield ToolEnd(id)

@@ -25,9 +25,7 @@ from ralph.agents.resets import reset_in_headers
 from ralph.agents.tools import tool_detail
 from ralph.agents.troubles import Retries, diagnose
 
-_COMMAND_TIMEOUT = (
-    "OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS"  # Two minutes is too short for a test suite.
-)
+_COMMAND_TIMEOUT = "OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS"  # Two minutes is too short for a test suite.
 _REFUSALS = ("The user rejected permission", "The user has specified a rule")
 _LASTING_LIMIT = re.compile(r"usage[ _](limit|exceeded)", re.IGNORECASE)
 
@@ -120,9 +118,7 @@ class OpencodeReader(JsonLinesReader):
         trouble = diagnose(error[1] if error else "The provider refused a request")
         if trouble.kind == "error":  # If it waits on this for long, it was told to.
             trouble = replace(trouble, kind="limit")
-        yield from self._retries.failed(
-            trouble, give_up_at=1 if _LASTING_LIMIT.search(trouble.message) else None
-        )
+        yield from self._retries.failed(trouble, give_up_at=1 if _LASTING_LIMIT.search(trouble.message) else None)
 
 
 def _finished_tool(part: dict[str, Any]) -> Iterator[AgentEvent]:

@@ -54,9 +54,7 @@ def diagnose(
 
 def _kind_by_wording(message: str) -> TroubleKind | None:
     flags = re.IGNORECASE | re.DOTALL
-    return next(
-        (kind for kind, words in _WORDINGS.items() if re.search("|".join(words), message, flags)), None
-    )
+    return next((kind for kind, words in _WORDINGS.items() if re.search("|".join(words), message, flags)), None)
 
 
 class Retries:
