@@ -138,15 +138,9 @@ class Gemini(Api):
     path = ":streamGenerateContent"
 
     def request(self, path, body):
-        parts = [
-            part for content in body["contents"] if content["role"] == "user" for part in content["parts"]
-        ]
-        results = [
-            json.dumps(part["functionResponse"]["response"]) for part in parts if "functionResponse" in part
-        ]
-        declared = [
-            function for tool in body.get("tools", []) for function in tool.get("functionDeclarations", [])
-        ]
+        parts = [part for content in body["contents"] if content["role"] == "user" for part in content["parts"]]
+        results = [json.dumps(part["functionResponse"]["response"]) for part in parts if "functionResponse" in part]
+        declared = [function for tool in body.get("tools", []) for function in tool.get("functionDeclarations", [])]
         tools = {function["name"]: function.get("parametersJsonSchema") for function in declared}
         return Request(_text(parts), results, tools, None, path.partition(":")[0].rpartition("/")[2], body)
 

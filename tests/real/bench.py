@@ -30,9 +30,7 @@ class Bench:
         return subprocess.Popen(argv, cwd=self.project, env=env, text=True, **options)
 
     def run(self, *command: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
-        with self.start(
-            *command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-        ) as process:
+        with self.start(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             try:
                 stdout, stderr = process.communicate(stdin, timeout=_TIMEOUT)
             finally:
@@ -45,11 +43,7 @@ class Bench:
 
     def events(self, kind: str) -> list[dict[str, Any]]:
         """The last run's events of one type."""
-        return [
-            event
-            for event in json.loads(self.ralph("log", "--json").stdout)["events"]
-            if event["type"] == kind
-        ]
+        return [event for event in json.loads(self.ralph("log", "--json").stdout)["events"] if event["type"] == kind]
 
     def git(self, *arguments: str) -> str:
         return subprocess.check_output(["git", *arguments], cwd=self.project, env=self.env, text=True).strip()

@@ -45,9 +45,7 @@ class _Handler(BaseHTTPRequestHandler):
             headers = {"Content-Type": "application/json", **answer.headers}
             self._send(answer.status, headers, json.dumps(api.error(answer)))
         else:
-            self._send(
-                200, {"Content-Type": "text/event-stream"}, "".join(map(_sse, api.stream(request, answer)))
-            )
+            self._send(200, {"Content-Type": "text/event-stream"}, "".join(map(_sse, api.stream(request, answer))))
 
     def _send(self, status: int, headers: dict[str, str], text: str) -> None:
         self.send_response(status)
@@ -70,11 +68,7 @@ def _in_terms_of(api: Api, request: Request, reply: Reply) -> Say | Tool | Fail:
             return Tool(offered[0], arguments)
         case Report(value):
             value = _blanks(request.schema) | value
-            return (
-                Tool("StructuredOutput", value)
-                if "StructuredOutput" in request.tools
-                else Say(json.dumps(value))
-            )
+            return Tool("StructuredOutput", value) if "StructuredOutput" in request.tools else Say(json.dumps(value))
     return reply
 
 

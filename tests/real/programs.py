@@ -76,9 +76,7 @@ def _opencode(model_url: str) -> dict[str, str]:
         "models": {"scripted": {"cost": OPENCODE_PRICES}},
     }
     return {
-        "OPENCODE_CONFIG_CONTENT": json.dumps(
-            {"model": "scripted/scripted", "provider": {"scripted": provider}}
-        ),
+        "OPENCODE_CONFIG_CONTENT": json.dumps({"model": "scripted/scripted", "provider": {"scripted": provider}}),
         "OPENCODE_DISABLE_MODELS_FETCH": "1",
         "OPENCODE_DISABLE_AUTOUPDATE": "1",
     }
