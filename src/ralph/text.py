@@ -49,3 +49,12 @@ def duration(seconds: float) -> str:
 def slug(text: str, limit: int = 60) -> str:
     """A name that is safe as one part of a path or of a git ref."""
     return re.sub(r"[\W_]+", "-", text)[:limit].strip("-") or "unnamed"
+
+
+def gist(details: str) -> str:
+    """The one line that best says what went wrong."""
+    lines = [line.strip() for line in details.splitlines() if line.strip()]
+    telling = [line for line in lines[1:] if re.search(r"\w*Error\b|^E |\berror\b|^FAIL|^not ok|panicked", line)]
+    if len(lines) < 2:
+        return details.strip()
+    return f"{lines[0]} {telling[-1] if telling else lines[-1]}"

@@ -1,0 +1,150 @@
+"""The config files: the project's over the user's."""
+
+import difflib
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, inspect
+
+from ralph import home
+from ralph.agents.base import AgentSettings
+from ralph.errors import Refusal
+from ralph.events import Phase
+from ralph.files import decode, read_limited
+from ralph.jsontext import parse_json
+
+PROJECT_CONFIG = Path(".ralph/config.json")
+PROJECT_PROMPTS = Path(".ralph/prompts")
+
+_Text = Annotated[str, Meta(pattern=r"\S")]
+_Count = Annotated[int, Meta(ge=0, le=2**53)]
+_Positive = Annotated[int, Meta(gt=0, le=2**53)]
+
+
+def _about(description: str) -> Meta:
+    return Meta(description=description)
+
+
+class PhaseSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    agent: _Text | None = None
+    model: _Text | None = None
+
+
+class Features(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    ralph_loop: bool = False
+
+
+class NotifySettings(Struct, frozen=True, forbid_unknown_fields=True):
+    urls: list[_Text] = []
+    command: _Text | None = None
+
+
+class Config(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """Ralph's settings."""
+
+    schema: Annotated[str | None, _about("Where editors find this schema.")] = msgspec.field(
+        default=None, name="$schema"
+    )
+    agent: Annotated[
+        _Text | None,
+        _about(
+            "The agent's name. Default: an installed agent whose loop prompt lies beside the PRD, else "
+            "the first installed of claude, codex, opencode, gemini and amp."
+        ),
+    ] = None
+    agent_cmd: Annotated[_Text | None, _about("Any program as the agent, in place of `agent`.")] = None
+    model: Annotated[_Text | None, _about("The model. Default: the agent's own.")] = None
+    agents: Annotated[
+        dict[str, AgentSettings],
+        _about("Per agent: `command`, `args`, `permissions`, `structuredOutput` and `inheritsContext`."),
+    ] = {}
+    phases: Annotated[
+        dict[Phase, PhaseSettings],
+        _about("An `agent` and a `model` for `classify`, `research`, `plan`, `implement` or `review`."),
+    ] = {}
+    fallback_agents: Annotated[
+        list[_Text], _about("Agents to use, in order, while the first is limited or unreachable.")
+    ] = []
+    checks: Annotated[
+        list[_Text] | None, _about("Shell commands that must pass. Default: detected, except for a loop.")
+    ] = None
+    check_timeout_ms: Annotated[_Positive, _about("How long one check or commit may take.")] = 1_800_000
+    protect: Annotated[list[_Text], _about("Paths that an agent may not change, as gitignore-style patterns.")] = []
+    max_retries: Annotated[_Count | None, _about("Retries per task. Default: 3, and 0 for a loop.")] = None
+    retry_delay_ms: Annotated[
+        _Count, _about("The wait before a retry, and the first of the growing waits for a provider.")
+    ] = 5000
+    stuck_threshold_ms: Annotated[
+        _Count | None,
+        _about("Silence that means a hang; 0 is off. Default: 300000, and 1800000 for a loop or `agentCmd`."),
+    ] = None
+    agent_timeout_ms: Annotated[
+        _Count | None, _about("How long one call may take; 0 is off. Default: 1800000, and off for a loop.")
+    ] = None
+    stall_rounds: Annotated[
+        _Count | None,
+        _about("Rounds without a change that park a task; 0 is off. Default: 3, and off for a loop."),
+    ] = None
+    max_handoff_chars: Annotated[_Positive, _about("The cap on a report, as compact JSON.")] = 16384
+    max_result_chars: Annotated[_Positive, _about("The cap on a run's result.")] = 16384
+    setup: Annotated[_Text | None, _about("A shell command that prepares each worktree of a parallel run.")] = None
+    notify: Annotated[
+        NotifySettings, _about("Apprise `urls`, and a shell `command` that gets each event as JSON on stdin.")
+    ] = NotifySettings()
+    features: Annotated[Features, _about("`ralphLoop` offers the `ralph` tool over MCP.")] = Features()
+
+
+def load_config(project: Path) -> Config:
+    merged: dict[str, Any] = {}
+    for path in (home.user_config_file(), project / PROJECT_CONFIG):
+        if path.exists():
+            layer = _read(path)
+            if agent := layer.get("agent") or layer.get("agentCmd"):
+                # A model belongs to the agent that it was named with.
+                other = merged.pop("agent", None) or merged.pop("agentCmd", None)
+                if other not in (None, agent):
+                    merged.pop("model", None)
+            merged = _merge(merged, layer)
+    return msgspec.convert(merged, Config)
+
+
+def config_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Config)}
+
+
+def _read(path: Path) -> dict[str, Any]:
+    layer: dict[str, Any] = parse_json(decode(read_limited(path), path), path)
+    try:
+        _refuse_unknown_keys(layer, inspect.type_info(Config), "")
+        config = msgspec.convert(layer, Config)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise Refusal(f"{path}: {str(error).replace('`$.', '`')}.") from error
+    if config.agent and config.agent_cmd:
+        raise Refusal(f'{path}: set "agent" or "agentCmd", not both.')
+    return layer
+
+
+def _refuse_unknown_keys(value: object, expected: inspect.Type, place: str) -> None:
+    if isinstance(expected, inspect.Metadata):
+        _refuse_unknown_keys(value, expected.type, place)
+    elif isinstance(expected, inspect.UnionType):
+        for alternative in expected.types:
+            _refuse_unknown_keys(value, alternative, place)
+    elif isinstance(value, dict) and isinstance(expected, inspect.StructType | inspect.DictType):
+        if isinstance(expected, inspect.StructType):
+            known = {field.encode_name: field.type for field in expected.fields}
+        else:
+            known = dict.fromkeys(getattr(expected.key_type, "values", value), expected.value_type)
+        for key, item in value.items():
+            if key not in known:
+                nearest = difflib.get_close_matches(key, list(known), n=1, cutoff=0)[0]
+                unknown, known_name = json.dumps(place + key), json.dumps(place + nearest)
+                raise msgspec.ValidationError(f"unknown key {unknown}; the nearest known one is {known_name}")
+            _refuse_unknown_keys(item, known[key], f"{place}{key}.")
+
+
+def _merge(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    both = {key for key in upper if isinstance(lower.get(key), dict) and isinstance(upper[key], dict)}
+    return lower | upper | {key: _merge(lower[key], upper[key]) for key in both}

@@ -1,0 +1,233 @@
+"""Everything that can happen in a run. The journal stores these, and every front end shows them."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, to_builtins
+
+from ralph.errors import Status
+from ralph.outcomes import FailureType
+from ralph.report import Report
+
+Kind = Literal["loop", "run", "do", "prd"]
+Phase = Literal["classify", "research", "plan", "implement", "review"]
+TaskState = Literal["ready", "waiting", "done", "skipped"]
+ParkedFor = Literal["failed", "stalled", "blocked", "skipped"]
+
+
+class Usage(Struct, frozen=True, rename="camel"):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cost_usd: float | None = None  # None when the agent reports no cost.
+    at_least: bool = False  # A call was cut off before it reported, so the true figures are higher.
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens + self.cached_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            round(sum(costs), 9) if costs else None,
+            self.at_least or other.at_least,
+        )
+
+    def __str__(self) -> str:
+        figures = [] if self.cost_usd is None else [f"${self.cost_usd:,.2f}"]
+        figures += [f"{self.tokens:,} tokens"] if self.tokens else []
+        return ("at least " if self.at_least and figures else "") + ", ".join(figures)
+
+
+class TaskCounts(Struct, frozen=True):
+    done: int
+    open: int  # Parked tasks stay open, so they count here too.
+    parked: int
+
+
+class Result(Struct, frozen=True, rename="camel"):
+    run_id: str
+    status: Status
+    message: str
+    rounds: int
+    agent_calls: int
+    verified: bool
+    report: Report | None
+    usage: Usage
+    tasks: TaskCounts | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        fields: dict[str, Any] = to_builtins(self) | {"report": self.report and self.report.as_dict()}
+        return {key: value for key, value in fields.items() if key != "tasks" or value}
+
+    @property
+    def exit_code(self) -> int:
+        return {"complete": 0, "limit": 1, "blocked": 3, "failed": 4, "cancelled": 130}[self.status]
+
+
+class TaskRow(Struct, frozen=True, rename="camel"):
+    id: str
+    title: str
+    state: TaskState
+    depends_on: tuple[str, ...]
+
+
+def _type_name(class_name: str) -> str:
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in class_name)[1:]
+
+
+class Event(Struct, frozen=True, kw_only=True, rename="camel", tag=_type_name):
+    at: float = 0.0  # Seconds since the epoch.
+    round: int | None = None
+    attempt: int | None = None
+    task: str | None = None
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class RunStarted(Event, frozen=True):
+    run_id: str
+    kind: Kind
+    label: str
+    agent: str
+    max_rounds: int
+    rights: str  # What the agent may do unattended, in words.
+
+
+class Notice(Event, frozen=True):
+    """A flag is repeated in the result: it is something that a person should look at."""
+
+    message: str
+    level: Literal["info", "warning", "flag"] = "info"
+
+
+class TasksListed(Event, frozen=True):
+    """The backlog at the start, and whenever it has changed by more than a finished task."""
+
+    tasks: tuple[TaskRow, ...]
+
+
+class RoundStarted(Event, frozen=True):
+    title: str
+    key: str
+    phase: Phase
+
+
+class CallStarted(Event, frozen=True):
+    agent: str
+    model: str | None
+    phase: Phase
+    prompt: str
+    log: str  # The name of its output file in the run's folder.
+
+
+class AgentSaid(Event, frozen=True):
+    text: str
+
+
+class ToolUsed(Event, frozen=True):
+    name: str
+    detail: str
+
+
+class CallEnded(Event, frozen=True):
+    outcome: str  # "answered", or the kind of trouble.
+    message: str
+    usage: Usage
+    seconds: float
+    denied: tuple[str, ...] = ()
+
+
+class Reported(Event, frozen=True):
+    report: Report
+
+
+class Changed(Event, frozen=True):
+    """The task's work so far, after an attempt."""
+
+    files: tuple[str, ...]
+    diff: str
+
+
+class CheckStarted(Event, frozen=True):
+    command: str
+
+
+class CheckEnded(Event, frozen=True):
+    command: str
+    passed: bool
+    gates: bool
+    exit_code: int | None  # None if it timed out.
+    seconds: float
+    output: str
+    tree: str  # Equal for two checks if and only if they saw the same files. Empty outside git.
+
+
+class Reviewed(Event, frozen=True):
+    approved: bool
+    findings: tuple[str, ...]
+
+
+class AttemptFailed(Event, frozen=True):
+    failure: FailureType
+    category: str
+    details: str
+    suggestion: str
+    retrying: bool
+
+
+class Waiting(Event, frozen=True):
+    reason: Literal["limit", "outage"]
+    agent: str
+    message: str
+    until: float
+
+
+class Paused(Event, frozen=True):
+    pass
+
+
+class Resumed(Event, frozen=True):
+    """A pause or a wait is over."""
+
+
+class NoteAdded(Event, frozen=True):
+    text: str
+
+
+class ArtifactSaved(Event, frozen=True):
+    name: Literal["research", "plan", "summary"]
+    path: str
+    text: str
+    finished: bool
+
+
+class TaskDone(Event, frozen=True):
+    title: str
+    commit: str | None
+    verified: bool
+    files: tuple[str, ...]
+    report: Report
+
+
+class TaskParked(Event, frozen=True):
+    title: str
+    why: ParkedFor
+    reason: str
+    saved_as: str | None  # The git ref that holds its work.
+
+
+class RoundEnded(Event, frozen=True):
+    outcome: str
+
+
+class RunEnded(Event, frozen=True):
+    result: Result
+
+
+EVENT_TYPES: dict[Any, type[Event]] = {kind.__struct_config__.tag: kind for kind in Event.__subclasses__()}

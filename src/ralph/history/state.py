@@ -1,0 +1,33 @@
+"""Small typed values that outlive a run: what recovery reads after a crash."""
+
+import json
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from ralph.history.database import Database, storable
+
+T = TypeVar("T")
+
+
+class State:
+    def __init__(self, database: Database, tree: Path) -> None:
+        self._database = database
+        self._tree = storable(tree)
+
+    def get(self, key: str, kind: type[T]) -> T | None:
+        rows = self._database.query("SELECT value FROM state WHERE tree = ? AND key = ?", self._tree, key)
+        return msgspec.convert(json.loads(rows[0][0]), kind) if rows else None
+
+    def set(self, key: str, value: object) -> None:
+        # The standard encoder, because it carries file names that are not UTF-8 there and back.
+        encoded = json.dumps(msgspec.to_builtins(value))
+        self._database.query("INSERT OR REPLACE INTO state VALUES (?, ?, ?)", self._tree, key, encoded)
+
+    def clear(self, key: str) -> None:
+        self._database.query("DELETE FROM state WHERE tree = ? AND key = ?", self._tree, key)
+
+    def keys(self, prefix: str) -> list[str]:
+        rows = self._database.query("SELECT key FROM state WHERE tree = ? AND key GLOB ?", self._tree, f"{prefix}*")
+        return [key for (key,) in rows]

@@ -1,0 +1,118 @@
+"""Reading JSON, and editing it in place so that every other byte stays as its author left it."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ralph.errors import Refusal
+
+Place = Sequence[str | int]  # The keys and positions that lead to a value.
+
+_BOM = "\ufeff"
+_PADDING = re.compile(r"[\ufeff \t\r\n]*")
+_SEPARATOR = re.compile(r"[ \t\r\n]*[,:]?[ \t\r\n]*")
+_decode_at = json.JSONDecoder().raw_decode
+
+
+class _Member(NamedTuple):
+    key: str | int
+    lead: int  # Where the white space before it starts.
+    start: int
+    value_start: int
+
+
+def parse_json(text: str, source: Path | str) -> Any:
+    if not text.removeprefix(_BOM).strip():
+        raise Refusal(f"{source} is empty.")
+    try:
+        return json.loads(text.removeprefix(_BOM))
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise Refusal(f"{source} is not valid JSON: {error.msg} ({place}).{_hint(error)}") from error
+    except RecursionError as error:
+        raise Refusal(f"{source} is nested too deeply to read (the limit is about 1,000 levels).") from error
+    except ValueError as error:
+        raise Refusal(f"{source} is not valid JSON: {error}.") from error
+
+
+def _hint(error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if rest.startswith(("//", "/*", "#")):
+        return " JSON has no comments."
+    if rest.startswith(("]", "}")) and before.endswith(","):
+        return " Remove the comma before it."
+    if rest.startswith(("'", "“", "”", "‘")):
+        return ' JSON needs straight double quotes (").'
+    return " Remove the Markdown fence." if rest.startswith("```") else ""
+
+
+def with_value(text: str, place: Place, key: str, value: object) -> str:
+    """The text with `key` set in the object at `place`: replaced where it is, else added at the end."""
+    members = list(_members(text, _find(text, place)))
+    if existing := [member for member in members if member.key == key]:
+        start = existing[-1].value_start  # Of duplicate keys, the last one counts.
+        return text[:start] + _dump(value, text) + text[_end_of(text, start) :]
+    last = members[-1]
+    end = _end_of(text, last.value_start)
+    colon = text[_end_of(text, last.start) : last.value_start]
+    lead = text[last.lead : last.start] or colon.partition(":")[2]
+    return f"{text[:end]},{lead}{json.dumps(key)}{colon}{_dump(value, text)}{text[end:]}"
+
+
+def with_items(text: str, place: Place, index: int, items: Sequence[object]) -> str:
+    """The text with `items` inserted at `index` in the non-empty array at `place`, laid out like it."""
+    members = list(_members(text, _find(text, place)))
+    model = members[min(index, len(members) - 1)]
+    lead = text[model.lead : model.start]
+    inner = _padding(text, model.start + 1)
+    indent = inner.rpartition("\n")[2].removeprefix(lead.rpartition("\n")[2]) if "\n" in inner else None
+    line_break = ("\r\n" if "\r\n" in inner else "\n") + lead.rpartition("\n")[2]
+    laid_out = [_dump(item, text, indent).replace("\n", line_break) for item in items]
+    if index < len(members):
+        return text[: model.start] + "".join(f"{item},{lead}" for item in laid_out) + text[model.start :]
+    end = _end_of(text, model.value_start)
+    return text[:end] + "".join(f",{lead}{item}" for item in laid_out) + text[end:]
+
+
+def _dump(value: object, like: str, indent: str | None = None) -> str:
+    escapes = like.isascii() and "\\u" in like
+    dumped = json.dumps(value, ensure_ascii=escapes, indent=indent)
+    return dumped.encode(errors="backslashreplace").decode()  # Half a surrogate pair stays an escape.
+
+
+def _find(text: str, place: Place) -> int:
+    position = len(_padding(text, 0))
+    for step in place:
+        matches = (member.value_start for member in _members(text, position) if member.key == step)
+        position = next(matches) if isinstance(step, int) else list(matches)[-1]
+    return position
+
+
+def _members(text: str, opening: int) -> Iterator[_Member]:
+    lead = opening + 1
+    start = lead + len(_padding(text, lead))
+    index = 0
+    while text[start] not in "]}":
+        key, value_start = index, start
+        if text[opening] == "{":
+            key, key_end = _decode_at(text, start)
+            value_start = _after_separator(text, key_end)
+        yield _Member(key, lead, start, value_start)
+        end = _end_of(text, value_start)
+        start = _after_separator(text, end)
+        lead = text.find(",", end, start) + 1
+        index += 1
+
+
+def _end_of(text: str, start: int) -> int:
+    return _decode_at(text, start)[1]
+
+
+def _padding(text: str, position: int) -> str:
+    return match.group() if (match := _PADDING.match(text, position)) else ""
+
+
+def _after_separator(text: str, position: int) -> int:
+    return match.end() if (match := _SEPARATOR.match(text, position)) else position

@@ -1,0 +1,55 @@
+"""Masking the values of secret-looking environment variables in whatever Ralph stores or sends."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+_SECRET_NAME = re.compile(
+    r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(KEY|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)", re.I
+)
+_NAMES_A_PLACE = re.compile(r"_(SOCK|FILE|PATH|DIR)$|^GIT_CONFIG_KEY_", re.I)
+_URL_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
+_SHORTEST = 8  # Masking "1" or "true" would garble everything and hide nothing.
+
+
+class Secrets:
+    def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
+        self._values = {
+            f"[secret:{name}]": value
+            for name, value in environment.items()
+            if len(value) >= _SHORTEST
+            and not _NAMES_A_PLACE.search(name)
+            and (_SECRET_NAME.search(name) or _URL_WITH_PASSWORD.search(value))
+        }
+        # Output is read line by line, and often as JSON, so a value is also known in those forms.
+        forms = {
+            form: label
+            for label, value in self._values.items()
+            for form in (value, json.dumps(value)[1:-1], *value.splitlines())
+            if len(form) >= _SHORTEST
+        }
+        self._forms = sorted(forms.items(), key=lambda pair: -len(pair[0]))
+
+    def mask(self, text: str) -> str:
+        for form, label in self._forms:
+            text = text.replace(form, label)
+        return text
+
+    def unmask(self, text: str) -> str:
+        """For a stored command line: the variables that are still set give their values back."""
+        for label, value in self._values.items():
+            text = text.replace(label, value)
+        return text
+
+
+def map_strings(change: Callable[[str], str], value: Any) -> Any:
+    """JSON-like data with `change` applied to each string value in it."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {key: map_strings(change, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_strings(change, item) for item in value]
+    return value

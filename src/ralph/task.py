@@ -1,0 +1,42 @@
+"""One piece of work, whatever list it came from. An objective is a task without an id."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Literal
+
+Mark = Literal["open", "done", "skipped"]
+Complexity = Literal["simple", "medium", "complex"]
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    key: str  # Its identity in history: people reuse ids, and positions shift.
+    title: str
+    mark: Mark = "open"
+    description: str = ""
+    criteria: tuple[str, ...] = ()
+    notes: str = ""
+    priority: float = float("inf")
+    depends_on: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    agent: str | None = None
+    model: str | None = None
+    complexity: Complexity | None = None
+    is_epic: bool = False  # It depends on its children and closes with them; nobody works on it.
+
+    @property
+    def label(self) -> str:
+        return self.id or "objective"
+
+    @property
+    def text(self) -> str:
+        """What it asks for. Notes are left out, since an agent may write them."""
+        return "\n".join((self.title, self.description, *self.criteria))
+
+    def names(self, path: str) -> bool:
+        """Whether it mentions this file, by its path or by a name with an extension."""
+        name = PurePosixPath(path).name
+        names = "|".join(re.escape(form) for form in (path, name) if "." in form or "/" in form)
+        return bool(names and name in self.text and re.search(rf"(?<![\w.-])({names})(?![\w-]|\.\w)", self.text))
