@@ -1,0 +1,175 @@
+"""One call of an agent: start it fresh, follow what it prints, and say how it ended."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ralph import events
+from ralph.agents import base
+from ralph.agents.base import Agent, AgentEvent, Call, Final, Trouble
+from ralph.agents.watchdog import Patience, Verdict, Watchdog
+from ralph.history.journal import Listener
+from ralph.masking import Secrets
+from ralph.process.output import CappedLog, Lines, Tail
+from ralph.process.runner import Command, Runner
+from ralph.text import duration, keep_start, one_line
+
+_FREE_ACTIVITY_EVENTS = 500  # After these, one a second: a flood of output must not flood the journal.
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The agent gave neither an answer nor a reason of its own."""
+
+    kind: Literal["error", "timeout", "stuck", "stopped"]
+    message: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    ending: Final | Trouble | Cut
+    usage: events.Usage
+    denied: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a call needs from whoever makes it."""
+
+    runner: Runner
+    patience: Patience
+    log_file: Path
+    emit: Listener
+    should_stop: Callable[[], bool]
+    secrets: Secrets
+
+
+def call_agent(agent: Agent, call: Call, prompt: str, env: dict[str, str | None], around: Surroundings) -> Reply:
+    launch = agent.launch(call)
+    argv = [*agent.command, *launch.arguments]
+    command = Command(argv, call.folder, launch.env | env, prompt.encode(errors="replace"))
+    droppings = [path for name in agent.droppings if not (path := call.folder / name).exists()]
+    follower = _Follower(agent, around)
+    try:
+        exit_code = around.runner.run(command, follower.stdout, follower.stderr, follower.should_end)
+    finally:
+        for path in droppings:
+            _remove_if_empty(path)
+    return follower.finish(exit_code)
+
+
+class _Follower:
+    def __init__(self, agent: Agent, around: Surroundings) -> None:
+        self._agent = agent
+        self._around = around
+        self._reader = agent.reader()
+        self._watchdog = Watchdog(around.patience)
+        self._log = CappedLog(around.log_file)
+        self._recent = Tail(2000)
+        self._stdout = Lines(lambda lines: self._read(lines, self._reader.stdout, shown=not agent.streams))
+        self._stderr = Lines(lambda lines: self._read(lines, self._reader.stderr, shown=True))
+        self._ending: Final | Trouble | None = None
+        self._verdict: Verdict | Literal["stopped"] | None = None
+        self._usage = events.Usage()
+        self._denied: dict[str, None] = {}
+        self._running_tools: set[str] = set()
+        self._used_tools = False
+        self._activity_left = _FREE_ACTIVITY_EVENTS
+        self._last_activity = 0.0
+
+    def stdout(self, chunk: bytes) -> None:
+        self._watchdog.heard()
+        self._stdout.feed(chunk)
+
+    def stderr(self, chunk: bytes) -> None:
+        if not isinstance(self._ending, Final):  # A program may keep logging after its work is over.
+            self._watchdog.heard()
+        self._stderr.feed(chunk)
+
+    def should_end(self, pid: int) -> bool:
+        if isinstance(self._ending, Trouble) and self._ending.give_up:
+            return True
+        answered, tool_running = isinstance(self._ending, Final), bool(self._running_tools)
+        verdict = self._watchdog.verdict(pid, answered=answered, tool_running=tool_running)
+        self._verdict = "stopped" if self._around.should_stop() else verdict
+        return self._verdict is not None
+
+    def finish(self, exit_code: int | None) -> Reply:
+        self._stdout.flush()
+        self._stderr.flush()
+        self._take(self._reader.end(exit_code))
+        self._log.close()
+        ending = self._ending
+        if ending is None or (self._verdict and isinstance(ending, Trouble) and ending.kind == "error"):
+            return self._reply(self._cut(exit_code))
+        return self._reply(ending)
+
+    def _reply(self, ending: Final | Trouble | Cut) -> Reply:
+        silent_on_usage = self._usage == events.Usage()
+        cut_off = isinstance(ending, Cut) or (silent_on_usage and self._used_tools and isinstance(ending, Trouble))
+        usage = self._usage + events.Usage(at_least=cut_off and self._agent.reports_tokens)
+        return Reply(ending, usage, tuple(self._denied))
+
+    def _cut(self, exit_code: int | None) -> Cut:
+        recent = str(self._recent).strip()
+        last_words = f" Its last output:\n{recent}" if recent else ""
+        patience = self._around.patience
+        match self._verdict:
+            case "stopped":
+                return Cut("stopped", "Ralph ended the agent.")
+            case "timeout":
+                return Cut(
+                    "timeout",
+                    f"The agent ran past its time limit of {duration(patience.timeout)}.{last_words}",
+                )
+            case "stuck":
+                return Cut(
+                    "stuck",
+                    f"The agent printed nothing for {duration(self._watchdog.silent_for)}.{last_words}",
+                )
+        if exit_code and exit_code < 0:
+            return Cut("error", f"The agent was killed by signal {-exit_code}.{last_words}")
+        return Cut("error", f"The agent exited with code {exit_code} and gave no final message.{last_words}")
+
+    def _read(self, lines: str, parse: Callable[[str], Iterable[AgentEvent]], *, shown: bool) -> None:
+        masked = self._around.secrets.mask(lines)
+        self._log.add(masked)
+        if shown:
+            self._recent.add(masked)
+        self._take(parse(masked))
+
+    def _take(self, agent_events: Iterable[AgentEvent]) -> None:
+        for event in agent_events:
+            match event:
+                case base.Text(text) if text.strip():
+                    self._show(events.AgentSaid(keep_start(text.strip(), 2000)))
+                case base.ToolCall(tool_id, name, detail):
+                    self._running_tools.add(tool_id)
+                    self._used_tools = True
+                    self._show(events.ToolUsed(one_line(name), one_line(detail, 500)))
+                case base.ToolEnd(tool_id):
+                    self._running_tools.discard(tool_id)
+                case base.Denied(command) if len(self._denied) < 20:
+                    self._denied[one_line(command)] = None
+                case base.Usage(input_tokens, output_tokens, cached_tokens, cost):
+                    self._usage += events.Usage(input_tokens, output_tokens, cached_tokens, cost)
+                case Final() | Trouble():
+                    self._ending = event
+
+    def _show(self, event: events.Event) -> None:
+        now = time.monotonic()
+        if self._activity_left > 0 or now - self._last_activity >= 1:
+            self._activity_left -= 1
+            self._last_activity = now
+            self._around.emit(event)
+
+
+def _remove_if_empty(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        if path.is_dir():
+            path.rmdir()
+        elif path.stat().st_size == 0:
+            path.unlink()

@@ -1,0 +1,132 @@
+"""The keeper: a small process that runs one command at a time and leaves nothing of it behind.
+
+It stands between Ralph and each agent, check and hook, in a session of its own. On Linux it adopts
+every orphan below it, so no descendant can slip away. When its line to Ralph closes, as it does
+even after SIGKILL, it ends them all and exits.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from typing import Any
+
+import psutil
+
+from ralph.process.reap import TAG_VARIABLE, end_all, tagged
+
+START = b"s"
+STOP = b"x"
+_LEASE_SECONDS = 2.0
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def send(line: socket.socket, message: dict[str, Any]) -> None:
+    body = json.dumps(message).encode()
+    line.sendall(len(body).to_bytes(4) + body)
+
+
+def receive(line: socket.socket) -> dict[str, Any]:
+    message: dict[str, Any] = json.loads(_exactly(line, int.from_bytes(_exactly(line, 4))))
+    return message
+
+
+def _exactly(line: socket.socket, size: int) -> bytes:
+    received = b""
+    while len(received) < size:
+        if not (more := line.recv(size - len(received))):
+            raise ConnectionResetError("the other side is gone")
+        received += more
+    return received
+
+
+class Keeper:
+    def __init__(self, line: socket.socket, tag: str, lease: int | None) -> None:
+        self.line = line
+        self.tag = tag
+        self.lease = lease
+        self.child: subprocess.Popen[bytes] | None = None
+        self.adopts = sys.platform == "linux" and ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1) == 0
+        self.child_ended, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        # Only Ralph's going ends a keeper: an agent's `pkill python` must not free its processes.
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+
+    def serve(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            while True:
+                order, streams, _, _ = socket.recv_fds(self.line, 1, 3)
+                if not order:
+                    break
+                if order == START:  # A STOP that crossed with the command's own end means nothing.
+                    send(self.line, self._run(receive(self.line), streams))
+        self._renew_lease(0)
+
+    def _run(self, command: dict[str, Any], streams: list[int]) -> dict[str, Any]:
+        try:
+            child = self.child = subprocess.Popen(
+                command["argv"],
+                cwd=command["cwd"],
+                env=command["env"] | {TAG_VARIABLE: self.tag},
+                stdin=streams[0],
+                stdout=streams[1],
+                stderr=streams[2],
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            return {"error": getattr(error, "strerror", None) or str(error)}
+        finally:
+            for stream in streams:
+                os.close(stream)
+        try:
+            send(self.line, {"pid": child.pid})
+            self._wait_for(child)
+        finally:
+            if self._collect() or not self.adopts:
+                end_all(self._leftovers)
+                self._collect()
+        return {"exit": -signal.SIGKILL if child.returncode is None else child.returncode}
+
+    def _wait_for(self, child: subprocess.Popen[bytes]) -> None:
+        while self._collect() and child.returncode is None:
+            self._renew_lease(_LEASE_SECONDS)
+            ready, _, _ = select.select([self.line.fileno(), self.child_ended], [], [], _LEASE_SECONDS / 2)
+            if self.line.fileno() in ready:
+                return
+            if ready:
+                os.read(self.child_ended, 4096)
+
+    def _collect(self) -> bool:
+        """Reaps the children that have ended, and says whether any is left."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if self.child and ended[0] == self.child.pid:
+                    self.child.returncode = os.waitstatus_to_exitcode(ended[1])
+        except ChildProcessError:
+            return False
+        return True
+
+    def _leftovers(self) -> list[psutil.Process]:
+        descendants = psutil.Process().children(recursive=True)
+        return descendants if self.adopts else descendants + tagged(self.tag)
+
+    def _renew_lease(self, seconds: float) -> None:
+        if self.lease is not None:
+            until = time.time() + seconds
+            with contextlib.suppress(OSError):
+                os.utime(self.lease, (until, until))
+
+
+if __name__ == "__main__":
+    _line, _tag, *_lease = sys.argv[1:]
+    Keeper(socket.socket(fileno=int(_line)), _tag, int(_lease[0]) if _lease else None).serve()
+    os._exit(0)  # Ralph is waiting, and there is nothing to tidy.

@@ -1,0 +1,63 @@
+"""Finding and ending the processes that Ralph started, and no others."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+
+import psutil
+
+TAG_VARIABLE = "RALPH_PROCESS_TAG"
+GRACE_SECONDS = 2.0
+_GIVE_UP_SECONDS = 10.0  # Another user's process, or one stuck in the kernel, cannot be ended.
+
+
+def end_all(find: Callable[[], list[psutil.Process]]) -> None:
+    """TERM, then KILL, until `find` finds nothing alive. It is asked again because processes fork."""
+    started = time.monotonic()
+    warned: set[psutil.Process] = set()
+    while alive := [process for process in find() if _is_alive(process)]:
+        waited = time.monotonic() - started
+        if waited > _GIVE_UP_SECONDS:
+            return
+        for process in alive:
+            with contextlib.suppress(psutil.Error):
+                if waited > GRACE_SECONDS:
+                    process.kill()
+                elif process not in warned:
+                    warned.add(process)
+                    process.terminate()
+                    process.resume()  # A stopped process would not see the signal.
+        time.sleep(0.01)
+
+
+def tagged(prefix: str) -> list[psutil.Process]:
+    """Processes that inherited a tag with this prefix, whoever their parent is by now."""
+    return [
+        process
+        for process in psutil.process_iter(["environ"])
+        if (process.info["environ"] or {}).get(TAG_VARIABLE, "").startswith(prefix) and process.pid != os.getpid()
+    ]
+
+
+def end_tagged(prefix: str) -> None:
+    end_all(lambda: tagged(prefix))
+
+
+def children_cpu_seconds(pid: int) -> float:
+    """CPU time used by everything below a process, whether still running or finished."""
+    total = 0.0
+    with contextlib.suppress(psutil.Error):
+        parent = psutil.Process(pid)
+        total += sum(parent.cpu_times()[2:4])
+        for child in parent.children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                total += sum(child.cpu_times()[:4])
+    return total
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

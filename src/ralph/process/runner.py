@@ -1,0 +1,156 @@
+"""Running a command to its end, with its output streamed and nothing of it left afterwards."""
+
+import contextlib
+import itertools
+import os
+import selectors
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ralph.process import keeper
+from ralph.process.reap import end_tagged
+
+_TICK_SECONDS = 0.05
+_CHUNK_BYTES = 1 << 16
+
+# Set when Ralph runs inside a git hook or alias; they would point every git call at the wrong place.
+_GIT_LOCATION_VARIABLES = (
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+)
+
+Sink = Callable[[bytes], None]
+Watchdog = Callable[[int], bool]  # Given the process id, says whether to end the command now.
+
+
+class CannotStart(Exception):
+    """The program is missing, or is not one that can be run."""
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str | None] = field(default_factory=dict)  # Added to Ralph's own; None unsets.
+    stdin: bytes = b""
+
+
+def inherited_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _GIT_LOCATION_VARIABLES}
+
+
+class Runner:
+    """Runs commands through keepers: one for each command that is running at the same time."""
+
+    def __init__(self, owner: str, lease: int | None = None) -> None:
+        self._owner = owner
+        self._lease = lease
+        self._numbers = itertools.count(1)
+        self._environment = inherited_environment()
+        self._idle = [self._new_keeper()]  # It starts up while the caller gets ready.
+
+    def run(self, command: Command, stdout: Sink, stderr: Sink | None, watchdog: Watchdog) -> int | None:
+        """The exit code, or None if the watchdog ended it. Without a sink, stderr joins stdout."""
+        env = {**self._environment, "PWD": str(command.cwd), **command.env}
+        order = {
+            "argv": list(command.argv),
+            "cwd": str(command.cwd),
+            "env": {name: value for name, value in env.items() if value is not None},
+        }
+        with self._keeper() as line, contextlib.ExitStack() as stack:
+            stdin = stack.enter_context(tempfile.TemporaryFile())
+            stdin.write(command.stdin)
+            stdin.seek(0)
+            pipes = [(*os.pipe(), sink) for sink in (stdout, stderr) if sink]
+            for reading, writing, _ in pipes:
+                stack.callback(os.close, reading)
+                stack.callback(os.close, writing)
+                os.set_blocking(reading, False)
+            try:
+                socket.send_fds(line, [keeper.START], [stdin.fileno(), pipes[0][1], pipes[-1][1]])
+                keeper.send(line, order)
+                started = keeper.receive(line)
+                if "error" in started:
+                    raise CannotStart(f"{command.argv[0]}: {started['error']}")
+                sinks = {reading: sink for reading, _, sink in pipes}
+                return _follow(line, sinks, lambda: watchdog(started["pid"]))
+            except ConnectionError:
+                line.close()
+                return -9  # Its keeper was killed, so the command is ended too.
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().dismiss()
+
+    @contextlib.contextmanager
+    def _keeper(self) -> Iterator[socket.socket]:
+        try:
+            handle = self._idle.pop()
+        except IndexError:
+            handle = self._new_keeper()
+        try:
+            yield handle.line
+        except BaseException:
+            handle.dismiss()
+            raise
+        if handle.line.fileno() < 0:
+            handle.dismiss()
+        else:
+            self._idle.append(handle)
+
+    def _new_keeper(self) -> "_KeeperHandle":
+        return _KeeperHandle(f"{self._owner}/{next(self._numbers)}/", self._lease)
+
+
+class _KeeperHandle:
+    def __init__(self, tag: str, lease: int | None) -> None:
+        self._tag = tag
+        self.line, far_end = socket.socketpair()
+        leases = [] if lease is None else [lease]
+        with far_end:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", keeper.__name__, str(far_end.fileno()), tag, *map(str, leases)],
+                pass_fds=[far_end.fileno(), *leases],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    def dismiss(self) -> None:
+        self.line.close()
+        if self._process.wait() != 0:
+            end_tagged(self._tag)
+
+
+def _follow(line: socket.socket, sinks: dict[int, Sink], should_stop: Callable[[], bool]) -> int | None:
+    stopped = False
+    next_look = time.monotonic() + _TICK_SECONDS
+    with selectors.DefaultSelector() as selector:
+        for stream in (line.fileno(), *sinks):
+            selector.register(stream, selectors.EVENT_READ)
+        while line.fileno() not in (ready := [key.fd for key, _ in selector.select(_TICK_SECONDS)]):
+            for stream in ready:
+                sinks[stream](os.read(stream, _CHUNK_BYTES))
+            if not stopped and time.monotonic() >= next_look:
+                next_look = time.monotonic() + _TICK_SECONDS
+                if stopped := should_stop():
+                    line.sendall(keeper.STOP)
+    exit_code: int = keeper.receive(line)["exit"]
+    for stream, sink in sinks.items():
+        with contextlib.suppress(BlockingIOError):
+            for _ in range(64):  # More than a pipe holds: only an unendable writer could go on.
+                sink(os.read(stream, _CHUNK_BYTES))
+    return None if stopped else exit_code
