@@ -1,0 +1,84 @@
+"""Running checks in the work tree."""
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from ralph.events import CheckEnded, CheckStarted
+from ralph.history.journal import Log
+from ralph.masking import Secrets
+from ralph.outcomes import Failed
+from ralph.process.output import Lines, Tail
+from ralph.process.runner import Command, Runner
+from ralph.text import keep_end, printable
+from ralph.verify.gates import Check
+from ralph.workspace.base import Workspace
+
+MAX_DETAILS_CHARS = 6000
+_KEPT_OUTPUT_CHARS = 20_000
+_NO_TEST_RAN = re.compile(
+    r"no tests ran|\bRan 0 tests|collected 0 items|No tests? (files )?found|\b0 passing|^(#|ℹ) tests 0$"
+    r"|running 0 tests|\[no test files\]",
+    re.M,
+)
+_SOME_TEST_RAN = re.compile(r"\b[1-9]\d* (passed|passing)|\bRan [1-9]|^ok\s", re.M)
+
+
+@dataclass(frozen=True)
+class Shell:
+    """Runs commands that the project supplies: checks, hooks and set-up."""
+
+    runner: Runner
+    timeout: float
+    env: dict[str, str | None]
+    interrupt: Callable[[Log], None]  # Raises if the run or the task has been stopped.
+    secrets: Secrets
+
+    def run(self, command: Command, log: Log) -> tuple[int | None, str]:
+        """The exit code, or None after the time limit, and the end of the output."""
+        deadline = time.monotonic() + self.timeout
+        output = Tail(_KEPT_OUTPUT_CHARS)
+        lines = Lines(lambda text: output.add(self.secrets.mask(text)))
+
+        def overdue(_: int) -> bool:
+            self.interrupt(log)
+            return time.monotonic() > deadline
+
+        exit_code = self.runner.run(replace(command, env=self.env | dict(command.env)), lines.feed, None, overdue)
+        lines.flush()
+        return exit_code, printable(str(output))
+
+    def check(self, checks: Sequence[Check], workspace: Workspace, log: Log) -> list[CheckEnded]:
+        """Runs them all, even after a failure, so that one retry can mend everything."""
+        if not checks:
+            return []
+        tree = workspace.fingerprint()
+        results = []
+        with workspace.checking():
+            for check in checks:
+                log(CheckStarted(check.command))
+                started = time.monotonic()
+                exit_code, output = self.run(Command(["/bin/sh", "-c", check.command], workspace.project), log)
+                seconds = time.monotonic() - started
+                results.append(CheckEnded(check.command, exit_code == 0, check.gates, exit_code, seconds, output, tree))
+                log(results[-1])
+        return results
+
+
+def failure_of(results: Sequence[CheckEnded]) -> Failed | None:
+    red = [result for result in results if result.gates and not result.passed]
+    if not red:
+        return None
+    share = max(MAX_DETAILS_CHARS // len(red), 500)
+    details = "\n\n".join(f"{describe(result)}\n{keep_end(result.output.strip(), share)}".strip() for result in red)
+    return Failed("checks", details, red=tuple(result.command for result in red))
+
+
+def describe(result: CheckEnded) -> str:
+    ending = "ran past checkTimeoutMs" if result.exit_code is None else f"failed with exit code {result.exit_code}"
+    return f"The check `{result.command}` {ending}."
+
+
+def ran_no_test(result: CheckEnded) -> bool:
+    return bool(_NO_TEST_RAN.search(result.output)) and not _SOME_TEST_RAN.search(result.output)

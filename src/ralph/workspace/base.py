@@ -1,0 +1,61 @@
+"""A place to work. This plain one keeps no record of changes; `Repository` does."""
+
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from ralph.history.journal import Log
+from ralph.report import Report
+from ralph.task import Task
+from ralph.workspace.changes import Changes
+
+
+class Workspace:
+    """A folder outside git, where an objective can still be worked on."""
+
+    sees_changes = False
+
+    def __init__(self, root: Path, project: Path) -> None:
+        self.root = root
+        self.project = project
+        self.work: Changes = {}  # The open task's changes, as last seen.
+        self.is_bookkeeping: Callable[[Path], bool] = lambda _: False
+
+    @property
+    def git_dirs(self) -> tuple[Path, ...]:
+        return ()
+
+    def take(self, task: Task, log: Log) -> None:
+        """From now on, changes are this task's."""
+
+    def collect(self, log: Log) -> None:
+        """After an agent: updates `work`."""
+
+    def checking(self) -> AbstractContextManager[None]:
+        """Around checks: what they write is not the task's work."""
+        return nullcontext()
+
+    def read_only(self, log: Log) -> AbstractContextManager[None]:
+        """Around an agent that should only look: what it changes is saved and undone."""
+        return nullcontext()
+
+    @property
+    def completion(self) -> Report | None:
+        """The agent's claim to be done, if that only awaits verification. It needs no second call."""
+        return None
+
+    def note_completion(self, report: Report | None) -> None:
+        pass
+
+    def put_back(self, paths: Collection[str]) -> str | None:
+        """Undoes the task's changes to these files, and names the ref where they were saved."""
+        return None
+
+    def fingerprint(self) -> str:
+        return ""
+
+    def patch(self) -> str:
+        return ""
+
+    def leave(self) -> None:
+        """From now on, changes are a person's, until the task is taken again."""

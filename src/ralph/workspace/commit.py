@@ -1,0 +1,92 @@
+"""Making the one commit that closes a task, with the repository's hooks."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ralph.history.journal import Log
+from ralph.process.runner import Command
+from ralph.workspace.changes import after, before
+from ralph.workspace.claim import Landing
+from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, GitError, joined
+from ralph.workspace.repository import Repository
+
+Execute = Callable[[Command], tuple[int | None, str]]  # Gives the exit code and the end of the output.
+
+
+@dataclass(frozen=True)
+class Tried:
+    commit: str | None
+    output: str = ""
+    rewritten: bool = False  # Hooks changed files, so what was verified is no longer what is there.
+    accepted_message: str | None = None  # They accepted it all the same, and need not be asked again.
+
+
+class Commit:
+    """Unless `make` gives a commit, `withdraw` must follow."""
+
+    def __init__(self, repository: Repository, message: str, execute: Execute, *, hooks: bool) -> None:
+        self._repository = repository
+        self._git = repository.git
+        self._claim = repository.open_claim
+        self._message = message
+        self._execute = execute
+        self._hooked = hooks and self._git.has_commit_hooks()
+        self._claim.landing = Landing(message.partition("\n")[0], self._hooked)
+        repository.store()
+
+    def make(self, written: Iterable[Path]) -> Tried:
+        """Commits the task's work and Ralph's bookkeeping, which includes the files just `written`."""
+        repository, git, claim = self._repository, self._git, self._claim
+        verified = repository.work
+        paths = verified.keys() | self._bookkeeping(written)
+        repository.snapshots.stage(before(claim.staged))
+        removals_first = sorted(paths, key=lambda path: (git.root / path).is_file())
+        git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=joined(removals_first))
+        accepted, output = self._run_git_commit()
+        if self._hooked:
+            repository.look()
+        if not accepted or repository.work != verified:
+            message = git("log", "-1", "--no-show-signature", "--format=%B") if accepted else None
+            return Tried(None, output, repository.work != verified, message)
+        staged = {path: change for path, change in claim.staged.items() if path not in paths}
+        repository.snapshots.stage(after(staged))
+        head = git("rev-parse", "HEAD")
+        repository.note_position(claim.branch, head, staged)
+        repository.release()
+        return Tried(head)
+
+    def withdraw(self) -> None:
+        self._repository.restore_head(Log(lambda _: None))
+        self._claim.landing = None
+        self._repository.store()
+
+    def _run_git_commit(self) -> tuple[bool, str]:
+        git = self._git
+        config = QUIET_CONFIG if self._hooked else (*QUIET_CONFIG, *NO_HOOKS)
+        argv = [
+            git.program,
+            *config,
+            "commit",
+            "--quiet",
+            "--allow-empty",
+            "--cleanup=whitespace",
+            "--file=-",
+        ]
+        command = Command(argv, git.root, {"LANGUAGE": "en"}, self._message.encode())
+        exit_code, output = self._execute(command)
+        while exit_code and git.clear_stale_lock(output):
+            exit_code, output = self._execute(command)
+        if exit_code is None:
+            return False, f"{output}\nThe commit ran past checkTimeoutMs."
+        # Hooks answer through exit 1. Anything else is git's own trouble, which no agent can mend.
+        if exit_code and (exit_code != 1 or not self._hooked or "No space left" in output):
+            raise GitError(f"git commit failed: {output.strip()}")
+        return exit_code == 0, output
+
+    def _bookkeeping(self, written: Iterable[Path]) -> set[str]:
+        repository, root = self._repository, self._git.root
+        dirty = {path for path in repository.seen if repository.is_bookkeeping(root / path)}
+        targets = (file.resolve() for file in written)
+        inside = {str(file.relative_to(root)) for file in targets if file.is_relative_to(root)}
+        return dirty | repository.unignored(inside - dirty)

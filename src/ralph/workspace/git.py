@@ -1,0 +1,169 @@
+"""Calling the git program."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+import psutil
+
+from ralph.process.runner import inherited_environment
+
+# Nothing may run on in the background, and hooks are for the commit alone.
+QUIET_CONFIG = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.fsmonitor=false")
+NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
+_HELD_LOCK = re.compile(r"Unable to create '(.+\.lock)': File exists")
+_LOCK_PATIENCE_SECONDS = 10
+_COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
+_OPERATIONS = {
+    "MERGE_HEAD": "merge",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
+
+
+class GitError(Exception):
+    pass
+
+
+class Git:
+    def __init__(self, root: Path, lease: int | None = None) -> None:
+        self.root = root
+        self.lease = lease
+        self.program = shutil.which("git") or "git"
+        self._environment = inherited_environment() | {"LANGUAGE": "en", "GIT_TERMINAL_PROMPT": "0"}
+
+    def __call__(
+        self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None, ok: Iterable[int] = (0,)
+    ) -> str:
+        """What the command printed, less the final newline."""
+        while True:
+            with self._start(arguments, env, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+                output, errors = map(os.fsdecode, process.communicate(os.fsencode(stdin)))
+            if process.returncode and self.clear_stale_lock(errors):
+                continue
+            if process.returncode in ok and "No space left" not in errors:
+                return output.removesuffix("\n")
+            raise GitError(f"git {arguments[0]} failed: {errors.strip() or output.strip()}")
+
+    def start_of(self, limit: int, *arguments: str, env: dict[str, str] | None = None) -> str:
+        """The first `limit` bytes of what may be a vast output."""
+        with self._start(arguments, env, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            assert process.stdout
+            return process.stdout.read(limit).decode(errors="replace")
+
+    def succeeds(self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None) -> bool:
+        try:
+            self(*arguments, stdin=stdin, env=env)
+        except GitError:
+            return False
+        return True
+
+    def resolve(self, name: str) -> str | None:
+        return self("rev-parse", "--verify", "--quiet", "--end-of-options", name, ok=(0, 1)) or None
+
+    def branch(self) -> str | None:
+        """The full name of the current branch, or None on a detached head."""
+        return self("symbolic-ref", "--quiet", "HEAD", ok=(0, 1)) or None
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self.succeeds("merge-base", "--is-ancestor", older, newer)
+
+    def file_at(self, commit: str, path: Path) -> bytes | None:
+        if not path.is_relative_to(self.root):
+            return None
+        name = f"{commit}:{path.relative_to(self.root)}"
+        arguments = ("cat-file", "--filters", name)
+        with self._start(arguments, None, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            content, _ = process.communicate()
+        return None if process.returncode else content
+
+    def ignored(self, paths: Iterable[str], *options: str) -> set[str]:
+        found = self("check-ignore", "-z", "--stdin", *options, stdin=joined(f"./{p}" for p in paths), ok=(0, 1))
+        return {path.removeprefix("./") for path in fields(found)}
+
+    def operations_in_progress(self) -> set[str]:
+        return {name for marker, name in _OPERATIONS.items() if (self.directory / marker).exists()}
+
+    def has_commit_hooks(self) -> bool:
+        return any(os.access(self._places[2] / hook, os.X_OK) for hook in _COMMIT_HOOKS)
+
+    def stamp(self, branch: str | None) -> list[tuple[int, int]]:
+        """The times and inodes of the index, HEAD and the branch: a way to see a move without git."""
+        files = [self.directory / "index", self.directory / "HEAD", self.directory / "reftable/tables.list"]
+        files += [self.common_directory / name for name in (branch or "HEAD", "reftable/tables.list")]
+        stamp = []
+        for file in files:
+            with contextlib.suppress(OSError):
+                status = file.stat()
+                stamp.append((status.st_mtime_ns, status.st_ino))
+        return stamp
+
+    def clear_stale_lock(self, errors: str) -> bool:
+        """If these errors are about a lock: waits for its owner, or removes it if no git is running."""
+        if not (held := _HELD_LOCK.search(errors)):
+            return False
+        lock = self.root / held[1]
+        deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+        while lock.exists() and self._git_is_running_here():
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.02)
+        lock.unlink(missing_ok=True)
+        return True
+
+    @property
+    def directory(self) -> Path:
+        return self._places[0]
+
+    @property
+    def common_directory(self) -> Path:
+        return self._places[1]
+
+    @cached_property
+    def empty_tree(self) -> str:
+        return self("mktree")
+
+    @cached_property
+    def _places(self) -> list[Path]:
+        found = self("rev-parse", "--git-dir", "--git-common-dir", "--git-path", "hooks")
+        return [(self.root / line).resolve() for line in found.split("\n")]
+
+    def _start(
+        self, arguments: Iterable[str], env: dict[str, str] | None, *, stdin: int, stderr: int
+    ) -> subprocess.Popen[bytes]:
+        try:
+            return subprocess.Popen(
+                [self.program, *QUIET_CONFIG, *NO_HOOKS, *arguments],
+                cwd=self.root,
+                env=self._environment | (env or {}),
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                pass_fds=[] if self.lease is None else [self.lease],
+                start_new_session=True,  # Ctrl-C is for Ralph, which stops at a safe point.
+            )
+        except FileNotFoundError as error:
+            raise GitError(f"Cannot run git: {error.filename} does not exist.") from error
+
+    def _git_is_running_here(self) -> bool:
+        for process in psutil.process_iter(["name"]):
+            with contextlib.suppress(psutil.Error):
+                if process.info["name"] == "git" and Path(process.cwd()).is_relative_to(self.root):
+                    return True
+        return False
+
+
+def joined(items: Iterable[str]) -> str:
+    return "".join(f"{item}\0" for item in items)
+
+
+def fields(output: str) -> list[str]:
+    return output.split("\0")[:-1]

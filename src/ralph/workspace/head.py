@@ -1,0 +1,40 @@
+"""Undoing what an agent did to the branch, while keeping what it did to the files."""
+
+from collections.abc import Callable
+
+from ralph.history.journal import Log
+from ralph.workspace.claim import Claim
+from ralph.workspace.git import Git
+
+
+def put_head_back(git: Git, claim: Claim, keep: Callable[[str], str], log: Log) -> str:
+    """Returns the branch and the index to the claim's head, or to the newest commit pushed since."""
+    for operation in git.operations_in_progress():
+        git.succeeds(operation, "--quit")
+    tips = {git.resolve("HEAD")}
+    if claim.branch and git.branch() != claim.branch:
+        log.warn(f"The agent left the branch; its files are back on {claim.branch.removeprefix('refs/heads/')}.")
+        tips.add(git.resolve(claim.branch))
+        git("symbolic-ref", "HEAD", claim.branch)
+    head = _newest_pushed(git, claim)
+    if head != claim.head:
+        log.flag(f"Commits made for {claim.label} were pushed before Ralph verified them, so they stay as they are.")
+    for tip in tips - {head}:
+        if tip:
+            log.info(f"The agent's own commits are folded into the task's work, and saved as {keep(tip)}.")
+    if head != git.empty_tree:
+        git("reset", "--quiet", "--mixed", head, "--")
+    else:
+        git("update-ref", "-d", "HEAD")
+        git("read-tree", "--empty")
+    return head
+
+
+def _newest_pushed(git: Git, claim: Claim) -> str:
+    tip = git.resolve("HEAD")
+    unborn = claim.head == git.empty_tree
+    if not tip or tip == claim.head or not (unborn or git.is_ancestor(claim.head, tip)):
+        return claim.head
+    since = ("rev-list", "--first-parent", tip, *([] if unborn else [f"^{claim.head}"]))
+    unpushed = set(git(*since, "--not", "--remotes").split())
+    return next((commit for commit in git(*since).split() if commit not in unpushed), claim.head)

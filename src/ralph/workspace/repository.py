@@ -1,0 +1,278 @@
+"""A git work tree, shared by the user and one task at a time.
+
+The task's work is whatever differs from the tree as it was when the task was taken. All the rest
+is someone else's: it is neither committed nor rolled back.
+"""
+
+import contextlib
+import hashlib
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from ralph import home
+from ralph.history.journal import Log
+from ralph.history.state import State
+from ralph.report import Report
+from ralph.task import Task
+from ralph.text import listed, slug
+from ralph.workspace.base import Workspace
+from ralph.workspace.changes import ABSENT, Change, Changes, after, before, between
+from ralph.workspace.claim import Claim
+from ralph.workspace.git import Git
+from ralph.workspace.head import put_head_back
+from ralph.workspace.litter import Litter
+from ralph.workspace.snapshots import Snapshots
+
+SAVED_REFS = "refs/ralph/saved"
+
+
+class Repository(Workspace):
+    sees_changes = True
+
+    def __init__(self, git: Git, project: Path, state: State, run_id: str, *, commits: bool = True) -> None:
+        """Without `commits`, Ralph only watches: the branch and the index are the agent's to change."""
+        super().__init__(git.root, project)
+        self.git = git
+        self.state = state
+        self.commits = commits
+        self.snapshots = Snapshots(git, home.make_private(home.tree_folder(git.root)))
+        self.claim = state.get("claim", Claim) if commits else None
+        self.litter = Litter(git, state)
+        self.seen: Changes = {}  # How the whole tree differed from the claim's head at the last look.
+        self._run_id = run_id
+        self._task: Task | None = None
+        self._position: tuple[str | None, str, Changes] | None = None
+        self._stamp: object = None
+        self._is_ignored: dict[str, bool] = {}
+        self._saved: dict[tuple[str, str], str] = {}  # The ref that holds each of the user's files.
+
+    @property
+    def git_dirs(self) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys((self.git.directory, self.git.common_directory)))
+
+    @property
+    def open_claim(self) -> Claim:
+        assert self.claim, "no task is being worked on"
+        return self.claim
+
+    def position(self) -> tuple[str | None, str, Changes]:
+        """The branch, its head, and what is staged."""
+        if not self._position or self._stamp != self.git.stamp(self._position[0]):
+            head = self.git.resolve("HEAD") or self.git.empty_tree
+            self.snapshots.reseed()
+            self.note_position(self.git.branch(), head, self.snapshots.staged(head))
+        assert self._position
+        return self._position
+
+    def note_position(self, branch: str | None, head: str, staged: Changes) -> None:
+        self._position = branch, head, staged
+        self._stamp = self.git.stamp(branch)
+
+    def take(self, task: Task, log: Log) -> None:
+        self._task = task
+        if self.claim and self.claim.left is None:
+            return
+        if self.claim:
+            self.reopen()
+        else:
+            self.litter.learn_ignored()
+            branch, head, staged = self.position()
+            self.seen, self.work = self.snapshots.scan(head), {}
+            self.claim = Claim(task.key, task.label, branch, head, dict(self.seen), staged)
+            self.store()
+        self._save_users_files(log)
+
+    def reopen(self) -> None:
+        """Takes up a claim that was left. What has changed since is a person's doing."""
+        claim = self.open_claim
+        assert claim.left is not None
+        work = self._work_in(claim.left)
+        claim.branch, head, claim.staged = self.position()
+        if head != claim.head:
+            committed = self.snapshots.compare(claim.head, head)
+            work |= {path: Change(committed[path].new, work[path].new) for path in work.keys() & committed}
+        claim.head, claim.left = head, None
+        self._own_only(work)
+
+    def collect(self, log: Log) -> None:
+        claim = self.open_claim
+        if self.commits and self._stamp != self.git.stamp(claim.branch):
+            self.restore_head(log)
+        self.look()
+        if self.commits:
+            self._rescue_users_files(log)
+
+    def look(self) -> None:
+        self.seen = self.snapshots.scan(self.open_claim.head)
+        self.work = self._work_in(self.seen)
+
+    def restore_head(self, log: Log) -> None:
+        """Folds the agent's commits back into the work tree, and returns the index to the user."""
+        claim = self.open_claim
+        pushed = put_head_back(self.git, claim, lambda tip: self.keep(tip, f"{claim.label} commits"), log)
+        if pushed != claim.head:
+            committed = self.snapshots.compare(claim.head, pushed)
+            claim.others = {path: change for path, change in claim.others.items() if path not in committed}
+            claim.head = pushed
+            self.store()
+        self.snapshots.stage(after(claim.staged))
+        self.note_position(claim.branch, claim.head, claim.staged)
+
+    @contextlib.contextmanager
+    def checking(self) -> Iterator[None]:
+        earlier = self.open_claim.left = self.seen
+        self.store()
+        try:
+            yield
+        finally:
+            self.reopen()
+            self.litter.add(path for path in self.seen.keys() - earlier.keys() if self.seen[path].old == ABSENT)
+
+    @contextlib.contextmanager
+    def read_only(self, log: Log) -> Iterator[None]:
+        self.open_claim.frozen = self.seen
+        self.store()
+        try:
+            yield
+        finally:
+            self.thaw(log)
+
+    def thaw(self, log: Log) -> None:
+        claim = self.open_claim
+        assert claim.frozen is not None
+        if stray := self._countable(between(claim.frozen, self.seen), self.seen):
+            ref = self.save_work()
+            self.snapshots.write(before(stray))
+            self.look()
+            log.warn(f"An agent that should only look changed {listed(list(stray))}. That is set aside as {ref}.")
+        claim.frozen = None
+        self.store()
+
+    @property
+    def completion(self) -> Report | None:
+        return self.open_claim.completion
+
+    def note_completion(self, report: Report | None) -> None:
+        if self.completion != report:
+            self.open_claim.completion = report
+            self.store()
+
+    def put_back(self, paths: Collection[str]) -> str:
+        ref = self.save_work()
+        self.snapshots.write({path: self.work[path].old for path in paths})
+        self.look()
+        return ref
+
+    def save_work(self) -> str:
+        """Saves the whole tree as a commit whose own changes are just the task's work."""
+        return self.keep(self.work_as_commit(), self.open_claim.label)
+
+    def work_as_commit(self) -> str:
+        claim = self.open_claim
+        rest = after(self.seen) | before(self.work)
+        parent = claim.head
+        if self.seen.keys() - self.work.keys() or self.work.keys() & claim.others.keys():
+            parent = self.snapshots.commit(parent, rest, "Uncommitted files that are not the task's")
+        return self.snapshots.commit(parent, after(self.work), f"Unfinished work on {claim.label}")
+
+    def keep(self, commit: str, name: str) -> str:
+        ref = f"{SAVED_REFS}/{self._run_id}/{slug(name, 40)}-{commit[:7]}"
+        self.git("update-ref", ref, commit)
+        return ref
+
+    def fingerprint(self) -> str:
+        files = [(path, change.new) for path, change in self.seen.items() if self._counts(path, change)]
+        return hashlib.sha256(ascii((self.open_claim.head, sorted(files))).encode()).hexdigest()[:16]
+
+    def patch(self) -> str:
+        return self.snapshots.patch(self.open_claim.head, self.work)
+
+    def unignored(self, paths: set[str]) -> set[str]:
+        """For Ralph's own files, which it asks about in every round."""
+        if unknown := paths - self._is_ignored.keys():
+            ignored = self.git.ignored(unknown)
+            self._is_ignored |= {path: path in ignored for path in unknown}
+        return {path for path in paths if not self._is_ignored[path]}
+
+    def leave(self) -> None:
+        # A commit that could be neither finished nor withdrawn is left to recovery.
+        if self.claim and self.claim.left is None and not self.claim.landing:
+            self.look()
+            self.claim.left = self.seen
+            self.store()
+
+    def release(self) -> None:
+        """The task has nothing in the tree any more."""
+        self.claim, self.work = None, {}
+        if self.commits:
+            self.state.clear("claim")
+
+    def store(self) -> None:
+        if self.commits:
+            self.state.set("claim", self.claim)
+
+    def _own_only(self, work: Changes) -> None:
+        """Hands every change to someone else, except in the files that the task has already changed."""
+        claim = self.open_claim
+        self.seen = self.snapshots.scan(claim.head)
+        others = {path: change for path, change in self.seen.items() if path not in work}
+        for path, change in work.items():
+            if path in claim.others and claim.others[path].new == change.old:
+                others[path] = claim.others[path]
+        claim.others = others
+        self.work = self._work_in(self.seen)
+        self.store()
+
+    def _work_in(self, tree: Changes) -> Changes:
+        return self._countable(between(self.open_claim.others, tree), tree)
+
+    def _countable(self, changes: Changes, tree: Changes) -> Changes:
+        work = {path: change for path, change in changes.items() if self._counts(path, tree.get(path, change))}
+        if any(Path(path).name == ".gitignore" for path in tree):
+            added = (path for path, change in work.items() if change.old == ABSENT)
+            for path in self.git.ignored(added, "--no-index"):
+                del work[path]
+        return work
+
+    def _counts(self, path: str, change: Change) -> bool:
+        if self.is_bookkeeping(self.root / path):
+            return False
+        return not (change.old == ABSENT and path in self.litter and not self._is_named(path))
+
+    def _is_named(self, path: str) -> bool:
+        return bool(self._task and self._task.names(path))
+
+    def _users_files(self) -> Changes:
+        return {path: change for path, change in self.open_claim.others.items() if self._counts(path, change)}
+
+    def _save_users_files(self, log: Log) -> None:
+        claim = self.open_claim
+        files = after(self._users_files())
+        if files.items() - self._saved.keys():
+            parent = claim.head
+            if claim.staged:
+                parent = self.snapshots.commit(parent, after(claim.staged), "The user's staged changes")
+            tree = before(claim.staged) | after(claim.others)
+            ref = self.keep(self.snapshots.commit(parent, tree, "The user's uncommitted files"), "uncommitted")
+            if not self._saved:
+                log.info(f"Your uncommitted files are saved as {ref}: {listed(list(files), 5)}.")
+            self._saved |= dict.fromkeys(files.items(), ref)
+
+    def _rescue_users_files(self, log: Log) -> None:
+        """Undoes what `git stash`, `git clean` or `git reset --hard` did to the user's files."""
+        touched = {path: change for path, change in self._users_files().items() if path in self.work}
+        wiped = [
+            path for path, change in touched.items() if self.work[path].new == change.old and not self._is_named(path)
+        ]
+        others = self.open_claim.others
+        gone = (path for path in others.keys() - self.seen.keys() if others[path].old == ABSENT)
+        wiped += [path for path in gone if self.is_bookkeeping(self.root / path) and not path.endswith(".draft")]
+        if wiped:
+            self.snapshots.write({path: others[path].new for path in wiped})
+            self.look()
+            log.warn(f"The agent discarded your uncommitted changes; they are back: {listed(wiped)}.")
+        for path in touched.keys() - wiped:
+            if ref := self._saved.get((path, touched[path].new)):
+                log.flag(
+                    f"The agent changed {path}, which had uncommitted changes. Your version: git show {ref}:{path}"
+                )

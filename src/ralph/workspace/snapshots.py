@@ -1,0 +1,128 @@
+"""Seeing, saving and restoring the whole work tree through a private index.
+
+The user's own index, and so what they have staged, is never touched here.
+"""
+
+import contextlib
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ralph.text import keep_start
+from ralph.workspace.changes import Changes, Entries, index_info, is_submodule, parse_raw
+from ralph.workspace.git import Git, fields, joined
+
+MAX_DIFF_CHARS = 200_000
+_MOST_PATHS_IN_A_DIFF = 500
+_RAW = ("--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
+_AS_RALPH = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "Ralph"), ("EMAIL", "ralph@localhost"))
+}
+
+
+class Snapshots:
+    def __init__(self, git: Git, folder: Path) -> None:
+        self._git = git
+        self._index = folder / "index"
+        self._env = {"GIT_INDEX_FILE": str(self._index)}
+        self._last_scan: tuple[str, Changes] | None = None
+
+    def reseed(self) -> None:
+        """Starts from the real index, which knows the files' times and which ignored ones are tracked."""
+        self._last_scan = None
+        self._index.unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copy2(self._git.directory / "index", self._index)  # Git trusts entries by its time.
+
+    def scan(self, base: str) -> Changes:
+        """How the work tree differs from a commit. Every file's content is then in git's store."""
+        # Exit 1 is a file that git cannot take, such as a nested repository without a commit.
+        touched = self._git("add", "--all", "--verbose", "--ignore-errors", env=self._env, ok=(0, 1))
+        if touched or not self._last_scan or self._last_scan[0] != base:
+            self._last_scan = base, self._index_against(base, self._env)
+        return dict(self._last_scan[1])
+
+    def staged(self, base: str) -> Changes:
+        return self._index_against(base, None)
+
+    def compare(self, older: str, newer: str) -> Changes:
+        return parse_raw(self._git("diff-tree", "-r", *_RAW, older, newer))
+
+    def patch(self, base: str, paths: Iterable[str]) -> str:
+        """The last scan's differences in some files, for people and reviewers to read."""
+        some = [f":(literal){path}" for path in paths][:_MOST_PATHS_IN_A_DIFF]
+        arguments = (
+            "-c",
+            "core.quotePath=false",
+            "diff-index",
+            "--cached",
+            "--patch",
+            "-M",
+            base,
+            "--",
+            *some,
+        )
+        patch = self._git.start_of(MAX_DIFF_CHARS + 1, *arguments, env=self._env) if some else ""
+        return keep_start(patch, MAX_DIFF_CHARS)
+
+    def renames(self, older: str, newer: str) -> dict[str, str]:
+        parts = fields(self._git("diff-tree", "-r", "-M", "--diff-filter=R", "--name-status", "-z", older, newer))
+        return dict(zip(parts[1::3], parts[2::3], strict=True))
+
+    def write(self, entries: Entries) -> None:
+        """Makes these files in the work tree what the entries say. Submodules are left as they are."""
+        files = {path: entry for path, entry in entries.items() if not is_submodule(entry)}
+        for path in (path for path, entry in files.items() if not entry):
+            self._remove(self._git.root / path)
+        self._last_scan = None
+        self.stage(files, self._env)
+        if present := [path for path, entry in files.items() if entry]:
+            self._git("checkout-index", "--force", "-u", "-z", "--stdin", stdin=joined(present), env=self._env)
+
+    def stage(self, entries: Entries, env: dict[str, str] | None = None) -> None:
+        if entries:
+            info = index_info(entries, len(self._git.empty_tree))
+            self._git("update-index", "--add", "--replace", "-z", "--index-info", stdin=info, env=env)
+
+    def tree(self, base: str, entries: Entries) -> str:
+        with self._scratch_index(base) as env:
+            self.stage(entries, env)
+            return self._git("write-tree", env=env)
+
+    def commit(self, parent: str, entries: Entries, message: str) -> str:
+        """A commit that is on no branch."""
+        parents = [] if parent == self._git.empty_tree else ["-p", parent]
+        tree = self.tree(parent, entries)
+        return self._git("commit-tree", "--no-gpg-sign", *parents, tree, stdin=message, env=_AS_RALPH)
+
+    def replay(self, commit: str, onto: str) -> Changes | None:
+        """What a commit's own changes do to another tree, or None if they conflict with it."""
+        patch = self._git("diff-tree", "--root", "--no-commit-id", "--patch", "--binary", "--full-index", commit)
+        with self._scratch_index(onto) as env:
+            arguments = ("apply", "--cached", "--3way", "--whitespace=nowarn")
+            if patch and not self._git.succeeds(*arguments, stdin=f"{patch}\n", env=env):
+                return None
+            return self._index_against(onto, env)
+
+    def _index_against(self, base: str, env: dict[str, str] | None) -> Changes:
+        return parse_raw(self._git("diff-index", "--cached", "--ita-invisible-in-index", *_RAW, base, "--", env=env))
+
+    @contextlib.contextmanager
+    def _scratch_index(self, base: str) -> Iterator[dict[str, str]]:
+        index = self._index.with_name("scratch-index")
+        env = {"GIT_INDEX_FILE": str(index)}
+        try:
+            self._git("read-tree", base, env=env)
+            yield env
+        finally:
+            index.unlink(missing_ok=True)
+
+    def _remove(self, file: Path) -> None:
+        # A folder here is a nested repository, whose content no snapshot holds.
+        if file.parent.resolve() == file.parent and (file.is_symlink() or file.is_file()):
+            file.unlink()
+            with contextlib.suppress(OSError):
+                for parent in file.parents[: len(file.relative_to(self._git.root).parts) - 1]:
+                    parent.rmdir()
