@@ -62,9 +62,7 @@ def write_tickets(folder: Path) -> int:
 def time_ready(folder: Path, expected: int) -> float:
     command = [sys.executable, "-m", "ralph", "ticket", "ready"]
     start = time.perf_counter()
-    result = subprocess.run(
-        command, env=os.environ | {"TICKETS_DIR": str(folder)}, capture_output=True, check=True
-    )
+    result = subprocess.run(command, env=os.environ | {"TICKETS_DIR": str(folder)}, capture_output=True, check=True)
     seconds = time.perf_counter() - start
     if (listed := len(result.stdout.splitlines())) != expected:
         sys.exit(f"{listed} tickets were listed, but {expected} are ready")
@@ -75,9 +73,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         expected = write_tickets(Path(folder))
         median = statistics.median(time_ready(Path(folder), expected) for _ in range(RUNS))
-    print(
-        f"ticket ready, {TICKETS:,} tickets: {median:.2f} s (median of {RUNS}; target {TARGET_SECONDS:g} s)"
-    )
+    print(f"ticket ready, {TICKETS:,} tickets: {median:.2f} s (median of {RUNS}; target {TARGET_SECONDS:g} s)")
     return int(median >= TARGET_SECONDS)
 
 

@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ralph.errors import Refusal
+from ralph.task import Task
 from ralph.work.checklist import Checklist
-from ralph.work.tasks import Files, Task
+from ralph.work.tasks import Files
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 
@@ -166,9 +167,7 @@ def test_ticking_an_item_leaves_its_criteria():
 
 
 def test_ticking_a_section_ticks_only_its_open_boxes():
-    assert marked(SECTIONS, 1) == SECTIONS.replace("[ ] Test it", "[x] Test it").replace(
-        "[ ] It f", "[x] It f"
-    )
+    assert marked(SECTIONS, 1) == SECTIONS.replace("[ ] Test it", "[x] Test it").replace("[ ] It f", "[x] It f")
     assert tasks(marked(SECTIONS, 0, done=False))[0].mark == "open"
 
 

@@ -36,9 +36,7 @@ def test_an_issue_keeps_its_text_and_relations(store):
         "priority": 0,
         "assignee": None,
         "labels": ["ui"],
-        "dependencies": edges(
-            first="Blocks ", epic="parent-child", other="related", origin="discovered-from"
-        ),
+        "dependencies": edges(first="Blocks ", epic="parent-child", other="related", origin="discovered-from"),
     }
     result = import_issues(store, export(store, issue, "", {"id": "other"}))
     assert result.dropped_relations == ["discovered-from"]
@@ -70,9 +68,7 @@ def test_what_is_not_work_is_left_out_and_only_an_open_gate_still_blocks(store):
         {"_type": "memory", "key": "k"},
         {"id": "work", "dependencies": edges(deleted="blocks", event="blocks", gate="blocks")},
     )
-    assert import_issues(store, source) == Imported(
-        ["work"], already_there=0, left_out=3, dropped_relations=[]
-    )
+    assert import_issues(store, source) == Imported(["work"], already_there=0, left_out=3, dropped_relations=[])
     assert store.find("work").deps == ["gate"]
 
 

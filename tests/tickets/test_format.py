@@ -198,9 +198,7 @@ def soup(*pieces: str) -> st.SearchStrategy[str]:
     return st.lists(st.sampled_from(pieces), max_size=16).map("".join)
 
 
-awkward = st.text("aé登😀\x00\x1b\x85\xa0\u2028\U000e0001") | soup(
-    *"\"'[]{},:#-|>&!*\\ \n", "a", "null", "\n---\n"
-)
+awkward = st.text("aé登😀\x00\x1b\x85\xa0\u2028\U000e0001") | soup(*"\"'[]{},:#-|>&!*\\ \n", "a", "null", "\n---\n")
 
 
 @seeded
@@ -242,8 +240,6 @@ def test_any_front_matter_is_refused_or_can_be_edited(header):
 
 
 @seeded
-@given(
-    soup("# T\n", "## Notes\n", "## Design\r\n", "## Other", "```\n", "**2026-01-02T03:04:05Z**\n", "x", "\n")
-)
+@given(soup("# T\n", "## Notes\n", "## Design\r\n", "## Other", "```\n", "**2026-01-02T03:04:05Z**\n", "x", "\n"))
 def test_sections_lose_nothing(text):
     assert "".join(section.heading + section.text for section in body.sections(text)) == text

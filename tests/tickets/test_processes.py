@@ -2,11 +2,10 @@ import json
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ralph.work.tickets import TicketQueue, ticket_for
+from ralph.work.tickets.queue import TicketQueue
 from ralph.work.tickets.store import Store
 
 COMMAND = [sys.executable, "-m", "ralph", "ticket"]
@@ -46,11 +45,6 @@ def test_a_command_waits_for_the_queue_but_a_list_does_not(folder, write):
         assert closing.poll() is None
     assert closing.wait() == 0
     assert run("closed", "-a", "Kim").stdout == "a        [closed] - Do a\n"
-
-
-def test_the_same_text_at_once_makes_one_ticket(folder):
-    with ThreadPoolExecutor(4) as pool:
-        assert len(set(pool.map(ticket_for, [folder] * 8, ["Fix it"] * 8))) == 1
 
 
 def test_an_error_is_one_line_and_exit_status_1(folder):

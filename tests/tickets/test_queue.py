@@ -1,9 +1,22 @@
 import pytest
 
 from ralph.errors import Refusal
-from ralph.work.tasks import Files, Task, task_key
-from ralph.work.tickets import TicketQueue, find_folder, peek_ticket, ticket_for
-from ralph.work.tickets.store import Store
+from ralph.task import Task
+from ralph.work.tasks import Files, task_key
+from ralph.work.tickets.queue import TicketQueue
+from ralph.work.tickets.single import SingleTicket
+from ralph.work.tickets.store import Store, find_folder
+
+
+def ticket_for(folder, text):
+    single = SingleTicket(folder, text)
+    single.create()
+    return single.only
+
+
+def peek_ticket(folder, text):
+    single = SingleTicket(folder, text)
+    return tasks(single)[single.only]
 
 
 @pytest.fixture

@@ -6,9 +6,10 @@ from itertools import islice
 from pathlib import Path
 
 from ralph.errors import Refusal
+from ralph.task import Task
 from ralph.text import keep_start
 from ralph.work.outline import BOX, BOXED_ITEM, TASK_HEADING, Entry, Outline, as_seen, read_outline
-from ralph.work.tasks import MAX_TASKS, Files, Listing, Task, TaskList
+from ralph.work.tasks import MAX_TASKS, Files, Listing, TaskList
 
 MAX_INTRODUCTION_CHARS = 2000
 MAX_TITLES_COMPARED = 50  # Comparing is slow, and a whole list may have been rewritten.
@@ -126,9 +127,7 @@ def _new_lines(new: Outline, owners: dict[str, str | None]) -> Iterator[tuple[in
     for entry in new.entries:
         if not owners[entry.task.key]:
             boxes = {box.lines.start for box in entry.boxes if entry.task.mark != "open"}
-            yield from (
-                (n, _ticked(new.lines[n], done=False) if n in boxes else new.lines[n]) for n in entry.lines
-            )
+            yield from ((n, _ticked(new.lines[n], done=False) if n in boxes else new.lines[n]) for n in entry.lines)
 
 
 def _merged(old: Outline, new: Outline, owners: dict[str, str | None]) -> list[str]:
@@ -138,9 +137,7 @@ def _merged(old: Outline, new: Outline, owners: dict[str, str | None]) -> list[s
     terms = {n for entry in new.entries for n in entry.terms}
     tasks = dict(_new_lines(new, owners))
     lines: list[str] = []
-    for change, old_start, old_stop, start, stop in SequenceMatcher(
-        None, old_labels, new_labels
-    ).get_opcodes():
+    for change, old_start, old_stop, start, stop in SequenceMatcher(None, old_labels, new_labels).get_opcodes():
         lines += old.lines[old_start:old_stop]
         if change != "equal":
             # Lines beyond those that stand in for old ones were added.

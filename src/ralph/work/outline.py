@@ -12,8 +12,9 @@ from markdown_it import MarkdownIt
 
 from ralph.errors import Refusal
 from ralph.files import decode
+from ralph.task import Mark, Task
 from ralph.text import printable
-from ralph.work.tasks import Mark, Task, task_key
+from ralph.work.tasks import task_key
 
 MAX_NESTING = 100
 BOM = "\ufeff"
@@ -151,9 +152,7 @@ class _Entries:
         heading: Heading | None = None,
     ) -> None:
         self._titles[title] += 1
-        terms = frozenset(
-            [*title_lines, *(n for item in criteria for n in item.lines if self.lines[n].strip())]
-        )
+        terms = frozenset([*title_lines, *(n for item in criteria for n in item.lines if self.lines[n].strip())])
         prose = dedent("".join(self.lines[n] for n in lines if n not in terms)).strip()
         places = [] if heading else [outer.text for outer in boxes[0].headings if outer.level > 1]
         if places:
@@ -189,9 +188,7 @@ def _sections(headings: list[Heading]) -> Iterator[tuple[Heading, str, Heading |
     for index, heading in enumerate(headings):
         if label := TASK_HEADING.match(heading.text):
             later = (headings[n] for n in range(index + 1, len(headings)))
-            ends = (
-                other for other in later if other.level <= heading.level or TASK_HEADING.match(other.text)
-            )
+            ends = (other for other in later if other.level <= heading.level or TASK_HEADING.match(other.text))
             title = label["title"].strip("*_ ") if heading.text.startswith(("*", "_")) else label["title"]
             yield heading, " ".join(title.split()) or f"Task {label['number']}", next(ends, None)
 

@@ -10,34 +10,15 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from ralph.files import read_limited
+from ralph.task import Complexity, Task
 from ralph.text import slug
 
 MAX_TASKS = 50_000
 
 Files = dict[Path, bytes]
-Mark = Literal["open", "done", "skipped"]
-Complexity = Literal["simple", "medium", "complex"]
-
-
-@dataclass(frozen=True)
-class Task:
-    id: str
-    key: str  # Its identity in history, from `task_key`: people reuse ids, and positions shift.
-    title: str
-    mark: Mark = "open"
-    description: str = ""
-    criteria: tuple[str, ...] = ()
-    notes: str = ""
-    priority: float = float("inf")
-    depends_on: tuple[str, ...] = ()
-    checks: tuple[str, ...] = ()
-    agent: str | None = None
-    model: str | None = None
-    complexity: Complexity | None = None
-    is_epic: bool = False  # It depends on its children and closes with them; nobody works on it.
 
 
 @dataclass(frozen=True)
@@ -55,10 +36,15 @@ def task_key(*identity: str) -> str:
 class TaskList(ABC):
     noun: ClassVar[str] = "task"
     default_rounds: ClassVar[int] = 10
+    keeps_progress: ClassVar[bool] = False  # A progress.txt lies beside it.
     phased: ClassVar[bool] = False  # Tasks are classified, and may answer with a marker for a report.
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.only: str | None = None  # The run is for this task alone, and whatever it needs.
+
+    def create(self) -> None:
+        """Writes what the list holds only in memory so far, now that the run will start."""
 
     def load(self) -> Files:
         """The list's files as they are on disk. A missing file is left out."""

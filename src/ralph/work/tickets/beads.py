@@ -75,9 +75,7 @@ class Issue(msgspec.Struct):
 
     @property
     def is_work(self) -> bool:
-        return not (
-            self.status == "tombstone" or self.issue_type in _NOT_WORK or self.ephemeral or self.is_template
-        )
+        return not (self.status == "tombstone" or self.issue_type in _NOT_WORK or self.ephemeral or self.is_template)
 
     @property
     def priority_text(self) -> str:

@@ -36,9 +36,7 @@ def tree(root: str, tickets: Tickets, *, full: bool) -> Iterator[tuple[str, str]
     finished = _explore({ticket.id: ticket.deps for ticket in tickets.values()}, [root])[0]
     rank = {node: index for index, node in enumerate(finished)}
     # A dependency that finished later than its dependant closes a cycle, and is not followed.
-    below = {
-        node: [dep for dep in tickets[node].deps if dep in rank and rank[dep] < rank[node]] for node in rank
-    }
+    below = {node: [dep for dep in tickets[node].deps if dep in rank and rank[dep] < rank[node]] for node in rank}
     depth = dict.fromkeys(finished, 0)
     for node in reversed(finished):
         for dep in below[node]:

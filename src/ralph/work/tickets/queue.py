@@ -9,7 +9,8 @@ from typing import get_args
 
 from ralph.errors import Refusal
 from ralph.files import read_limited
-from ralph.work.tasks import MAX_TASKS, Complexity, Files, Listing, Mark, Task, TaskList, task_key
+from ralph.task import Complexity, Mark, Task
+from ralph.work.tasks import MAX_TASKS, Files, Listing, TaskList, task_key
 from ralph.work.tickets import body, graph
 from ralph.work.tickets.artifacts import artifacts_folder
 from ralph.work.tickets.draft import Draft, new_id

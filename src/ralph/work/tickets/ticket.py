@@ -87,9 +87,7 @@ class Ticket:
 
     def items(self, key: str) -> list[str]:
         value = self.fields.get(key, [])
-        return (
-            [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
-        )
+        return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
     @property
     def id(self) -> str:

@@ -8,16 +8,13 @@ from typing import Any
 from ralph.work.tickets.fields import BadLine, Fields, Value
 
 _STRING = r'"[^"\\\x00-\x1f\x7f]*"'
-_FLAT_LINE = re.compile(
-    rf"^([A-Za-z_-]+) = (?:({_STRING}|[0-9])|(\[(?:{_STRING}(?:, {_STRING})*)?\]))\r?$", re.M
-)
+_FLAT_LINE = re.compile(rf"^([A-Za-z_-]+) = (?:({_STRING}|[0-9])|(\[(?:{_STRING}(?:, {_STRING})*)?\]))\r?$", re.M)
 
 
 def read(header: str) -> Fields:
     # basic-ralph writes only these flat lines, and tomllib takes too long over thousands of tickets.
     flat = {
-        key: items.split('"')[1::2] if items else value.strip('"')
-        for key, value, items in _FLAT_LINE.findall(header)
+        key: items.split('"')[1::2] if items else value.strip('"') for key, value, items in _FLAT_LINE.findall(header)
     }
     if len(flat) == header.count("\n"):
         return flat
