@@ -1,0 +1,94 @@
+"""A bench holds one task at a time: it takes it up, has it attempted, and lands it or sets it aside."""
+
+from ralph.history.journal import Log
+from ralph.loop.attempt import Brief, Site, attempt, run_checks
+from ralph.loop.session import Session
+from ralph.outcomes import AttemptOutcome, Continued, Failed, Landed, Verified
+from ralph.task import Task
+from ralph.text import keep_end, printable
+from ralph.verify.checks import MAX_DETAILS_CHARS
+from ralph.workspace.commit import Commit, Tried
+from ralph.workspace.repository import Repository
+from ralph.workspace.shelf import Shelf
+
+
+class Bench:
+    """This one is the user's own work tree."""
+
+    def __init__(self, session: Session, site: Site) -> None:
+        self.session = session
+        self.site = site
+        self.workspace = workspace = site.workspace
+        self._repository = workspace if isinstance(workspace, Repository) and workspace.commits else None
+        self._shelf = Shelf(session.state)
+
+    @property
+    def current(self) -> str | None:
+        """The key of the task whose work is here."""
+        return self._repository.claim.key if self._repository and self._repository.claim else None
+
+    def take(self, task: Task, log: Log) -> str | None:
+        """Gives the ref of earlier work on the task that is not in the tree, if there is any."""
+        if self.current not in (None, task.key):
+            self.set_aside(log, comes_back=True)
+        self.workspace.take(task, log)
+        return self._shelf.bring_back(self._repository, log) if self._repository else None
+
+    def attempt(self, brief: Brief, log: Log) -> AttemptOutcome:
+        return attempt(brief, self.site, log)
+
+    def land(self, brief: Brief, work: Verified | Continued, log: Log) -> Landed | Failed:
+        if not self._repository or not (self.workspace.work or brief.assignment.task.id):
+            self.workspace.note_completion(None)
+            return Landed(work, None, tuple(self.workspace.work))
+        outcome = self._commit(self._repository, brief, work, log)
+        if isinstance(outcome, Landed):
+            self._shelf.forget(brief.assignment.task.key)
+        return outcome
+
+    def set_aside(self, log: Log, *, comes_back: bool, key: str | None = None) -> str | None:
+        if not (self._repository and self.current):
+            return None
+        return self._shelf.put(self._repository, log, comes_back=comes_back, key=key)
+
+    def leave(self) -> None:
+        self.workspace.leave()
+
+    def _commit(self, repository: Repository, brief: Brief, work: Verified | Continued, log: Log) -> Landed | Failed:
+        """Hooks may refuse the commit, or rewrite files. What they rewrite is checked again."""
+        accepted_message = None
+        for tries_left in (2, 1, 0):
+            files = tuple(repository.work)
+            tried = self._try_commit(repository, brief, work, accepted_message, log)
+            if tried.commit:
+                return Landed(work, tried.commit, files)
+            if not (tried.rewritten and tries_left):
+                break
+            log.info("A git hook rewrote files, so the checks run again.")
+            accepted_message = tried.accepted_message
+            if isinstance(work, Verified):
+                if isinstance(verdict := run_checks(brief, self.site, work, log), Failed):
+                    return verdict
+                work = verdict
+        repository.note_completion(None)
+        details = f"A git hook rejected the commit.\n{keep_end(tried.output.strip(), MAX_DETAILS_CHARS)}"
+        return Failed("checks", details, work.report, reported=True)
+
+    def _try_commit(
+        self, repository: Repository, brief: Brief, work: Verified | Continued, accepted: str | None, log: Log
+    ) -> Tried:
+        source, task = self.session.source, brief.assignment.task
+        message = accepted or printable(self.site.shell.secrets.mask(source.commit_message(task, work)))
+        commit = Commit(repository, message, lambda command: self.site.shell.run(command, log), hooks=not accepted)
+        tried = None
+        try:
+            tried = commit.make(
+                source.close(task, work, list(repository.work), self.session.budget.unsettled(log.task))
+            )
+            return tried
+        finally:
+            if tried and tried.commit:
+                source.confirm()
+            else:
+                commit.withdraw()
+                source.undo(log)

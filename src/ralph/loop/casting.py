@@ -1,0 +1,80 @@
+"""Which agent, with which model, does which part of the work."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from ralph.agents.base import Agent
+from ralph.agents.registry import BUILT_IN, Registry
+from ralph.config import Config, PhaseSettings
+from ralph.errors import Refusal
+from ralph.events import Phase
+from ralph.options import Options
+from ralph.task import Task
+
+
+class Choice(NamedTuple):
+    agent: Agent
+    model: str | None = None
+
+
+class Casting:
+    def __init__(self, project: Path, options: Options, config: Config, loop_prompts: Collection[str] = ()) -> None:
+        """Refuses now, before any round, every agent that the flags or the config name and cannot serve."""
+        self._registry = Registry(config.agents, project)
+        self._options = options
+        self._agents: dict[str, Agent] = {}
+        self.default = self._default(config, loop_prompts)
+        self.fallbacks = [Choice(self._named(name)) for name in config.fallback_agents]
+        phases = dict(config.phases)
+        if isinstance(options.review, str) and options.review != phases.get("review", PhaseSettings()).agent:
+            phases["review"] = PhaseSettings(options.review)
+        self._phases = {phase: self._over(self.default, own.agent, own.model) for phase, own in phases.items()}
+
+    def choose(self, task: Task | None, phase: Phase) -> Choice:
+        """A task's own agent does its work; only another can judge that work, or sort it beforehand."""
+        choice = self._phases.get(phase, self.default)
+        return self._over(choice, task.agent, task.model) if task and phase not in ("review", "classify") else choice
+
+    def _over(self, choice: Choice, name: str | None, model: str | None) -> Choice:
+        if name and name != choice.agent.name:
+            return Choice(self._named(name), model)  # A model belongs to the agent that it was named with.
+        return Choice(choice.agent, model or choice.model)
+
+    def _default(self, config: Config, loop_prompts: Collection[str]) -> Choice:
+        options = self._options
+        if options.agent is not None and options.agent_cmd is not None:
+            raise Refusal("Give --agent or --agent-cmd, not both.")
+        flagged, configured = (options.agent, options.agent_cmd), (config.agent, config.agent_cmd)
+        name, command = flagged if flagged != (None, None) else configured
+        model = options.model or (config.model if configured in ((None, None), (name, command)) else None)
+        if command is not None:
+            return Choice(self._within_budget(self._registry.for_command(command)), model)
+        return Choice(self._named(self._detect(loop_prompts) if name is None else name), model)
+
+    def _detect(self, loop_prompts: Collection[str]) -> str:
+        if not (name := self._registry.detect(loop_prompts)):
+            raise Refusal(
+                f"No coding agent is installed: Ralph looked for {', '.join(BUILT_IN)} on PATH. "
+                f"{BUILT_IN['claude'].install_hint}, or name any program with --agent-cmd."
+            )
+        return name
+
+    def _named(self, name: str) -> Agent:
+        if name not in self._agents:
+            self._agents[name] = self._within_budget(self._registry.named(name))
+        return self._agents[name]
+
+    def _within_budget(self, agent: Agent) -> Agent:
+        if self._options.max_cost and not agent.reports_cost:
+            others = (
+                "--max-tokens"
+                if agent.reports_tokens
+                else "--max-tokens with an agent that reports tokens, or --max-time"
+            )
+            raise Refusal(f"The agent {agent.name} reports no cost, so --max-cost could not be kept. Use {others}.")
+        if self._options.max_tokens and not agent.reports_tokens:
+            raise Refusal(
+                f"The agent {agent.name} reports no tokens, so --max-tokens could not be kept. Use --max-time."
+            )
+        return agent

@@ -1,0 +1,170 @@
+"""The loop. Work gives an assignment, a round attempts it, and work is told the outcome."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from ralph.errors import Halt, Refusal
+from ralph.events import Paused, Resumed, RoundEnded, RoundStarted
+from ralph.history.journal import Log
+from ralph.loop.baseline import establish_baseline, measure_baseline
+from ralph.loop.bench import Bench
+from ralph.loop.round import Effort, play_round
+from ralph.loop.session import Session
+from ralph.outcomes import Failed, Landed, RoundOutcome, Verified
+from ralph.text import gist, listed, one_line
+from ralph.work.source import Assignment
+from ralph.workspace.git import GitError
+
+MISHAPS = (Halt, Refusal, GitError, OSError, sqlite3.Error)
+
+
+class Engine:
+    def __init__(self, session: Session, home: Bench, benches: Sequence[Bench]) -> None:
+        """`home` is the user's work tree. Each of `benches` gets a worker; `home` may be the only one."""
+        self._session = session
+        self._home = home
+        self._benches = benches
+        self._efforts: defaultdict[str, Effort] = defaultdict(Effort)
+        self._held: dict[Bench, Assignment] = {}
+        self._halts: list[Halt] = []
+        self._pause_announced = False
+
+    def run(self) -> Halt | None:
+        """Works until nothing is left to do, or gives the reason why it could not."""
+        try:
+            self._session.source.refresh(self._session.log)
+            establish_baseline(self._session, self._home)
+            with ThreadPoolExecutor(len(self._benches), "ralph-worker") as pool:
+                list(pool.map(self._work_until_halted, self._benches))
+        except MISHAPS as mishap:
+            self._halts.append(as_halt(mishap))
+        return min(self._halts, key=lambda halt: (halt.status != "cancelled", halt.status == "limit"), default=None)
+
+    def _work(self, bench: Bench) -> None:
+        session = self._session
+        while turn := self._next(bench):
+            assignment, log = turn
+            effort = self._efforts[assignment.task.key]
+            outcome = play_round(session, bench, assignment, effort, log)
+            with session.turn:
+                self._settle(bench, assignment, outcome, log)
+                self._learn(assignment, effort, outcome)
+                session.turn.notify_all()
+
+    def _next(self, bench: Bench) -> tuple[Assignment, Log] | None:
+        """Waits while other workers' tasks may yet make one ready."""
+        session = self._session
+        while True:
+            self._honour_pause(bench)
+            with session.turn:
+                session.control.between_rounds()
+                self._held.pop(bench, None)
+                session.source.refresh(session.log)
+                self._take_skips()
+                busy = {assignment.task.key for assignment in self._held.values()}
+                if assignment := session.source.next(current=bench.current, busy=busy):
+                    return assignment, self._begin(bench, assignment)
+                if not self._held:
+                    session.turn.notify_all()
+                    return None
+                session.turn.wait(1)
+
+    def _begin(self, bench: Bench, assignment: Assignment) -> Log:
+        session, task = self._session, assignment.task
+        session.budget.require_round()
+        self._held[bench] = assignment
+        log = session.log.within(task=task.id or None)
+        if assignment.costs_a_round:
+            session.budget.rounds += 1
+            log = log.within(round=session.budget.rounds)
+            log(RoundStarted(task.title, task.key, assignment.phase))
+        session.source.begin(assignment)
+        return log
+
+    def _settle(self, bench: Bench, assignment: Assignment, outcome: RoundOutcome, log: Log) -> None:
+        session = self._session
+        if assignment.costs_a_round:
+            log(RoundEnded(type(outcome).__name__.lower()))
+        if isinstance(outcome, Landed) and isinstance(outcome.work, Verified):
+            for flag in outcome.work.flags:
+                log.flag(flag)
+        session.source.settle(assignment, outcome, session.budget.settle(log.task), bench.set_aside, log)
+
+    def _learn(self, assignment: Assignment, effort: Effort, outcome: RoundOutcome) -> None:
+        session, gates, task = self._session, self._session.gates, assignment.task
+        match outcome:
+            case Landed(Verified(report, green)):
+                del self._efforts[task.key]
+                if effort.failures and effort.failures[-1].type != "conflict":
+                    overcome, remedy = (
+                        one_line(gist(effort.failures[-1].details), 300),
+                        one_line(report.summary, 400),
+                    )
+                    session.memory.add("success", f'On "{task.title}": {overcome} What worked: {remedy}', task.title)
+                if gates.red:
+                    gates.turned_green(green)
+                    session.state.set("baseline", gates.baseline)
+                if gates.look_again():
+                    measure_baseline(session, self._home)
+            case Failed(kind, red=red) if assignment.phase == "implement" and kind not in assignment.next_round_mends:
+                # Every other task would spend its retries on the same check.
+                if not gates.ratchet and (owed := [command for command in gates.owed if command in red]):
+                    names = listed([f"`{command}`" for command in owed])
+                    raise Halt(
+                        "failed",
+                        f"{names} was failing before the run began, and still is. Mend it, or use --ratchet.",
+                    )
+
+    def _honour_pause(self, bench: Bench) -> None:
+        control, log = self._session.control, self._session.log
+        control.between_rounds()
+        if control.paused:
+            bench.leave()
+            self._announce_pause(paused=True)
+            control.wait(lambda: not control.paused, log)
+            self._announce_pause(paused=False)
+
+    def _announce_pause(self, *, paused: bool) -> None:
+        with self._session.turn:
+            if paused != self._pause_announced:
+                self._pause_announced = paused
+                self._session.log(Paused() if paused else Resumed())
+
+    def _take_skips(self) -> None:
+        """A task that is being worked on is stopped and parked by its own worker."""
+        in_hand = {assignment.task.id for assignment in self._held.values()}
+        for task_id in self._session.control.take_skips():
+            if task_id not in in_hand:
+                self._session.source.skip(task_id, self._session.log)
+
+    def _work_until_halted(self, bench: Bench) -> None:
+        session = self._session
+        try:
+            try:
+                self._work(bench)
+            finally:
+                bench.leave()
+        except MISHAPS as mishap:
+            self._halts.append(as_halt(mishap))
+            session.control.wind_down(self._halts[-1])
+        except BaseException:
+            session.control.stop()  # A fault in Ralph itself: the other workers must not go on alone.
+            raise
+        finally:
+            with session.turn:
+                self._held.pop(bench, None)
+                session.turn.notify_all()
+
+
+def as_halt(mishap: Exception) -> Halt:
+    if isinstance(mishap, Halt):
+        return mishap
+    if isinstance(mishap, Refusal | GitError):
+        return Halt("failed", str(mishap))
+    if isinstance(mishap, OSError):
+        cause = f"{mishap.strerror or mishap}{f' ({mishap.filename})' if mishap.filename else ''}"
+    else:
+        cause = f"its history cannot be written ({mishap})"
+    return Halt("failed", f"Ralph cannot go on: {cause}. Once that is mended, the same command carries on.")

@@ -1,0 +1,73 @@
+"""The numbers that govern a run: flags over config, over the defaults for its kind of work."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from ralph.agents.base import Agent
+from ralph.agents.watchdog import Patience
+from ralph.config import Config
+from ralph.errors import Refusal
+from ralph.options import Options
+
+_T = TypeVar("_T")
+_LONG_SILENCE_MS = 1_800_000
+
+
+@dataclass(frozen=True)
+class Policy:
+    max_rounds: int
+    max_retries: int = 3
+    stall_rounds: int = 3
+    agent_timeout_ms: int = 1_800_000
+    stuck_threshold_ms: int | None = None  # None depends on whether the agent streams.
+    round_ceiling: float = math.inf
+
+    def adjusted(self, options: Options, config: Config) -> "Policy":
+        _require_sane(options)
+        if (options.max_rounds or 0) > self.round_ceiling:
+            raise Refusal(
+                f"--max-rounds is {options.max_rounds}, over the ceiling of {self.round_ceiling} for an objective."
+            )
+        return replace(
+            self,
+            max_rounds=_first(options.max_rounds, default=self.max_rounds),
+            max_retries=_first(options.max_retries, config.max_retries, default=self.max_retries),
+            stall_rounds=_first(config.stall_rounds, default=self.stall_rounds),
+            agent_timeout_ms=_first(config.agent_timeout_ms, default=self.agent_timeout_ms),
+            stuck_threshold_ms=_first(config.stuck_threshold_ms, default=self.stuck_threshold_ms),
+        )
+
+    def patience_with(self, agent: Agent) -> Patience:
+        silence = _first(self.stuck_threshold_ms, default=300_000 if agent.streams else _LONG_SILENCE_MS)
+        return Patience(self.agent_timeout_ms / 1000, silence / 1000)
+
+
+FOR_AN_OBJECTIVE = Policy(
+    max_rounds=256,
+    max_retries=0,
+    stall_rounds=0,
+    agent_timeout_ms=0,
+    stuck_threshold_ms=_LONG_SILENCE_MS,
+    round_ceiling=256,
+)
+
+
+def _first(*choices: _T | None, default: _T) -> _T:
+    return next((choice for choice in choices if choice is not None), default)
+
+
+def _require_sane(options: Options) -> None:
+    limits = {
+        "--max-rounds": options.max_rounds,
+        "--max-cost": options.max_cost,
+        "--max-tokens": options.max_tokens,
+        "--max-time": options.max_time,
+    }
+    for flag, value in limits.items():
+        if value is not None and not 0 < value < 2**53:
+            raise Refusal(f"{flag} must be a number above zero, not {value}.")
+    if not 0 <= (options.max_retries or 0) < 2**53:
+        raise Refusal(f"--max-retries must be zero or more, not {options.max_retries}.")
+    if isinstance(options.checks, str) or not all(command.strip() for command in options.checks or ()):
+        raise Refusal("Checks must be a list of commands, none of them empty.")

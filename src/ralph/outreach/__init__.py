@@ -1,0 +1,1 @@
+"""Telling people about a run: the report, notifications and pull requests."""
