@@ -134,17 +134,11 @@ def link(ticket_id: str, others: tuple[str, ...]) -> None:
     """Link tickets to each other."""
     store = locked_store()
     tickets = {found.id: found for found in map(store.find, (ticket_id, *others))}
-    missing = [
-        (one, other) for one, other in permutations(tickets, 2) if other not in tickets[one].items("links")
-    ]
+    missing = [(one, other) for one, other in permutations(tickets, 2) if other not in tickets[one].items("links")]
     for one, other in missing:
         tickets[one] = tickets[one].with_item("links", other)
         store.save(tickets[one])
-    say(
-        f"Added {len(missing)} link(s) between {len(tickets)} tickets"
-        if missing
-        else "All links already exist"
-    )
+    say(f"Added {len(missing)} link(s) between {len(tickets)} tickets" if missing else "All links already exist")
 
 
 @group.command()
@@ -207,9 +201,7 @@ def import_beads(file: Path) -> None:
 
 @group.command()
 @id_argument
-@click.option(
-    "--from", "phase", type=click.Choice(artifacts.PHASES), required=True, help="The phase to repeat."
-)
+@click.option("--from", "phase", type=click.Choice(artifacts.PHASES), required=True, help="The phase to repeat.")
 def redo(ticket_id: str, phase: str) -> None:
     """Reopen a ticket at its research or its plan."""
     store = locked_store()

@@ -1,0 +1,43 @@
+"""`ralph demo`."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from ralph.cli.common import json_flag, say
+from ralph.cli.flags import agent_flags, options_from
+from ralph.cli.running import finish, run_in_view
+from ralph.demo.project import create_project
+from ralph.errors import Refusal
+from ralph.options import Request
+from ralph.workspace.git import GitError
+
+_SCRIPTED = (
+    "The agent is a bundled script, not a model: it needs no account and costs nothing. The loop, the tests\n"
+    "and the commits are real. On the second story it claims success with a failing test: watch Ralph catch it."
+)
+
+
+@click.command()
+@agent_flags
+@json_flag
+def demo(as_json: bool, **flags: Any) -> None:
+    """Run the real loop on a sample project in a scratch folder: with a scripted agent, or with --agent."""
+    options = options_from(flags)
+    is_scripted = options.agent is None and options.agent_cmd is None
+    folder = Path(tempfile.mkdtemp(prefix="ralph-demo-")).resolve()
+    try:
+        create_project(folder, scripted_agent=is_scripted)
+        say(f"A sample project with three stories is in {folder}.", err=True)
+        say(f"{_SCRIPTED}\n" if is_scripted else "A real agent works on it, on your account.\n", err=True)
+        result = run_in_view(Request(kind="run", folder=str(folder), options=options))
+    except (Refusal, GitError) as error:
+        shutil.rmtree(folder)
+        raise Refusal(str(error)) from error
+    pointer = f"The project is in {folder}."
+    pointer += " For the same job with a real agent: `ralph demo --agent claude`." if is_scripted else ""
+    finish(msgspec.structs.replace(result, message=f"{result.message}\n{pointer}"), as_json=as_json)

@@ -1,0 +1,122 @@
+"""`ralph doctor`: each thing that a run needs, and how to mend it. It starts no agent and runs no check."""
+
+import re
+import shutil
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+import click
+
+from ralph import home
+from ralph.agents.registry import find_program
+from ralph.cli.common import json_flag, say, say_json
+from ralph.config import PROJECT_CONFIG, Config, load_config
+from ralph.errors import Refusal
+from ralph.history.database import Database
+from ralph.loop.casting import Casting
+from ralph.options import Options
+from ralph.prompts import Prompts
+from ralph.text import listed
+from ralph.verify.detect import detect_checks
+from ralph.work import order
+from ralph.work.briefing import loop_prompts
+from ralph.work.find import NoBacklog, find_list, project_of
+from ralph.workspace.branch import require_committable, require_repository
+from ralph.workspace.git import Git, GitError
+
+_OLDEST_GIT = (2, 32)
+_MARKS = {"ok": "✓", "warning": "!", "problem": "✗"}
+
+
+class _Caution(Exception):
+    """Some runs can go ahead."""
+
+
+class _Examination:
+    """Each method says what it found, or raises what is wrong."""
+
+    def __init__(self, project: Path) -> None:
+        self.project = project
+        self.git_program = Git(home.work_tree_of(project))
+
+    @cached_property
+    def settings(self) -> Config:
+        try:
+            return load_config(self.project)
+        except Refusal:
+            return Config()  # Reported once, by `config`.
+
+    def git(self) -> str:
+        if not shutil.which("git"):
+            raise Refusal("Git is not installed. Install it with your system's package manager.")
+        version = self.git_program("version")
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
+            raise Refusal(f"{version} is too old. Install {'.'.join(map(str, _OLDEST_GIT))} or later.")
+        require_repository(self.git_program)
+        require_committable(self.git_program)
+        return f"{version}, on the branch {(self.git_program.branch() or '').removeprefix('refs/heads/')}"
+
+    def config(self) -> str:
+        load_config(self.project)
+        Prompts(self.project)
+        files = [str(file) for file in (self.project / PROJECT_CONFIG, home.user_config_file()) if file.exists()]
+        return " over ".join(files) or "none, so the defaults apply; `ralph init` writes one"
+
+    def agent(self) -> str:
+        try:
+            own_prompts = loop_prompts(find_list(self.project))
+        except Refusal:
+            own_prompts = {}
+        agent = Casting(self.project, Options(), self.settings, own_prompts).default.agent
+        return f"{agent.name}, at {find_program(agent, self.project)} (its login is not tested)"
+
+    def backlog(self) -> str:
+        try:
+            task_list = find_list(self.project)
+        except NoBacklog as absence:
+            raise _Caution(absence) from absence
+        listing = task_list.parse(task_list.load())
+        order.refuse_tangles(listing.tasks, task_list.path)
+        if warnings := [*listing.unreadable, *order.unknown_dependencies(listing.tasks)]:
+            raise _Caution(" ".join(warnings))
+        still_open = sum(task.mark == "open" for task in listing.tasks)
+        return f"{task_list.path}, with {still_open} of {len(listing.tasks)} tasks open"
+
+    def checks(self) -> str:
+        configured = self.settings.checks
+        if not (commands := detect_checks(self.project) if configured is None else configured):
+            raise _Caution(
+                f'None, so work would be unverified. List your test command as "checks" in {PROJECT_CONFIG}.'
+            )
+        return listed(commands) + (" (detected)" if configured is None else "")
+
+    def history(self) -> str:
+        with Database() as database, database.transaction():
+            return str(database.path)
+
+
+@click.command()
+@json_flag
+def doctor(as_json: bool) -> None:
+    """Say what is missing for a run in this folder, and how to mend it. Exits 1 if a run could not start."""
+    exam = _Examination(project_of(Path.cwd()))
+    parts = (exam.git, exam.config, exam.agent, exam.backlog, exam.checks, exam.history)
+    findings = [{"name": part.__name__, **_finding(part)} for part in parts]
+    problems = any(finding["status"] == "problem" for finding in findings)
+    if as_json:
+        say_json({"ok": not problems, "findings": findings})
+    else:
+        for finding in findings:
+            say(f"{_MARKS[finding['status']]} {finding['name']:<8} {finding['message']}")
+    sys.exit(1 if problems else 0)
+
+
+def _finding(examine: Callable[[], str]) -> dict[str, str]:
+    try:
+        return {"status": "ok", "message": examine()}
+    except _Caution as caution:
+        return {"status": "warning", "message": str(caution)}
+    except (Refusal, GitError) as problem:
+        return {"status": "problem", "message": str(problem)}

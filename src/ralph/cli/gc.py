@@ -1,0 +1,47 @@
+"""`ralph gc`."""
+
+import time
+
+import click
+
+from ralph.cli.common import here, say
+from ralph.cli.flags import Duration
+from ralph.history.database import Database
+from ralph.history.runs import recent_runs, remove_runs
+from ralph.text import count
+from ralph.workspace.shelf import drop_saved_refs
+
+
+@click.command()
+@click.option(
+    "--older-than",
+    type=Duration(),
+    default="30d",
+    show_default=True,
+    help="Only runs that began this long ago.",
+)
+@click.option(
+    "--keep",
+    type=click.IntRange(0),
+    default=5,
+    show_default=True,
+    help="The newest runs to keep, per project.",
+)
+@click.option("--all", "everywhere", is_flag=True, help="Every project's runs, not just this one's.")
+@click.option("--refs", is_flag=True, help="Also their saved work under refs/ralph/, except that of open tasks.")
+@click.option("--dry-run", is_flag=True, help="Only list them.")
+def gc(older_than: float, keep: int, everywhere: bool, refs: bool, dry_run: bool) -> None:
+    """Remove old runs' events and logs. Live runs, memory and unfinished work are never touched."""
+    with Database(create=False) as database:
+        newer: dict[str, int] = {}
+        old = []
+        for run in recent_runs(database, None if everywhere else here()):
+            newer[run.tree] = newer.get(run.tree, 0) + 1
+            if newer[run.tree] > keep and run.started < time.time() - older_than and run.status != "running":
+                old.append(run)
+                say(f"{run.id}  {run.status:<11} {run.tree}")
+        if not dry_run:
+            for ref in drop_saved_refs(old) if refs else ():
+                say(f"Removed {ref}")
+            remove_runs(database, old)
+    say(f"{'Would remove' if dry_run else 'Removed'} {count(len(old), 'run')}.")

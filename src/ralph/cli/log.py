@@ -1,0 +1,54 @@
+"""`ralph log`."""
+
+import textwrap
+
+import click
+import msgspec
+
+from ralph import events, home
+from ralph.cli.common import clock, here, json_flag, say, say_json
+from ralph.cli.lines import line_for
+from ralph.history.database import Database
+from ralph.history.runs import find_run
+from ralph.text import duration
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option("--round", "only", type=int, metavar="N", help="Only this round.")
+@click.option("--short", is_flag=True, help="Only the lines of progress.")
+@json_flag
+def log(run: str | None, only: int | None, short: bool, as_json: bool) -> None:
+    """Show each round's prompt, report, checks, diff and cost. RUN is an id or part of one (the latest)."""
+    with Database(create=False) as database:
+        stored = find_run(database, here(), run)
+        chosen = (event for _, event in stored.numbered_events() if only in (None, event.round))
+        if as_json:
+            say_json({"run": stored.as_dict(), "events": msgspec.to_builtins(list(chosen))})
+            return
+        for event in chosen:
+            if line := line_for(event):
+                say(f"\n{line.text}  [{clock(event.at)}]" if isinstance(event, events.RoundStarted) else line.text)
+            if not short and (detail := _detail(event, stored.id)):
+                heading, body = detail
+                say(f"  {heading}\n{textwrap.indent(body.rstrip(), '    │ ', lambda _: True)}".rstrip())
+        if stored.result and only is None:
+            say(f"\n{stored.result.message}")
+
+
+def _detail(event: events.Event, run_id: str) -> tuple[str, str] | None:
+    match event:
+        case events.CallStarted(prompt=prompt, log=name):
+            return f"Prompt (the agent's raw output is in {home.run_folder(run_id) / name}):", prompt
+        case events.CallEnded(outcome, message, usage, seconds):
+            return (
+                f"The call ended ({outcome}) after {duration(seconds)}; cost: {str(usage) or 'not reported'}.",
+                message,
+            )
+        case events.Reported(report):
+            return "Report:", report.indented()
+        case events.Changed(diff=diff):
+            return "Diff:", diff
+        case events.CheckEnded(output=output) if output.strip():
+            return "Output:", output
+    return None

@@ -1,0 +1,114 @@
+"""The commands that start a run: loop, run, do and resume."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from ralph.cli.common import here, json_flag, say, say_json
+from ralph.cli.flags import file_flag, loop_flags, options_from, phase_flags, tasks_flag, text_from
+from ralph.cli.view import progress_view
+from ralph.errors import Refusal
+from ralph.events import Result
+from ralph.history.database import Database
+from ralph.history.runs import last_run, last_unfinished_run
+from ralph.loop.control import Control
+from ralph.loop.launch import launch
+from ralph.loop.preview import preview
+from ralph.options import Request
+from ralph.process.signals import on_stop_signal
+from ralph.work.find import project_of
+from ralph.work.objective import require_objective
+
+
+@click.command()
+@click.argument("objective", required=False)
+@file_flag
+@click.option("--commit", is_flag=True, help="Commit after each round that changed something.")
+@loop_flags
+def loop(objective: str | None, file: str | None, **flags: Any) -> None:
+    """Work toward OBJECTIVE in fresh rounds, until it is complete, blocked or out of rounds (256)."""
+    text = text_from(objective, file)
+    require_objective(text)
+    _start(flags, kind="loop", folder=str(Path.cwd()), text=text)
+
+
+@click.command()
+@click.argument("rounds", type=int, required=False)
+@tasks_flag
+@loop_flags
+@phase_flags
+def run(rounds: int | None, tasks: str | None, **flags: Any) -> None:
+    """Work through the backlog, one task a round, for at most ROUNDS rounds (10; 256 for tickets)."""
+    if rounds is not None and flags["max_rounds"] not in (None, rounds):
+        raise click.UsageError("Give ROUNDS or --max-rounds, not both.")
+    flags |= {} if rounds is None else {"max_rounds": rounds}
+    project = Path.cwd() if tasks else project_of(Path.cwd())
+    _start(flags, kind="run", folder=str(project), tasks=tasks)
+
+
+@click.command()
+@click.argument("task", required=False)
+@file_flag
+@loop_flags
+@phase_flags
+def do(task: str | None, file: str | None, **flags: Any) -> None:
+    """Make a ticket for TASK, and work it to the end."""
+    _start(flags, kind="do", folder=str(Path.cwd()), text=text_from(task, file))
+
+
+@click.command()
+@json_flag
+def resume(as_json: bool) -> None:
+    """Unpause this folder's live run. If there is none, carry on with its last unfinished run."""
+    with Database(create=False) as database:
+        if (live := last_run(database, here())) and live.status == "running":
+            live.order("resume")
+            say(f"Run {live.id} goes on.", err=as_json)
+            return
+        if not (unfinished := last_unfinished_run(database, here())):
+            raise Refusal("There is no unfinished run in this folder.")
+        request = msgspec.structs.replace(unfinished.request(), resuming=True)
+    finish(run_in_view(request), as_json=as_json)
+
+
+def run_in_view(request: Request) -> Result:
+    control = Control()
+    with on_stop_signal(control.stop), progress_view() as show:
+        return launch(request, control, [show])
+
+
+def finish(result: Result, *, as_json: bool) -> None:
+    with contextlib.suppress(OSError):  # The terminal may be gone; the exit code still counts.
+        if as_json:
+            say_json(result.as_dict())
+        else:
+            say(result.message)
+    sys.exit(result.exit_code)
+
+
+def _start(flags: dict[str, Any], **what: Any) -> None:
+    dry_run, as_json, background = flags.pop("dry_run"), flags.pop("as_json"), flags.pop("background")
+    request = Request(options=options_from(flags), **what)
+    if dry_run:
+        _show_preview(request, as_json=as_json)
+    elif background:
+        from ralph.cli.job import start_loop_job
+
+        start_loop_job(request, as_json=as_json)
+    else:
+        finish(run_in_view(request), as_json=as_json)
+
+
+def _show_preview(request: Request, *, as_json: bool) -> None:
+    shown = preview(request)
+    if as_json:
+        say_json(msgspec.to_builtins(shown))
+        return
+    say(f"Dry run of {shown.source}: nothing is started or changed.\n\nAgent command:\n  {shown.command}\n\nChecks:")
+    for command in shown.checks or ["none, so the result would be unverified"]:
+        say(f"  {command}")
+    say(f"\nFirst prompt:\n\n{shown.prompt}" if shown.prompt else "\nNo task is ready, so no agent would be called.")

@@ -1,0 +1,38 @@
+"""`ralph tasks`."""
+
+from collections import Counter
+from pathlib import Path
+
+import click
+import msgspec
+
+from ralph.cli.common import json_flag, say, say_json
+from ralph.cli.flags import tasks_flag
+from ralph.text import listed, one_line
+from ralph.work import order
+from ralph.work.find import find_list, project_of
+
+
+@click.command()
+@tasks_flag
+@json_flag
+def tasks(tasks: str | None, as_json: bool) -> None:
+    """List the backlog's tasks, each as ready, waiting, done or skipped."""
+    task_list = find_list(Path.cwd() if tasks else project_of(Path.cwd()), tasks)
+    listing = task_list.parse(task_list.load())
+    order.refuse_tangles(listing.tasks, task_list.path)
+    rows = order.rows(listing.tasks)
+    states = Counter(row.state for row in rows)
+    say(f"{task_list.path}: {', '.join(f'{number} {state}' for state, number in states.items())}", err=True)
+    for warning in (*order.unknown_dependencies(listing.tasks), *listing.unreadable):
+        say(f"Warning: {warning}", err=True)
+    if as_json:
+        say_json(msgspec.to_builtins(rows))
+        return
+    width = max((len(row.id) for row in rows), default=0)
+    settled = {row.id for row in rows if row.state in ("done", "skipped")}
+    first = next((task.id for task in order.ready(listing.tasks)), None)
+    for row in rows:
+        waits = f"  (waits for {listed([need for need in row.depends_on if need not in settled])})"
+        remark = waits if row.state == "waiting" else "  (next)" if row.id == first else ""
+        say(f"{one_line(row.id):<{width}}  {row.state:<7}  {row.title}{remark}")

@@ -1,0 +1,1 @@
+"""The sample project of `ralph demo`, and the scripted agent that works on it."""
