@@ -1,0 +1,111 @@
+"""The jobs on record: whose they are, and how they stand."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from ralph import home
+from ralph.errors import Refusal
+from ralph.history.database import Database, storable
+from ralph.process.identity import is_running
+from ralph.text import one_line
+
+Kind = Literal["shell", "terminal", "subagent", "workflow", "loop"]
+Settled = Literal["completed", "failed", "killed"]
+
+
+class Job(NamedTuple):
+    """A job as it stood when it was read. Its label, detail and progress are masked, printable lines."""
+
+    id: str
+    kind: Kind
+    label: str
+    status: Literal["running", "stopping"] | Settled
+    detail: str  # The exit code, the failure, or the reason for a stop. May be empty.
+    progress: str  # A workflow's phase or a loop's round, until it settles. For people only.
+    session: str
+    folder: str
+    started: float
+    ended: float | None
+    run: str | None  # The id of a loop job's run.
+    terminal: str | None
+    process: str
+
+    @property
+    def settled(self) -> bool:
+        return self.ended is not None
+
+    @property
+    def line(self) -> str:
+        return f"{self.id} [{self.kind}] {self.status} — {self.label}"
+
+    @property
+    def status_line(self) -> str:
+        return f"[status: {self.status}, {self.detail}]" if self.detail else f"[status: {self.status}]"
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "kind": self.kind,
+            "label": self.label,
+            "status": self.status,
+            "detail": self.detail or None,
+            "progress": self.progress or None,
+            "session": self.session,
+            "folder": self.folder,
+            "started": self.started,
+            "ended": self.ended,
+            "runId": self.run,
+        }
+
+
+def session_of(folder: Path) -> str:
+    return storable(os.environ.get("RALPH_SESSION") or home.work_tree_of(folder))
+
+
+def list_jobs(database: Database, session: str | None) -> list[Job]:
+    """Oldest first: one session's jobs, or everyone's."""
+    return select_jobs(database, "session = ?", session) if session else select_jobs(database, "TRUE")
+
+
+def find_job(database: Database, job_id: str, session: str | None) -> Job:
+    """Refuses an unknown id, and another session's unless `session` is None."""
+    found = select_jobs(database, "id = ?", storable(job_id))
+    if not found:
+        raise Refusal(f'There is no job "{one_line(job_id)}". The job list shows the ids.')
+    if session not in (None, found[0].session):
+        raise Refusal(f"Job {job_id} belongs to another session.")
+    return found[0]
+
+
+def select_jobs(database: Database, condition: str, *values: object) -> list[Job]:
+    """No job is given out as running unless its supervisor is."""
+
+    def select() -> list[Job]:
+        statement = f"SELECT {', '.join(Job._fields)} FROM jobs WHERE {condition} ORDER BY started"
+        return [Job(*row) for row in database.query(statement, *values)]
+
+    jobs = select()
+    orphans = [job for job in jobs if not job.settled and not is_running(job.process)]
+    for job in orphans:
+        _bury(database, job.id)
+    return select() if orphans else jobs
+
+
+def settle(database: Database, job_id: str, status: Settled, detail: str) -> None:
+    """The first settlement wins. A killed job keeps the reason that it was asked to stop for."""
+    database.query(
+        "UPDATE jobs SET detail = iif(status = 'stopping' AND ? = 'killed', detail, ?), status = ?,"
+        " progress = '', ended = ? WHERE id = ? AND ended IS NULL",
+        *(status, detail, status, time.time(), job_id),
+    )
+
+
+def _bury(database: Database, job_id: str) -> None:
+    from ralph.process.reap import end_tagged  # Slow to import, and seldom needed.
+
+    unsettled = "SELECT status, process, run FROM jobs WHERE id = ? AND ended IS NULL"
+    for status, process, run in database.query(unsettled, job_id):
+        end_tagged(f"{run or process}/")  # In case its keepers were killed with it.
+        settle(database, job_id, "killed" if status == "stopping" else "failed", "its supervisor died")
