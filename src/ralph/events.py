@@ -200,6 +200,13 @@ class NoteAdded(Event, frozen=True):
     text: str
 
 
+class Steered(Event, frozen=True):
+    """The run has taken an order other than a note. It may take effect only after the round."""
+
+    verb: str
+    text: str
+
+
 class ArtifactSaved(Event, frozen=True):
     name: Literal["research", "plan", "summary"]
     path: str
@@ -224,6 +231,7 @@ class TaskParked(Event, frozen=True):
 
 class RoundEnded(Event, frozen=True):
     outcome: str
+    commit: str | None = None
 
 
 class RunEnded(Event, frozen=True):

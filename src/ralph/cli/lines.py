@@ -7,6 +7,12 @@ from ralph import events
 from ralph.cli.common import clock
 from ralph.text import count, duration, keep_end, one_line
 
+_ORDERS = {
+    "pause": "Pausing after this round.",
+    "stop-after-round": "Stopping after this round.",
+    "skip": "Skipping {}.",
+}
+
 
 class Line(NamedTuple):
     text: str
@@ -37,6 +43,8 @@ def _of_the_run(event: events.Event) -> Line | None:
             return Line("Paused. `ralph resume` carries on.", "yellow")
         case events.NoteAdded(text):
             return Line(f"Note for the next round: {one_line(text)}", "magenta")
+        case events.Steered(verb, text) if verb in _ORDERS:
+            return Line(_ORDERS[verb].format(one_line(text)), "magenta")
         case events.RunEnded(result) if result.tasks is None and result.report:
             spent = ", ".join(filter(None, [count(result.agent_calls, "agent call"), str(result.usage)]))
             proof = (

@@ -45,6 +45,12 @@ def hold_work_tree(tree: Path, run_id: str) -> Iterator[Hold]:
         yield Hold(lease.fileno(), holder, os.fstat(lease.fileno()).st_mtime)
 
 
+def is_holding(tree: Path, run_id: str) -> bool:
+    """A run still tidies up for a moment after it has given its result."""
+    with (home.tree_folder(tree) / "lock").open(encoding="utf-8") as lock:
+        return lock.read().startswith(f"{run_id} ") and not _try_lock(lock.fileno())
+
+
 def _try_lock(file: int) -> bool:
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

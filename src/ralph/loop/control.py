@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from ralph.errors import Halt
-from ralph.events import NoteAdded
+from ralph.events import NoteAdded, Steered
 from ralph.history.journal import Log
 from ralph.history.runs import Verb
 
@@ -89,20 +89,18 @@ class Control:
                     self._obey(verb, text)
 
     def _obey(self, verb: Verb, text: str) -> None:
+        self._log(NoteAdded(text) if verb == "note" else Steered(verb, text))
         match verb:
             case "note":
                 self._notes.append(text)
-                self._log(NoteAdded(text))
             case "pause":
                 self.paused = True
-                self._log.info("Pausing after this round.")
             case "resume":
                 self.paused = False
             case "stop":
                 self.stop()
             case "stop-after-round":
                 self.wind_down(Halt("cancelled", "Stopped by the user."))
-                self._log.info("Stopping after this round.")
             case "skip":
                 self._skipped.add(text)
                 self._new_skips.append(text)

@@ -86,7 +86,7 @@ class Engine:
     def _settle(self, bench: Bench, assignment: Assignment, outcome: RoundOutcome, log: Log) -> None:
         session = self._session
         if assignment.costs_a_round:
-            log(RoundEnded(type(outcome).__name__.lower()))
+            log(RoundEnded(type(outcome).__name__.lower(), outcome.commit if isinstance(outcome, Landed) else None))
         if isinstance(outcome, Landed) and isinstance(outcome.work, Verified):
             for flag in outcome.work.flags:
                 log.flag(flag)

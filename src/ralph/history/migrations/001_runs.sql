@@ -10,6 +10,7 @@ CREATE TABLE runs (
     result TEXT
 );
 CREATE INDEX runs_by_tree ON runs (tree, started);
+CREATE INDEX runs_by_start ON runs (started);
 
 CREATE TABLE events (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -20,6 +21,7 @@ CREATE TABLE events (
 );
 CREATE INDEX events_by_run ON events (run);
 CREATE INDEX events_by_type ON events (run, type);
+CREATE INDEX events_by_round ON events (run, round);
 
 -- What a run must know of the runs before it: see state.py.
 CREATE TABLE state (
