@@ -89,6 +89,9 @@ class Config(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     ] = None
     max_handoff_chars: Annotated[_Positive, _about("The cap on a report, as compact JSON.")] = 16384
     max_result_chars: Annotated[_Positive, _about("The cap on a run's result.")] = 16384
+    job_tail_bytes: Annotated[
+        int, Meta(ge=4, le=1 << 24), _about("How much of its newest output a background job keeps.")
+    ] = 262_144
     setup: Annotated[_Text | None, _about("A shell command that prepares each worktree of a parallel run.")] = None
     notify: Annotated[
         NotifySettings, _about("Apprise `urls`, and a shell `command` that gets each event as JSON on stdin.")

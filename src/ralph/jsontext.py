@@ -61,6 +61,12 @@ def with_value(text: str, place: Place, key: str, value: object) -> str:
     return f"{text[:end]},{lead}{json.dumps(key)}{colon}{_dump(value, text)}{text[end:]}"
 
 
+def span_of(text: str, place: Place) -> slice:
+    """Where the value at `place` stands in the text."""
+    start = _find(text, place)
+    return slice(start, _end_of(text, start))
+
+
 def with_items(text: str, place: Place, index: int, items: Sequence[object]) -> str:
     """The text with `items` inserted at `index` in the non-empty array at `place`, laid out like it."""
     members = list(_members(text, _find(text, place)))

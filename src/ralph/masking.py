@@ -37,6 +37,11 @@ class Secrets:
             text = text.replace(form, label)
         return text
 
+    def undecided(self, text: str) -> int:
+        """How many characters at the end of masked text may yet turn out to begin a secret."""
+        sizes = (size for form, _ in self._forms for size in range(1, len(form)) if text.endswith(form[:size]))
+        return max(sizes, default=0)
+
     def unmask(self, text: str) -> str:
         """For a stored command line: the variables that are still set give their values back."""
         for label, value in self._values.items():

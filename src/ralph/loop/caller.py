@@ -35,6 +35,7 @@ class Question:
     task: Task | None = None
     schema: dict[str, Any] | None = None
     env: dict[str, str | None] = field(default_factory=dict)
+    verbatim: bool = False  # The answer is passed on as it is, even where it repeats the prompt.
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class Caller:
             case Final(message, structured):
                 self.availability.recovered(agent.name)
                 without_echo = message.replace(self.secrets.mask(question.prompt.strip()), "")
-                return Answer(without_echo, structured, reply.denied)
+                return Answer(message if question.verbatim else without_echo, structured, reply.denied)
             case Trouble("limit" | "outage") as trouble:
                 self.availability.rest(agent.name, trouble)
             case Trouble("login", message):

@@ -31,6 +31,10 @@ class Control:
         self._polled = 0.0
         self._lock = threading.Lock()
 
+    @property
+    def stopped(self) -> bool:
+        return self._stopped
+
     def stop(self) -> None:
         """Safe in a signal handler and from any thread."""
         self._stopped = True

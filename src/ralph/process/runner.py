@@ -54,8 +54,9 @@ def inherited_environment() -> dict[str, str]:
 class Runner:
     """Runs commands through keepers: one for each command that is running at the same time."""
 
-    def __init__(self, owner: str, lease: int | None = None) -> None:
+    def __init__(self, owner: str, lease: int | None = None, *, tick: float = _TICK_SECONDS) -> None:
         self._owner = owner
+        self._tick = tick  # How often the watchdog is asked.
         self._lease = lease
         self._numbers = itertools.count(1)
         self._environment = inherited_environment()
@@ -85,7 +86,7 @@ class Runner:
                 if "error" in started:
                     raise CannotStart(f"{command.argv[0]}: {started['error']}")
                 sinks = {reading: sink for reading, _, sink in pipes}
-                return _follow(line, sinks, lambda: watchdog(started["pid"]))
+                return _follow(line, sinks, lambda: watchdog(started["pid"]), self._tick)
             except ConnectionError:
                 line.close()
                 return -9  # Its keeper was killed, so the command is ended too.
@@ -135,17 +136,17 @@ class _KeeperHandle:
             end_tagged(self._tag)
 
 
-def _follow(line: socket.socket, sinks: dict[int, Sink], should_stop: Callable[[], bool]) -> int | None:
+def _follow(line: socket.socket, sinks: dict[int, Sink], should_stop: Callable[[], bool], tick: float) -> int | None:
     stopped = False
-    next_look = time.monotonic() + _TICK_SECONDS
+    next_look = time.monotonic() + tick
     with selectors.DefaultSelector() as selector:
         for stream in (line.fileno(), *sinks):
             selector.register(stream, selectors.EVENT_READ)
-        while line.fileno() not in (ready := [key.fd for key, _ in selector.select(_TICK_SECONDS)]):
+        while line.fileno() not in (ready := [key.fd for key, _ in selector.select(tick)]):
             for stream in ready:
                 sinks[stream](os.read(stream, _CHUNK_BYTES))
             if not stopped and time.monotonic() >= next_look:
-                next_look = time.monotonic() + _TICK_SECONDS
+                next_look = time.monotonic() + tick
                 if stopped := should_stop():
                     line.sendall(keeper.STOP)
     exit_code: int = keeper.receive(line)["exit"]
