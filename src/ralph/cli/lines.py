@@ -24,6 +24,10 @@ def line_for(event: events.Event) -> Line | None:
     return _of_the_run(event) or _of_an_agent(event) or _of_a_verdict(event)
 
 
+def text_for(event: events.Event) -> str | None:
+    return line.text if (line := line_for(event)) else None
+
+
 def _of_the_run(event: events.Event) -> Line | None:
     match event:
         case events.RunStarted(run_id, _, label, agent, max_rounds, rights):
