@@ -43,9 +43,9 @@ def emit(value):
 def report(status, **fields):
     value = {"status": status, "summary": f"{status} in call {call}"} | fields
     if "--output-format" in sys.argv:  # Started as Claude Code.
-        usage = {"input_tokens": 1000, "output_tokens": 100}
-        cost = float(os.environ.get("COST", 0.01))
-        emit({"type": "result", "is_error": False, "result": json.dumps(value), "usage": usage, "total_cost_usd": cost})
+        tokens = {"inputTokens": 1000, "outputTokens": 100, "cacheCreationInputTokens": 0, "cacheReadInputTokens": 0}
+        usage = {"modelUsage": {"model": tokens}, "total_cost_usd": float(os.environ.get("COST", 0.01))}
+        emit({"type": "result", "subtype": "success", "is_error": False, "result": json.dumps(value), **usage})
     else:
         emit(value)
 
