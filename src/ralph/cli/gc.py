@@ -8,6 +8,7 @@ from ralph.cli.common import here, say
 from ralph.cli.flags import Duration
 from ralph.history.database import Database
 from ralph.history.runs import recent_runs, remove_runs
+from ralph.jobs.admission import expired_jobs, remove_job
 from ralph.text import count
 from ralph.workspace.shelf import drop_saved_refs
 
@@ -31,7 +32,7 @@ from ralph.workspace.shelf import drop_saved_refs
 @click.option("--refs", is_flag=True, help="Also their saved work under refs/ralph/, except that of open tasks.")
 @click.option("--dry-run", is_flag=True, help="Only list them.")
 def gc(older_than: float, keep: int, everywhere: bool, refs: bool, dry_run: bool) -> None:
-    """Remove old runs' events and logs. Live runs, memory and unfinished work are never touched."""
+    """Remove old runs and finished jobs, with their logs. Live runs, memory and unfinished work are never touched."""
     with Database(create=False) as database:
         newer: dict[str, int] = {}
         old = []
@@ -40,8 +41,12 @@ def gc(older_than: float, keep: int, everywhere: bool, refs: bool, dry_run: bool
             if newer[run.tree] > keep and run.started < time.time() - older_than and run.status != "running":
                 old.append(run)
                 say(f"{run.id}  {run.status:<11} {run.tree}")
+        jobs = expired_jobs(database, None if everywhere else here(), before=time.time() - older_than)
         if not dry_run:
+            for job in jobs:
+                remove_job(database, job.id)
             for ref in drop_saved_refs(old) if refs else ():
                 say(f"Removed {ref}")
             remove_runs(database, old)
-    say(f"{'Would remove' if dry_run else 'Removed'} {count(len(old), 'run')}.")
+    and_jobs = f" and {count(len(jobs), 'job')}" if jobs else ""
+    say(f"{'Would remove' if dry_run else 'Removed'} {count(len(old), 'run')}{and_jobs}.")

@@ -64,6 +64,15 @@ def session_of(folder: Path) -> str:
     return storable(os.environ.get("RALPH_SESSION") or home.work_tree_of(folder))
 
 
+def in_a_round() -> bool:
+    return bool(os.environ.get("RALPH_RUN_ID"))
+
+
+def job_folder(job_id: str) -> Path:
+    """Where the logs of its agents are."""
+    return home.state_home() / "jobs" / job_id
+
+
 def list_jobs(database: Database, session: str | None) -> list[Job]:
     """Oldest first: one session's jobs, or everyone's."""
     return select_jobs(database, "session = ?", session) if session else select_jobs(database, "TRUE")

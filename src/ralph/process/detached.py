@@ -2,12 +2,44 @@
 
 import contextlib
 import os
+import pickle
 import signal
+import subprocess
+import sys
 import time
+from collections.abc import Callable
 
+from ralph.errors import Refusal
 from ralph.process.identity import is_running, pid_of
+from ralph.text import gist
+
+Release = Callable[[str], None]  # Lets the starter go on, with this answer.
 
 _PATIENCE_SECONDS = 15  # Longer than a keeper takes to give up on what it cannot end.
+
+
+def start_detached(main: Callable[[Release], None]) -> str:
+    """Runs `main`, which must pickle, in a process that shares no stream, session or parent with this one.
+
+    Gives the answer that `main` releases it with. A `Refusal` before that is raised here.
+    """
+    from ralph.process.reap import TAG_VARIABLE  # Slow to import, for those who only stop things.
+
+    started = subprocess.run(
+        [sys.executable, "-P", "-m", __name__],
+        input=pickle.dumps(main),
+        env={name: value for name, value in os.environ.items() if name != TAG_VARIABLE},
+        capture_output=True,
+        start_new_session=True,
+        check=False,
+    )
+    if not started.stdout:
+        cause = gist(started.stderr.decode(errors="replace")) or "it was killed"
+        raise Refusal(f"The background process did not start: {cause}")
+    answer: str | Refusal = pickle.loads(started.stdout)
+    if isinstance(answer, Refusal):
+        raise answer
+    return answer
 
 
 def dismiss(identity: str) -> None:
@@ -20,3 +52,27 @@ def dismiss(identity: str) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while is_running(identity) and time.monotonic() < deadline:
             time.sleep(0.02)
+
+
+def _detach() -> None:
+    pickled = sys.stdin.buffer.read()
+    if os.fork():  # An orphan is out of reach of a starter that ends all its descendants.
+        os._exit(0)
+    starter = os.fdopen(os.dup(1), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(nowhere, 1)
+
+    def release(answer: str | Refusal) -> None:
+        os.dup2(nowhere, 2)
+        with contextlib.suppress(BrokenPipeError), starter:
+            pickle.dump(answer, starter)
+
+    try:
+        pickle.loads(pickled)(release)
+    except Refusal as refusal:
+        release(refusal)
+
+
+if __name__ == "__main__":
+    _detach()

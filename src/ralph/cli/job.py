@@ -1,0 +1,190 @@
+"""`ralph job`. What starts a job is imported only to start one, so that listing and reading are quick."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ralph.cli.common import json_flag, say, say_json
+from ralph.history.database import Database
+from ralph.jobs import BY_THE_USER, Job, find_job, list_jobs, read_tail, session_of, stop_job
+from ralph.jobs.owner import NO_JOBS, started_line, take_news, take_notices
+from ralph.jobs.stopping import account_of_stop
+from ralph.jobs.tail import Stream
+from ralph.jobs.terminals import close_terminal, list_terminals
+
+if TYPE_CHECKING:
+    from ralph.events import Event
+    from ralph.jobs.supervisor import Work
+    from ralph.options import Request
+
+_POLL_SECONDS = 0.1
+
+all_flag = click.option("--all", "everyone", is_flag=True, help="Of every session, not just this one.")
+
+
+@click.group()
+def job() -> None:
+    """Start, list, read and stop background jobs. A job runs on until it ends or is killed."""
+
+
+@job.command()
+@click.argument("command")
+@json_flag
+def shell(command: str, as_json: bool) -> None:
+    """Run COMMAND with sh, in this folder."""
+    from ralph.jobs.shell import ShellWork
+
+    start(ShellWork(command), Path.cwd(), as_json=as_json)
+
+
+@job.command()
+@click.argument("name")
+@click.argument("text")
+@json_flag
+def send(name: str, text: str, as_json: bool) -> None:
+    """Type TEXT into the lasting terminal NAME, opening it if need be."""
+    from ralph.jobs.send import SendWork
+
+    start(SendWork(name, text), Path.cwd(), as_json=as_json)
+
+
+@job.command()
+@click.argument("prompt")
+@click.option("--agent", "--tool", "agent", metavar="NAME", help="The agent, if not the config's.")
+@click.option("--agent-cmd", metavar="CMD", help="Any program as the agent.")
+@click.option("--model", metavar="NAME", help="The agent's model.")
+@json_flag
+def agent(prompt: str, as_json: bool, **flags: Any) -> None:
+    """Give PROMPT to one fresh agent, which may edit files and run commands."""
+    from ralph.jobs.subagent import SubagentWork
+    from ralph.options import Options
+
+    start(SubagentWork(prompt, Options(**flags)), Path.cwd(), as_json=as_json)
+
+
+@job.command("list")
+@all_flag
+@json_flag
+def list_(everyone: bool, as_json: bool) -> None:
+    """Show the jobs, oldest first."""
+    with Database(create=False) as database:
+        jobs = list_jobs(database, _scope(everyone))
+        if as_json:
+            say_json([listed.as_dict() for listed in jobs])
+            return
+        say("\n".join(_line(listed, with_session=everyone) for listed in jobs) or NO_JOBS)
+        _announce(database)
+
+
+@job.command()
+@click.argument("job_id", metavar="ID")
+@click.option("--wait", is_flag=True, help="First wait for the job to settle.")
+@click.option("--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Wait no longer than this.")
+@click.option("--follow", is_flag=True, help="Stream output and narration, using none of it up.")
+@all_flag
+def output(job_id: str, wait: bool, timeout: float | None, follow: bool, everyone: bool) -> None:
+    """Show what a job has printed since it was last read, then its status."""
+    deadline = time.monotonic() + (timeout if timeout is not None else float("inf") if wait or follow else 0)
+    with Database(create=False) as database:
+        found = find_job(database, job_id, _scope(everyone))
+        if follow:
+            _follow(database, found, deadline)
+            return
+        while not found.settled and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+            found = find_job(database, job_id, None)
+        say(take_news(database, found, as_viewer=found.session != session_of(Path.cwd())))
+        _announce(database, known=found)
+
+
+@job.command()
+@click.argument("job_id", metavar="ID")
+@click.option("--reason", default=BY_THE_USER, metavar="TEXT", help="Why, for whoever reads the job later.")
+@all_flag
+def kill(job_id: str, reason: str, everyone: bool) -> None:
+    """Stop a job and all its processes. A terminal's command is interrupted, and the terminal stays."""
+    with Database(create=False) as database:
+        found = find_job(database, job_id, _scope(everyone))
+        stopped = stop_job(database, found, reason.strip() or BY_THE_USER)
+        say(account_of_stop(found, stopped))
+        _announce(database, known=stopped)
+
+
+@job.command()
+@all_flag
+@json_flag
+def terminals(everyone: bool, as_json: bool) -> None:
+    """Show the open terminals."""
+    with Database(create=False) as database:
+        found = list_terminals(database, _scope(everyone))
+    if as_json:
+        say_json([terminal.as_dict() for terminal in found])
+    else:
+        lines = (terminal.line + (f"  ({terminal.session})" if everyone else "") for terminal in found)
+        say("\n".join(lines) or "(no open terminals)")
+
+
+@job.command()
+@click.argument("name")
+@all_flag
+def close(name: str, everyone: bool) -> None:
+    """Close the terminal NAME, and end all that runs in it."""
+    with Database(create=False) as database:
+        close_terminal(database, name, _scope(everyone), BY_THE_USER)
+    say(f"closed terminal {name}.")
+
+
+def start(work: "Work", folder: Path, *, as_json: bool) -> None:
+    from ralph.jobs.supervisor import start_job
+
+    started = start_job(work, folder)
+    if as_json:
+        say_json(started.as_dict())
+    else:
+        say(started_line(started))
+
+
+def start_loop_job(request: "Request", *, as_json: bool) -> None:
+    from ralph.jobs.loop import LoopWork
+
+    start(LoopWork(request, _describe), request.project, as_json=as_json)
+
+
+def _describe(event: "Event") -> str | None:
+    from ralph.cli.lines import line_for
+
+    return line.text if (line := line_for(event)) else None
+
+
+def _scope(everyone: bool) -> str | None:
+    return None if everyone else session_of(Path.cwd())
+
+
+def _line(listed: Job, *, with_session: bool = False) -> str:
+    session = f"  ({listed.session})" if with_session else ""
+    return listed.line + session + (f"\n  {listed.progress}" if listed.progress else "")
+
+
+def _announce(database: Database, known: Job | None = None) -> None:
+    """`known` has just been shown, and needs no notice if it had settled."""
+    for job_id, notice in take_notices(database, session_of(Path.cwd()), to_chat=False).items():
+        if not (known and known.settled and known.id == job_id):
+            say(notice, err=True)
+
+
+def _follow(database: Database, followed: Job, deadline: float) -> None:
+    say(_line(followed))
+    positions: dict[Stream, int] = {"narration": 0, "output": 0}
+    last = "\n"
+    while True:
+        for stream, position in positions.items():
+            text, positions[stream] = read_tail(database, followed.id, stream, position)
+            click.echo(text, nl=False)
+            last = text[-1:] or last
+        if followed.settled or time.monotonic() >= deadline:
+            break
+        time.sleep(_POLL_SECONDS)
+        followed = find_job(database, followed.id, None)
+    say(followed.status_line if last == "\n" else f"\n{followed.status_line}")

@@ -1,0 +1,40 @@
+"""A run as a job."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ralph.events import Event, RoundStarted, RunStarted
+from ralph.jobs.stopping import BY_THE_USER
+from ralph.jobs.supervisor import Ending, Supervisor, Work
+from ralph.loop.launch import launch
+from ralph.options import Request
+
+
+@dataclass(frozen=True)
+class LoopWork(Work):
+    kind = "loop"
+    request: Request
+    describe: Callable[[Event], str | None]  # The front end's words for an event, if it is worth a line.
+
+    @property
+    def label(self) -> str:
+        return self.request.text or f"ralph run {self.request.tasks or ''}"
+
+    def run(self, supervisor: Supervisor) -> Ending:
+        def follow(event: Event) -> None:
+            if text := self.describe(event):
+                supervisor.narrate(text)
+            if isinstance(event, RunStarted):
+                supervisor.under_way(run_id=event.run_id)
+            elif isinstance(event, RoundStarted) and text:
+                supervisor.show_progress(text)
+
+        result = launch(self.request, supervisor.control, [follow])
+        match result.status:
+            case "cancelled":
+                return Ending("killed", BY_THE_USER, result.message)
+            case "failed":
+                return Ending("failed", result.message.partition("\n")[0], result.message)
+            case "complete":
+                return Ending("completed", "verified" if result.verified else "unverified", result.message)
+        return Ending("completed", "blocked" if result.status == "blocked" else "limit reached", result.message)

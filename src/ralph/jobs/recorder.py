@@ -1,0 +1,67 @@
+"""Taking down what a job prints, in bounded memory however fast it comes."""
+
+import codecs
+import contextlib
+import io
+import sqlite3
+import threading
+from collections.abc import Callable
+
+from ralph.history.database import Database, storable
+from ralph.jobs.tail import Stream, extend_tail
+from ralph.masking import Secrets
+
+_SAVE_EVERY_SECONDS = 0.1
+
+
+class Decoder:
+    """Passes bytes on as masked text, holding back half a character or half a secret until the rest comes."""
+
+    def __init__(self, deliver: Callable[[str], None], secrets: Secrets) -> None:
+        self._deliver = deliver
+        self._secrets = secrets
+        self._decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8")("replace"), translate=True)
+        self._held = ""
+
+    def feed(self, chunk: bytes, *, final: bool = False) -> None:
+        text = self._secrets.mask(self._held + self._decoder.decode(chunk, final))
+        decided = len(text) - (0 if final else self._secrets.undecided(text))
+        self._held = text[decided:]
+        if decided:
+            self._deliver(text[:decided])
+
+    def flush(self) -> None:
+        self.feed(b"", final=True)
+
+
+class Recorder:
+    """Writes one stream of a job to its tail, a few times a second at most. Any thread may add to it."""
+
+    def __init__(self, database: Database, job_id: str, stream: Stream, limit: int) -> None:
+        self._database = database
+        self._job_id = job_id
+        self._stream: Stream = stream
+        self._limit = limit
+        self._unsaved = bytearray()
+        self._total = 0
+        self._lock = threading.Lock()
+        self._timer: threading.Timer | None = None
+
+    def add(self, text: str) -> None:
+        encoded = storable(text).encode()
+        with self._lock:
+            self._total += len(encoded)
+            self._unsaved += encoded
+            del self._unsaved[: -self._limit]
+            if not self._timer:
+                self._timer = threading.Timer(_SAVE_EVERY_SECONDS, self.save)
+                self._timer.daemon = True
+                self._timer.start()
+
+    def save(self) -> None:
+        # A full disk must not end the job: the text waits for the next save.
+        with self._lock, contextlib.suppress(sqlite3.Error):
+            self._timer = None
+            if self._unsaved:
+                extend_tail(self._database, self._job_id, self._stream, bytes(self._unsaved), self._total)
+                self._unsaved.clear()

@@ -1,0 +1,76 @@
+"""A send to a lasting terminal as a job."""
+
+import contextlib
+import functools
+import os
+import re
+import select
+import socket
+from dataclasses import dataclass
+
+from ralph.errors import Refusal
+from ralph.jobs.admission import MOST_PER_SESSION
+from ralph.jobs.recorder import Decoder
+from ralph.jobs.supervisor import STOPPED, TICK_SECONDS, Ending, Supervisor, Work
+from ralph.jobs.terminal_host import connect, host_terminal
+from ralph.jobs.terminals import list_terminals
+from ralph.process import keeper
+from ralph.process.detached import start_detached
+from ralph.process.terminal import LONGEST_LINE_BYTES
+
+
+@dataclass(frozen=True)
+class SendWork(Work):
+    kind = "terminal"
+    name: str
+    text: str
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w.-]{1,64}", self.name):
+            raise Refusal("A terminal's name is 1 to 64 letters, digits, dots, dashes or underscores.")
+        if any(len(line) > LONGEST_LINE_BYTES for line in os.fsencode(self.text).splitlines()):
+            raise Refusal(f"A terminal takes lines of up to {LONGEST_LINE_BYTES} bytes. Put the text in a file.")
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}: {self.text}"
+
+    @property
+    def terminal(self) -> str:
+        return self.name
+
+    def run(self, supervisor: Supervisor) -> Ending:
+        with connect(self._host(supervisor)) as line:
+            keeper.send(line, {"text": self.text})
+            supervisor.under_way()
+            decoder = Decoder(supervisor.output.add, supervisor.secrets)
+            try:
+                while "output" in (message := _next_message(line, supervisor)):
+                    decoder.feed(message["output"].encode())
+            except ConnectionError:
+                return Ending("failed", "its terminal died")
+            finally:
+                decoder.flush()
+        return Ending("completed", message["idle"]) if "idle" in message else STOPPED
+
+    def _host(self, supervisor: Supervisor) -> str:
+        """A terminal has one job at a time, so nobody else can be opening it."""
+        session = supervisor.job.session
+        hosts = {terminal.name: terminal.process for terminal in list_terminals(supervisor.database, session)}
+        if self.name in hosts:
+            return hosts[self.name]
+        if len(hosts) >= MOST_PER_SESSION:
+            raise Refusal(
+                f"This session already has {MOST_PER_SESSION} terminals open ({', '.join(hosts)}), which is the limit. "
+                "Use one of them, or close one by sending it `exit`."
+            )
+        return start_detached(functools.partial(host_terminal, self.name, session, supervisor.folder))
+
+
+def _next_message(line: socket.socket, supervisor: Supervisor) -> dict[str, str]:
+    while True:
+        if supervisor.control.stopped:
+            with contextlib.suppress(OSError):
+                line.shutdown(socket.SHUT_WR)
+        if select.select([line], [], [], TICK_SECONDS)[0]:
+            return keeper.receive(line)

@@ -1,0 +1,123 @@
+"""Starting a job, and the detached process that sees it through."""
+
+import contextlib
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from ralph import home
+from ralph.config import load_config
+from ralph.errors import Refusal
+from ralph.history.database import Database, storable
+from ralph.jobs.admission import Applicant, admit, remove_job
+from ralph.jobs.recorder import Recorder
+from ralph.jobs.registry import Job, Kind, Settled, find_job, in_a_round, job_folder, settle
+from ralph.loop.control import Control
+from ralph.masking import Secrets
+from ralph.process.detached import Release, start_detached
+from ralph.process.runner import Runner
+from ralph.process.signals import on_stop_signal
+from ralph.text import one_line
+
+TICK_SECONDS = 0.25  # A job may idle for days, so it looks for a stop less often than a run does.
+
+
+class Ending(NamedTuple):
+    status: Settled
+    detail: str = ""
+    result: str = ""  # The last of its output.
+
+
+STOPPED = Ending("killed", "its supervisor was told to stop")  # Whoever asked may have recorded a better reason.
+
+
+class Work(ABC):
+    """What one kind of job does. It is pickled, and runs in the supervisor."""
+
+    kind: ClassVar[Kind]
+
+    @property
+    @abstractmethod
+    def label(self) -> str: ...
+
+    @property
+    def terminal(self) -> str | None:
+        return None
+
+    @abstractmethod
+    def run(self, supervisor: "Supervisor") -> Ending:
+        """Until it calls `supervisor.under_way`, a `Refusal` reaches the starter and leaves no job."""
+
+
+def start_job(work: Work, folder: Path, *, from_chat: bool = False) -> Job:
+    """Returns once the job is under way."""
+    require_no_round()
+    job_id = start_detached(functools.partial(_supervise, work, folder, from_chat))
+    with Database() as database:
+        return find_job(database, job_id, None)
+
+
+def require_no_round() -> None:
+    if in_a_round():
+        raise Refusal("This is a round (RALPH_RUN_ID is set), and a round does not fan out into jobs or workflows.")
+
+
+class Supervisor:
+    """What a job's work has at hand."""
+
+    def __init__(self, database: Database, job: Job, folder: Path, control: Control, limit: int, release: Release):
+        self.database = database
+        self.job = job
+        self.folder = folder
+        self.control = control
+        self.secrets = Secrets()
+        self.output = Recorder(database, job.id, "output", limit)
+        self._narration = Recorder(database, job.id, "narration", limit)
+        self._release: Release | None = release
+
+    @property
+    def logs(self) -> Path:
+        return home.make_private(job_folder(self.job.id))
+
+    def under_way(self, *, run_id: str | None = None) -> None:
+        self.database.query("UPDATE jobs SET run = ? WHERE id = ?", run_id, self.job.id)
+        if self._release:
+            self._release(self.job.id)
+            self._release = None
+
+    def narrate(self, text: str) -> None:
+        self._narration.add(f"{self.secrets.mask(text)}\n")
+
+    def show_progress(self, text: str) -> None:
+        self.database.query("UPDATE jobs SET progress = ? WHERE id = ?", self._line(text), self.job.id)
+
+    @contextlib.contextmanager
+    def runner(self) -> Iterator[Runner]:
+        with contextlib.closing(Runner(self.job.process, tick=TICK_SECONDS)) as runner:
+            yield runner
+
+    def see_through(self, work: Work) -> None:
+        try:
+            ending = work.run(self)
+        except Exception as fault:  # Nobody reads this process's stderr, so the job must say it.
+            cause = str(fault) if isinstance(fault, Refusal | OSError) else repr(fault)
+            if self._release:
+                remove_job(self.database, self.job.id)
+                raise Refusal(cause) from fault
+            ending = Ending("failed", cause)
+        self.output.add(self.secrets.mask(ending.result))
+        self.output.save()
+        self._narration.save()
+        settle(self.database, self.job.id, ending.status, self._line(ending.detail))
+
+    def _line(self, text: str) -> str:
+        return one_line(self.secrets.mask(storable(text)), 500)
+
+
+def _supervise(work: Work, folder: Path, from_chat: bool, release: Release) -> None:
+    control, limit = Control(), load_config(folder).job_tail_bytes
+    with on_stop_signal(control.stop), Database() as database:
+        job = admit(database, Applicant(work.kind, work.label, folder, work.terminal, limit, from_chat))
+        Supervisor(database, job, folder, control, limit, release).see_through(work)

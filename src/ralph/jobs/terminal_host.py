@@ -1,0 +1,108 @@
+"""The process that holds one terminal, and serves one send at a time over a socket.
+
+A sender gives `{"text"}`, and gets `{"output"}` messages and then `{"idle"}` or `{"interrupted"}`.
+To interrupt, it closes its side of the line, as also happens when it is killed.
+"""
+
+import contextlib
+import os
+import select
+import socket
+import time
+from pathlib import Path
+
+from ralph import home
+from ralph.history.database import Database, storable
+from ralph.jobs.recorder import Decoder
+from ralph.jobs.tail import GAP
+from ralph.jobs.terminals import forget_terminal, host_folder
+from ralph.masking import Secrets
+from ralph.process import keeper
+from ralph.process.detached import Release
+from ralph.process.identity import identify
+from ralph.process.output import Tail
+from ralph.process.runner import Runner
+from ralph.process.signals import on_stop_signal
+from ralph.process.terminal import Terminal
+
+_SOCKET = "socket"  # Used from inside its folder, since a socket's path may only be about 100 bytes long.
+_BACKLOG_CHARS = 1 << 18
+_TICK_SECONDS = 0.5
+
+
+def connect(process: str) -> socket.socket:
+    line = socket.socket(socket.AF_UNIX)
+    with contextlib.chdir(host_folder(process)):
+        line.connect(_SOCKET)
+    return line
+
+
+def host_terminal(name: str, session: str, folder: Path, release: Release) -> None:
+    process = str(identify())
+    scratch = home.make_private(host_folder(process))
+    with Database() as database, contextlib.ExitStack() as stack:
+        stack.callback(forget_terminal, database, process)
+        listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+        with contextlib.chdir(scratch):
+            listener.bind(_SOCKET)
+        listener.listen()
+        runner = stack.enter_context(contextlib.closing(Runner(process, tick=_TICK_SECONDS)))
+        relay = _Relay()
+        terminal = Terminal(folder, scratch, runner, relay.decoder.feed)
+        stack.callback(terminal.close)
+        stack.enter_context(on_stop_signal(terminal.close))
+        row = session, name, storable(folder), process, time.time()
+        database.query("INSERT OR REPLACE INTO terminals VALUES (?, ?, ?, ?, ?)", *row)
+        release(process)
+        while not terminal.closed:
+            terminal.wait(None, listener.fileno())
+            if _is_readable(listener) and not terminal.closed:
+                with listener.accept()[0] as sender, contextlib.suppress(ConnectionError):
+                    outcome = _serve(sender, terminal, relay)
+                    if terminal.closed:
+                        forget_terminal(database, process)  # Before the sender hears: the next send opens a new one.
+                    keeper.send(sender, outcome)
+
+
+class _Relay:
+    """What the terminal prints goes to the sender. Between sends it is kept for the next."""
+
+    def __init__(self) -> None:
+        self.decoder = Decoder(self._pass_on, Secrets())
+        self._sender: socket.socket | None = None
+        self._backlog = Tail(_BACKLOG_CHARS)
+
+    def attach(self, sender: socket.socket) -> None:
+        backlog, self._backlog, self._sender = self._backlog, Tail(_BACKLOG_CHARS), sender
+        self._pass_on(f"{GAP}\n{backlog}" if backlog.total > _BACKLOG_CHARS else str(backlog))
+
+    def detach(self) -> None:
+        self.decoder.flush()
+        self._sender = None
+
+    def _pass_on(self, text: str) -> None:
+        if not self._sender:
+            self._backlog.add(text)
+            return
+        with contextlib.suppress(ConnectionError):
+            keeper.send(self._sender, {"output": text})
+
+
+def _serve(sender: socket.socket, terminal: Terminal, relay: _Relay) -> dict[str, str]:
+    """Types as a person would, each line once the one before has been dealt with."""
+    lines = os.fsencode(keeper.receive(sender)["text"]).splitlines() or [b""]
+    relay.attach(sender)
+    try:
+        for line in lines:
+            if not (standing := terminal.enter(line, give_up=lambda: _is_readable(sender))):
+                terminal.interrupt()
+                return {"interrupted": ""}
+            if terminal.closed:
+                break
+        return {"idle": str(standing)}
+    finally:
+        relay.detach()
+
+
+def _is_readable(line: socket.socket) -> bool:
+    return bool(select.select([line], [], [], 0)[0])

@@ -1,0 +1,86 @@
+"""Running a workflow's process under a keeper, in the foreground or as a job."""
+
+import contextlib
+import json
+import pickle
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ralph.jobs.supervisor import STOPPED, TICK_SECONDS, Ending, Supervisor, Work
+from ralph.loop.control import Control
+from ralph.process.identity import identify
+from ralph.process.output import Lines
+from ralph.process.runner import Command, Runner
+from ralph.text import one_line
+from ralph.workflow.script import Script
+
+
+@dataclass(frozen=True)
+class WorkflowWork(Work):
+    kind = "workflow"
+    script: Script
+
+    @property
+    def label(self) -> str:
+        return self.script.name
+
+    def run(self, supervisor: Supervisor) -> Ending:
+        supervisor.under_way()
+        audience = Audience(supervisor.narrate, supervisor.show_progress)
+        return run_workflow(self.script, supervisor.job.id, supervisor.logs, supervisor.control, audience)
+
+
+class Audience:
+    """Turns what a workflow's process tells into lines of narration."""
+
+    def __init__(self, narrate: Callable[[str], None], show_progress: Callable[[str], None] | None = None) -> None:
+        self.narrate = narrate
+        self._show_progress = show_progress
+        self._working: list[str] = []
+
+    def hear(self, lines: str) -> None:
+        for line in lines.splitlines():
+            with contextlib.suppress(ValueError):  # An overlong line arrives cut.
+                self._take(json.loads(line))
+
+    def see_agents_off(self) -> None:
+        while self._working:
+            self.narrate(f"{self._working.pop(0)} cancelled")
+
+    def _take(self, news: dict[str, str]) -> None:
+        match news:
+            case {"line": line}:
+                self.narrate(line)
+            case {"phase": title}:
+                self.narrate(f"▸ {title}")
+                if self._show_progress:
+                    self._show_progress(f"▸ {title}")
+            case {"agent": name, "state": "started"}:
+                self._working.append(name)
+                self.narrate(f"{name} started")
+            case {"agent": name, "state": state, "why": why}:
+                self._working.remove(name)
+                self.narrate(f"{name} {state}" + (f"\n  {one_line(why, 500)}" if why else ""))
+
+
+def run_workflow(script: Script, name: str, logs: Path, control: Control, audience: Audience) -> Ending:
+    """When this returns, nothing that the script or its agents started is left."""
+    owner, ending_file = str(identify()), logs / "ending"
+    order = pickle.dumps((script, name, owner, logs, ending_file))
+    command = Command([sys.executable, "-P", "-m", "ralph.workflow.child"], script.folder, stdin=order)
+    # After a stop, an agent that fails was ended by it.
+    told = Lines(lambda lines: None if control.stopped else audience.hear(lines))
+    printed = Lines(lambda lines: audience.narrate(lines.removesuffix("\n")))
+    with contextlib.closing(Runner(owner, tick=TICK_SECONDS)) as runner:
+        exit_code = runner.run(command, told.feed, printed.feed, lambda _: control.stopped)
+    printed.flush()
+    audience.see_agents_off()
+    try:
+        ending: Ending = pickle.loads(ending_file.read_bytes())
+    except (FileNotFoundError, EOFError, pickle.UnpicklingError):
+        died = Ending("failed", f"The workflow's process ended with code {exit_code} before `main` returned.")
+        return STOPPED if exit_code is None else died
+    ending_file.unlink()  # It is not masked.
+    return ending
