@@ -16,6 +16,8 @@ from ralph.config import PROJECT_CONFIG, Config, load_config
 from ralph.errors import Refusal
 from ralph.history.database import Database
 from ralph.loop.casting import Casting
+from ralph.mcp.hosts import hosts_with_preset
+from ralph.mcp.offer import RELENTLESS, loop_offer
 from ralph.options import Options
 from ralph.prompts import Prompts
 from ralph.text import listed
@@ -96,13 +98,21 @@ class _Examination:
         with Database() as database, database.transaction():
             return str(database.path)
 
+    def mcp(self) -> str:
+        offer, hosts = loop_offer(self.project, None), hosts_with_preset()
+        if not offer.made and hosts and loop_offer(self.project, RELENTLESS).made:
+            return (
+                f"the `ralph` tool is offered to {listed(hosts)}: the server is registered with --preset {RELENTLESS}"
+            )
+        return f"the `ralph` tool is {'offered' if offer.made else 'not offered'}: {offer.why}"
+
 
 @click.command()
 @json_flag
 def doctor(as_json: bool) -> None:
     """Say what is missing for a run in this folder, and how to mend it. Exits 1 if a run could not start."""
     exam = _Examination(project_of(Path.cwd()))
-    parts = (exam.git, exam.config, exam.agent, exam.backlog, exam.checks, exam.history)
+    parts = (exam.git, exam.config, exam.agent, exam.backlog, exam.checks, exam.history, exam.mcp)
     findings = [{"name": part.__name__, **_finding(part)} for part in parts]
     problems = any(finding["status"] == "problem" for finding in findings)
     if as_json:

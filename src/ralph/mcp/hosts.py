@@ -1,0 +1,109 @@
+"""The chat programs that Ralph can register itself with, each in the user's own config."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from ralph.errors import Refusal
+from ralph.files import decode, write_atomically
+from ralph.mcp.offer import RELENTLESS
+from ralph.mcp.settings import Settings, parse_settings, with_settings
+
+TIMEOUT_DAYS = 7
+_TIMEOUT_SECONDS = TIMEOUT_DAYS * 86_400
+_TIMEOUT_MS = _TIMEOUT_SECONDS * 1000
+_ARGUMENTS = ["-P", "-m", "ralph", "mcp", "--preset", RELENTLESS]
+
+# Codex gives a server only the variables that are named. Without RALPH_RUN_ID, a round could fan out.
+_PASSED_BY_CODEX = (
+    "RALPH_RUN_ID",
+    "RALPH_HOME",
+    "RALPH_SESSION",
+    "XDG_CONFIG_HOME",
+    "XDG_CONFIG_DIRS",
+    "XDG_STATE_HOME",
+    "CODEX_HOME",
+)
+
+
+class Host(NamedTuple):
+    file: Callable[[], Path]
+    servers: str  # The key that holds its MCP servers.
+    entry: Callable[[Settings], Settings]  # Ralph's entry, given the one that is there.
+
+
+def _folder(variable: str, default: str = "") -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default)
+
+
+def _opencode_file() -> Path:
+    folder = _folder("XDG_CONFIG_HOME", ".config") / "opencode"
+    return folder / "opencode.jsonc" if (folder / "opencode.jsonc").exists() else folder / "opencode.json"
+
+
+def _codex_entry(present: Settings) -> Settings:
+    passed = own if isinstance(own := present.get("env_vars"), list) else []
+    return {
+        "command": sys.executable,
+        "args": _ARGUMENTS,
+        "env_vars": passed + [name for name in _PASSED_BY_CODEX if name not in passed],
+        "startup_timeout_sec": 60,
+        "tool_timeout_sec": _TIMEOUT_SECONDS,
+    }
+
+
+HOSTS = {
+    "claude": Host(
+        lambda: _folder("CLAUDE_CONFIG_DIR") / ".claude.json",
+        "mcpServers",
+        lambda _: {"type": "stdio", "command": sys.executable, "args": _ARGUMENTS, "timeout": _TIMEOUT_MS},
+    ),
+    "codex": Host(lambda: _folder("CODEX_HOME", ".codex") / "config.toml", "mcp_servers", _codex_entry),
+    "opencode": Host(
+        _opencode_file,
+        "mcp",
+        lambda _: {"type": "local", "command": [sys.executable, *_ARGUMENTS], "timeout": _TIMEOUT_MS},
+    ),
+    "gemini": Host(
+        lambda: _folder("GEMINI_CLI_HOME") / ".gemini/settings.json",
+        "mcpServers",
+        lambda _: {"command": sys.executable, "args": _ARGUMENTS, "timeout": _TIMEOUT_MS},
+    ),
+}
+
+
+def register(host: Host) -> bool:
+    """Says whether the file had to change. Keys that the user added to Ralph's entry stay."""
+    path, text = host.file(), _text_of(host)
+    edited = with_settings(text, path, {host.servers: {"ralph": host.entry(_entry_in(text, host))}})
+    if edited != text:
+        usual = os.umask(0o077)  # These files hold keys, so not even the unfinished copy may be readable.
+        try:
+            write_atomically(path, edited.encode())
+        finally:
+            os.umask(usual)
+    return edited != text
+
+
+def hosts_with_preset() -> list[str]:
+    names = []
+    for name, host in HOSTS.items():
+        with contextlib.suppress(Refusal, OSError):
+            entry = _entry_in(_text_of(host), host)
+            if RELENTLESS in str([entry.get("command"), entry.get("args")]):
+                names.append(name)
+    return names
+
+
+def _text_of(host: Host) -> str:
+    path = host.file()
+    return decode(path.read_bytes(), path) if path.exists() else ""
+
+
+def _entry_in(text: str, host: Host) -> Settings:
+    servers = parse_settings(text, host.file()).get(host.servers)
+    entry = servers.get("ralph") if isinstance(servers, dict) else None
+    return entry if isinstance(entry, dict) else {}

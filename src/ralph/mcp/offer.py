@@ -1,0 +1,71 @@
+"""Whether the `ralph` tool is offered, and why."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import platformdirs
+
+from ralph.config import load_config
+from ralph.errors import Refusal
+from ralph.files import decode, read_limited
+from ralph.jobs.registry import in_a_round
+from ralph.jsontext import parse_json
+from ralph.loop.casting import Casting
+from ralph.options import Options
+
+RELENTLESS = "relentless"
+_ALWAYS_READ = "/etc/xdg/ralph"  # Setting XDG_CONFIG_DIRS adds policies, and hides none.
+
+
+class Offer(NamedTuple):
+    made: bool
+    why: str
+
+
+class _PolicyFeatures(msgspec.Struct, rename="camel"):
+    ralph_loop: bool = True
+
+
+class _Policy(msgspec.Struct):
+    features: _PolicyFeatures = msgspec.field(default_factory=_PolicyFeatures)
+
+
+def loop_offer(project: Path, preset: str | None) -> Offer:
+    try:
+        _require_permission()
+        if in_a_round():
+            return Offer(False, "this is a round, and a round does not fan out")
+        config = load_config(project)
+    except Refusal as refusal:
+        return Offer(False, str(refusal))
+    try:
+        Casting(project, Options(), config)
+    except Refusal as refusal:
+        return Offer(False, f"there is no usable agent. {refusal}")
+    if config.features.ralph_loop:
+        return Offer(True, "features.ralphLoop is true in the config")
+    if preset == RELENTLESS:
+        return Offer(True, f"the server runs with --preset {RELENTLESS}")
+    return Offer(
+        False,
+        f"it needs features.ralphLoop in the config, or --preset {RELENTLESS}, which `ralph mcp install HOST` sets",
+    )
+
+
+def _require_permission() -> None:
+    """A policy that cannot be read forbids too."""
+    for folder in (*platformdirs.site_config_dir("ralph", multipath=True).split(os.pathsep), _ALWAYS_READ):
+        path = Path(folder, "policy.json")
+        try:
+            if path.exists() and not _read_policy(path).features.ralph_loop:
+                raise Refusal(f"the organisation's policy in {path} sets features.ralphLoop to false")
+        except (OSError, msgspec.ValidationError) as error:
+            raise Refusal(f"the organisation's policy in {path} cannot be read: {error}") from error
+
+
+def _read_policy(path: Path) -> _Policy:
+    return msgspec.convert(
+        parse_json(decode(read_limited(path), path), f"the organisation's policy in {path}"), _Policy
+    )
