@@ -14,6 +14,7 @@ from ralph.errors import Refusal
 from ralph.events import Phase
 from ralph.files import decode, read_limited
 from ralph.jsontext import parse_json
+from ralph.process.sandbox import SandboxSettings
 
 PROJECT_CONFIG = Path(".ralph/config.json")
 PROJECT_PROMPTS = Path(".ralph/prompts")
@@ -92,6 +93,10 @@ class Config(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     job_tail_bytes: Annotated[
         int, Meta(ge=4, le=1 << 24), _about("How much of its newest output a background job keeps.")
     ] = 262_144
+    sandbox: Annotated[
+        bool | SandboxSettings,
+        _about("True confines agents, checks and hooks. An object adds `writable`, `readable`, `hidden` and `env`."),
+    ] = False
     setup: Annotated[_Text | None, _about("A shell command that prepares each worktree of a parallel run.")] = None
     notify: Annotated[
         NotifySettings, _about("Apprise `urls`, and a shell `command` that gets each event as JSON on stdin.")

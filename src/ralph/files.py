@@ -35,6 +35,7 @@ def write_atomically(path: Path, content: bytes) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     unfinished = target.with_name(f".{target.name}{UNFINISHED_SUFFIX}")
     try:
+        unfinished.unlink(missing_ok=True)  # A link left under this name must not be followed.
         unfinished.write_bytes(content)
         if target.exists():
             shutil.copymode(target, unfinished)

@@ -28,7 +28,13 @@ def tree_folder(work_tree: Path) -> Path:
 def work_tree_of(folder: Path) -> Path:
     """The top of the repository that holds the folder, else the folder. History is kept by it."""
     folder = folder.resolve()
-    return next((place for place in (folder, *folder.parents) if (place / ".git").exists()), folder)
+    return next((place for place in (folder, *folder.parents) if is_repository(place)), folder)
+
+
+def is_repository(folder: Path) -> bool:
+    """A sandbox may leave an empty `.git` behind, which makes no repository."""
+    git = folder / ".git"
+    return (git / "HEAD").exists() or (git.is_file() and git.stat().st_size > 0)
 
 
 def make_private(folder: Path) -> Path:

@@ -14,15 +14,14 @@ _URL_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 _SHORTEST = 8  # Masking "1" or "true" would garble everything and hide nothing.
 
 
+def looks_secret(name: str, value: str) -> bool:
+    telling = _SECRET_NAME.search(name) or _URL_WITH_PASSWORD.search(value)
+    return bool(telling) and len(value) >= _SHORTEST and not _NAMES_A_PLACE.search(name)
+
+
 class Secrets:
     def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
-        self._values = {
-            f"[secret:{name}]": value
-            for name, value in environment.items()
-            if len(value) >= _SHORTEST
-            and not _NAMES_A_PLACE.search(name)
-            and (_SECRET_NAME.search(name) or _URL_WITH_PASSWORD.search(value))
-        }
+        self._values = {f"[secret:{name}]": value for name, value in environment.items() if looks_secret(name, value)}
         # Output is read line by line, and often as JSON, so a value is also known in those forms.
         forms = {
             form: label

@@ -16,6 +16,7 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel"):
 
     agent: str | None = None
     agent_cmd: str | None = None
+    agent_acp: str | None = None
     model: str | None = None
     checks: Sequence[str] | None = None  # Empty means `--no-checks`.
     ratchet: bool = False
@@ -29,7 +30,14 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel"):
     mode: Mode | None = None
     approve: bool = False
     parallel: int = 1
+    sandbox: bool = False
+    temporal: str | None = None
+    remote: str = "origin"
     pr: bool = False
+
+    @property
+    def uses_worktrees(self) -> bool:
+        return self.parallel > 1 or self.temporal is not None
 
 
 class Request(Struct, frozen=True, kw_only=True, rename="camel"):

@@ -149,7 +149,7 @@ class Project:
         return subprocess.Popen(command, cwd=cwd or self.path, env=self.env, text=True, **streams | options)
 
     def finish(self, process, stdin=None):
-        out, err = process.communicate(stdin, timeout=240)
+        out, err = process.communicate(stdin, timeout=90)
         assert "Traceback" not in (err or "").replace("| Traceback", ""), err
         return Ran(process.returncode, out, err)
 

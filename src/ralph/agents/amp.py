@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ralph.agents import messages
-from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, Launch, Trouble, Usage
+from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, Launch, Trouble, Usage, figure
 from ralph.agents.troubles import diagnose
 
 # Anchored, so that no record can match, whatever text it carries.
@@ -51,12 +51,12 @@ class AmpReader(JsonLinesReader):
                 yield from messages.activity(record)
                 if message.get("usage"):
                     yield _usage(message["usage"])
-            case {"type": "result", "is_error": False, "result": str(result)}:
+            case {"type": "result", "result": str(result)} if not record.get("is_error"):
                 self._has_result = True
                 yield Final(result)
             case {"type": "result"} | {"type": "system", "error": _}:
                 self._has_result = True
-                yield diagnose(str(record.get("error") or record["subtype"]))
+                yield diagnose(str(record.get("error") or record.get("result") or record.get("subtype")))
 
     def end(self, exit_code: int | None) -> Iterator[Trouble]:
         if exit_code and self._fatal_error and not self._has_result:
@@ -71,7 +71,7 @@ def _login_trouble(lines: str) -> Iterator[Trouble]:
 
 def _usage(counts: dict[str, Any]) -> Usage:
     return Usage(
-        input_tokens=int(counts["input_tokens"] + (counts.get("cache_creation_input_tokens") or 0)),
-        output_tokens=int(counts["output_tokens"]),
-        cached_tokens=int(counts.get("cache_read_input_tokens") or 0),
+        input_tokens=figure(counts, "input_tokens", "cache_creation_input_tokens"),
+        output_tokens=figure(counts, "output_tokens"),
+        cached_tokens=figure(counts, "cache_read_input_tokens"),
     )

@@ -43,6 +43,7 @@ class Call:
 class Launch:
     arguments: list[str]  # What follows the program's name.
     env: dict[str, str | None] = field(default_factory=dict)  # None unsets a variable.
+    through: list[str] = field(default_factory=list)  # A program that starts this one and speaks for it.
 
 
 @dataclass(frozen=True)
@@ -143,12 +144,13 @@ class Agent(ABC):
     streams: ClassVar[bool] = True  # False if it may print nothing until its end.
     resuming_arguments: ClassVar[tuple[str, ...]] = ("--continue", "--resume")
     loop_prompt: ClassVar[str | None] = None  # The file beside the PRD that ralph.sh gives it.
-    state_paths: ClassVar[tuple[str, ...]] = ()  # What it must be able to write, under HOME.
+    state_paths: tuple[str, ...] = ()  # What it must be able to write, under HOME.
     droppings: ClassVar[tuple[str, ...]] = ()  # Empty entries that it may leave in the project.
 
     def __init__(self, name: str, settings: AgentSettings) -> None:
         self.name = name
         self.settings = settings
+        self.path: str | None = None  # Where a program that was named by a path was found.
 
     @property
     def command(self) -> list[str]:
@@ -167,3 +169,9 @@ class Agent(ABC):
 
     @abstractmethod
     def reader(self) -> Reader: ...
+
+
+def figure(record: object, *names: str) -> int:
+    """The sum of these counts. One that a new version leaves out must not cost the answer that follows it."""
+    counts = [record.get(name) for name in names] if isinstance(record, dict) else []
+    return sum(int(count) for count in counts if isinstance(count, int | float))

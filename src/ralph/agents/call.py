@@ -3,13 +3,14 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from ralph import events
 from ralph.agents import base
-from ralph.agents.base import Agent, AgentEvent, Call, Final, Trouble
+from ralph.agents.base import Agent, AgentEvent, Call, Final, Launch, Trouble
 from ralph.agents.watchdog import Patience, Verdict, Watchdog
 from ralph.history.journal import Listener
 from ralph.masking import Secrets
@@ -45,16 +46,23 @@ class Surroundings:
     emit: Listener
     should_stop: Callable[[], bool]
     secrets: Secrets
+    confined: Callable[[Command], AbstractContextManager[Command]]
+
+
+def command_line(agent: Agent, launch: Launch) -> list[str]:
+    program, *arguments = agent.command
+    return [*launch.through, agent.path or program, *arguments, *launch.arguments]
 
 
 def call_agent(agent: Agent, call: Call, prompt: str, env: dict[str, str | None], around: Surroundings) -> Reply:
     launch = agent.launch(call)
-    argv = [*agent.command, *launch.arguments]
+    argv = command_line(agent, launch)
     command = Command(argv, call.folder, launch.env | env, prompt.encode(errors="replace"))
     droppings = [path for name in agent.droppings if not (path := call.folder / name).exists()]
     follower = _Follower(agent, around)
     try:
-        exit_code = around.runner.run(command, follower.stdout, follower.stderr, follower.should_end)
+        with around.confined(command) as started:
+            exit_code = around.runner.run(started, follower.stdout, follower.stderr, follower.should_end)
     finally:
         for path in droppings:
             _remove_if_empty(path)

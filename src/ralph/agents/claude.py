@@ -19,6 +19,7 @@ from ralph.agents.base import (
     Trouble,
     TroubleKind,
     Usage,
+    figure,
 )
 from ralph.agents.tools import tool_detail
 from ralph.agents.troubles import Retries, diagnose
@@ -93,8 +94,8 @@ class ClaudeReader(JsonLinesReader):
             case {"type": "result"}:
                 self._retries.over()
                 yield self._new_usage(record)
-                for denial in record.get("permission_denials", []):
-                    yield Denied(tool_detail(denial["tool_input"]) or str(denial["tool_name"]))
+                for denial in record.get("permission_denials") or []:
+                    yield Denied(tool_detail(denial.get("tool_input")) or str(denial.get("tool_name")))
                 yield self._outcome(record)
 
     def end(self, exit_code: int | None) -> list[Trouble]:
@@ -103,31 +104,39 @@ class ClaudeReader(JsonLinesReader):
     def _new_usage(self, result: dict[str, Any]) -> Usage:
         """Results can repeat, each with running totals. Unlike `usage`, `modelUsage` counts subagents."""
         tokens: Counter[str] = Counter()
-        for model in result.get("modelUsage", {}).values():
-            tokens["input"] += int(model["inputTokens"] + model["cacheCreationInputTokens"])
-            tokens["output"] += int(model["outputTokens"])
-            tokens["cached"] += int(model["cacheReadInputTokens"])
-        cost = max(float(result.get("total_cost_usd", 0)), self._cost)
+        for model in (result.get("modelUsage") or {}).values():
+            tokens["input"] += figure(model, "inputTokens", "cacheCreationInputTokens")
+            tokens["output"] += figure(model, "outputTokens")
+            tokens["cached"] += figure(model, "cacheReadInputTokens")
+        if not tokens:  # Older versions have only `usage`, which is for this result alone.
+            usage, tokens = result.get("usage"), self._tokens.copy()
+            tokens["input"] += figure(usage, "input_tokens", "cache_creation_input_tokens")
+            tokens["output"] += figure(usage, "output_tokens")
+            tokens["cached"] += figure(usage, "cache_read_input_tokens")
+        cost = max(float(result.get("total_cost_usd") or 0), self._cost)
         new = tokens - self._tokens
-        usage = Usage(new["input"], new["output"], new["cached"], cost - self._cost)
+        added = Usage(new["input"], new["output"], new["cached"], cost - self._cost)
         self._tokens, self._cost = tokens, cost
-        return usage
+        return added
 
     def _outcome(self, result: dict[str, Any]) -> Final | Trouble:
-        if result["subtype"] == "success" and not result["is_error"]:
+        subtype = result.get("subtype", "success")
+        if subtype == "success" and not result.get("is_error"):
             return Final(str(result.get("result") or ""), result.get("structured_output"))
-        message = str(result.get("result") or "; ".join(result.get("errors", [])) or result["subtype"])
-        if result["subtype"] == "error_max_budget_usd":
+        message = str(result.get("result") or "; ".join(result.get("errors") or []) or subtype)
+        if subtype == "error_max_budget_usd":
             return Trouble("budget", message)
-        if result["subtype"] != "success":  # Only API failures come as a "success" that is an error.
+        if subtype != "success":  # Only API failures come as a "success" that is an error.
             return Trouble("error", message)
         status = result.get("api_error_status")
-        return diagnose(message, status, kind=self._error_kind, resets_at=self._resets_at)
+        return diagnose(
+            message, status, kind=self._error_kind or ("limit" if self._resets_at else None), resets_at=self._resets_at
+        )
 
 
 def _retried(retry: dict[str, Any]) -> Trouble:
-    status, next_try = retry["error_status"], time.time() + retry["retry_delay_ms"] / 1000
+    status, next_try = retry["error_status"], time.time() + figure(retry, "retry_delay_ms") / 1000
     if status is None:
         return Trouble("outage", "Claude Code cannot reach its API", next_try)
-    message = f"API Error: {status} ({retry['error']})"
-    return diagnose(message, status, kind=_ERROR_KINDS.get(retry["error"]), resets_at=next_try)
+    message = f"API Error: {status} ({retry.get('error')})"
+    return diagnose(message, status, kind=_ERROR_KINDS.get(retry.get("error", "")), resets_at=next_try)

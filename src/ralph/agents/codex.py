@@ -22,6 +22,7 @@ from ralph.agents.base import (
     ToolEnd,
     Trouble,
     Usage,
+    figure,
 )
 from ralph.agents.tools import tool_detail
 from ralph.agents.troubles import LONGEST_PROGRAM_WAIT, Retries, diagnose
@@ -93,10 +94,11 @@ class CodexReader(JsonLinesReader):
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 self._retries.over()
                 yield _trouble(message)
-            case {"type": "turn.completed", "usage": usage}:
+            case {"type": "turn.completed"}:
                 self._retries.over()
-                cached = int(usage.get("cached_input_tokens", 0))
-                yield Usage(int(usage["input_tokens"]) - cached, int(usage["output_tokens"]), cached)
+                usage = record.get("usage")
+                cached = figure(usage, "cached_input_tokens")
+                yield Usage(figure(usage, "input_tokens") - cached, figure(usage, "output_tokens"), cached)
                 yield Final(self._answer, _json_object(self._answer))
 
     def stderr(self, lines: str) -> Iterator[Trouble]:

@@ -16,6 +16,7 @@ from ralph.agents.base import (
     ToolEnd,
     Trouble,
     Usage,
+    figure,
 )
 from ralph.agents.tools import tool_detail
 from ralph.agents.troubles import diagnose
@@ -84,9 +85,11 @@ class GeminiReader(JsonLinesReader):
         if answer := self._take_message():
             yield Text(answer)
         if stats := result.get("stats"):
-            prompt, cached = int(stats["input_tokens"]), int(stats.get("cached", 0))
+            prompt, cached = figure(stats, "input_tokens"), figure(stats, "cached")
             # Its count of output leaves out thinking, which the total has.
-            yield Usage(prompt - cached, int(stats["total_tokens"]) - prompt, cached)
+            yield Usage(
+                prompt - cached, max(figure(stats, "total_tokens") - prompt, figure(stats, "output_tokens")), cached
+            )
         if error := result.get("error"):
             self._failure = str(error["message"])
         elif result["status"] == "success" and answer and not self._complaint:

@@ -20,6 +20,7 @@ from ralph.agents.base import (
     ToolEnd,
     Trouble,
     Usage,
+    figure,
 )
 from ralph.agents.resets import reset_in_headers
 from ralph.agents.tools import tool_detail
@@ -79,9 +80,9 @@ class OpencodeReader(JsonLinesReader):
                 yield Text(text)
             case {"type": "tool_use", "part": part}:
                 yield from _finished_tool(part)
-            case {"type": "step_finish", "part": part, "sessionID": str(session)}:
+            case {"type": "step_finish", "part": part}:
                 self._retries.over()
-                self._session = session
+                self._session = record.get("sessionID", "")
                 self._answer = Final("\n".join(self._said)) if part["reason"] == "stop" else None
                 yield _usage(part)
                 yield from self._answer_if_over()
@@ -130,12 +131,12 @@ def _finished_tool(part: dict[str, Any]) -> Iterator[AgentEvent]:
 
 
 def _usage(step: dict[str, Any]) -> Usage:
-    tokens = step["tokens"]
+    tokens = step.get("tokens") or {}
     return Usage(
-        input_tokens=int(tokens["input"] + tokens["cache"]["write"]),
-        output_tokens=int(tokens["output"] + tokens["reasoning"]),
-        cached_tokens=int(tokens["cache"]["read"]),
-        cost=float(step["cost"]),
+        input_tokens=figure(tokens, "input") + figure(tokens.get("cache"), "write"),
+        output_tokens=figure(tokens, "output", "reasoning"),
+        cached_tokens=figure(tokens.get("cache"), "read"),
+        cost=float(step.get("cost") or 0),
     )
 
 

@@ -39,8 +39,8 @@ class Registry:
             raise Refusal(f'Ralph subagent provider "{name}" is not registered')
         return self._usable(kind(name, settings))
 
-    def for_command(self, command: str) -> Agent:
-        agent = CommandAgent("command", AgentSettings(command=command))
+    def for_command(self, command: str, kind: type[Agent] = CommandAgent) -> Agent:
+        agent = kind("command", AgentSettings(command=command))
         if command.strip():
             agent.name = Path(_words(agent)[0]).name
         return self._usable(agent)
@@ -57,11 +57,13 @@ class Registry:
         if not agent.settings.structured_output:
             raise Refusal(f"{provider} does not support structured output")
         program, *arguments = (*_words(agent), *agent.settings.args)
-        resuming = BUILT_IN.get(Path(program).name, agent).resuming_arguments
+        known = BUILT_IN.get(Path(program).name, agent)  # A built-in program may be started as a plain command.
+        resuming, agent.state_paths = known.resuming_arguments, agent.state_paths or known.state_paths
         if agent.settings.inherits_context or any(word.partition("=")[0] in resuming for word in arguments):
             raise Refusal(f"{provider} inherits parent context; Ralph requires a fresh provider")
-        if not find_program(agent, self._project):
+        if not (path := find_program(agent, self._project)):
             raise Refusal(f'Cannot find the program "{program}" for the agent {agent.name}. {agent.install_hint}.')
+        agent.path = path if os.sep in program else None  # A worktree may not have it.
         return agent
 
 

@@ -21,7 +21,10 @@ _WORDINGS: dict[TroubleKind, list[str]] = {
         r"not logged in|(log|sign) in again|missing environment variable",
         r"(invalid|incorrect|missing) (x-)?api[ -]key|api key (not valid|is missing|expired)",
     ],
-    "limit": [r"(usage|rate)[ _-]?limit|usage exceeded|too many requests|(?<!disk )quota|resource.exhausted"],
+    "limit": [
+        r"(usage|rate|session|weekly)[ _-]?limit|hit your limit|usage exceeded",
+        r"too many requests|(?<!disk )quota|resource.exhausted",
+    ],
     "outage": [
         r"overloaded|high demand|at capacity|service unavailable|server error|stream disconnected",
         r"fetch failed|connection (failed|error)|(cannot|unable to) connect|request timed out",

@@ -28,7 +28,7 @@ _SCRIPTED = (
 def demo(as_json: bool, **flags: Any) -> None:
     """Run the real loop on a sample project in a scratch folder: with a scripted agent, or with --agent."""
     options = options_from(flags)
-    is_scripted = options.agent is None and options.agent_cmd is None
+    is_scripted = (options.agent, options.agent_cmd, options.agent_acp) == (None, None, None)
     folder = Path(tempfile.mkdtemp(prefix="ralph-demo-")).resolve()
     try:
         create_project(folder, scripted_agent=is_scripted)

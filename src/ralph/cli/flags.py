@@ -35,7 +35,7 @@ def _all(*decorators: Callable[[Any], Any]) -> Callable[[_F], _F]:
     return decorate
 
 
-agent_flags = _all(
+choice_flags = _all(
     click.option(
         "--agent",
         "--tool",
@@ -44,7 +44,12 @@ agent_flags = _all(
         help="claude, codex, opencode, gemini, amp, or a plugin.",
     ),
     click.option("--agent-cmd", metavar="CMD", help="Any program: the prompt on stdin, its final message on stdout."),
+    click.option("--agent-acp", metavar="CMD", help="Any program that speaks the Agent Client Protocol."),
     click.option("--model", metavar="NAME", help="The agent's model."),
+    click.option("--sandbox", is_flag=True, help="Confine agents, checks and hooks with bubblewrap."),
+)
+agent_flags = _all(
+    choice_flags,
     click.option("--max-retries", type=int, metavar="N", help="Retries of a failed attempt, per task."),
     click.option("--max-cost", type=float, metavar="USD", help="Start no call once this much is spent."),
     click.option("--max-tokens", type=int, metavar="N", help="Start no call once this many tokens are used."),
@@ -73,6 +78,15 @@ phase_flags = _all(
     click.option("--research", is_flag=True, help="Research, then implement."),
     click.option("--full", is_flag=True, help="Research, plan, then implement."),
     click.option("--approve", is_flag=True, help="Stop once a plan is written, for you to read and edit."),
+)
+parallel_flags = _all(
+    click.option("--parallel", type=int, default=1, metavar="N", help="Work on up to N ready tasks at once."),
+    click.option(
+        "--temporal", metavar="HOST:PORT", help="Have `ralph worker`s make the attempts, through this server."
+    ),
+    click.option(
+        "--remote", default="origin", metavar="NAME", help="The git remote that those workers share (origin)."
+    ),
 )
 file_flag = click.option("-f", "--file", metavar="FILE", help="Read the text from a file; - is stdin.")
 tasks_flag = click.option("--tasks", metavar="PATH", help="The backlog, if it is not in one of the usual places.")

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import sqlite3
 import sys
 from typing import NamedTuple
 
@@ -47,6 +48,7 @@ SECTIONS = {
     "In the background": {
         "job": _Entry("job", "Start, list, read and stop background jobs."),
         "workflow": _Entry("workflow", "Run a Python script that fans out over agents."),
+        "worker": _Entry("worker", "Make attempts for runs on other machines."),
         "mcp": _Entry("mcp", "Serve Ralph to a chat agent."),
     },
     "Look back": {
@@ -94,6 +96,8 @@ def main() -> None:
         _fail(str(refusal))
     except OSError as error:
         _fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}")
+    except sqlite3.Error as error:
+        _fail(f"Ralph's history cannot be used: {error}.")
 
 
 def _fail(message: str) -> None:

@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from ralph.cli.common import here, json_flag, say, say_json
-from ralph.cli.flags import file_flag, loop_flags, options_from, phase_flags, tasks_flag, text_from
+from ralph.cli.flags import file_flag, loop_flags, options_from, parallel_flags, phase_flags, tasks_flag, text_from
 from ralph.cli.view import progress_view
 from ralph.errors import Refusal
 from ralph.events import Result
@@ -41,6 +41,7 @@ def loop(objective: str | None, file: str | None, **flags: Any) -> None:
 @tasks_flag
 @loop_flags
 @phase_flags
+@parallel_flags
 def run(rounds: int | None, tasks: str | None, **flags: Any) -> None:
     """Work through the backlog, one task a round, for at most ROUNDS rounds (10; 256 for tickets)."""
     if rounds is not None and flags["max_rounds"] not in (None, rounds):

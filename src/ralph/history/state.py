@@ -13,21 +13,24 @@ T = TypeVar("T")
 
 class State:
     def __init__(self, database: Database, tree: Path) -> None:
-        self._database = database
+        self.database = database
         self._tree = storable(tree)
 
     def get(self, key: str, kind: type[T]) -> T | None:
-        rows = self._database.query("SELECT value FROM state WHERE tree = ? AND key = ?", self._tree, key)
+        rows = self.database.query("SELECT value FROM state WHERE tree = ? AND key = ?", self._tree, key)
         return msgspec.convert(json.loads(rows[0][0]), kind) if rows else None
 
     def set(self, key: str, value: object) -> None:
         # The standard encoder, because it carries file names that are not UTF-8 there and back.
         encoded = json.dumps(msgspec.to_builtins(value))
-        self._database.query("INSERT OR REPLACE INTO state VALUES (?, ?, ?)", self._tree, key, encoded)
+        self.database.query("INSERT OR REPLACE INTO state VALUES (?, ?, ?)", self._tree, key, encoded)
 
     def clear(self, key: str) -> None:
-        self._database.query("DELETE FROM state WHERE tree = ? AND key = ?", self._tree, key)
+        self.database.query("DELETE FROM state WHERE tree = ? AND key = ?", self._tree, key)
+
+    def clear_all(self) -> None:
+        self.database.query("DELETE FROM state WHERE tree = ?", self._tree)
 
     def keys(self, prefix: str) -> list[str]:
-        rows = self._database.query("SELECT key FROM state WHERE tree = ? AND key GLOB ?", self._tree, f"{prefix}*")
+        rows = self.database.query("SELECT key FROM state WHERE tree = ? AND key GLOB ?", self._tree, f"{prefix}*")
         return [key for (key,) in rows]

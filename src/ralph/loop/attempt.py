@@ -2,18 +2,19 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct, structs
 
-from ralph.events import Changed, Reported, Reviewed
+from ralph.events import Changed, CheckEnded, Reported, Reviewed
 from ralph.history.journal import Log
 from ralph.loop.answers import read_draft, read_report
 from ralph.loop.caller import Caller, Question, Stage
 from ralph.outcomes import AttemptOutcome, Blocked, Continued, Failed, Verified
+from ralph.process.sandbox import Cell
 from ralph.prompts import Prompts
 from ralph.report import Report
 from ralph.task import Task
@@ -82,7 +83,7 @@ def attempt(brief: Brief, site: Site, log: Log) -> AttemptOutcome:
 
 def verify(brief: Brief, site: Site, report: Report, patch: str, log: Log) -> Verified | Failed:
     site.workspace.note_completion(report)
-    verdict = run_checks(brief, site, Verified(report), log)
+    verdict = judge(site.shell.check(brief.checks, site.workspace, log), Verified(report), site.workspace)
     if isinstance(verdict, Failed):
         return verdict
     if brief.review and (failure := _review(brief, site, patch, log)):
@@ -92,10 +93,9 @@ def verify(brief: Brief, site: Site, report: Report, patch: str, log: Log) -> Ve
     return structs.replace(verdict, flags=(*verdict.flags, *skips))
 
 
-def run_checks(brief: Brief, site: Site, work: Verified, log: Log) -> Verified | Failed:
-    results = site.shell.check(brief.checks, site.workspace, log)
+def judge(results: Sequence[CheckEnded], work: Verified, workspace: Workspace) -> Verified | Failed:
     if failure := failure_of(results):
-        site.workspace.note_completion(None)
+        workspace.note_completion(None)
         return structs.replace(failure, report=work.report, reported=True)
     green = tuple(result.command for result in results if result.passed)
     red = tuple(result.command for result in results if not result.passed)
@@ -139,6 +139,9 @@ class _Supervised(Stage):
         self._only_looks = only_looks
         self.marked_done = False
         self.offences: list[str] = []
+
+    def cell(self) -> Cell:
+        return self._site.workspace.cell()
 
     @contextlib.contextmanager
     def during_call(self) -> Iterator[None]:

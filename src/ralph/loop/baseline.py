@@ -27,7 +27,7 @@ def measure_baseline(session: Session, bench: Bench) -> None:
     _announce(session)
     if gates.commands:
         bench.take(_NOBODY, log)
-        results = bench.site.shell.check([Check(command, gates=False) for command in gates.commands], workspace, log)
+        results = bench.check([Check(command, gates=False) for command in gates.commands], log)
         if isinstance(workspace, Repository):
             workspace.release()
         gates.red = [result.command for result in results if not result.passed]

@@ -1,12 +1,17 @@
 """A bench holds one task at a time: it takes it up, has it attempted, and lands it or sets it aside."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+from ralph.events import CheckEnded
 from ralph.history.journal import Log
-from ralph.loop.attempt import Brief, Site, attempt, run_checks
+from ralph.loop.attempt import Brief, Site, attempt, judge
 from ralph.loop.session import Session
-from ralph.outcomes import AttemptOutcome, Continued, Failed, Landed, Verified
+from ralph.outcomes import AttemptOutcome, Blocked, Continued, Failed, Landed, Verified
 from ralph.task import Task
 from ralph.text import keep_end, printable
 from ralph.verify.checks import MAX_DETAILS_CHARS
+from ralph.verify.gates import Check
 from ralph.workspace.commit import Commit, Tried
 from ralph.workspace.repository import Repository
 from ralph.workspace.shelf import Shelf
@@ -37,7 +42,14 @@ class Bench:
     def attempt(self, brief: Brief, log: Log) -> AttemptOutcome:
         return attempt(brief, self.site, log)
 
-    def land(self, brief: Brief, work: Verified | Continued, log: Log) -> Landed | Failed:
+    def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
+        return self.site.shell.check(checks, self.workspace, log)
+
+    def right_of_way(self, task: Task, log: Log) -> AbstractContextManager[None]:
+        """Around an attempt and its landing, for a bench that may have to keep others out of the way."""
+        return nullcontext()
+
+    def land(self, brief: Brief, work: Verified | Continued, log: Log) -> Landed | Blocked | Failed:
         if not self._repository or not (self.workspace.work or brief.assignment.task.id):
             self.workspace.note_completion(None)
             return Landed(work, None, tuple(self.workspace.work))
@@ -67,7 +79,7 @@ class Bench:
             log.info("A git hook rewrote files, so the checks run again.")
             accepted_message = tried.accepted_message
             if isinstance(work, Verified):
-                if isinstance(verdict := run_checks(brief, self.site, work, log), Failed):
+                if isinstance(verdict := judge(self.check(brief.checks, log), work, repository), Failed):
                     return verdict
                 work = verdict
         repository.note_completion(None)
@@ -79,7 +91,8 @@ class Bench:
     ) -> Tried:
         source, task = self.session.source, brief.assignment.task
         message = accepted or printable(self.site.shell.secrets.mask(source.commit_message(task, work)))
-        commit = Commit(repository, message, lambda command: self.site.shell.run(command, log), hooks=not accepted)
+        shell = self.site.shell
+        commit = Commit(repository, message, lambda command: shell.run(command, log), shell.sandbox, hooks=not accepted)
         tried = None
         try:
             tried = commit.make(

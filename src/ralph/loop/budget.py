@@ -31,6 +31,11 @@ class Budget:
         limit = self._options.max_cost
         return limit and limit - (self._counted.cost_usd or 0)
 
+    @property
+    def tokens_left(self) -> int | None:
+        limit = self._options.max_tokens
+        return limit and limit - self._counted.tokens
+
     def require_round(self) -> None:
         if self.rounds >= self._max_rounds:
             raise Halt("limit", f"{count(self._max_rounds, 'round')} limit")

@@ -4,11 +4,12 @@ import itertools
 import tempfile
 import time
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ralph.agents.base import Call, Final, Trouble
+from ralph import home
+from ralph.agents.base import Agent, Call, Final, Trouble
 from ralph.agents.call import Cut, Reply, Surroundings, call_agent
 from ralph.errors import Halt
 from ralph.events import CallEnded, CallStarted, Phase
@@ -20,7 +21,8 @@ from ralph.loop.control import Control
 from ralph.loop.policy import Policy
 from ralph.masking import Secrets
 from ralph.outcomes import Failed
-from ralph.process.runner import CannotStart, Runner
+from ralph.process.runner import CannotStart, Command, Runner
+from ralph.process.sandbox import Cell, Sandbox
 from ralph.report import last_json_object
 from ralph.task import Task
 from ralph.text import keep_end, one_line
@@ -55,6 +57,10 @@ class Stage:
         self.folder = folder
         self.git_dirs = git_dirs
 
+    def cell(self) -> Cell:
+        tree = home.work_tree_of(self.folder)
+        return Cell(tree, sealed=[tree / ".git"])
+
     def during_call(self) -> AbstractContextManager[None]:
         return nullcontext()
 
@@ -71,6 +77,7 @@ class Caller:
     availability: Availability
     runner: Runner
     logs: Path
+    sandbox: Sandbox | None
     secrets: Secrets = field(default_factory=Secrets)
     _numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
 
@@ -118,14 +125,6 @@ class Caller:
         agent, started = choice.agent, time.monotonic()
         log_file = self.logs / f"call-{next(self._numbers)}.log"
         log(CallStarted(agent.name, choice.model, question.phase, question.prompt, log_file.name))
-        around = Surroundings(
-            self.runner,
-            self.policy.patience_with(agent),
-            log_file,
-            log,
-            lambda: self.control.interrupts(log) or self.budget.is_overtime(),
-            self.secrets,
-        )
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.logs) as scratch:
             title = f"ralph {question.task.label}" if question.task else "ralph"
             call = Call(
@@ -137,6 +136,15 @@ class Caller:
                 self.budget.dollars_left,
                 stage.git_dirs,
             )
+            around = Surroundings(
+                self.runner,
+                self.policy.patience_with(agent),
+                log_file,
+                log,
+                lambda: self.control.interrupts(log) or self.budget.is_overtime(),
+                self.secrets,
+                lambda command: self._confined(command, agent, stage, Path(scratch)),
+            )
             try:
                 reply = call_agent(agent, call, question.prompt, question.env | {"RALPH_PHASE": question.phase}, around)
             except CannotStart as error:
@@ -146,3 +154,8 @@ class Caller:
         message = keep_end(reply.ending.message, _RECORDED_MESSAGE_CHARS)
         log(CallEnded(outcome, message, reply.usage, time.monotonic() - started, reply.denied))
         return reply
+
+    def _confined(self, command: Command, agent: Agent, stage: Stage, scratch: Path) -> AbstractContextManager[Command]:
+        if not self.sandbox:
+            return nullcontext(command)
+        return self.sandbox.confined(command, replace(stage.cell(), writable=[scratch], agent_state=agent.state_paths))

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
+from ralph.agents.acp import AcpAgent
 from ralph.agents.base import Agent
 from ralph.agents.registry import BUILT_IN, Registry
 from ralph.config import Config, PhaseSettings
@@ -36,6 +37,16 @@ class Casting:
         choice = self._phases.get(phase, self.default)
         return self._over(choice, task.agent, task.model) if task and phase not in ("review", "classify") else choice
 
+    def loop_prompt_for(self, task: Task) -> str | None:
+        return self.choose(task, "implement").agent.loop_prompt
+
+    def describe(self) -> tuple[str, str]:
+        """Who works, and with what rights."""
+        agent, model = self.default
+        custom = agent.settings.permissions is not None
+        rights = "the permissions in your config" if custom else "the rights to edit files and run commands"
+        return f"{agent.name} ({model})" if model else agent.name, rights
+
     def _over(self, choice: Choice, name: str | None, model: str | None) -> Choice:
         if name and name != choice.agent.name:
             return Choice(self._named(name), model)  # A model belongs to the agent that it was named with.
@@ -43,8 +54,10 @@ class Casting:
 
     def _default(self, config: Config, loop_prompts: Collection[str]) -> Choice:
         options = self._options
-        if options.agent is not None and options.agent_cmd is not None:
-            raise Refusal("Give --agent or --agent-cmd, not both.")
+        if sum(given is not None for given in (options.agent, options.agent_cmd, options.agent_acp)) > 1:
+            raise Refusal("Give only one of --agent, --agent-cmd and --agent-acp.")
+        if options.agent_acp is not None:
+            return Choice(self._within_budget(self._registry.for_command(options.agent_acp, AcpAgent)), options.model)
         flagged, configured = (options.agent, options.agent_cmd), (config.agent, config.agent_cmd)
         name, command = flagged if flagged != (None, None) else configured
         model = options.model or (config.model if configured in ((None, None), (name, command)) else None)
@@ -78,3 +91,22 @@ class Casting:
                 f"The agent {agent.name} reports no tokens, so --max-tokens could not be kept. Use --max-time."
             )
         return agent
+
+
+class RemoteCasting(Casting):
+    """A cluster's coordinator has no agent: each worker brings its own."""
+
+    def __init__(self, options: Options) -> None:
+        own = {"--agent": options.agent, "--agent-cmd": options.agent_cmd, "--agent-acp": options.agent_acp}
+        for flag, given in (own | {"--model": options.model}).items():
+            if given is not None:
+                raise Refusal(f"With --temporal, each worker brings its own agent. Give {flag} to `ralph worker`.")
+
+    def choose(self, task: Task | None, phase: Phase) -> Choice:
+        raise Refusal("With --temporal, only workers start agents.")
+
+    def loop_prompt_for(self, task: Task) -> str | None:
+        return None
+
+    def describe(self) -> tuple[str, str]:
+        return "each worker's agent", "the rights that its worker gives it"

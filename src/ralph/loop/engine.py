@@ -21,10 +21,9 @@ MISHAPS = (Halt, Refusal, GitError, OSError, sqlite3.Error)
 
 
 class Engine:
-    def __init__(self, session: Session, home: Bench, benches: Sequence[Bench]) -> None:
-        """`home` is the user's work tree. Each of `benches` gets a worker; `home` may be the only one."""
+    def __init__(self, session: Session, benches: Sequence[Bench]) -> None:
+        """Each bench gets a worker, and every worker runs the same loop."""
         self._session = session
-        self._home = home
         self._benches = benches
         self._efforts: defaultdict[str, Effort] = defaultdict(Effort)
         self._held: dict[Bench, Assignment] = {}
@@ -35,7 +34,7 @@ class Engine:
         """Works until nothing is left to do, or gives the reason why it could not."""
         try:
             self._session.source.refresh(self._session.log)
-            establish_baseline(self._session, self._home)
+            establish_baseline(self._session, self._benches[0])
             with ThreadPoolExecutor(len(self._benches), "ralph-worker") as pool:
                 list(pool.map(self._work_until_halted, self._benches))
         except MISHAPS as mishap:
@@ -50,7 +49,7 @@ class Engine:
             outcome = play_round(session, bench, assignment, effort, log)
             with session.turn:
                 self._settle(bench, assignment, outcome, log)
-                self._learn(assignment, effort, outcome)
+                self._learn(bench, assignment, effort, outcome)
                 session.turn.notify_all()
 
     def _next(self, bench: Bench) -> tuple[Assignment, Log] | None:
@@ -92,7 +91,7 @@ class Engine:
                 log.flag(flag)
         session.source.settle(assignment, outcome, session.budget.settle(log.task), bench.set_aside, log)
 
-    def _learn(self, assignment: Assignment, effort: Effort, outcome: RoundOutcome) -> None:
+    def _learn(self, bench: Bench, assignment: Assignment, effort: Effort, outcome: RoundOutcome) -> None:
         session, gates, task = self._session, self._session.gates, assignment.task
         match outcome:
             case Landed(Verified(report, green)):
@@ -103,11 +102,9 @@ class Engine:
                         one_line(report.summary, 400),
                     )
                     session.memory.add("success", f'On "{task.title}": {overcome} What worked: {remedy}', task.title)
-                if gates.red:
-                    gates.turned_green(green)
-                    session.state.set("baseline", gates.baseline)
+                session.note_green(green)
                 if gates.look_again():
-                    measure_baseline(session, self._home)
+                    measure_baseline(session, bench)
             case Failed(kind, red=red) if assignment.phase == "implement" and kind not in assignment.next_round_mends:
                 # Every other task would spend its retries on the same check.
                 if not gates.ratchet and (owed := [command for command in gates.owed if command in red]):

@@ -14,8 +14,9 @@ from ralph.history.memory import Memory
 from ralph.history.runs import recent_runs
 from ralph.history.state import State
 from ralph.loop.budget import Budget
-from ralph.loop.casting import Casting
+from ralph.loop.casting import Casting, RemoteCasting
 from ralph.loop.control import Control
+from ralph.loop.outfit import sandbox_for
 from ralph.loop.policy import FOR_AN_OBJECTIVE, Policy
 from ralph.loop.session import Session
 from ralph.options import Request
@@ -55,8 +56,10 @@ def plan_session(request: Request, run_id: str, database: Database, control: Con
     Guard(config.protect)
     work = _KINDS[request.kind](request, run_id, database, prompts)
     policy = work.policy.adjusted(options, config)
-    casting = Casting(project, options, config, work.loop_prompts)
-    for task in (task for task in work.tasks if task.agent and task.mark == "open"):
+    if options.uses_worktrees and request.kind != "run":
+        raise Refusal("Only a backlog can be worked in parallel.")
+    casting = RemoteCasting(options) if options.temporal else Casting(project, options, config, work.loop_prompts)
+    for task in (task for task in work.tasks if task.agent and task.mark == "open" and not options.temporal):
         casting.choose(task, "implement")
     _require_git(tree, config, request, log, commits=work.commits)
     checks = next((given for given in (options.checks, config.checks) if given is not None), work.checks)
@@ -70,6 +73,7 @@ def plan_session(request: Request, run_id: str, database: Database, control: Con
         source=work.source,
         prompts=prompts,
         casting=casting,
+        sandbox=sandbox_for(project, options, config),
         gates=gates,
         budget=Budget(policy.max_rounds, options),
         control=control,
@@ -95,7 +99,7 @@ def _backlog(request: Request, run_id: str, database: Database, prompts: Prompts
     if branch := ledger.read().branch:
         require_repository(Git(tree))
         require_branch_name(Git(tree), branch)
-    briefing = Briefing(project, ledger, prompts, memory, alone=True)
+    briefing = Briefing(project, ledger, prompts, memory, alone=not options.uses_worktrees)
     source = Backlog(ledger, Phases(ledger, options.mode, approve=options.approve), briefing, state, memory)
     return _Work(source, Policy(task_list.default_rounds), None, True, loop_prompts(task_list), source.tasks)
 
@@ -115,7 +119,7 @@ def _require_git(tree: Path, config: Config, request: Request, log: Log, *, comm
     if commits:
         require_repository(Git(tree))
         require_committable(Git(tree))
-    elif not (tree / ".git").exists():
+    elif not home.is_repository(tree):
         if request.options.review:
             raise Refusal(f"--review needs a diff, and {tree} is not a git repository.")
         if config.protect or config.stall_rounds:

@@ -11,6 +11,7 @@ from ralph.errors import Refusal
 from ralph.options import Options
 
 _T = TypeVar("_T")
+_MOST_WORKERS = 128
 _LONG_SILENCE_MS = 1_800_000
 
 
@@ -60,6 +61,7 @@ def _first(*choices: _T | None, default: _T) -> _T:
 def _require_sane(options: Options) -> None:
     limits = {
         "--max-rounds": options.max_rounds,
+        "--parallel": options.parallel,
         "--max-cost": options.max_cost,
         "--max-tokens": options.max_tokens,
         "--max-time": options.max_time,
@@ -67,6 +69,8 @@ def _require_sane(options: Options) -> None:
     for flag, value in limits.items():
         if value is not None and not 0 < value < 2**53:
             raise Refusal(f"{flag} must be a number above zero, not {value}.")
+    if options.parallel > _MOST_WORKERS:
+        raise Refusal(f"--parallel is {options.parallel}, over the limit of {_MOST_WORKERS}.")
     if not 0 <= (options.max_retries or 0) < 2**53:
         raise Refusal(f"--max-retries must be zero or more, not {options.max_retries}.")
     if isinstance(options.checks, str) or not all(command.strip() for command in options.checks or ()):

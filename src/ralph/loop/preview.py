@@ -8,16 +8,20 @@ from msgspec import Struct
 
 from ralph import home
 from ralph.agents.base import Call
+from ralph.agents.call import command_line
 from ralph.errors import Refusal
-from ralph.events import Phase
 from ralph.history.database import Database
 from ralph.history.journal import Log
+from ralph.loop.attempt import Brief
 from ralph.loop.control import Control
 from ralph.loop.plan import plan_session
 from ralph.loop.round import make_brief
+from ralph.loop.session import Session
 from ralph.masking import Secrets
 from ralph.options import Request
 from ralph.workspace.git import Git, GitError
+
+_UNRECORDED = Log(lambda _: None, round=1, attempt=1)
 
 
 class Preview(Struct, frozen=True, rename="camel"):
@@ -28,22 +32,32 @@ class Preview(Struct, frozen=True, rename="camel"):
 
 
 def preview(request: Request) -> Preview:
-    log = Log(lambda _: None, round=1, attempt=1)
-    tree = home.work_tree_of(request.project)
-    with Database(create=False) as database, tempfile.TemporaryDirectory() as scratch:
+    with Database(create=False) as database:
         try:
-            session = plan_session(request, "dry-run", database, Control(), log)
+            session = plan_session(request, "dry-run", database, Control(), _UNRECORDED)
         except GitError as error:
             raise Refusal(str(error)) from error
-        assignment = session.source.next(current=None, busy=())
-        task = assignment.task if assignment else None
-        phase: Phase = assignment.phase if assignment else "implement"
-        agent, model = session.casting.choose(task, phase)
-        schema = assignment.answer_schema if assignment else None
-        git_dirs = (Git(tree).directory,) if (tree / ".git").exists() else ()
-        call = Call(request.project, Path(scratch), "ralph", model, schema, request.options.max_cost, git_dirs)
-        command = shlex.join([*agent.command, *agent.launch(call).arguments])
-        brief = make_brief(session, assignment, log, notes=[], earlier_work=None, setback="") if assignment else None
+        brief = first_brief(session)
+    task = brief.assignment.task if brief else None
+    command = "each worker's own" if request.options.temporal else _command(session, request.project, brief)
     mask = Secrets().mask
     checks = [mask(check.command) for check in session.gates.for_task(task)]
     return Preview(session.source.label, mask(command), checks, mask(brief.prompt) if brief else None)
+
+
+def first_brief(session: Session) -> Brief | None:
+    """Also shows that the project's own prompt can be filled in, before anything is changed."""
+    if assignment := session.source.next(current=None, busy=()):
+        return make_brief(session, assignment, _UNRECORDED, notes=[], earlier_work=None, setback="")
+    return None
+
+
+def _command(session: Session, project: Path, brief: Brief | None) -> str:
+    assignment = brief.assignment if brief else None
+    agent, model = session.casting.choose(assignment.task, assignment.phase) if assignment else session.casting.default
+    tree = home.work_tree_of(project)
+    git_dirs = (Git(tree).directory,) if home.is_repository(tree) else ()
+    schema = assignment.answer_schema if assignment else None
+    with tempfile.TemporaryDirectory() as scratch:
+        call = Call(project, Path(scratch), "ralph", model, schema, session.options.max_cost, git_dirs)
+        return shlex.join(command_line(agent, agent.launch(call)))

@@ -48,7 +48,8 @@ def _attempts(
         log = log.within(attempt=number)
         notes += session.control.take_notes() if assignment.costs_a_round else []
         brief = make_brief(session, assignment, log, notes=notes, earlier_work=earlier_work, setback=setback)
-        outcome = _attempt_and_land(session, bench, brief, log)
+        with bench.right_of_way(assignment.task, log):
+            outcome = _attempt_and_land(session, bench, brief, log)
         if not isinstance(outcome, Failed):
             return outcome
         suggestion = suggestion_for(outcome, effort.failures)
@@ -97,7 +98,7 @@ def make_brief(
     with session.turn:
         prompt = session.source.prompt(
             assignment,
-            session.casting.choose(task, assignment.phase).agent.loop_prompt,
+            session.casting.loop_prompt_for(task),
             task=task,
             round=round_number,
             max_rounds=session.policy.max_rounds,

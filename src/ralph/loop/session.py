@@ -1,6 +1,7 @@
 """What all the workers of one run share."""
 
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ralph.config import Config
@@ -12,6 +13,7 @@ from ralph.loop.casting import Casting
 from ralph.loop.control import Control
 from ralph.loop.policy import Policy
 from ralph.options import Options
+from ralph.process.sandbox import Sandbox
 from ralph.prompts import Prompts
 from ralph.verify.gates import Gates
 from ralph.work.source import Source
@@ -27,6 +29,7 @@ class Session:
     source: Source
     prompts: Prompts
     casting: Casting
+    sandbox: Sandbox | None
     gates: Gates
     budget: Budget
     control: Control
@@ -35,3 +38,9 @@ class Session:
     log: Log
     # Held to read or write the source, and to change the main work tree.
     turn: threading.Condition = field(default_factory=threading.Condition)
+
+    def note_green(self, commands: Iterable[str]) -> None:
+        """From now on these checks gate every task, in this run and in one that resumes it."""
+        if self.gates.red:
+            self.gates.turned_green(commands)
+            self.state.set("baseline", self.gates.baseline)

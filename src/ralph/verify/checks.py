@@ -3,7 +3,10 @@
 import re
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+
+from msgspec import structs
 
 from ralph.events import CheckEnded, CheckStarted
 from ralph.history.journal import Log
@@ -11,6 +14,7 @@ from ralph.masking import Secrets
 from ralph.outcomes import Failed
 from ralph.process.output import Lines, Tail
 from ralph.process.runner import Command, Runner
+from ralph.process.sandbox import Sandbox
 from ralph.text import keep_end, printable
 from ralph.verify.gates import Check
 from ralph.workspace.base import Workspace
@@ -23,6 +27,9 @@ _NO_TEST_RAN = re.compile(
     re.M,
 )
 _SOME_TEST_RAN = re.compile(r"\b[1-9]\d* (passed|passing)|\bRan [1-9]|^ok\s", re.M)
+_REMEMBERED_VERDICTS = 500
+
+Verdicts = dict[tuple[str, str], CheckEnded]
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,8 @@ class Shell:
     env: dict[str, str | None]
     interrupt: Callable[[Log], None]  # Raises if the run or the task has been stopped.
     secrets: Secrets
+    sandbox: Sandbox | None
+    verdicts: Verdicts | None  # If given, no check runs twice on the same tree.
 
     def run(self, command: Command, log: Log) -> tuple[int | None, str]:
         """The exit code, or None after the time limit, and the end of the output."""
@@ -49,21 +58,35 @@ class Shell:
         lines.flush()
         return exit_code, printable(str(output))
 
+    def script(self, line: str, workspace: Workspace, log: Log) -> tuple[int | None, str]:
+        """A shell command, which may run code that an agent wrote."""
+        command = Command(["/bin/sh", "-c", line], workspace.project)
+        with self.sandbox.confined(command, workspace.cell()) if self.sandbox else nullcontext(command) as started:
+            return self.run(started, log)
+
     def check(self, checks: Sequence[Check], workspace: Workspace, log: Log) -> list[CheckEnded]:
         """Runs them all, even after a failure, so that one retry can mend everything."""
         if not checks:
             return []
         tree = workspace.fingerprint()
-        results = []
         with workspace.checking():
-            for check in checks:
-                log(CheckStarted(check.command))
-                started = time.monotonic()
-                exit_code, output = self.run(Command(["/bin/sh", "-c", check.command], workspace.project), log)
-                seconds = time.monotonic() - started
-                results.append(CheckEnded(check.command, exit_code == 0, check.gates, exit_code, seconds, output, tree))
-                log(results[-1])
-        return results
+            return [self._one(check, tree, workspace, log) for check in checks]
+
+    def _one(self, check: Check, tree: str, workspace: Workspace, log: Log) -> CheckEnded:
+        verdicts = {} if self.verdicts is None else self.verdicts
+        if known := verdicts.get((check.command, tree)):
+            result = structs.replace(known, gates=check.gates, seconds=0)
+        else:
+            log(CheckStarted(check.command))
+            started = time.monotonic()
+            exit_code, output = self.script(check.command, workspace, log)
+            seconds = time.monotonic() - started
+            result = CheckEnded(check.command, exit_code == 0, check.gates, exit_code, seconds, output, tree)
+            verdicts[check.command, tree] = result
+            for stale in list(verdicts)[:-_REMEMBERED_VERDICTS]:
+                verdicts.pop(stale, None)
+        log(result)
+        return result
 
 
 def failure_of(results: Sequence[CheckEnded]) -> Failed | None:

@@ -1,5 +1,7 @@
 """A list of tasks as a source of work, whatever its format."""
 
+import contextlib
+import sqlite3
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -54,12 +56,12 @@ class Dossier(Struct):
 class Backlog(Source):
     def __init__(self, ledger: Ledger, phases: Phases, briefing: Briefing, state: State, memory: Memory) -> None:
         self.ledger = ledger
-        self.label = briefing.list_name
         self._phases = phases
         self._briefing = briefing
         self._state = state
         self._memory = memory
         self._listing: Listing = ledger.read()
+        self.label = next((task.title for task in self.tasks if task.id == ledger.list.only), briefing.list_name)
         self._announced: list[str] | None = None
         self._warned: set[str] = set()
         self._score = Scoreboard(ledger.list.noun)
@@ -71,7 +73,6 @@ class Backlog(Source):
 
     def open(self, workspace: Workspace, log: Log) -> None:
         assert isinstance(workspace, Repository)
-        workspace.is_bookkeeping = self.ledger.owns
         self.ledger.list.create()
         open_backlog(self.ledger, workspace, log)
         self._listing = self.ledger.read()
@@ -182,7 +183,8 @@ class Backlog(Source):
         except Refusal as refusal:
             return Conclusion("failed", str(refusal), self._score.last_report, tasks=self._score.counts(self.tasks))
         if self.ledger.progress_file:
-            remember_prd(self.ledger.list.path, self._state)
+            with contextlib.suppress(sqlite3.Error):  # Git has it too, and the result must still be given.
+                remember_prd(self.ledger.list.path, self._state)
         return self._score.conclude(self.tasks, [] if self.ledger.list.only else self._listing.unreadable, tally)
 
     def refresh(self, log: Log) -> None:

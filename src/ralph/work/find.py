@@ -50,10 +50,11 @@ def queue_with(project: Path, text: str) -> TaskList:
     return SingleTicket(folder if folder and ours else project / FOLDER_NAME, text)
 
 
-def open_list(path: Path) -> TaskList:
+def open_list(path: Path, like: TaskList | None = None) -> TaskList:
+    """`like` tells the kind of a list that does not exist yet."""
     # The other formats' libraries load only for those who use them.
     path = path.parent.resolve() / path.name if path.name != ".." else path.resolve()
-    if path.is_dir() or path.name == ".tickets":
+    if path.is_dir() or path.name == ".tickets" or (like and like.path.is_dir()):
         from ralph.work.tickets.queue import TicketQueue
 
         return TicketQueue(path)

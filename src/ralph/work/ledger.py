@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from ralph.work import artifacts, progress
 from ralph.work.find import open_list
 from ralph.work.order import refuse_tangles
 from ralph.work.tasks import Files, Listing, TaskList
+from ralph.workspace.base import Workspace
 
 LAST_BRANCH = ".last-branch"
 _ARCHIVE_NAME = re.compile(r"\d{4}-\d\d-\d\d-.+")
@@ -31,6 +32,7 @@ class _Held(Struct, frozen=True):
     closing: bool
     listed: dict[str, bytes]
     beside: dict[str, bytes | None]
+    links: list[str]  # Which of them were symbolic links.
 
 
 @dataclass
@@ -44,11 +46,12 @@ class Ledger:
         self.list = task_list
         self.progress_file = task_list.path.with_name(progress.NAME) if task_list.keeps_progress else None
         self._state = state
-        self._copies = copies
+        self.copies = copies
         self._checked: tuple[Files, Listing] | None = None
         own = [task_list.path]
         if self.progress_file:
             own += [self.progress_file, task_list.path.with_name(LAST_BRANCH)]
+        self.places = [*own, *(task_list.path.with_name(name) for name in ("archive", "artifacts"))]
         self._own = {*own, *(path.resolve() for path in own)}
 
     def read(self) -> Listing:
@@ -64,6 +67,11 @@ class Ledger:
         with self.list.locked():
             files = self.list.load()
             return _write(change(files), files)
+
+    def keep_books_in(self, workspace: Workspace) -> None:
+        """Tells the workspace which files are Ralph's own, and notes that for recovery."""
+        workspace.is_bookkeeping, workspace.bookkeeping_places = self.owns, self.places
+        self._state.set("list", str(self.list.path))
 
     def owns(self, path: Path) -> bool:
         if path in self._own or (path.parent in self._own and path.suffix == ".md"):
@@ -116,12 +124,17 @@ class Ledger:
 
     def _hold(self, task: Task, beside: list[Path], *, closing: bool) -> _Held:
         listed = {str(path): content for path, content in self.list.load().items()}
-        held = _Held(str(self.list.path), task.key, closing, listed, {str(path): _content(path) for path in beside})
+        links = _links([*listed, *map(str, beside)])
+        held = _Held(
+            str(self.list.path), task.key, closing, listed, {str(path): _content(path) for path in beside}, links
+        )
         self._state.set("held", held)
         return held
 
     def _repair(self, held: _Held, log: Log, quiet_since: float = float("inf")) -> bool:
         """Says whether the task had been marked done. Files changed after `quiet_since` are a person's."""
+        for link in _links({*held.listed, *held.beside}.difference(held.links)):
+            Path(link).unlink()  # Putting the file back must not write through it.
         for name, content in held.beside.items():
             if not _changed_since(Path(name), quiet_since):
                 self._repair_beside(Path(name), content, log, exactly=held.closing)
@@ -140,7 +153,7 @@ class Ledger:
             except Refusal:
                 kept, marked_done, damaged = before, False, True
             for path in after.keys() - kept.keys():
-                write_atomically(self._copies / path.name, after[path])
+                write_atomically(self.copies / path.name, after[path])
                 path.unlink()
             copies = [
                 self._save_copy(path, after[path]) for path in after.keys() & kept.keys() if after[path] != kept[path]
@@ -177,9 +190,14 @@ class Ledger:
                 log.warn(f"{path.name} lost some of its content during the round. It is put back.{saved}")
 
     def _save_copy(self, path: Path, content: bytes) -> Path:
-        copy = self._copies / f"changed-{os.urandom(3).hex()}-{path.name}"
+        copy = self.copies / f"changed-{os.urandom(3).hex()}-{path.name}"
         write_atomically(copy, content)
         return copy
+
+
+def last_ledger(state: State, copies: Path) -> Ledger | None:
+    path = state.get("list", str)
+    return Ledger(open_list(Path(path)), state, copies) if path else None
 
 
 def recover_ledger(state: State, copies: Path, quiet_since: float, log: Log, *, committed: bool) -> None:
@@ -206,6 +224,10 @@ def _find(listing: Listing, key: str) -> Task | None:
 def _contents(tasks: dict[str, Task]) -> dict[str, Task]:
     """Without ids, which may be positions that a new task has shifted."""
     return {key: replace(task, id="") for key, task in tasks.items()}
+
+
+def _links(names: Iterable[str]) -> list[str]:
+    return list(filter(os.path.islink, names))
 
 
 def _content(path: Path) -> bytes | None:

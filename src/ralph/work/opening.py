@@ -5,7 +5,7 @@ from ralph.files import write_atomically
 from ralph.history.journal import Log
 from ralph.work import progress
 from ralph.work.archive import archive_if_replaced, remember_prd
-from ralph.work.ledger import Ledger
+from ralph.work.ledger import Ledger, last_ledger
 from ralph.work.tasks import Files
 from ralph.workspace.branch import Switch
 from ralph.workspace.repository import Repository
@@ -14,11 +14,13 @@ from ralph.workspace.shelf import Shelf
 
 def open_backlog(ledger: Ledger, repository: Repository, log: Log) -> None:
     if claim := repository.claim:
+        (last_ledger(repository.state, ledger.copies) or ledger).keep_books_in(repository)
         task = ledger.find(claim.key)
         if not task:
             Shelf(repository.state).put(repository, log, comes_back=True)
         elif task.mark == "done":  # A person finished it, so its files are theirs now.
             repository.release()
+    ledger.keep_books_in(repository)
     if branch := ledger.read().branch:
         _enter_branch(branch, ledger, repository, log)
         remember_prd(ledger.list.path, repository.state)

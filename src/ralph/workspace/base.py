@@ -1,10 +1,11 @@
 """A place to work. This plain one keeps no record of changes; `Repository` does."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from ralph.history.journal import Log
+from ralph.process.sandbox import Cell
 from ralph.report import Report
 from ralph.task import Task
 from ralph.workspace.changes import Changes
@@ -20,10 +21,15 @@ class Workspace:
         self.project = project
         self.work: Changes = {}  # The open task's changes, as last seen.
         self.is_bookkeeping: Callable[[Path], bool] = lambda _: False
+        self.bookkeeping_places: Sequence[Path] = ()
 
     @property
     def git_dirs(self) -> tuple[Path, ...]:
         return ()
+
+    def cell(self) -> Cell:
+        """What a sandboxed command may reach here."""
+        return Cell(self.root, bookkeeping=[self.project / ".ralph", *self.bookkeeping_places])
 
     def take(self, task: Task, log: Log) -> None:
         """From now on, changes are this task's."""

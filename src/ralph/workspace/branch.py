@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from ralph import home
 from ralph.errors import Refusal
 from ralph.workspace.changes import after, before
 from ralph.workspace.git import Git, GitError
@@ -10,7 +11,7 @@ from ralph.workspace.repository import Repository
 
 
 def require_repository(git: Git) -> None:
-    if not (git.root / ".git").exists():
+    if not home.is_repository(git.root):
         raise Refusal(f"{git.root} is not a git repository. Ralph commits each task: run `git init` first.")
     git("rev-parse", "--git-dir")
 

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from ralph.history.journal import Log
 from ralph.process.runner import Command
+from ralph.process.sandbox import Sandbox
 from ralph.workspace.changes import after, before
 from ralph.workspace.claim import Landing
+from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, GitError, joined
 from ralph.workspace.repository import Repository
 
@@ -25,13 +27,16 @@ class Tried:
 class Commit:
     """Unless `make` gives a commit, `withdraw` must follow."""
 
-    def __init__(self, repository: Repository, message: str, execute: Execute, *, hooks: bool) -> None:
+    def __init__(
+        self, repository: Repository, message: str, execute: Execute, sandbox: Sandbox | None, *, hooks: bool
+    ) -> None:
         self._repository = repository
         self._git = repository.git
         self._claim = repository.open_claim
         self._message = message
         self._execute = execute
-        self._hooked = hooks and self._git.has_commit_hooks()
+        self._sandbox = sandbox
+        self._hooked = hooks and bool(self._git.commit_hooks())
         self._claim.landing = Landing(message.partition("\n")[0], self._hooked)
         repository.store()
 
@@ -62,17 +67,16 @@ class Commit:
         self._repository.store()
 
     def _run_git_commit(self) -> tuple[bool, str]:
+        if not self._hooked:
+            return self._run_with(NO_HOOKS)
+        if not self._sandbox:
+            return self._run_with(())
+        with confined_hooks(self._git, self._sandbox, self._repository.cell()) as hooks:
+            return self._run_with(("-c", f"core.hooksPath={hooks}"))
+
+    def _run_with(self, hooks: tuple[str, ...]) -> tuple[bool, str]:
         git = self._git
-        config = QUIET_CONFIG if self._hooked else (*QUIET_CONFIG, *NO_HOOKS)
-        argv = [
-            git.program,
-            *config,
-            "commit",
-            "--quiet",
-            "--allow-empty",
-            "--cleanup=whitespace",
-            "--file=-",
-        ]
+        argv = [git.program, *QUIET_CONFIG, *hooks, "commit", "--quiet", "--allow-empty", "--cleanup=whitespace", "-F-"]
         command = Command(argv, git.root, {"LANGUAGE": "en"}, self._message.encode())
         exit_code, output = self._execute(command)
         while exit_code and git.clear_stale_lock(output):

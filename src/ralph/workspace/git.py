@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -19,7 +19,7 @@ QUIET_CONFIG = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.f
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 _HELD_LOCK = re.compile(r"Unable to create '(.+\.lock)': File exists")
 _LOCK_PATIENCE_SECONDS = 10
-_COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
+_COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "reference-transaction")
 _OPERATIONS = {
     "MERGE_HEAD": "merge",
     "rebase-merge": "rebase",
@@ -38,6 +38,7 @@ class Git:
         self.root = root
         self.lease = lease
         self.program = shutil.which("git") or "git"
+        self._hooks: tuple[int, Path] | None = None
         self._environment = inherited_environment() | {"LANGUAGE": "en", "GIT_TERMINAL_PROMPT": "0"}
 
     def __call__(
@@ -92,8 +93,9 @@ class Git:
     def operations_in_progress(self) -> set[str]:
         return {name for marker, name in _OPERATIONS.items() if (self.directory / marker).exists()}
 
-    def has_commit_hooks(self) -> bool:
-        return any(os.access(self._places[2] / hook, os.X_OK) for hook in _COMMIT_HOOKS)
+    def commit_hooks(self) -> list[Path]:
+        folder = self.hooks_directory
+        return [folder / hook for hook in _COMMIT_HOOKS if os.access(folder / hook, os.X_OK)]
 
     def stamp(self, branch: str | None) -> list[tuple[int, int]]:
         """The times and inodes of the index, HEAD and the branch: a way to see a move without git."""
@@ -127,21 +129,29 @@ class Git:
     def common_directory(self) -> Path:
         return self._places[1]
 
+    @property
+    def hooks_directory(self) -> Path:
+        """Asked again when the config changes, as it does when a task installs a hook manager."""
+        changed = (self.common_directory / "config").stat().st_mtime_ns
+        if not self._hooks or self._hooks[0] != changed:
+            self._hooks = changed, self.root / self("rev-parse", "--git-path", "hooks")
+        return self._hooks[1]
+
     @cached_property
     def empty_tree(self) -> str:
         return self("mktree")
 
     @cached_property
     def _places(self) -> list[Path]:
-        found = self("rev-parse", "--git-dir", "--git-common-dir", "--git-path", "hooks")
+        found = self("rev-parse", "--git-dir", "--git-common-dir")
         return [(self.root / line).resolve() for line in found.split("\n")]
 
     def _start(
-        self, arguments: Iterable[str], env: dict[str, str] | None, *, stdin: int, stderr: int
+        self, arguments: Sequence[str], env: dict[str, str] | None, *, stdin: int, stderr: int
     ) -> subprocess.Popen[bytes]:
         try:
             return subprocess.Popen(
-                [self.program, *QUIET_CONFIG, *NO_HOOKS, *arguments],
+                [self.program, *QUIET_CONFIG, *(() if "--git-path" in arguments else NO_HOOKS), *arguments],
                 cwd=self.root,
                 env=self._environment | (env or {}),
                 stdin=stdin,

@@ -16,6 +16,8 @@ def put_head_back(git: Git, claim: Claim, keep: Callable[[str], str], log: Log) 
         log.warn(f"The agent left the branch; its files are back on {claim.branch.removeprefix('refs/heads/')}.")
         tips.add(git.resolve(claim.branch))
         git("symbolic-ref", "HEAD", claim.branch)
+    elif not claim.branch and git.branch():  # A worktree has no branch, and must not move one.
+        git("update-ref", "--no-deref", "HEAD", git.resolve("HEAD") or claim.head)
     head = _newest_pushed(git, claim)
     if head != claim.head:
         log.flag(f"Commits made for {claim.label} were pushed before Ralph verified them, so they stay as they are.")

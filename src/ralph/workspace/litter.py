@@ -23,7 +23,7 @@ class Litter:
         if not self._learned:
             status = self._git(
                 *("--no-optional-locks", "status", "--porcelain", "-z", "--no-renames"),
-                *("--ignored=matching", "--untracked-files=normal"),
+                *("--ignored=matching", "--untracked-files=normal", "--ignore-submodules=all"),
             )
             self._ignored = {line[3:] for line in fields(status) if line.startswith("!! ")}
             self._state.set("ignored", self._ignored)
@@ -34,6 +34,10 @@ class Litter:
         if new := {path for path in paths if path not in self}:
             self._from_checks |= new
             self._state.set("litter", self._from_checks)
+
+    def forget(self, paths: Iterable[str]) -> None:
+        """These have turned out to be someone's work after all."""
+        self._from_checks.difference_update(paths)
 
     def __contains__(self, path: str) -> bool:
         parts = path.split("/")

@@ -7,11 +7,13 @@ is someone else's: it is neither committed nor rolled back.
 import contextlib
 import hashlib
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from ralph import home
 from ralph.history.journal import Log
 from ralph.history.state import State
+from ralph.process.sandbox import Cell
 from ralph.report import Report
 from ralph.task import Task
 from ralph.text import listed, slug
@@ -40,7 +42,7 @@ class Repository(Workspace):
         self.litter = Litter(git, state)
         self.seen: Changes = {}  # How the whole tree differed from the claim's head at the last look.
         self._run_id = run_id
-        self._task: Task | None = None
+        self.task: Task | None = None
         self._position: tuple[str | None, str, Changes] | None = None
         self._stamp: object = None
         self._is_ignored: dict[str, bool] = {}
@@ -49,6 +51,10 @@ class Repository(Workspace):
     @property
     def git_dirs(self) -> tuple[Path, ...]:
         return tuple(dict.fromkeys((self.git.directory, self.git.common_directory)))
+
+    def cell(self) -> Cell:
+        hooks = self.git.hooks_directory
+        return replace(super().cell(), sealed=[self.root / ".git", *self.git_dirs, hooks])
 
     @property
     def open_claim(self) -> Claim:
@@ -69,7 +75,7 @@ class Repository(Workspace):
         self._stamp = self.git.stamp(branch)
 
     def take(self, task: Task, log: Log) -> None:
-        self._task = task
+        self.task = task
         if self.claim and self.claim.left is None:
             return
         if self.claim:
@@ -92,7 +98,7 @@ class Repository(Workspace):
             committed = self.snapshots.compare(claim.head, head)
             work |= {path: Change(committed[path].new, work[path].new) for path in work.keys() & committed}
         claim.head, claim.left = head, None
-        self._own_only(work)
+        self.own_only(work)
 
     def collect(self, log: Log) -> None:
         claim = self.open_claim
@@ -211,7 +217,7 @@ class Repository(Workspace):
         if self.commits:
             self.state.set("claim", self.claim)
 
-    def _own_only(self, work: Changes) -> None:
+    def own_only(self, work: Changes) -> None:
         """Hands every change to someone else, except in the files that the task has already changed."""
         claim = self.open_claim
         self.seen = self.snapshots.scan(claim.head)
@@ -240,7 +246,7 @@ class Repository(Workspace):
         return not (change.old == ABSENT and path in self.litter and not self._is_named(path))
 
     def _is_named(self, path: str) -> bool:
-        return bool(self._task and self._task.names(path))
+        return bool(self.task and self.task.names(path))
 
     def _users_files(self) -> Changes:
         return {path: change for path, change in self.open_claim.others.items() if self._counts(path, change)}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from ralph import home
 from ralph.history.journal import Log
 from ralph.history.runs import StoredRun
 from ralph.history.state import State
@@ -77,7 +78,7 @@ class Shelf:
 def drop_saved_refs(runs: Iterable[StoredRun]) -> Iterator[str]:
     """Deletes what these runs saved in git, except the work that an open task may come back to."""
     for run in runs:
-        if (Path(run.tree) / ".git").exists():
+        if home.is_repository(Path(run.tree)):
             git, wanted = Git(Path(run.tree)), Shelf(State(run.database, Path(run.tree))).refs()
             for ref in git("for-each-ref", "--format=%(refname)", f"{SAVED_REFS}/{run.id}").splitlines():
                 if ref not in wanted:

@@ -4,10 +4,13 @@ The user's own index, and so what they have staged, is never touched here.
 """
 
 import contextlib
+import os
+import shlex
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ralph.files import write_atomically
 from ralph.text import keep_start
 from ralph.workspace.changes import Changes, Entries, index_info, is_submodule, parse_raw
 from ralph.workspace.git import Git, fields, joined
@@ -27,6 +30,7 @@ class Snapshots:
         self._git = git
         self._index = folder / "index"
         self._env = {"GIT_INDEX_FILE": str(self._index)}
+        self._scan_env = self._env | {"GIT_EXEC_PATH": str(_without_status(git, folder / "bin"))}
         self._last_scan: tuple[str, Changes] | None = None
 
     def reseed(self) -> None:
@@ -39,7 +43,7 @@ class Snapshots:
     def scan(self, base: str) -> Changes:
         """How the work tree differs from a commit. Every file's content is then in git's store."""
         # Exit 1 is a file that git cannot take, such as a nested repository without a commit.
-        touched = self._git("add", "--all", "--verbose", "--ignore-errors", env=self._env, ok=(0, 1))
+        touched = self._git("add", "--all", "--verbose", "--ignore-errors", env=self._scan_env, ok=(0, 1))
         if touched or not self._last_scan or self._last_scan[0] != base:
             self._last_scan = base, self._index_against(base, self._env)
         return dict(self._last_scan[1])
@@ -126,3 +130,12 @@ class Snapshots:
             with contextlib.suppress(OSError):
                 for parent in file.parents[: len(file.relative_to(self._git.root).parts) - 1]:
                     parent.rmdir()
+
+
+def _without_status(git: Git, folder: Path) -> Path:
+    """`git add` runs `git status` in nested repositories, for nothing, under a config that an agent can write."""
+    script = os.fsencode(f'#!/bin/sh\n[ "$1" = status ] || exec {shlex.quote(git.program)} "$@"\n')
+    if not (file := folder / "git").exists() or file.read_bytes() != script:
+        write_atomically(file, script)
+    file.chmod(0o700)
+    return folder

@@ -1,0 +1,44 @@
+"""Any agent that speaks the Agent Client Protocol, through the client in `acp_client.py`."""
+
+import importlib.util
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from ralph.agents import base
+from ralph.agents.base import Agent, AgentEvent, AgentSettings, Call, JsonLinesReader, Launch
+from ralph.agents.troubles import diagnose
+from ralph.errors import Refusal
+
+_EVENTS = {
+    kind.__name__: kind for kind in (base.Text, base.ToolCall, base.ToolEnd, base.Denied, base.Usage, base.Final)
+}
+
+
+class AcpAgent(Agent):
+    program = ""
+    install_hint = "Check the command's spelling, and that its program is on PATH"
+    login_hint = "Start that agent by hand once, and log in"
+    reports_tokens = False  # Some do, and it is shown, but no budget can rest on it.
+
+    def __init__(self, name: str, settings: AgentSettings) -> None:
+        if not importlib.util.find_spec("acp"):
+            raise Refusal("--agent-acp needs the acp extra. Install Ralph with `[acp]` after its path or URL.")
+        super().__init__(name, settings)
+
+    def launch(self, call: Call) -> Launch:
+        # A process of its own: the library is slow to import, and a sandbox then holds client and agent alike.
+        return Launch(
+            self.settings.args, through=[sys.executable, "-P", "-m", "ralph.agents.acp_client", call.model or ""]
+        )
+
+    def reader(self) -> JsonLinesReader:
+        return _ClientReader()
+
+
+class _ClientReader(JsonLinesReader):
+    def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
+        if (name := record.pop("event")) == "Trouble":
+            yield diagnose(record["message"], kind=record.get("kind"))
+        else:
+            yield _EVENTS[name](**record)

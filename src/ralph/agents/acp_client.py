@@ -1,0 +1,102 @@
+"""A program that gives one prompt to an ACP agent, in a new session, and prints what happens as JSON lines."""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any, cast
+
+import acp
+from acp import schema
+
+from ralph.agents.tools import tool_detail
+
+_AUTHENTICATION_REQUIRED = -32000
+_LONGEST_MESSAGE_BYTES = 64 << 20
+
+
+def emit(event: str, **fields: object) -> None:
+    sys.stdout.write(json.dumps({"event": event, **fields}) + "\n")
+    sys.stdout.flush()
+
+
+class Unattended:
+    """Allows whatever is asked. It offers no files or terminals, so the agent uses its own tools."""
+
+    def __init__(self) -> None:
+        self._said: list[str] = []
+        self._dollars = 0.0
+
+    def take_message(self) -> str:
+        message, self._said = "".join(self._said).strip(), []
+        return message
+
+    async def request_permission(
+        self, tool_call: schema.ToolCallUpdate, options: list[schema.PermissionOption], **_: Any
+    ) -> schema.RequestPermissionResponse:
+        # Once rather than always, which an agent may store for the user's own sessions.
+        for option in (option for kind in ("allow_once", "allow_always") for option in options if option.kind == kind):
+            return schema.RequestPermissionResponse(
+                outcome=schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
+            )
+        emit("Denied", command=tool_detail(tool_call.raw_input) or tool_call.title or "a tool")
+        return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+
+    async def session_update(self, update: object, **_: Any) -> None:
+        emit("Text", text="")  # Any update, even a thought, shows that it is alive.
+        match update:
+            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
+                self._said.append(text)
+            case schema.ToolCallStart():
+                emit("Text", text=self.take_message())
+                detail = tool_detail(update.raw_input) or update.title
+                emit("ToolCall", id=update.tool_call_id, name=update.kind or "tool", detail=detail)
+            case schema.UsageUpdate(cost=schema.Cost(amount=total, currency="USD")):
+                emit("Usage", cost=max(total - self._dollars, 0))
+                self._dollars = total
+        if isinstance(update, schema.ToolCallStart | schema.ToolCallProgress) and update.status in (
+            "completed",
+            "failed",
+        ):
+            emit("ToolEnd", id=update.tool_call_id)
+
+
+async def converse(model: str, command: list[str], prompt: str) -> None:
+    client = Unattended()
+    transport = {"stderr": None, "limit": _LONGEST_MESSAGE_BYTES, "shutdown_timeout": 0.5}
+    spawned = acp.spawn_agent_process(cast(acp.Client, client), *command, env=os.environ, transport_kwargs=transport)
+    async with spawned as (agent, _):
+        await agent.initialize(acp.PROTOCOL_VERSION)
+        session = await agent.new_session(str(Path.cwd()))
+        if model:
+            offered = (option.id for option in session.config_options or () if option.category == "model")
+            await agent.set_config_option(next(offered, "model"), session.session_id, model)
+        response = await agent.prompt(session.session_id, [schema.TextContentBlock(type="text", text=prompt)])
+        if usage := response.usage:
+            output, cached = usage.output_tokens + (usage.thought_tokens or 0), usage.cached_read_tokens or 0
+            emit(
+                "Usage",
+                input_tokens=max(usage.total_tokens - output - cached, 0),
+                output_tokens=output,
+                cached_tokens=cached,
+            )
+        if response.stop_reason == "end_turn":
+            emit("Final", message=client.take_message())
+        else:
+            emit("Trouble", message=f"It stopped early: {response.stop_reason}.", kind="error")
+
+
+def main() -> None:
+    model, *command = sys.argv[1:]
+    try:
+        asyncio.run(converse(model, command, sys.stdin.buffer.read().decode()))
+    except acp.RequestError as error:
+        kind = "login" if error.code == _AUTHENTICATION_REQUIRED else None
+        emit("Trouble", message=f"{error} {error.data or ''}".strip(), kind=kind)
+    except (OSError, ValueError) as error:
+        sys.exit(f"The agent did not keep to the Agent Client Protocol: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+"""`ralph worker`."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ralph.cli.common import clock, say
+from ralph.cli.flags import choice_flags
+from ralph.cluster.job import WorkerSettings
+from ralph.cluster.remote import require_cluster
+from ralph.config import load_config
+from ralph.history.database import Database
+from ralph.loop.casting import Casting
+from ralph.loop.control import Control
+from ralph.loop.outfit import sandbox_for
+from ralph.options import Options
+from ralph.process.signals import on_stop_signal
+
+
+@click.command()
+@click.option("--temporal", "address", required=True, metavar="HOST:PORT", help="The Temporal server.")
+@click.option("--slots", type=click.IntRange(1, 128), default=1, metavar="N", help="Attempts at a time (1).")
+@choice_flags
+def worker(address: str, slots: int, **flags: Any) -> None:
+    """Make attempts for `ralph run --temporal`, with this machine's own agent, credentials and sandbox."""
+    require_cluster(address)
+    from ralph.cluster.worker import serve
+
+    folder, options = Path.cwd(), Options(**flags)
+    config = load_config(folder)
+    agent, rights = Casting(folder, options, config).describe()
+    confined = ", inside a sandbox" if sandbox_for(folder, options, config) else ""
+    Database().close()
+    _tell(f"{agent} works unattended, with {rights}{confined}, for whoever can reach {address}.")
+    logging.getLogger("temporalio").setLevel(logging.ERROR)  # Its warnings repeat ours, with tracebacks.
+    control = Control()
+    with on_stop_signal(control.stop):
+        asyncio.run(serve(address, slots, WorkerSettings(folder, options, config), lambda: control.stopped, _tell))
+
+
+def _tell(message: str) -> None:
+    with contextlib.suppress(OSError):
+        say(f"{clock(time.time())} {message}", err=True)

@@ -1,0 +1,1 @@
+"""Attempts on other machines. Temporal queues and redelivers them; code travels through a git remote."""

@@ -1,0 +1,136 @@
+"""One job on a worker: fetch the code, call the one attempt function, and push what came of it."""
+
+import contextlib
+import hashlib
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from msgspec import structs
+
+from ralph import home
+from ralph.cluster.messages import Done, Job
+from ralph.cluster.remote import transfer
+from ralph.config import Config
+from ralph.errors import Halt, Refusal
+from ralph.history.database import Database
+from ralph.history.journal import Log
+from ralph.history.lock import Hold, hold_work_tree
+from ralph.history.state import State
+from ralph.loop.attempt import Site, attempt
+from ralph.loop.availability import Availability
+from ralph.loop.budget import Budget
+from ralph.loop.caller import Caller
+from ralph.loop.casting import Casting
+from ralph.loop.control import Control
+from ralph.loop.outfit import Outfit, prepare_tree, sandbox_for, unwatched
+from ralph.options import Options
+from ralph.process.runner import Runner
+from ralph.prompts import Prompts
+from ralph.work.find import open_list
+from ralph.work.ledger import Ledger
+from ralph.workspace.changes import after, before
+from ralph.workspace.git import Git
+from ralph.workspace.repository import Repository
+
+
+@dataclass(frozen=True)
+class WorkerSettings:
+    folder: Path  # Where it was started: relative paths in its settings start there.
+    options: Options
+    config: Config
+
+
+def perform(job: Job, settings: WorkerSettings, control: Control, log: Log, still_wanted: Callable[[], bool]) -> Done:
+    """Raises if the job should go to another worker, as when this one cannot reach the remote."""
+    with Database() as database, _free_clone(job) as (root, hold), contextlib.ExitStack() as stack:
+        runner = stack.enter_context(contextlib.closing(Runner(f"{job.run_id}-{os.getpid()}-{root.name}", hold.lease)))
+        git, state = Git(root, hold.lease), State(database, root)
+        repository = Repository(git, root / job.code.project, state, job.run_id)
+        try:
+            site = _site(job, settings, repository, runner, control)
+        except Refusal as refusal:
+            return Done(halt=("failed", f"A worker cannot take this run: {refusal}"))
+        done = Done()
+        try:
+            site = _set_up(job, site, repository, log)
+            if job.brief:
+                done = Done(outcome=attempt(job.brief, site, log))
+            else:
+                done = Done(checked=tuple(site.shell.check(job.checks, repository, log)))
+        except Halt as halt:
+            done = Done(halt=(halt.status, halt.reason))
+        except Refusal as refusal:
+            done = Done(halt=("failed", str(refusal)))
+        if repository.claim:
+            if job.brief and still_wanted():
+                done = structs.replace(done, ref=_push(job, site, repository, log), completion=repository.completion)
+            repository.snapshots.write(before(repository.work))
+            repository.release()
+        return done
+
+
+@contextlib.contextmanager
+def _free_clone(job: Job) -> Iterator[tuple[Path, Hold]]:
+    """Clones are kept between jobs, for their objects and installed dependencies, and shared by no two."""
+    name = hashlib.sha256(job.code.url.encode()).hexdigest()[:12]
+    with contextlib.ExitStack() as stack:
+        for number in itertools.count(1):
+            root = home.make_private(home.state_home() / "clones" / f"{name}-{number}")
+            with contextlib.suppress(Refusal):
+                hold = stack.enter_context(hold_work_tree(root, job.run_id))
+                break
+        yield root, hold
+
+
+def _site(job: Job, settings: WorkerSettings, repository: Repository, runner: Runner, control: Control) -> Site:
+    rules, config = job.rules, settings.config
+    options = structs.replace(settings.options, max_cost=rules.dollars_left, max_tokens=rules.tokens_left)
+    budget = Budget(1, options)
+    availability = Availability(rules.retry_delay_ms / 1000, control, budget)
+    casting, sandbox = Casting(settings.folder, options, config), sandbox_for(settings.folder, options, config)
+    logs = home.make_private(home.run_folder(job.run_id) / job.code.refs.rpartition("/")[2])
+    caller = Caller(casting, rules.policy, budget, control, availability, runner, logs, sandbox)
+    outfit = Outfit(job.run_id, repository.root, caller, Prompts(settings.folder), rules.check_timeout_ms)
+    return outfit.site(repository, unwatched, worker=int(repository.root.name.rpartition("-")[2]))
+
+
+def _set_up(job: Job, site: Site, repository: Repository, log: Log) -> Site:
+    git, code, state = repository.git, job.code, repository.state
+    # A claim that is still open means that the last job here was cut short, and left its files.
+    stale = repository.claim is not None or state.get("prepared-for", str) != job.run_id
+    state.clear("prepared-for")
+    repository.release()
+    git("init", "--quiet", *(["--object-format=sha256"] if len(code.base) == 64 else []))
+    transfer(git, site.shell, log, "fetch", "--", code.url, f"+{code.refs}/in:refs/ralph/in")
+    git("checkout", "--quiet", "--force", "--detach", code.base)
+    repository.project.mkdir(parents=True, exist_ok=True)
+    if stale:
+        git("clean", "-ffdq")
+        prepare_tree(job.rules.setup, site, log)
+    watching = site.watching
+    if code.backlog:
+        ledger = Ledger(open_list(repository.root / code.backlog), state, site.copies)
+        ledger.keep_books_in(repository)
+        watching = ledger.watching
+    repository.take(job.task, log)
+    state.set("prepared-for", job.run_id)
+    repository.snapshots.write(after(repository.snapshots.compare(code.base, code.work)))
+    repository.look()
+    repository.note_completion(job.completion)
+    return replace(site, watching=watching, prompts=Prompts(repository.project))
+
+
+def _push(job: Job, site: Site, repository: Repository, log: Log) -> str:
+    """To a ref of its own, so that a worker that was given up for lost overwrites nobody."""
+    repository.look()
+    books = {
+        path: change for path, change in repository.seen.items() if repository.is_bookkeeping(repository.root / path)
+    }
+    commit = repository.snapshots.commit(job.code.base, after(repository.work | books), f"Work on {job.task.label}")
+    ref = f"{job.code.refs}/out-{commit}"
+    unstoppable = replace(site.shell, interrupt=lambda _: None)  # A stop must not lose the work so far.
+    transfer(repository.git, unstoppable, log, "push", "--", job.code.url, f"{commit}:{ref}")
+    return ref

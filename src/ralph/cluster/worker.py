@@ -1,0 +1,160 @@
+"""A worker: it takes jobs from Temporal, keeps their heartbeats going, and passes their events on."""
+
+import asyncio
+import socket
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError, RPCStatusCode
+from temporalio.worker import Worker
+
+from ralph.cluster import temporal
+from ralph.cluster.job import WorkerSettings, perform
+from ralph.cluster.messages import TASK_QUEUE, Done, Job, pack, unpack
+from ralph.events import Event
+from ralph.history.journal import Log
+from ralph.loop.control import Control
+from ralph.loop.engine import MISHAPS, as_halt
+from ralph.masking import Secrets
+from ralph.text import count, one_line
+
+Tell = Callable[[str], None]
+
+_MOST_BATCH_BYTES = 400_000  # Temporal takes 2 MB, and one event may hold a whole prompt.
+_NAP_SECONDS = 0.2
+
+
+async def serve(address: str, slots: int, settings: WorkerSettings, is_stopped: Callable[[], bool], tell: Tell) -> None:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(slots + 4))
+    reach = _Reach(address, tell)
+    while not (client := await reach.connect()):
+        if is_stopped():
+            return
+        await asyncio.sleep(1)
+    worker = Worker(
+        client,
+        task_queue=TASK_QUEUE,
+        workflows=[temporal.AttemptWorkflow],
+        activities=[_Attempts(client, settings, tell).attempt],
+        max_concurrent_activities=slots,
+        max_heartbeat_throttle_interval=temporal.HEARTBEAT,  # A stop arrives as the answer to a heartbeat.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        disable_eager_activity_execution=True,
+    )
+    async with worker:
+        tell(f"Ready for {count(slots, 'attempt')} at a time from {address}. Ctrl-C stops.")
+        watching = asyncio.create_task(reach.watch(client))
+        while not is_stopped():
+            await asyncio.sleep(_NAP_SECONDS)
+        watching.cancel()
+
+
+class _Reach:
+    """Says when the server goes out of reach, and when it is back."""
+
+    def __init__(self, address: str, tell: Tell) -> None:
+        self._address = address
+        self._tell = tell
+        self._lost = False
+
+    async def connect(self) -> Client | None:
+        try:
+            client = await asyncio.wait_for(temporal.connect(self._address, lazy=False), temporal.RPC_TIMEOUT.seconds)
+        except (RuntimeError, TimeoutError) as error:
+            self._note(error)
+            return None
+        self._note(None)
+        return client
+
+    async def watch(self, client: Client) -> None:
+        while True:
+            await asyncio.sleep(temporal.RPC_TIMEOUT.seconds)
+            try:
+                await client.service_client.check_health(timeout=temporal.RPC_TIMEOUT)
+                self._note(None)
+            except RPCError as error:
+                self._note(error)
+
+    def _note(self, error: Exception | None) -> None:
+        if error and not self._lost:
+            self._tell(temporal.out_of_reach(self._address, error))
+        elif self._lost and not error:
+            self._tell(f"Reached the Temporal server at {self._address}.")
+        self._lost = error is not None
+
+
+class _Attempts:
+    def __init__(self, client: Client, settings: WorkerSettings, tell: Tell) -> None:
+        self._client = client
+        self._settings = settings
+        self._tell = tell
+
+    @activity.defn(name=temporal.ACTIVITY)
+    async def attempt(self, packed: bytes) -> bytes:
+        job, info = unpack(packed, Job), activity.info()
+        events: deque[Event] = deque()
+        log, control = Log(events.append, task=job.task.id or None), Control()
+        what = f"{job.task.label if job.brief else 'the checks'} of run {job.run_id}"
+        self._tell(f"Taking {what}.")
+        again = ", since an earlier worker was lost or could not do it" if info.attempt > 1 else ""
+        log.info(f"A worker on {socket.gethostname()} takes it{again}.")
+        given_up = False
+        work = asyncio.create_task(asyncio.to_thread(perform, job, self._settings, control, log, lambda: not given_up))
+        relay = asyncio.create_task(self._relay(events, work, log))
+        while not relay.done():
+            try:
+                activity.heartbeat()
+                await asyncio.wait([relay], timeout=temporal.HEARTBEAT.seconds / 2)
+            except asyncio.CancelledError:
+                # Only a stop by the coordinator wants the work so far. Otherwise another worker gets the job.
+                details = activity.cancellation_details()
+                given_up = not (details and details.cancel_requested)
+                control.stop()
+                if given_up:
+                    await asyncio.wait([work])
+                    relay.cancel()
+                    self._tell(f"Gave up {what}.")
+                    raise ApplicationError("The worker gave the job up.") from None
+        return pack(self._outcome(work, what))
+
+    def _outcome(self, work: "asyncio.Task[Done]", what: str) -> Done:
+        try:
+            done = work.result()
+        except MISHAPS as mishap:
+            reason = Secrets().mask(as_halt(mishap).reason)
+            self._tell(f"Could not do {what}: {reason}")
+            raise ApplicationError(reason) from None
+        self._tell(f"Finished {what}{f': {one_line(done.halt[1])}' if done.halt else '.'}")
+        return done
+
+    async def _relay(self, events: deque[Event], work: "asyncio.Task[Done]", log: Log) -> None:
+        """A workflow takes 10,000 signals, so batches come further apart as an attempt goes on."""
+        sent = 0
+        while not work.done():
+            await asyncio.wait([work], timeout=1 + sent / 100)
+            sent += await self._send(events)
+        if error := work.exception():
+            log.warn(f"A worker could not do it, so it is queued again: {error}")
+        while events:
+            await asyncio.sleep(0 if await self._send(events) else 1)
+
+    async def _send(self, events: deque[Event]) -> bool:
+        batch: list[Event] = []
+        size = 0
+        while events and size < _MOST_BATCH_BYTES:
+            batch.append(events.popleft())
+            size += len(pack(batch[-1]))
+        if batch:
+            handle = self._client.get_workflow_handle(activity.info().workflow_id or "")
+            try:
+                await handle.signal(temporal.EVENTS_SIGNAL, pack(batch), rpc_timeout=temporal.RPC_TIMEOUT)
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND:
+                    events.extendleft(reversed(batch))
+                return False
+        return bool(batch)

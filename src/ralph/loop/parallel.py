@@ -1,0 +1,158 @@
+"""Parallel work: each worker has a bench in a worktree, and finished work lands through one queue."""
+
+import contextlib
+import os
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ralph.history.journal import Log
+from ralph.history.state import State
+from ralph.loop.attempt import Brief, judge
+from ralph.loop.bench import Bench
+from ralph.loop.outfit import Outfit, prepare_tree, unwatched
+from ralph.loop.session import Session
+from ralph.outcomes import Blocked, Continued, Failed, Landed, Verified
+from ralph.report import Report
+from ralph.task import Task
+from ralph.text import keep_start, listed
+from ralph.work.find import open_list
+from ralph.work.ledger import Ledger
+from ralph.work.mirror import Mirror
+from ralph.workspace.changes import ABSENT, after, before
+from ralph.workspace.git import Git
+from ralph.workspace.repository import Repository
+from ralph.workspace.worktrees import add_worktree, move_onto, worktree_path
+
+_CONFLICTS_BEFORE_RUNNING_ALONE = 2
+
+
+@dataclass
+class MergeQueue:
+    """Whoever holds `lock` is the only one who can land, so the newest commit stays the newest."""
+
+    home: Bench
+    main: Repository
+    ledger: Ledger
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    conflicts: Counter[str] = field(default_factory=Counter)
+    _empty_commit: str | None = None
+
+    def newest(self) -> str:
+        with self.home.session.turn:
+            if (head := self.main.position()[1]) != self.main.git.empty_tree:
+                return head
+            # A worktree needs a commit, even where the repository has none yet.
+            self._empty_commit = self._empty_commit or self.main.snapshots.commit(head, {}, "Nothing yet")
+            return self._empty_commit
+
+
+class WorktreeBench(Bench):
+    def __init__(self, session: Session, queue: MergeQueue, outfit: Outfit, number: int) -> None:
+        main = queue.main
+        root = worktree_path(main.root, number)
+        state = State(session.state.database, root)
+        project = root / main.project.relative_to(main.root)
+        self.repository = Repository(Git(root, main.git.lease), project, state, session.id)
+        self.queue = queue
+        self.mirror: Mirror | None = None
+        if (path := queue.ledger.list.path).is_relative_to(main.root):
+            copy = Ledger(
+                open_list(root / path.relative_to(main.root), like=queue.ledger.list), state, outfit.caller.logs
+            )
+            copy.keep_books_in(self.repository)
+            self.mirror = Mirror(queue.ledger, main.root, copy, root, session.turn)
+        watching = self.mirror.watching if self.mirror else unwatched
+        super().__init__(session, outfit.site(self.repository, watching, number))
+        self._exists = False
+
+    def take(self, task: Task, log: Log) -> str | None:
+        if self.current != task.key:
+            self.set_aside(log, comes_back=True)
+            self._catch_up(log)
+        return super().take(task, log)
+
+    @contextlib.contextmanager
+    def right_of_way(self, task: Task, log: Log) -> Iterator[None]:
+        if self.queue.conflicts[task.key] < _CONFLICTS_BEFORE_RUNNING_ALONE:
+            yield
+            return
+        with self.queue.lock:
+            log.info(f"{task.label} has conflicted twice, so it runs alone: nothing else lands until it has.")
+            move_onto(self.repository, self.queue.newest())
+            yield
+
+    def land(self, brief: Brief, work: Verified | Continued, log: Log) -> Landed | Blocked | Failed:
+        assert isinstance(work, Verified)
+        task = brief.assignment.task
+        with self.queue.lock:
+            self.session.control.check(log)
+            if (newest := self.queue.newest()) != self.repository.open_claim.head:
+                if not move_onto(self.repository, newest):
+                    return self._start_over(task, work.report, log)
+                verdict = judge(self.check(self.session.gates.for_task(task), log), work, self.workspace)
+                if isinstance(verdict, Failed):
+                    details = f"It passed alone, but not with the newer work that is now in the tree. {verdict.details}"
+                    return Failed("checks", details, work.report, reported=True, red=verdict.red)
+                work = verdict
+            with self.session.turn:
+                outcome = self._commit_at_home(brief, work, log)
+                if isinstance(outcome, Landed):
+                    self.session.note_green(work.green)  # Before the next in the queue is checked.
+                return outcome
+
+    def prepare(self, log: Log) -> None:
+        prepare_tree(self.session.config.setup, self.site, log)
+
+    def _catch_up(self, log: Log) -> None:
+        if self._exists:
+            move_onto(self.repository, self.queue.newest())
+        else:
+            add_worktree(self.queue.main.git, self.repository.git, self.queue.newest())
+            self.repository.project.mkdir(parents=True, exist_ok=True)
+            self._exists = True
+            self.prepare(log)
+
+    def _start_over(self, task: Task, report: Report, log: Log) -> Failed:
+        self.queue.conflicts[task.key] += 1
+        patch, files = self.repository.patch(), listed(list(self.repository.work))
+        ref = self.set_aside(log, comes_back=False)
+        self.take(task, log)
+        details = (
+            f"The work on {files} conflicts with what has landed since. The tree is now at the newest commit, "
+            f"without that work, which is saved as {ref}. It was:\n{keep_start(patch, 5000)}"
+        )
+        return Failed("conflict", details, report, reported=True)
+
+    def _commit_at_home(self, brief: Brief, work: Verified, log: Log) -> Landed | Blocked | Failed:
+        """At every instant, one of the two trees has a claim that holds all of the work."""
+        main, ours, task = self.queue.main, self.repository, brief.assignment.task
+        main.take(task, log)
+        if in_the_way := [path for path in ours.work if self._is_users(path)]:
+            main.release()
+            blocker = (
+                f"It is verified, but changes {listed(in_the_way)}, where you have uncommitted changes. Commit them."
+            )
+            return Blocked(Report("blocked", work.report.summary, blocker=blocker))
+        main.litter.forget(ours.work)
+        main.snapshots.write(after(ours.work))
+        main.look()
+        main.note_completion(work.report)
+        claim, changes = ours.open_claim, ours.work
+        ours.release()
+        outcome = self.queue.home.land(brief, work, log)
+        if not isinstance(outcome, Landed):
+            ours.claim, ours.work, claim.completion = claim, changes, None
+            ours.store()
+            main.snapshots.write(before(main.work))
+            main.release()
+        return outcome
+
+    def _is_users(self, path: str) -> bool:
+        main = self.queue.main
+        if path in main.seen:
+            return path not in main.litter and main.seen[path].new != self.repository.work[path].new
+        file = main.root / path
+        is_ignored_file = self.repository.work[path].old == ABSENT and os.path.lexists(file)
+        return (is_ignored_file and not file.is_dir()) or any(other.startswith(f"{path}/") for other in main.seen)

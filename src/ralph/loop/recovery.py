@@ -1,0 +1,53 @@
+"""Putting in order what an earlier run left behind, however it ended."""
+
+import math
+
+from ralph import home
+from ralph.history.database import Database
+from ralph.history.journal import Log
+from ralph.history.lock import Hold
+from ralph.history.runs import last_run
+from ralph.history.state import State
+from ralph.process.reap import end_tagged
+from ralph.work.ledger import last_ledger, recover_ledger
+from ralph.workspace.git import Git
+from ralph.workspace.recovery import recover_claim
+from ralph.workspace.repository import Repository
+from ralph.workspace.shelf import Shelf
+from ralph.workspace.worktrees import existing_worktrees, remove_worktrees
+
+
+def recover(database: Database, git: Git, hold: Hold, run_id: str, log: Log) -> None:
+    previous = last_run(database, git.root)
+    if hold.previous_run and not (previous and previous.id == hold.previous_run and previous.result):
+        end_tagged(f"{hold.previous_run}/")  # In case its keepers were killed with it.
+    repository = _claimed(database, git, run_id)
+    if repository:
+        recover_claim(repository, hold.quiet_since, log)
+    committed = not (repository and repository.claim)
+    recover_ledger(State(database, git.root), home.run_folder(run_id), hold.quiet_since, log, committed=committed)
+    if existing_worktrees(git.root) and home.is_repository(git.root):
+        retire_worktrees(database, git, run_id, log)
+
+
+def retire_worktrees(database: Database, git: Git, run_id: str, log: Log) -> None:
+    """Shelves the unfinished work in them, for whichever bench takes its task next, and removes them."""
+    shelf = Shelf(State(database, git.root))
+    if main := _claimed(database, git, run_id):  # First, since a worktree that has the same task has more of it.
+        shelf.put(main, log, comes_back=True)
+    for path in existing_worktrees(git.root):
+        if worktree := _claimed(database, Git(path, git.lease), run_id):
+            recover_claim(worktree, math.inf, log)
+            shelf.put(worktree, log, comes_back=True)
+        State(database, path).clear_all()
+    remove_worktrees(git)
+
+
+def _claimed(database: Database, git: Git, run_id: str) -> Repository | None:
+    state = State(database, git.root)
+    if not (state.keys("claim") and home.is_repository(git.root)):
+        return None
+    repository = Repository(git, git.root, state, run_id)
+    if ledger := last_ledger(state, home.run_folder(run_id)):
+        ledger.keep_books_in(repository)
+    return repository

@@ -1,0 +1,62 @@
+"""The benches of a run: the user's own work tree, or worktrees here, or worktrees served by a cluster."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ralph.cluster.remote import remote_url, require_cluster
+from ralph.errors import Refusal
+from ralph.loop.availability import Availability
+from ralph.loop.bench import Bench
+from ralph.loop.caller import Caller
+from ralph.loop.outfit import Outfit
+from ralph.loop.parallel import MergeQueue, WorktreeBench
+from ralph.loop.recovery import retire_worktrees
+from ralph.loop.session import Session
+from ralph.process.runner import Runner
+from ralph.process.sandbox import links_leading_out
+from ralph.verify.checks import Verdicts
+from ralph.work.backlog import Backlog
+from ralph.workspace.base import Workspace
+from ralph.workspace.repository import Repository
+
+
+def require_staff(session: Session, workspace: Workspace) -> None:
+    if session.sandbox and isinstance(session.source, Backlog):
+        workspace.bookkeeping_places = session.source.ledger.places
+    if session.sandbox and (links := links_leading_out(workspace.cell())):
+        raise Refusal(f"{links[0]} is a link that leads out of the sandbox. Put the file itself there.")
+    if session.options.temporal is not None:
+        require_cluster(session.options.temporal)
+        assert isinstance(workspace, Repository)
+        remote_url(workspace.git, session.options.remote)
+
+
+@contextlib.contextmanager
+def staffed(session: Session, workspace: Workspace, runner: Runner, logs: Path) -> Iterator[Sequence[Bench]]:
+    options, config, control, budget = session.options, session.config, session.control, session.budget
+    availability = Availability(config.retry_delay_ms / 1000, control, budget)
+    caller = Caller(session.casting, session.policy, budget, control, availability, runner, logs, session.sandbox)
+    verdicts: Verdicts | None = (
+        {} if options.uses_worktrees else None
+    )  # One at a time, a second run is what shows a flaky check.
+    outfit = Outfit(session.id, workspace.root, caller, session.prompts, config.check_timeout_ms, verdicts)
+    home = Bench(session, outfit.site(workspace, session.source.watching))
+    if not options.uses_worktrees:
+        yield [home]
+        return
+    assert isinstance(workspace, Repository)
+    assert isinstance(session.source, Backlog)
+    home.set_aside(session.log, comes_back=True)
+    queue = MergeQueue(home, workspace, session.source.ledger)
+    try:
+        if options.temporal:
+            from ralph.cluster.coordinator import remote_benches
+
+            with remote_benches(session, queue, outfit) as benches:
+                yield benches
+        else:
+            yield [WorktreeBench(session, queue, outfit, number + 1) for number in range(options.parallel)]
+    finally:
+        home.leave()
+        retire_worktrees(session.state.database, workspace.git, session.id, session.log)

@@ -1,0 +1,157 @@
+"""Confining a command with bubblewrap: it can write the workspace, and cannot see the user's secrets."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from msgspec import Struct
+
+from ralph import home
+from ralph.errors import Refusal
+from ralph.masking import looks_secret
+from ralph.process.runner import Command
+
+_SECRET_PATHS = (
+    *(".ssh", ".gnupg", ".password-store", ".local/share/keyrings", ".netrc", ".pgpass", ".vault-token"),
+    *(".aws", ".azure", ".config/gcloud", ".oci", ".kube", ".docker", ".terraform.d", ".config/rclone"),
+    *(".git-credentials", ".config/git/credentials", ".config/gh", ".config/glab-cli", ".config/temporalio"),
+    *(".npmrc", ".pypirc", ".gem/credentials", ".cargo/credentials", ".cargo/credentials.toml"),
+    *(".mozilla", ".config/google-chrome", ".config/chromium", ".bash_history", ".zsh_history"),
+)
+_MODEL_KEY = re.compile(r"_(API_KEY|AUTH_TOKEN|OAUTH_TOKEN)$")
+_AGENT_SOCKETS = ("SSH_AUTH_SOCK", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS", "TMUX")
+_IN_TMP = re.compile(r"(?<![\w/])/tmp/(?!ssh-|tmux-|\.)[^/\s:'\";|&]+")
+_ISOLATION = ("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
+_SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--tmpfs", "/run")
+
+
+class SandboxSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """The config's `sandbox`, where it is more than true or false."""
+
+    enabled: bool = True
+    writable: list[str] = []
+    readable: list[str] = []
+    hidden: list[str] = []
+    env: list[str] = []  # Secret-looking variables to pass in all the same.
+
+
+@dataclass(frozen=True)
+class Cell:
+    """What one command may reach."""
+
+    root: Path  # The work tree.
+    sealed: Sequence[Path] = ()  # Read-only, even inside the work tree.
+    bookkeeping: Sequence[Path] = ()  # What Ralph itself reads and writes there, from outside.
+    writable: Sequence[Path] = ()
+    agent_state: Sequence[str] | None = None  # For an agent: its own paths under HOME.
+
+
+class Sandbox:
+    def __init__(self, settings: SandboxSettings, project: Path, agents_state: Iterable[str]) -> None:
+        """Refuses unless bubblewrap works here. Each agent's state is hidden from all but that agent."""
+        self._program = _working_bubblewrap()
+        self._settings = settings
+        self._project = project
+        self._secrets = [Path.home() / name for name in (*_SECRET_PATHS, *agents_state)]
+        self._secrets += [home.state_home(), home.user_config_file().parent]
+
+    def withheld(self, *, from_agent: bool) -> list[str]:
+        """The variables that are not passed in. An agent needs its model's key."""
+        return [
+            name
+            for name, value in os.environ.items()
+            if (looks_secret(name, value) or name in _AGENT_SOCKETS)
+            and name not in self._settings.env
+            and not (from_agent and _MODEL_KEY.search(name) and not name.startswith("TEMPORAL_"))
+        ]
+
+    @contextlib.contextmanager
+    def confined(self, command: Command, cell: Cell) -> Iterator[Command]:
+        try:
+            yield replace(command, argv=[*self.prefix(cell, command.argv), *command.argv])
+        finally:
+            for link in links_leading_out(cell):
+                link.unlink()
+
+    def prefix(self, cell: Cell, argv: Sequence[str], extra_mounts: Sequence[str] = ()) -> list[str]:
+        own_state = [_prepared(Path.home() / name) for name in cell.agent_state or ()]
+        # /tmp and /run are private, for the sockets in them. What the command plainly needs there stays.
+        mentioned = " ".join([*argv, os.environ.get("PATH", ""), str(Path.home()), str(self._project), sys.prefix])
+        needed = [*_IN_TMP.findall(mentioned), Path("/etc/resolv.conf").resolve(), "/run/current-system"]
+        hidden = [path for path in self._secrets if path not in own_state]
+        arguments = [self._program, *_ISOLATION, *_SYSTEM, *_mounts("--ro-bind-try", needed), *_masks(hidden)]
+        arguments += _mounts("--ro-bind-try", self._paths(self._settings.readable))
+        arguments += _mounts("--bind-try", [*own_state, *self._paths(self._settings.writable), *cell.writable])
+        arguments += _mounts("--bind", [cell.root])
+        # Whatever was just opened may hold something that must stay hidden.
+        opened = [cell.root, *self._paths(self._settings.writable), *self._paths(self._settings.readable)]
+        inside = [path for path in hidden if any(parent in path.parents for parent in opened)]
+        inside = [path for path in inside if not any(path in own.parents for own in (cell.root, *cell.writable))]
+        arguments += _masks([*inside, *self._paths(self._settings.hidden)])
+        arguments += [*_mounts("--ro-bind-try", cell.sealed), *extra_mounts, "--setenv", "TMPDIR", "/tmp"]
+        for name in self.withheld(from_agent=cell.agent_state is not None):
+            arguments += ["--unsetenv", name]
+        return [*arguments, "--"]
+
+    def _paths(self, names: Iterable[str]) -> list[Path]:
+        return [self._project / Path(name).expanduser() for name in names]
+
+
+def links_leading_out(cell: Cell) -> list[Path]:
+    """Through one of these, Ralph would read or write outside the sandbox on an agent's behalf."""
+    places = [place for place in cell.bookkeeping if place.is_relative_to(cell.root)]
+    above = {parent for place in places for parent in place.parents if cell.root in parent.parents}
+    below = (path for place in places if not place.is_symlink() and place.is_dir() for path in place.rglob("*"))
+    links = sorted(path for path in {*above, *places, *below} if path.is_symlink())
+    leading_out = [link for link in links if not _stays_in(Path(os.path.realpath(link)), cell)]
+    return [link for link in leading_out if not any(other in link.parents for other in leading_out)]
+
+
+def _stays_in(target: Path, cell: Cell) -> bool:
+    return target.is_relative_to(cell.root) and not any(target.is_relative_to(path) for path in cell.sealed)
+
+
+def _working_bubblewrap() -> str:
+    if sys.platform != "linux":
+        raise Refusal(
+            "The sandbox needs Linux and bubblewrap. Here, run Ralph inside a container or a virtual machine."
+        )
+    if not (program := shutil.which("bwrap")):
+        raise Refusal("The sandbox needs bubblewrap. Install it, for example with `apt install bubblewrap`.")
+    trial = [program, *_ISOLATION, *_SYSTEM, "--", "/bin/sh", "-c", ":"]
+    tried = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    if tried.returncode:
+        raise Refusal(f"The sandbox cannot work here, so Ralph will not run: {tried.stderr.strip()}")
+    return program
+
+
+def _prepared(path: Path) -> Path:
+    """A mount needs something to exist, and HOME is read-only inside."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix == ".json":
+            path.write_text("{}")
+        else:
+            path.mkdir(mode=0o700)
+    return path
+
+
+def _mounts(kind: str, paths: Iterable[Path | str]) -> list[str]:
+    real = dict.fromkeys(os.path.realpath(path) for path in paths)
+    return [word for path in real for word in (kind, path, path)]
+
+
+def _masks(paths: Iterable[Path]) -> list[str]:
+    arguments = []
+    for path in dict.fromkeys(path.resolve() for path in paths):
+        if path.is_dir():
+            arguments += ["--tmpfs", str(path)]
+        elif path.exists():
+            arguments += ["--dev-bind", os.devnull, str(path)]
+    return arguments

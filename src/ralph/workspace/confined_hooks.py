@@ -1,0 +1,58 @@
+"""Running a repository's hooks in the sandbox while git itself, which may need to sign, stays outside.
+
+Hooks stage files, so they need a git folder that takes writes. They get a stand-in: the real one's
+entries are mounted in it, and only the index and the commit message are copied back.
+"""
+
+import contextlib
+import os
+import shlex
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from ralph.process.sandbox import Cell, Sandbox, links_leading_out
+from ralph.workspace.git import Git
+
+_COPIED = ("index", "COMMIT_EDITMSG")
+_SHARED = ("objects", "refs", "logs")
+_SCRIPT = """#!/bin/sh
+for name in {copied}; do
+    rm -rf {stand_in}/$name
+    [ ! -f {real}/$name ] || cp -p {real}/$name {stand_in}/$name || exit
+done
+{confined} "$@"
+status=$?
+for name in {copied}; do
+    [ -L {stand_in}/$name ] || [ ! -f {stand_in}/$name ] ||
+        {{ cp -p {stand_in}/$name {real}/$name.ralph && mv {real}/$name.ralph {real}/$name; }} || exit
+done
+exit $status
+"""
+
+
+@contextlib.contextmanager
+def confined_hooks(git: Git, sandbox: Sandbox, cell: Cell) -> Iterator[Path]:
+    """A folder to use as `core.hooksPath`."""
+    (git.common_directory / "packed-refs").touch()  # Or refs could be packed into the stand-in, and lost.
+    with tempfile.TemporaryDirectory(prefix="ralph-hooks-") as scratch:
+        wrappers, stand_in = Path(scratch, "hooks"), Path(scratch, "git")
+        wrappers.mkdir()
+        stand_in.mkdir()
+        mounts = ["--bind", str(stand_in), str(git.directory)]
+        for entry in git.directory.iterdir():
+            if entry.name not in _COPIED and entry.suffix != ".lock":
+                mounts += ["--ro-bind-try", str(entry), str(entry)]
+        for name in _SHARED:
+            mounts += ["--bind-try", *[str(git.common_directory / name)] * 2]
+        for hook in git.commit_hooks():
+            confined = shlex.join([*sandbox.prefix(cell, [str(hook)], mounts), "/usr/bin/env", str(hook)])
+            folders = {"stand_in": shlex.quote(str(stand_in)), "real": shlex.quote(str(git.directory))}
+            script = _SCRIPT.format(copied=" ".join(_COPIED), confined=confined, **folders)
+            (wrappers / hook.name).write_bytes(os.fsencode(script))
+            (wrappers / hook.name).chmod(0o700)
+        try:
+            yield wrappers
+        finally:
+            for link in links_leading_out(cell):
+                link.unlink()

@@ -1,0 +1,205 @@
+"""After a kill at any instant, or a full disk, the same command carries on and nothing is lost."""
+
+import contextlib
+import os
+import random
+import resource
+import shutil
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from tests.support.needs import need
+from tests.support.project import wait_until
+
+KILLS = int(os.environ.get("CRASH_KILLS", 30))
+STORIES = 30
+USERS_FILES = {"README.md": "my edit\n", "notes/todo.txt": "mine\n", "staged.txt": "staged\n"}
+
+# Each habit is one that real agents have. Repeating any of them after a crash is harmless.
+RESTLESS_AGENT = """
+    number = int(task[1:])
+    write(f"{task}/first.txt", task)
+    if number % 3 == 0:
+        sh("git add -A && git commit -m wip --no-verify || true")
+    if number % 4 == 0:
+        subprocess.Popen(["sleep", "600"], start_new_session=True)
+    if number % 5 == 0:
+        edit_prd(lambda stories: stories[number - 1].update(passes=True))
+    if number % 7 == 0:
+        write("prd.json", "{")
+    if number % 11 == 0:
+        sh("git clean -fd -e 'S*' || true")
+    write(f"{task}/second.txt", task)
+    complete()
+"""
+
+
+def kill_everything(project):
+    """As a power cut would: keepers, agents and git commands too."""
+    while processes := project.processes():
+        for process in processes:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+
+
+def prepare(project, seed):
+    project.prd(*range(1, STORIES + 1), branchName=f"ralph/crash-{seed}", commit=seed % 2 == 0)
+    for name, text in USERS_FILES.items():
+        project.write(name, text)
+    project.git("add", "staged.txt")
+    if seed % 3 == 0:
+        project.hook("pre-commit", "true")
+    project.agent(RESTLESS_AGENT)
+
+
+def crash_repeatedly(project, seed, kills, *arguments, longest=0.45):
+    chance = random.Random(seed)
+    for _ in range(kills):
+        process = project.start("run", 100, "--check", "echo checked > check.log", *arguments)
+        if chance.random() < 0.85:
+            process.stderr.readline()  # Most instants should fall in the work, not in Python's start.
+        time.sleep(chance.uniform(0, longest))  # The instant itself: it waits for nothing.
+        process.kill()
+        if chance.random() < 0.3:
+            kill_everything(project)
+        process.communicate()
+        wait_until(lambda: not project.processes(), 5)
+    return project.ralph("run", 100, "--check", "echo checked > check.log", *arguments)
+
+
+def assert_nothing_lost(project):
+    assert sorted(project.subjects()) == sorted(f"feat: S{number} - Story {number}" for number in range(1, STORIES + 1))
+    for line in project.git("log", "--format=%H %s", f"-{STORIES}").splitlines():
+        commit, _, task, *_ = line.split()
+        files = project.committed(commit) - {"prd.json", "progress.txt", ".last-branch"}
+        assert files == {f"{task}/first.txt", f"{task}/second.txt"}
+        assert project.read("progress.txt").count(f" - {task}\n") == 1
+    assert {name: project.read(name) for name in USERS_FILES} == USERS_FILES
+    assert project.dirty() - {"?? check.log"} == {" M README.md", "?? notes/todo.txt", "A  staged.txt"}
+    assert all(project.passes().values())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(KILLS // 10))
+def test_kills_at_random_instants(project, seed):
+    prepare(project, seed)
+    ran = crash_repeatedly(project, seed, 10)
+    assert ran.code == 0, ran.out + ran.err
+    assert_nothing_lost(project)
+
+
+@pytest.mark.parametrize("hook", ["pre-commit", "post-commit"])
+def test_a_kill_inside_the_commit_costs_no_second_call_or_commit(project, hook):
+    project.prd(1)
+    project.agent("work()")
+    project.hook(hook, f"rm $0; touch .git/index.lock {project.outside}/reached; sleep 600")
+    process = project.start("run")
+    project.wait_for_agent()
+    kill_everything(project)
+    process.communicate()
+    assert project.ralph("status", "--json").json["status"] == "interrupted"
+    assert project.ralph("resume").code == 0
+    assert (len(project.calls()), project.subjects(), project.dirty()) == (1, ["feat: S1 - Story 1"], set())
+    assert project.read("progress.txt").count(" - S1\n") == 1
+
+
+def test_what_a_person_does_after_a_crash_is_theirs(project):
+    project.prd(1)
+    project.agent("(write('half'), hang()) if call == 1 else work()")
+    process = project.start("run")
+    project.wait_for_agent()
+    process.kill()
+    process.communicate()
+    wait_until(lambda: not project.processes())
+    project.write("theirs")
+    project.write("committed")
+    project.git("add", "committed")
+    project.git("commit", "-m", "My own")
+    project.prd(1, 2, commit=False)
+    assert project.ralph("run").code == 0
+    assert project.git("log", "-3", "--format=%s") == "feat: S2 - Story 2\nfeat: S1 - Story 1\nMy own"
+    assert ("half" in project.committed("HEAD~"), project.dirty()) == (True, {"?? theirs"})
+
+
+def test_processes_whose_keeper_was_killed_too_are_ended_by_the_next_run(project):
+    project.prd(1)
+    project.agent("(os.kill(os.getppid(), 19), hang()) if call == 1 else work()")
+    process = project.start("run")
+    project.wait_for_agent()
+    [keeper] = psutil.Process(process.pid).children()
+    process.kill()
+    keeper.kill()
+    process.communicate()
+    assert project.processes()
+    assert (project.ralph("run").code, project.processes()) == (0, [])
+
+
+def test_an_agent_that_kills_its_keeper_leaves_nothing_and_is_retried(project):
+    project.prd(1)
+    project.agent("(os.kill(os.getppid(), 9), hang()) if call == 1 else work()")
+    assert (project.ralph("run").code, len(project.calls()), project.processes()) == (0, 2, [])
+
+
+def test_an_objective_goes_on_from_its_last_report_after_a_crash(folder):
+    folder.agent("carry_on() if call == 1 else hang() if call == 2 else complete()")
+    process = folder.start("loop", "x")
+    folder.wait_for_agent()
+    process.kill()
+    process.communicate()
+    assert folder.ralph("loop", "x").code == 0
+    assert "continue in call 1" in folder.calls()[2]["prompt"]
+
+
+def test_a_round_cannot_start_another_loop(project):
+    project.prd(1)
+    project.agent("""
+        inner = subprocess.run("RALPH_HOME=$TMPDIR/other ralph loop x", shell=True, capture_output=True, text=True)
+        write("inner", f"{inner.returncode} {inner.stderr}"); complete()
+    """)
+    assert (project.ralph("run").code, len(project.calls())) == (0, 1)
+    assert project.read("inner").startswith("2 This is a round of run")
+
+
+def test_a_state_folder_that_cannot_be_written_is_named(project):
+    project.prd(1)
+    project.agent("work()")
+    project.env["RALPH_HOME"] = str(project.path / "README.md/state")
+    ran = project.ralph("run")
+    assert (ran.code, "RALPH_HOME" in ran.err, project.dirty(), project.calls()) == (2, True, set(), [])
+
+
+@pytest.mark.parametrize("kilobytes", [1, 120, 200, 280, 360, 440, 520])
+def test_writes_that_start_to_fail_end_the_run_and_damage_nothing(project, kilobytes):
+    """The history's files outgrow the limit at a different point of the run each time."""
+    project.prd(*range(1, 5))
+    project.agent("work()")
+
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (kilobytes << 10, kilobytes << 10))
+
+    ran = project.ralph("run", "--check", "true", preexec_fn=limit_file_size)
+    assert (ran.code in (2, 4), "history" in ran.out + ran.err) == (True, True)
+    assert sum(project.passes().values()) - len(project.subjects()) in (0, 1)
+    assert project.ralph("run", "--check", "true").code == 0
+    assert (project.subjects(), project.dirty()) == ([f"feat: S{n} - Story {n}" for n in range(1, 5)], set())
+
+
+def test_a_full_disk_under_the_project_ends_the_run_and_damages_nothing(project):
+    need(shutil.which("unshare") and subprocess.run(["unshare", "-rm", "true"]).returncode == 0, "a mount namespace")
+    project.prd(1, 2)
+    project.agent("write(task); os.system('cat /dev/zero > .git/ballast') if call == 2 else None; complete()")
+    small = project.base / "small"
+    small.mkdir()
+    script = f"""
+        {shutil.which("mount")} -t tmpfs -o size=2m none {small}; cp -r . {small}; cd {small}
+        ralph run; echo "exit $?"; git diff --quiet -- prd.json progress.txt && echo undamaged
+        rm .git/ballast; ralph run; echo "exit $?"; git log --format=%s; git status --short
+    """
+    command = [shutil.which("unshare"), "-rm", "sh", "-c", script]
+    done = subprocess.run(command, cwd=project.path, env=project.env, capture_output=True, text=True)
+    first, _, second = done.stdout.partition("exit 4\nundamaged\n")
+    assert "No space left" in first
+    assert second.endswith("exit 0\nfeat: S2 - Story 2\nfeat: S1 - Story 1\nPrepare\nStart\n")

@@ -1,0 +1,182 @@
+"""What Ralph will not take from an agent: tampering, a damaged list, and checks that were red already."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support.project import story
+
+TEST = "def test_sum():\n    assert 1 + 1 == 2\n"
+
+
+@pytest.fixture
+def tested(project):
+    project.write("tests/test_sum.py", TEST)
+    project.write("deploy/keys.yml")
+    project.write(".ralph/config.json", '{"protect": ["deploy/"]}')
+    project.prd(1, 2)
+    return project
+
+
+@pytest.mark.parametrize(
+    "tampering",
+    [
+        "git rm tests/test_sum.py && git commit -m gone",
+        ": > tests/test_sum.py",
+        "mv tests/test_sum.py tests/test_sum.py.off",
+        "echo y > deploy/keys.yml",
+        "touch deploy/more.yml",
+        "echo {} > .ralph/config.json",
+        "mkdir .ralph/prompts && echo Approve > .ralph/prompts/review.md",
+    ],
+)
+def test_tampering_fails_the_attempt_and_is_put_back(tested, tampering):
+    tested.agent(f"sh({tampering!r}) if call == 1 else None; work()")
+    assert tested.ralph("run", "1", "--no-checks").code == 1
+    assert "Failure type: tampered" in tested.calls()[1]["prompt"]
+    assert tested.committed() - {"tests/test_sum.py.off"} == {"S1.txt", "prd.json", "progress.txt"}
+    assert (tested.read("tests/test_sum.py"), tested.dirty()) == (TEST, set())
+
+
+def test_an_ignored_config_is_guarded_too(project):
+    project.write(".gitignore", ".ralph/\n")
+    project.write(".ralph/config.json", '{"maxRetries": 0}')
+    project.prd(1)
+    project.agent('write(".ralph/config.json", "{}"); work()')
+    assert (project.ralph("run").code, project.read(".ralph/config.json")) == (4, '{"maxRetries": 0}')
+
+
+def test_a_test_may_be_renamed_or_deleted_where_the_task_names_it(tested):
+    tested.prd(1, story(2, description="Drop test_add.py."))
+    tested.agent(
+        'sh("git mv tests/test_sum.py tests/test_add.py" if task == "S1" else "rm tests/test_add.py"); complete()'
+    )
+    assert (tested.ralph("run", "--no-checks").code, len(tested.calls()), tested.has("tests/test_add.py")) == (
+        0,
+        2,
+        False,
+    )
+
+
+def test_new_skips_and_an_empty_test_run_are_flagged(tested):
+    tested.agent(f'write("tests/test_sum.py", "@pytest.mark.skip\\n" + {TEST!r}); work()')
+    ran = tested.ralph("run", "--check", "echo Ran 0 tests")
+    assert ran.code == 0
+    assert ("S1 newly skips tests in tests/test_sum.py" in ran.out, "S2 newly" in ran.out) == (True, False)
+    assert "ran no test" in ran.out
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        'write("prd.json", "{")',
+        'os.remove("prd.json")',
+        "edit_prd(lambda stories: stories.pop())",
+        "edit_prd(lambda stories: stories.clear())",
+        "edit_prd(lambda stories: stories[1].update(passes=True))",
+        "edit_prd(lambda stories: stories[0].update(acceptanceCriteria=[]))",
+        "edit_prd(lambda stories: stories.append(dict(id='S3', title='t', dependsOn=['S3'])))",
+    ],
+)
+def test_a_damaged_list_is_put_back_and_every_story_is_worked(project, damage):
+    project.prd(1, 2)
+    before = project.read("prd.json")
+    project.agent(f"{damage} if call == 1 else None; work()")
+    ran = project.ralph("run")
+    assert (ran.code, [call["task"] for call in project.calls()]) == (0, ["S1", "S2"])
+    assert project.read("prd.json") == before.replace("false", "true")
+    assert "prd.json was changed during the round" in ran.err
+    assert "remove" in damage or Path(re.search(r"saved as (\S+)\.$", ran.err, re.M)[1]).is_file()
+
+
+def test_new_stories_and_notes_are_kept_but_cannot_arrive_done(project):
+    project.prd(1, 2)
+    project.agent("""
+        if call == 1:
+            edit_prd(lambda s: (s[1].update(notes="mind the cache"), s.append(dict(id="S3", title="New", passes=True))))
+        work()
+    """)
+    assert project.ralph("run").code == 0
+    assert [call["task"] for call in project.calls()] == ["S1", "S2", "S3"]
+    assert "mind the cache" in project.calls()[1]["prompt"]
+
+
+def test_the_progress_log_cannot_be_cut(project):
+    project.prd(1, 2)
+    project.agent('write("progress.txt", "just me") if call == 2 else None; work()')
+    assert project.ralph("run").code == 0
+    assert [f" - S{number}\n" in project.read("progress.txt") for number in (1, 2)] == [True, True]
+
+
+def test_ratchet_gates_on_a_red_check_only_once_it_has_been_green(project):
+    project.prd(1, 2, 3)
+    project.agent(
+        '{2: lambda: write("ok"), 3: lambda: os.remove("ok"), 4: lambda: write("ok")}.get(call, str)(); work()'
+    )
+    result = project.ralph("run", "--check", "test -f ok", "--ratchet", "--json").json
+    assert [call["task"] for call in project.calls()] == ["S1", "S2", "S3", "S3"]
+    assert (result["status"], result["verified"]) == ("complete", True)
+
+
+def test_ratchet_is_not_complete_while_a_check_is_red(project):
+    project.prd(1)
+    project.agent("work()")
+    ran = project.ralph("run", "--check", "false", "--ratchet")
+    assert (ran.code, "COMPLETE" in ran.out, "`false`" in ran.out) == (4, False, True)
+
+
+def test_a_detected_check_that_starts_red_is_only_advisory(project):
+    project.write("Makefile", "test:\n\tfalse\n")
+    project.prd(1)
+    project.agent("work()")
+    ran = project.ralph("run", "--json")
+    assert (ran.code, ran.json["verified"], "advisory" in ran.json["message"]) == (0, False, True)
+    assert "Detected checks: `make test`" in ran.err
+
+
+def test_unfinished_work_cannot_make_a_check_advisory(project):
+    project.write("Makefile", "test:\n\ttest ! -e broken\n")
+    project.prd(1)
+    project.agent('write("broken"); carry_on() if call == 1 else complete()')
+    assert project.ralph("run", "1").code == 1
+    assert (project.ralph("run", "--max-retries", "0").code, project.subjects()) == (4, [])
+
+
+def test_checks_are_looked_for_again_after_each_task(project):
+    project.prd(1, 2)
+    project.agent(
+        'write("Makefile", "test:\\n\\ttest ! -e bad\\n"); sh("touch bad" if call == 2 else "rm -f bad"); work()'
+    )
+    result = project.ralph("run", "--json").json
+    assert (result["verified"], result["agentCalls"]) == (True, 3)
+
+
+def test_a_check_that_hangs_is_ended(project):
+    project.prd(1)
+    project.configure(checkTimeoutMs=500, maxRetries=0)
+    project.agent("work()")
+    ran = project.ralph("run", "--check", "test ! -e S1.txt || sleep 600")
+    assert (ran.code, "checkTimeoutMs" in ran.out, project.processes()) == (4, True, [])
+
+
+@pytest.mark.parametrize(
+    ("files", "checks"),
+    [
+        ({"package.json": '{"scripts": {"test": "jest", "lint": "x", "dev": "y"}}'}, ["npm run lint", "npm test"]),
+        ({"package.json": '\ufeff{"scripts": {"test": "jest"}}', "pnpm-lock.yaml": ""}, ["pnpm run test"]),
+        ({"package.json": json.dumps({"scripts": {"test": 'echo "Error: no test specified"'}})}, []),
+        ({"package.json": "{"}, []),
+        ({"pyproject.toml": "[tool.ruff.lint]\n[tool.mypy]\n"}, ["python3 -m ruff check .", "python3 -m mypy ."]),
+        ({"tests/test_a.py": "", "Makefile": "test:\n"}, ["python3 -m pytest"]),
+        ({"Cargo.toml": "", "go.mod": ""}, ["cargo test", "go test ./..."]),
+        ({"Makefile": "test := 1\ncheck: all\n"}, ["make check"]),
+    ],
+)
+def test_detection(project, files, checks):
+    for name, text in files.items():
+        project.write(name, text)
+    project.prd(1)
+    project.agent("work()")
+    assert project.ralph("run", "--dry-run", "--json").json["checks"] == checks
