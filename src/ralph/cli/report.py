@@ -1,0 +1,18 @@
+"""`ralph report`."""
+
+import click
+
+from ralph.cli.common import here, say
+from ralph.history.database import Database
+from ralph.history.runs import find_run
+from ralph.outreach.report import as_html, as_markdown
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option("--html", is_flag=True, help="Print one self-contained HTML page, not Markdown.")
+def report(run: str | None, html: bool) -> None:
+    """Sum a run up: what needs you, what was done, and what it cost. RUN is an id or part of one (the latest)."""
+    with Database(create=False) as database:
+        stored = find_run(database, here(), run)
+        say((as_html(stored) if html else as_markdown(stored, stored.result)).rstrip())
