@@ -1,0 +1,48 @@
+"""The front page's list: the runs and jobs of all projects, in one order."""
+
+import time
+from dataclasses import dataclass
+
+from ralph.history.database import Database
+from ralph.history.overview import Totals, live_runs, totals_since
+from ralph.history.runs import recent_runs
+from ralph.jobs import Job
+from ralph.web.run_view import RunView
+
+ROWS_A_PAGE = 50
+_DAY_SECONDS = 86400
+_NEEDY = ("blocked", "failed", "interrupted", "limit")
+
+Row = RunView | Job
+
+
+@dataclass(frozen=True)
+class Activity:
+    running: list[Row]
+    needy: list[Row]  # Projects whose latest run stopped short.
+    earlier: list[Row]
+    has_older: bool
+    last_day: Totals
+
+
+def activity_of(database: Database, all_jobs: list[Job], page: int) -> Activity:
+    jobs = [job for job in all_jobs if not job.run]  # A loop is one row, whether or not a job holds it.
+    live = [RunView(run) for run in live_runs(database)]
+    end = page * ROWS_A_PAGE
+    recent = [RunView(run) for run in recent_runs(database, None, end + len(live) + 1)]
+    past = _newest_first([*(view for view in recent if not view.live), *(job for job in jobs if job.settled)])
+    shown = past[end - ROWS_A_PAGE : end]
+    needy: list[Row] = [row for row in shown if isinstance(row, RunView) and row.state in _NEEDY and row.is_latest]
+    running = _newest_first([*live, *(job for job in jobs if not job.settled)])
+    earlier = [row for row in shown if row not in needy]
+    return Activity(running, needy, earlier, len(past) > end, _last_day(database, live))
+
+
+def _newest_first(rows: list[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: -(row.run if isinstance(row, RunView) else row).started)
+
+
+def _last_day(database: Database, live: list[RunView]) -> Totals:
+    ended = totals_since(database, time.time() - _DAY_SECONDS)
+    costs = [cost for cost in (ended.cost_usd, *(view.usage.cost_usd for view in live)) if cost is not None]
+    return Totals(ended.rounds + sum(view.round_count for view in live), sum(costs) if costs else None)

@@ -1,0 +1,103 @@
+"""The pages. They show only what is in the history, and open no file of a project."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+
+from ralph.history.analysis import analyze
+from ralph.history.memory import HEADINGS, Memory
+from ralph.history.overview import projects
+from ralph.history.timeline import events_of_round
+from ralph.jobs import GAP, list_jobs, read_tail
+from ralph.outreach.report import as_html
+from ralph.web.activity import activity_of
+from ralph.web.lookup import database_of, job_of, page_of, run_of
+from ralph.web.rendering import render
+from ralph.web.run_view import RunView
+
+_ROUNDS_A_PAGE = 60
+_SETTLED_JOBS_IN_HEADER = 5
+_NARRATED_LINES = 3
+
+
+def activity(request: Request) -> Response:
+    database, page = database_of(request), page_of(request)
+    return _page(request, "activity.html", activity=activity_of(database, list_jobs(database, None), page), page=page)
+
+
+def run(request: Request) -> Response:
+    view, page = RunView(run_of(request)), page_of(request)
+    end = max(len(view.rounds) - (page - 1) * _ROUNDS_A_PAGE, 0)
+    shown = view.rounds[max(end - _ROUNDS_A_PAGE, 0) : end]
+    return _page(request, "run.html", view=view, rounds=shown, page=page, has_older=end > _ROUNDS_A_PAGE)
+
+
+def rounds(request: Request) -> Response:
+    """What a row of the front page unfolds into."""
+    return HTMLResponse(render("unfolded.html", view=RunView(run_of(request))))
+
+
+def one_round(request: Request) -> Response:
+    """Round 0 is what happened outside any round: the first checks, and classifying."""
+    view, number = RunView(run_of(request)), request.path_params["number"]
+    played = next((played for played in view.rounds if played.number == number), None)
+    if number and not played:
+        raise HTTPException(404, "This run has no such round.")
+    attempts = defaultdict(list)
+    for event in events_of_round(view.run, number or None):
+        attempts[event.task, event.attempt].append(event)
+    return _page(request, "round.html", view=view, round=played, attempts=attempts)
+
+
+def report(request: Request) -> Response:
+    stored = run_of(request)
+    download = {"Content-Disposition": f'attachment; filename="ralph-{stored.id}.html"'}
+    return HTMLResponse(as_html(stored), headers=download)
+
+
+def job(request: Request) -> Response:
+    database, found = database_of(request), job_of(request)
+    output, narration = read_tail(database, found.id, "output")[0], read_tail(database, found.id, "narration")[0]
+    return _page(request, "job.html", job=found, output=output, narration=narration, gap=GAP)
+
+
+def analysis(request: Request) -> Response:
+    project, known = _project(request)
+    found = project and analyze(database_of(request), Path(project))
+    return _page(request, "analysis.html", project=project, projects=known, analysis=found)
+
+
+def memory(request: Request) -> Response:
+    project, known = _project(request)
+    entries = Memory(database_of(request), Path(project)).entries() if project else []
+    return _page(request, "memory.html", project=project, projects=known, entries=entries, headings=HEADINGS)
+
+
+def refused(request: Request, error: Exception) -> Response:
+    status, message = (error.status_code, error.detail) if isinstance(error, HTTPException) else (409, str(error))
+    if request.method == "POST":
+        return JSONResponse({"message": message}, status)
+    return _page(request, "missing.html", status, message=message)
+
+
+def _project(request: Request) -> tuple[str | None, list[str]]:
+    known = projects(database_of(request))
+    chosen = request.query_params.get("project")
+    if chosen and chosen not in known:
+        raise HTTPException(404, "Ralph has not run in that project.")
+    return chosen or next(iter(known), None), known
+
+
+def _page(request: Request, template: str, status: int = 200, **values: object) -> Response:
+    """With the jobs that every page has in its header."""
+    database = database_of(request)
+    jobs = list_jobs(database, None)[::-1]
+    running = [job for job in jobs if not job.settled]
+    settled = [job for job in jobs if job.settled][:_SETTLED_JOBS_IN_HEADER]
+    narrated = {job.id: read_tail(database, job.id, "narration")[0].splitlines()[-_NARRATED_LINES:] for job in running}
+    return HTMLResponse(
+        render(template, running_jobs=running, settled_jobs=settled, narrated=narrated, **values), status
+    )

@@ -1,0 +1,121 @@
+"""One run as the pages show it. Each part is read from the history only if a page asks for it."""
+
+import time
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+
+from ralph import events
+from ralph.events import Usage
+from ralph.history.runs import StoredRun, last_run
+from ralph.history.standing import Standing
+from ralph.history.steering import coming_stop
+from ralph.history.timeline import Round, last_heard, rounds_of
+from ralph.masking import Secrets
+from ralph.outreach.concerns import Concern, concerns_of
+
+_TASK_ORDER = ("running", "parked", "ready", "waiting", "done", "skipped")
+
+
+class RunView:
+    def __init__(self, run: StoredRun) -> None:
+        self.run = run
+        self.live = run.status == "running"
+
+    @cached_property
+    def standing(self) -> Standing:
+        return Standing.of(self.run)
+
+    @property
+    def state(self) -> str:
+        """Its status, with `paused` and `waiting` told from `running`."""
+        if self.live and self.standing.paused:
+            return "paused"
+        return "waiting" if self.live and self.standing.waiting else self.run.status
+
+    @cached_property
+    def until(self) -> float:
+        return time.time() if self.live else last_heard(self.run)
+
+    @property
+    def usage(self) -> Usage:
+        return self.run.result.usage if self.run.result else self.standing.usage
+
+    @property
+    def round_count(self) -> int:
+        return self.run.result.rounds if self.run.result else self.standing.rounds
+
+    @property
+    def progress(self) -> tuple[int, int] | None:
+        """Tasks done, and in all."""
+        if self.run.result:
+            counts = self.run.result.tasks
+            return (counts.done, counts.done + counts.open) if counts else None
+        return (len(self.standing.done), self.standing.total) if self.standing.tasks else None
+
+    @cached_property
+    def opening(self) -> events.RunStarted | None:
+        return self.run.last(events.RunStarted)
+
+    @property
+    def objective(self) -> str:
+        return Secrets().mask(self.run.request().text)  # A request comes back with its secrets.
+
+    @cached_property
+    def coming_stop(self) -> str | None:
+        return coming_stop(self.run)
+
+    @cached_property
+    def concerns(self) -> list[Concern]:
+        return concerns_of(self.run, self.run.result)
+
+    @cached_property
+    def rounds(self) -> list[Round]:
+        return rounds_of(self.run, self.until)
+
+    @cached_property
+    def asides(self) -> list[events.Event]:
+        """What the person did, for the timeline."""
+        return list(self.run.events(events.NoteAdded, events.Paused))
+
+    @cached_property
+    def tasks(self) -> dict[str, list[events.TaskRow]]:
+        by_state = defaultdict(list)
+        for task in self.standing.tasks.values():
+            by_state[self._state_of(task)].append(task)
+        return {state: by_state[state] for state in _TASK_ORDER if state in by_state}
+
+    @cached_property
+    def skips(self) -> set[str]:
+        return {order.text for order in self.run.events(events.Steered) if order.verb == "skip"}
+
+    @cached_property
+    def artifacts(self) -> list[events.ArtifactSaved]:
+        """The last version of each, as the run recorded it."""
+        return list({(saved.task, saved.name): saved for saved in self.run.events(events.ArtifactSaved)}.values())
+
+    @cached_property
+    def is_latest(self) -> bool:
+        latest = last_run(self.run.database, Path(self.run.tree))
+        return latest is not None and latest.id == self.run.id
+
+    @cached_property
+    def plans_to_approve(self) -> list[events.ArtifactSaved]:
+        """With --approve, a finished plan ends its run. Any later run in the project has overtaken it."""
+        if not (self.run.status == "blocked" and self.is_latest and self.run.request().options.approve):
+            return []
+        return [saved for saved in self.artifacts if saved.name == "plan" and saved.finished]
+
+    def _state_of(self, task: events.TaskRow) -> str:
+        standing = self.standing
+        if task.id in standing.done or task.state == "skipped":
+            return "done" if task.id in standing.done else "skipped"
+        if task.id in standing.parked:
+            return "parked"
+        if self.live and task.id in standing.active:
+            return "running"
+        return "ready" if task.state == "ready" or self._settled.issuperset(task.depends_on) else "waiting"
+
+    @cached_property
+    def _settled(self) -> set[str]:
+        return self.standing.done | {task.id for task in self.standing.tasks.values() if task.state == "skipped"}

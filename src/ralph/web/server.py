@@ -1,0 +1,58 @@
+"""The dashboard's routes, and serving them on loopback."""
+
+import contextlib
+import secrets
+import socket
+from collections.abc import Callable
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from ralph.errors import Refusal
+from ralph.events import Event
+from ralph.history.database import Database
+from ralph.web import actions, pages
+from ralph.web.changes import changes
+from ralph.web.guard import Guard
+
+ROUTES = [
+    Route("/", pages.activity),
+    Route("/analysis", pages.analysis),
+    Route("/memory", pages.memory),
+    Route("/runs/{run}", pages.run),
+    Route("/runs/{run}/rounds", pages.rounds),
+    Route("/runs/{run}/rounds/{number:int}", pages.one_round),
+    Route("/runs/{run}/report", pages.report),
+    Route("/runs/{run}/orders", actions.order, methods=["POST"]),
+    Route("/runs/{run}/approve", actions.approve, methods=["POST"]),
+    Route("/jobs/{job}", pages.job),
+    Route("/jobs/{job}/stop", actions.stop, methods=["POST"]),
+    Route("/changes", changes),
+    Mount("/static", StaticFiles(packages=[("ralph.web", "static")])),
+]
+
+
+def serve(port: int, announce: Callable[[str], None], narrate: Callable[[Event], str | None]) -> None:
+    """Until a signal ends it. Port 0 takes a free one.
+
+    `announce` gets the address once it can be opened. `narrate` words the events of a run that is started from here.
+    """
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise Refusal(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
+    with listener, Database() as database, contextlib.suppress(KeyboardInterrupt):
+        port, token = listener.getsockname()[1], secrets.token_urlsafe(32)
+        app = Starlette(
+            routes=ROUTES,
+            middleware=[Middleware(Guard, token=token, cookie=f"ralph-{port}")],
+            exception_handlers={Refusal: pages.refused, HTTPException: pages.refused},
+        )
+        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", lifespan="off"))
+        app.state.database, app.state.server, app.state.narrate = database, server, narrate
+        announce(f"http://127.0.0.1:{port}/?token={token}")
+        server.run([listener])
