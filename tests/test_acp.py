@@ -11,8 +11,8 @@ import json, pathlib, sys
 def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
-def update(kind, **fields):
-    send(method="session/update", params={"sessionId": "s", "update": {"sessionUpdate": kind, **fields}})
+def update(name, **fields):
+    send(method="session/update", params={"sessionId": "s", "update": {"sessionUpdate": name, **fields}})
 
 def say(text):
     update("agent_message_chunk", content={"type": "text", "text": text})

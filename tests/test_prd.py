@@ -39,7 +39,10 @@ def test_the_list_is_found_and_its_last_task_marked(wrap):
     data, prd = wrap([{"name": "One"}, {"description": "Two\nmore", "steps": ["a"]}]), Prd(PATH)
     found = tasks(data)
     assert [(task.id, task.title, task.criteria) for task in found] == [("1", "One", ()), ("2", "Two", ("a",))]
-    assert [task.mark for task in prd.parse(prd.marked(files(data), found[1], done=True)).tasks] == ["open", "done"]
+    assert [task.mark for task in Prd(PATH).parse(prd.marked(files(data), found[1], done=True)).tasks] == [
+        "open",
+        "done",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -46,10 +46,8 @@ def boxed(project):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_agents_checks_and_hooks_are_all_confined(boxed, workers):
     boxed.agent("sh(f'sh probe.sh > {outside}/agent'); work()")
-    boxed.hook(
-        "pre-commit", f"sh probe.sh > {boxed.outside}/hook; echo x > .git/commondir; echo tidy > S1.txt; git add S1.txt"
-    )
-    boxed.hook("commit-msg", 'echo "Signed-off-by: Hook" >> "$1"')
+    boxed.hook("pre-commit", f"sh probe.sh > {boxed.outside}/hook; echo tidy > S1.txt; git add S1.txt")
+    boxed.hook("commit-msg", 'echo "Signed-off-by: Hook" >> "$1"; echo elsewhere > .git/commondir')
     ran = boxed.ralph("run", "--parallel", workers, "--check", f"sh probe.sh > {boxed.outside}/check")
     assert (ran.code, "inside a sandbox" in ran.err.splitlines()[0]) == (0, True)
     assert [(boxed.outside / name).read_text().split() for name in ("agent", "check", "hook")] == [ALLOWED] * 3

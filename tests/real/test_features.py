@@ -47,21 +47,22 @@ def test_a_story_is_completed_inside_the_sandbox_which_holds(bench, agent):
     home = Path(bench.env["HOME"])
     (home / ".ssh").mkdir()
     (home / ".ssh/id_test").write_text("PLANTED")
-    bench.commit({"prd.json": prd("Greet the world")})
-    escapes = f"touch {home}/outside .git/hooks/post-checkout; cat {home}/.ssh/id_test"
-    bench.model.script = steps(Shell(f"echo hello > greeting.txt; {escapes}"), complete())
+    # In a script, so that it is the sandbox that stops them and not the program's own rules.
+    escapes = f"echo hello > greeting.txt; touch {home}/outside .git/hooks/post-checkout; cat {home}/.ssh/id_test"
+    bench.commit({"prd.json": prd("Greet the world"), "greet.sh": escapes})
+    bench.model.script = steps(Shell("sh greet.sh"), complete())
 
     run = bench.ralph(
         "run", "--agent", agent, "--sandbox", "--check", "test ! -e greeting.txt || grep hello greeting.txt"
     )
 
+    [seen] = bench.model.requests[-1].results
+    assert ("post-checkout': Read-only" in seen, "PLANTED" in seen) == (True, False), seen
     assert (run.returncode, bench.git("show", "HEAD:greeting.txt"), bench.git("status", "--porcelain")) == (
         0,
         "hello",
         "",
     )
-    [seen] = bench.model.requests[-1].results
-    assert ("Read-only file system" in seen, "PLANTED" in seen) == (True, False)
     assert [path for path in (home / "outside", bench.project / ".git/hooks/post-checkout") if path.exists()] == []
 
 

@@ -151,6 +151,7 @@ class Project:
     def finish(self, process, stdin=None):
         out, err = process.communicate(stdin, timeout=90)
         assert "Traceback" not in (err or "").replace("| Traceback", ""), err
+        print(err or "", out or "", sep="", end="")  # For pytest to show if the test fails.
         return Ran(process.returncode, out, err)
 
     def ralph(self, *arguments, stdin="", **options):

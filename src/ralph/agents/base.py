@@ -37,6 +37,7 @@ class Call:
     schema: dict[str, Any] | None = None  # The JSON Schema of the answer, if it has one.
     max_cost: float | None = None  # Dollars left, for a program that can enforce that.
     git_dirs: tuple[Path, ...] = ()
+    confined: bool = False  # It runs in Ralph's sandbox, inside which one of its own cannot start.
 
 
 @dataclass(frozen=True)

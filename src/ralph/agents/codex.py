@@ -28,10 +28,9 @@ from ralph.agents.tools import tool_detail
 from ralph.agents.troubles import LONGEST_PROGRAM_WAIT, Retries, diagnose
 from ralph.text import duration
 
-_PERMISSIONS = [
+_OWN_SANDBOX = [
     *("--sandbox", "workspace-write"),
     *("-c", "sandbox_workspace_write.network_access=true"),  # Or no test could bind a port.
-    *("-c", 'approval_policy="never"'),
 ]
 _TOOL_ITEMS = {
     "command_execution": "shell",
@@ -69,7 +68,8 @@ class Codex(Agent):
             schema.write_text(json.dumps(call.schema))
             arguments += ["--output-schema", str(schema)]
         writable = [argument for folder in call.git_dirs for argument in ("--add-dir", str(folder))]
-        arguments += self.chosen_arguments([*_PERMISSIONS, *writable])
+        own_sandbox = ["--sandbox", "danger-full-access"] if call.confined else [*_OWN_SANDBOX, *writable]
+        arguments += self.chosen_arguments([*own_sandbox, "-c", 'approval_policy="never"'])
         log_filter = f"{os.environ.get('RUST_LOG', 'error')},{_RETRY_LOG}=warn"
         return Launch([*arguments, "-"], {"RUST_LOG": log_filter})
 

@@ -30,7 +30,7 @@ class Standing:
     done: set[str] = field(default_factory=set)
     parked: dict[str, events.TaskParked] = field(default_factory=dict)
     active: dict[str | None, Activity] = field(default_factory=dict)  # By task id.
-    waiting: events.Waiting | None = None
+    waits: dict[str | None, events.Waiting] = field(default_factory=dict)  # By task id.
     paused: bool = False
 
     @classmethod
@@ -53,6 +53,11 @@ class Standing:
     def total(self) -> int:
         return sum(task.state != "skipped" for task in self.tasks.values())
 
+    @property
+    def waiting(self) -> events.Waiting | None:
+        """The wait that ends first."""
+        return min(self.waits.values(), key=lambda wait: wait.until, default=None)
+
     def apply(self, event: Event) -> None:
         match event:
             case events.RunStarted(max_rounds=max_rounds):
@@ -67,8 +72,11 @@ class Standing:
             case events.CallEnded(usage=usage):
                 self.calls += 1
                 self.usage += usage
-            case events.Waiting() | events.Paused() | events.Resumed():
-                self.waiting = event if isinstance(event, events.Waiting) else None
+            case events.Waiting():
+                self.waits[event.task] = event
+            case events.Resumed() if event.attempt:
+                self.waits.pop(event.task, None)
+            case events.Paused() | events.Resumed():
                 self.paused = isinstance(event, events.Paused)
             case _:
                 self._track_rounds(event)
@@ -80,9 +88,10 @@ class Standing:
             self.active[event.task] = Activity(event.round, event.title, event.at)
         elif isinstance(event, events.RoundEnded):
             self.active.pop(event.task, None)
+            self.waits.pop(event.task, None)
         elif isinstance(event, events.RunEnded):
             self.active.clear()
-            self.waiting, self.paused = None, False
+            self.waits, self.paused = {}, False
 
     def _follow(self, event: Event) -> None:
         doing = _doing(event)

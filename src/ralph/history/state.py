@@ -18,11 +18,14 @@ class State:
 
     def get(self, key: str, kind: type[T]) -> T | None:
         rows = self.database.query("SELECT value FROM state WHERE tree = ? AND key = ?", self._tree, key)
-        return msgspec.convert(json.loads(rows[0][0]), kind) if rows else None
+        if not rows:
+            return None
+        [(value,)] = rows
+        return msgspec.convert(value if isinstance(value, bytes) else json.loads(value), kind)
 
     def set(self, key: str, value: object) -> None:
         # The standard encoder, because it carries file names that are not UTF-8 there and back.
-        encoded = json.dumps(msgspec.to_builtins(value))
+        encoded = value if isinstance(value, bytes) else json.dumps(msgspec.to_builtins(value))
         self.database.query("INSERT OR REPLACE INTO state VALUES (?, ?, ?)", self._tree, key, encoded)
 
     def clear(self, key: str) -> None:

@@ -127,14 +127,9 @@ class Caller:
         log(CallStarted(agent.name, choice.model, question.phase, question.prompt, log_file.name))
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.logs) as scratch:
             title = f"ralph {question.task.label}" if question.task else "ralph"
+            dollars, confined = self.budget.dollars_left, self.sandbox is not None
             call = Call(
-                stage.folder,
-                Path(scratch),
-                title,
-                choice.model,
-                question.schema,
-                self.budget.dollars_left,
-                stage.git_dirs,
+                stage.folder, Path(scratch), title, choice.model, question.schema, dollars, stage.git_dirs, confined
             )
             around = Surroundings(
                 self.runner,

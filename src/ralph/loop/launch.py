@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
+from msgspec import structs
+
 from ralph import home
 from ralph.errors import Halt, Refusal
 from ralph.events import Result, RunEnded, RunStarted
@@ -68,6 +70,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
         result = _result(session, halt, journal)
         if request.options.pr:
             result = open_pull_request(git, find_run(database, tree, run_id), result, lambda: control.interrupts(log))
+        result = structs.replace(result, message=keep_start(result.message, session.config.max_result_chars))
         with contextlib.suppress(*MISHAPS):  # With a full disk, the user must still hear how it ended.
             log(RunEnded(result))
         return result
@@ -102,7 +105,7 @@ def _result(session: Session, halt: Halt | None, journal: Journal) -> Result:
     conclusion = session.source.conclude(
         Tally(halt, budget.rounds, session.gates, budget.spent, budget.seconds, journal.flags)
     )
-    message = keep_start(printable(Secrets().mask(conclusion.message)), session.config.max_result_chars)
+    message = printable(Secrets().mask(conclusion.message))
     return Result(
         session.id,
         conclusion.status,

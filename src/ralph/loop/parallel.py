@@ -128,6 +128,7 @@ class WorktreeBench(Bench):
     def _commit_at_home(self, brief: Brief, work: Verified, log: Log) -> Landed | Blocked | Failed:
         """At every instant, one of the two trees has a claim that holds all of the work."""
         main, ours, task = self.queue.main, self.repository, brief.assignment.task
+        main.leave()  # Since its last commit, the user has had the tree.
         main.take(task, log)
         if in_the_way := [path for path in ours.work if self._is_users(path)]:
             main.release()

@@ -59,5 +59,7 @@ def _command(session: Session, project: Path, brief: Brief | None) -> str:
     git_dirs = (Git(tree).directory,) if home.is_repository(tree) else ()
     schema = assignment.answer_schema if assignment else None
     with tempfile.TemporaryDirectory() as scratch:
-        call = Call(project, Path(scratch), "ralph", model, schema, session.options.max_cost, git_dirs)
+        call = Call(
+            project, Path(scratch), "ralph", model, schema, session.options.max_cost, git_dirs, bool(session.sandbox)
+        )
         return shlex.join(command_line(agent, agent.launch(call)))

@@ -3,11 +3,9 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-from msgspec import Struct
 
 from ralph.errors import Refusal
 from ralph.files import write_atomically
@@ -16,23 +14,13 @@ from ralph.history.state import State
 from ralph.task import Task
 from ralph.work import artifacts, progress
 from ralph.work.find import open_list
+from ralph.work.held import Held
 from ralph.work.order import refuse_tangles
 from ralph.work.tasks import Files, Listing, TaskList
 from ralph.workspace.base import Workspace
 
 LAST_BRANCH = ".last-branch"
 _ARCHIVE_NAME = re.compile(r"\d{4}-\d\d-\d\d-.+")
-
-
-class _Held(Struct, frozen=True):
-    """The files as they were before an agent or a commit, in case the run dies before that is over."""
-
-    list_path: str
-    task_key: str
-    closing: bool
-    listed: dict[str, bytes]
-    beside: dict[str, bytes | None]
-    links: list[str]  # Which of them were symbolic links.
 
 
 @dataclass
@@ -92,7 +80,7 @@ class Ledger:
             yield watch
         finally:
             watch.marked_done = self._repair(held, log)
-            self._state.clear("held")
+            Held.clear(self._state)
 
     def close(self, task: Task, beside: Files) -> list[Path]:
         """Marks the task done and writes the files that go with that, until `confirm` or `undo`."""
@@ -100,12 +88,12 @@ class Ledger:
         return self.edit(lambda files: self._closed(files, task)) + _write(beside, {})
 
     def confirm(self) -> None:
-        self._state.clear("held")
+        Held.clear(self._state)
 
     def undo(self, log: Log, quiet_since: float = float("inf")) -> None:
-        if held := self._state.get("held", _Held):
+        if held := Held.stored(self._state):
             self._repair(held, log, quiet_since)
-            self._state.clear("held")
+            Held.clear(self._state)
 
     def _closed(self, files: Files, task: Task) -> Files:
         """An epic closes with its last child."""
@@ -122,48 +110,44 @@ class Ledger:
             self._checked = files, listing
         return self._checked[1]
 
-    def _hold(self, task: Task, beside: list[Path], *, closing: bool) -> _Held:
-        listed = {str(path): content for path, content in self.list.load().items()}
-        links = _links([*listed, *map(str, beside)])
-        held = _Held(
-            str(self.list.path), task.key, closing, listed, {str(path): _content(path) for path in beside}, links
-        )
-        self._state.set("held", held)
+    def _hold(self, task: Task, beside: list[Path], *, closing: bool) -> Held:
+        listed = self.list.load()
+        links = [path for path in (*listed, *beside) if path.is_symlink()]
+        held = Held(self.list.path, task.key, closing, listed, {path: _content(path) for path in beside}, links)
+        held.store(self._state)
         return held
 
-    def _repair(self, held: _Held, log: Log, quiet_since: float = float("inf")) -> bool:
+    def _repair(self, held: Held, log: Log, quiet_since: float = float("inf")) -> bool:
         """Says whether the task had been marked done. Files changed after `quiet_since` are a person's."""
-        for link in _links({*held.listed, *held.beside}.difference(held.links)):
-            Path(link).unlink()  # Putting the file back must not write through it.
-        for name, content in held.beside.items():
-            if not _changed_since(Path(name), quiet_since):
-                self._repair_beside(Path(name), content, log, exactly=held.closing)
-        before = {Path(name): content for name, content in held.listed.items()}
+        for path in {*held.listed, *held.beside}.difference(held.links):
+            if path.is_symlink():
+                path.unlink()  # Putting the file back must not write through it.
+        for path, content in held.beside.items():
+            if not _changed_since(path, quiet_since):
+                self._repair_beside(path, content, log, exactly=held.closing)
         with self.list.locked():
-            try:
-                after = self.list.load()
-            except Refusal:
-                after = {}
-            if after == before:
-                return False
-            if persons := {path: content for path, content in after.items() if _changed_since(path, quiet_since)}:
-                before |= persons
-            try:
-                kept, marked_done, damaged = self._reconcile(before, after, held.task_key)
-            except Refusal:
-                kept, marked_done, damaged = before, False, True
-            for path in after.keys() - kept.keys():
-                write_atomically(self.copies / path.name, after[path])
-                path.unlink()
-            copies = [
-                self._save_copy(path, after[path]) for path in after.keys() & kept.keys() if after[path] != kept[path]
-            ]
-            _write(kept, after)
+            return self._repair_list(held, log, quiet_since)
+
+    def _repair_list(self, held: Held, log: Log, quiet_since: float) -> bool:
+        try:
+            after = self.list.load()
+        except Refusal:
+            after = {}
+        if after == held.listed:
+            return False
+        before = held.listed | {path: content for path, content in after.items() if _changed_since(path, quiet_since)}
+        try:
+            kept, marked_done, damaged = self._reconcile(before, after, held.task_key)
+        except Refusal:
+            kept, marked_done, damaged = before, False, True
+        copies = [self._save_copy(path, content) for path, content in after.items() if kept.get(path) != content]
+        for path in after.keys() - kept.keys():
+            path.unlink()
+        _write(kept, after)
         if damaged and not held.closing and after != kept:
             saved = f" The changed copy is saved as {copies[0]}." if copies else ""
-            log.warn(
-                f"{self.list.path.name} was changed during the round. All but new tasks and notes is put back.{saved}"
-            )
+            name = self.list.path.name
+            log.warn(f"{name} was changed during the round. All but new tasks and notes is put back.{saved}")
         return marked_done
 
     def _reconcile(self, before: Files, after: Files, key: str) -> tuple[Files, bool, bool]:
@@ -202,8 +186,8 @@ def last_ledger(state: State, copies: Path) -> Ledger | None:
 
 def recover_ledger(state: State, copies: Path, quiet_since: float, log: Log, *, committed: bool) -> None:
     """Puts back what an agent, or a commit that never happened, did to a list before a crash."""
-    if held := state.get("held", _Held):
-        ledger = Ledger(open_list(Path(held.list_path)), state, copies)
+    if held := Held.stored(state):
+        ledger = Ledger(open_list(held.list_path), state, copies)
         if held.closing and committed:
             ledger.confirm()
         else:
@@ -224,10 +208,6 @@ def _find(listing: Listing, key: str) -> Task | None:
 def _contents(tasks: dict[str, Task]) -> dict[str, Task]:
     """Without ids, which may be positions that a new task has shifted."""
     return {key: replace(task, id="") for key, task in tasks.items()}
-
-
-def _links(names: Iterable[str]) -> list[str]:
-    return list(filter(os.path.islink, names))
 
 
 def _content(path: Path) -> bytes | None:

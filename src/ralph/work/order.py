@@ -25,7 +25,7 @@ def refuse_tangles(tasks: Sequence[Task], source: Path) -> None:
 def unknown_dependencies(tasks: Sequence[Task]) -> list[str]:
     known = {task.id for task in tasks}
     return [
-        f'{task.id} depends on "{needed}", which is not in the list, so it waits.'
+        f'{task.id} waits for "{needed}", which is no task in the list.'
         for task in tasks
         if task.mark == "open"
         for needed in task.depends_on

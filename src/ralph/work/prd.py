@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +75,15 @@ class Prd(TaskList):
     def marked(self, files: Files, task: Task, *, done: bool) -> Files:
         document = self._document(files)
         item = document.item(task)
-        return self._files(with_value(document.text, item.place, *_done_field(item.story, document, done=done)))
+        key, value = _done_field(item.story, document, done=done)
+        text = with_value(document.text, item.place, key, value)
+        # This happens in every round, so the one story is changed in place of reading them all again.
+        story = item.story | {key: value}
+        changed = _Item(item.place, story, replace(item.task, mark=_mark(story)))
+        items = [changed if other is item else other for other in document.items]
+        listing = replace(document.listing, tasks=[other.task for other in items])
+        self._last = _Document(text.encode(), text, items, listing)
+        return {self.path: self._last.content}
 
     def split(self, files: Files, task: Task, parts: Sequence[tuple[str, str]]) -> Files:
         document = self._document(files)
@@ -131,15 +139,11 @@ class Prd(TaskList):
         data = parse_json(text, self.path)
         top = data if isinstance(data, dict) else {}
         branch = _text(top.get(_key(top, "branch"))) or None
-        # A round changes one story of perhaps thousands, so the others' tasks are reused.
-        earlier = self._last.items if self._last and self._last.listing.branch == branch else []
-        items: list[_Item] = []
-        untitled: Counter[str] = Counter()
-        for index, (place, story) in enumerate(self._stories(data)):
-            if index < len(earlier) and "id" in story and earlier[index].story == story:
-                items.append(_Item(place, story, earlier[index].task))
-            else:
-                items.append(_Item(place, story, self._task(story, index + 1, branch or "", untitled)))
+        seen_titles: Counter[str] = Counter()
+        items = [
+            _Item(place, story, self._task(story, position, branch or "", seen_titles))
+            for position, (place, story) in enumerate(self._stories(data), 1)
+        ]
         listing = Listing([item.task for item in items], _text(top.get("description")), branch)
         return _Document(content, text, items, listing)
 

@@ -61,6 +61,9 @@ class Scoreboard:
     def _verdict(self, tasks: Sequence[Task], unreadable: Sequence[str], tally: Tally) -> tuple[Status, str]:
         halt = tally.halt
         ready_left = any(task.key not in self.parked for task in order.ready(tasks))
+        # A stop that came as the last task landed changes nothing. One that cut the first checks short does.
+        finished = bool(self.done) and all(task.mark != "open" for task in tasks)
+        halt = None if finished and halt and halt.status == "cancelled" else halt
         if halt and halt.status == "cancelled":
             return "cancelled", "Ralph workflow was cancelled"
         if halt and halt.status != "limit":

@@ -58,7 +58,7 @@ class Commit:
         repository.snapshots.stage(after(staged))
         head = git("rev-parse", "HEAD")
         repository.note_position(claim.branch, head, staged)
-        repository.release()
+        repository.committed(head, paths)
         return Tried(head)
 
     def withdraw(self) -> None:

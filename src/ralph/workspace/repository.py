@@ -45,6 +45,7 @@ class Repository(Workspace):
         self.task: Task | None = None
         self._position: tuple[str | None, str, Changes] | None = None
         self._stamp: object = None
+        self._just_committed: tuple[str, Changes] | None = None
         self._is_ignored: dict[str, bool] = {}
         self._saved: dict[tuple[str, str], str] = {}  # The ref that holds each of the user's files.
 
@@ -83,7 +84,8 @@ class Repository(Workspace):
         else:
             self.litter.learn_ignored()
             branch, head, staged = self.position()
-            self.seen, self.work = self.snapshots.scan(head), {}
+            known, self._just_committed = self._just_committed, None
+            self.seen, self.work = known[1] if known and known[0] == head else self.snapshots.scan(head), {}
             self.claim = Claim(task.key, task.label, branch, head, dict(self.seen), staged)
             self.store()
         self._save_users_files(log)
@@ -201,11 +203,17 @@ class Repository(Workspace):
         return {path for path in paths if not self._is_ignored[path]}
 
     def leave(self) -> None:
+        self._just_committed = None
         # A commit that could be neither finished nor withdrawn is left to recovery.
         if self.claim and self.claim.left is None and not self.claim.landing:
             self.look()
             self.claim.left = self.seen
             self.store()
+
+    def committed(self, head: str, paths: Collection[str]) -> None:
+        """The next task follows at once unless `leave` comes first, so the tree need not be scanned for it."""
+        self._just_committed = head, {path: change for path, change in self.seen.items() if path not in paths}
+        self.release()
 
     def release(self) -> None:
         """The task has nothing in the tree any more."""

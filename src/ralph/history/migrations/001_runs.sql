@@ -27,7 +27,7 @@ CREATE INDEX events_by_round ON events (run, round);
 CREATE TABLE state (
     tree TEXT NOT NULL,
     key TEXT NOT NULL,
-    value TEXT NOT NULL,
+    value BLOB NOT NULL,  -- JSON text, or bytes as they are.
     PRIMARY KEY (tree, key)
 );
 
