@@ -16,6 +16,8 @@ from ralph.workflow import agent, log, phase, pipeline
 
 
 async def main(args):
+    if missing := [key for key in ("files", "change", "check") if key not in args]:
+        raise ValueError(f"--args needs {', '.join(missing)}")
     listing = os.fsdecode(subprocess.check_output(["git", "ls-files", "-z", "--", args["files"]]))
     files = listing.split("\0")[:-1]
     change, check = args["change"], args["check"]

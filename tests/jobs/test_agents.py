@@ -91,6 +91,22 @@ def test_a_loops_ending_is_in_its_status(folder, jobs, body, status):
     assert f"[status: {status}" in jobs("output", started["id"], "--wait")
 
 
+@pytest.mark.parametrize(
+    "start", [("job", "agent", "Work"), ("loop", "Work", "--background"), ("workflow", "flow.py", "--background")]
+)
+def test_no_agent_outlives_a_killed_supervisor(folder, jobs, start):
+    folder.write("flow.py", "from ralph.workflow import agent\nasync def main(args): await agent('Work')")
+    folder.agent("subprocess.Popen(['sleep', '600'], start_new_session=True); hang()")
+    folder.ralph(*start)
+    folder.wait_for_agent()
+    [job_id] = jobs.listed()
+
+    jobs.supervisor(job_id).kill()
+
+    jobs.wait_for_quiet()
+    assert jobs.listed()[job_id]["status"] == "failed"
+
+
 def test_killing_a_loop_job_cancels_its_run(folder, jobs):
     folder.agent("hang()")
     folder.ralph("loop", "Work", "--background")

@@ -39,6 +39,17 @@ def test_following_streams_and_uses_nothing_up(folder, jobs):
     assert jobs("output", "shell-1") == "one\ntwo\n[status: completed, exit code: 0]\n"
 
 
+def test_ctrl_c_ends_only_the_watching(folder, jobs):
+    jobs.start("shell", "sleep 600")
+    viewer = folder.start("job", "output", "shell-1", "--follow")
+    viewer.stdout.readline()
+
+    viewer.send_signal(signal.SIGINT)
+
+    assert "The job carries on" in folder.finish(viewer).err
+    assert jobs.listed()["shell-1"]["status"] == "running"
+
+
 def test_a_kill_ends_every_process_before_it_returns(folder, jobs):
     jobs.start("shell", SPAWNER)
     jobs.wait_for_file()
@@ -84,8 +95,9 @@ def test_a_kill_that_races_with_the_end_gives_one_final_state(folder, jobs):
 
     said = [folder.finish(killer).out for killer in [folder.start("job", "kill", "shell-1") for _ in range(3)]]
 
-    assert set(said) == {"job shell-1 had already finished [status: completed, exit code: 0]\n"}
-    assert jobs.listed()["shell-1"]["status"] == "completed"
+    final = jobs("output", "shell-1").splitlines()[-1]
+    assert final in ("[status: completed, exit code: 0]", "[status: killed, cancelled by the user]")
+    assert all(each.endswith(f"{final}\n") for each in said)
 
 
 def test_a_job_outlives_its_starters_process_group_and_shares_nothing_with_it(folder, jobs):

@@ -1,6 +1,9 @@
 """`ralph job`. What starts a job is imported only to start one, so that listing and reading are quick."""
 
+import contextlib
+import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +18,6 @@ from ralph.jobs.tail import Stream
 from ralph.jobs.terminals import close_terminal, list_terminals
 
 if TYPE_CHECKING:
-    from ralph.events import Event
     from ralph.jobs.supervisor import Work
     from ralph.options import Request
 
@@ -33,7 +35,7 @@ def job() -> None:
 @click.argument("command")
 @json_flag
 def shell(command: str, as_json: bool) -> None:
-    """Run COMMAND with sh, in this folder."""
+    """Run COMMAND, given in quotes, with sh in this folder."""
     from ralph.jobs.shell import ShellWork
 
     start(ShellWork(command), Path.cwd(), as_json=as_json)
@@ -44,7 +46,7 @@ def shell(command: str, as_json: bool) -> None:
 @click.argument("text")
 @json_flag
 def send(name: str, text: str, as_json: bool) -> None:
-    """Type TEXT into the lasting terminal NAME, opening it if need be."""
+    """Type TEXT into the lasting terminal NAME. The first send opens it."""
     from ralph.jobs.send import SendWork
 
     start(SendWork(name, text), Path.cwd(), as_json=as_json)
@@ -54,10 +56,12 @@ def send(name: str, text: str, as_json: bool) -> None:
 @click.argument("prompt")
 @click.option("--agent", "--tool", "agent", metavar="NAME", help="The agent, if not the config's.")
 @click.option("--agent-cmd", metavar="CMD", help="Any program as the agent.")
+@click.option("--agent-acp", metavar="CMD", help="Any program that speaks the Agent Client Protocol.")
+@click.option("--sandbox", is_flag=True, help="Confine the agent with bubblewrap.")
 @click.option("--model", metavar="NAME", help="The agent's model.")
 @json_flag
 def agent(prompt: str, as_json: bool, **flags: Any) -> None:
-    """Give PROMPT to one fresh agent, which may edit files and run commands."""
+    """Give PROMPT to one fresh agent. It may edit files and run commands."""
     from ralph.jobs.subagent import SubagentWork
     from ralph.options import Options
 
@@ -85,9 +89,9 @@ def list_(everyone: bool, as_json: bool) -> None:
 @click.option("--follow", is_flag=True, help="Stream output and narration, using none of it up.")
 @all_flag
 def output(job_id: str, wait: bool, timeout: float | None, follow: bool, everyone: bool) -> None:
-    """Show what a job has printed since it was last read, then its status."""
+    """Show a job's new output, then its status."""
     deadline = time.monotonic() + (timeout if timeout is not None else float("inf") if wait or follow else 0)
-    with Database(create=False) as database:
+    with Database(create=False) as database, _only_watching(job_id):
         found = find_job(database, job_id, _scope(everyone))
         if follow:
             _follow(database, found, deadline)
@@ -147,15 +151,10 @@ def start(work: "Work", folder: Path, *, as_json: bool) -> None:
 
 
 def start_loop_job(request: "Request", *, as_json: bool) -> None:
+    from ralph.cli.lines import text_for
     from ralph.jobs.loop import LoopWork
 
-    start(LoopWork(request, _describe), request.project, as_json=as_json)
-
-
-def _describe(event: "Event") -> str | None:
-    from ralph.cli.lines import line_for
-
-    return line.text if (line := line_for(event)) else None
+    start(LoopWork(request, text_for), request.project, as_json=as_json)
 
 
 def _scope(everyone: bool) -> str | None:
@@ -172,6 +171,15 @@ def _announce(database: Database, known: Job | None = None) -> None:
     for job_id, notice in take_notices(database, session_of(Path.cwd()), to_chat=False).items():
         if not (known and known.settled and known.id == job_id):
             say(notice, err=True)
+
+
+@contextlib.contextmanager
+def _only_watching(job_id: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(f"\nThe job carries on. `ralph job kill {job_id}` stops it.", err=True)
+        sys.exit(130)
 
 
 def _follow(database: Database, followed: Job, deadline: float) -> None:

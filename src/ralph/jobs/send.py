@@ -4,18 +4,18 @@ import contextlib
 import functools
 import os
 import re
-import select
 import socket
 from dataclasses import dataclass
 
 from ralph.errors import Refusal
 from ralph.jobs.admission import MOST_PER_SESSION
 from ralph.jobs.recorder import Decoder
-from ralph.jobs.supervisor import STOPPED, TICK_SECONDS, Ending, Supervisor, Work
+from ralph.jobs.supervisor import STOPPED, Ending, Supervisor, Work
 from ralph.jobs.terminal_host import connect, host_terminal
 from ralph.jobs.terminals import list_terminals
 from ralph.process import keeper
 from ralph.process.detached import start_detached
+from ralph.process.signals import on_stop_signal
 from ralph.process.terminal import LONGEST_LINE_BYTES
 
 
@@ -42,16 +42,11 @@ class SendWork(Work):
     def run(self, supervisor: Supervisor) -> Ending:
         with connect(self._host(supervisor)) as line:
             keeper.send(line, {"text": self.text})
-            supervisor.under_way()
-            decoder = Decoder(supervisor.output.add, supervisor.secrets)
-            try:
-                while "output" in (message := _next_message(line, supervisor)):
-                    decoder.feed(message["output"].encode())
-            except ConnectionError:
-                return Ending("failed", "its terminal died")
-            finally:
-                decoder.flush()
-        return Ending("completed", message["idle"]) if "idle" in message else STOPPED
+            with on_stop_signal(lambda: _interrupt(line)):
+                if supervisor.control.stopped:
+                    _interrupt(line)
+                supervisor.under_way()
+                return _follow(line, Decoder(supervisor.output.add, supervisor.secrets))
 
     def _host(self, supervisor: Supervisor) -> str:
         """A terminal has one job at a time, so nobody else can be opening it."""
@@ -67,10 +62,17 @@ class SendWork(Work):
         return start_detached(functools.partial(host_terminal, self.name, session, supervisor.folder))
 
 
-def _next_message(line: socket.socket, supervisor: Supervisor) -> dict[str, str]:
-    while True:
-        if supervisor.control.stopped:
-            with contextlib.suppress(OSError):
-                line.shutdown(socket.SHUT_WR)
-        if select.select([line], [], [], TICK_SECONDS)[0]:
-            return keeper.receive(line)
+def _follow(line: socket.socket, decoder: Decoder) -> Ending:
+    try:
+        while "output" in (message := keeper.receive(line)):
+            decoder.feed(message["output"].encode())
+    except ConnectionError:
+        return Ending("failed", "its terminal died")
+    finally:
+        decoder.flush()
+    return Ending("completed", message["idle"]) if "idle" in message else STOPPED
+
+
+def _interrupt(line: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        line.shutdown(socket.SHUT_WR)

@@ -6,7 +6,6 @@ To interrupt, it closes its side of the line, as also happens when it is killed.
 
 import contextlib
 import os
-import select
 import socket
 import time
 from pathlib import Path
@@ -23,11 +22,11 @@ from ralph.process.identity import identify
 from ralph.process.output import Tail
 from ralph.process.runner import Runner
 from ralph.process.signals import on_stop_signal
-from ralph.process.terminal import Terminal
+from ralph.process.terminal import Terminal, is_readable
 
 _SOCKET = "socket"  # Used from inside its folder, since a socket's path may only be about 100 bytes long.
 _BACKLOG_CHARS = 1 << 18
-_TICK_SECONDS = 0.5
+_TICK_SECONDS = 1
 
 
 def connect(process: str) -> socket.socket:
@@ -56,7 +55,7 @@ def host_terminal(name: str, session: str, folder: Path, release: Release) -> No
         release(process)
         while not terminal.closed:
             terminal.wait(None, listener.fileno())
-            if _is_readable(listener) and not terminal.closed:
+            if is_readable(listener.fileno()) and not terminal.closed:
                 with listener.accept()[0] as sender, contextlib.suppress(ConnectionError):
                     outcome = _serve(sender, terminal, relay)
                     if terminal.closed:
@@ -94,7 +93,7 @@ def _serve(sender: socket.socket, terminal: Terminal, relay: _Relay) -> dict[str
     relay.attach(sender)
     try:
         for line in lines:
-            if not (standing := terminal.enter(line, give_up=lambda: _is_readable(sender))):
+            if not (standing := terminal.enter(line, alarm=sender.fileno())):
                 terminal.interrupt()
                 return {"interrupted": ""}
             if terminal.closed:
@@ -102,7 +101,3 @@ def _serve(sender: socket.socket, terminal: Terminal, relay: _Relay) -> dict[str
         return {"idle": str(standing)}
     finally:
         relay.detach()
-
-
-def _is_readable(line: socket.socket) -> bool:
-    return bool(select.select([line], [], [], 0)[0])

@@ -25,6 +25,7 @@ LONGEST_LINE_BYTES = 4095 if sys.platform == "linux" else 1023  # The kernel sil
 _SHELL_ARGUMENTS = ("--noprofile", "--norc", "--noediting", "+H", "+o", "history", "-i")
 _ROWS_AND_COLUMNS = (50, 200)
 _QUIET_SECONDS = 0.15
+_LONGEST_NAP_SECONDS = 3
 _ESCALATION = ((signal.SIGINT, 1), (signal.SIGINT, 1), (signal.SIGTERM, 2), (signal.SIGKILL, 1))
 _LOCAL_MODES = 3
 
@@ -64,10 +65,10 @@ class Terminal:
         self.closed |= any(line.startswith("the terminal closed") for line in said)
         return said[-1] if said else None
 
-    def enter(self, line: bytes, give_up: Callable[[], bool]) -> str | None:
-        """Types a line, and says how things stand once the terminal is idle again. None if it gave up."""
+    def enter(self, line: bytes, alarm: int) -> str | None:
+        """Types a line, and says how things stand once the terminal is idle again. None once `alarm` is readable."""
         self._unsent += line + b"\n"
-        return self._until_idle(give_up)
+        return self._until_idle(lambda: is_readable(alarm), alarm)
 
     def interrupt(self) -> None:
         """Ctrl-C, and harder means if that is not enough. The last of them is to close the terminal."""
@@ -87,12 +88,14 @@ class Terminal:
         """Safe in a signal handler. `closed` follows once the shell and all that it started are gone."""
         self._closing = True
 
-    def _until_idle(self, give_up: Callable[[], bool]) -> str | None:
+    def _until_idle(self, give_up: Callable[[], bool], *alarms: int) -> str | None:
         self._heard = time.monotonic()
         while not give_up():
-            # Asked first: a shell that is reading at its prompt has already said so.
-            wanted = time.monotonic() - self._heard >= _QUIET_SECONDS and not self._unsent and self._wants_input()
-            if standing := self.wait(0 if wanted else _QUIET_SECONDS) or (WANTS_INPUT if wanted else None):
+            quiet = time.monotonic() - self._heard
+            # Asked before the pipe is read: a shell that is reading at its prompt has already said so there.
+            if quiet >= _QUIET_SECONDS and not self._unsent and self._wants_input():
+                return self.wait(0) or WANTS_INPUT
+            if standing := self.wait(min(max(quiet / 2, _QUIET_SECONDS), _LONGEST_NAP_SECONDS), *alarms):
                 return standing
         return None
 
@@ -118,6 +121,10 @@ class Terminal:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(shell, signal.SIGHUP)  # An interactive shell ignores TERM.
         return self._closing
+
+
+def is_readable(stream: int) -> bool:
+    return bool(select.select([stream], [], [], 0)[0])
 
 
 def _open_silent_terminal() -> tuple[int, int]:
