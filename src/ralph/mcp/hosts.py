@@ -59,7 +59,14 @@ HOSTS = {
     "claude": Host(
         lambda: _folder("CLAUDE_CONFIG_DIR") / ".claude.json",
         "mcpServers",
-        lambda _: {"type": "stdio", "command": sys.executable, "args": _ARGUMENTS, "timeout": _TIMEOUT_MS},
+        # Without `alwaysLoad`, the tools are missing from the first turn, and the model has to search for them.
+        lambda _: {
+            "type": "stdio",
+            "command": sys.executable,
+            "args": _ARGUMENTS,
+            "timeout": _TIMEOUT_MS,
+            "alwaysLoad": True,
+        },
     ),
     "codex": Host(lambda: _folder("CODEX_HOME", ".codex") / "config.toml", "mcp_servers", _codex_entry),
     "opencode": Host(
