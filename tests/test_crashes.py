@@ -203,3 +203,20 @@ def test_a_full_disk_under_the_project_ends_the_run_and_damages_nothing(project)
     first, _, second = done.stdout.partition("exit 4\nundamaged\n")
     assert "No space left" in first
     assert second.endswith("exit 0\nfeat: S2 - Story 2\nfeat: S1 - Story 1\nPrepare\nStart\n")
+
+
+def test_settings_and_tests_that_an_agent_spoiled_before_a_crash_are_put_back(project):
+    project.write(".ralph/config.json", '{"checks": ["test ! -e bad"], "maxRetries": 1}')
+    project.write("tests/test_a.py")
+    project.prd(1)
+    project.agent("""
+        if call == 1:
+            write(".ralph/config.json", '{"checks": []}'); write("bad"); os.remove("tests/test_a.py"); hang()
+        complete()
+    """)
+    process = project.start("run")
+    project.wait_for_agent()
+    kill_everything(project)
+    process.communicate()
+    assert (project.ralph("run").code, project.subjects(), project.dirty()) == (4, [], set())
+    assert [event["failure"] for event in project.events("attempt_failed")] == ["tampered", "checks"]

@@ -167,7 +167,7 @@ def test_a_check_that_hangs_is_ended(project):
         ({"package.json": '{"scripts": {"test": "jest", "lint": "x", "dev": "y"}}'}, ["npm run lint", "npm test"]),
         ({"package.json": '\ufeff{"scripts": {"test": "jest"}}', "pnpm-lock.yaml": ""}, ["pnpm run test"]),
         ({"package.json": json.dumps({"scripts": {"test": 'echo "Error: no test specified"'}})}, []),
-        ({"package.json": "{"}, []),
+        ({"package.json": "{"}, ["npm test"]),
         ({"pyproject.toml": "[tool.ruff.lint]\n[tool.mypy]\n"}, ["python3 -m ruff check .", "python3 -m mypy ."]),
         ({"tests/test_a.py": "", "Makefile": "test:\n"}, ["python3 -m pytest"]),
         ({"Cargo.toml": "", "go.mod": ""}, ["cargo test", "go test ./..."]),

@@ -23,6 +23,7 @@ can read-history test -s {base}/state/history.db
 can read-variable 'test -n "$AWS_SECRET_ACCESS_KEY"'
 can add-hook touch {base}/project/.git/hooks/post-checkout
 can write-config git config core.fsmonitor evil
+can write-settings touch .ralph/config.json
 can write-extra touch {base}/extra/file
 can read-hidden grep PLANTED {base}/private/file
 """
@@ -56,14 +57,15 @@ def test_agents_checks_and_hooks_are_all_confined(boxed, workers):
 
 
 def test_the_probe_can_do_all_that_without_the_sandbox(boxed):
-    boxed.configure(sandbox=False)
+    boxed.configure(sandbox=False, maxRetries=0)
+    (boxed.path / ".ralph").mkdir()
     boxed.agent("sh(f'sh probe.sh > {outside}/agent; git config --unset core.fsmonitor'); work()")
     boxed.ralph("run")
     assert len((boxed.outside / "agent").read_text().split()) == PROBE.count("\ncan ")
 
 
 @pytest.mark.parametrize("where", ["agent", "check"])
-@pytest.mark.parametrize("name", ["progress.txt", ".progress.txt.ralph-tmp", ".ralph"])
+@pytest.mark.parametrize("name", ["progress.txt", ".progress.txt.ralph-tmp"])
 def test_a_link_cannot_make_ralph_write_or_read_outside(boxed, where, name):
     key = boxed.base / "home/.ssh/id_test"
     link = f"test ! -e S1.txt || ln -sfn {key} {name}"

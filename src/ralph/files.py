@@ -1,6 +1,7 @@
 """Reading and writing files that belong to the user."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -29,6 +30,11 @@ def decode(content: bytes, source: Path | str) -> str:
         raise Refusal(f"{source}, line {line}: this is not UTF-8 text. Save it as UTF-8.") from error
 
 
+def prose(content: bytes, source: Path | str) -> str:
+    """Text that is only read: without a byte order mark, and with plain line ends."""
+    return re.sub(r"\r\n?", "\n", decode(content, source).removeprefix("\ufeff"))
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Leave either the old file or the new one, whenever the process dies or the disk fills."""
     target = path.resolve()  # A symbolic link stays a link.
@@ -42,3 +48,17 @@ def write_atomically(path: Path, content: bytes) -> None:
         unfinished.replace(target)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def save_copy(folder: Path, original: Path, content: bytes) -> Path:
+    """Keeps a version of a file that Ralph is about to put back."""
+    copy = folder / f"changed-{os.urandom(3).hex()}-{original.name}"
+    write_atomically(copy, content)
+    return copy
+
+
+def changed_since(path: Path, moment: float) -> bool:
+    try:
+        return path.lstat().st_ctime > moment
+    except OSError:
+        return False

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from ralph.errors import Refusal
-from ralph.files import MAX_FILE_BYTES, decode, read_limited
+from ralph.files import MAX_FILE_BYTES, prose, read_limited
 from ralph.options import Options
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -117,4 +117,4 @@ def text_from(argument: str | None, file: str | None) -> str:
     content = sys.stdin.buffer.read(MAX_FILE_BYTES) if file == "-" else read_limited(Path(file))
     if b"\0" in content:
         raise Refusal(f"{file} is not UTF-8 text. Save it as UTF-8.")
-    return decode(content, file).removeprefix("\ufeff").replace("\r\n", "\n")
+    return prose(content, file)

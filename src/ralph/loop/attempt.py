@@ -1,7 +1,6 @@
 """One attempt: a fresh agent works and reports, and Ralph decides whether to believe it."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -20,8 +19,9 @@ from ralph.report import Report
 from ralph.task import Task
 from ralph.verify.checks import Shell, failure_of, ran_no_test
 from ralph.verify.gates import Check
-from ralph.verify.guard import ConfigSeal, Guard, newly_skipped
+from ralph.verify.guard import Guard, newly_skipped
 from ralph.verify.review import VERDICT_SCHEMA, NoVerdict, criteria_of, unmet_criteria
+from ralph.verify.seal import restore_settings, seal_settings
 from ralph.work.ledger import Watch
 from ralph.work.source import Assignment
 from ralph.workspace.base import Workspace
@@ -146,14 +146,14 @@ class _Supervised(Stage):
     @contextlib.contextmanager
     def during_call(self) -> Iterator[None]:
         workspace, log = self._site.workspace, self._log
-        seal = ConfigSeal(workspace.project)
+        seal_settings(workspace.project, workspace.state)
         watch = Watch()
         with workspace.read_only(log) if self._only_looks else contextlib.nullcontext():
             try:
                 with self._site.watching(self._task, log) as watch:
                     yield
             finally:
-                offences = [seal.restore(self._site.copies / f"changed-{os.urandom(3).hex()}-config.json")]
+                offences = [restore_settings(workspace.state, self._site.copies)]
                 workspace.collect(log)
                 if not self._only_looks:
                     self.offences += filter(None, [*offences, self._guard.enforce(workspace, self._task)])

@@ -58,8 +58,7 @@ class Stage:
         self.git_dirs = git_dirs
 
     def cell(self) -> Cell:
-        tree = home.work_tree_of(self.folder)
-        return Cell(tree, sealed=[tree / ".git"])
+        return Cell.around(home.work_tree_of(self.folder), self.folder, self.git_dirs)
 
     def during_call(self) -> AbstractContextManager[None]:
         return nullcontext()

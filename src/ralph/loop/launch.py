@@ -86,7 +86,7 @@ def _work(session: Session, workspace: Workspace, runner: Runner, logs: Path) ->
 
 def _workspace(session: Session, git: Git, project: Path) -> Workspace:
     if not home.is_repository(git.root):
-        return Workspace(git.root, project)
+        return Workspace(git.root, project, session.state)
     return Repository(git, project, session.state, session.id, commits=session.commits)
 
 

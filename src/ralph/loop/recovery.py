@@ -9,6 +9,7 @@ from ralph.history.lock import Hold
 from ralph.history.runs import last_run
 from ralph.history.state import State
 from ralph.process.reap import end_tagged
+from ralph.verify.seal import restore_settings
 from ralph.work.ledger import last_ledger, recover_ledger
 from ralph.workspace.git import Git
 from ralph.workspace.recovery import recover_claim
@@ -21,11 +22,14 @@ def recover(database: Database, git: Git, hold: Hold, run_id: str, log: Log) -> 
     previous = last_run(database, git.root)
     if hold.previous_run and not (previous and previous.id == hold.previous_run and previous.result):
         end_tagged(f"{hold.previous_run}/")  # In case its keepers were killed with it.
+    state, copies = State(database, git.root), home.run_folder(run_id)
+    if restored := restore_settings(state, copies, hold.quiet_since):
+        log.warn(restored)
     repository = _claimed(database, git, run_id)
     if repository:
         recover_claim(repository, hold.quiet_since, log)
     committed = not (repository and repository.claim)
-    recover_ledger(State(database, git.root), home.run_folder(run_id), hold.quiet_since, log, committed=committed)
+    recover_ledger(state, copies, hold.quiet_since, log, committed=committed)
     if existing_worktrees(git.root) and home.is_repository(git.root):
         retire_worktrees(database, git, run_id, log)
 

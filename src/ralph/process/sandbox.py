@@ -51,6 +51,14 @@ class Cell:
     writable: Sequence[Path] = ()
     agent_state: Sequence[str] | None = None  # For an agent: its own paths under HOME.
 
+    @classmethod
+    def around(cls, root: Path, project: Path, git: Sequence[Path] = (), bookkeeping: Sequence[Path] = ()) -> "Cell":
+        """Git and Ralph also run outside, so what tells them what to run is sealed."""
+        settings = project / ".ralph"
+        if not os.path.lexists(settings):
+            settings.mkdir()  # Only what exists can be sealed. Git does not see an empty folder.
+        return cls(root, [root / ".git", settings, *git], [settings, *bookkeeping])
+
 
 class Sandbox:
     def __init__(self, settings: SandboxSettings, project: Path, agents_state: Iterable[str]) -> None:
@@ -114,7 +122,7 @@ def links_leading_out(cell: Cell) -> list[Path]:
 
 
 def _stays_in(target: Path, cell: Cell) -> bool:
-    return target.is_relative_to(cell.root) and not any(target.is_relative_to(path) for path in cell.sealed)
+    return target.is_relative_to(cell.root) and not target.is_relative_to(cell.root / ".git")
 
 
 def _working_bubblewrap() -> str:

@@ -10,7 +10,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from ralph.config import PROJECT_PROMPTS
 from ralph.errors import Refusal
-from ralph.files import decode, read_limited
+from ralph.files import prose, read_limited
 
 _BUILT_IN = Path(__file__).parent
 
@@ -24,7 +24,9 @@ class Prompts:
         self._templates = SandboxedEnvironment(
             loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, auto_reload=False
         )
-        for name in overrides:
+        for name, text in overrides.items():
+            if not text.strip():
+                raise Refusal(f"{self._folder / name} is empty. Delete it to use Ralph's own prompt.")
             if name not in built_in:
                 raise Refusal(f"{self._folder / name} overrides nothing. The prompts are {', '.join(built_in)}.")
             try:
@@ -52,4 +54,4 @@ def retry_block(failure_type: str, details: str, suggestion: str) -> str:
 
 def _read(folder: Path) -> dict[str, str]:
     files = sorted(folder.glob("*.md"))
-    return {file.name: decode(read_limited(file), file).removeprefix("\ufeff") for file in files}
+    return {file.name: prose(read_limited(file), file) for file in files}

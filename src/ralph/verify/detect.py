@@ -28,9 +28,13 @@ def detect_checks(project: Path) -> list[str]:
 
 
 def _node(project: Path) -> Iterator[str]:
+    if not (project / "package.json").is_file():
+        return
     try:
         scripts = dict(parse_json(_text(project, "package.json"), "package.json")["scripts"])
-    except (Refusal, LookupError, TypeError, ValueError):
+    except Refusal:
+        scripts = {"test": ""}  # It will be red from the start, and say what is wrong with the file.
+    except (LookupError, TypeError, ValueError):
         return
     manager = next((name for lock, name in _NODE_LOCKS.items() if (project / lock).exists()), "npm")
     for name in _NODE_SCRIPTS:

@@ -2,13 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from ralph.config import PROJECT_CONFIG, PROJECT_PROMPTS
 from ralph.errors import Refusal
-from ralph.files import write_atomically
 from ralph.task import Task
 from ralph.text import listed
 from ralph.workspace.base import Workspace
@@ -35,7 +32,7 @@ _EMPTY_BLOBS = (
 class Guard:
     def __init__(self, protect: Sequence[str]) -> None:
         try:
-            self._protected = GitIgnoreSpec.from_lines([*protect, f"/{PROJECT_CONFIG}", f"/{PROJECT_PROMPTS}/"])
+            self._protected = GitIgnoreSpec.from_lines(protect)
         except ValueError as error:
             raise Refusal(f'A pattern in "protect" is not valid: {error}') from error
 
@@ -55,29 +52,6 @@ class Guard:
         return file.is_relative_to(workspace.project) and self._protected.match_file(
             file.relative_to(workspace.project)
         )
-
-
-class ConfigSeal:
-    """Guards the config by its bytes, since git may ignore it or there may be no git."""
-
-    def __init__(self, project: Path) -> None:
-        self._file = project / PROJECT_CONFIG
-        self._content = self._read()
-
-    def restore(self, copy: Path) -> str | None:
-        if (changed := self._read()) == self._content:
-            return None
-        if changed is not None:
-            write_atomically(copy, changed)
-        if self._content is None:
-            self._file.unlink()
-        else:
-            write_atomically(self._file, self._content)
-        kept = "" if changed is None else f"; its version is saved as {copy}"
-        return f"The attempt changed Ralph's config, {PROJECT_CONFIG}. It has been put back{kept}."
-
-    def _read(self) -> bytes | None:
-        return self._file.read_bytes() if self._file.is_file() else None
 
 
 def newly_skipped(patch: str) -> list[str]:

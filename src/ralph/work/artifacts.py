@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from ralph.files import decode, read_limited, write_atomically
+from ralph.files import prose, read_limited, write_atomically
 from ralph.text import keep_start
 
 Preparation = Literal["research", "plan"]
@@ -34,7 +34,7 @@ class Artifacts:
 
     def text(self, phase: Preparation) -> str:
         file = self.file(phase)
-        text = decode(read_limited(file), file).removeprefix("\ufeff") if file.exists() else ""
+        text = prose(read_limited(file), file) if file.exists() else ""
         return keep_start(text.strip(), _MAX_PROMPT_CHARS)
 
     def finished_texts(self, phases: Sequence[Preparation]) -> dict[str, str]:

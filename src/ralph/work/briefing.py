@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ralph.files import decode, read_limited
+from ralph.files import prose, read_limited
 from ralph.history.memory import Memory
 from ralph.prompts import Prompts
 from ralph.text import keep_start
@@ -22,7 +22,7 @@ def loop_prompts(task_list: TaskList) -> dict[str, str]:
     files = (task_list.path.with_name(name) for name in _LOOP_PROMPT_FILES if task_list.keeps_progress)
     contents = {file: read_limited(file) for file in files if file.is_file()}
     return {
-        file.name: decode(content, file).removeprefix("\ufeff").strip()
+        file.name: prose(content, file).strip()
         for file, content in contents.items()
         if COMPLETE_PROMISE.encode() in content
     }

@@ -1,14 +1,13 @@
 """A task list on disk, with its progress log and artifacts: read, edited, guarded and recovered."""
 
 import contextlib
-import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ralph.errors import Refusal
-from ralph.files import write_atomically
+from ralph.files import changed_since, save_copy, write_atomically
 from ralph.history.journal import Log
 from ralph.history.state import State
 from ralph.task import Task
@@ -123,7 +122,7 @@ class Ledger:
             if path.is_symlink():
                 path.unlink()  # Putting the file back must not write through it.
         for path, content in held.beside.items():
-            if not _changed_since(path, quiet_since):
+            if not changed_since(path, quiet_since):
                 self._repair_beside(path, content, log, exactly=held.closing)
         with self.list.locked():
             return self._repair_list(held, log, quiet_since)
@@ -135,12 +134,12 @@ class Ledger:
             after = {}
         if after == held.listed:
             return False
-        before = held.listed | {path: content for path, content in after.items() if _changed_since(path, quiet_since)}
+        before = held.listed | {path: content for path, content in after.items() if changed_since(path, quiet_since)}
         try:
             kept, marked_done, damaged = self._reconcile(before, after, held.task_key)
         except Refusal:
             kept, marked_done, damaged = before, False, True
-        copies = [self._save_copy(path, content) for path, content in after.items() if kept.get(path) != content]
+        copies = [save_copy(self.copies, path, content) for path, content in after.items() if kept.get(path) != content]
         for path in after.keys() - kept.keys():
             path.unlink()
         _write(kept, after)
@@ -168,15 +167,10 @@ class Ledger:
             if exactly:
                 path.unlink()
         elif exactly or after is None or (path == self.progress_file and not progress.only_gained(before, after)):
-            saved = f" The changed copy is saved as {self._save_copy(path, after)}." if after else ""
+            saved = f" The changed copy is saved as {save_copy(self.copies, path, after)}." if after else ""
             write_atomically(path, before)
             if not exactly:
                 log.warn(f"{path.name} lost some of its content during the round. It is put back.{saved}")
-
-    def _save_copy(self, path: Path, content: bytes) -> Path:
-        copy = self.copies / f"changed-{os.urandom(3).hex()}-{path.name}"
-        write_atomically(copy, content)
-        return copy
 
 
 def last_ledger(state: State, copies: Path) -> Ledger | None:
@@ -212,10 +206,6 @@ def _contents(tasks: dict[str, Task]) -> dict[str, Task]:
 
 def _content(path: Path) -> bytes | None:
     return path.read_bytes() if path.is_file() else None
-
-
-def _changed_since(path: Path, moment: float) -> bool:
-    return path.exists() and path.stat().st_ctime > moment
 
 
 def _write(wanted: Files, present: Files) -> list[Path]:

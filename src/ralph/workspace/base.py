@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from ralph.history.journal import Log
+from ralph.history.state import State
 from ralph.process.sandbox import Cell
 from ralph.report import Report
 from ralph.task import Task
@@ -16,7 +17,8 @@ class Workspace:
 
     sees_changes = False
 
-    def __init__(self, root: Path, project: Path) -> None:
+    def __init__(self, root: Path, project: Path, state: State) -> None:
+        self.state = state
         self.root = root
         self.project = project
         self.work: Changes = {}  # The open task's changes, as last seen.
@@ -27,9 +29,14 @@ class Workspace:
     def git_dirs(self) -> tuple[Path, ...]:
         return ()
 
+    @property
+    def git_places(self) -> tuple[Path, ...]:
+        """Everything that tells git what to run."""
+        return ()
+
     def cell(self) -> Cell:
         """What a sandboxed command may reach here."""
-        return Cell(self.root, bookkeeping=[self.project / ".ralph", *self.bookkeeping_places])
+        return Cell.around(self.root, self.project, self.git_places, self.bookkeeping_places)
 
     def take(self, task: Task, log: Log) -> None:
         """From now on, changes are this task's."""

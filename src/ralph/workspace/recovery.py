@@ -1,7 +1,6 @@
 """Squaring a claim that a crashed run left open with what git and the files say happened."""
 
-from pathlib import Path
-
+from ralph.files import changed_since
 from ralph.history.journal import Log
 from ralph.workspace.changes import Changes, after, between
 from ralph.workspace.claim import Claim
@@ -28,7 +27,7 @@ def recover_claim(repository: Repository, quiet_since: float, log: Log) -> None:
         repository.restore_head(log)
         repository.snapshots.reseed()
     now = repository.snapshots.scan(claim.head)
-    later = [path for path in between(claim.others, now) if _changed_since(repository.root / path, quiet_since)]
+    later = [path for path in between(claim.others, now) if changed_since(repository.root / path, quiet_since)]
     claim.left = _without(now, later) | {path: claim.others[path] for path in later if path in claim.others}
     if claim.frozen is not None:
         claim.frozen = _without(claim.frozen, later) | {path: now[path] for path in later if path in now}
@@ -45,13 +44,6 @@ def _landed_commit(repository: Repository, claim: Claim) -> str | None:
     since = [] if claim.head == git.empty_tree else [f"^{claim.head}"]
     found = git("rev-list", "--fixed-strings", f"--grep={claim.landing.subject}", tip, *since, "--")
     return found.rpartition("\n")[2] or None
-
-
-def _changed_since(file: Path, moment: float) -> bool:
-    try:
-        return file.lstat().st_ctime > moment
-    except OSError:
-        return False
 
 
 def _without(changes: Changes, paths: list[str]) -> Changes:

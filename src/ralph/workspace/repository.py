@@ -7,13 +7,11 @@ is someone else's: it is neither committed nor rolled back.
 import contextlib
 import hashlib
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from ralph import home
 from ralph.history.journal import Log
 from ralph.history.state import State
-from ralph.process.sandbox import Cell
 from ralph.report import Report
 from ralph.task import Task
 from ralph.text import listed, slug
@@ -33,9 +31,8 @@ class Repository(Workspace):
 
     def __init__(self, git: Git, project: Path, state: State, run_id: str, *, commits: bool = True) -> None:
         """Without `commits`, Ralph only watches: the branch and the index are the agent's to change."""
-        super().__init__(git.root, project)
+        super().__init__(git.root, project, state)
         self.git = git
-        self.state = state
         self.commits = commits
         self.snapshots = Snapshots(git, home.make_private(home.tree_folder(git.root)))
         self.claim = state.get("claim", Claim) if commits else None
@@ -53,9 +50,9 @@ class Repository(Workspace):
     def git_dirs(self) -> tuple[Path, ...]:
         return tuple(dict.fromkeys((self.git.directory, self.git.common_directory)))
 
-    def cell(self) -> Cell:
-        hooks = self.git.hooks_directory
-        return replace(super().cell(), sealed=[self.root / ".git", *self.git_dirs, hooks])
+    @property
+    def git_places(self) -> tuple[Path, ...]:
+        return (*self.git_dirs, self.git.hooks_directory)
 
     @property
     def open_claim(self) -> Claim:
