@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 AGENTS := .tools/agents
+PEERS := .tools/peers
 
 .PHONY: demo test quick lint tools docs bench
 
@@ -20,6 +21,12 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.ralph
+	$(BIN)/python scripts/reference.py
+
+bench: $(VENV)/.dev $(if $(shell command -v npm),$(PEERS)/.installed)
+	$(BIN)/python -m benchmarks
+
 tools: $(if $(shell command -v npm),$(AGENTS)/.installed)
 
 $(BIN)/pip:
@@ -34,7 +41,9 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(AGENTS)/.installed: tests/real/package.json
-	mkdir -p $(AGENTS)
-	cp $< $(AGENTS)/
-	npm install --prefix $(AGENTS) --no-audit --no-fund --no-package-lock
+$(PEERS)/.installed: benchmarks/package.json
+$(AGENTS)/.installed $(PEERS)/.installed:
+	mkdir -p $(@D)
+	cp $^ $(@D)/
+	npm install --prefix $(@D) --no-audit --no-fund --no-package-lock
 	touch $@

@@ -7,8 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from ralph.events import Event, Result
+from ralph.launch.run import launch
 from ralph.loop.control import Control
-from ralph.loop.launch import launch
 from ralph.options import Options, Request
 
 StrPath = str | os.PathLike[str]

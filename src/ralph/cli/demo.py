@@ -17,8 +17,9 @@ from ralph.options import Request
 from ralph.workspace.git import GitError
 
 _SCRIPTED = (
-    "The agent is a bundled script, not a model: it needs no account and costs nothing. The loop, the tests\n"
-    "and the commits are real. On the second story it claims success with a failing test: watch Ralph catch it."
+    "The agent is a bundled script, not a model: it needs no account.\n"
+    "The loop, the tests and the commits are real. On the second story the\n"
+    "agent claims success with a failing test: watch Ralph catch it."
 )
 
 
@@ -39,5 +40,5 @@ def demo(as_json: bool, **flags: Any) -> None:
         shutil.rmtree(folder)
         raise Refusal(str(error)) from error
     pointer = f"The project is in {folder}."
-    pointer += " For the same job with a real agent: `ralph demo --agent claude`." if is_scripted else ""
+    pointer += "\nFor the same job with a real agent: `ralph demo --agent claude`." if is_scripted else ""
     finish(msgspec.structs.replace(result, message=f"{result.message}\n{pointer}"), as_json=as_json)

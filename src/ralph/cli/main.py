@@ -30,6 +30,7 @@ SECTIONS = {
         "prd": _Entry("prd", "Have an agent turn an idea into a prd.json."),
         "ticket": _Entry("ticket", "Create, list and change tickets."),
         "do": _Entry("running", "Make a ticket, and work it to the end."),
+        "completion": _Entry("completion", "Print the script for tab completion."),
     },
     "Watch": {
         "tasks": _Entry("tasks", "Show what is left."),
@@ -74,7 +75,7 @@ class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, section in SECTIONS.items():
             with formatter.section(heading):
-                formatter.write_dl([(name.ljust(8), entry.summary) for name, entry in section.items()])
+                formatter.write_dl([(name.ljust(10), entry.summary) for name, entry in section.items()])
 
 
 @click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})

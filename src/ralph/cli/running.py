@@ -15,9 +15,9 @@ from ralph.errors import Refusal
 from ralph.events import Result
 from ralph.history.database import Database
 from ralph.history.runs import last_run, last_unfinished_run
+from ralph.launch.preview import preview
+from ralph.launch.run import launch
 from ralph.loop.control import Control
-from ralph.loop.launch import launch
-from ralph.loop.preview import preview
 from ralph.options import Request
 from ralph.process.signals import on_stop_signal
 from ralph.work.find import project_of

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ralph.events import Event, RoundStarted, RunStarted
 from ralph.jobs.stopping import BY_THE_USER
 from ralph.jobs.supervisor import Ending, Supervisor, Work
-from ralph.loop.launch import launch
+from ralph.launch.run import launch
 from ralph.options import Request
 
 

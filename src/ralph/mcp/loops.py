@@ -4,8 +4,8 @@ import asyncio
 
 from ralph.events import Result
 from ralph.history.journal import Listener
+from ralph.launch.run import launch
 from ralph.loop.control import Control
-from ralph.loop.launch import launch
 from ralph.options import Request
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from ralph.cluster.remote import remote_url, require_cluster
 from ralph.errors import Refusal
+from ralph.launch.recovery import retire_worktrees
 from ralph.loop.availability import Availability
 from ralph.loop.bench import Bench
 from ralph.loop.caller import Caller
 from ralph.loop.outfit import Outfit
 from ralph.loop.parallel import MergeQueue, WorktreeBench
-from ralph.loop.recovery import retire_worktrees
 from ralph.loop.session import Session
 from ralph.process.runner import Runner
 from ralph.process.sandbox import links_leading_out

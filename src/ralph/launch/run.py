@@ -16,13 +16,13 @@ from ralph.history.database import Database
 from ralph.history.journal import Journal, Listener, Log
 from ralph.history.lock import hold_work_tree
 from ralph.history.runs import find_run, take_orders
+from ralph.launch.plan import plan_session
+from ralph.launch.preview import first_brief
+from ralph.launch.recovery import recover
+from ralph.launch.staffing import require_staff, staffed
 from ralph.loop.control import Control
 from ralph.loop.engine import MISHAPS, Engine, as_halt
-from ralph.loop.plan import plan_session
-from ralph.loop.preview import first_brief
-from ralph.loop.recovery import recover
 from ralph.loop.session import Session
-from ralph.loop.staffing import require_staff, staffed
 from ralph.masking import Secrets
 from ralph.options import Request
 from ralph.outreach.notify import notifier

@@ -12,9 +12,9 @@ from ralph.agents.call import command_line
 from ralph.errors import Refusal
 from ralph.history.database import Database
 from ralph.history.journal import Log
+from ralph.launch.plan import plan_session
 from ralph.loop.attempt import Brief
 from ralph.loop.control import Control
-from ralph.loop.plan import plan_session
 from ralph.loop.round import make_brief
 from ralph.loop.session import Session
 from ralph.masking import Secrets
