@@ -3,6 +3,7 @@
 import pytest
 
 from tests.real.programs import AGENTS, INSTALLED
+from tests.support.needs import need
 
 pytestmark = pytest.mark.real
 
@@ -19,6 +20,5 @@ def test_only_the_pinned_programs_are_found_and_nothing_is_inherited(bench):
 
 
 def test_no_route_leads_out(bench):
-    if not bench.network.enter:
-        pytest.skip("No network namespace can be made here.")
+    need(bench.network.enter, "a network namespace")
     assert bench.run("cat", "/proc/net/route").stdout.splitlines()[1:] == []

@@ -3,10 +3,9 @@ import shutil
 import subprocess
 import sys
 
-import pytest
-
 from ralph.work.tickets.queue import TicketQueue
 from ralph.work.tickets.store import Store
+from tests.support.needs import need
 
 COMMAND = [sys.executable, "-m", "ralph", "ticket"]
 
@@ -52,8 +51,8 @@ def test_an_error_is_one_line_and_exit_status_1(folder):
     assert (result.returncode, result.stdout, result.stderr) == (1, "", "Error: ticket 'nothing' not found\n")
 
 
-@pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
 def test_imported_issues_can_be_queried_with_a_filter(folder):
+    need(shutil.which("jq"), "jq")
     (folder.parent / "issues.jsonl").write_text('{"id": "a"}\n{"id": "b", "status": "closed"}\n')
     assert "Imported 2 tickets" in run("import", "issues.jsonl").stdout
     assert json.loads(run("query", '.status == "closed"').stdout)["id"] == "b"
