@@ -252,19 +252,7 @@ def test_a_task_added_after_an_unended_line_gets_its_own():
     assert kept("- [ ] a", "- [x] a\n- [ ] b") == "- [ ] a\n- [ ] b"
 
 
-LINES = [
-    "- [ ] a",
-    "- [x] b",
-    "* [-] c",
-    "1. [ ] d",
-    "  - [ ] e",
-    "\t- f",
-    "",
-    "prose",
-    "  more",
-    "```",
-    "---",
-]
+LINES = ["- [ ] a", "- [x] b", "* [-] c", "1. [ ] d", "  - [ ] e", "\t- f", "", "prose", "  more", "```", "---"]
 documents = st.lists(st.sampled_from([*LINES, "## Task 1: t", "### Task 2", "# Criteria"]), max_size=10).map(
     lambda lines: "\n".join(["- [ ] start", *lines])
 )

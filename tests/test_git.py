@@ -222,3 +222,13 @@ def test_secrets_reach_neither_history_nor_commits_nor_the_terminal(project):
     assert secret not in ran.out + ran.err + project.git("log", "-p") + stored.decode(errors="replace")
     assert "[secret:SHOP_API_KEY]" in project.git("log", "-1")
     assert (project.base / "state").stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize("files", ["prd.json progress.txt", "prd.json S1.txt"])
+def test_a_formatter_that_objects_to_ralphs_own_files_costs_no_call(project, files):
+    project.prd(1)
+    project.hook(
+        "pre-commit", f"for f in {files}; do grep -q '^ $' $f || {{ echo ' ' >> $f; bad=1; }}; done; test -z $bad"
+    )
+    project.agent("work()")
+    assert (project.ralph("run").code, len(project.calls()), project.dirty()) == (0, 1, set())

@@ -18,13 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Event", "Options", "Refusal", "Report", "Result", "Run", "run_backlog", "run_objective"]
 
-_MODULES = {
-    "Event": "events",
-    "Result": "events",
-    "Options": "options",
-    "Refusal": "errors",
-    "Report": "report",
-}
+_MODULES = {"Event": "events", "Result": "events", "Options": "options", "Refusal": "errors", "Report": "report"}
 
 if not TYPE_CHECKING:
 

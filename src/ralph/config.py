@@ -85,8 +85,7 @@ class Config(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
         _Count | None, _about("How long one call may take; 0 is off. Default: 1800000, and off for a loop.")
     ] = None
     stall_rounds: Annotated[
-        _Count | None,
-        _about("Rounds without a change that park a task; 0 is off. Default: 3, and off for a loop."),
+        _Count | None, _about("Rounds without a change that park a task; 0 is off. Default: 3, and off for a loop.")
     ] = None
     max_handoff_chars: Annotated[_Positive, _about("The cap on a report, as compact JSON.")] = 16384
     max_result_chars: Annotated[_Positive, _about("The cap on a run's result.")] = 16384

@@ -43,12 +43,7 @@ class Report(msgspec.Struct, frozen=True, rename="camel"):
 
 def strict_object(**properties: dict[str, Any]) -> dict[str, Any]:
     """A JSON Schema in the form that providers' strict modes demand."""
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 _STRING = {"type": "string"}

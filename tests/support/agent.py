@@ -20,8 +20,9 @@ outside = Path(sys.argv[1]).parent  # A folder that is not in the project.
 
 with (outside / "calls.jsonl").open("a+") as _calls:
     fcntl.flock(_calls, fcntl.LOCK_EX)
-    _calls.seek(0)
-    call = len(_calls.readlines()) + 1
+    with (outside / "call-count").open("ab") as _count:
+        _count.write(b".")
+        call = _count.tell()
     _env = {name: value for name, value in os.environ.items() if name.startswith("RALPH_")}
     _facts = {"task": task, "round": round, "attempt": attempt, "phase": phase, "cwd": str(Path.cwd())}
     _calls.write(json.dumps({"prompt": prompt, "env": _env, "argv": sys.argv[2:], **_facts}) + "\n")

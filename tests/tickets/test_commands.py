@@ -35,7 +35,7 @@ def test_create_writes_the_layout_of_tk(folder, write):
     assert re.sub(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", "NOW", (folder / f"{new}.md").read_text()) == (
         f"---\nid: {new}\nstatus: open\ndeps: []\nlinks: []\ncreated: NOW\ntype: bug\npriority: 0\n"
         "assignee: Kim Lee\nexternal-ref: gh-1\nparent: epic-1\ntags: [ui, api]\n---\n"
-        "# Fix: login\n\nWhy.\n\n## Design\n\nHow.\n\n## Acceptance Criteria\n\nWorks.\n\n"
+        "# Fix: login\n\nWhy.\n\n## Design\n\nHow.\n\n## Acceptance Criteria\n\nWorks.\n"
     )
 
 

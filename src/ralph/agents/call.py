@@ -129,15 +129,9 @@ class _Follower:
             case "stopped":
                 return Cut("stopped", "Ralph ended the agent.")
             case "timeout":
-                return Cut(
-                    "timeout",
-                    f"The agent ran past its time limit of {duration(patience.timeout)}.{last_words}",
-                )
+                return Cut("timeout", f"The agent ran past its time limit of {duration(patience.timeout)}.{last_words}")
             case "stuck":
-                return Cut(
-                    "stuck",
-                    f"The agent printed nothing for {duration(self._watchdog.silent_for)}.{last_words}",
-                )
+                return Cut("stuck", f"The agent printed nothing for {duration(self._watchdog.silent_for)}.{last_words}")
         if exit_code and exit_code < 0:
             return Cut("error", f"The agent was killed by signal {-exit_code}.{last_words}")
         return Cut("error", f"The agent exited with code {exit_code} and gave no final message.{last_words}")

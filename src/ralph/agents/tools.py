@@ -1,16 +1,6 @@
 """Describing an agent's tool call to a person."""
 
-_TELLING_ARGUMENTS = (
-    "command",
-    "cmd",
-    "file_path",
-    "filePath",
-    "pattern",
-    "path",
-    "url",
-    "query",
-    "description",
-)
+_TELLING_ARGUMENTS = ("command", "cmd", "file_path", "filePath", "pattern", "path", "url", "query", "description")
 
 
 def tool_detail(arguments: object) -> str:

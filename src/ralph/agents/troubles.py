@@ -42,11 +42,7 @@ _STATUSES: dict[int | None, TroubleKind] = {
 
 
 def diagnose(
-    message: str,
-    status: int | None = None,
-    *,
-    kind: TroubleKind | None = None,
-    resets_at: float | None = None,
+    message: str, status: int | None = None, *, kind: TroubleKind | None = None, resets_at: float | None = None
 ) -> Trouble:
     """`kind` and `resets_at` are for what the program states outright; the rest is read from the message."""
     kind = kind or _kind_by_wording(message) or _STATUSES.get(status, "error")

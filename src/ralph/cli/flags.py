@@ -37,11 +37,7 @@ def _all(*decorators: Callable[[Any], Any]) -> Callable[[_F], _F]:
 
 choice_flags = _all(
     click.option(
-        "--agent",
-        "--tool",
-        "agent",
-        metavar="NAME",
-        help="claude, codex, opencode, gemini, amp, or a plugin.",
+        "--agent", "--tool", "agent", metavar="NAME", help="claude, codex, opencode, gemini, amp, or a plugin."
     ),
     click.option("--agent-cmd", metavar="CMD", help="Any program: the prompt on stdin, its final message on stdout."),
     click.option("--agent-acp", metavar="CMD", help="Any program that speaks the Agent Client Protocol."),
@@ -62,11 +58,7 @@ loop_flags = _all(
     click.option("--no-checks", is_flag=True, help="Run no checks: the result is unverified."),
     click.option("--ratchet", is_flag=True, help="A check that starts red gates work only once it has been green."),
     click.option(
-        "--review",
-        is_flag=False,
-        flag_value="",
-        metavar="[AGENT]",
-        help="Have a fresh agent judge each finished task.",
+        "--review", is_flag=False, flag_value="", metavar="[AGENT]", help="Have a fresh agent judge each finished task."
     ),
     click.option("--background", is_flag=True, help="Run as a job that outlives this terminal."),
     click.option("--pr", is_flag=True, help="At the end, push the branch and open a pull request with the report."),
@@ -98,11 +90,7 @@ def options_from(flags: dict[str, Any]) -> Options:
         raise click.UsageError(f"Give --{modes[0]} or --{modes[1]}, not both.")
     if flags.get("approve") and modes not in ([], ["full"]):
         raise click.UsageError(f"--approve needs a plan, and --{modes[0]} makes none.")
-    no_checks, checks, review = (
-        flags.pop("no_checks", False),
-        flags.pop("checks", ()),
-        flags.pop("review", None),
-    )
+    no_checks, checks, review = (flags.pop("no_checks", False), flags.pop("checks", ()), flags.pop("review", None))
     if no_checks and checks:
         raise click.UsageError("Give --check or --no-checks, not both.")
     flags |= {"mode": modes[0]} if modes else {}

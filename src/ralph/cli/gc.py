@@ -15,18 +15,10 @@ from ralph.workspace.shelf import drop_saved_refs
 
 @click.command()
 @click.option(
-    "--older-than",
-    type=Duration(),
-    default="30d",
-    show_default=True,
-    help="Only runs that began this long ago.",
+    "--older-than", type=Duration(), default="30d", show_default=True, help="Only runs that began this long ago."
 )
 @click.option(
-    "--keep",
-    type=click.IntRange(0),
-    default=5,
-    show_default=True,
-    help="The newest runs to keep, per project.",
+    "--keep", type=click.IntRange(0), default=5, show_default=True, help="The newest runs to keep, per project."
 )
 @click.option("--all", "everywhere", is_flag=True, help="Every project's runs, not just this one's.")
 @click.option("--refs", is_flag=True, help="Also their saved work under refs/ralph/, except that of open tasks.")

@@ -66,9 +66,7 @@ def _of_an_agent(event: events.Event) -> Line | None:
         case events.CallStarted(agent, _, phase):
             doing = {"review": "reviews the work", "classify": f"classifies {event.task}"}.get(phase, "starts")
             return Line(
-                f"  Attempt {event.attempt}: {agent} {doing}",
-                "dim",
-                (event.attempt or 1) > 1 or phase == "review",
+                f"  Attempt {event.attempt}: {agent} {doing}", "dim", (event.attempt or 1) > 1 or phase == "review"
             )
         case events.AgentSaid(text) if not text.startswith(("{", "}", "```")):
             return Line(f"    {one_line(text, 160)}", "dim", lasting=False)
@@ -98,8 +96,7 @@ def _of_a_verdict(event: events.Event) -> Line | None:
             return Line(f"  Attempt {event.attempt} failed ({failure}): {one_line(first, 1200)}{shown}{then}", "red")
         case events.TaskDone(_, commit, verified):
             return Line(
-                f"  {event.task} is done{'' if verified else ', unverified'}: commit {(commit or '')[:7]}",
-                "bold green",
+                f"  {event.task} is done{'' if verified else ', unverified'}: commit {(commit or '')[:7]}", "bold green"
             )
         case events.TaskParked(_, why, reason):
             return Line(f"  {event.task} is parked ({why}): {one_line(reason, 300)}", "bold yellow")

@@ -61,11 +61,7 @@ def _footer(standing: Standing, spinner: Spinner) -> RenderableType:
         name = f"{task_id}, " if task_id else ""
         label = f"{name}attempt {activity.attempt}, " if activity.round else name
         rows.append(
-            _row(
-                spinner,
-                Text(f"{label}{duration(int(now - activity.since))}", "cyan"),
-                Text(activity.doing, "dim"),
-            )
+            _row(spinner, Text(f"{label}{duration(int(now - activity.since))}", "cyan"), Text(activity.doing, "dim"))
         )
     if wait := standing.waiting:
         rows.append(Text(f"{wait.agent} is tried again in {_countdown(wait.until - now)}", "yellow"))

@@ -26,10 +26,7 @@ class Database:
             if on_disk:
                 home.make_private(self.path.parent)
             self._connection = sqlite3.connect(
-                self.path if on_disk else ":memory:",
-                timeout=30,
-                isolation_level=None,
-                check_same_thread=False,
+                self.path if on_disk else ":memory:", timeout=30, isolation_level=None, check_same_thread=False
             )
             self._connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
             if self._version() != len(_MIGRATIONS):

@@ -96,10 +96,7 @@ class Journal:
         )
         if isinstance(event, RunEnded):
             self._database.query(
-                "UPDATE runs SET ended = ?, result = ? WHERE id = ?",
-                event.at,
-                _dump(data["result"]),
-                self._run_id,
+                "UPDATE runs SET ended = ?, result = ? WHERE id = ?", event.at, _dump(data["result"]), self._run_id
             )
         if isinstance(event, Notice) and event.level == "flag" and event.message not in self.flags:
             self.flags.append(event.message)

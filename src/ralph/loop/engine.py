@@ -97,10 +97,7 @@ class Engine:
             case Landed(Verified(report, green)):
                 del self._efforts[task.key]
                 if effort.failures and effort.failures[-1].type != "conflict":
-                    overcome, remedy = (
-                        one_line(gist(effort.failures[-1].details), 300),
-                        one_line(report.summary, 400),
-                    )
+                    overcome, remedy = (one_line(gist(effort.failures[-1].details), 300), one_line(report.summary, 400))
                     session.memory.add("success", f'On "{task.title}": {overcome} What worked: {remedy}', task.title)
                 session.note_green(green)
                 if gates.look_again():
@@ -110,8 +107,7 @@ class Engine:
                 if not gates.ratchet and (owed := [command for command in gates.owed if command in red]):
                     names = listed([f"`{command}`" for command in owed])
                     raise Halt(
-                        "failed",
-                        f"{names} was failing before the run began, and still is. Mend it, or use --ratchet.",
+                        "failed", f"{names} was failing before the run began, and still is. Mend it, or use --ratchet."
                     )
 
     def _honour_pause(self, bench: Bench) -> None:

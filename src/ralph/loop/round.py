@@ -84,13 +84,7 @@ def _may_retry(session: Session, assignment: Assignment, effort: Effort, failure
 
 
 def make_brief(
-    session: Session,
-    assignment: Assignment,
-    log: Log,
-    *,
-    notes: list[str],
-    earlier_work: str | None,
-    setback: str,
+    session: Session, assignment: Assignment, log: Log, *, notes: list[str], earlier_work: str | None, setback: str
 ) -> Brief:
     task, config = assignment.task, session.config
     checks = session.gates.for_task(task)
@@ -109,10 +103,6 @@ def make_brief(
             notes=notes,
             earlier_work=earlier_work,
         )
-    env = {
-        "RALPH_ROUND": str(round_number),
-        "RALPH_ATTEMPT": str(log.attempt),
-        "RALPH_TASK_ID": task.id or None,
-    }
+    env = {"RALPH_ROUND": str(round_number), "RALPH_ATTEMPT": str(log.attempt), "RALPH_TASK_ID": task.id or None}
     review = bool(session.options.review)
     return Brief(assignment, prompt + setback, env, checks, tuple(config.protect), review, config.max_handoff_chars)

@@ -1,9 +1,9 @@
 """The tamper guard: an attempt may not pass by removing what would fail it."""
 
+import functools
 import re
-from collections.abc import Sequence
-
-from pathspec import GitIgnoreSpec
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from ralph.errors import Refusal
 from ralph.task import Task
@@ -31,10 +31,7 @@ _EMPTY_BLOBS = (
 
 class Guard:
     def __init__(self, protect: Sequence[str]) -> None:
-        try:
-            self._protected = GitIgnoreSpec.from_lines(protect)
-        except ValueError as error:
-            raise Refusal(f'A pattern in "protect" is not valid: {error}') from error
+        self._matches = _matcher(tuple(protect)) if protect else lambda _: False
 
     def enforce(self, workspace: Workspace, task: Task) -> str | None:
         """Puts back what the task may not change, and says what that was."""
@@ -49,9 +46,17 @@ class Guard:
 
     def _is_protected(self, workspace: Workspace, path: str) -> bool:
         file = workspace.root / path
-        return file.is_relative_to(workspace.project) and self._protected.match_file(
-            file.relative_to(workspace.project)
-        )
+        return file.is_relative_to(workspace.project) and self._matches(file.relative_to(workspace.project))
+
+
+@functools.cache
+def _matcher(patterns: tuple[str, ...]) -> Callable[[Path], bool]:
+    from pathspec import GitIgnoreSpec  # Slow to import, and most projects protect nothing.
+
+    try:
+        return GitIgnoreSpec.from_lines(patterns).match_file
+    except ValueError as error:
+        raise Refusal(f'A pattern in "protect" is not valid: {error}') from error
 
 
 def newly_skipped(patch: str) -> list[str]:

@@ -13,17 +13,7 @@ from ralph.events import ArtifactSaved, ParkedFor, TaskDone, TaskParked, TasksLi
 from ralph.history.journal import Log
 from ralph.history.memory import Memory
 from ralph.history.state import State
-from ralph.outcomes import (
-    Blocked,
-    Continued,
-    Drafted,
-    Failed,
-    Landed,
-    RoundOutcome,
-    Skipped,
-    Stalled,
-    Verified,
-)
+from ralph.outcomes import Blocked, Continued, Drafted, Failed, Landed, RoundOutcome, Skipped, Stalled, Verified
 from ralph.report import Report
 from ralph.task import Task
 from ralph.text import count, gist, keep_start, listed
@@ -98,11 +88,7 @@ class Backlog(Source):
 
     def prompt(self, assignment: Assignment, agent_prompt_file: str | None, **values: object) -> str:
         dossier = self._dossier(assignment.task.key)
-        values |= {
-            "handoff": dossier.handoff,
-            "parked_for": dossier.parked_for,
-            "purpose": self._listing.description,
-        }
+        values |= {"handoff": dossier.handoff, "parked_for": dossier.parked_for, "purpose": self._listing.description}
         return self._briefing.prompt(assignment, agent_prompt_file, values)
 
     def watching(self, task: Task, log: Log) -> AbstractContextManager[Watch]:
@@ -171,11 +157,7 @@ class Backlog(Source):
         if not task:
             super().skip(task_id, log)
         elif task.key not in self._score.parked:
-            self._park(
-                task,
-                TaskParked(task.title, "skipped", "Skipped by the user.", None),
-                log.within(task=task.id),
-            )
+            self._park(task, TaskParked(task.title, "skipped", "Skipped by the user.", None), log.within(task=task.id))
 
     def conclude(self, tally: Tally) -> Conclusion:
         try:

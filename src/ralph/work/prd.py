@@ -26,16 +26,7 @@ ALIASES = {
 _DONE_WORDS = ("done", "complete", "completed", "closed")
 _SKIPPED_WORDS = ("cancelled", "canceled")
 _FLAG_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_PRIORITY_WORDS = {
-    "critical": 0,
-    "urgent": 0,
-    "highest": 0,
-    "high": 1,
-    "medium": 2,
-    "normal": 2,
-    "low": 3,
-    "lowest": 4,
-}
+_PRIORITY_WORDS = {"critical": 0, "urgent": 0, "highest": 0, "high": 1, "medium": 2, "normal": 2, "low": 3, "lowest": 4}
 _UNDERSTOOD = {"id", "description", "notes", "priority", "status", "checks", "agent", "model"}.union(
     *(ALIASES[part] for part in ("done", "title", "criteria", "dependencies"))
 )

@@ -72,15 +72,9 @@ class Scoreboard:
             return "limit", f"Ralph reached its {halt.reason} with work remaining."
         if any(task.mark == "open" for task in tasks) or unreadable:
             failed = self.parked_status == "failed"
-            return (
-                self.parked_status,
-                f"Ralph stopped: what remains {'failed or ' if failed else ''}needs you.",
-            )
+            return (self.parked_status, f"Ralph stopped: what remains {'failed or ' if failed else ''}needs you.")
         if owed := tally.gates.owed:
-            return (
-                "failed",
-                f"No task is open, but a check fails: {listed([f'`{command}`' for command in owed])}.",
-            )
+            return ("failed", f"No task is open, but a check fails: {listed([f'`{command}`' for command in owed])}.")
         return "complete", f"{COMPLETE_PROMISE}\nRalph completed all tasks!"
 
     def _all_verified_alone(self) -> bool:

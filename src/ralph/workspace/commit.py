@@ -10,7 +10,7 @@ from ralph.process.sandbox import Sandbox
 from ralph.workspace.changes import after, before
 from ralph.workspace.claim import Landing
 from ralph.workspace.confined_hooks import confined_hooks
-from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, GitError, joined
+from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, GitError, fields, joined
 from ralph.workspace.repository import Repository
 
 Execute = Callable[[Command], tuple[int | None, str]]  # Gives the exit code and the end of the output.
@@ -44,13 +44,13 @@ class Commit:
         """Commits the task's work and Ralph's bookkeeping, which includes the files just `written`."""
         repository, git, claim = self._repository, self._git, self._claim
         verified = repository.work
-        paths = verified.keys() | self._bookkeeping(written)
+        books = self._bookkeeping(written)
+        paths = verified.keys() | books
         repository.snapshots.stage(before(claim.staged))
-        removals_first = sorted(paths, key=lambda path: (git.root / path).is_file())
-        git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=joined(removals_first))
-        accepted, output = self._run_git_commit()
-        if self._hooked:
-            repository.look()
+        accepted, output = self._stage_and_commit(paths)
+        # A formatter that tidied only Ralph's own files has no quarrel with the work.
+        if not accepted and repository.work == verified and self._differ_from_index(books):
+            accepted, output = self._stage_and_commit(paths)
         if not accepted or repository.work != verified:
             message = git("log", "-1", "--no-show-signature", "--format=%B") if accepted else None
             return Tried(None, output, repository.work != verified, message)
@@ -65,6 +65,17 @@ class Commit:
         self._repository.restore_head(Log(lambda _: None))
         self._claim.landing = None
         self._repository.store()
+
+    def _stage_and_commit(self, paths: set[str]) -> tuple[bool, str]:
+        removals_first = sorted(paths, key=lambda path: (self._git.root / path).is_file())
+        self._git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=joined(removals_first))
+        outcome = self._run_git_commit()
+        if self._hooked:
+            self._repository.look()
+        return outcome
+
+    def _differ_from_index(self, paths: set[str]) -> bool:
+        return not paths.isdisjoint(fields(self._git("diff-files", "--name-only", "-z", "--ignore-submodules")))
 
     def _run_git_commit(self) -> tuple[bool, str]:
         if not self._hooked:

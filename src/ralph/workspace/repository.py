@@ -22,6 +22,7 @@ from ralph.workspace.git import Git
 from ralph.workspace.head import put_head_back
 from ralph.workspace.litter import Litter
 from ralph.workspace.snapshots import Snapshots
+from ralph.workspace.users_files import UsersFiles
 
 SAVED_REFS = "refs/ralph/saved"
 
@@ -44,7 +45,7 @@ class Repository(Workspace):
         self._stamp: object = None
         self._just_committed: tuple[str, Changes] | None = None
         self._is_ignored: dict[str, bool] = {}
-        self._saved: dict[tuple[str, str], str] = {}  # The ref that holds each of the user's files.
+        self._users_files = UsersFiles(self)
 
     @property
     def git_dirs(self) -> tuple[Path, ...]:
@@ -85,7 +86,7 @@ class Repository(Workspace):
             self.seen, self.work = known[1] if known and known[0] == head else self.snapshots.scan(head), {}
             self.claim = Claim(task.key, task.label, branch, head, dict(self.seen), staged)
             self.store()
-        self._save_users_files(log)
+        self._users_files.save(log)
 
     def reopen(self) -> None:
         """Takes up a claim that was left. What has changed since is a person's doing."""
@@ -105,7 +106,7 @@ class Repository(Workspace):
             self.restore_head(log)
         self.look()
         if self.commits:
-            self._rescue_users_files(log)
+            self._users_files.rescue(log)
 
     def look(self) -> None:
         self.seen = self.snapshots.scan(self.open_claim.head)
@@ -186,7 +187,7 @@ class Repository(Workspace):
         return ref
 
     def fingerprint(self) -> str:
-        files = [(path, change.new) for path, change in self.seen.items() if self._counts(path, change)]
+        files = [(path, change.new) for path, change in self.seen.items() if self.counts(path, change)]
         return hashlib.sha256(ascii((self.open_claim.head, sorted(files))).encode()).hexdigest()[:16]
 
     def patch(self) -> str:
@@ -238,52 +239,18 @@ class Repository(Workspace):
         return self._countable(between(self.open_claim.others, tree), tree)
 
     def _countable(self, changes: Changes, tree: Changes) -> Changes:
-        work = {path: change for path, change in changes.items() if self._counts(path, tree.get(path, change))}
+        work = {path: change for path, change in changes.items() if self.counts(path, tree.get(path, change))}
         if any(Path(path).name == ".gitignore" for path in tree):
             added = (path for path, change in work.items() if change.old == ABSENT)
             for path in self.git.ignored(added, "--no-index"):
                 del work[path]
         return work
 
-    def _counts(self, path: str, change: Change) -> bool:
+    def counts(self, path: str, change: Change) -> bool:
+        """Whether a change is somebody's work, and not Ralph's bookkeeping or litter."""
         if self.is_bookkeeping(self.root / path):
             return False
-        return not (change.old == ABSENT and path in self.litter and not self._is_named(path))
+        return not (change.old == ABSENT and path in self.litter and not self.is_named(path))
 
-    def _is_named(self, path: str) -> bool:
+    def is_named(self, path: str) -> bool:
         return bool(self.task and self.task.names(path))
-
-    def _users_files(self) -> Changes:
-        return {path: change for path, change in self.open_claim.others.items() if self._counts(path, change)}
-
-    def _save_users_files(self, log: Log) -> None:
-        claim = self.open_claim
-        files = after(self._users_files())
-        if files.items() - self._saved.keys():
-            parent = claim.head
-            if claim.staged:
-                parent = self.snapshots.commit(parent, after(claim.staged), "The user's staged changes")
-            tree = before(claim.staged) | after(claim.others)
-            ref = self.keep(self.snapshots.commit(parent, tree, "The user's uncommitted files"), "uncommitted")
-            if not self._saved:
-                log.info(f"Your uncommitted files are saved as {ref}: {listed(list(files), 5)}.")
-            self._saved |= dict.fromkeys(files.items(), ref)
-
-    def _rescue_users_files(self, log: Log) -> None:
-        """Undoes what `git stash`, `git clean` or `git reset --hard` did to the user's files."""
-        touched = {path: change for path, change in self._users_files().items() if path in self.work}
-        wiped = [
-            path for path, change in touched.items() if self.work[path].new == change.old and not self._is_named(path)
-        ]
-        others = self.open_claim.others
-        gone = (path for path in others.keys() - self.seen.keys() if others[path].old == ABSENT)
-        wiped += [path for path in gone if self.is_bookkeeping(self.root / path) and not path.endswith(".draft")]
-        if wiped:
-            self.snapshots.write({path: others[path].new for path in wiped})
-            self.look()
-            log.warn(f"The agent discarded your uncommitted changes; they are back: {listed(wiped)}.")
-        for path in touched.keys() - wiped:
-            if ref := self._saved.get((path, touched[path].new)):
-                log.flag(
-                    f"The agent changed {path}, which had uncommitted changes. Your version: git show {ref}:{path}"
-                )

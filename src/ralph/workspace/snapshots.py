@@ -57,17 +57,7 @@ class Snapshots:
     def patch(self, base: str, paths: Iterable[str]) -> str:
         """The last scan's differences in some files, for people and reviewers to read."""
         some = [f":(literal){path}" for path in paths][:_MOST_PATHS_IN_A_DIFF]
-        arguments = (
-            "-c",
-            "core.quotePath=false",
-            "diff-index",
-            "--cached",
-            "--patch",
-            "-M",
-            base,
-            "--",
-            *some,
-        )
+        arguments = ("-c", "core.quotePath=false", "diff-index", "--cached", "--patch", "-M", base, "--", *some)
         patch = self._git.start_of(MAX_DIFF_CHARS + 1, *arguments, env=self._env) if some else ""
         return keep_start(patch, MAX_DIFF_CHARS)
 

@@ -40,7 +40,7 @@ class Draft:
             self.description,
             *(f"## {heading}\n\n{text}" for heading, text in sections.items() if text.strip()),
         ]
-        text = "".join(f"{part.rstrip()}\n\n" for part in parts if part.strip()).replace("\r\n", "\n")
+        text = "\n".join(f"{part.rstrip()}\n" for part in parts if part.strip()).replace("\r\n", "\n")
         return Ticket.parse(folder / f"{ticket_id}.md", f"---\n{header}---\n{text}".encode(errors="replace"))
 
 
