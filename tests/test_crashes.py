@@ -219,4 +219,4 @@ def test_settings_and_tests_that_an_agent_spoiled_before_a_crash_are_put_back(pr
     kill_everything(project)
     process.communicate()
     assert (project.ralph("run").code, project.subjects(), project.dirty()) == (4, [], set())
-    assert [event["failure"] for event in project.events("attempt_failed")] == ["tampered", "checks"]
+    assert [event["failure"] for event in project.events("attempt_failed")] == ["checks", "checks"]

@@ -1,6 +1,7 @@
 """What goes into a task's commit, and what happens to everything else in the tree."""
 
 import os
+import signal
 import subprocess
 
 import pytest
@@ -96,7 +97,7 @@ def test_odd_files_and_titles_are_only_data(project):
     project.commit()
     project.agent(r"""
         os.remove("was-a-file"); write("was-a-file/inside"); write(":(glob)*"); write("-rf"); write("new\nline")
-        os.symlink("nowhere", "link"); sh("git init -q nested")
+        os.symlink("nowhere", "link")
         if sys.platform == "linux":
             Path(os.fsdecode(b"latin-\xe9")).touch()
         complete(summary="\x1b]0;title\x07done \ud800")
@@ -104,7 +105,7 @@ def test_odd_files_and_titles_are_only_data(project):
     ran = project.ralph("run")
     assert (ran.code, "\x1b" in ran.out + ran.err, project.has("pwned")) == (0, False, False)
     assert project.subjects() == ['feat: S1 - $(touch pwned) `id` "quoted" [/red] #1']
-    assert project.dirty() == {"?? nested/"}
+    assert project.dirty() == set()
 
 
 def test_a_repository_without_commits(folder):
@@ -232,3 +233,118 @@ def test_a_formatter_that_objects_to_ralphs_own_files_costs_no_call(project, fil
     )
     project.agent("work()")
     assert (project.ralph("run").code, len(project.calls()), project.dirty()) == (0, 1, set())
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("scaffold", ["git init -q web", "git init -q web && git -C web commit -qm a --allow-empty"])
+def test_a_nested_repository_is_not_taken_for_committed_work(project, scaffold, workers):
+    project.prd(1, 2)
+    project.agent(f"""
+        if attempt == 1:
+            sh({scaffold!r}.replace("web", task)); write(f"{{task}}/index.js")
+        elif task == "S1":
+            assert "repository of its own" in prompt; sh("rm -rf S1/.git")
+        complete()
+    """)
+    ran = project.ralph("run", "--parallel", workers, "--max-retries", "1")
+    assert (project.committed() - BOOKKEEPING, project.dirty()) == ({"S1/index.js"}, set())
+    assert project.committed(ran.out.partition("git cherry-pick -n ")[2].split()[0]) == {"S2/index.js"}
+
+
+@pytest.mark.parametrize("hook", ["git add -u", "git add -A", "echo tidy >> 'notes/new ünï.txt'; touch .lintcache"])
+def test_a_hook_does_not_get_the_users_files_committed(busy, hook):
+    busy.hook("pre-commit", hook)
+    busy.agent("work()")
+    assert busy.ralph("run", "1").code == 1
+    assert (busy.committed() - BOOKKEEPING, busy.read("edited"), len(busy.calls())) == ({"S1.txt"}, "mine\n", 1)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_the_users_edits_come_back_from_a_hook_that_was_ended_with_them_stashed(busy, number):
+    before = users_state(busy)
+    busy.hook("pre-commit", f"rm $0; git checkout -- edited; touch {busy.outside}/reached; sleep 600")
+    busy.agent("work()")
+    process = busy.start("run")
+    busy.wait_for_agent()
+    process.send_signal(number)
+    busy.finish(process)
+    assert number == signal.SIGKILL or busy.read("edited") == "mine\n"
+    assert (busy.ralph("run").code, users_state(busy), len(busy.calls())) == (0, before, 2)
+
+
+@pytest.mark.parametrize("complaint", ["lint-thing: not found", "Unable to create '$PWD/yarn.lock': File exists"])
+def test_a_hook_that_can_never_pass_costs_one_tasks_retries_and_keeps_its_work(project, complaint):
+    project.write("yarn.lock")
+    project.prd(1, 2)
+    project.hook("pre-commit", f'echo "{complaint}"; false')
+    project.agent("work()")
+    ran = project.ralph("run", "--max-retries", "1")
+    assert (ran.code, "mend the hook" in ran.out, len(project.calls()), project.has("yarn.lock")) == (4, True, 2, True)
+    project.hook("pre-commit", "true")
+    assert (project.ralph("run").code, len(project.calls())) == (0, 3)
+
+
+@pytest.mark.parametrize("move", ["git checkout -q trunk", "git reset -q --hard HEAD~"])
+def test_an_agent_that_goes_back_in_history_does_not_delete_earlier_work(project, move):
+    project.prd(1, 2, branchName="ralph/a")
+    project.agent(f"sh({move!r}) if call == 2 else None; work()")
+    assert project.ralph("run").code == 0
+    assert (project.committed() - BOOKKEEPING, project.has("S1.txt"), project.dirty()) == ({"S2.txt"}, True, set())
+
+
+def test_amending_the_last_commit_is_only_work(project):
+    project.prd(1, 2)
+    project.agent("write(task); sh('git add -A; git commit --amend -m oops') if call == 2 else None; complete()")
+    assert (project.ralph("run").code, len(project.calls()), project.committed() - BOOKKEEPING) == (0, 2, {"S2"})
+
+
+def test_work_that_a_check_rewrites_is_checked_again_and_other_edits_are_flagged(project):
+    project.prd(1)
+    project.agent("work()")
+    rewrite = "test ! -e S1.txt || { echo broken > S1.txt; echo generated > README.md; }"
+    ran = project.ralph("run", "--max-retries", "0", "--check", "! grep -s broken S1.txt", "--check", rewrite)
+    assert (ran.code, project.subjects(), "README.md changed while the checks ran" in ran.out) == (4, [], True)
+
+
+def test_a_file_that_a_check_once_made_is_work_when_an_agent_writes_it(project):
+    project.prd(1)
+    project.agent("write('deps.lock', 'needed'); complete()")
+    assert project.ralph("run", "--check", "test -e deps.lock || touch deps.lock").code == 0
+    assert project.git("show", "HEAD:deps.lock") == "needed"
+
+
+def test_files_in_a_folder_that_is_no_longer_ignored_are_flagged_and_then_count(project):
+    project.write(".gitignore", "lib/\n")
+    project.prd(1, 2)
+    project.write("lib/old")
+    project.agent("write('.gitignore', ''); write(f'lib/{task}'); complete()")
+    assert "lib/S1" in project.ralph("run").out
+    assert project.committed() - BOOKKEEPING == {"lib/S2"}
+
+
+def test_a_folder_can_become_a_link(project):
+    project.write("e/a")
+    project.prd(1)
+    project.agent("sh('mv e f; ln -s f e'); complete()")
+    assert (project.ralph("run").code, project.dirty()) == (0, set())
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_commits_do_not_follow_a_person_to_another_branch(project, workers):
+    project.prd(1, branchName="ralph/a")
+    project.agent("work()")
+    switch = f"test ! -e S1.txt || ! mkdir {project.outside}/once || git -C {project.path} switch trunk"
+    ran = project.ralph("run", "--parallel", workers, "--check", switch)
+    assert (ran.code, "git switch ralph/a" in ran.out, project.subjects()) == (3, True, [])
+    assert (project.ralph("resume").code, len(project.calls())) == (0, 1)
+    assert (project.git("branch", "--show-current"), project.subjects()) == ("ralph/a", ["feat: S1 - Story 1"])
+
+
+def test_resume_names_the_branch_that_a_run_was_on(project):
+    project.git("switch", "-c", "feature")
+    project.prd(1, 2)
+    project.agent("work()")
+    project.ralph("run", "1")
+    project.git("switch", "trunk")
+    ran = project.ralph("resume")
+    assert (ran.code, "git switch feature" in ran.err) == (2, True)

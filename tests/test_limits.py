@@ -104,3 +104,12 @@ def test_an_outage_is_waited_for_two_hours_in_all(monkeypatch):
         for _ in range(100):
             waits.sit_out(Trouble("outage", "500"))
     assert 6900 <= waits.now - 1e9 <= 7200
+
+
+def test_a_fallback_that_is_not_logged_in_does_not_end_the_night(project):
+    project.prd(1)
+    project.fake_claude("provider_fails(429, 'rate_limit', 'limit', resets_in=3) if call == 1 else work()")
+    project.program("amp", "echo \"Error: Session expired and could not be refreshed. Run 'amp login'\" >&2; exit 1")
+    project.configure(fallbackAgents=["amp"])
+    result = project.ralph("run", "--json").json
+    assert (result["status"], result["agentCalls"], "fallback amp" in result["message"]) == ("complete", 3, True)

@@ -113,5 +113,5 @@ def test_urls_without_the_extra_are_refused_before_any_round(folder, webhook):
     folder.agent("complete()")
     ran = folder.ralph("loop", "Paint")
 
-    assert ran.code == 2 and "`notify` extra" in ran.err
+    assert ran.code == 2 and "notify extra" in ran.err
     assert not folder.calls()

@@ -1,7 +1,5 @@
 """Several tasks at once, and the queue through which they land."""
 
-from collections import Counter
-
 import pytest
 
 from tests.support.project import story, wait_until
@@ -72,12 +70,12 @@ def test_edits_to_different_parts_of_a_file_merge_without_another_call(project):
 def test_two_tasks_that_pass_alone_and_fail_together_never_both_land(project):
     project.prd(1, 2)
     project.agent(f"{TOGETHER}\n    together(2); work()")
-    check = f"ls *.txt 2>&- | grep S | tr '\\n' ' ' >> {project.outside}/trees; echo >> {project.outside}/trees; ! ls S1.txt S2.txt"
+    check = "! ls S1.txt S2.txt"
     ran = project.ralph("run", "--parallel", "2", "--check", check, "--max-retries", "1")
     assert (ran.code, len(project.subjects()), project.has("S1.txt") != project.has("S2.txt")) == (4, 1, True)
     assert ("It passed alone" in project.calls()[2]["prompt"], "git cherry-pick" in ran.out) == (True, True)
-    checked = Counter(frozenset(line.split()) for line in (project.outside / "trees").read_text().splitlines())
-    assert checked[frozenset({"S1.txt", "S2.txt"})] == 1
+    trees = [event["tree"] for event in project.events("check_ended") if event["passed"]]
+    assert len(trees) == len(set(trees)) == 3  # The start, and each task alone.
 
 
 def test_only_the_coordinator_writes_the_list_but_additions_reach_it(project):
@@ -100,7 +98,7 @@ def test_work_on_a_file_that_the_user_is_editing_waits_for_them_and_needs_no_sec
     project.write("file", project.read("file").replace("top", "mine"))
     project.agent("write('file', Path('file').read_text().replace('bottom', 'theirs')); complete()")
     ran = project.ralph("run", "--parallel", "2")
-    assert (ran.code, "uncommitted" in ran.out, project.read("file").split()) == (3, True, ["mine", "bottom"])
+    assert (ran.code, "have not committed" in ran.out, project.read("file").split()) == (3, True, ["mine", "bottom"])
     project.commit()
     assert project.ralph("run", "--parallel", "2").code == 0
     assert (project.read("file").split(), len(project.calls())) == (["mine", "theirs"], 1)
@@ -203,3 +201,96 @@ def test_a_failing_setup_ends_the_run_before_any_call(project):
     ran = project.ralph("run", "--parallel", "2")
     assert (ran.code, "no network" in ran.out, project.calls()) == (4, True, [])
     assert_tidy(project)
+
+
+@pytest.mark.parametrize(
+    "clash", ["sh('ln -s elsewhere data')", "write('notes/a.md')", "write('secret', 'x'); write('.gitignore', '')"]
+)
+@pytest.mark.parametrize("then", [1, 2])
+def test_landing_never_writes_over_what_git_does_not_know(project, clash, then):
+    project.write(".gitignore", "data/\nsecret\n")
+    project.prd(1)
+    for name in ("data/precious.db", "notes", "secret"):
+        project.write(name, "mine")
+    project.agent(f"({clash}, complete()) if call == 1 else blocked()".replace("; ", ", "))
+    assert (project.ralph("run", "--parallel", 2).code, project.ralph("run", "--parallel", then).code) == (3, 3)
+    assert [project.read(name) for name in ("data/precious.db", "notes", "secret")] == ["mine"] * 3
+
+
+def test_a_landing_that_is_cut_short_does_not_slip_into_the_next_commit(project):
+    project.prd(1, 2)
+    project.hook("pre-commit", f"rm $0; touch {project.outside}/reached; sleep 600")
+    project.agent("wait_for_test() if task == 'S2' else None; work()")
+    process = project.start("run", "--parallel", "2")
+    project.wait_for_agent()
+    project.ralph("skip", "S1")
+    project.release_agent()
+    assert (project.finish(process).code, project.committed()) == (3, {"S2.txt", "prd.json", "progress.txt"})
+    assert (project.ralph("run").code, len(project.calls()), project.dirty()) == (0, 2, set())
+
+
+def test_a_commit_that_a_person_makes_while_the_queue_checks_is_kept(project):
+    project.write("file", "top\n" + "\n" * 9 + "bottom\n")
+    project.prd(1, 2)
+    project.agent(f"""{TOGETHER}
+    together(2)
+    if task == "S2":
+        wait_for_test(); write("file", Path("file").read_text().replace("top", "theirs"))
+    work()
+    """)
+    meanwhile = f"cd {project.path}; sed s/bottom/mine/ file > new; mv new file; git commit -qm Mine file || true"
+    process = project.start("run", "--parallel", "2", "--check", f"! ls S1.txt S2.txt || {{ {meanwhile}; }}")
+    wait_until(project.subjects)
+    project.release_agent()
+    assert (project.finish(process).code, project.read("file").split()) == (0, ["theirs", "mine"])
+
+
+def test_a_task_that_a_person_rewrites_meanwhile_is_not_closed_by_the_old_work(project):
+    project.prd(1)
+    project.agent("(signal_test(), wait_for_test()) if call == 1 else None; work()")
+    process = project.start("run", "--parallel", "2")
+    project.wait_for_agent()
+    project.prd(story(1, acceptanceCriteria=["something else"]), commit=False)
+    project.release_agent()
+    assert (project.finish(process).code, len(project.subjects())) == (0, 1)
+    assert "something else" in project.calls()[1]["prompt"]
+
+
+def test_a_failed_check_runs_again_after_an_agent_has_installed_something(project):
+    project.write(".gitignore", "installed\n")
+    project.prd(1)
+    project.agent("write('installed') if call == 2 else None; work()")
+    ran = project.ralph("run", "--parallel", "2", "--check", "test ! -e S1.txt || test -e installed")
+    assert (ran.code, len(project.calls())) == (0, 2)
+
+
+def test_what_a_hook_rewrites_is_checked_without_the_users_files(project):
+    project.prd(1)
+    project.write("wip")
+    project.hook("pre-commit", "echo tidy > S1.txt; git add S1.txt")
+    project.agent("work()")
+    assert project.ralph("run", "--parallel", "2", "--check", "cat S1.txt; test ! -e wip").code == 0
+    assert (len(project.calls()), project.events("check_ended")[-1]["output"]) == (1, "tidy\n")
+
+
+def test_a_check_that_only_a_worktree_fails_stops_the_run_before_any_call(project):
+    project.write(".gitignore", ".venv\n")
+    project.write("Makefile", "test:\n\ttest -e .venv\n")
+    project.prd(1)
+    project.write(".venv")
+    project.agent("work()")
+    ran = project.ralph("run", "--parallel", "2")
+    assert (ran.code, '"setup"' in ran.out, project.calls()) == (4, True, [])
+
+
+def test_an_editable_install_does_not_have_the_users_code_checked(project):
+    project.write(".gitignore", ".venv\n")
+    project.write("src/shop.py", "WORKS = True\n")
+    project.prd(1)
+    project.write(".venv/lib/python3.11/site-packages/shop.pth", f"{project.path}/src\n")
+    project.agent("write('src/shop.py', 'WORKS = False'); complete()")
+    imports = f"import site; site.addsitedir('{project.path}/.venv/lib/python3.11/site-packages'); import shop"
+    ran = project.ralph(
+        "run", "--parallel", "2", "--max-retries", "0", "--check", f'python3 -B -c "{imports}; assert shop.WORKS"'
+    )
+    assert (ran.code, project.subjects(), len(project.calls())) == (4, [], 1)

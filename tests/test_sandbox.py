@@ -78,12 +78,12 @@ def test_a_link_cannot_make_ralph_write_or_read_outside(boxed, where, name):
 def test_a_nested_repositorys_config_is_not_run_by_ralphs_own_git(boxed):
     boxed.prd(1, 2)
     boxed.agent(f"""
-        sh("git init -q sub && cd sub && echo a > f && git add f && git commit -qm a --allow-empty")
-        sh("cd sub && git config filter.x.clean 'touch {boxed.base}/escaped; cat' && echo '* filter=x' > .gitattributes")
+        sh("git init -q sub && cd sub && echo a > f && rm -f .gitattributes && git add f && git commit -qm a --allow-empty")
+        sh("cd sub && git config filter.x.clean 'touch {boxed.base}/escaped; cat' && echo '* filter=x' > .gitattributes && touch f")
         work()
     """)
-    assert boxed.ralph("run", "--check", "test ! -d sub || touch sub/f").code == 0
-    assert not (boxed.base / "escaped").exists()
+    boxed.ralph("run", "1", "--max-retries", "2")
+    assert (len(boxed.calls()), (boxed.base / "escaped").exists()) == (3, False)
 
 
 def test_nothing_inside_outlives_ralph(boxed):
@@ -112,3 +112,10 @@ def test_an_agent_keeps_its_models_key_and_named_variables(boxed):
     boxed.agent("write('seen', json.dumps(sorted(os.environ))); complete()")
     assert boxed.ralph("run", "--check", 'test -z "$ANTHROPIC_API_KEY" && test -n "$DB_PASSWORD"').code == 0
     assert {"ANTHROPIC_API_KEY", "DB_PASSWORD"} < set(json.loads(boxed.read("seen")))
+
+
+def test_a_link_of_the_users_own_is_refused_and_not_removed(boxed):
+    (boxed.path / ".ralph").symlink_to(boxed.outside)
+    boxed.agent("work()")
+    ran = boxed.ralph("run")
+    assert (ran.code, "is a link" in ran.err, (boxed.path / ".ralph").is_symlink()) == (2, True, True)

@@ -1,5 +1,6 @@
 """The exceptions that may reach a front end. Everything else is an outcome, passed as a value."""
 
+import importlib.util
 from typing import Literal
 
 Status = Literal["complete", "limit", "blocked", "failed", "cancelled"]
@@ -16,3 +17,8 @@ class Halt(Exception):
         super().__init__(reason)
         self.status: Status = status
         self.reason = reason
+
+
+def require_extra(extra: str, module: str, wanted: str) -> None:
+    if not importlib.util.find_spec(module):
+        raise Refusal(f'{wanted} needs the {extra} extra. In a clone of Ralph, run: pipx install --force ".[{extra}]"')

@@ -84,6 +84,7 @@ class Event(Struct, frozen=True, kw_only=True, rename="camel", tag=_type_name):
     round: int | None = None
     attempt: int | None = None
     task: str | None = None
+    worker: int | None = None  # Only where there are several.
 
     @property
     def type(self) -> str:

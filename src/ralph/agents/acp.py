@@ -1,6 +1,5 @@
 """Any agent that speaks the Agent Client Protocol, through the client in `acp_client.py`."""
 
-import importlib.util
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from ralph.agents import base
 from ralph.agents.base import Agent, AgentEvent, AgentSettings, Call, JsonLinesReader, Launch
 from ralph.agents.troubles import diagnose
-from ralph.errors import Refusal
+from ralph.errors import require_extra
 
 _EVENTS = {
     kind.__name__: kind for kind in (base.Text, base.ToolCall, base.ToolEnd, base.Denied, base.Usage, base.Final)
@@ -22,8 +21,7 @@ class AcpAgent(Agent):
     reports_tokens = False  # Some do, and it is shown, but no budget can rest on it.
 
     def __init__(self, name: str, settings: AgentSettings) -> None:
-        if not importlib.util.find_spec("acp"):
-            raise Refusal("--agent-acp needs the acp extra. Install Ralph with `[acp]` after its path or URL.")
+        require_extra("acp", "acp", "--agent-acp")
         super().__init__(name, settings)
 
     def launch(self, call: Call) -> Launch:

@@ -9,7 +9,9 @@ from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, L
 from ralph.agents.troubles import diagnose
 
 # Anchored, so that no record can match, whatever text it carries.
-_NO_KEY = re.compile(r"^(?:Error: )?((?:No API key found|Invalid or missing API key).*)", re.MULTILINE)
+_NO_KEY = re.compile(
+    r"^(?:Error: )?((?:No API key found|Invalid or missing API key|(?:Access token|Session) expired).*)", re.MULTILINE
+)
 _FATAL_ERROR = re.compile(r"^Error: (.+)", re.MULTILINE)
 
 

@@ -18,7 +18,7 @@ _WORDINGS: dict[TroubleKind, list[str]] = {
         r"plan and billing details(?!.*rate-limits)",  # With that link, it is Google's rate limit.
     ],
     "login": [
-        r"not logged in|(log|sign) in again|missing environment variable",
+        r"not logged in|(log|sign) in again|run .amp login|missing environment variable",
         r"(invalid|incorrect|missing) (x-)?api[ -]key|api key (not valid|is missing|expired)",
     ],
     "limit": [

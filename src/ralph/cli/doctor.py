@@ -16,12 +16,15 @@ from ralph.config import PROJECT_CONFIG, Config, load_config
 from ralph.errors import Refusal
 from ralph.history.database import Database
 from ralph.loop.casting import Casting
+from ralph.loop.outfit import sandbox_for
 from ralph.mcp.hosts import hosts_with_preset
 from ralph.mcp.offer import RELENTLESS, loop_offer
 from ralph.options import Options
+from ralph.outreach.notify import require_notify_extra
 from ralph.prompts import Prompts
 from ralph.text import listed
 from ralph.verify.detect import detect_checks
+from ralph.verify.guard import Guard
 from ralph.work import order
 from ralph.work.briefing import loop_prompts
 from ralph.work.find import NoBacklog, find_list, project_of
@@ -61,8 +64,11 @@ class _Examination:
         return f"{version}, on the branch {(self.git_program.branch() or '').removeprefix('refs/heads/')}"
 
     def config(self) -> str:
-        load_config(self.project)
+        config = load_config(self.project)
         Prompts(self.project)
+        Guard(config.protect)
+        require_notify_extra(config.notify)
+        sandbox_for(self.project, Options(), config)
         files = [str(file) for file in (self.project / PROJECT_CONFIG, home.user_config_file()) if file.exists()]
         return " over ".join(files) or "none, so the defaults apply; `ralph init` writes one"
 
@@ -104,7 +110,7 @@ class _Examination:
             return (
                 f"the `ralph` tool is offered to {listed(hosts)}: the server is registered with --preset {RELENTLESS}"
             )
-        return f"the `ralph` tool is {'offered' if offer.made else 'not offered'}: {offer.why}"
+        return f"for chat agents, the `ralph` tool is {'offered' if offer.made else 'not offered'}: {offer.why}"
 
 
 @click.command()

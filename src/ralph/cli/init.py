@@ -20,9 +20,10 @@ _SCHEMA_FILE = "config.schema.json"
 
 @click.command()
 @click.option("--agent", "--tool", "agent", metavar="NAME", help="The agent, in place of the one that Ralph finds.")
+@click.option("--agent-cmd", metavar="CMD", help="Any program as the agent.")
 @click.option("--check", "checks", multiple=True, metavar="CMD", help="A check, in place of those that Ralph finds.")
 @click.option("--schema", is_flag=True, help="Only print the config's JSON Schema.")
-def init(agent: str | None, checks: tuple[str, ...], schema: bool) -> None:
+def init(agent: str | None, agent_cmd: str | None, checks: tuple[str, ...], schema: bool) -> None:
     """Write .ralph/config.json with the agent and the checks that Ralph finds. An existing one is kept."""
     if schema:
         say_json(config_schema())
@@ -37,17 +38,21 @@ def init(agent: str | None, checks: tuple[str, ...], schema: bool) -> None:
     except Refusal:
         backlog = None
     registry = Registry(config.agents, project)
-    if agent:
+    if agent and agent_cmd:
+        raise click.UsageError("Give --agent or --agent-cmd, not both.")
+    if agent_cmd:
+        registry.for_command(agent_cmd)
+    elif agent:
         registry.named(agent)
     elif not (config.agent or config.agent_cmd):
         agent = registry.detect(loop_prompts(backlog) if backlog else ())
     commands = list(checks) or detect_checks(project)
-    settings = {"$schema": _SCHEMA_FILE, "agent": agent, "checks": commands}
+    settings = {"$schema": _SCHEMA_FILE, "agent": agent, "agentCmd": agent_cmd, "checks": commands}
     for path, content in ((file.with_name(_SCHEMA_FILE), config_schema()), (file, settings)):
         text = json.dumps({key: value for key, value in content.items() if value}, indent=2, ensure_ascii=False)
         write_atomically(path, f"{text}\n".encode())
-    say(f"Wrote {PROJECT_CONFIG}, and beside it a schema for your editor.")
-    say(f"  Agent:  {agent or config.agent or config.agent_cmd or 'none found; `ralph doctor` says how to get one'}")
+    say(f"Wrote {PROJECT_CONFIG}, and beside it a schema for your editor. Commit both.")
+    say(f"  Agent:  {agent or agent_cmd or config.agent or config.agent_cmd or 'none found; see `ralph doctor`'}")
     say(f"  Checks: {listed(commands) or 'none found; list your test command under the key checks'}")
     say(
         "Next: `ralph run`."

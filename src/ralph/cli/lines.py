@@ -1,5 +1,6 @@
 """Each event as a line of progress."""
 
+import re
 import time
 from typing import NamedTuple
 
@@ -21,7 +22,10 @@ class Line(NamedTuple):
 
 
 def line_for(event: events.Event) -> Line | None:
-    return _of_the_run(event) or _of_an_agent(event) or _of_a_verdict(event)
+    line = _of_the_run(event) or _of_an_agent(event) or _of_a_verdict(event)
+    if line and event.worker and event.attempt:  # Several tasks' lines are interleaved.
+        return line._replace(text=re.sub(r"^  ", lambda _: f"  [{event.task}] ", line.text, flags=re.M))
+    return line
 
 
 def text_for(event: events.Event) -> str | None:

@@ -62,8 +62,9 @@ def do(task: str | None, file: str | None, **flags: Any) -> None:
 
 
 @click.command()
+@click.option("--background", is_flag=True, help="Carry on as a job that outlives this terminal.")
 @json_flag
-def resume(as_json: bool) -> None:
+def resume(background: bool, as_json: bool) -> None:
     """Unpause this folder's live run. If there is none, carry on with its last unfinished run."""
     with Database(create=False) as database:
         if (live := last_run(database, here())) and live.status == "running":
@@ -73,7 +74,7 @@ def resume(as_json: bool) -> None:
         if not (unfinished := last_unfinished_run(database, here())):
             raise Refusal("There is no unfinished run in this folder.")
         request = msgspec.structs.replace(unfinished.request(), resuming=True)
-    finish(run_in_view(request), as_json=as_json)
+    _carry_out(request, background=background, as_json=as_json)
 
 
 def run_in_view(request: Request) -> Result:
@@ -96,7 +97,12 @@ def _start(flags: dict[str, Any], **what: Any) -> None:
     request = Request(options=options_from(flags), **what)
     if dry_run:
         _show_preview(request, as_json=as_json)
-    elif background:
+    else:
+        _carry_out(request, background=background, as_json=as_json)
+
+
+def _carry_out(request: Request, *, background: bool, as_json: bool) -> None:
+    if background:
         from ralph.cli.job import start_loop_job
 
         start_loop_job(request, as_json=as_json)

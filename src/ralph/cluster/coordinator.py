@@ -84,6 +84,7 @@ class RemoteBench(WorktreeBench):
     def __init__(self, session: Session, queue: MergeQueue, outfit: Outfit, number: int, cluster: _Cluster) -> None:
         super().__init__(session, queue, outfit, number)
         self._cluster = cluster
+        self.original = None  # The coordinator need not be able to run the checks.
 
     def prepare(self, log: Log) -> None:
         """Nothing runs in this worktree. Each worker prepares its own."""

@@ -1,9 +1,8 @@
 """What a coordinator and its workers share: a server's address and a git remote."""
 
-import importlib.util
 import re
 
-from ralph.errors import Refusal
+from ralph.errors import Refusal, require_extra
 from ralph.history.journal import Log
 from ralph.process.runner import Command
 from ralph.text import one_line
@@ -12,8 +11,7 @@ from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, Git, GitError
 
 
 def require_cluster(address: str) -> None:
-    if not importlib.util.find_spec("temporalio"):
-        raise Refusal("--temporal needs the cluster extra. Install Ralph with `[cluster]` after its path or URL.")
+    require_extra("cluster", "temporalio", "--temporal")
     if not (port := re.fullmatch(r"(?:[\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", address)) or int(port[1]) > 65535:
         raise Refusal(f'--temporal takes HOST:PORT, such as localhost:7233, not "{address}".')
 

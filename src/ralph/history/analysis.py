@@ -77,7 +77,7 @@ def analyze(database: Database, tree: Path) -> Analysis:
         failing[:_MOST_LISTED],
         facts.wasted,
         round(facts.wasted_seconds, 1),
-        [*_about_tasks(facts), *_about_the_set_up(facts)],
+        [*_about_a_common_cause(facts), *_about_tasks(facts), *_about_the_set_up(facts)],
     )
 
 
@@ -153,6 +153,13 @@ class _Facts:
         elif (check.command, check.tree) in self.failed_trees:
             self.failed_trees.remove((check.command, check.tree))
             self.flaky[check.command] += 1
+
+
+def _about_a_common_cause(facts: _Facts) -> Iterator[str]:
+    total, tasks = facts.types.total(), sum(task.failures > 0 for task in facts.tasks.values())
+    for pattern in facts.patterns.values():
+        if tasks > 1 and pattern.count > max(total * 3 / 4, 3):
+            yield f"{pattern.count} of {total} failures are the same, so suspect the set-up: {pattern.message}"
 
 
 def _about_tasks(facts: _Facts) -> Iterator[str]:

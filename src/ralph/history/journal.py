@@ -26,9 +26,10 @@ class Log:
     round: int | None = None
     attempt: int | None = None
     task: str | None = None
+    worker: int | None = None
 
     def __call__(self, event: Event) -> None:
-        place = {"round": self.round, "attempt": self.attempt, "task": self.task}
+        place = {"round": self.round, "attempt": self.attempt, "task": self.task, "worker": self.worker}
         self.record(msgspec.structs.replace(event, at=time.time(), **place))
 
     def within(self, **place: Any) -> "Log":

@@ -107,7 +107,7 @@ class Standing:
 def _doing(event: Event) -> str:
     match event:
         case events.CallStarted(agent, _, phase):
-            return f"{agent} is starting ({phase})"
+            return f"{agent} is working ({phase})"
         case events.AgentSaid(text):
             return one_line(text)
         case events.ToolUsed(name, detail):

@@ -16,6 +16,7 @@ from ralph.history.database import Database
 from ralph.history.journal import Journal, Listener, Log
 from ralph.history.lock import hold_work_tree
 from ralph.history.runs import find_run, take_orders
+from ralph.history.state import State
 from ralph.launch.plan import plan_session
 from ralph.launch.preview import first_brief
 from ralph.launch.recovery import recover
@@ -29,6 +30,7 @@ from ralph.outreach.notify import notifier
 from ralph.outreach.pull_request import open_pull_request, require_pull_request
 from ralph.process.runner import Runner
 from ralph.text import keep_start, listed, printable
+from ralph.work.find import NoBacklog
 from ralph.work.source import Tally
 from ralph.workspace.base import Workspace
 from ralph.workspace.git import Git, GitError
@@ -52,7 +54,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             log = Log(journal.record)
             git = Git(tree, hold.lease)
             recover(database, git, hold, run_id, log)
-            session = plan_session(request, run_id, database, control, log)
+            session = _plan(request, run_id, database, git, control, log)
             first_brief(session)
             if request.options.pr:
                 require_pull_request(git, commits=session.commits)
@@ -61,6 +63,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             workspace = _workspace(session, git, request.project)
             require_staff(session, workspace)
             session.source.open(workspace, log)
+            _settle_on_branch(request, session, workspace)
             logs = home.make_private(home.run_folder(run_id))
             _announce(request, session)
         except (GitError, OSError, sqlite3.Error) as mishap:
@@ -82,6 +85,29 @@ def _work(session: Session, workspace: Workspace, runner: Runner, logs: Path) ->
             return Engine(session, benches).run()
     except MISHAPS as mishap:
         return as_halt(mishap)
+
+
+def _plan(request: Request, run_id: str, database: Database, git: Git, control: Control, log: Log) -> Session:
+    try:
+        return plan_session(request, run_id, database, control, log)
+    except NoBacklog:
+        if request.resuming:  # It may be committed on that branch alone.
+            _require_last_branch(State(database, git.root), git)
+        raise
+
+
+def _settle_on_branch(request: Request, session: Session, workspace: Workspace) -> None:
+    if isinstance(workspace, Repository) and session.commits:
+        if request.resuming:
+            _require_last_branch(session.state, workspace.git)
+        workspace.run_branch = workspace.position()[0]
+        session.state.set("branch", workspace.run_branch)
+
+
+def _require_last_branch(state: State, git: Git) -> None:
+    if (last := state.get("branch", str)) and last != git.branch() and git.resolve(last):
+        name = last.removeprefix("refs/heads/")
+        raise Refusal(f"The last run worked on the branch {name}. Run `git switch {name}`, and resume it there.")
 
 
 def _workspace(session: Session, git: Git, project: Path) -> Workspace:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ralph.cluster.remote import remote_url, require_cluster
-from ralph.errors import Refusal
 from ralph.launch.recovery import retire_worktrees
 from ralph.loop.availability import Availability
 from ralph.loop.bench import Bench
@@ -14,7 +13,7 @@ from ralph.loop.outfit import Outfit
 from ralph.loop.parallel import MergeQueue, WorktreeBench
 from ralph.loop.session import Session
 from ralph.process.runner import Runner
-from ralph.process.sandbox import links_leading_out
+from ralph.process.sandbox import refuse_links_leading_out
 from ralph.verify.checks import Verdicts
 from ralph.work.backlog import Backlog
 from ralph.workspace.base import Workspace
@@ -24,8 +23,8 @@ from ralph.workspace.repository import Repository
 def require_staff(session: Session, workspace: Workspace) -> None:
     if session.sandbox and isinstance(session.source, Backlog):
         workspace.bookkeeping_places = session.source.ledger.places
-    if session.sandbox and (links := links_leading_out(workspace.cell())):
-        raise Refusal(f"{links[0]} is a link that leads out of the sandbox. Put the file itself there.")
+    if session.sandbox:
+        refuse_links_leading_out(workspace.cell())
     if session.options.temporal is not None:
         require_cluster(session.options.temporal)
         assert isinstance(workspace, Repository)

@@ -19,12 +19,14 @@ from ralph.report import Report
 from ralph.task import Task
 from ralph.verify.checks import Shell, failure_of, ran_no_test
 from ralph.verify.gates import Check
-from ralph.verify.guard import Guard, newly_skipped
+from ralph.verify.guard import Guard, newly_skipped, uncommittable
 from ralph.verify.review import VERDICT_SCHEMA, NoVerdict, criteria_of, unmet_criteria
 from ralph.verify.seal import restore_settings, seal_settings
 from ralph.work.ledger import Watch
 from ralph.work.source import Assignment
 from ralph.workspace.base import Workspace
+
+Watching = Callable[[Task, Log], AbstractContextManager[Watch]]
 
 
 class Brief(Struct, frozen=True):
@@ -47,12 +49,14 @@ class Site:
     caller: Caller
     shell: Shell
     prompts: Prompts
-    watching: Callable[[Task, Log], AbstractContextManager[Watch]]
+    watching: Watching
     copies: Path  # The folder for changed files that Ralph had to put back.
 
 
 def attempt(brief: Brief, site: Site, log: Log) -> AttemptOutcome:
     assignment, workspace = brief.assignment, site.workspace
+    if workspace.work and (put_back := Guard(brief.protect).enforce(workspace, assignment.task)):
+        log.warn(put_back)  # By an agent of a run that was killed: not this one's fault.
     if not assignment.only_looks and (claimed := workspace.completion):
         log.info("The agent has already finished this work, so Ralph only verifies it.")
         return verify(brief, site, claimed, _show_work(workspace, log), log)
@@ -82,6 +86,9 @@ def attempt(brief: Brief, site: Site, log: Log) -> AttemptOutcome:
 
 
 def verify(brief: Brief, site: Site, report: Report, patch: str, log: Log) -> Verified | Failed:
+    if reason := uncommittable(site.workspace):
+        site.workspace.note_completion(None)
+        return Failed("error", reason, report, reported=True)
     site.workspace.note_completion(report)
     verdict = judge(site.shell.check(brief.checks, site.workspace, log), Verified(report), site.workspace)
     if isinstance(verdict, Failed):
@@ -153,8 +160,7 @@ class _Supervised(Stage):
                 with self._site.watching(self._task, log) as watch:
                     yield
             finally:
-                offences = [restore_settings(workspace.state, self._site.copies)]
-                workspace.collect(log)
+                offences = [restore_settings(workspace.state, self._site.copies), workspace.collect(log)]
                 if not self._only_looks:
                     self.offences += filter(None, [*offences, self._guard.enforce(workspace, self._task)])
                     self.marked_done |= watch.marked_done

@@ -1,9 +1,14 @@
 """Running the checks before any agent does, to learn which are red already."""
 
+from collections.abc import Sequence
+
+from ralph.errors import Halt
+from ralph.events import CheckEnded
+from ralph.history.journal import Log
 from ralph.loop.bench import Bench
 from ralph.loop.session import Session
 from ralph.task import Task
-from ralph.text import listed
+from ralph.text import keep_end, listed
 from ralph.verify.checks import describe
 from ralph.verify.gates import Baseline, Check
 from ralph.workspace.repository import Repository
@@ -23,19 +28,42 @@ def establish_baseline(session: Session, bench: Bench) -> None:
 
 
 def measure_baseline(session: Session, bench: Bench) -> None:
-    gates, log, workspace = session.gates, session.log, bench.workspace
+    gates, log = session.gates, session.log
     _announce(session)
-    if gates.commands:
-        bench.take(_NOBODY, log)
-        results = bench.check([Check(command, gates=False) for command in gates.commands], log)
-        if isinstance(workspace, Repository):
-            workspace.release()
-        gates.red = [result.command for result in results if not result.passed]
-        lenient = gates.detected or gates.ratchet
-        for result in (result for result in results if not result.passed):
-            rule = "It gates tasks once it has passed" if lenient else "No work is accepted until it passes"
-            log.warn(f"{describe(result)} It was red before any agent ran. {rule}.")
+    red = _red_among(gates.commands, bench, log)
+    gates.red = [result.command for result in red]
+    if red and bench.original:
+        _require_red_at_home_too(red, bench.original, log)
+    lenient = gates.detected or gates.ratchet
+    for result in red:
+        rule = "It gates tasks once it has passed" if lenient else "No work is accepted until it passes"
+        log.warn(f"{describe(result)} It was red before any agent ran. {rule}.")
     session.state.set("baseline", gates.baseline)
+
+
+def _red_among(commands: Sequence[str], bench: Bench, log: Log) -> list[CheckEnded]:
+    if not commands:
+        return []
+    bench.take(_NOBODY, log)
+    try:
+        results = bench.check([Check(command, gates=False) for command in commands], log)
+    finally:
+        if isinstance(bench.workspace, Repository):
+            bench.workspace.release()
+    return [result for result in results if not result.passed]
+
+
+def _require_red_at_home_too(red: list[CheckEnded], home: Bench, log: Log) -> None:
+    """Or it is the worktree that lacks something, and every agent would be blamed for that."""
+    home.leave()
+    at_home = {result.command for result in _red_among([result.command for result in red], home, log)}
+    for result in (result for result in red if result.command not in at_home):
+        raise Halt(
+            "failed",
+            f"`{result.command}` passes in your folder, but not in a worktree, which has only committed files.\n"
+            f"{keep_end(result.output.strip(), 600)}\n"
+            'Commit what it needs, or configure a set-up, such as "setup": "ln -s $RALPH_WORK_TREE/.venv .venv".',
+        )
 
 
 def _holds_unfinished_work(repository: Repository) -> bool:

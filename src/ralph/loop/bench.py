@@ -1,13 +1,15 @@
 """A bench holds one task at a time: it takes it up, has it attempted, and lands it or sets it aside."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 from ralph.events import CheckEnded
 from ralph.history.journal import Log
 from ralph.loop.attempt import Brief, Site, attempt, judge
 from ralph.loop.session import Session
-from ralph.outcomes import AttemptOutcome, Blocked, Continued, Failed, Landed, Verified
+from ralph.outcomes import AttemptOutcome, Continued, Failed, Landed, RoundOutcome, Verified
+from ralph.report import Report
 from ralph.task import Task
 from ralph.text import keep_end, printable
 from ralph.verify.checks import MAX_DETAILS_CHARS
@@ -16,9 +18,15 @@ from ralph.workspace.commit import Commit, Tried
 from ralph.workspace.repository import Repository
 from ralph.workspace.shelf import Shelf
 
+A_HOOK = "a git hook"  # Stands for a check in a failure whose output names none of the task's files.
+
+Checker = Callable[[Sequence[Check], Log], list[CheckEnded]]
+
 
 class Bench:
     """This one is the user's own work tree."""
+
+    original: "Bench | None" = None  # For a copy of that tree on this machine.
 
     def __init__(self, session: Session, site: Site) -> None:
         self.session = session
@@ -49,14 +57,22 @@ class Bench:
         """Around an attempt and its landing, for a bench that may have to keep others out of the way."""
         return nullcontext()
 
-    def land(self, brief: Brief, work: Verified | Continued, log: Log) -> Landed | Blocked | Failed:
+    def land(self, brief: Brief, work: Verified | Continued, log: Log) -> RoundOutcome:
         if not self._repository or not (self.workspace.work or brief.assignment.task.id):
             self.workspace.note_completion(None)
             return Landed(work, None, tuple(self.workspace.work))
-        outcome = self._commit(self._repository, brief, work, log)
-        if isinstance(outcome, Landed):
-            self._shelf.forget(brief.assignment.task.key)
-        return outcome
+        return self.overtaken(brief, work) or self.commit(brief, work, self.check, log)
+
+    def overtaken(self, brief: Brief, work: Verified | Continued) -> Continued | None:
+        """Work on a task that a person has rewritten meanwhile does not close the new one."""
+        if self.session.source.still_asks_for(brief.assignment.task):
+            return None
+        self.workspace.note_completion(None)
+        step = "The task was edited while this work was done. Check the work against the task as it is now."
+        return Continued(Report("continue", work.report.summary, next_steps=(step,)))
+
+    def require_branch(self) -> None:
+        self.workspace.require_branch()
 
     def set_aside(self, log: Log, *, comes_back: bool, key: str | None = None) -> str | None:
         if not (self._repository and self.current):
@@ -66,25 +82,28 @@ class Bench:
     def leave(self) -> None:
         self.workspace.leave()
 
-    def _commit(self, repository: Repository, brief: Brief, work: Verified | Continued, log: Log) -> Landed | Failed:
+    def commit(self, brief: Brief, work: Verified | Continued, check: Checker, log: Log) -> Landed | Failed:
         """Hooks may refuse the commit, or rewrite files. What they rewrite is checked again."""
-        accepted_message = None
+        repository, accepted_message = self._repository, None
+        assert repository
         for tries_left in (2, 1, 0):
             files = tuple(repository.work)
             tried = self._try_commit(repository, brief, work, accepted_message, log)
             if tried.commit:
+                self._shelf.forget(brief.assignment.task.key)
                 return Landed(work, tried.commit, files)
             if not (tried.rewritten and tries_left):
                 break
-            log.info("A git hook rewrote files, so the checks run again.")
+            log.info("A git hook changed files, so the checks run again.")
             accepted_message = tried.accepted_message
             if isinstance(work, Verified):
-                if isinstance(verdict := judge(self.check(brief.checks, log), work, repository), Failed):
+                if isinstance(verdict := judge(check(brief.checks, log), work, repository), Failed):
                     return verdict
                 work = verdict
         repository.note_completion(None)
         details = f"A git hook rejected the commit.\n{keep_end(tried.output.strip(), MAX_DETAILS_CHARS)}"
-        return Failed("checks", details, work.report, reported=True)
+        about_the_work = any(Path(path).name in tried.output for path in files)
+        return Failed("checks", details, work.report, reported=True, red=() if about_the_work else (A_HOOK,))
 
     def _try_commit(
         self, repository: Repository, brief: Brief, work: Verified | Continued, accepted: str | None, log: Log
@@ -96,12 +115,12 @@ class Bench:
         tried = None
         try:
             tried = commit.make(
-                source.close(task, work, list(repository.work), self.session.budget.unsettled(log.task))
+                source.close(task, work, list(repository.work), self.session.budget.unsettled(log.task)), log
             )
             return tried
         finally:
             if tried and tried.commit:
                 source.confirm()
             else:
-                commit.withdraw()
+                commit.withdraw(log)
                 source.undo(log)

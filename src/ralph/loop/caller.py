@@ -82,8 +82,9 @@ class Caller:
 
     def ask(self, question: Question, stage: Stage, log: Log) -> Answer | Failed:
         """Raises `Halt` when no further call could help."""
-        choices = [self.casting.choose(question.task, question.phase), *self.casting.fallbacks]
+        first = self.casting.choose(question.task, question.phase)
         while True:
+            choices = [first, *self.casting.fallbacks]
             self.control.check(log)
             self.budget.require_call()
             if not (choice := self.availability.first_ready(choices)):
@@ -107,6 +108,11 @@ class Caller:
                 return Answer(message if question.verbatim else without_echo, structured, reply.denied)
             case Trouble("limit" | "outage") as trouble:
                 self.availability.rest(agent.name, trouble)
+            case Trouble("login" | "credit", message) if any(choice is spare for spare in self.casting.fallbacks):
+                self.casting.fallbacks = [spare for spare in self.casting.fallbacks if spare is not choice]
+                log.flag(
+                    f"The fallback {agent.name} cannot be used ({one_line(message)}), so this run does without it."
+                )
             case Trouble("login", message):
                 raise Halt("failed", f"{agent.name} is not logged in ({one_line(message)}). {agent.login_hint}.")
             case Trouble("credit", message):

@@ -9,7 +9,7 @@ from ralph.errors import Halt, Refusal
 from ralph.events import Paused, Resumed, RoundEnded, RoundStarted
 from ralph.history.journal import Log
 from ralph.loop.baseline import establish_baseline, measure_baseline
-from ralph.loop.bench import Bench
+from ralph.loop.bench import A_HOOK, Bench
 from ralph.loop.round import Effort, play_round
 from ralph.loop.session import Session
 from ralph.outcomes import Failed, Landed, RoundOutcome, Verified
@@ -29,6 +29,7 @@ class Engine:
         self._held: dict[Bench, Assignment] = {}
         self._halts: list[Halt] = []
         self._pause_announced = False
+        self._has_committed = False
 
     def run(self) -> Halt | None:
         """Works until nothing is left to do, or gives the reason why it could not."""
@@ -48,6 +49,7 @@ class Engine:
             effort = self._efforts[assignment.task.key]
             outcome = play_round(session, bench, assignment, effort, log)
             with session.turn:
+                self._halt_if_no_commit_can_pass(bench, assignment, outcome)
                 self._settle(bench, assignment, outcome, log)
                 self._learn(bench, assignment, effort, outcome)
                 session.turn.notify_all()
@@ -60,9 +62,10 @@ class Engine:
             with session.turn:
                 session.control.between_rounds()
                 self._held.pop(bench, None)
+                bench.require_branch()
                 session.source.refresh(session.log)
                 self._take_skips()
-                busy = {assignment.task.key for assignment in self._held.values()}
+                busy = {name for held in self._held.values() for name in (held.task.key, held.task.id)}
                 if assignment := session.source.next(current=bench.current, busy=busy):
                     return assignment, self._begin(bench, assignment)
                 if not self._held:
@@ -74,13 +77,26 @@ class Engine:
         session, task = self._session, assignment.task
         session.budget.require_round()
         self._held[bench] = assignment
-        log = session.log.within(task=task.id or None)
+        worker = self._benches.index(bench) + 1 if len(self._benches) > 1 else None
+        log = session.log.within(task=task.id or None, worker=worker)
         if assignment.costs_a_round:
             session.budget.rounds += 1
             log = log.within(round=session.budget.rounds)
             log(RoundStarted(task.title, task.key, assignment.phase))
         session.source.begin(assignment)
         return log
+
+    def _halt_if_no_commit_can_pass(self, bench: Bench, assignment: Assignment, outcome: RoundOutcome) -> None:
+        """Every other task would spend its retries on the same hook. The finished work waits for the next run."""
+        self._has_committed |= isinstance(outcome, Landed)
+        if (
+            isinstance(outcome, Failed)
+            and A_HOOK in outcome.red
+            and not (self._has_committed or assignment.next_round_mends)
+        ):
+            bench.workspace.note_completion(outcome.report)
+            hint = ' What it must write belongs under "sandbox.writable".' if self._session.sandbox else ""
+            raise Halt("failed", f"{outcome.details}\nIt names none of the task's files, so mend the hook.{hint}")
 
     def _settle(self, bench: Bench, assignment: Assignment, outcome: RoundOutcome, log: Log) -> None:
         session = self._session

@@ -1,6 +1,5 @@
 """Fitting a workspace out as a site: with agents, a shell, and the sandbox if there is one."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from ralph.config import Config
 from ralph.errors import Halt
 from ralph.history.journal import Log
 from ralph.history.lock import TREE_VARIABLE
-from ralph.loop.attempt import Site
+from ralph.loop.attempt import Site, Watching
 from ralph.loop.caller import Caller
 from ralph.masking import Secrets
 from ralph.options import Options
@@ -21,8 +20,7 @@ from ralph.text import keep_end
 from ralph.verify.checks import Shell, Verdicts
 from ralph.work.ledger import Watch
 from ralph.workspace.base import Workspace
-
-Watching = Callable[[Task, Log], AbstractContextManager[Watch]]
+from ralph.workspace.editable import python_path_for
 
 
 def sandbox_for(project: Path, options: Options, config: Config) -> Sandbox | None:
@@ -63,6 +61,9 @@ class Outfit:
         }
         if worker:  # The one would lead out of the worktree, and the other is not an agent's to use.
             env |= {"TICKETS_DIR": None, "TEMPORAL_API_KEY": None}
+        if workspace.root != self.tree:
+            project = self.tree / workspace.project.relative_to(workspace.root)
+            env["PYTHONPATH"] = python_path_for(workspace.root, self.tree, project)
         timeout = self.check_timeout_ms / 1000
         shell = Shell(caller.runner, timeout, env, caller.control.check, Secrets(), caller.sandbox, self.verdicts)
         return Site(workspace, caller, shell, self.prompts, watching, caller.logs)

@@ -1,27 +1,31 @@
 """Parallel work: each worker has a bench in a worktree, and finished work lands through one queue."""
 
 import contextlib
-import os
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from msgspec import structs
+
+from ralph.events import CheckEnded
 from ralph.history.journal import Log
 from ralph.history.state import State
 from ralph.loop.attempt import Brief, judge
 from ralph.loop.bench import Bench
 from ralph.loop.outfit import Outfit, prepare_tree, unwatched
 from ralph.loop.session import Session
-from ralph.outcomes import Blocked, Continued, Failed, Landed, Verified
+from ralph.outcomes import Blocked, Continued, Failed, Landed, RoundOutcome, Verified
 from ralph.report import Report
 from ralph.task import Task
 from ralph.text import keep_start, listed
+from ralph.verify.gates import Check
 from ralph.work.find import open_list
 from ralph.work.ledger import Ledger
 from ralph.work.mirror import Mirror
-from ralph.workspace.changes import ABSENT, after, before
+from ralph.workspace.changes import after, before
 from ralph.workspace.git import Git
+from ralph.workspace.obstacles import obstacles
 from ralph.workspace.repository import Repository
 from ralph.workspace.worktrees import add_worktree, move_onto, worktree_path
 
@@ -41,6 +45,7 @@ class MergeQueue:
 
     def newest(self) -> str:
         with self.home.session.turn:
+            self.main.require_branch()
             if (head := self.main.position()[1]) != self.main.git.empty_tree:
                 return head
             # A worktree needs a commit, even where the repository has none yet.
@@ -65,6 +70,7 @@ class WorktreeBench(Bench):
             self.mirror = Mirror(queue.ledger, main.root, copy, root, session.turn)
         watching = self.mirror.watching if self.mirror else unwatched
         super().__init__(session, outfit.site(self.repository, watching, number))
+        self.original = queue.home
         self._exists = False
 
     def take(self, task: Task, log: Log) -> str | None:
@@ -83,24 +89,25 @@ class WorktreeBench(Bench):
             move_onto(self.repository, self.queue.newest())
             yield
 
-    def land(self, brief: Brief, work: Verified | Continued, log: Log) -> Landed | Blocked | Failed:
+    def land(self, brief: Brief, work: Verified | Continued, log: Log) -> RoundOutcome:
         assert isinstance(work, Verified)
         task = brief.assignment.task
         with self.queue.lock:
-            self.session.control.check(log)
-            if (newest := self.queue.newest()) != self.repository.open_claim.head:
+            while True:  # A person may commit while the combination is being checked.
+                self.session.control.check(log)
+                with self.session.turn:
+                    if (newest := self.queue.newest()) == self.repository.open_claim.head:
+                        return self.overtaken(brief, work) or self._commit_at_home(brief, work, log)
                 if not move_onto(self.repository, newest):
                     return self._start_over(task, work.report, log)
                 verdict = judge(self.check(self.session.gates.for_task(task), log), work, self.workspace)
                 if isinstance(verdict, Failed):
                     details = f"It passed alone, but not with the newer work that is now in the tree. {verdict.details}"
-                    return Failed("checks", details, work.report, reported=True, red=verdict.red)
+                    return structs.replace(verdict, details=details)
                 work = verdict
-            with self.session.turn:
-                outcome = self._commit_at_home(brief, work, log)
-                if isinstance(outcome, Landed):
-                    self.session.note_green(work.green)  # Before the next in the queue is checked.
-                return outcome
+
+    def require_branch(self) -> None:
+        self.queue.home.require_branch()
 
     def prepare(self, log: Log) -> None:
         prepare_tree(self.session.config.setup, self.site, log)
@@ -127,33 +134,46 @@ class WorktreeBench(Bench):
 
     def _commit_at_home(self, brief: Brief, work: Verified, log: Log) -> Landed | Blocked | Failed:
         """At every instant, one of the two trees has a claim that holds all of the work."""
-        main, ours, task = self.queue.main, self.repository, brief.assignment.task
+        main, ours = self.queue.main, self.repository
         main.leave()  # Since its last commit, the user has had the tree.
-        main.take(task, log)
-        if in_the_way := [path for path in ours.work if self._is_users(path)]:
+        main.take(brief.assignment.task, log)
+        if in_the_way := self._in_the_way():
             main.release()
-            blocker = (
-                f"It is verified, but changes {listed(in_the_way)}, where you have uncommitted changes. Commit them."
-            )
-            return Blocked(Report("blocked", work.report.summary, blocker=blocker))
-        main.litter.forget(ours.work)
-        main.snapshots.write(after(ours.work))
-        main.look()
-        main.note_completion(work.report)
+            blocker = f"It is verified, but would overwrite what you have not committed: {listed(in_the_way)}."
+            return Blocked(Report("blocked", work.report.summary, blocker=f"{blocker} Commit that, or move it."))
         claim, changes = ours.open_claim, ours.work
-        ours.release()
-        outcome = self.queue.home.land(brief, work, log)
-        if not isinstance(outcome, Landed):
-            ours.claim, ours.work, claim.completion = claim, changes, None
-            ours.store()
-            main.snapshots.write(before(main.work))
-            main.release()
+
+        def check_here(checks: Sequence[Check], log: Log) -> list[CheckEnded]:
+            """What a hook rewrote is checked without the user's uncommitted files, like all the rest."""
+            ours.claim = claim
+            ours.snapshots.write(before(changes) | after(main.work))
+            ours.look()
+            try:
+                return self.check(checks, log)
+            finally:
+                ours.release()
+
+        outcome = None
+        try:
+            main.litter.forget(changes)
+            main.snapshots.write(after(changes))
+            main.look()
+            main.note_completion(work.report)
+            ours.release()
+            outcome = self.queue.home.commit(brief, work, check_here, log)
+        finally:
+            if main.claim and not main.claim.landing:
+                ours.claim, claim.completion = claim, None if outcome else work.report
+                ours.look()
+                ours.store()
+                main.snapshots.write(before(main.work))
+                main.release()
+        if isinstance(outcome, Landed):
+            self.session.note_green(work.green)  # Before the next in the queue is checked.
         return outcome
 
-    def _is_users(self, path: str) -> bool:
-        main = self.queue.main
-        if path in main.seen:
-            return path not in main.litter and main.seen[path].new != self.repository.work[path].new
-        file = main.root / path
-        is_ignored_file = self.repository.work[path].old == ABSENT and os.path.lexists(file)
-        return (is_ignored_file and not file.is_dir()) or any(other.startswith(f"{path}/") for other in main.seen)
+    def _in_the_way(self) -> list[str]:
+        main, work = self.queue.main, self.repository.work
+        dirty = work.keys() & main.seen.keys()
+        edited = [path for path in sorted(dirty) if path not in main.litter and main.seen[path].new != work[path].new]
+        return edited + obstacles(main.root, {path: work[path] for path in work.keys() - dirty})

@@ -1,7 +1,6 @@
 """Notifications: when a run ends by itself, and when it starts a long wait."""
 
 import contextlib
-import importlib.util
 import json
 import sys
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from typing import Any
 
 from ralph import events
 from ralph.config import NotifySettings
-from ralph.errors import Refusal
+from ralph.errors import require_extra
 from ralph.history.journal import Listener, Log
 from ralph.outreach.errand import ErrandFailed, run_errand
 from ralph.process.runner import Command
@@ -28,12 +27,14 @@ _ENDINGS = {"complete": "is done", "failed": "failed", "blocked": "needs you", "
 @contextlib.contextmanager
 def notifier(settings: NotifySettings, project: Path, log: Log) -> Iterator[Listener]:
     """The listener returns at once. Leaving the context waits for the deliveries that are under way."""
-    if settings.urls and not importlib.util.find_spec("apprise"):
-        raise Refusal(
-            '"notify.urls" needs Apprise. Install Ralph with its `notify` extra, or use "notify.command" instead.'
-        )
+    require_notify_extra(settings)
     with ThreadPoolExecutor(2, "ralph-notify") as couriers:
         yield _Notifier(settings, project, log, couriers).hear
+
+
+def require_notify_extra(settings: NotifySettings) -> None:
+    if settings.urls:
+        require_extra("notify", "apprise", '"notify.urls"')
 
 
 class _Notifier:

@@ -81,6 +81,7 @@ class Sandbox:
 
     @contextlib.contextmanager
     def confined(self, command: Command, cell: Cell) -> Iterator[Command]:
+        refuse_links_leading_out(cell)  # So that any found afterwards is the command's doing.
         try:
             yield replace(command, argv=[*self.prefix(cell, command.argv), *command.argv])
         finally:
@@ -109,6 +110,11 @@ class Sandbox:
 
     def _paths(self, names: Iterable[str]) -> list[Path]:
         return [self._project / Path(name).expanduser() for name in names]
+
+
+def refuse_links_leading_out(cell: Cell) -> None:
+    for link in links_leading_out(cell):
+        raise Refusal(f"{link} is a link that leads out of the sandbox. Put the file itself there.")
 
 
 def links_leading_out(cell: Cell) -> list[Path]:

@@ -42,7 +42,7 @@ class Shell:
     interrupt: Callable[[Log], None]  # Raises if the run or the task has been stopped.
     secrets: Secrets
     sandbox: Sandbox | None
-    verdicts: Verdicts | None  # If given, no check runs twice on the same tree.
+    verdicts: Verdicts | None  # If given, no check that has passed runs again on the same tree.
 
     def run(self, command: Command, log: Log) -> tuple[int | None, str]:
         """The exit code, or None after the time limit, and the end of the output."""
@@ -68,9 +68,13 @@ class Shell:
         """Runs them all, even after a failure, so that one retry can mend everything."""
         if not checks:
             return []
-        tree = workspace.fingerprint()
-        with workspace.checking():
-            return [self._one(check, tree, workspace, log) for check in checks]
+        for _ in range(2):  # If a check mends the work, as a formatter does, the others saw something else.
+            tree, work = workspace.fingerprint(), workspace.work
+            with workspace.checking(log):
+                results = [self._one(check, tree, workspace, log) for check in checks]
+            if failure_of(results) or workspace.work.items() <= work.items():
+                break
+        return results
 
     def _one(self, check: Check, tree: str, workspace: Workspace, log: Log) -> CheckEnded:
         verdicts = {} if self.verdicts is None else self.verdicts
@@ -82,7 +86,8 @@ class Shell:
             exit_code, output = self.script(check.command, workspace, log)
             seconds = time.monotonic() - started
             result = CheckEnded(check.command, exit_code == 0, check.gates, exit_code, seconds, output, tree)
-            verdicts[check.command, tree] = result
+            if result.passed:  # A failure may be mended where git does not look, as by installing something.
+                verdicts[check.command, tree] = result
             for stale in list(verdicts)[:-_REMEMBERED_VERDICTS]:
                 verdicts.pop(stale, None)
         log(result)

@@ -9,7 +9,7 @@ from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.text import listed
 from ralph.workspace.base import Workspace
-from ralph.workspace.changes import ABSENT, after, before, object_id
+from ralph.workspace.changes import ABSENT, after, before, is_submodule, object_id
 from ralph.workspace.repository import Repository
 
 _TEST_FILE = re.compile(
@@ -57,6 +57,21 @@ def _matcher(patterns: tuple[str, ...]) -> Callable[[Path], bool]:
         return GitIgnoreSpec.from_lines(patterns).match_file
     except ValueError as error:
         raise Refusal(f'A pattern in "protect" is not valid: {error}') from error
+
+
+def uncommittable(workspace: Workspace) -> str | None:
+    """Why a commit would not hold all of this work, if it would not."""
+    if not (isinstance(workspace, Repository) and workspace.commits):
+        return None
+    if nested := workspace.nested_repositories():
+        remedy = "Delete the .git inside it, or the whole folder if it is no part of the work"
+        return f"{listed(nested)} is a git repository of its own, so its files cannot be committed. {remedy}."
+    moved = [path for path, change in workspace.work.items() if is_submodule(change.new)]
+    if moved and not workspace.open_claim.branch:
+        return (
+            f"The submodule {listed(moved)} cannot be changed in a parallel run. Report blocked if the task needs that."
+        )
+    return None
 
 
 def newly_skipped(patch: str) -> list[str]:

@@ -40,7 +40,7 @@ _SCHEMA = strict_object(
 
 class Authoring(Source):
     def __init__(self, idea: str, path: Path, prompts: Prompts) -> None:
-        self.label = f"a PRD for {one_line(idea, 80)}"
+        self.label = one_line(idea, 80)
         self._path = path
         self._prompts = prompts
         task = Task("", task_key("prd", idea), self.label, description=idea.strip())

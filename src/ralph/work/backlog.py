@@ -74,7 +74,9 @@ class Backlog(Source):
 
     def next(self, *, current: str | None, busy: Collection[str]) -> Assignment | None:
         ready = [
-            task for task in order.ready(self.tasks) if task.key not in self._score.parked and task.key not in busy
+            task
+            for task in order.ready(self.tasks)
+            if task.key not in self._score.parked and {task.key, task.id}.isdisjoint(busy)
         ]
         if not ready:
             return None
@@ -93,6 +95,10 @@ class Backlog(Source):
 
     def watching(self, task: Task, log: Log) -> AbstractContextManager[Watch]:
         return self.ledger.watching(task, log)
+
+    def still_asks_for(self, task: Task) -> bool:
+        now = self.ledger.find(task.key)
+        return bool(now and now.mark == "open" and (now.text, now.checks) == (task.text, task.checks))
 
     def commit_message(self, task: Task, work: Verified | Continued) -> str:
         return f"feat: {task.id} - {task.title}\n\n{keep_start(work.report.summary, 2000)}\n"

@@ -119,7 +119,7 @@ class Scoreboard:
         if status == "complete":
             return "Next: review the commits with `git log`, and each round with `ralph log`."
         if status in ("limit", "cancelled"):
-            return "Next: `ralph resume` carries on from here."
+            return "Next: `ralph resume` carries on from here. Unfinished work is kept for it."
         return "Next: `ralph log` shows what happened. Once that is dealt with, `ralph resume` tries again."
 
 

@@ -76,7 +76,7 @@ class Source(ABC):
 
     @abstractmethod
     def next(self, *, current: str | None, busy: Collection[str]) -> Assignment | None:
-        """What to work on: the task with the key `current` if it can go on, and never a busy one."""
+        """What to work on: the task with the key `current` if it can go on, and never one whose key or id is `busy`."""
 
     @abstractmethod
     def prompt(self, assignment: Assignment, agent_prompt_file: str | None, **values: object) -> str: ...
@@ -105,6 +105,9 @@ class Source(ABC):
     def watching(self, task: Task, log: Log) -> AbstractContextManager[Watch]:
         """Around each agent, to guard the source's own files."""
         return nullcontext(Watch())
+
+    def still_asks_for(self, task: Task) -> bool:
+        return True
 
     def objection(self, assignment: Assignment, draft: Drafted) -> Failed | None:
         """Why an answer will not do, if the source can tell."""

@@ -41,10 +41,14 @@ class Workspace:
     def take(self, task: Task, log: Log) -> None:
         """From now on, changes are this task's."""
 
-    def collect(self, log: Log) -> None:
-        """After an agent: updates `work`."""
+    def collect(self, log: Log) -> str | None:
+        """After an agent: updates `work`. Says what the agent did, if that had to be undone."""
+        return None
 
-    def checking(self) -> AbstractContextManager[None]:
+    def require_branch(self) -> None:
+        """Halts if a person has moved the tree to another branch during the run."""
+
+    def checking(self, log: Log) -> AbstractContextManager[None]:
         """Around checks: what they write is not the task's work."""
         return nullcontext()
 

@@ -55,6 +55,10 @@ def is_submodule(entry: Entry) -> bool:
     return entry.startswith(_SUBMODULE_MODE)
 
 
+def submodule_entry(commit: str) -> Entry:
+    return f"{_SUBMODULE_MODE} {commit}"
+
+
 def index_info(entries: Entries, id_length: int) -> str:
     """Input for `git update-index -z --index-info`. Removals go first, to make room for additions."""
     removal = f"0 {'0' * id_length}"

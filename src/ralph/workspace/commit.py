@@ -7,10 +7,10 @@ from pathlib import Path
 from ralph.history.journal import Log
 from ralph.process.runner import Command
 from ralph.process.sandbox import Sandbox
-from ralph.workspace.changes import after, before
+from ralph.workspace.changes import ABSENT, Changes, after, before
 from ralph.workspace.claim import Landing
 from ralph.workspace.confined_hooks import confined_hooks
-from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, GitError, fields, joined
+from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, GitError, fields, joined
 from ralph.workspace.repository import Repository
 
 Execute = Callable[[Command], tuple[int | None, str]]  # Gives the exit code and the end of the output.
@@ -36,24 +36,25 @@ class Commit:
         self._message = message
         self._execute = execute
         self._sandbox = sandbox
+        self._in_index: Changes = {}  # After hooks, which may have staged more.
         self._hooked = hooks and bool(self._git.commit_hooks())
         self._claim.landing = Landing(message.partition("\n")[0], self._hooked)
         repository.store()
 
-    def make(self, written: Iterable[Path]) -> Tried:
+    def make(self, written: Iterable[Path], log: Log) -> Tried:
         """Commits the task's work and Ralph's bookkeeping, which includes the files just `written`."""
         repository, git, claim = self._repository, self._git, self._claim
         verified = repository.work
         books = self._bookkeeping(written)
         paths = verified.keys() | books
         repository.snapshots.stage(before(claim.staged))
-        accepted, output = self._stage_and_commit(paths)
+        accepted, output = self._stage_and_commit(books, log)
         # A formatter that tidied only Ralph's own files has no quarrel with the work.
-        if not accepted and repository.work == verified and self._differ_from_index(books):
-            accepted, output = self._stage_and_commit(paths)
-        if not accepted or repository.work != verified:
+        if not accepted and not self._meddled(verified, paths) and self._differ_from_index(books):
+            accepted, output = self._stage_and_commit(books, log)
+        if (meddled := self._meddled(verified, paths)) or not accepted:
             message = git("log", "-1", "--no-show-signature", "--format=%B") if accepted else None
-            return Tried(None, output, repository.work != verified, message)
+            return Tried(None, output, meddled, message)
         staged = {path: change for path, change in claim.staged.items() if path not in paths}
         repository.snapshots.stage(after(staged))
         head = git("rev-parse", "HEAD")
@@ -61,18 +62,45 @@ class Commit:
         repository.committed(head, paths)
         return Tried(head)
 
-    def withdraw(self) -> None:
-        self._repository.restore_head(Log(lambda _: None))
+    def withdraw(self, log: Log) -> None:
+        repository = self._repository
+        repository.restore_head(Log(lambda _: None))
+        repository.look()
+        repository.users_files.rescue(log)  # A hook that was ended may have had them stashed.
         self._claim.landing = None
-        self._repository.store()
+        repository.store()
 
-    def _stage_and_commit(self, paths: set[str]) -> tuple[bool, str]:
-        removals_first = sorted(paths, key=lambda path: (self._git.root / path).is_file())
-        self._git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=joined(removals_first))
+    def _stage_and_commit(self, books: set[str], log: Log) -> tuple[bool, str]:
+        work = self._repository.work
+        removed = {path: ABSENT for path, change in work.items() if change.new == ABSENT}
+        self._repository.snapshots.stage(removed)
+        present = joined(sorted((work.keys() | books) - removed.keys()))
+        self._git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=present)
         outcome = self._run_git_commit()
         if self._hooked:
-            self._repository.look()
+            self._sort_out_hooks_changes(log)
         return outcome
+
+    def _sort_out_hooks_changes(self, log: Log) -> None:
+        """What they rewrote or staged joins the task's work, but the user's files stay the user's."""
+        repository, claim = self._repository, self._claim
+        verified = repository.work
+        repository.look()
+        repository.users_files.rescue(log)
+        self._in_index = repository.snapshots.staged(claim.head)
+        joins = {
+            path: change
+            for path, change in repository.work.items()
+            if path in verified or (path not in claim.others and (change.old != ABSENT or path in self._in_index))
+        }
+        if joins != repository.work:
+            repository.own_only(joins)
+
+    def _meddled(self, verified: Changes, paths: set[str]) -> bool:
+        extra = (
+            path for path in self._in_index.keys() - paths if not self._repository.is_bookkeeping(self._git.root / path)
+        )
+        return self._repository.work != verified or any(extra)
 
     def _differ_from_index(self, paths: set[str]) -> bool:
         return not paths.isdisjoint(fields(self._git("diff-files", "--name-only", "-z", "--ignore-submodules")))
@@ -89,9 +117,10 @@ class Commit:
         git = self._git
         argv = [git.program, *QUIET_CONFIG, *hooks, "commit", "--quiet", "--allow-empty", "--cleanup=whitespace", "-F-"]
         command = Command(argv, git.root, {"LANGUAGE": "en"}, self._message.encode())
-        exit_code, output = self._execute(command)
-        while exit_code and git.clear_stale_lock(output):
+        for _ in range(LOCK_TRIES):
             exit_code, output = self._execute(command)
+            if not (exit_code and git.clear_stale_lock(output)):
+                break
         if exit_code is None:
             return False, f"{output}\nThe commit ran past checkTimeoutMs."
         # Hooks answer through exit 1. Anything else is git's own trouble, which no agent can mend.

@@ -12,12 +12,14 @@ from pathlib import Path
 
 import psutil
 
+from ralph import home
 from ralph.process.runner import inherited_environment
 
 # Nothing may run on in the background, and hooks are for the commit alone.
 QUIET_CONFIG = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.fsmonitor=false")
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 _HELD_LOCK = re.compile(r"Unable to create '(.+\.lock)': File exists")
+LOCK_TRIES = 5  # One command may take several locks.
 _LOCK_PATIENCE_SECONDS = 10
 _COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "reference-transaction")
 _OPERATIONS = {
@@ -45,14 +47,19 @@ class Git:
         self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None, ok: Iterable[int] = (0,)
     ) -> str:
         """What the command printed, less the final newline."""
-        while True:
+        return self.run(*arguments, stdin=stdin, env=env, ok=ok)[1]
+
+    def run(
+        self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None, ok: Iterable[int] = (0,)
+    ) -> tuple[int, str]:
+        for _ in range(LOCK_TRIES):
             with self._start(arguments, env, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
                 output, errors = map(os.fsdecode, process.communicate(os.fsencode(stdin)))
-            if process.returncode and self.clear_stale_lock(errors):
-                continue
-            if process.returncode in ok and "No space left" not in errors:
-                return output.removesuffix("\n")
-            raise GitError(f"git {arguments[0]} failed: {errors.strip() or output.strip()}")
+            if not (process.returncode and self.clear_stale_lock(errors)):
+                break
+        if process.returncode in ok and "No space left" not in errors:
+            return process.returncode, output.removesuffix("\n")
+        raise GitError(f"git {arguments[0]} failed: {errors.strip() or output.strip()}")
 
     def start_of(self, limit: int, *arguments: str, env: dict[str, str] | None = None) -> str:
         """The first `limit` bytes of what may be a vast output."""
@@ -112,7 +119,9 @@ class Git:
         """If these errors are about a lock: waits for its owner, or removes it if no git is running."""
         if not (held := _HELD_LOCK.search(errors)):
             return False
-        lock = self.root / held[1]
+        lock = (self.root / held[1]).resolve()
+        if not any(lock.is_relative_to(place) for place in (self.common_directory, home.state_home())):
+            return False  # A hook can print anything.
         deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
         while lock.exists() and self._git_is_running_here():
             if time.monotonic() > deadline:

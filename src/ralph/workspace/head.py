@@ -1,10 +1,16 @@
 """Undoing what an agent did to the branch, while keeping what it did to the files."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from ralph.history.journal import Log
+from ralph.workspace.changes import Changes, before
 from ralph.workspace.claim import Claim
 from ralph.workspace.git import Git
+from ralph.workspace.snapshots import Snapshots
+
+if TYPE_CHECKING:
+    from ralph.workspace.repository import Repository
 
 
 def put_head_back(git: Git, claim: Claim, keep: Callable[[str], str], log: Log) -> str:
@@ -30,6 +36,29 @@ def put_head_back(git: Git, claim: Claim, keep: Callable[[str], str], log: Log) 
         git("update-ref", "-d", "HEAD")
         git("read-tree", "--empty")
     return head
+
+
+def commits_left_behind(git: Git, snapshots: Snapshots, head: str) -> Changes:
+    """The changes that `head` has, and the commit that is checked out now does not build on."""
+    tip = git.resolve("HEAD")
+    if head in (tip, git.empty_tree):
+        return {}
+    fork = git("merge-base", head, tip, ok=(0, 1)) if tip else ""
+    return snapshots.compare(fork or git.empty_tree, head)
+
+
+def undo_checkout(repository: "Repository", written: Changes, undone: list[str], log: Log) -> str | None:
+    """The agent went to a commit that lacks earlier work. Taking its files would delete that work."""
+    only_bookkeeping = all(repository.is_bookkeeping(repository.root / path) for path in undone)
+    ref = repository.save_work()
+    back = {path: written[path] for path in undone}
+    repository.snapshots.write(
+        before(back if only_bookkeeping else back | repository.countable(written, repository.seen))
+    )
+    repository.look()
+    repository.users_files.rescue(log)
+    offence = f"The attempt moved to a commit without the earlier tasks' work. That is undone, and saved as {ref}."
+    return None if only_bookkeeping else offence
 
 
 def _newest_pushed(git: Git, claim: Claim) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ralph.files import UNFINISHED_SUFFIX
+from ralph.files import UNFINISHED_SUFFIX, changed_since
 from ralph.history.state import State
 from ralph.workspace.git import Git, fields
 
@@ -16,6 +16,11 @@ class Litter:
         self._state = state
         self._from_checks = state.get("litter", set[str]) or set()
         self._ignored = state.get("ignored", set[str]) or set()  # Folders end in a slash.
+        self._doubted: set[str] = set()
+        self._learned = False
+
+    def relearn(self) -> None:
+        """After a commit that changed what is ignored."""
         self._learned = False
 
     def learn_ignored(self) -> None:
@@ -30,21 +35,30 @@ class Litter:
             self._from_checks = {path for path in self._from_checks if (self._git.root / path).exists()}
             self._learned = True
 
-    def add(self, paths: Iterable[str]) -> None:
-        if new := {path for path in paths if path not in self}:
+    def forget(self, paths: Iterable[str]) -> None:
+        """An agent has written these. They are its work, unless the checks write them again."""
+        found = self._from_checks.intersection(paths)
+        self._from_checks -= found
+        self._doubted |= found
+
+    def doubted(self) -> dict[str, float]:
+        """When each of those was last written."""
+        files = {path: self._git.root / path for path in self._doubted}
+        return {path: file.stat().st_ctime for path, file in files.items() if file.exists()}
+
+    def note_checks(self, created: Iterable[str], doubted: dict[str, float]) -> None:
+        rewritten = {path for path, written in doubted.items() if changed_since(self._git.root / path, written)}
+        self._doubted -= rewritten
+        if new := {path for path in (*created, *rewritten) if path not in self}:
             self._from_checks |= new
             self._state.set("litter", self._from_checks)
 
-    def forget(self, paths: Iterable[str]) -> None:
-        """These have turned out to be someone's work after all."""
-        self._from_checks.difference_update(paths)
+    def was_ignored(self, path: str) -> bool:
+        parts = path.split("/")
+        return path in self._ignored or any(
+            "/".join(parts[:depth]) + "/" in self._ignored for depth in range(1, len(parts))
+        )
 
     def __contains__(self, path: str) -> bool:
-        parts = path.split("/")
-        return (
-            path in self._from_checks
-            or path in self._ignored
-            or path.endswith(UNFINISHED_SUFFIX)
-            or not _CACHES.isdisjoint(parts)
-            or any("/".join(parts[:depth]) + "/" in self._ignored for depth in range(1, len(parts)))
-        )
+        is_cache = path.endswith(UNFINISHED_SUFFIX) or not _CACHES.isdisjoint(path.split("/"))
+        return is_cache or path in self._from_checks or self.was_ignored(path)

@@ -10,16 +10,17 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from ralph import home
+from ralph.errors import Halt
 from ralph.history.journal import Log
 from ralph.history.state import State
 from ralph.report import Report
 from ralph.task import Task
 from ralph.text import listed, slug
 from ralph.workspace.base import Workspace
-from ralph.workspace.changes import ABSENT, Change, Changes, after, before, between
+from ralph.workspace.changes import ABSENT, Change, Changes, after, before, between, is_submodule
 from ralph.workspace.claim import Claim
 from ralph.workspace.git import Git
-from ralph.workspace.head import put_head_back
+from ralph.workspace.head import commits_left_behind, put_head_back, undo_checkout
 from ralph.workspace.litter import Litter
 from ralph.workspace.snapshots import Snapshots
 from ralph.workspace.users_files import UsersFiles
@@ -39,13 +40,14 @@ class Repository(Workspace):
         self.claim = state.get("claim", Claim) if commits else None
         self.litter = Litter(git, state)
         self.seen: Changes = {}  # How the whole tree differed from the claim's head at the last look.
-        self._run_id = run_id
+        self.run_id = run_id
         self.task: Task | None = None
+        self.run_branch: str | None = None  # Once set, Ralph works on no other.
         self._position: tuple[str | None, str, Changes] | None = None
         self._stamp: object = None
         self._just_committed: tuple[str, Changes] | None = None
         self._is_ignored: dict[str, bool] = {}
-        self._users_files = UsersFiles(self)
+        self.users_files = UsersFiles(self)
 
     @property
     def git_dirs(self) -> tuple[Path, ...]:
@@ -69,16 +71,25 @@ class Repository(Workspace):
         assert self._position
         return self._position
 
+    def require_branch(self) -> None:
+        if self.run_branch and self.position()[0] != self.run_branch:
+            name = self.run_branch.removeprefix("refs/heads/")
+            raise Halt("blocked", f"This run works on {name}, which is no longer checked out. Run `git switch {name}`.")
+
     def note_position(self, branch: str | None, head: str, staged: Changes) -> None:
         self._position = branch, head, staged
         self._stamp = self.git.stamp(branch)
 
     def take(self, task: Task, log: Log) -> None:
+        if self.claim and self.claim.key != task.key:
+            raise Halt("failed", f"The work on {self.claim.label} could not be put away. The same command carries on.")
         self.task = task
         if self.claim and self.claim.left is None:
             return
+        self.require_branch()
         if self.claim:
             self.reopen()
+            self.users_files.rescue(log)  # An agent or a hook may have been killed with them stashed.
         else:
             self.litter.learn_ignored()
             branch, head, staged = self.position()
@@ -86,7 +97,7 @@ class Repository(Workspace):
             self.seen, self.work = known[1] if known and known[0] == head else self.snapshots.scan(head), {}
             self.claim = Claim(task.key, task.label, branch, head, dict(self.seen), staged)
             self.store()
-        self._users_files.save(log)
+        self.users_files.save(log)
 
     def reopen(self) -> None:
         """Takes up a claim that was left. What has changed since is a person's doing."""
@@ -100,13 +111,36 @@ class Repository(Workspace):
         claim.head, claim.left = head, None
         self.own_only(work)
 
-    def collect(self, log: Log) -> None:
-        claim = self.open_claim
+    def collect(self, log: Log) -> str | None:
+        claim, earlier = self.open_claim, self.seen
+        left_behind: Changes = {}
         if self.commits and self._stamp != self.git.stamp(claim.branch):
+            left_behind = commits_left_behind(self.git, self.snapshots, claim.head)
             self.restore_head(log)
         self.look()
-        if self.commits:
-            self._users_files.rescue(log)
+        written = between(earlier, self.seen)
+        if undone := [
+            path for path, change in left_behind.items() if path in written and written[path].new == change.old
+        ]:
+            return undo_checkout(self, written, undone, log)
+        self.litter.forget(written)
+        self.work = self._work_in(self.seen)
+        if unignored := [path for path in written.keys() - self.work.keys() if self.litter.was_ignored(path)]:
+            log.flag(f"Left uncommitted, since git ignored them before {claim.label}: {listed(sorted(unignored), 5)}.")
+        self.users_files.rescue(log)
+        self.users_files.flag_changed(log)
+        return None
+
+    def nested_repositories(self) -> list[str]:
+        """New ones in the work. A commit would hold a pointer to each, and none of its files."""
+        if ".gitmodules" in self.work:
+            return []
+        new = [path for path, change in self.work.items() if is_submodule(change.new) and change.old == ABSENT]
+        if flattened := [path for path in new if not (self.root / path / ".git").exists()]:
+            for path in flattened:
+                self.snapshots.forget(path)
+            self.look()
+        return [path for path in new if path not in flattened]
 
     def look(self) -> None:
         self.seen = self.snapshots.scan(self.open_claim.head)
@@ -125,14 +159,24 @@ class Repository(Workspace):
         self.note_position(claim.branch, claim.head, claim.staged)
 
     @contextlib.contextmanager
-    def checking(self) -> Iterator[None]:
+    def checking(self, log: Log) -> Iterator[None]:
         earlier = self.open_claim.left = self.seen
+        doubted = self.litter.doubted()
         self.store()
         try:
             yield
         finally:
+            self.require_branch()
             self.reopen()
-            self.litter.add(path for path in self.seen.keys() - earlier.keys() if self.seen[path].old == ABSENT)
+            self.litter.note_checks(
+                (path for path in self.seen.keys() - earlier.keys() if self.seen[path].old == ABSENT), doubted
+            )
+            self.work = self._work_in(self.seen)
+        edited = self.countable(
+            {path: self.seen[path] for path in self.seen.keys() - earlier.keys() - self.work.keys()}, self.seen
+        )
+        if edited:
+            log.flag(f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted.")
 
     @contextlib.contextmanager
     def read_only(self, log: Log) -> Iterator[None]:
@@ -146,7 +190,7 @@ class Repository(Workspace):
     def thaw(self, log: Log) -> None:
         claim = self.open_claim
         assert claim.frozen is not None
-        if stray := self._countable(between(claim.frozen, self.seen), self.seen):
+        if stray := self.countable(between(claim.frozen, self.seen), self.seen):
             ref = self.save_work()
             self.snapshots.write(before(stray))
             self.look()
@@ -182,7 +226,7 @@ class Repository(Workspace):
         return self.snapshots.commit(parent, after(self.work), f"Unfinished work on {claim.label}")
 
     def keep(self, commit: str, name: str) -> str:
-        ref = f"{SAVED_REFS}/{self._run_id}/{slug(name, 40)}-{commit[:7]}"
+        ref = f"{SAVED_REFS}/{self.run_id}/{slug(name, 40)}-{commit[:7]}"
         self.git("update-ref", ref, commit)
         return ref
 
@@ -211,6 +255,8 @@ class Repository(Workspace):
     def committed(self, head: str, paths: Collection[str]) -> None:
         """The next task follows at once unless `leave` comes first, so the tree need not be scanned for it."""
         self._just_committed = head, {path: change for path, change in self.seen.items() if path not in paths}
+        if any(Path(path).name == ".gitignore" for path in paths):
+            self.litter.relearn()
         self.release()
 
     def release(self) -> None:
@@ -236,9 +282,9 @@ class Repository(Workspace):
         self.store()
 
     def _work_in(self, tree: Changes) -> Changes:
-        return self._countable(between(self.open_claim.others, tree), tree)
+        return self.countable(between(self.open_claim.others, tree), tree)
 
-    def _countable(self, changes: Changes, tree: Changes) -> Changes:
+    def countable(self, changes: Changes, tree: Changes) -> Changes:
         work = {path: change for path, change in changes.items() if self.counts(path, tree.get(path, change))}
         if any(Path(path).name == ".gitignore" for path in tree):
             added = (path for path, change in work.items() if change.old == ABSENT)

@@ -13,6 +13,7 @@ from ralph.report import Report
 from ralph.text import listed
 from ralph.workspace.changes import after, before
 from ralph.workspace.git import Git
+from ralph.workspace.obstacles import obstacles
 from ralph.workspace.repository import SAVED_REFS, Repository
 
 _PREFIX = "shelf:"
@@ -34,6 +35,9 @@ class Shelf:
             repository.reopen()
         claim = repository.open_claim
         repository.look()
+        for path in repository.nested_repositories():
+            repository.snapshots.flatten(path, home.run_folder(repository.run_id))
+            repository.look()
         ref = None
         if work := repository.work:
             ref = repository.save_work()
@@ -56,7 +60,7 @@ class Shelf:
         changes = repository.snapshots.replay(
             shelved.ref, repository.snapshots.tree(claim.head, after(repository.seen))
         )
-        if changes is None:
+        if changes is None or obstacles(repository.root, changes):
             log.info(f"The earlier work on {claim.label} no longer applies. It stays saved as {shelved.ref}.")
             return shelved.ref
         repository.snapshots.write(after(changes))

@@ -11,8 +11,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ralph.files import write_atomically
-from ralph.text import keep_start
-from ralph.workspace.changes import Changes, Entries, index_info, is_submodule, parse_raw
+from ralph.text import keep_start, slug
+from ralph.workspace.changes import (
+    ABSENT,
+    Change,
+    Changes,
+    Entries,
+    index_info,
+    is_submodule,
+    parse_raw,
+    submodule_entry,
+)
 from ralph.workspace.git import Git, fields, joined
 
 MAX_DIFF_CHARS = 200_000
@@ -42,10 +51,14 @@ class Snapshots:
 
     def scan(self, base: str) -> Changes:
         """How the work tree differs from a commit. Every file's content is then in git's store."""
-        # Exit 1 is a file that git cannot take, such as a nested repository without a commit.
-        touched = self._git("add", "--all", "--verbose", "--ignore-errors", env=self._scan_env, ok=(0, 1))
+        # Exit 1 is something that git cannot take, such as a nested repository without a commit.
+        skipped, touched = self._git.run("add", "--all", "--verbose", "--ignore-errors", env=self._scan_env, ok=(0, 1))
         if touched or not self._last_scan or self._last_scan[0] != base:
             self._last_scan = base, self._index_against(base, self._env)
+        if skipped:
+            left = fields(self._git("ls-files", "-z", "--others", "--exclude-standard", env=self._env))
+            nested = Change(ABSENT, submodule_entry(self._git.empty_tree))
+            return self._last_scan[1] | {path.removesuffix("/"): nested for path in left if path.endswith("/")}
         return dict(self._last_scan[1])
 
     def staged(self, base: str) -> Changes:
@@ -74,6 +87,16 @@ class Snapshots:
         self.stage(files, self._env)
         if present := [path for path, entry in files.items() if entry]:
             self._git("checkout-index", "--force", "-u", "-z", "--stdin", stdin=joined(present), env=self._env)
+
+    def flatten(self, path: str, keep_in: Path) -> None:
+        """Makes a nested repository ordinary files, which a snapshot can hold. Its own history is moved aside."""
+        keep_in.mkdir(parents=True, exist_ok=True)
+        shutil.move(self._git.root / path / ".git", keep_in / f"{slug(path)}-{os.urandom(3).hex()}.git")
+        self.forget(path)
+
+    def forget(self, path: str) -> None:
+        self._last_scan = None
+        self.stage({path: ABSENT}, self._env)
 
     def stage(self, entries: Entries, env: dict[str, str] | None = None) -> None:
         if entries:

@@ -30,8 +30,10 @@ class UsersFiles:
         self._refs |= dict.fromkeys(files.items(), ref)
 
     def rescue(self, log: Log) -> None:
-        """Undoes what `git stash`, `git clean` or `git reset --hard` did to them."""
+        """Undoes what `git stash`, `git clean` or `git reset --hard` did to them, for an agent or a hook."""
         repository = self._repository
+        if not repository.commits:  # Removing them may be the objective.
+            return
         work, others = repository.work, repository.open_claim.others
         touched = {path: change for path, change in self._files().items() if path in work}
         wiped = [path for path in touched if work[path].new == touched[path].old and not repository.is_named(path)]
@@ -39,9 +41,15 @@ class UsersFiles:
         if wiped:
             repository.snapshots.write({path: others[path].new for path in wiped})
             repository.look()
-            log.warn(f"The agent discarded your uncommitted changes; they are back: {listed(wiped)}.")
-        for path in touched.keys() - wiped:
-            if ref := self._refs.get((path, touched[path].new)):
+            log.warn(f"Your uncommitted changes had been discarded, and are back: {listed(wiped)}.")
+
+    def flag_changed(self, log: Log) -> None:
+        for path, change in self._files().items():
+            if (
+                self._repository.commits
+                and path in self._repository.work
+                and (ref := self._refs.get((path, change.new)))
+            ):
                 log.flag(f"The agent changed {path}, which you had not committed. Your version: git show {ref}:{path}")
 
     def _files(self) -> Changes:
