@@ -1,0 +1,1 @@
+"""Ralph's benchmarks. `python -m benchmarks --help` names them, and docs/performance.md gives the method."""
