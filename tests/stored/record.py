@@ -54,6 +54,7 @@ def dump(project):
             table: [[_encoded(value) for value in row] for row in history.execute(f"SELECT * FROM {table}")]
             for table in tables
         },
+        "held": _encoded(next(project.base.glob("state/trees/*/held")).read_bytes()),
         "commits": project.git("fast-export", "--all"),
         "files": {file.name: file.read_text() for file in project.path.iterdir() if file.is_file()},
     }

@@ -59,6 +59,7 @@ def restored(request, folder, monkeypatch):
             values = [stored_value(value, recording["place"], str(folder.base)) for value in row]
             history.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", values)
     history.close()
+    lease.with_name("held").write_bytes(stored_value(recording["held"], recording["place"], str(folder.base)))
     lease.touch()
     os.utime(lease)
     return folder

@@ -9,14 +9,13 @@ import json
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-import msgspec
+from msgspec import Struct
 
 
-class AgentSettings(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+class AgentSettings(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     """The config's `agents.<name>`."""
 
     command: str | list[str] | None = None
@@ -26,8 +25,7 @@ class AgentSettings(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_
     inherits_context: bool = False
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     """One fresh start of an agent. The prompt is not here: it always arrives on stdin."""
 
     folder: Path
@@ -40,41 +38,35 @@ class Call:
     confined: bool = False  # It runs in Ralph's sandbox, inside which one of its own cannot start.
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(Struct, frozen=True):
     arguments: list[str]  # What follows the program's name.
-    env: dict[str, str | None] = field(default_factory=dict)  # None unsets a variable.
-    through: list[str] = field(default_factory=list)  # A program that starts this one and speaks for it.
+    env: dict[str, str | None] = {}  # None unsets a variable.
+    through: list[str] = []  # A program that starts this one and speaks for it.
 
 
-@dataclass(frozen=True)
-class Text:
+class Text(Struct, frozen=True):
     """Something that the agent said while it worked."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class ToolCall:
+class ToolCall(Struct, frozen=True):
     id: str
     name: str
     detail: str = ""  # The command or the file.
 
 
-@dataclass(frozen=True)
-class ToolEnd:
+class ToolEnd(Struct, frozen=True):
     id: str
 
 
-@dataclass(frozen=True)
-class Denied:
+class Denied(Struct, frozen=True):
     """The program's own permissions refused a command."""
 
     command: str
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(Struct, frozen=True):
     """What was used since the last `Usage`. The three token counts do not overlap."""
 
     input_tokens: int = 0
@@ -86,8 +78,7 @@ class Usage:
 TroubleKind = Literal["limit", "outage", "login", "credit", "budget", "error"]
 
 
-@dataclass(frozen=True)
-class Trouble:
+class Trouble(Struct, frozen=True):
     """The call failed, by the program's own account. A later `Final` overrules it."""
 
     kind: TroubleKind
@@ -96,8 +87,7 @@ class Trouble:
     give_up: bool = False  # The program would go on waiting or retrying in vain: end it now.
 
 
-@dataclass(frozen=True)
-class Final:
+class Final(Struct, frozen=True):
     """The agent's answer. The last one counts, and the program should exit soon after it."""
 
     message: str

@@ -4,9 +4,10 @@ import contextlib
 import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from ralph import events
 from ralph.agents import base
@@ -21,23 +22,20 @@ from ralph.text import duration, keep_start, one_line
 _FREE_ACTIVITY_EVENTS = 500  # After these, one a second: a flood of output must not flood the journal.
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(Struct, frozen=True):
     """The agent gave neither an answer nor a reason of its own."""
 
     kind: Literal["error", "timeout", "stuck", "stopped"]
     message: str
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(Struct, frozen=True):
     ending: Final | Trouble | Cut
     usage: events.Usage
     denied: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Surroundings:
+class Surroundings(Struct, frozen=True):
     """What a call needs from whoever makes it."""
 
     runner: Runner

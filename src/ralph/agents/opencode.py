@@ -4,8 +4,9 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from ralph.agents.base import (
     Agent,

@@ -4,7 +4,6 @@ import contextlib
 import re
 from collections.abc import Mapping
 from datetime import datetime, timedelta, tzinfo
-from email.utils import parsedate_to_datetime
 from zoneinfo import ZoneInfo
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -43,6 +42,8 @@ def reset_in_headers(headers: Mapping[str, str], now: float) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(r"\d{1,12}(\.\d+)?", values.get(name, "")):
             return now + float(values[name]) * unit
+    from email.utils import parsedate_to_datetime  # Slow to import, and seldom needed.
+
     with contextlib.suppress(ValueError, OverflowError):
         return parsedate_to_datetime(values.get("retry-after", "")).timestamp()
     return None

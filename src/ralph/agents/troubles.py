@@ -3,7 +3,8 @@
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ralph.agents.base import Trouble, TroubleKind
 from ralph.agents.resets import reset_in_message

@@ -1,8 +1,9 @@
 """Deciding when a running agent has hung, run too long, or finished without exiting."""
 
 import time
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from ralph.process.reap import children_cpu_seconds
 
@@ -14,8 +15,7 @@ _BUSY_CPU_SHARE = 0.02
 _LINGER_SECONDS = 5.0
 
 
-@dataclass(frozen=True)
-class Patience:
+class Patience(Struct, frozen=True):
     """In seconds; zero is no limit."""
 
     timeout: float

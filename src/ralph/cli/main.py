@@ -1,9 +1,12 @@
 """The `ralph` command, and the one place where errors become messages and exit codes."""
 
+import contextlib
+import gc
 import importlib
 import io
 import sqlite3
 import sys
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import click
@@ -62,6 +65,17 @@ SECTIONS = {
 _COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
 
 
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """What imports create lives to the end. Looking through it again and again slows the start and the exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -69,7 +83,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(importlib.import_module(f"ralph.cli.{_COMMANDS[cmd_name].module}"), cmd_name)
+        with _without_garbage_collection():
+            module = importlib.import_module(f"ralph.cli.{_COMMANDS[cmd_name].module}")
+        command: click.Command = getattr(module, cmd_name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

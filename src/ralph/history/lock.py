@@ -5,8 +5,9 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from ralph import home
 from ralph.errors import Refusal
@@ -15,8 +16,7 @@ TREE_VARIABLE = "RALPH_WORK_TREE"
 _SETTLING_SECONDS = 15
 
 
-@dataclass(frozen=True)
-class Hold:
+class Hold(Struct, frozen=True):
     lease: int  # An open file that this run's keepers and git commands inherit, and hold until they end.
     previous_run: str
     quiet_since: float  # No process of an earlier run was alive after this; later changes are a person's.

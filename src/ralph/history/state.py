@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
+from ralph import home
 from ralph.history.database import Database, storable
 
 T = TypeVar("T")
@@ -14,6 +15,7 @@ T = TypeVar("T")
 class State:
     def __init__(self, database: Database, tree: Path) -> None:
         self.database = database
+        self.folder = home.tree_folder(tree)  # For what is too big to put through the database in every round.
         self._tree = storable(tree)
 
     def get(self, key: str, kind: type[T]) -> T | None:

@@ -54,12 +54,14 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             log = Log(journal.record)
             git = Git(tree, hold.lease)
             recover(database, git, hold, run_id, log)
+            runner = stack.enter_context(contextlib.closing(Runner(run_id, hold.lease)))
             session = _plan(request, run_id, database, git, control, log)
-            first_brief(session)
+            runner.expect(min(request.options.parallel, 8))
+            if session.prompts.are_overridden:
+                first_brief(session)
             if request.options.pr:
                 require_pull_request(git, commits=session.commits)
             journal.listeners.append(stack.enter_context(notifier(session.config.notify, request.project, log)))
-            runner = stack.enter_context(contextlib.closing(Runner(run_id, hold.lease)))
             workspace = _workspace(session, git, request.project)
             require_staff(session, workspace)
             session.source.open(workspace, log)

@@ -3,8 +3,9 @@
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from ralph.agents.base import Trouble
 from ralph.errors import Halt
@@ -20,8 +21,7 @@ _LONGEST_DELAY = {"limit": 900.0, "outage": 300.0}
 _SHORTEST_DELAY = 0.05
 
 
-@dataclass(frozen=True)
-class _Rest:
+class _Rest(Struct, frozen=True):
     reason: Literal["limit", "outage"]
     message: str
     until: float  # On the wall clock, which goes on while a laptop sleeps.

@@ -40,6 +40,9 @@ class Bench:
         """The key of the task whose work is here."""
         return self._repository.claim.key if self._repository and self._repository.claim else None
 
+    def catch_up(self, log: Log) -> None:
+        """Makes the tree exist, at the newest verified commit. The user's own always does."""
+
     def take(self, task: Task, log: Log) -> str | None:
         """Gives the ref of earlier work on the task that is not in the tree, if there is any."""
         if self.current not in (None, task.key):

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from ralph import home
 from ralph.agents.base import Agent, Call, Final, Trouble
 from ralph.agents.call import Cut, Reply, Surroundings, call_agent
@@ -30,18 +32,16 @@ from ralph.text import keep_end, one_line
 _RECORDED_MESSAGE_CHARS = 20_000
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(Struct, frozen=True):
     prompt: str
     phase: Phase = "implement"
     task: Task | None = None
     schema: dict[str, Any] | None = None
-    env: dict[str, str | None] = field(default_factory=dict)
+    env: dict[str, str | None] = {}
     verbatim: bool = False  # The answer is passed on as it is, even where it repeats the prompt.
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Struct, frozen=True):
     message: str
     structured: object
     denied: tuple[str, ...]

@@ -34,9 +34,8 @@ class Engine:
     def run(self) -> Halt | None:
         """Works until nothing is left to do, or gives the reason why it could not."""
         try:
-            self._session.source.refresh(self._session.log)
-            establish_baseline(self._session, self._benches[0])
             with ThreadPoolExecutor(len(self._benches), "ralph-worker") as pool:
+                self._get_ready(pool)
                 list(pool.map(self._work_until_halted, self._benches))
         except MISHAPS as mishap:
             self._halts.append(as_halt(mishap))
@@ -53,6 +52,16 @@ class Engine:
                 self._settle(bench, assignment, outcome, log)
                 self._learn(bench, assignment, effort, outcome)
                 session.turn.notify_all()
+
+    def _get_ready(self, pool: ThreadPoolExecutor) -> None:
+        """The first bench runs the checks, while as many others as there is work for are prepared."""
+        session = self._session
+        session.source.refresh(session.log)
+        first, *others = self._benches[: max(session.source.ready_count(), 1)]
+        preparing = [pool.submit(bench.catch_up, session.log) for bench in others]
+        establish_baseline(session, first)
+        for preparation in preparing:
+            preparation.result()
 
     def _next(self, bench: Bench) -> tuple[Assignment, Log] | None:
         """Waits while other workers' tasks may yet make one ready."""

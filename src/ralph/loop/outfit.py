@@ -1,8 +1,9 @@
 """Fitting a workspace out as a site: with agents, a shell, and the sandbox if there is one."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from ralph.agents.registry import BUILT_IN
 from ralph.config import Config
@@ -43,8 +44,7 @@ def prepare_tree(setup: str | None, site: Site, log: Log) -> None:
             raise Halt("failed", f"The setup command `{setup}` failed.\n{keep_end(output.strip(), 2000)}")
 
 
-@dataclass(frozen=True)
-class Outfit:
+class Outfit(Struct, frozen=True):
     run_id: str
     tree: Path  # The work tree that the run holds.
     caller: Caller

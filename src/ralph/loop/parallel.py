@@ -76,7 +76,7 @@ class WorktreeBench(Bench):
     def take(self, task: Task, log: Log) -> str | None:
         if self.current != task.key:
             self.set_aside(log, comes_back=True)
-            self._catch_up(log)
+            self.catch_up(log)
         return super().take(task, log)
 
     @contextlib.contextmanager
@@ -112,7 +112,7 @@ class WorktreeBench(Bench):
     def prepare(self, log: Log) -> None:
         prepare_tree(self.session.config.setup, self.site, log)
 
-    def _catch_up(self, log: Log) -> None:
+    def catch_up(self, log: Log) -> None:
         if self._exists:
             move_onto(self.repository, self.queue.newest())
         else:
@@ -156,8 +156,7 @@ class WorktreeBench(Bench):
         outcome = None
         try:
             main.litter.forget(changes)
-            main.snapshots.write(after(changes))
-            main.look()
+            main.apply(changes)
             main.note_completion(work.report)
             ours.release()
             outcome = self.queue.home.commit(brief, work, check_here, log)
@@ -175,5 +174,5 @@ class WorktreeBench(Bench):
     def _in_the_way(self) -> list[str]:
         main, work = self.queue.main, self.repository.work
         dirty = work.keys() & main.seen.keys()
-        edited = [path for path in sorted(dirty) if path not in main.litter and main.seen[path].new != work[path].new]
+        edited = [path for path in sorted(dirty) if path not in main.litter]
         return edited + obstacles(main.root, {path: work[path] for path in work.keys() - dirty})

@@ -23,7 +23,7 @@ def start_detached(main: Callable[[Release], None]) -> str:
 
     Gives the answer that `main` releases it with. A `Refusal` before that is raised here.
     """
-    from ralph.process.reap import TAG_VARIABLE  # Slow to import, for those who only stop things.
+    from ralph.process.keeper import TAG_VARIABLE  # Not needed by those who only stop things.
 
     started = subprocess.run(
         [sys.executable, "-P", "-m", __name__],

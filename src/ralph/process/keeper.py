@@ -17,10 +17,7 @@ import sys
 import time
 from typing import Any
 
-import psutil
-
-from ralph.process.reap import TAG_VARIABLE, end_all, tagged
-
+TAG_VARIABLE = "RALPH_PROCESS_TAG"
 START = b"s"
 STOP = b"x"
 _LEASE_SECONDS = 2.0
@@ -92,7 +89,9 @@ class Keeper:
             self._wait_for(child)
         finally:
             if self._collect() or not self.adopts:
-                end_all(self._leftovers)
+                from ralph.process.reap import end_descendants  # Slow to import, and seldom needed.
+
+                end_descendants(None if self.adopts else self.tag)
                 self._collect()
         return {"exit": -signal.SIGKILL if child.returncode is None else child.returncode}
 
@@ -114,10 +113,6 @@ class Keeper:
         except ChildProcessError:
             return False
         return True
-
-    def _leftovers(self) -> list[psutil.Process]:
-        descendants = psutil.Process().children(recursive=True)
-        return descendants if self.adopts else descendants + tagged(self.tag)
 
     def _renew_lease(self, seconds: float) -> None:
         if self.lease is not None:

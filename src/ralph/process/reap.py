@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 import psutil
 
-TAG_VARIABLE = "RALPH_PROCESS_TAG"
+from ralph.process.keeper import TAG_VARIABLE
+
 GRACE_SECONDS = 2.0
 _GIVE_UP_SECONDS = 10.0  # Another user's process, or one stuck in the kernel, cannot be ended.
 
@@ -42,6 +43,11 @@ def tagged(prefix: str) -> list[psutil.Process]:
 
 def end_tagged(prefix: str) -> None:
     end_all(lambda: tagged(prefix))
+
+
+def end_descendants(tag: str | None) -> None:
+    """The tag is for systems on which an orphan is no longer a descendant."""
+    end_all(lambda: psutil.Process().children(recursive=True) + (tagged(tag) if tag else []))
 
 
 def children_cpu_seconds(pid: int) -> float:

@@ -91,7 +91,13 @@ class Runner:
                 line.close()
                 return -9  # Its keeper was killed, so the command is ended too.
 
+    def expect(self, commands: int) -> None:
+        """Has this many keepers start up now, ahead of their first commands."""
+        self._idle[:0] = [self._new_keeper() for _ in range(commands - len(self._idle))]
+
     def close(self) -> None:
+        for handle in self._idle:
+            handle.line.close()  # So that they all exit at once.
         while self._idle:
             self._idle.pop().dismiss()
 

@@ -20,6 +20,7 @@ class Prompts:
         """Reads them all now, so that nothing an agent writes can change a later prompt."""
         self._folder = project / PROJECT_PROMPTS
         built_in, overrides = _read(_BUILT_IN), _read(self._folder)
+        self.are_overridden = bool(overrides)
         loader = DictLoader({f"ralph/{name}": text for name, text in built_in.items()} | built_in | overrides)
         self._templates = SandboxedEnvironment(
             loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, auto_reload=False

@@ -96,6 +96,9 @@ class Backlog(Source):
     def watching(self, task: Task, log: Log) -> AbstractContextManager[Watch]:
         return self.ledger.watching(task, log)
 
+    def ready_count(self) -> int:
+        return len(order.ready(self.tasks))
+
     def still_asks_for(self, task: Task) -> bool:
         now = self.ledger.find(task.key)
         return bool(now and now.mark == "open" and (now.text, now.checks) == (task.text, task.checks))

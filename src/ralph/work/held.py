@@ -5,10 +5,11 @@ from pathlib import Path
 
 import msgspec
 
+from ralph.files import write_atomically
 from ralph.history.state import State
 from ralph.work.tasks import Files
 
-_KEY = "held"
+_NAME = "held"
 
 
 class Held(msgspec.Struct, frozen=True):
@@ -20,16 +21,17 @@ class Held(msgspec.Struct, frozen=True):
     links: list[Path]  # Which of them were symbolic links.
 
     def store(self, state: State) -> None:
-        state.set(_KEY, msgspec.msgpack.encode(self, enc_hook=os.fsencode))  # Twice a round, and maybe megabytes.
+        write_atomically(state.folder / _NAME, msgspec.msgpack.encode(self, enc_hook=os.fsencode))
 
     @classmethod
     def stored(cls, state: State) -> "Held | None":
-        packed = state.get(_KEY, bytes)
+        file = state.folder / _NAME
+        packed = file.read_bytes() if file.exists() else b""  # A power cut can leave it empty.
         return msgspec.msgpack.decode(packed, type=cls, dec_hook=_path) if packed else None
 
     @staticmethod
     def clear(state: State) -> None:
-        state.clear(_KEY)
+        (state.folder / _NAME).unlink(missing_ok=True)
 
 
 def _path(_: type, name: bytes) -> Path:

@@ -4,9 +4,11 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from ralph.errors import Refusal
 from ralph.files import decode
@@ -34,15 +36,13 @@ _UNDERSTOOD = {"id", "description", "notes", "priority", "status", "checks", "ag
 Story = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class _Item:
+class _Item(Struct, frozen=True):
     place: Place
     story: Story
     task: Task
 
 
-@dataclass(frozen=True)
-class _Document:
+class _Document(Struct, frozen=True):
     content: bytes
     text: str
     items: list[_Item]

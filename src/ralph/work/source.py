@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -50,8 +49,7 @@ class SetAside(Protocol):
         """Takes the task's work out of the tree, and names the ref that holds it."""
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(Struct, frozen=True):
     """What the engine knows when a run ends."""
 
     halt: Halt | None
@@ -62,8 +60,7 @@ class Tally:
     flags: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Conclusion:
+class Conclusion(Struct, frozen=True):
     status: Status
     message: str
     report: Report | None
@@ -105,6 +102,9 @@ class Source(ABC):
     def watching(self, task: Task, log: Log) -> AbstractContextManager[Watch]:
         """Around each agent, to guard the source's own files."""
         return nullcontext(Watch())
+
+    def ready_count(self) -> int:
+        return 1
 
     def still_asks_for(self, task: Task) -> bool:
         return True

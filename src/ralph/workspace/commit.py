@@ -1,8 +1,9 @@
 """Making the one commit that closes a task, with the repository's hooks."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from ralph.history.journal import Log
 from ralph.process.runner import Command
@@ -16,8 +17,7 @@ from ralph.workspace.repository import Repository
 Execute = Callable[[Command], tuple[int | None, str]]  # Gives the exit code and the end of the output.
 
 
-@dataclass(frozen=True)
-class Tried:
+class Tried(Struct, frozen=True):
     commit: str | None
     output: str = ""
     rewritten: bool = False  # Hooks changed files, so what was verified is no longer what is there.

@@ -109,6 +109,7 @@ class Repository(Workspace):
             committed = self.snapshots.compare(claim.head, head)
             work |= {path: Change(committed[path].new, work[path].new) for path in work.keys() & committed}
         claim.head, claim.left = head, None
+        self.seen = self.snapshots.scan(head)
         self.own_only(work)
 
     def collect(self, log: Log) -> str | None:
@@ -144,6 +145,12 @@ class Repository(Workspace):
 
     def look(self) -> None:
         self.seen = self.snapshots.scan(self.open_claim.head)
+        self.work = self._work_in(self.seen)
+
+    def apply(self, changes: Changes) -> None:
+        """Writes changes that were made on the claim's head elsewhere, as the task's work."""
+        self.snapshots.write(after(changes))
+        self.seen = self.seen | changes
         self.work = self._work_in(self.seen)
 
     def restore_head(self, log: Log) -> None:
@@ -270,9 +277,8 @@ class Repository(Workspace):
             self.state.set("claim", self.claim)
 
     def own_only(self, work: Changes) -> None:
-        """Hands every change to someone else, except in the files that the task has already changed."""
+        """Hands every change that was last seen to someone else, except those in the task's own files."""
         claim = self.open_claim
-        self.seen = self.snapshots.scan(claim.head)
         others = {path: change for path, change in self.seen.items() if path not in work}
         for path, change in work.items():
             if path in claim.others and claim.others[path].new == change.old:

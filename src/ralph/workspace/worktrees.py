@@ -67,7 +67,9 @@ def move_onto(repository: Repository, commit: str) -> bool:
     repository.git("reset", "--quiet", commit, "--")
     repository.note_position(None, commit, {})
     if repository.claim:
-        repository.claim.head = commit
+        claim, kept = repository.claim, repository.seen.keys() - landed.keys() - repository.work.keys()
+        claim.head = commit
+        repository.seen = {path: repository.seen[path] for path in kept} | work
         repository.own_only(work)
     return True
 
