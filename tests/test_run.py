@@ -264,7 +264,7 @@ def _prd(*stories, **fields):
     [
         (lambda project: (project.path / "prd.json").unlink(), "no backlog"),
         (lambda project: project.write("prd.json", ""), "is empty"),
-        (lambda project: project.write("prd.json", '{\n "a": 1,\n}'), "line 3, column 1"),
+        (lambda project: project.write("prd.json", '{\n "a": 1,\n b}'), "line 3, column 2"),
         (lambda project: project.write("prd.json", "[" * 100_000), "nested too deeply"),
         (lambda project: project.write("prd.json", " " * (17 << 20)), "16 MB"),
         (lambda project: project.write("prd.json", "{}".encode("utf-16")), "UTF-8"),

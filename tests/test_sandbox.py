@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -119,3 +121,10 @@ def test_a_link_of_the_users_own_is_refused_and_not_removed(boxed):
     boxed.agent("work()")
     ran = boxed.ralph("run")
     assert (ran.code, "is a link" in ran.err, (boxed.path / ".ralph").is_symlink()) == (2, True, True)
+
+
+def test_a_program_that_really_lives_in_tmp_can_still_be_started(boxed):
+    with tempfile.TemporaryDirectory(dir="/tmp") as elsewhere:
+        boxed.program("linked", f"exec {boxed.agent_command('work()')}", Path(elsewhere))
+        (boxed.bin / "linked").symlink_to(Path(elsewhere, "linked"))
+        assert boxed.ralph("run", "--agent-cmd", "linked").code == 0

@@ -1,8 +1,12 @@
 """What several commands share."""
 
+import contextlib
 import json
+import os
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
+from typing import TextIO
 
 import click
 
@@ -18,6 +22,16 @@ def here() -> Path:
 
 def say(text: str = "", *, err: bool = False) -> None:
     click.echo(printable(text), err=err)
+
+
+@contextlib.contextmanager
+def even_if_unread(stream: TextIO) -> Iterator[None]:
+    """A reader that is gone is no reason to stop working, and Python's last flush must not change the exit code."""
+    try:
+        yield
+    except OSError:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def say_json(data: object) -> None:

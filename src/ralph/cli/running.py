@@ -1,6 +1,5 @@
 """The commands that start a run: loop, run, do and resume."""
 
-import contextlib
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import click
 import msgspec
 
-from ralph.cli.common import here, json_flag, say, say_json
+from ralph.cli.common import even_if_unread, here, json_flag, say, say_json
 from ralph.cli.flags import file_flag, loop_flags, options_from, parallel_flags, phase_flags, tasks_flag, text_from
 from ralph.cli.view import progress_view
 from ralph.errors import Refusal
@@ -84,7 +83,7 @@ def run_in_view(request: Request) -> Result:
 
 
 def finish(result: Result, *, as_json: bool) -> None:
-    with contextlib.suppress(OSError):  # The terminal may be gone; the exit code still counts.
+    with even_if_unread(sys.stdout):
         if as_json:
             say_json(result.as_dict())
         else:

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-from ralph.cli.common import say
+from ralph.cli.common import even_if_unread, say
 from ralph.cli.lines import line_for
 from ralph.events import Event
 from ralph.history.journal import Listener
@@ -24,5 +24,5 @@ def progress_view() -> Iterator[Listener]:
 
 def print_line(event: Event) -> None:
     if line := line_for(event):
-        with contextlib.suppress(OSError):  # Nobody reading is no reason to stop working.
+        with even_if_unread(sys.stderr):
             say(line.text, err=True)

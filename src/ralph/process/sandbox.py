@@ -91,7 +91,9 @@ class Sandbox:
     def prefix(self, cell: Cell, argv: Sequence[str], extra_mounts: Sequence[str] = ()) -> list[str]:
         own_state = [_prepared(Path.home() / name) for name in cell.agent_state or ()]
         # /tmp and /run are private, for the sockets in them. What the command plainly needs there stays.
-        mentioned = " ".join([*argv, os.environ.get("PATH", ""), str(Path.home()), str(self._project), sys.prefix])
+        program = os.path.realpath(shutil.which(argv[0]) or argv[0])
+        places = (os.environ.get("PATH", ""), Path.home(), self._project, sys.prefix, sys.base_prefix, program)
+        mentioned = " ".join([*argv, *map(str, places)])
         needed = [*_IN_TMP.findall(mentioned), Path("/etc/resolv.conf").resolve(), "/run/current-system"]
         hidden = [path for path in self._secrets if path not in own_state]
         arguments = [self._program, *_ISOLATION, *_SYSTEM, *_mounts("--ro-bind-try", needed), *_masks(hidden)]
