@@ -36,9 +36,8 @@ def staffed(session: Session, workspace: Workspace, runner: Runner, logs: Path) 
     options, config, control, budget = session.options, session.config, session.control, session.budget
     availability = Availability(config.retry_delay_ms / 1000, control, budget)
     caller = Caller(session.casting, session.policy, budget, control, availability, runner, logs, session.sandbox)
-    verdicts: Verdicts | None = (
-        {} if options.uses_worktrees else None
-    )  # One at a time, a second run is what shows a flaky check.
+    # One at a time, a second run is what shows a flaky check.
+    verdicts: Verdicts | None = {} if options.uses_worktrees else None
     outfit = Outfit(session.id, workspace.root, caller, session.prompts, config.check_timeout_ms, verdicts)
     home = Bench(session, outfit.site(workspace, session.source.watching))
     if not options.uses_worktrees:

@@ -85,8 +85,7 @@ class Sandbox:
         try:
             yield replace(command, argv=[*self.prefix(cell, command.argv), *command.argv])
         finally:
-            for link in links_leading_out(cell):
-                link.unlink()
+            remove_links_leading_out(cell)
 
     def prefix(self, cell: Cell, argv: Sequence[str], extra_mounts: Sequence[str] = ()) -> list[str]:
         own_state = [_prepared(Path.home() / name) for name in cell.agent_state or ()]
@@ -115,11 +114,16 @@ class Sandbox:
 
 
 def refuse_links_leading_out(cell: Cell) -> None:
-    for link in links_leading_out(cell):
+    for link in _links_leading_out(cell):
         raise Refusal(f"{link} is a link that leads out of the sandbox. Put the file itself there.")
 
 
-def links_leading_out(cell: Cell) -> list[Path]:
+def remove_links_leading_out(cell: Cell) -> None:
+    for link in _links_leading_out(cell):
+        link.unlink()
+
+
+def _links_leading_out(cell: Cell) -> list[Path]:
     """Through one of these, Ralph would read or write outside the sandbox on an agent's behalf."""
     places = [place for place in cell.bookkeeping if place.is_relative_to(cell.root)]
     above = {parent for place in places for parent in place.parents if cell.root in parent.parents}

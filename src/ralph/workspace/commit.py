@@ -133,4 +133,4 @@ class Commit:
         dirty = {path for path in repository.seen if repository.is_bookkeeping(root / path)}
         targets = (file.resolve() for file in written)
         inside = {str(file.relative_to(root)) for file in targets if file.is_relative_to(root)}
-        return dirty | repository.unignored(inside - dirty)
+        return dirty | repository.litter.unignored(inside - dirty)

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from ralph.process.sandbox import Cell, Sandbox, links_leading_out
+from ralph.process.sandbox import Cell, Sandbox, remove_links_leading_out
 from ralph.workspace.git import Git
 
 _COPIED = ("index", "COMMIT_EDITMSG")
@@ -54,5 +54,4 @@ def confined_hooks(git: Git, sandbox: Sandbox, cell: Cell) -> Iterator[Path]:
         try:
             yield wrappers
         finally:
-            for link in links_leading_out(cell):
-                link.unlink()
+            remove_links_leading_out(cell)

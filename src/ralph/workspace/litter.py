@@ -17,6 +17,7 @@ class Litter:
         self._from_checks = state.get("litter", set[str]) or set()
         self._ignored = state.get("ignored", set[str]) or set()  # Folders end in a slash.
         self._doubted: set[str] = set()
+        self._is_ignored: dict[str, bool] = {}
         self._learned = False
 
     def relearn(self) -> None:
@@ -52,6 +53,13 @@ class Litter:
         if new := {path for path in (*created, *rewritten) if path not in self}:
             self._from_checks |= new
             self._state.set("litter", self._from_checks)
+
+    def unignored(self, paths: set[str]) -> set[str]:
+        """For Ralph's own files, which it asks about in every round."""
+        if unknown := paths - self._is_ignored.keys():
+            ignored = self._git.ignored(unknown)
+            self._is_ignored |= {path: path in ignored for path in unknown}
+        return {path for path in paths if not self._is_ignored[path]}
 
     def was_ignored(self, path: str) -> bool:
         parts = path.split("/")

@@ -46,7 +46,6 @@ class Repository(Workspace):
         self._position: tuple[str | None, str, Changes] | None = None
         self._stamp: object = None
         self._just_committed: tuple[str, Changes] | None = None
-        self._is_ignored: dict[str, bool] = {}
         self.users_files = UsersFiles(self)
 
     @property
@@ -243,13 +242,6 @@ class Repository(Workspace):
 
     def patch(self) -> str:
         return self.snapshots.patch(self.open_claim.head, self.work)
-
-    def unignored(self, paths: set[str]) -> set[str]:
-        """For Ralph's own files, which it asks about in every round."""
-        if unknown := paths - self._is_ignored.keys():
-            ignored = self.git.ignored(unknown)
-            self._is_ignored |= {path: path in ignored for path in unknown}
-        return {path for path in paths if not self._is_ignored[path]}
 
     def leave(self) -> None:
         self._just_committed = None
