@@ -1,14 +1,8 @@
-"""Records a history of the current format, with its project: `python -m tests.stored.record`.
+"""Makes a history with a little of everything in it, and turns it into the form of `history-N.json`."""
 
-A released recording is never made again. It is what later releases must still open.
-"""
-
-import json
 import sqlite3
-import tempfile
-from pathlib import Path
 
-from tests.support.project import Project, story, wait_until
+from tests.support.project import story, wait_until
 
 AGENT = """
     if task == "S1" and attempt == 1:
@@ -62,12 +56,3 @@ def dump(project):
 
 def _encoded(value):
     return {"latin-1": value.decode("latin-1")} if isinstance(value, bytes) else value
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(dir="/tmp", prefix="ralph-") as scratch:
-        recorded = Project(Path(scratch))
-        make_history(recorded)
-        recording = dump(recorded) | {"place": scratch}
-    with Path(__file__).with_name(f"history-{recording['version']}.json").open("x") as file:
-        json.dump(recording, file, indent=1)

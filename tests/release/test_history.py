@@ -1,7 +1,6 @@
 """What a release stored opens whole, and a run that it left unfinished carries on."""
 
 import json
-import os
 import sqlite3
 import subprocess
 from pathlib import Path
@@ -9,8 +8,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from ralph import home
-from ralph.history.database import Database
+from tests.release.snapshot import history_of, stamp_lease, tree_folder
 
 RECORDINGS = sorted(Path(__file__).parent.glob("history-*.json"))
 
@@ -36,7 +34,7 @@ def stored_value(value, old, new):
 
 
 @pytest.fixture(params=RECORDINGS, ids=lambda file: file.stem)
-def restored(request, folder, monkeypatch):
+def restored(request, folder):
     recording = json.loads(request.param.read_text())
     folder.git("init", "-q", "-b", "trunk")
     subprocess.run(
@@ -50,8 +48,7 @@ def restored(request, folder, monkeypatch):
     folder.git("reset", "-q")
     for name, text in recording["files"].items():
         folder.write(name, text)
-    monkeypatch.setenv("RALPH_HOME", folder.env["RALPH_HOME"])
-    lease = home.make_private(home.tree_folder(folder.path)) / "lease"
+    tree_folder(folder).mkdir(parents=True)
     history = sqlite3.connect(folder.base / "state/history.db", isolation_level=None)
     history.executescript(";".join([*recording["schema"], f"PRAGMA user_version = {recording['version']}"]))
     for table, rows in recording["rows"].items():
@@ -59,16 +56,15 @@ def restored(request, folder, monkeypatch):
             values = [stored_value(value, recording["place"], str(folder.base)) for value in row]
             history.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", values)
     history.close()
-    lease.with_name("held").write_bytes(stored_value(recording["held"], recording["place"], str(folder.base)))
-    lease.touch()
-    os.utime(lease)
+    (tree_folder(folder) / "held").write_bytes(stored_value(recording["held"], recording["place"], str(folder.base)))
+    stamp_lease(folder)
     return folder
 
 
-def test_the_current_format_has_a_recording(tmp_path, monkeypatch):
-    monkeypatch.setenv("RALPH_HOME", str(tmp_path))
-    with Database() as database:
-        [(version,)] = database.query("PRAGMA user_version")
+def test_the_current_format_has_a_recording(folder):
+    folder.ralph("memory", "add", "A note")
+    with history_of(folder) as history:
+        [(version,)] = history.execute("PRAGMA user_version")
     assert f"history-{version}.json" in [file.name for file in RECORDINGS]
 
 
