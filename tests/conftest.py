@@ -1,8 +1,10 @@
 import pytest
 from hypothesis import settings
 
+from tests.support.inherited import reset_inherited_state
 from tests.support.project import Project
 
+reset_inherited_state()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
