@@ -16,7 +16,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 _SECONDS = {"s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
 
 
-class Duration(click.ParamType[float]):
+class Duration(click.ParamType):  # type: ignore[type-arg, unused-ignore]  # Older clicks take no type argument.
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
