@@ -3,13 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 AGENTS := .tools/agents
 PEERS := .tools/peers
+LOWEST := .venv-lowest
 
-.PHONY: demo test quick lint tools docs bench
+.PHONY: demo test quick lint lowest tools docs bench
 
 demo: $(VENV)/.ralph
 	$(BIN)/ralph demo
 
-test: lint tools
+test: lint lowest tools
 	$(BIN)/pytest -n auto
 
 quick: $(VENV)/.dev
@@ -20,6 +21,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/python scripts/lowest.py
 
 docs: $(VENV)/.ralph
 	$(BIN)/python scripts/reference.py
@@ -38,6 +42,13 @@ $(VENV)/.ralph: pyproject.toml | $(BIN)/pip
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+$(LOWEST)/.installed: $(VENV)/.dev
+	rm -rf $(LOWEST)
+	$(BIN)/uv venv --quiet --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct \
+		--requirement pyproject.toml --all-extras --editable .
 	touch $@
 
 $(AGENTS)/.installed: tests/real/package.json
