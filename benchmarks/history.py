@@ -6,13 +6,13 @@ from unittest import mock
 
 from benchmarks.scratch import CHECK, Scratch, topic
 from ralph import events
-from ralph.history.database import Database
-from ralph.history.journal import Journal, Log
-from ralph.history.memory import Memory
+from ralph.backlog import progress_log
 from ralph.options import Request
 from ralph.report import Report
+from ralph.store.database import Database
+from ralph.store.journal import Journal, Log
+from ralph.store.memory import Memory
 from ralph.task import Task
-from ralph.work import progress
 
 RUNS, ROUNDS_EACH = 100, 100
 ROUNDS = RUNS * ROUNDS_EACH
@@ -32,15 +32,15 @@ def write(scratch: Scratch) -> None:
             _write_run(database, scratch.path, number)
 
 
-def progress_log() -> bytes:
+def long_progress_log() -> bytes:
     """The progress.txt of those rounds, had it never been archived."""
     entries = (
-        progress.with_entry(
+        progress_log.with_entry(
             b"\n", Task(id=f"P{number}", key=f"P{number}", title=_title(number)), _report(number), _FILES
         )
         for number in range(ROUNDS)
     )
-    return progress.FRESH + b"".join(entry[1:] for entry in entries)
+    return progress_log.FRESH + b"".join(entry[1:] for entry in entries)
 
 
 def _write_run(database: Database, tree: Path, run_number: int) -> None:

@@ -16,7 +16,7 @@ _OUT_OF_ROUNDS = 1  # Ralph's exit code.
 
 
 def measure(suite: Suite) -> Iterator[Figure]:
-    veteran, progress_log = suite.veteran, history.progress_log()
+    veteran, progress_log = suite.veteran, history.long_progress_log()
     samples = [
         (_fresh(suite, 100), _fresh(suite, 1000), _time_rounds(veteran), _fresh(suite, 100, progress_log))
         for _ in range(REPEATS)

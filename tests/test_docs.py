@@ -9,11 +9,11 @@ from pathlib import Path
 import click
 import pytest
 
+from ralph.backlog.prd import Prd
 from ralph.cli.main import ralph
 from ralph.config import load_config
 from ralph.events import EVENT_TYPES
 from ralph.options import Options
-from ralph.work.prd import Prd
 from scripts.reference import DOCS, pages
 
 PAGES = {page.name: page for page in (DOCS.parent / "README.md", *sorted(DOCS.glob("*.md")))}

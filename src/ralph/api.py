@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
+from ralph.calls.control import Control
 from ralph.events import Event, Result
 from ralph.launch.run import launch
-from ralph.loop.control import Control
 from ralph.options import Options, Request
 
 StrPath = str | os.PathLike[str]

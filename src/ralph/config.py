@@ -8,13 +8,13 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, inspect
 
-from ralph import home
 from ralph.agents.base import AgentSettings
 from ralph.errors import Refusal
 from ralph.events import Phase
-from ralph.files import decode, read_limited
-from ralph.jsontext import parse_json
 from ralph.process.sandbox import SandboxSettings
+from ralph.util.files import decode, read_limited
+from ralph.util.json_text import parse_json
+from ralph.util.paths import user_config_file
 
 PROJECT_CONFIG = Path(".ralph/config.json")
 PROJECT_PROMPTS = Path(".ralph/prompts")
@@ -105,7 +105,7 @@ class Config(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
 
 def load_config(project: Path) -> Config:
     merged: dict[str, Any] = {}
-    for path in (home.user_config_file(), project / PROJECT_CONFIG):
+    for path in (user_config_file(), project / PROJECT_CONFIG):
         if path.exists():
             layer = _read(path)
             if agent := layer.get("agent") or layer.get("agentCmd"):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from ralph.masking import map_strings
+from ralph.util.masking import map_strings
 
 _OBJECT_START = re.compile(r'\{\s*"')
 _SEARCHED_CHARS = 1 << 19

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ralph.history.database import Database
 from ralph.jobs import GAP, read_tail
 from ralph.jobs.admission import Applicant, admit
 from ralph.jobs.recorder import Decoder, Recorder
-from ralph.masking import Secrets
+from ralph.store.database import Database
+from ralph.util.masking import Secrets
 
 SECRET = "sé-cret-sé-value"
 

@@ -13,11 +13,11 @@ from ralph import events
 from ralph.agents import base
 from ralph.agents.base import Agent, AgentEvent, Call, Final, Launch, Trouble
 from ralph.agents.watchdog import Patience, Verdict, Watchdog
-from ralph.history.journal import Listener
-from ralph.masking import Secrets
 from ralph.process.output import CappedLog, Lines, Tail
 from ralph.process.runner import Command, Runner
-from ralph.text import duration, keep_start, one_line
+from ralph.store.journal import Listener
+from ralph.util.masking import Secrets
+from ralph.util.text import duration, keep_start, one_line
 
 _FREE_ACTIVITY_EVENTS = 500  # After these, one a second: a flood of output must not flood the journal.
 

@@ -26,7 +26,7 @@ from ralph.agents.base import (
 )
 from ralph.agents.tools import tool_detail
 from ralph.agents.troubles import LONGEST_PROGRAM_WAIT, Retries, diagnose
-from ralph.text import duration
+from ralph.util.text import duration
 
 _OWN_SANDBOX = [
     *("--sandbox", "workspace-write"),

@@ -4,9 +4,9 @@ import click
 import msgspec
 
 from ralph.cli.common import here, say, say_json
-from ralph.history import analysis
-from ralph.history.database import Database
-from ralph.text import count, duration
+from ralph.store.database import Database
+from ralph.util.text import count, duration
+from ralph.views import analysis
 
 
 @click.group(invoke_without_command=True)

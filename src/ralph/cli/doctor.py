@@ -9,25 +9,25 @@ from pathlib import Path
 
 import click
 
-from ralph import home
 from ralph.agents.registry import find_program
+from ralph.backlog import order
+from ralph.backlog.find import NoBacklog, find_list, project_of
+from ralph.calls.selector import Casting
 from ralph.cli.common import json_flag, say, say_json
 from ralph.config import PROJECT_CONFIG, Config, load_config
+from ralph.engine.attempt_context import sandbox_for
 from ralph.errors import Refusal
-from ralph.history.database import Database
-from ralph.loop.casting import Casting
-from ralph.loop.outfit import sandbox_for
 from ralph.mcp.hosts import hosts_with_preset
 from ralph.mcp.offer import RELENTLESS, loop_offer
 from ralph.options import Options
-from ralph.outreach.notify import require_notify_extra
 from ralph.prompts import Prompts
-from ralph.text import listed
+from ralph.publish.notify import require_notify_extra
+from ralph.store.database import Database
+from ralph.util.paths import user_config_file, work_tree_of
+from ralph.util.text import listed
 from ralph.verify.detect import detect_checks
-from ralph.verify.guard import Guard
-from ralph.work import order
-from ralph.work.briefing import loop_prompts
-from ralph.work.find import NoBacklog, find_list, project_of
+from ralph.verify.tamper_guard import Guard
+from ralph.work.prompt_builder import loop_prompts
 from ralph.workspace.branch import require_committable, require_repository
 from ralph.workspace.git import Git, GitError
 
@@ -44,7 +44,7 @@ class _Examination:
 
     def __init__(self, project: Path) -> None:
         self.project = project
-        self.git_program = Git(home.work_tree_of(project))
+        self.git_program = Git(work_tree_of(project))
 
     @cached_property
     def settings(self) -> Config:
@@ -69,7 +69,7 @@ class _Examination:
         Guard(config.protect)
         require_notify_extra(config.notify)
         sandbox_for(self.project, Options(), config)
-        files = [str(file) for file in (self.project / PROJECT_CONFIG, home.user_config_file()) if file.exists()]
+        files = [str(file) for file in (self.project / PROJECT_CONFIG, user_config_file()) if file.exists()]
         return " over ".join(files) or "none, so the defaults apply; `ralph init` writes one"
 
     def agent(self) -> str:

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import click
 
 from ralph.errors import Refusal
-from ralph.files import MAX_FILE_BYTES, prose, read_limited
 from ralph.options import Options
+from ralph.util.files import MAX_FILE_BYTES, prose, read_limited
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _SECONDS = {"s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}

@@ -6,11 +6,11 @@ import click
 
 from ralph.cli.common import here, say
 from ralph.cli.flags import Duration
-from ralph.history.database import Database
-from ralph.history.runs import recent_runs, remove_runs
 from ralph.jobs.admission import expired_jobs, remove_job
-from ralph.text import count
-from ralph.workspace.shelf import drop_saved_refs
+from ralph.store.database import Database
+from ralph.store.runs import recent_runs, remove_runs
+from ralph.util.text import count
+from ralph.workspace.saved_work import drop_saved_refs
 
 
 @click.command()

@@ -6,14 +6,14 @@ from pathlib import Path
 import click
 
 from ralph.agents.registry import Registry
+from ralph.backlog.find import find_list, project_of
 from ralph.cli.common import say, say_json
 from ralph.config import PROJECT_CONFIG, config_schema, load_config
 from ralph.errors import Refusal
-from ralph.files import write_atomically
-from ralph.text import listed
+from ralph.util.files import write_atomically
+from ralph.util.text import listed
 from ralph.verify.detect import detect_checks
-from ralph.work.briefing import loop_prompts
-from ralph.work.find import find_list, project_of
+from ralph.work.prompt_builder import loop_prompts
 
 _SCHEMA_FILE = "config.schema.json"
 

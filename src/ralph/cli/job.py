@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ralph.cli.common import json_flag, say, say_json
-from ralph.history.database import Database
 from ralph.jobs import BY_THE_USER, Job, find_job, list_jobs, read_tail, session_of, stop_job
 from ralph.jobs.owner import NO_JOBS, started_line, take_news, take_notices
 from ralph.jobs.stopping import account_of_stop
 from ralph.jobs.tail import Stream
 from ralph.jobs.terminals import close_terminal, list_terminals
+from ralph.store.database import Database
 
 if TYPE_CHECKING:
     from ralph.jobs.supervisor import Work
@@ -151,8 +151,8 @@ def start(work: "Work", folder: Path, *, as_json: bool) -> None:
 
 
 def start_loop_job(request: "Request", *, as_json: bool) -> None:
-    from ralph.cli.lines import text_for
     from ralph.jobs.loop import LoopWork
+    from ralph.views.lines import text_for
 
     start(LoopWork(request, text_for), request.project, as_json=as_json)
 

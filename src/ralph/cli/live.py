@@ -13,11 +13,11 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from ralph.cli.lines import line_for
 from ralph.events import Event
-from ralph.history.journal import Listener
-from ralph.history.standing import Standing
-from ralph.text import duration, printable
+from ralph.store.journal import Listener
+from ralph.util.text import duration, printable
+from ralph.views.lines import line_for
+from ralph.views.progress import Standing
 
 
 @contextlib.contextmanager

@@ -5,12 +5,13 @@ import textwrap
 import click
 import msgspec
 
-from ralph import events, home
-from ralph.cli.common import clock, here, json_flag, say, say_json
-from ralph.cli.lines import line_for
-from ralph.history.database import Database
-from ralph.history.runs import find_run
-from ralph.text import duration
+from ralph import events
+from ralph.cli.common import here, json_flag, say, say_json
+from ralph.store.database import Database
+from ralph.store.runs import find_run
+from ralph.util.paths import run_folder
+from ralph.util.text import clock, duration
+from ralph.views.lines import line_for
 
 
 @click.command()
@@ -39,7 +40,7 @@ def log(run: str | None, only: int | None, short: bool, as_json: bool) -> None:
 def _detail(event: events.Event, run_id: str) -> tuple[str, str] | None:
     match event:
         case events.CallStarted(prompt=prompt, log=name):
-            return f"Prompt (the agent's raw output is in {home.run_folder(run_id) / name}):", prompt
+            return f"Prompt (the agent's raw output is in {run_folder(run_id) / name}):", prompt
         case events.CallEnded(outcome, message, usage, seconds):
             return (
                 f"The call ended ({outcome}) after {duration(seconds)}; cost: {str(usage) or 'not reported'}.",

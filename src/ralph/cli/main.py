@@ -12,7 +12,7 @@ from typing import NamedTuple
 import click
 
 from ralph.errors import Refusal
-from ralph.text import printable
+from ralph.util.text import printable
 
 
 class _Entry(NamedTuple):

@@ -4,8 +4,8 @@ import click
 
 from ralph.cli.common import here, say
 from ralph.errors import Refusal
-from ralph.history.database import Database
-from ralph.history.memory import MAX_ENTRY_CHARS, Memory
+from ralph.store.database import Database
+from ralph.store.memory import MAX_ENTRY_CHARS, Memory
 
 
 @click.group(invoke_without_command=True)

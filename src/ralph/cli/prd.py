@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
+from ralph.backlog.find import project_of
 from ralph.cli.common import json_flag
 from ralph.cli.flags import agent_flags, file_flag, options_from, text_from
 from ralph.cli.running import finish, run_in_view
 from ralph.options import Request
-from ralph.work.find import project_of
 
 
 @click.command()

@@ -3,9 +3,9 @@
 import click
 
 from ralph.cli.common import here, say
-from ralph.history.database import Database
-from ralph.history.runs import find_run
-from ralph.outreach.report import as_html, as_markdown
+from ralph.publish.run_report import as_html, as_markdown
+from ralph.store.database import Database
+from ralph.store.runs import find_run
 
 
 @click.command()

@@ -7,19 +7,19 @@ from typing import Any
 import click
 import msgspec
 
+from ralph.backlog.find import project_of
+from ralph.calls.control import Control
 from ralph.cli.common import even_if_unread, here, json_flag, say, say_json
 from ralph.cli.flags import file_flag, loop_flags, options_from, parallel_flags, phase_flags, tasks_flag, text_from
 from ralph.cli.view import progress_view
 from ralph.errors import Refusal
 from ralph.events import Result
-from ralph.history.database import Database
-from ralph.history.runs import last_run, last_unfinished_run
 from ralph.launch.preview import preview
 from ralph.launch.run import launch
-from ralph.loop.control import Control
 from ralph.options import Request
 from ralph.process.signals import on_stop_signal
-from ralph.work.find import project_of
+from ralph.store.database import Database
+from ralph.store.runs import last_run, last_unfinished_run
 from ralph.work.objective import require_objective
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import click
 import msgspec
 
-from ralph.cli.common import clock, here, json_flag, say, say_json
-from ralph.history.database import Database
-from ralph.history.runs import StoredRun, recent_runs
-from ralph.history.standing import Standing
-from ralph.text import count, duration, one_line
+from ralph.cli.common import here, json_flag, say, say_json
+from ralph.store.database import Database
+from ralph.store.runs import StoredRun, recent_runs
+from ralph.util.text import clock, count, duration, one_line
+from ralph.views.progress import Standing
 
 
 @click.command()

@@ -7,9 +7,9 @@ import click
 
 from ralph.cli.common import here, say
 from ralph.errors import Refusal
-from ralph.history.database import Database
-from ralph.history.runs import StoredRun, last_run
-from ralph.history.steering import steer, wait_for_end
+from ralph.launch.steering import steer, wait_for_end
+from ralph.store.database import Database
+from ralph.store.runs import StoredRun, last_run
 
 
 @click.command()

@@ -6,11 +6,11 @@ from pathlib import Path
 import click
 import msgspec
 
+from ralph.backlog import order
+from ralph.backlog.find import find_list, project_of
 from ralph.cli.common import json_flag, say, say_json
 from ralph.cli.flags import tasks_flag
-from ralph.text import listed, one_line
-from ralph.work import order
-from ralph.work.find import find_list, project_of
+from ralph.util.text import listed, one_line
 
 
 @click.command()

@@ -6,7 +6,7 @@ import webbrowser
 import click
 
 from ralph.cli.common import say
-from ralph.cli.lines import text_for
+from ralph.views.lines import text_for
 from ralph.web.server import serve
 
 

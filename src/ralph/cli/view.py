@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterator
 
 from ralph.cli.common import even_if_unread, say
-from ralph.cli.lines import line_for
 from ralph.events import Event
-from ralph.history.journal import Listener
+from ralph.store.journal import Listener
+from ralph.views.lines import line_for
 
 
 @contextlib.contextmanager

@@ -9,17 +9,18 @@ from typing import Any
 
 import click
 
-from ralph.cli.common import clock, say
+from ralph.calls.control import Control
+from ralph.calls.selector import Casting
+from ralph.cli.common import say
 from ralph.cli.flags import choice_flags
 from ralph.cluster.job import WorkerSettings
 from ralph.cluster.remote import require_cluster
 from ralph.config import load_config
-from ralph.history.database import Database
-from ralph.loop.casting import Casting
-from ralph.loop.control import Control
-from ralph.loop.outfit import sandbox_for
+from ralph.engine.attempt_context import sandbox_for
 from ralph.options import Options
 from ralph.process.signals import on_stop_signal
+from ralph.store.database import Database
+from ralph.util.text import clock
 
 
 @click.command()

@@ -8,15 +8,15 @@ from typing import Any
 
 import click
 
+from ralph.calls.control import Control
 from ralph.cli.common import say
 from ralph.cli.flags import agent_flags
 from ralph.cli.job import start
 from ralph.jobs.supervisor import require_no_round
-from ralph.jsontext import parse_json
-from ralph.loop.control import Control
-from ralph.masking import Secrets
 from ralph.options import Options
 from ralph.process.signals import on_stop_signal
+from ralph.util.json_text import parse_json
+from ralph.util.masking import Secrets
 from ralph.workflow.host import Audience, WorkflowWork, run_workflow
 from ralph.workflow.script import DEFAULT_CONCURRENCY, Script, read_script
 

@@ -7,21 +7,21 @@ from dataclasses import dataclass, replace
 
 from msgspec import Struct
 
+from ralph.changes import after, before
 from ralph.cluster.link import Link
 from ralph.cluster.messages import Code, Done, Job, Rules
 from ralph.cluster.remote import remote_url, transfer
+from ralph.engine.attempt import Brief
+from ralph.engine.attempt_context import Outfit
+from ralph.engine.context import Session
+from ralph.engine.merge_queue import MergeQueue, WorktreeBench
+from ralph.engine.worker import Bench
 from ralph.errors import Halt
 from ralph.events import CallEnded, CallStarted, CheckEnded, Event, Usage
-from ralph.history.journal import Log
-from ralph.loop.attempt import Brief
-from ralph.loop.bench import Bench
-from ralph.loop.outfit import Outfit
-from ralph.loop.parallel import MergeQueue, WorktreeBench
-from ralph.loop.session import Session
 from ralph.outcomes import AttemptOutcome
+from ralph.store.journal import Log
 from ralph.task import Task
-from ralph.verify.gates import Check
-from ralph.workspace.changes import after, before
+from ralph.verify.check_set import Check
 from ralph.workspace.git import GitError
 from ralph.workspace.worktrees import move_onto
 

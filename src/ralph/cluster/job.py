@@ -10,30 +10,30 @@ from pathlib import Path
 
 from msgspec import structs
 
-from ralph import home
+from ralph.backlog.files import Ledger
+from ralph.backlog.find import open_list
+from ralph.calls.budget import Budget
+from ralph.calls.client import Caller
+from ralph.calls.control import Control
+from ralph.calls.cooldowns import Availability
+from ralph.calls.selector import Casting
+from ralph.changes import after, before
 from ralph.cluster.messages import Done, Job
 from ralph.cluster.remote import transfer
 from ralph.config import Config
+from ralph.engine.attempt import Site, attempt
+from ralph.engine.attempt_context import Outfit, prepare_tree, sandbox_for, unwatched
 from ralph.errors import Halt, Refusal
-from ralph.history.database import Database
-from ralph.history.journal import Log
-from ralph.history.lock import Hold, hold_work_tree
-from ralph.history.state import State
-from ralph.loop.attempt import Site, attempt
-from ralph.loop.availability import Availability
-from ralph.loop.budget import Budget
-from ralph.loop.caller import Caller
-from ralph.loop.casting import Casting
-from ralph.loop.control import Control
-from ralph.loop.outfit import Outfit, prepare_tree, sandbox_for, unwatched
 from ralph.options import Options
+from ralph.process.lock import Hold, hold_work_tree
 from ralph.process.runner import Runner
 from ralph.prompts import Prompts
-from ralph.work.find import open_list
-from ralph.work.ledger import Ledger
-from ralph.workspace.changes import after, before
+from ralph.store.database import Database
+from ralph.store.journal import Log
+from ralph.store.state import State
+from ralph.util.paths import make_private, run_folder, state_folder
 from ralph.workspace.git import Git
-from ralph.workspace.repository import Repository
+from ralph.workspace.task_tree import Repository
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _free_clone(job: Job) -> Iterator[tuple[Path, Hold]]:
     name = hashlib.sha256(job.code.url.encode()).hexdigest()[:12]
     with contextlib.ExitStack() as stack:
         for number in itertools.count(1):
-            root = home.make_private(home.state_home() / "clones" / f"{name}-{number}")
+            root = make_private(state_folder() / "clones" / f"{name}-{number}")
             with contextlib.suppress(Refusal):
                 hold = stack.enter_context(hold_work_tree(root, job.run_id))
                 break
@@ -91,7 +91,7 @@ def _site(job: Job, settings: WorkerSettings, repository: Repository, runner: Ru
     budget = Budget(1, options)
     availability = Availability(rules.retry_delay_ms / 1000, control, budget)
     casting, sandbox = Casting(settings.folder, options, config), sandbox_for(settings.folder, options, config)
-    logs = home.make_private(home.run_folder(job.run_id) / job.code.refs.rpartition("/")[2])
+    logs = make_private(run_folder(job.run_id) / job.code.refs.rpartition("/")[2])
     caller = Caller(casting, rules.policy, budget, control, availability, runner, logs, sandbox)
     outfit = Outfit(job.run_id, repository.root, caller, Prompts(settings.folder), rules.check_timeout_ms)
     return outfit.site(repository, unwatched, worker=int(repository.root.name.rpartition("-")[2]))

@@ -5,16 +5,16 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
+from ralph.calls.policy import Policy
+from ralph.engine.attempt import Brief
 from ralph.errors import Status
 from ralph.events import EVENT_TYPES, CheckEnded, Event
-from ralph.history.database import storable
-from ralph.loop.attempt import Brief
-from ralph.loop.policy import Policy
-from ralph.masking import Secrets, map_strings
 from ralph.outcomes import AttemptOutcome
 from ralph.report import Report
+from ralph.store.database import storable
 from ralph.task import Task
-from ralph.verify.gates import Check
+from ralph.util.masking import Secrets, map_strings
+from ralph.verify.check_set import Check
 
 T = TypeVar("T")
 

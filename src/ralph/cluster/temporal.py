@@ -9,7 +9,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.runtime import Runtime, TelemetryConfig
 
 from ralph.errors import Refusal
-from ralph.text import one_line
+from ralph.util.text import one_line
 
 ACTIVITY = "attempt"
 EVENTS_SIGNAL = "events"

@@ -13,15 +13,15 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
+from ralph.calls.control import Control
 from ralph.cluster import temporal
 from ralph.cluster.job import WorkerSettings, perform
 from ralph.cluster.messages import TASK_QUEUE, Done, Job, pack, unpack
+from ralph.engine.scheduler import MISHAPS, as_halt
 from ralph.events import Event
-from ralph.history.journal import Log
-from ralph.loop.control import Control
-from ralph.loop.engine import MISHAPS, as_halt
-from ralph.masking import Secrets
-from ralph.text import count, one_line
+from ralph.store.journal import Log
+from ralph.util.masking import Secrets
+from ralph.util.text import count, one_line
 
 Tell = Callable[[str], None]
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ralph.errors import Refusal
-from ralph.history.database import Database, storable
 from ralph.jobs.registry import Job, Kind, find_job, job_folder, select_jobs, session_of
-from ralph.masking import Secrets
 from ralph.process.identity import identify
-from ralph.text import one_line
+from ralph.store.database import Database, storable
+from ralph.util.masking import Secrets
+from ralph.util.text import one_line
 
 MOST_PER_SESSION = 10
 

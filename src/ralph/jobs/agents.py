@@ -4,22 +4,22 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ralph.calls.budget import Budget
+from ralph.calls.client import Answer, Caller, Question, Stage
+from ralph.calls.control import Control
+from ralph.calls.cooldowns import Availability
+from ralph.calls.policy import FOR_AN_OBJECTIVE
+from ralph.calls.selector import Casting
 from ralph.config import load_config
+from ralph.engine.attempt_context import sandbox_for
 from ralph.errors import Refusal
 from ralph.events import AgentSaid, Event, Notice, ToolUsed, Waiting
-from ralph.history.journal import Log
-from ralph.loop.availability import Availability
-from ralph.loop.budget import Budget
-from ralph.loop.caller import Answer, Caller, Question, Stage
-from ralph.loop.casting import Casting
-from ralph.loop.control import Control
-from ralph.loop.outfit import sandbox_for
-from ralph.loop.policy import FOR_AN_OBJECTIVE
 from ralph.options import Options
 from ralph.outcomes import Failed
 from ralph.process.runner import Runner
+from ralph.store.journal import Log
 from ralph.task import Task
-from ralph.text import duration, one_line
+from ralph.util.text import duration, one_line
 
 
 class Agents:

@@ -1,9 +1,9 @@
 """What a job's own session reads: the output that is new to it, and one notice when the job settles."""
 
-from ralph.history.database import Database
 from ralph.jobs.registry import Job, in_a_round, select_jobs
 from ralph.jobs.tail import read_tail
-from ralph.text import keep_start
+from ralph.store.database import Database
+from ralph.util.text import keep_start
 
 NO_JOBS = "(no background jobs)"
 _VALUE_CHARS = 16_384

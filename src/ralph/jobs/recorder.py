@@ -7,9 +7,9 @@ import sqlite3
 import threading
 from collections.abc import Callable
 
-from ralph.history.database import Database, storable
 from ralph.jobs.tail import Stream, extend_tail
-from ralph.masking import Secrets
+from ralph.store.database import Database, storable
+from ralph.util.masking import Secrets
 
 _SAVE_EVERY_SECONDS = 0.1
 

@@ -5,11 +5,11 @@ import time
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from ralph import home
 from ralph.errors import Refusal
-from ralph.history.database import Database, storable
 from ralph.process.identity import is_running
-from ralph.text import one_line
+from ralph.store.database import Database, storable
+from ralph.util.paths import state_folder, work_tree_of
+from ralph.util.text import one_line
 
 Kind = Literal["shell", "terminal", "subagent", "workflow", "loop"]
 Settled = Literal["completed", "failed", "killed"]
@@ -61,7 +61,7 @@ class Job(NamedTuple):
 
 
 def session_of(folder: Path) -> str:
-    return storable(os.environ.get("RALPH_SESSION") or home.work_tree_of(folder))
+    return storable(os.environ.get("RALPH_SESSION") or work_tree_of(folder))
 
 
 def in_a_round() -> bool:
@@ -70,7 +70,7 @@ def in_a_round() -> bool:
 
 def job_folder(job_id: str) -> Path:
     """Where the logs of its agents are."""
-    return home.state_home() / "jobs" / job_id
+    return state_folder() / "jobs" / job_id
 
 
 def list_jobs(database: Database, session: str | None) -> list[Job]:

@@ -1,10 +1,10 @@
 """Stopping a job from any process."""
 
-from ralph.history.database import Database
 from ralph.jobs.registry import Job, find_job
-from ralph.masking import Secrets
 from ralph.process.detached import dismiss
-from ralph.text import one_line
+from ralph.store.database import Database
+from ralph.util.masking import Secrets
+from ralph.util.text import one_line
 
 BY_THE_USER = "cancelled by the user"
 

@@ -8,7 +8,7 @@ from ralph.jobs.supervisor import STOPPED, Ending, Supervisor, Work
 from ralph.options import Options
 from ralph.outcomes import Failed
 from ralph.task import Task
-from ralph.text import gist
+from ralph.util.text import gist
 
 
 @dataclass(frozen=True)

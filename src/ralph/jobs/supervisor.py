@@ -7,19 +7,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from ralph import home
+from ralph.calls.control import Control
 from ralph.config import load_config
 from ralph.errors import Refusal
-from ralph.history.database import Database, storable
 from ralph.jobs.admission import Applicant, admit, remove_job
 from ralph.jobs.recorder import Recorder
 from ralph.jobs.registry import Job, Kind, Settled, find_job, in_a_round, job_folder, settle
-from ralph.loop.control import Control
-from ralph.masking import Secrets
 from ralph.process.detached import Release, start_detached
 from ralph.process.runner import Runner
 from ralph.process.signals import on_stop_signal
-from ralph.text import one_line
+from ralph.store.database import Database, storable
+from ralph.util.masking import Secrets
+from ralph.util.paths import make_private
+from ralph.util.text import one_line
 
 TICK_SECONDS = 0.25  # A job may idle for days, so it looks for a stop less often than a run does.
 
@@ -79,7 +79,7 @@ class Supervisor:
 
     @property
     def logs(self) -> Path:
-        return home.make_private(job_folder(self.job.id))
+        return make_private(job_folder(self.job.id))
 
     def under_way(self, *, run_id: str | None = None) -> None:
         self.database.query("UPDATE jobs SET run = ? WHERE id = ?", run_id, self.job.id)

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from ralph.history.database import Database
-from ralph.text import printable
+from ralph.store.database import Database
+from ralph.util.text import printable
 
 Stream = Literal["output", "narration"]  # Narration is for people, and never goes to a model.
 GAP = "… earlier output dropped …"

@@ -10,12 +10,9 @@ import socket
 import time
 from pathlib import Path
 
-from ralph import home
-from ralph.history.database import Database, storable
 from ralph.jobs.recorder import Decoder
 from ralph.jobs.tail import GAP
 from ralph.jobs.terminals import forget_terminal, host_folder
-from ralph.masking import Secrets
 from ralph.process import keeper
 from ralph.process.detached import Release
 from ralph.process.identity import identify
@@ -23,6 +20,9 @@ from ralph.process.output import Tail
 from ralph.process.runner import Runner
 from ralph.process.signals import on_stop_signal
 from ralph.process.terminal import Terminal, is_readable
+from ralph.store.database import Database, storable
+from ralph.util.masking import Secrets
+from ralph.util.paths import make_private
 
 _SOCKET = "socket"  # Used from inside its folder, since a socket's path may only be about 100 bytes long.
 _BACKLOG_CHARS = 1 << 18
@@ -38,7 +38,7 @@ def connect(process: str) -> socket.socket:
 
 def host_terminal(name: str, session: str, folder: Path, release: Release) -> None:
     process = str(identify())
-    scratch = home.make_private(host_folder(process))
+    scratch = make_private(host_folder(process))
     with Database() as database, contextlib.ExitStack() as stack:
         stack.callback(forget_terminal, database, process)
         listener = stack.enter_context(socket.socket(socket.AF_UNIX))

@@ -4,14 +4,14 @@ import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ralph import home
 from ralph.errors import Refusal
-from ralph.history.database import Database, storable
 from ralph.jobs.registry import select_jobs
 from ralph.jobs.stopping import stop_job
 from ralph.process.detached import dismiss
 from ralph.process.identity import is_running
-from ralph.text import one_line
+from ralph.store.database import Database, storable
+from ralph.util.paths import state_folder
+from ralph.util.text import one_line
 
 
 class OpenTerminal(NamedTuple):
@@ -30,7 +30,7 @@ class OpenTerminal(NamedTuple):
 
 
 def host_folder(process: str) -> Path:
-    return home.state_home() / "terminals" / process
+    return state_folder() / "terminals" / process
 
 
 def list_terminals(database: Database, session: str | None) -> list[OpenTerminal]:

@@ -4,34 +4,34 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ralph import home
+from ralph.backlog.files import Ledger
+from ralph.backlog.find import find_list, find_prd, queue_with
+from ralph.calls.budget import Budget
+from ralph.calls.control import Control
+from ralph.calls.policy import FOR_AN_OBJECTIVE, Policy
+from ralph.calls.selector import Casting, RemoteCasting
 from ralph.config import Config, load_config
+from ralph.engine.attempt_context import sandbox_for
+from ralph.engine.context import Session
 from ralph.errors import Refusal
 from ralph.events import Reported
-from ralph.history.database import Database
-from ralph.history.journal import Log
-from ralph.history.memory import Memory
-from ralph.history.runs import recent_runs
-from ralph.history.state import State
-from ralph.loop.budget import Budget
-from ralph.loop.casting import Casting, RemoteCasting
-from ralph.loop.control import Control
-from ralph.loop.outfit import sandbox_for
-from ralph.loop.policy import FOR_AN_OBJECTIVE, Policy
-from ralph.loop.session import Session
 from ralph.options import Request
 from ralph.prompts import Prompts
 from ralph.report import Report
+from ralph.store.database import Database
+from ralph.store.journal import Log
+from ralph.store.memory import Memory
+from ralph.store.runs import recent_runs
+from ralph.store.state import State
 from ralph.task import Task
-from ralph.verify.gates import Gates
-from ralph.verify.guard import Guard
-from ralph.work.authoring import Authoring
-from ralph.work.backlog import Backlog
-from ralph.work.briefing import Briefing, loop_prompts
-from ralph.work.find import find_list, find_prd, queue_with
-from ralph.work.ledger import Ledger
+from ralph.util.paths import is_repository, run_folder, work_tree_of
+from ralph.verify.check_set import Gates
+from ralph.verify.tamper_guard import Guard
+from ralph.work.backlog_tasks import Backlog
 from ralph.work.objective import Objective, require_objective
 from ralph.work.phases import Phases
+from ralph.work.prd_writer import Authoring
+from ralph.work.prompt_builder import Briefing, loop_prompts
 from ralph.work.source import Source
 from ralph.workspace.branch import require_branch_name, require_committable, require_repository
 from ralph.workspace.git import Git
@@ -51,7 +51,7 @@ class _Work(NamedTuple):
 def plan_session(request: Request, run_id: str, database: Database, control: Control, log: Log) -> Session:
     """Reads and checks everything, and writes nothing."""
     project, options = request.project, request.options
-    tree = home.work_tree_of(project)
+    tree = work_tree_of(project)
     config, prompts = load_config(project), Prompts(project)
     Guard(config.protect)
     work = _KINDS[request.kind](request, run_id, database, prompts)
@@ -86,16 +86,16 @@ def plan_session(request: Request, run_id: str, database: Database, control: Con
 def _objective(request: Request, run_id: str, database: Database, prompts: Prompts) -> _Work:
     require_objective(request.text)
     commits = request.options.commit
-    handoff = _last_report(request, database, home.work_tree_of(request.project))
+    handoff = _last_report(request, database, work_tree_of(request.project))
     return _Work(Objective(request.text, prompts, commits=commits, handoff=handoff), FOR_AN_OBJECTIVE, (), commits)
 
 
 def _backlog(request: Request, run_id: str, database: Database, prompts: Prompts) -> _Work:
     project, options = request.project, request.options
-    tree = home.work_tree_of(project)
+    tree = work_tree_of(project)
     state, memory = State(database, tree), Memory(database, tree)
     task_list = queue_with(project, request.text) if request.kind == "do" else find_list(project, request.tasks)
-    ledger = Ledger(task_list, state, home.run_folder(run_id))
+    ledger = Ledger(task_list, state, run_folder(run_id))
     if branch := ledger.read().branch:
         require_repository(Git(tree))
         require_branch_name(Git(tree), branch)
@@ -119,7 +119,7 @@ def _require_git(tree: Path, config: Config, request: Request, log: Log, *, comm
     if commits:
         require_repository(Git(tree))
         require_committable(Git(tree))
-    elif not home.is_repository(tree):
+    elif not is_repository(tree):
         if request.options.review:
             raise Refusal(f"--review needs a diff, and {tree} is not a git repository.")
         if config.protect or config.stall_rounds:

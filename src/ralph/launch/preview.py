@@ -6,19 +6,19 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ralph import home
 from ralph.agents.base import Call
 from ralph.agents.call import command_line
+from ralph.calls.control import Control
+from ralph.engine.attempt import Brief
+from ralph.engine.context import Session
+from ralph.engine.round import make_brief
 from ralph.errors import Refusal
-from ralph.history.database import Database
-from ralph.history.journal import Log
 from ralph.launch.plan import plan_session
-from ralph.loop.attempt import Brief
-from ralph.loop.control import Control
-from ralph.loop.round import make_brief
-from ralph.loop.session import Session
-from ralph.masking import Secrets
 from ralph.options import Request
+from ralph.store.database import Database
+from ralph.store.journal import Log
+from ralph.util.masking import Secrets
+from ralph.util.paths import is_repository, work_tree_of
 from ralph.workspace.git import Git, GitError
 
 _UNRECORDED = Log(lambda _: None, round=1, attempt=1)
@@ -55,8 +55,8 @@ def first_brief(session: Session) -> Brief | None:
 def _command(session: Session, project: Path, brief: Brief | None) -> str:
     assignment = brief.assignment if brief else None
     agent, model = session.casting.choose(assignment.task, assignment.phase) if assignment else session.casting.default
-    tree = home.work_tree_of(project)
-    git_dirs = (Git(tree).directory,) if home.is_repository(tree) else ()
+    tree = work_tree_of(project)
+    git_dirs = (Git(tree).directory,) if is_repository(tree) else ()
     schema = assignment.answer_schema if assignment else None
     with tempfile.TemporaryDirectory() as scratch:
         call = Call(

@@ -2,19 +2,19 @@
 
 import math
 
-from ralph import home
-from ralph.history.database import Database
-from ralph.history.journal import Log
-from ralph.history.lock import Hold
-from ralph.history.runs import last_run
-from ralph.history.state import State
+from ralph.backlog.files import last_ledger, recover_ledger
+from ralph.process.lock import Hold
 from ralph.process.reap import end_tagged
-from ralph.verify.seal import restore_settings
-from ralph.work.ledger import last_ledger, recover_ledger
+from ralph.store.database import Database
+from ralph.store.journal import Log
+from ralph.store.runs import last_run
+from ralph.store.state import State
+from ralph.util.paths import is_repository, run_folder
+from ralph.verify.settings_guard import restore_settings
 from ralph.workspace.git import Git
 from ralph.workspace.recovery import recover_claim
-from ralph.workspace.repository import Repository
-from ralph.workspace.shelf import Shelf
+from ralph.workspace.saved_work import Shelf
+from ralph.workspace.task_tree import Repository
 from ralph.workspace.worktrees import existing_worktrees, remove_worktrees
 
 
@@ -22,7 +22,7 @@ def recover(database: Database, git: Git, hold: Hold, run_id: str, log: Log) -> 
     previous = last_run(database, git.root)
     if hold.previous_run and not (previous and previous.id == hold.previous_run and previous.result):
         end_tagged(f"{hold.previous_run}/")  # In case its keepers were killed with it.
-    state, copies = State(database, git.root), home.run_folder(run_id)
+    state, copies = State(database, git.root), run_folder(run_id)
     if restored := restore_settings(state, copies, hold.quiet_since):
         log.warn(restored)
     repository = _claimed(database, git, run_id)
@@ -30,7 +30,7 @@ def recover(database: Database, git: Git, hold: Hold, run_id: str, log: Log) -> 
         recover_claim(repository, hold.quiet_since, log)
     committed = not (repository and repository.claim)
     recover_ledger(state, copies, hold.quiet_since, log, committed=committed)
-    if existing_worktrees(git.root) and home.is_repository(git.root):
+    if existing_worktrees(git.root) and is_repository(git.root):
         retire_worktrees(database, git, run_id, log)
 
 
@@ -49,9 +49,9 @@ def retire_worktrees(database: Database, git: Git, run_id: str, log: Log) -> Non
 
 def _claimed(database: Database, git: Git, run_id: str) -> Repository | None:
     state = State(database, git.root)
-    if not (state.keys("claim") and home.is_repository(git.root)):
+    if not (state.keys("claim") and is_repository(git.root)):
         return None
     repository = Repository(git, git.root, state, run_id)
-    if ledger := last_ledger(state, home.run_folder(run_id)):
+    if ledger := last_ledger(state, run_folder(run_id)):
         ledger.keep_books_in(repository)
     return repository

@@ -9,32 +9,32 @@ from pathlib import Path
 
 from msgspec import structs
 
-from ralph import home
+from ralph.backlog.find import NoBacklog
+from ralph.calls.control import Control
+from ralph.engine.context import Session
+from ralph.engine.scheduler import MISHAPS, Engine, as_halt
 from ralph.errors import Halt, Refusal
 from ralph.events import Result, RunEnded, RunStarted
-from ralph.history.database import Database
-from ralph.history.journal import Journal, Listener, Log
-from ralph.history.lock import hold_work_tree
-from ralph.history.runs import find_run, take_orders
-from ralph.history.state import State
 from ralph.launch.plan import plan_session
 from ralph.launch.preview import first_brief
 from ralph.launch.recovery import recover
-from ralph.launch.staffing import require_staff, staffed
-from ralph.loop.control import Control
-from ralph.loop.engine import MISHAPS, Engine, as_halt
-from ralph.loop.session import Session
-from ralph.masking import Secrets
+from ralph.launch.workers import require_staff, staffed
 from ralph.options import Request
-from ralph.outreach.notify import notifier
-from ralph.outreach.pull_request import open_pull_request, require_pull_request
+from ralph.process.lock import hold_work_tree
 from ralph.process.runner import Runner
-from ralph.text import keep_start, listed, printable
-from ralph.work.find import NoBacklog
+from ralph.publish.notify import notifier
+from ralph.publish.pull_request import open_pull_request, require_pull_request
+from ralph.store.database import Database
+from ralph.store.journal import Journal, Listener, Log
+from ralph.store.runs import find_run, take_orders
+from ralph.store.state import State
+from ralph.util.masking import Secrets
+from ralph.util.paths import is_repository, make_private, run_folder, work_tree_of
+from ralph.util.text import keep_start, listed, printable
 from ralph.work.source import Tally
 from ralph.workspace.base import Workspace
 from ralph.workspace.git import Git, GitError
-from ralph.workspace.repository import Repository
+from ralph.workspace.task_tree import Repository
 
 
 def new_run_id() -> str:
@@ -45,7 +45,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
     """Raises `Refusal` if no round could start. Every other ending is a result."""
     if not request.project.is_dir():
         raise Refusal(f"{request.project} is not a folder.")
-    run_id, tree = new_run_id(), home.work_tree_of(request.project)
+    run_id, tree = new_run_id(), work_tree_of(request.project)
     with contextlib.ExitStack() as stack:
         try:
             database = stack.enter_context(Database())
@@ -66,7 +66,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             require_staff(session, workspace)
             session.source.open(workspace, log)
             _settle_on_branch(request, session, workspace)
-            logs = home.make_private(home.run_folder(run_id))
+            logs = make_private(run_folder(run_id))
             _announce(request, session)
         except (GitError, OSError, sqlite3.Error) as mishap:
             raise Refusal(as_halt(mishap).reason) from mishap
@@ -113,7 +113,7 @@ def _require_last_branch(state: State, git: Git) -> None:
 
 
 def _workspace(session: Session, git: Git, project: Path) -> Workspace:
-    if not home.is_repository(git.root):
+    if not is_repository(git.root):
         return Workspace(git.root, project, session.state)
     return Repository(git, project, session.state, session.id, commits=session.commits)
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ralph.errors import Refusal
-from ralph.files import decode, write_atomically
 from ralph.mcp.offer import RELENTLESS
 from ralph.mcp.settings import Settings, parse_settings, with_settings
+from ralph.util.files import decode, write_atomically
 
 TIMEOUT_DAYS = 7
 _TIMEOUT_SECONDS = TIMEOUT_DAYS * 86_400

@@ -2,11 +2,11 @@
 
 import asyncio
 
+from ralph.calls.control import Control
 from ralph.events import Result
-from ralph.history.journal import Listener
 from ralph.launch.run import launch
-from ralph.loop.control import Control
 from ralph.options import Request
+from ralph.store.journal import Listener
 
 
 class Loops:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import msgspec
 import platformdirs
 
+from ralph.calls.selector import Casting
 from ralph.config import load_config
 from ralph.errors import Refusal
-from ralph.files import decode, read_limited
 from ralph.jobs.registry import in_a_round
-from ralph.jsontext import parse_json
-from ralph.loop.casting import Casting
 from ralph.options import Options
+from ralph.util.files import decode, read_limited
+from ralph.util.json_text import parse_json
 
 RELENTLESS = "relentless"
 _ALWAYS_READ = "/etc/xdg/ralph"  # Setting XDG_CONFIG_DIRS adds policies, and hides none.

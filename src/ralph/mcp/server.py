@@ -19,14 +19,14 @@ from mcp.shared.exceptions import MCPDeprecationWarning
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from ralph.errors import Refusal
-from ralph.history.database import Database
 from ralph.jobs.owner import notice_of, take_notices, unannounced
 from ralph.jobs.registry import in_a_round, session_of
 from ralph.mcp.loops import Loops
 from ralph.mcp.offer import loop_offer
 from ralph.mcp.tools import JOB_TOOLS, STARTERS, Chat, RalphLoop, Reply, Tool
 from ralph.process.signals import on_stop_signal
-from ralph.text import one_line, printable
+from ralph.store.database import Database
+from ralph.util.text import one_line, printable
 
 _Context = ServerRequestContext[Any]
 _WATCH_SECONDS = 0.5

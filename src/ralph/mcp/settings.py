@@ -11,7 +11,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from ralph.errors import Refusal
-from ralph.jsontext import parse_json, span_of
+from ralph.util.json_text import parse_json, span_of
 
 Settings = dict[str, Any]
 

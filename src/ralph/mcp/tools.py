@@ -12,8 +12,8 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 import msgspec
 from msgspec import Meta
 
+from ralph.calls.control import Control
 from ralph.events import Event, RoundStarted
-from ralph.history.database import Database
 from ralph.jobs.owner import NO_JOBS, started_line, take_news
 from ralph.jobs.registry import find_job, list_jobs
 from ralph.jobs.send import SendWork
@@ -21,9 +21,9 @@ from ralph.jobs.shell import ShellWork
 from ralph.jobs.stopping import account_of_stop, stop_job
 from ralph.jobs.subagent import SubagentWork
 from ralph.jobs.supervisor import Work, start_job
-from ralph.loop.control import Control
 from ralph.mcp.loops import Loops
 from ralph.options import Options, Request
+from ralph.store.database import Database
 from ralph.work.objective import require_objective
 from ralph.workflow.host import WorkflowWork
 from ralph.workflow.script import read_script

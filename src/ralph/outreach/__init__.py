@@ -1,1 +1,0 @@
-"""Telling people about a run: the report, notifications and pull requests."""

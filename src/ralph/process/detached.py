@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from ralph.errors import Refusal
 from ralph.process.identity import is_running, pid_of
-from ralph.text import gist
+from ralph.util.text import gist
 
 Release = Callable[[str], None]  # Lets the starter go on, with this answer.
 

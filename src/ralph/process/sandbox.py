@@ -12,10 +12,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ralph import home
 from ralph.errors import Refusal
-from ralph.masking import looks_secret
 from ralph.process.runner import Command
+from ralph.util.masking import looks_secret
+from ralph.util.paths import state_folder, user_config_file
 
 _SECRET_PATHS = (
     *(".ssh", ".gnupg", ".password-store", ".local/share/keyrings", ".netrc", ".pgpass", ".vault-token"),
@@ -67,7 +67,7 @@ class Sandbox:
         self._settings = settings
         self._project = project
         self._secrets = [Path.home() / name for name in (*_SECRET_PATHS, *agents_state)]
-        self._secrets += [home.state_home(), home.user_config_file().parent]
+        self._secrets += [state_folder(), user_config_file().parent]
 
     def withheld(self, *, from_agent: bool) -> list[str]:
         """The variables that are not passed in. An agent needs its model's key."""

@@ -10,7 +10,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from ralph.config import PROJECT_PROMPTS
 from ralph.errors import Refusal
-from ralph.files import prose, read_limited
+from ralph.util.files import prose, read_limited
 
 _BUILT_IN = Path(__file__).parent
 

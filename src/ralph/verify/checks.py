@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 
 from ralph.events import CheckEnded, CheckStarted
-from ralph.history.journal import Log
-from ralph.masking import Secrets
 from ralph.outcomes import Failed
 from ralph.process.output import Lines, Tail
 from ralph.process.runner import Command, Runner
 from ralph.process.sandbox import Sandbox
-from ralph.text import keep_end, printable
-from ralph.verify.gates import Check
+from ralph.store.journal import Log
+from ralph.util.masking import Secrets
+from ralph.util.text import keep_end, printable
+from ralph.verify.check_set import Check
 from ralph.workspace.base import Workspace
 
 MAX_DETAILS_CHARS = 6000

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ralph.errors import Refusal
-from ralph.jsontext import parse_json
+from ralph.util.json_text import parse_json
 
 _NODE_SCRIPTS = ("typecheck", "type-check", "lint", "test")
 _NODE_LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}

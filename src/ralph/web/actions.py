@@ -8,12 +8,12 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 from ralph.errors import Refusal
-from ralph.history.runs import Verb
-from ralph.history.steering import steer
 from ralph.jobs import BY_THE_USER, stop_job
 from ralph.jobs.loop import LoopWork
 from ralph.jobs.stopping import account_of_stop
 from ralph.jobs.supervisor import start_job
+from ralph.launch.steering import steer
+from ralph.store.runs import Verb
 from ralph.web.lookup import database_of, job_of, run_of
 from ralph.web.run_view import RunView
 

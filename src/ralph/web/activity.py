@@ -3,10 +3,10 @@
 import time
 from dataclasses import dataclass
 
-from ralph.history.database import Database
-from ralph.history.overview import Totals, live_runs, totals_since
-from ralph.history.runs import recent_runs
 from ralph.jobs import Job
+from ralph.store.database import Database
+from ralph.store.runs import recent_runs
+from ralph.views.overview import Totals, live_runs, totals_since
 from ralph.web.run_view import RunView
 
 ROWS_A_PAGE = 50

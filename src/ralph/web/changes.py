@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from starlette.requests import Request
 from starlette.responses import StreamingResponse
 
-from ralph.history.overview import revision
+from ralph.views.overview import revision
 
 _POLL_SECONDS = 0.2
 _TICK_SECONDS = 2  # Clocks move on, and processes die, without anything being written.

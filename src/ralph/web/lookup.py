@@ -4,10 +4,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from ralph.errors import Refusal
-from ralph.history.database import Database
-from ralph.history.overview import run_by_id
-from ralph.history.runs import StoredRun
 from ralph.jobs import Job, find_job
+from ralph.store.database import Database
+from ralph.store.runs import StoredRun
+from ralph.views.overview import run_by_id
 
 
 def database_of(request: Request) -> Database:

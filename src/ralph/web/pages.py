@@ -7,12 +7,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
-from ralph.history.analysis import analyze
-from ralph.history.memory import HEADINGS, Memory
-from ralph.history.overview import projects
-from ralph.history.timeline import events_of_round
 from ralph.jobs import GAP, list_jobs, read_tail
-from ralph.outreach.report import as_html
+from ralph.publish.run_report import as_html
+from ralph.store.memory import HEADINGS, Memory
+from ralph.views.analysis import analyze
+from ralph.views.overview import projects
+from ralph.views.timeline import events_of_round
 from ralph.web.activity import activity_of
 from ralph.web.lookup import database_of, job_of, page_of, run_of
 from ralph.web.rendering import render

@@ -8,8 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ralph.events import Usage
-from ralph.outreach.markup import html_of, markdown_text
-from ralph.text import count, duration, one_line, printable
+from ralph.publish.markup import html_of, markdown_text
+from ralph.util.text import count, duration, one_line, printable
 from ralph.web.diff import files_of
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from ralph import events
 from ralph.events import Usage
-from ralph.history.runs import StoredRun, last_run
-from ralph.history.standing import Standing
-from ralph.history.steering import coming_stop
-from ralph.history.timeline import Round, last_heard, rounds_of
-from ralph.masking import Secrets
-from ralph.outreach.concerns import Concern, concerns_of
+from ralph.launch.steering import coming_stop
+from ralph.store.runs import StoredRun, last_run
+from ralph.util.masking import Secrets
+from ralph.views.attention import Concern, concerns_of
+from ralph.views.progress import Standing
+from ralph.views.timeline import Round, last_heard, rounds_of
 
 _TASK_ORDER = ("running", "parked", "ready", "waiting", "done", "skipped")
 

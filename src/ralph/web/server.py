@@ -14,10 +14,10 @@ from starlette.staticfiles import StaticFiles
 
 from ralph.errors import Refusal
 from ralph.events import Event
-from ralph.history.database import Database
+from ralph.store.database import Database
 from ralph.web import actions, pages
+from ralph.web.access import Guard
 from ralph.web.changes import changes
-from ralph.web.guard import Guard
 
 ROUTES = [
     Route("/", pages.activity),

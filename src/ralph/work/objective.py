@@ -2,16 +2,16 @@
 
 from collections.abc import Collection
 
+from ralph.backlog.format import task_key
 from ralph.errors import Refusal, Status
 from ralph.events import Usage
-from ralph.history.journal import Log
 from ralph.outcomes import Blocked, Continued, Failed, Landed, RoundOutcome, Stalled, Verified
 from ralph.prompts import Prompts
 from ralph.report import Report
+from ralph.store.journal import Log
 from ralph.task import Task
-from ralph.text import count, one_line
+from ralph.util.text import count, one_line
 from ralph.work.source import Assignment, Conclusion, SetAside, Source, Tally
-from ralph.work.tasks import task_key
 
 MAX_OBJECTIVE_BYTES = 256 * 1024
 

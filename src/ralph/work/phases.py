@@ -5,17 +5,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import get_args
 
+from ralph.backlog.artifacts import Artifacts, Preparation
+from ralph.backlog.files import Ledger
+from ralph.backlog.format import Files
 from ralph.errors import Halt
 from ralph.events import ArtifactSaved, Usage
-from ralph.history.journal import Log
 from ralph.options import Mode
 from ralph.outcomes import Drafted, RoundOutcome, Verified
+from ralph.store.journal import Log
 from ralph.task import Complexity, Task
-from ralph.text import printable
-from ralph.work.artifacts import Artifacts, Preparation
-from ralph.work.ledger import Ledger
+from ralph.util.text import printable
 from ralph.work.source import Assignment
-from ralph.work.tasks import Files
 
 MAX_PASSES = 5
 _PREPARATION: dict[Mode, tuple[Preparation, ...]] = {

@@ -8,15 +8,15 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
+from ralph.backlog.files import Watch
 from ralph.errors import Halt, Status
 from ralph.events import Phase, TaskCounts, Usage
-from ralph.history.journal import Log
 from ralph.outcomes import Continued, Drafted, Failed, FailureType, RoundOutcome, Verified
 from ralph.report import Report, report_schema
+from ralph.store.journal import Log
 from ralph.task import Task
-from ralph.text import one_line
-from ralph.verify.gates import Gates
-from ralph.work.ledger import Watch
+from ralph.util.text import one_line
+from ralph.verify.check_set import Gates
 from ralph.workspace.base import Workspace
 
 Answer = Literal["report", "task-report", "task-report-or-marker", "text", "json"]

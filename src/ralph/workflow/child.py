@@ -14,7 +14,7 @@ from ralph.errors import Refusal
 from ralph.jobs.supervisor import Ending
 from ralph.process.runner import Runner
 from ralph.workflow import steps
-from ralph.workflow.crew import Crew
+from ralph.workflow.pool import Crew
 from ralph.workflow.script import NEEDS_MAIN, Script, as_json
 
 

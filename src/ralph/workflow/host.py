@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ralph.calls.control import Control
 from ralph.jobs.supervisor import STOPPED, TICK_SECONDS, Ending, Supervisor, Work
-from ralph.loop.control import Control
 from ralph.process.identity import identify
 from ralph.process.output import Lines
 from ralph.process.runner import Command, Runner
-from ralph.text import one_line
+from ralph.util.text import one_line
 from ralph.workflow.script import Script
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from ralph.calls.policy import FOR_AN_OBJECTIVE
+from ralph.calls.selector import Casting
 from ralph.config import load_config
 from ralph.errors import Refusal
-from ralph.files import read_limited
-from ralph.loop.casting import Casting
-from ralph.loop.policy import FOR_AN_OBJECTIVE
 from ralph.options import Options
-from ralph.text import printable
+from ralph.util.files import read_limited
+from ralph.util.text import printable
 
 DEFAULT_CONCURRENCY = 4
 NEEDS_MAIN = "must define `async def main(args)`"

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
-    from ralph.workflow.crew import Crew
+    from ralph.workflow.pool import Crew
 
 _T = TypeVar("_T")
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from ralph.history.journal import Log
-from ralph.history.state import State
+from ralph.changes import Changes
 from ralph.process.sandbox import Cell
 from ralph.report import Report
+from ralph.store.journal import Log
+from ralph.store.state import State
 from ralph.task import Task
-from ralph.workspace.changes import Changes
 
 
 class Workspace:

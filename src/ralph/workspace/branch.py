@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ralph import home
+from ralph.changes import after, before
 from ralph.errors import Refusal
-from ralph.workspace.changes import after, before
+from ralph.util.paths import is_repository
 from ralph.workspace.git import Git, GitError
-from ralph.workspace.repository import Repository
+from ralph.workspace.task_tree import Repository
 
 
 def require_repository(git: Git) -> None:
-    if not home.is_repository(git.root):
+    if not is_repository(git.root):
         raise Refusal(f"{git.root} is not a git repository. Ralph commits each task: run `git init` first.")
     git("rev-parse", "--git-dir")
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ralph.history.journal import Log
+from ralph.changes import ABSENT, Changes, after, before
 from ralph.process.runner import Command
 from ralph.process.sandbox import Sandbox
-from ralph.workspace.changes import ABSENT, Changes, after, before
-from ralph.workspace.claim import Landing
+from ralph.store.journal import Log
+from ralph.workspace.checkpoint import Landing
 from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, GitError, fields, joined
-from ralph.workspace.repository import Repository
+from ralph.workspace.task_tree import Repository
 
 Execute = Callable[[Command], tuple[int | None, str]]  # Gives the exit code and the end of the output.
 

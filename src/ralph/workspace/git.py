@@ -12,8 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from ralph import home
 from ralph.process.runner import inherited_environment
+from ralph.util.paths import state_folder
 
 # Nothing may run on in the background, and hooks are for the commit alone.
 QUIET_CONFIG = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.fsmonitor=false")
@@ -120,7 +120,7 @@ class Git:
         if not (held := _HELD_LOCK.search(errors)):
             return False
         lock = (self.root / held[1]).resolve()
-        if not any(lock.is_relative_to(place) for place in (self.common_directory, home.state_home())):
+        if not any(lock.is_relative_to(place) for place in (self.common_directory, state_folder())):
             return False  # A hook can print anything.
         deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
         while lock.exists() and self._git_is_running_here():

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ralph.history.journal import Log
-from ralph.workspace.changes import Changes, before
-from ralph.workspace.claim import Claim
+from ralph.changes import Changes, before
+from ralph.store.journal import Log
+from ralph.workspace.checkpoint import Claim
 from ralph.workspace.git import Git
 from ralph.workspace.snapshots import Snapshots
 
 if TYPE_CHECKING:
-    from ralph.workspace.repository import Repository
+    from ralph.workspace.task_tree import Repository
 
 
 def put_head_back(git: Git, claim: Claim, keep: Callable[[str], str], log: Log) -> str:

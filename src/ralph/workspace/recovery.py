@@ -1,10 +1,10 @@
 """Squaring a claim that a crashed run left open with what git and the files say happened."""
 
-from ralph.files import changed_since
-from ralph.history.journal import Log
-from ralph.workspace.changes import Changes, after, between
-from ralph.workspace.claim import Claim
-from ralph.workspace.repository import Repository
+from ralph.changes import Changes, after, between
+from ralph.store.journal import Log
+from ralph.util.files import changed_since
+from ralph.workspace.checkpoint import Claim
+from ralph.workspace.task_tree import Repository
 
 
 def recover_claim(repository: Repository, quiet_since: float, log: Log) -> None:

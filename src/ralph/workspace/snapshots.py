@@ -10,18 +10,17 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ralph.files import write_atomically
-from ralph.text import keep_start, slug
-from ralph.workspace.changes import (
+from ralph.changes import (
     ABSENT,
     Change,
     Changes,
     Entries,
-    index_info,
+    Entry,
     is_submodule,
-    parse_raw,
     submodule_entry,
 )
+from ralph.util.files import write_atomically
+from ralph.util.text import keep_start, slug
 from ralph.workspace.git import Git, fields, joined
 
 MAX_DIFF_CHARS = 200_000
@@ -152,3 +151,24 @@ def _without_status(git: Git, folder: Path) -> Path:
         write_atomically(file, script)
     file.chmod(0o700)
     return folder
+
+
+def parse_raw(output: str) -> Changes:
+    """Reads git's `--raw -z --no-renames`."""
+    parts = fields(output)
+    changes = {}
+    for summary, path in zip(parts[::2], parts[1::2], strict=True):
+        old_mode, new_mode, old_id, new_id, _ = summary.removeprefix(":").split()
+        changes[path] = Change(_entry(old_mode, old_id), _entry(new_mode, new_id))
+    return changes
+
+
+def index_info(entries: Entries, id_length: int) -> str:
+    """Input for `git update-index -z --index-info`. Removals go first, to make room for additions."""
+    removal = f"0 {'0' * id_length}"
+    ordered = sorted(entries.items(), key=lambda pair: pair[1] != ABSENT)
+    return joined(f"{entry or removal}\t{path}" for path, entry in ordered)
+
+
+def _entry(mode: str, identifier: str) -> Entry:
+    return f"{mode} {identifier}" if int(mode) else ABSENT

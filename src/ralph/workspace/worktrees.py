@@ -7,21 +7,21 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from ralph import home
-from ralph.workspace.changes import Changes, after, before
+from ralph.changes import Changes, after, before
+from ralph.util.paths import tree_folder
 from ralph.workspace.git import Git
-from ralph.workspace.repository import Repository
+from ralph.workspace.task_tree import Repository
 
 _NAME = "ralph-worker-"
 _ADDING = threading.Lock()  # Git reads every worktree's files while it adds one.
 
 
 def worktree_path(main: Path, number: int) -> Path:
-    return home.tree_folder(main) / "worktrees" / f"{_NAME}{number}"
+    return tree_folder(main) / "worktrees" / f"{_NAME}{number}"
 
 
 def existing_worktrees(main: Path) -> list[Path]:
-    return sorted((home.tree_folder(main) / "worktrees").glob(f"{_NAME}*"))
+    return sorted((tree_folder(main) / "worktrees").glob(f"{_NAME}*"))
 
 
 def add_worktree(main: Git, worktree: Git, commit: str) -> None:
@@ -32,13 +32,13 @@ def add_worktree(main: Git, worktree: Git, commit: str) -> None:
 
 def remove_worktrees(main: Git) -> None:
     """Without `git worktree prune`, which would also forget the user's own on an unplugged disk."""
-    ours = home.tree_folder(main.root) / "worktrees"
+    ours = tree_folder(main.root) / "worktrees"
     for record in _records(main, ours):
         shutil.rmtree(record)
     with contextlib.suppress(OSError):
         (main.common_directory / "worktrees").rmdir()
     for path in existing_worktrees(main.root):
-        shutil.rmtree(home.tree_folder(path), ignore_errors=True)
+        shutil.rmtree(tree_folder(path), ignore_errors=True)
     remove_folder(ours)
 
 

@@ -9,14 +9,14 @@ from typing import Any
 
 import click
 
+from ralph.backlog.tickets import artifacts, body, graph
+from ralph.backlog.tickets.draft import Draft, new_id
+from ralph.backlog.tickets.ticket import STATUSES, priority_of
 from ralph.cli.ticket import rows
 from ralph.cli.ticket.common import all_tickets, id_argument, locked_store, open_store, say, say_all
 from ralph.errors import Refusal
-from ralph.files import decode
-from ralph.text import count, listed
-from ralph.work.tickets import artifacts, body, graph
-from ralph.work.tickets.draft import Draft, new_id
-from ralph.work.tickets.ticket import STATUSES, priority_of
+from ralph.util.files import decode
+from ralph.util.text import count, listed
 
 group = click.Group()
 
@@ -187,7 +187,7 @@ def edit(ticket_id: str) -> None:
 @click.argument("file", type=click.Path(path_type=Path))
 def import_beads(file: Path) -> None:
     """Turn a Beads issues.jsonl into tickets."""
-    from ralph.work.tickets.beads import import_issues
+    from ralph.backlog.tickets.beads import import_issues
 
     result = import_issues(open_store(must_exist=False), file)
     if result.dropped_relations:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
+from ralph.backlog.tickets import graph
+from ralph.backlog.tickets.store import FOLDER_NAME, Store, find_folder
 from ralph.errors import Refusal
-from ralph.text import printable
-from ralph.work.tickets import graph
-from ralph.work.tickets.store import FOLDER_NAME, Store, find_folder
+from ralph.util.text import printable
 
 id_argument = click.argument("ticket_id", metavar="ID")
 

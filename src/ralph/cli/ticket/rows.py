@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from ralph.work.tickets import graph
-from ralph.work.tickets.ticket import Ticket
+from ralph.backlog.tickets import graph
+from ralph.backlog.tickets.ticket import Ticket
 
 
 def plain(ticket: Ticket, deps: list[str]) -> str:

@@ -9,12 +9,12 @@ from collections.abc import Callable
 
 import click
 
+from ralph.backlog.tickets import graph
+from ralph.backlog.tickets.ticket import Ticket
 from ralph.cli.ticket import rows
 from ralph.cli.ticket.common import all_tickets, id_argument, open_store, say_all
 from ralph.errors import Refusal
-from ralph.text import printable
-from ralph.work.tickets import graph
-from ralph.work.tickets.ticket import Ticket
+from ralph.util.text import printable
 
 group = click.Group()
 

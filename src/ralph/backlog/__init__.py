@@ -1,0 +1,1 @@
+"""Lists of tasks: the protocol, one module for each file format, and the guarding of those files."""

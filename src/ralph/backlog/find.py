@@ -1,0 +1,77 @@
+"""Finding a project's backlog."""
+
+import os
+from pathlib import Path
+
+from ralph.backlog.format import TaskList
+from ralph.backlog.prd import Prd
+from ralph.errors import Refusal
+from ralph.util.paths import work_tree_of
+
+PRD_FOLDERS = (".", "scripts/ralph", "ralph", ".ralph", "tasks", "plans")
+CHECKLISTS = ("fix_plan.md", "IMPLEMENTATION_PLAN.md", "PRD.md")
+
+
+class NoBacklog(Refusal):
+    pass
+
+
+def project_of(folder: Path) -> Path:
+    """People who are used to ralph.sh start it from the PRD's folder, and mean the whole repository."""
+    folder, root = folder.resolve(), work_tree_of(folder)
+    holds_prd = (folder / "prd.json").exists() and any(folder == root / name for name in PRD_FOLDERS)
+    return root if holds_prd else folder
+
+
+def find_list(project: Path, chosen: str | None = None) -> TaskList:
+    if chosen is not None:
+        if not (project / chosen).exists():
+            raise Refusal(f"{project / chosen} does not exist.")
+        return open_list(project / chosen)
+    if path := _search(project):
+        return open_list(path)
+    root = work_tree_of(project)
+    if root != project and (path := _search(root)):
+        raise NoBacklog(f"There is no backlog in {project}. There is one at {path}: run Ralph in {root}.")
+    raise NoBacklog(
+        f"There is no backlog in {project}: Ralph looked for prd.json, .tickets/, {', '.join(CHECKLISTS)}. "
+        'Write one with `ralph prd "IDEA"`, or name one with --tasks.'
+    )
+
+
+def queue_with(project: Path, text: str) -> TaskList:
+    """The project's tickets, narrowed to the one for this text."""
+    from ralph.backlog.tickets.single import SingleTicket
+    from ralph.backlog.tickets.store import FOLDER_NAME, find_folder
+
+    folder = find_folder(project)
+    # A folder above the repository is another project's, unless the user points to it.
+    ours = folder and (folder.is_relative_to(work_tree_of(project)) or "TICKETS_DIR" in os.environ)
+    return SingleTicket(folder if folder and ours else project / FOLDER_NAME, text)
+
+
+def open_list(path: Path, like: TaskList | None = None) -> TaskList:
+    """`like` tells the kind of a list that does not exist yet."""
+    # The other formats' libraries load only for those who use them.
+    path = path.parent.resolve() / path.name if path.name != ".." else path.resolve()
+    if path.is_dir() or path.name == ".tickets" or (like and like.path.is_dir()):
+        from ralph.backlog.tickets.queue import TicketQueue
+
+        return TicketQueue(path)
+    if path.suffix.lower() in (".md", ".markdown"):
+        from ralph.backlog.checklist import Checklist
+
+        return Checklist(path)
+    return Prd(path)
+
+
+def find_prd(project: Path) -> Path | None:
+    return next((prd for folder in PRD_FOLDERS if (prd := project / folder / "prd.json").is_file()), None)
+
+
+def _search(project: Path) -> Path | None:
+    if prd := find_prd(project):
+        return prd
+    from ralph.backlog.tickets.store import find_folder
+
+    return find_folder(project) or next((project / name for name in CHECKLISTS if (project / name).is_file()), None)

@@ -1,0 +1,58 @@
+"""progress.txt: a log that Ralph only appends to, and the part of it that prompts carry."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+
+from ralph.report import Report
+from ralph.task import Task
+from ralph.util.text import keep_end, keep_start, listed, one_line
+
+NAME = "progress.txt"
+MAX_PROMPT_CHARS = 6000
+FRESH = b"# Ralph Progress Log\n\n## Codebase Patterns\n\n---\n"
+_LATEST_ENTRIES = 5
+_PATTERNS = re.compile(r"^\ufeff?## Codebase Patterns[ \t]*\n(.*?)(?=^## |^---|\Z)", re.M | re.S)
+
+
+def with_entry(log: bytes, task: Task, report: Report, files: Sequence[str]) -> bytes:
+    lines = [
+        f"## {datetime.now():%Y-%m-%d %H:%M} - {one_line(task.id)}",
+        f"- {task.title}: {one_line(report.summary, 2000)}",
+        f"- Files changed: {one_line(listed(list(files), 30), 2000) or 'none'}",
+        *(["- Learnings:"] if report.learnings else []),
+        *(f"  - {one_line(learning, 1000)}" for learning in report.learnings),
+        "---",
+        "",
+    ]
+    log = log or FRESH
+    line_end = "\r\n" if b"\r\n" in log[:4096] else "\n"
+    gap = line_end if log.endswith(b"\n") else line_end * 2
+    return log + (gap + line_end.join(lines)).encode()
+
+
+def excerpt(log: bytes) -> str:
+    """The patterns from the top, and the latest entries, within the cap."""
+    top, end = (part.decode(errors="replace").replace("\r\n", "\n") for part in (log[:50_000], log[-50_000:]))
+    found = _PATTERNS.search(top)
+    patterns = f"### Codebase Patterns\n{found[1].strip()}" if found and found[1].strip() else ""
+    patterns = keep_start(patterns, MAX_PROMPT_CHARS * 2 // 3)
+    entries = re.split(r"^(?=## )", _PATTERNS.sub("", end), flags=re.M)
+    latest = [entry for entry in entries[-_LATEST_ENTRIES:] if not entry.startswith("# Ralph Progress Log")]
+    recent = re.sub(r"^## ", "### ", "".join(latest), flags=re.M).strip()
+    return f"{patterns}\n\n{keep_end(recent, MAX_PROMPT_CHARS - len(patterns) - 2)}".strip()
+
+
+def only_gained(before: bytes, after: bytes) -> bool:
+    """Whether every line is still there, in order. The patterns at the top may be rewritten."""
+    if after.startswith(before):
+        return True
+    old, new = (_PATTERNS.sub("", log.decode(errors="replace").replace("\r\n", "\n")) for log in (before, after))
+    remaining = iter(new.splitlines())
+    return bool(after) and all(line in remaining for line in old.splitlines() if line.strip())
+
+
+def merged(log: bytes, other: bytes) -> bytes:
+    """The log, followed by the entries that only the other one has."""
+    entries = re.split(rb"^(?=## )", other, flags=re.M)[1:]
+    return log + b"".join(entry for entry in entries if other != FRESH and entry.strip() not in log)

@@ -1,0 +1,59 @@
+"""The queue as `ralph do` sees it: one ticket, which need not exist until the run starts."""
+
+import re
+from pathlib import Path
+
+from ralph.backlog.format import Files
+from ralph.backlog.tickets import body
+from ralph.backlog.tickets.draft import Draft, new_id
+from ralph.backlog.tickets.queue import TicketQueue
+from ralph.backlog.tickets.store import Store
+from ralph.backlog.tickets.ticket import Ticket
+from ralph.errors import Refusal
+from ralph.util.text import one_line
+
+MAX_TITLE_CHARS = 100
+
+
+class SingleTicket(TicketQueue):
+    def __init__(self, path: Path, text: str) -> None:
+        """An unfinished ticket with the same text is reused."""
+        super().__init__(path)
+        ticket = _existing_or_new(Store(path), _draft(text))
+        self.only = ticket.id
+        self._unwritten = None if ticket.path.exists() else ticket
+
+    def load(self) -> Files:
+        return super().load() | ({self._unwritten.path: self._unwritten.content} if self._unwritten else {})
+
+    def create(self) -> None:
+        if self._unwritten:
+            self.path.mkdir(parents=True, exist_ok=True)
+            with self.locked():
+                Store(self.path).save(self._unwritten)
+            self._unwritten = None
+
+
+def _draft(text: str) -> Draft:
+    text = text.removeprefix("\ufeff").strip()
+    if not text:
+        raise Refusal("The task is empty. Say what to do.")
+    first_line, _, rest = text.partition("\n")
+    heading = re.sub(r"^#+\s+", "", first_line.strip())
+    title = one_line(heading, MAX_TITLE_CHARS)
+    return Draft(title, rest.lstrip("\r\n") if title == heading else text)
+
+
+def _existing_or_new(store: Store, draft: Draft) -> Ticket:
+    new = draft.filed(store.folder, new_id(store.folder, store.names()))
+    tickets = store.read_all()[0].values()
+    return next((ticket for ticket in tickets if ticket.is_active and _asks_the_same(ticket, new)), new)
+
+
+def _asks_the_same(ticket: Ticket, new: Ticket) -> bool:
+    """Notes that were added to `ticket` since make no difference."""
+    return (
+        ticket.title == new.title
+        and body.without_notes(ticket.body).split() == body.without_notes(new.body).split()
+        and body.text_of(ticket.body, "notes").startswith(body.text_of(new.body, "notes"))
+    )

@@ -1,0 +1,93 @@
+"""The folder of tickets: finding it, locking it, and finding a ticket in it by part of its id."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ralph.backlog.tickets.ticket import Ticket
+from ralph.errors import Refusal
+from ralph.util.files import read_limited, write_atomically
+
+FOLDER_NAME = ".tickets"
+_NOT_TICKETS = ("readme.md", "agents.md", "claude.md")
+
+
+def find_folder(start: Path) -> Path | None:
+    """`TICKETS_DIR`, whether or not it exists yet, else the nearest `.tickets/` from `start` upward."""
+    start = start.absolute()
+    if chosen := os.environ.get("TICKETS_DIR"):
+        return start / chosen
+    candidates = (parent / FOLDER_NAME for parent in (start, *start.parents))
+    return next((folder for folder in candidates if folder.is_dir()), None)
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps out other writers; it is not re-entrant. Readers need no lock, as writes are atomic."""
+        if not self.folder.is_dir():
+            yield
+            return
+        descriptor = os.open(self.folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def paths(self) -> list[Path]:
+        if not self.folder.is_dir():
+            return []
+        with os.scandir(self.folder) as entries:
+            names = [entry.name for entry in entries if _is_ticket_name(entry.name) and entry.is_file()]
+        return [self.folder / name for name in sorted(names)]
+
+    def names(self) -> set[str]:
+        return {path.stem for path in self.paths()}
+
+    def read(self, path: Path) -> Ticket:
+        return Ticket.parse(path, read_limited(path))
+
+    def read_all(self) -> tuple[dict[str, Ticket], list[str]]:
+        """The tickets in order of id, and what is wrong with each file that was left out."""
+        tickets: dict[str, Ticket] = {}
+        faults = []
+        for path in self.paths():
+            try:
+                ticket = self.read(path)
+            except Refusal as fault:
+                faults.append(str(fault))
+                continue
+            if (first := tickets.setdefault(ticket.id, ticket)) is not ticket:
+                faults.append(f"{path} has the same id, '{ticket.id}', as {first.path.name}.")
+        return dict(sorted(tickets.items())), faults
+
+    def locate(self, partial_id: str) -> Path:
+        """Chosen among the folder's files, never built from the id, so that no id leads outside it."""
+        wanted = partial_id.strip()
+        names = {path.stem: path for path in self.paths()}
+        if wanted not in names:  # A file need not be named after its id.
+            names = {ticket_id: ticket.path for ticket_id, ticket in self.read_all()[0].items()} | names
+        if wanted in names:
+            return names[wanted]
+        matches = {path for name, path in names.items() if wanted and wanted in name}
+        if not matches:
+            raise Refusal(f"ticket '{wanted}' not found")
+        if len(matches) > 1:
+            raise Refusal(f"ambiguous ID '{wanted}' matches multiple tickets")
+        return matches.pop()
+
+    def find(self, partial_id: str) -> Ticket:
+        return self.read(self.locate(partial_id))
+
+    def save(self, ticket: Ticket) -> None:
+        write_atomically(ticket.path, ticket.content)
+
+
+def _is_ticket_name(name: str) -> bool:
+    return name.endswith(".md") and not name.startswith(".") and name.lower() not in _NOT_TICKETS

@@ -1,0 +1,78 @@
+"""Rounds, money, tokens and time: what has been used, and whether another call may start."""
+
+import threading
+import time
+
+from ralph.errors import Halt
+from ralph.events import Usage
+from ralph.options import Options
+from ralph.util.text import count, duration
+
+
+class Budget:
+    def __init__(self, max_rounds: int, options: Options) -> None:
+        self._max_rounds = max_rounds
+        self._options = options
+        self._lock = threading.Lock()
+        self._started = time.time()  # The wall clock: hours that a laptop slept through count too.
+        self._dearest = Usage()
+        self._counted = Usage()  # What was spent, with cut-off calls at the dearest price.
+        self._unsettled: dict[str | None, Usage] = {}
+        self.spent = Usage()
+        self.rounds = 0
+        self.calls = 0
+
+    @property
+    def seconds(self) -> float:
+        return time.time() - self._started
+
+    @property
+    def dollars_left(self) -> float | None:
+        limit = self._options.max_cost
+        return limit and limit - (self._counted.cost_usd or 0)
+
+    @property
+    def tokens_left(self) -> int | None:
+        limit = self._options.max_tokens
+        return limit and limit - self._counted.tokens
+
+    def require_round(self) -> None:
+        if self.rounds >= self._max_rounds:
+            raise Halt("limit", f"{count(self._max_rounds, 'round')} limit")
+        self.require_call()
+
+    def require_call(self) -> None:
+        options = self._options
+        if options.max_cost and (self._counted.cost_usd or 0) >= options.max_cost:
+            raise self.out_of_money()
+        if options.max_tokens and self._counted.tokens >= options.max_tokens:
+            raise Halt("limit", f"{options.max_tokens:,} token limit")
+        self.require_time_until(time.time())
+
+    def require_time_until(self, moment: float) -> None:
+        if (limit := self._options.max_time) and moment >= self._started + limit:
+            raise Halt("limit", f"{duration(limit)} time limit")
+
+    def out_of_money(self) -> Halt:
+        return Halt("limit", f"${self._options.max_cost or 0:,.2f} cost limit")
+
+    def is_overtime(self) -> bool:
+        """A call that is under way gets a little longer, since ending it would waste it."""
+        limit = self._options.max_time
+        return limit is not None and self.seconds > limit + min(max(limit / 10, 5), 300)
+
+    def charge(self, usage: Usage, task_id: str | None) -> None:
+        with self._lock:
+            self.calls += 1
+            self.spent += usage
+            self._unsettled[task_id] = self.unsettled(task_id) + usage
+            cost = max(usage.cost_usd or 0, self._dearest.cost_usd or 0)
+            self._dearest = Usage(max(usage.tokens, self._dearest.tokens), cost_usd=cost)
+            self._counted += self._dearest if usage.at_least else usage
+
+    def unsettled(self, task_id: str | None) -> Usage:
+        """What a task has used in its current round."""
+        return self._unsettled.get(task_id, Usage())
+
+    def settle(self, task_id: str | None) -> Usage:
+        return self._unsettled.pop(task_id, Usage())

@@ -1,0 +1,48 @@
+"""Reading an agent's answer as a report, or as a pass of research or planning."""
+
+import json
+
+from ralph.calls.client import Answer
+from ralph.outcomes import Drafted, Failed
+from ralph.report import InvalidReport, Report, validate_report
+from ralph.util.text import keep_end, listed, one_line, printable
+from ralph.work.prompt_builder import COMPLETE_PROMISE
+from ralph.work.source import Assignment
+
+READY = "READY_FOR_NEXT_TASK"
+
+
+def read_draft(answer: Answer, assignment: Assignment) -> Drafted:
+    if assignment.answer == "json":
+        value = answer.json_object()
+        return Drafted("" if value is None else json.dumps(value), finished=True)
+    text, last_line = _split_last_line(answer.message)
+    return Drafted(text, finished=True) if last_line == READY else Drafted(printable(answer.message).strip(), False)
+
+
+def read_report(
+    answer: Answer, assignment: Assignment, max_chars: int, *, marked_done: bool, changed: bool
+) -> Report | Failed:
+    markers = assignment.answer == "task-report-or-marker"
+    text, last_line = _split_last_line(answer.message)
+    marked_complete = markers and last_line in ("COMPLETE", COMPLETE_PROMISE)
+    if (value := answer.json_object()) is not None and "status" in value:
+        try:
+            return validate_report(value, max_chars=max_chars, backlog=assignment.answer != "report")
+        except InvalidReport as error:
+            if not marked_complete:
+                return Failed("report", f"invalid report: {error}", reported=True)
+    said = one_line(keep_end(text if marked_complete else answer.message, 1000).replace(COMPLETE_PROMISE, ""), 1000)
+    if marked_complete or marked_done:
+        if not changed:
+            return Failed("report", "The agent claimed to be done, but changed nothing and gave no evidence why.")
+        return Report("complete", said or "Done.", ("The agent marked the task complete.",))
+    if markers:
+        return Report("continue", said or "No message.", next_steps=("Carry on from the files as they are.",))
+    denials = f" It was not allowed to run: {listed(list(answer.denied))}." if answer.denied else ""
+    return Failed("report", f"The agent gave no report.{denials} Its final message: {said or '(empty)'}")
+
+
+def _split_last_line(message: str) -> tuple[str, str]:
+    text, _, last_line = printable(message).strip().rpartition("\n")
+    return text.strip(), last_line.strip()

@@ -1,0 +1,46 @@
+"""What all the workers of one run share."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ralph.calls.budget import Budget
+from ralph.calls.control import Control
+from ralph.calls.policy import Policy
+from ralph.calls.selector import Casting
+from ralph.config import Config
+from ralph.options import Options
+from ralph.process.sandbox import Sandbox
+from ralph.prompts import Prompts
+from ralph.store.journal import Log
+from ralph.store.memory import Memory
+from ralph.store.state import State
+from ralph.verify.check_set import Gates
+from ralph.work.source import Source
+
+
+@dataclass(frozen=True)
+class Session:
+    id: str
+    options: Options
+    config: Config
+    policy: Policy
+    commits: bool
+    source: Source
+    prompts: Prompts
+    casting: Casting
+    sandbox: Sandbox | None
+    gates: Gates
+    budget: Budget
+    control: Control
+    state: State
+    memory: Memory
+    log: Log
+    # Held to read or write the source, and to change the main work tree.
+    turn: threading.Condition = field(default_factory=threading.Condition)
+
+    def note_green(self, commands: Iterable[str]) -> None:
+        """From now on these checks gate every task, in this run and in one that resumes it."""
+        if self.gates.red:
+            self.gates.turned_green(commands)
+            self.state.set("baseline", self.gates.baseline)

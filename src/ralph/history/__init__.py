@@ -1,1 +1,0 @@
-"""The SQLite journal of every run, and the queries on it."""

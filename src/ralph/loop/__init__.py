@@ -1,1 +1,0 @@
-"""Rounds, attempts, retries, budgets and waits: the one engine behind every mode."""

@@ -1,0 +1,59 @@
+"""One run at a time holds a work tree. The kernel frees these locks, so none is ever stale."""
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from ralph.errors import Refusal
+from ralph.util.paths import make_private, tree_folder
+
+TREE_VARIABLE = "RALPH_WORK_TREE"
+_SETTLING_SECONDS = 15
+
+
+class Hold(Struct, frozen=True):
+    lease: int  # An open file that this run's keepers and git commands inherit, and hold until they end.
+    previous_run: str
+    quiet_since: float  # No process of an earlier run was alive after this; later changes are a person's.
+
+
+@contextlib.contextmanager
+def hold_work_tree(tree: Path, run_id: str) -> Iterator[Hold]:
+    if os.environ.get(TREE_VARIABLE) == str(tree):
+        outer = os.environ.get("RALPH_RUN_ID")
+        raise Refusal(f"This is a round of run {outer}: a round cannot start another loop in the same folder.")
+    folder = make_private(tree_folder(tree))
+    with (folder / "lock").open("a+", encoding="utf-8") as lock, (folder / "lease").open("ab") as lease:
+        acquired = _try_lock(lock.fileno())
+        lock.seek(0)
+        holder, _, pid = lock.read().partition(" ")
+        if not acquired:
+            raise Refusal(
+                f"Run {holder} (process {pid}) is already working in {tree}. `ralph status` shows what it is doing."
+            )
+        lock.truncate(0)
+        lock.write(f"{run_id} {os.getpid()}")
+        lock.flush()
+        deadline = time.monotonic() + _SETTLING_SECONDS
+        while not _try_lock(lease.fileno()) and time.monotonic() < deadline:
+            time.sleep(0.01)  # A killed run's processes are still on their way out.
+        yield Hold(lease.fileno(), holder, os.fstat(lease.fileno()).st_mtime)
+
+
+def is_holding(tree: Path, run_id: str) -> bool:
+    """A run still tidies up for a moment after it has given its result."""
+    with (tree_folder(tree) / "lock").open(encoding="utf-8") as lock:
+        return lock.read().startswith(f"{run_id} ") and not _try_lock(lock.fileno())
+
+
+def _try_lock(file: int) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

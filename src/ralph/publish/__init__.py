@@ -1,0 +1,1 @@
+"""Telling people about a run: its report, notifications and pull requests."""

@@ -1,0 +1,80 @@
+"""Notifications: when a run ends by itself, and when it starts a long wait."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from ralph import events
+from ralph.config import NotifySettings
+from ralph.errors import require_extra
+from ralph.process.runner import Command
+from ralph.publish.programs import ErrandFailed, run_errand
+from ralph.store.journal import Listener, Log
+from ralph.util.text import keep_start, one_line
+from ralph.work.prompt_builder import COMPLETE_PROMISE
+
+LONG_WAIT_SECONDS = 300
+DELIVERY_SECONDS = 10
+_MESSAGE_CHARS = 1800  # Chat services refuse much more.
+_ENDINGS = {"complete": "is done", "failed": "failed", "blocked": "needs you", "limit": "reached a limit"}
+
+
+@contextlib.contextmanager
+def notifier(settings: NotifySettings, project: Path, log: Log) -> Iterator[Listener]:
+    """The listener returns at once. Leaving the context waits for the deliveries that are under way."""
+    require_notify_extra(settings)
+    with ThreadPoolExecutor(2, "ralph-notify") as couriers:
+        yield _Notifier(settings, project, log, couriers).hear
+
+
+def require_notify_extra(settings: NotifySettings) -> None:
+    if settings.urls:
+        require_extra("notify", "apprise", '"notify.urls"')
+
+
+class _Notifier:
+    def __init__(self, settings: NotifySettings, project: Path, log: Log, couriers: Executor) -> None:
+        self._settings = settings
+        self._project = project
+        self._log = log
+        self._couriers = couriers
+        self._run_id = ""
+        self._waiting_since: float | None = None  # Growing delays add up to one wait, until a call gets through.
+        self._wait_announced = False
+
+    def hear(self, event: events.Event) -> None:
+        match event:
+            case events.RunStarted(run_id):
+                self._run_id = run_id
+            case events.CallEnded(outcome) if outcome not in ("limit", "outage"):
+                self._waiting_since, self._wait_announced = None, False
+            case events.Waiting(reason, agent, message, until) if not self._wait_announced:
+                self._waiting_since = self._waiting_since or event.at
+                if until - self._waiting_since >= LONG_WAIT_SECONDS:
+                    self._wait_announced = True
+                    text = f"Waiting for {agent} until {datetime.fromtimestamp(until):%a %H:%M} ({reason}): {message}"
+                    self._send("is waiting", {"status": "waiting", "message": text, "until": until})
+            case events.RunEnded(result) if result.status in _ENDINGS:
+                self._send(_ENDINGS[result.status], result.as_dict())
+
+    def _send(self, happening: str, facts: dict[str, Any]) -> None:
+        title = f"Ralph {happening} in {one_line(self._project.name)}"
+        if command := self._settings.command:
+            notice = {"runId": self._run_id, "folder": str(self._project), "title": title} | facts
+            self._couriers.submit(self._deliver, "notify.command", ["/bin/sh", "-c", command], notice)
+        if urls := self._settings.urls:
+            body = keep_start(facts["message"].removeprefix(COMPLETE_PROMISE).strip(), _MESSAGE_CHARS)
+            sender = [sys.executable, "-P", "-m", "ralph.publish.send_to_urls"]
+            self._couriers.submit(self._deliver, "notify.urls", sender, {"urls": urls, "title": title, "body": body})
+
+    def _deliver(self, setting: str, argv: list[str], notice: dict[str, Any]) -> None:
+        command = Command(argv, self._project, stdin=f"{json.dumps(notice)}\n".encode())
+        try:
+            run_errand(self._run_id, command, DELIVERY_SECONDS)
+        except ErrandFailed as failure:
+            self._log.warn(f"A notification through {setting} failed: {one_line(str(failure), 300)}")

@@ -1,0 +1,95 @@
+"""The morning report: what needs a person, then what was done, then time and cost."""
+
+import base64
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+from ralph import events
+from ralph.events import Result, Usage
+from ralph.publish.markup import html_of, markdown_code, markdown_text
+from ralph.store.runs import StoredRun
+from ralph.util.text import count, duration, listed, printable
+from ralph.views.attention import concerns_of, headline
+from ralph.views.progress import Standing
+from ralph.views.timeline import Round, last_heard, rounds_of
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("ralph.publish"),
+    autoescape=select_autoescape(),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters |= {
+    "text": markdown_text,
+    "code": markdown_code,
+    "duration": duration,
+    "counted": count,
+    "listed": listed,
+}
+
+
+@dataclass(frozen=True)
+class _Effort:
+    """The rounds that went into one task, or into an objective."""
+
+    rounds: list[Round]
+
+    @property
+    def attempts(self) -> int:
+        return sum(len(played.attempts) for played in self.rounds)
+
+    @property
+    def seconds(self) -> float:
+        return sum(played.seconds for played in self.rounds)
+
+    @property
+    def usage(self) -> Usage:
+        return sum((played.usage for played in self.rounds), Usage())
+
+
+def as_markdown(run: StoredRun, result: Result | None) -> str:
+    """The result is passed in because a pull request is opened before it is stored."""
+    standing, until = Standing.of(run), last_heard(run)
+    rounds = rounds_of(run, until)
+    by_task: defaultdict[str | None, list[Round]] = defaultdict(list)
+    for played in rounds:
+        by_task[played.task].append(played)
+    settled = standing.done | standing.parked.keys()
+    return _TEMPLATES.get_template("report.md").render(
+        run=run,
+        result=result,
+        status=result.status if result else run.status,
+        headline=headline(result) if result else "",
+        started=datetime.fromtimestamp(run.started).astimezone(),
+        project=Path(run.tree).name,
+        opening=run.last(events.RunStarted),
+        standing=standing,
+        concerns=concerns_of(run, result),
+        done=list(run.events(events.TaskDone)),
+        last_report=run.last(events.Reported),
+        rounds=rounds,
+        efforts={task: _Effort(played) for task, played in by_task.items()},
+        left=[task for task in standing.tasks.values() if task.state != "skipped" and task.id not in settled],
+        warnings=list(dict.fromkeys(note.message for note in run.events(events.Notice) if note.level == "warning")),
+        seconds=until - run.started,
+        waited=sum(wait.ended - wait.started for played in rounds for wait in played.waits),
+    )
+
+
+def as_html(run: StoredRun) -> str:
+    """One file that loads nothing and runs nothing. Its policy admits only its own style sheet."""
+    style = _TEMPLATES.get_template("report.css").render()
+    return _TEMPLATES.get_template("report.html").render(
+        title=printable(run.label),
+        status=run.status,
+        style=style,
+        style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+        body=html_of(as_markdown(run, run.result)),
+    )

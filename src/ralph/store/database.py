@@ -1,0 +1,79 @@
+"""The one SQLite database, and its numbered migrations."""
+
+import contextlib
+import fcntl
+import sqlite3
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from ralph.errors import Refusal
+from ralph.util.paths import make_private, state_folder
+
+_MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+
+
+class Database:
+    """A connection that threads can share. Each statement commits by itself, outside `transaction`."""
+
+    def __init__(self, *, create: bool = True) -> None:
+        """Without `create`, a history that does not exist yet reads as empty and is not made."""
+        self.path = state_folder() / "history.db"
+        self._lock = threading.RLock()
+        try:
+            on_disk = create or self.path.exists()
+            if on_disk:
+                make_private(self.path.parent)
+            self._connection = sqlite3.connect(
+                self.path if on_disk else ":memory:", timeout=30, isolation_level=None, check_same_thread=False
+            )
+            self._connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
+            if self._version() != len(_MIGRATIONS):
+                self._migrate(on_disk=on_disk)
+        except (OSError, sqlite3.Error) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise Refusal(
+                f"Cannot use Ralph's history at {self.path}: {cause}. "
+                "Make that folder writable, free some space, or set RALPH_HOME to another."
+            ) from error
+
+    def query(self, statement: str, *values: object) -> list[Any]:
+        with self._lock:
+            return self._connection.execute(statement, values).fetchall()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._lock, self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            yield
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _version(self) -> int:
+        return int(self.query("PRAGMA user_version")[0][0])
+
+    def _migrate(self, *, on_disk: bool) -> None:
+        with contextlib.ExitStack() as stack:
+            if on_disk:  # Two first runs may start together.
+                fcntl.flock(stack.enter_context(self.path.with_suffix(".lock").open("w")), fcntl.LOCK_EX)
+                self.path.chmod(0o600)
+            if (version := self._version()) > len(_MIGRATIONS):
+                raise Refusal(f"{self.path} was written by a newer Ralph. Upgrade Ralph to read it.")
+            self._connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
+            for number, migration in enumerate(_MIGRATIONS[version:], version + 1):
+                script = migration.read_text(encoding="utf-8")
+                self._connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+
+
+def storable(text: str | Path) -> str:
+    """File names that are not UTF-8 reach Python as text that SQLite and JSON would reject."""
+    return str(text).encode(errors="backslashreplace").decode()

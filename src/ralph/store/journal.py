@@ -1,0 +1,109 @@
+"""Writing a run's events: to the database first, then to whoever is watching."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ralph.events import Event, Notice, RunEnded, RunStarted
+from ralph.options import Request
+from ralph.process.identity import identify
+from ralph.store.database import Database, storable
+from ralph.util.masking import Secrets, map_strings
+
+Listener = Callable[[Event], None]
+
+
+@dataclass(frozen=True)
+class Log:
+    """Records events as part of a round, an attempt and a task."""
+
+    record: Listener
+    round: int | None = None
+    attempt: int | None = None
+    task: str | None = None
+    worker: int | None = None
+
+    def __call__(self, event: Event) -> None:
+        place = {"round": self.round, "attempt": self.attempt, "task": self.task, "worker": self.worker}
+        self.record(msgspec.structs.replace(event, at=time.time(), **place))
+
+    def within(self, **place: Any) -> "Log":
+        return replace(self, **place)
+
+    def info(self, message: str) -> None:
+        self(Notice(message))
+
+    def warn(self, message: str) -> None:
+        self(Notice(message, "warning"))
+
+    def flag(self, message: str) -> None:
+        self(Notice(message, "flag"))
+
+
+class Journal:
+    """One run's record. Nothing is stored before `RunStarted`, so a refused run leaves no trace."""
+
+    def __init__(
+        self, database: Database, run_id: str, tree: Path, request: Request, listeners: Sequence[Listener]
+    ) -> None:
+        self._database = database
+        self._run_id = run_id
+        self._tree = tree
+        self._request = request
+        self.listeners = list(listeners)
+        self._secrets = Secrets()
+        self._lock = threading.RLock()
+        self._early: list[Event] | None = []
+        self.flags: list[str] = []
+
+    def record(self, event: Event) -> None:
+        with self._lock:
+            if self._early is None:
+                self._store(event)
+            elif isinstance(event, RunStarted):
+                self._open(event)
+                early, self._early = self._early, None
+                for waiting in (event, *early):
+                    self._store(waiting)
+            else:
+                self._early.append(event)
+
+    def masked(self, value: object) -> Any:
+        return map_strings(lambda text: storable(self._secrets.mask(text)), msgspec.to_builtins(value))
+
+    def _open(self, event: RunStarted) -> None:
+        self._database.query(
+            "INSERT INTO runs (id, tree, kind, label, request, process, started) VALUES (?, ?, ?, ?, ?, ?, ?)",
+            self._run_id,
+            storable(self._tree),
+            event.kind,
+            self.masked(event.label),
+            _dump(self.masked(self._request)),
+            identify(),
+            event.at,
+        )
+
+    def _store(self, event: Event) -> None:
+        data = self.masked(event) | {"type": event.type}
+        event = msgspec.convert(data, type(event))
+        self._database.query(
+            "INSERT INTO events (run, type, round, data) VALUES (?, ?, ?, ?)",
+            *(self._run_id, event.type, event.round, _dump(data)),
+        )
+        if isinstance(event, RunEnded):
+            self._database.query(
+                "UPDATE runs SET ended = ?, result = ? WHERE id = ?", event.at, _dump(data["result"]), self._run_id
+            )
+        if isinstance(event, Notice) and event.level == "flag" and event.message not in self.flags:
+            self.flags.append(event.message)
+        for listener in self.listeners:
+            listener(event)
+
+
+def _dump(data: object) -> str:
+    return msgspec.json.encode(data).decode()

@@ -1,0 +1,93 @@
+"""What earlier runs learned about a project, and which of it bears on the task at hand."""
+
+import re
+import time
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from ralph.store.database import Database, storable
+from ralph.util.masking import Secrets
+from ralph.util.text import one_line
+
+MemoryKind = Literal["note", "lesson", "success", "failure"]
+HEADINGS: dict[MemoryKind, str] = {
+    "lesson": "Lessons learned",
+    "success": "Successful patterns",
+    "failure": "Failed approaches",
+    "note": "Notes",
+}
+MAX_PROMPT_CHARS = 4000
+MAX_ENTRY_CHARS = 1000
+_MOST_RECALLED = 8
+_MOST_KEPT = 2000  # Of what Ralph learned by itself; a person's notes are never dropped.
+_WORD = re.compile(r"[^\W_]+")
+_FILLER = frozenset({"the", "and", "for", "that", "with", "this", "want", "from", "can", "are", "should"})
+
+
+class Entry(NamedTuple):
+    kind: MemoryKind
+    text: str
+    topic: str
+
+
+class Memory:
+    def __init__(self, database: Database, tree: Path) -> None:
+        self._database = database
+        self._tree = storable(tree)
+        self._secrets = Secrets()
+
+    def add(self, kind: MemoryKind, text: str, topic: str = "") -> bool:
+        """Says whether it was new."""
+        text = one_line(self._secrets.mask(text), MAX_ENTRY_CHARS)
+        added = self._database.query(
+            "INSERT OR IGNORE INTO memory (tree, kind, text, topic, gist, added) VALUES (?, ?, ?, ?, ?, ?) "
+            "RETURNING id",
+            *(self._tree, kind, text, one_line(self._secrets.mask(topic)), _gist(text), time.time()),
+        )
+        if added and added[0][0] % 100 == 0:
+            self._database.query(
+                "DELETE FROM memory WHERE id IN "
+                "(SELECT id FROM memory WHERE tree = ? AND kind != 'note' ORDER BY id DESC LIMIT -1 OFFSET ?)",
+                *(self._tree, _MOST_KEPT),
+            )
+        return bool(added)
+
+    def entries(self) -> list[Entry]:
+        rows = self._database.query("SELECT kind, text, topic FROM memory WHERE tree = ? ORDER BY id", self._tree)
+        return [Entry(*row) for row in rows]
+
+    def recall(self, task: str, *, already_shown: str = "") -> list[str]:
+        """The best matches for the task, then a person's newest notes, which may apply to any task."""
+        words = [word for word in _WORD.findall(task.lower()) if len(word) > 2 and word not in _FILLER]
+        query = " OR ".join(f'"{word}"' for word in list(dict.fromkeys(words))[:40]) or '""'
+        matches = self._database.query(
+            "SELECT memory.text FROM memory_index CROSS JOIN memory ON memory.id = memory_index.rowid "
+            "WHERE memory_index MATCH ? AND tree = ? ORDER BY rank LIMIT ?",
+            *(query, self._tree, _MOST_RECALLED * 4),
+        )
+        notes = self._database.query(
+            "SELECT text FROM memory WHERE tree = ? AND kind = 'note' ORDER BY id DESC LIMIT ?",
+            *(self._tree, _MOST_RECALLED),
+        )
+        best = [text for (text,) in matches if text not in already_shown][:_MOST_RECALLED]
+        recalled, room = [], MAX_PROMPT_CHARS
+        for text in dict.fromkeys(best + [text for (text,) in notes]):
+            if (size := len(f"- {text}\n")) <= room:
+                recalled.append(text)
+                room -= size
+        return recalled
+
+    def clear(self) -> int:
+        return len(self._database.query("DELETE FROM memory WHERE tree = ? RETURNING id", self._tree))
+
+    def as_markdown(self) -> str:
+        entries = self.entries()
+        lines = ["# Ralph's memory"]
+        for kind, heading in HEADINGS.items():
+            if found := [entry for entry in entries if entry.kind == kind]:
+                lines += ["", f"## {heading}", "", *(f"- {entry.text}" for entry in found)]
+        return "\n".join(lines)
+
+
+def _gist(text: str) -> str:
+    return " ".join(_WORD.findall(text.casefold())) or text

@@ -1,0 +1,1 @@
+"""Helpers for text, files, paths and secrets, which know nothing of runs."""

@@ -1,0 +1,66 @@
+"""Bounding and cleaning text that came from an agent, a check or a task file."""
+
+import re
+from datetime import datetime
+
+TRUNCATED = "… [truncated]"
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """The text without anything that a terminal would obey or that cannot be encoded."""
+    return _UNPRINTABLE.sub("", _ESCAPE_SEQUENCE.sub("", text))
+
+
+def keep_start(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return (text[: max(limit - len(TRUNCATED), 0)] + TRUNCATED)[:limit]
+
+
+def keep_end(text: str, limit: int) -> str:
+    return text if len(text) <= limit else "…" + text[len(text) - limit + 1 :]
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    line = " ".join(printable(text[: limit * 8]).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def listed(names: list[str], most: int = 10) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{round(seconds, 1):g}s"
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = [(hours, "h"), (minutes, "m")] if hours else [(minutes, "m"), (seconds, "s")]
+    return " ".join(f"{amount}{unit}" for amount, unit in parts if amount)
+
+
+def slug(text: str, limit: int = 60) -> str:
+    """A name that is safe as one part of a path or of a git ref."""
+    return re.sub(r"[\W_]+", "-", text)[:limit].strip("-") or "unnamed"
+
+
+def gist(details: str) -> str:
+    """The one line that best says what went wrong."""
+    lines = [line.strip() for line in details.splitlines() if line.strip()]
+    telling = [line for line in lines[1:] if re.search(r"\w*Error\b|^E |\berror\b|^FAIL|^not ok|panicked", line)]
+    if len(lines) < 2:
+        return details.strip()
+    return f"{lines[0]} {telling[-1] if telling else lines[-1]}"
+
+
+def clock(moment: float) -> str:
+    when = datetime.fromtimestamp(moment)
+    return f"{when:%H:%M:%S}" if when.date() == datetime.now().date() else f"{when:%Y-%m-%d %H:%M}"

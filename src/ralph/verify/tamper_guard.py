@@ -1,0 +1,105 @@
+"""The tamper guard: an attempt may not pass by removing what would fail it."""
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ralph.changes import ABSENT, after, before, is_submodule, object_id
+from ralph.errors import Refusal
+from ralph.task import Task
+from ralph.util.text import listed
+from ralph.workspace.base import Workspace
+from ralph.workspace.task_tree import Repository
+
+_TEST_FILE = re.compile(
+    r"(^|/)(tests?|__tests__|specs?|e2e)/.*\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|exs|sh|bats|t)$"
+    r"|(^|/)(test[_-][^/]*|tests?)\.(py|[cm]?[jt]sx?|sh|rb|rs|c|cc|cpp)$"
+    r"|[._-](test|spec)\.(py|[cm]?[jt]sx?|go|rs|rb|php|c|cc|cpp|exs|sh|dart)$"
+    r"|Tests?\.(java|kt|cs|php|swift)$"
+)
+_SKIP = re.compile(
+    r"\bmark\.(skip|skipif|xfail)\b|\bpytest\.(skip|xfail)\(|@(unittest\.)?(skip|expectedFailure)|\.skipTest\("
+    r"|\b(it|test|describe|suite)\.(skip|only|todo)\b|\bx(it|test|describe)\(|\bskip: *true"
+    r"|\bt\.Skip(f|Now)?\(|#\[ignore|@(Disabled|Ignore)\b|markTestSkipped"
+)
+_EMPTY_BLOBS = (
+    "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
+    "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
+)
+
+
+class Guard:
+    def __init__(self, protect: Sequence[str]) -> None:
+        self._matches = _matcher(tuple(protect)) if protect else lambda _: False
+
+    def enforce(self, workspace: Workspace, task: Task) -> str | None:
+        """Puts back what the task may not change, and says what that was."""
+        protected = [path for path in workspace.work if self._is_protected(workspace, path)]
+        deleted = _deleted_tests(workspace, task) if isinstance(workspace, Repository) else []
+        if not (protected or deleted):
+            return None
+        ref = workspace.put_back({*protected, *deleted})
+        offences = [f"deleted or emptied existing tests ({listed(deleted)})"] if deleted else []
+        offences += [f"changed protected paths ({listed(protected)})"] if protected else []
+        return f"The attempt {' and '.join(offences)}. They have been put back; its version is saved as {ref}."
+
+    def _is_protected(self, workspace: Workspace, path: str) -> bool:
+        file = workspace.root / path
+        return file.is_relative_to(workspace.project) and self._matches(file.relative_to(workspace.project))
+
+
+@functools.cache
+def _matcher(patterns: tuple[str, ...]) -> Callable[[Path], bool]:
+    from pathspec import GitIgnoreSpec  # Slow to import, and most projects protect nothing.
+
+    try:
+        return GitIgnoreSpec.from_lines(patterns).match_file
+    except ValueError as error:
+        raise Refusal(f'A pattern in "protect" is not valid: {error}') from error
+
+
+def uncommittable(workspace: Workspace) -> str | None:
+    """Why a commit would not hold all of this work, if it would not."""
+    if not (isinstance(workspace, Repository) and workspace.commits):
+        return None
+    if nested := workspace.nested_repositories():
+        remedy = "Delete the .git inside it, or the whole folder if it is no part of the work"
+        return f"{listed(nested)} is a git repository of its own, so its files cannot be committed. {remedy}."
+    moved = [path for path, change in workspace.work.items() if is_submodule(change.new)]
+    if moved and not workspace.open_claim.branch:
+        return (
+            f"The submodule {listed(moved)} cannot be changed in a parallel run. Report blocked if the task needs that."
+        )
+    return None
+
+
+def newly_skipped(patch: str) -> list[str]:
+    """The files in which a patch adds more ways of skipping a test than it removes."""
+    balance: dict[str, int] = {}
+    path = ""
+    for line in patch.split("\n"):
+        if line.startswith("+++ "):
+            path = line[6:].rstrip("\t")
+        elif line[:1] in ("+", "-") and _SKIP.search(line) and (_TEST_FILE.search(path) or path.endswith(".rs")):
+            balance[path] = balance.get(path, 0) + (1 if line[0] == "+" else -1)
+    return [path for path, added in balance.items() if added > 0]
+
+
+def _deleted_tests(repository: Repository, task: Task) -> list[str]:
+    work = repository.work
+    deleted = [
+        path
+        for path, (old, new) in work.items()
+        if _has_content(old) and not _has_content(new) and _TEST_FILE.search(path) and not task.names(path)
+    ]
+    if not deleted:
+        return []
+    snapshots, head = repository.snapshots, repository.open_claim.head
+    renames = snapshots.renames(snapshots.tree(head, before(work)), snapshots.tree(head, after(work)))
+    # A move to a name that no test runner collects is a deletion in disguise.
+    return [path for path in deleted if not _TEST_FILE.search(renames.get(path, ""))]
+
+
+def _has_content(entry: str) -> bool:
+    return entry != ABSENT and object_id(entry) not in _EMPTY_BLOBS

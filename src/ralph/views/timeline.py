@@ -1,0 +1,102 @@
+"""A run as its rounds, and each round as its attempts and waits. Several rounds may be open at once."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from ralph import events
+from ralph.events import EVENT_TYPES, Event, Usage
+from ralph.store.runs import StoredRun
+
+_READ = (
+    events.RoundStarted,
+    events.RoundEnded,
+    events.CallEnded,
+    events.CheckEnded,
+    events.Reported,
+    events.AttemptFailed,
+    events.Waiting,
+    events.Resumed,
+)
+
+
+@dataclass
+class Span:
+    """An attempt, or a wait within one."""
+
+    started: float
+    ended: float
+    trouble: str = ""  # How the attempt failed, or what was waited out.
+
+
+@dataclass
+class Round:
+    number: int
+    task: str | None
+    title: str
+    phase: str
+    started: float
+    ended: float  # Of an open round, how far it has got.
+    outcome: str | None = None  # None while it is open.
+    commit: str | None = None
+    summary: str = ""
+    usage: Usage = field(default_factory=Usage)
+    checks: dict[str, bool] = field(default_factory=dict)  # Whether each passed, the last time that it ran.
+    attempts: list[Span] = field(default_factory=list)
+    waits: list[Span] = field(default_factory=list)
+    waiting: bool = False
+
+    @property
+    def seconds(self) -> float:
+        return self.ended - self.started
+
+    def reach(self, moment: float) -> None:
+        self.ended = moment
+        if not self.attempts[-1].trouble:
+            self.attempts[-1].ended = moment
+        if self.waiting:
+            self.waits[-1].ended = moment
+
+    def take(self, event: Event) -> None:
+        self.reach(event.at)
+        self.waiting = isinstance(event, events.Waiting)
+        match event:
+            case events.Waiting(reason):
+                self.waits.append(Span(event.at, event.at, reason))
+            case events.CallEnded(usage=usage):
+                self.usage += usage
+            case events.CheckEnded(command, passed):
+                self.checks[command] = passed
+            case events.Reported(report):
+                self.summary = report.summary
+            case events.AttemptFailed(failure, retrying=retrying):
+                self.attempts[-1].trouble = failure
+                self.attempts += [Span(event.at, event.at)] if retrying else []
+            case events.RoundEnded(outcome, commit):
+                self.outcome, self.commit = outcome, commit
+
+
+def rounds_of(run: StoredRun, until: float) -> list[Round]:
+    """Open rounds are taken to last until `until`."""
+    rounds: dict[int | None, Round] = {}
+    for event in run.events(*_READ):
+        if isinstance(event, events.RoundStarted) and event.round:
+            rounds[event.round] = Round(event.round, event.task, event.title, event.phase, event.at, event.at)
+            rounds[event.round].attempts.append(Span(event.at, event.at))
+        elif event.round in rounds:
+            rounds[event.round].take(event)
+    for unfinished in (found for found in rounds.values() if not found.outcome):
+        unfinished.reach(until)
+    return list(rounds.values())
+
+
+def last_heard(run: StoredRun) -> float:
+    """When it ended, or else the time of its newest event."""
+    newest = "SELECT json_extract(data, '$.at') FROM events WHERE run = ? ORDER BY id DESC LIMIT 1"
+    return run.ended or next((at for (at,) in run.database.query(newest, run.id)), run.started)
+
+
+def events_of_round(run: StoredRun, number: int | None) -> list[Event]:
+    """With None, those outside any round."""
+    rows = run.database.query("SELECT type, data FROM events WHERE run = ? AND round IS ? ORDER BY id", run.id, number)
+    return [msgspec.json.decode(data, type=EVENT_TYPES[tag]) for tag, data in rows]

@@ -1,0 +1,128 @@
+"""What a run did with a backlog, and the result that says so."""
+
+from collections.abc import Iterator, Sequence
+
+from ralph.backlog import order
+from ralph.errors import Status
+from ralph.events import TaskCounts, TaskDone, TaskParked
+from ralph.report import Report
+from ralph.task import Task
+from ralph.util.text import count, duration, listed, one_line
+from ralph.work.prompt_builder import COMPLETE_PROMISE
+from ralph.work.source import Conclusion, Tally
+
+_MOST_LISTED = 15
+
+
+class Scoreboard:
+    def __init__(self, noun: str) -> None:
+        self._plural = "stories" if noun == "story" else f"{noun}s"
+        self.done: list[tuple[Task, TaskDone]] = []
+        self.parked: dict[str, tuple[Task, TaskParked]] = {}
+        self.parked_in_a_row = 0
+        self.last_report: Report | None = None
+
+    def finish(self, task: Task, event: TaskDone) -> None:
+        self.done.append((task, event))
+        self.parked_in_a_row = 0
+
+    def park(self, task: Task, event: TaskParked) -> None:
+        self.parked[task.key] = task, event
+        self.parked_in_a_row += event.why != "skipped"
+
+    @property
+    def parked_status(self) -> Status:
+        return "failed" if any(event.why in ("failed", "stalled") for _, event in self.parked.values()) else "blocked"
+
+    def counts(self, tasks: Sequence[Task]) -> TaskCounts:
+        still_open = [task for task in tasks if task.mark == "open"]
+        done = sum(task.mark == "done" for task in tasks)
+        return TaskCounts(done, len(still_open), sum(task.key in self.parked for task in still_open))
+
+    def conclude(self, tasks: Sequence[Task], unreadable: Sequence[str], tally: Tally) -> Conclusion:
+        counts = self.counts(tasks)
+        status, headline = self._verdict(tasks, unreadable, tally)
+        checked = not tally.gates.red if tally.gates.commands else self._all_verified_alone()
+        verified = status == "complete" and checked
+        spent = [count(tally.rounds, "round"), duration(tally.seconds), str(tally.usage)]
+        lines = [
+            headline,
+            f"{counts.done} of {counts.done + counts.open} {self._plural} done ({', '.join(filter(None, spent))}).",
+            *self._verification(tally, status),
+            *_section("Needs you", [*self._parked_lines(), *unreadable]),
+            *_section("Waiting", self._waiting_lines(tasks)),
+            *_section("Worth a look", [*tally.flags, *self._unchanged_lines()]),
+            *_section("Done", [f"{(event.commit or '')[:7]} {task.id} - {task.title}" for task, event in self.done]),
+            "",
+            self._next_step(status),
+        ]
+        return Conclusion(status, "\n".join(lines), self.last_report, verified, counts)
+
+    def _verdict(self, tasks: Sequence[Task], unreadable: Sequence[str], tally: Tally) -> tuple[Status, str]:
+        halt = tally.halt
+        ready_left = any(task.key not in self.parked for task in order.ready(tasks))
+        # A stop that came as the last task landed changes nothing. One that cut the first checks short does.
+        finished = bool(self.done) and all(task.mark != "open" for task in tasks)
+        halt = None if finished and halt and halt.status == "cancelled" else halt
+        if halt and halt.status == "cancelled":
+            return "cancelled", "Ralph workflow was cancelled"
+        if halt and halt.status != "limit":
+            return halt.status, f"Ralph stopped: {halt.reason}"
+        if halt and ready_left:
+            return "limit", f"Ralph reached its {halt.reason} with work remaining."
+        if any(task.mark == "open" for task in tasks) or unreadable:
+            failed = self.parked_status == "failed"
+            return (self.parked_status, f"Ralph stopped: what remains {'failed or ' if failed else ''}needs you.")
+        if owed := tally.gates.owed:
+            return ("failed", f"No task is open, but a check fails: {listed([f'`{command}`' for command in owed])}.")
+        return "complete", f"{COMPLETE_PROMISE}\nRalph completed all tasks!"
+
+    def _all_verified_alone(self) -> bool:
+        """Without project checks, tasks may still have had their own."""
+        return bool(self.done) and all(event.verified for _, event in self.done)
+
+    def _verification(self, tally: Tally, status: Status) -> Iterator[str]:
+        gates = tally.gates
+        if green := [f"`{command}`" for command in gates.commands if command not in gates.red]:
+            if self.done or status == "complete":
+                yield f"Ralph ran these checks, and they passed: {listed(green)}."
+        elif not gates.commands and (self.done or status == "complete") and not self._all_verified_alone():
+            yield 'This work is unverified: Ralph had no checks to run. Give it some with --check or "checks".'
+        for command in gates.red if not gates.owed else ():
+            yield f"Unverified: `{command}` was failing before the run and never passed, so it was only advisory."
+
+    def _parked_lines(self) -> Iterator[str]:
+        for task, event in self.parked.values():
+            ref = event.saved_as
+            saved = (
+                f"\n    Its work is saved. See it: git show {ref}\n    Get it back: git cherry-pick -n {ref}"
+                if ref
+                else ""
+            )
+            yield f"{task.id} - {task.title} ({event.why}): {one_line(event.reason, 800)}{saved}"
+
+    def _waiting_lines(self, tasks: Sequence[Task]) -> list[str]:
+        settled = {task.id for task in tasks if task.mark != "open"}
+        if any(task.key not in self.parked for task in order.ready(tasks)):
+            return []  # They are only waiting their turn.
+        return [
+            f"{task.id} waits for {listed(needs)}"
+            for task in tasks
+            if task.mark == "open" and (needs := [needed for needed in task.depends_on if needed not in settled])
+        ]
+
+    def _unchanged_lines(self) -> list[str]:
+        unchanged = [task.id for task, event in self.done if not event.files]
+        return [f"Closed without a change: {listed(unchanged, 50)}."] if unchanged else []
+
+    def _next_step(self, status: Status) -> str:
+        if status == "complete":
+            return "Next: review the commits with `git log`, and each round with `ralph log`."
+        if status in ("limit", "cancelled"):
+            return "Next: `ralph resume` carries on from here. Unfinished work is kept for it."
+        return "Next: `ralph log` shows what happened. Once that is dealt with, `ralph resume` tries again."
+
+
+def _section(heading: str, items: Sequence[str]) -> list[str]:
+    more = [f"  … and {len(items) - _MOST_LISTED} more"] if len(items) > _MOST_LISTED else []
+    return ["", f"{heading}:", *(f"  {item}" for item in items[:_MOST_LISTED]), *more] if items else []

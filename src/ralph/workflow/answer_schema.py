@@ -1,0 +1,72 @@
+"""Asking an agent for a value that fits a JSON Schema, and holding it to that."""
+
+import json
+import re
+from typing import Any, cast
+
+import jsonschema
+from jsonschema.exceptions import best_match
+from referencing import Registry
+
+from ralph.calls.client import Answer
+from ralph.errors import Refusal
+from ralph.outcomes import Failed
+
+_FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL)
+
+
+class Shape:
+    def __init__(self, schema: dict[str, Any]) -> None:
+        try:
+            if not isinstance(schema, dict):
+                raise jsonschema.SchemaError("it must be a dict")
+            kind = jsonschema.validators.validator_for(schema)
+            kind.check_schema(schema)
+        except jsonschema.SchemaError as error:
+            raise Refusal(f"The schema is not a valid JSON Schema: {error.message}.") from error
+        self._schema = schema
+        self._validator = kind(schema, registry=Registry())  # An empty registry fetches no `$ref`.
+        self.request = f"\n\nEnd with one JSON value that fits this JSON Schema:\n{json.dumps(schema)}\n"
+
+    @property
+    def native(self) -> dict[str, Any] | None:
+        """The schema for the agent's own structured output, if every provider would accept it."""
+        acceptable = self._schema.get("type") == "object" and _is_strict(self._schema)
+        return {key: item for key, item in self._schema.items() if key != "$schema"} if acceptable else None
+
+    def read(self, answer: Answer) -> object | Failed:
+        message = answer.message.replace(self.request.strip(), "")  # An echoed schema is no answer.
+        try:
+            value = _value_in(Answer(message, answer.structured, answer.denied))
+        except (ValueError, RecursionError):
+            return Failed("report", "Its final message holds no JSON value.")
+        if misfit := best_match(self._validator.iter_errors(cast(Any, value))):
+            return Failed("report", f"Its answer does not fit the schema at {misfit.json_path}: {misfit.message}")
+        return value
+
+
+def _value_in(answer: Answer) -> object:
+    if answer.structured is not None:
+        return answer.structured
+    message = answer.message.strip()
+    fenced = _FENCED.findall(message)[-1:] if message.endswith("```") else []
+    for candidate in (message, *fenced):
+        try:
+            return json.loads(candidate)
+        except ValueError:
+            continue
+    last_line = message.rpartition("\n")[2]
+    found = None if last_line.startswith("[") else answer.json_object()
+    return json.loads(last_line) if found is None else found
+
+
+def _is_strict(node: object) -> bool:
+    if isinstance(node, list):
+        return all(map(_is_strict, node))
+    if not isinstance(node, dict):
+        return True
+    if node.get("type") == "object":
+        complete = set(node.get("required", ())) == set(node.get("properties", ()))
+        if not complete or node.get("additionalProperties") is not False:
+            return False
+    return all(map(_is_strict, node.values()))

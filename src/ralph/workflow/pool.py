@@ -1,0 +1,107 @@
+"""A workflow's agents: a bounded number at a time, each told of as it starts and ends."""
+
+import asyncio
+import functools
+import json
+import threading
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from ralph.calls.control import Control, TaskSkipped
+from ralph.errors import Halt, Refusal
+from ralph.jobs.agents import Agents, narrator, require_prompt
+from ralph.outcomes import Failed
+from ralph.process.runner import Runner
+from ralph.store.runs import Verb
+from ralph.task import Task
+from ralph.util.text import count, gist, one_line
+from ralph.workflow.script import Script
+
+if TYPE_CHECKING:
+    from ralph.workflow.answer_schema import Shape
+
+MOST_AGENTS = 1000
+
+
+class Crew:
+    def __init__(self, script: Script, name: str, runner: Runner, logs: Path, narration: TextIO) -> None:
+        self.halt: Halt | None = None  # Why no further agent is called.
+        self._narration = narration
+        self._lock = threading.Lock()
+        self._attempts = 1 + (script.options.max_retries or 0)
+        self._pool = ThreadPoolExecutor(script.concurrency, "ralph-agent")
+        self._asked = 0
+        self._outcomes: list[str] = []
+        self._unwanted: deque[str] = deque()
+        self._log = narrator(lambda line: self.tell(line=line), activity=False)
+        control = Control()
+        control.listen(self._skip_orders, self._log)
+        self._agents = functools.cache(lambda: Agents(name, script.folder, script.options, control, runner, logs))
+
+    def tell(self, **news: object) -> None:
+        with self._lock:
+            self._narration.write(f"{json.dumps(news)}\n")
+            self._narration.flush()
+
+    async def ask(
+        self, prompt: str, *, label: str | None, schema: dict[str, Any] | None, agent: str | None, model: str | None
+    ) -> object:
+        require_prompt(prompt)
+        if self._asked == MOST_AGENTS:
+            raise Refusal(f"A workflow may start at most {MOST_AGENTS:,} agents.")
+        shape = None
+        if schema is not None:
+            from ralph.workflow.answer_schema import Shape  # Slow to import.
+
+            shape = Shape(schema)
+        agents = self._agents()
+        self._asked += 1
+        number = f"#{self._asked}"
+        task = Task(number, number, one_line(str(label or prompt), 80), agent=agent, model=model)
+        agents.require(task)
+        try:
+            return await asyncio.wrap_future(self._pool.submit(self._work, agents, prompt, task, shape))
+        except asyncio.CancelledError:
+            self._unwanted.append(task.id)
+            raise
+
+    def disband(self) -> str:
+        """Ends the agents that are still working, and sums up."""
+        self._unwanted.extend(f"#{number}" for number in range(1, self._asked + 1))
+        self._pool.shutdown(cancel_futures=True)
+        failures = f"{self._outcomes.count('failed')} failed" if "failed" in self._outcomes else ""
+        spent = str(self._agents().budget.spent) if self._asked else ""
+        return ", ".join(filter(None, [count(len(self._outcomes), "agent"), failures, spent]))
+
+    def _work(self, agents: Agents, prompt: str, task: Task, shape: "Shape | None") -> object:
+        if self.halt:
+            return None
+        name = f"agent {task.id} {task.title}"
+        self.tell(agent=name, state="started")
+        state, value = "completed", None
+        try:
+            value = self._answer(agents, prompt, task, shape)
+        except TaskSkipped:
+            state = "cancelled"
+        except Halt as halt:
+            self.halt, value = halt, Failed("error", halt.reason)
+        state = "failed" if isinstance(value, Failed) else state
+        self._outcomes.append(state)
+        self.tell(agent=name, state=state, why=gist(value.details) if isinstance(value, Failed) else "")
+        return value if state == "completed" else None
+
+    def _answer(self, agents: Agents, prompt: str, task: Task, shape: "Shape | None") -> object:
+        log = self._log.within(task=task.id)
+        for _ in range(self._attempts):
+            answer = agents.ask(prompt + (shape.request if shape else ""), task, log, shape.native if shape else None)
+            value = answer if isinstance(answer, Failed) else shape.read(answer) if shape else answer.message.strip()
+            if not isinstance(value, Failed):
+                break
+        return value
+
+    def _skip_orders(self) -> Iterator[tuple[Verb, str]]:
+        while self._unwanted:
+            yield "skip", self._unwanted.popleft()
