@@ -20,7 +20,7 @@ LIVE_ROUNDS = 1_000  # A live run has no stored totals, so it is the dearest row
 REQUESTS = 20
 TARGET_MS = 200
 
-USAGE = events.Usage(12_000, 3_000, 200_000, 0.42)
+USAGE = events.UsageTotal(12_000, 3_000, 200_000, 0.42)
 REPORT = Report("complete", "The case is handled. " * 10, ("42 tests pass",))
 
 

@@ -17,7 +17,7 @@ from ralph.task import Task
 RUNS, ROUNDS_EACH = 100, 100
 ROUNDS = RUNS * ROUNDS_EACH
 
-_USAGE = events.Usage(12_000, 3_000, 200_000, 0.42)
+_USAGE = events.UsageTotal(12_000, 3_000, 200_000, 0.42)
 _COMMIT = "0" * 40
 _FILES = ("src/module_1.py",)
 

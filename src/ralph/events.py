@@ -14,7 +14,7 @@ TaskState = Literal["ready", "waiting", "done", "skipped"]
 ParkedFor = Literal["failed", "stalled", "blocked", "skipped"]
 
 
-class Usage(Struct, frozen=True, rename="camel"):
+class UsageTotal(Struct, frozen=True, rename="camel"):
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
@@ -25,9 +25,9 @@ class Usage(Struct, frozen=True, rename="camel"):
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens + self.cached_tokens
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: "UsageTotal") -> "UsageTotal":
         costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
-        return Usage(
+        return UsageTotal(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.cached_tokens + other.cached_tokens,
@@ -55,7 +55,7 @@ class Result(Struct, frozen=True, rename="camel"):
     agent_calls: int
     verified: bool
     report: Report | None
-    usage: Usage
+    usage: UsageTotal
     tasks: TaskCounts | None = None
 
     def as_dict(self) -> dict[str, Any]:
@@ -139,7 +139,7 @@ class ToolUsed(Event, frozen=True):
 class CallEnded(Event, frozen=True):
     outcome: str  # "answered", or the kind of trouble.
     message: str
-    usage: Usage
+    usage: UsageTotal
     seconds: float
     denied: tuple[str, ...] = ()
 

@@ -8,7 +8,7 @@ from ralph.agents.base import AgentSettings, Trouble
 from ralph.agents.claude import Claude
 from ralph.calls.budget import Budget
 from ralph.calls.control import Control
-from ralph.calls.cooldowns import Availability
+from ralph.calls.cooldowns import Cooldowns
 from ralph.calls.selector import Choice
 from ralph.errors import Halt
 from ralph.options import Options
@@ -78,11 +78,11 @@ class Waits:
         self.now, self.naps, self.events = 1e9, 0, []
         monkeypatch.setattr(time, "time", lambda: self.now)
         monkeypatch.setattr(time, "sleep", lambda _: vars(self).update(now=self.now + nap, naps=self.naps + 1))
-        self.availability = Availability(5, Control(), Budget(1, Options()))
+        self.cooldowns = Cooldowns(5, Control(), Budget(1, Options()))
 
     def sit_out(self, trouble):
-        self.availability.rest("claude", trouble)
-        self.availability.wait([Choice(Claude("claude", AgentSettings()))], Log(self.events.append))
+        self.cooldowns.rest("claude", trouble)
+        self.cooldowns.wait([Choice(Claude("claude", AgentSettings()))], Log(self.events.append))
         return self.events[-2].until - self.events[-2].at
 
 

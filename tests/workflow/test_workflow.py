@@ -7,7 +7,7 @@ import pytest
 
 from ralph.calls.client import Answer
 from ralph.outcomes import Failed
-from ralph.workflow.answer_schema import Shape
+from ralph.workflow.answer_schema import AnswerSchema
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 IMPORTS = "import asyncio, os, sys\nfrom ralph.workflow import agent, log, parallel, phase, pipeline\n"
@@ -94,15 +94,15 @@ def test_a_schema_an_agent_and_a_model_can_be_named(folder):
     "message", ['[{"a": 1}]', 'Found:\n```json\n[\n{"a": 1}\n]\n```', 'Not {"b": 2}, but:\n[{"a": 1}]']
 )
 def test_a_value_that_is_no_object_is_found_too(message):
-    assert Shape({"type": "array"}).read(Answer(message, None, ())) == [{"a": 1}]
+    assert AnswerSchema({"type": "array"}).read(Answer(message, None, ())) == [{"a": 1}]
 
 
 def test_an_echoed_schema_is_no_answer_and_only_a_strict_one_goes_to_the_provider():
-    loose = Shape({"type": "object"})
+    loose = AnswerSchema({"type": "object"})
     strict = {"type": "object", "properties": {"a": {}}, "required": ["a"], "additionalProperties": False}
 
     assert isinstance(loose.read(Answer(f"Work{loose.request}", None, ())), Failed)
-    assert (loose.native, Shape(strict).native) == (None, strict)
+    assert (loose.native, AnswerSchema(strict).native) == (None, strict)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from msgspec import Struct
 from ralph import events
 from ralph.agents import base
 from ralph.agents.base import Agent, AgentEvent, Call, Final, Launch, Trouble
-from ralph.agents.watchdog import Patience, Verdict, Watchdog
+from ralph.agents.watchdog import EndReason, Timeouts, Watchdog
 from ralph.process.output import CappedLog, Lines, Tail
 from ralph.process.runner import Command, Runner
 from ralph.store.journal import Listener
@@ -22,7 +22,7 @@ from ralph.util.text import duration, keep_start, one_line
 _FREE_ACTIVITY_EVENTS = 500  # After these, one a second: a flood of output must not flood the journal.
 
 
-class Cut(Struct, frozen=True):
+class NoAnswer(Struct, frozen=True):
     """The agent gave neither an answer nor a reason of its own."""
 
     kind: Literal["error", "timeout", "stuck", "stopped"]
@@ -30,16 +30,16 @@ class Cut(Struct, frozen=True):
 
 
 class Reply(Struct, frozen=True):
-    ending: Final | Trouble | Cut
-    usage: events.Usage
+    ending: Final | Trouble | NoAnswer
+    usage: events.UsageTotal
     denied: tuple[str, ...]
 
 
-class Surroundings(Struct, frozen=True):
+class CallContext(Struct, frozen=True):
     """What a call needs from whoever makes it."""
 
     runner: Runner
-    patience: Patience
+    timeouts: Timeouts
     log_file: Path
     emit: Listener
     should_stop: Callable[[], bool]
@@ -52,7 +52,7 @@ def command_line(agent: Agent, launch: Launch) -> list[str]:
     return [*launch.through, agent.path or program, *arguments, *launch.arguments]
 
 
-def call_agent(agent: Agent, call: Call, prompt: str, env: dict[str, str | None], around: Surroundings) -> Reply:
+def call_agent(agent: Agent, call: Call, prompt: str, env: dict[str, str | None], around: CallContext) -> Reply:
     launch = agent.launch(call)
     argv = command_line(agent, launch)
     command = Command(argv, call.folder, launch.env | env, prompt.encode(errors="replace"))
@@ -68,18 +68,18 @@ def call_agent(agent: Agent, call: Call, prompt: str, env: dict[str, str | None]
 
 
 class _Follower:
-    def __init__(self, agent: Agent, around: Surroundings) -> None:
+    def __init__(self, agent: Agent, around: CallContext) -> None:
         self._agent = agent
         self._around = around
         self._reader = agent.reader()
-        self._watchdog = Watchdog(around.patience)
+        self._watchdog = Watchdog(around.timeouts)
         self._log = CappedLog(around.log_file)
         self._recent = Tail(2000)
         self._stdout = Lines(lambda lines: self._read(lines, self._reader.stdout, shown=not agent.streams))
         self._stderr = Lines(lambda lines: self._read(lines, self._reader.stderr, shown=True))
         self._ending: Final | Trouble | None = None
-        self._verdict: Verdict | Literal["stopped"] | None = None
-        self._usage = events.Usage()
+        self._verdict: EndReason | Literal["stopped"] | None = None
+        self._usage = events.UsageTotal()
         self._denied: dict[str, None] = {}
         self._running_tools: set[str] = set()
         self._used_tools = False
@@ -113,26 +113,30 @@ class _Follower:
             return self._reply(self._cut(exit_code))
         return self._reply(ending)
 
-    def _reply(self, ending: Final | Trouble | Cut) -> Reply:
-        silent_on_usage = self._usage == events.Usage()
-        cut_off = isinstance(ending, Cut) or (silent_on_usage and self._used_tools and isinstance(ending, Trouble))
-        usage = self._usage + events.Usage(at_least=cut_off and self._agent.reports_tokens)
+    def _reply(self, ending: Final | Trouble | NoAnswer) -> Reply:
+        silent_on_usage = self._usage == events.UsageTotal()
+        cut_off = isinstance(ending, NoAnswer) or (silent_on_usage and self._used_tools and isinstance(ending, Trouble))
+        usage = self._usage + events.UsageTotal(at_least=cut_off and self._agent.reports_tokens)
         return Reply(ending, usage, tuple(self._denied))
 
-    def _cut(self, exit_code: int | None) -> Cut:
+    def _cut(self, exit_code: int | None) -> NoAnswer:
         recent = str(self._recent).strip()
         last_words = f" Its last output:\n{recent}" if recent else ""
-        patience = self._around.patience
+        timeouts = self._around.timeouts
         match self._verdict:
             case "stopped":
-                return Cut("stopped", "Ralph ended the agent.")
+                return NoAnswer("stopped", "Ralph ended the agent.")
             case "timeout":
-                return Cut("timeout", f"The agent ran past its time limit of {duration(patience.timeout)}.{last_words}")
+                return NoAnswer(
+                    "timeout", f"The agent ran past its time limit of {duration(timeouts.timeout)}.{last_words}"
+                )
             case "stuck":
-                return Cut("stuck", f"The agent printed nothing for {duration(self._watchdog.silent_for)}.{last_words}")
+                return NoAnswer(
+                    "stuck", f"The agent printed nothing for {duration(self._watchdog.silent_for)}.{last_words}"
+                )
         if exit_code and exit_code < 0:
-            return Cut("error", f"The agent was killed by signal {-exit_code}.{last_words}")
-        return Cut("error", f"The agent exited with code {exit_code} and gave no final message.{last_words}")
+            return NoAnswer("error", f"The agent was killed by signal {-exit_code}.{last_words}")
+        return NoAnswer("error", f"The agent exited with code {exit_code} and gave no final message.{last_words}")
 
     def _read(self, lines: str, parse: Callable[[str], Iterable[AgentEvent]], *, shown: bool) -> None:
         masked = self._around.secrets.mask(lines)
@@ -155,7 +159,7 @@ class _Follower:
                 case base.Denied(command) if len(self._denied) < 20:
                     self._denied[one_line(command)] = None
                 case base.Usage(input_tokens, output_tokens, cached_tokens, cost):
-                    self._usage += events.Usage(input_tokens, output_tokens, cached_tokens, cost)
+                    self._usage += events.UsageTotal(input_tokens, output_tokens, cached_tokens, cost)
                 case Final() | Trouble():
                     self._ending = event
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ralph.process.reap import children_cpu_seconds
 
-Verdict = Literal["timeout", "stuck", "lingered"]
+EndReason = Literal["timeout", "stuck", "lingered"]
 
 _MARGIN = 1.1  # The programs retry a stalled stream by themselves at the default threshold.
 _TOOL_FACTOR = 6
@@ -15,7 +15,7 @@ _BUSY_CPU_SHARE = 0.02
 _LINGER_SECONDS = 5.0
 
 
-class Patience(Struct, frozen=True):
+class Timeouts(Struct, frozen=True):
     """In seconds; zero is no limit."""
 
     timeout: float
@@ -23,8 +23,8 @@ class Patience(Struct, frozen=True):
 
 
 class Watchdog:
-    def __init__(self, patience: Patience) -> None:
-        self._patience = patience
+    def __init__(self, timeouts: Timeouts) -> None:
+        self._timeouts = timeouts
         self._started = self._heard = time.monotonic()
         self._cpu_sample: tuple[float, float] | None = None
         self._child_was_busy = False
@@ -38,8 +38,8 @@ class Watchdog:
     def silent_for(self) -> float:
         return time.monotonic() - self._heard
 
-    def verdict(self, pid: int, *, answered: bool, tool_running: bool) -> Verdict | None:
-        timeout, silence = self._patience.timeout, self._patience.silence * _MARGIN
+    def verdict(self, pid: int, *, answered: bool, tool_running: bool) -> EndReason | None:
+        timeout, silence = self._timeouts.timeout, self._timeouts.silence * _MARGIN
         if answered and self.silent_for > _LINGER_SECONDS:
             return "lingered"
         if timeout and time.monotonic() - self._started > timeout:

@@ -2,22 +2,22 @@
 
 from ralph.backlog import progress_log
 from ralph.backlog.archive import archive_if_replaced, remember_prd
-from ralph.backlog.files import Ledger, last_ledger
+from ralph.backlog.files import BacklogFiles, last_ledger
 from ralph.backlog.format import Files
 from ralph.errors import Refusal
 from ralph.store.journal import Log
 from ralph.util.files import write_atomically
 from ralph.workspace.branch import Switch
-from ralph.workspace.saved_work import Shelf
-from ralph.workspace.task_tree import Repository
+from ralph.workspace.saved_work import SavedWork
+from ralph.workspace.task_tree import TaskTree
 
 
-def open_backlog(ledger: Ledger, repository: Repository, log: Log) -> None:
+def open_backlog(ledger: BacklogFiles, repository: TaskTree, log: Log) -> None:
     if claim := repository.claim:
         (last_ledger(repository.state, ledger.copies) or ledger).keep_books_in(repository)
         task = ledger.find(claim.key)
         if not task:
-            Shelf(repository.state).put(repository, log, comes_back=True)
+            SavedWork(repository.state).put(repository, log, comes_back=True)
         elif task.mark == "done":  # A person finished it, so its files are theirs now.
             repository.release()
     ledger.keep_books_in(repository)
@@ -26,7 +26,7 @@ def open_backlog(ledger: Ledger, repository: Repository, log: Log) -> None:
         remember_prd(ledger.list.path, repository.state)
 
 
-def _enter_branch(branch: str, ledger: Ledger, repository: Repository, log: Log) -> None:
+def _enter_branch(branch: str, ledger: BacklogFiles, repository: TaskTree, log: Log) -> None:
     """Every step can be repeated, and the switch comes last, so a crash anywhere loses nothing."""
     git = repository.git
     switch = None if git.branch() == f"refs/heads/{branch}" else Switch(repository, branch, ledger.owns)
@@ -38,7 +38,7 @@ def _enter_branch(branch: str, ledger: Ledger, repository: Repository, log: Log)
         log.info(f"{'Checked out' if switch.target else 'Created'} the branch {branch}.")
 
 
-def _take_in_branch_progress(ledger: Ledger, repository: Repository, switch: Switch) -> None:
+def _take_in_branch_progress(ledger: BacklogFiles, repository: TaskTree, switch: Switch) -> None:
     """The list at hand may be an older copy, and must not make Ralph redo what the branch has done."""
     git, path, target = repository.git, ledger.list.path, switch.target
     assert target

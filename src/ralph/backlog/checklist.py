@@ -5,7 +5,7 @@ from difflib import SequenceMatcher, get_close_matches
 from itertools import islice
 from pathlib import Path
 
-from ralph.backlog.format import MAX_TASKS, Files, Listing, TaskList
+from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, Listing
 from ralph.backlog.outline import BOX, BOXED_ITEM, TASK_HEADING, Entry, Outline, as_seen, read_outline
 from ralph.errors import Refusal
 from ralph.task import Task
@@ -15,7 +15,7 @@ MAX_INTRODUCTION_CHARS = 2000
 MAX_TITLES_COMPARED = 50  # Comparing is slow, and a whole list may have been rewritten.
 
 
-class Checklist(TaskList):
+class Checklist(BacklogFormat):
     def parse(self, files: Files) -> Listing:
         outline = self._outline(files)
         introduction = "".join(map(as_seen, outline.lines[: outline.entries[0].lines.start]))

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ralph.backlog import artifacts, progress_log
 from ralph.backlog.find import open_list
-from ralph.backlog.format import Files, Listing, TaskList
-from ralph.backlog.guard import Held
-from ralph.backlog.order import refuse_tangles
+from ralph.backlog.format import BacklogFormat, Files, Listing
+from ralph.backlog.guard import BacklogBackup
+from ralph.backlog.order import check_dependencies
 from ralph.errors import Refusal
 from ralph.store.journal import Log
 from ralph.store.state import State
@@ -27,8 +27,8 @@ class Watch:
     marked_done: bool = False  # The agent marked its own task done, which is a claim like any other.
 
 
-class Ledger:
-    def __init__(self, task_list: TaskList, state: State, copies: Path) -> None:
+class BacklogFiles:
+    def __init__(self, task_list: BacklogFormat, state: State, copies: Path) -> None:
         """`copies` is the folder for changed files that Ralph had to put back."""
         self.list = task_list
         self.progress_file = task_list.path.with_name(progress_log.NAME) if task_list.keeps_progress else None
@@ -79,7 +79,7 @@ class Ledger:
             yield watch
         finally:
             watch.marked_done = self._repair(held, log)
-            Held.clear(self._state)
+            BacklogBackup.clear(self._state)
 
     def close(self, task: Task, beside: Files) -> list[Path]:
         """Marks the task done and writes the files that go with that, until `confirm` or `undo`."""
@@ -87,12 +87,12 @@ class Ledger:
         return self.edit(lambda files: self._closed(files, task)) + _write(beside, {})
 
     def confirm(self) -> None:
-        Held.clear(self._state)
+        BacklogBackup.clear(self._state)
 
     def undo(self, log: Log, quiet_since: float = float("inf")) -> None:
-        if held := Held.stored(self._state):
+        if held := BacklogBackup.stored(self._state):
             self._repair(held, log, quiet_since)
-            Held.clear(self._state)
+            BacklogBackup.clear(self._state)
 
     def _closed(self, files: Files, task: Task) -> Files:
         """An epic closes with its last child."""
@@ -105,18 +105,20 @@ class Ledger:
     def _parse(self, files: Files) -> Listing:
         if not self._checked or self._checked[0] != files:
             listing = self.list.parse(files)
-            refuse_tangles(listing.tasks, self.list.path)
+            check_dependencies(listing.tasks, self.list.path)
             self._checked = files, listing
         return self._checked[1]
 
-    def _hold(self, task: Task, beside: list[Path], *, closing: bool) -> Held:
+    def _hold(self, task: Task, beside: list[Path], *, closing: bool) -> BacklogBackup:
         listed = self.list.load()
         links = [path for path in (*listed, *beside) if path.is_symlink()]
-        held = Held(self.list.path, task.key, closing, listed, {path: _content(path) for path in beside}, links)
+        held = BacklogBackup(
+            self.list.path, task.key, closing, listed, {path: _content(path) for path in beside}, links
+        )
         held.store(self._state)
         return held
 
-    def _repair(self, held: Held, log: Log, quiet_since: float = float("inf")) -> bool:
+    def _repair(self, held: BacklogBackup, log: Log, quiet_since: float = float("inf")) -> bool:
         """Says whether the task had been marked done. Files changed after `quiet_since` are a person's."""
         for path in {*held.listed, *held.beside}.difference(held.links):
             if path.is_symlink():
@@ -127,7 +129,7 @@ class Ledger:
         with self.list.locked():
             return self._repair_list(held, log, quiet_since)
 
-    def _repair_list(self, held: Held, log: Log, quiet_since: float) -> bool:
+    def _repair_list(self, held: BacklogBackup, log: Log, quiet_since: float) -> bool:
         try:
             after = self.list.load()
         except Refusal:
@@ -173,15 +175,15 @@ class Ledger:
                 log.warn(f"{path.name} lost some of its content during the round. It is put back.{saved}")
 
 
-def last_ledger(state: State, copies: Path) -> Ledger | None:
+def last_ledger(state: State, copies: Path) -> BacklogFiles | None:
     path = state.get("list", str)
-    return Ledger(open_list(Path(path)), state, copies) if path else None
+    return BacklogFiles(open_list(Path(path)), state, copies) if path else None
 
 
 def recover_ledger(state: State, copies: Path, quiet_since: float, log: Log, *, committed: bool) -> None:
     """Puts back what an agent, or a commit that never happened, did to a list before a crash."""
-    if held := Held.stored(state):
-        ledger = Ledger(open_list(held.list_path), state, copies)
+    if held := BacklogBackup.stored(state):
+        ledger = BacklogFiles(open_list(held.list_path), state, copies)
         if held.closing and committed:
             ledger.confirm()
         else:

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ralph.backlog.format import TaskList
+from ralph.backlog.format import BacklogFormat
 from ralph.backlog.prd import Prd
 from ralph.errors import Refusal
 from ralph.util.paths import work_tree_of
@@ -23,7 +23,7 @@ def project_of(folder: Path) -> Path:
     return root if holds_prd else folder
 
 
-def find_list(project: Path, chosen: str | None = None) -> TaskList:
+def find_list(project: Path, chosen: str | None = None) -> BacklogFormat:
     if chosen is not None:
         if not (project / chosen).exists():
             raise Refusal(f"{project / chosen} does not exist.")
@@ -39,7 +39,7 @@ def find_list(project: Path, chosen: str | None = None) -> TaskList:
     )
 
 
-def queue_with(project: Path, text: str) -> TaskList:
+def queue_with(project: Path, text: str) -> BacklogFormat:
     """The project's tickets, narrowed to the one for this text."""
     from ralph.backlog.tickets.single import SingleTicket
     from ralph.backlog.tickets.store import FOLDER_NAME, find_folder
@@ -50,7 +50,7 @@ def queue_with(project: Path, text: str) -> TaskList:
     return SingleTicket(folder if folder and ours else project / FOLDER_NAME, text)
 
 
-def open_list(path: Path, like: TaskList | None = None) -> TaskList:
+def open_list(path: Path, like: BacklogFormat | None = None) -> BacklogFormat:
     """`like` tells the kind of a list that does not exist yet."""
     # The other formats' libraries load only for those who use them.
     path = path.parent.resolve() / path.name if path.name != ".." else path.resolve()

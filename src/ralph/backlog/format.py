@@ -33,7 +33,7 @@ def task_key(*identity: str) -> str:
     return hashlib.sha256("\0".join(identity).encode(errors="replace")).hexdigest()[:12]
 
 
-class TaskList(ABC):
+class BacklogFormat(ABC):
     noun: ClassVar[str] = "task"
     default_rounds: ClassVar[int] = 10
     keeps_progress: ClassVar[bool] = False  # A progress.txt lies beside it.

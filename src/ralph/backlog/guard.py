@@ -12,7 +12,7 @@ from ralph.util.files import write_atomically
 _NAME = "held"
 
 
-class Held(msgspec.Struct, frozen=True):
+class BacklogBackup(msgspec.Struct, frozen=True):
     list_path: Path
     task_key: str
     closing: bool
@@ -24,7 +24,7 @@ class Held(msgspec.Struct, frozen=True):
         write_atomically(state.folder / _NAME, msgspec.msgpack.encode(self, enc_hook=os.fsencode))
 
     @classmethod
-    def stored(cls, state: State) -> "Held | None":
+    def stored(cls, state: State) -> "BacklogBackup | None":
         file = state.folder / _NAME
         packed = file.read_bytes() if file.exists() else b""  # A power cut can leave it empty.
         return msgspec.msgpack.decode(packed, type=cls, dec_hook=_path) if packed else None

@@ -10,7 +10,7 @@ from ralph.events import TaskRow, TaskState
 from ralph.task import Task
 
 
-def refuse_tangles(tasks: Sequence[Task], source: Path) -> None:
+def check_dependencies(tasks: Sequence[Task], source: Path) -> None:
     if len({task.id for task in tasks}) < len(tasks):
         [(repeated, _)] = Counter(task.id for task in tasks).most_common(1)
         raise Refusal(f'{source}: the id "{repeated}" is used by more than one task.')

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from ralph.backlog.format import MAX_TASKS, Files, Listing, TaskList, task_key
+from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, Listing, task_key
 from ralph.errors import Refusal
 from ralph.task import Mark, Task
 from ralph.util.files import decode
@@ -52,7 +52,7 @@ class _Document(Struct, frozen=True):
         return next(item for item in self.items if item.task.key == task.key)
 
 
-class Prd(TaskList):
+class Prd(BacklogFormat):
     noun = "story"
     keeps_progress = True
 

@@ -8,17 +8,19 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from ralph.backlog.files import Ledger, Watch
+from ralph.backlog.files import BacklogFiles, Watch
 from ralph.backlog.format import Files
-from ralph.backlog.order import refuse_tangles
+from ralph.backlog.order import check_dependencies
 from ralph.errors import Refusal
 from ralph.store.journal import Log
 from ralph.task import Task
 from ralph.util.files import write_atomically
 
 
-class Mirror:
-    def __init__(self, real: Ledger, root: Path, copy: Ledger, copy_root: Path, lock: AbstractContextManager[object]):
+class WorktreeCopy:
+    def __init__(
+        self, real: BacklogFiles, root: Path, copy: BacklogFiles, copy_root: Path, lock: AbstractContextManager[object]
+    ):
         self._real = real
         self._root = root
         self._copy = copy
@@ -56,7 +58,7 @@ class Mirror:
 
         def with_additions(files: Files) -> Files:
             merged = real.with_additions(files, _moved(kept, self._copy_root, self._root))
-            refuse_tangles(real.parse(merged).tasks, real.path)
+            check_dependencies(real.parse(merged).tasks, real.path)
             return merged
 
         try:

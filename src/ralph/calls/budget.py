@@ -4,7 +4,7 @@ import threading
 import time
 
 from ralph.errors import Halt
-from ralph.events import Usage
+from ralph.events import UsageTotal
 from ralph.options import Options
 from ralph.util.text import count, duration
 
@@ -15,10 +15,10 @@ class Budget:
         self._options = options
         self._lock = threading.Lock()
         self._started = time.time()  # The wall clock: hours that a laptop slept through count too.
-        self._dearest = Usage()
-        self._counted = Usage()  # What was spent, with cut-off calls at the dearest price.
-        self._unsettled: dict[str | None, Usage] = {}
-        self.spent = Usage()
+        self._dearest = UsageTotal()
+        self._counted = UsageTotal()  # What was spent, with cut-off calls at the dearest price.
+        self._unsettled: dict[str | None, UsageTotal] = {}
+        self.spent = UsageTotal()
         self.rounds = 0
         self.calls = 0
 
@@ -61,18 +61,18 @@ class Budget:
         limit = self._options.max_time
         return limit is not None and self.seconds > limit + min(max(limit / 10, 5), 300)
 
-    def charge(self, usage: Usage, task_id: str | None) -> None:
+    def charge(self, usage: UsageTotal, task_id: str | None) -> None:
         with self._lock:
             self.calls += 1
             self.spent += usage
             self._unsettled[task_id] = self.unsettled(task_id) + usage
             cost = max(usage.cost_usd or 0, self._dearest.cost_usd or 0)
-            self._dearest = Usage(max(usage.tokens, self._dearest.tokens), cost_usd=cost)
+            self._dearest = UsageTotal(max(usage.tokens, self._dearest.tokens), cost_usd=cost)
             self._counted += self._dearest if usage.at_least else usage
 
-    def unsettled(self, task_id: str | None) -> Usage:
+    def unsettled(self, task_id: str | None) -> UsageTotal:
         """What a task has used in its current round."""
-        return self._unsettled.get(task_id, Usage())
+        return self._unsettled.get(task_id, UsageTotal())
 
-    def settle(self, task_id: str | None) -> Usage:
-        return self._unsettled.pop(task_id, Usage())
+    def settle(self, task_id: str | None) -> UsageTotal:
+        return self._unsettled.pop(task_id, UsageTotal())

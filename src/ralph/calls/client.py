@@ -11,17 +11,17 @@ from typing import Any
 from msgspec import Struct
 
 from ralph.agents.base import Agent, Call, Final, Trouble
-from ralph.agents.call import Cut, Reply, Surroundings, call_agent
+from ralph.agents.call import CallContext, NoAnswer, Reply, call_agent
 from ralph.calls.budget import Budget
 from ralph.calls.control import Control
-from ralph.calls.cooldowns import Availability
+from ralph.calls.cooldowns import Cooldowns
 from ralph.calls.policy import Policy
-from ralph.calls.selector import Casting, Choice
+from ralph.calls.selector import AgentSelector, Choice
 from ralph.errors import Halt
 from ralph.events import CallEnded, CallStarted, Phase
 from ralph.outcomes import Failed
 from ralph.process.runner import CannotStart, Command, Runner
-from ralph.process.sandbox import Cell, Sandbox
+from ralph.process.sandbox import Sandbox, SandboxMounts
 from ralph.report import last_json_object
 from ralph.store.journal import Log
 from ralph.task import Task
@@ -32,7 +32,7 @@ from ralph.util.text import keep_end, one_line
 _RECORDED_MESSAGE_CHARS = 20_000
 
 
-class Question(Struct, frozen=True):
+class AgentRequest(Struct, frozen=True):
     prompt: str
     phase: Phase = "implement"
     task: Task | None = None
@@ -50,15 +50,15 @@ class Answer(Struct, frozen=True):
         return self.structured if isinstance(self.structured, dict) else last_json_object(self.message)
 
 
-class Stage:
+class CallHooks:
     """Where an agent works. A subclass can watch over each call."""
 
     def __init__(self, folder: Path, git_dirs: tuple[Path, ...] = ()) -> None:
         self.folder = folder
         self.git_dirs = git_dirs
 
-    def cell(self) -> Cell:
-        return Cell.around(work_tree_of(self.folder), self.folder, self.git_dirs)
+    def mounts(self) -> SandboxMounts:
+        return SandboxMounts.around(work_tree_of(self.folder), self.folder, self.git_dirs)
 
     def during_call(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -68,28 +68,28 @@ class Stage:
 
 
 @dataclass
-class Caller:
-    casting: Casting
+class AgentClient:
+    selector: AgentSelector
     policy: Policy
     budget: Budget
     control: Control
-    availability: Availability
+    cooldowns: Cooldowns
     runner: Runner
     logs: Path
     sandbox: Sandbox | None
     secrets: Secrets = field(default_factory=Secrets)
     _numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
 
-    def ask(self, question: Question, stage: Stage, log: Log) -> Answer | Failed:
+    def ask(self, question: AgentRequest, stage: CallHooks, log: Log) -> Answer | Failed:
         """Raises `Halt` when no further call could help."""
-        first = self.casting.choose(question.task, question.phase)
+        first = self.selector.choose(question.task, question.phase)
         while True:
-            choices = [first, *self.casting.fallbacks]
+            choices = [first, *self.selector.fallbacks]
             self.control.check(log)
             self.budget.require_call()
-            if not (choice := self.availability.first_ready(choices)):
+            if not (choice := self.cooldowns.first_ready(choices)):
                 with stage.while_waiting():
-                    self.availability.wait(choices, log)
+                    self.cooldowns.wait(choices, log)
                 continue
             if choice is not choices[0]:
                 log.info(f"{choices[0].agent.name} is limited or unreachable, so {choice.agent.name} stands in.")
@@ -98,18 +98,18 @@ class Caller:
             if outcome := self._outcome(reply, choice, question, log):
                 return outcome
 
-    def _outcome(self, reply: Reply, choice: Choice, question: Question, log: Log) -> Answer | Failed | None:
+    def _outcome(self, reply: Reply, choice: Choice, question: AgentRequest, log: Log) -> Answer | Failed | None:
         """None means that the same question is to be asked again."""
         agent = choice.agent
         match reply.ending:
             case Final(message, structured):
-                self.availability.recovered(agent.name)
+                self.cooldowns.recovered(agent.name)
                 without_echo = message.replace(self.secrets.mask(question.prompt.strip()), "")
                 return Answer(message if question.verbatim else without_echo, structured, reply.denied)
             case Trouble("limit" | "outage") as trouble:
-                self.availability.rest(agent.name, trouble)
-            case Trouble("login" | "credit", message) if any(choice is spare for spare in self.casting.fallbacks):
-                self.casting.fallbacks = [spare for spare in self.casting.fallbacks if spare is not choice]
+                self.cooldowns.rest(agent.name, trouble)
+            case Trouble("login" | "credit", message) if any(choice is spare for spare in self.selector.fallbacks):
+                self.selector.fallbacks = [spare for spare in self.selector.fallbacks if spare is not choice]
                 log.flag(
                     f"The fallback {agent.name} cannot be used ({one_line(message)}), so this run does without it."
                 )
@@ -122,11 +122,11 @@ class Caller:
                 raise self.budget.out_of_money()
             case Trouble(_, message):
                 return Failed("error", f"{agent.name} failed: {keep_end(message, 4000)}")
-            case Cut(kind, message) if kind != "stopped":
+            case NoAnswer(kind, message) if kind != "stopped":
                 return Failed(kind, message)
         return None
 
-    def _call(self, choice: Choice, question: Question, stage: Stage, log: Log) -> Reply:
+    def _call(self, choice: Choice, question: AgentRequest, stage: CallHooks, log: Log) -> Reply:
         agent, started = choice.agent, time.monotonic()
         log_file = self.logs / f"call-{next(self._numbers)}.log"
         log(CallStarted(agent.name, choice.model, question.phase, question.prompt, log_file.name))
@@ -136,9 +136,9 @@ class Caller:
             call = Call(
                 stage.folder, Path(scratch), title, choice.model, question.schema, dollars, stage.git_dirs, confined
             )
-            around = Surroundings(
+            around = CallContext(
                 self.runner,
-                self.policy.patience_with(agent),
+                self.policy.timeouts_for(agent),
                 log_file,
                 log,
                 lambda: self.control.interrupts(log) or self.budget.is_overtime(),
@@ -155,7 +155,11 @@ class Caller:
         log(CallEnded(outcome, message, reply.usage, time.monotonic() - started, reply.denied))
         return reply
 
-    def _confined(self, command: Command, agent: Agent, stage: Stage, scratch: Path) -> AbstractContextManager[Command]:
+    def _confined(
+        self, command: Command, agent: Agent, stage: CallHooks, scratch: Path
+    ) -> AbstractContextManager[Command]:
         if not self.sandbox:
             return nullcontext(command)
-        return self.sandbox.confined(command, replace(stage.cell(), writable=[scratch], agent_state=agent.state_paths))
+        return self.sandbox.confined(
+            command, replace(stage.mounts(), writable=[scratch], agent_state=agent.state_paths)
+        )

@@ -29,7 +29,7 @@ class _Rest(Struct, frozen=True):
     outage_seconds: float
 
 
-class Availability:
+class Cooldowns:
     def __init__(self, first_delay: float, control: Control, budget: Budget) -> None:
         self._first_delay = max(first_delay, _SHORTEST_DELAY)
         self._control = control

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from ralph.agents.base import Agent
-from ralph.agents.watchdog import Patience
+from ralph.agents.watchdog import Timeouts
 from ralph.config import Config
 from ralph.errors import Refusal
 from ralph.options import Options
@@ -39,12 +39,12 @@ class Policy:
             stuck_threshold_ms=_first(config.stuck_threshold_ms, default=self.stuck_threshold_ms),
         )
 
-    def patience_with(self, agent: Agent) -> Patience:
+    def timeouts_for(self, agent: Agent) -> Timeouts:
         silence = _first(self.stuck_threshold_ms, default=300_000 if agent.streams else _LONG_SILENCE_MS)
-        return Patience(self.agent_timeout_ms / 1000, silence / 1000)
+        return Timeouts(self.agent_timeout_ms / 1000, silence / 1000)
 
 
-FOR_AN_OBJECTIVE = Policy(
+OBJECTIVE_POLICY = Policy(
     max_rounds=256,
     max_retries=0,
     stall_rounds=0,

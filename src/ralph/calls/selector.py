@@ -19,7 +19,7 @@ class Choice(NamedTuple):
     model: str | None = None
 
 
-class Casting:
+class AgentSelector:
     def __init__(self, project: Path, options: Options, config: Config, loop_prompts: Collection[str] = ()) -> None:
         """Refuses now, before any round, every agent that the flags or the config name and cannot serve."""
         self._registry = Registry(config.agents, project)
@@ -93,7 +93,7 @@ class Casting:
         return agent
 
 
-class RemoteCasting(Casting):
+class RemoteSelector(AgentSelector):
     """A cluster's coordinator has no agent: each worker brings its own."""
 
     def __init__(self, options: Options) -> None:

@@ -12,7 +12,7 @@ import click
 from ralph.agents.registry import find_program
 from ralph.backlog import order
 from ralph.backlog.find import NoBacklog, find_list, project_of
-from ralph.calls.selector import Casting
+from ralph.calls.selector import AgentSelector
 from ralph.cli.common import json_flag, say, say_json
 from ralph.config import PROJECT_CONFIG, Config, load_config
 from ralph.engine.attempt_context import sandbox_for
@@ -26,7 +26,7 @@ from ralph.store.database import Database
 from ralph.util.paths import user_config_file, work_tree_of
 from ralph.util.text import listed
 from ralph.verify.detect import detect_checks
-from ralph.verify.tamper_guard import Guard
+from ralph.verify.tamper_guard import TamperGuard
 from ralph.work.prompt_builder import loop_prompts
 from ralph.workspace.branch import require_committable, require_repository
 from ralph.workspace.git import Git, GitError
@@ -66,7 +66,7 @@ class _Examination:
     def config(self) -> str:
         config = load_config(self.project)
         Prompts(self.project)
-        Guard(config.protect)
+        TamperGuard(config.protect)
         require_notify_extra(config.notify)
         sandbox_for(self.project, Options(), config)
         files = [str(file) for file in (self.project / PROJECT_CONFIG, user_config_file()) if file.exists()]
@@ -77,7 +77,7 @@ class _Examination:
             own_prompts = loop_prompts(find_list(self.project))
         except Refusal:
             own_prompts = {}
-        agent = Casting(self.project, Options(), self.settings, own_prompts).default.agent
+        agent = AgentSelector(self.project, Options(), self.settings, own_prompts).default.agent
         return f"{agent.name}, at {find_program(agent, self.project)} (its login is not tested)"
 
     def backlog(self) -> str:
@@ -86,7 +86,7 @@ class _Examination:
         except NoBacklog as absence:
             raise _Caution(absence) from absence
         listing = task_list.parse(task_list.load())
-        order.refuse_tangles(listing.tasks, task_list.path)
+        order.check_dependencies(listing.tasks, task_list.path)
         if warnings := [*listing.unreadable, *order.unknown_dependencies(listing.tasks)]:
             raise _Caution(" ".join(warnings))
         still_open = sum(task.mark == "open" for task in listing.tasks)

@@ -18,7 +18,7 @@ from ralph.jobs.terminals import close_terminal, list_terminals
 from ralph.store.database import Database
 
 if TYPE_CHECKING:
-    from ralph.jobs.supervisor import Work
+    from ralph.jobs.supervisor import JobWork
     from ralph.options import Request
 
 _POLL_SECONDS = 0.1
@@ -140,7 +140,7 @@ def close(name: str, everyone: bool) -> None:
     say(f"closed terminal {name}.")
 
 
-def start(work: "Work", folder: Path, *, as_json: bool) -> None:
+def start(work: "JobWork", folder: Path, *, as_json: bool) -> None:
     from ralph.jobs.supervisor import start_job
 
     started = start_job(work, folder)

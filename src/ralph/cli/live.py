@@ -17,21 +17,21 @@ from ralph.events import Event
 from ralph.store.journal import Listener
 from ralph.util.text import duration, printable
 from ralph.views.lines import line_for
-from ralph.views.progress import Standing
+from ralph.views.progress import RunProgress
 
 
 @contextlib.contextmanager
 def live_view() -> Iterator[Listener]:
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-    standing, lock, spinner = Standing(), threading.Lock(), Spinner("dots", style="cyan")
+    progress, lock, spinner = RunProgress(), threading.Lock(), Spinner("dots", style="cyan")
 
     def footer() -> RenderableType:
         with lock:
-            return _footer(standing, spinner)
+            return _footer(progress, spinner)
 
     def show(event: Event) -> None:
         with lock:
-            standing.apply(event)
+            progress.apply(event)
         if (line := line_for(event)) and line.lasting:
             with contextlib.suppress(OSError):
                 console.print(Group(*(_hanging(row, line.style) for row in printable(line.text).split("\n"))))
@@ -52,28 +52,28 @@ def _hanging(row: str, style: str) -> RenderableType:
     return Padding(Text(text, style, overflow="fold"), (0, 0, 0, len(row) - len(text)), expand=False)
 
 
-def _footer(standing: Standing, spinner: Spinner) -> RenderableType:
-    if not standing.started:
+def _footer(progress: RunProgress, spinner: Spinner) -> RenderableType:
+    if not progress.started:
         return Text()
     now = time.time()
     rows: list[RenderableType] = [Text()]
-    for task_id, activity in standing.active.items():
+    for task_id, activity in progress.active.items():
         name = f"{task_id}, " if task_id else ""
         label = f"{name}attempt {activity.attempt}, " if activity.round else name
         rows.append(
             _row(spinner, Text(f"{label}{duration(int(now - activity.since))}", "cyan"), Text(activity.doing, "dim"))
         )
-    if wait := standing.waiting:
+    if wait := progress.waiting:
         rows.append(Text(f"{wait.agent} is tried again in {_countdown(wait.until - now)}", "yellow"))
     figures = [
-        f"round {standing.rounds}/{standing.max_rounds}",
-        duration(int(now - standing.started)),
-        str(standing.usage),
+        f"round {progress.rounds}/{progress.max_rounds}",
+        duration(int(now - progress.started)),
+        str(progress.usage),
     ]
-    summary = Text(" · ".join(filter(None, [*figures, "paused" if standing.paused else "Ctrl-C stops"])))
-    if standing.tasks:
-        bar = ProgressBar(standing.total, len(standing.done), width=16, complete_style="green")
-        return Group(*rows, _row(bar, Text(f"{len(standing.done)}/{standing.total} done", "bold"), summary))
+    summary = Text(" · ".join(filter(None, [*figures, "paused" if progress.paused else "Ctrl-C stops"])))
+    if progress.tasks:
+        bar = ProgressBar(progress.total, len(progress.done), width=16, complete_style="green")
+        return Group(*rows, _row(bar, Text(f"{len(progress.done)}/{progress.total} done", "bold"), summary))
     return Group(*rows, summary)
 
 

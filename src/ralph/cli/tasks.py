@@ -20,7 +20,7 @@ def tasks(tasks: str | None, as_json: bool) -> None:
     """List the backlog's tasks, each as ready, waiting, done or skipped."""
     task_list = find_list(Path.cwd() if tasks else project_of(Path.cwd()), tasks)
     listing = task_list.parse(task_list.load())
-    order.refuse_tangles(listing.tasks, task_list.path)
+    order.check_dependencies(listing.tasks, task_list.path)
     rows = order.rows(listing.tasks)
     states = Counter(row.state for row in rows)
     say(f"{task_list.path}: {', '.join(f'{number} {state}' for state, number in states.items())}", err=True)

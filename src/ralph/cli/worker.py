@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from ralph.calls.control import Control
-from ralph.calls.selector import Casting
+from ralph.calls.selector import AgentSelector
 from ralph.cli.common import say
 from ralph.cli.flags import choice_flags
 from ralph.cluster.job import WorkerSettings
@@ -34,7 +34,7 @@ def worker(address: str, slots: int, **flags: Any) -> None:
 
     folder, options = Path.cwd(), Options(**flags)
     config = load_config(folder)
-    agent, rights = Casting(folder, options, config).describe()
+    agent, rights = AgentSelector(folder, options, config).describe()
     confined = ", inside a sandbox" if sandbox_for(folder, options, config) else ""
     Database().close()
     _tell(f"{agent} works unattended, with {rights}{confined}, for whoever can reach {address}.")

@@ -17,7 +17,7 @@ from ralph.options import Options
 from ralph.process.signals import on_stop_signal
 from ralph.util.json_text import parse_json
 from ralph.util.masking import Secrets
-from ralph.workflow.host import Audience, WorkflowWork, run_workflow
+from ralph.workflow.host import ProgressPrinter, WorkflowWork, run_workflow
 from ralph.workflow.script import DEFAULT_CONCURRENCY, Script, read_script
 
 
@@ -55,7 +55,7 @@ def _run_in_view(script: Script) -> int:
             say(mask(text), err=True)
 
     with on_stop_signal(control.stop), tempfile.TemporaryDirectory(prefix="ralph-workflow-") as logs:
-        ending = run_workflow(script, f"workflow {script.name}", Path(logs), control, Audience(narrate))
+        ending = run_workflow(script, f"workflow {script.name}", Path(logs), control, ProgressPrinter(narrate))
     if ending.status == "killed":
         narrate(f'workflow "{script.name}" was cancelled')
         return 130

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from msgspec import Struct
 
 from ralph.changes import after, before
-from ralph.cluster.link import Link
-from ralph.cluster.messages import Code, Done, Job, Rules
+from ralph.cluster.link import TemporalClient
+from ralph.cluster.messages import Code, RemoteRequest, RemoteResult, Rules
 from ralph.cluster.remote import remote_url, transfer
-from ralph.engine.attempt import Brief
+from ralph.engine.attempt import AttemptSpec
 from ralph.engine.attempt_context import Outfit
-from ralph.engine.context import Session
-from ralph.engine.merge_queue import MergeQueue, WorktreeBench
-from ralph.engine.worker import Bench
+from ralph.engine.context import RunContext
+from ralph.engine.merge_queue import MergeQueue, WorktreeWorker
+from ralph.engine.worker import Worker
 from ralph.errors import Halt
-from ralph.events import CallEnded, CallStarted, CheckEnded, Event, Usage
+from ralph.events import CallEnded, CallStarted, CheckEnded, Event, UsageTotal
 from ralph.outcomes import AttemptOutcome
 from ralph.store.journal import Log
 from ralph.task import Task
@@ -28,7 +28,7 @@ from ralph.workspace.worktrees import move_onto
 _FLIGHT = "flight:"
 
 
-class _Flight(Struct, frozen=True):
+class PendingAttempt(Struct, frozen=True):
     """A job that is out. It is on record before it starts, so that the next run can pick it up."""
 
     name: str
@@ -39,28 +39,28 @@ class _Flight(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class _Cluster:
-    link: Link
+    link: TemporalClient
     url: str
     refs: str  # This work tree's own folder of refs on the remote.
 
 
 @contextlib.contextmanager
-def remote_benches(session: Session, queue: MergeQueue, outfit: Outfit) -> Iterator[Sequence[Bench]]:
+def remote_workers(session: RunContext, queue: MergeQueue, outfit: Outfit) -> Iterator[Sequence[Worker]]:
     options, state, log = session.options, session.state, session.log
     refs = state.get("cluster-refs", str) or f"refs/ralph/cluster/{os.urandom(6).hex()}"
     state.set("cluster-refs", refs)
-    with Link(options.temporal or "", log) as link:
+    with TemporalClient(options.temporal or "", log) as link:
         cluster = _Cluster(link, remote_url(queue.main.git, options.remote), refs)
         try:
-            yield [RemoteBench(session, queue, outfit, number + 1, cluster) for number in range(options.parallel)]
+            yield [RemoteWorker(session, queue, outfit, number + 1, cluster) for number in range(options.parallel)]
         finally:
             _tidy(session, queue, cluster)
 
 
-def _tidy(session: Session, queue: MergeQueue, cluster: _Cluster) -> None:
+def _tidy(session: RunContext, queue: MergeQueue, cluster: _Cluster) -> None:
     state, log = session.state, session.log
     for key in state.keys(_FLIGHT):
-        if (flight := state.get(key, _Flight)) and not cluster.link.abandon(flight.name):
+        if (flight := state.get(key, PendingAttempt)) and not cluster.link.abandon(flight.name):
             log.warn("Attempts may still be queued or running on the cluster. The next run picks them up.")
             return
         state.clear(key)
@@ -80,8 +80,8 @@ def _tidy(session: Session, queue: MergeQueue, cluster: _Cluster) -> None:
         log.warn(f"{cluster.refs}/ may be left on the remote, until the next run: {error}")
 
 
-class RemoteBench(WorktreeBench):
-    def __init__(self, session: Session, queue: MergeQueue, outfit: Outfit, number: int, cluster: _Cluster) -> None:
+class RemoteWorker(WorktreeWorker):
+    def __init__(self, session: RunContext, queue: MergeQueue, outfit: Outfit, number: int, cluster: _Cluster) -> None:
         super().__init__(session, queue, outfit, number)
         self._cluster = cluster
         self.original = None  # The coordinator need not be able to run the checks.
@@ -89,7 +89,7 @@ class RemoteBench(WorktreeBench):
     def prepare(self, log: Log) -> None:
         """Nothing runs in this worktree. Each worker prepares its own."""
 
-    def attempt(self, brief: Brief, log: Log) -> AttemptOutcome:
+    def attempt(self, brief: AttemptSpec, log: Log) -> AttemptOutcome:
         self.session.budget.require_call()
         outcome = self._send(brief, (), log).outcome
         assert outcome
@@ -98,13 +98,13 @@ class RemoteBench(WorktreeBench):
     def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
         return list(self._send(None, tuple(checks), log).checked) if checks else []
 
-    def _send(self, brief: Brief | None, checks: tuple[Check, ...], log: Log) -> Done:
+    def _send(self, brief: AttemptSpec | None, checks: tuple[Check, ...], log: Log) -> RemoteResult:
         session, repository = self.session, self.repository
         task, key = repository.task, _FLIGHT + repository.open_claim.key
         assert task
         purpose = brief.assignment.phase if brief else "checks"
         given = self.mirror.refresh(task) if self.mirror else {}
-        flight, done = session.state.get(key, _Flight), None
+        flight, done = session.state.get(key, PendingAttempt), None
         if flight and brief and flight.purpose == purpose:
             log.info("Picking up the attempt that the last run left on the cluster.")
             done = self._await(flight, None, log)
@@ -128,8 +128,8 @@ class RemoteBench(WorktreeBench):
         return done
 
     def _prepare_job(
-        self, task: Task, brief: Brief | None, checks: tuple[Check, ...], purpose: str, log: Log
-    ) -> tuple[_Flight, Job]:
+        self, task: Task, brief: AttemptSpec | None, checks: tuple[Check, ...], purpose: str, log: Log
+    ) -> tuple[PendingAttempt, RemoteRequest]:
         session, repository, cluster = self.session, self.repository, self._cluster
         config, budget, main = session.config, session.budget, self.queue.main
         name = f"ralph-{session.id}-{os.urandom(4).hex()}"
@@ -145,17 +145,17 @@ class RemoteBench(WorktreeBench):
         )
         left = (budget.dollars_left, budget.tokens_left) if brief else (None, None)
         rules = Rules(session.policy, config.check_timeout_ms, config.retry_delay_ms, config.setup, *left)
-        job = Job(session.id, task, code, rules, brief, checks, repository.completion)
-        return _Flight(name, purpose, repository.open_claim.head, base), job
+        job = RemoteRequest(session.id, task, code, rules, brief, checks, repository.completion)
+        return PendingAttempt(name, purpose, repository.open_claim.head, base), job
 
-    def _await(self, flight: _Flight, job: Job | None, log: Log) -> Done | None:
+    def _await(self, flight: PendingAttempt, job: RemoteRequest | None, log: Log) -> RemoteResult | None:
         control, budget = self.session.control, self.session.budget
         call_is_open = False
 
         def relay(event: Event) -> None:
             nonlocal call_is_open
             if isinstance(event, CallStarted) and call_is_open:  # Its worker was lost, and its bill with it.
-                relay(CallEnded("lost", "Its worker was lost.", Usage(at_least=True), 0))
+                relay(CallEnded("lost", "Its worker was lost.", UsageTotal(at_least=True), 0))
             if isinstance(event, CallEnded):
                 budget.charge(event.usage, log.task)
             if isinstance(event, CallStarted | CallEnded):
@@ -174,7 +174,7 @@ class RemoteBench(WorktreeBench):
         if self.session.budget.is_overtime():
             self.session.budget.require_call()
 
-    def _take_work(self, flight: _Flight, done: Done, log: Log) -> None:
+    def _take_work(self, flight: PendingAttempt, done: RemoteResult, log: Log) -> None:
         repository, snapshots = self.repository, self.repository.snapshots
         ref = done.ref or ""
         unstoppable = replace(self.site.shell, interrupt=lambda _: None)

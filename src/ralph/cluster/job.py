@@ -10,22 +10,22 @@ from pathlib import Path
 
 from msgspec import structs
 
-from ralph.backlog.files import Ledger
+from ralph.backlog.files import BacklogFiles
 from ralph.backlog.find import open_list
 from ralph.calls.budget import Budget
-from ralph.calls.client import Caller
+from ralph.calls.client import AgentClient
 from ralph.calls.control import Control
-from ralph.calls.cooldowns import Availability
-from ralph.calls.selector import Casting
+from ralph.calls.cooldowns import Cooldowns
+from ralph.calls.selector import AgentSelector
 from ralph.changes import after, before
-from ralph.cluster.messages import Done, Job
+from ralph.cluster.messages import RemoteRequest, RemoteResult
 from ralph.cluster.remote import transfer
 from ralph.config import Config
-from ralph.engine.attempt import Site, attempt
+from ralph.engine.attempt import AttemptContext, attempt
 from ralph.engine.attempt_context import Outfit, prepare_tree, sandbox_for, unwatched
 from ralph.errors import Halt, Refusal
 from ralph.options import Options
-from ralph.process.lock import Hold, hold_work_tree
+from ralph.process.lock import TreeLock, lock_work_tree
 from ralph.process.runner import Runner
 from ralph.prompts import Prompts
 from ralph.store.database import Database
@@ -33,7 +33,7 @@ from ralph.store.journal import Log
 from ralph.store.state import State
 from ralph.util.paths import make_private, run_folder, state_folder
 from ralph.workspace.git import Git
-from ralph.workspace.task_tree import Repository
+from ralph.workspace.task_tree import TaskTree
 
 
 @dataclass(frozen=True)
@@ -43,27 +43,29 @@ class WorkerSettings:
     config: Config
 
 
-def perform(job: Job, settings: WorkerSettings, control: Control, log: Log, still_wanted: Callable[[], bool]) -> Done:
+def perform(
+    job: RemoteRequest, settings: WorkerSettings, control: Control, log: Log, still_wanted: Callable[[], bool]
+) -> RemoteResult:
     """Raises if the job should go to another worker, as when this one cannot reach the remote."""
     with Database() as database, _free_clone(job) as (root, hold), contextlib.ExitStack() as stack:
         runner = stack.enter_context(contextlib.closing(Runner(f"{job.run_id}-{os.getpid()}-{root.name}", hold.lease)))
         git, state = Git(root, hold.lease), State(database, root)
-        repository = Repository(git, root / job.code.project, state, job.run_id)
+        repository = TaskTree(git, root / job.code.project, state, job.run_id)
         try:
             site = _site(job, settings, repository, runner, control)
         except Refusal as refusal:
-            return Done(halt=("failed", f"A worker cannot take this run: {refusal}"))
-        done = Done()
+            return RemoteResult(halt=("failed", f"A worker cannot take this run: {refusal}"))
+        done = RemoteResult()
         try:
             site = _set_up(job, site, repository, log)
             if job.brief:
-                done = Done(outcome=attempt(job.brief, site, log))
+                done = RemoteResult(outcome=attempt(job.brief, site, log))
             else:
-                done = Done(checked=tuple(site.shell.check(job.checks, repository, log)))
+                done = RemoteResult(checked=tuple(site.shell.check(job.checks, repository, log)))
         except Halt as halt:
-            done = Done(halt=(halt.status, halt.reason))
+            done = RemoteResult(halt=(halt.status, halt.reason))
         except Refusal as refusal:
-            done = Done(halt=("failed", str(refusal)))
+            done = RemoteResult(halt=("failed", str(refusal)))
         if repository.claim:
             if job.brief and still_wanted():
                 done = structs.replace(done, ref=_push(job, site, repository, log), completion=repository.completion)
@@ -73,31 +75,33 @@ def perform(job: Job, settings: WorkerSettings, control: Control, log: Log, stil
 
 
 @contextlib.contextmanager
-def _free_clone(job: Job) -> Iterator[tuple[Path, Hold]]:
+def _free_clone(job: RemoteRequest) -> Iterator[tuple[Path, TreeLock]]:
     """Clones are kept between jobs, for their objects and installed dependencies, and shared by no two."""
     name = hashlib.sha256(job.code.url.encode()).hexdigest()[:12]
     with contextlib.ExitStack() as stack:
         for number in itertools.count(1):
             root = make_private(state_folder() / "clones" / f"{name}-{number}")
             with contextlib.suppress(Refusal):
-                hold = stack.enter_context(hold_work_tree(root, job.run_id))
+                hold = stack.enter_context(lock_work_tree(root, job.run_id))
                 break
         yield root, hold
 
 
-def _site(job: Job, settings: WorkerSettings, repository: Repository, runner: Runner, control: Control) -> Site:
+def _site(
+    job: RemoteRequest, settings: WorkerSettings, repository: TaskTree, runner: Runner, control: Control
+) -> AttemptContext:
     rules, config = job.rules, settings.config
     options = structs.replace(settings.options, max_cost=rules.dollars_left, max_tokens=rules.tokens_left)
     budget = Budget(1, options)
-    availability = Availability(rules.retry_delay_ms / 1000, control, budget)
-    casting, sandbox = Casting(settings.folder, options, config), sandbox_for(settings.folder, options, config)
+    cooldowns = Cooldowns(rules.retry_delay_ms / 1000, control, budget)
+    selector, sandbox = AgentSelector(settings.folder, options, config), sandbox_for(settings.folder, options, config)
     logs = make_private(run_folder(job.run_id) / job.code.refs.rpartition("/")[2])
-    caller = Caller(casting, rules.policy, budget, control, availability, runner, logs, sandbox)
+    caller = AgentClient(selector, rules.policy, budget, control, cooldowns, runner, logs, sandbox)
     outfit = Outfit(job.run_id, repository.root, caller, Prompts(settings.folder), rules.check_timeout_ms)
     return outfit.site(repository, unwatched, worker=int(repository.root.name.rpartition("-")[2]))
 
 
-def _set_up(job: Job, site: Site, repository: Repository, log: Log) -> Site:
+def _set_up(job: RemoteRequest, site: AttemptContext, repository: TaskTree, log: Log) -> AttemptContext:
     git, code, state = repository.git, job.code, repository.state
     # A claim that is still open means that the last job here was cut short, and left its files.
     stale = repository.claim is not None or state.get("prepared-for", str) != job.run_id
@@ -112,7 +116,7 @@ def _set_up(job: Job, site: Site, repository: Repository, log: Log) -> Site:
         prepare_tree(job.rules.setup, site, log)
     watching = site.watching
     if code.backlog:
-        ledger = Ledger(open_list(repository.root / code.backlog), state, site.copies)
+        ledger = BacklogFiles(open_list(repository.root / code.backlog), state, site.copies)
         ledger.keep_books_in(repository)
         watching = ledger.watching
     repository.take(job.task, log)
@@ -123,7 +127,7 @@ def _set_up(job: Job, site: Site, repository: Repository, log: Log) -> Site:
     return replace(site, watching=watching, prompts=Prompts(repository.project))
 
 
-def _push(job: Job, site: Site, repository: Repository, log: Log) -> str:
+def _push(job: RemoteRequest, site: AttemptContext, repository: TaskTree, log: Log) -> str:
     """To a ref of its own, so that a worker that was given up for lost overwrites nobody."""
     repository.look()
     books = {

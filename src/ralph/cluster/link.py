@@ -14,7 +14,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from ralph.cluster import temporal
-from ralph.cluster.messages import TASK_QUEUE, Done, Job, pack, unpack, unpack_events
+from ralph.cluster.messages import TASK_QUEUE, RemoteRequest, RemoteResult, pack, unpack, unpack_events
 from ralph.store.journal import Listener, Log
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ _RUNNING = (
 )
 
 
-class Link:
+class TemporalClient:
     def __init__(self, address: str, log: Log) -> None:
         self._address = address
         self._log = log
@@ -47,8 +47,8 @@ class Link:
         self._loop.close()
 
     def run(
-        self, name: str, job: Job | None, listener: Listener, should_stop: Callable[[], bool], log: Log
-    ) -> Done | None:
+        self, name: str, job: RemoteRequest | None, listener: Listener, should_stop: Callable[[], bool], log: Log
+    ) -> RemoteResult | None:
         """Starts the job, or without one picks up an earlier start. None means that it gave no result."""
         return self._block(self._run(name, job, listener, should_stop, log))
 
@@ -60,8 +60,8 @@ class Link:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
     async def _run(
-        self, name: str, job: Job | None, listener: Listener, should_stop: Callable[[], bool], log: Log
-    ) -> Done | None:
+        self, name: str, job: RemoteRequest | None, listener: Listener, should_stop: Callable[[], bool], log: Log
+    ) -> RemoteResult | None:
         handle = self._client.get_workflow_handle(name)
         following = asyncio.create_task(self._follow(handle, job, listener))
         watching = asyncio.create_task(self._watch(handle, log))
@@ -78,7 +78,9 @@ class Link:
             watching.cancel()
             await asyncio.wait([following, watching])
 
-    async def _follow(self, handle: WorkflowHandle[Any, Any], job: Job | None, listener: Listener) -> Done | None:
+    async def _follow(
+        self, handle: WorkflowHandle[Any, Any], job: RemoteRequest | None, listener: Listener
+    ) -> RemoteResult | None:
         """Reads the workflow's history as it grows. That needs no worker, and misses nothing after a gap."""
         seen = 0
         while True:
@@ -99,7 +101,7 @@ class Link:
                 self._note_reach(error)
                 await asyncio.sleep(1)
 
-    async def _start(self, name: str, job: Job) -> None:
+    async def _start(self, name: str, job: RemoteRequest) -> None:
         with contextlib.suppress(WorkflowAlreadyStartedError):  # Only the answer to an earlier try was lost.
             await self._client.start_workflow(
                 temporal.AttemptWorkflow.run,
@@ -145,11 +147,11 @@ class Link:
         self._lost = error is not None
 
 
-def _take(event: HistoryEvent, listener: Listener) -> Done | None:
+def _take(event: HistoryEvent, listener: Listener) -> RemoteResult | None:
     if event.HasField("workflow_execution_signaled_event_attributes"):
         for relayed in unpack_events(event.workflow_execution_signaled_event_attributes.input.payloads[0].data):
             listener(relayed)
     # The activity's end, not the workflow's, which would need a worker to be alive.
     if event.HasField("activity_task_completed_event_attributes"):
-        return unpack(event.activity_task_completed_event_attributes.result.payloads[0].data, Done)
+        return unpack(event.activity_task_completed_event_attributes.result.payloads[0].data, RemoteResult)
     return None

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from ralph.calls.policy import Policy
-from ralph.engine.attempt import Brief
+from ralph.engine.attempt import AttemptSpec
 from ralph.errors import Status
 from ralph.events import EVENT_TYPES, CheckEnded, Event
 from ralph.outcomes import AttemptOutcome
@@ -39,17 +39,17 @@ class Rules(Struct, frozen=True):
     tokens_left: int | None
 
 
-class Job(Struct, frozen=True):
+class RemoteRequest(Struct, frozen=True):
     run_id: str
     task: Task
     code: Code
     rules: Rules
-    brief: Brief | None  # None asks only for `checks` to be run.
+    brief: AttemptSpec | None  # None asks only for `checks` to be run.
     checks: tuple[Check, ...]
     completion: Report | None
 
 
-class Done(Struct, frozen=True):
+class RemoteResult(Struct, frozen=True):
     outcome: AttemptOutcome | None = None
     checked: tuple[CheckEnded, ...] = ()
     halt: tuple[Status, str] | None = None

@@ -16,8 +16,8 @@ from temporalio.worker import Worker
 from ralph.calls.control import Control
 from ralph.cluster import temporal
 from ralph.cluster.job import WorkerSettings, perform
-from ralph.cluster.messages import TASK_QUEUE, Done, Job, pack, unpack
-from ralph.engine.scheduler import MISHAPS, as_halt
+from ralph.cluster.messages import TASK_QUEUE, RemoteRequest, RemoteResult, pack, unpack
+from ralph.engine.scheduler import EXPECTED_ERRORS, as_halt
 from ralph.events import Event
 from ralph.store.journal import Log
 from ralph.util.masking import Secrets
@@ -96,7 +96,7 @@ class _Attempts:
 
     @activity.defn(name=temporal.ACTIVITY)
     async def attempt(self, packed: bytes) -> bytes:
-        job, info = unpack(packed, Job), activity.info()
+        job, info = unpack(packed, RemoteRequest), activity.info()
         events: deque[Event] = deque()
         log, control = Log(events.append, task=job.task.id or None), Control()
         what = f"{job.task.label if job.brief else 'the checks'} of run {job.run_id}"
@@ -122,17 +122,17 @@ class _Attempts:
                     raise ApplicationError("The worker gave the job up.") from None
         return pack(self._outcome(work, what))
 
-    def _outcome(self, work: "asyncio.Task[Done]", what: str) -> Done:
+    def _outcome(self, work: "asyncio.Task[RemoteResult]", what: str) -> RemoteResult:
         try:
             done = work.result()
-        except MISHAPS as mishap:
-            reason = Secrets().mask(as_halt(mishap).reason)
+        except EXPECTED_ERRORS as error:
+            reason = Secrets().mask(as_halt(error).reason)
             self._tell(f"Could not do {what}: {reason}")
             raise ApplicationError(reason) from None
         self._tell(f"Finished {what}{f': {one_line(done.halt[1])}' if done.halt else '.'}")
         return done
 
-    async def _relay(self, events: deque[Event], work: "asyncio.Task[Done]", log: Log) -> None:
+    async def _relay(self, events: deque[Event], work: "asyncio.Task[RemoteResult]", log: Log) -> None:
         """A workflow takes 10,000 signals, so batches come further apart as an attempt goes on."""
         sent = 0
         while not work.done():

@@ -9,11 +9,11 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from ralph.backlog.files import Watch
-from ralph.calls.client import Caller, Question, Stage
+from ralph.calls.client import AgentClient, AgentRequest, CallHooks
 from ralph.engine.answers import read_draft, read_report
 from ralph.events import Changed, CheckEnded, Reported, Reviewed
 from ralph.outcomes import AttemptOutcome, Blocked, Continued, Failed, Verified
-from ralph.process.sandbox import Cell
+from ralph.process.sandbox import SandboxMounts
 from ralph.prompts import Prompts
 from ralph.report import Report
 from ralph.store.journal import Log
@@ -22,14 +22,14 @@ from ralph.verify.check_set import Check
 from ralph.verify.checks import Shell, failure_of, ran_no_test
 from ralph.verify.review import VERDICT_SCHEMA, NoVerdict, criteria_of, unmet_criteria
 from ralph.verify.settings_guard import restore_settings, seal_settings
-from ralph.verify.tamper_guard import Guard, newly_skipped, uncommittable
+from ralph.verify.tamper_guard import TamperGuard, newly_skipped, uncommittable
 from ralph.work.source import Assignment
 from ralph.workspace.base import Workspace
 
 Watching = Callable[[Task, Log], AbstractContextManager[Watch]]
 
 
-class Brief(Struct, frozen=True):
+class AttemptSpec(Struct, frozen=True):
     """All that an attempt is told. It is plain data, so the attempt can run anywhere."""
 
     assignment: Assignment
@@ -42,31 +42,31 @@ class Brief(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Site:
+class AttemptContext:
     """Where attempts happen, and the means at hand there."""
 
     workspace: Workspace
-    caller: Caller
+    caller: AgentClient
     shell: Shell
     prompts: Prompts
     watching: Watching
     copies: Path  # The folder for changed files that Ralph had to put back.
 
 
-def attempt(brief: Brief, site: Site, log: Log) -> AttemptOutcome:
+def attempt(brief: AttemptSpec, site: AttemptContext, log: Log) -> AttemptOutcome:
     assignment, workspace = brief.assignment, site.workspace
-    if workspace.work and (put_back := Guard(brief.protect).enforce(workspace, assignment.task)):
+    if workspace.work and (put_back := TamperGuard(brief.protect).enforce(workspace, assignment.task)):
         log.warn(put_back)  # By an agent of a run that was killed: not this one's fault.
-    if not assignment.only_looks and (claimed := workspace.completion):
+    if not assignment.read_only and (claimed := workspace.completion):
         log.info("The agent has already finished this work, so Ralph only verifies it.")
         return verify(brief, site, claimed, _show_work(workspace, log), log)
 
-    stage = _Supervised(brief, site, log, only_looks=assignment.only_looks)
+    stage = _Supervised(brief, site, log, read_only=assignment.read_only)
     env = brief.env | site.shell.env
     answer = site.caller.ask(
-        Question(brief.prompt, assignment.phase, assignment.task, assignment.answer_schema, env), stage, log
+        AgentRequest(brief.prompt, assignment.phase, assignment.task, assignment.answer_schema, env), stage, log
     )
-    if assignment.only_looks:
+    if assignment.read_only:
         return answer if isinstance(answer, Failed) else read_draft(answer, assignment)
     patch = _show_work(workspace, log)
     if stage.offences:
@@ -85,7 +85,7 @@ def attempt(brief: Brief, site: Site, log: Log) -> AttemptOutcome:
     return Continued(report, answer.denied) if report.status == "continue" else Blocked(report)
 
 
-def verify(brief: Brief, site: Site, report: Report, patch: str, log: Log) -> Verified | Failed:
+def verify(brief: AttemptSpec, site: AttemptContext, report: Report, patch: str, log: Log) -> Verified | Failed:
     if reason := uncommittable(site.workspace):
         site.workspace.note_completion(None)
         return Failed("error", reason, report, reported=True)
@@ -110,12 +110,12 @@ def judge(results: Sequence[CheckEnded], work: Verified, workspace: Workspace) -
     return Verified(work.report, green, red, tuple(dict.fromkeys((*work.flags, *idle))))
 
 
-def _review(brief: Brief, site: Site, patch: str, log: Log) -> Failed | None:
+def _review(brief: AttemptSpec, site: AttemptContext, patch: str, log: Log) -> Failed | None:
     """Where the reviewer itself fails, the claim of completion stands, and the retry only asks it again."""
     task = brief.assignment.task
     prompt = site.prompts.render("review", task=task, criteria=criteria_of(task), diff=patch)
-    question = Question(prompt, "review", task, VERDICT_SCHEMA, brief.env | site.shell.env)
-    answer = site.caller.ask(question, _Supervised(brief, site, log, only_looks=True), log)
+    question = AgentRequest(prompt, "review", task, VERDICT_SCHEMA, brief.env | site.shell.env)
+    answer = site.caller.ask(question, _Supervised(brief, site, log, read_only=True), log)
     if isinstance(answer, Failed):
         return Failed("review", f"The reviewer failed. {answer.details}")
     try:
@@ -134,34 +134,34 @@ def _show_work(workspace: Workspace, log: Log) -> str:
     return patch
 
 
-class _Supervised(Stage):
+class _Supervised(CallHooks):
     """However a call ends, what the agent may not change is put back before anything else happens."""
 
-    def __init__(self, brief: Brief, site: Site, log: Log, *, only_looks: bool) -> None:
+    def __init__(self, brief: AttemptSpec, site: AttemptContext, log: Log, *, read_only: bool) -> None:
         super().__init__(site.workspace.project, site.workspace.git_dirs)
         self._task = brief.assignment.task
-        self._guard = Guard(brief.protect)
+        self._guard = TamperGuard(brief.protect)
         self._site = site
         self._log = log
-        self._only_looks = only_looks
+        self._read_only = read_only
         self.marked_done = False
         self.offences: list[str] = []
 
-    def cell(self) -> Cell:
-        return self._site.workspace.cell()
+    def mounts(self) -> SandboxMounts:
+        return self._site.workspace.mounts()
 
     @contextlib.contextmanager
     def during_call(self) -> Iterator[None]:
         workspace, log = self._site.workspace, self._log
         seal_settings(workspace.project, workspace.state)
         watch = Watch()
-        with workspace.read_only(log) if self._only_looks else contextlib.nullcontext():
+        with workspace.read_only(log) if self._read_only else contextlib.nullcontext():
             try:
                 with self._site.watching(self._task, log) as watch:
                     yield
             finally:
                 offences = [restore_settings(workspace.state, self._site.copies), workspace.collect(log)]
-                if not self._only_looks:
+                if not self._read_only:
                     self.offences += filter(None, [*offences, self._guard.enforce(workspace, self._task)])
                     self.marked_done |= watch.marked_done
 

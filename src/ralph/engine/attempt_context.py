@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from ralph.agents.registry import BUILT_IN
 from ralph.backlog.files import Watch
-from ralph.calls.client import Caller
+from ralph.calls.client import AgentClient
 from ralph.config import Config
-from ralph.engine.attempt import Site, Watching
+from ralph.engine.attempt import AttemptContext, Watching
 from ralph.errors import Halt
 from ralph.options import Options
 from ralph.process.lock import TREE_VARIABLE
@@ -36,7 +36,7 @@ def unwatched(task: Task, log: Log) -> AbstractContextManager[Watch]:
     return nullcontext(Watch())
 
 
-def prepare_tree(setup: str | None, site: Site, log: Log) -> None:
+def prepare_tree(setup: str | None, site: AttemptContext, log: Log) -> None:
     """Runs the config's `setup` in a new work tree."""
     if setup:
         exit_code, output = site.shell.script(setup, site.workspace, log)
@@ -47,12 +47,12 @@ def prepare_tree(setup: str | None, site: Site, log: Log) -> None:
 class Outfit(Struct, frozen=True):
     run_id: str
     tree: Path  # The work tree that the run holds.
-    caller: Caller
+    caller: AgentClient
     prompts: Prompts
     check_timeout_ms: int
     verdicts: Verdicts | None = None
 
-    def site(self, workspace: Workspace, watching: Watching, worker: int = 0) -> Site:
+    def site(self, workspace: Workspace, watching: Watching, worker: int = 0) -> AttemptContext:
         caller = self.caller
         env: dict[str, str | None] = {
             "RALPH_RUN_ID": self.run_id,
@@ -66,4 +66,4 @@ class Outfit(Struct, frozen=True):
             env["PYTHONPATH"] = python_path_for(workspace.root, self.tree, project)
         timeout = self.check_timeout_ms / 1000
         shell = Shell(caller.runner, timeout, env, caller.control.check, Secrets(), caller.sandbox, self.verdicts)
-        return Site(workspace, caller, shell, self.prompts, watching, caller.logs)
+        return AttemptContext(workspace, caller, shell, self.prompts, watching, caller.logs)

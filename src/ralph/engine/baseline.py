@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ralph.engine.context import Session
-from ralph.engine.worker import Bench
+from ralph.engine.context import RunContext
+from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.events import CheckEnded
 from ralph.store.journal import Log
@@ -11,29 +11,29 @@ from ralph.task import Task
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Baseline, Check
 from ralph.verify.checks import describe
-from ralph.workspace.task_tree import Repository
+from ralph.workspace.task_tree import TaskTree
 
 _NOBODY = Task("", "baseline", "The first run of the checks")
 
 
-def establish_baseline(session: Session, bench: Bench) -> None:
-    workspace, gates = bench.workspace, session.gates
-    if isinstance(workspace, Repository) and workspace.claim and _holds_unfinished_work(workspace):
+def establish_baseline(session: RunContext, worker: Worker) -> None:
+    workspace, gates = worker.workspace, session.gates
+    if isinstance(workspace, TaskTree) and workspace.claim and _holds_unfinished_work(workspace):
         session.log.info(f"Carrying on with the unfinished work on {workspace.claim.label}.")
         if baseline := session.state.get("baseline", Baseline):
             gates.adopt(baseline)
         _announce(session)
     else:
-        measure_baseline(session, bench)
+        measure_baseline(session, worker)
 
 
-def measure_baseline(session: Session, bench: Bench) -> None:
+def measure_baseline(session: RunContext, worker: Worker) -> None:
     gates, log = session.gates, session.log
     _announce(session)
-    red = _red_among(gates.commands, bench, log)
+    red = _red_among(gates.commands, worker, log)
     gates.red = [result.command for result in red]
-    if red and bench.original:
-        _require_red_at_home_too(red, bench.original, log)
+    if red and worker.original:
+        _require_red_at_home_too(red, worker.original, log)
     lenient = gates.detected or gates.ratchet
     for result in red:
         rule = "It gates tasks once it has passed" if lenient else "No work is accepted until it passes"
@@ -41,19 +41,19 @@ def measure_baseline(session: Session, bench: Bench) -> None:
     session.state.set("baseline", gates.baseline)
 
 
-def _red_among(commands: Sequence[str], bench: Bench, log: Log) -> list[CheckEnded]:
+def _red_among(commands: Sequence[str], worker: Worker, log: Log) -> list[CheckEnded]:
     if not commands:
         return []
-    bench.take(_NOBODY, log)
+    worker.take(_NOBODY, log)
     try:
-        results = bench.check([Check(command, gates=False) for command in commands], log)
+        results = worker.check([Check(command, gates=False) for command in commands], log)
     finally:
-        if isinstance(bench.workspace, Repository):
-            bench.workspace.release()
+        if isinstance(worker.workspace, TaskTree):
+            worker.workspace.release()
     return [result for result in results if not result.passed]
 
 
-def _require_red_at_home_too(red: list[CheckEnded], home: Bench, log: Log) -> None:
+def _require_red_at_home_too(red: list[CheckEnded], home: Worker, log: Log) -> None:
     """Or it is the worktree that lacks something, and every agent would be blamed for that."""
     home.leave()
     at_home = {result.command for result in _red_among([result.command for result in red], home, log)}
@@ -66,13 +66,13 @@ def _require_red_at_home_too(red: list[CheckEnded], home: Bench, log: Log) -> No
         )
 
 
-def _holds_unfinished_work(repository: Repository) -> bool:
+def _holds_unfinished_work(repository: TaskTree) -> bool:
     repository.reopen()
     repository.leave()
     return bool(repository.work or repository.completion)
 
 
-def _announce(session: Session) -> None:
+def _announce(session: RunContext) -> None:
     gates = session.gates
     if gates.commands:
         origin = "Detected checks" if gates.detected else "Checks"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ralph.calls.budget import Budget
 from ralph.calls.control import Control
 from ralph.calls.policy import Policy
-from ralph.calls.selector import Casting
+from ralph.calls.selector import AgentSelector
 from ralph.config import Config
 from ralph.options import Options
 from ralph.process.sandbox import Sandbox
@@ -15,22 +15,22 @@ from ralph.prompts import Prompts
 from ralph.store.journal import Log
 from ralph.store.memory import Memory
 from ralph.store.state import State
-from ralph.verify.check_set import Gates
-from ralph.work.source import Source
+from ralph.verify.check_set import CheckSet
+from ralph.work.source import WorkSource
 
 
 @dataclass(frozen=True)
-class Session:
+class RunContext:
     id: str
     options: Options
     config: Config
     policy: Policy
     commits: bool
-    source: Source
+    source: WorkSource
     prompts: Prompts
-    casting: Casting
+    selector: AgentSelector
     sandbox: Sandbox | None
-    gates: Gates
+    gates: CheckSet
     budget: Budget
     control: Control
     state: State

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from ralph.backlog.files import Ledger
+from ralph.backlog.files import BacklogFiles
 from ralph.backlog.find import open_list
-from ralph.backlog.worktree_copy import Mirror
+from ralph.backlog.worktree_copy import WorktreeCopy
 from ralph.changes import after, before
-from ralph.engine.attempt import Brief, judge
+from ralph.engine.attempt import AttemptSpec, judge
 from ralph.engine.attempt_context import Outfit, prepare_tree, unwatched
-from ralph.engine.context import Session
-from ralph.engine.worker import Bench
+from ralph.engine.context import RunContext
+from ralph.engine.worker import Worker
 from ralph.events import CheckEnded
 from ralph.outcomes import Blocked, Continued, Failed, Landed, RoundOutcome, Verified
 from ralph.report import Report
@@ -25,8 +25,8 @@ from ralph.task import Task
 from ralph.util.text import keep_start, listed
 from ralph.verify.check_set import Check
 from ralph.workspace.git import Git
-from ralph.workspace.task_tree import Repository
-from ralph.workspace.untracked import obstacles
+from ralph.workspace.task_tree import TaskTree
+from ralph.workspace.untracked import untracked_conflicts
 from ralph.workspace.worktrees import add_worktree, move_onto, worktree_path
 
 _CONFLICTS_BEFORE_RUNNING_ALONE = 2
@@ -36,9 +36,9 @@ _CONFLICTS_BEFORE_RUNNING_ALONE = 2
 class MergeQueue:
     """Whoever holds `lock` is the only one who can land, so the newest commit stays the newest."""
 
-    home: Bench
-    main: Repository
-    ledger: Ledger
+    home: Worker
+    main: TaskTree
+    ledger: BacklogFiles
     lock: threading.RLock = field(default_factory=threading.RLock)
     conflicts: Counter[str] = field(default_factory=Counter)
     _empty_commit: str | None = None
@@ -53,21 +53,21 @@ class MergeQueue:
             return self._empty_commit
 
 
-class WorktreeBench(Bench):
-    def __init__(self, session: Session, queue: MergeQueue, outfit: Outfit, number: int) -> None:
+class WorktreeWorker(Worker):
+    def __init__(self, session: RunContext, queue: MergeQueue, outfit: Outfit, number: int) -> None:
         main = queue.main
         root = worktree_path(main.root, number)
         state = State(session.state.database, root)
         project = root / main.project.relative_to(main.root)
-        self.repository = Repository(Git(root, main.git.lease), project, state, session.id)
+        self.repository = TaskTree(Git(root, main.git.lease), project, state, session.id)
         self.queue = queue
-        self.mirror: Mirror | None = None
+        self.mirror: WorktreeCopy | None = None
         if (path := queue.ledger.list.path).is_relative_to(main.root):
-            copy = Ledger(
+            copy = BacklogFiles(
                 open_list(root / path.relative_to(main.root), like=queue.ledger.list), state, outfit.caller.logs
             )
             copy.keep_books_in(self.repository)
-            self.mirror = Mirror(queue.ledger, main.root, copy, root, session.turn)
+            self.mirror = WorktreeCopy(queue.ledger, main.root, copy, root, session.turn)
         watching = self.mirror.watching if self.mirror else unwatched
         super().__init__(session, outfit.site(self.repository, watching, number))
         self.original = queue.home
@@ -89,7 +89,7 @@ class WorktreeBench(Bench):
             move_onto(self.repository, self.queue.newest())
             yield
 
-    def land(self, brief: Brief, work: Verified | Continued, log: Log) -> RoundOutcome:
+    def land(self, brief: AttemptSpec, work: Verified | Continued, log: Log) -> RoundOutcome:
         assert isinstance(work, Verified)
         task = brief.assignment.task
         with self.queue.lock:
@@ -132,7 +132,7 @@ class WorktreeBench(Bench):
         )
         return Failed("conflict", details, report, reported=True)
 
-    def _commit_at_home(self, brief: Brief, work: Verified, log: Log) -> Landed | Blocked | Failed:
+    def _commit_at_home(self, brief: AttemptSpec, work: Verified, log: Log) -> Landed | Blocked | Failed:
         """At every instant, one of the two trees has a claim that holds all of the work."""
         main, ours = self.queue.main, self.repository
         main.leave()  # Since its last commit, the user has had the tree.
@@ -175,4 +175,4 @@ class WorktreeBench(Bench):
         main, work = self.queue.main, self.repository.work
         dirty = work.keys() & main.seen.keys()
         edited = [path for path in sorted(dirty) if path not in main.litter]
-        return edited + obstacles(main.root, {path: work[path] for path in work.keys() - dirty})
+        return edited + untracked_conflicts(main.root, {path: work[path] for path in work.keys() - dirty})

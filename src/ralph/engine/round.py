@@ -4,9 +4,9 @@ import itertools
 from dataclasses import dataclass, field
 
 from ralph.calls.control import TaskSkipped
-from ralph.engine.attempt import Brief
-from ralph.engine.context import Session
-from ralph.engine.worker import Bench
+from ralph.engine.attempt import AttemptSpec
+from ralph.engine.context import RunContext
+from ralph.engine.worker import Worker
 from ralph.events import AttemptFailed
 from ralph.outcomes import Continued, Drafted, Failed, RoundOutcome, Skipped, Stalled, Verified
 from ralph.prompts import retry_block
@@ -16,7 +16,7 @@ from ralph.work.source import Assignment
 
 
 @dataclass
-class Effort:
+class RetryState:
     """How one task has fared in this run."""
 
     retries: int = 0
@@ -24,15 +24,17 @@ class Effort:
     idle_rounds: int = 0
 
 
-def play_round(session: Session, bench: Bench, assignment: Assignment, effort: Effort, log: Log) -> RoundOutcome:
-    earlier_work = bench.take(assignment.task, log)
-    tree_before = bench.workspace.fingerprint()
+def run_round(
+    session: RunContext, worker: Worker, assignment: Assignment, effort: RetryState, log: Log
+) -> RoundOutcome:
+    earlier_work = worker.take(assignment.task, log)
+    tree_before = worker.workspace.fingerprint()
     try:
-        outcome = _attempts(session, bench, assignment, effort, earlier_work, log)
+        outcome = _attempts(session, worker, assignment, effort, earlier_work, log)
     except TaskSkipped:
         return Skipped()
-    idle = isinstance(outcome, Continued) and not outcome.report.subtasks and bench.workspace.sees_changes
-    idle = idle and bench.workspace.fingerprint() == tree_before
+    idle = isinstance(outcome, Continued) and not outcome.report.subtasks and worker.workspace.sees_changes
+    idle = idle and worker.workspace.fingerprint() == tree_before
     effort.idle_rounds = effort.idle_rounds + 1 if idle else 0
     if isinstance(outcome, Continued) and 0 < session.policy.stall_rounds <= effort.idle_rounds:
         return Stalled(effort.idle_rounds, outcome.report, outcome.denied)
@@ -40,7 +42,7 @@ def play_round(session: Session, bench: Bench, assignment: Assignment, effort: E
 
 
 def _attempts(
-    session: Session, bench: Bench, assignment: Assignment, effort: Effort, earlier_work: str | None, log: Log
+    session: RunContext, worker: Worker, assignment: Assignment, effort: RetryState, earlier_work: str | None, log: Log
 ) -> RoundOutcome:
     notes: list[str] = []
     setback = ""
@@ -48,8 +50,8 @@ def _attempts(
         log = log.within(attempt=number)
         notes += session.control.take_notes() if assignment.costs_a_round else []
         brief = make_brief(session, assignment, log, notes=notes, earlier_work=earlier_work, setback=setback)
-        with bench.right_of_way(assignment.task, log):
-            outcome = _attempt_and_land(session, bench, brief, log)
+        with worker.right_of_way(assignment.task, log):
+            outcome = _attempt_and_land(session, worker, brief, log)
         if not isinstance(outcome, Failed):
             return outcome
         suggestion = suggestion_for(outcome, effort.failures)
@@ -66,33 +68,33 @@ def _attempts(
     return outcome
 
 
-def _attempt_and_land(session: Session, bench: Bench, brief: Brief, log: Log) -> RoundOutcome:
-    outcome = bench.attempt(brief, log)
+def _attempt_and_land(session: RunContext, worker: Worker, brief: AttemptSpec, log: Log) -> RoundOutcome:
+    outcome = worker.attempt(brief, log)
     if isinstance(outcome, Drafted):
         return session.source.objection(brief.assignment, outcome) or outcome
     if isinstance(outcome, Verified):
-        return bench.land(brief, outcome, log)
-    if isinstance(outcome, Continued) and brief.assignment.commits_progress and bench.workspace.work:
-        return bench.land(brief, outcome, log)
+        return worker.land(brief, outcome, log)
+    if isinstance(outcome, Continued) and brief.assignment.commits_progress and worker.workspace.work:
+        return worker.land(brief, outcome, log)
     return outcome
 
 
-def _may_retry(session: Session, assignment: Assignment, effort: Effort, failure: Failed) -> bool:
+def _may_retry(session: RunContext, assignment: Assignment, effort: RetryState, failure: Failed) -> bool:
     if failure.type in assignment.next_round_mends or not assignment.costs_a_round:
         return False
     return failure.type == "conflict" or effort.retries < session.policy.max_retries
 
 
 def make_brief(
-    session: Session, assignment: Assignment, log: Log, *, notes: list[str], earlier_work: str | None, setback: str
-) -> Brief:
+    session: RunContext, assignment: Assignment, log: Log, *, notes: list[str], earlier_work: str | None, setback: str
+) -> AttemptSpec:
     task, config = assignment.task, session.config
     checks = session.gates.for_task(task)
     round_number = log.round or session.budget.rounds + 1
     with session.turn:
         prompt = session.source.prompt(
             assignment,
-            session.casting.loop_prompt_for(task),
+            session.selector.loop_prompt_for(task),
             task=task,
             round=round_number,
             max_rounds=session.policy.max_rounds,
@@ -105,4 +107,6 @@ def make_brief(
         )
     env = {"RALPH_ROUND": str(round_number), "RALPH_ATTEMPT": str(log.attempt), "RALPH_TASK_ID": task.id or None}
     review = bool(session.options.review)
-    return Brief(assignment, prompt + setback, env, checks, tuple(config.protect), review, config.max_handoff_chars)
+    return AttemptSpec(
+        assignment, prompt + setback, env, checks, tuple(config.protect), review, config.max_handoff_chars
+    )

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from ralph.engine.baseline import establish_baseline, measure_baseline
-from ralph.engine.context import Session
-from ralph.engine.round import Effort, play_round
-from ralph.engine.worker import A_HOOK, Bench
+from ralph.engine.context import RunContext
+from ralph.engine.round import RetryState, run_round
+from ralph.engine.worker import A_HOOK, Worker
 from ralph.errors import Halt, Refusal
 from ralph.events import Paused, Resumed, RoundEnded, RoundStarted
 from ralph.outcomes import Failed, Landed, RoundOutcome, Verified
@@ -17,16 +17,16 @@ from ralph.util.text import gist, listed, one_line
 from ralph.work.source import Assignment
 from ralph.workspace.git import GitError
 
-MISHAPS = (Halt, Refusal, GitError, OSError, sqlite3.Error)
+EXPECTED_ERRORS = (Halt, Refusal, GitError, OSError, sqlite3.Error)
 
 
-class Engine:
-    def __init__(self, session: Session, benches: Sequence[Bench]) -> None:
+class Scheduler:
+    def __init__(self, session: RunContext, workers: Sequence[Worker]) -> None:
         """Each bench gets a worker, and every worker runs the same loop."""
         self._session = session
-        self._benches = benches
-        self._efforts: defaultdict[str, Effort] = defaultdict(Effort)
-        self._held: dict[Bench, Assignment] = {}
+        self._workers = workers
+        self._efforts: defaultdict[str, RetryState] = defaultdict(RetryState)
+        self._held: dict[Worker, Assignment] = {}
         self._halts: list[Halt] = []
         self._pause_announced = False
         self._has_committed = False
@@ -34,60 +34,60 @@ class Engine:
     def run(self) -> Halt | None:
         """Works until nothing is left to do, or gives the reason why it could not."""
         try:
-            with ThreadPoolExecutor(len(self._benches), "ralph-worker") as pool:
+            with ThreadPoolExecutor(len(self._workers), "ralph-worker") as pool:
                 self._get_ready(pool)
-                list(pool.map(self._work_until_halted, self._benches))
-        except MISHAPS as mishap:
-            self._halts.append(as_halt(mishap))
+                list(pool.map(self._work_until_halted, self._workers))
+        except EXPECTED_ERRORS as error:
+            self._halts.append(as_halt(error))
         return min(self._halts, key=lambda halt: (halt.status != "cancelled", halt.status == "limit"), default=None)
 
-    def _work(self, bench: Bench) -> None:
+    def _work(self, worker: Worker) -> None:
         session = self._session
-        while turn := self._next(bench):
+        while turn := self._next(worker):
             assignment, log = turn
             effort = self._efforts[assignment.task.key]
-            outcome = play_round(session, bench, assignment, effort, log)
+            outcome = run_round(session, worker, assignment, effort, log)
             with session.turn:
-                self._halt_if_no_commit_can_pass(bench, assignment, outcome)
-                self._settle(bench, assignment, outcome, log)
-                self._learn(bench, assignment, effort, outcome)
+                self._halt_if_no_commit_can_pass(worker, assignment, outcome)
+                self._settle(worker, assignment, outcome, log)
+                self._learn(worker, assignment, effort, outcome)
                 session.turn.notify_all()
 
     def _get_ready(self, pool: ThreadPoolExecutor) -> None:
         """The first bench runs the checks, while as many others as there is work for are prepared."""
         session = self._session
         session.source.refresh(session.log)
-        first, *others = self._benches[: max(session.source.ready_count(), 1)]
-        preparing = [pool.submit(bench.catch_up, session.log) for bench in others]
+        first, *others = self._workers[: max(session.source.ready_count(), 1)]
+        preparing = [pool.submit(worker.catch_up, session.log) for worker in others]
         establish_baseline(session, first)
         for preparation in preparing:
             preparation.result()
 
-    def _next(self, bench: Bench) -> tuple[Assignment, Log] | None:
+    def _next(self, worker: Worker) -> tuple[Assignment, Log] | None:
         """Waits while other workers' tasks may yet make one ready."""
         session = self._session
         while True:
-            self._honour_pause(bench)
+            self._honour_pause(worker)
             with session.turn:
                 session.control.between_rounds()
-                self._held.pop(bench, None)
-                bench.require_branch()
+                self._held.pop(worker, None)
+                worker.require_branch()
                 session.source.refresh(session.log)
                 self._take_skips()
                 busy = {name for held in self._held.values() for name in (held.task.key, held.task.id)}
-                if assignment := session.source.next(current=bench.current, busy=busy):
-                    return assignment, self._begin(bench, assignment)
+                if assignment := session.source.next(current=worker.current, busy=busy):
+                    return assignment, self._begin(worker, assignment)
                 if not self._held:
                     session.turn.notify_all()
                     return None
                 session.turn.wait(1)
 
-    def _begin(self, bench: Bench, assignment: Assignment) -> Log:
+    def _begin(self, worker: Worker, assignment: Assignment) -> Log:
         session, task = self._session, assignment.task
         session.budget.require_round()
-        self._held[bench] = assignment
-        worker = self._benches.index(bench) + 1 if len(self._benches) > 1 else None
-        log = session.log.within(task=task.id or None, worker=worker)
+        self._held[worker] = assignment
+        number = self._workers.index(worker) + 1 if len(self._workers) > 1 else None
+        log = session.log.within(task=task.id or None, worker=number)
         if assignment.costs_a_round:
             session.budget.rounds += 1
             log = log.within(round=session.budget.rounds)
@@ -95,7 +95,7 @@ class Engine:
         session.source.begin(assignment)
         return log
 
-    def _halt_if_no_commit_can_pass(self, bench: Bench, assignment: Assignment, outcome: RoundOutcome) -> None:
+    def _halt_if_no_commit_can_pass(self, worker: Worker, assignment: Assignment, outcome: RoundOutcome) -> None:
         """Every other task would spend its retries on the same hook. The finished work waits for the next run."""
         self._has_committed |= isinstance(outcome, Landed)
         if (
@@ -103,20 +103,20 @@ class Engine:
             and A_HOOK in outcome.red
             and not (self._has_committed or assignment.next_round_mends)
         ):
-            bench.workspace.note_completion(outcome.report)
+            worker.workspace.note_completion(outcome.report)
             hint = ' What it must write belongs under "sandbox.writable".' if self._session.sandbox else ""
             raise Halt("failed", f"{outcome.details}\nIt names none of the task's files, so mend the hook.{hint}")
 
-    def _settle(self, bench: Bench, assignment: Assignment, outcome: RoundOutcome, log: Log) -> None:
+    def _settle(self, worker: Worker, assignment: Assignment, outcome: RoundOutcome, log: Log) -> None:
         session = self._session
         if assignment.costs_a_round:
             log(RoundEnded(type(outcome).__name__.lower(), outcome.commit if isinstance(outcome, Landed) else None))
         if isinstance(outcome, Landed) and isinstance(outcome.work, Verified):
             for flag in outcome.work.flags:
                 log.flag(flag)
-        session.source.settle(assignment, outcome, session.budget.settle(log.task), bench.set_aside, log)
+        session.source.settle(assignment, outcome, session.budget.settle(log.task), worker.set_aside, log)
 
-    def _learn(self, bench: Bench, assignment: Assignment, effort: Effort, outcome: RoundOutcome) -> None:
+    def _learn(self, worker: Worker, assignment: Assignment, effort: RetryState, outcome: RoundOutcome) -> None:
         session, gates, task = self._session, self._session.gates, assignment.task
         match outcome:
             case Landed(Verified(report, green)):
@@ -126,20 +126,22 @@ class Engine:
                     session.memory.add("success", f'On "{task.title}": {overcome} What worked: {remedy}', task.title)
                 session.note_green(green)
                 if gates.look_again():
-                    measure_baseline(session, bench)
+                    measure_baseline(session, worker)
             case Failed(kind, red=red) if assignment.phase == "implement" and kind not in assignment.next_round_mends:
                 # Every other task would spend its retries on the same check.
-                if not gates.ratchet and (owed := [command for command in gates.owed if command in red]):
-                    names = listed([f"`{command}`" for command in owed])
+                if not gates.ratchet and (
+                    required_but_failing := [command for command in gates.required_but_failing if command in red]
+                ):
+                    names = listed([f"`{command}`" for command in required_but_failing])
                     raise Halt(
                         "failed", f"{names} was failing before the run began, and still is. Mend it, or use --ratchet."
                     )
 
-    def _honour_pause(self, bench: Bench) -> None:
+    def _honour_pause(self, worker: Worker) -> None:
         control, log = self._session.control, self._session.log
         control.between_rounds()
         if control.paused:
-            bench.leave()
+            worker.leave()
             self._announce_pause(paused=True)
             control.wait(lambda: not control.paused, log)
             self._announce_pause(paused=False)
@@ -157,32 +159,32 @@ class Engine:
             if task_id not in in_hand:
                 self._session.source.skip(task_id, self._session.log)
 
-    def _work_until_halted(self, bench: Bench) -> None:
+    def _work_until_halted(self, worker: Worker) -> None:
         session = self._session
         try:
             try:
-                self._work(bench)
+                self._work(worker)
             finally:
-                bench.leave()
-        except MISHAPS as mishap:
-            self._halts.append(as_halt(mishap))
+                worker.leave()
+        except EXPECTED_ERRORS as error:
+            self._halts.append(as_halt(error))
             session.control.wind_down(self._halts[-1])
         except BaseException:
             session.control.stop()  # A fault in Ralph itself: the other workers must not go on alone.
             raise
         finally:
             with session.turn:
-                self._held.pop(bench, None)
+                self._held.pop(worker, None)
                 session.turn.notify_all()
 
 
-def as_halt(mishap: Exception) -> Halt:
-    if isinstance(mishap, Halt):
-        return mishap
-    if isinstance(mishap, Refusal | GitError):
-        return Halt("failed", str(mishap))
-    if isinstance(mishap, OSError):
-        cause = f"{mishap.strerror or mishap}{f' ({mishap.filename})' if mishap.filename else ''}"
+def as_halt(error: Exception) -> Halt:
+    if isinstance(error, Halt):
+        return error
+    if isinstance(error, Refusal | GitError):
+        return Halt("failed", str(error))
+    if isinstance(error, OSError):
+        cause = f"{error.strerror or error}{f' ({error.filename})' if error.filename else ''}"
     else:
-        cause = f"its history cannot be written ({mishap})"
+        cause = f"its history cannot be written ({error})"
     return Halt("failed", f"Ralph cannot go on: {cause}. Once that is mended, the same command carries on.")

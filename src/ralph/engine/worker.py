@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from ralph.engine.attempt import Brief, Site, attempt, judge
-from ralph.engine.context import Session
+from ralph.engine.attempt import AttemptContext, AttemptSpec, attempt, judge
+from ralph.engine.context import RunContext
 from ralph.events import CheckEnded
 from ralph.outcomes import AttemptOutcome, Continued, Failed, Landed, RoundOutcome, Verified
 from ralph.report import Report
@@ -15,25 +15,25 @@ from ralph.util.text import keep_end, printable
 from ralph.verify.check_set import Check
 from ralph.verify.checks import MAX_DETAILS_CHARS
 from ralph.workspace.commit import Commit, Tried
-from ralph.workspace.saved_work import Shelf
-from ralph.workspace.task_tree import Repository
+from ralph.workspace.saved_work import SavedWork
+from ralph.workspace.task_tree import TaskTree
 
 A_HOOK = "a git hook"  # Stands for a check in a failure whose output names none of the task's files.
 
 Checker = Callable[[Sequence[Check], Log], list[CheckEnded]]
 
 
-class Bench:
+class Worker:
     """This one is the user's own work tree."""
 
-    original: "Bench | None" = None  # For a copy of that tree on this machine.
+    original: "Worker | None" = None  # For a copy of that tree on this machine.
 
-    def __init__(self, session: Session, site: Site) -> None:
+    def __init__(self, session: RunContext, site: AttemptContext) -> None:
         self.session = session
         self.site = site
         self.workspace = workspace = site.workspace
-        self._repository = workspace if isinstance(workspace, Repository) and workspace.commits else None
-        self._shelf = Shelf(session.state)
+        self._repository = workspace if isinstance(workspace, TaskTree) and workspace.commits else None
+        self._shelf = SavedWork(session.state)
 
     @property
     def current(self) -> str | None:
@@ -50,7 +50,7 @@ class Bench:
         self.workspace.take(task, log)
         return self._shelf.bring_back(self._repository, log) if self._repository else None
 
-    def attempt(self, brief: Brief, log: Log) -> AttemptOutcome:
+    def attempt(self, brief: AttemptSpec, log: Log) -> AttemptOutcome:
         return attempt(brief, self.site, log)
 
     def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
@@ -60,13 +60,13 @@ class Bench:
         """Around an attempt and its landing, for a bench that may have to keep others out of the way."""
         return nullcontext()
 
-    def land(self, brief: Brief, work: Verified | Continued, log: Log) -> RoundOutcome:
+    def land(self, brief: AttemptSpec, work: Verified | Continued, log: Log) -> RoundOutcome:
         if not self._repository or not (self.workspace.work or brief.assignment.task.id):
             self.workspace.note_completion(None)
             return Landed(work, None, tuple(self.workspace.work))
         return self.overtaken(brief, work) or self.commit(brief, work, self.check, log)
 
-    def overtaken(self, brief: Brief, work: Verified | Continued) -> Continued | None:
+    def overtaken(self, brief: AttemptSpec, work: Verified | Continued) -> Continued | None:
         """Work on a task that a person has rewritten meanwhile does not close the new one."""
         if self.session.source.still_asks_for(brief.assignment.task):
             return None
@@ -85,7 +85,7 @@ class Bench:
     def leave(self) -> None:
         self.workspace.leave()
 
-    def commit(self, brief: Brief, work: Verified | Continued, check: Checker, log: Log) -> Landed | Failed:
+    def commit(self, brief: AttemptSpec, work: Verified | Continued, check: Checker, log: Log) -> Landed | Failed:
         """Hooks may refuse the commit, or rewrite files. What they rewrite is checked again."""
         repository, accepted_message = self._repository, None
         assert repository
@@ -109,7 +109,7 @@ class Bench:
         return Failed("checks", details, work.report, reported=True, red=() if about_the_work else (A_HOOK,))
 
     def _try_commit(
-        self, repository: Repository, brief: Brief, work: Verified | Continued, accepted: str | None, log: Log
+        self, repository: TaskTree, brief: AttemptSpec, work: Verified | Continued, accepted: str | None, log: Log
     ) -> Tried:
         source, task = self.session.source, brief.assignment.task
         message = accepted or printable(self.site.shell.secrets.mask(source.commit_message(task, work)))

@@ -15,7 +15,7 @@ from ralph.util.text import one_line
 MOST_PER_SESSION = 10
 
 
-class Applicant(NamedTuple):
+class NewJob(NamedTuple):
     kind: Kind
     label: str
     folder: Path
@@ -24,13 +24,13 @@ class Applicant(NamedTuple):
     from_chat: bool
 
 
-def admit(database: Database, applicant: Applicant) -> Job:
+def admit(database: Database, new_job: NewJob) -> Job:
     """Records a job with this process as its supervisor."""
-    kind, session = applicant.kind, session_of(applicant.folder)
+    kind, session = new_job.kind, session_of(new_job.folder)
     with database.transaction():
         unsettled = select_jobs(database, "session = ? AND ended IS NULL", session)
         for job in unsettled:
-            if job.terminal and job.terminal == applicant.terminal:
+            if job.terminal and job.terminal == new_job.terminal:
                 raise Refusal(f'The terminal "{job.terminal}" is busy with job {job.id}. Wait for it, or kill it.')
         if len(unsettled) >= MOST_PER_SESSION:
             raise Refusal(
@@ -38,12 +38,12 @@ def admit(database: Database, applicant: Applicant) -> Job:
                 "To free a place, wait for one to finish, or stop one with `ralph job kill ID` or the job_kill tool."
             )
         [(number,)] = database.query("SELECT coalesce(max(number), 0) + 1 FROM jobs WHERE kind = ?", kind)
-        row = applicant._asdict() | {
+        row = new_job._asdict() | {
             "id": f"{kind}-{number}",
             "number": number,
             "session": session,
-            "folder": storable(applicant.folder),
-            "label": one_line(Secrets().mask(applicant.label)),
+            "folder": storable(new_job.folder),
+            "label": one_line(Secrets().mask(new_job.label)),
             "process": identify(),
             "started": time.time(),
         }

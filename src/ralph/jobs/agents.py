@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from ralph.calls.budget import Budget
-from ralph.calls.client import Answer, Caller, Question, Stage
+from ralph.calls.client import AgentClient, AgentRequest, Answer, CallHooks
 from ralph.calls.control import Control
-from ralph.calls.cooldowns import Availability
-from ralph.calls.policy import FOR_AN_OBJECTIVE
-from ralph.calls.selector import Casting
+from ralph.calls.cooldowns import Cooldowns
+from ralph.calls.policy import OBJECTIVE_POLICY
+from ralph.calls.selector import AgentSelector
 from ralph.config import load_config
 from ralph.engine.attempt_context import sandbox_for
 from ralph.errors import Refusal
@@ -26,24 +26,24 @@ class Agents:
     def __init__(self, name: str, folder: Path, options: Options, control: Control, runner: Runner, logs: Path):
         """Refuses if there is no usable agent."""
         config = load_config(folder)
-        policy = FOR_AN_OBJECTIVE.adjusted(options, config)
+        policy = OBJECTIVE_POLICY.adjusted(options, config)
         self.budget = Budget(policy.max_rounds, options)
-        availability = Availability(config.retry_delay_ms / 1000, control, self.budget)
-        casting = Casting(folder, options, config)
-        self._caller = Caller(
-            casting, policy, self.budget, control, availability, runner, logs, sandbox_for(folder, options, config)
+        cooldowns = Cooldowns(config.retry_delay_ms / 1000, control, self.budget)
+        selector = AgentSelector(folder, options, config)
+        self._caller = AgentClient(
+            selector, policy, self.budget, control, cooldowns, runner, logs, sandbox_for(folder, options, config)
         )
-        self._stage = Stage(folder)
+        self._stage = CallHooks(folder)
         # To anything that it starts, each agent is a round, which does not fan out.
         self._env: dict[str, str | None] = {"RALPH_RUN_ID": name, "RALPH_ROUND": "1", "RALPH_ATTEMPT": "1"}
 
     def require(self, task: Task) -> None:
         """Refuses if the agent that `task` names cannot serve."""
-        self._caller.casting.choose(task, "implement")
+        self._caller.selector.choose(task, "implement")
 
     def ask(self, prompt: str, task: Task, log: Log, schema: dict[str, Any] | None = None) -> Answer | Failed:
         """`task` may name the agent and the model. Raises `Halt` when no further call could help."""
-        question = Question(prompt, task=task, schema=schema, env=self._env, verbatim=True)
+        question = AgentRequest(prompt, task=task, schema=schema, env=self._env, verbatim=True)
         return self._caller.ask(question, self._stage, log)
 
 

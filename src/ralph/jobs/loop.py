@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from ralph.events import Event, RoundStarted, RunStarted
 from ralph.jobs.stopping import BY_THE_USER
-from ralph.jobs.supervisor import Ending, Supervisor, Work
+from ralph.jobs.supervisor import Ending, JobWork, Supervisor
 from ralph.launch.run import launch
 from ralph.options import Request
 
 
 @dataclass(frozen=True)
-class LoopWork(Work):
+class LoopWork(JobWork):
     kind = "loop"
     request: Request
     describe: Callable[[Event], str | None]  # The front end's words for an event, if it is worth a line.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ralph.errors import Refusal
 from ralph.jobs.admission import MOST_PER_SESSION
 from ralph.jobs.recorder import Decoder
-from ralph.jobs.supervisor import STOPPED, Ending, Supervisor, Work
+from ralph.jobs.supervisor import STOPPED, Ending, JobWork, Supervisor
 from ralph.jobs.terminal_host import connect, host_terminal
 from ralph.jobs.terminals import list_terminals
 from ralph.process import keeper
@@ -20,7 +20,7 @@ from ralph.process.terminal import LONGEST_LINE_BYTES
 
 
 @dataclass(frozen=True)
-class SendWork(Work):
+class SendWork(JobWork):
     kind = "terminal"
     name: str
     text: str

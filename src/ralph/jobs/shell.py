@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from ralph.errors import Refusal
 from ralph.jobs.recorder import Decoder
-from ralph.jobs.supervisor import STOPPED, Ending, Supervisor, Work
+from ralph.jobs.supervisor import STOPPED, Ending, JobWork, Supervisor
 from ralph.process.runner import CannotStart, Command
 
 
 @dataclass(frozen=True)
-class ShellWork(Work):
+class ShellWork(JobWork):
     kind = "shell"
     command: str
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ralph.errors import Halt
 from ralph.jobs.agents import Agents, narrator, require_prompt
-from ralph.jobs.supervisor import STOPPED, Ending, Supervisor, Work
+from ralph.jobs.supervisor import STOPPED, Ending, JobWork, Supervisor
 from ralph.options import Options
 from ralph.outcomes import Failed
 from ralph.task import Task
@@ -12,7 +12,7 @@ from ralph.util.text import gist
 
 
 @dataclass(frozen=True)
-class SubagentWork(Work):
+class SubagentWork(JobWork):
     kind = "subagent"
     prompt: str
     options: Options

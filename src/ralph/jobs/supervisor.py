@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 from ralph.calls.control import Control
 from ralph.config import load_config
 from ralph.errors import Refusal
-from ralph.jobs.admission import Applicant, admit, remove_job
+from ralph.jobs.admission import NewJob, admit, remove_job
 from ralph.jobs.recorder import Recorder
 from ralph.jobs.registry import Job, Kind, Settled, find_job, in_a_round, job_folder, settle
 from ralph.process.detached import Release, start_detached
@@ -33,7 +33,7 @@ class Ending(NamedTuple):
 STOPPED = Ending("killed", "its supervisor was told to stop")  # Whoever asked may have recorded a better reason.
 
 
-class Work(ABC):
+class JobWork(ABC):
     """What one kind of job does. It is pickled, and runs in the supervisor."""
 
     kind: ClassVar[Kind]
@@ -51,7 +51,7 @@ class Work(ABC):
         """Until it calls `supervisor.under_way`, a `Refusal` reaches the starter and leaves no job."""
 
 
-def start_job(work: Work, folder: Path, *, from_chat: bool = False) -> Job:
+def start_job(work: JobWork, folder: Path, *, from_chat: bool = False) -> Job:
     """Returns once the job is under way."""
     require_no_round()
     job_id = start_detached(functools.partial(_supervise, work, folder, from_chat))
@@ -98,7 +98,7 @@ class Supervisor:
         with contextlib.closing(Runner(self.job.process, tick=TICK_SECONDS)) as runner:
             yield runner
 
-    def see_through(self, work: Work) -> None:
+    def see_through(self, work: JobWork) -> None:
         try:
             ending = work.run(self)
         except Exception as fault:  # Nobody reads this process's stderr, so the job must say it.
@@ -116,8 +116,8 @@ class Supervisor:
         return one_line(self.secrets.mask(storable(text)), 500)
 
 
-def _supervise(work: Work, folder: Path, from_chat: bool, release: Release) -> None:
+def _supervise(work: JobWork, folder: Path, from_chat: bool, release: Release) -> None:
     control, limit = Control(), load_config(folder).job_tail_bytes
     with on_stop_signal(control.stop), Database() as database:
-        job = admit(database, Applicant(work.kind, work.label, folder, work.terminal, limit, from_chat))
+        job = admit(database, NewJob(work.kind, work.label, folder, work.terminal, limit, from_chat))
         Supervisor(database, job, folder, control, limit, release).see_through(work)

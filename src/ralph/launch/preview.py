@@ -9,8 +9,8 @@ from msgspec import Struct
 from ralph.agents.base import Call
 from ralph.agents.call import command_line
 from ralph.calls.control import Control
-from ralph.engine.attempt import Brief
-from ralph.engine.context import Session
+from ralph.engine.attempt import AttemptSpec
+from ralph.engine.context import RunContext
 from ralph.engine.round import make_brief
 from ralph.errors import Refusal
 from ralph.launch.plan import plan_session
@@ -45,16 +45,18 @@ def preview(request: Request) -> Preview:
     return Preview(session.source.label, mask(command), checks, mask(brief.prompt) if brief else None)
 
 
-def first_brief(session: Session) -> Brief | None:
+def first_brief(session: RunContext) -> AttemptSpec | None:
     """Also shows that the project's own prompt can be filled in, before anything is changed."""
     if assignment := session.source.next(current=None, busy=()):
         return make_brief(session, assignment, _UNRECORDED, notes=[], earlier_work=None, setback="")
     return None
 
 
-def _command(session: Session, project: Path, brief: Brief | None) -> str:
+def _command(session: RunContext, project: Path, brief: AttemptSpec | None) -> str:
     assignment = brief.assignment if brief else None
-    agent, model = session.casting.choose(assignment.task, assignment.phase) if assignment else session.casting.default
+    agent, model = (
+        session.selector.choose(assignment.task, assignment.phase) if assignment else session.selector.default
+    )
     tree = work_tree_of(project)
     git_dirs = (Git(tree).directory,) if is_repository(tree) else ()
     schema = assignment.answer_schema if assignment else None

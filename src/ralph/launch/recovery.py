@@ -3,7 +3,7 @@
 import math
 
 from ralph.backlog.files import last_ledger, recover_ledger
-from ralph.process.lock import Hold
+from ralph.process.lock import TreeLock
 from ralph.process.reap import end_tagged
 from ralph.store.database import Database
 from ralph.store.journal import Log
@@ -13,12 +13,12 @@ from ralph.util.paths import is_repository, run_folder
 from ralph.verify.settings_guard import restore_settings
 from ralph.workspace.git import Git
 from ralph.workspace.recovery import recover_claim
-from ralph.workspace.saved_work import Shelf
-from ralph.workspace.task_tree import Repository
+from ralph.workspace.saved_work import SavedWork
+from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.worktrees import existing_worktrees, remove_worktrees
 
 
-def recover(database: Database, git: Git, hold: Hold, run_id: str, log: Log) -> None:
+def recover(database: Database, git: Git, hold: TreeLock, run_id: str, log: Log) -> None:
     previous = last_run(database, git.root)
     if hold.previous_run and not (previous and previous.id == hold.previous_run and previous.result):
         end_tagged(f"{hold.previous_run}/")  # In case its keepers were killed with it.
@@ -36,7 +36,7 @@ def recover(database: Database, git: Git, hold: Hold, run_id: str, log: Log) -> 
 
 def retire_worktrees(database: Database, git: Git, run_id: str, log: Log) -> None:
     """Shelves the unfinished work in them, for whichever bench takes its task next, and removes them."""
-    shelf = Shelf(State(database, git.root))
+    shelf = SavedWork(State(database, git.root))
     if main := _claimed(database, git, run_id):  # First, since a worktree that has the same task has more of it.
         shelf.put(main, log, comes_back=True)
     for path in existing_worktrees(git.root):
@@ -47,11 +47,11 @@ def retire_worktrees(database: Database, git: Git, run_id: str, log: Log) -> Non
     remove_worktrees(git)
 
 
-def _claimed(database: Database, git: Git, run_id: str) -> Repository | None:
+def _claimed(database: Database, git: Git, run_id: str) -> TaskTree | None:
     state = State(database, git.root)
     if not (state.keys("claim") and is_repository(git.root)):
         return None
-    repository = Repository(git, git.root, state, run_id)
+    repository = TaskTree(git, git.root, state, run_id)
     if ledger := last_ledger(state, run_folder(run_id)):
         ledger.keep_books_in(repository)
     return repository

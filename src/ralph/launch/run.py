@@ -11,8 +11,8 @@ from msgspec import structs
 
 from ralph.backlog.find import NoBacklog
 from ralph.calls.control import Control
-from ralph.engine.context import Session
-from ralph.engine.scheduler import MISHAPS, Engine, as_halt
+from ralph.engine.context import RunContext
+from ralph.engine.scheduler import EXPECTED_ERRORS, Scheduler, as_halt
 from ralph.errors import Halt, Refusal
 from ralph.events import Result, RunEnded, RunStarted
 from ralph.launch.plan import plan_session
@@ -20,7 +20,7 @@ from ralph.launch.preview import first_brief
 from ralph.launch.recovery import recover
 from ralph.launch.workers import require_staff, staffed
 from ralph.options import Request
-from ralph.process.lock import hold_work_tree
+from ralph.process.lock import lock_work_tree
 from ralph.process.runner import Runner
 from ralph.publish.notify import notifier
 from ralph.publish.pull_request import open_pull_request, require_pull_request
@@ -31,10 +31,10 @@ from ralph.store.state import State
 from ralph.util.masking import Secrets
 from ralph.util.paths import is_repository, make_private, run_folder, work_tree_of
 from ralph.util.text import keep_start, listed, printable
-from ralph.work.source import Tally
+from ralph.work.source import RunTotals
 from ralph.workspace.base import Workspace
 from ralph.workspace.git import Git, GitError
-from ralph.workspace.task_tree import Repository
+from ralph.workspace.task_tree import TaskTree
 
 
 def new_run_id() -> str:
@@ -49,7 +49,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
     with contextlib.ExitStack() as stack:
         try:
             database = stack.enter_context(Database())
-            hold = stack.enter_context(hold_work_tree(tree, run_id))
+            hold = stack.enter_context(lock_work_tree(tree, run_id))
             journal = Journal(database, run_id, tree, request, listeners)
             log = Log(journal.record)
             git = Git(tree, hold.lease)
@@ -68,28 +68,28 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             _settle_on_branch(request, session, workspace)
             logs = make_private(run_folder(run_id))
             _announce(request, session)
-        except (GitError, OSError, sqlite3.Error) as mishap:
-            raise Refusal(as_halt(mishap).reason) from mishap
+        except (GitError, OSError, sqlite3.Error) as error:
+            raise Refusal(as_halt(error).reason) from error
         control.listen(lambda: take_orders(database, run_id), log)
         halt = _work(session, workspace, runner, logs)
         result = _result(session, halt, journal)
         if request.options.pr:
             result = open_pull_request(git, find_run(database, tree, run_id), result, lambda: control.interrupts(log))
         result = structs.replace(result, message=keep_start(result.message, session.config.max_result_chars))
-        with contextlib.suppress(*MISHAPS):  # With a full disk, the user must still hear how it ended.
+        with contextlib.suppress(*EXPECTED_ERRORS):  # With a full disk, the user must still hear how it ended.
             log(RunEnded(result))
         return result
 
 
-def _work(session: Session, workspace: Workspace, runner: Runner, logs: Path) -> Halt | None:
+def _work(session: RunContext, workspace: Workspace, runner: Runner, logs: Path) -> Halt | None:
     try:
-        with staffed(session, workspace, runner, logs) as benches:
-            return Engine(session, benches).run()
-    except MISHAPS as mishap:
-        return as_halt(mishap)
+        with staffed(session, workspace, runner, logs) as workers:
+            return Scheduler(session, workers).run()
+    except EXPECTED_ERRORS as error:
+        return as_halt(error)
 
 
-def _plan(request: Request, run_id: str, database: Database, git: Git, control: Control, log: Log) -> Session:
+def _plan(request: Request, run_id: str, database: Database, git: Git, control: Control, log: Log) -> RunContext:
     try:
         return plan_session(request, run_id, database, control, log)
     except NoBacklog:
@@ -98,8 +98,8 @@ def _plan(request: Request, run_id: str, database: Database, git: Git, control: 
         raise
 
 
-def _settle_on_branch(request: Request, session: Session, workspace: Workspace) -> None:
-    if isinstance(workspace, Repository) and session.commits:
+def _settle_on_branch(request: Request, session: RunContext, workspace: Workspace) -> None:
+    if isinstance(workspace, TaskTree) and session.commits:
         if request.resuming:
             _require_last_branch(session.state, workspace.git)
         workspace.run_branch = workspace.position()[0]
@@ -112,14 +112,14 @@ def _require_last_branch(state: State, git: Git) -> None:
         raise Refusal(f"The last run worked on the branch {name}. Run `git switch {name}`, and resume it there.")
 
 
-def _workspace(session: Session, git: Git, project: Path) -> Workspace:
+def _workspace(session: RunContext, git: Git, project: Path) -> Workspace:
     if not is_repository(git.root):
         return Workspace(git.root, project, session.state)
-    return Repository(git, project, session.state, session.id, commits=session.commits)
+    return TaskTree(git, project, session.state, session.id, commits=session.commits)
 
 
-def _announce(request: Request, session: Session) -> None:
-    agent, rights = session.casting.describe()
+def _announce(request: Request, session: RunContext) -> None:
+    agent, rights = session.selector.describe()
     rights += ", inside a sandbox" if session.sandbox else ""
     session.log(RunStarted(session.id, request.kind, session.source.label, agent, session.policy.max_rounds, rights))
     for warning in session.source.warnings(session.policy.max_rounds):
@@ -128,10 +128,10 @@ def _announce(request: Request, session: Session) -> None:
         session.log.info(f'The sandbox withholds {listed(names)}. "sandbox.env" in the config passes a variable in.')
 
 
-def _result(session: Session, halt: Halt | None, journal: Journal) -> Result:
+def _result(session: RunContext, halt: Halt | None, journal: Journal) -> Result:
     budget = session.budget
     conclusion = session.source.conclude(
-        Tally(halt, budget.rounds, session.gates, budget.spent, budget.seconds, journal.flags)
+        RunTotals(halt, budget.rounds, session.gates, budget.spent, budget.seconds, journal.flags)
     )
     message = printable(Secrets().mask(conclusion.message))
     return Result(

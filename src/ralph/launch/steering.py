@@ -8,7 +8,7 @@ from ralph.errors import Refusal
 from ralph.process.lock import is_holding
 from ralph.store.runs import StoredRun, Verb, find_run
 from ralph.util.text import listed, one_line
-from ralph.views.progress import Standing
+from ralph.views.progress import RunProgress
 
 MAX_NOTE_CHARS = 4000
 _PROMISES: dict[Verb, str] = {
@@ -30,7 +30,7 @@ def steer(run: StoredRun, verb: Verb, text: str = "") -> str:
         raise Refusal(f"A note must have between 1 and {MAX_NOTE_CHARS:,} characters.")
     if verb == "skip":
         _require_open_task(run, text)
-    if verb == "retry-now" and not Standing.of(run).waiting:
+    if verb == "retry-now" and not RunProgress.of(run).waiting:
         raise Refusal(f"Run {run.id} is not waiting for a limit or an outage.")
     run.order(verb, text)
     return _PROMISES[verb].format(run=run.id, text=text)
@@ -55,10 +55,10 @@ def coming_stop(run: StoredRun) -> str | None:
 def _require_open_task(run: StoredRun, task_id: str) -> None:
     if run.kind not in ("run", "do"):
         raise Refusal(f"Run {run.id} has no tasks to skip. `ralph stop` ends it.")
-    standing = Standing.of(run)
-    still_open = [task.id for task in standing.tasks.values() if task.state != "skipped"]
-    still_open = [name for name in still_open if name not in standing.done and name not in standing.parked]
-    maybe_new = task_id and task_id not in standing.tasks and standing.paused  # The list is read on resuming.
+    progress = RunProgress.of(run)
+    still_open = [task.id for task in progress.tasks.values() if task.state != "skipped"]
+    still_open = [name for name in still_open if name not in progress.done and name not in progress.parked]
+    maybe_new = task_id and task_id not in progress.tasks and progress.paused  # The list is read on resuming.
     if task_id not in still_open and not maybe_new:
         others = f" These are open: {listed(still_open)}." if still_open else ""
         raise Refusal(f'Run {run.id} has no open task "{one_line(task_id)}" to skip.{others}')

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 import platformdirs
 
-from ralph.calls.selector import Casting
+from ralph.calls.selector import AgentSelector
 from ralph.config import load_config
 from ralph.errors import Refusal
 from ralph.jobs.registry import in_a_round
@@ -41,7 +41,7 @@ def loop_offer(project: Path, preset: str | None) -> Offer:
     except Refusal as refusal:
         return Offer(False, str(refusal))
     try:
-        Casting(project, Options(), config)
+        AgentSelector(project, Options(), config)
     except Refusal as refusal:
         return Offer(False, f"there is no usable agent. {refusal}")
     if config.features.ralph_loop:

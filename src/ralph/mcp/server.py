@@ -23,7 +23,7 @@ from ralph.jobs.owner import notice_of, take_notices, unannounced
 from ralph.jobs.registry import in_a_round, session_of
 from ralph.mcp.loops import Loops
 from ralph.mcp.offer import loop_offer
-from ralph.mcp.tools import JOB_TOOLS, STARTERS, Chat, RalphLoop, Reply, Tool
+from ralph.mcp.tools import JOB_TOOLS, STARTERS, Chat, RalphLoop, Tool, ToolResult
 from ralph.process.signals import on_stop_signal
 from ralph.store.database import Database
 from ralph.util.text import one_line, printable
@@ -83,7 +83,7 @@ class _Service:
         try:
             reply = await self._tool_for(call).call(chat)
         except (Refusal, OSError, sqlite3.Error) as refusal:
-            reply = Reply(str(refusal), is_error=True)
+            reply = ToolResult(str(refusal), is_error=True)
         await self._notify(context.session)
         notices = take_notices(self._database, self._session, to_chat=True)
         content = [types.TextContent(text=printable(text)) for text in (reply.text, *notices.values())]

@@ -20,7 +20,7 @@ from ralph.jobs.send import SendWork
 from ralph.jobs.shell import ShellWork
 from ralph.jobs.stopping import account_of_stop, stop_job
 from ralph.jobs.subagent import SubagentWork
-from ralph.jobs.supervisor import Work, start_job
+from ralph.jobs.supervisor import JobWork, start_job
 from ralph.mcp.loops import Loops
 from ralph.options import Options, Request
 from ralph.store.database import Database
@@ -46,7 +46,7 @@ class Chat:
     report_progress: Callable[[float, float | None, str], Awaitable[None]]
 
 
-class Reply(NamedTuple):
+class ToolResult(NamedTuple):
     text: str
     is_error: bool = False
 
@@ -55,7 +55,7 @@ class Tool(msgspec.Struct, forbid_unknown_fields=True):
     tool_name: ClassVar[str]
     effect: ClassVar[Literal["reads", "stops", "runs code"]] = "runs code"
 
-    async def call(self, chat: Chat) -> Reply:
+    async def call(self, chat: Chat) -> ToolResult:
         raise NotImplementedError
 
 
@@ -72,7 +72,7 @@ class RalphLoop(Tool, rename="camel"):
     objective: Annotated[str, Meta(description="All that a fresh agent must know, and what counts as done.")]
     max_rounds: Annotated[int, Meta(ge=1, le=256, description="The most rounds.")] = 256
 
-    async def call(self, chat: Chat) -> Reply:
+    async def call(self, chat: Chat) -> ToolResult:
         require_objective(self.objective)
         options = Options(max_rounds=self.max_rounds)
         request = Request(kind="loop", folder=str(chat.folder), text=self.objective, options=options)
@@ -90,7 +90,7 @@ class RalphLoop(Tool, rename="camel"):
         finally:
             control.stop()
         result = outcome.result()
-        return Reply(result.message, is_error=result.status in ("failed", "cancelled"))
+        return ToolResult(result.message, is_error=result.status in ("failed", "cancelled"))
 
     async def _report_rounds(self, rounds: asyncio.Queue[int | None], chat: Chat) -> None:
         current: int | None = 0
@@ -111,8 +111,8 @@ class JobList(Tool):
     tool_name = "job_list"
     effect = "reads"
 
-    async def call(self, chat: Chat) -> Reply:
-        return Reply("\n".join(job.line for job in list_jobs(chat.database, chat.session)) or NO_JOBS)
+    async def call(self, chat: Chat) -> ToolResult:
+        return ToolResult("\n".join(job.line for job in list_jobs(chat.database, chat.session)) or NO_JOBS)
 
 
 class JobOutput(Tool):
@@ -128,11 +128,11 @@ class JobOutput(Tool):
     wait: Annotated[bool, Meta(description="First wait for it to finish. Running out of time is no error.")] = False
     timeout_ms: Annotated[float, Meta(ge=0, description="How long to wait; at most 600000.")] = 30_000
 
-    async def call(self, chat: Chat) -> Reply:
+    async def call(self, chat: Chat) -> ToolResult:
         deadline = time.monotonic() + (min(self.timeout_ms, _LONGEST_WAIT_MS) / 1000 if self.wait else 0)
         while not (job := find_job(chat.database, self.job_id, chat.session)).settled and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS)
-        return Reply(take_news(chat.database, job))
+        return ToolResult(take_news(chat.database, job))
 
 
 class JobKill(Tool):
@@ -143,19 +143,19 @@ class JobKill(Tool):
     job_id: _JobId
     reason: Annotated[str, Meta(description="Why; it is recorded in the job's status.")] = ""
 
-    async def call(self, chat: Chat) -> Reply:
+    async def call(self, chat: Chat) -> ToolResult:
         job = find_job(chat.database, self.job_id, chat.session)
         reason = self.reason.strip() or f"background {job.kind} job killed"
-        return Reply(account_of_stop(job, await asyncio.to_thread(stop_job, chat.database, job, reason)))
+        return ToolResult(account_of_stop(job, await asyncio.to_thread(stop_job, chat.database, job, reason)))
 
 
 class _Starter(Tool):
-    def work(self, folder: Path) -> Work:
+    def work(self, folder: Path) -> JobWork:
         raise NotImplementedError
 
-    async def call(self, chat: Chat) -> Reply:
+    async def call(self, chat: Chat) -> ToolResult:
         job = await asyncio.to_thread(start_job, self.work(chat.folder), chat.folder, from_chat=True)
-        return Reply(started_line(job))
+        return ToolResult(started_line(job))
 
 
 class Shell(_Starter):
@@ -164,7 +164,7 @@ class Shell(_Starter):
     tool_name = "shell"
     command: Annotated[str, Meta(description="Run with sh in the project's folder, with no input.")]
 
-    def work(self, folder: Path) -> Work:
+    def work(self, folder: Path) -> JobWork:
         return ShellWork(self.command)
 
 
@@ -179,7 +179,7 @@ class TerminalSend(_Starter):
     name: Annotated[str, Meta(description="The terminal's name, such as dev.")]
     text: Annotated[str, Meta(description="What to type. Enter follows each line.")]
 
-    def work(self, folder: Path) -> Work:
+    def work(self, folder: Path) -> JobWork:
         return SendWork(self.name, self.text)
 
 
@@ -189,7 +189,7 @@ class Subagent(_Starter):
     tool_name = "subagent"
     prompt: Annotated[str, Meta(description="The whole task: the agent sees nothing of this conversation.")]
 
-    def work(self, folder: Path) -> Work:
+    def work(self, folder: Path) -> JobWork:
         return SubagentWork(self.prompt, Options())
 
 
@@ -208,7 +208,7 @@ class Workflow(_Starter):
     file: Annotated[str, Meta(description="The script's path, from the project's folder.")]
     args: Annotated[dict[str, Any], Meta(description="What `main` gets.")] = {}
 
-    def work(self, folder: Path) -> Work:
+    def work(self, folder: Path) -> JobWork:
         return WorkflowWork(read_script(self.file, self.args, folder))
 
 

@@ -16,14 +16,14 @@ TREE_VARIABLE = "RALPH_WORK_TREE"
 _SETTLING_SECONDS = 15
 
 
-class Hold(Struct, frozen=True):
+class TreeLock(Struct, frozen=True):
     lease: int  # An open file that this run's keepers and git commands inherit, and hold until they end.
     previous_run: str
     quiet_since: float  # No process of an earlier run was alive after this; later changes are a person's.
 
 
 @contextlib.contextmanager
-def hold_work_tree(tree: Path, run_id: str) -> Iterator[Hold]:
+def lock_work_tree(tree: Path, run_id: str) -> Iterator[TreeLock]:
     if os.environ.get(TREE_VARIABLE) == str(tree):
         outer = os.environ.get("RALPH_RUN_ID")
         raise Refusal(f"This is a round of run {outer}: a round cannot start another loop in the same folder.")
@@ -42,7 +42,7 @@ def hold_work_tree(tree: Path, run_id: str) -> Iterator[Hold]:
         deadline = time.monotonic() + _SETTLING_SECONDS
         while not _try_lock(lease.fileno()) and time.monotonic() < deadline:
             time.sleep(0.01)  # A killed run's processes are still on their way out.
-        yield Hold(lease.fileno(), holder, os.fstat(lease.fileno()).st_mtime)
+        yield TreeLock(lease.fileno(), holder, os.fstat(lease.fileno()).st_mtime)
 
 
 def is_holding(tree: Path, run_id: str) -> bool:

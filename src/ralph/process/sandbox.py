@@ -42,7 +42,7 @@ class SandboxSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @dataclass(frozen=True)
-class Cell:
+class SandboxMounts:
     """What one command may reach."""
 
     root: Path  # The work tree.
@@ -52,7 +52,9 @@ class Cell:
     agent_state: Sequence[str] | None = None  # For an agent: its own paths under HOME.
 
     @classmethod
-    def around(cls, root: Path, project: Path, git: Sequence[Path] = (), bookkeeping: Sequence[Path] = ()) -> "Cell":
+    def around(
+        cls, root: Path, project: Path, git: Sequence[Path] = (), bookkeeping: Sequence[Path] = ()
+    ) -> "SandboxMounts":
         """Git and Ralph also run outside, so what tells them what to run is sealed."""
         settings = project / ".ralph"
         if not os.path.lexists(settings):
@@ -80,15 +82,15 @@ class Sandbox:
         ]
 
     @contextlib.contextmanager
-    def confined(self, command: Command, cell: Cell) -> Iterator[Command]:
-        refuse_links_leading_out(cell)  # So that any found afterwards is the command's doing.
+    def confined(self, command: Command, mounts: SandboxMounts) -> Iterator[Command]:
+        refuse_links_leading_out(mounts)  # So that any found afterwards is the command's doing.
         try:
-            yield replace(command, argv=[*self.prefix(cell, command.argv), *command.argv])
+            yield replace(command, argv=[*self.prefix(mounts, command.argv), *command.argv])
         finally:
-            remove_links_leading_out(cell)
+            remove_links_leading_out(mounts)
 
-    def prefix(self, cell: Cell, argv: Sequence[str], extra_mounts: Sequence[str] = ()) -> list[str]:
-        own_state = [_prepared(Path.home() / name) for name in cell.agent_state or ()]
+    def prefix(self, mounts: SandboxMounts, argv: Sequence[str], extra_mounts: Sequence[str] = ()) -> list[str]:
+        own_state = [_prepared(Path.home() / name) for name in mounts.agent_state or ()]
         # /tmp and /run are private, for the sockets in them. What the command plainly needs there stays.
         program = os.path.realpath(shutil.which(argv[0]) or argv[0])
         places = (os.environ.get("PATH", ""), Path.home(), self._project, sys.prefix, sys.base_prefix, program)
@@ -97,15 +99,15 @@ class Sandbox:
         hidden = [path for path in self._secrets if path not in own_state]
         arguments = [self._program, *_ISOLATION, *_SYSTEM, *_mounts("--ro-bind-try", needed), *_masks(hidden)]
         arguments += _mounts("--ro-bind-try", self._paths(self._settings.readable))
-        arguments += _mounts("--bind-try", [*own_state, *self._paths(self._settings.writable), *cell.writable])
-        arguments += _mounts("--bind", [cell.root])
+        arguments += _mounts("--bind-try", [*own_state, *self._paths(self._settings.writable), *mounts.writable])
+        arguments += _mounts("--bind", [mounts.root])
         # Whatever was just opened may hold something that must stay hidden.
-        opened = [cell.root, *self._paths(self._settings.writable), *self._paths(self._settings.readable)]
+        opened = [mounts.root, *self._paths(self._settings.writable), *self._paths(self._settings.readable)]
         inside = [path for path in hidden if any(parent in path.parents for parent in opened)]
-        inside = [path for path in inside if not any(path in own.parents for own in (cell.root, *cell.writable))]
+        inside = [path for path in inside if not any(path in own.parents for own in (mounts.root, *mounts.writable))]
         arguments += _masks([*inside, *self._paths(self._settings.hidden)])
-        arguments += [*_mounts("--ro-bind-try", cell.sealed), *extra_mounts, "--setenv", "TMPDIR", "/tmp"]
-        for name in self.withheld(from_agent=cell.agent_state is not None):
+        arguments += [*_mounts("--ro-bind-try", mounts.sealed), *extra_mounts, "--setenv", "TMPDIR", "/tmp"]
+        for name in self.withheld(from_agent=mounts.agent_state is not None):
             arguments += ["--unsetenv", name]
         return [*arguments, "--"]
 
@@ -113,28 +115,28 @@ class Sandbox:
         return [self._project / Path(name).expanduser() for name in names]
 
 
-def refuse_links_leading_out(cell: Cell) -> None:
-    for link in _links_leading_out(cell):
+def refuse_links_leading_out(mounts: SandboxMounts) -> None:
+    for link in _links_leading_out(mounts):
         raise Refusal(f"{link} is a link that leads out of the sandbox. Put the file itself there.")
 
 
-def remove_links_leading_out(cell: Cell) -> None:
-    for link in _links_leading_out(cell):
+def remove_links_leading_out(mounts: SandboxMounts) -> None:
+    for link in _links_leading_out(mounts):
         link.unlink()
 
 
-def _links_leading_out(cell: Cell) -> list[Path]:
+def _links_leading_out(mounts: SandboxMounts) -> list[Path]:
     """Through one of these, Ralph would read or write outside the sandbox on an agent's behalf."""
-    places = [place for place in cell.bookkeeping if place.is_relative_to(cell.root)]
-    above = {parent for place in places for parent in place.parents if cell.root in parent.parents}
+    places = [place for place in mounts.bookkeeping if place.is_relative_to(mounts.root)]
+    above = {parent for place in places for parent in place.parents if mounts.root in parent.parents}
     below = (path for place in places if not place.is_symlink() and place.is_dir() for path in place.rglob("*"))
     links = sorted(path for path in {*above, *places, *below} if path.is_symlink())
-    leading_out = [link for link in links if not _stays_in(Path(os.path.realpath(link)), cell)]
+    leading_out = [link for link in links if not _stays_in(Path(os.path.realpath(link)), mounts)]
     return [link for link in leading_out if not any(other in link.parents for other in leading_out)]
 
 
-def _stays_in(target: Path, cell: Cell) -> bool:
-    return target.is_relative_to(cell.root) and not target.is_relative_to(cell.root / ".git")
+def _stays_in(target: Path, mounts: SandboxMounts) -> bool:
+    return target.is_relative_to(mounts.root) and not target.is_relative_to(mounts.root / ".git")
 
 
 def _working_bubblewrap() -> str:

@@ -13,7 +13,7 @@ from ralph import events
 from ralph.config import NotifySettings
 from ralph.errors import require_extra
 from ralph.process.runner import Command
-from ralph.publish.programs import ErrandFailed, run_errand
+from ralph.publish.programs import ProgramFailed, run_program
 from ralph.store.journal import Listener, Log
 from ralph.util.text import keep_start, one_line
 from ralph.work.prompt_builder import COMPLETE_PROMISE
@@ -28,8 +28,8 @@ _ENDINGS = {"complete": "is done", "failed": "failed", "blocked": "needs you", "
 def notifier(settings: NotifySettings, project: Path, log: Log) -> Iterator[Listener]:
     """The listener returns at once. Leaving the context waits for the deliveries that are under way."""
     require_notify_extra(settings)
-    with ThreadPoolExecutor(2, "ralph-notify") as couriers:
-        yield _Notifier(settings, project, log, couriers).hear
+    with ThreadPoolExecutor(2, "ralph-notify") as pool:
+        yield _Notifier(settings, project, log, pool).hear
 
 
 def require_notify_extra(settings: NotifySettings) -> None:
@@ -38,11 +38,11 @@ def require_notify_extra(settings: NotifySettings) -> None:
 
 
 class _Notifier:
-    def __init__(self, settings: NotifySettings, project: Path, log: Log, couriers: Executor) -> None:
+    def __init__(self, settings: NotifySettings, project: Path, log: Log, pool: Executor) -> None:
         self._settings = settings
         self._project = project
         self._log = log
-        self._couriers = couriers
+        self._pool = pool
         self._run_id = ""
         self._waiting_since: float | None = None  # Growing delays add up to one wait, until a call gets through.
         self._wait_announced = False
@@ -66,15 +66,15 @@ class _Notifier:
         title = f"Ralph {happening} in {one_line(self._project.name)}"
         if command := self._settings.command:
             notice = {"runId": self._run_id, "folder": str(self._project), "title": title} | facts
-            self._couriers.submit(self._deliver, "notify.command", ["/bin/sh", "-c", command], notice)
+            self._pool.submit(self._deliver, "notify.command", ["/bin/sh", "-c", command], notice)
         if urls := self._settings.urls:
             body = keep_start(facts["message"].removeprefix(COMPLETE_PROMISE).strip(), _MESSAGE_CHARS)
             sender = [sys.executable, "-P", "-m", "ralph.publish.send_to_urls"]
-            self._couriers.submit(self._deliver, "notify.urls", sender, {"urls": urls, "title": title, "body": body})
+            self._pool.submit(self._deliver, "notify.urls", sender, {"urls": urls, "title": title, "body": body})
 
     def _deliver(self, setting: str, argv: list[str], notice: dict[str, Any]) -> None:
         command = Command(argv, self._project, stdin=f"{json.dumps(notice)}\n".encode())
         try:
-            run_errand(self._run_id, command, DELIVERY_SECONDS)
-        except ErrandFailed as failure:
+            run_program(self._run_id, command, DELIVERY_SECONDS)
+        except ProgramFailed as failure:
             self._log.warn(f"A notification through {setting} failed: {one_line(str(failure), 300)}")

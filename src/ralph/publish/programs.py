@@ -9,11 +9,11 @@ from ralph.process.runner import CannotStart, Command, Runner
 from ralph.util.text import duration
 
 
-class ErrandFailed(Exception):
+class ProgramFailed(Exception):
     pass
 
 
-def run_errand(run_id: str, command: Command, seconds: float, stopped: Callable[[], bool] = lambda: False) -> str:
+def run_program(run_id: str, command: Command, seconds: float, stopped: Callable[[], bool] = lambda: False) -> str:
     """Gives the end of what it printed on stdout."""
     output, errors = Tail(2000), Tail(2000)
     stdout, stderr = Lines(output.add), Lines(errors.add)
@@ -22,11 +22,11 @@ def run_errand(run_id: str, command: Command, seconds: float, stopped: Callable[
         with contextlib.closing(Runner(f"{run_id}/errand-{time.monotonic_ns()}")) as runner:
             code = runner.run(command, stdout.feed, stderr.feed, lambda _: stopped() or time.monotonic() > deadline)
     except (CannotStart, OSError) as error:
-        raise ErrandFailed(str(error)) from error
+        raise ProgramFailed(str(error)) from error
     stdout.flush()
     stderr.flush()
     if code is None:
-        raise ErrandFailed("it was stopped" if stopped() else f"it did not finish within {duration(seconds)}")
+        raise ProgramFailed("it was stopped" if stopped() else f"it did not finish within {duration(seconds)}")
     if code:
-        raise ErrandFailed(str(errors).strip() or str(output).strip() or f"it exited with code {code}")
+        raise ProgramFailed(str(errors).strip() or str(output).strip() or f"it exited with code {code}")
     return str(output).strip()

@@ -10,7 +10,7 @@ from ralph import events
 from ralph.errors import Refusal
 from ralph.events import Result
 from ralph.process.runner import Command
-from ralph.publish.programs import ErrandFailed, run_errand
+from ralph.publish.programs import ProgramFailed, run_program
 from ralph.store.runs import StoredRun
 from ralph.util.masking import Secrets, map_strings
 from ralph.util.text import count, keep_start, one_line
@@ -39,7 +39,7 @@ def open_pull_request(git: Git, run: StoredRun, result: Result, stopped: Callabl
     else:
         try:
             outcome = f"Pull request: {_Proposal(git, run, result, stopped).open()}"
-        except (ErrandFailed, GitError, Refusal) as failure:
+        except (ProgramFailed, GitError, Refusal) as failure:
             outcome = f"No pull request was opened: {failure}\nThe commits are safe, and `ralph report` gives its text."
     lines = [one_line(line, 600) for line in Secrets().mask(outcome).splitlines() if line.strip()]
     return msgspec.structs.replace(result, message="\n".join([result.message, "", *lines]))
@@ -66,9 +66,9 @@ class _Proposal:
         create = ["gh", "pr", "create", f"--head={head}", f"--title={self._title()}", "--body-file=-", *draft]
         try:
             return self._step(*create, stdin=body).rpartition("\n")[2]
-        except ErrandFailed as failure:
+        except ProgramFailed as failure:
             if not (existing := re.search(r"already exists:\s*(\S+)", str(failure))):
-                raise ErrandFailed(f"{head} is pushed, but `gh` failed: {failure}") from failure
+                raise ProgramFailed(f"{head} is pushed, but `gh` failed: {failure}") from failure
         self._step("gh", "pr", "comment", existing[1], "--body-file=-", stdin=body)
         return f"{existing[1]} (it was open already, so the report is a comment)"
 
@@ -82,8 +82,8 @@ class _Proposal:
             is_default = f"ref: {branch}\tHEAD" in self._step(*git, "ls-remote", "--symref", "--", remote, "HEAD")
             target = f"refs/heads/ralph/{self._run.id}" if is_default else branch
             self._step(*git, "push", "--no-follow-tags", "--recurse-submodules=no", "--", remote, f"{branch}:{target}")
-        except ErrandFailed as failure:
-            raise ErrandFailed(f"the push to {remote} failed: {failure}") from failure
+        except ProgramFailed as failure:
+            raise ProgramFailed(f"the push to {remote} failed: {failure}") from failure
         return target.removeprefix("refs/heads/")
 
     def _title(self) -> str:
@@ -98,4 +98,4 @@ class _Proposal:
 
     def _step(self, *argv: str, stdin: str = "") -> str:
         command = Command(argv, self._git.root, _NO_PROMPTS, stdin.encode())
-        return run_errand(self._run.id, command, _STEP_SECONDS, self._stopped)
+        return run_program(self._run.id, command, _STEP_SECONDS, self._stopped)

@@ -10,12 +10,12 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from ralph import events
-from ralph.events import Result, Usage
+from ralph.events import Result, UsageTotal
 from ralph.publish.markup import html_of, markdown_code, markdown_text
 from ralph.store.runs import StoredRun
 from ralph.util.text import count, duration, listed, printable
 from ralph.views.attention import concerns_of, headline
-from ralph.views.progress import Standing
+from ralph.views.progress import RunProgress
 from ralph.views.timeline import Round, last_heard, rounds_of
 
 _TEMPLATES = Environment(
@@ -50,18 +50,18 @@ class _Effort:
         return sum(played.seconds for played in self.rounds)
 
     @property
-    def usage(self) -> Usage:
-        return sum((played.usage for played in self.rounds), Usage())
+    def usage(self) -> UsageTotal:
+        return sum((played.usage for played in self.rounds), UsageTotal())
 
 
 def as_markdown(run: StoredRun, result: Result | None) -> str:
     """The result is passed in because a pull request is opened before it is stored."""
-    standing, until = Standing.of(run), last_heard(run)
+    progress, until = RunProgress.of(run), last_heard(run)
     rounds = rounds_of(run, until)
     by_task: defaultdict[str | None, list[Round]] = defaultdict(list)
     for played in rounds:
         by_task[played.task].append(played)
-    settled = standing.done | standing.parked.keys()
+    settled = progress.done | progress.parked.keys()
     return _TEMPLATES.get_template("report.md").render(
         run=run,
         result=result,
@@ -70,13 +70,13 @@ def as_markdown(run: StoredRun, result: Result | None) -> str:
         started=datetime.fromtimestamp(run.started).astimezone(),
         project=Path(run.tree).name,
         opening=run.last(events.RunStarted),
-        standing=standing,
+        progress=progress,
         concerns=concerns_of(run, result),
         done=list(run.events(events.TaskDone)),
         last_report=run.last(events.Reported),
         rounds=rounds,
         efforts={task: _Effort(played) for task, played in by_task.items()},
-        left=[task for task in standing.tasks.values() if task.state != "skipped" and task.id not in settled],
+        left=[task for task in progress.tasks.values() if task.state != "skipped" and task.id not in settled],
         warnings=list(dict.fromkeys(note.message for note in run.events(events.Notice) if note.level == "warning")),
         seconds=until - run.started,
         waited=sum(wait.ended - wait.started for played in rounds for wait in played.waits),

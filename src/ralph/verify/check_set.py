@@ -19,7 +19,7 @@ class Baseline(Struct, frozen=True):
     red: tuple[str, ...]
 
 
-class Gates:
+class CheckSet:
     def __init__(self, project: Path, chosen: Sequence[str] | None, *, ratchet: bool, none_at_all: bool) -> None:
         """`chosen` is None when the checks are to be detected."""
         self._project = project
@@ -56,6 +56,6 @@ class Gates:
         self.red = [command for command in baseline.red if command in self.commands]
 
     @property
-    def owed(self) -> list[str]:
+    def required_but_failing(self) -> list[str]:
         """Red checks that the user asked for. The run is not complete while there is one."""
         return self.red if self.ratchet or not self.detected else []

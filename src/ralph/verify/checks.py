@@ -61,7 +61,7 @@ class Shell:
     def script(self, line: str, workspace: Workspace, log: Log) -> tuple[int | None, str]:
         """A shell command, which may run code that an agent wrote."""
         command = Command(["/bin/sh", "-c", line], workspace.project)
-        with self.sandbox.confined(command, workspace.cell()) if self.sandbox else nullcontext(command) as started:
+        with self.sandbox.confined(command, workspace.mounts()) if self.sandbox else nullcontext(command) as started:
             return self.run(started, log)
 
     def check(self, checks: Sequence[Check], workspace: Workspace, log: Log) -> list[CheckEnded]:

@@ -10,7 +10,7 @@ from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.util.text import listed
 from ralph.workspace.base import Workspace
-from ralph.workspace.task_tree import Repository
+from ralph.workspace.task_tree import TaskTree
 
 _TEST_FILE = re.compile(
     r"(^|/)(tests?|__tests__|specs?|e2e)/.*\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|exs|sh|bats|t)$"
@@ -29,14 +29,14 @@ _EMPTY_BLOBS = (
 )
 
 
-class Guard:
+class TamperGuard:
     def __init__(self, protect: Sequence[str]) -> None:
         self._matches = _matcher(tuple(protect)) if protect else lambda _: False
 
     def enforce(self, workspace: Workspace, task: Task) -> str | None:
         """Puts back what the task may not change, and says what that was."""
         protected = [path for path in workspace.work if self._is_protected(workspace, path)]
-        deleted = _deleted_tests(workspace, task) if isinstance(workspace, Repository) else []
+        deleted = _deleted_tests(workspace, task) if isinstance(workspace, TaskTree) else []
         if not (protected or deleted):
             return None
         ref = workspace.put_back({*protected, *deleted})
@@ -61,7 +61,7 @@ def _matcher(patterns: tuple[str, ...]) -> Callable[[Path], bool]:
 
 def uncommittable(workspace: Workspace) -> str | None:
     """Why a commit would not hold all of this work, if it would not."""
-    if not (isinstance(workspace, Repository) and workspace.commits):
+    if not (isinstance(workspace, TaskTree) and workspace.commits):
         return None
     if nested := workspace.nested_repositories():
         remedy = "Delete the .git inside it, or the whole folder if it is no part of the work"
@@ -86,7 +86,7 @@ def newly_skipped(patch: str) -> list[str]:
     return [path for path, added in balance.items() if added > 0]
 
 
-def _deleted_tests(repository: Repository, task: Task) -> list[str]:
+def _deleted_tests(repository: TaskTree, task: Task) -> list[str]:
     work = repository.work
     deleted = [
         path

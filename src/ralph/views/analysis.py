@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ralph import events
-from ralph.events import Usage
+from ralph.events import UsageTotal
 from ralph.store.database import Database
 from ralph.store.runs import recent_runs
 from ralph.store.state import State
@@ -51,7 +51,7 @@ class Analysis(Struct, rename="camel"):
     category_breakdown: dict[str, int]
     top_patterns: list[Pattern]
     task_failure_rates: list[TaskRecord]
-    failure_usage: Usage
+    failure_usage: UsageTotal
     failure_seconds: float
     recommendations: list[str]
 
@@ -88,7 +88,7 @@ def clear_failures(database: Database, tree: Path) -> None:
 
 @dataclass
 class _Attempt:
-    usage: Usage = field(default_factory=Usage)
+    usage: UsageTotal = field(default_factory=UsageTotal)
     seconds: float = 0.0
     call_seconds: float = 0.0
 
@@ -105,7 +105,7 @@ class _Facts:
     slow_checks: Counter[str] = field(default_factory=Counter)
     denied: Counter[str] = field(default_factory=Counter)
     waited: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    wasted: Usage = field(default_factory=Usage)
+    wasted: UsageTotal = field(default_factory=UsageTotal)
     wasted_seconds: float = 0.0
     rounds: dict[int | None, events.RoundStarted] = field(default_factory=dict)
     attempts: dict[tuple[int | None, int | None], _Attempt] = field(default_factory=dict)

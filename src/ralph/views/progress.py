@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ralph import events
-from ralph.events import Event, Usage
+from ralph.events import Event, UsageTotal
 from ralph.store.runs import StoredRun
 from ralph.util.text import one_line
 
@@ -20,12 +20,12 @@ class Activity:
 
 
 @dataclass
-class Standing:
+class RunProgress:
     started: float = 0.0
     max_rounds: int = 0
     rounds: int = 0
     calls: int = 0
-    usage: Usage = field(default_factory=Usage)
+    usage: UsageTotal = field(default_factory=UsageTotal)
     tasks: dict[str, events.TaskRow] = field(default_factory=dict)
     done: set[str] = field(default_factory=set)
     parked: dict[str, events.TaskParked] = field(default_factory=dict)
@@ -34,20 +34,20 @@ class Standing:
     paused: bool = False
 
     @classmethod
-    def of(cls, run: StoredRun) -> "Standing":
+    def of(cls, run: StoredRun) -> "RunProgress":
         """Reads the totals, and the detail only of the rounds that are still open."""
-        standing = cls()
+        progress = cls()
         totals = (events.RunStarted, events.TasksListed, events.TaskDone, events.TaskParked, events.CallEnded)
         states = (events.RoundStarted, events.RoundEnded, events.Waiting, events.Paused, events.Resumed)
         opened_at: dict[int | None, int] = {}
         for number, event in run.numbered_events(*totals, *states):
-            standing.apply(event)
+            progress.apply(event)
             opened_at.setdefault(event.round, number)
-        open_rounds = [opened_at[activity.round] for activity in standing.active.values()]
-        if open_rounds or not standing.rounds:
+        open_rounds = [opened_at[activity.round] for activity in progress.active.values()]
+        if open_rounds or not progress.rounds:
             for _, event in run.numbered_events(after=min(open_rounds, default=0)):
-                standing._follow(event)
-        return standing
+                progress._follow(event)
+        return progress
 
     @property
     def total(self) -> int:

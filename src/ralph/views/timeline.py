@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from ralph import events
-from ralph.events import EVENT_TYPES, Event, Usage
+from ralph.events import EVENT_TYPES, Event, UsageTotal
 from ralph.store.runs import StoredRun
 
 _READ = (
@@ -40,7 +40,7 @@ class Round:
     outcome: str | None = None  # None while it is open.
     commit: str | None = None
     summary: str = ""
-    usage: Usage = field(default_factory=Usage)
+    usage: UsageTotal = field(default_factory=UsageTotal)
     checks: dict[str, bool] = field(default_factory=dict)  # Whether each passed, the last time that it ran.
     attempts: list[Span] = field(default_factory=list)
     waits: list[Span] = field(default_factory=list)

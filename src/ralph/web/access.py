@@ -20,7 +20,7 @@ _HEADERS = {
 }
 
 
-class Guard:
+class AccessControl:
     def __init__(self, app: ASGIApp, token: str, cookie: str) -> None:
         """Browsers share cookies between ports, so each dashboard needs its own name for one."""
         self._app = app

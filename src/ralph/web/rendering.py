@@ -7,7 +7,7 @@ from pathlib import PurePath
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from ralph.events import Usage
+from ralph.events import UsageTotal
 from ralph.publish.markup import html_of, markdown_text
 from ralph.util.text import count, duration, one_line, printable
 from ralph.web.diff import files_of
@@ -39,7 +39,7 @@ def _compact(number: int) -> str:
     return f"{number / 1e6:.1f}M" if number >= 1e6 else f"{number / 1e3:.0f}k" if number >= 1e4 else f"{number:,}"
 
 
-def _spent(usage: Usage) -> str:
+def _spent(usage: UsageTotal) -> str:
     """The cost if the agent reports one, else the tokens."""
     tokens = f"{_compact(usage.tokens)} tokens" if usage.tokens else ""
     figure = tokens if usage.cost_usd is None else _dollars(usage.cost_usd)

@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 from ralph import events
-from ralph.events import Usage
+from ralph.events import UsageTotal
 from ralph.launch.steering import coming_stop
 from ralph.store.runs import StoredRun, last_run
 from ralph.util.masking import Secrets
 from ralph.views.attention import Concern, concerns_of
-from ralph.views.progress import Standing
+from ralph.views.progress import RunProgress
 from ralph.views.timeline import Round, last_heard, rounds_of
 
 _TASK_ORDER = ("running", "parked", "ready", "waiting", "done", "skipped")
@@ -23,35 +23,35 @@ class RunView:
         self.live = run.status == "running"
 
     @cached_property
-    def standing(self) -> Standing:
-        return Standing.of(self.run)
+    def progress(self) -> RunProgress:
+        return RunProgress.of(self.run)
 
     @property
     def state(self) -> str:
         """Its status, with `paused` and `waiting` told from `running`."""
-        if self.live and self.standing.paused:
+        if self.live and self.progress.paused:
             return "paused"
-        return "waiting" if self.live and self.standing.waiting else self.run.status
+        return "waiting" if self.live and self.progress.waiting else self.run.status
 
     @cached_property
     def until(self) -> float:
         return time.time() if self.live else last_heard(self.run)
 
     @property
-    def usage(self) -> Usage:
-        return self.run.result.usage if self.run.result else self.standing.usage
+    def usage(self) -> UsageTotal:
+        return self.run.result.usage if self.run.result else self.progress.usage
 
     @property
     def round_count(self) -> int:
-        return self.run.result.rounds if self.run.result else self.standing.rounds
+        return self.run.result.rounds if self.run.result else self.progress.rounds
 
     @property
-    def progress(self) -> tuple[int, int] | None:
+    def task_counts(self) -> tuple[int, int] | None:
         """Tasks done, and in all."""
         if self.run.result:
             counts = self.run.result.tasks
             return (counts.done, counts.done + counts.open) if counts else None
-        return (len(self.standing.done), self.standing.total) if self.standing.tasks else None
+        return (len(self.progress.done), self.progress.total) if self.progress.tasks else None
 
     @cached_property
     def opening(self) -> events.RunStarted | None:
@@ -81,7 +81,7 @@ class RunView:
     @cached_property
     def tasks(self) -> dict[str, list[events.TaskRow]]:
         by_state = defaultdict(list)
-        for task in self.standing.tasks.values():
+        for task in self.progress.tasks.values():
             by_state[self._state_of(task)].append(task)
         return {state: by_state[state] for state in _TASK_ORDER if state in by_state}
 
@@ -107,15 +107,15 @@ class RunView:
         return [saved for saved in self.artifacts if saved.name == "plan" and saved.finished]
 
     def _state_of(self, task: events.TaskRow) -> str:
-        standing = self.standing
-        if task.id in standing.done or task.state == "skipped":
-            return "done" if task.id in standing.done else "skipped"
-        if task.id in standing.parked:
+        progress = self.progress
+        if task.id in progress.done or task.state == "skipped":
+            return "done" if task.id in progress.done else "skipped"
+        if task.id in progress.parked:
             return "parked"
-        if self.live and task.id in standing.active:
+        if self.live and task.id in progress.active:
             return "running"
         return "ready" if task.state == "ready" or self._settled.issuperset(task.depends_on) else "waiting"
 
     @cached_property
     def _settled(self) -> set[str]:
-        return self.standing.done | {task.id for task in self.standing.tasks.values() if task.state == "skipped"}
+        return self.progress.done | {task.id for task in self.progress.tasks.values() if task.state == "skipped"}

@@ -16,7 +16,7 @@ from ralph.errors import Refusal
 from ralph.events import Event
 from ralph.store.database import Database
 from ralph.web import actions, pages
-from ralph.web.access import Guard
+from ralph.web.access import AccessControl
 from ralph.web.changes import changes
 
 ROUTES = [
@@ -49,7 +49,7 @@ def serve(port: int, announce: Callable[[str], None], narrate: Callable[[Event],
         port, token = listener.getsockname()[1], secrets.token_urlsafe(32)
         app = Starlette(
             routes=ROUTES,
-            middleware=[Middleware(Guard, token=token, cookie=f"ralph-{port}")],
+            middleware=[Middleware(AccessControl, token=token, cookie=f"ralph-{port}")],
             exception_handlers={Refusal: pages.refused, HTTPException: pages.refused},
         )
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", lifespan="off"))

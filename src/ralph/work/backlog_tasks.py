@@ -11,10 +11,10 @@ from msgspec import Struct
 from ralph.backlog import order, progress_log
 from ralph.backlog.archive import remember_prd
 from ralph.backlog.branch import open_backlog
-from ralph.backlog.files import Ledger, Watch, finished_epic
+from ralph.backlog.files import BacklogFiles, Watch, finished_epic
 from ralph.backlog.format import Listing
 from ralph.errors import Halt, Refusal
-from ralph.events import ArtifactSaved, ParkedFor, TaskDone, TaskParked, TasksListed, Usage
+from ralph.events import ArtifactSaved, ParkedFor, TaskDone, TaskParked, TasksListed, UsageTotal
 from ralph.outcomes import Blocked, Continued, Drafted, Failed, Landed, RoundOutcome, Skipped, Stalled, Verified
 from ralph.report import Report
 from ralph.store.journal import Log
@@ -23,28 +23,30 @@ from ralph.store.state import State
 from ralph.task import Task
 from ralph.util.text import count, gist, keep_start, listed
 from ralph.work.phases import Phases
-from ralph.work.prompt_builder import Briefing
-from ralph.work.source import Assignment, Conclusion, SetAside, Source, Tally
-from ralph.work.summary import Scoreboard
+from ralph.work.prompt_builder import PromptBuilder
+from ralph.work.source import Assignment, Conclusion, RunTotals, SetAside, WorkSource
+from ralph.work.summary import RunSummary
 from ralph.workspace.base import Workspace
-from ralph.workspace.task_tree import Repository
+from ralph.workspace.task_tree import TaskTree
 
 MAX_SPLITS = 2
 MAX_PARKED_IN_A_ROW = 3
 
 
-class Dossier(Struct):
+class TaskProgress(Struct):
     """What is known of an unfinished task, from this run and earlier ones."""
 
     handoff: Report | None = None
     parked_for: str = ""
     splits: int = 0
     rounds: int = 0
-    spent: Usage = Usage()
+    spent: UsageTotal = UsageTotal()
 
 
-class Backlog(Source):
-    def __init__(self, ledger: Ledger, phases: Phases, briefing: Briefing, state: State, memory: Memory) -> None:
+class BacklogTasks(WorkSource):
+    def __init__(
+        self, ledger: BacklogFiles, phases: Phases, briefing: PromptBuilder, state: State, memory: Memory
+    ) -> None:
         self.ledger = ledger
         self._phases = phases
         self._briefing = briefing
@@ -54,7 +56,7 @@ class Backlog(Source):
         self.label = next((task.title for task in self.tasks if task.id == ledger.list.only), briefing.list_name)
         self._announced: list[str] | None = None
         self._warned: set[str] = set()
-        self._score = Scoreboard(ledger.list.noun)
+        self._score = RunSummary(ledger.list.noun)
 
     @property
     def tasks(self) -> list[Task]:
@@ -62,7 +64,7 @@ class Backlog(Source):
         return self._listing.tasks if only is None else order.needed_for(only, self._listing.tasks)
 
     def open(self, workspace: Workspace, log: Log) -> None:
-        assert isinstance(workspace, Repository)
+        assert isinstance(workspace, TaskTree)
         self.ledger.list.create()
         open_backlog(self.ledger, workspace, log)
         self._listing = self.ledger.read()
@@ -106,7 +108,7 @@ class Backlog(Source):
     def commit_message(self, task: Task, work: Verified | Continued) -> str:
         return f"feat: {task.id} - {task.title}\n\n{keep_start(work.report.summary, 2000)}\n"
 
-    def close(self, task: Task, work: Verified | Continued, files: Sequence[str], spent: Usage) -> list[Path]:
+    def close(self, task: Task, work: Verified | Continued, files: Sequence[str], spent: UsageTotal) -> list[Path]:
         assert isinstance(work, Verified)
         dossier = self._dossier(task.key)
         beside = self._phases.summary(task, work, files, dossier.rounds + 1, dossier.spent + spent)
@@ -123,7 +125,7 @@ class Backlog(Source):
         self.ledger.undo(log)
 
     def settle(
-        self, assignment: Assignment, outcome: RoundOutcome, spent: Usage, set_aside: SetAside, log: Log
+        self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, set_aside: SetAside, log: Log
     ) -> None:
         task = assignment.task
         dossier = self._dossier(task.key)
@@ -170,7 +172,7 @@ class Backlog(Source):
         elif task.key not in self._score.parked:
             self._park(task, TaskParked(task.title, "skipped", "Skipped by the user.", None), log.within(task=task.id))
 
-    def conclude(self, tally: Tally) -> Conclusion:
+    def conclude(self, tally: RunTotals) -> Conclusion:
         try:
             self._listing = self.ledger.read()
         except Refusal as refusal:
@@ -194,16 +196,16 @@ class Backlog(Source):
                     self._warned.add(warning)
                     log.warn(warning)
 
-    def _dossier(self, key: str) -> Dossier:
-        return self._state.get(f"dossier:{key}", Dossier) or Dossier()
+    def _dossier(self, key: str) -> TaskProgress:
+        return self._state.get(f"dossier:{key}", TaskProgress) or TaskProgress()
 
-    def _take_report(self, task: Task, report: Report, dossier: Dossier) -> None:
+    def _take_report(self, task: Task, report: Report, dossier: TaskProgress) -> None:
         dossier.handoff = self._score.last_report = report
         for learning in report.learnings:
             self._memory.add("lesson", learning, task.title)
 
     def _finish(self, task: Task, work: Verified, commit: str | None, files: tuple[str, ...], log: Log) -> None:
-        self._take_report(task, work.report, Dossier())
+        self._take_report(task, work.report, TaskProgress())
         self._state.clear(f"dossier:{task.key}")
         if self._announced and task.key in self._announced:
             self._announced.remove(task.key)
@@ -218,7 +220,7 @@ class Backlog(Source):
         self._score.park(task, event)
         log(event)
 
-    def _split(self, task: Task, report: Report, dossier: Dossier, set_aside: SetAside, log: Log) -> None:
+    def _split(self, task: Task, report: Report, dossier: TaskProgress, set_aside: SetAside, log: Log) -> None:
         if not report.subtasks:
             return
         if dossier.splits >= MAX_SPLITS:

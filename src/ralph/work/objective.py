@@ -4,14 +4,14 @@ from collections.abc import Collection
 
 from ralph.backlog.format import task_key
 from ralph.errors import Refusal, Status
-from ralph.events import Usage
+from ralph.events import UsageTotal
 from ralph.outcomes import Blocked, Continued, Failed, Landed, RoundOutcome, Stalled, Verified
 from ralph.prompts import Prompts
 from ralph.report import Report
 from ralph.store.journal import Log
 from ralph.task import Task
 from ralph.util.text import count, one_line
-from ralph.work.source import Assignment, Conclusion, SetAside, Source, Tally
+from ralph.work.source import Assignment, Conclusion, RunTotals, SetAside, WorkSource
 
 MAX_OBJECTIVE_BYTES = 256 * 1024
 
@@ -23,7 +23,7 @@ def require_objective(text: object) -> None:
         raise Refusal("The objective is over the limit of 256 KB. Put the detail in a file, and refer to that.")
 
 
-class Objective(Source):
+class Objective(WorkSource):
     def __init__(self, text: str, prompts: Prompts, *, commits: bool, handoff: Report | None) -> None:
         text = text.strip()
         self.label = one_line(text, 100)
@@ -48,7 +48,7 @@ class Objective(Source):
         )
 
     def settle(
-        self, assignment: Assignment, outcome: RoundOutcome, spent: Usage, set_aside: SetAside, log: Log
+        self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, set_aside: SetAside, log: Log
     ) -> None:
         self._setback = None
         match outcome:
@@ -59,7 +59,7 @@ class Objective(Source):
             case _:
                 self._ending = outcome
 
-    def conclude(self, tally: Tally) -> Conclusion:
+    def conclude(self, tally: RunTotals) -> Conclusion:
         rounds = count(tally.rounds, "round")
         flags = list(tally.flags)
 
@@ -71,7 +71,7 @@ class Objective(Source):
             return Conclusion("failed", f"Ralph workflow failed: {cause}", self._handoff)
 
         match self._ending, tally.halt:
-            case Landed(Verified(report, green, red)), _ if not tally.gates.owed:
+            case Landed(Verified(report, green, red)), _ if not tally.gates.required_but_failing:
                 line = f"Ralph worker reported completion after {rounds}."
                 return reported("complete", line, report, verified=bool(green) and not red)
             case Blocked(report), _:
@@ -90,4 +90,4 @@ class Objective(Source):
                 flags += [one_line(self._setback.details.partition("\n")[0])] if self._setback else []
                 line = f"Ralph reached its {halt.reason}; the worker reported work remaining."
                 return reported("limit", line, self._handoff)
-        return failed(tally.halt.reason if tally.halt else f"`{tally.gates.owed[0]}` is still failing.")
+        return failed(tally.halt.reason if tally.halt else f"`{tally.gates.required_but_failing[0]}` is still failing.")

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import get_args
 
 from ralph.backlog.artifacts import Artifacts, Preparation
-from ralph.backlog.files import Ledger
+from ralph.backlog.files import BacklogFiles
 from ralph.backlog.format import Files
 from ralph.errors import Halt
-from ralph.events import ArtifactSaved, Usage
+from ralph.events import ArtifactSaved, UsageTotal
 from ralph.options import Mode
 from ralph.outcomes import Drafted, RoundOutcome, Verified
 from ralph.store.journal import Log
@@ -26,7 +26,7 @@ _PREPARATION: dict[Mode, tuple[Preparation, ...]] = {
 
 
 class Phases:
-    def __init__(self, ledger: Ledger, mode: Mode | None, *, approve: bool) -> None:
+    def __init__(self, ledger: BacklogFiles, mode: Mode | None, *, approve: bool) -> None:
         self._ledger = ledger
         self._list = ledger.list
         self._mode: Mode | None = mode or (None if self._list.phased else "full" if approve else "fast")
@@ -77,7 +77,7 @@ class Phases:
                 f"The plan for {assignment.task.id} awaits your approval. Read it, and edit it as you like: {plan}",
             )
 
-    def summary(self, task: Task, work: Verified, files: Sequence[str], rounds: int, spent: Usage) -> Files:
+    def summary(self, task: Task, work: Verified, files: Sequence[str], rounds: int, spent: UsageTotal) -> Files:
         if not self._list.phased:
             return {}
         artifacts = self.artifacts(task)

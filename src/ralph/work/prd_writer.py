@@ -13,7 +13,7 @@ from ralph.backlog.files import LAST_BRANCH
 from ralph.backlog.format import Listing, task_key
 from ralph.backlog.prd import Prd
 from ralph.errors import Refusal
-from ralph.events import Usage
+from ralph.events import UsageTotal
 from ralph.outcomes import Drafted, Failed, RoundOutcome
 from ralph.prompts import Prompts
 from ralph.report import strict_object
@@ -21,7 +21,7 @@ from ralph.store.journal import Log
 from ralph.task import Task
 from ralph.util.files import write_atomically
 from ralph.util.text import count, one_line, slug
-from ralph.work.source import Assignment, Conclusion, SetAside, Source, Tally
+from ralph.work.source import Assignment, Conclusion, RunTotals, SetAside, WorkSource
 
 _STRING = {"type": "string"}
 _STRINGS = {"type": "array", "items": _STRING}
@@ -38,7 +38,7 @@ _SCHEMA = strict_object(
 )
 
 
-class Authoring(Source):
+class PrdWriter(WorkSource):
     def __init__(self, idea: str, path: Path, prompts: Prompts) -> None:
         self.label = one_line(idea, 80)
         self._path = path
@@ -62,7 +62,7 @@ class Authoring(Source):
         return None
 
     def settle(
-        self, assignment: Assignment, outcome: RoundOutcome, spent: Usage, set_aside: SetAside, log: Log
+        self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, set_aside: SetAside, log: Log
     ) -> None:
         self._ending = outcome
         if not isinstance(outcome, Drafted):
@@ -81,7 +81,7 @@ class Authoring(Source):
         self._lines += [f"  {task.id}  {task.title}" for task in listing.tasks]
         self._lines.append("Next: read it and mend what is off, then `ralph run`.")
 
-    def conclude(self, tally: Tally) -> Conclusion:
+    def conclude(self, tally: RunTotals) -> Conclusion:
         if self._lines:
             return Conclusion("complete", "\n".join(self._lines), None)
         if isinstance(self._ending, Failed):
@@ -105,7 +105,7 @@ class Authoring(Source):
             story |= {"priority": story["priority"] or position, "passes": False, "notes": ""}
         content = f"{json.dumps(data, indent=2, ensure_ascii=False)}\n".encode()
         listing = Prd(self._path).parse({self._path: content})
-        order.refuse_tangles(listing.tasks, self._path)
+        order.check_dependencies(listing.tasks, self._path)
         problems = order.unknown_dependencies(listing.tasks)
         problems += [f"{task.id} has no acceptance criteria." for task in listing.tasks if not task.criteria]
         if problems:

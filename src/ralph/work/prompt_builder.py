@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ralph.backlog import progress_log
 from ralph.backlog.artifacts import Artifacts
-from ralph.backlog.files import Ledger
-from ralph.backlog.format import TaskList
+from ralph.backlog.files import BacklogFiles
+from ralph.backlog.format import BacklogFormat
 from ralph.prompts import Prompts
 from ralph.store.memory import Memory
 from ralph.util.files import prose, read_limited
@@ -17,7 +17,7 @@ COMPLETE_PROMISE = "<promise>COMPLETE</promise>"
 _LOOP_PROMPT_FILES = ("prompt.md", "CLAUDE.md")
 
 
-def loop_prompts(task_list: TaskList) -> dict[str, str]:
+def loop_prompts(task_list: BacklogFormat) -> dict[str, str]:
     """The prompts of an existing ralph.sh set-up, by file name."""
     files = (task_list.path.with_name(name) for name in _LOOP_PROMPT_FILES if task_list.keeps_progress)
     contents = {file: read_limited(file) for file in files if file.is_file()}
@@ -28,8 +28,8 @@ def loop_prompts(task_list: TaskList) -> dict[str, str]:
     }
 
 
-class Briefing:
-    def __init__(self, project: Path, ledger: Ledger, prompts: Prompts, memory: Memory, *, alone: bool) -> None:
+class PromptBuilder:
+    def __init__(self, project: Path, ledger: BacklogFiles, prompts: Prompts, memory: Memory, *, alone: bool) -> None:
         """An agent that is not `alone` works in a copy of the tree, whose progress log is not kept."""
         self._ledger = ledger
         self._prompts = prompts

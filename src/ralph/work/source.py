@@ -10,34 +10,34 @@ from msgspec import Struct
 
 from ralph.backlog.files import Watch
 from ralph.errors import Halt, Status
-from ralph.events import Phase, TaskCounts, Usage
+from ralph.events import Phase, TaskCounts, UsageTotal
 from ralph.outcomes import Continued, Drafted, Failed, FailureType, RoundOutcome, Verified
 from ralph.report import Report, report_schema
 from ralph.store.journal import Log
 from ralph.task import Task
 from ralph.util.text import one_line
-from ralph.verify.check_set import Gates
+from ralph.verify.check_set import CheckSet
 from ralph.workspace.base import Workspace
 
-Answer = Literal["report", "task-report", "task-report-or-marker", "text", "json"]
+AnswerKind = Literal["report", "task-report", "task-report-or-marker", "text", "json"]
 
 
 class Assignment(Struct, frozen=True):
     task: Task
     phase: Phase
-    answer: Answer  # What the agent must end with.
+    answer: AnswerKind  # What the agent must end with.
     next_round_mends: tuple[FailureType, ...] = ()  # Failures that end the round without a retry.
     commits_progress: bool = False  # Unfinished work is committed too.
     schema: dict[str, Any] | None = None  # For a `json` answer.
 
     @property
-    def only_looks(self) -> bool:
+    def read_only(self) -> bool:
         """The agent's answer is all its work, and it may change no file."""
         return self.answer in ("text", "json")
 
     @property
     def answer_schema(self) -> dict[str, Any] | None:
-        return self.schema if self.only_looks else report_schema(backlog=self.answer != "report")
+        return self.schema if self.read_only else report_schema(backlog=self.answer != "report")
 
     @property
     def costs_a_round(self) -> bool:
@@ -49,13 +49,13 @@ class SetAside(Protocol):
         """Takes the task's work out of the tree, and names the ref that holds it."""
 
 
-class Tally(Struct, frozen=True):
+class RunTotals(Struct, frozen=True):
     """What the engine knows when a run ends."""
 
     halt: Halt | None
     rounds: int
-    gates: Gates
-    usage: Usage
+    gates: CheckSet
+    usage: UsageTotal
     seconds: float
     flags: Sequence[str]
 
@@ -68,7 +68,7 @@ class Conclusion(Struct, frozen=True):
     tasks: TaskCounts | None = None
 
 
-class Source(ABC):
+class WorkSource(ABC):
     label: str
 
     @abstractmethod
@@ -80,12 +80,12 @@ class Source(ABC):
 
     @abstractmethod
     def settle(
-        self, assignment: Assignment, outcome: RoundOutcome, spent: Usage, set_aside: SetAside, log: Log
+        self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, set_aside: SetAside, log: Log
     ) -> None:
         """Takes in how a round ended. Raises `Halt` if that ends the run."""
 
     @abstractmethod
-    def conclude(self, tally: Tally) -> Conclusion: ...
+    def conclude(self, tally: RunTotals) -> Conclusion: ...
 
     def open(self, workspace: Workspace, log: Log) -> None:
         """Gets the work tree ready, before the run starts. It may still refuse."""
@@ -117,7 +117,7 @@ class Source(ABC):
         kind = "feat" if isinstance(work, Verified) else "wip"
         return f"{kind}: {one_line(work.report.summary, 66)}\n\nToward: {task.title}\n"
 
-    def close(self, task: Task, work: Verified | Continued, files: Sequence[str], spent: Usage) -> list[Path]:
+    def close(self, task: Task, work: Verified | Continued, files: Sequence[str], spent: UsageTotal) -> list[Path]:
         """Writes the source's own files for the task's commit. `confirm` or `undo` follows."""
         return []
 

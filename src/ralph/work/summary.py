@@ -9,12 +9,12 @@ from ralph.report import Report
 from ralph.task import Task
 from ralph.util.text import count, duration, listed, one_line
 from ralph.work.prompt_builder import COMPLETE_PROMISE
-from ralph.work.source import Conclusion, Tally
+from ralph.work.source import Conclusion, RunTotals
 
 _MOST_LISTED = 15
 
 
-class Scoreboard:
+class RunSummary:
     def __init__(self, noun: str) -> None:
         self._plural = "stories" if noun == "story" else f"{noun}s"
         self.done: list[tuple[Task, TaskDone]] = []
@@ -39,7 +39,7 @@ class Scoreboard:
         done = sum(task.mark == "done" for task in tasks)
         return TaskCounts(done, len(still_open), sum(task.key in self.parked for task in still_open))
 
-    def conclude(self, tasks: Sequence[Task], unreadable: Sequence[str], tally: Tally) -> Conclusion:
+    def conclude(self, tasks: Sequence[Task], unreadable: Sequence[str], tally: RunTotals) -> Conclusion:
         counts = self.counts(tasks)
         status, headline = self._verdict(tasks, unreadable, tally)
         checked = not tally.gates.red if tally.gates.commands else self._all_verified_alone()
@@ -58,7 +58,7 @@ class Scoreboard:
         ]
         return Conclusion(status, "\n".join(lines), self.last_report, verified, counts)
 
-    def _verdict(self, tasks: Sequence[Task], unreadable: Sequence[str], tally: Tally) -> tuple[Status, str]:
+    def _verdict(self, tasks: Sequence[Task], unreadable: Sequence[str], tally: RunTotals) -> tuple[Status, str]:
         halt = tally.halt
         ready_left = any(task.key not in self.parked for task in order.ready(tasks))
         # A stop that came as the last task landed changes nothing. One that cut the first checks short does.
@@ -73,22 +73,22 @@ class Scoreboard:
         if any(task.mark == "open" for task in tasks) or unreadable:
             failed = self.parked_status == "failed"
             return (self.parked_status, f"Ralph stopped: what remains {'failed or ' if failed else ''}needs you.")
-        if owed := tally.gates.owed:
-            return ("failed", f"No task is open, but a check fails: {listed([f'`{command}`' for command in owed])}.")
+        if failing := tally.gates.required_but_failing:
+            return ("failed", f"No task is open, but a check fails: {listed([f'`{command}`' for command in failing])}.")
         return "complete", f"{COMPLETE_PROMISE}\nRalph completed all tasks!"
 
     def _all_verified_alone(self) -> bool:
         """Without project checks, tasks may still have had their own."""
         return bool(self.done) and all(event.verified for _, event in self.done)
 
-    def _verification(self, tally: Tally, status: Status) -> Iterator[str]:
+    def _verification(self, tally: RunTotals, status: Status) -> Iterator[str]:
         gates = tally.gates
         if green := [f"`{command}`" for command in gates.commands if command not in gates.red]:
             if self.done or status == "complete":
                 yield f"Ralph ran these checks, and they passed: {listed(green)}."
         elif not gates.commands and (self.done or status == "complete") and not self._all_verified_alone():
             yield 'This work is unverified: Ralph had no checks to run. Give it some with --check or "checks".'
-        for command in gates.red if not gates.owed else ():
+        for command in gates.red if not gates.required_but_failing else ():
             yield f"Unverified: `{command}` was failing before the run and never passed, so it was only advisory."
 
     def _parked_lines(self) -> Iterator[str]:

@@ -15,7 +15,7 @@ from ralph.outcomes import Failed
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL)
 
 
-class Shape:
+class AnswerSchema:
     def __init__(self, schema: dict[str, Any]) -> None:
         try:
             if not isinstance(schema, dict):

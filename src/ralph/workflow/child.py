@@ -14,22 +14,22 @@ from ralph.errors import Refusal
 from ralph.jobs.supervisor import Ending
 from ralph.process.runner import Runner
 from ralph.workflow import steps
-from ralph.workflow.pool import Crew
+from ralph.workflow.pool import AgentPool
 from ralph.workflow.script import NEEDS_MAIN, Script, as_json
 
 
-def _run(script: Script, crew: Crew) -> Ending:
+def _run(script: Script, pool: AgentPool) -> Ending:
     try:
         value = _call_main(script)
     except BaseException as error:  # Even `sys.exit` is the script's failure to return a value.
-        crew.disband()
+        pool.disband()
         return Ending("failed", _account_of(error, script))
-    tally = crew.disband()
+    tally = pool.disband()
     try:
         result = f"{as_json(value)}\n"
     except (TypeError, ValueError, RecursionError) as error:
         return Ending("failed", f"The workflow returned something that is not JSON: {error}.")
-    if halt := crew.halt:
+    if halt := pool.halt:
         cause = f"The workflow reached its {halt.reason}." if halt.status == "limit" else halt.reason
         return Ending("failed", cause, result)
     return Ending("completed", tally, result)
@@ -59,8 +59,8 @@ def _serve(script: Script, name: str, owner: str, logs: Path, ending_file: Path)
     os.dup2(2, 1)  # What the script prints is narration too, and cannot garble the rest.
     sys.stdout = sys.stderr
     with contextlib.closing(Runner(f"{owner}/agents")) as runner:
-        steps.crew = Crew(script, name, runner, logs, narration)
-        ending_file.write_bytes(pickle.dumps(_run(script, steps.crew)))
+        steps.pool = AgentPool(script, name, runner, logs, narration)
+        ending_file.write_bytes(pickle.dumps(_run(script, steps.pool)))
     sys.stderr.flush()
     os._exit(0)  # A thread that the script left running must not hold the workflow open.
 

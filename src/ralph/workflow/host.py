@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ralph.calls.control import Control
-from ralph.jobs.supervisor import STOPPED, TICK_SECONDS, Ending, Supervisor, Work
+from ralph.jobs.supervisor import STOPPED, TICK_SECONDS, Ending, JobWork, Supervisor
 from ralph.process.identity import identify
 from ralph.process.output import Lines
 from ralph.process.runner import Command, Runner
@@ -18,7 +18,7 @@ from ralph.workflow.script import Script
 
 
 @dataclass(frozen=True)
-class WorkflowWork(Work):
+class WorkflowWork(JobWork):
     kind = "workflow"
     script: Script
 
@@ -28,11 +28,11 @@ class WorkflowWork(Work):
 
     def run(self, supervisor: Supervisor) -> Ending:
         supervisor.under_way()
-        audience = Audience(supervisor.narrate, supervisor.show_progress)
-        return run_workflow(self.script, supervisor.job.id, supervisor.logs, supervisor.control, audience)
+        printer = ProgressPrinter(supervisor.narrate, supervisor.show_progress)
+        return run_workflow(self.script, supervisor.job.id, supervisor.logs, supervisor.control, printer)
 
 
-class Audience:
+class ProgressPrinter:
     """Turns what a workflow's process tells into lines of narration."""
 
     def __init__(self, narrate: Callable[[str], None], show_progress: Callable[[str], None] | None = None) -> None:
@@ -65,18 +65,18 @@ class Audience:
                 self.narrate(f"{name} {state}" + (f"\n  {one_line(why, 500)}" if why else ""))
 
 
-def run_workflow(script: Script, name: str, logs: Path, control: Control, audience: Audience) -> Ending:
+def run_workflow(script: Script, name: str, logs: Path, control: Control, printer: ProgressPrinter) -> Ending:
     """When this returns, nothing that the script or its agents started is left."""
     owner, ending_file = str(identify()), logs / "ending"
     order = pickle.dumps((script, name, owner, logs, ending_file))
     command = Command([sys.executable, "-P", "-m", "ralph.workflow.child"], script.folder, stdin=order)
     # After a stop, an agent that fails was ended by it.
-    told = Lines(lambda lines: None if control.stopped else audience.hear(lines))
-    printed = Lines(lambda lines: audience.narrate(lines.removesuffix("\n")))
+    told = Lines(lambda lines: None if control.stopped else printer.hear(lines))
+    printed = Lines(lambda lines: printer.narrate(lines.removesuffix("\n")))
     with contextlib.closing(Runner(owner, tick=TICK_SECONDS)) as runner:
         exit_code = runner.run(command, told.feed, printed.feed, lambda _: control.stopped)
     printed.flush()
-    audience.see_agents_off()
+    printer.see_agents_off()
     try:
         ending: Ending = pickle.loads(ending_file.read_bytes())
     except (FileNotFoundError, EOFError, pickle.UnpicklingError):

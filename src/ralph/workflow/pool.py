@@ -21,12 +21,12 @@ from ralph.util.text import count, gist, one_line
 from ralph.workflow.script import Script
 
 if TYPE_CHECKING:
-    from ralph.workflow.answer_schema import Shape
+    from ralph.workflow.answer_schema import AnswerSchema
 
 MOST_AGENTS = 1000
 
 
-class Crew:
+class AgentPool:
     def __init__(self, script: Script, name: str, runner: Runner, logs: Path, narration: TextIO) -> None:
         self.halt: Halt | None = None  # Why no further agent is called.
         self._narration = narration
@@ -54,9 +54,9 @@ class Crew:
             raise Refusal(f"A workflow may start at most {MOST_AGENTS:,} agents.")
         shape = None
         if schema is not None:
-            from ralph.workflow.answer_schema import Shape  # Slow to import.
+            from ralph.workflow.answer_schema import AnswerSchema  # Slow to import.
 
-            shape = Shape(schema)
+            shape = AnswerSchema(schema)
         agents = self._agents()
         self._asked += 1
         number = f"#{self._asked}"
@@ -76,7 +76,7 @@ class Crew:
         spent = str(self._agents().budget.spent) if self._asked else ""
         return ", ".join(filter(None, [count(len(self._outcomes), "agent"), failures, spent]))
 
-    def _work(self, agents: Agents, prompt: str, task: Task, shape: "Shape | None") -> object:
+    def _work(self, agents: Agents, prompt: str, task: Task, shape: "AnswerSchema | None") -> object:
         if self.halt:
             return None
         name = f"agent {task.id} {task.title}"
@@ -93,7 +93,7 @@ class Crew:
         self.tell(agent=name, state=state, why=gist(value.details) if isinstance(value, Failed) else "")
         return value if state == "completed" else None
 
-    def _answer(self, agents: Agents, prompt: str, task: Task, shape: "Shape | None") -> object:
+    def _answer(self, agents: Agents, prompt: str, task: Task, shape: "AnswerSchema | None") -> object:
         log = self._log.within(task=task.id)
         for _ in range(self._attempts):
             answer = agents.ask(prompt + (shape.request if shape else ""), task, log, shape.native if shape else None)

@@ -6,8 +6,8 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from ralph.calls.policy import FOR_AN_OBJECTIVE
-from ralph.calls.selector import Casting
+from ralph.calls.policy import OBJECTIVE_POLICY
+from ralph.calls.selector import AgentSelector
 from ralph.config import load_config
 from ralph.errors import Refusal
 from ralph.options import Options
@@ -51,9 +51,9 @@ def read_script(
     if "main" not in names:
         raise Refusal(f"The workflow {file} {NEEDS_MAIN}.")
     config = load_config(folder)
-    FOR_AN_OBJECTIVE.adjusted(options, config)
+    OBJECTIVE_POLICY.adjusted(options, config)
     if options != Options():  # Otherwise a script that calls no agent needs none.
-        Casting(folder, options, config)
+        AgentSelector(folder, options, config)
     return script
 
 

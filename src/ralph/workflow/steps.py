@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
-    from ralph.workflow.pool import Crew
+    from ralph.workflow.pool import AgentPool
 
 _T = TypeVar("_T")
 
-crew: "Crew | None" = None  # Set in a workflow's own process, before the script is loaded.
+pool: "AgentPool | None" = None  # Set in a workflow's own process, before the script is loaded.
 
 
 async def agent(
@@ -22,7 +22,7 @@ async def agent(
     model: str | None = None,
 ) -> Any:
     """A fresh agent's final message; with a JSON Schema, the validated value; None if that agent failed."""
-    return await _crew().ask(prompt, label=label, schema=schema, agent=agent, model=model)
+    return await _pool().ask(prompt, label=label, schema=schema, agent=agent, model=model)
 
 
 async def parallel(steps: Iterable[Awaitable[_T]]) -> list[_T]:
@@ -50,15 +50,15 @@ async def pipeline(items: Iterable[Any], *stages: Callable[[Any], Any]) -> list[
 
 def phase(title: str) -> None:
     """Tells the people watching that a new part begins. It is also the job's progress line."""
-    _crew().tell(phase=str(title))
+    _pool().tell(phase=str(title))
 
 
 def log(message: object) -> None:
     """A line for the people watching."""
-    _crew().tell(line=str(message))
+    _pool().tell(line=str(message))
 
 
-def _crew() -> "Crew":
-    if not crew:
+def _pool() -> "AgentPool":
+    if not pool:
         raise RuntimeError("This works only in a script that is run by `ralph workflow FILE.py`.")
-    return crew
+    return pool

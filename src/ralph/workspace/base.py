@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from ralph.changes import Changes
-from ralph.process.sandbox import Cell
+from ralph.process.sandbox import SandboxMounts
 from ralph.report import Report
 from ralph.store.journal import Log
 from ralph.store.state import State
@@ -34,9 +34,9 @@ class Workspace:
         """Everything that tells git what to run."""
         return ()
 
-    def cell(self) -> Cell:
+    def mounts(self) -> SandboxMounts:
         """What a sandboxed command may reach here."""
-        return Cell.around(self.root, self.project, self.git_places, self.bookkeeping_places)
+        return SandboxMounts.around(self.root, self.project, self.git_places, self.bookkeeping_places)
 
     def take(self, task: Task, log: Log) -> None:
         """From now on, changes are this task's."""

@@ -7,7 +7,7 @@ from ralph.changes import after, before
 from ralph.errors import Refusal
 from ralph.util.paths import is_repository
 from ralph.workspace.git import Git, GitError
-from ralph.workspace.task_tree import Repository
+from ralph.workspace.task_tree import TaskTree
 
 
 def require_repository(git: Git) -> None:
@@ -46,7 +46,7 @@ def require_branch_name(git: Git, name: str) -> None:
 class Switch:
     """A checkout that leaves some files as they are, so that no crash can find them missing."""
 
-    def __init__(self, repository: Repository, name: str, carried: Callable[[Path], bool]) -> None:
+    def __init__(self, repository: TaskTree, name: str, carried: Callable[[Path], bool]) -> None:
         """Refuses, with nothing changed, if the checkout cannot be done."""
         self._git = git = repository.git
         self._snapshots = repository.snapshots

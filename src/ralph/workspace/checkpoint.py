@@ -13,7 +13,7 @@ class Landing(Struct, frozen=True):
     hooked: bool  # Hooks may have rewritten it, so finding it does not prove that it was verified.
 
 
-class Claim(Struct):
+class TaskCheckpoint(Struct):
     key: str
     label: str
     branch: str | None

@@ -12,7 +12,7 @@ from ralph.store.journal import Log
 from ralph.workspace.checkpoint import Landing
 from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, GitError, fields, joined
-from ralph.workspace.task_tree import Repository
+from ralph.workspace.task_tree import TaskTree
 
 Execute = Callable[[Command], tuple[int | None, str]]  # Gives the exit code and the end of the output.
 
@@ -28,7 +28,7 @@ class Commit:
     """Unless `make` gives a commit, `withdraw` must follow."""
 
     def __init__(
-        self, repository: Repository, message: str, execute: Execute, sandbox: Sandbox | None, *, hooks: bool
+        self, repository: TaskTree, message: str, execute: Execute, sandbox: Sandbox | None, *, hooks: bool
     ) -> None:
         self._repository = repository
         self._git = repository.git
@@ -110,7 +110,7 @@ class Commit:
             return self._run_with(NO_HOOKS)
         if not self._sandbox:
             return self._run_with(())
-        with confined_hooks(self._git, self._sandbox, self._repository.cell()) as hooks:
+        with confined_hooks(self._git, self._sandbox, self._repository.mounts()) as hooks:
             return self._run_with(("-c", f"core.hooksPath={hooks}"))
 
     def _run_with(self, hooks: tuple[str, ...]) -> tuple[bool, str]:

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from ralph.process.sandbox import Cell, Sandbox, remove_links_leading_out
+from ralph.process.sandbox import Sandbox, SandboxMounts, remove_links_leading_out
 from ralph.workspace.git import Git
 
 _COPIED = ("index", "COMMIT_EDITMSG")
@@ -32,21 +32,21 @@ exit $status
 
 
 @contextlib.contextmanager
-def confined_hooks(git: Git, sandbox: Sandbox, cell: Cell) -> Iterator[Path]:
+def confined_hooks(git: Git, sandbox: Sandbox, mounts: SandboxMounts) -> Iterator[Path]:
     """A folder to use as `core.hooksPath`."""
     (git.common_directory / "packed-refs").touch()  # Or refs could be packed into the stand-in, and lost.
     with tempfile.TemporaryDirectory(prefix="ralph-hooks-") as scratch:
         wrappers, stand_in = Path(scratch, "hooks"), Path(scratch, "git")
         wrappers.mkdir()
         stand_in.mkdir()
-        mounts = ["--bind", str(stand_in), str(git.directory)]
+        extra = ["--bind", str(stand_in), str(git.directory)]
         for entry in git.directory.iterdir():
             if entry.name not in _COPIED and entry.suffix != ".lock":
-                mounts += ["--ro-bind-try", str(entry), str(entry)]
+                extra += ["--ro-bind-try", str(entry), str(entry)]
         for name in _SHARED:
-            mounts += ["--bind-try", *[str(git.common_directory / name)] * 2]
+            extra += ["--bind-try", *[str(git.common_directory / name)] * 2]
         for hook in git.commit_hooks():
-            confined = shlex.join([*sandbox.prefix(cell, [str(hook)], mounts), "/usr/bin/env", str(hook)])
+            confined = shlex.join([*sandbox.prefix(mounts, [str(hook)], extra), "/usr/bin/env", str(hook)])
             folders = {"stand_in": shlex.quote(str(stand_in)), "real": shlex.quote(str(git.directory))}
             script = _SCRIPT.format(copied=" ".join(_COPIED), confined=confined, **folders)
             (wrappers / hook.name).write_bytes(os.fsencode(script))
@@ -54,4 +54,4 @@ def confined_hooks(git: Git, sandbox: Sandbox, cell: Cell) -> Iterator[Path]:
         try:
             yield wrappers
         finally:
-            remove_links_leading_out(cell)
+            remove_links_leading_out(mounts)

@@ -10,7 +10,7 @@ from ralph.workspace.git import Git, fields
 _CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules", ".DS_Store"})
 
 
-class Litter:
+class GeneratedFiles:
     def __init__(self, git: Git, state: State) -> None:
         self._git = git
         self._state = state

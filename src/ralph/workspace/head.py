@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 from ralph.changes import Changes, before
 from ralph.store.journal import Log
-from ralph.workspace.checkpoint import Claim
+from ralph.workspace.checkpoint import TaskCheckpoint
 from ralph.workspace.git import Git
 from ralph.workspace.snapshots import Snapshots
 
 if TYPE_CHECKING:
-    from ralph.workspace.task_tree import Repository
+    from ralph.workspace.task_tree import TaskTree
 
 
-def put_head_back(git: Git, claim: Claim, keep: Callable[[str], str], log: Log) -> str:
+def put_head_back(git: Git, claim: TaskCheckpoint, keep: Callable[[str], str], log: Log) -> str:
     """Returns the branch and the index to the claim's head, or to the newest commit pushed since."""
     for operation in git.operations_in_progress():
         git.succeeds(operation, "--quit")
@@ -47,7 +47,7 @@ def commits_left_behind(git: Git, snapshots: Snapshots, head: str) -> Changes:
     return snapshots.compare(fork or git.empty_tree, head)
 
 
-def undo_checkout(repository: "Repository", written: Changes, undone: list[str], log: Log) -> str | None:
+def undo_checkout(repository: "TaskTree", written: Changes, undone: list[str], log: Log) -> str | None:
     """The agent went to a commit that lacks earlier work. Taking its files would delete that work."""
     only_bookkeeping = all(repository.is_bookkeeping(repository.root / path) for path in undone)
     ref = repository.save_work()
@@ -61,7 +61,7 @@ def undo_checkout(repository: "Repository", written: Changes, undone: list[str],
     return None if only_bookkeeping else offence
 
 
-def _newest_pushed(git: Git, claim: Claim) -> str:
+def _newest_pushed(git: Git, claim: TaskCheckpoint) -> str:
     tip = git.resolve("HEAD")
     unborn = claim.head == git.empty_tree
     if not tip or tip == claim.head or not (unborn or git.is_ancestor(claim.head, tip)):

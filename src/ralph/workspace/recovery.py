@@ -3,11 +3,11 @@
 from ralph.changes import Changes, after, between
 from ralph.store.journal import Log
 from ralph.util.files import changed_since
-from ralph.workspace.checkpoint import Claim
-from ralph.workspace.task_tree import Repository
+from ralph.workspace.checkpoint import TaskCheckpoint
+from ralph.workspace.task_tree import TaskTree
 
 
-def recover_claim(repository: Repository, quiet_since: float, log: Log) -> None:
+def recover_claim(repository: TaskTree, quiet_since: float, log: Log) -> None:
     """Leaves the claim as a clean stop would have: closed if its commit was made, else left."""
     claim = repository.claim
     if not claim or claim.left is not None:
@@ -37,7 +37,7 @@ def recover_claim(repository: Repository, quiet_since: float, log: Log) -> None:
     repository.store()
 
 
-def _landed_commit(repository: Repository, claim: Claim) -> str | None:
+def _landed_commit(repository: TaskTree, claim: TaskCheckpoint) -> str | None:
     git = repository.git
     if not claim.landing or not (tip := git.resolve(claim.branch or "HEAD")):
         return None

@@ -13,8 +13,8 @@ from ralph.store.state import State
 from ralph.util.paths import is_repository, run_folder
 from ralph.util.text import listed
 from ralph.workspace.git import Git
-from ralph.workspace.task_tree import SAVED_REFS, Repository
-from ralph.workspace.untracked import obstacles
+from ralph.workspace.task_tree import SAVED_REFS, TaskTree
+from ralph.workspace.untracked import untracked_conflicts
 
 _PREFIX = "shelf:"
 
@@ -25,11 +25,11 @@ class Shelved(Struct, frozen=True):
     completion: Report | None = None
 
 
-class Shelf:
+class SavedWork:
     def __init__(self, state: State) -> None:
         self._state = state
 
-    def put(self, repository: Repository, log: Log, *, comes_back: bool, key: str | None = None) -> str | None:
+    def put(self, repository: TaskTree, log: Log, *, comes_back: bool, key: str | None = None) -> str | None:
         """Saves the open task's work and returns the tree to its last verified state."""
         if repository.open_claim.left is not None:
             repository.reopen()
@@ -49,7 +49,7 @@ class Shelf:
         repository.release()
         return ref
 
-    def bring_back(self, repository: Repository, log: Log) -> str | None:
+    def bring_back(self, repository: TaskTree, log: Log) -> str | None:
         """Puts the open task's saved work back if it can. If not, gives the ref to point its agent to."""
         claim = repository.open_claim
         shelved = self._state.get(_PREFIX + claim.key, Shelved)
@@ -60,7 +60,7 @@ class Shelf:
         changes = repository.snapshots.replay(
             shelved.ref, repository.snapshots.tree(claim.head, after(repository.seen))
         )
-        if changes is None or obstacles(repository.root, changes):
+        if changes is None or untracked_conflicts(repository.root, changes):
             log.info(f"The earlier work on {claim.label} no longer applies. It stays saved as {shelved.ref}.")
             return shelved.ref
         repository.snapshots.write(after(changes))
@@ -83,7 +83,7 @@ def drop_saved_refs(runs: Iterable[StoredRun]) -> Iterator[str]:
     """Deletes what these runs saved in git, except the work that an open task may come back to."""
     for run in runs:
         if is_repository(Path(run.tree)):
-            git, wanted = Git(Path(run.tree)), Shelf(State(run.database, Path(run.tree))).refs()
+            git, wanted = Git(Path(run.tree)), SavedWork(State(run.database, Path(run.tree))).refs()
             for ref in git("for-each-ref", "--format=%(refname)", f"{SAVED_REFS}/{run.id}").splitlines():
                 if ref not in wanted:
                     git("update-ref", "-d", ref)

@@ -18,8 +18,8 @@ from ralph.task import Task
 from ralph.util.paths import make_private, tree_folder
 from ralph.util.text import listed, slug
 from ralph.workspace.base import Workspace
-from ralph.workspace.checkpoint import Claim
-from ralph.workspace.generated_files import Litter
+from ralph.workspace.checkpoint import TaskCheckpoint
+from ralph.workspace.generated_files import GeneratedFiles
 from ralph.workspace.git import Git
 from ralph.workspace.head import commits_left_behind, put_head_back, undo_checkout
 from ralph.workspace.snapshots import Snapshots
@@ -28,7 +28,7 @@ from ralph.workspace.user_changes import UsersFiles
 SAVED_REFS = "refs/ralph/saved"
 
 
-class Repository(Workspace):
+class TaskTree(Workspace):
     sees_changes = True
 
     def __init__(self, git: Git, project: Path, state: State, run_id: str, *, commits: bool = True) -> None:
@@ -37,8 +37,8 @@ class Repository(Workspace):
         self.git = git
         self.commits = commits
         self.snapshots = Snapshots(git, make_private(tree_folder(git.root)))
-        self.claim = state.get("claim", Claim) if commits else None
-        self.litter = Litter(git, state)
+        self.claim = state.get("claim", TaskCheckpoint) if commits else None
+        self.litter = GeneratedFiles(git, state)
         self.seen: Changes = {}  # How the whole tree differed from the claim's head at the last look.
         self.run_id = run_id
         self.task: Task | None = None
@@ -57,7 +57,7 @@ class Repository(Workspace):
         return (*self.git_dirs, self.git.hooks_directory)
 
     @property
-    def open_claim(self) -> Claim:
+    def open_claim(self) -> TaskCheckpoint:
         assert self.claim, "no task is being worked on"
         return self.claim
 
@@ -94,7 +94,7 @@ class Repository(Workspace):
             branch, head, staged = self.position()
             known, self._just_committed = self._just_committed, None
             self.seen, self.work = known[1] if known and known[0] == head else self.snapshots.scan(head), {}
-            self.claim = Claim(task.key, task.label, branch, head, dict(self.seen), staged)
+            self.claim = TaskCheckpoint(task.key, task.label, branch, head, dict(self.seen), staged)
             self.store()
         self.users_files.save(log)
 

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from ralph.changes import ABSENT, Changes
 
 
-def obstacles(root: Path, changes: Changes) -> list[str]:
+def untracked_conflicts(root: Path, changes: Changes) -> list[str]:
     """Files and folders, ignored ones included, that stand where the changes add something."""
     removed = {root / path for path, change in changes.items() if change.new == ABSENT}
     found = []

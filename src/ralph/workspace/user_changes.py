@@ -7,11 +7,11 @@ from ralph.store.journal import Log
 from ralph.util.text import listed
 
 if TYPE_CHECKING:
-    from ralph.workspace.task_tree import Repository
+    from ralph.workspace.task_tree import TaskTree
 
 
 class UsersFiles:
-    def __init__(self, repository: "Repository") -> None:
+    def __init__(self, repository: "TaskTree") -> None:
         self._repository = repository
         self._refs: dict[tuple[str, str], str] = {}  # The ref that holds each version of each file.
 

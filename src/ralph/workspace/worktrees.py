@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from ralph.changes import Changes, after, before
 from ralph.util.paths import tree_folder
 from ralph.workspace.git import Git
-from ralph.workspace.task_tree import Repository
+from ralph.workspace.task_tree import TaskTree
 
 _NAME = "ralph-worker-"
 _ADDING = threading.Lock()  # Git reads every worktree's files while it adds one.
@@ -51,7 +51,7 @@ def remove_folder(folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def move_onto(repository: Repository, commit: str) -> bool:
+def move_onto(repository: TaskTree, commit: str) -> bool:
     """Puts the worktree, with its task's work if it has any, on another commit. False if they conflict."""
     snapshots, work = repository.snapshots, repository.work
     if (head := repository.position()[1]) == commit:

@@ -4,16 +4,16 @@ import pytest
 
 from ralph.backlog.tickets.beads import Imported, import_issues
 from ralph.backlog.tickets.queue import as_task
-from ralph.backlog.tickets.store import Store
+from ralph.backlog.tickets.store import TicketFolder
 from ralph.errors import Refusal
 
 
 @pytest.fixture
 def store(folder):
-    return Store(folder)
+    return TicketFolder(folder)
 
 
-def export(store: Store, *lines: dict | str):
+def export(store: TicketFolder, *lines: dict | str):
     source = store.folder.parent / "issues.jsonl"
     source.write_text("\r\n".join(line if isinstance(line, str) else json.dumps(line) for line in lines))
     return source

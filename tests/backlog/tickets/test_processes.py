@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from ralph.backlog.tickets.queue import TicketQueue
-from ralph.backlog.tickets.store import Store
+from ralph.backlog.tickets.store import TicketFolder
 from tests.support.needs import need
 
 COMMAND = [sys.executable, "-m", "ralph", "ticket"]
@@ -29,7 +29,7 @@ def test_processes_that_change_one_ticket_at_once_lose_nothing(folder, write):
     names = [write(f"{writer}-{number}").stem for writer in "abc" for number in range(25)]
     writers = [subprocess.Popen([sys.executable, "-c", MANY_CHANGES, writer]) for writer in "abc"]
     assert [writer.wait() for writer in writers] == [0, 0, 0]
-    shared = Store(folder).find("shared")
+    shared = TicketFolder(folder).find("shared")
     assert sorted(shared.deps) == sorted(names)
     assert all(f"<{name}>" in shared.body for name in names)
     assert len(list(folder.iterdir())) == len(names) + 1

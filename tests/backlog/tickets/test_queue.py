@@ -3,7 +3,7 @@ import pytest
 from ralph.backlog.format import Files, task_key
 from ralph.backlog.tickets.queue import TicketQueue
 from ralph.backlog.tickets.single import SingleTicket
-from ralph.backlog.tickets.store import Store, find_folder
+from ralph.backlog.tickets.store import TicketFolder, find_folder
 from ralph.errors import Refusal
 from ralph.task import Task
 
@@ -166,7 +166,7 @@ def test_the_folder_is_the_chosen_one_or_the_nearest_upward(folder, tmp_path, mo
 )
 def test_the_same_text_finds_its_ticket_until_that_is_closed(folder, text):
     folder.rmdir()
-    store = Store(folder)
+    store = TicketFolder(folder)
     first = ticket_for(folder, text)
     store.save(store.find(first).with_field("status", "in_progress").with_notes("Tried."))
     assert ticket_for(folder, text) == peek_ticket(folder, text).id == first

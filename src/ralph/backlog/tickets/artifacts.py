@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ralph.backlog.tickets.store import Store
+from ralph.backlog.tickets.store import TicketFolder
 from ralph.backlog.tickets.ticket import Ticket
 
 PHASES = ("research", "plan")
@@ -12,7 +12,7 @@ def artifacts_folder(folder: Path, ticket_id: str) -> Path:
     return folder / "artifacts" / ticket_id
 
 
-def redo(store: Store, ticket: Ticket, phase: str) -> None:
+def redo(store: TicketFolder, ticket: Ticket, phase: str) -> None:
     """Reopen the ticket, and set aside what `phase` and the later ones wrote."""
     folder = artifacts_folder(store.folder, ticket.id)
     for name in (*PHASES[PHASES.index(phase) :], "summary"):

@@ -8,7 +8,7 @@ import msgspec
 
 from ralph.backlog.tickets import body
 from ralph.backlog.tickets.draft import Draft
-from ralph.backlog.tickets.store import Store
+from ralph.backlog.tickets.store import TicketFolder
 from ralph.backlog.tickets.ticket import is_safe_id, priority_of
 from ralph.errors import Refusal
 from ralph.util.files import decode, read_limited
@@ -93,7 +93,7 @@ class Imported:
     dropped_relations: list[str]  # The kinds of dependency that a ticket has no field for.
 
 
-def import_issues(store: Store, source: Path) -> Imported:
+def import_issues(store: TicketFolder, source: Path) -> Imported:
     """Adds every issue that is not a ticket yet or, if a line is faulty, none."""
     issues = _read_issues(source)
     work = {issue.id: issue for issue in issues.values() if issue.is_work}

@@ -7,11 +7,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import get_args
 
-from ralph.backlog.format import MAX_TASKS, Files, Listing, TaskList, task_key
+from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, Listing, task_key
 from ralph.backlog.tickets import body, graph
 from ralph.backlog.tickets.artifacts import artifacts_folder
 from ralph.backlog.tickets.draft import Draft, new_id
-from ralph.backlog.tickets.store import Store
+from ralph.backlog.tickets.store import TicketFolder
 from ralph.backlog.tickets.ticket import Ticket
 from ralph.errors import Refusal
 from ralph.task import Complexity, Mark, Task
@@ -25,16 +25,16 @@ _MARKS: dict[str, Mark] = {
 }
 
 
-class TicketQueue(TaskList):
+class TicketQueue(BacklogFormat):
     noun = "ticket"
     default_rounds = 256
     phased = True
 
     def load(self) -> Files:
-        return {path: read_limited(path) for path in Store(self.path).paths()}
+        return {path: read_limited(path) for path in TicketFolder(self.path).paths()}
 
     def locked(self) -> AbstractContextManager[object]:
-        return Store(self.path).locked()
+        return TicketFolder(self.path).locked()
 
     def artifacts(self, task: Task) -> Path:
         return artifacts_folder(self.path, task.id)

@@ -7,7 +7,7 @@ from ralph.backlog.format import Files
 from ralph.backlog.tickets import body
 from ralph.backlog.tickets.draft import Draft, new_id
 from ralph.backlog.tickets.queue import TicketQueue
-from ralph.backlog.tickets.store import Store
+from ralph.backlog.tickets.store import TicketFolder
 from ralph.backlog.tickets.ticket import Ticket
 from ralph.errors import Refusal
 from ralph.util.text import one_line
@@ -19,7 +19,7 @@ class SingleTicket(TicketQueue):
     def __init__(self, path: Path, text: str) -> None:
         """An unfinished ticket with the same text is reused."""
         super().__init__(path)
-        ticket = _existing_or_new(Store(path), _draft(text))
+        ticket = _existing_or_new(TicketFolder(path), _draft(text))
         self.only = ticket.id
         self._unwritten = None if ticket.path.exists() else ticket
 
@@ -30,7 +30,7 @@ class SingleTicket(TicketQueue):
         if self._unwritten:
             self.path.mkdir(parents=True, exist_ok=True)
             with self.locked():
-                Store(self.path).save(self._unwritten)
+                TicketFolder(self.path).save(self._unwritten)
             self._unwritten = None
 
 
@@ -44,7 +44,7 @@ def _draft(text: str) -> Draft:
     return Draft(title, rest.lstrip("\r\n") if title == heading else text)
 
 
-def _existing_or_new(store: Store, draft: Draft) -> Ticket:
+def _existing_or_new(store: TicketFolder, draft: Draft) -> Ticket:
     new = draft.filed(store.folder, new_id(store.folder, store.names()))
     tickets = store.read_all()[0].values()
     return next((ticket for ticket in tickets if ticket.is_active and _asks_the_same(ticket, new)), new)

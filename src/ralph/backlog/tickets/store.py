@@ -23,7 +23,7 @@ def find_folder(start: Path) -> Path | None:
     return next((folder for folder in candidates if folder.is_dir()), None)
 
 
-class Store:
+class TicketFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import click
 
 from ralph.backlog.tickets import graph
-from ralph.backlog.tickets.store import FOLDER_NAME, Store, find_folder
+from ralph.backlog.tickets.store import FOLDER_NAME, TicketFolder, find_folder
 from ralph.errors import Refusal
 from ralph.util.text import printable
 
 id_argument = click.argument("ticket_id", metavar="ID")
 
 
-def open_store(*, must_exist: bool = True) -> Store:
+def open_store(*, must_exist: bool = True) -> TicketFolder:
     folder = find_folder(Path.cwd())
     if must_exist and folder is None:
         raise Refusal(
@@ -23,10 +23,10 @@ def open_store(*, must_exist: bool = True) -> Store:
         )
     if must_exist and folder and not folder.is_dir():
         raise Refusal(f"tickets directory '{os.environ['TICKETS_DIR']}' does not exist")
-    return Store(folder or Path.cwd() / FOLDER_NAME)
+    return TicketFolder(folder or Path.cwd() / FOLDER_NAME)
 
 
-def locked_store() -> Store:
+def locked_store() -> TicketFolder:
     """The store, locked until the command ends."""
     store = open_store()
     click.get_current_context().with_resource(store.locked())
