@@ -10,10 +10,11 @@ import urllib.request
 from pathlib import Path
 
 from ralph import events
+from ralph.log import Log
 from ralph.options import Request
 from ralph.report import Report
 from ralph.store.database import Database
-from ralph.store.journal import Journal, Log
+from ralph.store.journal import Journal
 
 ENDED_RUNS, ROUNDS_EACH = 450, 20
 LIVE_ROUNDS = 1_000  # A live run has no stored totals, so it is the dearest row.

@@ -7,10 +7,11 @@ from unittest import mock
 from benchmarks.scratch import CHECK, Scratch, topic
 from ralph import events
 from ralph.backlog import progress_log
+from ralph.log import Log
 from ralph.options import Request
 from ralph.report import Report
 from ralph.store.database import Database
-from ralph.store.journal import Journal, Log
+from ralph.store.journal import Journal
 from ralph.store.memory import Memory
 from ralph.task import Task
 

@@ -8,6 +8,8 @@ import msgspec
 
 from ralph.util.masking import map_strings
 
+COMPLETE_PROMISE = "<promise>COMPLETE</promise>"  # The line by which ralph.sh knows that all is done.
+
 _OBJECT_START = re.compile(r'\{\s*"')
 _SEARCHED_CHARS = 1 << 19
 

@@ -11,8 +11,8 @@ from ralph.calls.control import Control
 from ralph.calls.cooldowns import Cooldowns
 from ralph.calls.selector import Choice
 from ralph.errors import Halt
+from ralph.log import Log
 from ralph.options import Options
-from ralph.store.journal import Log
 
 LIMITED = "provider_fails(429, 'rate_limit', 'limit', resets_in=3600)"
 

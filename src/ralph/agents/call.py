@@ -13,9 +13,9 @@ from ralph import events
 from ralph.agents import base
 from ralph.agents.base import Agent, AgentEvent, Call, Final, Launch, Trouble
 from ralph.agents.watchdog import EndReason, Timeouts, Watchdog
+from ralph.log import Listener
 from ralph.process.output import CappedLog, Lines, Tail
 from ralph.process.runner import Command, Runner
-from ralph.store.journal import Listener
 from ralph.util.masking import Secrets
 from ralph.util.text import duration, keep_start, one_line
 

@@ -8,7 +8,7 @@ from ralph.backlog import progress_log
 from ralph.backlog.files import LAST_BRANCH
 from ralph.backlog.prd import Prd
 from ralph.errors import Refusal
-from ralph.store.journal import Log
+from ralph.log import Log
 from ralph.store.state import State
 from ralph.util.files import write_atomically
 from ralph.util.text import slug

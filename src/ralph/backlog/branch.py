@@ -5,7 +5,7 @@ from ralph.backlog.archive import archive_if_replaced, remember_prd
 from ralph.backlog.files import BacklogFiles, last_ledger
 from ralph.backlog.format import Files
 from ralph.errors import Refusal
-from ralph.store.journal import Log
+from ralph.log import Log
 from ralph.util.files import write_atomically
 from ralph.workspace.branch import Switch
 from ralph.workspace.saved_work import SavedWork

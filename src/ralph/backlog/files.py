@@ -12,7 +12,7 @@ from ralph.backlog.format import BacklogFormat, Files, Listing
 from ralph.backlog.guard import BacklogBackup
 from ralph.backlog.order import check_dependencies
 from ralph.errors import Refusal
-from ralph.store.journal import Log
+from ralph.log import Log
 from ralph.store.state import State
 from ralph.task import Task
 from ralph.util.files import changed_since, save_copy, write_atomically

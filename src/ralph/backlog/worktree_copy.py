@@ -12,7 +12,7 @@ from ralph.backlog.files import BacklogFiles, Watch
 from ralph.backlog.format import Files
 from ralph.backlog.order import check_dependencies
 from ralph.errors import Refusal
-from ralph.store.journal import Log
+from ralph.log import Log
 from ralph.task import Task
 from ralph.util.files import write_atomically
 

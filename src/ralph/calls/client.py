@@ -19,11 +19,11 @@ from ralph.calls.policy import Policy
 from ralph.calls.selector import AgentSelector, Choice
 from ralph.errors import Halt
 from ralph.events import CallEnded, CallStarted, Phase
+from ralph.log import Log
 from ralph.outcomes import Failed
 from ralph.process.runner import CannotStart, Command, Runner
 from ralph.process.sandbox import Sandbox, SandboxMounts
 from ralph.report import last_json_object
-from ralph.store.journal import Log
 from ralph.task import Task
 from ralph.util.masking import Secrets
 from ralph.util.paths import work_tree_of

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from ralph.errors import Halt
 from ralph.events import NoteAdded, Steered
-from ralph.store.journal import Log
+from ralph.log import Log
 from ralph.store.runs import Verb
 
 _POLL_SECONDS = 0.2

@@ -13,7 +13,7 @@ from ralph.calls.control import Control
 from ralph.calls.selector import Choice
 from ralph.errors import Halt
 from ralph.events import Resumed, Waiting
-from ralph.store.journal import Log
+from ralph.log import Log
 from ralph.util.text import one_line
 
 MAX_OUTAGE_SECONDS = 2 * 3600

@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ralph.events import Event
-from ralph.store.journal import Listener
+from ralph.log import Listener
 from ralph.util.text import duration, printable
 from ralph.views.lines import line_for
 from ralph.views.progress import RunProgress

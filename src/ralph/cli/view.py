@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ralph.cli.common import even_if_unread, say
 from ralph.events import Event
-from ralph.store.journal import Listener
+from ralph.log import Listener
 from ralph.views.lines import line_for
 
 

@@ -18,8 +18,8 @@ from ralph.engine.merge_queue import MergeQueue, WorktreeWorker
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.events import CallEnded, CallStarted, CheckEnded, Event, UsageTotal
+from ralph.log import Log
 from ralph.outcomes import AttemptOutcome
-from ralph.store.journal import Log
 from ralph.task import Task
 from ralph.verify.check_set import Check
 from ralph.workspace.git import GitError

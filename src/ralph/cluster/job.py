@@ -24,12 +24,12 @@ from ralph.config import Config
 from ralph.engine.attempt import AttemptContext, attempt
 from ralph.engine.attempt_context import Outfit, prepare_tree, sandbox_for, unwatched
 from ralph.errors import Halt, Refusal
+from ralph.log import Log
 from ralph.options import Options
 from ralph.process.lock import TreeLock, lock_work_tree
 from ralph.process.runner import Runner
 from ralph.prompts import Prompts
 from ralph.store.database import Database
-from ralph.store.journal import Log
 from ralph.store.state import State
 from ralph.util.paths import make_private, run_folder, state_folder
 from ralph.workspace.git import Git

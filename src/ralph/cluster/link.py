@@ -15,7 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from ralph.cluster import temporal
 from ralph.cluster.messages import TASK_QUEUE, RemoteRequest, RemoteResult, pack, unpack, unpack_events
-from ralph.store.journal import Listener, Log
+from ralph.log import Listener, Log
 
 T = TypeVar("T")
 

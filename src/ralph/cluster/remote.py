@@ -3,8 +3,8 @@
 import re
 
 from ralph.errors import Refusal, require_extra
+from ralph.log import Log
 from ralph.process.runner import Command
-from ralph.store.journal import Log
 from ralph.util.text import one_line
 from ralph.verify.checks import Shell
 from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, Git, GitError

@@ -19,7 +19,7 @@ from ralph.cluster.job import WorkerSettings, perform
 from ralph.cluster.messages import TASK_QUEUE, RemoteRequest, RemoteResult, pack, unpack
 from ralph.engine.scheduler import EXPECTED_ERRORS, as_halt
 from ralph.events import Event
-from ralph.store.journal import Log
+from ralph.log import Log
 from ralph.util.masking import Secrets
 from ralph.util.text import count, one_line
 

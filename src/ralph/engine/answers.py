@@ -4,9 +4,8 @@ import json
 
 from ralph.calls.client import Answer
 from ralph.outcomes import Drafted, Failed
-from ralph.report import InvalidReport, Report, validate_report
+from ralph.report import COMPLETE_PROMISE, InvalidReport, Report, validate_report
 from ralph.util.text import keep_end, listed, one_line, printable
-from ralph.work.prompt_builder import COMPLETE_PROMISE
 from ralph.work.source import Assignment
 
 READY = "READY_FOR_NEXT_TASK"

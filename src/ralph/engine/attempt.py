@@ -12,11 +12,11 @@ from ralph.backlog.files import Watch
 from ralph.calls.client import AgentClient, AgentRequest, CallHooks
 from ralph.engine.answers import read_draft, read_report
 from ralph.events import Changed, CheckEnded, Reported, Reviewed
+from ralph.log import Log
 from ralph.outcomes import AttemptOutcome, Blocked, Continued, Failed, Verified
 from ralph.process.sandbox import SandboxMounts
 from ralph.prompts import Prompts
 from ralph.report import Report
-from ralph.store.journal import Log
 from ralph.task import Task
 from ralph.verify.check_set import Check
 from ralph.verify.checks import Shell, failure_of, ran_no_test

@@ -11,11 +11,11 @@ from ralph.calls.client import AgentClient
 from ralph.config import Config
 from ralph.engine.attempt import AttemptContext, Watching
 from ralph.errors import Halt
+from ralph.log import Log
 from ralph.options import Options
 from ralph.process.lock import TREE_VARIABLE
 from ralph.process.sandbox import Sandbox, SandboxSettings
 from ralph.prompts import Prompts
-from ralph.store.journal import Log
 from ralph.task import Task
 from ralph.util.masking import Secrets
 from ralph.util.text import keep_end

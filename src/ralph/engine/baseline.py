@@ -6,7 +6,7 @@ from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.events import CheckEnded
-from ralph.store.journal import Log
+from ralph.log import Log
 from ralph.task import Task
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Baseline, Check

@@ -9,10 +9,10 @@ from ralph.calls.control import Control
 from ralph.calls.policy import Policy
 from ralph.calls.selector import AgentSelector
 from ralph.config import Config
+from ralph.log import Log
 from ralph.options import Options
 from ralph.process.sandbox import Sandbox
 from ralph.prompts import Prompts
-from ralph.store.journal import Log
 from ralph.store.memory import Memory
 from ralph.store.state import State
 from ralph.verify.check_set import CheckSet

@@ -17,9 +17,9 @@ from ralph.engine.attempt_context import Outfit, prepare_tree, unwatched
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
 from ralph.events import CheckEnded
+from ralph.log import Log
 from ralph.outcomes import Blocked, Continued, Failed, Landed, RoundOutcome, Verified
 from ralph.report import Report
-from ralph.store.journal import Log
 from ralph.store.state import State
 from ralph.task import Task
 from ralph.util.text import keep_start, listed

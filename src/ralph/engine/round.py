@@ -8,9 +8,9 @@ from ralph.engine.attempt import AttemptSpec
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
 from ralph.events import AttemptFailed
+from ralph.log import Log
 from ralph.outcomes import Continued, Drafted, Failed, RoundOutcome, Skipped, Stalled, Verified
 from ralph.prompts import retry_block
-from ralph.store.journal import Log
 from ralph.verify.diagnosis import category_of, suggestion_for
 from ralph.work.source import Assignment
 

@@ -11,8 +11,8 @@ from ralph.engine.round import RetryState, run_round
 from ralph.engine.worker import A_HOOK, Worker
 from ralph.errors import Halt, Refusal
 from ralph.events import Paused, Resumed, RoundEnded, RoundStarted
+from ralph.log import Log
 from ralph.outcomes import Failed, Landed, RoundOutcome, Verified
-from ralph.store.journal import Log
 from ralph.util.text import gist, listed, one_line
 from ralph.work.source import Assignment
 from ralph.workspace.git import GitError

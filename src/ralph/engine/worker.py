@@ -7,9 +7,9 @@ from pathlib import Path
 from ralph.engine.attempt import AttemptContext, AttemptSpec, attempt, judge
 from ralph.engine.context import RunContext
 from ralph.events import CheckEnded
+from ralph.log import Log
 from ralph.outcomes import AttemptOutcome, Continued, Failed, Landed, RoundOutcome, Verified
 from ralph.report import Report
-from ralph.store.journal import Log
 from ralph.task import Task
 from ralph.util.text import keep_end, printable
 from ralph.verify.check_set import Check

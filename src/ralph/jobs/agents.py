@@ -14,10 +14,10 @@ from ralph.config import load_config
 from ralph.engine.attempt_context import sandbox_for
 from ralph.errors import Refusal
 from ralph.events import AgentSaid, Event, Notice, ToolUsed, Waiting
+from ralph.log import Log
 from ralph.options import Options
 from ralph.outcomes import Failed
 from ralph.process.runner import Runner
-from ralph.store.journal import Log
 from ralph.task import Task
 from ralph.util.text import duration, one_line
 

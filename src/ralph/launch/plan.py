@@ -15,11 +15,11 @@ from ralph.engine.attempt_context import sandbox_for
 from ralph.engine.context import RunContext
 from ralph.errors import Refusal
 from ralph.events import Reported
+from ralph.log import Log
 from ralph.options import Request
 from ralph.prompts import Prompts
 from ralph.report import Report
 from ralph.store.database import Database
-from ralph.store.journal import Log
 from ralph.store.memory import Memory
 from ralph.store.runs import recent_runs
 from ralph.store.state import State

@@ -14,9 +14,9 @@ from ralph.engine.context import RunContext
 from ralph.engine.round import make_brief
 from ralph.errors import Refusal
 from ralph.launch.plan import plan_session
+from ralph.log import Log
 from ralph.options import Request
 from ralph.store.database import Database
-from ralph.store.journal import Log
 from ralph.util.masking import Secrets
 from ralph.util.paths import is_repository, work_tree_of
 from ralph.workspace.git import Git, GitError

@@ -3,10 +3,10 @@
 import math
 
 from ralph.backlog.files import last_ledger, recover_ledger
+from ralph.log import Log
 from ralph.process.lock import TreeLock
 from ralph.process.reap import end_tagged
 from ralph.store.database import Database
-from ralph.store.journal import Log
 from ralph.store.runs import last_run
 from ralph.store.state import State
 from ralph.util.paths import is_repository, run_folder

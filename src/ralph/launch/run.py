@@ -19,13 +19,14 @@ from ralph.launch.plan import plan_session
 from ralph.launch.preview import first_brief
 from ralph.launch.recovery import recover
 from ralph.launch.workers import require_staff, staffed
+from ralph.log import Listener, Log
 from ralph.options import Request
 from ralph.process.lock import lock_work_tree
 from ralph.process.runner import Runner
 from ralph.publish.notify import notifier
 from ralph.publish.pull_request import open_pull_request, require_pull_request
 from ralph.store.database import Database
-from ralph.store.journal import Journal, Listener, Log
+from ralph.store.journal import Journal
 from ralph.store.runs import find_run, take_orders
 from ralph.store.state import State
 from ralph.util.masking import Secrets

@@ -5,8 +5,8 @@ import asyncio
 from ralph.calls.control import Control
 from ralph.events import Result
 from ralph.launch.run import launch
+from ralph.log import Listener
 from ralph.options import Request
-from ralph.store.journal import Listener
 
 
 class Loops:

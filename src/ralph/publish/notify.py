@@ -12,11 +12,11 @@ from typing import Any
 from ralph import events
 from ralph.config import NotifySettings
 from ralph.errors import require_extra
+from ralph.log import Listener, Log
 from ralph.process.runner import Command
 from ralph.publish.programs import ProgramFailed, run_program
-from ralph.store.journal import Listener, Log
+from ralph.report import COMPLETE_PROMISE
 from ralph.util.text import keep_start, one_line
-from ralph.work.prompt_builder import COMPLETE_PROMISE
 
 LONG_WAIT_SECONDS = 300
 DELIVERY_SECONDS = 10

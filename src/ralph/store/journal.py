@@ -1,48 +1,18 @@
 """Writing a run's events: to the database first, then to whoever is watching."""
 
 import threading
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from ralph.events import Event, Notice, RunEnded, RunStarted
+from ralph.log import Listener
 from ralph.options import Request
 from ralph.process.identity import identify
 from ralph.store.database import Database, storable
 from ralph.util.masking import Secrets, map_strings
-
-Listener = Callable[[Event], None]
-
-
-@dataclass(frozen=True)
-class Log:
-    """Records events as part of a round, an attempt and a task."""
-
-    record: Listener
-    round: int | None = None
-    attempt: int | None = None
-    task: str | None = None
-    worker: int | None = None
-
-    def __call__(self, event: Event) -> None:
-        place = {"round": self.round, "attempt": self.attempt, "task": self.task, "worker": self.worker}
-        self.record(msgspec.structs.replace(event, at=time.time(), **place))
-
-    def within(self, **place: Any) -> "Log":
-        return replace(self, **place)
-
-    def info(self, message: str) -> None:
-        self(Notice(message))
-
-    def warn(self, message: str) -> None:
-        self(Notice(message, "warning"))
-
-    def flag(self, message: str) -> None:
-        self(Notice(message, "flag"))
 
 
 class Journal:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 
 from ralph.events import CheckEnded, CheckStarted
+from ralph.log import Log
 from ralph.outcomes import Failed
 from ralph.process.output import Lines, Tail
 from ralph.process.runner import Command, Runner
 from ralph.process.sandbox import Sandbox
-from ralph.store.journal import Log
 from ralph.util.masking import Secrets
 from ralph.util.text import keep_end, printable
 from ralph.verify.check_set import Check

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from ralph import events
 from ralph.events import Result
+from ralph.report import COMPLETE_PROMISE
 from ralph.store.runs import StoredRun
 from ralph.util.text import gist, listed
-from ralph.work.prompt_builder import COMPLETE_PROMISE
 
 
 @dataclass(frozen=True)

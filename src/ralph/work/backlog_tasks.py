@@ -15,9 +15,9 @@ from ralph.backlog.files import BacklogFiles, Watch, finished_epic
 from ralph.backlog.format import Listing
 from ralph.errors import Halt, Refusal
 from ralph.events import ArtifactSaved, ParkedFor, TaskDone, TaskParked, TasksListed, UsageTotal
+from ralph.log import Log
 from ralph.outcomes import Blocked, Continued, Drafted, Failed, Landed, RoundOutcome, Skipped, Stalled, Verified
 from ralph.report import Report
-from ralph.store.journal import Log
 from ralph.store.memory import Memory
 from ralph.store.state import State
 from ralph.task import Task

@@ -5,10 +5,10 @@ from collections.abc import Collection
 from ralph.backlog.format import task_key
 from ralph.errors import Refusal, Status
 from ralph.events import UsageTotal
+from ralph.log import Log
 from ralph.outcomes import Blocked, Continued, Failed, Landed, RoundOutcome, Stalled, Verified
 from ralph.prompts import Prompts
 from ralph.report import Report
-from ralph.store.journal import Log
 from ralph.task import Task
 from ralph.util.text import count, one_line
 from ralph.work.source import Assignment, Conclusion, RunTotals, SetAside, WorkSource

@@ -10,9 +10,9 @@ from ralph.backlog.files import BacklogFiles
 from ralph.backlog.format import Files
 from ralph.errors import Halt
 from ralph.events import ArtifactSaved, UsageTotal
+from ralph.log import Log
 from ralph.options import Mode
 from ralph.outcomes import Drafted, RoundOutcome, Verified
-from ralph.store.journal import Log
 from ralph.task import Complexity, Task
 from ralph.util.text import printable
 from ralph.work.source import Assignment

@@ -14,10 +14,10 @@ from ralph.backlog.format import Listing, task_key
 from ralph.backlog.prd import Prd
 from ralph.errors import Refusal
 from ralph.events import UsageTotal
+from ralph.log import Log
 from ralph.outcomes import Drafted, Failed, RoundOutcome
 from ralph.prompts import Prompts
 from ralph.report import strict_object
-from ralph.store.journal import Log
 from ralph.task import Task
 from ralph.util.files import write_atomically
 from ralph.util.text import count, one_line, slug

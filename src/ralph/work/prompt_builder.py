@@ -8,12 +8,12 @@ from ralph.backlog.artifacts import Artifacts
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.format import BacklogFormat
 from ralph.prompts import Prompts
+from ralph.report import COMPLETE_PROMISE
 from ralph.store.memory import Memory
 from ralph.util.files import prose, read_limited
 from ralph.util.text import keep_start
 from ralph.work.source import Assignment
 
-COMPLETE_PROMISE = "<promise>COMPLETE</promise>"
 _LOOP_PROMPT_FILES = ("prompt.md", "CLAUDE.md")
 
 

@@ -11,9 +11,9 @@ from msgspec import Struct
 from ralph.backlog.files import Watch
 from ralph.errors import Halt, Status
 from ralph.events import Phase, TaskCounts, UsageTotal
+from ralph.log import Log
 from ralph.outcomes import Continued, Drafted, Failed, FailureType, RoundOutcome, Verified
 from ralph.report import Report, report_schema
-from ralph.store.journal import Log
 from ralph.task import Task
 from ralph.util.text import one_line
 from ralph.verify.check_set import CheckSet

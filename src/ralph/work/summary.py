@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from ralph.backlog import order
 from ralph.errors import Status
 from ralph.events import TaskCounts, TaskDone, TaskParked
-from ralph.report import Report
+from ralph.report import COMPLETE_PROMISE, Report
 from ralph.task import Task
 from ralph.util.text import count, duration, listed, one_line
-from ralph.work.prompt_builder import COMPLETE_PROMISE
 from ralph.work.source import Conclusion, RunTotals
 
 _MOST_LISTED = 15

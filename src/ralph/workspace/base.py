@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from ralph.changes import Changes
+from ralph.log import Log
 from ralph.process.sandbox import SandboxMounts
 from ralph.report import Report
-from ralph.store.journal import Log
 from ralph.store.state import State
 from ralph.task import Task
 

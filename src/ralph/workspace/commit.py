@@ -6,9 +6,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from ralph.changes import ABSENT, Changes, after, before
+from ralph.log import Log
 from ralph.process.runner import Command
 from ralph.process.sandbox import Sandbox
-from ralph.store.journal import Log
 from ralph.workspace.checkpoint import Landing
 from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, GitError, fields, joined

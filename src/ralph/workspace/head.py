@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ralph.changes import Changes, before
-from ralph.store.journal import Log
+from ralph.log import Log
 from ralph.workspace.checkpoint import TaskCheckpoint
 from ralph.workspace.git import Git
 from ralph.workspace.snapshots import Snapshots

@@ -1,7 +1,7 @@
 """Squaring a claim that a crashed run left open with what git and the files say happened."""
 
 from ralph.changes import Changes, after, between
-from ralph.store.journal import Log
+from ralph.log import Log
 from ralph.util.files import changed_since
 from ralph.workspace.checkpoint import TaskCheckpoint
 from ralph.workspace.task_tree import TaskTree

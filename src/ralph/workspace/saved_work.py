@@ -6,8 +6,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from ralph.changes import after, before
+from ralph.log import Log
 from ralph.report import Report
-from ralph.store.journal import Log
 from ralph.store.runs import StoredRun
 from ralph.store.state import State
 from ralph.util.paths import is_repository, run_folder

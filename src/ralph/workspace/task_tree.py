@@ -11,8 +11,8 @@ from pathlib import Path
 
 from ralph.changes import ABSENT, Change, Changes, after, before, between, is_submodule
 from ralph.errors import Halt
+from ralph.log import Log
 from ralph.report import Report
-from ralph.store.journal import Log
 from ralph.store.state import State
 from ralph.task import Task
 from ralph.util.paths import make_private, tree_folder

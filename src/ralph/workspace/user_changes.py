@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ralph.changes import ABSENT, Changes, after, before
-from ralph.store.journal import Log
+from ralph.log import Log
 from ralph.util.text import listed
 
 if TYPE_CHECKING:

@@ -1,0 +1,39 @@
+"""How the parts of a run record events, without knowing where they go."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+
+from ralph.events import Event, Notice
+
+Listener = Callable[[Event], None]
+
+
+@dataclass(frozen=True)
+class Log:
+    """Records events as part of a round, an attempt and a task."""
+
+    record: Listener
+    round: int | None = None
+    attempt: int | None = None
+    task: str | None = None
+    worker: int | None = None
+
+    def __call__(self, event: Event) -> None:
+        place = {"round": self.round, "attempt": self.attempt, "task": self.task, "worker": self.worker}
+        self.record(msgspec.structs.replace(event, at=time.time(), **place))
+
+    def within(self, **place: Any) -> "Log":
+        return replace(self, **place)
+
+    def info(self, message: str) -> None:
+        self(Notice(message))
+
+    def warn(self, message: str) -> None:
+        self(Notice(message, "warning"))
+
+    def flag(self, message: str) -> None:
+        self(Notice(message, "flag"))
