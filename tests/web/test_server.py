@@ -6,7 +6,7 @@ import re
 import psutil
 import pytest
 
-from ralph.web.diff import files_of
+from ralph.util.diff import parse_diff
 from ralph.web.server import ROUTES
 from tests.support.project import wait_until
 from tests.web.conftest import Dashboard
@@ -152,6 +152,6 @@ def test_a_long_run_is_paged(folder, dashboard):
 
 def test_a_diff_is_read_by_its_structure_not_by_how_lines_begin():
     header = "diff --git a/a b.sql b/a b.sql\nindex 1..2\n--- a/a b.sql\n+++ b/a b.sql\n"
-    [file] = files_of(f"{header}@@ -7,2 +9,2 @@\n--- x\n+++ y\n z\n")
+    [file] = parse_diff(f"{header}@@ -7,2 +9,2 @@\n--- x\n+++ y\n z\n")
     assert file.name == "a b.sql"
     assert file.lines[1:] == [("removed", "--- x", 7), ("added", "+++ y", 9), ("same", " z", 10)]
