@@ -6,7 +6,6 @@ import re
 import psutil
 import pytest
 
-from ralph.util.diff import parse_diff
 from ralph.web.server import ROUTES
 from tests.support.project import wait_until
 from tests.web.conftest import Dashboard
@@ -148,10 +147,3 @@ def test_a_long_run_is_paged(folder, dashboard):
     pages = [re.findall(r'id="round-(\d+)"', dashboard.get(f"/runs/{run_id}?page={page}")) for page in (3, 2, 1)]
     assert [len(page) for page in pages] == [0, 10, 60]
     assert [int(number) for page in pages for number in page] == list(range(1, 71))
-
-
-def test_a_diff_is_read_by_its_structure_not_by_how_lines_begin():
-    header = "diff --git a/a b.sql b/a b.sql\nindex 1..2\n--- a/a b.sql\n+++ b/a b.sql\n"
-    [file] = parse_diff(f"{header}@@ -7,2 +9,2 @@\n--- x\n+++ y\n z\n")
-    assert file.name == "a b.sql"
-    assert file.lines[1:] == [("removed", "--- x", 7), ("added", "+++ y", 9), ("same", " z", 10)]

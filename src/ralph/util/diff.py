@@ -1,10 +1,11 @@
-"""A patch as files of numbered lines, ready to be coloured."""
+"""Parses a git patch into files of numbered lines."""
 
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 _FILE = re.compile(r'diff --git "?a/.* "?b/(.*?)"?$')
+_NEW_NAME = re.compile(r'\+\+\+ "?b/(.*?)"?\t?$')  # Unlike the line above, unambiguous if a path holds " b/".
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 _KINDS = {"+": "added", "-": "removed", " ": "same"}
 
@@ -37,6 +38,8 @@ def parse_diff(patch: str) -> list[FileDiff]:
         elif in_hunk and (kind := _KINDS.get(line[:1])):
             files[-1].lines.append(DiffLine(kind, line, old if kind == "removed" else new))
             old, new = old + (kind != "added"), new + (kind != "removed")
+        elif name := _NEW_NAME.match(line):
+            files[-1].name = name[1]
         elif not line.startswith(("index ", "--- ", "+++ ")):
             files[-1].lines.append(DiffLine("hunk", line))
     return files

@@ -8,6 +8,7 @@ from pathlib import Path
 from ralph.changes import ABSENT, after, before, is_submodule, object_id
 from ralph.errors import Refusal
 from ralph.task import Task
+from ralph.util.diff import parse_diff
 from ralph.util.text import listed
 from ralph.workspace.base import Workspace
 from ralph.workspace.task_tree import TaskTree
@@ -77,12 +78,10 @@ def uncommittable(workspace: Workspace) -> str | None:
 def newly_skipped(patch: str) -> list[str]:
     """The files in which a patch adds more ways of skipping a test than it removes."""
     balance: dict[str, int] = {}
-    path = ""
-    for line in patch.split("\n"):
-        if line.startswith("+++ "):
-            path = line[6:].rstrip("\t")
-        elif line[:1] in ("+", "-") and _SKIP.search(line) and (_TEST_FILE.search(path) or path.endswith(".rs")):
-            balance[path] = balance.get(path, 0) + (1 if line[0] == "+" else -1)
+    for file in parse_diff(patch):
+        if _TEST_FILE.search(file.name) or file.name.endswith(".rs"):
+            kinds = [line.kind for line in file.lines if _SKIP.search(line.text)]
+            balance[file.name] = balance.get(file.name, 0) + kinds.count("added") - kinds.count("removed")
     return [path for path, added in balance.items() if added > 0]
 
 
