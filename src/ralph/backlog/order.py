@@ -2,7 +2,7 @@
 
 import graphlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
 from ralph.errors import Refusal
@@ -33,19 +33,29 @@ def unknown_dependencies(tasks: Sequence[Task]) -> list[str]:
     ]
 
 
+def unfinished_dependencies(tasks: Iterable[Task | TaskRow], finished: Container[str]) -> dict[str, list[str]]:
+    """For the id of each task that is not in `finished`, its dependencies that are not in it either."""
+    unfinished = (task for task in tasks if task.id not in finished)
+    return {task.id: [needed for needed in task.depends_on if needed not in finished] for task in unfinished}
+
+
+def waits_for(tasks: Sequence[Task]) -> dict[str, list[str]]:
+    """For each open task's id, its unfinished dependencies. Nothing waits for a skipped task: it will never be done."""
+    return unfinished_dependencies(tasks, {task.id for task in tasks if task.mark != "open"})
+
+
 def ready(tasks: Sequence[Task]) -> list[Task]:
-    """Best first. A skipped task will never be done, so nothing waits for it."""
-    settled = {task.id for task in tasks if task.mark != "open"}
-    found = [task for task in tasks if task.mark == "open" and settled.issuperset(task.depends_on)]
-    return sorted(found, key=lambda task: task.priority)
+    """The open tasks that wait for nothing, the most urgent first."""
+    waits = waits_for(tasks)
+    return sorted((task for task in tasks if waits.get(task.id) == []), key=lambda task: task.priority)
 
 
 def rows(tasks: Sequence[Task]) -> tuple[TaskRow, ...]:
-    can_start = {task.key for task in ready(tasks)}
+    waits = waits_for(tasks)
 
     def state(task: Task) -> TaskState:
         if task.mark == "open":
-            return "ready" if task.key in can_start else "waiting"
+            return "waiting" if waits.get(task.id) else "ready"
         return task.mark
 
     return tuple(TaskRow(task.id, task.title, state(task), task.depends_on) for task in tasks)

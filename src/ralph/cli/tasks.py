@@ -30,9 +30,14 @@ def tasks(tasks: str | None, as_json: bool) -> None:
         say_json(msgspec.to_builtins(rows))
         return
     width = max((len(row.id) for row in rows), default=0)
-    settled = {row.id for row in rows if row.state in ("done", "skipped")}
+    waits = order.waits_for(listing.tasks)
     first = next((task.id for task in order.ready(listing.tasks)), None)
     for row in rows:
-        waits = f"  (waits for {listed([need for need in row.depends_on if need not in settled])})"
-        remark = waits if row.state == "waiting" else "  (next)" if row.id == first else ""
+        remark = (
+            f"  (waits for {listed(waits[row.id])})"
+            if row.state == "waiting"
+            else "  (next)"
+            if row.id == first
+            else ""
+        )
         say(f"{one_line(row.id):<{width}}  {row.state:<7}  {row.title}{remark}")

@@ -56,8 +56,7 @@ def _require_open_task(run: StoredRun, task_id: str) -> None:
     if run.kind not in ("run", "do"):
         raise Refusal(f"Run {run.id} has no tasks to skip. `ralph stop` ends it.")
     progress = RunProgress.of(run)
-    still_open = [task.id for task in progress.tasks.values() if task.state != "skipped"]
-    still_open = [name for name in still_open if name not in progress.done and name not in progress.parked]
+    still_open = [task.id for task in progress.remaining]
     maybe_new = task_id and task_id not in progress.tasks and progress.paused  # The list is read on resuming.
     if task_id not in still_open and not maybe_new:
         others = f" These are open: {listed(still_open)}." if still_open else ""

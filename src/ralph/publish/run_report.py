@@ -61,7 +61,6 @@ def as_markdown(run: StoredRun, result: Result | None) -> str:
     by_task: defaultdict[str | None, list[Round]] = defaultdict(list)
     for played in rounds:
         by_task[played.task].append(played)
-    settled = progress.done | progress.parked.keys()
     return _TEMPLATES.get_template("report.md").render(
         run=run,
         result=result,
@@ -76,7 +75,7 @@ def as_markdown(run: StoredRun, result: Result | None) -> str:
         last_report=run.last(events.Reported),
         rounds=rounds,
         efforts={task: _Effort(played) for task, played in by_task.items()},
-        left=[task for task in progress.tasks.values() if task.state != "skipped" and task.id not in settled],
+        left=progress.remaining,
         warnings=list(dict.fromkeys(note.message for note in run.events(events.Notice) if note.level == "warning")),
         seconds=until - run.started,
         waited=sum(wait.ended - wait.started for played in rounds for wait in played.waits),

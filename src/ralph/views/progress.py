@@ -54,6 +54,12 @@ class RunProgress:
         return sum(task.state != "skipped" for task in self.tasks.values())
 
     @property
+    def remaining(self) -> list[events.TaskRow]:
+        """The tasks that are not done, parked or skipped."""
+        over = self.done | self.parked.keys()
+        return [task for task in self.tasks.values() if task.state != "skipped" and task.id not in over]
+
+    @property
     def waiting(self) -> events.Waiting | None:
         """The wait that ends first."""
         return min(self.waits.values(), key=lambda wait: wait.until, default=None)

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ralph import events
+from ralph.backlog.order import unfinished_dependencies
 from ralph.events import UsageTotal
 from ralph.launch.steering import coming_stop
 from ralph.store.runs import StoredRun, last_run
@@ -80,9 +81,11 @@ class RunView:
 
     @cached_property
     def tasks(self) -> dict[str, list[events.TaskRow]]:
+        rows = self.progress.tasks.values()
+        waits = unfinished_dependencies(rows, self.progress.done | {row.id for row in rows if row.state == "skipped"})
         by_state = defaultdict(list)
-        for task in self.progress.tasks.values():
-            by_state[self._state_of(task)].append(task)
+        for task in rows:
+            by_state[self._state_of(task, waits)].append(task)
         return {state: by_state[state] for state in _TASK_ORDER if state in by_state}
 
     @cached_property
@@ -106,7 +109,7 @@ class RunView:
             return []
         return [saved for saved in self.artifacts if saved.name == "plan" and saved.finished]
 
-    def _state_of(self, task: events.TaskRow) -> str:
+    def _state_of(self, task: events.TaskRow, waits: dict[str, list[str]]) -> str:
         progress = self.progress
         if task.id in progress.done or task.state == "skipped":
             return "done" if task.id in progress.done else "skipped"
@@ -114,8 +117,4 @@ class RunView:
             return "parked"
         if self.live and task.id in progress.active:
             return "running"
-        return "ready" if task.state == "ready" or self._settled.issuperset(task.depends_on) else "waiting"
-
-    @cached_property
-    def _settled(self) -> set[str]:
-        return self.progress.done | {task.id for task in self.progress.tasks.values() if task.state == "skipped"}
+        return "waiting" if task.state == "waiting" and waits[task.id] else "ready"
