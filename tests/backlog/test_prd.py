@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from ralph.backlog import order
 from ralph.backlog.prd import Prd
 from ralph.errors import Refusal
+from ralph.util.files import without_bom
 from ralph.util.json_text import with_items, with_value
 
 PATH = Path("prd.json")
@@ -142,10 +143,10 @@ def test_marking_changes_only_that_value(items, extra, dump, data):
 
 @given(stories, stories, values, layouts(), st.data())
 def test_insertions_keep_every_byte_that_was_there(items, new, value, dump, data):
-    text, index = dump({"tasks": items}), data.draw(st.integers(0, len(items)))
+    text, index = without_bom(dump({"tasks": items})), data.draw(st.integers(0, len(items)))
     edited = with_value(with_items(text, ["tasks"], index, new), ["tasks", 0], "new", value)
     expected = [*items[:index], *new, *items[index:]]
-    assert json.loads(edited.removeprefix("\ufeff")) == {"tasks": [expected[0] | {"new": value}, *expected[1:]]}
+    assert json.loads(edited) == {"tasks": [expected[0] | {"new": value}, *expected[1:]]}
     remaining = iter(edited)
     assert all(character in remaining for character in text)
 

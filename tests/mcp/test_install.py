@@ -8,6 +8,7 @@ import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ralph.mcp.hosts import Host, register
 from ralph.mcp.settings import parse_settings, with_settings
 
 FILES = {
@@ -48,11 +49,9 @@ def home_file(project, name, content):
     return file
 
 
-@given(
-    configs, st.sampled_from([None, 2, "\t"]), st.sampled_from(["\n", "\r\n", ' // "{\n', " /* }, */\n"]), st.booleans()
-)
-def test_a_json_edit_only_adds(config, indent, line_end, bom):
-    text, path = "\ufeff" * bom + f"{json.dumps(config, indent=indent)}\n".replace("\n", line_end), Path("a.json")
+@given(configs, st.sampled_from([None, 2, "\t"]), st.sampled_from(["\n", "\r\n", ' // "{\n', " /* }, */\n"]))
+def test_a_json_edit_only_adds(config, indent, line_end):
+    text, path = f"{json.dumps(config, indent=indent)}\n".replace("\n", line_end), Path("a.json")
 
     edited = with_settings(text, path, WANTED)
 
@@ -60,7 +59,17 @@ def test_a_json_edit_only_adds(config, indent, line_end, bom):
     assert only_adds(text, edited)
     assert with_settings(edited, path, WANTED) == edited
     if "/" not in line_end:
-        assert json.loads(edited.removeprefix("\ufeff")) == with_ralph(config)
+        assert json.loads(edited) == with_ralph(config)
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.json", '{"a": 1}'), ("a.json", ""), ("a.toml", "a = 1\n")])
+def test_a_byte_order_mark_is_kept(tmp_path, name, text):
+    file = tmp_path / name
+    file.write_bytes(f"\ufeff{text}".encode())
+    host = Host(lambda: file, "servers", lambda _: {"command": "ralph"})
+
+    assert (register(host), register(host)) == (True, False)
+    assert file.read_text("utf-8").rfind("\ufeff") == 0
 
 
 @given(configs, st.sampled_from(["\n", "\r\n", " # note\n"]))

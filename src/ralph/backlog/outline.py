@@ -13,11 +13,10 @@ from markdown_it import MarkdownIt
 from ralph.backlog.format import task_key
 from ralph.errors import Refusal
 from ralph.task import Mark, Task
-from ralph.util.files import decode
+from ralph.util.files import decode, encode_like
 from ralph.util.text import printable
 
 MAX_NESTING = 100
-BOM = "\ufeff"
 
 # One sign at most in the box, and no digit or other letter: `[1]` and `[x](url)` are references.
 BOX = re.compile(r"\[(?P<sign>\s*+(?:[xX]|[^\w\s\]])?\s*+)\](?!\()")
@@ -55,7 +54,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Outline:
-    bom: str
+    content: bytes
     lines: tuple[str, ...]
     entries: list[Entry]
 
@@ -65,13 +64,12 @@ class Outline:
 
     def encoded(self, lines: Sequence[str]) -> bytes:
         ended = [line if line.endswith(("\r", "\n")) else line + self.newline for line in lines[:-1]]
-        return (self.bom + "".join([*ended, *lines[-1:]])).encode(errors="replace")
+        return encode_like(self.content, "".join([*ended, *lines[-1:]]))
 
 
 @lru_cache(maxsize=8)
 def read_outline(path: Path, content: bytes) -> Outline:
-    text = decode(content, path)
-    lines = tuple(_LINE.findall(text.removeprefix(BOM)))
+    lines = tuple(_LINE.findall(decode(content, path)))
     seen = [as_seen(line) for line in lines]
     headings, items = _blocks(path, seen)
     builder = _Entries(seen)
@@ -79,7 +77,7 @@ def read_outline(path: Path, content: bytes) -> Outline:
         builder.add_sections(headings, items)
     else:
         builder.add_items(items)
-    return Outline(BOM if text.startswith(BOM) else "", lines, builder.entries)
+    return Outline(content, lines, builder.entries)
 
 
 def as_seen(line: str) -> str:

@@ -13,7 +13,7 @@ from msgspec import Struct
 from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, Listing, task_key
 from ralph.errors import Refusal
 from ralph.task import Mark, Task
-from ralph.util.files import decode
+from ralph.util.files import decode, encode_like
 from ralph.util.json_text import Place, parse_json, with_items, with_value
 from ralph.util.text import keep_start, one_line
 
@@ -73,7 +73,7 @@ class Prd(BacklogFormat):
         changed = _Item(item.place, story, replace(item.task, mark=_mark(story)))
         items = [changed if other is item else other for other in document.items]
         listing = replace(document.listing, tasks=[other.task for other in items])
-        self._last = _Document(text.encode(), text, items, listing)
+        self._last = _Document(encode_like(document.content, text), text, items, listing)
         return {self.path: self._last.content}
 
     def split(self, files: Files, task: Task, parts: Sequence[tuple[str, str]]) -> Files:
@@ -98,7 +98,8 @@ class Prd(BacklogFormat):
         text = document.text
         if has_ids:
             text = with_value(text, parent.place, needs_key, [*task.depends_on, *needs])
-        return self._files(with_items(text, parent.place[:-1], int(parent.place[-1]), stories))
+        text = with_items(text, parent.place[:-1], int(parent.place[-1]), stories)
+        return {self.path: encode_like(document.content, text)}
 
     def with_additions(self, before: Files, after: Files) -> Files:
         changed, original = self._document(after), self._document(before)
@@ -113,10 +114,7 @@ class Prd(BacklogFormat):
         if added:
             *array, last = original.items[-1].place
             text = with_items(text, array, int(last) + 1, added)
-        return self._files(text)
-
-    def _files(self, text: str) -> Files:
-        return {self.path: text.encode()}
+        return {self.path: encode_like(original.content, text)}
 
     def _document(self, files: Files) -> _Document:
         if self.path not in files:

@@ -6,13 +6,14 @@ from datetime import datetime
 
 from ralph.report import Report
 from ralph.task import Task
+from ralph.util.files import without_bom
 from ralph.util.text import keep_end, keep_start, listed, one_line
 
 NAME = "progress.txt"
 MAX_PROMPT_CHARS = 6000
 FRESH = b"# Ralph Progress Log\n\n## Codebase Patterns\n\n---\n"
 _LATEST_ENTRIES = 5
-_PATTERNS = re.compile(r"^\ufeff?## Codebase Patterns[ \t]*\n(.*?)(?=^## |^---|\Z)", re.M | re.S)
+_PATTERNS = re.compile(r"^## Codebase Patterns[ \t]*\n(.*?)(?=^## |^---|\Z)", re.M | re.S)
 
 
 def with_entry(log: bytes, task: Task, report: Report, files: Sequence[str]) -> bytes:
@@ -33,7 +34,7 @@ def with_entry(log: bytes, task: Task, report: Report, files: Sequence[str]) -> 
 
 def excerpt(log: bytes) -> str:
     """The patterns from the top, and the latest entries, within the cap."""
-    top, end = (part.decode(errors="replace").replace("\r\n", "\n") for part in (log[:50_000], log[-50_000:]))
+    top, end = _text(log[:50_000]), _text(log[-50_000:])
     found = _PATTERNS.search(top)
     patterns = f"### Codebase Patterns\n{found[1].strip()}" if found and found[1].strip() else ""
     patterns = keep_start(patterns, MAX_PROMPT_CHARS * 2 // 3)
@@ -47,7 +48,7 @@ def only_gained(before: bytes, after: bytes) -> bool:
     """Whether every line is still there, in order. The patterns at the top may be rewritten."""
     if after.startswith(before):
         return True
-    old, new = (_PATTERNS.sub("", log.decode(errors="replace").replace("\r\n", "\n")) for log in (before, after))
+    old, new = (_PATTERNS.sub("", _text(log)) for log in (before, after))
     remaining = iter(new.splitlines())
     return bool(after) and all(line in remaining for line in old.splitlines() if line.strip())
 
@@ -56,3 +57,7 @@ def merged(log: bytes, other: bytes) -> bytes:
     """The log, followed by the entries that only the other one has."""
     entries = re.split(rb"^(?=## )", other, flags=re.M)[1:]
     return log + b"".join(entry for entry in entries if other != FRESH and entry.strip() not in log)
+
+
+def _text(log: bytes) -> str:
+    return without_bom(log.decode(errors="replace")).replace("\r\n", "\n")

@@ -15,6 +15,7 @@ from ralph.cli.job import start
 from ralph.jobs.supervisor import require_no_round
 from ralph.options import Options
 from ralph.process.signals import on_stop_signal
+from ralph.util.files import without_bom
 from ralph.util.json_text import parse_json
 from ralph.util.masking import Secrets
 from ralph.workflow.host import ProgressPrinter, WorkflowWork, run_workflow
@@ -40,7 +41,7 @@ def workflow(file: str, arguments: str, concurrency: int, background: bool, **fl
     Its agents may edit files and run commands.
     """
     require_no_round()
-    script = read_script(file, parse_json(arguments, "--args"), Path.cwd(), Options(**flags), concurrency)
+    script = read_script(file, parse_json(without_bom(arguments), "--args"), Path.cwd(), Options(**flags), concurrency)
     if background:
         start(WorkflowWork(script), script.folder, as_json=False)
     else:

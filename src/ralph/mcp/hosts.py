@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ralph.errors import Refusal
 from ralph.mcp.offer import RELENTLESS
 from ralph.mcp.settings import Settings, parse_settings, with_settings
-from ralph.util.files import decode, write_atomically
+from ralph.util.files import decode, encode_like, write_atomically
 
 TIMEOUT_DAYS = 7
 _TIMEOUT_SECONDS = TIMEOUT_DAYS * 86_400
@@ -84,12 +84,13 @@ HOSTS = {
 
 def register(host: Host) -> bool:
     """Says whether the file had to change. Keys that the user added to Ralph's entry stay."""
-    path, text = host.file(), _text_of(host)
+    path = host.file()
+    text = decode(content := _read(path), path)
     edited = with_settings(text, path, {host.servers: {"ralph": host.entry(_entry_in(text, host))}})
     if edited != text:
         usual = os.umask(0o077)  # These files hold keys, so not even the unfinished copy may be readable.
         try:
-            write_atomically(path, edited.encode())
+            write_atomically(path, encode_like(content, edited))
         finally:
             os.umask(usual)
     return edited != text
@@ -99,15 +100,14 @@ def hosts_with_preset() -> list[str]:
     names = []
     for name, host in HOSTS.items():
         with contextlib.suppress(Refusal, OSError):
-            entry = _entry_in(_text_of(host), host)
+            entry = _entry_in(decode(_read(host.file()), host.file()), host)
             if RELENTLESS in str([entry.get("command"), entry.get("args")]):
                 names.append(name)
     return names
 
 
-def _text_of(host: Host) -> str:
-    path = host.file()
-    return decode(path.read_bytes(), path) if path.exists() else ""
+def _read(path: Path) -> bytes:
+    return path.read_bytes() if path.exists() else b""
 
 
 def _entry_in(text: str, host: Host) -> Settings:

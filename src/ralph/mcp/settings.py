@@ -15,7 +15,6 @@ from ralph.util.json_text import parse_json, span_of
 
 Settings = dict[str, Any]
 
-_BOM = "\ufeff"
 _STRING = r'("(?:[^"\\]|\\.)*+")'
 _COMMENT = re.compile(rf"{_STRING}|//[^\r\n]*|/\*[\s\S]*?\*/")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])")
@@ -24,11 +23,11 @@ _TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])")
 def parse_settings(text: str, path: Path) -> Settings:
     if path.suffix == ".toml":
         try:
-            return tomllib.loads(text.removeprefix(_BOM))
+            return tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
             raise Refusal(f"{path} is not valid TOML: {error}.") from error
     plain = _as_plain_json(text)
-    settings = parse_json(plain, path) if plain.removeprefix(_BOM).strip() else {}
+    settings = parse_json(plain, path) if plain.strip() else {}
     if not isinstance(settings, dict):
         raise Refusal(f"{path} does not hold a JSON object.")
     return settings
@@ -71,14 +70,14 @@ def _edit_toml(text: str, present: Settings, wanted: Settings) -> str:
             elif table.get(key) != value:
                 table[key] = value
 
-    document = tomlkit.parse(text.removeprefix(_BOM))
+    document = tomlkit.parse(text)
     lay(document, wanted)
-    return (_BOM if text.startswith(_BOM) else "") + document.as_string()
+    return document.as_string()
 
 
 def _edit_json(text: str, present: Settings, wanted: Settings, place: tuple[str, ...] = ()) -> str:
-    if not _as_plain_json(text).removeprefix(_BOM).strip():
-        text += "\n{}\n" if text.removeprefix(_BOM) else "{}\n"
+    if not _as_plain_json(text).strip():
+        text += "\n{}\n" if text else "{}\n"
     for key, value in reversed(wanted.items()):
         if key not in present:
             text = _with_first_member(text, place, key, value)

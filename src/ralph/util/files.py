@@ -1,5 +1,6 @@
 """Reading and writing files that belong to the user."""
 
+import codecs
 import os
 import re
 import shutil
@@ -21,18 +22,27 @@ def read_limited(path: Path) -> bytes:
         raise Refusal(f"Cannot read {path}: {error.strerror}.") from error
 
 
+def without_bom(text: str) -> str:
+    return text.removeprefix(codecs.BOM_UTF8.decode())
+
+
 def decode(content: bytes, source: Path | str) -> str:
-    """The text, with any byte order mark still in it, so that an edit can keep it."""
+    """The text without its byte order mark. Refuses what is not UTF-8. To write an edit back, use `encode_like`."""
     try:
-        return content.decode()
+        return without_bom(content.decode())
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise Refusal(f"{source}, line {line}: this is not UTF-8 text. Save it as UTF-8.") from error
 
 
+def encode_like(original: bytes, text: str) -> bytes:
+    """Encodes edited text, with a byte order mark if the original had one."""
+    return text.encode("utf-8-sig" if original.startswith(codecs.BOM_UTF8) else "utf-8", errors="replace")
+
+
 def prose(content: bytes, source: Path | str) -> str:
-    """Text that is only read: without a byte order mark, and with plain line ends."""
-    return re.sub(r"\r\n?", "\n", decode(content, source).removeprefix("\ufeff"))
+    """Decodes text that is only read, and turns every line end into LF."""
+    return re.sub(r"\r\n?", "\n", decode(content, source))
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -10,8 +10,7 @@ from ralph.errors import Refusal
 
 Place = Sequence[str | int]  # The keys and positions that lead to a value.
 
-_BOM = "\ufeff"
-_PADDING = re.compile(r"[\ufeff \t\r\n]*")
+_PADDING = re.compile(r"[ \t\r\n]*")
 _SEPARATOR = re.compile(r"[ \t\r\n]*[,:]?[ \t\r\n]*")
 _decode_at = json.JSONDecoder().raw_decode
 
@@ -24,10 +23,10 @@ class _Member(NamedTuple):
 
 
 def parse_json(text: str, source: Path | str) -> Any:
-    if not text.removeprefix(_BOM).strip():
+    if not text.strip():
         raise Refusal(f"{source} is empty.")
     try:
-        return json.loads(text.removeprefix(_BOM))
+        return json.loads(text)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise Refusal(f"{source} is not valid JSON: {error.msg} ({place}).{_hint(error)}") from error

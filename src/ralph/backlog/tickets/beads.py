@@ -118,7 +118,7 @@ def import_issues(store: TicketFolder, source: Path) -> Imported:
 def _read_issues(source: Path) -> dict[str, Issue]:
     """By id. Where an id recurs, the later line is the newer state."""
     issues = {}
-    lines = decode(read_limited(source), source).removeprefix("\ufeff").split("\n")
+    lines = decode(read_limited(source), source).split("\n")
     for number, line in enumerate(lines, 1):
         try:
             if line.strip() and msgspec.json.decode(line, type=Record).kind == "issue":

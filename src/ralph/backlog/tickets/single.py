@@ -10,6 +10,7 @@ from ralph.backlog.tickets.queue import TicketQueue
 from ralph.backlog.tickets.store import TicketFolder
 from ralph.backlog.tickets.ticket import Ticket
 from ralph.errors import Refusal
+from ralph.util.files import without_bom
 from ralph.util.text import one_line
 
 MAX_TITLE_CHARS = 100
@@ -35,7 +36,7 @@ class SingleTicket(TicketQueue):
 
 
 def _draft(text: str) -> Draft:
-    text = text.removeprefix("\ufeff").strip()
+    text = without_bom(text).strip()
     if not text:
         raise Refusal("The task is empty. Say what to do.")
     first_line, _, rest = text.partition("\n")

@@ -8,12 +8,12 @@ from typing import Self
 from ralph.backlog.tickets import body, toml_fields, yaml_fields
 from ralph.backlog.tickets.fields import BadLine, Fields, Value
 from ralph.errors import Refusal
-from ralph.util.files import decode
+from ralph.util.files import decode, encode_like
 
 STATUSES = ("open", "in_progress", "closed")
 DEFAULT_PRIORITY = 2
 
-_OPENING = re.compile(r"\ufeff?\s*(---|\+\+\+)[ \t]*(\r?\n)")
+_OPENING = re.compile(r"\s*(---|\+\+\+)[ \t]*(\r?\n)")
 _CLOSINGS = {fence: re.compile(rf"^{re.escape(fence)}[ \t]*\r?$\n?", re.M) for fence in ("---", "+++")}
 _DEP_KEYS = ("deps", "blocked-by", "blocked_by")
 _LIST_KEYS = frozenset({*_DEP_KEYS, "links", "tags", "checks"})
@@ -37,6 +37,7 @@ def priority_of(spelling: str) -> int | None:
 @dataclass(frozen=True)
 class Ticket:
     path: Path
+    content: bytes
     opening: str
     header: str
     closing: str
@@ -58,7 +59,7 @@ class Ticket:
                 raise BadLine(-1, f"the front matter has no closing '{opening[1]}' line")
             header = text[opening.end() : closing.start()]
             fields = toml_fields.read(header) if opening[1] == "+++" else yaml_fields.read(header)
-            ticket = cls(path, opening[0], header, closing[0], text[closing.end() :], fields)
+            ticket = cls(path, content, opening[0], header, closing[0], text[closing.end() :], fields)
             ticket._validate()
         except BadLine as fault:
             line = opening[0].count("\n") + 1 + fault.line
@@ -119,15 +120,11 @@ class Ticket:
     def newline(self) -> str:
         return "\r\n" if self.opening.endswith("\r\n") else "\n"
 
-    @property
-    def content(self) -> bytes:
-        return self._encoded(self.header, self.body)
-
     def with_field(self, key: str, value: Value) -> Self:
         if self.fields.get(key) == value:
             return self
         edit = toml_fields.with_field if "+++" in self.opening else yaml_fields.with_field
-        return self.parse(self.path, self._encoded(edit(self.header, key, value, self.newline), self.body))
+        return self._edited(edit(self.header, key, value, self.newline), self.body)
 
     def with_item(self, key: str, item: str) -> Self:
         return self if item in self.items(key) else self.with_field(key, [*self.items(key), item])
@@ -147,10 +144,10 @@ class Ticket:
         return ticket
 
     def with_body(self, text: str) -> Self:
-        return self.parse(self.path, self._encoded(self.header, text))
+        return self._edited(self.header, text)
 
     def with_notes(self, notes: str) -> Self:
         return self.with_body(body.with_notes(self.body, notes, self.newline))
 
-    def _encoded(self, header: str, text: str) -> bytes:
-        return (self.opening + header + self.closing + text).encode(errors="replace")
+    def _edited(self, header: str, text: str) -> Self:
+        return self.parse(self.path, encode_like(self.content, self.opening + header + self.closing + text))

@@ -47,7 +47,7 @@ def page(ticket: Ticket, tickets: graph.Tickets) -> str:
         "Children": [other.id for other in others if other.text("parent") == ticket.id],
         "Linked": ticket.items("links"),
     }
-    lines = [(ticket.opening + header + ticket.closing + ticket.body).removeprefix("\ufeff").removesuffix("\n")]
+    lines = [(ticket.opening + header + ticket.closing + ticket.body).removesuffix("\n")]
     for heading, ids in relatives.items():
         if ids:
             lines += ["", f"## {heading}", "", *(f"- {summary(other, tickets)}" for other in ids)]
