@@ -14,13 +14,13 @@ from ralph.backlog.format import task_key
 from ralph.errors import Refusal
 from ralph.task import Mark, Task
 from ralph.util.files import decode, encode_like
-from ralph.util.text import printable
+from ralph.util.text import LIST_MARKER, printable
 
 MAX_NESTING = 100
 
 # One sign at most in the box, and no digit or other letter: `[1]` and `[x](url)` are references.
 BOX = re.compile(r"\[(?P<sign>\s*+(?:[xX]|[^\w\s\]])?\s*+)\](?!\()")
-BOXED_ITEM = re.compile(rf"(?P<bullet>[ \t]*(?:[-*+]|\d+[.)])[ \t]+){BOX.pattern}")
+BOXED_ITEM = re.compile(rf"(?P<bullet>[ \t]*{LIST_MARKER}[ \t]+){BOX.pattern}")
 TASK_HEADING = re.compile(r"[\W_]*Task\s*#?(?P<number>\d+(?:\.\d+)*)[*_]*[\s:.)–—-]*(?P<title>.*)", re.I)
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")  # Where Markdown ends a line; `splitlines` differs.
 _UNSPACED_BOX = re.compile(r"\s*[-*+]\[[ xX-]\] ")

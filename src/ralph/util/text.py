@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 
 TRUNCATED = "… [truncated]"
+LIST_MARKER = r"(?:[-*+]|\d+[.)])"  # The pattern of a Markdown bullet or item number.
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -24,8 +25,12 @@ def keep_end(text: str, limit: int) -> str:
     return text if len(text) <= limit else "…" + text[len(text) - limit + 1 :]
 
 
+def single_spaced(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
 def one_line(text: str, limit: int = 200) -> str:
-    line = " ".join(printable(text[: limit * 8]).split())
+    line = single_spaced(text[: limit * 8])
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 

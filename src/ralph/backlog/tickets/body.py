@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from ralph.util.text import printable
+from ralph.util.text import LIST_MARKER, single_spaced
 
 Kind = Literal["description", "criteria", "notes"]
 
@@ -23,7 +23,7 @@ _LANDMARK = re.compile(
     re.M | re.X,
 )
 _SECTIONS: dict[str, Kind] = {"design": "description", "acceptance criteria": "criteria", "notes": "notes"}
-_BULLET = re.compile(r"^(?:[-*+]|\d+[.)])[ \t\xa0]+(?:\[[ xX]\][ \t]+)?", re.M)
+_BULLET = re.compile(rf"^{LIST_MARKER}[ \t\xa0]+(?:\[[ xX]\][ \t]+)?", re.M)
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,7 @@ class Section:
 
 
 def title_of(body: str) -> str:
-    title = next((mark["title"] for mark in _LANDMARK.finditer(body) if mark["title"]), "")
-    return " ".join(printable(title).split())
+    return single_spaced(next((mark["title"] for mark in _LANDMARK.finditer(body) if mark["title"]), ""))
 
 
 def sections(body: str) -> Iterator[Section]:

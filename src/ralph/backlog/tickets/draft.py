@@ -11,7 +11,7 @@ from ralph.backlog.tickets import body, yaml_fields
 from ralph.backlog.tickets.fields import Value
 from ralph.backlog.tickets.store import FOLDER_NAME
 from ralph.backlog.tickets.ticket import DEFAULT_PRIORITY, Ticket
-from ralph.util.text import printable
+from ralph.util.text import single_spaced
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Draft:
         header = yaml_fields.write(defaults | {key: value for key, value in self.fields.items() if value})
         sections = {"Design": self.design, "Acceptance Criteria": self.acceptance, "Notes": self.notes}
         parts = [
-            f"# {' '.join(printable(self.title).split()) or 'Untitled'}",
+            f"# {single_spaced(self.title) or 'Untitled'}",
             self.description,
             *(f"## {heading}\n\n{text}" for heading, text in sections.items() if text.strip()),
         ]
