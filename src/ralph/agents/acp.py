@@ -1,6 +1,5 @@
 """Any agent that speaks the Agent Client Protocol, through the client in `acp_client.py`."""
 
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +7,7 @@ from ralph.agents import base
 from ralph.agents.base import Agent, AgentEvent, AgentSettings, Call, JsonLinesReader, Launch
 from ralph.agents.troubles import diagnose
 from ralph.errors import require_extra
+from ralph.process.messages import python_command
 
 _EVENTS = {
     kind.__name__: kind for kind in (base.Text, base.ToolCall, base.ToolEnd, base.Denied, base.Usage, base.Final)
@@ -26,9 +26,7 @@ class AcpAgent(Agent):
 
     def launch(self, call: Call) -> Launch:
         # A process of its own: the library is slow to import, and a sandbox then holds client and agent alike.
-        return Launch(
-            self.settings.args, through=[sys.executable, "-P", "-m", "ralph.agents.acp_client", call.model or ""]
-        )
+        return Launch(self.settings.args, through=python_command("ralph.agents.acp_client", call.model or ""))
 
     def reader(self) -> JsonLinesReader:
         return _ClientReader()

@@ -1,7 +1,6 @@
 """A program that gives one prompt to an ACP agent, in a new session, and prints what happens as JSON lines."""
 
 import asyncio
-import json
 import os
 import sys
 from pathlib import Path
@@ -11,14 +10,14 @@ import acp
 from acp import schema
 
 from ralph.agents.tools import tool_detail
+from ralph.process.messages import write_json_line
 
 _AUTHENTICATION_REQUIRED = -32000
 _LONGEST_MESSAGE_BYTES = 64 << 20
 
 
 def emit(event: str, **fields: object) -> None:
-    sys.stdout.write(json.dumps({"event": event, **fields}) + "\n")
-    sys.stdout.flush()
+    write_json_line(sys.stdout, {"event": event, **fields})
 
 
 class Unattended:

@@ -13,7 +13,7 @@ from ralph.jobs.recorder import Decoder
 from ralph.jobs.supervisor import STOPPED, Ending, JobWork, Supervisor
 from ralph.jobs.terminal_host import connect, host_terminal
 from ralph.jobs.terminals import list_terminals
-from ralph.process import keeper
+from ralph.process import messages
 from ralph.process.detached import start_detached
 from ralph.process.signals import on_stop_signal
 from ralph.process.terminal import LONGEST_LINE_BYTES
@@ -41,7 +41,7 @@ class SendWork(JobWork):
 
     def run(self, supervisor: Supervisor) -> Ending:
         with connect(self._host(supervisor)) as line:
-            keeper.send(line, {"text": self.text})
+            messages.send(line, {"text": self.text})
             with on_stop_signal(lambda: _interrupt(line)):
                 if supervisor.control.stopped:
                     _interrupt(line)
@@ -64,7 +64,7 @@ class SendWork(JobWork):
 
 def _follow(line: socket.socket, decoder: Decoder) -> Ending:
     try:
-        while "output" in (message := keeper.receive(line)):
+        while "output" in (message := messages.receive(line)):
             decoder.feed(message["output"].encode())
     except ConnectionError:
         return Ending("failed", "its terminal died")

@@ -13,7 +13,7 @@ from pathlib import Path
 from ralph.jobs.recorder import Decoder
 from ralph.jobs.tail import GAP
 from ralph.jobs.terminals import forget_terminal, host_folder
-from ralph.process import keeper
+from ralph.process import messages
 from ralph.process.detached import Release
 from ralph.process.identity import identify
 from ralph.process.output import Tail
@@ -60,7 +60,7 @@ def host_terminal(name: str, session: str, folder: Path, release: Release) -> No
                     outcome = _serve(sender, terminal, relay)
                     if terminal.closed:
                         forget_terminal(database, process)  # Before the sender hears: the next send opens a new one.
-                    keeper.send(sender, outcome)
+                    messages.send(sender, outcome)
 
 
 class _Relay:
@@ -84,12 +84,12 @@ class _Relay:
             self._backlog.add(text)
             return
         with contextlib.suppress(ConnectionError):
-            keeper.send(self._sender, {"output": text})
+            messages.send(self._sender, {"output": text})
 
 
 def _serve(sender: socket.socket, terminal: Terminal, relay: _Relay) -> dict[str, str]:
     """Types as a person would, each line once the one before has been dealt with."""
-    lines = os.fsencode(keeper.receive(sender)["text"]).splitlines() or [b""]
+    lines = os.fsencode(messages.receive(sender)["text"]).splitlines() or [b""]
     relay.attach(sender)
     try:
         for line in lines:

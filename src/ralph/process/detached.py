@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from ralph.errors import Refusal
 from ralph.process.identity import is_running, pid_of
+from ralph.process.messages import python_command
 from ralph.util.text import gist
 
 Release = Callable[[str], None]  # Lets the starter go on, with this answer.
@@ -26,7 +27,7 @@ def start_detached(main: Callable[[Release], None]) -> str:
     from ralph.process.keeper import TAG_VARIABLE  # Not needed by those who only stop things.
 
     started = subprocess.run(
-        [sys.executable, "-P", "-m", __name__],
+        python_command(__name__),
         input=pickle.dumps(main),
         env={name: value for name, value in os.environ.items() if name != TAG_VARIABLE},
         capture_output=True,

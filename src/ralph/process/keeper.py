@@ -7,7 +7,6 @@ even after SIGKILL, it ends them all and exits.
 
 import contextlib
 import ctypes
-import json
 import os
 import select
 import signal
@@ -17,30 +16,13 @@ import sys
 import time
 from typing import Any
 
+from ralph.process.messages import receive, send
+
 TAG_VARIABLE = "RALPH_PROCESS_TAG"
 START = b"s"
 STOP = b"x"
 _LEASE_SECONDS = 2.0
 _PR_SET_CHILD_SUBREAPER = 36
-
-
-def send(line: socket.socket, message: dict[str, Any]) -> None:
-    body = json.dumps(message).encode()
-    line.sendall(len(body).to_bytes(4) + body)
-
-
-def receive(line: socket.socket) -> dict[str, Any]:
-    message: dict[str, Any] = json.loads(_exactly(line, int.from_bytes(_exactly(line, 4))))
-    return message
-
-
-def _exactly(line: socket.socket, size: int) -> bytes:
-    received = b""
-    while len(received) < size:
-        if not (more := line.recv(size - len(received))):
-            raise ConnectionResetError("the other side is gone")
-        received += more
-    return received
 
 
 class Keeper:

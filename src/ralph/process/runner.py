@@ -6,14 +6,13 @@ import os
 import selectors
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ralph.process import keeper
+from ralph.process import keeper, messages
 from ralph.process.reap import end_tagged
 
 _TICK_SECONDS = 0.05
@@ -81,8 +80,8 @@ class Runner:
                 os.set_blocking(reading, False)
             try:
                 socket.send_fds(line, [keeper.START], [stdin.fileno(), pipes[0][1], pipes[-1][1]])
-                keeper.send(line, order)
-                started = keeper.receive(line)
+                messages.send(line, order)
+                started = messages.receive(line)
                 if "error" in started:
                     raise CannotStart(f"{command.argv[0]}: {started['error']}")
                 sinks = {reading: sink for reading, _, sink in pipes}
@@ -128,7 +127,7 @@ class _KeeperHandle:
         leases = [] if lease is None else [lease]
         with far_end:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", keeper.__name__, str(far_end.fileno()), tag, *map(str, leases)],
+                messages.python_command(keeper.__name__, str(far_end.fileno()), tag, *map(str, leases)),
                 pass_fds=[far_end.fileno(), *leases],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -155,7 +154,7 @@ def _follow(line: socket.socket, sinks: dict[int, Sink], should_stop: Callable[[
                 next_look = time.monotonic() + tick
                 if stopped := should_stop():
                     line.sendall(keeper.STOP)
-    exit_code: int = keeper.receive(line)["exit"]
+    exit_code: int = messages.receive(line)["exit"]
     for stream, sink in sinks.items():
         with contextlib.suppress(BlockingIOError):
             for _ in range(64):  # More than a pipe holds: only an unendable writer could go on.

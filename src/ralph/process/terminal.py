@@ -17,6 +17,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ralph.errors import Refusal
+from ralph.process.messages import python_command
 from ralph.process.runner import Command, Runner, Sink
 
 WANTS_INPUT = "waiting for input"
@@ -44,7 +45,7 @@ class Terminal:
         self._master, self._slave = _open_silent_terminal()
         os.mkfifo(scratch / "prompts")
         self._prompts = os.open(scratch / "prompts", os.O_RDWR | os.O_NONBLOCK)
-        argv = [sys.executable, "-P", "-m", __name__, os.ttyname(self._slave), bash, *_SHELL_ARGUMENTS]
+        argv = python_command(__name__, os.ttyname(self._slave), bash, *_SHELL_ARGUMENTS)
         command = Command(argv, folder, _shell_variables(scratch / "prompts"))
         threading.Thread(target=self._run_shell, args=(runner, command)).start()
         while not self.wait(None):

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from datetime import datetime
@@ -13,6 +12,7 @@ from ralph import events
 from ralph.config import NotifySettings
 from ralph.errors import require_extra
 from ralph.log import Listener, Log
+from ralph.process.messages import python_command
 from ralph.process.runner import Command
 from ralph.publish.programs import ProgramFailed, run_program
 from ralph.report import COMPLETE_PROMISE
@@ -69,7 +69,7 @@ class _Notifier:
             self._pool.submit(self._deliver, "notify.command", ["/bin/sh", "-c", command], notice)
         if urls := self._settings.urls:
             body = keep_start(facts["message"].removeprefix(COMPLETE_PROMISE).strip(), _MESSAGE_CHARS)
-            sender = [sys.executable, "-P", "-m", "ralph.publish.send_to_urls"]
+            sender = python_command("ralph.publish.send_to_urls")
             self._pool.submit(self._deliver, "notify.urls", sender, {"urls": urls, "title": title, "body": body})
 
     def _deliver(self, setting: str, argv: list[str], notice: dict[str, Any]) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import pickle
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from ralph.calls.control import Control
 from ralph.jobs.supervisor import STOPPED, TICK_SECONDS, Ending, JobWork, Supervisor
 from ralph.process.identity import identify
+from ralph.process.messages import python_command
 from ralph.process.output import Lines
 from ralph.process.runner import Command, Runner
 from ralph.util.text import one_line
@@ -69,7 +69,7 @@ def run_workflow(script: Script, name: str, logs: Path, control: Control, printe
     """When this returns, nothing that the script or its agents started is left."""
     owner, ending_file = str(identify()), logs / "ending"
     order = pickle.dumps((script, name, owner, logs, ending_file))
-    command = Command([sys.executable, "-P", "-m", "ralph.workflow.child"], script.folder, stdin=order)
+    command = Command(python_command("ralph.workflow.child"), script.folder, stdin=order)
     # After a stop, an agent that fails was ended by it.
     told = Lines(lambda lines: None if control.stopped else printer.hear(lines))
     printed = Lines(lambda lines: printer.narrate(lines.removesuffix("\n")))

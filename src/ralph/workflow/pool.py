@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import json
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from ralph.calls.control import Control, TaskSkipped
 from ralph.errors import Halt, Refusal
 from ralph.jobs.agents import Agents, narrator, require_prompt
 from ralph.outcomes import Failed
+from ralph.process.messages import write_json_line
 from ralph.process.runner import Runner
 from ralph.store.runs import Verb
 from ralph.task import Task
@@ -43,8 +43,7 @@ class AgentPool:
 
     def tell(self, **news: object) -> None:
         with self._lock:
-            self._narration.write(f"{json.dumps(news)}\n")
-            self._narration.flush()
+            write_json_line(self._narration, news)
 
     async def ask(
         self, prompt: str, *, label: str | None, schema: dict[str, Any] | None, agent: str | None, model: str | None
