@@ -19,7 +19,6 @@ from ralph.store.database import Database
 
 if TYPE_CHECKING:
     from ralph.jobs.supervisor import JobWork
-    from ralph.options import Request
 
 _POLL_SECONDS = 0.1
 
@@ -148,13 +147,6 @@ def start(work: "JobWork", folder: Path, *, as_json: bool) -> None:
         say_json(started.as_dict())
     else:
         say(started_line(started))
-
-
-def start_loop_job(request: "Request", *, as_json: bool) -> None:
-    from ralph.jobs.loop import LoopWork
-    from ralph.views.lines import text_for
-
-    start(LoopWork(request, text_for), request.project, as_json=as_json)
 
 
 def _scope(everyone: bool) -> str | None:

@@ -102,9 +102,10 @@ def _start(flags: dict[str, Any], **what: Any) -> None:
 
 def _carry_out(request: Request, *, background: bool, as_json: bool) -> None:
     if background:
-        from ralph.cli.job import start_loop_job
+        from ralph.cli.job import start
+        from ralph.jobs.loop import LoopWork
 
-        start_loop_job(request, as_json=as_json)
+        start(LoopWork(request), request.project, as_json=as_json)
     else:
         finish(run_in_view(request), as_json=as_json)
 

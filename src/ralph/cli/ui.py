@@ -6,7 +6,6 @@ import webbrowser
 import click
 
 from ralph.cli.common import say
-from ralph.views.lines import text_for
 from ralph.web.server import serve
 
 
@@ -22,4 +21,4 @@ def ui(port: int, no_open: bool) -> None:
         if not no_open:  # Some browsers return only when they are closed.
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-    serve(port, announce, text_for)
+    serve(port, announce)

@@ -1,6 +1,5 @@
 """A run as a job."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from ralph.events import Event, RoundStarted, RunStarted
@@ -8,13 +7,13 @@ from ralph.jobs.stopping import BY_THE_USER
 from ralph.jobs.supervisor import Ending, JobWork, Supervisor
 from ralph.launch.run import launch
 from ralph.options import Request
+from ralph.views.lines import text_for
 
 
 @dataclass(frozen=True)
 class LoopWork(JobWork):
     kind = "loop"
     request: Request
-    describe: Callable[[Event], str | None]  # The front end's words for an event, if it is worth a line.
 
     @property
     def label(self) -> str:
@@ -22,7 +21,7 @@ class LoopWork(JobWork):
 
     def run(self, supervisor: Supervisor) -> Ending:
         def follow(event: Event) -> None:
-            if text := self.describe(event):
+            if text := text_for(event):
                 supervisor.narrate(text)
             if isinstance(event, RunStarted):
                 supervisor.under_way(run_id=event.run_id)

@@ -36,7 +36,7 @@ def approve(request: Request) -> JSONResponse:
     if not RunView(run).plans_to_approve:
         raise Refusal(f"Run {run.id} has no plan that awaits approval.")
     again = msgspec.structs.replace(run.request(), resuming=True)
-    job = start_job(LoopWork(again, request.app.state.narrate), again.project)
+    job = start_job(LoopWork(again), again.project)
     return JSONResponse({"message": f"Approved. The work goes on as job {job.id}.", "goTo": f"/jobs/{job.id}"})
 
 

@@ -13,7 +13,6 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ralph.errors import Refusal
-from ralph.events import Event
 from ralph.store.database import Database
 from ralph.web import actions, pages
 from ralph.web.access import AccessControl
@@ -36,11 +35,8 @@ ROUTES = [
 ]
 
 
-def serve(port: int, announce: Callable[[str], None], narrate: Callable[[Event], str | None]) -> None:
-    """Until a signal ends it. Port 0 takes a free one.
-
-    `announce` gets the address once it can be opened. `narrate` words the events of a run that is started from here.
-    """
+def serve(port: int, announce: Callable[[str], None]) -> None:
+    """Serves until a signal ends it. Port 0 takes a free one. `announce` gets the address once it can be opened."""
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
@@ -53,6 +49,6 @@ def serve(port: int, announce: Callable[[str], None], narrate: Callable[[Event],
             exception_handlers={Refusal: pages.refused, HTTPException: pages.refused},
         )
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", lifespan="off"))
-        app.state.database, app.state.server, app.state.narrate = database, server, narrate
+        app.state.database, app.state.server = database, server
         announce(f"http://127.0.0.1:{port}/?token={token}")
         server.run([listener])
