@@ -31,8 +31,7 @@ _RUNNING = (
 class TemporalClient:
     def __init__(self, address: str, log: Log) -> None:
         self._address = address
-        self._log = log
-        self._lost = False
+        self._status = temporal.ConnectionStatus(address, log.warn, log.info)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="ralph-temporal")
 
@@ -89,7 +88,7 @@ class TemporalClient:
                     await self._start(handle.id, job)
                     job = None
                 async for event in handle.fetch_history_events(wait_new_event=True):
-                    self._note_reach(None)
+                    self._status.update(None)
                     if event.event_id > seen:
                         seen = event.event_id
                         if done := _take(event, listener):
@@ -98,7 +97,7 @@ class TemporalClient:
             except (RPCError, RuntimeError) as error:
                 if isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND and not job:
                     return None
-                self._note_reach(error)
+                self._status.update(error)
                 await asyncio.sleep(1)
 
     async def _start(self, name: str, job: RemoteRequest) -> None:
@@ -117,19 +116,19 @@ class TemporalClient:
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
             taken = await self._is_being_worked_on(handle)
-            if not (taken or said or self._lost):
+            if not (taken or said or self._status.lost):
                 log.warn(
                     f"No worker is free for this, so it waits. Start one: `ralph worker --temporal {self._address}`."
                 )
-            said = not (taken or self._lost)
+            said = not (taken or self._status.lost)
 
     async def _is_being_worked_on(self, handle: WorkflowHandle[Any, Any]) -> bool:
         try:
             description = (await handle.describe(rpc_timeout=temporal.RPC_TIMEOUT)).raw_description
         except (RPCError, RuntimeError) as error:
-            self._note_reach(error)
+            self._status.update(error)
             return False
-        self._note_reach(None)
+        self._status.update(None)
         return any(pending.state in _RUNNING for pending in description.pending_activities)
 
     async def _terminate(self, handle: WorkflowHandle[Any, Any]) -> bool:
@@ -138,13 +137,6 @@ class TemporalClient:
         except (RPCError, RuntimeError) as error:
             return isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND
         return True
-
-    def _note_reach(self, error: Exception | None) -> None:
-        if error and not self._lost:
-            self._log.warn(temporal.out_of_reach(self._address, error))
-        elif self._lost and not error:
-            self._log.info(f"Reached the Temporal server at {self._address}.")
-        self._lost = error is not None
 
 
 def _take(event: HistoryEvent, listener: Listener) -> RemoteResult | None:

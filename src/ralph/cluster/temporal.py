@@ -1,5 +1,6 @@
 """Ralph's whole use of Temporal: a connection, and a workflow that is one heartbeating activity."""
 
+from collections.abc import Callable
 from datetime import timedelta
 
 from temporalio import workflow
@@ -49,6 +50,19 @@ class AttemptWorkflow:
         """Being in the workflow's history is enough: the coordinator reads them there."""
 
 
-def out_of_reach(address: str, error: Exception) -> str:
-    cause = "connection refused" if "refused" in str(error).lower() else one_line(str(error), 160) or "no answer"
-    return f"Cannot reach the Temporal server at {address} ({cause}). Waiting for it."
+class ConnectionStatus:
+    """Reports once when the server becomes unreachable, and once when it is back."""
+
+    def __init__(self, address: str, warn: Callable[[str], None], info: Callable[[str], None]) -> None:
+        self._address = address
+        self._warn = warn
+        self._info = info
+        self.lost = False
+
+    def update(self, error: Exception | None) -> None:
+        if error and not self.lost:
+            cause = "connection refused" if "refused" in str(error).lower() else one_line(str(error), 160)
+            self._warn(f"Cannot reach the Temporal server at {self._address} ({cause or 'no answer'}). Waiting for it.")
+        elif self.lost and not error:
+            self._info(f"Reached the Temporal server at {self._address}.")
+        self.lost = error is not None

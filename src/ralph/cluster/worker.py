@@ -31,8 +31,8 @@ _NAP_SECONDS = 0.2
 
 async def serve(address: str, slots: int, settings: WorkerSettings, is_stopped: Callable[[], bool], tell: Tell) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(slots + 4))
-    reach = _Reach(address, tell)
-    while not (client := await reach.connect()):
+    status = temporal.ConnectionStatus(address, tell, tell)
+    while not (client := await _try_to_connect(address, status)):
         if is_stopped():
             return
         await asyncio.sleep(1)
@@ -48,44 +48,30 @@ async def serve(address: str, slots: int, settings: WorkerSettings, is_stopped: 
     )
     async with worker:
         tell(f"Ready for {count(slots, 'attempt')} at a time from {address}. Ctrl-C stops.")
-        watching = asyncio.create_task(reach.watch(client))
+        watching = asyncio.create_task(_watch_connection(client, status))
         while not is_stopped():
             await asyncio.sleep(_NAP_SECONDS)
         watching.cancel()
 
 
-class _Reach:
-    """Says when the server goes out of reach, and when it is back."""
+async def _try_to_connect(address: str, status: temporal.ConnectionStatus) -> Client | None:
+    try:
+        client = await asyncio.wait_for(temporal.connect(address, lazy=False), temporal.RPC_TIMEOUT.seconds)
+    except (RuntimeError, TimeoutError) as error:
+        status.update(error)
+        return None
+    status.update(None)
+    return client
 
-    def __init__(self, address: str, tell: Tell) -> None:
-        self._address = address
-        self._tell = tell
-        self._lost = False
 
-    async def connect(self) -> Client | None:
+async def _watch_connection(client: Client, status: temporal.ConnectionStatus) -> None:
+    while True:
+        await asyncio.sleep(temporal.RPC_TIMEOUT.seconds)
         try:
-            client = await asyncio.wait_for(temporal.connect(self._address, lazy=False), temporal.RPC_TIMEOUT.seconds)
-        except (RuntimeError, TimeoutError) as error:
-            self._note(error)
-            return None
-        self._note(None)
-        return client
-
-    async def watch(self, client: Client) -> None:
-        while True:
-            await asyncio.sleep(temporal.RPC_TIMEOUT.seconds)
-            try:
-                await client.service_client.check_health(timeout=temporal.RPC_TIMEOUT)
-                self._note(None)
-            except RPCError as error:
-                self._note(error)
-
-    def _note(self, error: Exception | None) -> None:
-        if error and not self._lost:
-            self._tell(temporal.out_of_reach(self._address, error))
-        elif self._lost and not error:
-            self._tell(f"Reached the Temporal server at {self._address}.")
-        self._lost = error is not None
+            await client.service_client.check_health(timeout=temporal.RPC_TIMEOUT)
+            status.update(None)
+        except RPCError as error:
+            status.update(error)
 
 
 class _Attempts:

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
+from ralph.cli.common import say
 from ralph.cli.ticket import changes, views
-from ralph.cli.ticket.common import say
 from ralph.errors import Refusal
 
 

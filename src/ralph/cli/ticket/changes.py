@@ -12,8 +12,9 @@ import click
 from ralph.backlog.tickets import artifacts, body, graph
 from ralph.backlog.tickets.draft import Draft, new_id
 from ralph.backlog.tickets.ticket import STATUSES, priority_of
+from ralph.cli.common import say
 from ralph.cli.ticket import rows
-from ralph.cli.ticket.common import all_tickets, id_argument, locked_store, open_store, say, say_all
+from ralph.cli.ticket.common import all_tickets, id_argument, locked_store, open_store, say_all
 from ralph.errors import Refusal
 from ralph.util.files import decode
 from ralph.util.text import count, listed

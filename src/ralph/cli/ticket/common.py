@@ -8,8 +8,8 @@ import click
 
 from ralph.backlog.tickets import graph
 from ralph.backlog.tickets.store import FOLDER_NAME, TicketFolder, find_folder
+from ralph.cli.common import say
 from ralph.errors import Refusal
-from ralph.util.text import printable
 
 id_argument = click.argument("ticket_id", metavar="ID")
 
@@ -38,10 +38,6 @@ def all_tickets() -> graph.Tickets:
     for fault in faults:
         say(f"Warning: {fault}", err=True)
     return tickets
-
-
-def say(text: str, *, err: bool = False) -> None:
-    click.echo(printable(text), err=err)
 
 
 def say_all(lines: Iterable[str]) -> None:
