@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ralph.jobs import GAP, read_tail
-from ralph.jobs.admission import NewJob, admit
 from ralph.jobs.recorder import Decoder, Recorder
+from ralph.jobs.registry import NewJob, admit
 from ralph.store.database import Database
 from ralph.util.masking import Secrets
 

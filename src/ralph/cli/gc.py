@@ -6,7 +6,7 @@ import click
 
 from ralph.cli.common import here, say
 from ralph.cli.flags import Duration
-from ralph.jobs.admission import expired_jobs, remove_job
+from ralph.jobs.registry import expired_jobs, remove_job
 from ralph.store.database import Database
 from ralph.store.runs import recent_runs, remove_runs
 from ralph.util.text import count

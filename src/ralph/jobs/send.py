@@ -8,8 +8,8 @@ import socket
 from dataclasses import dataclass
 
 from ralph.errors import Refusal
-from ralph.jobs.admission import MOST_PER_SESSION
 from ralph.jobs.recorder import Decoder
+from ralph.jobs.registry import MOST_PER_SESSION
 from ralph.jobs.supervisor import STOPPED, Ending, JobWork, Supervisor
 from ralph.jobs.terminal_host import connect, host_terminal
 from ralph.jobs.terminals import list_terminals

@@ -10,9 +10,8 @@ from typing import ClassVar, NamedTuple
 from ralph.calls.control import Control
 from ralph.config import load_config
 from ralph.errors import Refusal
-from ralph.jobs.admission import NewJob, admit, remove_job
 from ralph.jobs.recorder import Recorder
-from ralph.jobs.registry import Job, Kind, Settled, find_job, in_a_round, job_folder, settle
+from ralph.jobs.registry import Job, Kind, NewJob, Settled, admit, find_job, in_a_round, job_folder, remove_job, settle
 from ralph.process.detached import Release, start_detached
 from ralph.process.runner import Runner
 from ralph.process.signals import on_stop_signal
