@@ -108,12 +108,9 @@ class _Follower:
         self._stderr.flush()
         self._take(self._reader.end(exit_code))
         self._log.close()
-        ending = self._ending
+        ending: Final | Trouble | NoAnswer | None = self._ending
         if ending is None or (self._verdict and isinstance(ending, Trouble) and ending.kind == "error"):
-            return self._reply(self._cut(exit_code))
-        return self._reply(ending)
-
-    def _reply(self, ending: Final | Trouble | NoAnswer) -> Reply:
+            ending = self._cut(exit_code)
         silent_on_usage = self._usage == events.UsageTotal()
         cut_off = isinstance(ending, NoAnswer) or (silent_on_usage and self._used_tools and isinstance(ending, Trouble))
         usage = self._usage + events.UsageTotal(at_least=cut_off and self._agent.reports_tokens)

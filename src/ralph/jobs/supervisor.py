@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -92,10 +91,8 @@ class Supervisor:
     def show_progress(self, text: str) -> None:
         self.database.query("UPDATE jobs SET progress = ? WHERE id = ?", self._line(text), self.job.id)
 
-    @contextlib.contextmanager
-    def runner(self) -> Iterator[Runner]:
-        with contextlib.closing(Runner(self.job.process, tick=TICK_SECONDS)) as runner:
-            yield runner
+    def runner(self) -> contextlib.closing[Runner]:
+        return contextlib.closing(Runner(self.job.process, tick=TICK_SECONDS))
 
     def see_through(self, work: JobWork) -> None:
         try:

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 from collections import defaultdict
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -35,25 +34,6 @@ _TEMPLATES.filters |= {
 }
 
 
-@dataclass(frozen=True)
-class _Effort:
-    """The rounds that went into one task, or into an objective."""
-
-    rounds: list[Round]
-
-    @property
-    def attempts(self) -> int:
-        return sum(len(played.attempts) for played in self.rounds)
-
-    @property
-    def seconds(self) -> float:
-        return sum(played.seconds for played in self.rounds)
-
-    @property
-    def usage(self) -> UsageTotal:
-        return sum((played.usage for played in self.rounds), UsageTotal())
-
-
 def as_markdown(run: StoredRun, result: Result | None) -> str:
     """The result is passed in because a pull request is opened before it is stored."""
     progress, until = RunProgress.of(run), last_heard(run)
@@ -74,7 +54,8 @@ def as_markdown(run: StoredRun, result: Result | None) -> str:
         done=list(run.events(events.TaskDone)),
         last_report=run.last(events.Reported),
         rounds=rounds,
-        efforts={task: _Effort(played) for task, played in by_task.items()},
+        rounds_by_task=by_task,
+        no_usage=UsageTotal(),
         left=progress.remaining,
         warnings=list(dict.fromkeys(note.message for note in run.events(events.Notice) if note.level == "warning")),
         seconds=until - run.started,
