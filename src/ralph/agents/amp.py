@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ralph.agents import messages
-from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, Launch, Trouble, Usage, figure
+from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, Launch, Trouble
 from ralph.agents.troubles import diagnose
 
 # Anchored, so that no record can match, whatever text it carries.
@@ -52,7 +52,7 @@ class AmpReader(JsonLinesReader):
             case {"type": "assistant" | "user", "message": message}:
                 yield from messages.activity(record)
                 if message.get("usage"):
-                    yield _usage(message["usage"])
+                    yield messages.usage(message["usage"])
             case {"type": "result", "result": str(result)} if not record.get("is_error"):
                 self._has_result = True
                 yield Final(result)
@@ -69,11 +69,3 @@ def _login_trouble(lines: str) -> Iterator[Trouble]:
     """With no key it starts to log in, and would take the prompt for the code."""
     if complaint := _NO_KEY.search(lines):
         yield Trouble("login", complaint[1], give_up=True)
-
-
-def _usage(counts: dict[str, Any]) -> Usage:
-    return Usage(
-        input_tokens=figure(counts, "input_tokens", "cache_creation_input_tokens"),
-        output_tokens=figure(counts, "output_tokens"),
-        cached_tokens=figure(counts, "cache_read_input_tokens"),
-    )

@@ -109,10 +109,8 @@ class ClaudeReader(JsonLinesReader):
             tokens["output"] += figure(model, "outputTokens")
             tokens["cached"] += figure(model, "cacheReadInputTokens")
         if not tokens:  # Older versions have only `usage`, which is for this result alone.
-            usage, tokens = result.get("usage"), self._tokens.copy()
-            tokens["input"] += figure(usage, "input_tokens", "cache_creation_input_tokens")
-            tokens["output"] += figure(usage, "output_tokens")
-            tokens["cached"] += figure(usage, "cache_read_input_tokens")
+            usage, tokens = messages.usage(result.get("usage")), self._tokens.copy()
+            tokens.update(input=usage.input_tokens, output=usage.output_tokens, cached=usage.cached_tokens)
         cost = max(float(result.get("total_cost_usd") or 0), self._cost)
         new = tokens - self._tokens
         added = Usage(new["input"], new["output"], new["cached"], cost - self._cost)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ralph.agents.base import AgentEvent, Text, ToolCall, ToolEnd
+from ralph.agents.base import AgentEvent, Text, ToolCall, ToolEnd, Usage, figure
 from ralph.agents.tools import tool_detail
 
 _REPORT_TOOL = "StructuredOutput"  # Calling it is how Claude Code answers, and no part of the work.
@@ -19,3 +19,11 @@ def activity(record: dict[str, Any]) -> Iterator[AgentEvent]:
                 yield ToolCall(id, name, tool_detail(block.get("input")))
             case "user", {"type": "tool_result", "tool_use_id": str(id)}:
                 yield ToolEnd(id)
+
+
+def usage(counts: object) -> Usage:
+    return Usage(
+        input_tokens=figure(counts, "input_tokens", "cache_creation_input_tokens"),
+        output_tokens=figure(counts, "output_tokens"),
+        cached_tokens=figure(counts, "cache_read_input_tokens"),
+    )

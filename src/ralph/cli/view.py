@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
 
 from ralph.cli.common import even_if_unread, say
 from ralph.events import Event
@@ -11,15 +10,12 @@ from ralph.log import Listener
 from ralph.views.lines import line_for
 
 
-@contextlib.contextmanager
-def progress_view() -> Iterator[Listener]:
+def progress_view() -> contextlib.AbstractContextManager[Listener]:
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
         from ralph.cli.live import live_view  # Only a terminal pays for importing rich.
 
-        with live_view() as show:
-            yield show
-    else:
-        yield print_line
+        return live_view()
+    return contextlib.nullcontext(print_line)
 
 
 def print_line(event: Event) -> None:

@@ -44,7 +44,10 @@ def list_terminals(database: Database, session: str | None) -> list[OpenTerminal
         if is_running(process):
             terminals.append(OpenTerminal(name, owner, folder, process, busy.get((owner, name))))
         else:
-            _bury(database, process)
+            from ralph.process.reap import end_tagged  # Slow to import, and seldom needed.
+
+            end_tagged(f"{process}/")  # In case its keeper was killed with it.
+            forget_terminal(database, process)
     return terminals
 
 
@@ -63,10 +66,3 @@ def close_terminal(database: Database, name: str, session: str | None, reason: s
 def forget_terminal(database: Database, process: str) -> None:
     database.query("DELETE FROM terminals WHERE process = ?", process)
     shutil.rmtree(host_folder(process), ignore_errors=True)
-
-
-def _bury(database: Database, process: str) -> None:
-    from ralph.process.reap import end_tagged  # Slow to import, and seldom needed.
-
-    end_tagged(f"{process}/")  # In case its keeper was killed with it.
-    forget_terminal(database, process)

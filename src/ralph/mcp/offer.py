@@ -58,14 +58,10 @@ def _require_permission() -> None:
     """A policy that cannot be read forbids too."""
     for folder in (*platformdirs.site_config_dir("ralph", multipath=True).split(os.pathsep), _ALWAYS_READ):
         path = Path(folder, "policy.json")
+        name = f"the organisation's policy in {path}"
         try:
-            if path.exists() and not _read_policy(path).features.ralph_loop:
-                raise Refusal(f"the organisation's policy in {path} sets features.ralphLoop to false")
+            policy = parse_json(decode(read_limited(path), path), name) if path.exists() else {}
+            if not msgspec.convert(policy, _Policy).features.ralph_loop:
+                raise Refusal(f"{name} sets features.ralphLoop to false")
         except (OSError, msgspec.ValidationError) as error:
-            raise Refusal(f"the organisation's policy in {path} cannot be read: {error}") from error
-
-
-def _read_policy(path: Path) -> _Policy:
-    return msgspec.convert(
-        parse_json(decode(read_limited(path), path), f"the organisation's policy in {path}"), _Policy
-    )
+            raise Refusal(f"{name} cannot be read: {error}") from error

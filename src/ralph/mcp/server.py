@@ -18,6 +18,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPDeprecationWarning
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+from ralph.calls.control import Control
 from ralph.errors import Refusal
 from ralph.jobs.owner import notice_of, take_notices, unannounced
 from ralph.jobs.registry import in_a_round, session_of
@@ -49,7 +50,7 @@ class _Service:
         self._listener: ServerSession | None = None  # A host that can be told things between calls.
         self._wants_notices = True
         self._notified: set[str] = set()
-        self._told_to_stop = False
+        self._control = Control()
 
     async def run(self) -> None:
         server: Server[Any] = Server(
@@ -59,7 +60,7 @@ class _Service:
             on_call_tool=self._call_tool,
             on_set_logging_level=self._set_logging_level,
         )
-        with on_stop_signal(self._stop):
+        with on_stop_signal(self._control.stop):
             watching = asyncio.create_task(self._watch())
             try:
                 async with stdio_server() as (reading, writing):
@@ -114,11 +115,8 @@ class _Service:
                 self._notified.add(job.id)
                 await host.send_log_message("info", notice_of(self._database, job), logger="ralph")
 
-    def _stop(self) -> None:
-        self._told_to_stop = True
-
     async def _watch(self) -> None:
-        while not self._told_to_stop:
+        while not self._control.stopped:
             await asyncio.sleep(_WATCH_SECONDS)
             if self._listener:
                 with contextlib.suppress(sqlite3.Error):

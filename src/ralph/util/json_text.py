@@ -71,7 +71,7 @@ def with_items(text: str, place: Place, index: int, items: Sequence[object]) -> 
     members = list(_members(text, _find(text, place)))
     model = members[min(index, len(members) - 1)]
     lead = text[model.lead : model.start]
-    inner = _padding(text, model.start + 1)
+    inner = text[model.start + 1 : _skip(_PADDING, text, model.start + 1)]
     indent = inner.rpartition("\n")[2].removeprefix(lead.rpartition("\n")[2]) if "\n" in inner else None
     line_break = ("\r\n" if "\r\n" in inner else "\n") + lead.rpartition("\n")[2]
     laid_out = [_dump(item, text, indent).replace("\n", line_break) for item in items]
@@ -88,7 +88,7 @@ def _dump(value: object, like: str, indent: str | None = None) -> str:
 
 
 def _find(text: str, place: Place) -> int:
-    position = len(_padding(text, 0))
+    position = _skip(_PADDING, text, 0)
     for step in place:
         matches = (member.value_start for member in _members(text, position) if member.key == step)
         position = next(matches) if isinstance(step, int) else list(matches)[-1]
@@ -97,16 +97,16 @@ def _find(text: str, place: Place) -> int:
 
 def _members(text: str, opening: int) -> Iterator[_Member]:
     lead = opening + 1
-    start = lead + len(_padding(text, lead))
+    start = _skip(_PADDING, text, lead)
     index = 0
     while text[start] not in "]}":
         key, value_start = index, start
         if text[opening] == "{":
             key, key_end = _decode_at(text, start)
-            value_start = _after_separator(text, key_end)
+            value_start = _skip(_SEPARATOR, text, key_end)
         yield _Member(key, lead, start, value_start)
         end = _end_of(text, value_start)
-        start = _after_separator(text, end)
+        start = _skip(_SEPARATOR, text, end)
         lead = text.find(",", end, start) + 1
         index += 1
 
@@ -115,9 +115,5 @@ def _end_of(text: str, start: int) -> int:
     return _decode_at(text, start)[1]
 
 
-def _padding(text: str, position: int) -> str:
-    return match.group() if (match := _PADDING.match(text, position)) else ""
-
-
-def _after_separator(text: str, position: int) -> int:
-    return match.end() if (match := _SEPARATOR.match(text, position)) else position
+def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
+    return match.end() if (match := pattern.match(text, position)) else position

@@ -35,7 +35,7 @@ class WorkflowWork(JobWork):
 class ProgressPrinter:
     """Turns what a workflow's process tells into lines of narration."""
 
-    def __init__(self, narrate: Callable[[str], None], show_progress: Callable[[str], None] | None = None) -> None:
+    def __init__(self, narrate: Callable[[str], None], show_progress: Callable[[str], None] = lambda _: None) -> None:
         self.narrate = narrate
         self._show_progress = show_progress
         self._working: list[str] = []
@@ -55,8 +55,7 @@ class ProgressPrinter:
                 self.narrate(line)
             case {"phase": title}:
                 self.narrate(f"▸ {title}")
-                if self._show_progress:
-                    self._show_progress(f"▸ {title}")
+                self._show_progress(f"▸ {title}")
             case {"agent": name, "state": "started"}:
                 self._working.append(name)
                 self.narrate(f"{name} started")
