@@ -93,14 +93,14 @@ def validate_report(value: dict[str, Any], *, max_chars: int, backlog: bool) -> 
         report = msgspec.convert(trimmed, Report)
     except (msgspec.ValidationError, RecursionError) as error:
         raise InvalidReport(f"the report is malformed: {error}") from error
-    if problem := _misfit(report):
+    if problem := _broken_rule(report):
         raise InvalidReport(f"a {report.status} report {problem}")
     if (size := len(report.compact())) > max_chars:
         raise InvalidReport(f"the report has {size} characters, over maxHandoffChars ({max_chars})")
     return report
 
 
-def _misfit(report: Report) -> str | None:
+def _broken_rule(report: Report) -> str | None:
     status = report.status
     rules = [
         (not report.summary, "needs a summary"),

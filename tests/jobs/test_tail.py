@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ralph.jobs import GAP, read_tail
 from ralph.jobs.recorder import Decoder, Recorder
-from ralph.jobs.registry import NewJob, admit
+from ralph.jobs.registry import NewJob, add_job
 from ralph.store.database import Database
 from ralph.util.masking import Secrets
 
@@ -46,7 +46,7 @@ def test_where_reads_are_cut_changes_nothing(parts, cuts):
 @given(st.integers(4, 40), st.lists(st.text("aé€😀\n", max_size=20) | st.sampled_from(["save", "read"])))
 def test_a_reader_gets_the_newest_whole_characters_and_hears_of_every_gap(database, tmp_path, limit, steps):
     database.query("DELETE FROM jobs")
-    job = admit(database, NewJob("shell", "label", tmp_path, None, limit, False))
+    job = add_job(database, NewJob("shell", "label", tmp_path, None, limit, False))
     recorder = Recorder(database, job.id, "output", limit)
     unread, position = "", 0
     for step in [*steps, "read"]:

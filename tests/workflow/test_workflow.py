@@ -101,7 +101,7 @@ def test_an_echoed_schema_is_no_answer_and_only_a_strict_one_goes_to_the_provide
     loose = AnswerSchema({"type": "object"})
     strict = {"type": "object", "properties": {"a": {}}, "required": ["a"], "additionalProperties": False}
 
-    assert isinstance(loose.read(Answer(f"Work{loose.request}", None, ())), Failed)
+    assert isinstance(loose.read(Answer(f"Work{loose.instruction}", None, ())), Failed)
     assert (loose.native, AnswerSchema(strict).native) == (None, strict)
 
 

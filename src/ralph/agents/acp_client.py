@@ -20,15 +20,15 @@ def emit(event: str, **fields: object) -> None:
     write_json_line(sys.stdout, {"event": event, **fields})
 
 
-class Unattended:
+class AutoApprovingClient:
     """Allows whatever is asked. It offers no files or terminals, so the agent uses its own tools."""
 
     def __init__(self) -> None:
-        self._said: list[str] = []
+        self._chunks: list[str] = []
         self._dollars = 0.0
 
     def take_message(self) -> str:
-        message, self._said = "".join(self._said).strip(), []
+        message, self._chunks = "".join(self._chunks).strip(), []
         return message
 
     async def request_permission(
@@ -46,7 +46,7 @@ class Unattended:
         emit("Text", text="")  # Any update, even a thought, shows that it is alive.
         match update:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
-                self._said.append(text)
+                self._chunks.append(text)
             case schema.ToolCallStart():
                 emit("Text", text=self.take_message())
                 detail = tool_detail(update.raw_input) or update.title
@@ -61,8 +61,8 @@ class Unattended:
             emit("ToolEnd", id=update.tool_call_id)
 
 
-async def converse(model: str, command: list[str], prompt: str) -> None:
-    client = Unattended()
+async def run_prompt(model: str, command: list[str], prompt: str) -> None:
+    client = AutoApprovingClient()
     transport = {"stderr": None, "limit": _LONGEST_MESSAGE_BYTES, "shutdown_timeout": 0.5}
     spawned = acp.spawn_agent_process(cast(acp.Client, client), *command, env=os.environ, transport_kwargs=transport)
     async with spawned as (agent, _):
@@ -89,7 +89,7 @@ async def converse(model: str, command: list[str], prompt: str) -> None:
 def main() -> None:
     model, *command = sys.argv[1:]
     try:
-        asyncio.run(converse(model, command, sys.stdin.buffer.read().decode()))
+        asyncio.run(run_prompt(model, command, sys.stdin.buffer.read().decode()))
     except acp.RequestError as error:
         kind = "login" if error.code == _AUTHENTICATION_REQUIRED else None
         emit("Trouble", message=f"{error} {error.data or ''}".strip(), kind=kind)

@@ -50,7 +50,7 @@ class AmpReader(JsonLinesReader):
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
         match record:
             case {"type": "assistant" | "user", "message": message}:
-                yield from messages.activity(record)
+                yield from messages.events_in(record)
                 if message.get("usage"):
                     yield messages.usage(message["usage"])
             case {"type": "result", "result": str(result)} if not record.get("is_error"):
@@ -67,5 +67,5 @@ class AmpReader(JsonLinesReader):
 
 def _login_trouble(lines: str) -> Iterator[Trouble]:
     """With no key it starts to log in, and would take the prompt for the code."""
-    if complaint := _NO_KEY.search(lines):
-        yield Trouble("login", complaint[1], give_up=True)
+    if found := _NO_KEY.search(lines):
+        yield Trouble("login", found[1], give_up=True)

@@ -19,7 +19,7 @@ from ralph.process.runner import Command, Runner
 from ralph.util.masking import Secrets
 from ralph.util.text import duration, keep_start, one_line
 
-_FREE_ACTIVITY_EVENTS = 500  # After these, one a second: a flood of output must not flood the journal.
+_UNTHROTTLED_EVENTS = 500  # After these, one a second: a flood of output must not flood the journal.
 
 
 class NoAnswer(Struct, frozen=True):
@@ -52,105 +52,105 @@ def command_line(agent: Agent, launch: Launch) -> list[str]:
     return [*launch.through, agent.path or program, *arguments, *launch.arguments]
 
 
-def call_agent(agent: Agent, call: Call, prompt: str, env: dict[str, str | None], around: CallContext) -> Reply:
+def call_agent(agent: Agent, call: Call, prompt: str, env: dict[str, str | None], context: CallContext) -> Reply:
     launch = agent.launch(call)
     argv = command_line(agent, launch)
     command = Command(argv, call.folder, launch.env | env, prompt.encode(errors="replace"))
-    droppings = [path for name in agent.droppings if not (path := call.folder / name).exists()]
-    follower = _Follower(agent, around)
+    leftovers = [path for name in agent.droppings if not (path := call.folder / name).exists()]
+    monitor = _OutputMonitor(agent, context)
     try:
-        with around.confined(command) as started:
-            exit_code = around.runner.run(started, follower.stdout, follower.stderr, follower.should_end)
+        with context.confined(command) as started:
+            exit_code = context.runner.run(started, monitor.stdout, monitor.stderr, monitor.should_end)
     finally:
-        for path in droppings:
+        for path in leftovers:
             _remove_if_empty(path)
-    return follower.finish(exit_code)
+    return monitor.finish(exit_code)
 
 
-class _Follower:
-    def __init__(self, agent: Agent, around: CallContext) -> None:
+class _OutputMonitor:
+    def __init__(self, agent: Agent, context: CallContext) -> None:
         self._agent = agent
-        self._around = around
+        self._context = context
         self._reader = agent.reader()
-        self._watchdog = Watchdog(around.timeouts)
-        self._log = CappedLog(around.log_file)
+        self._watchdog = Watchdog(context.timeouts)
+        self._log = CappedLog(context.log_file)
         self._recent = Tail(2000)
         self._stdout = Lines(lambda lines: self._read(lines, self._reader.stdout, shown=not agent.streams))
         self._stderr = Lines(lambda lines: self._read(lines, self._reader.stderr, shown=True))
         self._ending: Final | Trouble | None = None
-        self._verdict: EndReason | Literal["stopped"] | None = None
+        self._end_reason: EndReason | Literal["stopped"] | None = None
         self._usage = events.UsageTotal()
         self._denied: dict[str, None] = {}
         self._running_tools: set[str] = set()
         self._used_tools = False
-        self._activity_left = _FREE_ACTIVITY_EVENTS
-        self._last_activity = 0.0
+        self._unthrottled_left = _UNTHROTTLED_EVENTS
+        self._last_emitted = 0.0
 
     def stdout(self, chunk: bytes) -> None:
-        self._watchdog.heard()
+        self._watchdog.note_output()
         self._stdout.feed(chunk)
 
     def stderr(self, chunk: bytes) -> None:
         if not isinstance(self._ending, Final):  # A program may keep logging after its work is over.
-            self._watchdog.heard()
+            self._watchdog.note_output()
         self._stderr.feed(chunk)
 
     def should_end(self, pid: int) -> bool:
         if isinstance(self._ending, Trouble) and self._ending.give_up:
             return True
         answered, tool_running = isinstance(self._ending, Final), bool(self._running_tools)
-        verdict = self._watchdog.verdict(pid, answered=answered, tool_running=tool_running)
-        self._verdict = "stopped" if self._around.should_stop() else verdict
-        return self._verdict is not None
+        end_reason = self._watchdog.end_reason(pid, answered=answered, tool_running=tool_running)
+        self._end_reason = "stopped" if self._context.should_stop() else end_reason
+        return self._end_reason is not None
 
     def finish(self, exit_code: int | None) -> Reply:
         self._stdout.flush()
         self._stderr.flush()
-        self._take(self._reader.end(exit_code))
+        self._handle(self._reader.end(exit_code))
         self._log.close()
         ending: Final | Trouble | NoAnswer | None = self._ending
-        if ending is None or (self._verdict and isinstance(ending, Trouble) and ending.kind == "error"):
-            ending = self._cut(exit_code)
+        if ending is None or (self._end_reason and isinstance(ending, Trouble) and ending.kind == "error"):
+            ending = self._no_answer(exit_code)
         silent_on_usage = self._usage == events.UsageTotal()
         cut_off = isinstance(ending, NoAnswer) or (silent_on_usage and self._used_tools and isinstance(ending, Trouble))
         usage = self._usage + events.UsageTotal(at_least=cut_off and self._agent.reports_tokens)
         return Reply(ending, usage, tuple(self._denied))
 
-    def _cut(self, exit_code: int | None) -> NoAnswer:
+    def _no_answer(self, exit_code: int | None) -> NoAnswer:
         recent = str(self._recent).strip()
-        last_words = f" Its last output:\n{recent}" if recent else ""
-        timeouts = self._around.timeouts
-        match self._verdict:
+        last_output = f" Its last output:\n{recent}" if recent else ""
+        timeouts = self._context.timeouts
+        match self._end_reason:
             case "stopped":
                 return NoAnswer("stopped", "Ralph ended the agent.")
             case "timeout":
                 return NoAnswer(
-                    "timeout", f"The agent ran past its time limit of {duration(timeouts.timeout)}.{last_words}"
+                    "timeout", f"The agent ran past its time limit of {duration(timeouts.timeout)}.{last_output}"
                 )
             case "stuck":
                 return NoAnswer(
-                    "stuck", f"The agent printed nothing for {duration(self._watchdog.silent_for)}.{last_words}"
+                    "stuck", f"The agent printed nothing for {duration(self._watchdog.silent_for)}.{last_output}"
                 )
         if exit_code and exit_code < 0:
-            return NoAnswer("error", f"The agent was killed by signal {-exit_code}.{last_words}")
-        return NoAnswer("error", f"The agent exited with code {exit_code} and gave no final message.{last_words}")
+            return NoAnswer("error", f"The agent was killed by signal {-exit_code}.{last_output}")
+        return NoAnswer("error", f"The agent exited with code {exit_code} and gave no final message.{last_output}")
 
     def _read(self, lines: str, parse: Callable[[str], Iterable[AgentEvent]], *, shown: bool) -> None:
-        masked = self._around.secrets.mask(lines)
+        masked = self._context.secrets.mask(lines)
         self._log.add(masked)
         if shown:
             self._recent.add(masked)
-        self._take(parse(masked))
+        self._handle(parse(masked))
 
-    def _take(self, agent_events: Iterable[AgentEvent]) -> None:
+    def _handle(self, agent_events: Iterable[AgentEvent]) -> None:
         for event in agent_events:
             match event:
                 case base.Text(text) if text.strip():
-                    self._show(events.AgentSaid(keep_start(text.strip(), 2000)))
+                    self._emit_throttled(events.AgentSaid(keep_start(text.strip(), 2000)))
                 case base.ToolCall(tool_id, name, detail):
                     self._running_tools.add(tool_id)
                     self._used_tools = True
-                    self._show(events.ToolUsed(one_line(name), one_line(detail, 500)))
+                    self._emit_throttled(events.ToolUsed(one_line(name), one_line(detail, 500)))
                 case base.ToolEnd(tool_id):
                     self._running_tools.discard(tool_id)
                 case base.Denied(command) if len(self._denied) < 20:
@@ -160,12 +160,12 @@ class _Follower:
                 case Final() | Trouble():
                     self._ending = event
 
-    def _show(self, event: events.Event) -> None:
+    def _emit_throttled(self, event: events.Event) -> None:
         now = time.monotonic()
-        if self._activity_left > 0 or now - self._last_activity >= 1:
-            self._activity_left -= 1
-            self._last_activity = now
-            self._around.emit(event)
+        if self._unthrottled_left > 0 or now - self._last_emitted >= 1:
+            self._unthrottled_left -= 1
+            self._last_emitted = now
+            self._context.emit(event)
 
 
 def _remove_if_empty(path: Path) -> None:

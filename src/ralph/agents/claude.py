@@ -82,24 +82,24 @@ class ClaudeReader(JsonLinesReader):
             case {"type": "assistant", "error": str(error)}:  # An API error, dressed as a message.
                 self._error_kind = _ERROR_KINDS.get(error)
             case {"type": "assistant" | "user"}:
-                self._retries.over()
+                self._retries.reset()
                 self._error_kind = None
-                yield from messages.activity(record)
+                yield from messages.events_in(record)
             case {"type": "stream_event"}:
-                self._retries.over()
+                self._retries.reset()
             case {"type": "system", "subtype": "api_retry"}:
                 yield from self._retries.failed(_retried(record))
             case {"type": "rate_limit_event", "rate_limit_info": limit}:
                 self._resets_at = float(limit["resetsAt"]) if limit["status"] == "rejected" else None
             case {"type": "result"}:
-                self._retries.over()
+                self._retries.reset()
                 yield self._new_usage(record)
                 for denial in record.get("permission_denials") or []:
                     yield Denied(tool_detail(denial.get("tool_input")) or str(denial.get("tool_name")))
                 yield self._outcome(record)
 
     def end(self, exit_code: int | None) -> list[Trouble]:
-        return self._retries.cut_short()
+        return self._retries.unresolved()
 
     def _new_usage(self, result: dict[str, Any]) -> Usage:
         """Results can repeat, each with running totals. Unlike `usage`, `modelUsage` counts subagents."""

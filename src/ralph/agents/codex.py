@@ -86,16 +86,16 @@ class CodexReader(JsonLinesReader):
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
         match record:
             case {"type": "item.started" | "item.completed", "item": item}:
-                self._retries.over()
+                self._retries.reset()
                 yield from self._item(item, completed=record["type"] == "item.completed")
             case {"type": "error", "message": str(message)} if message.startswith("Reconnecting"):
                 give_up_at = _NETWORK_TRIES if "waiting for network" in message else None
                 yield from self._retries.failed(_trouble(message), give_up_at=give_up_at)
             case {"type": "turn.failed", "error": {"message": str(message)}}:
-                self._retries.over()
+                self._retries.reset()
                 yield _trouble(message)
             case {"type": "turn.completed"}:
-                self._retries.over()
+                self._retries.reset()
                 usage = record.get("usage")
                 cached = figure(usage, "cached_input_tokens")
                 yield Usage(figure(usage, "input_tokens") - cached, figure(usage, "output_tokens"), cached)
@@ -109,7 +109,7 @@ class CodexReader(JsonLinesReader):
                 yield from self._retries.failed(trouble, give_up_at=1)
 
     def end(self, exit_code: int | None) -> list[Trouble]:
-        return self._retries.cut_short()
+        return self._retries.unresolved()
 
     def _item(self, item: dict[str, Any], *, completed: bool) -> Iterator[AgentEvent]:
         match item:

@@ -50,14 +50,14 @@ class GeminiReader(JsonLinesReader):
     def __init__(self) -> None:
         self._deltas: list[str] = []
         self._running: dict[str, ToolCall] = {}
-        self._complaint = ""  # Its last warning, unless the model has carried on since.
+        self._warning = ""  # Its last warning, unless the model has carried on since.
         self._failure = ""
 
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
         match record:
             case {"type": "message", "role": "assistant", "content": str(delta)}:
                 self._deltas.append(delta)
-                self._complaint = ""
+                self._warning = ""
             case {"type": "tool_use", "tool_id": str(id), "tool_name": str(name)}:
                 if said := self._take_message():
                     yield Text(said)
@@ -71,7 +71,7 @@ class GeminiReader(JsonLinesReader):
                 if _was_refused(call, record.get("error", {}).get("type")):
                     yield Denied(call.detail or call.name)
             case {"type": "error", "message": str(message)}:
-                self._complaint = message
+                self._warning = message
             case {"type": "result"}:
                 yield from self._result(record)
 
@@ -92,10 +92,10 @@ class GeminiReader(JsonLinesReader):
             )
         if error := result.get("error"):
             self._failure = str(error["message"])
-        elif result["status"] == "success" and answer and not self._complaint:
+        elif result["status"] == "success" and answer and not self._warning:
             yield Final(answer)
         else:  # It also calls it a success when it stops a looping model, or drops a prompt that is too long.
-            yield Trouble("error", self._complaint or "Gemini CLI ended without an answer")
+            yield Trouble("error", self._warning or "Gemini CLI ended without an answer")
 
     def _take_message(self) -> str:
         message, self._deltas = "".join(self._deltas).strip(), []

@@ -9,7 +9,7 @@ from ralph.agents.tools import tool_detail
 _REPORT_TOOL = "StructuredOutput"  # Calling it is how Claude Code answers, and no part of the work.
 
 
-def activity(record: dict[str, Any]) -> Iterator[AgentEvent]:
+def events_in(record: dict[str, Any]) -> Iterator[AgentEvent]:
     """What an `assistant` or `user` record shows. A user's text is the prompt, echoed."""
     for block in record["message"]["content"]:
         match record["type"], block:

@@ -82,13 +82,13 @@ class OpencodeReader(JsonLinesReader):
             case {"type": "tool_use", "part": part}:
                 yield from _finished_tool(part)
             case {"type": "step_finish", "part": part}:
-                self._retries.over()
+                self._retries.reset()
                 self._session = record.get("sessionID", "")
                 self._answer = Final("\n".join(self._said)) if part["reason"] == "stop" else None
                 yield _usage(part)
                 yield from self._answer_if_over()
             case {"type": "error", "error": error}:
-                self._retries.over()
+                self._retries.reset()
                 self._answer = None
                 yield _trouble(error)
 
@@ -107,7 +107,7 @@ class OpencodeReader(JsonLinesReader):
         if self._answer:
             yield self._answer
         elif exit_code is None:
-            yield from self._retries.cut_short()
+            yield from self._retries.unresolved()
 
     def _answer_if_over(self) -> Iterator[Final]:
         if self._answer and self._session in self._finished_sessions:

@@ -24,7 +24,7 @@ BUILT_IN: dict[str, type[Agent]] = {
 }
 
 
-class Registry:
+class AgentRegistry:
     def __init__(self, settings: Mapping[str, AgentSettings], project: Path) -> None:
         self._settings = settings
         self._project = project

@@ -13,7 +13,7 @@ from ralph.agents.resets import reset_in_message
 LONGEST_PROGRAM_WAIT = 90
 
 # Words come before the status: providers send "no credit" as a 400, a 402 or a 429.
-_WORDINGS: dict[TroubleKind, list[str]] = {
+_MESSAGE_PATTERNS: dict[TroubleKind, list[str]] = {
     "credit": [
         r"credit balance|out of credits|credits are depleted|insufficient[ _](quota|credit|balance|funds)",
         r"plan and billing details(?!.*rate-limits)",  # With that link, it is Google's rate limit.
@@ -46,15 +46,15 @@ def diagnose(
     message: str, status: int | None = None, *, kind: TroubleKind | None = None, resets_at: float | None = None
 ) -> Trouble:
     """`kind` and `resets_at` are for what the program states outright; the rest is read from the message."""
-    kind = kind or _kind_by_wording(message) or _STATUSES.get(status, "error")
+    kind = kind or _kind_from_message(message) or _STATUSES.get(status, "error")
     if kind not in ("limit", "outage"):
         return Trouble(kind, message)
     return Trouble(kind, message, resets_at or reset_in_message(message, time.time()))
 
 
-def _kind_by_wording(message: str) -> TroubleKind | None:
+def _kind_from_message(message: str) -> TroubleKind | None:
     flags = re.IGNORECASE | re.DOTALL
-    return next((kind for kind, words in _WORDINGS.items() if re.search("|".join(words), message, flags)), None)
+    return next((kind for kind, words in _MESSAGE_PATTERNS.items() if re.search("|".join(words), message, flags)), None)
 
 
 class Retries:
@@ -77,10 +77,10 @@ class Retries:
             self.pending = replace(trouble, give_up=True)
             yield self.pending
 
-    def over(self) -> None:
+    def reset(self) -> None:
         self._failures = 0
         self.pending = None
 
-    def cut_short(self) -> list[Trouble]:
+    def unresolved(self) -> list[Trouble]:
         """A program that was ended in the middle of its retries was waiting, not hanging."""
         return [self.pending] if self.pending else []

@@ -25,20 +25,20 @@ class Timeouts(Struct, frozen=True):
 class Watchdog:
     def __init__(self, timeouts: Timeouts) -> None:
         self._timeouts = timeouts
-        self._started = self._heard = time.monotonic()
+        self._started = self._last_output = time.monotonic()
         self._cpu_sample: tuple[float, float] | None = None
         self._child_was_busy = False
 
-    def heard(self) -> None:
-        self._heard = time.monotonic()
+    def note_output(self) -> None:
+        self._last_output = time.monotonic()
         self._cpu_sample = None
         self._child_was_busy = False
 
     @property
     def silent_for(self) -> float:
-        return time.monotonic() - self._heard
+        return time.monotonic() - self._last_output
 
-    def verdict(self, pid: int, *, answered: bool, tool_running: bool) -> EndReason | None:
+    def end_reason(self, pid: int, *, answered: bool, tool_running: bool) -> EndReason | None:
         timeout, silence = self._timeouts.timeout, self._timeouts.silence * _MARGIN
         if answered and self.silent_for > _LINGER_SECONDS:
             return "lingered"

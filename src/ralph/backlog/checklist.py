@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, Listing
-from ralph.backlog.outline import BOX, BOXED_ITEM, TASK_HEADING, Entry, Outline, as_seen, read_outline
+from ralph.backlog.outline import BOX, BOXED_ITEM, TASK_HEADING, Outline, TaskEntry, normalized, read_outline
 from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.util.text import keep_start
@@ -18,7 +18,7 @@ MAX_TITLES_COMPARED = 50  # Comparing is slow, and a whole list may have been re
 class Checklist(BacklogFormat):
     def parse(self, files: Files) -> Listing:
         outline = self._outline(files)
-        introduction = "".join(map(as_seen, outline.lines[: outline.entries[0].lines.start]))
+        introduction = "".join(map(normalized, outline.lines[: outline.entries[0].lines.start]))
         return Listing(
             [entry.task for entry in outline.entries],
             description=keep_start(introduction.strip(), MAX_INTRODUCTION_CHARS),
@@ -46,16 +46,16 @@ class Checklist(BacklogFormat):
             while title in taken:  # Else it would take over the key of the task with that title.
                 title += f" (part {number})"
             taken.add(title)
-            added += _part(outline, entry, number, title, description)
+            added += _subtask_lines(outline, entry, number, title, description)
         lines = list(outline.lines)
         lines[entry.lines.start : entry.lines.start] = [line + outline.newline for line in added]
         return {self.path: outline.encoded(lines)}
 
     def with_additions(self, before: Files, after: Files) -> Files:
         old, new = self._outline(before), self._outline(after)
-        owners = _owners(old, new)
-        added = list(owners.values()).count(None)
-        for lines in (_merged(old, new, owners), _appended(old, new, owners)):
+        old_key_of = _match_to_old(old, new)
+        added = list(old_key_of.values()).count(None)
+        for lines in (_merged(old, new, old_key_of), _appended(old, new, old_key_of)):
             content = old.encoded(lines)
             if _only_adds_open_tasks(self.path, old, content, added):
                 return {self.path: content}
@@ -74,7 +74,7 @@ class Checklist(BacklogFormat):
             raise Refusal(f"{self.path} is over the limit of {MAX_TASKS:,} tasks.")
         return outline
 
-    def _find(self, files: Files, task: Task) -> tuple[Outline, Entry]:
+    def _find(self, files: Files, task: Task) -> tuple[Outline, TaskEntry]:
         outline = self._outline(files)
         for entry in outline.entries:
             if entry.task.key == task.key:
@@ -89,68 +89,68 @@ def _ticked(line: str, *, done: bool) -> str:
     return line[: box.start("sign")] + ("x" if done else " ") + line[box.end("sign") :]
 
 
-def _part(outline: Outline, whole: Entry, number: int, title: str, description: str) -> list[str]:
+def _subtask_lines(outline: Outline, parent: TaskEntry, number: int, title: str, description: str) -> list[str]:
     """The lines of a new task, in the manner of the one that it is split from."""
-    box = BOXED_ITEM.match(as_seen(outline.lines[whole.lines.start]))
+    box = BOXED_ITEM.match(normalized(outline.lines[parent.lines.start]))
     bullet = box["bullet"] if box else "- "
     indent = " " * len(bullet.expandtabs(4))
     item = [f"{bullet}[ ] {title}", *((indent + line).rstrip() for line in description.strip().splitlines())]
-    if whole.heading and (label := TASK_HEADING.match(whole.heading.text)):
-        return [f"{'#' * whole.heading.level} Task {label['number']}.{number}: {title}", "", *item, ""]
+    if parent.heading and (label := TASK_HEADING.match(parent.heading.text)):
+        return [f"{'#' * parent.heading.level} Task {label['number']}.{number}: {title}", "", *item, ""]
     return item
 
 
-def _owners(old: Outline, new: Outline) -> dict[str, str | None]:
+def _match_to_old(old: Outline, new: Outline) -> dict[str, str | None]:
     """For each key in `new`, that task's key in `old`, or None for a new task.
 
     Agents like to tick an item and append a remark to its title. That is no new task.
     """
     old_keys, new_keys = ({entry.task.key for entry in outline.entries} for outline in (old, new))
     gone = {entry.task.title: entry.task.key for entry in old.entries if entry.task.key not in new_keys}
-    owners: dict[str, str | None] = {key: key for key in old_keys & new_keys}
+    old_key_of: dict[str, str | None] = {key: key for key in old_keys & new_keys}
     for task in (entry.task for entry in new.entries if entry.task.key not in old_keys):
-        alike = [title for title in gone if title in task.title]
-        alike = alike or get_close_matches(task.title, islice(gone, MAX_TITLES_COMPARED), cutoff=0.8)
-        owners[task.key] = gone.pop(max(alike, key=len)) if alike else None
-    return owners
+        similar = [title for title in gone if title in task.title]
+        similar = similar or get_close_matches(task.title, islice(gone, MAX_TITLES_COMPARED), cutoff=0.8)
+        old_key_of[task.key] = gone.pop(max(similar, key=len)) if similar else None
+    return old_key_of
 
 
-def _labelled(outline: Outline, owners: dict[str, str | None]) -> list[tuple[str, str]]:
+def _labelled(outline: Outline, old_key_of: dict[str, str | None]) -> list[tuple[str, str]]:
     """Each line with its task's key, and without its tick or line end, for comparing."""
-    keys = {n: owners.get(entry.task.key) or entry.task.key for entry in outline.entries for n in entry.lines}
+    keys = {n: old_key_of.get(entry.task.key) or entry.task.key for entry in outline.entries for n in entry.lines}
     texts = (_ticked(line, done=False).rstrip() for line in outline.lines)
     return [(keys.get(n, "") if text else "", text) for n, text in enumerate(texts)]
 
 
-def _new_lines(new: Outline, owners: dict[str, str | None]) -> Iterator[tuple[int, str]]:
+def _new_lines(new: Outline, old_key_of: dict[str, str | None]) -> Iterator[tuple[int, str]]:
     """The lines of the new tasks, by number, with each task open."""
     for entry in new.entries:
-        if not owners[entry.task.key]:
+        if not old_key_of[entry.task.key]:
             boxes = {box.lines.start for box in entry.boxes if entry.task.mark != "open"}
             yield from ((n, _ticked(new.lines[n], done=False) if n in boxes else new.lines[n]) for n in entry.lines)
 
 
-def _merged(old: Outline, new: Outline, owners: dict[str, str | None]) -> list[str]:
+def _merged(old: Outline, new: Outline, old_key_of: dict[str, str | None]) -> list[str]:
     """The old lines, with the new tasks and the inserted prose where they were put."""
-    old_labels, new_labels = _labelled(old, {}), _labelled(new, owners)
+    old_labels, new_labels = _labelled(old, {}), _labelled(new, old_key_of)
     moved = {label for label in old_labels if label[0]}
-    terms = {n for entry in new.entries for n in entry.terms}
-    tasks = dict(_new_lines(new, owners))
+    spec_lines = {n for entry in new.entries for n in entry.spec_lines}
+    tasks = dict(_new_lines(new, old_key_of))
     lines: list[str] = []
     for change, old_start, old_stop, start, stop in SequenceMatcher(None, old_labels, new_labels).get_opcodes():
         lines += old.lines[old_start:old_stop]
         if change != "equal":
             # Lines beyond those that stand in for old ones were added.
             rest = [n for n in range(start, stop) if n not in tasks][old_stop - old_start :]
-            prose = {n: new.lines[n] for n in rest if n not in terms and new_labels[n] not in moved}
+            prose = {n: new.lines[n] for n in rest if n not in spec_lines and new_labels[n] not in moved}
             lines += (line for n in range(start, stop) if (line := tasks.get(n) or prose.get(n)))
     return lines
 
 
-def _appended(old: Outline, new: Outline, owners: dict[str, str | None]) -> list[str]:
+def _appended(old: Outline, new: Outline, old_key_of: dict[str, str | None]) -> list[str]:
     """The old lines with only the new tasks, for when other additions would alter an old one."""
     end = old.entries[-1].lines.stop
-    return [*old.lines[:end], *(line for _, line in _new_lines(new, owners)), *old.lines[end:]]
+    return [*old.lines[:end], *(line for _, line in _new_lines(new, old_key_of)), *old.lines[end:]]
 
 
 def _only_adds_open_tasks(path: Path, old: Outline, content: bytes, added: int) -> bool:

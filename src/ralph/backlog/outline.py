@@ -44,11 +44,11 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TaskEntry:
     task: Task
     lines: range
     boxes: list[Item]  # Those that say whether it is done.
-    terms: frozenset[int]  # The lines of its title and criteria.
+    spec_lines: frozenset[int]  # The lines of its title and criteria.
     heading: Heading | None = None  # Of a `Task N` section.
 
 
@@ -56,7 +56,7 @@ class Entry:
 class Outline:
     content: bytes
     lines: tuple[str, ...]
-    entries: list[Entry]
+    entries: list[TaskEntry]
 
     @property
     def newline(self) -> str:
@@ -70,9 +70,9 @@ class Outline:
 @lru_cache(maxsize=8)
 def read_outline(path: Path, content: bytes) -> Outline:
     lines = tuple(_LINE.findall(decode(content, path)))
-    seen = [as_seen(line) for line in lines]
-    headings, items = _blocks(path, seen)
-    builder = _Entries(seen)
+    clean = [normalized(line) for line in lines]
+    headings, items = _blocks(path, clean)
+    builder = _EntryBuilder(clean)
     if any(TASK_HEADING.match(heading.text) for heading in headings):
         builder.add_sections(headings, items)
     else:
@@ -80,7 +80,7 @@ def read_outline(path: Path, content: bytes) -> Outline:
     return Outline(content, lines, builder.entries)
 
 
-def as_seen(line: str) -> str:
+def normalized(line: str) -> str:
     """Pasted text brings no-break spaces and control codes, which would hide a task from the parser."""
     return printable(line).replace("\xa0", " ").rstrip() + "\n"
 
@@ -105,23 +105,23 @@ def _blocks(path: Path, lines: Sequence[str]) -> tuple[list[Heading], list[Item]
             enclosing.append(items[-1])
         elif token.type == "list_item_close":
             enclosing.pop()
-        elif token.type == "inline" and (slips := [n for n in span if _UNSPACED_BOX.match(lines[n])]):
-            raise Refusal(f"{path}, line {slips[0] + 1}: a box needs a space before it, as in '- [ ] Title'.")
+        elif token.type == "inline" and (unspaced := [n for n in span if _UNSPACED_BOX.match(lines[n])]):
+            raise Refusal(f"{path}, line {unspaced[0] + 1}: a box needs a space before it, as in '- [ ] Title'.")
     return headings, items
 
 
-class _Entries:
+class _EntryBuilder:
     def __init__(self, lines: Sequence[str]) -> None:
         self.lines = lines
-        self.entries: list[Entry] = []
+        self.entries: list[TaskEntry] = []
         self._titles: Counter[str] = Counter()
 
     def add_items(self, items: list[Item]) -> None:
-        families: dict[Item, list[Item]] = {}
+        items_by_box: dict[Item, list[Item]] = {}
         for item in items:
             if outermost := _outermost_box(item):
-                families.setdefault(outermost, []).append(item)
-        for item, (_, *nested) in families.items():
+                items_by_box.setdefault(outermost, []).append(item)
+        for item, (_, *nested) in items_by_box.items():
             if any(_ABOUT_CRITERIA.search(heading.text) for heading in item.headings):
                 continue
             title = self._text(item.lines[:1])
@@ -134,10 +134,10 @@ class _Entries:
             owners = [heading for heading in item.headings if TASK_HEADING.match(heading.text)]
             if item.mark and owners:
                 boxes.setdefault(owners[-1], []).append(item)
-        for heading, title, follower in _sections(headings):
-            if heading not in boxes and follower and follower.level > heading.level:
+        for heading, title, next_heading in _sections(headings):
+            if heading not in boxes and next_heading and next_heading.level > heading.level:
                 continue  # It only groups the tasks below it.
-            lines = range(heading.lines.start, follower.lines.start if follower else len(self.lines))
+            lines = range(heading.lines.start, next_heading.lines.start if next_heading else len(self.lines))
             self._add(title, lines, heading.lines, boxes.get(heading, []), boxes.get(heading, []), heading)
 
     def _add(
@@ -150,11 +150,11 @@ class _Entries:
         heading: Heading | None = None,
     ) -> None:
         self._titles[title] += 1
-        terms = frozenset([*title_lines, *(n for item in criteria for n in item.lines if self.lines[n].strip())])
-        prose = dedent("".join(self.lines[n] for n in lines if n not in terms)).strip()
-        places = [] if heading else [outer.text for outer in boxes[0].headings if outer.level > 1]
-        if places:
-            prose += f"\n\nListed under: {' > '.join(places)}"
+        spec_lines = frozenset([*title_lines, *(n for item in criteria for n in item.lines if self.lines[n].strip())])
+        prose = dedent("".join(self.lines[n] for n in lines if n not in spec_lines)).strip()
+        sections = [] if heading else [outer.text for outer in boxes[0].headings if outer.level > 1]
+        if sections:
+            prose += f"\n\nListed under: {' > '.join(sections)}"
         task = Task(
             id=str(len(self.entries) + 1),
             key=task_key(title, str(self._titles[title])),
@@ -163,7 +163,7 @@ class _Entries:
             description=prose.strip(),
             criteria=tuple(filter(None, self._criteria(criteria))),
         )
-        self.entries.append(Entry(task, lines, boxes, terms, heading))
+        self.entries.append(TaskEntry(task, lines, boxes, spec_lines, heading))
 
     def _criteria(self, items: list[Item]) -> Iterator[str]:
         for item, following in zip(items, [*items[1:], None], strict=False):

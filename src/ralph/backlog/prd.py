@@ -14,7 +14,7 @@ from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, Listing, task_
 from ralph.errors import Refusal
 from ralph.task import Mark, Task
 from ralph.util.files import decode, encode_like
-from ralph.util.json_text import Place, parse_json, with_items, with_value
+from ralph.util.json_text import JsonPath, parse_json, with_items, with_value
 from ralph.util.text import keep_start, one_line
 
 ALIASES = {
@@ -29,7 +29,7 @@ _DONE_WORDS = ("done", "complete", "completed", "closed")
 _SKIPPED_WORDS = ("cancelled", "canceled")
 _FLAG_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _PRIORITY_WORDS = {"critical": 0, "urgent": 0, "highest": 0, "high": 1, "medium": 2, "normal": 2, "low": 3, "lowest": 4}
-_UNDERSTOOD = {"id", "description", "notes", "priority", "status", "checks", "agent", "model"}.union(
+_KNOWN_KEYS = {"id", "description", "notes", "priority", "status", "checks", "agent", "model"}.union(
     *(ALIASES[part] for part in ("done", "title", "criteria", "dependencies"))
 )
 
@@ -37,7 +37,7 @@ Story = dict[str, Any]
 
 
 class _Item(Struct, frozen=True):
-    place: Place
+    place: JsonPath
     story: Story
     task: Task
 
@@ -136,7 +136,7 @@ class Prd(BacklogFormat):
         listing = Listing([item.task for item in items], _text(top.get("description")), branch)
         return _Document(content, text, items, listing)
 
-    def _stories(self, data: object) -> list[tuple[Place, Story]]:
+    def _stories(self, data: object) -> list[tuple[JsonPath, Story]]:
         arrays = _story_arrays(data)
         if arrays is None:
             raise Refusal(f'{self.path} has no list of tasks that Ralph can tell apart. Name it "userStories".')
@@ -161,7 +161,7 @@ class Prd(BacklogFormat):
         extras = [
             f"{key}: {keep_start(_text(value), 4000)}"
             for key, value in story.items()
-            if key not in _UNDERSTOOD and value
+            if key not in _KNOWN_KEYS and value
         ]
         needs = story.get(_key(story, "dependencies"))
         return Task(
@@ -180,7 +180,7 @@ class Prd(BacklogFormat):
         )
 
 
-def _story_arrays(data: object) -> list[tuple[Place, list[Any]]] | None:
+def _story_arrays(data: object) -> list[tuple[JsonPath, list[Any]]] | None:
     if not isinstance(data, dict):
         return [((), data)] if isinstance(data, list) else None
     if named := list(_named_arrays(data, ())):
@@ -193,12 +193,12 @@ def _story_arrays(data: object) -> list[tuple[Place, list[Any]]] | None:
     return candidates if len(candidates) == 1 else None
 
 
-def _named_arrays(holder: object, place: Place) -> Iterator[tuple[Place, list[Any]]]:
+def _named_arrays(holder: object, place: JsonPath) -> Iterator[tuple[JsonPath, list[Any]]]:
     if isinstance(holder, dict):
         yield from (((*place, key), holder[key]) for key in ALIASES["list"] if isinstance(holder.get(key), list))
 
 
-def _arrays_of_objects(holder: dict[str, Any], place: Place) -> Iterator[tuple[Place, list[Any]]]:
+def _arrays_of_objects(holder: dict[str, Any], place: JsonPath) -> Iterator[tuple[JsonPath, list[Any]]]:
     for key, value in holder.items():
         if isinstance(value, dict) and len(place) < 3:
             yield from _arrays_of_objects(value, (*place, key))
@@ -234,10 +234,10 @@ def _mark(story: Story) -> Mark:
 
 def _done_field(story: Story, document: _Document, *, done: bool) -> tuple[str, object]:
     """The key and the value that mark a story, as it or else its neighbours spell them."""
-    for model in (story, *(item.story for item in document.items)):
-        if flag := _flag_key(model):
+    for example in (story, *(item.story for item in document.items)):
+        if flag := _flag_key(example):
             return flag, done
-        if "status" in model:
+        if "status" in example:
             wanted = "done" if done else "open"
             used = (item.story.get("status") for item in document.items if item.task.mark == wanted)
             return "status", next((word for word in used if word and (_word(word) in _DONE_WORDS) == done), wanted)

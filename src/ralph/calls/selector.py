@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ralph.agents.acp import AcpAgent
 from ralph.agents.base import Agent
-from ralph.agents.registry import BUILT_IN, Registry
+from ralph.agents.registry import BUILT_IN, AgentRegistry
 from ralph.config import Config, PhaseSettings
 from ralph.errors import Refusal
 from ralph.events import Phase
@@ -22,7 +22,7 @@ class Choice(NamedTuple):
 class AgentSelector:
     def __init__(self, project: Path, options: Options, config: Config, loop_prompts: Collection[str] = ()) -> None:
         """Refuses now, before any round, every agent that the flags or the config name and cannot serve."""
-        self._registry = Registry(config.agents, project)
+        self._registry = AgentRegistry(config.agents, project)
         self._options = options
         self._agents: dict[str, Agent] = {}
         self.default = self._default(config, loop_prompts)

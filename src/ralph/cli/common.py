@@ -15,7 +15,7 @@ from ralph.util.text import printable
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def here() -> Path:
+def current_tree() -> Path:
     return work_tree_of(Path.cwd())
 
 
@@ -24,7 +24,7 @@ def say(text: str = "", *, err: bool = False) -> None:
 
 
 @contextlib.contextmanager
-def even_if_unread(stream: TextIO) -> Iterator[None]:
+def ignore_write_errors(stream: TextIO) -> Iterator[None]:
     """A reader that is gone is no reason to stop working, and Python's last flush must not change the exit code."""
     try:
         yield

@@ -10,7 +10,7 @@ import msgspec
 
 from ralph.cli.common import json_flag, say
 from ralph.cli.flags import agent_flags, options_from
-from ralph.cli.running import finish, run_in_view
+from ralph.cli.running import finish, run_in_foreground
 from ralph.demo.project import create_project
 from ralph.errors import Refusal
 from ralph.options import Request
@@ -35,10 +35,10 @@ def demo(as_json: bool, **flags: Any) -> None:
         create_project(folder, scripted_agent=is_scripted)
         say(f"A sample project with three stories is in {folder}.", err=True)
         say(f"{_SCRIPTED}\n" if is_scripted else "A real agent works on it, on your account.\n", err=True)
-        result = run_in_view(Request(kind="run", folder=str(folder), options=options))
+        result = run_in_foreground(Request(kind="run", folder=str(folder), options=options))
     except (Refusal, GitError) as error:
         shutil.rmtree(folder)
         raise Refusal(str(error)) from error
-    pointer = f"The project is in {folder}."
-    pointer += "\nFor the same job with a real agent: `ralph demo --agent claude`." if is_scripted else ""
-    finish(msgspec.structs.replace(result, message=f"{result.message}\n{pointer}"), as_json=as_json)
+    hint = f"The project is in {folder}."
+    hint += "\nFor the same job with a real agent: `ralph demo --agent claude`." if is_scripted else ""
+    finish(msgspec.structs.replace(result, message=f"{result.message}\n{hint}"), as_json=as_json)

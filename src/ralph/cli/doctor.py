@@ -35,11 +35,11 @@ _OLDEST_GIT = (2, 32)
 _MARKS = {"ok": "✓", "warning": "!", "problem": "✗"}
 
 
-class _Caution(Exception):
+class _Warning(Exception):
     """Some runs can go ahead."""
 
 
-class _Examination:
+class _Probes:
     """Each method says what it found, or raises what is wrong."""
 
     def __init__(self, project: Path) -> None:
@@ -84,18 +84,18 @@ class _Examination:
         try:
             task_list = find_list(self.project)
         except NoBacklog as absence:
-            raise _Caution(absence) from absence
+            raise _Warning(absence) from absence
         listing = task_list.parse(task_list.load())
         order.check_dependencies(listing.tasks, task_list.path)
         if warnings := [*listing.unreadable, *order.unknown_dependencies(listing.tasks)]:
-            raise _Caution(" ".join(warnings))
+            raise _Warning(" ".join(warnings))
         still_open = sum(task.mark == "open" for task in listing.tasks)
         return f"{task_list.path}, with {still_open} of {len(listing.tasks)} tasks open"
 
     def checks(self) -> str:
         configured = self.settings.checks
         if not (commands := detect_checks(self.project) if configured is None else configured):
-            raise _Caution(
+            raise _Warning(
                 f'None, so work would be unverified. List your test command as "checks" in {PROJECT_CONFIG}.'
             )
         return listed(commands) + (" (detected)" if configured is None else "")
@@ -106,19 +106,19 @@ class _Examination:
 
     def mcp(self) -> str:
         offer, hosts = loop_offer(self.project, None), hosts_with_preset()
-        if not offer.made and hosts and loop_offer(self.project, RELENTLESS).made:
+        if not offer.offered and hosts and loop_offer(self.project, RELENTLESS).offered:
             return (
                 f"the `ralph` tool is offered to {listed(hosts)}: the server is registered with --preset {RELENTLESS}"
             )
-        return f"for chat agents, the `ralph` tool is {'offered' if offer.made else 'not offered'}: {offer.why}"
+        return f"for chat agents, the `ralph` tool is {'offered' if offer.offered else 'not offered'}: {offer.why}"
 
 
 @click.command()
 @json_flag
 def doctor(as_json: bool) -> None:
     """Say what is missing for a run in this folder, and how to mend it. Exits 1 if a run could not start."""
-    exam = _Examination(project_of(Path.cwd()))
-    parts = (exam.git, exam.config, exam.agent, exam.backlog, exam.checks, exam.history, exam.mcp)
+    probes = _Probes(project_of(Path.cwd()))
+    parts = (probes.git, probes.config, probes.agent, probes.backlog, probes.checks, probes.history, probes.mcp)
     findings = [{"name": part.__name__, **_finding(part)} for part in parts]
     problems = any(finding["status"] == "problem" for finding in findings)
     if as_json:
@@ -129,10 +129,10 @@ def doctor(as_json: bool) -> None:
     sys.exit(1 if problems else 0)
 
 
-def _finding(examine: Callable[[], str]) -> dict[str, str]:
+def _finding(probe: Callable[[], str]) -> dict[str, str]:
     try:
-        return {"status": "ok", "message": examine()}
-    except _Caution as caution:
-        return {"status": "warning", "message": str(caution)}
+        return {"status": "ok", "message": probe()}
+    except _Warning as warning:
+        return {"status": "warning", "message": str(warning)}
     except (Refusal, GitError) as problem:
         return {"status": "problem", "message": str(problem)}

@@ -4,7 +4,7 @@ import time
 
 import click
 
-from ralph.cli.common import here, say
+from ralph.cli.common import current_tree, say
 from ralph.cli.flags import Duration
 from ralph.jobs.registry import expired_jobs, remove_job
 from ralph.store.database import Database
@@ -28,12 +28,12 @@ def gc(older_than: float, keep: int, everywhere: bool, refs: bool, dry_run: bool
     with Database(create=False) as database:
         newer: dict[str, int] = {}
         old = []
-        for run in recent_runs(database, None if everywhere else here()):
+        for run in recent_runs(database, None if everywhere else current_tree()):
             newer[run.tree] = newer.get(run.tree, 0) + 1
             if newer[run.tree] > keep and run.started < time.time() - older_than and run.status != "running":
                 old.append(run)
                 say(f"{run.id}  {run.status:<11} {run.tree}")
-        jobs = expired_jobs(database, None if everywhere else here(), before=time.time() - older_than)
+        jobs = expired_jobs(database, None if everywhere else current_tree(), before=time.time() - older_than)
         if not dry_run:
             for job in jobs:
                 remove_job(database, job.id)

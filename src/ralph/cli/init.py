@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ralph.agents.registry import Registry
+from ralph.agents.registry import AgentRegistry
 from ralph.backlog.find import find_list, project_of
 from ralph.cli.common import say, say_json
 from ralph.config import PROJECT_CONFIG, config_schema, load_config
@@ -37,7 +37,7 @@ def init(agent: str | None, agent_cmd: str | None, checks: tuple[str, ...], sche
         backlog = find_list(project)
     except Refusal:
         backlog = None
-    registry = Registry(config.agents, project)
+    registry = AgentRegistry(config.agents, project)
     if agent and agent_cmd:
         raise click.UsageError("Give --agent or --agent-cmd, not both.")
     if agent_cmd:

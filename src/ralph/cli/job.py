@@ -11,10 +11,10 @@ import click
 
 from ralph.cli.common import json_flag, say, say_json
 from ralph.jobs import BY_THE_USER, Job, find_job, list_jobs, read_tail, session_of, stop_job
-from ralph.jobs.owner import NO_JOBS, started_line, take_news, take_notices
-from ralph.jobs.stopping import account_of_stop
+from ralph.jobs.stopping import describe_stop
 from ralph.jobs.tail import Stream
 from ralph.jobs.terminals import close_terminal, list_terminals
+from ralph.jobs.updates import NO_JOBS, read_new_output, started_line, take_notices
 from ralph.store.database import Database
 
 if TYPE_CHECKING:
@@ -73,12 +73,12 @@ def agent(prompt: str, as_json: bool, **flags: Any) -> None:
 def list_(everyone: bool, as_json: bool) -> None:
     """Show the jobs, oldest first."""
     with Database(create=False) as database:
-        jobs = list_jobs(database, _scope(everyone))
+        jobs = list_jobs(database, _session_filter(everyone))
         if as_json:
             say_json([listed.as_dict() for listed in jobs])
             return
         say("\n".join(_line(listed, with_session=everyone) for listed in jobs) or NO_JOBS)
-        _announce(database)
+        _print_notices(database)
 
 
 @job.command()
@@ -90,16 +90,16 @@ def list_(everyone: bool, as_json: bool) -> None:
 def output(job_id: str, wait: bool, timeout: float | None, follow: bool, everyone: bool) -> None:
     """Show a job's new output, then its status."""
     deadline = time.monotonic() + (timeout if timeout is not None else float("inf") if wait or follow else 0)
-    with Database(create=False) as database, _only_watching(job_id):
-        found = find_job(database, job_id, _scope(everyone))
+    with Database(create=False) as database, _detach_on_ctrl_c(job_id):
+        found = find_job(database, job_id, _session_filter(everyone))
         if follow:
             _follow(database, found, deadline)
             return
         while not found.settled and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
             found = find_job(database, job_id, None)
-        say(take_news(database, found, as_viewer=found.session != session_of(Path.cwd())))
-        _announce(database, known=found)
+        say(read_new_output(database, found, as_viewer=found.session != session_of(Path.cwd())))
+        _print_notices(database, known=found)
 
 
 @job.command()
@@ -109,10 +109,10 @@ def output(job_id: str, wait: bool, timeout: float | None, follow: bool, everyon
 def kill(job_id: str, reason: str, everyone: bool) -> None:
     """Stop a job and all its processes. A terminal's command is interrupted, and the terminal stays."""
     with Database(create=False) as database:
-        found = find_job(database, job_id, _scope(everyone))
+        found = find_job(database, job_id, _session_filter(everyone))
         stopped = stop_job(database, found, reason.strip() or BY_THE_USER)
-        say(account_of_stop(found, stopped))
-        _announce(database, known=stopped)
+        say(describe_stop(found, stopped))
+        _print_notices(database, known=stopped)
 
 
 @job.command()
@@ -121,7 +121,7 @@ def kill(job_id: str, reason: str, everyone: bool) -> None:
 def terminals(everyone: bool, as_json: bool) -> None:
     """Show the open terminals."""
     with Database(create=False) as database:
-        found = list_terminals(database, _scope(everyone))
+        found = list_terminals(database, _session_filter(everyone))
     if as_json:
         say_json([terminal.as_dict() for terminal in found])
     else:
@@ -135,7 +135,7 @@ def terminals(everyone: bool, as_json: bool) -> None:
 def close(name: str, everyone: bool) -> None:
     """Close the terminal NAME, and end all that runs in it."""
     with Database(create=False) as database:
-        close_terminal(database, name, _scope(everyone), BY_THE_USER)
+        close_terminal(database, name, _session_filter(everyone), BY_THE_USER)
     say(f"closed terminal {name}.")
 
 
@@ -149,7 +149,7 @@ def start(work: "JobWork", folder: Path, *, as_json: bool) -> None:
         say(started_line(started))
 
 
-def _scope(everyone: bool) -> str | None:
+def _session_filter(everyone: bool) -> str | None:
     return None if everyone else session_of(Path.cwd())
 
 
@@ -158,7 +158,7 @@ def _line(listed: Job, *, with_session: bool = False) -> str:
     return listed.line + session + (f"\n  {listed.progress}" if listed.progress else "")
 
 
-def _announce(database: Database, known: Job | None = None) -> None:
+def _print_notices(database: Database, known: Job | None = None) -> None:
     """`known` has just been shown, and needs no notice if it had settled."""
     for job_id, notice in take_notices(database, session_of(Path.cwd()), to_chat=False).items():
         if not (known and known.settled and known.id == job_id):
@@ -166,7 +166,7 @@ def _announce(database: Database, known: Job | None = None) -> None:
 
 
 @contextlib.contextmanager
-def _only_watching(job_id: str) -> Iterator[None]:
+def _detach_on_ctrl_c(job_id: str) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:

@@ -32,9 +32,9 @@ def live_view() -> Iterator[Listener]:
     def show(event: Event) -> None:
         with lock:
             progress.apply(event)
-        if (line := line_for(event)) and line.lasting:
+        if (line := line_for(event)) and line.persistent:
             with contextlib.suppress(OSError):
-                console.print(Group(*(_hanging(row, line.style) for row in printable(line.text).split("\n"))))
+                console.print(Group(*(_keep_indent(row, line.style) for row in printable(line.text).split("\n"))))
 
     live = Live(console=console, get_renderable=footer, transient=True, redirect_stdout=False, redirect_stderr=False)
     live.start()
@@ -46,7 +46,7 @@ def live_view() -> Iterator[Listener]:
             console.print()
 
 
-def _hanging(row: str, style: str) -> RenderableType:
+def _keep_indent(row: str, style: str) -> RenderableType:
     """A long line wraps under its own start."""
     text = row.lstrip(" ")
     return Padding(Text(text, style, overflow="fold"), (0, 0, 0, len(row) - len(text)), expand=False)

@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from ralph import events
-from ralph.cli.common import here, json_flag, say, say_json
+from ralph.cli.common import current_tree, json_flag, say, say_json
 from ralph.store.database import Database
 from ralph.store.runs import find_run
 from ralph.util.paths import run_folder
@@ -22,7 +22,7 @@ from ralph.views.lines import line_for
 def log(run: str | None, only: int | None, short: bool, as_json: bool) -> None:
     """Show each round's prompt, report, checks, diff and cost. RUN is an id or part of one (the latest)."""
     with Database(create=False) as database:
-        stored = find_run(database, here(), run)
+        stored = find_run(database, current_tree(), run)
         chosen = (event for _, event in stored.numbered_events() if only in (None, event.round))
         if as_json:
             say_json({"run": stored.as_dict(), "events": msgspec.to_builtins(list(chosen))})

@@ -32,5 +32,5 @@ def install(host: str) -> None:
         say(f"Registered Ralph in {file}, with a tool timeout of {TIMEOUT_DAYS} days. Restart {host} to load it.")
     else:
         say(f"Ralph is already registered in {file}.")
-    if not (offer := loop_offer(Path.cwd(), RELENTLESS)).made:
+    if not (offer := loop_offer(Path.cwd(), RELENTLESS)).offered:
         say(f"The job tools will work, but here the `ralph` tool is not offered: {offer.why}")

@@ -2,7 +2,7 @@
 
 import click
 
-from ralph.cli.common import here, say
+from ralph.cli.common import current_tree, say
 from ralph.errors import Refusal
 from ralph.store.database import Database
 from ralph.store.memory import MAX_ENTRY_CHARS, Memory
@@ -14,7 +14,7 @@ def memory(context: click.Context) -> None:
     """Show what earlier runs learned about this project. Prompts carry the entries that fit their task."""
     if context.invoked_subcommand is None:
         with Database(create=False) as database:
-            known = Memory(database, here())
+            known = Memory(database, current_tree())
             empty = 'Nothing is remembered yet. Runs add what they learn, and `ralph memory add "TEXT"` adds a note.'
             say(known.as_markdown() if known.entries() else empty)
 
@@ -23,7 +23,7 @@ def memory(context: click.Context) -> None:
 def export() -> None:
     """Print it all as Markdown."""
     with Database(create=False) as database:
-        say(Memory(database, here()).as_markdown())
+        say(Memory(database, current_tree()).as_markdown())
 
 
 @memory.command()
@@ -33,11 +33,11 @@ def add(text: str) -> None:
     if not 0 < len(text.strip()) <= MAX_ENTRY_CHARS:
         raise Refusal(f"A note must have between 1 and {MAX_ENTRY_CHARS:,} characters.")
     with Database() as database:
-        say("Noted." if Memory(database, here()).add("note", text) else "That is remembered already.")
+        say("Noted." if Memory(database, current_tree()).add("note", text) else "That is remembered already.")
 
 
 @memory.command()
 def clear() -> None:
     """Forget all of this project's entries."""
     with Database(create=False) as database:
-        say(f"Memory is cleared. Entries removed: {Memory(database, here()).clear()}.")
+        say(f"Memory is cleared. Entries removed: {Memory(database, current_tree()).clear()}.")

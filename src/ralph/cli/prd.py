@@ -8,7 +8,7 @@ import click
 from ralph.backlog.find import project_of
 from ralph.cli.common import json_flag
 from ralph.cli.flags import agent_flags, file_flag, options_from, text_from
-from ralph.cli.running import finish, run_in_view
+from ralph.cli.running import finish, run_in_foreground
 from ralph.options import Request
 
 
@@ -31,4 +31,4 @@ def prd(idea: str | None, file: str | None, tasks: str | None, as_json: bool, **
         tasks=tasks,
         options=options_from(flags | {"no_checks": True}),
     )
-    finish(run_in_view(request), as_json=as_json)
+    finish(run_in_foreground(request), as_json=as_json)

@@ -9,7 +9,7 @@ import msgspec
 
 from ralph.backlog.find import project_of
 from ralph.calls.control import Control
-from ralph.cli.common import even_if_unread, here, json_flag, say, say_json
+from ralph.cli.common import current_tree, ignore_write_errors, json_flag, say, say_json
 from ralph.cli.flags import file_flag, loop_flags, options_from, parallel_flags, phase_flags, tasks_flag, text_from
 from ralph.cli.view import progress_view
 from ralph.errors import Refusal
@@ -66,24 +66,24 @@ def do(task: str | None, file: str | None, **flags: Any) -> None:
 def resume(background: bool, as_json: bool) -> None:
     """Unpause this folder's live run. If there is none, carry on with its last unfinished run."""
     with Database(create=False) as database:
-        if (live := last_run(database, here())) and live.status == "running":
+        if (live := last_run(database, current_tree())) and live.status == "running":
             live.order("resume")
             say(f"Run {live.id} goes on.", err=as_json)
             return
-        if not (unfinished := last_unfinished_run(database, here())):
+        if not (unfinished := last_unfinished_run(database, current_tree())):
             raise Refusal("There is no unfinished run in this folder.")
         request = msgspec.structs.replace(unfinished.request(), resuming=True)
-    _carry_out(request, background=background, as_json=as_json)
+    _execute(request, background=background, as_json=as_json)
 
 
-def run_in_view(request: Request) -> Result:
+def run_in_foreground(request: Request) -> Result:
     control = Control()
     with on_stop_signal(control.stop), progress_view() as show:
         return launch(request, control, [show])
 
 
 def finish(result: Result, *, as_json: bool) -> None:
-    with even_if_unread(sys.stdout):
+    with ignore_write_errors(sys.stdout):
         if as_json:
             say_json(result.as_dict())
         else:
@@ -97,17 +97,17 @@ def _start(flags: dict[str, Any], **what: Any) -> None:
     if dry_run:
         _show_preview(request, as_json=as_json)
     else:
-        _carry_out(request, background=background, as_json=as_json)
+        _execute(request, background=background, as_json=as_json)
 
 
-def _carry_out(request: Request, *, background: bool, as_json: bool) -> None:
+def _execute(request: Request, *, background: bool, as_json: bool) -> None:
     if background:
         from ralph.cli.job import start
         from ralph.jobs.loop import LoopWork
 
         start(LoopWork(request), request.project, as_json=as_json)
     else:
-        finish(run_in_view(request), as_json=as_json)
+        finish(run_in_foreground(request), as_json=as_json)
 
 
 def _show_preview(request: Request, *, as_json: bool) -> None:

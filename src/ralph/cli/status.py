@@ -6,7 +6,7 @@ from typing import Any
 import click
 import msgspec
 
-from ralph.cli.common import here, json_flag, say, say_json
+from ralph.cli.common import current_tree, json_flag, say, say_json
 from ralph.store.database import Database
 from ralph.store.runs import StoredRun, recent_runs
 from ralph.util.text import clock, count, duration, one_line
@@ -18,7 +18,7 @@ from ralph.views.progress import RunProgress
 def status(as_json: bool) -> None:
     """Show what this folder's latest run is doing, or how it ended."""
     with Database(create=False) as database:
-        runs = recent_runs(database, here(), 6)
+        runs = recent_runs(database, current_tree(), 6)
         if as_json:
             say_json(_as_dict(runs[0]) if runs else {"runId": None, "status": "none"})
         elif not runs:

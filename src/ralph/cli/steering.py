@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import click
 
-from ralph.cli.common import here, say
+from ralph.cli.common import current_tree, say
 from ralph.errors import Refusal
 from ralph.launch.steering import steer, wait_for_end
 from ralph.store.database import Database
@@ -58,7 +58,7 @@ def retry() -> None:
 @contextlib.contextmanager
 def _live_run() -> Iterator[StoredRun]:
     with Database(create=False) as database:
-        run = last_run(database, here())
+        run = last_run(database, current_tree())
         if not run or run.status != "running":
             last = f" The last one, {run.id}, has ended ({run.status})." if run else ""
             raise Refusal(f"There is no live run in this folder.{last}")

@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 
-from ralph.cli.common import even_if_unread, say
+from ralph.cli.common import ignore_write_errors, say
 from ralph.events import Event
 from ralph.log import Listener
 from ralph.views.lines import line_for
@@ -20,5 +20,5 @@ def progress_view() -> contextlib.AbstractContextManager[Listener]:
 
 def print_line(event: Event) -> None:
     if line := line_for(event):
-        with even_if_unread(sys.stderr):
+        with ignore_write_errors(sys.stderr):
             say(line.text, err=True)

@@ -37,13 +37,13 @@ def worker(address: str, slots: int, **flags: Any) -> None:
     agent, rights = AgentSelector(folder, options, config).describe()
     confined = ", inside a sandbox" if sandbox_for(folder, options, config) else ""
     Database().close()
-    _tell(f"{agent} works unattended, with {rights}{confined}, for whoever can reach {address}.")
+    _log(f"{agent} works unattended, with {rights}{confined}, for whoever can reach {address}.")
     logging.getLogger("temporalio").setLevel(logging.ERROR)  # Its warnings repeat ours, with tracebacks.
     control = Control()
     with on_stop_signal(control.stop):
-        asyncio.run(serve(address, slots, WorkerSettings(folder, options, config), lambda: control.stopped, _tell))
+        asyncio.run(serve(address, slots, WorkerSettings(folder, options, config), lambda: control.stopped, _log))
 
 
-def _tell(message: str) -> None:
+def _log(message: str) -> None:
     with contextlib.suppress(OSError):
         say(f"{clock(time.time())} {message}", err=True)

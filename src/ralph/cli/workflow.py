@@ -45,10 +45,10 @@ def workflow(file: str, arguments: str, concurrency: int, background: bool, **fl
     if background:
         start(WorkflowWork(script), script.folder, as_json=False)
     else:
-        sys.exit(_run_in_view(script))
+        sys.exit(_run_in_foreground(script))
 
 
-def _run_in_view(script: Script) -> int:
+def _run_in_foreground(script: Script) -> int:
     control, mask = Control(), Secrets().mask
 
     def narrate(text: str) -> None:

@@ -19,8 +19,8 @@ from ralph.log import Listener, Log
 
 T = TypeVar("T")
 
-_NAP_SECONDS = 0.1
-_LOOK_SECONDS = 3
+_POLL_SECONDS = 0.1
+_WORKER_CHECK_SECONDS = 3
 _STOPPING_SECONDS = 20
 _RUNNING = (
     PendingActivityState.PENDING_ACTIVITY_STATE_STARTED,
@@ -46,10 +46,10 @@ class TemporalClient:
         self._loop.close()
 
     def run(
-        self, name: str, job: RemoteRequest | None, listener: Listener, should_stop: Callable[[], bool], log: Log
+        self, name: str, request: RemoteRequest | None, listener: Listener, should_stop: Callable[[], bool], log: Log
     ) -> RemoteResult | None:
         """Starts the job, or without one picks up an earlier start. None means that it gave no result."""
-        return self._block(self._run(name, job, listener, should_stop, log))
+        return self._block(self._run(name, request, listener, should_stop, log))
 
     def abandon(self, name: str) -> bool:
         """Says whether it is surely over."""
@@ -59,14 +59,14 @@ class TemporalClient:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
     async def _run(
-        self, name: str, job: RemoteRequest | None, listener: Listener, should_stop: Callable[[], bool], log: Log
+        self, name: str, request: RemoteRequest | None, listener: Listener, should_stop: Callable[[], bool], log: Log
     ) -> RemoteResult | None:
         handle = self._client.get_workflow_handle(name)
-        following = asyncio.create_task(self._follow(handle, job, listener))
-        watching = asyncio.create_task(self._watch(handle, log))
+        following = asyncio.create_task(self._follow(handle, request, listener))
+        watching = asyncio.create_task(self._warn_if_no_worker(handle, log))
         try:
             while not (following.done() or should_stop()):
-                await asyncio.wait([following], timeout=_NAP_SECONDS)
+                await asyncio.wait([following], timeout=_POLL_SECONDS)
             if not following.done() and await self._is_being_worked_on(handle):
                 with contextlib.suppress(RPCError):
                     await handle.cancel(rpc_timeout=temporal.RPC_TIMEOUT)
@@ -78,49 +78,49 @@ class TemporalClient:
             await asyncio.wait([following, watching])
 
     async def _follow(
-        self, handle: WorkflowHandle[Any, Any], job: RemoteRequest | None, listener: Listener
+        self, handle: WorkflowHandle[Any, Any], request: RemoteRequest | None, listener: Listener
     ) -> RemoteResult | None:
         """Reads the workflow's history as it grows. That needs no worker, and misses nothing after a gap."""
         seen = 0
         while True:
             try:
-                if job:
-                    await self._start(handle.id, job)
-                    job = None
+                if request:
+                    await self._start(handle.id, request)
+                    request = None
                 async for event in handle.fetch_history_events(wait_new_event=True):
                     self._status.update(None)
                     if event.event_id > seen:
                         seen = event.event_id
-                        if done := _take(event, listener):
+                        if done := _handle_event(event, listener):
                             return done
                 return None
             except (RPCError, RuntimeError) as error:
-                if isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND and not job:
+                if isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND and not request:
                     return None
                 self._status.update(error)
                 await asyncio.sleep(1)
 
-    async def _start(self, name: str, job: RemoteRequest) -> None:
+    async def _start(self, name: str, request: RemoteRequest) -> None:
         with contextlib.suppress(WorkflowAlreadyStartedError):  # Only the answer to an earlier try was lost.
             await self._client.start_workflow(
                 temporal.AttemptWorkflow.run,
-                pack(job),
+                pack(request),
                 id=name,
                 task_queue=TASK_QUEUE,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                 rpc_timeout=temporal.RPC_TIMEOUT,
             )
 
-    async def _watch(self, handle: WorkflowHandle[Any, Any], log: Log) -> None:
-        said = False
+    async def _warn_if_no_worker(self, handle: WorkflowHandle[Any, Any], log: Log) -> None:
+        warned = False
         while True:
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_WORKER_CHECK_SECONDS)
             taken = await self._is_being_worked_on(handle)
-            if not (taken or said or self._status.lost):
+            if not (taken or warned or self._status.lost):
                 log.warn(
                     f"No worker is free for this, so it waits. Start one: `ralph worker --temporal {self._address}`."
                 )
-            said = not (taken or self._status.lost)
+            warned = not (taken or self._status.lost)
 
     async def _is_being_worked_on(self, handle: WorkflowHandle[Any, Any]) -> bool:
         try:
@@ -139,7 +139,7 @@ class TemporalClient:
         return True
 
 
-def _take(event: HistoryEvent, listener: Listener) -> RemoteResult | None:
+def _handle_event(event: HistoryEvent, listener: Listener) -> RemoteResult | None:
     if event.HasField("workflow_execution_signaled_event_attributes"):
         for relayed in unpack_events(event.workflow_execution_signaled_event_attributes.input.payloads[0].data):
             listener(relayed)

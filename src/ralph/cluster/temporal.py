@@ -33,10 +33,10 @@ async def connect(address: str, *, lazy: bool) -> Client:
 @workflow.defn(name="ralph-attempt", sandboxed=False)
 class AttemptWorkflow:
     @workflow.run
-    async def run(self, job: bytes) -> bytes:
+    async def run(self, request: bytes) -> bytes:
         done: bytes = await workflow.execute_activity(
             ACTIVITY,
-            job,
+            request,
             result_type=bytes,
             start_to_close_timeout=timedelta(days=30),  # The attempt has its own limits, and may wait for a reset.
             heartbeat_timeout=LOST_AFTER,

@@ -23,15 +23,15 @@ from ralph.log import Log
 from ralph.util.masking import Secrets
 from ralph.util.text import count, one_line
 
-Tell = Callable[[str], None]
+Say = Callable[[str], None]
 
 _MOST_BATCH_BYTES = 400_000  # Temporal takes 2 MB, and one event may hold a whole prompt.
-_NAP_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 
-async def serve(address: str, slots: int, settings: WorkerSettings, is_stopped: Callable[[], bool], tell: Tell) -> None:
+async def serve(address: str, slots: int, settings: WorkerSettings, is_stopped: Callable[[], bool], say: Say) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(slots + 4))
-    status = temporal.ConnectionStatus(address, tell, tell)
+    status = temporal.ConnectionStatus(address, say, say)
     while not (client := await _try_to_connect(address, status)):
         if is_stopped():
             return
@@ -40,17 +40,17 @@ async def serve(address: str, slots: int, settings: WorkerSettings, is_stopped: 
         client,
         task_queue=TASK_QUEUE,
         workflows=[temporal.AttemptWorkflow],
-        activities=[_Attempts(client, settings, tell).attempt],
+        activities=[_Attempts(client, settings, say).attempt],
         max_concurrent_activities=slots,
         max_heartbeat_throttle_interval=temporal.HEARTBEAT,  # A stop arrives as the answer to a heartbeat.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         disable_eager_activity_execution=True,
     )
     async with worker:
-        tell(f"Ready for {count(slots, 'attempt')} at a time from {address}. Ctrl-C stops.")
+        say(f"Ready for {count(slots, 'attempt')} at a time from {address}. Ctrl-C stops.")
         watching = asyncio.create_task(_watch_connection(client, status))
         while not is_stopped():
-            await asyncio.sleep(_NAP_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
         watching.cancel()
 
 
@@ -75,22 +75,24 @@ async def _watch_connection(client: Client, status: temporal.ConnectionStatus) -
 
 
 class _Attempts:
-    def __init__(self, client: Client, settings: WorkerSettings, tell: Tell) -> None:
+    def __init__(self, client: Client, settings: WorkerSettings, say: Say) -> None:
         self._client = client
         self._settings = settings
-        self._tell = tell
+        self._say = say
 
     @activity.defn(name=temporal.ACTIVITY)
     async def attempt(self, packed: bytes) -> bytes:
-        job, info = unpack(packed, RemoteRequest), activity.info()
+        request, info = unpack(packed, RemoteRequest), activity.info()
         events: deque[Event] = deque()
-        log, control = Log(events.append, task=job.task.id or None), Control()
-        what = f"{job.task.label if job.brief else 'the checks'} of run {job.run_id}"
-        self._tell(f"Taking {what}.")
+        log, control = Log(events.append, task=request.task.id or None), Control()
+        what = f"{request.task.label if request.brief else 'the checks'} of run {request.run_id}"
+        self._say(f"Taking {what}.")
         again = ", since an earlier worker was lost or could not do it" if info.attempt > 1 else ""
         log.info(f"A worker on {socket.gethostname()} takes it{again}.")
         given_up = False
-        work = asyncio.create_task(asyncio.to_thread(perform, job, self._settings, control, log, lambda: not given_up))
+        work = asyncio.create_task(
+            asyncio.to_thread(perform, request, self._settings, control, log, lambda: not given_up)
+        )
         relay = asyncio.create_task(self._relay(events, work, log))
         while not relay.done():
             try:
@@ -104,7 +106,7 @@ class _Attempts:
                 if given_up:
                     await asyncio.wait([work])
                     relay.cancel()
-                    self._tell(f"Gave up {what}.")
+                    self._say(f"Gave up {what}.")
                     raise ApplicationError("The worker gave the job up.") from None
         return pack(self._outcome(work, what))
 
@@ -113,9 +115,9 @@ class _Attempts:
             done = work.result()
         except EXPECTED_ERRORS as error:
             reason = Secrets().mask(as_halt(error).reason)
-            self._tell(f"Could not do {what}: {reason}")
+            self._say(f"Could not do {what}: {reason}")
             raise ApplicationError(reason) from None
-        self._tell(f"Finished {what}{f': {one_line(done.halt[1])}' if done.halt else '.'}")
+        self._say(f"Finished {what}{f': {one_line(done.halt[1])}' if done.halt else '.'}")
         return done
 
     async def _relay(self, events: deque[Event], work: "asyncio.Task[RemoteResult]", log: Log) -> None:

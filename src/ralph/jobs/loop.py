@@ -24,7 +24,7 @@ class LoopWork(JobWork):
             if text := text_for(event):
                 supervisor.narrate(text)
             if isinstance(event, RunStarted):
-                supervisor.under_way(run_id=event.run_id)
+                supervisor.mark_started(run_id=event.run_id)
             elif isinstance(event, RoundStarted) and text:
                 supervisor.show_progress(text)
 

@@ -25,10 +25,10 @@ class Decoder:
 
     def feed(self, chunk: bytes, *, final: bool = False) -> None:
         text = self._secrets.mask(self._held + self._decoder.decode(chunk, final))
-        decided = len(text) - (0 if final else self._secrets.undecided(text))
-        self._held = text[decided:]
-        if decided:
-            self._deliver(text[:decided])
+        safe = len(text) - (0 if final else self._secrets.partial_secret_length(text))
+        self._held = text[safe:]
+        if safe:
+            self._deliver(text[:safe])
 
     def flush(self) -> None:
         self.feed(b"", final=True)

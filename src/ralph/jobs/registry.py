@@ -15,7 +15,7 @@ from ralph.util.text import one_line
 
 MOST_PER_SESSION = 10
 
-Kind = Literal["shell", "terminal", "subagent", "workflow", "loop"]
+JobKind = Literal["shell", "terminal", "subagent", "workflow", "loop"]
 Settled = Literal["completed", "failed", "killed"]
 
 
@@ -23,7 +23,7 @@ class Job(NamedTuple):
     """A job as it stood when it was read. Its label, detail and progress are masked, printable lines."""
 
     id: str
-    kind: Kind
+    kind: JobKind
     label: str
     status: Literal["running", "stopping"] | Settled
     detail: str  # The exit code, the failure, or the reason for a stop. May be empty.
@@ -65,7 +65,7 @@ class Job(NamedTuple):
 
 
 class NewJob(NamedTuple):
-    kind: Kind
+    kind: JobKind
     label: str
     folder: Path
     terminal: str | None
@@ -86,7 +86,7 @@ def job_folder(job_id: str) -> Path:
     return state_folder() / "jobs" / job_id
 
 
-def admit(database: Database, new_job: NewJob) -> Job:
+def add_job(database: Database, new_job: NewJob) -> Job:
     """Records a job with this process as its supervisor."""
     kind, session = new_job.kind, session_of(new_job.folder)
     with database.transaction():
@@ -150,7 +150,7 @@ def select_jobs(database: Database, condition: str, *values: object) -> list[Job
     jobs = select()
     orphans = [job for job in jobs if not job.settled and not is_running(job.process)]
     for job in orphans:
-        _bury(database, job.id)
+        _settle_orphan(database, job.id)
     return select() if orphans else jobs
 
 
@@ -163,7 +163,7 @@ def settle(database: Database, job_id: str, status: Settled, detail: str) -> Non
     )
 
 
-def _bury(database: Database, job_id: str) -> None:
+def _settle_orphan(database: Database, job_id: str) -> None:
     from ralph.process.reap import end_tagged  # Slow to import, and seldom needed.
 
     unsettled = "SELECT status, process, run FROM jobs WHERE id = ? AND ended IS NULL"

@@ -40,13 +40,13 @@ class SendWork(JobWork):
         return self.name
 
     def run(self, supervisor: Supervisor) -> Ending:
-        with connect(self._host(supervisor)) as line:
-            messages.send(line, {"text": self.text})
-            with on_stop_signal(lambda: _interrupt(line)):
+        with connect(self._host(supervisor)) as connection:
+            messages.send(connection, {"text": self.text})
+            with on_stop_signal(lambda: _interrupt(connection)):
                 if supervisor.control.stopped:
-                    _interrupt(line)
-                supervisor.under_way()
-                return _follow(line, Decoder(supervisor.output.add, supervisor.secrets))
+                    _interrupt(connection)
+                supervisor.mark_started()
+                return _read_output(connection, Decoder(supervisor.output.add, supervisor.secrets))
 
     def _host(self, supervisor: Supervisor) -> str:
         """A terminal has one job at a time, so nobody else can be opening it."""
@@ -62,9 +62,9 @@ class SendWork(JobWork):
         return start_detached(functools.partial(host_terminal, self.name, session, supervisor.folder))
 
 
-def _follow(line: socket.socket, decoder: Decoder) -> Ending:
+def _read_output(connection: socket.socket, decoder: Decoder) -> Ending:
     try:
-        while "output" in (message := messages.receive(line)):
+        while "output" in (message := messages.receive(connection)):
             decoder.feed(message["output"].encode())
     except ConnectionError:
         return Ending("failed", "its terminal died")
@@ -73,6 +73,6 @@ def _follow(line: socket.socket, decoder: Decoder) -> Ending:
     return Ending("completed", message["idle"]) if "idle" in message else STOPPED
 
 
-def _interrupt(line: socket.socket) -> None:
+def _interrupt(connection: socket.socket) -> None:
     with contextlib.suppress(OSError):
-        line.shutdown(socket.SHUT_WR)
+        connection.shutdown(socket.SHUT_WR)

@@ -23,7 +23,7 @@ class ShellWork(JobWork):
         command = Command(["/bin/sh", "-c", self.command], supervisor.folder)
         decoder = Decoder(supervisor.output.add, supervisor.secrets)
         with supervisor.runner() as runner:
-            supervisor.under_way()
+            supervisor.mark_started()
             try:
                 exit_code = runner.run(command, decoder.feed, None, lambda _: supervisor.control.stopped)
             except CannotStart as error:

@@ -1,7 +1,7 @@
 """Stopping a job from any process."""
 
 from ralph.jobs.registry import Job, find_job
-from ralph.process.detached import dismiss
+from ralph.process.detached import stop_process
 from ralph.store.database import Database
 from ralph.util.masking import Secrets
 from ralph.util.text import one_line
@@ -20,11 +20,11 @@ def stop_job(database: Database, job: Job, reason: str) -> Job:
             "UPDATE jobs SET status = 'stopping', detail = ? WHERE id = ? AND status = 'running'",
             *(one_line(Secrets().mask(reason), 500), job.id),
         )
-        dismiss(job.process)
+        stop_process(job.process)
     return find_job(database, job.id, None)
 
 
-def account_of_stop(before: Job, after: Job) -> str:
+def describe_stop(before: Job, after: Job) -> str:
     if before.settled or after.status != "killed":
         return f"job {after.id} had already finished {after.status_line}"
     return f"stopped job {after.id} {after.status_line}"

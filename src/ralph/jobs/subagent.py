@@ -26,7 +26,7 @@ class SubagentWork(JobWork):
         job = supervisor.job
         with supervisor.runner() as runner:
             agents = Agents(job.id, supervisor.folder, self.options, supervisor.control, runner, supervisor.logs)
-            supervisor.under_way()
+            supervisor.mark_started()
             try:
                 answer = agents.ask(
                     self.prompt, Task(job.id, job.id, job.label), narrator(supervisor.narrate, activity=True)

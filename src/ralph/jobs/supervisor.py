@@ -10,8 +10,19 @@ from ralph.calls.control import Control
 from ralph.config import load_config
 from ralph.errors import Refusal
 from ralph.jobs.recorder import Recorder
-from ralph.jobs.registry import Job, Kind, NewJob, Settled, admit, find_job, in_a_round, job_folder, remove_job, settle
-from ralph.process.detached import Release, start_detached
+from ralph.jobs.registry import (
+    Job,
+    JobKind,
+    NewJob,
+    Settled,
+    add_job,
+    find_job,
+    in_a_round,
+    job_folder,
+    remove_job,
+    settle,
+)
+from ralph.process.detached import OnReady, start_detached
 from ralph.process.runner import Runner
 from ralph.process.signals import on_stop_signal
 from ralph.store.database import Database, storable
@@ -34,7 +45,7 @@ STOPPED = Ending("killed", "its supervisor was told to stop")  # Whoever asked m
 class JobWork(ABC):
     """What one kind of job does. It is pickled, and runs in the supervisor."""
 
-    kind: ClassVar[Kind]
+    kind: ClassVar[JobKind]
 
     @property
     @abstractmethod
@@ -65,7 +76,7 @@ def require_no_round() -> None:
 class Supervisor:
     """What a job's work has at hand."""
 
-    def __init__(self, database: Database, job: Job, folder: Path, control: Control, limit: int, release: Release):
+    def __init__(self, database: Database, job: Job, folder: Path, control: Control, limit: int, on_ready: OnReady):
         self.database = database
         self.job = job
         self.folder = folder
@@ -73,17 +84,17 @@ class Supervisor:
         self.secrets = Secrets()
         self.output = Recorder(database, job.id, "output", limit)
         self._narration = Recorder(database, job.id, "narration", limit)
-        self._release: Release | None = release
+        self._on_ready: OnReady | None = on_ready
 
     @property
     def logs(self) -> Path:
         return make_private(job_folder(self.job.id))
 
-    def under_way(self, *, run_id: str | None = None) -> None:
+    def mark_started(self, *, run_id: str | None = None) -> None:
         self.database.query("UPDATE jobs SET run = ? WHERE id = ?", run_id, self.job.id)
-        if self._release:
-            self._release(self.job.id)
-            self._release = None
+        if self._on_ready:
+            self._on_ready(self.job.id)
+            self._on_ready = None
 
     def narrate(self, text: str) -> None:
         self._narration.add(f"{self.secrets.mask(text)}\n")
@@ -94,12 +105,12 @@ class Supervisor:
     def runner(self) -> contextlib.closing[Runner]:
         return contextlib.closing(Runner(self.job.process, tick=TICK_SECONDS))
 
-    def see_through(self, work: JobWork) -> None:
+    def run_work(self, work: JobWork) -> None:
         try:
             ending = work.run(self)
         except Exception as fault:  # Nobody reads this process's stderr, so the job must say it.
             cause = str(fault) if isinstance(fault, Refusal | OSError) else repr(fault)
-            if self._release:
+            if self._on_ready:
                 remove_job(self.database, self.job.id)
                 raise Refusal(cause) from fault
             ending = Ending("failed", cause)
@@ -112,8 +123,8 @@ class Supervisor:
         return one_line(self.secrets.mask(storable(text)), 500)
 
 
-def _supervise(work: JobWork, folder: Path, from_chat: bool, release: Release) -> None:
+def _supervise(work: JobWork, folder: Path, from_chat: bool, on_ready: OnReady) -> None:
     control, limit = Control(), load_config(folder).job_tail_bytes
     with on_stop_signal(control.stop), Database() as database:
-        job = admit(database, NewJob(work.kind, work.label, folder, work.terminal, limit, from_chat))
-        Supervisor(database, job, folder, control, limit, release).see_through(work)
+        job = add_job(database, NewJob(work.kind, work.label, folder, work.terminal, limit, from_chat))
+        Supervisor(database, job, folder, control, limit, on_ready).run_work(work)

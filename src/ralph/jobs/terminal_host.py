@@ -14,7 +14,7 @@ from ralph.jobs.recorder import Decoder
 from ralph.jobs.tail import GAP
 from ralph.jobs.terminals import forget_terminal, host_folder
 from ralph.process import messages
-from ralph.process.detached import Release
+from ralph.process.detached import OnReady
 from ralph.process.identity import identify
 from ralph.process.output import Tail
 from ralph.process.runner import Runner
@@ -25,18 +25,18 @@ from ralph.util.masking import Secrets
 from ralph.util.paths import make_private
 
 _SOCKET = "socket"  # Used from inside its folder, since a socket's path may only be about 100 bytes long.
-_BACKLOG_CHARS = 1 << 18
+_BUFFER_CHARS = 1 << 18
 _TICK_SECONDS = 1
 
 
 def connect(process: str) -> socket.socket:
-    line = socket.socket(socket.AF_UNIX)
+    connection = socket.socket(socket.AF_UNIX)
     with contextlib.chdir(host_folder(process)):
-        line.connect(_SOCKET)
-    return line
+        connection.connect(_SOCKET)
+    return connection
 
 
-def host_terminal(name: str, session: str, folder: Path, release: Release) -> None:
+def host_terminal(name: str, session: str, folder: Path, on_ready: OnReady) -> None:
     process = str(identify())
     scratch = make_private(host_folder(process))
     with Database() as database, contextlib.ExitStack() as stack:
@@ -52,7 +52,7 @@ def host_terminal(name: str, session: str, folder: Path, release: Release) -> No
         stack.enter_context(on_stop_signal(terminal.close))
         row = session, name, storable(folder), process, time.time()
         database.query("INSERT OR REPLACE INTO terminals VALUES (?, ?, ?, ?, ?)", *row)
-        release(process)
+        on_ready(process)
         while not terminal.closed:
             terminal.wait(None, listener.fileno())
             if is_readable(listener.fileno()) and not terminal.closed:
@@ -69,11 +69,11 @@ class _Relay:
     def __init__(self) -> None:
         self.decoder = Decoder(self._pass_on, Secrets())
         self._sender: socket.socket | None = None
-        self._backlog = Tail(_BACKLOG_CHARS)
+        self._buffer = Tail(_BUFFER_CHARS)
 
     def attach(self, sender: socket.socket) -> None:
-        backlog, self._backlog, self._sender = self._backlog, Tail(_BACKLOG_CHARS), sender
-        self._pass_on(f"{GAP}\n{backlog}" if backlog.total > _BACKLOG_CHARS else str(backlog))
+        buffered, self._buffer, self._sender = self._buffer, Tail(_BUFFER_CHARS), sender
+        self._pass_on(f"{GAP}\n{buffered}" if buffered.total > _BUFFER_CHARS else str(buffered))
 
     def detach(self) -> None:
         self.decoder.flush()
@@ -81,7 +81,7 @@ class _Relay:
 
     def _pass_on(self, text: str) -> None:
         if not self._sender:
-            self._backlog.add(text)
+            self._buffer.add(text)
             return
         with contextlib.suppress(ConnectionError):
             messages.send(self._sender, {"output": text})
@@ -93,11 +93,11 @@ def _serve(sender: socket.socket, terminal: Terminal, relay: _Relay) -> dict[str
     relay.attach(sender)
     try:
         for line in lines:
-            if not (standing := terminal.enter(line, alarm=sender.fileno())):
+            if not (state := terminal.enter(line, cancel_fd=sender.fileno())):
                 terminal.interrupt()
                 return {"interrupted": ""}
             if terminal.closed:
                 break
-        return {"idle": str(standing)}
+        return {"idle": str(state)}
     finally:
         relay.detach()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ralph.errors import Refusal
 from ralph.jobs.registry import select_jobs
 from ralph.jobs.stopping import stop_job
-from ralph.process.detached import dismiss
+from ralph.process.detached import stop_process
 from ralph.process.identity import is_running
 from ralph.store.database import Database, storable
 from ralph.util.paths import state_folder
@@ -60,7 +60,7 @@ def close_terminal(database: Database, name: str, session: str | None, reason: s
         raise Refusal(f'Several sessions have a terminal "{name}". Choose one with RALPH_SESSION.')
     for job in select_jobs(database, "id = ?", named[0].job):
         stop_job(database, job, reason)
-    dismiss(named[0].process)
+    stop_process(named[0].process)
 
 
 def forget_terminal(database: Database, process: str) -> None:

@@ -11,7 +11,7 @@ from ralph.util.text import listed, one_line
 from ralph.views.progress import RunProgress
 
 MAX_NOTE_CHARS = 4000
-_PROMISES: dict[Verb, str] = {
+_CONFIRMATIONS: dict[Verb, str] = {
     "note": "The next round of run {run} will get your note.",
     "pause": "Run {run} will pause after this round. `ralph resume` carries on.",
     "resume": "Run {run} goes on.",
@@ -33,7 +33,7 @@ def steer(run: StoredRun, verb: Verb, text: str = "") -> str:
     if verb == "retry-now" and not RunProgress.of(run).waiting:
         raise Refusal(f"Run {run.id} is not waiting for a limit or an outage.")
     run.order(verb, text)
-    return _PROMISES[verb].format(run=run.id, text=text)
+    return _CONFIRMATIONS[verb].format(run=run.id, text=text)
 
 
 def wait_for_end(run: StoredRun) -> StoredRun:
@@ -44,12 +44,12 @@ def wait_for_end(run: StoredRun) -> StoredRun:
     return run
 
 
-def coming_stop(run: StoredRun) -> str | None:
+def pending_stop(run: StoredRun) -> str | None:
     """`pause`, `stop-after-round` or `stop`, if the run has taken such an order and it still holds."""
-    holding: set[str] = set()
+    in_effect: set[str] = set()
     for order in run.events(events.Steered):
-        holding = holding - {"pause"} if order.verb == "resume" else holding | {order.verb}
-    return next((verb for verb in ("stop", "stop-after-round", "pause") if verb in holding), None)
+        in_effect = in_effect - {"pause"} if order.verb == "resume" else in_effect | {order.verb}
+    return next((verb for verb in ("stop", "stop-after-round", "pause") if verb in in_effect), None)
 
 
 def _require_open_task(run: StoredRun, task_id: str) -> None:

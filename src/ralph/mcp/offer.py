@@ -20,7 +20,7 @@ _ALWAYS_READ = "/etc/xdg/ralph"  # Setting XDG_CONFIG_DIRS adds policies, and hi
 
 
 class Offer(NamedTuple):
-    made: bool
+    offered: bool
     why: str
 
 

@@ -20,11 +20,11 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from ralph.calls.control import Control
 from ralph.errors import Refusal
-from ralph.jobs.owner import notice_of, take_notices, unannounced
 from ralph.jobs.registry import in_a_round, session_of
+from ralph.jobs.updates import notice_of, take_notices, unannounced
 from ralph.mcp.loops import Loops
 from ralph.mcp.offer import loop_offer
-from ralph.mcp.tools import JOB_TOOLS, STARTERS, Chat, RalphLoop, Tool, ToolResult
+from ralph.mcp.tools import JOB_TOOLS, STARTERS, ChatContext, RalphLoop, Tool, ToolResult
 from ralph.process.signals import on_stop_signal
 from ralph.store.database import Database
 from ralph.util.text import one_line, printable
@@ -47,7 +47,7 @@ class _Service:
         self._preset = preset
         self._session = session_of(folder)
         self._loops = Loops()
-        self._listener: ServerSession | None = None  # A host that can be told things between calls.
+        self._host: ServerSession | None = None  # A host that can be told things between calls.
         self._wants_notices = True
         self._notified: set[str] = set()
         self._control = Control()
@@ -71,24 +71,24 @@ class _Service:
 
     def _offered(self) -> list[type[Tool]]:
         """Asked anew for each call, so that a policy takes effect at once."""
-        loop = [RalphLoop] if loop_offer(self._folder, self._preset).made else []
+        loop = [RalphLoop] if loop_offer(self._folder, self._preset).offered else []
         return [*loop, *JOB_TOOLS, *(() if in_a_round() else STARTERS)]
 
     async def _list_tools(self, context: _Context, _: object) -> types.ListToolsResult:
-        self._meet(context)
+        self._remember_host(context)
         return types.ListToolsResult(tools=[_declaration(tool) for tool in self._offered()])
 
     async def _call_tool(self, context: _Context, call: types.CallToolRequestParams) -> types.CallToolResult:
-        self._meet(context)
-        chat = Chat(self._database, self._folder, self._session, self._loops, context.session.report_progress)
+        self._remember_host(context)
+        chat = ChatContext(self._database, self._folder, self._session, self._loops, context.session.report_progress)
         try:
-            reply = await self._tool_for(call).call(chat)
+            result = await self._tool_for(call).call(chat)
         except (Refusal, OSError, sqlite3.Error) as refusal:
-            reply = ToolResult(str(refusal), is_error=True)
+            result = ToolResult(str(refusal), is_error=True)
         await self._notify(context.session)
         notices = take_notices(self._database, self._session, to_chat=True)
-        content = [types.TextContent(text=printable(text)) for text in (reply.text, *notices.values())]
-        return types.CallToolResult(content=[*content], is_error=reply.is_error)
+        content = [types.TextContent(text=printable(text)) for text in (result.text, *notices.values())]
+        return types.CallToolResult(content=[*content], is_error=result.is_error)
 
     def _tool_for(self, call: types.CallToolRequestParams) -> Tool:
         offered = {tool.tool_name: tool for tool in self._offered()}
@@ -101,13 +101,13 @@ class _Service:
         except msgspec.ValidationError as error:
             raise Refusal(f"Bad arguments for {call.name}: {str(error).replace('`$.', '`')}.") from error
 
-    async def _set_logging_level(self, context: _Context, wish: types.SetLevelRequestParams) -> types.EmptyResult:
-        self._wants_notices = wish.level in ("debug", "info")
+    async def _set_logging_level(self, context: _Context, params: types.SetLevelRequestParams) -> types.EmptyResult:
+        self._wants_notices = params.level in ("debug", "info")
         return types.EmptyResult()
 
-    def _meet(self, context: _Context) -> None:
+    def _remember_host(self, context: _Context) -> None:
         if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:  # Those allow a notification only during a call.
-            self._listener = context.session
+            self._host = context.session
 
     async def _notify(self, host: ServerSession) -> None:
         for job in unannounced(self._database, self._session, to_chat=True):
@@ -118,9 +118,9 @@ class _Service:
     async def _watch(self) -> None:
         while not self._control.stopped:
             await asyncio.sleep(_WATCH_SECONDS)
-            if self._listener:
+            if self._host:
                 with contextlib.suppress(sqlite3.Error):
-                    await self._notify(self._listener)
+                    await self._notify(self._host)
         await self._loops.end_all()
         os._exit(0)  # The SDK's read of stdin cannot be cancelled.
 

@@ -36,7 +36,7 @@ def parse_settings(text: str, path: Path) -> Settings:
 def with_settings(text: str, path: Path, wanted: Settings) -> str:
     """The text with `wanted` laid over what it holds. It is read back, and refused unless just that changed."""
     present = parse_settings(text, path)
-    expected = _overlaid(present, wanted, path)
+    expected = _merged(present, wanted, path)
     is_toml = path.suffix == ".toml"
     for edit in (_append_toml, _edit_toml) if is_toml else (_edit_json,):
         with contextlib.suppress(Refusal, TOMLKitError, ValueError):
@@ -47,13 +47,13 @@ def with_settings(text: str, path: Path, wanted: Settings) -> str:
     raise Refusal(f"{path} is laid out in a way that Ralph cannot edit safely. Add this by hand:\n{shown}")
 
 
-def _overlaid(present: Settings, wanted: Settings, path: Path) -> Settings:
+def _merged(present: Settings, wanted: Settings, path: Path) -> Settings:
     result = present | wanted
     for key, value in wanted.items():
         if isinstance(value, dict) and key in present:
             if not isinstance(present[key], dict):
                 raise Refusal(f'{path}: "{key}" should hold a set of keys, and does not. Mend or remove it.')
-            result[key] = _overlaid(present[key], value, path)
+            result[key] = _merged(present[key], value, path)
     return result
 
 
@@ -63,15 +63,15 @@ def _append_toml(text: str, present: Settings, wanted: Settings) -> str:
 
 
 def _edit_toml(text: str, present: Settings, wanted: Settings) -> str:
-    def lay(table: Any, settings: Settings) -> None:
+    def merge_into(table: Any, settings: Settings) -> None:
         for key, value in settings.items():
             if isinstance(value, dict) and key in table:
-                lay(table[key], value)
+                merge_into(table[key], value)
             elif table.get(key) != value:
                 table[key] = value
 
     document = tomlkit.parse(text)
-    lay(document, wanted)
+    merge_into(document, wanted)
     return document.as_string()
 
 

@@ -14,13 +14,13 @@ from msgspec import Meta
 
 from ralph.calls.control import Control
 from ralph.events import Event, RoundStarted
-from ralph.jobs.owner import NO_JOBS, started_line, take_news
 from ralph.jobs.registry import find_job, list_jobs
 from ralph.jobs.send import SendWork
 from ralph.jobs.shell import ShellWork
-from ralph.jobs.stopping import account_of_stop, stop_job
+from ralph.jobs.stopping import describe_stop, stop_job
 from ralph.jobs.subagent import SubagentWork
 from ralph.jobs.supervisor import JobWork, start_job
+from ralph.jobs.updates import NO_JOBS, read_new_output, started_line
 from ralph.mcp.loops import Loops
 from ralph.options import Options, Request
 from ralph.store.database import Database
@@ -36,7 +36,7 @@ _JobId = Annotated[str, Meta(description="Such as shell-1.")]
 
 
 @dataclass(frozen=True)
-class Chat:
+class ChatContext:
     """What a call has at hand."""
 
     database: Database
@@ -55,7 +55,7 @@ class Tool(msgspec.Struct, forbid_unknown_fields=True):
     tool_name: ClassVar[str]
     effect: ClassVar[Literal["reads", "stops", "runs code"]] = "runs code"
 
-    async def call(self, chat: Chat) -> ToolResult:
+    async def call(self, chat: ChatContext) -> ToolResult:
         raise NotImplementedError
 
 
@@ -72,7 +72,7 @@ class RalphLoop(Tool, rename="camel"):
     objective: Annotated[str, Meta(description="All that a fresh agent must know, and what counts as done.")]
     max_rounds: Annotated[int, Meta(ge=1, le=256, description="The most rounds.")] = 256
 
-    async def call(self, chat: Chat) -> ToolResult:
+    async def call(self, chat: ChatContext) -> ToolResult:
         require_objective(self.objective)
         options = Options(max_rounds=self.max_rounds)
         request = Request(kind="loop", folder=str(chat.folder), text=self.objective, options=options)
@@ -92,16 +92,16 @@ class RalphLoop(Tool, rename="camel"):
         result = outcome.result()
         return ToolResult(result.message, is_error=result.status in ("failed", "cancelled"))
 
-    async def _report_rounds(self, rounds: asyncio.Queue[int | None], chat: Chat) -> None:
+    async def _report_rounds(self, rounds: asyncio.Queue[int | None], chat: ChatContext) -> None:
         current: int | None = 0
-        for beat in itertools.count(1):
+        for tick in itertools.count(1):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_HEARTBEAT_SECONDS):
                     current = await rounds.get()
             if current is None:
                 return
             await chat.report_progress(
-                beat, None, f"Round {current} of at most {self.max_rounds}" if current else "Starting"
+                tick, None, f"Round {current} of at most {self.max_rounds}" if current else "Starting"
             )
 
 
@@ -111,7 +111,7 @@ class JobList(Tool):
     tool_name = "job_list"
     effect = "reads"
 
-    async def call(self, chat: Chat) -> ToolResult:
+    async def call(self, chat: ChatContext) -> ToolResult:
         return ToolResult("\n".join(job.line for job in list_jobs(chat.database, chat.session)) or NO_JOBS)
 
 
@@ -128,11 +128,11 @@ class JobOutput(Tool):
     wait: Annotated[bool, Meta(description="First wait for it to finish. Running out of time is no error.")] = False
     timeout_ms: Annotated[float, Meta(ge=0, description="How long to wait; at most 600000.")] = 30_000
 
-    async def call(self, chat: Chat) -> ToolResult:
+    async def call(self, chat: ChatContext) -> ToolResult:
         deadline = time.monotonic() + (min(self.timeout_ms, _LONGEST_WAIT_MS) / 1000 if self.wait else 0)
         while not (job := find_job(chat.database, self.job_id, chat.session)).settled and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS)
-        return ToolResult(take_news(chat.database, job))
+        return ToolResult(read_new_output(chat.database, job))
 
 
 class JobKill(Tool):
@@ -143,17 +143,17 @@ class JobKill(Tool):
     job_id: _JobId
     reason: Annotated[str, Meta(description="Why; it is recorded in the job's status.")] = ""
 
-    async def call(self, chat: Chat) -> ToolResult:
+    async def call(self, chat: ChatContext) -> ToolResult:
         job = find_job(chat.database, self.job_id, chat.session)
         reason = self.reason.strip() or f"background {job.kind} job killed"
-        return ToolResult(account_of_stop(job, await asyncio.to_thread(stop_job, chat.database, job, reason)))
+        return ToolResult(describe_stop(job, await asyncio.to_thread(stop_job, chat.database, job, reason)))
 
 
 class _Starter(Tool):
     def work(self, folder: Path) -> JobWork:
         raise NotImplementedError
 
-    async def call(self, chat: Chat) -> ToolResult:
+    async def call(self, chat: ChatContext) -> ToolResult:
         job = await asyncio.to_thread(start_job, self.work(chat.folder), chat.folder, from_chat=True)
         return ToolResult(started_line(job))
 

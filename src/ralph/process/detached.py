@@ -14,12 +14,12 @@ from ralph.process.identity import is_running, pid_of
 from ralph.process.messages import python_command
 from ralph.util.text import gist
 
-Release = Callable[[str], None]  # Lets the starter go on, with this answer.
+OnReady = Callable[[str], None]  # Lets the starter go on, with this answer.
 
-_PATIENCE_SECONDS = 15  # Longer than a keeper takes to give up on what it cannot end.
+_STOP_TIMEOUT_SECONDS = 15  # Longer than a keeper takes to give up on what it cannot end.
 
 
-def start_detached(main: Callable[[Release], None]) -> str:
+def start_detached(main: Callable[[OnReady], None]) -> str:
     """Runs `main`, which must pickle, in a process that shares no stream, session or parent with this one.
 
     Gives the answer that `main` releases it with. A `Refusal` before that is raised here.
@@ -43,14 +43,14 @@ def start_detached(main: Callable[[Release], None]) -> str:
     return answer
 
 
-def dismiss(identity: str) -> None:
+def stop_process(identity: str) -> None:
     """Asks a process to stop, and waits until it has. One that does not is killed."""
     for numbers in ((signal.SIGTERM, signal.SIGCONT), (signal.SIGKILL,)):
         for number in numbers:
             if is_running(identity):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid_of(identity), number)
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _STOP_TIMEOUT_SECONDS
         while is_running(identity) and time.monotonic() < deadline:
             time.sleep(0.02)
 
@@ -60,19 +60,19 @@ def _detach() -> None:
     if os.fork():  # An orphan is out of reach of a starter that ends all its descendants.
         os._exit(0)
     starter = os.fdopen(os.dup(1), "wb")
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    os.dup2(nowhere, 0)
-    os.dup2(nowhere, 1)
+    devnull = os.open(os.devnull, os.O_RDWR)
+    os.dup2(devnull, 0)
+    os.dup2(devnull, 1)
 
-    def release(answer: str | Refusal) -> None:
-        os.dup2(nowhere, 2)
+    def on_ready(answer: str | Refusal) -> None:
+        os.dup2(devnull, 2)
         with contextlib.suppress(BrokenPipeError), starter:
             pickle.dump(answer, starter)
 
     try:
-        pickle.loads(pickled)(release)
+        pickle.loads(pickled)(on_ready)
     except Refusal as refusal:
-        release(refusal)
+        on_ready(refusal)
 
 
 if __name__ == "__main__":

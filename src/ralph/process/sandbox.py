@@ -25,7 +25,7 @@ _SECRET_PATHS = (
     *(".mozilla", ".config/google-chrome", ".config/chromium", ".bash_history", ".zsh_history"),
 )
 _MODEL_KEY = re.compile(r"_(API_KEY|AUTH_TOKEN|OAUTH_TOKEN)$")
-_AGENT_SOCKETS = ("SSH_AUTH_SOCK", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS", "TMUX")
+_SOCKET_VARIABLES = ("SSH_AUTH_SOCK", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS", "TMUX")
 _IN_TMP = re.compile(r"(?<![\w/])/tmp/(?!ssh-|tmux-|\.)[^/\s:'\";|&]+")
 _ISOLATION = ("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
 _SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--tmpfs", "/run")
@@ -46,7 +46,7 @@ class SandboxMounts:
     """What one command may reach."""
 
     root: Path  # The work tree.
-    sealed: Sequence[Path] = ()  # Read-only, even inside the work tree.
+    read_only: Sequence[Path] = ()  # Read-only, even inside the work tree.
     bookkeeping: Sequence[Path] = ()  # What Ralph itself reads and writes there, from outside.
     writable: Sequence[Path] = ()
     agent_state: Sequence[str] | None = None  # For an agent: its own paths under HOME.
@@ -76,7 +76,7 @@ class Sandbox:
         return [
             name
             for name, value in os.environ.items()
-            if (looks_secret(name, value) or name in _AGENT_SOCKETS)
+            if (looks_secret(name, value) or name in _SOCKET_VARIABLES)
             and name not in self._settings.env
             and not (from_agent and _MODEL_KEY.search(name) and not name.startswith("TEMPORAL_"))
         ]
@@ -90,14 +90,14 @@ class Sandbox:
             remove_links_leading_out(mounts)
 
     def prefix(self, mounts: SandboxMounts, argv: Sequence[str], extra_mounts: Sequence[str] = ()) -> list[str]:
-        own_state = [_prepared(Path.home() / name) for name in mounts.agent_state or ()]
+        own_state = [_ensure_exists(Path.home() / name) for name in mounts.agent_state or ()]
         # /tmp and /run are private, for the sockets in them. What the command plainly needs there stays.
         program = os.path.realpath(shutil.which(argv[0]) or argv[0])
         places = (os.environ.get("PATH", ""), Path.home(), self._project, sys.prefix, sys.base_prefix, program)
         mentioned = " ".join([*argv, *map(str, places)])
         needed = [*_IN_TMP.findall(mentioned), Path("/etc/resolv.conf").resolve(), "/run/current-system"]
         hidden = [path for path in self._secrets if path not in own_state]
-        arguments = [self._program, *_ISOLATION, *_SYSTEM, *_mounts("--ro-bind-try", needed), *_masks(hidden)]
+        arguments = [self._program, *_ISOLATION, *_SYSTEM, *_mounts("--ro-bind-try", needed), *_hiding_mounts(hidden)]
         arguments += _mounts("--ro-bind-try", self._paths(self._settings.readable))
         arguments += _mounts("--bind-try", [*own_state, *self._paths(self._settings.writable), *mounts.writable])
         arguments += _mounts("--bind", [mounts.root])
@@ -105,8 +105,8 @@ class Sandbox:
         opened = [mounts.root, *self._paths(self._settings.writable), *self._paths(self._settings.readable)]
         inside = [path for path in hidden if any(parent in path.parents for parent in opened)]
         inside = [path for path in inside if not any(path in own.parents for own in (mounts.root, *mounts.writable))]
-        arguments += _masks([*inside, *self._paths(self._settings.hidden)])
-        arguments += [*_mounts("--ro-bind-try", mounts.sealed), *extra_mounts, "--setenv", "TMPDIR", "/tmp"]
+        arguments += _hiding_mounts([*inside, *self._paths(self._settings.hidden)])
+        arguments += [*_mounts("--ro-bind-try", mounts.read_only), *extra_mounts, "--setenv", "TMPDIR", "/tmp"]
         for name in self.withheld(from_agent=mounts.agent_state is not None):
             arguments += ["--unsetenv", name]
         return [*arguments, "--"]
@@ -153,7 +153,7 @@ def _working_bubblewrap() -> str:
     return program
 
 
-def _prepared(path: Path) -> Path:
+def _ensure_exists(path: Path) -> Path:
     """A mount needs something to exist, and HOME is read-only inside."""
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -169,7 +169,7 @@ def _mounts(kind: str, paths: Iterable[Path | str]) -> list[str]:
     return [word for path in real for word in (kind, path, path)]
 
 
-def _masks(paths: Iterable[Path]) -> list[str]:
+def _hiding_mounts(paths: Iterable[Path]) -> list[str]:
     arguments = []
     for path in dict.fromkeys(path.resolve() for path in paths):
         if path.is_dir():

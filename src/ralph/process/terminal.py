@@ -26,7 +26,7 @@ LONGEST_LINE_BYTES = 4095 if sys.platform == "linux" else 1023  # The kernel sil
 _SHELL_ARGUMENTS = ("--noprofile", "--norc", "--noediting", "+H", "+o", "history", "-i")
 _ROWS_AND_COLUMNS = (50, 200)
 _QUIET_SECONDS = 0.15
-_LONGEST_NAP_SECONDS = 3
+_LONGEST_POLL_SECONDS = 3
 _ESCALATION = ((signal.SIGINT, 1), (signal.SIGINT, 1), (signal.SIGTERM, 2), (signal.SIGKILL, 1))
 _LOCAL_MODES = 3
 
@@ -34,14 +34,14 @@ _LOCAL_MODES = 3
 class Terminal:
     """The shell says on a named pipe when it prompts, so nothing that a command prints can pass for that."""
 
-    def __init__(self, folder: Path, scratch: Path, runner: Runner, show: Sink) -> None:
+    def __init__(self, folder: Path, scratch: Path, runner: Runner, on_output: Sink) -> None:
         if not (bash := shutil.which("bash")):
             raise Refusal("A terminal needs bash, which is not on PATH.")
         self.closed = False
         self._closing = False
-        self._show = show
+        self._on_output = on_output
         self._unsent = b""
-        self._heard = time.monotonic()
+        self._last_output = time.monotonic()
         self._master, self._slave = _open_silent_terminal()
         os.mkfifo(scratch / "prompts")
         self._prompts = os.open(scratch / "prompts", os.O_RDWR | os.O_NONBLOCK)
@@ -58,18 +58,18 @@ class Terminal:
         if writable:
             with contextlib.suppress(OSError):
                 self._unsent = self._unsent[os.write(self._master, self._unsent) :]
-        said = os.read(self._prompts, 4096).decode(errors="replace").splitlines() if self._prompts in ready else []
+        states = os.read(self._prompts, 4096).decode(errors="replace").splitlines() if self._prompts in ready else []
         with contextlib.suppress(OSError):  # Until it is empty, unless something keeps it full.
             for _ in range(64):
-                self._show(os.read(self._master, 1 << 16))
-                self._heard = time.monotonic()
-        self.closed |= any(line.startswith("the terminal closed") for line in said)
-        return said[-1] if said else None
+                self._on_output(os.read(self._master, 1 << 16))
+                self._last_output = time.monotonic()
+        self.closed |= any(line.startswith("the terminal closed") for line in states)
+        return states[-1] if states else None
 
-    def enter(self, line: bytes, alarm: int) -> str | None:
+    def enter(self, line: bytes, cancel_fd: int) -> str | None:
         """Types a line, and says how things stand once the terminal is idle again. None once `alarm` is readable."""
         self._unsent += line + b"\n"
-        return self._until_idle(lambda: is_readable(alarm), alarm)
+        return self._until_idle(lambda: is_readable(cancel_fd), cancel_fd)
 
     def interrupt(self) -> None:
         """Ctrl-C, and harder means if that is not enough. The last of them is to close the terminal."""
@@ -89,15 +89,15 @@ class Terminal:
         """Safe in a signal handler. `closed` follows once the shell and all that it started are gone."""
         self._closing = True
 
-    def _until_idle(self, give_up: Callable[[], bool], *alarms: int) -> str | None:
-        self._heard = time.monotonic()
+    def _until_idle(self, give_up: Callable[[], bool], *cancel_fds: int) -> str | None:
+        self._last_output = time.monotonic()
         while not give_up():
-            quiet = time.monotonic() - self._heard
+            quiet = time.monotonic() - self._last_output
             # Asked before the pipe is read: a shell that is reading at its prompt has already said so there.
             if quiet >= _QUIET_SECONDS and not self._unsent and self._wants_input():
                 return self.wait(0) or WANTS_INPUT
-            if standing := self.wait(min(max(quiet / 2, _QUIET_SECONDS), _LONGEST_NAP_SECONDS), *alarms):
-                return standing
+            if state := self.wait(min(max(quiet / 2, _QUIET_SECONDS), _LONGEST_POLL_SECONDS), *cancel_fds):
+                return state
         return None
 
     def _wants_input(self) -> bool:

@@ -30,13 +30,13 @@ def markdown_code(text: str) -> str:
 def html_of(markdown: str) -> Markup:
     """Raw HTML shows as text, no image is fetched, and only a web address becomes a link."""
     tokens = _PARSER.parse(printable(markdown))
-    _disarm(tokens)
+    _sanitize(tokens)
     return Markup(_PARSER.renderer.render(tokens, _PARSER.options, {}))
 
 
-def _disarm(tokens: Sequence[Token]) -> None:
+def _sanitize(tokens: Sequence[Token]) -> None:
     for token in tokens:
         token.attrs.pop("style", None)  # A column's alignment, which the content security policy would refuse.
         if token.type == "link_open" and not re.match("https?://", str(token.attrs["href"])):
             token.attrs.clear()
-        _disarm(token.children or ())
+        _sanitize(token.children or ())

@@ -29,7 +29,7 @@ def notifier(settings: NotifySettings, project: Path, log: Log) -> Iterator[List
     """The listener returns at once. Leaving the context waits for the deliveries that are under way."""
     require_notify_extra(settings)
     with ThreadPoolExecutor(2, "ralph-notify") as pool:
-        yield _Notifier(settings, project, log, pool).hear
+        yield _Notifier(settings, project, log, pool).on_event
 
 
 def require_notify_extra(settings: NotifySettings) -> None:
@@ -47,7 +47,7 @@ class _Notifier:
         self._waiting_since: float | None = None  # Growing delays add up to one wait, until a call gets through.
         self._wait_announced = False
 
-    def hear(self, event: events.Event) -> None:
+    def on_event(self, event: events.Event) -> None:
         match event:
             case events.RunStarted(run_id):
                 self._run_id = run_id
@@ -62,8 +62,8 @@ class _Notifier:
             case events.RunEnded(result) if result.status in _ENDINGS:
                 self._send(_ENDINGS[result.status], result.as_dict())
 
-    def _send(self, happening: str, facts: dict[str, Any]) -> None:
-        title = f"Ralph {happening} in {one_line(self._project.name)}"
+    def _send(self, what: str, facts: dict[str, Any]) -> None:
+        title = f"Ralph {what} in {one_line(self._project.name)}"
         if command := self._settings.command:
             notice = {"runId": self._run_id, "folder": str(self._project), "title": title} | facts
             self._pool.submit(self._deliver, "notify.command", ["/bin/sh", "-c", command], notice)

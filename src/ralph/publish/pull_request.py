@@ -38,7 +38,7 @@ def open_pull_request(git: Git, run: StoredRun, result: Result, stopped: Callabl
         outcome = "Nothing was pushed, since the run made no commit."
     else:
         try:
-            outcome = f"Pull request: {_Proposal(git, run, result, stopped).open()}"
+            outcome = f"Pull request: {_PullRequest(git, run, result, stopped).open()}"
         except (ProgramFailed, GitError, Refusal) as failure:
             outcome = f"No pull request was opened: {failure}\nThe commits are safe, and `ralph report` gives its text."
     lines = [one_line(line, 600) for line in Secrets().mask(outcome).splitlines() if line.strip()]
@@ -52,7 +52,7 @@ def _remote(git: Git) -> str:
     return "origin" if "origin" in remotes else remotes[0]
 
 
-class _Proposal:
+class _PullRequest:
     def __init__(self, git: Git, run: StoredRun, result: Result, stopped: Callable[[], bool]) -> None:
         self._git = git
         self._run = run

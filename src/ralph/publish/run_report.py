@@ -15,7 +15,7 @@ from ralph.store.runs import StoredRun
 from ralph.util.text import count, duration, listed, printable
 from ralph.views.attention import concerns_of, headline
 from ralph.views.progress import RunProgress
-from ralph.views.timeline import Round, last_heard, rounds_of
+from ralph.views.timeline import Round, last_event_time, rounds_of
 
 _TEMPLATES = Environment(
     loader=PackageLoader("ralph.publish"),
@@ -36,11 +36,11 @@ _TEMPLATES.filters |= {
 
 def as_markdown(run: StoredRun, result: Result | None) -> str:
     """The result is passed in because a pull request is opened before it is stored."""
-    progress, until = RunProgress.of(run), last_heard(run)
+    progress, until = RunProgress.of(run), last_event_time(run)
     rounds = rounds_of(run, until)
     by_task: defaultdict[str | None, list[Round]] = defaultdict(list)
-    for played in rounds:
-        by_task[played.task].append(played)
+    for round_ in rounds:
+        by_task[round_.task].append(round_)
     return _TEMPLATES.get_template("report.md").render(
         run=run,
         result=result,
@@ -48,7 +48,7 @@ def as_markdown(run: StoredRun, result: Result | None) -> str:
         headline=headline(result) if result else "",
         started=datetime.fromtimestamp(run.started).astimezone(),
         project=Path(run.tree).name,
-        opening=run.last(events.RunStarted),
+        run_started=run.last(events.RunStarted),
         progress=progress,
         concerns=concerns_of(run, result),
         done=list(run.events(events.TaskDone)),
@@ -56,10 +56,10 @@ def as_markdown(run: StoredRun, result: Result | None) -> str:
         rounds=rounds,
         rounds_by_task=by_task,
         no_usage=UsageTotal(),
-        left=progress.remaining,
+        remaining=progress.remaining,
         warnings=list(dict.fromkeys(note.message for note in run.events(events.Notice) if note.level == "warning")),
         seconds=until - run.started,
-        waited=sum(wait.ended - wait.started for played in rounds for wait in played.waits),
+        waited=sum(wait.ended - wait.started for round_ in rounds for wait in round_.waits),
     )
 
 

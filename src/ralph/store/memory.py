@@ -21,10 +21,10 @@ MAX_ENTRY_CHARS = 1000
 _MOST_RECALLED = 8
 _MOST_KEPT = 2000  # Of what Ralph learned by itself; a person's notes are never dropped.
 _WORD = re.compile(r"[^\W_]+")
-_FILLER = frozenset({"the", "and", "for", "that", "with", "this", "want", "from", "can", "are", "should"})
+_STOP_WORDS = frozenset({"the", "and", "for", "that", "with", "this", "want", "from", "can", "are", "should"})
 
 
-class Entry(NamedTuple):
+class MemoryEntry(NamedTuple):
     kind: MemoryKind
     text: str
     topic: str
@@ -42,7 +42,7 @@ class Memory:
         added = self._database.query(
             "INSERT OR IGNORE INTO memory (tree, kind, text, topic, gist, added) VALUES (?, ?, ?, ?, ?, ?) "
             "RETURNING id",
-            *(self._tree, kind, text, one_line(self._secrets.mask(topic)), _gist(text), time.time()),
+            *(self._tree, kind, text, one_line(self._secrets.mask(topic)), _duplicate_key(text), time.time()),
         )
         if added and added[0][0] % 100 == 0:
             self._database.query(
@@ -52,13 +52,13 @@ class Memory:
             )
         return bool(added)
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[MemoryEntry]:
         rows = self._database.query("SELECT kind, text, topic FROM memory WHERE tree = ? ORDER BY id", self._tree)
-        return [Entry(*row) for row in rows]
+        return [MemoryEntry(*row) for row in rows]
 
     def recall(self, task: str, *, already_shown: str = "") -> list[str]:
         """The best matches for the task, then a person's newest notes, which may apply to any task."""
-        words = [word for word in _WORD.findall(task.lower()) if len(word) > 2 and word not in _FILLER]
+        words = [word for word in _WORD.findall(task.lower()) if len(word) > 2 and word not in _STOP_WORDS]
         query = " OR ".join(f'"{word}"' for word in list(dict.fromkeys(words))[:40]) or '""'
         matches = self._database.query(
             "SELECT memory.text FROM memory_index CROSS JOIN memory ON memory.id = memory_index.rowid "
@@ -89,5 +89,5 @@ class Memory:
         return "\n".join(lines)
 
 
-def _gist(text: str) -> str:
+def _duplicate_key(text: str) -> str:
     return " ".join(_WORD.findall(text.casefold())) or text

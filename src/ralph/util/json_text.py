@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ralph.errors import Refusal
 
-Place = Sequence[str | int]  # The keys and positions that lead to a value.
+JsonPath = Sequence[str | int]  # The keys and positions that lead to a value.
 
 _PADDING = re.compile(r"[ \t\r\n]*")
 _SEPARATOR = re.compile(r"[ \t\r\n]*[,:]?[ \t\r\n]*")
@@ -47,7 +47,7 @@ def _hint(error: json.JSONDecodeError) -> str:
     return " Remove the Markdown fence." if rest.startswith("```") else ""
 
 
-def with_value(text: str, place: Place, key: str, value: object) -> str:
+def with_value(text: str, place: JsonPath, key: str, value: object) -> str:
     """The text with `key` set in the object at `place`: replaced where it is, else added at the end."""
     members = list(_members(text, _find(text, place)))
     if existing := [member for member in members if member.key == key]:
@@ -60,24 +60,24 @@ def with_value(text: str, place: Place, key: str, value: object) -> str:
     return f"{text[:end]},{lead}{json.dumps(key)}{colon}{_dump(value, text)}{text[end:]}"
 
 
-def span_of(text: str, place: Place) -> slice:
+def span_of(text: str, place: JsonPath) -> slice:
     """Where the value at `place` stands in the text."""
     start = _find(text, place)
     return slice(start, _end_of(text, start))
 
 
-def with_items(text: str, place: Place, index: int, items: Sequence[object]) -> str:
+def with_items(text: str, place: JsonPath, index: int, items: Sequence[object]) -> str:
     """The text with `items` inserted at `index` in the non-empty array at `place`, laid out like it."""
     members = list(_members(text, _find(text, place)))
-    model = members[min(index, len(members) - 1)]
-    lead = text[model.lead : model.start]
-    inner = text[model.start + 1 : _skip(_PADDING, text, model.start + 1)]
+    example = members[min(index, len(members) - 1)]
+    lead = text[example.lead : example.start]
+    inner = text[example.start + 1 : _skip(_PADDING, text, example.start + 1)]
     indent = inner.rpartition("\n")[2].removeprefix(lead.rpartition("\n")[2]) if "\n" in inner else None
     line_break = ("\r\n" if "\r\n" in inner else "\n") + lead.rpartition("\n")[2]
     laid_out = [_dump(item, text, indent).replace("\n", line_break) for item in items]
     if index < len(members):
-        return text[: model.start] + "".join(f"{item},{lead}" for item in laid_out) + text[model.start :]
-    end = _end_of(text, model.value_start)
+        return text[: example.start] + "".join(f"{item},{lead}" for item in laid_out) + text[example.start :]
+    end = _end_of(text, example.value_start)
     return text[:end] + "".join(f",{lead}{item}" for item in laid_out) + text[end:]
 
 
@@ -87,7 +87,7 @@ def _dump(value: object, like: str, indent: str | None = None) -> str:
     return dumped.encode(errors="backslashreplace").decode()  # Half a surrogate pair stays an escape.
 
 
-def _find(text: str, place: Place) -> int:
+def _find(text: str, place: JsonPath) -> int:
     position = _skip(_PADDING, text, 0)
     for step in place:
         matches = (member.value_start for member in _members(text, position) if member.key == step)

@@ -15,8 +15,8 @@ _SHORTEST = 8  # Masking "1" or "true" would garble everything and hide nothing.
 
 
 def looks_secret(name: str, value: str) -> bool:
-    telling = _SECRET_NAME.search(name) or _URL_WITH_PASSWORD.search(value)
-    return bool(telling) and len(value) >= _SHORTEST and not _NAMES_A_PLACE.search(name)
+    suspicious = _SECRET_NAME.search(name) or _URL_WITH_PASSWORD.search(value)
+    return bool(suspicious) and len(value) >= _SHORTEST and not _NAMES_A_PLACE.search(name)
 
 
 class Secrets:
@@ -36,7 +36,7 @@ class Secrets:
             text = text.replace(form, label)
         return text
 
-    def undecided(self, text: str) -> int:
+    def partial_secret_length(self, text: str) -> int:
         """How many characters at the end of masked text may yet turn out to begin a secret."""
         sizes = (size for form, _ in self._forms for size in range(1, len(form)) if text.endswith(form[:size]))
         return max(sizes, default=0)

@@ -38,9 +38,9 @@ def is_repository(folder: Path) -> bool:
 
 
 def make_private(folder: Path) -> Path:
-    home = state_folder()
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if home.stat().st_mode & 0o077 and home.stat().st_uid == os.getuid() and not any(home.iterdir()):
-        home.chmod(0o700)  # The user made it for Ralph. One that holds other things is theirs to set.
+    state = state_folder()
+    state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if state.stat().st_mode & 0o077 and state.stat().st_uid == os.getuid() and not any(state.iterdir()):
+        state.chmod(0o700)  # The user made it for Ralph. One that holds other things is theirs to set.
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder

@@ -60,10 +60,10 @@ def slug(text: str, limit: int = 60) -> str:
 def gist(details: str) -> str:
     """The one line that best says what went wrong."""
     lines = [line.strip() for line in details.splitlines() if line.strip()]
-    telling = [line for line in lines[1:] if re.search(r"\w*Error\b|^E |\berror\b|^FAIL|^not ok|panicked", line)]
+    errors = [line for line in lines[1:] if re.search(r"\w*Error\b|^E |\berror\b|^FAIL|^not ok|panicked", line)]
     if len(lines) < 2:
         return details.strip()
-    return f"{lines[0]} {telling[-1] if telling else lines[-1]}"
+    return f"{lines[0]} {errors[-1] if errors else lines[-1]}"
 
 
 def clock(moment: float) -> str:

@@ -18,8 +18,8 @@ from ralph.util.text import count, duration, gist, one_line
 
 _CLEARED_AT = "failures-cleared-at"
 _MOST_LISTED = 10
-_PARTICULARS = re.compile(r"refs/ralph/\S+|/tmp/\S+|\b0x[0-9a-f]+|\b[0-9a-f]{7,}\b|\d+(\.\d+)?")
-_READ = (
+_VARYING = re.compile(r"refs/ralph/\S+|/tmp/\S+|\b0x[0-9a-f]+|\b[0-9a-f]{7,}\b|\d+(\.\d+)?")
+_EVENTS_USED = (
     events.RoundStarted,
     events.CallStarted,
     events.CallEnded,
@@ -57,27 +57,27 @@ class Analysis(Struct, rename="camel"):
 
 
 def analyze(database: Database, tree: Path) -> Analysis:
-    facts = _Facts()
+    tally = _Tally()
     since = State(database, tree).get(_CLEARED_AT, float) or 0
     for run in reversed(recent_runs(database, tree)):
         if (run.ended or time.time()) > since:
-            facts.rounds.clear()
-            facts.attempts.clear()
-            for event in run.events(*_READ):
-                facts.take(event, counts=event.at > since)
-    failing = sorted((task for task in facts.tasks.values() if task.failures), key=lambda task: -task.failures)
+            tally.rounds.clear()
+            tally.attempts.clear()
+            for event in run.events(*_EVENTS_USED):
+                tally.apply(event, counts=event.at > since)
+    failing = sorted((task for task in tally.tasks.values() if task.failures), key=lambda task: -task.failures)
     for task in failing:
         task.failure_rate = round(task.failures / task.attempts, 3)
     return Analysis(
-        sum(task.attempts for task in facts.tasks.values()),
-        facts.types.total(),
-        dict(facts.types.most_common()),
-        dict(facts.categories.most_common()),
-        sorted(facts.patterns.values(), key=lambda pattern: -pattern.count)[:_MOST_LISTED],
+        sum(task.attempts for task in tally.tasks.values()),
+        tally.types.total(),
+        dict(tally.types.most_common()),
+        dict(tally.categories.most_common()),
+        sorted(tally.patterns.values(), key=lambda pattern: -pattern.count)[:_MOST_LISTED],
         failing[:_MOST_LISTED],
-        facts.wasted,
-        round(facts.wasted_seconds, 1),
-        [*_about_a_common_cause(facts), *_about_tasks(facts), *_about_the_set_up(facts)],
+        tally.wasted,
+        round(tally.wasted_seconds, 1),
+        [*_about_a_common_cause(tally), *_about_tasks(tally), *_about_the_set_up(tally)],
     )
 
 
@@ -94,12 +94,12 @@ class _Attempt:
 
 
 @dataclass
-class _Facts:
+class _Tally:
     tasks: dict[str, TaskRecord] = field(default_factory=dict)  # By key, since people reuse ids.
     types: Counter[str] = field(default_factory=Counter)
     categories: Counter[str] = field(default_factory=Counter)
     patterns: dict[str, Pattern] = field(default_factory=dict)
-    cut_after: defaultdict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
+    ended_after: defaultdict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
     failed_trees: set[tuple[str, str]] = field(default_factory=set)
     flaky: Counter[str] = field(default_factory=Counter)
     slow_checks: Counter[str] = field(default_factory=Counter)
@@ -110,15 +110,15 @@ class _Facts:
     rounds: dict[int | None, events.RoundStarted] = field(default_factory=dict)
     attempts: dict[tuple[int | None, int | None], _Attempt] = field(default_factory=dict)
 
-    def take(self, event: events.Event, *, counts: bool) -> None:
+    def apply(self, event: events.Event, *, counts: bool) -> None:
         if isinstance(event, events.RoundStarted):
             self.rounds[event.round] = event
         elif counts and isinstance(event, events.CheckEnded) and event.round is None:
             self._check(event)
         elif counts and (started := self.rounds.get(event.round)):
-            self._take_within(started, event)
+            self._apply_in_round(started, event)
 
-    def _take_within(self, started: events.RoundStarted, event: events.Event) -> None:
+    def _apply_in_round(self, started: events.RoundStarted, event: events.Event) -> None:
         task = self.tasks.setdefault(started.key, TaskRecord(started.task or "objective", started.title))
         if (event.round, event.attempt) not in self.attempts:
             task.attempts += 1
@@ -141,9 +141,9 @@ class _Facts:
                 self.wasted += attempt.usage
                 self.wasted_seconds += attempt.seconds
                 message = one_line(gist(details), 240)
-                self.patterns.setdefault(_PARTICULARS.sub("#", message), Pattern(message, failure, category)).count += 1
+                self.patterns.setdefault(_VARYING.sub("#", message), Pattern(message, failure, category)).count += 1
                 if failure in ("timeout", "stuck"):
-                    self.cut_after[started.key, failure].append(attempt.call_seconds)
+                    self.ended_after[started.key, failure].append(attempt.call_seconds)
 
     def _check(self, check: events.CheckEnded) -> None:
         if check.exit_code is None:
@@ -155,34 +155,34 @@ class _Facts:
             self.flaky[check.command] += 1
 
 
-def _about_a_common_cause(facts: _Facts) -> Iterator[str]:
-    total, tasks = facts.types.total(), sum(task.failures > 0 for task in facts.tasks.values())
-    for pattern in facts.patterns.values():
+def _about_a_common_cause(tally: _Tally) -> Iterator[str]:
+    total, tasks = tally.types.total(), sum(task.failures > 0 for task in tally.tasks.values())
+    for pattern in tally.patterns.values():
         if tasks > 1 and pattern.count > max(total * 3 / 4, 3):
             yield f"{pattern.count} of {total} failures are the same, so suspect the set-up: {pattern.message}"
 
 
-def _about_tasks(facts: _Facts) -> Iterator[str]:
-    for (key, failure), lengths in facts.cut_after.items():
-        name, times, length = _name(facts.tasks[key]), count(len(lengths), "time"), duration(max(lengths))
+def _about_tasks(tally: _Tally) -> Iterator[str]:
+    for (key, failure), lengths in tally.ended_after.items():
+        name, times, length = _name(tally.tasks[key]), count(len(lengths), "time"), duration(max(lengths))
         if failure == "timeout":
             yield f"{name} timed out {times}, at {length}: split it, or raise agentTimeoutMs."
         else:
             yield f"{name} was stuck {times}, after {length}: if it has long silent steps, raise stuckThresholdMs."
-    for key, task in facts.tasks.items():
-        if task.failures >= 3 and (key, "timeout") not in facts.cut_after:
+    for key, task in tally.tasks.items():
+        if task.failures >= 3 and (key, "timeout") not in tally.ended_after:
             yield f"{_name(task)} failed {task.failures} of {task.attempts} attempts: split it, or reword it."
 
 
-def _about_the_set_up(facts: _Facts) -> Iterator[str]:
-    for command, times in facts.flaky.items():
+def _about_the_set_up(tally: _Tally) -> Iterator[str]:
+    for command, times in tally.flaky.items():
         yield f"`{command}` is flaky: it failed, then passed on an unchanged tree, {count(times, 'time')}."
-    for command, times in facts.slow_checks.items():
+    for command, times in tally.slow_checks.items():
         yield f"`{command}` ran out of time {count(times, 'time')}: speed it up, or raise checkTimeoutMs."
-    for command, times in facts.denied.most_common(3):
+    for command, times in tally.denied.most_common(3):
         if times > 1:
             yield f"The agent was denied `{command}` in {times} calls: allow it under agents.<name>.permissions."
-    for agent, seconds in facts.waited.items():
+    for agent, seconds in tally.waited.items():
         if seconds >= 600:
             yield f"Limits on {agent} held work up for {duration(seconds)}: fallbackAgents would keep it going."
     remedies = {
@@ -193,7 +193,7 @@ def _about_the_set_up(facts: _Facts) -> Iterator[str]:
         "report": "check that the agent or your prompt override ends with the JSON report",
         "tampered": "if a test or a protected file must go, name the test in the task or change `protect`",
     }
-    for category, times in facts.categories.items():
+    for category, times in tally.categories.items():
         if times > 1 and category in remedies:
             yield f"{times} failures were of the kind {category}: {remedies[category]}."
 

@@ -17,11 +17,11 @@ _ORDERS = {
 class Line(NamedTuple):
     text: str
     style: str = ""
-    lasting: bool = True  # A terminal shows the others only until the next one comes.
+    persistent: bool = True  # A terminal shows the others only until the next one comes.
 
 
 def line_for(event: events.Event) -> Line | None:
-    line = _of_the_run(event) or _of_an_agent(event) or _of_a_verdict(event)
+    line = _of_the_run(event) or _of_an_agent(event) or _of_verification(event)
     if line and event.worker and event.attempt:  # Several tasks' lines are interleaved.
         return line._replace(text=re.sub(r"^  ", lambda _: f"  [{event.task}] ", line.text, flags=re.M))
     return line
@@ -72,9 +72,9 @@ def _of_an_agent(event: events.Event) -> Line | None:
                 f"  Attempt {event.attempt}: {agent} {doing}", "dim", (event.attempt or 1) > 1 or phase == "review"
             )
         case events.AgentSaid(text) if not text.startswith(("{", "}", "```")):
-            return Line(f"    {one_line(text, 160)}", "dim", lasting=False)
+            return Line(f"    {one_line(text, 160)}", "dim", persistent=False)
         case events.ToolUsed(name, detail):
-            return Line(f"    {name} {one_line(detail, 160)}", "dim", lasting=False)
+            return Line(f"    {name} {one_line(detail, 160)}", "dim", persistent=False)
         case events.Reported(report):
             blocker = f"\n  Blocker: {one_line(report.blocker, 600)}" if report.blocker else ""
             return Line(f"  The agent reports {report.status}: {one_line(report.summary, 300)}{blocker}")
@@ -83,10 +83,10 @@ def _of_an_agent(event: events.Event) -> Line | None:
     return None
 
 
-def _of_a_verdict(event: events.Event) -> Line | None:
+def _of_verification(event: events.Event) -> Line | None:
     match event:
         case events.CheckStarted(command):
-            return Line(f"  Checking: {one_line(command)}", "dim", lasting=False)
+            return Line(f"  Checking: {one_line(command)}", "dim", persistent=False)
         case events.CheckEnded(command, passed, gates, _, seconds):
             mark, style = ("✓ passed", "green") if passed else ("✗ failed", "red" if gates else "yellow")
             return Line(f"  {mark}: {one_line(command)} ({duration(seconds)})", style)

@@ -46,7 +46,7 @@ class RunProgress:
         open_rounds = [opened_at[activity.round] for activity in progress.active.values()]
         if open_rounds or not progress.rounds:
             for _, event in run.numbered_events(after=min(open_rounds, default=0)):
-                progress._follow(event)
+                progress._track_activity(event)
         return progress
 
     @property
@@ -86,7 +86,7 @@ class RunProgress:
                 self.paused = isinstance(event, events.Paused)
             case _:
                 self._track_rounds(event)
-        self._follow(event)
+        self._track_activity(event)
 
     def _track_rounds(self, event: Event) -> None:
         if isinstance(event, events.RoundStarted):
@@ -99,7 +99,7 @@ class RunProgress:
             self.active.clear()
             self.waits, self.paused = {}, False
 
-    def _follow(self, event: Event) -> None:
+    def _track_activity(self, event: Event) -> None:
         doing = _doing(event)
         if event.round is None and doing:  # Checks before the first round, or a classification.
             self.active.setdefault(event.task, Activity(None, "", event.at))

@@ -8,7 +8,7 @@ from ralph import events
 from ralph.events import EVENT_TYPES, Event, UsageTotal
 from ralph.store.runs import StoredRun
 
-_READ = (
+_EVENTS_USED = (
     events.RoundStarted,
     events.RoundEnded,
     events.CallEnded,
@@ -26,7 +26,7 @@ class Span:
 
     started: float
     ended: float
-    trouble: str = ""  # How the attempt failed, or what was waited out.
+    cause: str = ""  # How the attempt failed, or what was waited out.
 
 
 @dataclass
@@ -50,15 +50,15 @@ class Round:
     def seconds(self) -> float:
         return self.ended - self.started
 
-    def reach(self, moment: float) -> None:
+    def extend_to(self, moment: float) -> None:
         self.ended = moment
-        if not self.attempts[-1].trouble:
+        if not self.attempts[-1].cause:
             self.attempts[-1].ended = moment
         if self.waiting:
             self.waits[-1].ended = moment
 
-    def take(self, event: Event) -> None:
-        self.reach(event.at)
+    def apply(self, event: Event) -> None:
+        self.extend_to(event.at)
         self.waiting = isinstance(event, events.Waiting)
         match event:
             case events.Waiting(reason):
@@ -70,7 +70,7 @@ class Round:
             case events.Reported(report):
                 self.summary = report.summary
             case events.AttemptFailed(failure, retrying=retrying):
-                self.attempts[-1].trouble = failure
+                self.attempts[-1].cause = failure
                 self.attempts += [Span(event.at, event.at)] if retrying else []
             case events.RoundEnded(outcome, commit):
                 self.outcome, self.commit = outcome, commit
@@ -79,18 +79,18 @@ class Round:
 def rounds_of(run: StoredRun, until: float) -> list[Round]:
     """Open rounds are taken to last until `until`."""
     rounds: dict[int | None, Round] = {}
-    for event in run.events(*_READ):
+    for event in run.events(*_EVENTS_USED):
         if isinstance(event, events.RoundStarted) and event.round:
             rounds[event.round] = Round(event.round, event.task, event.title, event.phase, event.at, event.at)
             rounds[event.round].attempts.append(Span(event.at, event.at))
         elif event.round in rounds:
-            rounds[event.round].take(event)
+            rounds[event.round].apply(event)
     for unfinished in (found for found in rounds.values() if not found.outcome):
-        unfinished.reach(until)
+        unfinished.extend_to(until)
     return list(rounds.values())
 
 
-def last_heard(run: StoredRun) -> float:
+def last_event_time(run: StoredRun) -> float:
     """When it ended, or else the time of its newest event."""
     newest = "SELECT json_extract(data, '$.at') FROM events WHERE run = ? ORDER BY id DESC LIMIT 1"
     return run.ended or next((at for (at,) in run.database.query(newest, run.id)), run.started)

@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse
 from ralph.errors import Refusal
 from ralph.jobs import BY_THE_USER, stop_job
 from ralph.jobs.loop import LoopWork
-from ralph.jobs.stopping import account_of_stop
+from ralph.jobs.stopping import describe_stop
 from ralph.jobs.supervisor import start_job
 from ralph.launch.steering import steer
 from ralph.store.runs import Verb
@@ -42,4 +42,4 @@ def approve(request: Request) -> JSONResponse:
 
 def stop(request: Request) -> JSONResponse:
     job = job_of(request)
-    return JSONResponse({"message": account_of_stop(job, stop_job(database_of(request), job, BY_THE_USER))})
+    return JSONResponse({"message": describe_stop(job, stop_job(database_of(request), job, BY_THE_USER))})

@@ -11,31 +11,33 @@ from ralph.web.run_view import RunView
 
 ROWS_A_PAGE = 50
 _DAY_SECONDS = 86400
-_NEEDY = ("blocked", "failed", "interrupted", "limit")
+_NEEDS_USER = ("blocked", "failed", "interrupted", "limit")
 
 Row = RunView | Job
 
 
 @dataclass(frozen=True)
-class Activity:
+class FrontPage:
     running: list[Row]
-    needy: list[Row]  # Projects whose latest run stopped short.
+    needs_user: list[Row]  # Projects whose latest run stopped short.
     earlier: list[Row]
     has_older: bool
     last_day: Totals
 
 
-def activity_of(database: Database, all_jobs: list[Job], page: int) -> Activity:
+def activity_of(database: Database, all_jobs: list[Job], page: int) -> FrontPage:
     jobs = [job for job in all_jobs if not job.run]  # A loop is one row, whether or not a job holds it.
     live = [RunView(run) for run in live_runs(database)]
     end = page * ROWS_A_PAGE
     recent = [RunView(run) for run in recent_runs(database, None, end + len(live) + 1)]
     past = _newest_first([*(view for view in recent if not view.live), *(job for job in jobs if job.settled)])
     shown = past[end - ROWS_A_PAGE : end]
-    needy: list[Row] = [row for row in shown if isinstance(row, RunView) and row.state in _NEEDY and row.is_latest]
+    needs_user: list[Row] = [
+        row for row in shown if isinstance(row, RunView) and row.state in _NEEDS_USER and row.is_latest
+    ]
     running = _newest_first([*live, *(job for job in jobs if not job.settled)])
-    earlier = [row for row in shown if row not in needy]
-    return Activity(running, needy, earlier, len(past) > end, _last_day(database, live))
+    earlier = [row for row in shown if row not in needs_user]
+    return FrontPage(running, needs_user, earlier, len(past) > end, _last_day(database, live))
 
 
 def _newest_first(rows: list[Row]) -> list[Row]:

@@ -43,13 +43,13 @@ def rounds(request: Request) -> Response:
 def one_round(request: Request) -> Response:
     """Round 0 is what happened outside any round: the first checks, and classifying."""
     view, number = RunView(run_of(request)), request.path_params["number"]
-    played = next((played for played in view.rounds if played.number == number), None)
-    if number and not played:
+    round_ = next((round_ for round_ in view.rounds if round_.number == number), None)
+    if number and not round_:
         raise HTTPException(404, "This run has no such round.")
     attempts = defaultdict(list)
     for event in events_of_round(view.run, number or None):
         attempts[event.task, event.attempt].append(event)
-    return _page(request, "round.html", view=view, round=played, attempts=attempts)
+    return _page(request, "round.html", view=view, round=round_, attempts=attempts)
 
 
 def report(request: Request) -> Response:

@@ -8,12 +8,12 @@ from pathlib import Path
 from ralph import events
 from ralph.backlog.order import unfinished_dependencies
 from ralph.events import UsageTotal
-from ralph.launch.steering import coming_stop
+from ralph.launch.steering import pending_stop
 from ralph.store.runs import StoredRun, last_run
 from ralph.util.masking import Secrets
 from ralph.views.attention import Concern, concerns_of
 from ralph.views.progress import RunProgress
-from ralph.views.timeline import Round, last_heard, rounds_of
+from ralph.views.timeline import Round, last_event_time, rounds_of
 
 _TASK_ORDER = ("running", "parked", "ready", "waiting", "done", "skipped")
 
@@ -36,7 +36,7 @@ class RunView:
 
     @cached_property
     def until(self) -> float:
-        return time.time() if self.live else last_heard(self.run)
+        return time.time() if self.live else last_event_time(self.run)
 
     @property
     def usage(self) -> UsageTotal:
@@ -55,7 +55,7 @@ class RunView:
         return (len(self.progress.done), self.progress.total) if self.progress.tasks else None
 
     @cached_property
-    def opening(self) -> events.RunStarted | None:
+    def run_started(self) -> events.RunStarted | None:
         return self.run.last(events.RunStarted)
 
     @property
@@ -63,8 +63,8 @@ class RunView:
         return Secrets().mask(self.run.request().text)  # A request comes back with its secrets.
 
     @cached_property
-    def coming_stop(self) -> str | None:
-        return coming_stop(self.run)
+    def pending_stop(self) -> str | None:
+        return pending_stop(self.run)
 
     @cached_property
     def concerns(self) -> list[Concern]:
@@ -75,7 +75,7 @@ class RunView:
         return rounds_of(self.run, self.until)
 
     @cached_property
-    def asides(self) -> list[events.Event]:
+    def user_actions(self) -> list[events.Event]:
         """What the person did, for the timeline."""
         return list(self.run.events(events.NoteAdded, events.Paused))
 

@@ -26,7 +26,7 @@ class AnswerSchema:
             raise Refusal(f"The schema is not a valid JSON Schema: {error.message}.") from error
         self._schema = schema
         self._validator = kind(schema, registry=Registry())  # An empty registry fetches no `$ref`.
-        self.request = f"\n\nEnd with one JSON value that fits this JSON Schema:\n{json.dumps(schema)}\n"
+        self.instruction = f"\n\nEnd with one JSON value that fits this JSON Schema:\n{json.dumps(schema)}\n"
 
     @property
     def native(self) -> dict[str, Any] | None:
@@ -35,13 +35,13 @@ class AnswerSchema:
         return {key: item for key, item in self._schema.items() if key != "$schema"} if acceptable else None
 
     def read(self, answer: Answer) -> object | Failed:
-        message = answer.message.replace(self.request.strip(), "")  # An echoed schema is no answer.
+        message = answer.message.replace(self.instruction.strip(), "")  # An echoed schema is no answer.
         try:
             value = _value_in(Answer(message, answer.structured, answer.denied))
         except (ValueError, RecursionError):
             return Failed("report", "Its final message holds no JSON value.")
-        if misfit := best_match(self._validator.iter_errors(cast(Any, value))):
-            return Failed("report", f"Its answer does not fit the schema at {misfit.json_path}: {misfit.message}")
+        if violation := best_match(self._validator.iter_errors(cast(Any, value))):
+            return Failed("report", f"Its answer does not fit the schema at {violation.json_path}: {violation.message}")
         return value
 
 

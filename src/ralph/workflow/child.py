@@ -22,9 +22,9 @@ def _run(script: Script, pool: AgentPool) -> Ending:
     try:
         value = _call_main(script)
     except BaseException as error:  # Even `sys.exit` is the script's failure to return a value.
-        pool.disband()
-        return Ending("failed", _account_of(error, script))
-    tally = pool.disband()
+        pool.shut_down()
+        return Ending("failed", _describe_error(error, script))
+    summary = pool.shut_down()
     try:
         result = f"{as_json(value)}\n"
     except (TypeError, ValueError, RecursionError) as error:
@@ -32,7 +32,7 @@ def _run(script: Script, pool: AgentPool) -> Ending:
     if halt := pool.halt:
         cause = f"The workflow reached its {halt.reason}." if halt.status == "limit" else halt.reason
         return Ending("failed", cause, result)
-    return Ending("completed", tally, result)
+    return Ending("completed", summary, result)
 
 
 def _call_main(script: Script) -> object:
@@ -46,7 +46,7 @@ def _call_main(script: Script) -> object:
     return asyncio.run(main(script.args))
 
 
-def _account_of(error: BaseException, script: Script) -> str:
+def _describe_error(error: BaseException, script: Script) -> str:
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(script.path)]
     place = f" ({script.path.name}, line {lines[-1]})" if lines else ""
     if isinstance(error, Refusal):

@@ -27,7 +27,7 @@ class WorkflowWork(JobWork):
         return self.script.name
 
     def run(self, supervisor: Supervisor) -> Ending:
-        supervisor.under_way()
+        supervisor.mark_started()
         printer = ProgressPrinter(supervisor.narrate, supervisor.show_progress)
         return run_workflow(self.script, supervisor.job.id, supervisor.logs, supervisor.control, printer)
 
@@ -40,17 +40,17 @@ class ProgressPrinter:
         self._show_progress = show_progress
         self._working: list[str] = []
 
-    def hear(self, lines: str) -> None:
+    def read_messages(self, lines: str) -> None:
         for line in lines.splitlines():
             with contextlib.suppress(ValueError):  # An overlong line arrives cut.
-                self._take(json.loads(line))
+                self._handle(json.loads(line))
 
-    def see_agents_off(self) -> None:
+    def report_cancelled(self) -> None:
         while self._working:
             self.narrate(f"{self._working.pop(0)} cancelled")
 
-    def _take(self, news: dict[str, str]) -> None:
-        match news:
+    def _handle(self, message: dict[str, str]) -> None:
+        match message:
             case {"line": line}:
                 self.narrate(line)
             case {"phase": title}:
@@ -67,15 +67,15 @@ class ProgressPrinter:
 def run_workflow(script: Script, name: str, logs: Path, control: Control, printer: ProgressPrinter) -> Ending:
     """When this returns, nothing that the script or its agents started is left."""
     owner, ending_file = str(identify()), logs / "ending"
-    order = pickle.dumps((script, name, owner, logs, ending_file))
-    command = Command(python_command("ralph.workflow.child"), script.folder, stdin=order)
+    pickled = pickle.dumps((script, name, owner, logs, ending_file))
+    command = Command(python_command("ralph.workflow.child"), script.folder, stdin=pickled)
     # After a stop, an agent that fails was ended by it.
-    told = Lines(lambda lines: None if control.stopped else printer.hear(lines))
+    messages = Lines(lambda lines: None if control.stopped else printer.read_messages(lines))
     printed = Lines(lambda lines: printer.narrate(lines.removesuffix("\n")))
     with contextlib.closing(Runner(owner, tick=TICK_SECONDS)) as runner:
-        exit_code = runner.run(command, told.feed, printed.feed, lambda _: control.stopped)
+        exit_code = runner.run(command, messages.feed, printed.feed, lambda _: control.stopped)
     printed.flush()
-    printer.see_agents_off()
+    printer.report_cancelled()
     try:
         ending: Ending = pickle.loads(ending_file.read_bytes())
     except (FileNotFoundError, EOFError, pickle.UnpicklingError):

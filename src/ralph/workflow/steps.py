@@ -36,7 +36,7 @@ async def pipeline(items: Iterable[Any], *stages: Callable[[Any], Any]) -> list[
     A stage may be async. It gets what the one before gave; if that is None, the item goes no further.
     """
 
-    async def carry(value: Any) -> Any:
+    async def run_stages(value: Any) -> Any:
         for stage in stages:
             value = stage(value)
             if inspect.isawaitable(value):
@@ -45,17 +45,17 @@ async def pipeline(items: Iterable[Any], *stages: Callable[[Any], Any]) -> list[
                 break
         return value
 
-    return await parallel(map(carry, items))
+    return await parallel(map(run_stages, items))
 
 
 def phase(title: str) -> None:
     """Tells the people watching that a new part begins. It is also the job's progress line."""
-    _pool().tell(phase=str(title))
+    _pool().send(phase=str(title))
 
 
 def log(message: object) -> None:
     """A line for the people watching."""
-    _pool().tell(line=str(message))
+    _pool().send(line=str(message))
 
 
 def _pool() -> "AgentPool":

@@ -204,7 +204,7 @@ awkward = st.text("aé登😀\x00\x1b\x85\xa0\u2028\U000e0001") | soup(*"\"'[]{}
 @seeded
 @given(value=awkward, tags=st.lists(awkward.filter(bool), max_size=3))
 def test_any_value_reads_back_as_it_was_written(value, tags):
-    ticket = Draft("Title", fields={"assignee": value, "tags": tags}).filed(Path(), "a")
+    ticket = Draft("Title", fields={"assignee": value, "tags": tags}).to_ticket(Path(), "a")
     assert (ticket.fields.get("assignee", ""), ticket.items("tags")) == (value, tags)
 
 

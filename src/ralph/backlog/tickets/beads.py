@@ -107,7 +107,7 @@ def import_issues(store: TicketFolder, source: Path) -> Imported:
     with store.locked():
         present = store.names() | set(store.read_all()[0])
         new = [issue for issue in work.values() if issue.id not in present]
-        tickets = [_draft(issue, issues, links[issue.id]).filed(store.folder, issue.id) for issue in new]
+        tickets = [_draft(issue, issues, links[issue.id]).to_ticket(store.folder, issue.id) for issue in new]
         for ticket in tickets:
             store.save(ticket)
     kinds = {edge.type for issue in new for edge in issue.dependencies or []}
@@ -140,7 +140,7 @@ def _keyword(spelling: str | None) -> str:
 def _draft(issue: Issue, issues: dict[str, Issue], links: list[str]) -> Draft:
     deps = [dep for dep in dict.fromkeys(issue.targets("blocks")) if _still_matters(issues.get(dep))]
     parents = [parent for parent in issue.targets("parent-child") if _still_matters(issues.get(parent))]
-    comments = [body.stamped(comment.text, comment.created_at) for comment in issue.comments or []]
+    comments = [body.timestamped(comment.text, comment.created_at) for comment in issue.comments or []]
     return Draft(
         title=issue.title or "",
         description=issue.description or "",

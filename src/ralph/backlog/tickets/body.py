@@ -11,9 +11,9 @@ from typing import Literal
 
 from ralph.util.text import LIST_MARKER, single_spaced
 
-Kind = Literal["description", "criteria", "notes"]
+SectionKind = Literal["description", "criteria", "notes"]
 
-_LANDMARK = re.compile(
+_BOUNDARY = re.compile(
     r"""^(?:
         [ ]{0,3}(?P<fence>`{3,}|~{3,})[^`\n]*\n(?s:.*?)^[ ]{0,3}(?P=fence)
       | \#[ \t\xa0]+(?P<title>\S.*)
@@ -22,24 +22,24 @@ _LANDMARK = re.compile(
     )""",
     re.M | re.X,
 )
-_SECTIONS: dict[str, Kind] = {"design": "description", "acceptance criteria": "criteria", "notes": "notes"}
+_SECTIONS: dict[str, SectionKind] = {"design": "description", "acceptance criteria": "criteria", "notes": "notes"}
 _BULLET = re.compile(rf"^{LIST_MARKER}[ \t\xa0]+(?:\[[ xX]\][ \t]+)?", re.M)
 
 
 @dataclass(frozen=True)
 class Section:
-    kind: Kind
+    kind: SectionKind
     heading: str  # The line that names a known section, which is no part of what it says.
     text: str
 
 
 def title_of(body: str) -> str:
-    return single_spaced(next((mark["title"] for mark in _LANDMARK.finditer(body) if mark["title"]), ""))
+    return single_spaced(next((found["title"] for found in _BOUNDARY.finditer(body) if found["title"]), ""))
 
 
 def sections(body: str) -> Iterator[Section]:
     """The parts of the body, in order. Joined, they give it back."""
-    kind: Kind = "description"
+    kind: SectionKind = "description"
     start = text_start = 0
     for next_kind, next_start, next_text_start in _section_starts(body):
         yield Section(kind, body[start:text_start], body[text_start:next_start])
@@ -47,25 +47,25 @@ def sections(body: str) -> Iterator[Section]:
     yield Section(kind, body[start:text_start], body[text_start:])
 
 
-def _section_starts(body: str) -> Iterator[tuple[Kind, int, int]]:
+def _section_starts(body: str) -> Iterator[tuple[SectionKind, int, int]]:
     titled = has_notes = in_note = False
-    for mark in _LANDMARK.finditer(body):
-        if mark["title"] and not titled:
+    for found in _BOUNDARY.finditer(body):
+        if found["title"] and not titled:
             titled = True
-            yield "description", mark.start(), mark.end()
-        elif mark["stamp"] and has_notes:  # tk adds a note at the end, whichever section is last.
+            yield "description", found.start(), found.end()
+        elif found["stamp"] and has_notes:  # tk adds a note at the end, whichever section is last.
             in_note = True
-            yield "notes", mark.start(), mark.start()
-        elif mark["heading"]:
-            known = _SECTIONS.get(" ".join(mark["heading"].lower().split()).strip(" :*#"))
+            yield "notes", found.start(), found.start()
+        elif found["heading"]:
+            known = _SECTIONS.get(" ".join(found["heading"].lower().split()).strip(" :*#"))
             if in_note and not known:
                 continue  # A note may have headings of its own.
             kind = known or "description"
             has_notes, in_note = has_notes or kind == "notes", False
-            yield kind, mark.start(), mark.start() if kind == "description" else mark.end()
+            yield kind, found.start(), found.start() if kind == "description" else found.end()
 
 
-def text_of(body: str, kind: Kind) -> str:
+def text_of(body: str, kind: SectionKind) -> str:
     texts = (section.text.strip() for section in sections(body) if section.kind == kind)
     return "\n\n".join(text for text in texts if text).replace("\r\n", "\n")
 
@@ -93,7 +93,7 @@ def with_notes(body: str, notes: str, newline: str) -> str:
     return before + re.sub(r"\r?\n", newline, addition) + after
 
 
-def stamped(note: str, time: str = "") -> str:
+def timestamped(note: str, time: str = "") -> str:
     return f"**{time or now()}**\n\n{note}"
 
 

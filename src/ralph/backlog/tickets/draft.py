@@ -23,7 +23,7 @@ class Draft:
     notes: str = ""
     fields: dict[str, Value] = field(default_factory=dict)  # Over the defaults; empty ones are left out.
 
-    def filed(self, folder: Path, ticket_id: str) -> Ticket:
+    def to_ticket(self, folder: Path, ticket_id: str) -> Ticket:
         defaults: dict[str, Value] = {
             "id": ticket_id,
             "status": "open",

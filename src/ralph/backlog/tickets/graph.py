@@ -27,13 +27,13 @@ def cycles(tickets: Tickets) -> list[list[str]]:
     children = children_of_epics(tickets)
     unclosed = [ticket for ticket in tickets.values() if ticket.status != "closed"]
     edges = {ticket.id: [*dict.fromkeys(ticket.deps + children.get(ticket.id, []))] for ticket in unclosed}
-    found = _explore(edges, edges)[1]
+    found = _depth_first(edges, edges)[1]
     return [cycle[cycle.index(min(cycle)) :] + cycle[: cycle.index(min(cycle))] for cycle in found]
 
 
 def tree(root: str, tickets: Tickets, *, full: bool) -> Iterator[tuple[str, str]]:
     """Each row's branch lines and ticket id. Unless `full`, a ticket shows once, where it lies deepest."""
-    finished = _explore({ticket.id: ticket.deps for ticket in tickets.values()}, [root])[0]
+    finished = _depth_first({ticket.id: ticket.deps for ticket in tickets.values()}, [root])[0]
     rank = {node: index for index, node in enumerate(finished)}
     # A dependency that finished later than its dependant closes a cycle, and is not followed.
     below = {node: [dep for dep in tickets[node].deps if dep in rank and rank[dep] < rank[node]] for node in rank}
@@ -41,9 +41,9 @@ def tree(root: str, tickets: Tickets, *, full: bool) -> Iterator[tuple[str, str]
     for node in reversed(finished):
         for dep in below[node]:
             depth[dep] = max(depth[dep], depth[node] + 1)
-    reach: dict[str, int] = {}
+    deepest_below: dict[str, int] = {}
     for node in finished:
-        reach[node] = max([depth[node], *(reach[dep] for dep in below[node])])
+        deepest_below[node] = max([depth[node], *(deepest_below[dep] for dep in below[node])])
 
     shown = set()
     rows = [(root, "", "")]
@@ -52,26 +52,26 @@ def tree(root: str, tickets: Tickets, *, full: bool) -> Iterator[tuple[str, str]
         shown.add(node)
         yield branch, node
         deps = [dep for dep in below[node] if full or (dep not in shown and depth[dep] == depth[node] + 1)]
-        for index, dep in enumerate(sorted(deps, key=lambda dep: (reach[dep], dep), reverse=True)):
+        for index, dep in enumerate(sorted(deps, key=lambda dep: (deepest_below[dep], dep), reverse=True)):
             fork, line = ("├── ", "│   ") if index else ("└── ", "    ")
             rows.append((dep, indent + fork, indent + line))
 
 
-def _explore(edges: Edges, roots: Iterable[str]) -> tuple[list[str], list[list[str]]]:
+def _depth_first(edges: Edges, roots: Iterable[str]) -> tuple[list[str], list[list[str]]]:
     """Depth first: the nodes, each after all that it leads to, and the cycles met on the way."""
     finished: dict[str, None] = {}
     found = []
     for root in roots:
-        trail = {} if root in finished else {root: iter(edges[root])}
-        while trail:
-            node = next(reversed(trail))
-            dep = next(trail[node], None)
+        stack = {} if root in finished else {root: iter(edges[root])}
+        while stack:
+            node = next(reversed(stack))
+            dep = next(stack[node], None)
             if dep is None:
-                del trail[node]
+                del stack[node]
                 finished[node] = None
-            elif dep in trail:
-                nodes = list(trail)
+            elif dep in stack:
+                nodes = list(stack)
                 found.append(nodes[nodes.index(dep) :])
             elif dep in edges and dep not in finished:
-                trail[dep] = iter(edges[dep])
+                stack[dep] = iter(edges[dep])
     return list(finished), found

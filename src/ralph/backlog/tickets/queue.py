@@ -76,7 +76,7 @@ class TicketQueue(BacklogFormat):
         for title, description in parts:
             # New ids are random, so it takes dependencies to keep the parts in order.
             draft = Draft(title, description, fields={**inherited, "deps": previous})
-            part = draft.filed(self.path, new_id(self.path, {path.stem for path in files}))
+            part = draft.to_ticket(self.path, new_id(self.path, {path.stem for path in files}))
             whole = whole.with_dep(part.id)
             files = _with(files, part, whole)
             previous = [part.id]

@@ -46,7 +46,7 @@ def _draft(text: str) -> Draft:
 
 
 def _existing_or_new(store: TicketFolder, draft: Draft) -> Ticket:
-    new = draft.filed(store.folder, new_id(store.folder, store.names()))
+    new = draft.to_ticket(store.folder, new_id(store.folder, store.names()))
     tickets = store.read_all()[0].values()
     return next((ticket for ticket in tickets if ticket.is_active and _asks_the_same(ticket, new)), new)
 

@@ -38,15 +38,15 @@ def read(header: str) -> Fields:
 
 
 def write(fields: dict[str, Value]) -> str:
-    return "".join(f"{key}: {_spelled(value)}\n" for key, value in fields.items())
+    return "".join(f"{key}: {_formatted(value)}\n" for key, value in fields.items())
 
 
 def with_field(header: str, key: str, value: Value, newline: str) -> str:
     for entry in _ENTRY.finditer(header):
         if _read_entry(entry[0])[0] == key:
-            edited = next(edit for edit in _edits(entry[0], value, newline) if _says(edit, value))
+            edited = next(edit for edit in _edits(entry[0], value, newline) if _parses_as(edit, value))
             return header[: entry.start()] + edited + header[entry.end() :]
-    return f"{header}{key}: {_spelled(value)}{newline}"
+    return f"{header}{key}: {_formatted(value)}{newline}"
 
 
 @lru_cache(maxsize=1024)  # Most entries, such as `status: open`, recur in every ticket.
@@ -108,7 +108,7 @@ def _library_value(rest: str) -> Any:
         raise BadLine(line, f"invalid YAML: {problem}") from error
 
 
-def _spelled(value: Value) -> str:
+def _formatted(value: Value) -> str:
     """Unquoted, for tk, unless that would read back as something else."""
     if isinstance(value, str):
         return value if _is_plain(value) else _quoted(value)
@@ -125,7 +125,7 @@ def _quoted(text: str) -> str:
     return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in quoted)
 
 
-def _says(entry: str, value: Value) -> bool:
+def _parses_as(entry: str, value: Value) -> bool:
     try:
         return bool(_read_entry(entry)[1] == value)
     except BadLine:
@@ -143,18 +143,18 @@ def _edits(entry: str, value: Value, newline: str) -> Iterator[str]:
         new = _edited_inline(old, value) if isinstance(value, list) else _quoted_like(old, value)
         yield f"{label}:{rest.replace(old, new, 1)}"
     comments = _COMMENT.findall(rest)
-    yield newline.join([f"{label}: {_spelled(value)}", *comments, ""])
+    yield newline.join([f"{label}: {_formatted(value)}", *comments, ""])
 
 
-def _quoted_like(model: str, text: str) -> str:
-    return f"{model[0]}{text}{model[0]}" if model.startswith(('"', "'")) else _spelled(text)
+def _quoted_like(example: str, text: str) -> str:
+    return f"{example[0]}{text}{example[0]}" if example.startswith(('"', "'")) else _formatted(text)
 
 
 def _edited_inline(old: str, items: list[str]) -> str:
     inside = old.removeprefix("[").removesuffix("]")
     pieces = [piece for piece in inside.split(",") if _literal(piece.strip()) in items]
     if not pieces:
-        return _spelled(items)
+        return _formatted(items)
     present = [_literal(piece.strip()) for piece in pieces]
     added = [_quoted_like(pieces[-1].strip(), item) for item in items if item not in present]
     return f"[{inside.replace(inside.strip(), ', '.join([','.join(pieces).strip(), *added]))}]"
@@ -164,5 +164,5 @@ def _edited_block(lines: list[str], items: list[str], newline: str) -> str:
     present = [_block_item(line) for line in lines]
     kept = [f"{line}\n" for line, item in zip(lines, present, strict=True) if item is None or item in items]
     dash = _BLOCK_ITEM.match(lines[-1])
-    added = [f"{dash[0]}{_spelled(item)}{newline}" for item in items if dash and item not in present]
+    added = [f"{dash[0]}{_formatted(item)}{newline}" for item in items if dash and item not in present]
     return "".join(kept + added)

@@ -59,7 +59,7 @@ def create(
     )
     store.folder.mkdir(parents=True, exist_ok=True)
     with store.locked():
-        created = draft.filed(store.folder, new_id(store.folder, store.names()))
+        created = draft.to_ticket(store.folder, new_id(store.folder, store.names()))
         store.save(created)
     say(created.id)
 
@@ -167,7 +167,7 @@ def add_note(ticket_id: str, words: tuple[str, ...]) -> None:
     note = " ".join(words) if words else decode(sys.stdin.buffer.read(), "standard input")
     store = locked_store()
     found = store.find(ticket_id)
-    store.save(found.with_notes(body.stamped(note.rstrip())))
+    store.save(found.with_notes(body.timestamped(note.rstrip())))
     say(f"Note added to {found.id}")
 
 

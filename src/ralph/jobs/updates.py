@@ -14,7 +14,7 @@ def started_line(job: Job) -> str:
     return f"{subject}started in the background as job {job.id}."
 
 
-def take_news(database: Database, job: Job, *, as_viewer: bool = False) -> str:
+def read_new_output(database: Database, job: Job, *, as_viewer: bool = False) -> str:
     """The output since the last read, then the status. A viewer gets all that is kept, and uses none of it up.
 
     `job` is older than the output, so nothing can come after a status that says it has settled.
@@ -40,9 +40,9 @@ def unannounced(database: Database, session: str, *, to_chat: bool) -> list[Job]
 
 def take_notices(database: Database, session: str, *, to_chat: bool) -> dict[str, str]:
     """By job id. Each is given out once."""
-    claim = "UPDATE jobs SET announced = TRUE WHERE id = ? AND NOT announced RETURNING id"
+    mark_announced = "UPDATE jobs SET announced = TRUE WHERE id = ? AND NOT announced RETURNING id"
     due = unannounced(database, session, to_chat=to_chat)
-    return {job.id: notice_of(database, job) for job in due if database.query(claim, job.id)}
+    return {job.id: notice_of(database, job) for job in due if database.query(mark_announced, job.id)}
 
 
 def notice_of(database: Database, job: Job) -> str:
