@@ -15,7 +15,7 @@ StrPath = str | os.PathLike[str]
 
 
 class Run:
-    """It starts when it is first iterated, or asked for its result. Either may raise `Refusal`."""
+    """A run that starts when it is first iterated, or asked for its result. Either may raise `Refusal`."""
 
     def __init__(self, request: Request) -> None:
         self._request = request
@@ -51,11 +51,11 @@ class Run:
 
 
 def run_objective(objective: str, *, folder: StrPath = ".", options: Options = Options()) -> Run:
-    """`ralph loop`."""
+    """Works toward an objective in fresh rounds, as `ralph loop` does."""
     return Run(Request(kind="loop", folder=str(Path(folder).resolve()), text=objective, options=options))
 
 
 def run_backlog(tasks: StrPath | None = None, *, folder: StrPath = ".", options: Options = Options()) -> Run:
-    """`ralph run`. `tasks` is relative to `folder`; without it, Ralph looks in the usual places."""
+    """Works through a backlog, as `ralph run` does. `tasks` is relative to `folder`, and is looked for if omitted."""
     path = None if tasks is None else os.fspath(tasks)
     return Run(Request(kind="run", folder=str(Path(folder).resolve()), tasks=path, options=options))

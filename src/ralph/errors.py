@@ -11,7 +11,7 @@ class Refusal(Exception):
 
 
 class Halt(Exception):
-    """The run cannot go on, whatever its tasks need: it was stopped, or ran out of something."""
+    """Ends the whole run, whatever the state of its tasks: it was stopped, or reached a limit."""
 
     def __init__(self, status: Status, reason: str) -> None:
         super().__init__(reason)

@@ -18,14 +18,14 @@ class AcpAgent(Agent):
     program = ""
     install_hint = "Check the command's spelling, and that its program is on PATH"
     login_hint = "Start that agent by hand once, and log in"
-    reports_tokens = False  # Some do, and it is shown, but no budget can rest on it.
+    reports_tokens = False  # Only some ACP agents do, so a budget cannot rely on it.
 
     def __init__(self, name: str, settings: AgentSettings) -> None:
         require_extra("acp", "acp", "--agent-acp")
         super().__init__(name, settings)
 
     def launch(self, call: Call) -> Launch:
-        # A process of its own: the library is slow to import, and a sandbox then holds client and agent alike.
+        # The client is a separate process: its library is slow to import, and a sandbox then confines both.
         return Launch(self.settings.args, through=python_command("ralph.agents.acp_client", call.model or ""))
 
     def reader(self) -> JsonLinesReader:

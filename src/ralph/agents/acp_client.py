@@ -21,7 +21,7 @@ def emit(event: str, **fields: object) -> None:
 
 
 class AutoApprovingClient:
-    """Allows whatever is asked. It offers no files or terminals, so the agent uses its own tools."""
+    """Grants every permission request. It offers no files or terminals, so the agent uses its own tools."""
 
     def __init__(self) -> None:
         self._chunks: list[str] = []

@@ -8,7 +8,7 @@ from ralph.agents import messages
 from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, Launch, Trouble
 from ralph.agents.troubles import diagnose
 
-# Anchored, so that no record can match, whatever text it carries.
+# Anchored to the start of a line, so that text inside a JSON record cannot match.
 _NO_KEY = re.compile(
     r"^(?:Error: )?((?:No API key found|Invalid or missing API key|(?:Access token|Session) expired).*)", re.MULTILINE
 )
@@ -66,6 +66,6 @@ class AmpReader(JsonLinesReader):
 
 
 def _login_trouble(lines: str) -> Iterator[Trouble]:
-    """With no key it starts to log in, and would take the prompt for the code."""
+    """Ends Amp if it has no key: it would start to log in, and take the prompt for the login code."""
     if found := _NO_KEY.search(lines):
         yield Trouble("login", found[1], give_up=True)

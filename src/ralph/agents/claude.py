@@ -31,7 +31,7 @@ _DEFAULT_ENV = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     "BASH_DEFAULT_TIMEOUT_MS": "600000",
     "BASH_MAX_TIMEOUT_MS": "1800000",
-    # Its notes to itself would carry one round into the next.
+    # Its automatic memory would carry context from one round into the next.
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
 }
 
@@ -54,7 +54,7 @@ class Claude(Agent):
 
     def launch(self, call: Call) -> Launch:
         arguments = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]
-        arguments.append("--include-partial-messages")  # Or a long reply would look like a hang.
+        arguments.append("--include-partial-messages")  # Without it, a long reply looks like a hang.
         if call.model:
             arguments += ["--model", call.model]
         if call.schema:
@@ -79,7 +79,7 @@ class ClaudeReader(JsonLinesReader):
 
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
         match record:
-            case {"type": "assistant", "error": str(error)}:  # An API error, dressed as a message.
+            case {"type": "assistant", "error": str(error)}:  # An API error, sent as a message.
                 self._error_kind = _ERROR_KINDS.get(error)
             case {"type": "assistant" | "user"}:
                 self._retries.reset()
@@ -102,7 +102,7 @@ class ClaudeReader(JsonLinesReader):
         return self._retries.unresolved()
 
     def _new_usage(self, result: dict[str, Any]) -> Usage:
-        """Results can repeat, each with running totals. Unlike `usage`, `modelUsage` counts subagents."""
+        """The usage since the last result, as each has running totals. Only `modelUsage` counts subagents."""
         tokens: Counter[str] = Counter()
         for model in (result.get("modelUsage") or {}).values():
             tokens["input"] += figure(model, "inputTokens", "cacheCreationInputTokens")

@@ -30,7 +30,7 @@ from ralph.util.text import duration
 
 _OWN_SANDBOX = [
     *("--sandbox", "workspace-write"),
-    *("-c", "sandbox_workspace_write.network_access=true"),  # Or no test could bind a port.
+    *("-c", "sandbox_workspace_write.network_access=true"),  # Tests need this to bind a port.
 ]
 _TOOL_ITEMS = {
     "command_execution": "shell",
@@ -41,14 +41,14 @@ _TOOL_ITEMS = {
 }
 _STATUS = re.compile(r"(?:unexpected|last) status:? (\d{3})")
 
-# Only this log says for how long it is about to wait in silence.
+# Only this logger says how long Codex will wait before it retries.
 _RETRY_LOG = "codex_core::responses_retry"
 _LOGGED_WAIT = re.compile(
     rf"^\S+ +WARN {_RETRY_LOG}: .* delay=(?P<seconds>\d{{1,9}})(?:\.\d+)?s "
     r".*http_status_code=(?P<status>\d{3})",
     re.MULTILINE,
 )
-_NETWORK_TRIES = 4  # Most of a minute. It would go on for ever.
+_NETWORK_TRIES = 4  # These take most of a minute. Codex itself would retry for ever.
 
 
 class Codex(Agent):
@@ -144,7 +144,7 @@ def _trouble(message: str) -> Trouble:
 
 
 def _json_object(answer: str) -> object:
-    """Given a schema, its whole answer is the value."""
+    """Parses the answer as a JSON object, which is how Codex answers when it is given a schema."""
     try:
         return json.loads(answer) if answer.startswith("{") else None
     except (ValueError, RecursionError):

@@ -25,7 +25,7 @@ _EXIT_NOT_LOGGED_IN = 41
 _STATUS_BY_EXIT_CODE: dict[int | None, int] = {
     status % 256: status for status in (401, 402, 403, 408, 429, 500, 502, 503, 504)
 }
-_WITHHELD_TOOLS = ("run_shell_command", "write_file", "replace")  # Not even offered, unless approved.
+_WITHHELD_TOOLS = ("run_shell_command", "write_file", "replace")  # Gemini hides these unless approved.
 
 
 class Gemini(Agent):

@@ -10,7 +10,7 @@ _REPORT_TOOL = "StructuredOutput"  # Calling it is how Claude Code answers, and 
 
 
 def events_in(record: dict[str, Any]) -> Iterator[AgentEvent]:
-    """What an `assistant` or `user` record shows. A user's text is the prompt, echoed."""
+    """The events in an `assistant` or `user` record. A user's text is left out: it only echoes the prompt."""
     for block in record["message"]["content"]:
         match record["type"], block:
             case "assistant", {"type": "text", "text": str(text)} if text.strip():

@@ -60,7 +60,7 @@ class Opencode(Agent):
 
 
 class OpencodeReader(JsonLinesReader):
-    """Its stream has no last event, and a summary of a full context looks just like an answer.
+    """Reads opencode's stream, which has no last event, and in which a context summary looks like an answer.
 
     So an answer is final only once the log says that its session is over, or the program is gone.
     """
@@ -99,7 +99,7 @@ class OpencodeReader(JsonLinesReader):
                 self._finished_sessions.add(fields.removeprefix("session.id=").strip())
                 yield from self._answer_if_over()
             elif event == "stream":
-                self._retries.pending = None  # A request is under way: silence now is no wait.
+                self._retries.pending = None  # A request is in progress, so silence is not a wait to retry.
             elif " small=true " not in fields:  # The work does not depend on its small model.
                 yield from self._request_failed(fields)
 
@@ -115,10 +115,10 @@ class OpencodeReader(JsonLinesReader):
             self._answer = None
 
     def _request_failed(self, fields: str) -> Iterator[Trouble]:
-        """The log has the provider's words, but neither the status nor how long the wait will be."""
+        """Diagnoses a failed request from its message alone: the log has neither the status nor the wait."""
         error = re.search(r' error\S*="(?:AI_\w+: )?((?:[^"\\]|\\.)*)"', fields)
         trouble = diagnose(error[1] if error else "The provider refused a request")
-        if trouble.kind == "error":  # If it waits on this for long, it was told to.
+        if trouble.kind == "error":  # It waits long on an unknown error only if the provider asked it to.
             trouble = replace(trouble, kind="limit")
         yield from self._retries.failed(trouble, give_up_at=1 if _LASTING_LIMIT.search(trouble.message) else None)
 

@@ -28,7 +28,7 @@ _JUST_PAST = timedelta(minutes=5)
 
 
 def reset_in_message(message: str, now: float) -> float | None:
-    """A time without a zone is in this machine's, since the program that printed it ran here."""
+    """The reset time that a message names. With no zone it is local time, since the program ran here."""
     if match := _DURATION.search(message):
         return now + sum(float(amount) * _seconds(unit) for amount, unit in _AMOUNT.findall(match["amounts"]))
     if match := _CLOCK.search(message):

@@ -1,4 +1,4 @@
-"""Making sense of a program's own errors. Nothing that the model read or wrote may be passed in here."""
+"""Classifies an agent program's own errors. Never pass in text that the model read or wrote."""
 
 import re
 import time
@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from ralph.agents.base import Trouble, TroubleKind
 from ralph.agents.resets import reset_in_message
 
-# A wait up to this long is left to the program, since ending it loses what the agent has in mind.
+# The program may wait this many seconds by itself, since ending it loses the agent's context.
 LONGEST_PROGRAM_WAIT = 90
 
-# Words come before the status: providers send "no credit" as a 400, a 402 or a 429.
+# The message outranks the status: providers send "no credit" as a 400, a 402 or a 429.
 _MESSAGE_PATTERNS: dict[TroubleKind, list[str]] = {
     "credit": [
         r"credit balance|out of credits|credits are depleted|insufficient[ _](quota|credit|balance|funds)",
@@ -45,7 +45,7 @@ _STATUSES: dict[int | None, TroubleKind] = {
 def diagnose(
     message: str, status: int | None = None, *, kind: TroubleKind | None = None, resets_at: float | None = None
 ) -> Trouble:
-    """`kind` and `resets_at` are for what the program states outright; the rest is read from the message."""
+    """Classifies an error by its message and HTTP status. A given `kind` or `resets_at` takes precedence."""
     kind = kind or _kind_from_message(message) or _STATUSES.get(status, "error")
     if kind not in ("limit", "outage"):
         return Trouble(kind, message)
@@ -82,5 +82,5 @@ class Retries:
         self.pending = None
 
     def unresolved(self) -> list[Trouble]:
-        """A program that was ended in the middle of its retries was waiting, not hanging."""
+        """The failure being retried, if any. A program that is ended during retries was waiting, not hanging."""
         return [self.pending] if self.pending else []

@@ -16,7 +16,7 @@ _LINGER_SECONDS = 5.0
 
 
 class Timeouts(Struct, frozen=True):
-    """In seconds; zero is no limit."""
+    """How long a call may run, and how long it may print nothing. In seconds; zero is no limit."""
 
     timeout: float
     silence: float

@@ -154,7 +154,7 @@ def _appended(old: Outline, new: Outline, old_key_of: dict[str, str | None]) -> 
 
 
 def _only_adds_open_tasks(path: Path, old: Outline, content: bytes, added: int) -> bool:
-    """In Markdown one added line, such as a heading or a fence, can change what the others mean."""
+    """Whether `content` is the old list plus `added` open tasks. A new heading or fence can change old tasks."""
     try:
         tasks = {entry.task.key: entry.task for entry in read_outline(path, content).entries}
     except Refusal:

@@ -40,14 +40,14 @@ class Item:
     lines: range
     parent: "Item | None"
     mark: Mark | None  # None for an item without a box.
-    headings: tuple[Heading, ...]  # Those that it stands under, outermost first.
+    headings: tuple[Heading, ...]  # The headings above it, outermost first.
 
 
 @dataclass(frozen=True)
 class TaskEntry:
     task: Task
     lines: range
-    boxes: list[Item]  # Those that say whether it is done.
+    boxes: list[Item]  # The checkboxes that say whether it is done.
     spec_lines: frozenset[int]  # The lines of its title and criteria.
     heading: Heading | None = None  # Of a `Task N` section.
 
@@ -81,7 +81,7 @@ def read_outline(path: Path, content: bytes) -> Outline:
 
 
 def normalized(line: str) -> str:
-    """Pasted text brings no-break spaces and control codes, which would hide a task from the parser."""
+    """The line without no-break spaces and control codes, which would hide a task from the parser."""
     return printable(line).replace("\xa0", " ").rstrip() + "\n"
 
 

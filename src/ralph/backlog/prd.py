@@ -1,4 +1,4 @@
-"""prd.json, in the spellings that real files use."""
+"""A prd.json as a task list, with the different key names that real files use."""
 
 import json
 import re
@@ -207,7 +207,7 @@ def _arrays_of_objects(holder: dict[str, Any], place: JsonPath) -> Iterator[tupl
 
 
 def _key(story: Story, part: str) -> str:
-    """The story's own spelling of a part, or nothing."""
+    """The key that this story uses for a part of `ALIASES`, or "" if it has none."""
     return next((key for key in ALIASES[part] if story.get(key) is not None), "")
 
 

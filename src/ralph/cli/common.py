@@ -25,7 +25,7 @@ def say(text: str = "", *, err: bool = False) -> None:
 
 @contextlib.contextmanager
 def ignore_write_errors(stream: TextIO) -> Iterator[None]:
-    """A reader that is gone is no reason to stop working, and Python's last flush must not change the exit code."""
+    """Ignores a failed write and discards later ones, so a closed pipe changes neither the work nor the exit code."""
     try:
         yield
     except OSError:

@@ -36,11 +36,11 @@ _MARKS = {"ok": "✓", "warning": "!", "problem": "✗"}
 
 
 class _Warning(Exception):
-    """Some runs can go ahead."""
+    """A finding that stops only some kinds of run."""
 
 
 class _Probes:
-    """Each method says what it found, or raises what is wrong."""
+    """One method for each thing that a run needs. It returns what it found, or raises what is wrong."""
 
     def __init__(self, project: Path) -> None:
         self.project = project

@@ -159,7 +159,7 @@ def _line(listed: Job, *, with_session: bool = False) -> str:
 
 
 def _print_notices(database: Database, known: Job | None = None) -> None:
-    """`known` has just been shown, and needs no notice if it had settled."""
+    """Prints a notice for each job that has settled, except `known`, whose status was just shown."""
     for job_id, notice in take_notices(database, session_of(Path.cwd()), to_chat=False).items():
         if not (known and known.settled and known.id == job_id):
             say(notice, err=True)

@@ -47,7 +47,7 @@ def live_view() -> Iterator[Listener]:
 
 
 def _keep_indent(row: str, style: str) -> RenderableType:
-    """A long line wraps under its own start."""
+    """Renders a row so that its wrapped lines keep its indentation."""
     text = row.lstrip(" ")
     return Padding(Text(text, style, overflow="fold"), (0, 0, 0, len(row) - len(text)), expand=False)
 

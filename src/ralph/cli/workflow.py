@@ -52,7 +52,7 @@ def _run_in_foreground(script: Script) -> int:
     control, mask = Control(), Secrets().mask
 
     def narrate(text: str) -> None:
-        with contextlib.suppress(OSError):  # Nobody reading is no reason to stop working.
+        with contextlib.suppress(OSError):  # A closed pipe must not stop the workflow.
             say(mask(text), err=True)
 
     with on_stop_signal(control.stop), tempfile.TemporaryDirectory(prefix="ralph-workflow-") as logs:

@@ -1,4 +1,4 @@
-"""The coordinator's line to Temporal. It is asynchronous inside, and blocks for the engine's threads."""
+"""The coordinator's client for Temporal. It is asynchronous inside, and blocks for the engine's threads."""
 
 import asyncio
 import contextlib
@@ -48,11 +48,11 @@ class TemporalClient:
     def run(
         self, name: str, request: RemoteRequest | None, listener: Listener, should_stop: Callable[[], bool], log: Log
     ) -> RemoteResult | None:
-        """Starts the job, or without one picks up an earlier start. None means that it gave no result."""
+        """Starts the request, or without one rejoins an earlier start. None means that it gave no result."""
         return self._block(self._run(name, request, listener, should_stop, log))
 
     def abandon(self, name: str) -> bool:
-        """Says whether it is surely over."""
+        """Terminates a workflow, and says whether it is known to be over."""
         return self._block(self._terminate(self._client.get_workflow_handle(name)))
 
     def _block(self, coroutine: Coroutine[Any, Any, T]) -> T:

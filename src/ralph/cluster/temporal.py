@@ -20,7 +20,7 @@ RPC_TIMEOUT = timedelta(seconds=4)
 
 
 async def connect(address: str, *, lazy: bool) -> Client:
-    """The namespace, TLS and the API key come from the SDK's `TEMPORAL_*` variables and config file."""
+    """Connects to a server. Namespace, TLS and API key come from the SDK's `TEMPORAL_*` variables and config file."""
     try:
         settings = ClientConfig.load_client_connect_config()
     except (RuntimeError, ValueError, OSError) as error:
@@ -47,7 +47,7 @@ class AttemptWorkflow:
 
     @workflow.signal(name=EVENTS_SIGNAL)
     def events(self, batch: bytes) -> None:
-        """Being in the workflow's history is enough: the coordinator reads them there."""
+        """Does nothing: a signal is recorded in the workflow's history, and the coordinator reads it there."""
 
 
 class ConnectionStatus:

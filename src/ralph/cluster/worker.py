@@ -1,4 +1,4 @@
-"""A worker: it takes jobs from Temporal, keeps their heartbeats going, and passes their events on."""
+"""`ralph worker`: takes requests from Temporal, keeps their heartbeats going, and passes their events on."""
 
 import asyncio
 import socket
@@ -121,7 +121,7 @@ class _Attempts:
         return done
 
     async def _relay(self, events: deque[Event], work: "asyncio.Task[RemoteResult]", log: Log) -> None:
-        """A workflow takes 10,000 signals, so batches come further apart as an attempt goes on."""
+        """Sends events in batches until the work ends, ever more slowly, as a workflow takes 10,000 signals."""
         sent = 0
         while not work.done():
             await asyncio.wait([work], timeout=1 + sent / 100)

@@ -1,4 +1,4 @@
-"""A scripted stand-in for a coding agent. It makes real edits, and once claims too much."""
+"""A scripted stand-in for a coding agent. It makes real edits, and once reports success with a failing test."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Taking down what a job prints, in bounded memory however fast it comes."""
+"""Recording what a job prints, in bounded memory however fast it comes."""
 
 import codecs
 import contextlib

@@ -1,4 +1,4 @@
-"""The jobs on record: whose they are, and how they stand."""
+"""The table of jobs: adding, finding, settling and removing them. A job settles when it ends, for any reason."""
 
 import os
 import shutil
@@ -82,7 +82,7 @@ def in_a_round() -> bool:
 
 
 def job_folder(job_id: str) -> Path:
-    """Where the logs of its agents are."""
+    """The folder for the logs of a job's agents."""
     return state_folder() / "jobs" / job_id
 
 
@@ -119,7 +119,7 @@ def remove_job(database: Database, job_id: str) -> None:
 
 
 def expired_jobs(database: Database, tree: Path | None, before: float) -> list[Job]:
-    """Those of one work tree, or everyone's. The newest of each kind stays, so that no id is used twice."""
+    """The jobs that ended before a time, in one work tree or all. The newest of each kind stays, so no id recurs."""
     superseded = "number < (SELECT max(number) FROM jobs AS other WHERE other.kind = jobs.kind)"
     old = select_jobs(database, f"ended < ? AND {superseded}", before)
     return [job for job in old if tree is None or Path(job.folder).is_relative_to(tree)]
@@ -131,7 +131,7 @@ def list_jobs(database: Database, session: str | None) -> list[Job]:
 
 
 def find_job(database: Database, job_id: str, session: str | None) -> Job:
-    """Refuses an unknown id, and another session's unless `session` is None."""
+    """The job with this id. Refuses an unknown id, and another session's unless `session` is None."""
     found = select_jobs(database, "id = ?", storable(job_id))
     if not found:
         raise Refusal(f'There is no job "{one_line(job_id)}". The job list shows the ids.')
@@ -141,7 +141,7 @@ def find_job(database: Database, job_id: str, session: str | None) -> Job:
 
 
 def select_jobs(database: Database, condition: str, *values: object) -> list[Job]:
-    """No job is given out as running unless its supervisor is."""
+    """The jobs that match an SQL condition. Any whose supervisor has died is settled first."""
 
     def select() -> list[Job]:
         statement = f"SELECT {', '.join(Job._fields)} FROM jobs WHERE {condition} ORDER BY started"
@@ -155,7 +155,7 @@ def select_jobs(database: Database, condition: str, *values: object) -> list[Job
 
 
 def settle(database: Database, job_id: str, status: Settled, detail: str) -> None:
-    """The first settlement wins. A killed job keeps the reason that it was asked to stop for."""
+    """Records how a job ended, unless that is recorded already. A killed job keeps the reason given for the stop."""
     database.query(
         "UPDATE jobs SET detail = iif(status = 'stopping' AND ? = 'killed', detail, ?), status = ?,"
         " progress = '', ended = ? WHERE id = ? AND ended IS NULL",

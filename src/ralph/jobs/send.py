@@ -1,4 +1,4 @@
-"""A send to a lasting terminal as a job."""
+"""A job that types text into a lasting terminal."""
 
 import contextlib
 import functools
@@ -49,7 +49,7 @@ class SendWork(JobWork):
                 return _read_output(connection, Decoder(supervisor.output.add, supervisor.secrets))
 
     def _host(self, supervisor: Supervisor) -> str:
-        """A terminal has one job at a time, so nobody else can be opening it."""
+        """The terminal's host process, started if need be. A terminal has one job at a time, so this cannot race."""
         session = supervisor.job.session
         hosts = {terminal.name: terminal.process for terminal in list_terminals(supervisor.database, session)}
         if self.name in hosts:

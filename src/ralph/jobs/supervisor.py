@@ -1,4 +1,4 @@
-"""Starting a job, and the detached process that sees it through."""
+"""Starting a job, and the detached process that supervises it."""
 
 import contextlib
 import functools
@@ -57,11 +57,11 @@ class JobWork(ABC):
 
     @abstractmethod
     def run(self, supervisor: "Supervisor") -> Ending:
-        """Until it calls `supervisor.under_way`, a `Refusal` reaches the starter and leaves no job."""
+        """Does the job. Until `supervisor.mark_started`, a `Refusal` reaches the starter and leaves no job."""
 
 
 def start_job(work: JobWork, folder: Path, *, from_chat: bool = False) -> Job:
-    """Returns once the job is under way."""
+    """Starts a supervisor for the work, and returns once the job has started."""
     require_no_round()
     job_id = start_detached(functools.partial(_supervise, work, folder, from_chat))
     with Database() as database:
@@ -74,7 +74,7 @@ def require_no_round() -> None:
 
 
 class Supervisor:
-    """What a job's work has at hand."""
+    """Runs one job's work, and records its output, its progress and how it ended."""
 
     def __init__(self, database: Database, job: Job, folder: Path, control: Control, limit: int, on_ready: OnReady):
         self.database = database

@@ -1,7 +1,7 @@
 """The process that holds one terminal, and serves one send at a time over a socket.
 
 A sender gives `{"text"}`, and gets `{"output"}` messages and then `{"idle"}` or `{"interrupted"}`.
-To interrupt, it closes its side of the line, as also happens when it is killed.
+To interrupt, it closes its side of the socket, as also happens when it is killed.
 """
 
 import contextlib
@@ -59,12 +59,12 @@ def host_terminal(name: str, session: str, folder: Path, on_ready: OnReady) -> N
                 with listener.accept()[0] as sender, contextlib.suppress(ConnectionError):
                     outcome = _serve(sender, terminal, relay)
                     if terminal.closed:
-                        forget_terminal(database, process)  # Before the sender hears: the next send opens a new one.
+                        forget_terminal(database, process)  # Before the reply, so the next send opens a new one.
                     messages.send(sender, outcome)
 
 
 class _Relay:
-    """What the terminal prints goes to the sender. Between sends it is kept for the next."""
+    """Passes what the terminal prints to the sender. Between sends, keeps it for the next one."""
 
     def __init__(self) -> None:
         self.decoder = Decoder(self._pass_on, Secrets())

@@ -1,4 +1,4 @@
-"""The lasting terminals on record. Each has a detached host, which outlives the jobs that are sent to it."""
+"""The table of lasting terminals. Each has a detached host, which outlives the jobs that are sent to it."""
 
 import shutil
 from pathlib import Path

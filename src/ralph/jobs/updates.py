@@ -15,9 +15,9 @@ def started_line(job: Job) -> str:
 
 
 def read_new_output(database: Database, job: Job, *, as_viewer: bool = False) -> str:
-    """The output since the last read, then the status. A viewer gets all that is kept, and uses none of it up.
+    """The output since the last read, then the status. A viewer gets all that is kept, and marks none as read.
 
-    `job` is older than the output, so nothing can come after a status that says it has settled.
+    The status is from before the output was read, so no output can follow a status that says it has settled.
     """
     if as_viewer:
         text, _ = read_tail(database, job.id, "output")
@@ -32,14 +32,14 @@ def read_new_output(database: Database, job: Job, *, as_viewer: bool = False) ->
 
 def unannounced(database: Database, session: str, *, to_chat: bool) -> list[Job]:
     """The settled jobs whose notice is due. A command line leaves those that a chat started to the chat."""
-    if in_a_round():  # It shares its project's session, but the notices are not meant for it.
+    if in_a_round():  # A round's agent shares the project's session, but the notices are not for it.
         return []
     jobs = select_jobs(database, "session = ? AND NOT announced AND (? OR NOT from_chat)", session, to_chat)
     return [job for job in jobs if job.settled]
 
 
 def take_notices(database: Database, session: str, *, to_chat: bool) -> dict[str, str]:
-    """By job id. Each is given out once."""
+    """The notices that are due, by job id. Each is returned only once."""
     mark_announced = "UPDATE jobs SET announced = TRUE WHERE id = ? AND NOT announced RETURNING id"
     due = unannounced(database, session, to_chat=to_chat)
     return {job.id: notice_of(database, job) for job in due if database.query(mark_announced, job.id)}

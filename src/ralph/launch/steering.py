@@ -23,7 +23,7 @@ _CONFIRMATIONS: dict[Verb, str] = {
 
 
 def steer(run: StoredRun, verb: Verb, text: str = "") -> str:
-    """Refuses an order that could have no effect."""
+    """Sends an order to a live run, and returns a confirmation. Refuses one that could have no effect."""
     if run.status != "running":
         raise Refusal(f"Run {run.id} is no longer running ({run.status}).")
     if verb == "note" and not 0 < len(text := text.strip()) <= MAX_NOTE_CHARS:

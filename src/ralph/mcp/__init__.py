@@ -1,1 +1,1 @@
-"""Ralph as a tool for chat agents. The SDK is slow to import, so only `server` does."""
+"""Ralph as a tool for chat agents. The MCP SDK is slow to import, so only `server` imports it."""

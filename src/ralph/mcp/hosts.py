@@ -17,7 +17,7 @@ _TIMEOUT_SECONDS = TIMEOUT_DAYS * 86_400
 _TIMEOUT_MS = _TIMEOUT_SECONDS * 1000
 _ARGUMENTS = ["-P", "-m", "ralph", "mcp", "--preset", RELENTLESS]
 
-# Codex gives a server only the variables that are named. Without RALPH_RUN_ID, a round could fan out.
+# Codex passes a server only the variables named here. RALPH_RUN_ID keeps a round's agent from starting jobs.
 _PASSED_BY_CODEX = (
     "RALPH_RUN_ID",
     "RALPH_HOME",
@@ -83,7 +83,7 @@ HOSTS = {
 
 
 def register(host: Host) -> bool:
-    """Says whether the file had to change. Keys that the user added to Ralph's entry stay."""
+    """Adds Ralph to a host's config, and says whether the file changed. The user's own keys in the entry stay."""
     path = host.file()
     text = decode(content := _read(path), path)
     edited = with_settings(text, path, {host.servers: {"ralph": host.entry(_entry_in(text, host))}})

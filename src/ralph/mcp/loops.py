@@ -1,4 +1,4 @@
-"""The loops that the `ralph` tool has under way. Each runs in a thread, and ends with its call or the server."""
+"""The loops that the `ralph` tool is running. Each has a thread, and ends with its call or the server."""
 
 import asyncio
 

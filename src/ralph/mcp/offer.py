@@ -55,7 +55,7 @@ def loop_offer(project: Path, preset: str | None) -> Offer:
 
 
 def _require_permission() -> None:
-    """A policy that cannot be read forbids too."""
+    """Refuses if an organisation's policy forbids the tool, or cannot be read."""
     for folder in (*platformdirs.site_config_dir("ralph", multipath=True).split(os.pathsep), _ALWAYS_READ):
         path = Path(folder, "policy.json")
         name = f"the organisation's policy in {path}"

@@ -70,7 +70,7 @@ class _Service:
                 await self._loops.end_all()
 
     def _offered(self) -> list[type[Tool]]:
-        """Asked anew for each call, so that a policy takes effect at once."""
+        """The tools on offer. They are worked out for each call, so that a policy takes effect at once."""
         loop = [RalphLoop] if loop_offer(self._folder, self._preset).offered else []
         return [*loop, *JOB_TOOLS, *(() if in_a_round() else STARTERS)]
 
@@ -106,7 +106,7 @@ class _Service:
         return types.EmptyResult()
 
     def _remember_host(self, context: _Context) -> None:
-        if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:  # Those allow a notification only during a call.
+        if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:  # Modern ones can be notified only in a call.
             self._host = context.session
 
     async def _notify(self, host: ServerSession) -> None:

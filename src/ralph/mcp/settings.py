@@ -34,7 +34,7 @@ def parse_settings(text: str, path: Path) -> Settings:
 
 
 def with_settings(text: str, path: Path, wanted: Settings) -> str:
-    """The text with `wanted` laid over what it holds. It is read back, and refused unless just that changed."""
+    """The text with `wanted` merged into it. The edit is read back, and refused if anything else changed."""
     present = parse_settings(text, path)
     expected = _merged(present, wanted, path)
     is_toml = path.suffix == ".toml"
@@ -58,7 +58,7 @@ def _merged(present: Settings, wanted: Settings, path: Path) -> Settings:
 
 
 def _append_toml(text: str, present: Settings, wanted: Settings) -> str:
-    """Valid only if the table is new."""
+    """Appends the settings, which gives valid TOML only if their table is new."""
     return f"{text}\n{tomlkit.dumps(wanted)}" if text else tomlkit.dumps(wanted)
 
 
@@ -90,7 +90,7 @@ def _edit_json(text: str, present: Settings, wanted: Settings, place: tuple[str,
 
 
 def _with_first_member(text: str, place: tuple[str, ...], key: str, value: object) -> str:
-    """At the start of an object, no comment or trailing comma is in the way."""
+    """Inserts a member at the start of an object, where no comment or trailing comma is in the way."""
     plain = _as_plain_json(text)
     span = span_of(plain, place)
     step = found[1] if (found := re.search(r'\n([ \t]+)"', text)) else "  "
@@ -101,7 +101,7 @@ def _with_first_member(text: str, place: tuple[str, ...], key: str, value: objec
 
 
 def _as_plain_json(text: str) -> str:
-    """With blanks for comments and trailing commas, so that every position stays the same."""
+    """The text with blanks for comments and trailing commas, so that every position stays the same."""
     for extra in (_COMMENT, _TRAILING_COMMA):
         text = extra.sub(lambda found: found[1] or re.sub(r"[^\r\n]", " ", found[0]), text)
     return text

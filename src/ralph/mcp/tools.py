@@ -37,7 +37,7 @@ _JobId = Annotated[str, Meta(description="Such as shell-1.")]
 
 @dataclass(frozen=True)
 class ChatContext:
-    """What a call has at hand."""
+    """What a tool call needs from the server."""
 
     database: Database
     folder: Path

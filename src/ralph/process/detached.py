@@ -14,7 +14,7 @@ from ralph.process.identity import is_running, pid_of
 from ralph.process.messages import python_command
 from ralph.util.text import gist
 
-OnReady = Callable[[str], None]  # Lets the starter go on, with this answer.
+OnReady = Callable[[str], None]  # Makes `start_detached` return this answer.
 
 _STOP_TIMEOUT_SECONDS = 15  # Longer than a keeper takes to give up on what it cannot end.
 
@@ -22,7 +22,7 @@ _STOP_TIMEOUT_SECONDS = 15  # Longer than a keeper takes to give up on what it c
 def start_detached(main: Callable[[OnReady], None]) -> str:
     """Runs `main`, which must pickle, in a process that shares no stream, session or parent with this one.
 
-    Gives the answer that `main` releases it with. A `Refusal` before that is raised here.
+    Returns the answer that `main` passes to its callback. A `Refusal` before that is raised here.
     """
     from ralph.process.keeper import TAG_VARIABLE  # Not needed by those who only stop things.
 

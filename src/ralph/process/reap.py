@@ -14,7 +14,7 @@ _GIVE_UP_SECONDS = 10.0  # Another user's process, or one stuck in the kernel, c
 
 
 def end_all(find: Callable[[], list[psutil.Process]]) -> None:
-    """TERM, then KILL, until `find` finds nothing alive. It is asked again because processes fork."""
+    """Sends TERM, then KILL, until `find` finds nothing alive. It is asked again because processes fork."""
     started = time.monotonic()
     warned: set[psutil.Process] = set()
     while alive := [process for process in find() if _is_alive(process)]:
@@ -46,7 +46,7 @@ def end_tagged(prefix: str) -> None:
 
 
 def end_descendants(tag: str | None) -> None:
-    """The tag is for systems on which an orphan is no longer a descendant."""
+    """Ends this process's descendants. The tag finds orphans on systems where they stop being descendants."""
     end_all(lambda: psutil.Process().children(recursive=True) + (tagged(tag) if tag else []))
 
 

@@ -55,10 +55,10 @@ class SandboxMounts:
     def around(
         cls, root: Path, project: Path, git: Sequence[Path] = (), bookkeeping: Sequence[Path] = ()
     ) -> "SandboxMounts":
-        """Git and Ralph also run outside, so what tells them what to run is sealed."""
+        """The mounts for a work tree. Git's and Ralph's settings are read-only: they name commands that run outside."""
         settings = project / ".ralph"
         if not os.path.lexists(settings):
-            settings.mkdir()  # Only what exists can be sealed. Git does not see an empty folder.
+            settings.mkdir()  # Only what exists can be mounted read-only. Git does not see an empty folder.
         return cls(root, [root / ".git", settings, *git], [settings, *bookkeeping])
 
 
@@ -72,7 +72,7 @@ class Sandbox:
         self._secrets += [state_folder(), user_config_file().parent]
 
     def withheld(self, *, from_agent: bool) -> list[str]:
-        """The variables that are not passed in. An agent needs its model's key."""
+        """The variables that are not passed in: sockets and secrets, except the model key that an agent needs."""
         return [
             name
             for name, value in os.environ.items()
@@ -126,7 +126,7 @@ def remove_links_leading_out(mounts: SandboxMounts) -> None:
 
 
 def _links_leading_out(mounts: SandboxMounts) -> list[Path]:
-    """Through one of these, Ralph would read or write outside the sandbox on an agent's behalf."""
+    """The links through which Ralph, in handling its own files, would read or write outside the sandbox."""
     places = [place for place in mounts.bookkeeping if place.is_relative_to(mounts.root)]
     above = {parent for place in places for parent in place.parents if mounts.root in parent.parents}
     below = (path for place in places if not place.is_symlink() and place.is_dir() for path in place.rglob("*"))
@@ -154,7 +154,7 @@ def _working_bubblewrap() -> str:
 
 
 def _ensure_exists(path: Path) -> Path:
-    """A mount needs something to exist, and HOME is read-only inside."""
+    """Creates the path if it is missing: a mount needs a source, and HOME is read-only inside."""
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.suffix == ".json":

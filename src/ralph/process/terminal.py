@@ -32,7 +32,7 @@ _LOCAL_MODES = 3
 
 
 class Terminal:
-    """The shell says on a named pipe when it prompts, so nothing that a command prints can pass for that."""
+    """A bash shell. It reports each prompt on a named pipe, so no command's output can be mistaken for one."""
 
     def __init__(self, folder: Path, scratch: Path, runner: Runner, on_output: Sink) -> None:
         if not (bash := shutil.which("bash")):
@@ -52,7 +52,7 @@ class Terminal:
             pass
 
     def wait(self, seconds: float | None, *others: int) -> str | None:
-        """Waits for output, a prompt or one of `others`. Says how things stand if the shell prompted or ended."""
+        """Waits for output, a prompt or one of `others`. Returns the shell's state if it prompted or ended."""
         writing = [self._master] if self._unsent else []
         ready, writable, _ = select.select([self._master, self._prompts, *others], writing, [], seconds)
         if writable:
@@ -67,12 +67,12 @@ class Terminal:
         return states[-1] if states else None
 
     def enter(self, line: bytes, cancel_fd: int) -> str | None:
-        """Types a line, and says how things stand once the terminal is idle again. None once `alarm` is readable."""
+        """Types a line, and returns the shell's state once it is idle. None once `cancel_fd` is readable."""
         self._unsent += line + b"\n"
         return self._until_idle(lambda: is_readable(cancel_fd), cancel_fd)
 
     def interrupt(self) -> None:
-        """Ctrl-C, and harder means if that is not enough. The last of them is to close the terminal."""
+        """Interrupts the running command with ever stronger signals. If none works, closes the terminal."""
         self._unsent = b""
         for number, seconds in _ESCALATION:
             with contextlib.suppress(OSError, termios.error):
@@ -86,7 +86,7 @@ class Terminal:
             self.wait(None)
 
     def close(self) -> None:
-        """Safe in a signal handler. `closed` follows once the shell and all that it started are gone."""
+        """Asks the shell to end; safe in a signal handler. `closed` is set once all its processes are gone."""
         self._closing = True
 
     def _until_idle(self, give_up: Callable[[], bool], *cancel_fds: int) -> str | None:
@@ -129,7 +129,7 @@ def is_readable(stream: int) -> bool:
 
 
 def _open_silent_terminal() -> tuple[int, int]:
-    """Without echo, so that the output is only what the commands print."""
+    """Opens a pseudo-terminal without echo, so that the output is only what the commands print."""
     master, slave = os.openpty()
     modes = termios.tcgetattr(slave)
     modes[_LOCAL_MODES] &= ~termios.ECHO

@@ -28,7 +28,7 @@ def markdown_code(text: str) -> str:
 
 
 def html_of(markdown: str) -> Markup:
-    """Raw HTML shows as text, no image is fetched, and only a web address becomes a link."""
+    """Renders Markdown safely: raw HTML shows as text, no image is fetched, and only web addresses are links."""
     tokens = _PARSER.parse(printable(markdown))
     _sanitize(tokens)
     return Markup(_PARSER.renderer.render(tokens, _PARSER.options, {}))

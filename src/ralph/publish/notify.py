@@ -26,7 +26,7 @@ _ENDINGS = {"complete": "is done", "failed": "failed", "blocked": "needs you", "
 
 @contextlib.contextmanager
 def notifier(settings: NotifySettings, project: Path, log: Log) -> Iterator[Listener]:
-    """The listener returns at once. Leaving the context waits for the deliveries that are under way."""
+    """Gives a listener that sends notifications in the background. Leaving the context waits for them."""
     require_notify_extra(settings)
     with ThreadPoolExecutor(2, "ralph-notify") as pool:
         yield _Notifier(settings, project, log, pool).on_event

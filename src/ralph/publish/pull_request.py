@@ -31,7 +31,7 @@ def require_pull_request(git: Git, *, commits: bool) -> None:
 
 
 def open_pull_request(git: Git, run: StoredRun, result: Result, stopped: Callable[[], bool]) -> Result:
-    """The same result, with one more line that says how it went."""
+    """Pushes and opens a pull request, if there is work for one. Returns the result with how that went added."""
     if result.status == "cancelled":
         outcome = "Nothing was pushed, since the run was stopped."
     elif result.status != "complete" and not any(ended.commit for ended in run.events(events.RoundEnded)):
@@ -60,7 +60,7 @@ class _PullRequest:
         self._stopped = stopped
 
     def open(self) -> str:
-        """Gives its address."""
+        """Pushes, then opens the pull request or comments on an existing one. Returns its address."""
         head, body = self._push(), self._body()
         draft = [] if self._result.status == "complete" else ["--draft"]
         create = ["gh", "pr", "create", f"--head={head}", f"--title={self._title()}", "--body-file=-", *draft]
@@ -73,7 +73,7 @@ class _PullRequest:
         return f"{existing[1]} (it was open already, so the report is a comment)"
 
     def _push(self) -> str:
-        """Gives the branch's name on the remote. The remote's default branch is never pushed to."""
+        """Pushes the branch, and returns its name on the remote. The default branch is never pushed to."""
         remote, branch = _remote(self._git), self._git.branch()
         if not branch:
             raise Refusal("HEAD is detached.")

@@ -1,4 +1,4 @@
-"""The morning report: what needs a person, then what was done, then time and cost."""
+"""A run's report: what needs a person, then what was done, then time and cost."""
 
 import base64
 import hashlib
@@ -35,7 +35,7 @@ _TEMPLATES.filters |= {
 
 
 def as_markdown(run: StoredRun, result: Result | None) -> str:
-    """The result is passed in because a pull request is opened before it is stored."""
+    """The report as Markdown. The result is passed in because a pull request is opened before it is stored."""
     progress, until = RunProgress.of(run), last_event_time(run)
     rounds = rounds_of(run, until)
     by_task: defaultdict[str | None, list[Round]] = defaultdict(list)
@@ -64,7 +64,7 @@ def as_markdown(run: StoredRun, result: Result | None) -> str:
 
 
 def as_html(run: StoredRun) -> str:
-    """One file that loads nothing and runs nothing. Its policy admits only its own style sheet."""
+    """The report as one HTML file that loads and runs nothing. Its policy allows only its own style sheet."""
     style = _TEMPLATES.get_template("report.css").render()
     return _TEMPLATES.get_template("report.html").render(
         title=printable(run.label),

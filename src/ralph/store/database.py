@@ -18,7 +18,7 @@ class Database:
     """A connection that threads can share. Each statement commits by itself, outside `transaction`."""
 
     def __init__(self, *, create: bool = True) -> None:
-        """Without `create`, a history that does not exist yet reads as empty and is not made."""
+        """Opens and migrates the database. Without `create`, a missing one reads as empty and is not made."""
         self.path = state_folder() / "history.db"
         self._lock = threading.RLock()
         try:
@@ -75,5 +75,5 @@ class Database:
 
 
 def storable(text: str | Path) -> str:
-    """File names that are not UTF-8 reach Python as text that SQLite and JSON would reject."""
+    """The text with invalid characters escaped. SQLite and JSON reject those of file names that are not UTF-8."""
     return str(text).encode(errors="backslashreplace").decode()

@@ -37,7 +37,7 @@ class Memory:
         self._secrets = Secrets()
 
     def add(self, kind: MemoryKind, text: str, topic: str = "") -> bool:
-        """Says whether it was new."""
+        """Stores an entry, and says whether it was new."""
         text = one_line(self._secrets.mask(text), MAX_ENTRY_CHARS)
         added = self._database.query(
             "INSERT OR IGNORE INTO memory (tree, kind, text, topic, gist, added) VALUES (?, ?, ?, ?, ?, ?) "

@@ -46,7 +46,7 @@ def prose(content: bytes, source: Path | str) -> str:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Leave either the old file or the new one, whenever the process dies or the disk fills."""
+    """Replaces a file so that either the old or the new one is left, even if the process dies or the disk fills."""
     target = path.resolve()  # A symbolic link stays a link.
     target.parent.mkdir(parents=True, exist_ok=True)
     unfinished = target.with_name(f".{target.name}{UNFINISHED_SUFFIX}")

@@ -42,7 +42,7 @@ class Secrets:
         return max(sizes, default=0)
 
     def unmask(self, text: str) -> str:
-        """For a stored command line: the variables that are still set give their values back."""
+        """Puts back the values of the variables that are still set, so that a stored request can run again."""
         for label, value in self._values.items():
             text = text.replace(label, value)
         return text

@@ -32,7 +32,7 @@ def work_tree_of(folder: Path) -> Path:
 
 
 def is_repository(folder: Path) -> bool:
-    """A sandbox may leave an empty `.git` behind, which makes no repository."""
+    """Whether the folder is the top of a git repository. An empty `.git`, as a sandbox may leave, is not one."""
     git = folder / ".git"
     return (git / "HEAD").exists() or (git.is_file() and git.stat().st_size > 0)
 
@@ -41,6 +41,6 @@ def make_private(folder: Path) -> Path:
     state = state_folder()
     state.mkdir(mode=0o700, parents=True, exist_ok=True)
     if state.stat().st_mode & 0o077 and state.stat().st_uid == os.getuid() and not any(state.iterdir()):
-        state.chmod(0o700)  # The user made it for Ralph. One that holds other things is theirs to set.
+        state.chmod(0o700)  # It is empty, so it was made for Ralph. A folder with other contents is left alone.
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder

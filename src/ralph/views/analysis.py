@@ -82,7 +82,7 @@ def analyze(database: Database, tree: Path) -> Analysis:
 
 
 def clear_failures(database: Database, tree: Path) -> None:
-    """The runs' own records stay whole: analysis just starts from now."""
+    """Makes later analyses start from now. The runs' own records stay whole."""
     State(database, tree).set(_CLEARED_AT, time.time())
 
 

@@ -17,7 +17,7 @@ _ORDERS = {
 class Line(NamedTuple):
     text: str
     style: str = ""
-    persistent: bool = True  # A terminal shows the others only until the next one comes.
+    persistent: bool = True  # If false, a terminal shows it only until the next one comes.
 
 
 def line_for(event: events.Event) -> Line | None:

@@ -32,7 +32,7 @@ def projects(database: Database) -> list[str]:
 
 
 def totals_since(database: Database, moment: float) -> Totals:
-    """Of the runs that have ended since then."""
+    """The rounds and the cost of the runs that have ended since `moment`."""
     [(rounds, cost)] = database.query(
         "SELECT total(json_extract(result, '$.rounds')), sum(json_extract(result, '$.usage.costUsd')) "
         "FROM runs WHERE ended > ?",
@@ -42,5 +42,5 @@ def totals_since(database: Database, moment: float) -> Totals:
 
 
 def revision(database: Database) -> int:
-    """Differs from the last answer if another connection has written anything since."""
+    """A number that changes whenever another connection writes to the database."""
     return int(database.query("PRAGMA data_version")[0][0])

@@ -77,7 +77,7 @@ class Round:
 
 
 def rounds_of(run: StoredRun, until: float) -> list[Round]:
-    """Open rounds are taken to last until `until`."""
+    """The run's rounds, in order. Open ones are taken to last until `until`."""
     rounds: dict[int | None, Round] = {}
     for event in run.events(*_EVENTS_USED):
         if isinstance(event, events.RoundStarted) and event.round:
@@ -97,6 +97,6 @@ def last_event_time(run: StoredRun) -> float:
 
 
 def events_of_round(run: StoredRun, number: int | None) -> list[Event]:
-    """With None, those outside any round."""
+    """The events of one round or, with None, those outside any round."""
     rows = run.database.query("SELECT type, data FROM events WHERE run = ? AND round IS ? ORDER BY id", run.id, number)
     return [msgspec.json.decode(data, type=EVENT_TYPES[tag]) for tag, data in rows]

@@ -22,7 +22,7 @@ _HEADERS = {
 
 class AccessControl:
     def __init__(self, app: ASGIApp, token: str, cookie: str) -> None:
-        """Browsers share cookies between ports, so each dashboard needs its own name for one."""
+        """`cookie` names the token's cookie. Each dashboard needs its own, as browsers share them between ports."""
         self._app = app
         self._token = token
         self._cookie = cookie

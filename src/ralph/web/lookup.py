@@ -30,7 +30,7 @@ def job_of(request: Request) -> Job:
 
 
 def page_of(request: Request) -> int:
-    """Page 1 holds the newest."""
+    """The page number that the request asks for. Page 1 holds the newest."""
     page = request.query_params.get("page", "1")
     if not (page.isascii() and page.isdigit() and len(page) < 7 and int(page)):
         raise HTTPException(404, "There is no such page.")

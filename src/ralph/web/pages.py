@@ -41,7 +41,7 @@ def rounds(request: Request) -> Response:
 
 
 def one_round(request: Request) -> Response:
-    """Round 0 is what happened outside any round: the first checks, and classifying."""
+    """The page of one round. Round 0 is what happened outside any round: the first checks, and classifying."""
     view, number = RunView(run_of(request)), request.path_params["number"]
     round_ = next((round_ for round_ in view.rounds if round_.number == number), None)
     if number and not round_:
@@ -92,7 +92,7 @@ def _project(request: Request) -> tuple[str | None, list[str]]:
 
 
 def _page(request: Request, template: str, status: int = 200, **values: object) -> Response:
-    """With the jobs that every page has in its header."""
+    """Renders a page, with the jobs that every page has in its header."""
     database = database_of(request)
     jobs = list_jobs(database, None)[::-1]
     running = [job for job in jobs if not job.settled]

@@ -76,7 +76,7 @@ class RunView:
 
     @cached_property
     def user_actions(self) -> list[events.Event]:
-        """What the person did, for the timeline."""
+        """The user's notes and pauses, for the timeline."""
         return list(self.run.events(events.NoteAdded, events.Paused))
 
     @cached_property
@@ -104,7 +104,7 @@ class RunView:
 
     @cached_property
     def plans_to_approve(self) -> list[events.ArtifactSaved]:
-        """With --approve, a finished plan ends its run. Any later run in the project has overtaken it."""
+        """The finished plans that ended a run with --approve. None once the project has a later run."""
         if not (self.run.status == "blocked" and self.is_latest and self.run.request().options.approve):
             return []
         return [saved for saved in self.artifacts if saved.name == "plan" and saved.finished]

@@ -39,7 +39,7 @@ def _call_main(script: Script) -> object:
     module = sys.modules["__workflow__"] = ModuleType("__workflow__")
     module.__file__ = str(script.path)
     sys.path.insert(0, str(script.path.parent))
-    sys.dont_write_bytecode = True  # Importing a neighbour leaves no litter in the project.
+    sys.dont_write_bytecode = True  # Importing a module beside the script must leave no __pycache__ in the project.
     exec(script.compile(), vars(module))
     if not inspect.iscoroutinefunction(main := getattr(module, "main", None)):
         raise Refusal(f"The workflow {script.path.name} {NEEDS_MAIN}.")

@@ -33,7 +33,7 @@ class WorkflowWork(JobWork):
 
 
 class ProgressPrinter:
-    """Turns what a workflow's process tells into lines of narration."""
+    """Turns the messages from a workflow's process into lines of narration."""
 
     def __init__(self, narrate: Callable[[str], None], show_progress: Callable[[str], None] = lambda _: None) -> None:
         self.narrate = narrate
@@ -65,11 +65,11 @@ class ProgressPrinter:
 
 
 def run_workflow(script: Script, name: str, logs: Path, control: Control, printer: ProgressPrinter) -> Ending:
-    """When this returns, nothing that the script or its agents started is left."""
+    """Runs a workflow in its own process. When this returns, nothing that it or its agents started is left."""
     owner, ending_file = str(identify()), logs / "ending"
     pickled = pickle.dumps((script, name, owner, logs, ending_file))
     command = Command(python_command("ralph.workflow.child"), script.folder, stdin=pickled)
-    # After a stop, an agent that fails was ended by it.
+    # Ignore messages after a stop, or the agents that it ended would be reported as failed.
     messages = Lines(lambda lines: None if control.stopped else printer.read_messages(lines))
     printed = Lines(lambda lines: printer.narrate(lines.removesuffix("\n")))
     with contextlib.closing(Runner(owner, tick=TICK_SECONDS)) as runner:
@@ -81,5 +81,5 @@ def run_workflow(script: Script, name: str, logs: Path, control: Control, printe
     except (FileNotFoundError, EOFError, pickle.UnpicklingError):
         died = Ending("failed", f"The workflow's process ended with code {exit_code} before `main` returned.")
         return STOPPED if exit_code is None else died
-    ending_file.unlink()  # It is not masked.
+    ending_file.unlink()  # It may hold unmasked secrets.
     return ending

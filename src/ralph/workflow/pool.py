@@ -1,4 +1,4 @@
-"""A workflow's agents: a bounded number at a time, each told of as it starts and ends."""
+"""A workflow's agents: a bounded number run at a time, and each start and end is reported."""
 
 import asyncio
 import functools

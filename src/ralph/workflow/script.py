@@ -38,7 +38,7 @@ class Script:
 def read_script(
     file: str, args: Any, folder: Path, options: Options = Options(), concurrency: int = DEFAULT_CONCURRENCY
 ) -> Script:
-    """Refuses what could not run, without running any of it."""
+    """Reads a script, and refuses one that could not run, without running any of it."""
     if "\0" in file:
         raise Refusal("A workflow's path cannot hold a NUL character.")
     path = folder / file
@@ -58,6 +58,6 @@ def read_script(
 
 
 def as_json(value: object) -> str:
-    """With escapes where printing would otherwise drop a character."""
+    """The value as indented JSON, with escapes if printing would otherwise drop a character."""
     text = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)
     return text if printable(text) == text else json.dumps(value, indent=2)

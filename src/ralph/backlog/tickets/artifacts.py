@@ -19,7 +19,7 @@ def redo(store: TicketFolder, ticket: Ticket, phase: str) -> None:
         artifact = folder / f"{name}.md"
         if artifact.exists():
             artifact.replace(folder / f"{name}.previous.md")
-        # Only now: a draft that lost its marker first would pass for a finished phase.
+        # Remove the marker last: without it, a draft would pass for a finished phase.
         (folder / f"{name}.draft").unlink(missing_ok=True)
     if ticket.text("complexity").lower() not in ("medium", "complex"):
         ticket = ticket.with_field("complexity", "medium")

@@ -42,7 +42,7 @@ class Comment(msgspec.Struct):
 
 
 class Record(msgspec.Struct):
-    """Any line of the file. Newer exports hold more than issues."""
+    """The type of one line of the file. Newer exports hold other things besides issues."""
 
     kind: str = msgspec.field(name="_type", default="issue")
 
@@ -116,7 +116,7 @@ def import_issues(store: TicketFolder, source: Path) -> Imported:
 
 
 def _read_issues(source: Path) -> dict[str, Issue]:
-    """By id. Where an id recurs, the later line is the newer state."""
+    """Reads the issues, by id. Where an id recurs, the later line is the newer state."""
     issues = {}
     lines = decode(read_limited(source), source).split("\n")
     for number, line in enumerate(lines, 1):
@@ -163,11 +163,11 @@ def _draft(issue: Issue, issues: dict[str, Issue], links: list[str]) -> Draft:
 
 
 def _still_matters(target: Issue | None) -> bool:
-    """An open gate is not imported, but what it holds back must not start."""
+    """Whether to keep a reference to `target`. An open Beads gate is not imported, but must still block."""
     return target is None or target.is_work or target.status not in ("closed", "tombstone")
 
 
 def _status(issue: Issue, deps: list[str]) -> str:
     if issue.status == "blocked" and deps:
-        return "open"  # Its dependencies say the same, and let go of it when they close.
+        return "open"  # Its dependencies block it already, and unblock it when they close.
     return "in_progress" if issue.status == "hooked" else issue.status or "open"

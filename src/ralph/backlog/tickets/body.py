@@ -71,7 +71,7 @@ def text_of(body: str, kind: SectionKind) -> str:
 
 
 def criteria_of(body: str) -> tuple[str, ...]:
-    """One for each item of a list, or else for each line."""
+    """The acceptance criteria: one for each item of a list, or else for each line."""
     text = text_of(body, "criteria")
     items = _BULLET.split(text) if _BULLET.search(text) else text.split("\n")
     return tuple(item.strip() for item in items if item.strip())

@@ -21,7 +21,7 @@ class Draft:
     design: str = ""
     acceptance: str = ""
     notes: str = ""
-    fields: dict[str, Value] = field(default_factory=dict)  # Over the defaults; empty ones are left out.
+    fields: dict[str, Value] = field(default_factory=dict)  # These override the defaults, unless empty.
 
     def to_ticket(self, folder: Path, ticket_id: str) -> Ticket:
         defaults: dict[str, Value] = {

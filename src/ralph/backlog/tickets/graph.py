@@ -23,7 +23,7 @@ def children_of_epics(tickets: Tickets) -> dict[str, list[str]]:
 
 
 def cycles(tickets: Tickets) -> list[list[str]]:
-    """Among unclosed tickets, each from its lowest id. An epic depends on its children."""
+    """The dependency cycles among unclosed tickets, each from its lowest id. An epic depends on its children."""
     children = children_of_epics(tickets)
     unclosed = [ticket for ticket in tickets.values() if ticket.status != "closed"]
     edges = {ticket.id: [*dict.fromkeys(ticket.deps + children.get(ticket.id, []))] for ticket in unclosed}

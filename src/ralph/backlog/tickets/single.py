@@ -52,7 +52,7 @@ def _existing_or_new(store: TicketFolder, draft: Draft) -> Ticket:
 
 
 def _asks_the_same(ticket: Ticket, new: Ticket) -> bool:
-    """Notes that were added to `ticket` since make no difference."""
+    """Whether `ticket` asks for the same as `new`, ignoring notes that were added to it later."""
     return (
         ticket.title == new.title
         and body.without_notes(ticket.body).split() == body.without_notes(new.body).split()

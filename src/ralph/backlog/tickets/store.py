@@ -68,7 +68,7 @@ class TicketFolder:
         return dict(sorted(tickets.items())), faults
 
     def locate(self, partial_id: str) -> Path:
-        """Chosen among the folder's files, never built from the id, so that no id leads outside it."""
+        """Finds a ticket's file among those in the folder. No path is built from the id, so none leads outside."""
         wanted = partial_id.strip()
         names = {path.stem: path for path in self.paths()}
         if wanted not in names:  # A file need not be named after its id.

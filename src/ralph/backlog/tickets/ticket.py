@@ -46,7 +46,7 @@ class Ticket:
 
     @classmethod
     def parse(cls, path: Path, content: bytes) -> Self:
-        """Raises `Refusal`, naming the file and line, for a malformed ticket."""
+        """Parses a ticket file. Refuses a malformed one, naming the file and line."""
         text = decode(content, path)
         opening = _OPENING.match(text)
         if not opening and "\r" in text and "\n" not in text:

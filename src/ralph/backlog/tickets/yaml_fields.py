@@ -109,7 +109,7 @@ def _library_value(rest: str) -> Any:
 
 
 def _formatted(value: Value) -> str:
-    """Unquoted, for tk, unless that would read back as something else."""
+    """The value as YAML. It is unquoted, as tk needs it, unless that would read back as something else."""
     if isinstance(value, str):
         return value if _is_plain(value) else _quoted(value)
     plain = all(_is_plain(item) and "," not in item for item in value)

@@ -12,7 +12,7 @@ from ralph.errors import Refusal
 
 class TicketGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        """Errors read and exit as tk's do, for the scripts that were written against it."""
+        """Reports errors with tk's wording and exit code, for the scripts that were written against it."""
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

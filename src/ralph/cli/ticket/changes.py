@@ -179,7 +179,7 @@ def edit(ticket_id: str) -> None:
     path = store.locate(ticket_id)
     if sys.stdin.isatty() and sys.stdout.isatty():
         click.edit(filename=str(path))
-        store.read(path)  # Names a slip while it is fresh.
+        store.read(path)  # Reports at once if the edit broke the file.
     else:
         say(f"Edit ticket file: {path}")
 
