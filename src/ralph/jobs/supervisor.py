@@ -9,19 +9,9 @@ from typing import ClassVar, NamedTuple
 from ralph.calls.control import Control
 from ralph.config import load_config
 from ralph.errors import Refusal
+from ralph.jobs import registry
 from ralph.jobs.recorder import Recorder
-from ralph.jobs.registry import (
-    Job,
-    JobKind,
-    NewJob,
-    Settled,
-    add_job,
-    find_job,
-    in_a_round,
-    job_folder,
-    remove_job,
-    settle,
-)
+from ralph.jobs.registry import Job, JobKind, NewJob, Settled
 from ralph.process.detached import OnReady, start_detached
 from ralph.process.runner import Runner
 from ralph.process.signals import on_stop_signal
@@ -65,11 +55,11 @@ def start_job(work: JobWork, folder: Path, *, from_chat: bool = False) -> Job:
     require_no_round()
     job_id = start_detached(functools.partial(_supervise, work, folder, from_chat))
     with Database() as database:
-        return find_job(database, job_id, None)
+        return registry.find_job(database, job_id, None)
 
 
 def require_no_round() -> None:
-    if in_a_round():
+    if registry.in_a_round():
         raise Refusal("This is a round (RALPH_RUN_ID is set), and a round does not fan out into jobs or workflows.")
 
 
@@ -88,7 +78,7 @@ class Supervisor:
 
     @property
     def logs(self) -> Path:
-        return make_private(job_folder(self.job.id))
+        return make_private(registry.job_folder(self.job.id))
 
     def mark_started(self, *, run_id: str | None = None) -> None:
         self.database.query("UPDATE jobs SET run = ? WHERE id = ?", run_id, self.job.id)
@@ -111,13 +101,13 @@ class Supervisor:
         except Exception as fault:  # Nobody reads this process's stderr, so the job must say it.
             cause = str(fault) if isinstance(fault, Refusal | OSError) else repr(fault)
             if self._on_ready:
-                remove_job(self.database, self.job.id)
+                registry.remove_job(self.database, self.job.id)
                 raise Refusal(cause) from fault
             ending = Ending("failed", cause)
         self.output.add(self.secrets.mask(ending.result))
         self.output.save()
         self._narration.save()
-        settle(self.database, self.job.id, ending.status, self._line(ending.detail))
+        registry.settle(self.database, self.job.id, ending.status, self._line(ending.detail))
 
     def _line(self, text: str) -> str:
         return one_line(self.secrets.mask(storable(text)), 500)
@@ -126,5 +116,5 @@ class Supervisor:
 def _supervise(work: JobWork, folder: Path, from_chat: bool, on_ready: OnReady) -> None:
     control, limit = Control(), load_config(folder).job_tail_bytes
     with on_stop_signal(control.stop), Database() as database:
-        job = add_job(database, NewJob(work.kind, work.label, folder, work.terminal, limit, from_chat))
+        job = registry.add_job(database, NewJob(work.kind, work.label, folder, work.terminal, limit, from_chat))
         Supervisor(database, job, folder, control, limit, on_ready).run_work(work)

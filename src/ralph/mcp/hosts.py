@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +9,14 @@ from typing import NamedTuple
 from ralph.errors import Refusal
 from ralph.mcp.offer import RELENTLESS
 from ralph.mcp.settings import Settings, parse_settings, with_settings
+from ralph.process.messages import python_command
 from ralph.util.files import decode, encode_like, write_atomically
 
 TIMEOUT_DAYS = 7
 _TIMEOUT_SECONDS = TIMEOUT_DAYS * 86_400
 _TIMEOUT_MS = _TIMEOUT_SECONDS * 1000
-_ARGUMENTS = ["-P", "-m", "ralph", "mcp", "--preset", RELENTLESS]
+_ARGV = python_command("ralph", "mcp", "--preset", RELENTLESS)
+_COMMAND = {"command": _ARGV[0], "args": _ARGV[1:]}
 
 # Codex passes a server only the variables named here. RALPH_RUN_ID keeps a round's agent from starting jobs.
 _PASSED_BY_CODEX = (
@@ -47,8 +48,7 @@ def _opencode_file() -> Path:
 def _codex_entry(present: Settings) -> Settings:
     passed = own if isinstance(own := present.get("env_vars"), list) else []
     return {
-        "command": sys.executable,
-        "args": _ARGUMENTS,
+        **_COMMAND,
         "env_vars": passed + [name for name in _PASSED_BY_CODEX if name not in passed],
         "startup_timeout_sec": 60,
         "tool_timeout_sec": _TIMEOUT_SECONDS,
@@ -60,24 +60,18 @@ HOSTS = {
         lambda: _folder("CLAUDE_CONFIG_DIR") / ".claude.json",
         "mcpServers",
         # Without `alwaysLoad`, the tools are missing from the first turn, and the model has to search for them.
-        lambda _: {
-            "type": "stdio",
-            "command": sys.executable,
-            "args": _ARGUMENTS,
-            "timeout": _TIMEOUT_MS,
-            "alwaysLoad": True,
-        },
+        lambda _: {"type": "stdio", **_COMMAND, "timeout": _TIMEOUT_MS, "alwaysLoad": True},
     ),
     "codex": Host(lambda: _folder("CODEX_HOME", ".codex") / "config.toml", "mcp_servers", _codex_entry),
     "opencode": Host(
         _opencode_file,
         "mcp",
-        lambda _: {"type": "local", "command": [sys.executable, *_ARGUMENTS], "timeout": _TIMEOUT_MS},
+        lambda _: {"type": "local", "command": _ARGV, "timeout": _TIMEOUT_MS},
     ),
     "gemini": Host(
         lambda: _folder("GEMINI_CLI_HOME") / ".gemini/settings.json",
         "mcpServers",
-        lambda _: {"command": sys.executable, "args": _ARGUMENTS, "timeout": _TIMEOUT_MS},
+        lambda _: {**_COMMAND, "timeout": _TIMEOUT_MS},
     ),
 }
 

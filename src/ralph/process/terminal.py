@@ -13,7 +13,6 @@ import sys
 import termios
 import threading
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from ralph.errors import Refusal
@@ -69,7 +68,7 @@ class Terminal:
     def enter(self, line: bytes, cancel_fd: int) -> str | None:
         """Types a line, and returns the shell's state once it is idle. None once `cancel_fd` is readable."""
         self._unsent += line + b"\n"
-        return self._until_idle(lambda: is_readable(cancel_fd), cancel_fd)
+        return self._until_idle(float("inf"), cancel_fd)
 
     def interrupt(self) -> None:
         """Interrupts the running command with ever stronger signals. If none works, closes the terminal."""
@@ -79,7 +78,7 @@ class Terminal:
                 termios.tcflush(self._slave, termios.TCIFLUSH)
                 if (foreground := os.tcgetpgrp(self._master)) > 0:
                     os.killpg(foreground, number)
-            if self._until_idle(_after(seconds)):
+            if self._until_idle(seconds):
                 return
         self.close()
         while not self.closed:
@@ -89,9 +88,10 @@ class Terminal:
         """Asks the shell to end; safe in a signal handler. `closed` is set once all its processes are gone."""
         self._closing = True
 
-    def _until_idle(self, give_up: Callable[[], bool], *cancel_fds: int) -> str | None:
+    def _until_idle(self, seconds: float, *cancel_fds: int) -> str | None:
         self._last_output = time.monotonic()
-        while not give_up():
+        deadline = time.monotonic() + seconds
+        while time.monotonic() <= deadline and not any(map(is_readable, cancel_fds)):
             quiet = time.monotonic() - self._last_output
             # Asked before the pipe is read: a shell that is reading at its prompt has already said so there.
             if quiet >= _QUIET_SECONDS and not self._unsent and self._wants_input():
@@ -151,11 +151,6 @@ def _shell_variables(prompts: Path) -> dict[str, str | None]:
         "GIT_PAGER": "cat",
         "BASH_SILENCE_DEPRECATION_WARNING": "1",
     }
-
-
-def _after(seconds: float) -> Callable[[], bool]:
-    deadline = time.monotonic() + seconds
-    return lambda: time.monotonic() > deadline
 
 
 if __name__ == "__main__":
