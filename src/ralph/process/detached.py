@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 
 from ralph.errors import Refusal
-from ralph.process.identity import is_running, pid_of
+from ralph.process.identity import TAG_VARIABLE, is_running, pid_of
 from ralph.process.messages import python_command
 from ralph.util.text import gist
 
@@ -24,8 +24,6 @@ def start_detached(main: Callable[[OnReady], None]) -> str:
 
     Returns the answer that `main` passes to its callback. A `Refusal` before that is raised here.
     """
-    from ralph.process.keeper import TAG_VARIABLE  # Not needed by those who only stop things.
-
     started = subprocess.run(
         python_command(__name__),
         input=pickle.dumps(main),

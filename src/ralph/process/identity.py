@@ -3,6 +3,8 @@
 import os
 import sys
 
+TAG_VARIABLE = "RALPH_PROCESS_TAG"  # Inherited by all that a keeper starts, so that orphans can be found.
+
 
 def identify(pid: int | None = None) -> str | None:
     """A name for a live process that no later one will have. None if it is gone."""

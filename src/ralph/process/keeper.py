@@ -16,9 +16,9 @@ import sys
 import time
 from typing import Any
 
+from ralph.process.identity import TAG_VARIABLE
 from ralph.process.messages import receive, send
 
-TAG_VARIABLE = "RALPH_PROCESS_TAG"
 START = b"s"
 STOP = b"x"
 _LEASE_SECONDS = 2.0

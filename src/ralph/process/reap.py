@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import psutil
 
-from ralph.process.keeper import TAG_VARIABLE
+from ralph.process.identity import TAG_VARIABLE
 
 GRACE_SECONDS = 2.0
 _GIVE_UP_SECONDS = 10.0  # Another user's process, or one stuck in the kernel, cannot be ended.
