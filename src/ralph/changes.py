@@ -1,11 +1,13 @@
-"""Differences between two states of a tree, as plain values."""
+"""Differences between two versions of a work tree, as plain values."""
 
 from typing import NamedTuple
+
+from ralph.report import Report
 
 Entry = str  # A file as git sees it: "<mode> <object id>".
 Entries = dict[str, Entry]
 ABSENT: Entry = ""
-_SUBMODULE_MODE = "160000"
+SUBMODULE_MODE = "160000"
 
 
 class Change(NamedTuple):
@@ -16,15 +18,24 @@ class Change(NamedTuple):
 Changes = dict[str, Change]
 
 
+class Candidate(NamedTuple):
+    """A task's work, offered to be verified and to land. Its tree is `base` with `changes` applied."""
+
+    base: str  # A commit. It is the empty tree before the first commit, and empty outside git.
+    changes: Changes
+    completion: Report | None  # The agent's report that the work is complete, unless verifying has disproved it.
+
+
 def between(earlier: Changes, later: Changes) -> Changes:
-    """What changed from one state to another, given how each differs from the same commit."""
-    changes = {}
-    for path in sorted(earlier.keys() | later.keys()):
-        old = earlier[path].new if path in earlier else later[path].old
-        new = later[path].new if path in later else earlier[path].old
-        if old != new:
-            changes[path] = Change(old, new)
-    return changes
+    """What changed from one version to another, given how each differs from the same commit."""
+    return combined({path: Change(new, old) for path, (old, new) in earlier.items()}, later)
+
+
+def combined(first: Changes, second: Changes) -> Changes:
+    """The two, one after the other, as one set of changes."""
+    paths = sorted(first.keys() | second.keys())
+    both = {p: Change((first.get(p) or second[p]).old, (second.get(p) or first[p]).new) for p in paths}
+    return {path: change for path, change in both.items() if change.old != change.new}
 
 
 def before(changes: Changes) -> Entries:
@@ -35,13 +46,11 @@ def after(changes: Changes) -> Entries:
     return {path: change.new for path, change in changes.items()}
 
 
-def object_id(entry: Entry) -> str:
-    return entry.partition(" ")[2]
-
-
 def is_submodule(entry: Entry) -> bool:
-    return entry.startswith(_SUBMODULE_MODE)
+    return entry.startswith(SUBMODULE_MODE)
 
 
-def submodule_entry(commit: str) -> Entry:
-    return f"{_SUBMODULE_MODE} {commit}"
+def nested_repositories(changes: Changes) -> list[str]:
+    """The repositories that were added, but not as submodules. A commit would hold none of their files."""
+    added = [path for path, change in changes.items() if is_submodule(change.new) and change.old == ABSENT]
+    return [] if ".gitmodules" in changes else added

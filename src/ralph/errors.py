@@ -19,6 +19,13 @@ class Halt(Exception):
         self.reason = reason
 
 
+def describe_bug(error: Exception) -> str:
+    import traceback  # Every command imports this module, and few need that one.
+
+    frames = "".join(traceback.format_tb(error.__traceback__, limit=-8)).rstrip()
+    return f"Ralph has a bug: {error!r}. Any unfinished work is kept. Please report it, with these lines:\n{frames}"
+
+
 def require_extra(extra: str, module: str, wanted: str) -> None:
     if not importlib.util.find_spec(module):
         raise Refusal(f'{wanted} needs the {extra} extra. In a clone of Ralph, run: pipx install --force ".[{extra}]"')

@@ -57,10 +57,12 @@ class Result(Struct, frozen=True, rename="camel"):
     report: Report | None
     usage: UsageTotal
     tasks: TaskCounts | None = None
+    stopped_early: bool = True  # False if all that is left is parked, or waits for a task that is. Not public.
 
     def as_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         fields: dict[str, Any] = to_builtins(self) | {"report": self.report and self.report.as_dict()}
+        del fields["stoppedEarly"]
         return {key: value for key, value in fields.items() if key != "tasks" or value}
 
     @property

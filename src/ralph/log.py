@@ -37,3 +37,6 @@ class Log:
 
     def flag(self, message: str) -> None:
         self(Notice(message, "flag"))
+
+
+NO_LOG = Log(lambda _: None)

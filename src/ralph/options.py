@@ -1,14 +1,16 @@
 """What one run is asked to do. The command line's flags and the Python API both end up here."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
+from ralph.errors import Refusal
 from ralph.events import Kind
 
 Mode = Literal["fast", "research", "full"]
+_MOST_WORKERS = 128
 
 
 class Options(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -53,3 +55,38 @@ class Request(Struct, frozen=True, kw_only=True, rename="camel"):
     @property
     def project(self) -> Path:
         return Path(self.folder)
+
+
+def validate_options(options: Options, kind: Kind = "loop") -> None:
+    """Refuses options that are wrong in any project. Python programs, unlike flags, can pass any type."""
+    agents = {"--agent": options.agent, "--agent-cmd": options.agent_cmd, "--agent-acp": options.agent_acp}
+    agent_flags = [flag for flag, given in (agents | {"--model": options.model}).items() if given is not None]
+    texts = agents | {"--model": options.model, "--temporal": options.temporal, "--remote": options.remote}
+    for flag, text in texts.items():
+        _require(text is None or isinstance(text, str), f"{flag} must be a string, not {text!r}.")
+    limits = {"--max-rounds": options.max_rounds, "--max-cost": options.max_cost, "--max-time": options.max_time}
+    for flag, limit in (limits | {"--max-tokens": options.max_tokens, "--parallel": options.parallel or 0}).items():
+        _require(
+            limit is None or (_is_count(limit) and limit > 0), f"{flag} must be a number above zero, not {limit!r}."
+        )
+    parallel, checks, modes = options.parallel, options.checks or [], get_args(Mode)
+    _require(isinstance(parallel, int), f"--parallel must be a whole number, not {parallel!r}.")
+    _require(parallel <= _MOST_WORKERS, f"--parallel is {parallel}, over the limit of {_MOST_WORKERS}.")
+    _require(_is_count(options.max_retries or 0), f"--max-retries must be zero or more, not {options.max_retries!r}.")
+    _require(not options.mode or options.mode in modes, f"The mode must be one of {modes}, not {options.mode!r}.")
+    is_list = isinstance(checks, Collection) and not isinstance(options.checks, str)
+    are_commands = is_list and all(isinstance(command, str) and command.strip() for command in checks)
+    _require(are_commands, "Checks must be a list of commands, none of them empty.")
+    _require(kind == "run" or not options.uses_worktrees, "Only a backlog can be worked in parallel.")
+    for flag in agent_flags if options.temporal else ():
+        raise Refusal(f"With --temporal, each worker brings its own agent. Give {flag} to `ralph worker`.")
+    _require(len(agents.keys() & agent_flags) < 2, "Give only one of --agent, --agent-cmd and --agent-acp.")
+
+
+def _is_count(value: object) -> bool:
+    return isinstance(value, int | float) and 0 <= value < 2**53
+
+
+def _require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise Refusal(problem)

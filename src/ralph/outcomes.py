@@ -18,7 +18,7 @@ class Failed(Struct, frozen=True, tag_field="outcome"):
 
 
 class Verified(Struct, frozen=True, tag_field="outcome"):
-    """The agent's claim of completion has held up."""
+    """The agent reported the work complete, and it has passed the checks and any review."""
 
     report: Report
     green: tuple[str, ...] = ()

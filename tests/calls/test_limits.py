@@ -81,7 +81,7 @@ class Waits:
         self.cooldowns = Cooldowns(5, Control(), Budget(1, Options()))
 
     def sit_out(self, trouble):
-        self.cooldowns.rest("claude", trouble)
+        self.cooldowns.start("claude", trouble)
         self.cooldowns.wait([Choice(Claude("claude", AgentSettings()))], Log(self.events.append))
         return self.events[-2].until - self.events[-2].at
 

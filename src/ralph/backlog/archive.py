@@ -5,25 +5,26 @@ from datetime import date
 from pathlib import Path
 
 from ralph.backlog import progress_log
-from ralph.backlog.files import LAST_BRANCH
+from ralph.backlog.files import LAST_BRANCH_FILE
 from ralph.backlog.prd import Prd
 from ralph.errors import Refusal
 from ralph.log import Log
+from ralph.store.keys import LAST_PRD
 from ralph.store.state import State
-from ralph.util.files import write_atomically
+from ralph.util.files import without_bom, write_atomically
 from ralph.util.text import slug
 from ralph.workspace.git import Git
 
 
 def remember_prd(prd: Path, state: State) -> None:
-    """The user overwrites it before the next run, and git may never have seen it."""
+    """Stores the PRD for archiving later. The user may overwrite it before the next run, unseen by git."""
     if prd.is_file():
-        state.set(f"last-prd:{prd}", prd.read_bytes())
+        state.set(LAST_PRD.of(prd), prd.read_bytes())
 
 
 def archive_if_replaced(prd: Path, branch: str, git: Git, state: State, log: Log) -> None:
-    marker = prd.with_name(LAST_BRANCH)
-    previous = marker.read_text("utf-8-sig", errors="replace").strip() if marker.is_file() else ""
+    marker = prd.with_name(LAST_BRANCH_FILE)
+    previous = without_bom(marker.read_text("utf-8", errors="replace")).strip() if marker.is_file() else ""
     if previous == branch:
         return
     if previous:
@@ -57,7 +58,7 @@ def _folder_name(branch: str) -> str:
 
 
 def _has_room(folder: Path, files: dict[str, bytes]) -> bool:
-    """New, or this same archive from a run that died while writing it."""
+    """Whether the folder is new, or holds part of this same archive from a run that died while writing it."""
     present = {name: (folder / name).read_bytes() for name in files if (folder / name).is_file()}
     return not folder.exists() or (bool(present) and present.items() <= files.items())
 
@@ -67,7 +68,7 @@ def _previous_prd(prd: Path, branch: str, git: Git, state: State) -> bytes | Non
     if prd.is_relative_to(git.root) and git.resolve("HEAD"):
         history = git("rev-list", "--max-count=50", "HEAD", "--", f":(literal){prd.relative_to(git.root)}").split()
     in_git = (git.file_at(commit, prd) for commit in (f"refs/heads/{branch}", *history))
-    for content in itertools.chain([state.get(f"last-prd:{prd}", bytes)], in_git):
+    for content in itertools.chain([state.get(LAST_PRD.of(prd))], in_git):
         try:
             if content and Prd(prd).parse({prd: content}).branch == branch:
                 return content

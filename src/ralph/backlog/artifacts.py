@@ -1,24 +1,39 @@
 """A task's research, plan and summary: files that people review, and that say which phases are done."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from ralph.events import UsageTotal
+from ralph.outcomes import Verified
+from ralph.task import Task
 from ralph.util.files import prose, read_limited, write_atomically
-from ralph.util.text import keep_start
+from ralph.util.text import keep_start, printable
 
 Preparation = Literal["research", "plan"]
-NAMES = frozenset(
+ARTIFACT_FILES = frozenset(
     f"{name}.{ending}" for name in ("research", "plan", "summary") for ending in ("md", "draft", "previous.md")
 )
 _MAX_PROMPT_CHARS = 60_000
 
 
+class TaskResult(NamedTuple):
+    """How a task was done, for its summary and the progress log."""
+
+    work: Verified
+    files: Sequence[str]
+    rounds: int
+    spent: UsageTotal
+
+
 class Artifacts:
     """A phase is finished when its file exists and no `.draft` marker lies beside it."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, lock: AbstractContextManager[object]) -> None:
+        """`lock` keeps writes out of the way of a commit that another thread is making."""
         self.folder = folder
+        self._lock = lock
 
     def file(self, name: str) -> Path:
         return self.folder / f"{name}.md"
@@ -28,9 +43,10 @@ class Artifacts:
 
     def expect(self, phases: Sequence[Preparation]) -> None:
         """Marks them unfinished ahead of time, so that a file that an agent writes itself is only a draft."""
-        for phase in phases:
-            if not self.is_finished(phase):
-                write_atomically(self._marker(phase), b"")
+        with self._lock:
+            for phase in phases:
+                if not self.is_finished(phase):
+                    write_atomically(self._marker(phase), b"")
 
     def text(self, phase: Preparation) -> str:
         file = self.file(phase)
@@ -41,11 +57,29 @@ class Artifacts:
         return {phase: self.text(phase) for phase in phases if self.is_finished(phase)}
 
     def save(self, phase: Preparation, text: str, *, finished: bool) -> None:
-        self.expect([phase])
-        if text or not self.file(phase).exists():  # A bare marker accepts the draft as it stands.
-            write_atomically(self.file(phase), f"{text}\n".encode(errors="replace"))
-        if finished:
-            self._marker(phase).unlink(missing_ok=True)
+        with self._lock:
+            self.expect([phase])
+            if text or not self.file(phase).exists():  # An answer that is only the marker accepts the draft.
+                write_atomically(self.file(phase), f"{text}\n".encode(errors="replace"))
+            if finished:
+                self._marker(phase).unlink(missing_ok=True)
+
+    def summary(self, task: Task, result: TaskResult) -> dict[Path, bytes]:
+        """The summary's file and its content. It is written together with the task's commit."""
+        work, files, rounds, spent = result
+        checks = [f"`{command}` passed" for command in work.green]
+        checks += [f"`{command}` was failing before, and still is" for command in work.red]
+        sections = {
+            "Evidence": work.report.evidence,
+            "Files changed": [f"`{path}`" for path in files] or ["None"],
+            "Checks": checks or ["None ran: this work is unverified"],
+            "Artifacts": [f"[{name}]({name}.md)" for name in self.finished_texts(["research", "plan"])],
+        }
+        lines = [f"# {task.id}: {task.title}", "", work.report.summary, ""]
+        lines += ["- Outcome: complete", f"- Rounds: {rounds}", f"- Cost: {str(spent) or 'not reported'}"]
+        for heading, items in sections.items():
+            lines += ["", f"## {heading}", "", *(f"- {item}" for item in items)] if items else []
+        return {self.file("summary"): printable("\n".join(lines) + "\n").encode()}
 
     def _marker(self, phase: Preparation) -> Path:
         return self.folder / f"{phase}.draft"

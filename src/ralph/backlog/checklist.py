@@ -5,7 +5,8 @@ from difflib import SequenceMatcher, get_close_matches
 from itertools import islice
 from pathlib import Path
 
-from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, Listing
+from ralph.backlog.base import Listing
+from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files
 from ralph.backlog.outline import BOX, BOXED_ITEM, TASK_HEADING, Outline, TaskEntry, normalized, read_outline
 from ralph.errors import Refusal
 from ralph.task import Task

@@ -2,11 +2,17 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ralph.backlog.format import BacklogFormat
 from ralph.backlog.prd import Prd
 from ralph.errors import Refusal
+from ralph.report import COMPLETE_PROMISE
+from ralph.util.files import prose, read_limited
 from ralph.util.paths import work_tree_of
+
+if TYPE_CHECKING:
+    from ralph.backlog.tickets.single import SingleTicket
 
 PRD_FOLDERS = (".", "scripts/ralph", "ralph", ".ralph", "tasks", "plans")
 CHECKLISTS = ("fix_plan.md", "IMPLEMENTATION_PLAN.md", "PRD.md")
@@ -17,19 +23,19 @@ class NoBacklog(Refusal):
 
 
 def project_of(folder: Path) -> Path:
-    """People who are used to ralph.sh start it from the PRD's folder, and mean the whole repository."""
+    """The project that a command in `folder` is for. In a PRD's usual folder it is the repository, as in ralph.sh."""
     folder, root = folder.resolve(), work_tree_of(folder)
     holds_prd = (folder / "prd.json").exists() and any(folder == root / name for name in PRD_FOLDERS)
     return root if holds_prd else folder
 
 
-def find_list(project: Path, chosen: str | None = None) -> BacklogFormat:
+def find_backlog(project: Path, chosen: str | None = None) -> BacklogFormat:
     if chosen is not None:
         if not (project / chosen).exists():
             raise Refusal(f"{project / chosen} does not exist.")
-        return open_list(project / chosen)
+        return open_format(project / chosen)
     if path := _search(project):
-        return open_list(path)
+        return open_format(path)
     root = work_tree_of(project)
     if root != project and (path := _search(root)):
         raise NoBacklog(f"There is no backlog in {project}. There is one at {path}: run Ralph in {root}.")
@@ -39,7 +45,7 @@ def find_list(project: Path, chosen: str | None = None) -> BacklogFormat:
     )
 
 
-def queue_with(project: Path, text: str) -> BacklogFormat:
+def single_ticket(project: Path, text: str) -> "SingleTicket":
     """The project's tickets, narrowed to the one for this text."""
     from ralph.backlog.tickets.single import SingleTicket
     from ralph.backlog.tickets.store import FOLDER_NAME, find_folder
@@ -50,8 +56,8 @@ def queue_with(project: Path, text: str) -> BacklogFormat:
     return SingleTicket(folder if folder and ours else project / FOLDER_NAME, text)
 
 
-def open_list(path: Path, like: BacklogFormat | None = None) -> BacklogFormat:
-    """`like` tells the kind of a list that does not exist yet."""
+def open_format(path: Path, like: BacklogFormat | None = None) -> BacklogFormat:
+    """The format that reads this file or folder. `like` gives the format of a copy that does not exist yet."""
     # The other formats' libraries load only for those who use them.
     path = path.parent.resolve() / path.name if path.name != ".." else path.resolve()
     if path.is_dir() or path.name == ".tickets" or (like and like.path.is_dir()):
@@ -67,6 +73,14 @@ def open_list(path: Path, like: BacklogFormat | None = None) -> BacklogFormat:
 
 def find_prd(project: Path) -> Path | None:
     return next((prd for folder in PRD_FOLDERS if (prd := project / folder / "prd.json").is_file()), None)
+
+
+def loop_prompts(backlog: BacklogFormat) -> dict[str, str]:
+    """The prompts of an existing ralph.sh set-up beside the backlog, by file name."""
+    files = (backlog.path.with_name(name) for name in ("prompt.md", "CLAUDE.md") if backlog.keeps_progress)
+    contents = {file: read_limited(file) for file in files if file.is_file()}
+    promise = COMPLETE_PROMISE.encode()
+    return {file.name: prose(content, file).strip() for file, content in contents.items() if promise in content}
 
 
 def _search(project: Path) -> Path | None:

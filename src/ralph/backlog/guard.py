@@ -1,38 +1,146 @@
-"""A list's files as they were before an agent or a commit, in case the run dies before that is over."""
+"""Backing a backlog's files up before an agent or a commit, and putting back what should not have changed."""
 
+import contextlib
+import math
 import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
-from ralph.backlog.format import Files
+from ralph.backlog import progress_log
+from ralph.backlog.format import BacklogFormat, Files, read_listing
+from ralph.errors import Refusal
+from ralph.log import Log
+from ralph.process.lock import lock_folder
 from ralph.store.state import State
-from ralph.util.files import write_atomically
+from ralph.task import Task
+from ralph.util.files import changed_since, write_atomically
+from ralph.util.paths import tree_folder
+from ralph.util.restore import content_of, restore_files
 
-_NAME = "held"
+
+@dataclass
+class AgentEdits:
+    marked_done: bool = False  # The agent marked its own task done, which counts as a report of completion.
+
+
+EditGuard = Callable[[Task, Log], AbstractContextManager[AgentEdits]]
+
+
+def no_guard(task: Task, log: Log) -> AbstractContextManager[AgentEdits]:
+    """The guard for a work tree that holds no backlog."""
+    return contextlib.nullcontext(AgentEdits())
 
 
 class BacklogBackup(msgspec.Struct, frozen=True):
+    """The files as they were. It is stored in a file, being too big to put through the database in every round."""
+
     list_path: Path
     task_key: str
-    closing: bool
+    closing: bool  # It was made before the task's commit, and not before an agent.
     listed: Files
-    beside: dict[Path, bytes | None]
-    links: list[Path]  # Which of them were symbolic links.
-
-    def store(self, state: State) -> None:
-        write_atomically(state.folder / _NAME, msgspec.msgpack.encode(self, enc_hook=os.fsencode))
-
-    @classmethod
-    def stored(cls, state: State) -> "BacklogBackup | None":
-        file = state.folder / _NAME
-        packed = file.read_bytes() if file.exists() else b""  # A power cut can leave it empty.
-        return msgspec.msgpack.decode(packed, type=cls, dec_hook=_path) if packed else None
-
-    @staticmethod
-    def clear(state: State) -> None:
-        (state.folder / _NAME).unlink(missing_ok=True)
+    beside: dict[Path, bytes | None]  # The progress log and the task's artifacts.
+    links: list[Path]  # Which of all those were symbolic links.
 
 
-def _path(_: type, name: bytes) -> Path:
-    return Path(os.fsdecode(name))
+def stored_backup(state: State) -> BacklogBackup | None:
+    if not (packed := content_of(_backup_file(state))):  # A power cut can leave it empty.
+        return None
+    return msgspec.msgpack.decode(packed, type=BacklogBackup, dec_hook=lambda _, name: Path(os.fsdecode(name)))
+
+
+class BacklogGuard:
+    def __init__(self, file_format: BacklogFormat, progress_file: Path | None, state: State, copies: Path) -> None:
+        self._format = file_format
+        self._progress_file = progress_file
+        self._state = state
+        self._copies = copies
+        self._backup: BacklogBackup | None = None
+
+    @contextlib.contextmanager
+    def guard_edits(self, task: Task, log: Log) -> Iterator[AgentEdits]:
+        """Runs around an agent. Afterwards the backlog has its new tasks and notes, and none of its other edits."""
+        beside = [*filter(None, [self._progress_file]), *self._format.artifacts(task).glob("*")]
+        self.back_up(task, beside, closing=False)
+        edits = AgentEdits()
+        try:
+            yield edits
+        finally:
+            edits.marked_done = self.restore(log)
+
+    def back_up(self, task: Task, beside: Iterable[Path], *, closing: bool) -> None:
+        listed, others = self._format.load(), {path: content_of(path) for path in beside}
+        links = [path for path in (*listed, *others) if path.is_symlink()]
+        self._backup = BacklogBackup(self._format.path, task.key, closing, listed, others, links)
+        write_atomically(_backup_file(self._state), msgspec.msgpack.encode(self._backup, enc_hook=os.fsencode))
+
+    def drop_backup(self) -> None:
+        self._backup = None
+        _backup_file(self._state).unlink(missing_ok=True)
+
+    def restore(self, log: Log, quiet_since: float = math.inf) -> bool:
+        """Puts the files back, except for additions and for files that the user changed after `quiet_since`.
+
+        Returns whether the task had been marked done.
+        """
+        if not (backup := self._backup or stored_backup(self._state)):
+            return False
+        for path in {*backup.listed, *backup.beside}.difference(backup.links):
+            if path.is_symlink():
+                path.unlink()  # Ralph must not read or write through a link that an agent made.
+        wanted = {path: old for path, old in backup.beside.items() if backup.closing or self._lost_content(path, old)}
+        for path, copy in restore_files(wanted, self._copies, quiet_since, backup.links).items():
+            if not backup.closing:
+                log.warn(f"{path.name} lost some of its content during the round. It is put back.{_saved_as(copy)}")
+        with lock_folder(self._format.path):
+            marked_done = self._restore_list(backup, log, quiet_since)
+        self.drop_backup()
+        return marked_done
+
+    def _lost_content(self, path: Path, old: bytes | None) -> bool:
+        if old is None or (new := content_of(path)) is None:
+            return old is not None
+        return path == self._progress_file and not progress_log.only_gained(old, new)
+
+    def _restore_list(self, backup: BacklogBackup, log: Log, quiet_since: float) -> bool:
+        after: Files = {}
+        with contextlib.suppress(Refusal):
+            after = self._format.load()
+        if after == backup.listed:
+            return False
+        before = backup.listed | {path: content for path, content in after.items() if changed_since(path, quiet_since)}
+        try:
+            kept, marked_done, damaged = self._reconcile(before, after, backup.task_key)
+        except Refusal:
+            kept, marked_done, damaged = before, False, True
+        restored = restore_files(dict.fromkeys(after) | kept, self._copies, links=backup.links)
+        if damaged and restored and not backup.closing:
+            name, saved = self._format.path.name, _saved_as(next(filter(None, restored.values()), None))
+            log.warn(f"{name} was changed during the round. All but new tasks and notes is put back.{saved}")
+        return marked_done
+
+    def _reconcile(self, before: Files, after: Files, key: str) -> tuple[Files, bool, bool]:
+        """The files to keep, whether the task was marked done, and whether any other edit is being dropped."""
+        changed = self._format.parse(after)
+        kept = self._format.with_additions(before, after)
+        if (own := read_listing(self._format, kept).find(key)) and own.mark == "done":
+            kept = self._format.marked(kept, own, done=False)  # No task is done without its commit.
+        reopened = [replace(task, mark="open") if task.key == key else task for task in changed.tasks]
+        marked_done = any(task.key == key and task.mark == "done" for task in changed.tasks)
+        return kept, marked_done, _without_ids(reopened) != _without_ids(self._format.parse(kept).tasks)
+
+
+def _backup_file(state: State) -> Path:
+    return tree_folder(state.root) / "held"
+
+
+def _saved_as(copy: Path | None) -> str:
+    return f" The changed copy is saved as {copy}." if copy else ""
+
+
+def _without_ids(tasks: Iterable[Task]) -> dict[str, Task]:
+    """The tasks by key, for comparing. An id may be a position, which a new task shifts."""
+    return {task.key: replace(task, id="") for task in tasks}

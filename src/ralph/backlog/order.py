@@ -50,6 +50,12 @@ def ready(tasks: Sequence[Task]) -> list[Task]:
     return sorted((task for task in tasks if waits.get(task.id) == []), key=lambda task: task.priority)
 
 
+def finished_epic(tasks: Sequence[Task]) -> Task | None:
+    """An epic that is still open, although none of its children is."""
+    has_epics = any(task.is_epic for task in tasks)
+    return next((task for task in ready(tasks) if task.is_epic), None) if has_epics else None
+
+
 def rows(tasks: Sequence[Task]) -> tuple[TaskRow, ...]:
     waits = waits_for(tasks)
 

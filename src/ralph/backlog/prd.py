@@ -10,7 +10,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, Listing, task_key
+from ralph.backlog.base import Listing
+from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, task_key
 from ralph.errors import Refusal
 from ralph.task import Mark, Task
 from ralph.util.files import decode, encode_like
@@ -49,11 +50,13 @@ class _Document(Struct, frozen=True):
     listing: Listing
 
     def item(self, task: Task) -> _Item:
-        return next(item for item in self.items if item.task.key == task.key)
+        for item in self.items:
+            if item.task.key == task.key:
+                return item
+        raise Refusal(f"'{task.title}' is no longer in the PRD.")
 
 
 class Prd(BacklogFormat):
-    noun = "story"
     keeps_progress = True
 
     def __init__(self, path: Path) -> None:
@@ -133,7 +136,7 @@ class Prd(BacklogFormat):
             _Item(place, story, self._task(story, position, branch or "", seen_titles))
             for position, (place, story) in enumerate(self._stories(data), 1)
         ]
-        listing = Listing([item.task for item in items], _text(top.get("description")), branch)
+        listing = Listing([item.task for item in items], _text(top.get("description")), branch, noun="story")
         return _Document(content, text, items, listing)
 
     def _stories(self, data: object) -> list[tuple[JsonPath, Story]]:

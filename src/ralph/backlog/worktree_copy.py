@@ -1,40 +1,40 @@
-"""A backlog's files, copied into another work tree for an agent there to see.
+"""A backlog's files, copied into a worktree for the agent there to see.
 
-Only the coordinator writes the real ones. Of the agent's edits, new tasks and notes find their way back.
+Only the run itself writes the real ones. Of the agent's edits to the copy, new tasks and notes are carried over.
 """
 
 import contextlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from pathlib import Path
 
-from ralph.backlog.files import BacklogFiles, Watch
-from ralph.backlog.format import Files
-from ralph.backlog.order import check_dependencies
+from ralph.backlog.files import BacklogFiles
+from ralph.backlog.find import open_format
+from ralph.backlog.format import Files, read_listing
+from ralph.backlog.guard import AgentEdits
 from ralph.errors import Refusal
 from ralph.log import Log
+from ralph.store.state import State
 from ralph.task import Task
 from ralph.util.files import write_atomically
 
 
 class WorktreeCopy:
-    def __init__(
-        self, real: BacklogFiles, root: Path, copy: BacklogFiles, copy_root: Path, lock: AbstractContextManager[object]
-    ):
+    def __init__(self, real: BacklogFiles, root: Path, worktree: State, copies: Path) -> None:
+        """`root` is the work tree that holds the real files."""
         self._real = real
         self._root = root
-        self._copy = copy
-        self._copy_root = copy_root
-        self._lock = lock
+        self._worktree = worktree.root
+        self.name = real.path.relative_to(root)
+        self.files = BacklogFiles(open_format(worktree.root / self.name, like=real.format), worktree, copies)
 
     def refresh(self, task: Task) -> Files:
         """Brings the copy up to date, and gives the list's files as they now are there."""
         real = self._real
-        with self._lock:
-            listed = _moved(real.list.load(), self._root, self._copy_root)
-            beside = [*filter(None, [real.progress_file]), *real.list.artifacts(task).glob("*.md")]
-            others = _moved({path: path.read_bytes() for path in beside if path.is_file()}, self._root, self._copy_root)
-        present = self._copy.list.load()
+        with real.lock:
+            listed = _moved(real.format.load(), self._root, self._worktree)
+            beside = [*filter(None, [real.progress_file]), *real.format.artifacts(task).glob("*.md")]
+            others = _moved({path: path.read_bytes() for path in beside if path.is_file()}, self._root, self._worktree)
+        present = self.files.format.load()
         for path in present.keys() - listed.keys():
             path.unlink()
         for path, content in (listed | others).items():
@@ -43,27 +43,26 @@ class WorktreeCopy:
         return listed
 
     @contextlib.contextmanager
-    def watching(self, task: Task, log: Log) -> Iterator[Watch]:
+    def guard_edits(self, task: Task, log: Log) -> Iterator[AgentEdits]:
         given = self.refresh(task)
         try:
-            with self._copy.watching(task, log) as watch:
-                yield watch
+            with self.files.guard.guard_edits(task, log) as edits:
+                yield edits
         finally:
             self.send_back(given, log)
 
     def send_back(self, given: Files, log: Log) -> None:
-        if (kept := self._copy.list.load()) == given:
+        """Adds to the real backlog whatever the copy has gained since `refresh` gave `given`."""
+        if (kept := self.files.format.load()) == given:
             return
-        real = self._real.list
 
         def with_additions(files: Files) -> Files:
-            merged = real.with_additions(files, _moved(kept, self._copy_root, self._root))
-            check_dependencies(real.parse(merged).tasks, real.path)
+            merged = self._real.format.with_additions(files, _moved(kept, self._worktree, self._root))
+            read_listing(self._real.format, merged)
             return merged
 
         try:
-            with self._lock:
-                self._real.edit(with_additions)
+            self._real.edit(with_additions)
         except Refusal as refusal:
             log.warn(f"The agent's additions to the list no longer fit it, and are left out: {refusal}")
 

@@ -15,8 +15,8 @@ class Budget:
         self._options = options
         self._lock = threading.Lock()
         self._started = time.time()  # The wall clock: hours that a laptop slept through count too.
-        self._dearest = UsageTotal()
-        self._counted = UsageTotal()  # What was spent, with cut-off calls at the dearest price.
+        self._costliest = UsageTotal()
+        self._counted = UsageTotal()  # What was spent, with each call that was cut off counted as the costliest so far.
         self._unsettled: dict[str | None, UsageTotal] = {}
         self.spent = UsageTotal()
         self.rounds = 0
@@ -41,6 +41,11 @@ class Budget:
             raise Halt("limit", f"{count(self._max_rounds, 'round')} limit")
         self.require_call()
 
+    def count_round(self) -> int:
+        """Gives the new round's number."""
+        self.rounds += 1
+        return self.rounds
+
     def require_call(self) -> None:
         options = self._options
         if options.max_cost and (self._counted.cost_usd or 0) >= options.max_cost:
@@ -57,7 +62,7 @@ class Budget:
         return Halt("limit", f"${self._options.max_cost or 0:,.2f} cost limit")
 
     def is_overtime(self) -> bool:
-        """A call that is under way gets a little longer, since ending it would waste it."""
+        """Whether a running call must end now. It gets a little longer than the limit, since ending it wastes it."""
         limit = self._options.max_time
         return limit is not None and self.seconds > limit + min(max(limit / 10, 5), 300)
 
@@ -66,9 +71,9 @@ class Budget:
             self.calls += 1
             self.spent += usage
             self._unsettled[task_id] = self.unsettled(task_id) + usage
-            cost = max(usage.cost_usd or 0, self._dearest.cost_usd or 0)
-            self._dearest = UsageTotal(max(usage.tokens, self._dearest.tokens), cost_usd=cost)
-            self._counted += self._dearest if usage.at_least else usage
+            cost = max(usage.cost_usd or 0, self._costliest.cost_usd or 0)
+            self._costliest = UsageTotal(max(usage.tokens, self._costliest.tokens), cost_usd=cost)
+            self._counted += self._costliest if usage.at_least else usage
 
     def unsettled(self, task_id: str | None) -> UsageTotal:
         """What a task has used in its current round."""

@@ -4,7 +4,7 @@ import itertools
 import tempfile
 import time
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +12,20 @@ from msgspec import Struct
 
 from ralph.agents.base import Agent, Call, Final, Trouble
 from ralph.agents.call import CallContext, NoAnswer, Reply, call_agent
+from ralph.agents.registry import BUILT_IN
 from ralph.calls.budget import Budget
 from ralph.calls.control import Control
 from ralph.calls.cooldowns import Cooldowns
 from ralph.calls.policy import Policy
 from ralph.calls.selector import AgentSelector, Choice
+from ralph.config import Config
 from ralph.errors import Halt
 from ralph.events import CallEnded, CallStarted, Phase
 from ralph.log import Log
+from ralph.options import Options
 from ralph.outcomes import Failed
 from ralph.process.runner import CannotStart, Command, Runner
-from ralph.process.sandbox import Sandbox, SandboxMounts
+from ralph.process.sandbox import Sandbox, SandboxMounts, SandboxSettings
 from ralph.report import last_json_object
 from ralph.task import Task
 from ralph.util.masking import Secrets
@@ -51,7 +54,7 @@ class Answer(Struct, frozen=True):
 
 
 class CallHooks:
-    """Where an agent works. A subclass can watch over each call."""
+    """The folder that an agent works in. A subclass can add what is to happen around each call and each wait."""
 
     def __init__(self, folder: Path, git_dirs: tuple[Path, ...] = ()) -> None:
         self.folder = folder
@@ -67,49 +70,56 @@ class CallHooks:
         return nullcontext()
 
 
-@dataclass
 class AgentClient:
-    selector: AgentSelector
-    policy: Policy
-    budget: Budget
-    control: Control
-    cooldowns: Cooldowns
-    runner: Runner
-    logs: Path
-    sandbox: Sandbox | None
-    secrets: Secrets = field(default_factory=Secrets)
-    _numbers: "itertools.count[int]" = field(default_factory=lambda: itertools.count(1))
+    def __init__(
+        self,
+        folder: Path,
+        options: Options,
+        config: Config,
+        policy: Policy,
+        control: Control,
+        runner: Runner,
+        logs: Path,
+        selector: AgentSelector | None = None,
+    ) -> None:
+        """Refuses an agent or a sandbox that cannot work. `logs` is the folder for each call's output."""
+        self.policy, self.control, self.runner, self.logs = policy, control, runner, logs
+        self.selector = selector or AgentSelector(folder, options, config)
+        self.sandbox = sandbox_for(folder, options, config)
+        self.budget = Budget(policy.max_rounds, options)
+        self._cooldowns = Cooldowns(config.retry_delay_ms / 1000, control, self.budget)
+        self._secrets = Secrets()
+        self._numbers = itertools.count(1)
 
-    def ask(self, question: AgentRequest, stage: CallHooks, log: Log) -> Answer | Failed:
-        """Raises `Halt` when no further call could help."""
-        first = self.selector.choose(question.task, question.phase)
+    def ask(self, request: AgentRequest, hooks: CallHooks, log: Log) -> Answer | Failed:
+        """Calls an agent until it answers or fails, waiting out limits. Raises `Halt` if no further call could help."""
+        first = self.selector.choose(request.task, request.phase)
         while True:
             choices = [first, *self.selector.fallbacks]
             self.control.check(log)
             self.budget.require_call()
-            if not (choice := self.cooldowns.first_ready(choices)):
-                with stage.while_waiting():
-                    self.cooldowns.wait(choices, log)
+            if not (choice := self._cooldowns.first_ready(choices)):
+                with hooks.while_waiting():
+                    self._cooldowns.wait(choices, log)
                 continue
             if choice is not choices[0]:
                 log.info(f"{choices[0].agent.name} is limited or unreachable, so {choice.agent.name} stands in.")
-            with stage.during_call():
-                reply = self._call(choice, question, stage, log)
-            if outcome := self._outcome(reply, choice, question, log):
+            with hooks.during_call():
+                reply = self._call(choice, request, hooks, log)
+            if outcome := self._outcome(reply, choice, request, log):
                 return outcome
 
-    def _outcome(self, reply: Reply, choice: Choice, question: AgentRequest, log: Log) -> Answer | Failed | None:
-        """None means that the same question is to be asked again."""
+    def _outcome(self, reply: Reply, choice: Choice, request: AgentRequest, log: Log) -> Answer | Failed | None:
+        """What a call's ending means. None means that the request is to be made again."""
         agent = choice.agent
         match reply.ending:
             case Final(message, structured):
-                self.cooldowns.recovered(agent.name)
-                without_echo = message.replace(self.secrets.mask(question.prompt.strip()), "")
-                return Answer(message if question.verbatim else without_echo, structured, reply.denied)
+                self._cooldowns.end(agent.name)
+                without_echo = message.replace(self._secrets.mask(request.prompt.strip()), "")
+                return Answer(message if request.verbatim else without_echo, structured, reply.denied)
             case Trouble("limit" | "outage") as trouble:
-                self.cooldowns.rest(agent.name, trouble)
-            case Trouble("login" | "credit", message) if any(choice is spare for spare in self.selector.fallbacks):
-                self.selector.fallbacks = [spare for spare in self.selector.fallbacks if spare is not choice]
+                self._cooldowns.start(agent.name, trouble)
+            case Trouble("login" | "credit", message) if self.selector.drop_fallback(choice):
                 log.flag(
                     f"The fallback {agent.name} cannot be used ({one_line(message)}), so this run does without it."
                 )
@@ -126,27 +136,27 @@ class AgentClient:
                 return Failed(kind, message)
         return None
 
-    def _call(self, choice: Choice, question: AgentRequest, stage: CallHooks, log: Log) -> Reply:
+    def _call(self, choice: Choice, request: AgentRequest, hooks: CallHooks, log: Log) -> Reply:
         agent, started = choice.agent, time.monotonic()
         log_file = self.logs / f"call-{next(self._numbers)}.log"
-        log(CallStarted(agent.name, choice.model, question.phase, question.prompt, log_file.name))
+        log(CallStarted(agent.name, choice.model, request.phase, request.prompt, log_file.name))
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.logs) as scratch:
-            title = f"ralph {question.task.label}" if question.task else "ralph"
+            title = f"ralph {request.task.label}" if request.task else "ralph"
             dollars, confined = self.budget.dollars_left, self.sandbox is not None
             call = Call(
-                stage.folder, Path(scratch), title, choice.model, question.schema, dollars, stage.git_dirs, confined
+                hooks.folder, Path(scratch), title, choice.model, request.schema, dollars, hooks.git_dirs, confined
             )
-            around = CallContext(
+            context = CallContext(
                 self.runner,
                 self.policy.timeouts_for(agent),
                 log_file,
                 log,
                 lambda: self.control.interrupts(log) or self.budget.is_overtime(),
-                self.secrets,
-                lambda command: self._confined(command, agent, stage, Path(scratch)),
+                self._secrets,
+                lambda command: self._confined(command, agent, hooks, Path(scratch)),
             )
             try:
-                reply = call_agent(agent, call, question.prompt, question.env | {"RALPH_PHASE": question.phase}, around)
+                reply = call_agent(agent, call, request.prompt, request.env | {"RALPH_PHASE": request.phase}, context)
             except CannotStart as error:
                 raise Halt("failed", f"Cannot start {error}. {agent.install_hint}.") from error
         self.budget.charge(reply.usage, log.task)
@@ -156,10 +166,17 @@ class AgentClient:
         return reply
 
     def _confined(
-        self, command: Command, agent: Agent, stage: CallHooks, scratch: Path
+        self, command: Command, agent: Agent, hooks: CallHooks, scratch: Path
     ) -> AbstractContextManager[Command]:
         if not self.sandbox:
             return nullcontext(command)
         return self.sandbox.confined(
-            command, replace(stage.mounts(), writable=[scratch], agent_state=agent.state_paths)
+            command, replace(hooks.mounts(), writable=[scratch], agent_state=agent.state_paths)
         )
+
+
+def sandbox_for(project: Path, options: Options, config: Config) -> Sandbox | None:
+    settings = SandboxSettings(config.sandbox) if isinstance(config.sandbox, bool) else config.sandbox
+    if not (options.sandbox or settings.enabled):
+        return None
+    return Sandbox(settings, project, [path for kind in BUILT_IN.values() for path in kind.state_paths])

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 
 from ralph.errors import Halt
 from ralph.events import NoteAdded, Steered
-from ralph.log import Log
+from ralph.log import NO_LOG, Log
 from ralph.store.runs import Verb
 
 _POLL_SECONDS = 0.2
-_NAP_SECONDS = 0.1
+_SLEEP_SECONDS = 0.1
 
 
 class TaskSkipped(Exception):
@@ -27,7 +27,7 @@ class Control:
         self._skipped: set[str] = set()
         self._new_skips: list[str] = []
         self._inbox: Callable[[], Iterable[tuple[Verb, str]]] = tuple
-        self._log = Log(lambda _: None)
+        self._log = NO_LOG
         self._polled = 0.0
         self._lock = threading.Lock()
 
@@ -36,11 +36,11 @@ class Control:
         return self._stopped
 
     def stop(self) -> None:
-        """Safe in a signal handler and from any thread."""
+        """Ends the run at the next safe point. It may be called from a signal handler, or from any thread."""
         self._stopped = True
 
     def wind_down(self, halt: Halt) -> None:
-        """Calls that are under way may finish, but no round starts and nothing is waited for."""
+        """Ends the run gently: calls that are under way may finish, but no round starts and nothing is waited for."""
         self._winding_down = self._winding_down or halt
 
     def listen(self, inbox: Callable[[], Iterable[tuple[Verb, str]]], log: Log) -> None:
@@ -62,18 +62,18 @@ class Control:
             raise self._winding_down
 
     def wait(self, is_over: Callable[[], bool], log: Log) -> None:
-        """For as long as it takes, so a run that is winding down does not start on it."""
+        """Waits until `is_over`. That may take hours, so a run that is winding down ends instead."""
         while not is_over():
             self.check(log)
             if self._winding_down:
                 raise self._winding_down
-            time.sleep(_NAP_SECONDS)
+            time.sleep(_SLEEP_SECONDS)
 
     def sleep(self, seconds: float, log: Log) -> None:
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             self.check(log)
-            time.sleep(min(left, _NAP_SECONDS))
+            time.sleep(min(left, _SLEEP_SECONDS))
 
     def take_notes(self) -> list[str]:
         with self._lock:

@@ -11,7 +11,6 @@ from ralph.errors import Refusal
 from ralph.options import Options
 
 _T = TypeVar("_T")
-_MOST_WORKERS = 128
 _LONG_SILENCE_MS = 1_800_000
 
 
@@ -25,7 +24,6 @@ class Policy:
     round_ceiling: float = math.inf
 
     def adjusted(self, options: Options, config: Config) -> "Policy":
-        _require_sane(options)
         if (options.max_rounds or 0) > self.round_ceiling:
             raise Refusal(
                 f"--max-rounds is {options.max_rounds}, over the ceiling of {self.round_ceiling} for an objective."
@@ -56,22 +54,3 @@ OBJECTIVE_POLICY = Policy(
 
 def _first(*choices: _T | None, default: _T) -> _T:
     return next((choice for choice in choices if choice is not None), default)
-
-
-def _require_sane(options: Options) -> None:
-    limits = {
-        "--max-rounds": options.max_rounds,
-        "--parallel": options.parallel,
-        "--max-cost": options.max_cost,
-        "--max-tokens": options.max_tokens,
-        "--max-time": options.max_time,
-    }
-    for flag, value in limits.items():
-        if value is not None and not 0 < value < 2**53:
-            raise Refusal(f"{flag} must be a number above zero, not {value}.")
-    if options.parallel > _MOST_WORKERS:
-        raise Refusal(f"--parallel is {options.parallel}, over the limit of {_MOST_WORKERS}.")
-    if not 0 <= (options.max_retries or 0) < 2**53:
-        raise Refusal(f"--max-retries must be zero or more, not {options.max_retries}.")
-    if isinstance(options.checks, str) or not all(command.strip() for command in options.checks or ()):
-        raise Refusal("Checks must be a list of commands, none of them empty.")

@@ -21,7 +21,7 @@ class Choice(NamedTuple):
 
 class AgentSelector:
     def __init__(self, project: Path, options: Options, config: Config, loop_prompts: Collection[str] = ()) -> None:
-        """Refuses now, before any round, every agent that the flags or the config name and cannot serve."""
+        """Refuses now, before any round, if an agent that the flags or the config name cannot be used."""
         self._registry = AgentRegistry(config.agents, project)
         self._options = options
         self._agents: dict[str, Agent] = {}
@@ -33,9 +33,15 @@ class AgentSelector:
         self._phases = {phase: self._over(self.default, own.agent, own.model) for phase, own in phases.items()}
 
     def choose(self, task: Task | None, phase: Phase) -> Choice:
-        """A task's own agent does its work; only another can judge that work, or sort it beforehand."""
+        """The agent for a phase. One that a task names does its work, but neither classifies nor reviews it."""
         choice = self._phases.get(phase, self.default)
         return self._over(choice, task.agent, task.model) if task and phase not in ("review", "classify") else choice
+
+    def drop_fallback(self, choice: Choice) -> bool:
+        """Stops using a fallback. False means that `choice` is not one."""
+        found = any(choice is fallback for fallback in self.fallbacks)
+        self.fallbacks = [fallback for fallback in self.fallbacks if fallback is not choice]
+        return found
 
     def loop_prompt_for(self, task: Task) -> str | None:
         return self.choose(task, "implement").agent.loop_prompt
@@ -54,8 +60,6 @@ class AgentSelector:
 
     def _default(self, config: Config, loop_prompts: Collection[str]) -> Choice:
         options = self._options
-        if sum(given is not None for given in (options.agent, options.agent_cmd, options.agent_acp)) > 1:
-            raise Refusal("Give only one of --agent, --agent-cmd and --agent-acp.")
         if options.agent_acp is not None:
             return Choice(self._within_budget(self._registry.for_command(options.agent_acp, AcpAgent)), options.model)
         flagged, configured = (options.agent, options.agent_cmd), (config.agent, config.agent_cmd)
@@ -96,11 +100,8 @@ class AgentSelector:
 class RemoteSelector(AgentSelector):
     """A cluster's coordinator has no agent: each worker brings its own."""
 
-    def __init__(self, options: Options) -> None:
-        own = {"--agent": options.agent, "--agent-cmd": options.agent_cmd, "--agent-acp": options.agent_acp}
-        for flag, given in (own | {"--model": options.model}).items():
-            if given is not None:
-                raise Refusal(f"With --temporal, each worker brings its own agent. Give {flag} to `ralph worker`.")
+    def __init__(self) -> None:
+        pass
 
     def choose(self, task: Task | None, phase: Phase) -> Choice:
         raise Refusal("With --temporal, only workers start agents.")

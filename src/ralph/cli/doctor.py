@@ -11,11 +11,12 @@ import click
 
 from ralph.agents.registry import find_program
 from ralph.backlog import order
-from ralph.backlog.find import NoBacklog, find_list, project_of
+from ralph.backlog.find import NoBacklog, find_backlog, loop_prompts, project_of
+from ralph.backlog.format import read_listing
+from ralph.calls.client import sandbox_for
 from ralph.calls.selector import AgentSelector
 from ralph.cli.common import json_flag, say, say_json
 from ralph.config import PROJECT_CONFIG, Config, load_config
-from ralph.engine.attempt_context import sandbox_for
 from ralph.errors import Refusal
 from ralph.mcp.hosts import hosts_with_preset
 from ralph.mcp.offer import RELENTLESS, loop_offer
@@ -27,7 +28,6 @@ from ralph.util.paths import user_config_file, work_tree_of
 from ralph.util.text import listed
 from ralph.verify.detect import detect_checks
 from ralph.verify.tamper_guard import TamperGuard
-from ralph.work.prompt_builder import loop_prompts
 from ralph.workspace.branch import require_committable, require_repository
 from ralph.workspace.git import Git, GitError
 
@@ -74,7 +74,7 @@ class _Probes:
 
     def agent(self) -> str:
         try:
-            own_prompts = loop_prompts(find_list(self.project))
+            own_prompts = loop_prompts(find_backlog(self.project))
         except Refusal:
             own_prompts = {}
         agent = AgentSelector(self.project, Options(), self.settings, own_prompts).default.agent
@@ -82,11 +82,10 @@ class _Probes:
 
     def backlog(self) -> str:
         try:
-            task_list = find_list(self.project)
+            task_list = find_backlog(self.project)
         except NoBacklog as absence:
             raise _Warning(absence) from absence
-        listing = task_list.parse(task_list.load())
-        order.check_dependencies(listing.tasks, task_list.path)
+        listing = read_listing(task_list)
         if warnings := [*listing.unreadable, *order.unknown_dependencies(listing.tasks)]:
             raise _Warning(" ".join(warnings))
         still_open = sum(task.mark == "open" for task in listing.tasks)

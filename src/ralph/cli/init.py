@@ -6,14 +6,13 @@ from pathlib import Path
 import click
 
 from ralph.agents.registry import AgentRegistry
-from ralph.backlog.find import find_list, project_of
+from ralph.backlog.find import find_backlog, loop_prompts, project_of
 from ralph.cli.common import say, say_json
 from ralph.config import PROJECT_CONFIG, config_schema, load_config
 from ralph.errors import Refusal
 from ralph.util.files import write_atomically
 from ralph.util.text import listed
 from ralph.verify.detect import detect_checks
-from ralph.work.prompt_builder import loop_prompts
 
 _SCHEMA_FILE = "config.schema.json"
 
@@ -34,7 +33,7 @@ def init(agent: str | None, agent_cmd: str | None, checks: tuple[str, ...], sche
         say(f"{PROJECT_CONFIG} exists already, and is left as it is. `ralph doctor` checks it.")
         return
     try:
-        backlog = find_list(project)
+        backlog = find_backlog(project)
     except Refusal:
         backlog = None
     registry = AgentRegistry(config.agents, project)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import click
 
-from ralph.errors import Refusal
+from ralph.errors import Refusal, describe_bug
 from ralph.util.text import printable
 
 
@@ -88,6 +88,12 @@ class _Commands(click.Group):
         command: click.Command = getattr(module, cmd_name)
         return command
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # Click would exit with 1, which scripts read as a limit that was reached.
+            sys.exit(130)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, section in SECTIONS.items():
             with formatter.section(heading):
@@ -115,8 +121,10 @@ def main() -> None:
         _fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}")
     except sqlite3.Error as error:
         _fail(f"Ralph's history cannot be used: {error}.")
+    except Exception as error:  # Python would exit with 1, which scripts read as a limit that was reached.
+        _fail(describe_bug(error), exit_code=4)
 
 
-def _fail(message: str) -> None:
+def _fail(message: str, exit_code: int = 2) -> None:
     click.echo(printable(message), err=True)
-    sys.exit(2)
+    sys.exit(exit_code)

@@ -7,7 +7,8 @@ import click
 import msgspec
 
 from ralph.backlog import order
-from ralph.backlog.find import find_list, project_of
+from ralph.backlog.find import find_backlog, project_of
+from ralph.backlog.format import read_listing
 from ralph.cli.common import json_flag, say, say_json
 from ralph.cli.flags import tasks_flag
 from ralph.util.text import listed, one_line
@@ -18,9 +19,8 @@ from ralph.util.text import listed, one_line
 @json_flag
 def tasks(tasks: str | None, as_json: bool) -> None:
     """List the backlog's tasks, each as ready, waiting, done or skipped."""
-    task_list = find_list(Path.cwd() if tasks else project_of(Path.cwd()), tasks)
-    listing = task_list.parse(task_list.load())
-    order.check_dependencies(listing.tasks, task_list.path)
+    task_list = find_backlog(Path.cwd() if tasks else project_of(Path.cwd()), tasks)
+    listing = read_listing(task_list)
     rows = order.rows(listing.tasks)
     states = Counter(row.state for row in rows)
     say(f"{task_list.path}: {', '.join(f'{number} {state}' for state, number in states.items())}", err=True)

@@ -9,15 +9,15 @@ from typing import Any
 
 import click
 
+from ralph.calls.client import sandbox_for
 from ralph.calls.control import Control
 from ralph.calls.selector import AgentSelector
 from ralph.cli.common import say
 from ralph.cli.flags import choice_flags
-from ralph.cluster.job import WorkerSettings
 from ralph.cluster.remote import require_cluster
+from ralph.cluster.remote_attempt import WorkerSettings
 from ralph.config import load_config
-from ralph.engine.attempt_context import sandbox_for
-from ralph.options import Options
+from ralph.options import Options, validate_options
 from ralph.process.signals import on_stop_signal
 from ralph.store.database import Database
 from ralph.util.text import clock
@@ -33,6 +33,7 @@ def worker(address: str, slots: int, **flags: Any) -> None:
     from ralph.cluster.worker import serve
 
     folder, options = Path.cwd(), Options(**flags)
+    validate_options(options)
     config = load_config(folder)
     agent, rights = AgentSelector(folder, options, config).describe()
     confined = ", inside a sandbox" if sandbox_for(folder, options, config) else ""

@@ -3,7 +3,7 @@
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ralph.calls.policy import Policy
 from ralph.engine.attempt import AttemptSpec
@@ -23,7 +23,7 @@ TASK_QUEUE = "ralph-1"  # The number is that of these messages' format, so unlik
 
 class Code(Struct, frozen=True):
     url: str
-    refs: str  # The folder of refs for this job. `in` there is `work`.
+    refs: str  # The folder of refs for this request. `in` there is `work`.
     base: str  # The commit that the task builds on, with the backlog as it is now.
     work: str  # The same, with the task's work so far.
     project: str  # Both paths are relative to the repository.
@@ -44,7 +44,7 @@ class RemoteRequest(Struct, frozen=True):
     task: Task
     code: Code
     rules: Rules
-    brief: AttemptSpec | None  # None asks only for `checks` to be run.
+    spec: AttemptSpec | None = field(name="brief")  # None asks only for `checks` to be run.
     checks: tuple[Check, ...]
     completion: Report | None
 

@@ -4,9 +4,9 @@ import re
 
 from ralph.errors import Refusal, require_extra
 from ralph.log import Log
+from ralph.process.commands import CommandRunner
 from ralph.process.runner import Command
 from ralph.util.text import one_line
-from ralph.verify.checks import Shell
 from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, Git, GitError
 
 
@@ -17,7 +17,7 @@ def require_cluster(address: str) -> None:
 
 
 def remote_url(git: Git, remote: str) -> str:
-    """As workers are told it: without credentials, since each has its own."""
+    """The remote's address for workers. It has no credentials, since each worker has its own."""
     try:
         url = git("remote", "get-url", "--push", "--", remote)
     except GitError as error:
@@ -28,10 +28,10 @@ def remote_url(git: Git, remote: str) -> str:
     return re.sub(r"^(https?://)[^/]*@|^(\w+://[^/:@]*):[^/]*(?=@)", r"\1\2", url)
 
 
-def transfer(git: Git, shell: Shell, log: Log, verb: str, *arguments: str) -> None:
-    """A push or a fetch. It goes through the shell so that it has a time limit, and can be stopped."""
+def transfer(git: Git, commands: CommandRunner, log: Log, verb: str, *arguments: str) -> None:
+    """Pushes or fetches, with a time limit and in a way that can be stopped."""
     own = {"push": ("--no-follow-tags", "--no-signed"), "fetch": ("--no-tags", "--no-write-fetch-head")}[verb]
     argv = [git.program, *QUIET_CONFIG, *NO_HOOKS, verb, "--quiet", "--no-recurse-submodules", *own, *arguments]
-    exit_code, output = shell.run(Command(argv, git.root, {"GIT_TERMINAL_PROMPT": "0"}), log)
+    exit_code, output, _ = commands.run(Command(argv, git.root, {"GIT_TERMINAL_PROMPT": "0"}), log)
     if exit_code != 0:
         raise GitError(f"git {verb} failed: {one_line(output, 500) or 'it ran past checkTimeoutMs'}")

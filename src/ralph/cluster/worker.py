@@ -15,9 +15,9 @@ from temporalio.worker import Worker
 
 from ralph.calls.control import Control
 from ralph.cluster import temporal
-from ralph.cluster.job import WorkerSettings, perform
 from ralph.cluster.messages import TASK_QUEUE, RemoteRequest, RemoteResult, pack, unpack
-from ralph.engine.scheduler import EXPECTED_ERRORS, as_halt
+from ralph.cluster.remote_attempt import WorkerSettings, perform
+from ralph.engine.halts import EXPECTED_ERRORS, as_halt
 from ralph.events import Event
 from ralph.log import Log
 from ralph.util.masking import Secrets
@@ -85,7 +85,7 @@ class _Attempts:
         request, info = unpack(packed, RemoteRequest), activity.info()
         events: deque[Event] = deque()
         log, control = Log(events.append, task=request.task.id or None), Control()
-        what = f"{request.task.label if request.brief else 'the checks'} of run {request.run_id}"
+        what = f"{request.task.label if request.spec else 'the checks'} of run {request.run_id}"
         self._say(f"Taking {what}.")
         again = ", since an earlier worker was lost or could not do it" if info.attempt > 1 else ""
         log.info(f"A worker on {socket.gethostname()} takes it{again}.")

@@ -1,36 +1,30 @@
-"""One attempt: a fresh agent works and reports, and Ralph decides whether to believe it."""
+"""One attempt: a fresh agent works and reports, and Ralph verifies what it says it has finished."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
 
 from msgspec import Struct, structs
 
-from ralph.backlog.files import Watch
-from ralph.calls.client import AgentClient, AgentRequest, CallHooks
+from ralph.calls.client import AgentRequest, CallHooks
 from ralph.engine.answers import read_draft, read_report
-from ralph.events import Changed, CheckEnded, Reported, Reviewed
+from ralph.engine.attempt_context import AttemptContext
+from ralph.events import Changed, Reported, Reviewed
 from ralph.log import Log
 from ralph.outcomes import AttemptOutcome, Blocked, Continued, Failed, Verified
 from ralph.process.sandbox import SandboxMounts
-from ralph.prompts import Prompts
 from ralph.report import Report
-from ralph.task import Task
 from ralph.verify.check_set import Check
-from ralph.verify.checks import Shell, failure_of, ran_no_test
+from ralph.verify.checks import MAX_DETAILS_CHARS, judge
 from ralph.verify.review import VERDICT_SCHEMA, NoVerdict, criteria_of, unmet_criteria
-from ralph.verify.settings_guard import restore_settings, seal_settings
+from ralph.verify.settings_guard import back_up_settings, restore_settings
 from ralph.verify.tamper_guard import TamperGuard, newly_skipped, uncommittable
 from ralph.work.source import Assignment
-from ralph.workspace.base import Workspace
-
-Watching = Callable[[Task, Log], AbstractContextManager[Watch]]
+from ralph.workspace.side_effects import agent_running
+from ralph.workspace.task_tree import TaskTree
 
 
 class AttemptSpec(Struct, frozen=True):
-    """All that an attempt is told. It is plain data, so the attempt can run anywhere."""
+    """All that an attempt is told. It is plain data, so the attempt can run on another machine."""
 
     assignment: Assignment
     prompt: str
@@ -41,134 +35,112 @@ class AttemptSpec(Struct, frozen=True):
     max_report_chars: int
 
 
-@dataclass(frozen=True)
-class AttemptContext:
-    """Where attempts happen, and the means at hand there."""
-
-    workspace: Workspace
-    caller: AgentClient
-    shell: Shell
-    prompts: Prompts
-    watching: Watching
-    copies: Path  # The folder for changed files that Ralph had to put back.
-
-
-def attempt(brief: AttemptSpec, site: AttemptContext, log: Log) -> AttemptOutcome:
-    assignment, workspace = brief.assignment, site.workspace
-    if workspace.work and (put_back := TamperGuard(brief.protect).enforce(workspace, assignment.task)):
-        log.warn(put_back)  # By an agent of a run that was killed: not this one's fault.
-    if not assignment.read_only and (claimed := workspace.completion):
+def attempt(spec: AttemptSpec, context: AttemptContext, log: Log) -> AttemptOutcome:
+    """The work that goes with the outcome is the tree's `candidate`."""
+    assignment, tree = spec.assignment, context.tree
+    for put_back in TamperGuard(spec.protect).enforce(tree, assignment.task):
+        log.warn(put_back)  # An agent of a run that was killed did this, so it does not fail this attempt.
+    if not assignment.read_only and (completion := tree.candidate.completion):
         log.info("The agent has already finished this work, so Ralph only verifies it.")
-        return verify(brief, site, claimed, _show_work(workspace, log), log)
+        return verify(spec, context, completion, _log_changes(tree, log), log)
 
-    stage = _Supervised(brief, site, log, read_only=assignment.read_only)
-    env = brief.env | site.shell.env
-    answer = site.caller.ask(
-        AgentRequest(brief.prompt, assignment.phase, assignment.task, assignment.answer_schema, env), stage, log
-    )
+    guards = _Guards(spec, context, log, read_only=assignment.read_only)
+    env = spec.env | context.env
+    request = AgentRequest(spec.prompt, assignment.phase, assignment.task, assignment.answer_schema, env)
+    answer = context.calls.ask(request, guards, log)
     if assignment.read_only:
         return answer if isinstance(answer, Failed) else read_draft(answer, assignment)
-    patch = _show_work(workspace, log)
-    if stage.offences:
-        return Failed("tampered", " ".join(stage.offences))
+    patch = _log_changes(tree, log)
+    if guards.violations:
+        return Failed("tampered", " ".join(guards.violations))
     if isinstance(answer, Failed):
         return answer
 
-    report = read_report(
-        answer, assignment, brief.max_report_chars, marked_done=stage.marked_done, changed=bool(workspace.work)
-    )
+    changed = bool(tree.candidate.changes)
+    report = read_report(answer, assignment, spec.max_report_chars, marked_done=guards.marked_done, changed=changed)
     if isinstance(report, Failed):
         return report
     log(Reported(report))
     if report.status == "complete":
-        return verify(brief, site, report, patch, log)
+        return verify(spec, context, report, patch, log)
     return Continued(report, answer.denied) if report.status == "continue" else Blocked(report)
 
 
-def verify(brief: AttemptSpec, site: AttemptContext, report: Report, patch: str, log: Log) -> Verified | Failed:
-    if reason := uncommittable(site.workspace):
-        site.workspace.note_completion(None)
+def verify(spec: AttemptSpec, context: AttemptContext, report: Report, patch: str, log: Log) -> Verified | Failed:
+    """Runs the checks and the review on work that the agent has reported complete."""
+    tree = context.tree
+    if reason := uncommittable(tree):
+        tree.record_completion(None)
         return Failed("error", reason, report, reported=True)
-    site.workspace.note_completion(report)
-    verdict = judge(site.shell.check(brief.checks, site.workspace, log), Verified(report), site.workspace)
-    if isinstance(verdict, Failed):
-        return verdict
-    if brief.review and (failure := _review(brief, site, patch, log)):
-        return structs.replace(failure, report=report, reported=True)
-    label = brief.assignment.task.label
-    skips = [f"{label} newly skips tests in {path}." for path in newly_skipped(patch)]
-    return structs.replace(verdict, flags=(*verdict.flags, *skips))
+    tree.record_completion(report)
+    outcome = judge(Verified(report), context.checks.run(spec.checks, log), tree)
+    if isinstance(outcome, Failed):
+        return outcome
+    if spec.review and (objection := _review(spec, context, patch, log)):
+        return Failed("review", objection, report, reported=True)
+    skips = [f"{spec.assignment.task.label} newly skips tests in {path}." for path in newly_skipped(patch)]
+    return structs.replace(outcome, flags=(*outcome.flags, *skips))
 
 
-def judge(results: Sequence[CheckEnded], work: Verified, workspace: Workspace) -> Verified | Failed:
-    if failure := failure_of(results):
-        workspace.note_completion(None)
-        return structs.replace(failure, report=work.report, reported=True)
-    green = tuple(result.command for result in results if result.passed)
-    red = tuple(result.command for result in results if not result.passed)
-    idle = [f"The check `{result.command}` ran no test." for result in results if ran_no_test(result)]
-    return Verified(work.report, green, red, tuple(dict.fromkeys((*work.flags, *idle))))
-
-
-def _review(brief: AttemptSpec, site: AttemptContext, patch: str, log: Log) -> Failed | None:
-    """Where the reviewer itself fails, the claim of completion stands, and the retry only asks it again."""
-    task = brief.assignment.task
-    prompt = site.prompts.render("review", task=task, criteria=criteria_of(task), diff=patch)
-    question = AgentRequest(prompt, "review", task, VERDICT_SCHEMA, brief.env | site.shell.env)
-    answer = site.caller.ask(question, _Supervised(brief, site, log, read_only=True), log)
+def _review(spec: AttemptSpec, context: AttemptContext, patch: str, log: Log) -> str:
+    """Gives the reviewer's findings, if any. If the reviewer itself fails, a retry repeats only the review."""
+    task = spec.assignment.task
+    prompt = context.prompts.render("review", task=task, criteria=criteria_of(task), diff=patch)
+    request = AgentRequest(prompt, "review", task, VERDICT_SCHEMA, spec.env | context.env)
+    answer = context.calls.ask(request, _Guards(spec, context, log, read_only=True), log)
     if isinstance(answer, Failed):
-        return Failed("review", f"The reviewer failed. {answer.details}")
+        return f"The reviewer failed. {answer.details}"
     try:
         findings = unmet_criteria(answer.json_object(), task)
     except NoVerdict as error:
-        return Failed("review", str(error))
+        return str(error)
     log(Reviewed(not findings, tuple(findings)))
     if findings:
-        site.workspace.note_completion(None)
-    return Failed("review", "\n".join(findings)[:6000]) if findings else None
+        context.tree.record_completion(None)
+    return "\n".join(findings)[:MAX_DETAILS_CHARS]
 
 
-def _show_work(workspace: Workspace, log: Log) -> str:
-    if patch := workspace.patch():
-        log(Changed(tuple(workspace.work), patch))
+def _log_changes(tree: TaskTree, log: Log) -> str:
+    if patch := tree.snapshots.patch(tree.candidate):
+        log(Changed(tuple(tree.candidate.changes), patch))
     return patch
 
 
-class _Supervised(CallHooks):
-    """However a call ends, what the agent may not change is put back before anything else happens."""
+class _Guards(CallHooks):
+    """Puts back what an agent may not change, as soon as its call ends and however it ends."""
 
-    def __init__(self, brief: AttemptSpec, site: AttemptContext, log: Log, *, read_only: bool) -> None:
-        super().__init__(site.workspace.project, site.workspace.git_dirs)
-        self._task = brief.assignment.task
-        self._guard = TamperGuard(brief.protect)
-        self._site = site
+    def __init__(self, spec: AttemptSpec, context: AttemptContext, log: Log, *, read_only: bool) -> None:
+        super().__init__(context.tree.project, context.tree.git_dirs)
+        self._task = spec.assignment.task
+        self._tamper_guard = TamperGuard(spec.protect)
+        self._context = context
         self._log = log
         self._read_only = read_only
         self.marked_done = False
-        self.offences: list[str] = []
+        self.violations: list[str] = []
 
     def mounts(self) -> SandboxMounts:
-        return self._site.workspace.mounts()
+        return self._context.tree.mounts()
 
     @contextlib.contextmanager
     def during_call(self) -> Iterator[None]:
-        workspace, log = self._site.workspace, self._log
-        seal_settings(workspace.project, workspace.state)
-        watch = Watch()
-        with workspace.read_only(log) if self._read_only else contextlib.nullcontext():
-            try:
-                with self._site.watching(self._task, log) as watch:
-                    yield
-            finally:
-                offences = [restore_settings(workspace.state, self._site.copies), workspace.collect(log)]
-                if not self._read_only:
-                    self.offences += filter(None, [*offences, self._guard.enforce(workspace, self._task)])
-                    self.marked_done |= watch.marked_done
+        tree, log = self._context.tree, self._log
+        back_up_settings(tree.project, tree.state)
+        try:
+            with agent_running(tree, self.violations, log, read_only=self._read_only):
+                try:
+                    with self._context.guard_edits(self._task, log) as edits:
+                        yield
+                    self.marked_done |= edits.marked_done
+                finally:
+                    self.violations += restore_settings(tree.state, self._context.calls.logs)
+        finally:
+            self.violations += self._tamper_guard.enforce(tree, self._task)
 
     @contextlib.contextmanager
     def while_waiting(self) -> Iterator[None]:
-        self._site.workspace.leave()  # It may be hours, and a person may edit files meanwhile.
+        self._context.tree.pause_task()  # It may be hours, and the user may edit files meanwhile.
         try:
             yield
         finally:
-            self._site.workspace.take(self._task, self._log)
+            self._context.tree.begin_task(self._task, self._log)

@@ -1,69 +1,53 @@
-"""Fitting a workspace out as a site: with agents, a shell, and the sandbox if there is one."""
+"""The place where attempts happen, and the means that they have there."""
 
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from msgspec import Struct
-
-from ralph.agents.registry import BUILT_IN
-from ralph.backlog.files import Watch
+from ralph.backlog.guard import EditGuard
 from ralph.calls.client import AgentClient
 from ralph.config import Config
-from ralph.engine.attempt import AttemptContext, Watching
 from ralph.errors import Halt
 from ralph.log import Log
-from ralph.options import Options
+from ralph.process.commands import CommandRunner
 from ralph.process.lock import TREE_VARIABLE
-from ralph.process.sandbox import Sandbox, SandboxSettings
 from ralph.prompts import Prompts
-from ralph.task import Task
-from ralph.util.masking import Secrets
 from ralph.util.text import keep_end
-from ralph.verify.checks import Shell, Verdicts
-from ralph.workspace.base import Workspace
+from ralph.verify.checks import CheckRunner, PassedChecks
 from ralph.workspace.editable import python_path_for
+from ralph.workspace.task_tree import TaskTree
 
 
-def sandbox_for(project: Path, options: Options, config: Config) -> Sandbox | None:
-    settings = SandboxSettings(config.sandbox) if isinstance(config.sandbox, bool) else config.sandbox
-    if not (options.sandbox or settings.enabled):
-        return None
-    return Sandbox(settings, project, [path for kind in BUILT_IN.values() for path in kind.state_paths])
-
-
-def unwatched(task: Task, log: Log) -> AbstractContextManager[Watch]:
-    """For a work tree that holds no copy of the backlog."""
-    return nullcontext(Watch())
-
-
-def prepare_tree(setup: str | None, site: AttemptContext, log: Log) -> None:
-    """Runs the config's `setup` in a new work tree."""
-    if setup:
-        exit_code, output = site.shell.script(setup, site.workspace, log)
-        if exit_code != 0:
-            raise Halt("failed", f"The setup command `{setup}` failed.\n{keep_end(output.strip(), 2000)}")
-
-
-class Outfit(Struct, frozen=True):
-    run_id: str
-    tree: Path  # The work tree that the run holds.
-    caller: AgentClient
-    prompts: Prompts
-    check_timeout_ms: int
-    verdicts: Verdicts | None = None
-
-    def site(self, workspace: Workspace, watching: Watching, worker: int = 0) -> AttemptContext:
-        caller = self.caller
-        env: dict[str, str | None] = {
-            "RALPH_RUN_ID": self.run_id,
+class AttemptContext:
+    def __init__(
+        self,
+        tree: TaskTree,
+        calls: AgentClient,
+        config: Config,
+        prompts: Prompts,
+        guard_edits: EditGuard,
+        *,
+        worker: int = 0,
+        main_root: Path | None = None,
+        passed: PassedChecks | None = None,
+    ) -> None:
+        """`worker` is 0 in the user's own folder. `main_root` is that folder, where `tree` is a worktree of it."""
+        self.tree, self.calls, self.prompts, self.guard_edits = tree, calls, prompts, guard_edits
+        self._setup = config.setup
+        self.env: dict[str, str | None] = {
+            "RALPH_RUN_ID": tree.git.run_id,
             "RALPH_WORKER": str(worker),
-            TREE_VARIABLE: str(self.tree),
+            TREE_VARIABLE: str(main_root or tree.root),
         }
-        if worker:  # The one would lead out of the worktree, and the other is not an agent's to use.
-            env |= {"TICKETS_DIR": None, "TEMPORAL_API_KEY": None}
-        if workspace.root != self.tree:
-            project = self.tree / workspace.project.relative_to(workspace.root)
-            env["PYTHONPATH"] = python_path_for(workspace.root, self.tree, project)
-        timeout = self.check_timeout_ms / 1000
-        shell = Shell(caller.runner, timeout, env, caller.control.check, Secrets(), caller.sandbox, self.verdicts)
-        return AttemptContext(workspace, caller, shell, self.prompts, watching, caller.logs)
+        if worker:  # TICKETS_DIR points at the main tree. Agents must not get the Temporal key.
+            self.env |= {"TICKETS_DIR": None, "TEMPORAL_API_KEY": None}
+        if main_root:
+            self.env["PYTHONPATH"] = python_path_for(
+                tree.root, main_root, main_root / tree.project.relative_to(tree.root)
+            )
+        seconds = config.check_timeout_ms / 1000
+        self.commands = CommandRunner(calls.runner, seconds, self.env, calls.sandbox, calls.control.check)
+        self.checks = CheckRunner(tree, self.commands, passed)
+
+    def set_up(self, log: Log) -> None:
+        """Runs the config's `setup`, in a tree that is new."""
+        if self._setup and (ran := self.checks.shell(self._setup, log)).exit_code != 0:
+            raise Halt("failed", f"The setup command `{self._setup}` failed.\n{keep_end(ran.output.strip(), 2000)}")

@@ -1,4 +1,4 @@
-"""Running the checks before any agent does, to learn which are red already."""
+"""Running the checks before any agent does, to learn which of them fail already."""
 
 from collections.abc import Sequence
 
@@ -9,75 +9,68 @@ from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.task import Task
 from ralph.util.text import keep_end, listed
-from ralph.verify.check_set import Baseline, Check
+from ralph.verify.check_set import Check
 from ralph.verify.checks import describe
-from ralph.workspace.task_tree import TaskTree
 
-_NOBODY = Task("", "baseline", "The first run of the checks")
+_NO_TASK = Task("", "baseline", "The first run of the checks")
 
 
-def establish_baseline(session: RunContext, worker: Worker) -> None:
-    workspace, gates = worker.workspace, session.gates
-    if isinstance(workspace, TaskTree) and workspace.claim and _holds_unfinished_work(workspace):
-        session.log.info(f"Carrying on with the unfinished work on {workspace.claim.label}.")
-        if baseline := session.state.get("baseline", Baseline):
-            gates.adopt(baseline)
-        _announce(session)
+def establish_baseline(run: RunContext, worker: Worker) -> None:
+    """Runs the checks, unless the tree has unfinished work in it, which may be what makes them fail."""
+    tree = worker.tree
+    if tree.task_key:
+        tree.resume_task()
+        tree.pause_task()
+    if tree.task_key and (tree.candidate.changes or tree.candidate.completion):
+        run.log.info(f"Carrying on with the unfinished work on {tree.checkpoint.label}.")
+        run.checks.load_baseline()
+        _announce(run, run.checks.commands)
     else:
-        measure_baseline(session, worker)
+        measure_baseline(run, worker, run.checks.commands)
 
 
-def measure_baseline(session: RunContext, worker: Worker) -> None:
-    gates, log = session.gates, session.log
-    _announce(session)
-    red = _red_among(gates.commands, worker, log)
-    gates.red = [result.command for result in red]
-    if red and worker.original:
-        _require_red_at_home_too(red, worker.original, log)
-    lenient = gates.detected or gates.ratchet
-    for result in red:
-        rule = "It gates tasks once it has passed" if lenient else "No work is accepted until it passes"
-        log.warn(f"{describe(result)} It was red before any agent ran. {rule}.")
-    session.state.set("baseline", gates.baseline)
+def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -> None:
+    _announce(run, commands)
+    failing = _failing(commands, worker, run.log)
+    if failing and worker.main_worker:
+        _require_failing_in_main(failing, worker.main_worker, run.log)
+    advisory = run.checks.detected or run.checks.ratchet
+    rule = "It gates tasks once it has passed" if advisory else "No work is accepted until it passes"
+    for result in failing.values():
+        run.log.warn(f"{describe(result)} It was red before any agent ran. {rule}.")
+    run.checks.set_baseline(commands, failing)
 
 
-def _red_among(commands: Sequence[str], worker: Worker, log: Log) -> list[CheckEnded]:
+def _failing(commands: Sequence[str], worker: Worker, log: Log) -> dict[str, CheckEnded]:
     if not commands:
-        return []
-    worker.take(_NOBODY, log)
+        return {}
+    worker.begin_task(_NO_TASK, log)
     try:
         results = worker.check([Check(command, gates=False) for command in commands], log)
     finally:
-        if isinstance(worker.workspace, TaskTree):
-            worker.workspace.release()
-    return [result for result in results if not result.passed]
+        worker.tree.end_task()
+    return {result.command: result for result in results if not result.passed}
 
 
-def _require_red_at_home_too(red: list[CheckEnded], home: Worker, log: Log) -> None:
-    """Or it is the worktree that lacks something, and every agent would be blamed for that."""
-    home.leave()
-    at_home = {result.command for result in _red_among([result.command for result in red], home, log)}
-    for result in (result for result in red if result.command not in at_home):
+def _require_failing_in_main(failing: dict[str, CheckEnded], main: Worker, log: Log) -> None:
+    """Stops the run if a check fails only because worktrees lack something, since every agent would be blamed."""
+    with main.tree.lock:
+        main.tree.pause_task()
+        in_main = _failing(list(failing), main, log)
+    if only_here := next((result for command, result in failing.items() if command not in in_main), None):
         raise Halt(
             "failed",
-            f"`{result.command}` passes in your folder, but not in a worktree, which has only committed files.\n"
-            f"{keep_end(result.output.strip(), 600)}\n"
+            f"`{only_here.command}` passes in your folder, but not in a worktree, which has only committed files.\n"
+            f"{keep_end(only_here.output.strip(), 600)}\n"
             'Commit what it needs, or configure a set-up, such as "setup": "ln -s $RALPH_WORK_TREE/.venv .venv".',
         )
 
 
-def _holds_unfinished_work(repository: TaskTree) -> bool:
-    repository.reopen()
-    repository.leave()
-    return bool(repository.work or repository.completion)
-
-
-def _announce(session: RunContext) -> None:
-    gates = session.gates
-    if gates.commands:
-        origin = "Detected checks" if gates.detected else "Checks"
-        session.log.info(f"{origin}: {listed([f'`{command}`' for command in gates.commands])}.")
-    elif gates.detected:
-        session.log.warn(
+def _announce(run: RunContext, commands: Sequence[str]) -> None:
+    if commands:
+        origin = "Detected checks" if run.checks.detected else "Checks"
+        run.log.info(f"{origin}: {listed([f'`{command}`' for command in commands])}.")
+    elif run.checks.detected:
+        run.log.warn(
             "Ralph found no checks, so work will be unverified until the project has some. Give one with --check."
         )

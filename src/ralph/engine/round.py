@@ -1,4 +1,4 @@
-"""One round: attempts at one assignment, until one holds or the retries are spent."""
+"""One round: attempts at one assignment, until one succeeds or the retries are spent."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -6,107 +6,121 @@ from dataclasses import dataclass, field
 from ralph.calls.control import TaskSkipped
 from ralph.engine.attempt import AttemptSpec
 from ralph.engine.context import RunContext
+from ralph.engine.landing import Landing
 from ralph.engine.worker import Worker
+from ralph.errors import Refusal
 from ralph.events import AttemptFailed
 from ralph.log import Log
 from ralph.outcomes import Continued, Drafted, Failed, RoundOutcome, Skipped, Stalled, Verified
 from ralph.prompts import retry_block
 from ralph.verify.diagnosis import category_of, suggestion_for
-from ralph.work.source import Assignment
+from ralph.work.source import Assignment, Prompt
 
 
 @dataclass
 class RetryState:
-    """How one task has fared in this run."""
+    """How one task has fared over its rounds in this run."""
 
     retries: int = 0
     failures: list[Failed] = field(default_factory=list)
     idle_rounds: int = 0
 
 
-def run_round(
-    session: RunContext, worker: Worker, assignment: Assignment, effort: RetryState, log: Log
-) -> RoundOutcome:
-    earlier_work = worker.take(assignment.task, log)
-    tree_before = worker.workspace.fingerprint()
+@dataclass(frozen=True)
+class Round:
+    assignment: Assignment
+    prompt: Prompt
+    retry: RetryState
+    log: Log
+
+
+def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) -> RoundOutcome:
+    earlier_work = worker.begin_task(round_.assignment.task, round_.log)
+    retry, files_before = round_.retry, worker.tree.fingerprint()
     try:
-        outcome = _attempts(session, worker, assignment, effort, earlier_work, log)
+        outcome = _attempt_with_retries(run, round_, worker, landing, earlier_work)
     except TaskSkipped:
         return Skipped()
-    idle = isinstance(outcome, Continued) and not outcome.report.subtasks and worker.workspace.sees_changes
-    idle = idle and worker.workspace.fingerprint() == tree_before
-    effort.idle_rounds = effort.idle_rounds + 1 if idle else 0
-    if isinstance(outcome, Continued) and 0 < session.policy.stall_rounds <= effort.idle_rounds:
-        return Stalled(effort.idle_rounds, outcome.report, outcome.denied)
+    if isinstance(outcome, Continued) and not outcome.report.subtasks and worker.tree.in_git:
+        retry.idle_rounds = retry.idle_rounds + 1 if worker.tree.fingerprint() == files_before else 0
+        if 0 < run.calls.policy.stall_rounds <= retry.idle_rounds:
+            return Stalled(retry.idle_rounds, outcome.report, outcome.denied)
+    else:
+        retry.idle_rounds = 0
     return outcome
 
 
-def _attempts(
-    session: RunContext, worker: Worker, assignment: Assignment, effort: RetryState, earlier_work: str | None, log: Log
+def _attempt_with_retries(
+    run: RunContext, round_: Round, worker: Worker, landing: Landing, earlier_work: str | None
 ) -> RoundOutcome:
+    assignment, retry, control = round_.assignment, round_.retry, run.calls.control
     notes: list[str] = []
-    setback = ""
+    last_failure = ""
     for number in itertools.count(1):
-        log = log.within(attempt=number)
-        notes += session.control.take_notes() if assignment.costs_a_round else []
-        brief = make_brief(session, assignment, log, notes=notes, earlier_work=earlier_work, setback=setback)
-        with worker.right_of_way(assignment.task, log):
-            outcome = _attempt_and_land(session, worker, brief, log)
+        log = round_.log.within(attempt=number)
+        notes += control.take_notes() if assignment.costs_a_round else []
+        spec = make_spec(run, assignment, round_.prompt, log, notes, earlier_work, last_failure)
+        with landing.around_attempt(worker, assignment.task, log):
+            outcome = _attempt_and_land(spec, round_.prompt, worker, landing, log)
         if not isinstance(outcome, Failed):
-            return outcome
-        suggestion = suggestion_for(outcome, effort.failures)
-        effort.failures = [*effort.failures[-9:], outcome]
-        retrying = _may_retry(session, assignment, effort, outcome)
+            break
+        suggestion = suggestion_for(outcome, retry.failures)
+        retry.failures = [*retry.failures[-9:], outcome]
+        is_free = outcome.type == "conflict"  # It is nobody's fault, and waiting would not help.
+        may_retry = assignment.costs_a_round and outcome.type not in assignment.no_retry_for
+        retrying = may_retry and (is_free or retry.retries < run.calls.policy.max_retries)
         log(AttemptFailed(outcome.type, category_of(outcome), outcome.details, suggestion, retrying))
         if not retrying:
             break
-        if outcome.type != "conflict":  # That is nobody's fault, and waiting would not help.
-            effort.retries += 1
-            session.budget.require_call()
-            session.control.sleep(session.config.retry_delay_ms / 1000, log)
-        setback = retry_block(outcome.type, outcome.details, suggestion)
+        if not is_free:
+            retry.retries += 1
+            run.calls.budget.require_call()
+            control.sleep(run.config.retry_delay_ms / 1000, log)
+        last_failure = retry_block(outcome.type, outcome.details, suggestion)
     return outcome
 
 
-def _attempt_and_land(session: RunContext, worker: Worker, brief: AttemptSpec, log: Log) -> RoundOutcome:
-    outcome = worker.attempt(brief, log)
-    if isinstance(outcome, Drafted):
-        return session.source.objection(brief.assignment, outcome) or outcome
-    if isinstance(outcome, Verified):
-        return worker.land(brief, outcome, log)
-    if isinstance(outcome, Continued) and brief.assignment.commits_progress and worker.workspace.work:
-        return worker.land(brief, outcome, log)
+def _attempt_and_land(spec: AttemptSpec, prompt: Prompt, worker: Worker, landing: Landing, log: Log) -> RoundOutcome:
+    outcome, candidate = worker.attempt(spec, log), worker.tree.candidate
+    match outcome:
+        case Verified():
+            return landing.land(worker, spec.assignment, candidate, outcome, log)
+        case Continued() if spec.assignment.commits_progress and candidate.changes:
+            return landing.land(worker, spec.assignment, candidate, outcome, log)
+        case Drafted(text):
+            try:
+                prompt.validate(text)
+            except Refusal as refusal:
+                return Failed("report", str(refusal))
     return outcome
 
 
-def _may_retry(session: RunContext, assignment: Assignment, effort: RetryState, failure: Failed) -> bool:
-    if failure.type in assignment.next_round_mends or not assignment.costs_a_round:
-        return False
-    return failure.type == "conflict" or effort.retries < session.policy.max_retries
-
-
-def make_brief(
-    session: RunContext, assignment: Assignment, log: Log, *, notes: list[str], earlier_work: str | None, setback: str
+def make_spec(
+    run: RunContext,
+    assignment: Assignment,
+    prompt: Prompt,
+    log: Log,
+    notes: list[str],
+    earlier_work: str | None = None,
+    last_failure: str = "",
 ) -> AttemptSpec:
-    task, config = assignment.task, session.config
-    checks = session.gates.for_task(task)
-    round_number = log.round or session.budget.rounds + 1
-    with session.turn:
-        prompt = session.source.prompt(
-            assignment,
-            session.selector.loop_prompt_for(task),
-            task=task,
-            round=round_number,
-            max_rounds=session.policy.max_rounds,
-            checks=checks,
-            red=session.gates.red,
-            protect=config.protect,
-            max_report_chars=config.max_handoff_chars,
-            notes=notes,
-            earlier_work=earlier_work,
-        )
-    env = {"RALPH_ROUND": str(round_number), "RALPH_ATTEMPT": str(log.attempt), "RALPH_TASK_ID": task.id or None}
-    review = bool(session.options.review)
+    task, config = assignment.task, run.config
+    checks, number = run.checks.for_task(task), log.round or run.calls.budget.rounds + 1
+    text = run.prompts.render(
+        prompt.template,
+        **prompt.values,
+        task=task,
+        round=number,
+        max_rounds=run.calls.policy.max_rounds,
+        checks=checks,
+        red=list(run.checks.failing),
+        protect=config.protect,
+        max_report_chars=config.max_handoff_chars,
+        notes=notes,
+        earlier_work=earlier_work,
+    )
+    env = {"RALPH_ROUND": str(number), "RALPH_ATTEMPT": str(log.attempt), "RALPH_TASK_ID": task.id or None}
+    review = bool(run.options.review)
     return AttemptSpec(
-        assignment, prompt + setback, env, checks, tuple(config.protect), review, config.max_handoff_chars
+        assignment, text + last_failure, env, checks, tuple(config.protect), review, config.max_handoff_chars
     )

@@ -4,18 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ralph.calls.budget import Budget
 from ralph.calls.client import AgentClient, AgentRequest, Answer, CallHooks
 from ralph.calls.control import Control
-from ralph.calls.cooldowns import Cooldowns
 from ralph.calls.policy import OBJECTIVE_POLICY
-from ralph.calls.selector import AgentSelector
 from ralph.config import load_config
-from ralph.engine.attempt_context import sandbox_for
 from ralph.errors import Refusal
 from ralph.events import AgentSaid, Event, Notice, ToolUsed, Waiting
 from ralph.log import Log
-from ralph.options import Options
+from ralph.options import Options, validate_options
 from ralph.outcomes import Failed
 from ralph.process.runner import Runner
 from ralph.task import Task
@@ -25,26 +21,23 @@ from ralph.util.text import duration, one_line
 class Agents:
     def __init__(self, name: str, folder: Path, options: Options, control: Control, runner: Runner, logs: Path):
         """Refuses if there is no usable agent."""
+        validate_options(options)
         config = load_config(folder)
         policy = OBJECTIVE_POLICY.adjusted(options, config)
-        self.budget = Budget(policy.max_rounds, options)
-        cooldowns = Cooldowns(config.retry_delay_ms / 1000, control, self.budget)
-        selector = AgentSelector(folder, options, config)
-        self._caller = AgentClient(
-            selector, policy, self.budget, control, cooldowns, runner, logs, sandbox_for(folder, options, config)
-        )
-        self._stage = CallHooks(folder)
+        self._client = AgentClient(folder, options, config, policy, control, runner, logs)
+        self.budget = self._client.budget
+        self._hooks = CallHooks(folder)
         # To anything that it starts, each agent is a round, which does not fan out.
         self._env: dict[str, str | None] = {"RALPH_RUN_ID": name, "RALPH_ROUND": "1", "RALPH_ATTEMPT": "1"}
 
     def require(self, task: Task) -> None:
-        """Refuses if the agent that `task` names cannot serve."""
-        self._caller.selector.choose(task, "implement")
+        """Refuses if the agent that `task` names cannot be used."""
+        self._client.selector.choose(task, "implement")
 
     def ask(self, prompt: str, task: Task, log: Log, schema: dict[str, Any] | None = None) -> Answer | Failed:
         """`task` may name the agent and the model. Raises `Halt` when no further call could help."""
-        question = AgentRequest(prompt, task=task, schema=schema, env=self._env, verbatim=True)
-        return self._caller.ask(question, self._stage, log)
+        request = AgentRequest(prompt, task=task, schema=schema, env=self._env, verbatim=True)
+        return self._client.ask(request, self._hooks, log)
 
 
 def require_prompt(prompt: object) -> None:

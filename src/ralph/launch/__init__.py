@@ -1,1 +1,1 @@
-"""From a request to a result: refusing what cannot work, recovering, and giving the engine its benches."""
+"""From a request to a result: refusing what cannot work, recovering, starting the engine, and steering it."""

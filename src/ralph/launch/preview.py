@@ -11,17 +11,18 @@ from ralph.agents.call import command_line
 from ralph.calls.control import Control
 from ralph.engine.attempt import AttemptSpec
 from ralph.engine.context import RunContext
-from ralph.engine.round import make_brief
+from ralph.engine.round import make_spec
 from ralph.errors import Refusal
-from ralph.launch.plan import plan_session
-from ralph.log import Log
+from ralph.launch.plan import Plan, plan_run
+from ralph.log import NO_LOG
 from ralph.options import Request
+from ralph.process.runner import Runner
 from ralph.store.database import Database
+from ralph.store.state import State
 from ralph.util.masking import Secrets
 from ralph.util.paths import is_repository, work_tree_of
+from ralph.work.source import Assignment
 from ralph.workspace.git import Git, GitError
-
-_UNRECORDED = Log(lambda _: None, round=1, attempt=1)
 
 
 class Preview(Struct, frozen=True, rename="camel"):
@@ -32,36 +33,31 @@ class Preview(Struct, frozen=True, rename="camel"):
 
 
 def preview(request: Request) -> Preview:
+    git, mask = Git(work_tree_of(request.project)), Secrets().mask
     with Database(create=False) as database:
         try:
-            session = plan_session(request, "dry-run", database, Control(), _UNRECORDED)
+            plan = plan_run(request, git, State(database, git.root), Control(), Runner("dry-run"), NO_LOG)
         except GitError as error:
             raise Refusal(str(error)) from error
-        brief = first_brief(session)
-    task = brief.assignment.task if brief else None
-    command = "each worker's own" if request.options.temporal else _command(session, request.project, brief)
-    mask = Secrets().mask
-    checks = [mask(check.command) for check in session.gates.for_task(task)]
-    return Preview(session.source.label, mask(command), checks, mask(brief.prompt) if brief else None)
+        spec = first_attempt(plan)
+    assignment = spec.assignment if spec else None
+    command = "each worker's own" if request.options.temporal else _command(plan.run, git, request.project, assignment)
+    checks = [mask(check.command) for check in plan.run.checks.for_task(assignment.task if assignment else None)]
+    return Preview(plan.source.label, mask(command), checks, mask(spec.prompt) if spec else None)
 
 
-def first_brief(session: RunContext) -> AttemptSpec | None:
-    """Also shows that the project's own prompt can be filled in, before anything is changed."""
-    if assignment := session.source.next(current=None, busy=()):
-        return make_brief(session, assignment, _UNRECORDED, notes=[], earlier_work=None, setback="")
+def first_attempt(plan: Plan) -> AttemptSpec | None:
+    """What the first agent would be told. It refuses a prompt of the project's own that cannot be filled in."""
+    if assignment := plan.source.next(current=None, busy=()):
+        return make_spec(plan.run, assignment, plan.source.prompt(assignment), NO_LOG.within(round=1, attempt=1), [])
     return None
 
 
-def _command(session: RunContext, project: Path, brief: AttemptSpec | None) -> str:
-    assignment = brief.assignment if brief else None
-    agent, model = (
-        session.selector.choose(assignment.task, assignment.phase) if assignment else session.selector.default
-    )
-    tree = work_tree_of(project)
-    git_dirs = (Git(tree).directory,) if is_repository(tree) else ()
-    schema = assignment.answer_schema if assignment else None
+def _command(run: RunContext, git: Git, project: Path, assignment: Assignment | None) -> str:
+    selector = run.calls.selector
+    agent, model = selector.choose(assignment.task, assignment.phase) if assignment else selector.default
+    git_dirs = (git.directory,) if is_repository(git.root) else ()
+    schema, confined = assignment.answer_schema if assignment else None, bool(run.calls.sandbox)
     with tempfile.TemporaryDirectory() as scratch:
-        call = Call(
-            project, Path(scratch), "ralph", model, schema, session.options.max_cost, git_dirs, bool(session.sandbox)
-        )
+        call = Call(project, Path(scratch), "ralph", model, schema, run.options.max_cost, git_dirs, confined)
         return shlex.join(command_line(agent, agent.launch(call)))

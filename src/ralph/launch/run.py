@@ -1,148 +1,149 @@
-"""A run from start to finish: hold the work tree, recover, plan, work, and record the result."""
+"""A run from start to finish: lock the work tree, recover, plan, work, and record the result."""
 
 import contextlib
 import os
 import sqlite3
 from collections.abc import Sequence
 from datetime import datetime
-from pathlib import Path
 
 from msgspec import structs
 
+from ralph.backlog.archive import remember_prd
+from ralph.backlog.branch import enter_branch
 from ralph.backlog.find import NoBacklog
 from ralph.calls.control import Control
-from ralph.engine.context import RunContext
-from ralph.engine.scheduler import EXPECTED_ERRORS, Scheduler, as_halt
-from ralph.errors import Halt, Refusal
+from ralph.cluster.remote import remote_url, require_cluster
+from ralph.engine.halts import EXPECTED_ERRORS, as_halt
+from ralph.engine.scheduler import Scheduler
+from ralph.errors import Refusal
 from ralph.events import Result, RunEnded, RunStarted
-from ralph.launch.plan import plan_session
-from ralph.launch.preview import first_brief
-from ralph.launch.recovery import recover
-from ralph.launch.workers import require_staff, staffed
+from ralph.launch.plan import Plan, plan_run
+from ralph.launch.preview import first_attempt
+from ralph.launch.recovery import drop_obsolete_task, recover
+from ralph.launch.workers import open_workers
 from ralph.log import Listener, Log
 from ralph.options import Request
 from ralph.process.lock import lock_work_tree
 from ralph.process.runner import Runner
+from ralph.process.sandbox import refuse_links_leading_out
 from ralph.publish.notify import notifier
 from ralph.publish.pull_request import open_pull_request, require_pull_request
 from ralph.store.database import Database
 from ralph.store.journal import Journal
+from ralph.store.keys import LAST_BRANCH
 from ralph.store.runs import find_run, take_orders
 from ralph.store.state import State
 from ralph.util.masking import Secrets
-from ralph.util.paths import is_repository, make_private, run_folder, work_tree_of
+from ralph.util.paths import make_private, work_tree_of
 from ralph.util.text import keep_start, listed, printable
 from ralph.work.source import RunTotals
-from ralph.workspace.base import Workspace
-from ralph.workspace.git import Git, GitError
+from ralph.workspace.git import Git, GitError, short_name
 from ralph.workspace.task_tree import TaskTree
-
-
-def new_run_id() -> str:
-    return f"{datetime.now():%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"
+from ralph.workspace.work_filter import NO_BACKLOG
 
 
 def launch(request: Request, control: Control, listeners: Sequence[Listener] = ()) -> Result:
-    """Raises `Refusal` if no round could start. Every other ending is a result."""
+    """Carries a request out. Raises `Refusal` if no round could start; every other ending is a result."""
     if not request.project.is_dir():
         raise Refusal(f"{request.project} is not a folder.")
-    run_id, tree = new_run_id(), work_tree_of(request.project)
+    run_id, root = f"{datetime.now():%Y%m%d-%H%M%S}-{os.urandom(2).hex()}", work_tree_of(request.project)
     with contextlib.ExitStack() as stack:
         try:
             database = stack.enter_context(Database())
-            hold = stack.enter_context(lock_work_tree(tree, run_id))
-            journal = Journal(database, run_id, tree, request, listeners)
-            log = Log(journal.record)
-            git = Git(tree, hold.lease)
-            recover(database, git, hold, run_id, log)
-            runner = stack.enter_context(contextlib.closing(Runner(run_id, hold.lease)))
-            session = _plan(request, run_id, database, git, control, log)
+            lock = stack.enter_context(lock_work_tree(root, run_id))
+            journal = Journal(database, run_id, root, request, listeners)
+            runner = stack.enter_context(contextlib.closing(Runner(run_id, lock.lease)))
+            git, state, log = Git(root, run_id, runner), State(database, root), Log(journal.record)
+            recover(git, state, lock, log)
+            runner.expect(1)  # Only now, since a keeper overwrites the time that recovery goes by.
+            try:
+                plan = plan_run(request, git, state, control, runner, log)
+            except NoBacklog:
+                _require_last_branch(request, git, state)  # The backlog may be committed on that branch alone.
+                raise
             runner.expect(min(request.options.parallel, 8))
-            if session.prompts.are_overridden:
-                first_brief(session)
-            if request.options.pr:
-                require_pull_request(git, commits=session.commits)
-            journal.listeners.append(stack.enter_context(notifier(session.config.notify, request.project, log)))
-            workspace = _workspace(session, git, request.project)
-            require_staff(session, workspace)
-            session.source.open(workspace, log)
-            _settle_on_branch(request, session, workspace)
-            logs = make_private(run_folder(run_id))
-            _announce(request, session)
+            journal.listeners.append(stack.enter_context(notifier(plan.run.config.notify, request.project, log)))
+            tree = _open_tree(request, plan, git)
+            _announce(request, plan, run_id)
         except (GitError, OSError, sqlite3.Error) as error:
             raise Refusal(as_halt(error).reason) from error
         control.listen(lambda: take_orders(database, run_id), log)
-        halt = _work(session, workspace, runner, logs)
-        result = _result(session, halt, journal)
+        result = _work(plan, tree, journal.flags)
         if request.options.pr:
-            result = open_pull_request(git, find_run(database, tree, run_id), result, lambda: control.interrupts(log))
-        result = structs.replace(result, message=keep_start(result.message, session.config.max_result_chars))
+            result = open_pull_request(git, find_run(database, root, run_id), result, lambda: control.interrupts(log))
+        result = structs.replace(result, message=keep_start(result.message, plan.run.config.max_result_chars))
         with contextlib.suppress(*EXPECTED_ERRORS):  # With a full disk, the user must still hear how it ended.
             log(RunEnded(result))
         return result
 
 
-def _work(session: RunContext, workspace: Workspace, runner: Runner, logs: Path) -> Halt | None:
-    try:
-        with staffed(session, workspace, runner, logs) as workers:
-            return Scheduler(session, workers).run()
-    except EXPECTED_ERRORS as error:
-        return as_halt(error)
+def _open_tree(request: Request, plan: Plan, git: Git) -> TaskTree:
+    """Makes the last refusals, and then the first changes: the new ticket, and the switch to the backlog's branch."""
+    run, backlog, options = plan.run, plan.backlog, request.options
+
+    def task_tree() -> TaskTree:
+        return TaskTree(git, request.project, run.state, backlog.paths if backlog else NO_BACKLOG, commits=plan.commits)
+
+    if run.prompts.are_overridden:
+        first_attempt(plan)
+    if options.pr:
+        require_pull_request(git, commits=plan.commits)
+    if run.calls.sandbox:
+        refuse_links_leading_out(task_tree().mounts())
+    if options.temporal is not None:
+        require_cluster(options.temporal)
+        remote_url(git, options.remote)
+    if plan.create_ticket:
+        plan.create_ticket()
+    if backlog:
+        drop_obsolete_task(git, run.state, backlog, run.log)
+        enter_branch(backlog, git, run.state, run.log)
+    tree = task_tree()
+    if plan.commits:
+        _require_last_branch(request, git, run.state)
+        run.state.set(LAST_BRANCH, tree.head.pin())
+    make_private(run.calls.logs)
+    return tree
 
 
-def _plan(request: Request, run_id: str, database: Database, git: Git, control: Control, log: Log) -> RunContext:
-    try:
-        return plan_session(request, run_id, database, control, log)
-    except NoBacklog:
-        if request.resuming:  # It may be committed on that branch alone.
-            _require_last_branch(State(database, git.root), git)
-        raise
-
-
-def _settle_on_branch(request: Request, session: RunContext, workspace: Workspace) -> None:
-    if isinstance(workspace, TaskTree) and session.commits:
-        if request.resuming:
-            _require_last_branch(session.state, workspace.git)
-        workspace.run_branch = workspace.position()[0]
-        session.state.set("branch", workspace.run_branch)
-
-
-def _require_last_branch(state: State, git: Git) -> None:
-    if (last := state.get("branch", str)) and last != git.branch() and git.resolve(last):
-        name = last.removeprefix("refs/heads/")
+def _require_last_branch(request: Request, git: Git, state: State) -> None:
+    if request.resuming and (last := state.get(LAST_BRANCH)) and last != git.branch() and git.resolve(last):
+        name = short_name(last)
         raise Refusal(f"The last run worked on the branch {name}. Run `git switch {name}`, and resume it there.")
 
 
-def _workspace(session: RunContext, git: Git, project: Path) -> Workspace:
-    if not is_repository(git.root):
-        return Workspace(git.root, project, session.state)
-    return TaskTree(git, project, session.state, session.id, commits=session.commits)
+def _announce(request: Request, plan: Plan, run_id: str) -> None:
+    calls, log = plan.run.calls, plan.run.log
+    agent, rights = calls.selector.describe()
+    rights += ", inside a sandbox" if calls.sandbox else ""
+    log(RunStarted(run_id, request.kind, plan.source.label, agent, calls.policy.max_rounds, rights))
+    if calls.sandbox and (names := calls.sandbox.withheld(from_agent=True)):
+        log.info(f'The sandbox withholds {listed(names)}. "sandbox.env" in the config passes a variable in.')
 
 
-def _announce(request: Request, session: RunContext) -> None:
-    agent, rights = session.selector.describe()
-    rights += ", inside a sandbox" if session.sandbox else ""
-    session.log(RunStarted(session.id, request.kind, session.source.label, agent, session.policy.max_rounds, rights))
-    for warning in session.source.warnings(session.policy.max_rounds):
-        session.log.warn(warning)
-    if session.sandbox and (names := session.sandbox.withheld(from_agent=True)):
-        session.log.info(f'The sandbox withholds {listed(names)}. "sandbox.env" in the config passes a variable in.')
-
-
-def _result(session: RunContext, halt: Halt | None, journal: Journal) -> Result:
-    budget = session.budget
-    conclusion = session.source.conclude(
-        RunTotals(halt, budget.rounds, session.gates, budget.spent, budget.seconds, journal.flags)
-    )
-    message = printable(Secrets().mask(conclusion.message))
+def _work(plan: Plan, tree: TaskTree, flags: Sequence[str]) -> Result:
+    run, budget, scheduler = plan.run, plan.run.calls.budget, Scheduler(plan.run, plan.source)
+    try:
+        with open_workers(run, tree, plan.backlog) as (workers, landing):
+            halt = scheduler.run(workers, landing)
+    except Exception as error:
+        halt = as_halt(error)
+    if plan.backlog and plan.backlog.progress_file:
+        with contextlib.suppress(*EXPECTED_ERRORS):  # Git has it too, and the result must still be given.
+            plan.backlog.list()  # A damaged one must not replace the last good copy.
+            remember_prd(plan.backlog.path, run.state)
+    totals = RunTotals(halt, budget.rounds, run.checks, budget.spent, budget.seconds, flags, scheduler.saved_work)
+    status, message, report, verified, tasks, stopped_early = plan.source.conclude(totals)
+    message = printable(Secrets().mask(message))
     return Result(
-        session.id,
-        conclusion.status,
+        tree.git.run_id,
+        status,
         message,
         budget.rounds,
         budget.calls,
-        conclusion.verified,
-        conclusion.report,
+        verified,
+        report,
         budget.spent,
-        conclusion.tasks,
+        tasks,
+        stopped_early,
     )

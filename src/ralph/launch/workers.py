@@ -1,60 +1,59 @@
-"""The benches of a run: the user's own work tree, or worktrees here, or worktrees served by a cluster."""
+"""A run's workers, and how their work lands: in the user's folder, or from worktrees through a merge queue."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
-from ralph.calls.client import AgentClient
-from ralph.calls.cooldowns import Cooldowns
-from ralph.cluster.remote import remote_url, require_cluster
-from ralph.engine.attempt_context import Outfit
+from ralph.backlog.files import BacklogFiles
+from ralph.backlog.guard import no_guard
+from ralph.backlog.worktree_copy import WorktreeCopy
+from ralph.engine.attempt_context import AttemptContext
 from ralph.engine.context import RunContext
-from ralph.engine.merge_queue import MergeQueue, WorktreeWorker
-from ralph.engine.worker import Worker
+from ralph.engine.landing import FolderLanding, Landing
+from ralph.engine.merge_queue import MergeQueue
+from ralph.engine.worker import Worker, WorktreeWorker
 from ralph.launch.recovery import retire_worktrees
-from ralph.process.runner import Runner
-from ralph.process.sandbox import refuse_links_leading_out
-from ralph.verify.checks import Verdicts
-from ralph.work.backlog_tasks import BacklogTasks
-from ralph.workspace.base import Workspace
+from ralph.store.state import State
+from ralph.verify.checks import PassedChecks
 from ralph.workspace.task_tree import TaskTree
-
-
-def require_staff(session: RunContext, workspace: Workspace) -> None:
-    if session.sandbox and isinstance(session.source, BacklogTasks):
-        workspace.bookkeeping_places = session.source.ledger.places
-    if session.sandbox:
-        refuse_links_leading_out(workspace.mounts())
-    if session.options.temporal is not None:
-        require_cluster(session.options.temporal)
-        assert isinstance(workspace, TaskTree)
-        remote_url(workspace.git, session.options.remote)
+from ralph.workspace.work_filter import NO_BACKLOG
+from ralph.workspace.worktrees import worktree_path
 
 
 @contextlib.contextmanager
-def staffed(session: RunContext, workspace: Workspace, runner: Runner, logs: Path) -> Iterator[Sequence[Worker]]:
-    options, config, control, budget = session.options, session.config, session.control, session.budget
-    cooldowns = Cooldowns(config.retry_delay_ms / 1000, control, budget)
-    caller = AgentClient(session.selector, session.policy, budget, control, cooldowns, runner, logs, session.sandbox)
-    # One at a time, a second run is what shows a flaky check.
-    verdicts: Verdicts | None = {} if options.uses_worktrees else None
-    outfit = Outfit(session.id, workspace.root, caller, session.prompts, config.check_timeout_ms, verdicts)
-    home = Worker(session, outfit.site(workspace, session.source.watching))
-    if not options.uses_worktrees:
-        yield [home]
+def open_workers(
+    run: RunContext, tree: TaskTree, backlog: BacklogFiles | None
+) -> Iterator[tuple[Sequence[Worker], Landing]]:
+    guard = backlog.guard.guard_edits if backlog else no_guard
+    main = Worker(AttemptContext(tree, run.calls, run.config, run.prompts, guard))
+    if not (backlog and run.options.uses_worktrees):
+        yield [main], FolderLanding(run, main, backlog)
         return
-    assert isinstance(workspace, TaskTree)
-    assert isinstance(session.source, BacklogTasks)
-    home.set_aside(session.log, comes_back=True)
-    queue = MergeQueue(home, workspace, session.source.ledger)
+    main.set_aside(run.log, restore=True)
+    queue = MergeQueue(run, main, backlog)
+    passed: PassedChecks = {}  # With one worker there is none, since a second run is what shows a flaky check.
+    worktrees = [_worktree(run, tree, backlog, number + 1, passed) for number in range(run.options.parallel)]
     try:
-        if options.temporal:
-            from ralph.cluster.coordinator import remote_workers
+        if run.options.temporal:
+            from ralph.cluster.coordinator import RemoteWorker, connect  # Slow to import, and an extra.
 
-            with remote_workers(session, queue, outfit) as workers:
-                yield workers
+            with connect(run, main) as cluster:
+                yield [RemoteWorker(context, queue.newest_commit, copy, cluster) for context, copy in worktrees], queue
         else:
-            yield [WorktreeWorker(session, queue, outfit, number + 1) for number in range(options.parallel)]
+            yield [WorktreeWorker(context, main, queue.newest_commit) for context, _ in worktrees], queue
     finally:
-        home.leave()
-        retire_worktrees(session.state.database, workspace.git, session.id, session.log)
+        tree.pause_task()
+        retire_worktrees(tree.git, run.state, run.log)
+
+
+def _worktree(
+    run: RunContext, main: TaskTree, backlog: BacklogFiles, number: int, passed: PassedChecks
+) -> tuple[AttemptContext, WorktreeCopy | None]:
+    state = State(run.state.database, worktree_path(main.root, number))
+    copy = WorktreeCopy(backlog, main.root, state, run.calls.logs) if backlog.path.is_relative_to(main.root) else None
+    project = state.root / main.project.relative_to(main.root)
+    tree = TaskTree(main.git.at(state.root), project, state, copy.files.paths if copy else NO_BACKLOG)
+    guard = copy.guard_edits if copy else no_guard
+    context = AttemptContext(
+        tree, run.calls, run.config, run.prompts, guard, worker=number, main_root=main.root, passed=passed
+    )
+    return context, copy

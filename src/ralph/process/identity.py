@@ -6,6 +6,11 @@ import sys
 TAG_VARIABLE = "RALPH_PROCESS_TAG"  # Inherited by all that a keeper starts, so that orphans can be found.
 
 
+def git_tag(owner: str) -> str:
+    """The tag of Ralph's git commands. It starts them itself, for speed, and its keepers end them if it dies."""
+    return f"{owner}/git/"
+
+
 def identify(pid: int | None = None) -> str | None:
     """A name for a live process that no later one will have. None if it is gone."""
     import psutil  # Commands that only read history seldom need it, and must start quickly.

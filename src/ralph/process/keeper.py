@@ -1,8 +1,8 @@
 """The keeper: a small process that runs one command at a time and leaves nothing of it behind.
 
 It stands between Ralph and each agent, check and hook, in a session of its own. On Linux it adopts
-every orphan below it, so no descendant can slip away. When its line to Ralph closes, as it does
-even after SIGKILL, it ends them all and exits.
+every orphan below it, so no descendant can slip away. When its connection to Ralph closes, as it does
+even after SIGKILL, it ends them all, and Ralph's own git commands too, and exits.
 """
 
 import contextlib
@@ -16,18 +16,20 @@ import sys
 import time
 from typing import Any
 
-from ralph.process.identity import TAG_VARIABLE
+from ralph.process.identity import TAG_VARIABLE, git_tag
 from ralph.process.messages import receive, send
 
 START = b"s"
 STOP = b"x"
+QUIT = b"q"
 _LEASE_SECONDS = 2.0
+_GIT_GRACE_SECONDS = 1.5  # Most git commands finish in this time, and none is then cut off halfway.
 _PR_SET_CHILD_SUBREAPER = 36
 
 
 class Keeper:
-    def __init__(self, line: socket.socket, tag: str, lease: int | None) -> None:
-        self.line = line
+    def __init__(self, connection: socket.socket, tag: str, lease: int | None) -> None:
+        self.connection = connection
         self.tag = tag
         self.lease = lease
         self.child: subprocess.Popen[bytes] | None = None
@@ -41,14 +43,22 @@ class Keeper:
             signal.signal(number, lambda *_: None)
 
     def serve(self) -> None:
+        self._obey()
+        self._renew_lease(0)
+
+    def _obey(self) -> None:
         with contextlib.suppress(ConnectionError):
             while True:
-                order, streams, _, _ = socket.recv_fds(self.line, 1, 3)
+                order, streams, _, _ = socket.recv_fds(self.connection, 1, 3)
+                if order == QUIT:
+                    return
                 if not order:
                     break
                 if order == START:  # A STOP that crossed with the command's own end means nothing.
-                    send(self.line, self._run(receive(self.line), streams))
-        self._renew_lease(0)
+                    send(self.connection, self._run(receive(self.connection), streams))
+        from ralph.process.reap import end_tagged  # Slow to import, and needed only now that Ralph has died.
+
+        end_tagged(git_tag(self.tag.partition("/")[0]), after=_GIT_GRACE_SECONDS)
 
     def _run(self, command: dict[str, Any], streams: list[int]) -> dict[str, Any]:
         try:
@@ -67,7 +77,7 @@ class Keeper:
             for stream in streams:
                 os.close(stream)
         try:
-            send(self.line, {"pid": child.pid})
+            send(self.connection, {"pid": child.pid})
             self._wait_for(child)
         finally:
             if self._collect() or not self.adopts:
@@ -80,8 +90,8 @@ class Keeper:
     def _wait_for(self, child: subprocess.Popen[bytes]) -> None:
         while self._collect() and child.returncode is None:
             self._renew_lease(_LEASE_SECONDS)
-            ready, _, _ = select.select([self.line.fileno(), self.child_ended], [], [], _LEASE_SECONDS / 2)
-            if self.line.fileno() in ready:
+            ready, _, _ = select.select([self.connection.fileno(), self.child_ended], [], [], _LEASE_SECONDS / 2)
+            if self.connection.fileno() in ready:
                 return
             if ready:
                 os.read(self.child_ended, 4096)
@@ -104,6 +114,6 @@ class Keeper:
 
 
 if __name__ == "__main__":
-    _line, _tag, *_lease = sys.argv[1:]
-    Keeper(socket.socket(fileno=int(_line)), _tag, int(_lease[0]) if _lease else None).serve()
+    _connection, _tag, *_lease = sys.argv[1:]
+    Keeper(socket.socket(fileno=int(_connection)), _tag, int(_lease[0]) if _lease else None).serve()
     os._exit(0)  # Ralph is waiting, and there is nothing to tidy.

@@ -1,4 +1,4 @@
-"""One run at a time holds a work tree. The kernel frees these locks, so none is ever stale."""
+"""Locks on work trees and folders. The kernel frees them, so none is ever stale."""
 
 import contextlib
 import fcntl
@@ -19,7 +19,7 @@ _SETTLING_SECONDS = 15
 class TreeLock(Struct, frozen=True):
     lease: int  # An open file that this run's keepers and git commands inherit, and hold until they end.
     previous_run: str
-    quiet_since: float  # No process of an earlier run was alive after this; later changes are a person's.
+    quiet_since: float  # No process of an earlier run was alive after this; later changes are the user's.
 
 
 @contextlib.contextmanager
@@ -45,8 +45,18 @@ def lock_work_tree(tree: Path, run_id: str) -> Iterator[TreeLock]:
         yield TreeLock(lease.fileno(), holder, os.fstat(lease.fileno()).st_mtime)
 
 
+@contextlib.contextmanager
+def lock_folder(folder: Path) -> Iterator[None]:
+    """Keeps other processes from writing in a folder of tickets. It is not re-entrant, and does nothing for a file."""
+    with contextlib.ExitStack() as stack:
+        if folder.is_dir():
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
 def is_holding(tree: Path, run_id: str) -> bool:
-    """A run still tidies up for a moment after it has given its result."""
+    """Whether the run has the lock. It keeps that for a moment after it has given its result."""
     with (tree_folder(tree) / "lock").open(encoding="utf-8") as lock:
         return lock.read().startswith(f"{run_id} ") and not _try_lock(lock.fileno())
 

@@ -13,9 +13,9 @@ GRACE_SECONDS = 2.0
 _GIVE_UP_SECONDS = 10.0  # Another user's process, or one stuck in the kernel, cannot be ended.
 
 
-def end_all(find: Callable[[], list[psutil.Process]]) -> None:
+def end_all(find: Callable[[], list[psutil.Process]], after: float = 0) -> None:
     """Sends TERM, then KILL, until `find` finds nothing alive. It is asked again because processes fork."""
-    started = time.monotonic()
+    started = time.monotonic() + after
     warned: set[psutil.Process] = set()
     while alive := [process for process in find() if _is_alive(process)]:
         waited = time.monotonic() - started
@@ -25,7 +25,7 @@ def end_all(find: Callable[[], list[psutil.Process]]) -> None:
             with contextlib.suppress(psutil.Error):
                 if waited > GRACE_SECONDS:
                     process.kill()
-                elif process not in warned:
+                elif waited >= 0 and process not in warned:
                     warned.add(process)
                     process.terminate()
                     process.resume()  # A stopped process would not see the signal.
@@ -41,8 +41,9 @@ def tagged(prefix: str) -> list[psutil.Process]:
     ]
 
 
-def end_tagged(prefix: str) -> None:
-    end_all(lambda: tagged(prefix))
+def end_tagged(prefix: str, after: float = 0) -> None:
+    """Ends the processes with this tag that have not exited by themselves `after` some seconds."""
+    end_all(lambda: tagged(prefix), after)
 
 
 def end_descendants(tag: str | None) -> None:

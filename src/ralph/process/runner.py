@@ -54,12 +54,12 @@ class Runner:
     """Runs commands through keepers: one for each command that is running at the same time."""
 
     def __init__(self, owner: str, lease: int | None = None, *, tick: float = _TICK_SECONDS) -> None:
-        self._owner = owner
+        self.owner = owner
         self._tick = tick  # How often the watchdog is asked.
-        self._lease = lease
+        self.leases = [] if lease is None else [lease]
         self._numbers = itertools.count(1)
         self._environment = inherited_environment()
-        self._idle = [self._new_keeper()]  # It starts up while the caller gets ready.
+        self._idle: list[_KeeperHandle] = []
 
     def run(self, command: Command, stdout: Sink, stderr: Sink | None, watchdog: Watchdog) -> int | None:
         """The exit code, or None if the watchdog ended it. Without a sink, stderr joins stdout."""
@@ -69,7 +69,7 @@ class Runner:
             "cwd": str(command.cwd),
             "env": {name: value for name, value in env.items() if value is not None},
         }
-        with self._keeper() as line, contextlib.ExitStack() as stack:
+        with self._keeper() as connection, contextlib.ExitStack() as stack:
             stdin = stack.enter_context(tempfile.TemporaryFile())
             stdin.write(command.stdin)
             stdin.seek(0)
@@ -79,15 +79,15 @@ class Runner:
                 stack.callback(os.close, writing)
                 os.set_blocking(reading, False)
             try:
-                socket.send_fds(line, [keeper.START], [stdin.fileno(), pipes[0][1], pipes[-1][1]])
-                messages.send(line, order)
-                started = messages.receive(line)
+                socket.send_fds(connection, [keeper.START], [stdin.fileno(), pipes[0][1], pipes[-1][1]])
+                messages.send(connection, order)
+                started = messages.receive(connection)
                 if "error" in started:
                     raise CannotStart(f"{command.argv[0]}: {started['error']}")
                 sinks = {reading: sink for reading, _, sink in pipes}
-                return _follow(line, sinks, lambda: watchdog(started["pid"]), self._tick)
+                return _follow(connection, sinks, lambda: watchdog(started["pid"]), self._tick)
             except ConnectionError:
-                line.close()
+                connection.close()
                 return -9  # Its keeper was killed, so the command is ended too.
 
     def expect(self, commands: int) -> None:
@@ -96,9 +96,9 @@ class Runner:
 
     def close(self) -> None:
         for handle in self._idle:
-            handle.line.close()  # So that they all exit at once.
+            handle.tell_to_quit()  # So that they all exit at once.
         while self._idle:
-            self._idle.pop().dismiss()
+            self._idle.pop().stop()
 
     @contextlib.contextmanager
     def _keeper(self) -> Iterator[socket.socket]:
@@ -107,24 +107,23 @@ class Runner:
         except IndexError:
             handle = self._new_keeper()
         try:
-            yield handle.line
+            yield handle.connection
         except BaseException:
-            handle.dismiss()
+            handle.stop()
             raise
-        if handle.line.fileno() < 0:
-            handle.dismiss()
+        if handle.connection.fileno() < 0:
+            handle.stop()
         else:
             self._idle.append(handle)
 
     def _new_keeper(self) -> "_KeeperHandle":
-        return _KeeperHandle(f"{self._owner}/{next(self._numbers)}/", self._lease)
+        return _KeeperHandle(f"{self.owner}/{next(self._numbers)}/", self.leases)
 
 
 class _KeeperHandle:
-    def __init__(self, tag: str, lease: int | None) -> None:
+    def __init__(self, tag: str, leases: list[int]) -> None:
         self._tag = tag
-        self.line, far_end = socket.socketpair()
-        leases = [] if lease is None else [lease]
+        self.connection, far_end = socket.socketpair()
         with far_end:
             self._process = subprocess.Popen(
                 messages.python_command(keeper.__name__, str(far_end.fileno()), tag, *map(str, leases)),
@@ -135,26 +134,35 @@ class _KeeperHandle:
                 start_new_session=True,
             )
 
-    def dismiss(self) -> None:
-        self.line.close()
+    def tell_to_quit(self) -> None:
+        """A keeper whose connection closes without this takes Ralph for dead."""
+        with contextlib.suppress(OSError):
+            self.connection.sendall(keeper.QUIT)
+            self.connection.shutdown(socket.SHUT_WR)
+
+    def stop(self) -> None:
+        self.tell_to_quit()
         if self._process.wait() != 0:
             end_tagged(self._tag)
+        self.connection.close()
 
 
-def _follow(line: socket.socket, sinks: dict[int, Sink], should_stop: Callable[[], bool], tick: float) -> int | None:
+def _follow(
+    connection: socket.socket, sinks: dict[int, Sink], should_stop: Callable[[], bool], tick: float
+) -> int | None:
     stopped = False
     next_look = time.monotonic() + tick
     with selectors.DefaultSelector() as selector:
-        for stream in (line.fileno(), *sinks):
+        for stream in (connection.fileno(), *sinks):
             selector.register(stream, selectors.EVENT_READ)
-        while line.fileno() not in (ready := [key.fd for key, _ in selector.select(tick)]):
+        while connection.fileno() not in (ready := [key.fd for key, _ in selector.select(tick)]):
             for stream in ready:
                 sinks[stream](os.read(stream, _CHUNK_BYTES))
             if not stopped and time.monotonic() >= next_look:
                 next_look = time.monotonic() + tick
                 if stopped := should_stop():
-                    line.sendall(keeper.STOP)
-    exit_code: int = messages.receive(line)["exit"]
+                    connection.sendall(keeper.STOP)
+    exit_code: int = messages.receive(connection)["exit"]
     for stream, sink in sinks.items():
         with contextlib.suppress(BlockingIOError):
             for _ in range(64):  # More than a pipe holds: only an unendable writer could go on.

@@ -1,12 +1,12 @@
-"""Running a program that talks to the outside world: for a bounded time, and leaving nothing behind."""
+"""Running a program that talks to the outside world, such as `gh`."""
 
 import contextlib
 import time
 from collections.abc import Callable
 
-from ralph.process.output import Lines, Tail
+from ralph.process.commands import run_with_timeout
 from ralph.process.runner import CannotStart, Command, Runner
-from ralph.util.text import duration
+from ralph.util.text import duration, keep_end
 
 
 class ProgramFailed(Exception):
@@ -15,18 +15,13 @@ class ProgramFailed(Exception):
 
 def run_program(run_id: str, command: Command, seconds: float, stopped: Callable[[], bool] = lambda: False) -> str:
     """Gives the end of what it printed on stdout."""
-    output, errors = Tail(2000), Tail(2000)
-    stdout, stderr = Lines(output.add), Lines(errors.add)
-    deadline = time.monotonic() + seconds
     try:
-        with contextlib.closing(Runner(f"{run_id}/errand-{time.monotonic_ns()}")) as runner:
-            code = runner.run(command, stdout.feed, stderr.feed, lambda _: stopped() or time.monotonic() > deadline)
+        with contextlib.closing(Runner(f"{run_id}/publish-{time.monotonic_ns()}")) as runner:
+            code, output, errors = run_with_timeout(runner, command, seconds, stopped, stderr_apart=True)
     except (CannotStart, OSError) as error:
         raise ProgramFailed(str(error)) from error
-    stdout.flush()
-    stderr.flush()
     if code is None:
         raise ProgramFailed("it was stopped" if stopped() else f"it did not finish within {duration(seconds)}")
     if code:
-        raise ProgramFailed(str(errors).strip() or str(output).strip() or f"it exited with code {code}")
-    return str(output).strip()
+        raise ProgramFailed(keep_end(errors.strip() or output.strip(), 2000) or f"it exited with code {code}")
+    return output.strip()

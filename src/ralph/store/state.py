@@ -1,41 +1,53 @@
-"""Small typed values that outlive a run: what recovery reads after a crash."""
+"""Reading and writing the values that outlive a run. `keys.py` lists them."""
 
 import json
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
 from ralph.store.database import Database, storable
-from ralph.util.paths import tree_folder
 
 T = TypeVar("T")
 
 
-class State:
-    def __init__(self, database: Database, tree: Path) -> None:
-        self.database = database
-        self.folder = tree_folder(tree)  # For what is too big to put through the database in every round.
-        self._tree = storable(tree)
+class Key(NamedTuple, Generic[T]):
+    name: str
+    kind: type[T]
 
-    def get(self, key: str, kind: type[T]) -> T | None:
-        rows = self.database.query("SELECT value FROM state WHERE tree = ? AND key = ?", self._tree, key)
+    def of(self, subject: object) -> "Key[T]":
+        """The key of one task's or one file's value."""
+        return Key(f"{self.name}:{subject}", self.kind)
+
+
+class State:
+    """The stored values of one work tree."""
+
+    def __init__(self, database: Database, root: Path) -> None:
+        self.database = database
+        self.root = root
+        self._tree = storable(root)
+
+    def get(self, key: Key[T]) -> T | None:
+        rows = self.database.query("SELECT value FROM state WHERE tree = ? AND key = ?", self._tree, key.name)
         if not rows:
             return None
         [(value,)] = rows
-        return msgspec.convert(value if isinstance(value, bytes) else json.loads(value), kind)
+        return msgspec.convert(value if isinstance(value, bytes) else json.loads(value), key.kind)
 
-    def set(self, key: str, value: object) -> None:
+    def get_all(self, key: Key[T]) -> dict[Key[T], T]:
+        """Every value that is stored under `key.of(...)`."""
+        rows = self.database.query("SELECT key FROM state WHERE tree = ? AND key GLOB ?", self._tree, f"{key.name}:*")
+        return {found: value for (name,) in rows if (value := self.get(found := Key(name, key.kind)))}
+
+    def set(self, key: Key[T], value: T | None) -> None:
+        """None removes the value."""
+        if value is None:
+            self.database.query("DELETE FROM state WHERE tree = ? AND key = ?", self._tree, key.name)
+            return
         # The standard encoder, because it carries file names that are not UTF-8 there and back.
         encoded = value if isinstance(value, bytes) else json.dumps(msgspec.to_builtins(value))
-        self.database.query("INSERT OR REPLACE INTO state VALUES (?, ?, ?)", self._tree, key, encoded)
+        self.database.query("INSERT OR REPLACE INTO state VALUES (?, ?, ?)", self._tree, key.name, encoded)
 
-    def clear(self, key: str) -> None:
-        self.database.query("DELETE FROM state WHERE tree = ? AND key = ?", self._tree, key)
-
-    def clear_all(self) -> None:
+    def clear(self) -> None:
         self.database.query("DELETE FROM state WHERE tree = ?", self._tree)
-
-    def keys(self, prefix: str) -> list[str]:
-        rows = self.database.query("SELECT key FROM state WHERE tree = ? AND key GLOB ?", self._tree, f"{prefix}*")
-        return [key for (key,) in rows]

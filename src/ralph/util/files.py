@@ -60,13 +60,6 @@ def write_atomically(path: Path, content: bytes) -> None:
         unfinished.unlink(missing_ok=True)
 
 
-def save_copy(folder: Path, original: Path, content: bytes) -> Path:
-    """Keeps a version of a file that Ralph is about to put back."""
-    copy = folder / f"changed-{os.urandom(3).hex()}-{original.name}"
-    write_atomically(copy, content)
-    return copy
-
-
 def changed_since(path: Path, moment: float) -> bool:
     try:
         return path.lstat().st_ctime > moment

@@ -1,61 +1,67 @@
-"""Which checks a task must pass, given which of them were red before any agent started."""
+"""Which checks a task must pass, given which of them were failing before any agent started."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
+from ralph.store.keys import BASELINE, Baseline
+from ralph.store.state import State
 from ralph.task import Task
 from ralph.verify.detect import detect_checks
 
 
 class Check(Struct, frozen=True):
     command: str
-    gates: bool = True
-
-
-class Baseline(Struct, frozen=True):
-    commands: tuple[str, ...]
-    red: tuple[str, ...]
+    gates: bool = True  # Whether its failure fails the attempt.
 
 
 class CheckSet:
-    def __init__(self, project: Path, chosen: Sequence[str] | None, *, ratchet: bool, none_at_all: bool) -> None:
+    def __init__(
+        self, project: Path, chosen: Sequence[str] | None, state: State, *, ratchet: bool, none_at_all: bool
+    ) -> None:
         """`chosen` is None when the checks are to be detected."""
         self._project = project
+        self._state = state
         self._none_at_all = none_at_all
         self.detected = chosen is None
         self.ratchet = ratchet
-        self.commands = detect_checks(project) if chosen is None else list(dict.fromkeys(chosen))
-        self.red: list[str] = []  # Red from the start, and never yet seen green on accepted work.
+        self._baseline = Baseline(tuple(detect_checks(project) if chosen is None else dict.fromkeys(chosen)), ())
 
-    def look_again(self) -> bool:
-        """Says whether a project that had no checks has gained some."""
-        if not self.detected or self.commands:
-            return False
-        self.commands = detect_checks(self._project)
-        return bool(self.commands)
+    @property
+    def commands(self) -> Sequence[str]:
+        return self._baseline.commands
+
+    @property
+    def failing(self) -> Sequence[str]:
+        """The checks that failed before any agent ran, and have not passed on accepted work since."""
+        return self._baseline.failing
+
+    @property
+    def required_but_failing(self) -> Sequence[str]:
+        """The failing checks that the user asked for. The run is not complete while there is one."""
+        return self.failing if self.ratchet or not self.detected else ()
 
     def for_task(self, task: Task | None) -> tuple[Check, ...]:
-        lenient = self.red if self.detected or self.ratchet else ()
+        advisory = self.failing if self.detected or self.ratchet else ()
         own = task.checks if task and not self._none_at_all else ()
         commands = dict.fromkeys((*self.commands, *own))
-        return tuple(Check(command, gates=command in own or command not in lenient) for command in commands)
+        return tuple(Check(command, gates=command in own or command not in advisory) for command in commands)
 
-    def turned_green(self, commands: Iterable[str]) -> None:
-        self.red = [command for command in self.red if command not in commands]
+    def newly_detected(self) -> list[str]:
+        """The checks that a project which had none has gained."""
+        return detect_checks(self._project) if self.detected and not self.commands else []
 
-    @property
-    def baseline(self) -> Baseline:
-        return Baseline(tuple(self.commands), tuple(self.red))
+    def set_baseline(self, commands: Sequence[str], failing: Collection[str]) -> None:
+        self._baseline = Baseline(tuple(commands), tuple(command for command in commands if command in failing))
+        self._state.set(BASELINE, self._baseline)
 
-    def adopt(self, baseline: Baseline) -> None:
-        """For a tree with unfinished work in it, which must not excuse the checks that it broke."""
-        if self.detected:
-            self.commands = list(baseline.commands)
-        self.red = [command for command in baseline.red if command in self.commands]
+    def load_baseline(self) -> None:
+        """Goes on from the last run's baseline, so that its unfinished work does not excuse a check that it broke."""
+        if stored := self._state.get(BASELINE):
+            self.set_baseline(stored.commands if self.detected else self.commands, stored.failing)
 
-    @property
-    def required_but_failing(self) -> list[str]:
-        """Red checks that the user asked for. The run is not complete while there is one."""
-        return self.red if self.ratchet or not self.detected else []
+    def mark_passed(self, commands: Collection[str]) -> None:
+        """From now on these checks gate every task, in this run and in one that resumes it."""
+        if self.failing:
+            self.set_baseline(self.commands, set(self.failing).difference(commands))

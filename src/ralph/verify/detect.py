@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ralph.errors import Refusal
+from ralph.util.files import without_bom
 from ralph.util.json_text import parse_json
 
 _NODE_SCRIPTS = ("typecheck", "type-check", "lint", "test")
@@ -78,4 +79,4 @@ def _python_tool(project: Path, tool: str) -> str:
 
 def _text(project: Path, *names: str) -> str:
     files = (project / name for name in names)
-    return "\n".join(file.read_text("utf-8-sig", errors="replace") for file in files if file.is_file())
+    return "\n".join(without_bom(file.read_text("utf-8", errors="replace")) for file in files if file.is_file())

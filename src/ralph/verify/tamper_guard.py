@@ -1,16 +1,16 @@
-"""The tamper guard: an attempt may not pass by removing what would fail it."""
+"""Putting back deleted tests and protected files, so that an attempt cannot pass by removing what would fail it."""
 
 import functools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ralph.changes import ABSENT, after, before, is_submodule, object_id
+from ralph.changes import ABSENT, is_submodule, nested_repositories
 from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.util.diff import parse_diff
 from ralph.util.text import listed
-from ralph.workspace.base import Workspace
+from ralph.workspace.saved_work import revert
 from ralph.workspace.task_tree import TaskTree
 
 _TEST_FILE = re.compile(
@@ -34,20 +34,19 @@ class TamperGuard:
     def __init__(self, protect: Sequence[str]) -> None:
         self._matches = _matcher(tuple(protect)) if protect else lambda _: False
 
-    def enforce(self, workspace: Workspace, task: Task) -> str | None:
-        """Puts back what the task may not change, and says what that was."""
-        protected = [path for path in workspace.work if self._is_protected(workspace, path)]
-        deleted = _deleted_tests(workspace, task) if isinstance(workspace, TaskTree) else []
+    def enforce(self, tree: TaskTree, task: Task) -> list[str]:
+        """Puts back what the task may not change, and says what that was, if anything."""
+        protected = [path for path in tree.candidate.changes if self._is_protected(tree.root / path, tree.project)]
+        deleted = _deleted_tests(tree, task)
         if not (protected or deleted):
-            return None
-        ref = workspace.put_back({*protected, *deleted})
-        offences = [f"deleted or emptied existing tests ({listed(deleted)})"] if deleted else []
-        offences += [f"changed protected paths ({listed(protected)})"] if protected else []
-        return f"The attempt {' and '.join(offences)}. They have been put back; its version is saved as {ref}."
+            return []
+        ref = revert(tree, {*protected, *deleted})
+        acts = [f"deleted or emptied existing tests ({listed(deleted)})"] if deleted else []
+        acts += [f"changed protected paths ({listed(protected)})"] if protected else []
+        return [f"The attempt {' and '.join(acts)}. They have been put back; its version is saved as {ref}."]
 
-    def _is_protected(self, workspace: Workspace, path: str) -> bool:
-        file = workspace.root / path
-        return file.is_relative_to(workspace.project) and self._matches(file.relative_to(workspace.project))
+    def _is_protected(self, file: Path, project: Path) -> bool:
+        return file.is_relative_to(project) and self._matches(file.relative_to(project))
 
 
 @functools.cache
@@ -60,18 +59,15 @@ def _matcher(patterns: tuple[str, ...]) -> Callable[[Path], bool]:
         raise Refusal(f'A pattern in "protect" is not valid: {error}') from error
 
 
-def uncommittable(workspace: Workspace) -> str | None:
-    """Why a commit would not hold all of this work, if it would not."""
-    if not (isinstance(workspace, TaskTree) and workspace.commits):
-        return None
-    if nested := workspace.nested_repositories():
+def uncommittable(tree: TaskTree) -> str | None:
+    """Why a commit would not hold all of the task's work, if it would not."""
+    work = tree.candidate.changes if tree.commits else {}
+    if nested := nested_repositories(work):
         remedy = "Delete the .git inside it, or the whole folder if it is no part of the work"
         return f"{listed(nested)} is a git repository of its own, so its files cannot be committed. {remedy}."
-    moved = [path for path, change in workspace.work.items() if is_submodule(change.new)]
-    if moved and not workspace.open_claim.branch:
-        return (
-            f"The submodule {listed(moved)} cannot be changed in a parallel run. Report blocked if the task needs that."
-        )
+    moved = listed([path for path, change in work.items() if is_submodule(change.new)])
+    if moved and not tree.checkpoint.position.branch:
+        return f"The submodule {moved} cannot be changed in a parallel run. Report blocked if the task needs that."
     return None
 
 
@@ -85,20 +81,16 @@ def newly_skipped(patch: str) -> list[str]:
     return [path for path, added in balance.items() if added > 0]
 
 
-def _deleted_tests(repository: TaskTree, task: Task) -> list[str]:
-    work = repository.work
+def _deleted_tests(tree: TaskTree, task: Task) -> list[str]:
     deleted = [
         path
-        for path, (old, new) in work.items()
+        for path, (old, new) in tree.candidate.changes.items()
         if _has_content(old) and not _has_content(new) and _TEST_FILE.search(path) and not task.names(path)
     ]
-    if not deleted:
-        return []
-    snapshots, head = repository.snapshots, repository.open_claim.head
-    renames = snapshots.renames(snapshots.tree(head, before(work)), snapshots.tree(head, after(work)))
-    # A move to a name that no test runner collects is a deletion in disguise.
+    renames = tree.snapshots.renames(tree.candidate) if deleted else {}
+    # A move to a name that no test runner collects is as good as a deletion.
     return [path for path in deleted if not _TEST_FILE.search(renames.get(path, ""))]
 
 
 def _has_content(entry: str) -> bool:
-    return entry != ABSENT and object_id(entry) not in _EMPTY_BLOBS
+    return entry != ABSENT and not entry.endswith(_EMPTY_BLOBS)

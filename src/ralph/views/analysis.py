@@ -12,11 +12,11 @@ from msgspec import Struct
 from ralph import events
 from ralph.events import UsageTotal
 from ralph.store.database import Database
+from ralph.store.keys import FAILURES_CLEARED_AT
 from ralph.store.runs import recent_runs
 from ralph.store.state import State
 from ralph.util.text import count, duration, gist, one_line
 
-_CLEARED_AT = "failures-cleared-at"
 _MOST_LISTED = 10
 _VARYING = re.compile(r"refs/ralph/\S+|/tmp/\S+|\b0x[0-9a-f]+|\b[0-9a-f]{7,}\b|\d+(\.\d+)?")
 _EVENTS_USED = (
@@ -58,7 +58,7 @@ class Analysis(Struct, rename="camel"):
 
 def analyze(database: Database, tree: Path) -> Analysis:
     tally = _Tally()
-    since = State(database, tree).get(_CLEARED_AT, float) or 0
+    since = State(database, tree).get(FAILURES_CLEARED_AT) or 0
     for run in reversed(recent_runs(database, tree)):
         if (run.ended or time.time()) > since:
             tally.rounds.clear()
@@ -83,7 +83,7 @@ def analyze(database: Database, tree: Path) -> Analysis:
 
 def clear_failures(database: Database, tree: Path) -> None:
     """Makes later analyses start from now. The runs' own records stay whole."""
-    State(database, tree).set(_CLEARED_AT, time.time())
+    State(database, tree).set(FAILURES_CLEARED_AT, time.time())
 
 
 @dataclass

@@ -37,7 +37,7 @@ def _ending(run: StoredRun, result: Result | None) -> Iterator[Concern]:
     elif result.status != "complete":
         failure = run.last(events.AttemptFailed) if result.tasks is None else None
         cause = f" The last failure: {gist(failure.details)}" if failure and not failure.retrying else ""
-        if not (run.last(events.TaskParked) and "what remains" in headline(result)):  # The tasks say it better.
+        if result.stopped_early or not run.last(events.TaskParked):  # Otherwise the parked tasks say it all.
             yield Concern(result.status.capitalize(), headline(result) + cause)
 
 
@@ -61,7 +61,7 @@ def _unproven(run: StoredRun, result: Result | None) -> Iterator[Concern]:
 
 
 def _unread_notes(run: StoredRun, result: Result | None) -> Iterator[Concern]:
-    """A note waits for the next attempt, and there may have been none."""
+    """The notes that came after the last attempt began, so that no agent read them."""
     notes = list(run.events(events.NoteAdded)) if result else []
     if notes:
         calls = (call for call in run.events(events.CallStarted) if call.phase not in ("classify", "review"))

@@ -1,1 +1,1 @@
-"""What to do next: an objective, or a backlog of tasks."""
+"""What to do next, and what to tell the agent: for an objective, for a backlog, or to write a PRD."""

@@ -9,19 +9,20 @@ import msgspec
 
 from ralph.backlog import order
 from ralph.backlog.archive import archive
-from ralph.backlog.files import LAST_BRANCH
-from ralph.backlog.format import Listing, task_key
+from ralph.backlog.base import Listing
+from ralph.backlog.files import LAST_BRANCH_FILE
+from ralph.backlog.format import read_listing, task_key
 from ralph.backlog.prd import Prd
 from ralph.errors import Refusal
 from ralph.events import UsageTotal
 from ralph.log import Log
 from ralph.outcomes import Drafted, Failed, RoundOutcome
-from ralph.prompts import Prompts
 from ralph.report import strict_object
 from ralph.task import Task
 from ralph.util.files import write_atomically
 from ralph.util.text import count, one_line, slug
-from ralph.work.source import Assignment, Conclusion, RunTotals, SetAside, WorkSource
+from ralph.work.objective import require_objective
+from ralph.work.source import Assignment, Conclusion, Prompt, RunTotals, WorkSource
 
 _STRING = {"type": "string"}
 _STRINGS = {"type": "array", "items": _STRING}
@@ -39,31 +40,24 @@ _SCHEMA = strict_object(
 
 
 class PrdWriter(WorkSource):
-    def __init__(self, idea: str, path: Path, prompts: Prompts) -> None:
+    def __init__(self, idea: str, path: Path) -> None:
+        if not idea.strip():
+            raise Refusal('Say what the PRD is for: `ralph prd "IDEA"`, or `ralph prd -f FILE.md`.')
+        require_objective(idea)
         self.label = one_line(idea, 80)
         self._path = path
-        self._prompts = prompts
         task = Task("", task_key("prd", idea), self.label, description=idea.strip())
         self._assignment = Assignment(task, "plan", "json", schema=_SCHEMA)
         self._ending: RoundOutcome | None = None
         self._lines: list[str] = []
 
     def next(self, *, current: str | None, busy: Collection[str]) -> Assignment | None:
-        return None if self._ending else self._assignment
+        return None if self._ending or busy else self._assignment
 
-    def prompt(self, assignment: Assignment, agent_prompt_file: str | None, **values: object) -> str:
-        return self._prompts.render("prd", request=assignment.task.description)
+    def prompt(self, assignment: Assignment) -> Prompt:
+        return Prompt("prd", {"request": assignment.task.description}, validate=self._validated)
 
-    def objection(self, assignment: Assignment, draft: Drafted) -> Failed | None:
-        try:
-            self._validated(draft.text)
-        except Refusal as refusal:
-            return Failed("report", str(refusal))
-        return None
-
-    def settle(
-        self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, set_aside: SetAside, log: Log
-    ) -> None:
+    def settle(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> None:
         self._ending = outcome
         if not isinstance(outcome, Drafted):
             return
@@ -73,7 +67,7 @@ class PrdWriter(WorkSource):
             self._lines.append(
                 f"The PRD that was there is archived in {archive(self._path, self._branch_of(old), old)}."
             )
-            self._path.with_name(LAST_BRANCH).unlink(missing_ok=True)  # Or the next run would archive it again.
+            self._path.with_name(LAST_BRANCH_FILE).unlink(missing_ok=True)  # Or the next run would archive it again.
         write_atomically(self._path, content)
         self._lines.append(
             f"Wrote {self._path}, with {count(len(listing.tasks), 'task')} for the branch {listing.branch}:"
@@ -81,14 +75,14 @@ class PrdWriter(WorkSource):
         self._lines += [f"  {task.id}  {task.title}" for task in listing.tasks]
         self._lines.append("Next: read it and mend what is off, then `ralph run`.")
 
-    def conclude(self, tally: RunTotals) -> Conclusion:
+    def conclude(self, totals: RunTotals) -> Conclusion:
         if self._lines:
             return Conclusion("complete", "\n".join(self._lines), None)
         if isinstance(self._ending, Failed):
             return Conclusion("failed", f"No PRD was written. The last attempt: {self._ending.details}", None)
-        assert tally.halt
-        cause = f"Ralph reached its {tally.halt.reason}." if tally.halt.status == "limit" else tally.halt.reason
-        return Conclusion(tally.halt.status, f"No PRD was written. {cause}", None)
+        assert totals.halt
+        cause = f"Ralph reached its {totals.halt.reason}." if totals.halt.status == "limit" else totals.halt.reason
+        return Conclusion(totals.halt.status, f"No PRD was written. {cause}", None)
 
     def _validated(self, answer: str) -> tuple[bytes, Listing]:
         try:
@@ -104,8 +98,7 @@ class PrdWriter(WorkSource):
         for position, story in enumerate(data["userStories"], 1):
             story |= {"priority": story["priority"] or position, "passes": False, "notes": ""}
         content = f"{json.dumps(data, indent=2, ensure_ascii=False)}\n".encode()
-        listing = Prd(self._path).parse({self._path: content})
-        order.check_dependencies(listing.tasks, self._path)
+        listing = read_listing(Prd(self._path), {self._path: content})
         problems = order.unknown_dependencies(listing.tasks)
         problems += [f"{task.id} has no acceptance criteria." for task in listing.tasks if not task.criteria]
         if problems:

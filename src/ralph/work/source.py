@@ -1,38 +1,37 @@
-"""What the engine needs from a source of work."""
+"""What the scheduler needs from a source of work: an objective, a backlog, or a PRD that is to be written."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
-from typing import Any, Literal, Protocol
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from ralph.backlog.files import Watch
 from ralph.errors import Halt, Status
-from ralph.events import Phase, TaskCounts, UsageTotal
+from ralph.events import ParkedFor, Phase, TaskCounts, UsageTotal
 from ralph.log import Log
-from ralph.outcomes import Continued, Drafted, Failed, FailureType, RoundOutcome, Verified
+from ralph.outcomes import FailureType, RoundOutcome
 from ralph.report import Report, report_schema
 from ralph.task import Task
-from ralph.util.text import one_line
 from ralph.verify.check_set import CheckSet
-from ralph.workspace.base import Workspace
 
 AnswerKind = Literal["report", "task-report", "task-report-or-marker", "text", "json"]
 
 
 class Assignment(Struct, frozen=True):
+    """One phase of one task: the work of one round."""
+
     task: Task
     phase: Phase
     answer: AnswerKind  # What the agent must end with.
-    next_round_mends: tuple[FailureType, ...] = ()  # Failures that end the round without a retry.
+    no_retry_for: tuple[FailureType, ...] = field(default=(), name="next_round_mends")  # Left to the next round.
     commits_progress: bool = False  # Unfinished work is committed too.
     schema: dict[str, Any] | None = None  # For a `json` answer.
+    earlier_rounds: int = 0
+    earlier_usage: UsageTotal = UsageTotal()
 
     @property
     def read_only(self) -> bool:
-        """The agent's answer is all its work, and it may change no file."""
+        """Whether the agent's answer is all its work, so that it may change no file."""
         return self.answer in ("text", "json")
 
     @property
@@ -44,88 +43,75 @@ class Assignment(Struct, frozen=True):
         return self.phase != "classify"
 
 
-class SetAside(Protocol):
-    def __call__(self, log: Log, *, comes_back: bool, key: str | None = None) -> str | None:
-        """Takes the task's work out of the tree, and names the ref that holds it."""
+class Prompt(NamedTuple):
+    """A template and its values. The round adds those that change from one attempt to the next."""
+
+    template: str
+    values: dict[str, object]
+    validate: Callable[[str], object] = str  # Raises `Refusal` for a read-only agent's answer that will not do.
 
 
-class RunTotals(Struct, frozen=True):
+class Park(NamedTuple):
+    """The task is given up for this run, so its work is to be taken out of the tree."""
+
+    why: ParkedFor
+    reason: str
+
+
+class PassWorkOn(NamedTuple):
+    """The task was split, and the part with this key is to go on from its work."""
+
+    key: str
+
+
+class RunTotals(NamedTuple):
     """What the engine knows when a run ends."""
 
     halt: Halt | None
     rounds: int
-    gates: CheckSet
+    checks: CheckSet
     usage: UsageTotal
     seconds: float
     flags: Sequence[str]
+    saved_work: Mapping[str, str | None]  # By the key of each parked task, the ref that holds its work.
 
 
-class Conclusion(Struct, frozen=True):
+class Conclusion(NamedTuple):
     status: Status
     message: str
     report: Report | None
     verified: bool = False
     tasks: TaskCounts | None = None
+    stopped_early: bool = True  # False if no task was left that the run could have worked on.
 
 
 class WorkSource(ABC):
+    """Only the scheduler calls these methods, one thread at a time."""
+
     label: str
+
+    def refresh(self, log: Log) -> None:
+        """Takes in what the user has changed. It is called before each `next`."""
 
     @abstractmethod
     def next(self, *, current: str | None, busy: Collection[str]) -> Assignment | None:
         """What to work on: the task with the key `current` if it can go on, and never one whose key or id is `busy`."""
 
     @abstractmethod
-    def prompt(self, assignment: Assignment, agent_prompt_file: str | None, **values: object) -> str: ...
+    def prompt(self, assignment: Assignment) -> Prompt: ...
+
+    def begin(self, assignment: Assignment) -> None:
+        """Records that the assignment is being worked on."""
 
     @abstractmethod
     def settle(
-        self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, set_aside: SetAside, log: Log
-    ) -> None:
-        """Takes in how a round ended. Raises `Halt` if that ends the run."""
-
-    @abstractmethod
-    def conclude(self, tally: RunTotals) -> Conclusion: ...
-
-    def open(self, workspace: Workspace, log: Log) -> None:
-        """Gets the work tree ready, before the run starts. It may still refuse."""
-
-    def warnings(self, max_rounds: int) -> list[str]:
-        return []
-
-    def refresh(self, log: Log) -> None:
-        """Before each `next`: takes in what a person has changed."""
-
-    def begin(self, assignment: Assignment) -> None:
-        """The assignment is about to be worked on."""
-
-    def watching(self, task: Task, log: Log) -> AbstractContextManager[Watch]:
-        """Around each agent, to guard the source's own files."""
-        return nullcontext(Watch())
-
-    def ready_count(self) -> int:
-        return 1
-
-    def still_asks_for(self, task: Task) -> bool:
-        return True
-
-    def objection(self, assignment: Assignment, draft: Drafted) -> Failed | None:
-        """Why an answer will not do, if the source can tell."""
-        return None
-
-    def commit_message(self, task: Task, work: Verified | Continued) -> str:
-        kind = "feat" if isinstance(work, Verified) else "wip"
-        return f"{kind}: {one_line(work.report.summary, 66)}\n\nToward: {task.title}\n"
-
-    def close(self, task: Task, work: Verified | Continued, files: Sequence[str], spent: UsageTotal) -> list[Path]:
-        """Writes the source's own files for the task's commit. `confirm` or `undo` follows."""
-        return []
-
-    def confirm(self) -> None:
-        pass
-
-    def undo(self, log: Log) -> None:
-        pass
+        self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log
+    ) -> Park | PassWorkOn | None:
+        """Takes in how a round ended, and says what is to become of its work. Raises `Halt` to end the run."""
 
     def skip(self, task_id: str, log: Log) -> None:
+        """Parks a task that nobody is working on."""
         log.warn(f"There is no task {task_id} to skip.")
+
+    @abstractmethod
+    def conclude(self, totals: RunTotals) -> Conclusion: ...

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from ralph.backlog import order
 from ralph.errors import Status
-from ralph.events import TaskCounts, TaskDone, TaskParked
+from ralph.events import TaskCounts, TaskDone
 from ralph.report import COMPLETE_PROMISE, Report
 from ralph.task import Task
 from ralph.util.text import count, duration, listed, one_line
-from ralph.work.source import Conclusion, RunTotals
+from ralph.work.source import Conclusion, Park, RunTotals
 
 _MOST_LISTED = 15
 
@@ -17,7 +17,7 @@ class RunSummary:
     def __init__(self, noun: str) -> None:
         self._plural = "stories" if noun == "story" else f"{noun}s"
         self.done: list[tuple[Task, TaskDone]] = []
-        self.parked: dict[str, tuple[Task, TaskParked]] = {}
+        self.parked: dict[str, tuple[Task, Park]] = {}
         self.parked_in_a_row = 0
         self.last_report: Report | None = None
 
@@ -25,40 +25,44 @@ class RunSummary:
         self.done.append((task, event))
         self.parked_in_a_row = 0
 
-    def park(self, task: Task, event: TaskParked) -> None:
-        self.parked[task.key] = task, event
-        self.parked_in_a_row += event.why != "skipped"
+    def park(self, task: Task, park: Park) -> None:
+        self.parked[task.key] = task, park
+        self.parked_in_a_row += park.why != "skipped"
+
+    def note_report(self, report: Report) -> None:
+        self.last_report = report
 
     @property
     def parked_status(self) -> Status:
-        return "failed" if any(event.why in ("failed", "stalled") for _, event in self.parked.values()) else "blocked"
+        return "failed" if any(park.why in ("failed", "stalled") for _, park in self.parked.values()) else "blocked"
 
     def counts(self, tasks: Sequence[Task]) -> TaskCounts:
         still_open = [task for task in tasks if task.mark == "open"]
         done = sum(task.mark == "done" for task in tasks)
         return TaskCounts(done, len(still_open), sum(task.key in self.parked for task in still_open))
 
-    def conclude(self, tasks: Sequence[Task], unreadable: Sequence[str], tally: RunTotals) -> Conclusion:
+    def conclude(self, tasks: Sequence[Task], unreadable: Sequence[str], totals: RunTotals) -> Conclusion:
         counts = self.counts(tasks)
-        status, headline = self._verdict(tasks, unreadable, tally)
-        checked = not tally.gates.red if tally.gates.commands else self._all_verified_alone()
+        status, headline = self._headline(tasks, unreadable, totals)
+        stopped_early = not counts.open or (totals.halt is not None and totals.halt.status == status)
+        checked = not totals.checks.failing if totals.checks.commands else self._all_verified_alone()
         verified = status == "complete" and checked
-        spent = [count(tally.rounds, "round"), duration(tally.seconds), str(tally.usage)]
+        spent = [count(totals.rounds, "round"), duration(totals.seconds), str(totals.usage)]
         lines = [
             headline,
             f"{counts.done} of {counts.done + counts.open} {self._plural} done ({', '.join(filter(None, spent))}).",
-            *self._verification(tally, status),
-            *_section("Needs you", [*self._parked_lines(), *unreadable]),
+            *self._verification(totals, status),
+            *_section("Needs you", [*self._parked_lines(totals), *unreadable]),
             *_section("Waiting", self._waiting_lines(tasks)),
-            *_section("Worth a look", [*tally.flags, *self._unchanged_lines()]),
+            *_section("Worth a look", [*totals.flags, *self._unchanged_lines()]),
             *_section("Done", [f"{(event.commit or '')[:7]} {task.id} - {task.title}" for task, event in self.done]),
             "",
             self._next_step(status),
         ]
-        return Conclusion(status, "\n".join(lines), self.last_report, verified, counts)
+        return Conclusion(status, "\n".join(lines), self.last_report, verified, counts, stopped_early)
 
-    def _verdict(self, tasks: Sequence[Task], unreadable: Sequence[str], tally: RunTotals) -> tuple[Status, str]:
-        halt = tally.halt
+    def _headline(self, tasks: Sequence[Task], unreadable: Sequence[str], totals: RunTotals) -> tuple[Status, str]:
+        halt = totals.halt
         ready_left = any(task.key not in self.parked for task in order.ready(tasks))
         # A stop that came as the last task landed changes nothing. One that cut the first checks short does.
         finished = bool(self.done) and all(task.mark != "open" for task in tasks)
@@ -72,43 +76,34 @@ class RunSummary:
         if any(task.mark == "open" for task in tasks) or unreadable:
             failed = self.parked_status == "failed"
             return (self.parked_status, f"Ralph stopped: what remains {'failed or ' if failed else ''}needs you.")
-        if failing := tally.gates.required_but_failing:
+        if failing := totals.checks.required_but_failing:
             return ("failed", f"No task is open, but a check fails: {listed([f'`{command}`' for command in failing])}.")
         return "complete", f"{COMPLETE_PROMISE}\nRalph completed all tasks!"
 
     def _all_verified_alone(self) -> bool:
-        """Without project checks, tasks may still have had their own."""
+        """Whether each finished task passed checks of its own, for a project that has none."""
         return bool(self.done) and all(event.verified for _, event in self.done)
 
-    def _verification(self, tally: RunTotals, status: Status) -> Iterator[str]:
-        gates = tally.gates
-        if green := [f"`{command}`" for command in gates.commands if command not in gates.red]:
+    def _verification(self, totals: RunTotals, status: Status) -> Iterator[str]:
+        checks = totals.checks
+        if green := [f"`{command}`" for command in checks.commands if command not in checks.failing]:
             if self.done or status == "complete":
                 yield f"Ralph ran these checks, and they passed: {listed(green)}."
-        elif not gates.commands and (self.done or status == "complete") and not self._all_verified_alone():
+        elif not checks.commands and (self.done or status == "complete") and not self._all_verified_alone():
             yield 'This work is unverified: Ralph had no checks to run. Give it some with --check or "checks".'
-        for command in gates.red if not gates.required_but_failing else ():
+        for command in checks.failing if not checks.required_but_failing else ():
             yield f"Unverified: `{command}` was failing before the run and never passed, so it was only advisory."
 
-    def _parked_lines(self) -> Iterator[str]:
-        for task, event in self.parked.values():
-            ref = event.saved_as
-            saved = (
-                f"\n    Its work is saved. See it: git show {ref}\n    Get it back: git cherry-pick -n {ref}"
-                if ref
-                else ""
-            )
-            yield f"{task.id} - {task.title} ({event.why}): {one_line(event.reason, 800)}{saved}"
+    def _parked_lines(self, totals: RunTotals) -> Iterator[str]:
+        for task, (why, reason) in self.parked.values():
+            ref = totals.saved_work.get(task.key)
+            saved = f"\n    Its work is saved. See it: git show {ref}\n    Get it back: git cherry-pick -n {ref}"
+            yield f"{task.id} - {task.title} ({why}): {one_line(reason, 800)}{saved if ref else ''}"
 
     def _waiting_lines(self, tasks: Sequence[Task]) -> list[str]:
-        settled = {task.id for task in tasks if task.mark != "open"}
         if any(task.key not in self.parked for task in order.ready(tasks)):
             return []  # They are only waiting their turn.
-        return [
-            f"{task.id} waits for {listed(needs)}"
-            for task in tasks
-            if task.mark == "open" and (needs := [needed for needed in task.depends_on if needed not in settled])
-        ]
+        return [f"{task_id} waits for {listed(needs)}" for task_id, needs in order.waits_for(tasks).items() if needs]
 
     def _unchanged_lines(self) -> list[str]:
         unchanged = [task.id for task, event in self.done if not event.files]

@@ -6,11 +6,10 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from ralph.calls.policy import OBJECTIVE_POLICY
 from ralph.calls.selector import AgentSelector
 from ralph.config import load_config
 from ralph.errors import Refusal
-from ralph.options import Options
+from ralph.options import Options, validate_options
 from ralph.util.files import read_limited
 from ralph.util.text import printable
 
@@ -50,10 +49,9 @@ def read_script(
         raise Refusal(f"The workflow does not parse: {file}{place}: {getattr(error, 'msg', error)}.") from error
     if "main" not in names:
         raise Refusal(f"The workflow {file} {NEEDS_MAIN}.")
-    config = load_config(folder)
-    OBJECTIVE_POLICY.adjusted(options, config)
+    validate_options(options)
     if options != Options():  # Otherwise a script that calls no agent needs none.
-        AgentSelector(folder, options, config)
+        AgentSelector(folder, options, load_config(folder))
     return script
 
 

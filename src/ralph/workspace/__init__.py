@@ -1,1 +1,1 @@
-"""The work tree and git: whose changes are whose, saving them, and committing."""
+"""Git and the work tree: telling a task's changes from the user's, saving them, and committing them."""

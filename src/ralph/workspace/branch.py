@@ -6,8 +6,8 @@ from pathlib import Path
 from ralph.changes import after, before
 from ralph.errors import Refusal
 from ralph.util.paths import is_repository
-from ralph.workspace.git import Git, GitError
-from ralph.workspace.task_tree import TaskTree
+from ralph.workspace.git import Git, GitError, short_name
+from ralph.workspace.snapshots import Snapshots
 
 
 def require_repository(git: Git) -> None:
@@ -43,13 +43,13 @@ def require_branch_name(git: Git, name: str) -> None:
             raise Refusal(f'Git cannot make the branch "{name}" beside the branch "{other}". Rename one of them.')
 
 
-class Switch:
+class BranchSwitch:
     """A checkout that leaves some files as they are, so that no crash can find them missing."""
 
-    def __init__(self, repository: TaskTree, name: str, carried: Callable[[Path], bool]) -> None:
+    def __init__(self, git: Git, name: str, carried: Callable[[Path], bool]) -> None:
         """Refuses, with nothing changed, if the checkout cannot be done."""
-        self._git = git = repository.git
-        self._snapshots = repository.snapshots
+        self._git = git
+        self._snapshots = Snapshots(git)
         self._ref = f"refs/heads/{name}"
         self.origin = git.resolve("HEAD")
         self.target = git.resolve(self._ref)
@@ -76,6 +76,6 @@ class Switch:
             self._snapshots.stage(after(self._carried))
         elif self.origin:
             self._git("update-ref", "-m", "branch: Created by Ralph", self._ref, self.origin)
-        left = (self._git.branch() or "").removeprefix("refs/heads/")
-        reason = f"checkout: moving from {left} to {self._ref.removeprefix('refs/heads/')}"  # For `git switch -`.
+        # `git switch -` reads this message.
+        reason = f"checkout: moving from {short_name(self._git.branch())} to {short_name(self._ref)}"
         self._git("symbolic-ref", "-m", reason, "HEAD", self._ref)

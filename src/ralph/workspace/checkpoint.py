@@ -1,26 +1,64 @@
-"""The record of whose changes are whose, kept from a task's first attempt until it is closed."""
+"""The record of which changes in a work tree are a task's. It is stored at each step, for recovery after a crash."""
 
 from msgspec import Struct
 
 from ralph.changes import Changes
 from ralph.report import Report
+from ralph.store.keys import CHECKPOINT, Committing, StoredCheckpoint
+from ralph.store.state import State
+from ralph.workspace.head import Position
 
 
-class Landing(Struct, frozen=True):
-    """A commit that was about to be made."""
-
-    subject: str
-    hooked: bool  # Hooks may have rewritten it, so finding it does not prove that it was verified.
+class Working(Struct, frozen=True):
+    """Whatever changes in the tree is the task's work."""
 
 
-class TaskCheckpoint(Struct):
+class Paused(Struct, frozen=True):
+    """Whatever changes in the tree is the user's."""
+
+    tree: Changes  # How it differed from its commit when it was paused.
+
+
+class ReadOnly(Struct, frozen=True):
+    """An agent is running that should change nothing. Whatever changes is undone."""
+
+    tree: Changes  # What to go back to.
+
+
+class HandedOver(Struct, frozen=True):
+    """Another tree holds the work while it lands. This state is not stored, so recovery finds only that copy."""
+
+
+TreeState = Working | Paused | ReadOnly | Committing | HandedOver
+
+
+class TaskCheckpoint(Struct, frozen=True):
     key: str
     label: str
-    branch: str | None
-    head: str  # The commit that the work builds on; the empty tree before the first commit.
-    others: Changes  # How the tree differed from it without the task: the user's files, mostly.
-    staged: Changes  # What the user had staged.
-    left: Changes | None = None  # The tree as Ralph left it. None while it is at work, and after a crash.
-    completion: Report | None = None  # A claim to be done that only awaits verification.
-    frozen: Changes | None = None  # The tree to go back to, while an agent should only look.
-    landing: Landing | None = None
+    position: Position  # Where the work started from.
+    user_changes: Changes  # How the tree would differ from that commit without the task.
+    state: TreeState = Working()
+    completion: Report | None = None  # The agent's report that it is done, until that is disproved or lands.
+
+
+def load_checkpoint(state: State) -> TaskCheckpoint | None:
+    if not (stored := state.get(CHECKPOINT)):
+        return None
+    found: TreeState = stored.committing or (Working() if stored.read_only is None else ReadOnly(stored.read_only))
+    found = found if stored.paused is None else Paused(stored.paused)
+    position = Position(stored.branch, stored.head, stored.staged)
+    return TaskCheckpoint(stored.key, stored.label, position, stored.user_changes, found, stored.completion)
+
+
+def store_checkpoint(state: State, checkpoint: TaskCheckpoint | None) -> None:
+    if checkpoint is None or isinstance(now := checkpoint.state, HandedOver):
+        state.set(CHECKPOINT, None)
+        return
+    branch, head, staged = checkpoint.position
+    stored = StoredCheckpoint(
+        *(checkpoint.key, checkpoint.label, branch, head, checkpoint.user_changes, staged, checkpoint.completion),
+        paused=now.tree if isinstance(now, Paused) else None,
+        read_only=now.tree if isinstance(now, ReadOnly) else None,
+        committing=now if isinstance(now, Committing) else None,
+    )
+    state.set(CHECKPOINT, stored)

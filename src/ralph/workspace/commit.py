@@ -1,124 +1,111 @@
 """Making the one commit that closes a task, with the repository's hooks."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Iterable
 from pathlib import Path
-
-from msgspec import Struct
+from typing import NamedTuple
 
 from ralph.changes import ABSENT, Changes, after, before
-from ralph.log import Log
+from ralph.log import NO_LOG, Log
+from ralph.process.commands import CommandRunner
 from ralph.process.runner import Command
-from ralph.process.sandbox import Sandbox
-from ralph.workspace.checkpoint import Landing
+from ralph.store.keys import Committing
+from ralph.workspace.checkpoint import Working
 from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, GitError, fields, joined
+from ralph.workspace.head import Position
 from ralph.workspace.task_tree import TaskTree
 
-Execute = Callable[[Command], tuple[int | None, str]]  # Gives the exit code and the end of the output.
+
+class NotCommitted(NamedTuple):
+    """Hooks rejected the commit, or changed the files so that they are no longer what was verified."""
+
+    output: str
+    rewritten: bool
+    accepted_message: str | None  # They accepted the commit with this message, and need not be asked again.
 
 
-class Tried(Struct, frozen=True):
-    commit: str | None
-    output: str = ""
-    rewritten: bool = False  # Hooks changed files, so what was verified is no longer what is there.
-    accepted_message: str | None = None  # They accepted it all the same, and need not be asked again.
-
-
-class Commit:
-    """Unless `make` gives a commit, `withdraw` must follow."""
-
-    def __init__(
-        self, repository: TaskTree, message: str, execute: Execute, sandbox: Sandbox | None, *, hooks: bool
-    ) -> None:
-        self._repository = repository
-        self._git = repository.git
-        self._claim = repository.open_claim
+class Committer:
+    def __init__(self, tree: TaskTree, commands: CommandRunner, message: str, log: Log, *, hooks: bool) -> None:
+        self._tree = tree
+        self._git = tree.git
+        self._commands = commands
         self._message = message
-        self._execute = execute
-        self._sandbox = sandbox
-        self._in_index: Changes = {}  # After hooks, which may have staged more.
-        self._hooked = hooks and bool(self._git.commit_hooks())
-        self._claim.landing = Landing(message.partition("\n")[0], self._hooked)
-        repository.store()
+        self._log = log
+        self._hooked = hooks and bool(tree.git.commit_hooks())
+        self._verified = tree.candidate.changes
+        self._staged_by_hooks: Changes = {}
 
-    def make(self, written: Iterable[Path], log: Log) -> Tried:
-        """Commits the task's work and Ralph's bookkeeping, which includes the files just `written`."""
-        repository, git, claim = self._repository, self._git, self._claim
-        verified = repository.work
-        books = self._bookkeeping(written)
-        paths = verified.keys() | books
-        repository.snapshots.stage(before(claim.staged))
-        accepted, output = self._stage_and_commit(books, log)
-        # A formatter that tidied only Ralph's own files has no quarrel with the work.
-        if not accepted and not self._meddled(verified, paths) and self._differ_from_index(books):
-            accepted, output = self._stage_and_commit(books, log)
-        if (meddled := self._meddled(verified, paths)) or not accepted:
+    def commit(self, backlog_files: Iterable[Path]) -> str | NotCommitted:
+        """Commits the task's work with the backlog's files, and ends the task. Or else leaves both as they were."""
+        tree = self._tree
+        tree.enter(Committing(self._message.partition("\n")[0], self._hooked))
+        try:
+            return self._commit(self._backlog_paths(backlog_files))
+        finally:
+            if tree.task_key:
+                tree.restore_head(NO_LOG)
+                tree.rescan()
+                tree.restore_user_changes(self._log)  # A hook that was ended may have had them stashed.
+                tree.enter(Working())
+
+    def _commit(self, backlog: set[str]) -> str | NotCommitted:
+        tree, git, (branch, _, staged) = self._tree, self._git, self._tree.checkpoint.position
+        paths = self._verified.keys() | backlog
+        tree.snapshots.stage(before(staged))
+        accepted, output = self._stage_and_commit(backlog)
+        # A formatter that tidied only the backlog's files has no objection to the work.
+        if not accepted and not self._was_rewritten(paths) and self._differ_from_index(backlog):
+            accepted, output = self._stage_and_commit(backlog)
+        if (rewritten := self._was_rewritten(paths)) or not accepted:
             message = git("log", "-1", "--no-show-signature", "--format=%B") if accepted else None
-            return Tried(None, output, meddled, message)
-        staged = {path: change for path, change in claim.staged.items() if path not in paths}
-        repository.snapshots.stage(after(staged))
-        head = git("rev-parse", "HEAD")
-        repository.note_position(claim.branch, head, staged)
-        repository.committed(head, paths)
-        return Tried(head)
+            return NotCommitted(output, rewritten, message)
+        staged = {path: change for path, change in staged.items() if path not in paths}
+        tree.snapshots.stage(after(staged))
+        commit = git("rev-parse", "HEAD")
+        if any(Path(path).name == ".gitignore" for path in paths):
+            tree.filter.generated.gitignore_committed()
+        tree.end_task(Position(branch, commit, staged), paths)
+        return commit
 
-    def withdraw(self, log: Log) -> None:
-        repository = self._repository
-        repository.restore_head(Log(lambda _: None))
-        repository.look()
-        repository.users_files.rescue(log)  # A hook that was ended may have had them stashed.
-        self._claim.landing = None
-        repository.store()
+    def _backlog_paths(self, written: Iterable[Path]) -> set[str]:
+        """The backlog's files that had changed before, and those just written, unless git ignores them."""
+        tree = self._tree
+        dirty = set(filter(tree.filter.is_backlog_file, tree.uncommitted))
+        targets = (file.resolve() for file in written)
+        inside = {str(file.relative_to(tree.root)) for file in targets if file.is_relative_to(tree.root)}
+        return dirty | tree.filter.generated.not_ignored(inside - dirty)
 
-    def _stage_and_commit(self, books: set[str], log: Log) -> tuple[bool, str]:
-        work = self._repository.work
-        removed = {path: ABSENT for path, change in work.items() if change.new == ABSENT}
-        self._repository.snapshots.stage(removed)
-        present = joined(sorted((work.keys() | books) - removed.keys()))
+    def _stage_and_commit(self, backlog: set[str]) -> tuple[bool, str]:
+        removed = {path: ABSENT for path, change in self._verified.items() if change.new == ABSENT}
+        self._tree.snapshots.stage(removed)
+        present = joined(sorted((self._verified.keys() | backlog) - removed.keys()))
         self._git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=present)
-        outcome = self._run_git_commit()
+        with contextlib.ExitStack() as stack:
+            config: tuple[str, ...] = () if self._hooked else NO_HOOKS
+            if self._hooked and (sandbox := self._commands.sandbox):
+                folder = stack.enter_context(confined_hooks(self._git, sandbox, self._tree.mounts()))
+                config = "-c", f"core.hooksPath={folder}"
+            outcome = self._run_git_commit(config)
         if self._hooked:
-            self._sort_out_hooks_changes(log)
+            self._after_hooks()
         return outcome
 
-    def _sort_out_hooks_changes(self, log: Log) -> None:
-        """What they rewrote or staged joins the task's work, but the user's files stay the user's."""
-        repository, claim = self._repository, self._claim
-        verified = repository.work
-        repository.look()
-        repository.users_files.rescue(log)
-        self._in_index = repository.snapshots.staged(claim.head)
-        joins = {
-            path: change
-            for path, change in repository.work.items()
-            if path in verified or (path not in claim.others and (change.old != ABSENT or path in self._in_index))
-        }
-        if joins != repository.work:
-            repository.own_only(joins)
-
-    def _meddled(self, verified: Changes, paths: set[str]) -> bool:
-        extra = (
-            path for path in self._in_index.keys() - paths if not self._repository.is_bookkeeping(self._git.root / path)
-        )
-        return self._repository.work != verified or any(extra)
-
-    def _differ_from_index(self, paths: set[str]) -> bool:
-        return not paths.isdisjoint(fields(self._git("diff-files", "--name-only", "-z", "--ignore-submodules")))
-
-    def _run_git_commit(self) -> tuple[bool, str]:
-        if not self._hooked:
-            return self._run_with(NO_HOOKS)
-        if not self._sandbox:
-            return self._run_with(())
-        with confined_hooks(self._git, self._sandbox, self._repository.mounts()) as hooks:
-            return self._run_with(("-c", f"core.hooksPath={hooks}"))
-
-    def _run_with(self, hooks: tuple[str, ...]) -> tuple[bool, str]:
+    def _run_git_commit(self, config: tuple[str, ...]) -> tuple[bool, str]:
         git = self._git
-        argv = [git.program, *QUIET_CONFIG, *hooks, "commit", "--quiet", "--allow-empty", "--cleanup=whitespace", "-F-"]
+        argv = [
+            git.program,
+            *QUIET_CONFIG,
+            *config,
+            "commit",
+            "--quiet",
+            "--allow-empty",
+            "--cleanup=whitespace",
+            "-F-",
+        ]
         command = Command(argv, git.root, {"LANGUAGE": "en"}, self._message.encode())
         for _ in range(LOCK_TRIES):
-            exit_code, output = self._execute(command)
+            exit_code, output, _errors = self._commands.run(command, self._log)
             if not (exit_code and git.clear_stale_lock(output)):
                 break
         if exit_code is None:
@@ -128,9 +115,24 @@ class Commit:
             raise GitError(f"git commit failed: {output.strip()}")
         return exit_code == 0, output
 
-    def _bookkeeping(self, written: Iterable[Path]) -> set[str]:
-        repository, root = self._repository, self._git.root
-        dirty = {path for path in repository.seen if repository.is_bookkeeping(root / path)}
-        targets = (file.resolve() for file in written)
-        inside = {str(file.relative_to(root)) for file in targets if file.is_relative_to(root)}
-        return dirty | repository.litter.unignored(inside - dirty)
+    def _after_hooks(self) -> None:
+        """Adds what hooks rewrote or staged to the task's work, except in the user's files."""
+        tree, checkpoint = self._tree, self._tree.checkpoint
+        tree.rescan()
+        tree.restore_user_changes(self._log)
+        staged = self._staged_by_hooks = tree.snapshots.staged(checkpoint.position.commit)
+        work = {
+            path: change
+            for path, change in tree.candidate.changes.items()
+            if path in self._verified
+            or (path not in checkpoint.user_changes and (change.old != ABSENT or path in staged))
+        }
+        if work != tree.candidate.changes:
+            tree.assign(work, tree.uncommitted, checkpoint.position, checkpoint.state)
+
+    def _was_rewritten(self, paths: set[str]) -> bool:
+        extra = (path for path in self._staged_by_hooks.keys() - paths if not self._tree.filter.is_backlog_file(path))
+        return self._tree.candidate.changes != self._verified or any(extra)
+
+    def _differ_from_index(self, paths: set[str]) -> bool:
+        return not paths.isdisjoint(fields(self._git("diff-files", "--name-only", "-z", "--ignore-submodules")))

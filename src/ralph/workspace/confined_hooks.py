@@ -1,6 +1,6 @@
 """Running a repository's hooks in the sandbox while git itself, which may need to sign, stays outside.
 
-Hooks stage files, so they need a git folder that takes writes. They get a stand-in: the real one's
+Hooks stage files, so they need a git folder that takes writes. They get a copy: the real one's
 entries are mounted in it, and only the index and the commit message are copied back.
 """
 
@@ -18,14 +18,14 @@ _COPIED = ("index", "COMMIT_EDITMSG")
 _SHARED = ("objects", "refs", "logs")
 _SCRIPT = """#!/bin/sh
 for name in {copied}; do
-    rm -rf {stand_in}/$name
-    [ ! -f {real}/$name ] || cp -p {real}/$name {stand_in}/$name || exit
+    rm -rf {copy}/$name
+    [ ! -f {real}/$name ] || cp -p {real}/$name {copy}/$name || exit
 done
 {confined} "$@"
 status=$?
 for name in {copied}; do
-    [ -L {stand_in}/$name ] || [ ! -f {stand_in}/$name ] ||
-        {{ cp -p {stand_in}/$name {real}/$name.ralph && mv {real}/$name.ralph {real}/$name; }} || exit
+    [ -L {copy}/$name ] || [ ! -f {copy}/$name ] ||
+        {{ cp -p {copy}/$name {real}/$name.ralph && mv {real}/$name.ralph {real}/$name; }} || exit
 done
 exit $status
 """
@@ -34,12 +34,12 @@ exit $status
 @contextlib.contextmanager
 def confined_hooks(git: Git, sandbox: Sandbox, mounts: SandboxMounts) -> Iterator[Path]:
     """A folder to use as `core.hooksPath`."""
-    (git.common_directory / "packed-refs").touch()  # Or refs could be packed into the stand-in, and lost.
+    (git.common_directory / "packed-refs").touch()  # Or refs could be packed into the copy, and lost.
     with tempfile.TemporaryDirectory(prefix="ralph-hooks-") as scratch:
-        wrappers, stand_in = Path(scratch, "hooks"), Path(scratch, "git")
+        wrappers, copy = Path(scratch, "hooks"), Path(scratch, "git")
         wrappers.mkdir()
-        stand_in.mkdir()
-        extra = ["--bind", str(stand_in), str(git.directory)]
+        copy.mkdir()
+        extra = ["--bind", str(copy), str(git.directory)]
         for entry in git.directory.iterdir():
             if entry.name not in _COPIED and entry.suffix != ".lock":
                 extra += ["--ro-bind-try", str(entry), str(entry)]
@@ -47,7 +47,7 @@ def confined_hooks(git: Git, sandbox: Sandbox, mounts: SandboxMounts) -> Iterato
             extra += ["--bind-try", *[str(git.common_directory / name)] * 2]
         for hook in git.commit_hooks():
             confined = shlex.join([*sandbox.prefix(mounts, [str(hook)], extra), "/usr/bin/env", str(hook)])
-            folders = {"stand_in": shlex.quote(str(stand_in)), "real": shlex.quote(str(git.directory))}
+            folders = {"copy": shlex.quote(str(copy)), "real": shlex.quote(str(git.directory))}
             script = _SCRIPT.format(copied=" ".join(_COPIED), confined=confined, **folders)
             (wrappers / hook.name).write_bytes(os.fsencode(script))
             (wrappers / hook.name).chmod(0o700)

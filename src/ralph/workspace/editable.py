@@ -1,4 +1,4 @@
-"""Python's editable installs point at the user's folder. In a worktree, they would have its code tested instead."""
+"""Making Python import a worktree's code, where an editable install would lead to the user's folder."""
 
 import os
 import re

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from ralph.process.runner import inherited_environment
+from ralph.process.identity import TAG_VARIABLE, git_tag
+from ralph.process.runner import Runner, inherited_environment
 from ralph.util.paths import state_folder
 
 # Nothing may run on in the background, and hooks are for the commit alone.
@@ -20,7 +21,7 @@ QUIET_CONFIG = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.f
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 _HELD_LOCK = re.compile(r"Unable to create '(.+\.lock)': File exists")
 LOCK_TRIES = 5  # One command may take several locks.
-_LOCK_PATIENCE_SECONDS = 10
+_LOCK_WAIT_SECONDS = 10
 _COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "reference-transaction")
 _OPERATIONS = {
     "MERGE_HEAD": "merge",
@@ -36,12 +37,19 @@ class GitError(Exception):
 
 
 class Git:
-    def __init__(self, root: Path, lease: int | None = None) -> None:
+    def __init__(self, root: Path, run_id: str = "", runner: Runner | None = None) -> None:
+        """With a `runner`, its commands hold that one's lease, and its keepers end them if Ralph dies."""
         self.root = root
-        self.lease = lease
+        self.run_id = run_id
+        self._runner = runner
         self.program = shutil.which("git") or "git"
         self._hooks: tuple[int, Path] | None = None
         self._environment = inherited_environment() | {"LANGUAGE": "en", "GIT_TERMINAL_PROMPT": "0"}
+        self._environment |= {TAG_VARIABLE: git_tag(runner.owner)} if runner else {}
+
+    def at(self, root: Path) -> "Git":
+        """The same, for another work tree."""
+        return Git(root, self.run_id, self._runner)
 
     def __call__(
         self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None, ok: Iterable[int] = (0,)
@@ -104,17 +112,6 @@ class Git:
         folder = self.hooks_directory
         return [folder / hook for hook in _COMMIT_HOOKS if os.access(folder / hook, os.X_OK)]
 
-    def stamp(self, branch: str | None) -> list[tuple[int, int]]:
-        """The times and inodes of the index, HEAD and the branch: a way to see a move without git."""
-        files = [self.directory / "index", self.directory / "HEAD", self.directory / "reftable/tables.list"]
-        files += [self.common_directory / name for name in (branch or "HEAD", "reftable/tables.list")]
-        stamp = []
-        for file in files:
-            with contextlib.suppress(OSError):
-                status = file.stat()
-                stamp.append((status.st_mtime_ns, status.st_ino))
-        return stamp
-
     def clear_stale_lock(self, errors: str) -> bool:
         """If these errors are about a lock: waits for its owner, or removes it if no git is running."""
         if not (held := _HELD_LOCK.search(errors)):
@@ -122,7 +119,7 @@ class Git:
         lock = (self.root / held[1]).resolve()
         if not any(lock.is_relative_to(place) for place in (self.common_directory, state_folder())):
             return False  # A hook can print anything.
-        deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
         while lock.exists() and self._git_is_running_here():
             if time.monotonic() > deadline:
                 return False
@@ -139,8 +136,12 @@ class Git:
         return self._places[1]
 
     @property
+    def directories(self) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys(self._places))
+
+    @property
     def hooks_directory(self) -> Path:
-        """Asked again when the config changes, as it does when a task installs a hook manager."""
+        """Where the hooks are. Git is asked again when its config changes, as when a task installs a hook manager."""
         changed = (self.common_directory / "config").stat().st_mtime_ns
         if not self._hooks or self._hooks[0] != changed:
             self._hooks = changed, self.root / self("rev-parse", "--git-path", "hooks")
@@ -166,7 +167,7 @@ class Git:
                 stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
-                pass_fds=[] if self.lease is None else [self.lease],
+                pass_fds=self._runner.leases if self._runner else (),
                 start_new_session=True,  # Ctrl-C is for Ralph, which stops at a safe point.
             )
         except FileNotFoundError as error:
@@ -178,6 +179,10 @@ class Git:
                 if process.info["name"] == "git" and Path(process.cwd()).is_relative_to(self.root):
                     return True
         return False
+
+
+def short_name(branch: str | None) -> str:
+    return (branch or "").removeprefix("refs/heads/")
 
 
 def joined(items: Iterable[str]) -> str:

@@ -1,50 +1,63 @@
-"""Squaring a claim that a crashed run left open with what git and the files say happened."""
+"""After a crash, finding out whether the task's commit was made, and which changes are the task's."""
 
-from ralph.changes import Changes, after, between
+from ralph.changes import Changes, between
 from ralph.log import Log
+from ralph.store.keys import Committing
 from ralph.util.files import changed_since
-from ralph.workspace.checkpoint import TaskCheckpoint
+from ralph.workspace.checkpoint import Paused, ReadOnly
+from ralph.workspace.side_effects import undo_changes
 from ralph.workspace.task_tree import TaskTree
 
 
-def recover_claim(repository: TaskTree, quiet_since: float, log: Log) -> None:
-    """Leaves the claim as a clean stop would have: closed if its commit was made, else left."""
-    claim = repository.claim
-    if not claim or claim.left is not None:
+def recover_task(tree: TaskTree, quiet_since: float, log: Log) -> None:
+    """Leaves the task as a clean stop would have: ended if its commit was made, and otherwise paused.
+
+    No process of the crashed run was alive after `quiet_since`, so whatever changed later is the user's doing.
+    """
+    if not tree.task_key or isinstance(state := tree.checkpoint.state, Paused):
         return
-    repository.position()
-    moves = [time for time, _ in repository.git.stamp(claim.branch)[1:]]  # Even `git status` writes the index.
-    untouched = max(moves) / 1e9 <= quiet_since
-    if (commit := _landed_commit(repository, claim)) and not (untouched and claim.landing and claim.landing.hooked):
-        if untouched:
-            committed = repository.snapshots.compare(claim.head, commit)
-            repository.snapshots.stage({p: entry for p, entry in after(claim.staged).items() if p not in committed})
-        repository.release()
-        log.info(f"The interrupted run had already committed {claim.label}, as {commit[:7]}.")
+    now = tree.head.position()
+    moved_later = tree.head.last_moved(tree.checkpoint.position.branch) > quiet_since
+    # A commit that hooks may have rewritten was never verified. It stays only if the user has gone on from it.
+    commit = _find_commit(tree, state) if isinstance(state, Committing) and (moved_later or not state.hooked) else None
+    if commit or moved_later:
+        _stage_again(tree, now.commit, now.staged, only_if_modified=moved_later)
+    else:
+        tree.restore_head(log)
+        tree.snapshots.reset_index()
+    if commit:
+        log.info(f"The interrupted run had already committed {tree.checkpoint.label}, as {commit[:7]}.")
+        tree.end_task()
         return
-    claim.landing = None
-    if untouched:
-        repository.restore_head(log)
-        repository.snapshots.reseed()
-    now = repository.snapshots.scan(claim.head)
-    later = [path for path in between(claim.others, now) if changed_since(repository.root / path, quiet_since)]
-    claim.left = _without(now, later) | {path: claim.others[path] for path in later if path in claim.others}
-    if claim.frozen is not None:
-        claim.frozen = _without(claim.frozen, later) | {path: now[path] for path in later if path in now}
-        repository.reopen()
-        repository.thaw(log)
-        repository.leave()
-    repository.store()
+    tree.rescan()
+    user = tree.checkpoint.user_changes
+    later = {path for path in between(user, tree.uncommitted) if changed_since(tree.root / path, quiet_since)}
+    if isinstance(state, ReadOnly):
+        undo_changes(tree, _taking(later, source=tree.uncommitted, rest=state.tree), log)
+    tree.enter(Paused(_taking(later, source=user, rest=tree.uncommitted)))
 
 
-def _landed_commit(repository: TaskTree, claim: TaskCheckpoint) -> str | None:
-    git = repository.git
-    if not claim.landing or not (tip := git.resolve(claim.branch or "HEAD")):
+def _find_commit(tree: TaskTree, commit: Committing) -> str | None:
+    git, (branch, base, _) = tree.git, tree.checkpoint.position
+    if not (tip := git.resolve(branch or "HEAD")):
         return None
-    since = [] if claim.head == git.empty_tree else [f"^{claim.head}"]
-    found = git("rev-list", "--fixed-strings", f"--grep={claim.landing.subject}", tip, *since, "--")
-    return found.rpartition("\n")[2] or None
+    since = [] if base == git.empty_tree else [f"^{base}"]
+    return git("rev-list", "--fixed-strings", f"--grep={commit.subject}", tip, *since, "--").rpartition("\n")[2] or None
 
 
-def _without(changes: Changes, paths: list[str]) -> Changes:
-    return {path: changes[path] for path in changes.keys() - paths}
+def _stage_again(tree: TaskTree, commit: str, staged: Changes, *, only_if_modified: bool) -> None:
+    """Stages what the user had staged, except in files that have been staged, committed or stashed since.
+
+    Ralph unstages those files for a moment to commit, and to undo an agent's commit. File times cannot tell whether
+    it died in that moment, because its git commands may finish after it, so this goes by content.
+    """
+    _, base, wanted = tree.checkpoint.position
+    paths = wanted.keys() - staged.keys() - tree.snapshots.compare(base, commit).keys()
+    if paths and only_if_modified:
+        paths &= tree.snapshots.scan(commit).keys()
+    tree.snapshots.stage({path: wanted[path].new for path in paths})
+
+
+def _taking(paths: set[str], *, source: Changes, rest: Changes) -> Changes:
+    """A tree with these paths as they are in `source`, and all others as they are in `rest`."""
+    return {path: rest[path] for path in rest.keys() - paths} | {path: source[path] for path in source.keys() & paths}

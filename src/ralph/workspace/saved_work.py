@@ -1,89 +1,92 @@
-"""Work that is taken out of the tree so that another task can start clean, and may come back."""
+"""Saving a task's work under a ref, taking it out of the tree so that another task can begin, and putting it back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from msgspec import Struct
-
-from ralph.changes import after, before
+from ralph.changes import after, before, nested_repositories
 from ralph.log import Log
-from ralph.report import Report
+from ralph.store.keys import SAVED_TASK, SavedTask
 from ralph.store.runs import StoredRun
 from ralph.store.state import State
 from ralph.util.paths import is_repository, run_folder
 from ralph.util.text import listed
 from ralph.workspace.git import Git
-from ralph.workspace.task_tree import SAVED_REFS, TaskTree
+from ralph.workspace.refs import SAVED_REFS, save_ref
+from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.untracked import untracked_conflicts
 
-_PREFIX = "shelf:"
+
+def as_commit(tree: TaskTree) -> str:
+    """The whole tree as a commit on no branch, whose own changes are just the task's work."""
+    tree.rescan()
+    (parent, work, _), checkpoint = tree.candidate, tree.checkpoint
+    if tree.uncommitted.keys() - work.keys() or work.keys() & checkpoint.user_changes.keys():
+        rest = after(tree.uncommitted) | before(work)
+        parent = tree.snapshots.commit(parent, rest, "Uncommitted files that are not the task's")
+    return tree.snapshots.commit(parent, after(work), f"Unfinished work on {checkpoint.label}")
 
 
-class Shelved(Struct, frozen=True):
-    ref: str
-    comes_back: bool  # Work that failed is only pointed to; work that was interrupted is put back.
-    completion: Report | None = None
+def save_work(tree: TaskTree) -> str:
+    return save_ref(tree.git, as_commit(tree), tree.checkpoint.label)
 
 
-class SavedWork:
-    def __init__(self, state: State) -> None:
-        self._state = state
+def revert(tree: TaskTree, paths: Collection[str]) -> str:
+    """Undoes the task's changes to these files, and names the ref under which all its work was saved first."""
+    ref, work = save_work(tree), tree.candidate.changes
+    tree.write({path: work[path].old for path in paths})
+    return ref
 
-    def put(self, repository: TaskTree, log: Log, *, comes_back: bool, key: str | None = None) -> str | None:
-        """Saves the open task's work and returns the tree to its last verified state."""
-        if repository.open_claim.left is not None:
-            repository.reopen()
-        claim = repository.open_claim
-        repository.look()
-        for path in repository.nested_repositories():
-            repository.snapshots.flatten(path, run_folder(repository.run_id))
-            repository.look()
-        ref = None
-        if work := repository.work:
-            ref = repository.save_work()
-            self._state.set(_PREFIX + (key or claim.key), Shelved(ref, comes_back, claim.completion))
-            claim.completion = None
-            repository.store()
-            repository.snapshots.write(before(work))
-            log.info(f"Took the work on {claim.label} out of the tree, and saved it as {ref}: {listed(list(work))}.")
-        repository.release()
-        return ref
 
-    def bring_back(self, repository: TaskTree, log: Log) -> str | None:
-        """Puts the open task's saved work back if it can. If not, gives the ref to point its agent to."""
-        claim = repository.open_claim
-        shelved = self._state.get(_PREFIX + claim.key, Shelved)
-        if not shelved or not repository.git.resolve(shelved.ref):
-            return None
-        if not shelved.comes_back or repository.work:
-            return shelved.ref
-        changes = repository.snapshots.replay(
-            shelved.ref, repository.snapshots.tree(claim.head, after(repository.seen))
-        )
-        if changes is None or untracked_conflicts(repository.root, changes):
-            log.info(f"The earlier work on {claim.label} no longer applies. It stays saved as {shelved.ref}.")
-            return shelved.ref
-        repository.snapshots.write(after(changes))
-        repository.look()
-        claim.completion = shelved.completion
-        repository.store()
-        self.forget(claim.key)
-        log.info(f"Put the earlier work on {claim.label} back: {listed(list(changes))}.")
+def discard_work(tree: TaskTree) -> None:
+    """Undoes the task's work, which must be safe elsewhere, and ends the task."""
+    tree.record_completion(None)
+    tree.snapshots.write(before(tree.candidate.changes))
+    tree.end_task()
+
+
+def set_aside(tree: TaskTree, state: State, log: Log, *, restore: bool, key: str | None = None) -> str | None:
+    """Saves the task's work, takes it out of the tree, and names its ref. None means that there was none.
+
+    With `restore`, it is put back when the task, or the one with `key`, next begins. `state` is the main tree's.
+    """
+    if not (tree.commits and tree.task_key):
         return None
+    tree.resume_task()
+    tree.rescan()
+    for path in nested_repositories(tree.candidate.changes):
+        tree.snapshots.move_git_folder(path, run_folder(tree.git.run_id))
+        tree.rescan()
+    (_, work, completion), label = tree.candidate, tree.checkpoint.label
+    ref = save_work(tree) if work else None
+    if ref:
+        state.set(SAVED_TASK.of(key or tree.task_key), SavedTask(ref, restore, completion))
+        log.info(f"Took the work on {label} out of the tree, and saved it as {ref}: {listed(list(work))}.")
+    discard_work(tree)
+    return ref
 
-    def forget(self, key: str) -> None:
-        self._state.clear(_PREFIX + key)
 
-    def refs(self) -> set[str]:
-        shelved = (self._state.get(key, Shelved) for key in self._state.keys(_PREFIX))
-        return {entry.ref for entry in shelved if entry}
+def restore_work(tree: TaskTree, state: State, log: Log) -> str | None:
+    """Puts the task's saved work back if it can. If not, gives the ref to point its agent to."""
+    key, label = SAVED_TASK.of(tree.task_key), tree.checkpoint.label
+    if not (tree.commits and (saved := state.get(key)) and tree.git.resolve(saved.ref)):
+        return None
+    if not saved.restore or tree.candidate.changes:
+        return saved.ref
+    changes = tree.snapshots.replay(saved.ref, tree.snapshots.tree(tree.candidate.base, after(tree.uncommitted)))
+    if changes is None or untracked_conflicts(tree.root, changes):
+        log.info(f"The earlier work on {label} no longer applies. It stays saved as {saved.ref}.")
+        return saved.ref
+    tree.apply(changes, saved.completion)
+    state.set(key, None)
+    log.info(f"Put the earlier work on {label} back: {listed(list(changes))}.")
+    return None
 
 
 def drop_saved_refs(runs: Iterable[StoredRun]) -> Iterator[str]:
     """Deletes what these runs saved in git, except the work that an open task may come back to."""
     for run in runs:
-        if is_repository(Path(run.tree)):
-            git, wanted = Git(Path(run.tree)), SavedWork(State(run.database, Path(run.tree))).refs()
+        if is_repository(root := Path(run.tree)):
+            git, wanted = Git(root), {saved.ref for saved in State(run.database, root).get_all(SAVED_TASK).values()}
             for ref in git("for-each-ref", "--format=%(refname)", f"{SAVED_REFS}/{run.id}").splitlines():
                 if ref not in wanted:
                     git("update-ref", "-d", ref)

@@ -1,25 +1,30 @@
 """Seeing, saving and restoring the whole work tree through a private index.
 
-The user's own index, and so what they have staged, is never touched here.
+Only `stage` writes the user's own index, and only when it is given no other.
 """
 
 import contextlib
 import os
 import shlex
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from ralph.changes import (
     ABSENT,
+    SUBMODULE_MODE,
+    Candidate,
     Change,
     Changes,
     Entries,
     Entry,
+    after,
+    before,
     is_submodule,
-    submodule_entry,
+    nested_repositories,
 )
 from ralph.util.files import write_atomically
+from ralph.util.paths import make_private, tree_folder
 from ralph.util.text import keep_start, slug
 from ralph.workspace.git import Git, fields, joined
 
@@ -34,14 +39,15 @@ _AS_RALPH = {
 
 
 class Snapshots:
-    def __init__(self, git: Git, folder: Path) -> None:
+    def __init__(self, git: Git) -> None:
+        folder = make_private(tree_folder(git.root))
         self._git = git
         self._index = folder / "index"
         self._env = {"GIT_INDEX_FILE": str(self._index)}
         self._scan_env = self._env | {"GIT_EXEC_PATH": str(_without_status(git, folder / "bin"))}
         self._last_scan: tuple[str, Changes] | None = None
 
-    def reseed(self) -> None:
+    def reset_index(self) -> None:
         """Starts from the real index, which knows the files' times and which ignored ones are tracked."""
         self._last_scan = None
         self._index.unlink(missing_ok=True)
@@ -50,30 +56,39 @@ class Snapshots:
 
     def scan(self, base: str) -> Changes:
         """How the work tree differs from a commit. Every file's content is then in git's store."""
+        if not base:  # Outside git.
+            return {}
         # Exit 1 is something that git cannot take, such as a nested repository without a commit.
         skipped, touched = self._git.run("add", "--all", "--verbose", "--ignore-errors", env=self._scan_env, ok=(0, 1))
         if touched or not self._last_scan or self._last_scan[0] != base:
             self._last_scan = base, self._index_against(base, self._env)
+        changes = dict(self._last_scan[1])
+        if stale := [path for path in nested_repositories(changes) if not (self._git.root / path / ".git").exists()]:
+            self.stage(dict.fromkeys(stale, ABSENT), self._env)  # Git goes on taking the folder for a repository.
+            self._last_scan = None
+            return self.scan(base)
         if skipped:
             left = fields(self._git("ls-files", "-z", "--others", "--exclude-standard", env=self._env))
-            nested = Change(ABSENT, submodule_entry(self._git.empty_tree))
-            return self._last_scan[1] | {path.removesuffix("/"): nested for path in left if path.endswith("/")}
-        return dict(self._last_scan[1])
+            nested = Change(ABSENT, f"{SUBMODULE_MODE} {self._git.empty_tree}")
+            changes |= {path.removesuffix("/"): nested for path in left if path.endswith("/")}
+        return changes
 
     def staged(self, base: str) -> Changes:
         return self._index_against(base, None)
 
     def compare(self, older: str, newer: str) -> Changes:
-        return parse_raw(self._git("diff-tree", "-r", *_RAW, older, newer))
+        return {} if older == newer else _parse_raw(self._git("diff-tree", "-r", *_RAW, older, newer))
 
-    def patch(self, base: str, paths: Iterable[str]) -> str:
-        """The last scan's differences in some files, for people and reviewers to read."""
-        some = [f":(literal){path}" for path in paths][:_MOST_PATHS_IN_A_DIFF]
+    def patch(self, candidate: Candidate) -> str:
+        """The diff of the candidate that was last scanned or written, for people and reviewers to read."""
+        base, some = candidate.base, [f":(literal){path}" for path in candidate.changes][:_MOST_PATHS_IN_A_DIFF]
         arguments = ("-c", "core.quotePath=false", "diff-index", "--cached", "--patch", "-M", base, "--", *some)
         patch = self._git.start_of(MAX_DIFF_CHARS + 1, *arguments, env=self._env) if some else ""
         return keep_start(patch, MAX_DIFF_CHARS)
 
-    def renames(self, older: str, newer: str) -> dict[str, str]:
+    def renames(self, candidate: Candidate) -> dict[str, str]:
+        """The new name of each file that the candidate has moved."""
+        older, newer = (self.tree(candidate.base, side(candidate.changes)) for side in (before, after))
         parts = fields(self._git("diff-tree", "-r", "-M", "--diff-filter=R", "--name-status", "-z", older, newer))
         return dict(zip(parts[1::3], parts[2::3], strict=True))
 
@@ -87,19 +102,14 @@ class Snapshots:
         if present := [path for path, entry in files.items() if entry]:
             self._git("checkout-index", "--force", "-u", "-z", "--stdin", stdin=joined(present), env=self._env)
 
-    def flatten(self, path: str, keep_in: Path) -> None:
-        """Makes a nested repository ordinary files, which a snapshot can hold. Its own history is moved aside."""
+    def move_git_folder(self, path: str, keep_in: Path) -> None:
+        """Moves a nested repository's history out of the tree, which leaves plain files that a snapshot can hold."""
         keep_in.mkdir(parents=True, exist_ok=True)
         shutil.move(self._git.root / path / ".git", keep_in / f"{slug(path)}-{os.urandom(3).hex()}.git")
-        self.forget(path)
-
-    def forget(self, path: str) -> None:
-        self._last_scan = None
-        self.stage({path: ABSENT}, self._env)
 
     def stage(self, entries: Entries, env: dict[str, str] | None = None) -> None:
         if entries:
-            info = index_info(entries, len(self._git.empty_tree))
+            info = _index_info(entries, len(self._git.empty_tree))
             self._git("update-index", "--add", "--replace", "-z", "--index-info", stdin=info, env=env)
 
     def tree(self, base: str, entries: Entries) -> str:
@@ -123,7 +133,7 @@ class Snapshots:
             return self._index_against(onto, env)
 
     def _index_against(self, base: str, env: dict[str, str] | None) -> Changes:
-        return parse_raw(self._git("diff-index", "--cached", "--ita-invisible-in-index", *_RAW, base, "--", env=env))
+        return _parse_raw(self._git("diff-index", "--cached", "--ita-invisible-in-index", *_RAW, base, "--", env=env))
 
     @contextlib.contextmanager
     def _scratch_index(self, base: str) -> Iterator[dict[str, str]]:
@@ -145,7 +155,10 @@ class Snapshots:
 
 
 def _without_status(git: Git, folder: Path) -> Path:
-    """`git add` runs `git status` in nested repositories, for nothing, under a config that an agent can write."""
+    """A folder with a `git` that skips `git status`.
+
+    `git add` runs that in nested repositories, for nothing, under a config that an agent can write.
+    """
     script = os.fsencode(f'#!/bin/sh\n[ "$1" = status ] || exec {shlex.quote(git.program)} "$@"\n')
     if not (file := folder / "git").exists() or file.read_bytes() != script:
         write_atomically(file, script)
@@ -153,7 +166,7 @@ def _without_status(git: Git, folder: Path) -> Path:
     return folder
 
 
-def parse_raw(output: str) -> Changes:
+def _parse_raw(output: str) -> Changes:
     """Reads git's `--raw -z --no-renames`."""
     parts = fields(output)
     changes = {}
@@ -163,7 +176,7 @@ def parse_raw(output: str) -> Changes:
     return changes
 
 
-def index_info(entries: Entries, id_length: int) -> str:
+def _index_info(entries: Entries, id_length: int) -> str:
     """Input for `git update-index -z --index-info`. Removals go first, to make room for additions."""
     removal = f"0 {'0' * id_length}"
     ordered = sorted(entries.items(), key=lambda pair: pair[1] != ABSENT)

@@ -1,300 +1,205 @@
-"""A git work tree, shared by the user and one task at a time.
+"""A work tree that the user shares with one task at a time.
 
-The task's work is whatever differs from the tree as it was when the task was taken. All the rest
-is someone else's: it is neither committed nor rolled back.
+The task's work is whatever differs from the tree as it was when the task began. All the rest is the user's, and is
+neither committed nor undone. Only this class changes the task's checkpoint. Whatever in this package lets files
+change also has them scanned again, so code outside it always finds `candidate` current.
 """
 
-import contextlib
 import hashlib
-from collections.abc import Collection, Iterator
+import threading
+from collections.abc import Collection
 from pathlib import Path
 
-from ralph.changes import ABSENT, Change, Changes, after, before, between, is_submodule
+from msgspec import structs
+
+from ralph.changes import Candidate, Change, Changes, Entries, after, between, combined
 from ralph.errors import Halt
 from ralph.log import Log
+from ralph.process.sandbox import SandboxMounts
 from ralph.report import Report
+from ralph.store.keys import CHECKPOINT_BACKLOG
 from ralph.store.state import State
 from ralph.task import Task
-from ralph.util.paths import make_private, tree_folder
-from ralph.util.text import listed, slug
-from ralph.workspace.base import Workspace
-from ralph.workspace.checkpoint import TaskCheckpoint
+from ralph.util.paths import is_repository
+from ralph.util.text import listed
+from ralph.workspace.checkpoint import Paused, TaskCheckpoint, TreeState, Working, load_checkpoint, store_checkpoint
 from ralph.workspace.generated_files import GeneratedFiles
 from ralph.workspace.git import Git
-from ralph.workspace.head import commits_left_behind, put_head_back, undo_checkout
+from ralph.workspace.head import Head, Position
+from ralph.workspace.refs import save_ref
 from ralph.workspace.snapshots import Snapshots
-from ralph.workspace.user_changes import UsersFiles
+from ralph.workspace.user_changes import UserChangesBackup, discarded_files
+from ralph.workspace.work_filter import NO_BACKLOG, BacklogPaths, WorkFilter
 
-SAVED_REFS = "refs/ralph/saved"
 
+class TaskTree:
+    def __init__(
+        self, git: Git, project: Path, state: State, backlog: BacklogPaths = NO_BACKLOG, *, commits: bool = True
+    ) -> None:
+        """Without `commits`, it only watches: it stores nothing, and leaves the branch and the index to the agent."""
+        self.git, self.root, self.project, self.state, self.commits = git, git.root, project, state, commits
+        self.in_git = commits or is_repository(git.root)  # Outside git, no change is ever seen.
+        self.snapshots = Snapshots(git)
+        self.head = Head(git, self.snapshots)
+        self.filter = WorkFilter(git, GeneratedFiles(git, state), backlog)
+        self.backup = UserChangesBackup(git, self.snapshots)
+        self.lock = threading.RLock()  # For the one tree that threads share: the one that a merge queue lands in.
+        self._checkpoint = load_checkpoint(state) if commits else None
+        self._uncommitted: Changes = {}
+        self._work: Changes = {}
+        self._last_commit: str | None = None  # Set while nobody has had the tree since Ralph made this commit.
 
-class TaskTree(Workspace):
-    sees_changes = True
+    @property
+    def task_key(self) -> str | None:
+        """The key of the task whose work is in the tree, if there is one."""
+        return self._checkpoint.key if self._checkpoint else None
 
-    def __init__(self, git: Git, project: Path, state: State, run_id: str, *, commits: bool = True) -> None:
-        """Without `commits`, Ralph only watches: the branch and the index are the agent's to change."""
-        super().__init__(git.root, project, state)
-        self.git = git
-        self.commits = commits
-        self.snapshots = Snapshots(git, make_private(tree_folder(git.root)))
-        self.claim = state.get("claim", TaskCheckpoint) if commits else None
-        self.litter = GeneratedFiles(git, state)
-        self.seen: Changes = {}  # How the whole tree differed from the claim's head at the last look.
-        self.run_id = run_id
-        self.task: Task | None = None
-        self.run_branch: str | None = None  # Once set, Ralph works on no other.
-        self._position: tuple[str | None, str, Changes] | None = None
-        self._stamp: object = None
-        self._just_committed: tuple[str, Changes] | None = None
-        self.users_files = UsersFiles(self)
+    @property
+    def checkpoint(self) -> TaskCheckpoint:
+        assert self._checkpoint, "no task has begun"
+        return self._checkpoint
+
+    @property
+    def task(self) -> Task:
+        assert self.filter.task, "no task has begun"
+        return self.filter.task
+
+    @property
+    def candidate(self) -> Candidate:
+        return Candidate(self.checkpoint.position.commit, self._work, self.checkpoint.completion)
+
+    @property
+    def uncommitted(self) -> Changes:
+        """Every difference from the task's base: the task's, the user's, the backlog's, and generated files."""
+        return self._uncommitted
 
     @property
     def git_dirs(self) -> tuple[Path, ...]:
-        return tuple(dict.fromkeys((self.git.directory, self.git.common_directory)))
+        return self.git.directories if self.in_git else ()
 
-    @property
-    def git_places(self) -> tuple[Path, ...]:
-        return (*self.git_dirs, self.git.hooks_directory)
-
-    @property
-    def open_claim(self) -> TaskCheckpoint:
-        assert self.claim, "no task is being worked on"
-        return self.claim
-
-    def position(self) -> tuple[str | None, str, Changes]:
-        """The branch, its head, and what is staged."""
-        if not self._position or self._stamp != self.git.stamp(self._position[0]):
-            head = self.git.resolve("HEAD") or self.git.empty_tree
-            self.snapshots.reseed()
-            self.note_position(self.git.branch(), head, self.snapshots.staged(head))
-        assert self._position
-        return self._position
-
-    def require_branch(self) -> None:
-        if self.run_branch and self.position()[0] != self.run_branch:
-            name = self.run_branch.removeprefix("refs/heads/")
-            raise Halt("blocked", f"This run works on {name}, which is no longer checked out. Run `git switch {name}`.")
-
-    def note_position(self, branch: str | None, head: str, staged: Changes) -> None:
-        self._position = branch, head, staged
-        self._stamp = self.git.stamp(branch)
-
-    def take(self, task: Task, log: Log) -> None:
-        if self.claim and self.claim.key != task.key:
-            raise Halt("failed", f"The work on {self.claim.label} could not be put away. The same command carries on.")
-        self.task = task
-        if self.claim and self.claim.left is None:
-            return
-        self.require_branch()
-        if self.claim:
-            self.reopen()
-            self.users_files.rescue(log)  # An agent or a hook may have been killed with them stashed.
-        else:
-            self.litter.learn_ignored()
-            branch, head, staged = self.position()
-            known, self._just_committed = self._just_committed, None
-            self.seen, self.work = known[1] if known and known[0] == head else self.snapshots.scan(head), {}
-            self.claim = TaskCheckpoint(task.key, task.label, branch, head, dict(self.seen), staged)
-            self.store()
-        self.users_files.save(log)
-
-    def reopen(self) -> None:
-        """Takes up a claim that was left. What has changed since is a person's doing."""
-        claim = self.open_claim
-        assert claim.left is not None
-        work = self._work_in(claim.left)
-        claim.branch, head, claim.staged = self.position()
-        if head != claim.head:
-            committed = self.snapshots.compare(claim.head, head)
-            work |= {path: Change(committed[path].new, work[path].new) for path in work.keys() & committed}
-        claim.head, claim.left = head, None
-        self.seen = self.snapshots.scan(head)
-        self.own_only(work)
-
-    def collect(self, log: Log) -> str | None:
-        claim, earlier = self.open_claim, self.seen
-        left_behind: Changes = {}
-        if self.commits and self._stamp != self.git.stamp(claim.branch):
-            left_behind = commits_left_behind(self.git, self.snapshots, claim.head)
-            self.restore_head(log)
-        self.look()
-        written = between(earlier, self.seen)
-        if undone := [
-            path for path, change in left_behind.items() if path in written and written[path].new == change.old
-        ]:
-            return undo_checkout(self, written, undone, log)
-        self.litter.forget(written)
-        self.work = self._work_in(self.seen)
-        if unignored := [path for path in written.keys() - self.work.keys() if self.litter.was_ignored(path)]:
-            log.flag(f"Left uncommitted, since git ignored them before {claim.label}: {listed(sorted(unignored), 5)}.")
-        self.users_files.rescue(log)
-        self.users_files.flag_changed(log)
-        return None
-
-    def nested_repositories(self) -> list[str]:
-        """New ones in the work. A commit would hold a pointer to each, and none of its files."""
-        if ".gitmodules" in self.work:
-            return []
-        new = [path for path, change in self.work.items() if is_submodule(change.new) and change.old == ABSENT]
-        if flattened := [path for path in new if not (self.root / path / ".git").exists()]:
-            for path in flattened:
-                self.snapshots.forget(path)
-            self.look()
-        return [path for path in new if path not in flattened]
-
-    def look(self) -> None:
-        self.seen = self.snapshots.scan(self.open_claim.head)
-        self.work = self._work_in(self.seen)
-
-    def apply(self, changes: Changes) -> None:
-        """Writes changes that were made on the claim's head elsewhere, as the task's work."""
-        self.snapshots.write(after(changes))
-        self.seen = self.seen | changes
-        self.work = self._work_in(self.seen)
-
-    def restore_head(self, log: Log) -> None:
-        """Folds the agent's commits back into the work tree, and returns the index to the user."""
-        claim = self.open_claim
-        pushed = put_head_back(self.git, claim, lambda tip: self.keep(tip, f"{claim.label} commits"), log)
-        if pushed != claim.head:
-            committed = self.snapshots.compare(claim.head, pushed)
-            claim.others = {path: change for path, change in claim.others.items() if path not in committed}
-            claim.head = pushed
-            self.store()
-        self.snapshots.stage(after(claim.staged))
-        self.note_position(claim.branch, claim.head, claim.staged)
-
-    @contextlib.contextmanager
-    def checking(self, log: Log) -> Iterator[None]:
-        earlier = self.open_claim.left = self.seen
-        doubted = self.litter.doubted()
-        self.store()
-        try:
-            yield
-        finally:
-            self.require_branch()
-            self.reopen()
-            self.litter.note_checks(
-                (path for path in self.seen.keys() - earlier.keys() if self.seen[path].old == ABSENT), doubted
-            )
-            self.work = self._work_in(self.seen)
-        edited = self.countable(
-            {path: self.seen[path] for path in self.seen.keys() - earlier.keys() - self.work.keys()}, self.seen
-        )
-        if edited:
-            log.flag(f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted.")
-
-    @contextlib.contextmanager
-    def read_only(self, log: Log) -> Iterator[None]:
-        self.open_claim.frozen = self.seen
-        self.store()
-        try:
-            yield
-        finally:
-            self.thaw(log)
-
-    def thaw(self, log: Log) -> None:
-        claim = self.open_claim
-        assert claim.frozen is not None
-        if stray := self.countable(between(claim.frozen, self.seen), self.seen):
-            ref = self.save_work()
-            self.snapshots.write(before(stray))
-            self.look()
-            log.warn(f"An agent that should only look changed {listed(list(stray))}. That is set aside as {ref}.")
-        claim.frozen = None
-        self.store()
-
-    @property
-    def completion(self) -> Report | None:
-        return self.open_claim.completion
-
-    def note_completion(self, report: Report | None) -> None:
-        if self.completion != report:
-            self.open_claim.completion = report
-            self.store()
-
-    def put_back(self, paths: Collection[str]) -> str:
-        ref = self.save_work()
-        self.snapshots.write({path: self.work[path].old for path in paths})
-        self.look()
-        return ref
-
-    def save_work(self) -> str:
-        """Saves the whole tree as a commit whose own changes are just the task's work."""
-        return self.keep(self.work_as_commit(), self.open_claim.label)
-
-    def work_as_commit(self) -> str:
-        claim = self.open_claim
-        rest = after(self.seen) | before(self.work)
-        parent = claim.head
-        if self.seen.keys() - self.work.keys() or self.work.keys() & claim.others.keys():
-            parent = self.snapshots.commit(parent, rest, "Uncommitted files that are not the task's")
-        return self.snapshots.commit(parent, after(self.work), f"Unfinished work on {claim.label}")
-
-    def keep(self, commit: str, name: str) -> str:
-        ref = f"{SAVED_REFS}/{self.run_id}/{slug(name, 40)}-{commit[:7]}"
-        self.git("update-ref", ref, commit)
-        return ref
+    def mounts(self) -> SandboxMounts:
+        hooks = [self.git.hooks_directory] if self.in_git else []
+        return SandboxMounts.around(self.root, self.project, [*self.git_dirs, *hooks], self.filter.backlog.places)
 
     def fingerprint(self) -> str:
-        files = [(path, change.new) for path, change in self.seen.items() if self.counts(path, change)]
-        return hashlib.sha256(ascii((self.open_claim.head, sorted(files))).encode()).hexdigest()[:16]
+        """A short hash of all the files that are anybody's work. It is empty outside git."""
+        files = sorted((p, change.new) for p, change in self._uncommitted.items() if self.filter.is_work(p, change))
+        return self.candidate.base and hashlib.sha256(ascii((self.candidate.base, files)).encode()).hexdigest()[:16]
 
-    def patch(self) -> str:
-        return self.snapshots.patch(self.open_claim.head, self.work)
+    def begin_task(self, task: Task, log: Log) -> None:
+        """Starts the task, or resumes it. From now on, changes are its work."""
+        if self.task_key not in (None, task.key):
+            label = self.checkpoint.label
+            raise Halt("failed", f"The work on {label} could not be put away. The same command carries on.")
+        self.filter = self.filter._replace(task=task)
+        if self._checkpoint and not isinstance(self._checkpoint.state, Paused):
+            return
+        self.head.require_branch()
+        if self._checkpoint:
+            self.resume_task()
+            self.restore_user_changes(log)  # An agent or a hook may have been killed with them stashed.
+        else:
+            self._start(task)
+        self.backup.save(self.checkpoint, self.filter, log)
 
-    def leave(self) -> None:
-        self._just_committed = None
-        # A commit that could be neither finished nor withdrawn is left to recovery.
-        if self.claim and self.claim.left is None and not self.claim.landing:
-            self.look()
-            self.claim.left = self.seen
-            self.store()
+    def pause_task(self) -> None:
+        """From now on, changes are the user's. A step that failed halfway keeps its state, for recovery."""
+        self._last_commit = None
+        if self._checkpoint and isinstance(self._checkpoint.state, Working):
+            self.rescan()
+            self.enter(Paused(self._uncommitted))
 
-    def committed(self, head: str, paths: Collection[str]) -> None:
-        """The next task follows at once unless `leave` comes first, so the tree need not be scanned for it."""
-        self._just_committed = head, {path: change for path, change in self.seen.items() if path not in paths}
-        if any(Path(path).name == ".gitignore" for path in paths):
-            self.litter.relearn()
-        self.release()
+    def resume_task(self) -> None:
+        """Ends a pause. What changed during it stays the user's, except in the task's own files."""
+        if isinstance(paused := self.checkpoint.state, Paused):
+            work, base = self._work_in(paused.tree), self.candidate.base
+            position = self.head.position() if self.in_git else self.checkpoint.position
+            committed = self.snapshots.compare(base, position.commit)
+            work |= {path: Change(committed[path].new, work[path].new) for path in work.keys() & committed}
+            self.assign(work, self.snapshots.scan(position.commit), position, Working())
 
-    def release(self) -> None:
-        """The task has nothing in the tree any more."""
-        self.claim, self.work = None, {}
+    def end_task(self, commit: Position | None = None, paths: Collection[str] = ()) -> None:
+        """Forgets the task. Of its work, `paths` are in `commit`, and what is left in the tree becomes the user's."""
+        if commit:
+            self._last_commit = self.head.moved_to(commit).commit
+            self._uncommitted = {path: change for path, change in self._uncommitted.items() if path not in paths}
+        self._store(None)
+        self._work = {}
+
+    def enter(self, state: TreeState) -> None:
+        """Changes the task's state. Each begins and ends in `Working`, and recovery may pause any."""
+        assert isinstance(self.checkpoint.state, Working) or isinstance(state, Working | Paused)
+        self._store(structs.replace(self.checkpoint, state=state))
+
+    def record_completion(self, report: Report | None) -> None:
+        """Stores the agent's report that it is done, so that a stop or a crash costs no second call."""
+        if self.checkpoint.completion != report:
+            self._store(structs.replace(self.checkpoint, completion=report))
+
+    def apply(self, changes: Changes, completion: Report | None) -> None:
+        """Writes changes that were made elsewhere to the tree, as the task's work."""
+        self.record_completion(None)
+        self.filter.generated.written_by_agent(changes)
+        try:
+            self.snapshots.write(after(changes))
+        finally:  # Even if only some were written, so that undoing the work removes them.
+            self._see(combined(self._uncommitted, changes))
+        self.record_completion(completion)
+
+    def write(self, entries: Entries) -> None:
+        self.snapshots.write(entries)
+        self.rescan()
+
+    def rescan(self, *, after_agent: bool = False) -> None:
+        uncommitted = self.snapshots.scan(self.candidate.base)
+        if after_agent:
+            self.filter.generated.written_by_agent(between(self._uncommitted, uncommitted))
+        self._see(uncommitted)
+
+    def assign(self, work: Changes, uncommitted: Changes, position: Position, state: TreeState) -> None:
+        """Gives the task the files of `work`, and the user every other change in `uncommitted`."""
+        earlier = self.checkpoint.user_changes
+        user = {path: change for path, change in uncommitted.items() if path not in work}
+        user |= {path: earlier[path] for path in work.keys() & earlier if earlier[path].new == work[path].old}
+        self._store(structs.replace(self.checkpoint, position=position, user_changes=user, state=state))
+        self._see(uncommitted)
+
+    def restore_head(self, log: Log) -> None:
+        """Turns commits made since the task began back into uncommitted work, and gives the user their index back."""
+        was = self.checkpoint
+        position = self.head.restore(was.position, lambda tip: save_ref(self.git, tip, f"{was.label} commits"), log)
+        if position != was.position:
+            pushed = self.snapshots.compare(was.position.commit, position.commit)
+            log.flag(f"Commits made for {was.label} were pushed before Ralph verified them, so they stay as they are.")
+            user = {path: change for path, change in was.user_changes.items() if path not in pushed}
+            self._store(structs.replace(was, position=position, user_changes=user))
+
+    def restore_user_changes(self, log: Log) -> None:
+        """Puts back the uncommitted files that `git stash`, `git clean` or `git reset --hard` has discarded."""
+        lost = discarded_files(self.checkpoint.user_changes, self._uncommitted, self._work, self.filter)
+        if lost and self.commits:  # Otherwise removing them may be the objective.
+            self.write(lost)
+            log.warn(f"Your uncommitted changes had been discarded, and are back: {listed(list(lost))}.")
+
+    def _start(self, task: Task) -> None:
+        position = Position(None, "", {})
+        if self.in_git:
+            self.filter.generated.note_ignored()
+            position = self.head.position()
+        if self._last_commit != position.commit:
+            self._uncommitted = self.snapshots.scan(position.commit)
+        self._last_commit = None
         if self.commits:
-            self.state.clear("claim")
+            self.state.set(CHECKPOINT_BACKLOG, self.filter.backlog.path)
+        self._store(TaskCheckpoint(task.key, task.label, position, self._uncommitted))
 
-    def store(self) -> None:
-        if self.commits:
-            self.state.set("claim", self.claim)
-
-    def own_only(self, work: Changes) -> None:
-        """Hands every change that was last seen to someone else, except those in the task's own files."""
-        claim = self.open_claim
-        others = {path: change for path, change in self.seen.items() if path not in work}
-        for path, change in work.items():
-            if path in claim.others and claim.others[path].new == change.old:
-                others[path] = claim.others[path]
-        claim.others = others
-        self.work = self._work_in(self.seen)
-        self.store()
+    def _see(self, uncommitted: Changes) -> None:
+        self._uncommitted, self._work = uncommitted, self._work_in(uncommitted)
 
     def _work_in(self, tree: Changes) -> Changes:
-        return self.countable(between(self.open_claim.others, tree), tree)
+        return self.filter.select(between(self.checkpoint.user_changes, tree), tree)
 
-    def countable(self, changes: Changes, tree: Changes) -> Changes:
-        work = {path: change for path, change in changes.items() if self.counts(path, tree.get(path, change))}
-        if any(Path(path).name == ".gitignore" for path in tree):
-            added = (path for path, change in work.items() if change.old == ABSENT)
-            for path in self.git.ignored(added, "--no-index"):
-                del work[path]
-        return work
-
-    def counts(self, path: str, change: Change) -> bool:
-        """Whether a change is somebody's work, and not Ralph's bookkeeping or litter."""
-        if self.is_bookkeeping(self.root / path):
-            return False
-        return not (change.old == ABSENT and path in self.litter and not self.is_named(path))
-
-    def is_named(self, path: str) -> bool:
-        return bool(self.task and self.task.names(path))
+    def _store(self, checkpoint: TaskCheckpoint | None) -> None:
+        self._checkpoint = checkpoint
+        if self.commits:
+            store_checkpoint(self.state, checkpoint)

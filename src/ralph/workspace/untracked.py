@@ -1,4 +1,4 @@
-"""What writing a task's changes into a work tree would destroy, although git does not know it."""
+"""Finding the files that git does not track, and that writing a task's changes would destroy."""
 
 import os
 from pathlib import Path, PurePosixPath

@@ -1,66 +1,48 @@
-"""The user's uncommitted files: saved before an agent starts, and put back if it discards them."""
+"""Protecting the user's uncommitted files: saving them before an agent starts, and noticing when they are gone."""
 
-from typing import TYPE_CHECKING
-
-from ralph.changes import ABSENT, Changes, after, before
+from ralph.changes import ABSENT, Changes, Entries, after, before
 from ralph.log import Log
 from ralph.util.text import listed
+from ralph.workspace.checkpoint import TaskCheckpoint
+from ralph.workspace.git import Git
+from ralph.workspace.refs import save_ref
+from ralph.workspace.snapshots import Snapshots
+from ralph.workspace.work_filter import WorkFilter
 
-if TYPE_CHECKING:
-    from ralph.workspace.task_tree import TaskTree
 
-
-class UsersFiles:
-    def __init__(self, repository: "TaskTree") -> None:
-        self._repository = repository
+class UserChangesBackup:
+    def __init__(self, git: Git, snapshots: Snapshots) -> None:
+        self._git = git
+        self._snapshots = snapshots
         self._refs: dict[tuple[str, str], str] = {}  # The ref that holds each version of each file.
 
-    def save(self, log: Log) -> None:
-        repository, claim = self._repository, self._repository.open_claim
-        files = after(self._files())
+    def save(self, checkpoint: TaskCheckpoint, work_filter: WorkFilter, log: Log) -> None:
+        """Saves the tree and the index as they are without the task, unless every such file is saved already."""
+        user = checkpoint.user_changes
+        files = {path: change.new for path, change in user.items() if work_filter.is_work(path, change)}
         if not files.items() - self._refs.keys():
             return
-        parent = claim.head
-        if claim.staged:
-            parent = repository.snapshots.commit(parent, after(claim.staged), "The user's staged changes")
-        tree = before(claim.staged) | after(claim.others)
-        ref = repository.keep(repository.snapshots.commit(parent, tree, "The user's uncommitted files"), "uncommitted")
+        _, parent, staged = checkpoint.position
+        if staged:
+            parent = self._snapshots.commit(parent, after(staged), "The user's staged changes")
+        commit = self._snapshots.commit(parent, before(staged) | after(user), "The user's uncommitted files")
+        ref = save_ref(self._git, commit, "uncommitted")
         if not self._refs:
             log.info(f"Your uncommitted files are saved as {ref}: {listed(list(files), 5)}.")
         self._refs |= dict.fromkeys(files.items(), ref)
 
-    def rescue(self, log: Log) -> None:
-        """Undoes what `git stash`, `git clean` or `git reset --hard` did to them, for an agent or a hook."""
-        repository = self._repository
-        if not repository.commits:  # Removing them may be the objective.
-            return
-        work, others = repository.work, repository.open_claim.others
-        touched = {path: change for path, change in self._files().items() if path in work}
-        wiped = [path for path in touched if work[path].new == touched[path].old and not repository.is_named(path)]
-        wiped += self._wiped_bookkeeping()
-        if wiped:
-            repository.snapshots.write({path: others[path].new for path in wiped})
-            repository.look()
-            log.warn(f"Your uncommitted changes had been discarded, and are back: {listed(wiped)}.")
-
-    def flag_changed(self, log: Log) -> None:
-        for path, change in self._files().items():
-            if (
-                self._repository.commits
-                and path in self._repository.work
-                and (ref := self._refs.get((path, change.new)))
-            ):
+    def flag_overwritten(self, user: Changes, work: Changes, log: Log) -> None:
+        for path, change in user.items():
+            if path in work and (ref := self._refs.get((path, change.new))):
                 log.flag(f"The agent changed {path}, which you had not committed. Your version: git show {ref}:{path}")
 
-    def _files(self) -> Changes:
-        others = self._repository.open_claim.others
-        return {path: change for path, change in others.items() if self._repository.counts(path, change)}
 
-    def _wiped_bookkeeping(self) -> list[str]:
-        """Such as another task's plan, not yet committed. A draft marker is Ralph's own to remove."""
-        repository = self._repository
-        others = repository.open_claim.others
-        gone = (path for path in others.keys() - repository.seen.keys() if others[path].old == ABSENT)
-        return [
-            path for path in gone if repository.is_bookkeeping(repository.root / path) and not path.endswith(".draft")
-        ]
+def discarded_files(user: Changes, uncommitted: Changes, work: Changes, work_filter: WorkFilter) -> Entries:
+    """The user's version of each of their files that is back at its committed state, unless the task names it."""
+
+    def is_discarded(path: str) -> bool:
+        if work_filter.is_backlog_file(path):  # Such as another task's plan. A draft marker is Ralph's own to remove.
+            return user[path].old == ABSENT and not path.endswith(".draft")
+        return path in work and work_filter.is_work(path, user[path]) and not work_filter.is_named(path)
+
+    return {path: change.new for path, change in user.items() if path not in uncommitted and is_discarded(path)}

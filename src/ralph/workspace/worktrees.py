@@ -7,9 +7,12 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from ralph.changes import Changes, after, before
+from ralph.changes import Changes, after, before, between
 from ralph.util.paths import tree_folder
+from ralph.workspace.checkpoint import HandedOver, Working
 from ralph.workspace.git import Git
+from ralph.workspace.head import Position
+from ralph.workspace.saved_work import as_commit, discard_work
 from ralph.workspace.task_tree import TaskTree
 
 _NAME = "ralph-worker-"
@@ -31,7 +34,7 @@ def add_worktree(main: Git, worktree: Git, commit: str) -> None:
 
 
 def remove_worktrees(main: Git) -> None:
-    """Without `git worktree prune`, which would also forget the user's own on an unplugged disk."""
+    """Removes Ralph's worktrees. `git worktree prune` would also forget the user's own on an unplugged disk."""
     ours = tree_folder(main.root) / "worktrees"
     for record in _records(main, ours):
         shutil.rmtree(record)
@@ -51,31 +54,53 @@ def remove_folder(folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def move_onto(repository: TaskTree, commit: str) -> bool:
+def move_onto(tree: TaskTree, commit: str) -> bool:
     """Puts the worktree, with its task's work if it has any, on another commit. False if they conflict."""
-    snapshots, work = repository.snapshots, repository.work
-    if (head := repository.position()[1]) == commit:
+    if (base := tree.head.position().commit) == commit:
         return True
-    landed = snapshots.compare(head, commit)
+    landed = tree.snapshots.compare(base, commit)
+    old_work = work = tree.candidate.changes if tree.task_key else {}
     entries = after(landed)
     if _overlap(work, landed):
-        if (work_there := snapshots.replay(repository.work_as_commit(), commit)) is None:
+        if (replayed := tree.snapshots.replay(as_commit(tree), commit)) is None:
             return False
-        entries = before(work) | entries | after(work_there)
-        work = work_there
-    snapshots.write(entries)
-    repository.git("reset", "--quiet", commit, "--")
-    repository.note_position(None, commit, {})
-    if repository.claim:
-        claim, kept = repository.claim, repository.seen.keys() - landed.keys() - repository.work.keys()
-        claim.head = commit
-        repository.seen = {path: repository.seen[path] for path in kept} | work
-        repository.own_only(work)
+        entries, work = before(work) | entries | after(replayed), replayed
+    tree.snapshots.write(entries)
+    tree.git("reset", "--quiet", commit, "--")
+    position = tree.head.moved_to(Position(None, commit, {}))
+    if tree.task_key:
+        rest = tree.uncommitted.keys() - landed.keys() - old_work.keys()
+        tree.assign(work, {path: tree.uncommitted[path] for path in rest} | work, position, Working())
     return True
 
 
+@contextlib.contextmanager
+def handed_over(tree: TaskTree, to: TaskTree) -> Iterator[None]:
+    """Lends the task's work to another tree at the same commit, and takes it back unless it was committed there.
+
+    At every instant, the stored checkpoint of one of the two trees covers all of the work.
+    """
+    try:
+        to.apply(tree.candidate.changes, tree.candidate.completion)
+        tree.enter(HandedOver())
+        yield
+    finally:
+        if not to.task_key:
+            tree.end_task()
+        elif isinstance(to.checkpoint.state, Working):  # Or else its commit failed halfway, and is left to recovery.
+            if isinstance(tree.checkpoint.state, HandedOver):
+                take_back(tree, to)
+            discard_work(to)
+
+
+def take_back(tree: TaskTree, holder: TaskTree) -> None:
+    """Makes the task's work in `tree` what it has become in the tree that it was handed over to."""
+    tree.enter(Working())
+    tree.apply(between(tree.candidate.changes, holder.candidate.changes), holder.candidate.completion)
+
+
 def _overlap(ours: Changes, theirs: Changes) -> bool:
-    """The same file, or a file where the other has a folder."""
+    """Whether both change the same file, or one has a file where the other has a folder."""
 
     def with_folders(changes: Changes) -> set[str]:
         return {str(place) for path in changes for place in (path, *PurePosixPath(path).parents)}

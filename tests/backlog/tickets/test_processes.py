@@ -3,8 +3,8 @@ import shutil
 import subprocess
 import sys
 
-from ralph.backlog.tickets.queue import TicketQueue
 from ralph.backlog.tickets.store import TicketFolder
+from ralph.process.lock import lock_folder
 from tests.support.needs import need
 
 COMMAND = [sys.executable, "-m", "ralph", "ticket"]
@@ -37,7 +37,7 @@ def test_processes_that_change_one_ticket_at_once_lose_nothing(folder, write):
 
 def test_a_command_waits_for_the_queue_but_a_list_does_not(folder, write):
     write("a")
-    with TicketQueue(folder).locked():
+    with lock_folder(folder):
         closing = subprocess.Popen([*COMMAND, "close", "a"])
         assert run("ready").stdout == "a        [P2][open] - Do a\n"
         write("a", assignee="Kim")

@@ -11,12 +11,12 @@ from ralph.task import Task
 def ticket_for(folder, text):
     single = SingleTicket(folder, text)
     single.create()
-    return single.only
+    return single.ticket_id
 
 
 def peek_ticket(folder, text):
     single = SingleTicket(folder, text)
-    return tasks(single)[single.only]
+    return tasks(single)[single.ticket_id]
 
 
 @pytest.fixture
@@ -105,13 +105,13 @@ def test_an_epic_with_children_depends_on_them(queue, write):
 def test_a_ticket_is_started_classified_closed_and_reopened(queue, write):
     path = write("a")
     files, task = queue.load(), tasks(queue)["a"]
-    started = queue.started(files, task)
+    started = queue.with_field(files, task, "status", "in_progress")
     closed = queue.marked(started, task, done=True)
     assert started[path] == files[path].replace(b"open", b"in_progress")
     assert closed[path] == files[path].replace(b"open", b"closed")
     assert queue.marked(started, task, done=False) == started
     assert queue.marked(closed, task, done=False) == files == queue.load()
-    assert tasks(queue, queue.classified(files, task, "complex"))["a"].complexity == "complex"
+    assert tasks(queue, queue.with_field(files, task, "complexity", "complex"))["a"].complexity == "complex"
 
 
 def test_the_parts_of_a_split_come_first_and_in_order(queue, write):

@@ -1,13 +1,13 @@
 """The tickets folder as a task list."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import get_args
 
-from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, Listing, task_key
+from ralph.backlog.base import Listing
+from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, task_key
 from ralph.backlog.tickets import body, graph
 from ralph.backlog.tickets.artifacts import artifacts_folder
 from ralph.backlog.tickets.draft import Draft, new_id
@@ -26,15 +26,10 @@ _MARKS: dict[str, Mark] = {
 
 
 class TicketQueue(BacklogFormat):
-    noun = "ticket"
     default_rounds = 256
-    phased = True
 
     def load(self) -> Files:
         return {path: read_limited(path) for path in TicketFolder(self.path).paths()}
-
-    def locked(self) -> AbstractContextManager[object]:
-        return TicketFolder(self.path).locked()
 
     def artifacts(self, task: Task) -> Path:
         return artifacts_folder(self.path, task.id)
@@ -55,6 +50,8 @@ class TicketQueue(BacklogFormat):
         return Listing(
             [_with_children(task, children.get(task.id)) for task in sorted(tasks, key=lambda task: task.id)],
             unreadable=sorted(reading for reading in readings if isinstance(reading, str)),
+            noun="ticket",
+            phased=True,
         )
 
     def marked(self, files: Files, task: Task, *, done: bool) -> Files:
@@ -63,11 +60,8 @@ class TicketQueue(BacklogFormat):
             return files
         return _with(files, ticket.with_field("status", "closed" if done else "open"))
 
-    def started(self, files: Files, task: Task) -> Files:
-        return _with(files, self._find(files, task).with_field("status", "in_progress"))
-
-    def classified(self, files: Files, task: Task, complexity: Complexity) -> Files:
-        return _with(files, self._find(files, task).with_field("complexity", complexity))
+    def with_field(self, files: Files, task: Task, name: str, value: str) -> Files:
+        return _with(files, self._find(files, task).with_field(name, value))
 
     def split(self, files: Files, task: Task, parts: Sequence[tuple[str, str]]) -> Files:
         whole = self._find(files, task)

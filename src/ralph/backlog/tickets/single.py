@@ -10,6 +10,7 @@ from ralph.backlog.tickets.queue import TicketQueue
 from ralph.backlog.tickets.store import TicketFolder
 from ralph.backlog.tickets.ticket import Ticket
 from ralph.errors import Refusal
+from ralph.process.lock import lock_folder
 from ralph.util.files import without_bom
 from ralph.util.text import one_line
 
@@ -21,16 +22,17 @@ class SingleTicket(TicketQueue):
         """An unfinished ticket with the same text is reused."""
         super().__init__(path)
         ticket = _existing_or_new(TicketFolder(path), _draft(text))
-        self.only = ticket.id
+        self.ticket_id = ticket.id
         self._unwritten = None if ticket.path.exists() else ticket
 
     def load(self) -> Files:
         return super().load() | ({self._unwritten.path: self._unwritten.content} if self._unwritten else {})
 
     def create(self) -> None:
+        """Writes the ticket if it is new, now that the run will start."""
         if self._unwritten:
             self.path.mkdir(parents=True, exist_ok=True)
-            with self.locked():
+            with lock_folder(self.path):
                 TicketFolder(self.path).save(self._unwritten)
             self._unwritten = None
 

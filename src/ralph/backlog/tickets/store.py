@@ -1,13 +1,12 @@
 """The folder of tickets: finding it, locking it, and finding a ticket in it by part of its id."""
 
-import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from ralph.backlog.tickets.ticket import Ticket
 from ralph.errors import Refusal
+from ralph.process.lock import lock_folder
 from ralph.util.files import read_limited, write_atomically
 
 FOLDER_NAME = ".tickets"
@@ -27,18 +26,8 @@ class TicketFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keeps out other writers; it is not re-entrant. Readers need no lock, as writes are atomic."""
-        if not self.folder.is_dir():
-            yield
-            return
-        descriptor = os.open(self.folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+    def locked(self) -> AbstractContextManager[None]:
+        return lock_folder(self.folder)
 
     def paths(self) -> list[Path]:
         if not self.folder.is_dir():

@@ -1,0 +1,66 @@
+"""What a run needs from a list of tasks, wherever that list is kept."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from ralph.backlog.artifacts import Artifacts, TaskResult
+from ralph.log import Log
+from ralph.task import Complexity, Task
+
+
+@dataclass(frozen=True)
+class Listing:
+    tasks: list[Task]
+    description: str = ""  # What the list as a whole is for.
+    branch: str | None = None
+    unreadable: list[str] = field(default_factory=list)  # Malformed entries, each with file and line.
+    noun: str = "task"
+    phased: bool = False  # Tasks are classified, and an agent may answer with a marker in place of a report.
+
+    def find(self, key: str) -> Task | None:
+        return next((task for task in self.tasks if task.key == key), None)
+
+
+class Started(NamedTuple):
+    """The task is being worked on."""
+
+
+class Classified(NamedTuple):
+    complexity: Complexity
+
+
+class Split(NamedTuple):
+    parts: Sequence[tuple[str, str]]  # The title and description of each new task that is to come before it.
+
+
+class Closed(NamedTuple):
+    """The task is done without a commit of its own, as an epic is once its children are."""
+
+
+TaskUpdate = Started | Classified | Split | Closed
+
+
+class Backlog(Protocol):
+    @property
+    def lock(self) -> AbstractContextManager[object]:
+        """Keeps other threads from reading or changing the backlog. The methods take it themselves."""
+
+    def list(self) -> Listing:
+        """The tasks as they are now. Raises `Refusal`, naming the place, if the backlog cannot be read."""
+
+    def update(self, task: Task, change: TaskUpdate) -> bool:
+        """False means that the user has removed or renamed the task, and that nothing was changed."""
+
+    def artifacts(self, task: Task) -> Artifacts: ...
+
+    def recent_progress(self) -> str:
+        """What earlier tasks have left for later agents to read."""
+
+    def closing(self, task: Task, result: TaskResult, log: Log) -> AbstractContextManager[Iterable[Path]]:
+        """Marks the task done, and gives the files for its commit. Unless `committed` is called, that is undone."""
+
+    def committed(self) -> None:
+        """The closing task's commit has been made. Recovery may call this again."""

@@ -1,0 +1,57 @@
+"""Running a command with a time limit: a check, a hook, a push or a notification."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ralph.log import Log
+from ralph.process.output import Lines, Tail
+from ralph.process.runner import Command, Runner
+from ralph.process.sandbox import Sandbox
+from ralph.util.masking import Secrets
+from ralph.util.text import printable
+
+_KEPT_OUTPUT_CHARS = 20_000
+
+
+class Finished(NamedTuple):
+    exit_code: int | None  # None if it was stopped, or ran out of time.
+    output: str  # The end of it, with secrets masked.
+    errors: str  # Empty unless stderr was kept apart.
+
+
+def run_with_timeout(
+    runner: Runner, command: Command, seconds: float, should_stop: Callable[[], object], *, stderr_apart: bool = False
+) -> Finished:
+    deadline, mask = time.monotonic() + seconds, Secrets().mask
+    output, errors = Tail(_KEPT_OUTPUT_CHARS), Tail(_KEPT_OUTPUT_CHARS)
+    stdout, stderr = Lines(lambda text: output.add(mask(text))), Lines(lambda text: errors.add(mask(text)))
+    exit_code = runner.run(
+        command,
+        stdout.feed,
+        stderr.feed if stderr_apart else None,
+        lambda _: bool(should_stop()) or time.monotonic() > deadline,
+    )
+    stdout.flush()
+    stderr.flush()
+    return Finished(exit_code, printable(str(output)), printable(str(errors)))
+
+
+@dataclass(frozen=True)
+class CommandRunner:
+    """Runs the commands of one worker, all with the same time limit and variables."""
+
+    runner: Runner
+    seconds: float
+    env: dict[str, str | None]
+    sandbox: Sandbox | None  # For the caller to confine what runs an agent's code. Git itself stays outside.
+    check_stop: Callable[[Log], None] = lambda _: None  # Raises if the run, or the log's task, has been stopped.
+
+    def run(self, command: Command, log: Log) -> Finished:
+        command = replace(command, env=self.env | dict(command.env))
+        return run_with_timeout(self.runner, command, self.seconds, lambda: self.check_stop(log))
+
+    def unstoppable(self) -> "CommandRunner":
+        """For commands that save work or tidy up after a stop."""
+        return CommandRunner(self.runner, self.seconds, self.env, self.sandbox)

@@ -1,0 +1,92 @@
+"""Every value that Ralph keeps for a work tree from one run to the next, with its key and its type.
+
+Releases have stored these, so keys and fields keep their stored names, and a new field needs a default.
+"""
+
+from typing import NamedTuple
+
+from msgspec import Struct, field
+
+from ralph.changes import Changes
+from ralph.events import UsageTotal
+from ralph.report import Report
+from ralph.store.state import Key
+
+
+class Committing(Struct, frozen=True):
+    """The task's commit is being made. After a crash, it is looked for by its subject."""
+
+    subject: str
+    hooked: bool  # Hooks may have rewritten it, so finding it does not prove that it was verified.
+
+
+class StoredCheckpoint(Struct, frozen=True):
+    """The stored form of `workspace.checkpoint.TaskCheckpoint`, whose state is one of the last three fields."""
+
+    key: str
+    label: str
+    branch: str | None
+    head: str
+    user_changes: Changes = field(name="others")
+    staged: Changes
+    completion: Report | None = None
+    paused: Changes | None = field(default=None, name="left")
+    read_only: Changes | None = field(default=None, name="frozen")
+    committing: Committing | None = field(default=None, name="landing")
+
+
+class SavedTask(Struct, frozen=True):
+    """A task's work that was taken out of the work tree."""
+
+    ref: str
+    restore: bool = field(name="comes_back")  # Interrupted work is put back. Failed work is only pointed to.
+    completion: Report | None = None
+
+
+class TaskProgress(Struct):
+    """What is known of an unfinished task, from this run and earlier ones."""
+
+    handoff: Report | None = None
+    parked_for: str = ""
+    splits: int = 0
+    rounds: int = 0
+    spent: UsageTotal = UsageTotal()
+
+
+class Baseline(Struct, frozen=True):
+    """The project's checks, and those that have been failing since before any agent ran."""
+
+    commands: tuple[str, ...]
+    failing: tuple[str, ...] = field(name="red")
+
+
+class SettingsBackup(NamedTuple):
+    project: str
+    files: dict[str, bytes]
+
+
+class PendingAttempt(Struct, frozen=True):
+    """A request to the cluster. It is stored before it is sent, so that the next run can pick it up."""
+
+    name: str
+    purpose: str  # The phase, or "checks".
+    head: str
+    base: str
+
+
+CHECKPOINT = Key("claim", StoredCheckpoint)
+CHECKPOINT_BACKLOG = Key("list", str)  # The path of the backlog that the checkpoint's task is from.
+SETTINGS_BACKUP = Key("seal", SettingsBackup)  # Only while an agent runs.
+MADE_BY_CHECKS = Key("litter", set[str])
+IGNORED_FILES = Key("ignored", set[str])  # Folders end in a slash.
+BASELINE = Key("baseline", Baseline)
+LAST_BRANCH = Key("branch", str)
+FAILURES_CLEARED_AT = Key("failures-cleared-at", float)
+CLUSTER_REFS = Key("cluster-refs", str)  # This work tree's own folder of refs on the remote.
+SET_UP_FOR_RUN = Key("prepared-for", str)  # In a cluster worker's clone.
+
+# Each of these holds one value for each task key, or for each PRD's path: see `Key.of`.
+SAVED_TASK = Key("shelf", SavedTask)
+TASK_PROGRESS = Key("dossier", TaskProgress)
+PENDING_ATTEMPT = Key("flight", PendingAttempt)
+LAST_PRD = Key("last-prd", bytes)

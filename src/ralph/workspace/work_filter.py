@@ -1,0 +1,46 @@
+"""Telling changes that are somebody's work from Ralph's own files and generated ones."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ralph.changes import ABSENT, Change, Changes
+from ralph.task import Task
+from ralph.workspace.generated_files import GeneratedFiles
+from ralph.workspace.git import Git
+
+
+class BacklogPaths(NamedTuple):
+    """Where a backlog's files are. Ralph writes them itself, so they are neither the task's nor the user's."""
+
+    path: str | None = None
+    places: Sequence[Path] = ()  # The files and folders in which they lie.
+    owns: Callable[[Path], bool] = lambda _: False
+
+
+NO_BACKLOG = BacklogPaths()
+
+
+class WorkFilter(NamedTuple):
+    git: Git
+    generated: GeneratedFiles
+    backlog: BacklogPaths
+    task: Task | None = None  # A file that it names is work, even where it looks generated.
+
+    def is_backlog_file(self, path: str) -> bool:
+        return self.backlog.owns(self.git.root / path)
+
+    def is_named(self, path: str) -> bool:
+        return bool(self.task and self.task.names(path))
+
+    def is_work(self, path: str, change: Change) -> bool:
+        generated = change.old == ABSENT and path in self.generated and not self.is_named(path)
+        return not (generated or self.is_backlog_file(path))
+
+    def select(self, changes: Changes, tree: Changes) -> Changes:
+        """Those of `changes` that are work. `tree` is how the whole tree differs from its commit."""
+        work = {path: change for path, change in changes.items() if self.is_work(path, tree.get(path, change))}
+        if any(Path(path).name == ".gitignore" for path in tree):  # Files that were scanned may be ignored by now.
+            for path in self.git.ignored((path for path in work if work[path].old == ABSENT), "--no-index"):
+                del work[path]
+        return work
