@@ -3,14 +3,15 @@
 import difflib
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct, inspect
 
 from ralph.agents.base import AgentSettings
 from ralph.errors import Refusal
-from ralph.events import Phase
+from ralph.events import Kind, Phase
+from ralph.options import Options, validate_options
 from ralph.process.sandbox import SandboxSettings
 from ralph.util.files import decode, read_limited
 from ralph.util.json_text import parse_json
@@ -101,6 +102,19 @@ class Config(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
         NotifySettings, _about("Apprise `urls`, and a shell `command` that gets each event as JSON on stdin.")
     ] = NotifySettings()
     features: Annotated[Features, _about("`ralphLoop` offers the `ralph` tool over MCP.")] = Features()
+
+
+class Settings(NamedTuple):
+    """A project's folder, with the flags that were given for it and its config."""
+
+    project: Path
+    options: Options
+    config: Config
+
+
+def load_settings(project: Path, options: Options = Options(), kind: Kind = "loop") -> Settings:
+    validate_options(options, kind)
+    return Settings(project, options, load_config(project))
 
 
 def load_config(project: Path) -> Config:

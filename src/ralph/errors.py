@@ -1,6 +1,7 @@
 """The exceptions that may reach a front end. Everything else is an outcome, passed as a value."""
 
 import importlib.util
+import sqlite3
 from typing import Literal
 
 Status = Literal["complete", "limit", "blocked", "failed", "cancelled"]
@@ -19,6 +20,13 @@ class Halt(Exception):
         self.reason = reason
 
 
+class GitError(Exception):
+    pass
+
+
+EXPECTED_ERRORS = (Halt, Refusal, GitError, OSError, sqlite3.Error)
+
+
 def describe_bug(error: Exception) -> str:
     import traceback  # Every command imports this module, and few need that one.
 
@@ -29,3 +37,18 @@ def describe_bug(error: Exception) -> str:
 def require_extra(extra: str, module: str, wanted: str) -> None:
     if not importlib.util.find_spec(module):
         raise Refusal(f'{wanted} needs the {extra} extra. In a clone of Ralph, run: pipx install --force ".[{extra}]"')
+
+
+def as_halt(error: Exception) -> Halt:
+    """The reason that a run gives for ending with this error."""
+    if isinstance(error, Halt):
+        return error
+    if isinstance(error, Refusal | GitError):
+        return Halt("failed", str(error))
+    if isinstance(error, OSError):
+        cause = f"{error.strerror or error}{f' ({error.filename})' if error.filename else ''}"
+    elif isinstance(error, sqlite3.Error):
+        cause = f"its history cannot be written ({error})"
+    else:
+        return Halt("failed", describe_bug(error))
+    return Halt("failed", f"Ralph cannot go on: {cause}. Once that is mended, the same command carries on.")

@@ -6,7 +6,7 @@ from ralph import events
 from ralph.options import Request
 from ralph.store.database import Database
 from ralph.store.journal import Journal
-from ralph.views.overview import run_by_id
+from ralph.store.runs import run_by_id
 from ralph.views.timeline import Span, events_of_round, rounds_of
 
 

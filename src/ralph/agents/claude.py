@@ -7,20 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from ralph.agents import messages
-from ralph.agents.base import (
-    Agent,
-    AgentEvent,
-    Call,
-    Denied,
-    Final,
-    JsonLinesReader,
-    Launch,
-    Trouble,
-    TroubleKind,
-    Usage,
-    figure,
-)
+from ralph.agents import base, messages
+from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, Launch, Trouble, TroubleKind, figure
 from ralph.agents.tools import tool_detail
 from ralph.agents.troubles import Retries, diagnose
 
@@ -95,13 +83,13 @@ class ClaudeReader(JsonLinesReader):
                 self._retries.reset()
                 yield self._new_usage(record)
                 for denial in record.get("permission_denials") or []:
-                    yield Denied(tool_detail(denial.get("tool_input")) or str(denial.get("tool_name")))
+                    yield base.Denied(tool_detail(denial.get("tool_input")) or str(denial.get("tool_name")))
                 yield self._outcome(record)
 
     def end(self, exit_code: int | None) -> list[Trouble]:
         return self._retries.unresolved()
 
-    def _new_usage(self, result: dict[str, Any]) -> Usage:
+    def _new_usage(self, result: dict[str, Any]) -> base.Usage:
         """The usage since the last result, as each has running totals. Only `modelUsage` counts subagents."""
         tokens: Counter[str] = Counter()
         for model in (result.get("modelUsage") or {}).values():
@@ -113,7 +101,7 @@ class ClaudeReader(JsonLinesReader):
             tokens.update(input=usage.input_tokens, output=usage.output_tokens, cached=usage.cached_tokens)
         cost = max(float(result.get("total_cost_usd") or 0), self._cost)
         new = tokens - self._tokens
-        added = Usage(new["input"], new["output"], new["cached"], cost - self._cost)
+        added = base.Usage(new["input"], new["output"], new["cached"], cost - self._cost)
         self._tokens, self._cost = tokens, cost
         return added
 

@@ -9,21 +9,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from ralph.agents.base import (
-    Agent,
-    AgentEvent,
-    Call,
-    Denied,
-    Final,
-    JsonLinesReader,
-    Launch,
-    Text,
-    ToolCall,
-    ToolEnd,
-    Trouble,
-    Usage,
-    figure,
-)
+from ralph.agents import base
+from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, Launch, Trouble, figure
 from ralph.agents.tools import tool_detail
 from ralph.agents.troubles import LONGEST_PROGRAM_WAIT, Retries, diagnose
 from ralph.util.text import duration
@@ -98,7 +85,7 @@ class CodexReader(JsonLinesReader):
                 self._retries.reset()
                 usage = record.get("usage")
                 cached = figure(usage, "cached_input_tokens")
-                yield Usage(figure(usage, "input_tokens") - cached, figure(usage, "output_tokens"), cached)
+                yield base.Usage(figure(usage, "input_tokens") - cached, figure(usage, "output_tokens"), cached)
                 yield Final(self._answer, _json_object(self._answer))
 
     def stderr(self, lines: str) -> Iterator[Trouble]:
@@ -115,18 +102,18 @@ class CodexReader(JsonLinesReader):
         match item:
             case {"type": "agent_message", "text": str(text)} if completed and text:
                 self._answer = text
-                yield Text(text)
+                yield base.Text(text)
             case {"type": kind, "id": str(id)} if kind in _TOOL_ITEMS:
                 detail = _detail(item)
                 if id not in self._running:  # Some items are announced only once they are complete.
                     self._running.add(id)
                     self._answer = ""
-                    yield ToolCall(id, str(item.get("tool", _TOOL_ITEMS[kind])), detail)
+                    yield base.ToolCall(id, str(item.get("tool", _TOOL_ITEMS[kind])), detail)
                 if completed:
                     self._running.remove(id)
-                    yield ToolEnd(id)
+                    yield base.ToolEnd(id)
                 if item.get("status") == "declined":
-                    yield Denied(detail)
+                    yield base.Denied(detail)
 
 
 def _detail(item: dict[str, Any]) -> str:

@@ -3,21 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ralph.agents.base import (
-    Agent,
-    AgentEvent,
-    Call,
-    Denied,
-    Final,
-    JsonLinesReader,
-    Launch,
-    Text,
-    ToolCall,
-    ToolEnd,
-    Trouble,
-    Usage,
-    figure,
-)
+from ralph.agents import base
+from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, Launch, Trouble, figure
 from ralph.agents.tools import tool_detail
 from ralph.agents.troubles import diagnose
 
@@ -49,7 +36,7 @@ class Gemini(Agent):
 class GeminiReader(JsonLinesReader):
     def __init__(self) -> None:
         self._deltas: list[str] = []
-        self._running: dict[str, ToolCall] = {}
+        self._running: dict[str, base.ToolCall] = {}
         self._warning = ""  # Its last warning, unless the model has carried on since.
         self._failure = ""
 
@@ -60,16 +47,16 @@ class GeminiReader(JsonLinesReader):
                 self._warning = ""
             case {"type": "tool_use", "tool_id": str(id), "tool_name": str(name)}:
                 if said := self._take_message():
-                    yield Text(said)
-                self._running[id] = ToolCall(id, name, tool_detail(record.get("parameters")))
+                    yield base.Text(said)
+                self._running[id] = base.ToolCall(id, name, tool_detail(record.get("parameters")))
                 yield self._running[id]
             case {"type": "tool_result", "tool_id": str(id)}:
                 if said := self._take_message():
-                    yield Text(said)
-                yield ToolEnd(id)
+                    yield base.Text(said)
+                yield base.ToolEnd(id)
                 call = self._running.pop(id)
                 if _was_refused(call, record.get("error", {}).get("type")):
-                    yield Denied(call.detail or call.name)
+                    yield base.Denied(call.detail or call.name)
             case {"type": "error", "message": str(message)}:
                 self._warning = message
             case {"type": "result"}:
@@ -83,11 +70,11 @@ class GeminiReader(JsonLinesReader):
 
     def _result(self, result: dict[str, Any]) -> Iterator[AgentEvent]:
         if answer := self._take_message():
-            yield Text(answer)
+            yield base.Text(answer)
         if stats := result.get("stats"):
             prompt, cached = figure(stats, "input_tokens"), figure(stats, "cached")
             # Its count of output leaves out thinking, which the total has.
-            yield Usage(
+            yield base.Usage(
                 prompt - cached, max(figure(stats, "total_tokens") - prompt, figure(stats, "output_tokens")), cached
             )
         if error := result.get("error"):
@@ -102,5 +89,5 @@ class GeminiReader(JsonLinesReader):
         return message
 
 
-def _was_refused(call: ToolCall, error: str | None) -> bool:
+def _was_refused(call: base.ToolCall, error: str | None) -> bool:
     return error == "policy_violation" or (error == "tool_not_registered" and call.name in _WITHHELD_TOOLS)

@@ -8,21 +8,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ralph.agents.base import (
-    Agent,
-    AgentEvent,
-    Call,
-    Denied,
-    Final,
-    JsonLinesReader,
-    Launch,
-    Text,
-    ToolCall,
-    ToolEnd,
-    Trouble,
-    Usage,
-    figure,
-)
+from ralph.agents import base
+from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, Launch, Trouble, figure
 from ralph.agents.resets import reset_in_headers
 from ralph.agents.tools import tool_detail
 from ralph.agents.troubles import Retries, diagnose
@@ -78,7 +65,7 @@ class OpencodeReader(JsonLinesReader):
                 self._said, self._answer = [], None
             case {"type": "text", "part": {"text": str(text)}}:
                 self._said.append(text)
-                yield Text(text)
+                yield base.Text(text)
             case {"type": "tool_use", "part": part}:
                 yield from _finished_tool(part)
             case {"type": "step_finish", "part": part}:
@@ -125,15 +112,15 @@ class OpencodeReader(JsonLinesReader):
 
 def _finished_tool(part: dict[str, Any]) -> Iterator[AgentEvent]:
     id, name, detail = str(part["callID"]), str(part["tool"]), tool_detail(part["state"].get("input"))
-    yield ToolCall(id, name, detail)
-    yield ToolEnd(id)
+    yield base.ToolCall(id, name, detail)
+    yield base.ToolEnd(id)
     if part["state"].get("error", "").startswith(_REFUSALS):
-        yield Denied(detail or name)
+        yield base.Denied(detail or name)
 
 
-def _usage(step: dict[str, Any]) -> Usage:
+def _usage(step: dict[str, Any]) -> base.Usage:
     tokens = step.get("tokens") or {}
-    return Usage(
+    return base.Usage(
         input_tokens=figure(tokens, "input") + figure(tokens.get("cache"), "write"),
         output_tokens=figure(tokens, "output", "reasoning"),
         cached_tokens=figure(tokens.get("cache"), "read"),

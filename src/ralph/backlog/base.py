@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Literal, Protocol
 
 from ralph.backlog.artifacts import Artifacts, TaskResult
 from ralph.log import Log
@@ -24,35 +24,22 @@ class Listing:
         return next((task for task in self.tasks if task.key == key), None)
 
 
-class Started(NamedTuple):
-    """The task is being worked on."""
-
-
-class Classified(NamedTuple):
-    complexity: Complexity
-
-
-class Split(NamedTuple):
-    parts: Sequence[tuple[str, str]]  # The title and description of each new task that is to come before it.
-
-
-class Closed(NamedTuple):
-    """The task is done without a commit of its own, as an epic is once its children are."""
-
-
-TaskUpdate = Started | Classified | Split | Closed
+TaskUpdate = Literal["in_progress", "done"] | Complexity
 
 
 class Backlog(Protocol):
-    @property
-    def lock(self) -> AbstractContextManager[object]:
-        """Keeps other threads from reading or changing the backlog. The methods take it themselves."""
+    lock: AbstractContextManager[
+        object
+    ]  # Keeps other threads from reading or changing it. The methods take this themselves.
 
     def list(self) -> Listing:
         """The tasks as they are now. Raises `Refusal`, naming the place, if the backlog cannot be read."""
 
-    def update(self, task: Task, change: TaskUpdate) -> bool:
-        """False means that the user has removed or renamed the task, and that nothing was changed."""
+    def update(self, task: Task, change: TaskUpdate) -> None:
+        """Sets the task's status or complexity. `done` is for a task that has no commit of its own, such as an epic."""
+
+    def split(self, task: Task, parts: Sequence[tuple[str, str]]) -> None:
+        """Adds a task for each title and description, to be worked before `task`, unless that has been removed."""
 
     def artifacts(self, task: Task) -> Artifacts: ...
 

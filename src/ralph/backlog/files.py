@@ -3,12 +3,12 @@
 import contextlib
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from ralph.backlog import progress_log
 from ralph.backlog.artifacts import ARTIFACT_FILES, Artifacts, TaskResult
-from ralph.backlog.base import Classified, Closed, Listing, Split, Started, TaskUpdate
+from ralph.backlog.base import Listing, TaskUpdate
 from ralph.backlog.format import BacklogFormat, Files, read_listing
 from ralph.backlog.guard import BacklogGuard
 from ralph.backlog.order import finished_epic
@@ -16,8 +16,7 @@ from ralph.log import Log
 from ralph.process.lock import lock_folder
 from ralph.store.state import State
 from ralph.task import Task
-from ralph.util.files import write_atomically
-from ralph.util.restore import content_of
+from ralph.util.files import content_of, write_atomically
 from ralph.workspace.work_filter import BacklogPaths
 
 LAST_BRANCH_FILE = ".last-branch"
@@ -33,7 +32,7 @@ class BacklogFiles:
         """`copies` is the folder for changed files that Ralph had to put back."""
         path = self.path = file_format.path
         self.format = file_format
-        self.lock = threading.RLock()
+        self.lock: contextlib.AbstractContextManager[object] = threading.RLock()
         self.progress_file = path.with_name(progress_log.NAME) if file_format.keeps_progress else None
         self.guard = BacklogGuard(file_format, self.progress_file, state, copies)
         own = [path, self.progress_file, path.with_name(LAST_BRANCH_FILE)] if self.progress_file else [path]
@@ -45,13 +44,15 @@ class BacklogFiles:
         with self.lock:
             return self._parse(self.format.load())
 
-    def update(self, task: Task, change: TaskUpdate) -> bool:
-        with self.lock, lock_folder(self.path):
-            files = self.format.load()
-            if not (found := self._parse(files).find(task.key)):
-                return False
-            _write(self._updated(files, found, change), files)
-            return True
+    def update(self, task: Task, change: TaskUpdate) -> None:
+        if change == "done":
+            self._edit_task(task, self._closed)
+        else:
+            name = "status" if change == "in_progress" else "complexity"
+            self._edit_task(task, lambda files, found: self.format.with_field(files, found, name, change))
+
+    def split(self, task: Task, parts: Sequence[tuple[str, str]]) -> None:
+        self._edit_task(task, lambda files, found: self.format.split(files, found, parts))
 
     def artifacts(self, task: Task) -> Artifacts:
         return Artifacts(self.format.artifacts(task), self.lock)
@@ -69,7 +70,7 @@ class BacklogFiles:
                 beside[self.progress_file] = entry
             self.guard.back_up(task, beside, closing=True)
             try:
-                yield self.edit(lambda files: self._closed(files, task)) + _write(beside, {})
+                yield self._edit_task(task, self._closed) + _write(beside, {})
             finally:
                 self.guard.restore(log)
 
@@ -84,20 +85,13 @@ class BacklogFiles:
             files = self.format.load()
             return _write(change(files), files)
 
-    def _updated(self, files: Files, task: Task, change: TaskUpdate) -> Files:
-        match change:
-            case Started():
-                return self.format.with_field(files, task, "status", "in_progress")
-            case Classified(complexity):
-                return self.format.with_field(files, task, "complexity", complexity)
-            case Split(parts):
-                return self.format.split(files, task, parts)
-            case Closed():
-                return self._closed(files, task)
+    def _edit_task(self, task: Task, change: Callable[[Files, Task], Files]) -> Written:
+        """Edits a task as it is now. Nothing happens to one that the user has removed or renamed meanwhile."""
+        return self.edit(lambda files: change(files, found) if (found := self._parse(files).find(task.key)) else files)
 
     def _closed(self, files: Files, task: Task) -> Files:
         """The files with the task done, and with it every epic whose last open child that was."""
-        closing = self._parse(files).find(task.key)
+        closing: Task | None = task
         while closing:
             files = self.format.marked(files, closing, done=True)
             closing = finished_epic(self._parse(files).tasks)

@@ -17,9 +17,8 @@ from ralph.log import Log
 from ralph.process.lock import lock_folder
 from ralph.store.state import State
 from ralph.task import Task
-from ralph.util.files import changed_since, write_atomically
+from ralph.util.files import changed_since, content_of, restore_files, write_atomically
 from ralph.util.paths import tree_folder
-from ralph.util.restore import content_of, restore_files
 
 
 @dataclass
@@ -58,7 +57,7 @@ class BacklogGuard:
         self._progress_file = progress_file
         self._state = state
         self._copies = copies
-        self._backup: BacklogBackup | None = None
+        self._backup: BacklogBackup | None = None  # Also in memory, since an agent can delete the stored one.
 
     @contextlib.contextmanager
     def guard_edits(self, task: Task, log: Log) -> Iterator[AgentEdits]:

@@ -18,11 +18,10 @@ from ralph.calls.control import Control
 from ralph.calls.cooldowns import Cooldowns
 from ralph.calls.policy import Policy
 from ralph.calls.selector import AgentSelector, Choice
-from ralph.config import Config
+from ralph.config import Settings
 from ralph.errors import Halt
 from ralph.events import CallEnded, CallStarted, Phase
 from ralph.log import Log
-from ralph.options import Options
 from ralph.outcomes import Failed
 from ralph.process.runner import CannotStart, Command, Runner
 from ralph.process.sandbox import Sandbox, SandboxMounts, SandboxSettings
@@ -72,22 +71,14 @@ class CallHooks:
 
 class AgentClient:
     def __init__(
-        self,
-        folder: Path,
-        options: Options,
-        config: Config,
-        policy: Policy,
-        control: Control,
-        runner: Runner,
-        logs: Path,
-        selector: AgentSelector | None = None,
+        self, settings: Settings, policy: Policy, control: Control, runner: Runner, logs: Path, selector: AgentSelector
     ) -> None:
-        """Refuses an agent or a sandbox that cannot work. `logs` is the folder for each call's output."""
-        self.policy, self.control, self.runner, self.logs = policy, control, runner, logs
-        self.selector = selector or AgentSelector(folder, options, config)
-        self.sandbox = sandbox_for(folder, options, config)
-        self.budget = Budget(policy.max_rounds, options)
-        self._cooldowns = Cooldowns(config.retry_delay_ms / 1000, control, self.budget)
+        """Refuses a sandbox that cannot work. `logs` is the folder for each call's output."""
+        self.settings, self.control, self.runner, self.logs, self.selector = settings, control, runner, logs, selector
+        self.policy = policy
+        self.sandbox = sandbox_for(settings)
+        self.budget = Budget(policy.max_rounds, settings.options)
+        self._cooldowns = Cooldowns(settings.config.retry_delay_ms / 1000, control, self.budget)
         self._secrets = Secrets()
         self._numbers = itertools.count(1)
 
@@ -141,11 +132,9 @@ class AgentClient:
         log_file = self.logs / f"call-{next(self._numbers)}.log"
         log(CallStarted(agent.name, choice.model, request.phase, request.prompt, log_file.name))
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.logs) as scratch:
-            title = f"ralph {request.task.label}" if request.task else "ralph"
-            dollars, confined = self.budget.dollars_left, self.sandbox is not None
-            call = Call(
-                hooks.folder, Path(scratch), title, choice.model, request.schema, dollars, hooks.git_dirs, confined
-            )
+            title, dollars = f"ralph {request.task.label}" if request.task else "ralph", self.budget.dollars_left
+            place, confined = (hooks.folder, Path(scratch)), self.sandbox is not None
+            call = Call(*place, title, choice.model, request.schema, dollars, hooks.git_dirs, confined)
             context = CallContext(
                 self.runner,
                 self.policy.timeouts_for(agent),
@@ -175,8 +164,8 @@ class AgentClient:
         )
 
 
-def sandbox_for(project: Path, options: Options, config: Config) -> Sandbox | None:
-    settings = SandboxSettings(config.sandbox) if isinstance(config.sandbox, bool) else config.sandbox
-    if not (options.sandbox or settings.enabled):
-        return None
-    return Sandbox(settings, project, [path for kind in BUILT_IN.values() for path in kind.state_paths])
+def sandbox_for(settings: Settings) -> Sandbox | None:
+    project, options, config = settings
+    wanted = SandboxSettings(config.sandbox) if isinstance(config.sandbox, bool) else config.sandbox
+    agents_state = [path for kind in BUILT_IN.values() for path in kind.state_paths]
+    return Sandbox(wanted, project, agents_state) if options.sandbox or wanted.enabled else None

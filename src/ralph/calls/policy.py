@@ -6,9 +6,8 @@ from typing import TypeVar
 
 from ralph.agents.base import Agent
 from ralph.agents.watchdog import Timeouts
-from ralph.config import Config
+from ralph.config import Settings
 from ralph.errors import Refusal
-from ralph.options import Options
 
 _T = TypeVar("_T")
 _LONG_SILENCE_MS = 1_800_000
@@ -23,7 +22,8 @@ class Policy:
     stuck_threshold_ms: int | None = None  # None depends on whether the agent streams.
     round_ceiling: float = math.inf
 
-    def adjusted(self, options: Options, config: Config) -> "Policy":
+    def adjusted(self, settings: Settings) -> "Policy":
+        _, options, config = settings
         if (options.max_rounds or 0) > self.round_ceiling:
             raise Refusal(
                 f"--max-rounds is {options.max_rounds}, over the ceiling of {self.round_ceiling} for an objective."

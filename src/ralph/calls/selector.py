@@ -1,16 +1,14 @@
 """Which agent, with which model, does which part of the work."""
 
 from collections.abc import Collection
-from pathlib import Path
 from typing import NamedTuple
 
 from ralph.agents.acp import AcpAgent
 from ralph.agents.base import Agent
 from ralph.agents.registry import BUILT_IN, AgentRegistry
-from ralph.config import Config, PhaseSettings
+from ralph.config import Config, PhaseSettings, Settings
 from ralph.errors import Refusal
 from ralph.events import Phase
-from ralph.options import Options
 from ralph.task import Task
 
 
@@ -20,8 +18,9 @@ class Choice(NamedTuple):
 
 
 class AgentSelector:
-    def __init__(self, project: Path, options: Options, config: Config, loop_prompts: Collection[str] = ()) -> None:
+    def __init__(self, settings: Settings, loop_prompts: Collection[str] = ()) -> None:
         """Refuses now, before any round, if an agent that the flags or the config name cannot be used."""
+        project, options, config = settings
         self._registry = AgentRegistry(config.agents, project)
         self._options = options
         self._agents: dict[str, Agent] = {}
@@ -47,7 +46,7 @@ class AgentSelector:
         return self.choose(task, "implement").agent.loop_prompt
 
     def describe(self) -> tuple[str, str]:
-        """Who works, and with what rights."""
+        """The agent's name, and its rights in words."""
         agent, model = self.default
         custom = agent.settings.permissions is not None
         rights = "the permissions in your config" if custom else "the rights to edit files and run commands"

@@ -12,9 +12,8 @@ from ralph.cli.common import json_flag, say
 from ralph.cli.flags import agent_flags, options_from
 from ralph.cli.running import finish, run_in_foreground
 from ralph.demo.project import create_project
-from ralph.errors import Refusal
+from ralph.errors import GitError, Refusal
 from ralph.options import Request
-from ralph.workspace.git import GitError
 
 _SCRIPTED = (
     "The agent is a bundled script, not a model: it needs no account.\n"

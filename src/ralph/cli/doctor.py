@@ -16,8 +16,8 @@ from ralph.backlog.format import read_listing
 from ralph.calls.client import sandbox_for
 from ralph.calls.selector import AgentSelector
 from ralph.cli.common import json_flag, say, say_json
-from ralph.config import PROJECT_CONFIG, Config, load_config
-from ralph.errors import Refusal
+from ralph.config import PROJECT_CONFIG, Config, Settings, load_settings
+from ralph.errors import GitError, Refusal
 from ralph.mcp.hosts import hosts_with_preset
 from ralph.mcp.offer import RELENTLESS, loop_offer
 from ralph.options import Options
@@ -29,7 +29,7 @@ from ralph.util.text import listed
 from ralph.verify.detect import detect_checks
 from ralph.verify.tamper_guard import TamperGuard
 from ralph.workspace.branch import require_committable, require_repository
-from ralph.workspace.git import Git, GitError
+from ralph.workspace.git import Git, short_name
 
 _OLDEST_GIT = (2, 32)
 _MARKS = {"ok": "✓", "warning": "!", "problem": "✗"}
@@ -47,11 +47,11 @@ class _Probes:
         self.git_program = Git(work_tree_of(project))
 
     @cached_property
-    def settings(self) -> Config:
+    def settings(self) -> Settings:
         try:
-            return load_config(self.project)
+            return load_settings(self.project)
         except Refusal:
-            return Config()  # Reported once, by `config`.
+            return Settings(self.project, Options(), Config())  # Reported once, by `config`.
 
     def git(self) -> str:
         if not shutil.which("git"):
@@ -61,14 +61,14 @@ class _Probes:
             raise Refusal(f"{version} is too old. Install {'.'.join(map(str, _OLDEST_GIT))} or later.")
         require_repository(self.git_program)
         require_committable(self.git_program)
-        return f"{version}, on the branch {(self.git_program.branch() or '').removeprefix('refs/heads/')}"
+        return f"{version}, on the branch {short_name(self.git_program.branch())}"
 
     def config(self) -> str:
-        config = load_config(self.project)
+        config = load_settings(self.project).config
         Prompts(self.project)
         TamperGuard(config.protect)
         require_notify_extra(config.notify)
-        sandbox_for(self.project, Options(), config)
+        sandbox_for(self.settings)
         files = [str(file) for file in (self.project / PROJECT_CONFIG, user_config_file()) if file.exists()]
         return " over ".join(files) or "none, so the defaults apply; `ralph init` writes one"
 
@@ -77,7 +77,7 @@ class _Probes:
             own_prompts = loop_prompts(find_backlog(self.project))
         except Refusal:
             own_prompts = {}
-        agent = AgentSelector(self.project, Options(), self.settings, own_prompts).default.agent
+        agent = AgentSelector(self.settings, own_prompts).default.agent
         return f"{agent.name}, at {find_program(agent, self.project)} (its login is not tested)"
 
     def backlog(self) -> str:
@@ -92,7 +92,7 @@ class _Probes:
         return f"{task_list.path}, with {still_open} of {len(listing.tasks)} tasks open"
 
     def checks(self) -> str:
-        configured = self.settings.checks
+        configured = self.settings.config.checks
         if not (commands := detect_checks(self.project) if configured is None else configured):
             raise _Warning(
                 f'None, so work would be unverified. List your test command as "checks" in {PROJECT_CONFIG}.'

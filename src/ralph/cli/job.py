@@ -11,8 +11,8 @@ import click
 
 from ralph.cli.common import json_flag, say, say_json
 from ralph.jobs import BY_THE_USER, Job, find_job, list_jobs, read_tail, session_of, stop_job
+from ralph.jobs.recorder import Stream
 from ralph.jobs.stopping import describe_stop
-from ralph.jobs.tail import Stream
 from ralph.jobs.terminals import close_terminal, list_terminals
 from ralph.jobs.updates import NO_JOBS, read_new_output, started_line, take_notices
 from ralph.store.database import Database

@@ -30,7 +30,7 @@ SECTIONS = {
     "Prepare": {
         "init": _Entry("init", "Write a config for this project."),
         "doctor": _Entry("doctor", "Say what is missing, and how to mend it."),
-        "prd": _Entry("prd", "Have an agent turn an idea into a prd.json."),
+        "prd": _Entry("running", "Have an agent turn an idea into a prd.json."),
         "ticket": _Entry("ticket", "Create, list and change tickets."),
         "do": _Entry("running", "Make a ticket, and work it to the end."),
         "completion": _Entry("completion", "Print the script for tab completion."),

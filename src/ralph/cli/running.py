@@ -1,5 +1,7 @@
-"""The commands that start a run: loop, run, do and resume."""
+"""The commands that start a run: loop, run, do, resume and prd."""
 
+import contextlib
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,16 +12,26 @@ import msgspec
 from ralph.backlog.find import project_of
 from ralph.calls.control import Control
 from ralph.cli.common import current_tree, ignore_write_errors, json_flag, say, say_json
-from ralph.cli.flags import file_flag, loop_flags, options_from, parallel_flags, phase_flags, tasks_flag, text_from
-from ralph.cli.view import progress_view
+from ralph.cli.flags import (
+    agent_flags,
+    file_flag,
+    loop_flags,
+    options_from,
+    parallel_flags,
+    phase_flags,
+    tasks_flag,
+    text_from,
+)
 from ralph.errors import Refusal
-from ralph.events import Result
+from ralph.events import Event, Result
 from ralph.launch.preview import preview
 from ralph.launch.run import launch
+from ralph.log import Listener
 from ralph.options import Request
 from ralph.process.signals import on_stop_signal
 from ralph.store.database import Database
 from ralph.store.runs import last_run, last_unfinished_run
+from ralph.views.lines import line_for
 from ralph.work.objective import require_objective
 
 
@@ -119,3 +131,39 @@ def _show_preview(request: Request, *, as_json: bool) -> None:
     for command in shown.checks or ["none, so the result would be unverified"]:
         say(f"  {command}")
     say(f"\nFirst prompt:\n\n{shown.prompt}" if shown.prompt else "\nNo task is ready, so no agent would be called.")
+
+
+@click.command()
+@click.argument("idea", required=False)
+@file_flag
+@click.option("--tasks", metavar="PATH", help="Where to write it, if not over the project's prd.json.")
+@agent_flags
+@json_flag
+def prd(idea: str | None, file: str | None, tasks: str | None, as_json: bool, **flags: Any) -> None:
+    """Have an agent study the repository and turn IDEA, or a Markdown PRD, into a prd.json.
+
+    An existing one is archived first.
+    """
+    folder = Path.cwd() if tasks else project_of(Path.cwd())
+    request = Request(
+        kind="prd",
+        folder=str(folder),
+        text=text_from(idea, file),
+        tasks=tasks,
+        options=options_from(flags | {"no_checks": True}),
+    )
+    finish(run_in_foreground(request), as_json=as_json)
+
+
+def progress_view() -> contextlib.AbstractContextManager[Listener]:
+    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+        from ralph.cli.live import live_view  # Only a terminal pays for importing rich.
+
+        return live_view()
+    return contextlib.nullcontext(print_line)
+
+
+def print_line(event: Event) -> None:
+    if line := line_for(event):
+        with ignore_write_errors(sys.stderr):
+            say(line.text, err=True)

@@ -15,9 +15,8 @@ from ralph.calls.selector import AgentSelector
 from ralph.cli.common import say
 from ralph.cli.flags import choice_flags
 from ralph.cluster.remote import require_cluster
-from ralph.cluster.remote_attempt import WorkerSettings
-from ralph.config import load_config
-from ralph.options import Options, validate_options
+from ralph.config import load_settings
+from ralph.options import Options
 from ralph.process.signals import on_stop_signal
 from ralph.store.database import Database
 from ralph.util.text import clock
@@ -32,17 +31,15 @@ def worker(address: str, slots: int, **flags: Any) -> None:
     require_cluster(address)
     from ralph.cluster.worker import serve
 
-    folder, options = Path.cwd(), Options(**flags)
-    validate_options(options)
-    config = load_config(folder)
-    agent, rights = AgentSelector(folder, options, config).describe()
-    confined = ", inside a sandbox" if sandbox_for(folder, options, config) else ""
+    settings = load_settings(Path.cwd(), Options(**flags))
+    agent, rights = AgentSelector(settings).describe()
+    confined = ", inside a sandbox" if sandbox_for(settings) else ""
     Database().close()
     _log(f"{agent} works unattended, with {rights}{confined}, for whoever can reach {address}.")
     logging.getLogger("temporalio").setLevel(logging.ERROR)  # Its warnings repeat ours, with tracebacks.
     control = Control()
     with on_stop_signal(control.stop):
-        asyncio.run(serve(address, slots, WorkerSettings(folder, options, config), lambda: control.stopped, _log))
+        asyncio.run(serve(address, slots, settings, lambda: control.stopped, _log))
 
 
 def _log(message: str) -> None:

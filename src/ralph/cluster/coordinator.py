@@ -12,16 +12,14 @@ from ralph.cluster.link import TemporalClient
 from ralph.cluster.messages import Code, RemoteRequest, RemoteResult, Rules
 from ralph.cluster.remote import remote_url, transfer
 from ralph.engine.attempt import AttemptSpec
-from ralph.engine.attempt_context import AttemptContext
-from ralph.engine.context import RunContext
+from ralph.engine.context import AttemptContext, RunContext
 from ralph.engine.worker import Worker, WorktreeWorker
-from ralph.errors import Halt
+from ralph.errors import GitError, Halt
 from ralph.events import CallEnded, CallStarted, CheckEnded, Event, UsageTotal
 from ralph.log import Log
 from ralph.outcomes import AttemptOutcome
 from ralph.store.keys import CLUSTER_REFS, PENDING_ATTEMPT, PendingAttempt
 from ralph.verify.check_set import Check
-from ralph.workspace.git import GitError
 from ralph.workspace.saved_work import as_commit
 from ralph.workspace.worktrees import move_onto
 

@@ -2,12 +2,12 @@
 
 import re
 
-from ralph.errors import Refusal, require_extra
+from ralph.errors import GitError, Refusal, require_extra
 from ralph.log import Log
 from ralph.process.commands import CommandRunner
 from ralph.process.runner import Command
 from ralph.util.text import one_line
-from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, Git, GitError
+from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, Git
 
 
 def require_cluster(address: str) -> None:

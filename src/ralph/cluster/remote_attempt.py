@@ -6,7 +6,6 @@ import itertools
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec import structs
 
@@ -15,15 +14,15 @@ from ralph.backlog.find import open_format
 from ralph.backlog.guard import no_guard
 from ralph.calls.client import AgentClient
 from ralph.calls.control import Control
+from ralph.calls.selector import AgentSelector
 from ralph.changes import after
 from ralph.cluster.messages import RemoteRequest, RemoteResult
 from ralph.cluster.remote import transfer
-from ralph.config import Config
+from ralph.config import Settings
 from ralph.engine.attempt import attempt
-from ralph.engine.attempt_context import AttemptContext
+from ralph.engine.context import AttemptContext, Slot
 from ralph.errors import Halt, Refusal
 from ralph.log import Log
-from ralph.options import Options
 from ralph.process.commands import CommandRunner
 from ralph.process.lock import lock_work_tree
 from ralph.process.runner import Runner
@@ -38,32 +37,26 @@ from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG
 
 
-class WorkerSettings(NamedTuple):
-    folder: Path  # Where it was started: relative paths in its settings start there.
-    options: Options
-    config: Config
-
-
 def perform(
-    request: RemoteRequest, settings: WorkerSettings, control: Control, log: Log, still_wanted: Callable[[], bool]
+    request: RemoteRequest, settings: Settings, control: Control, log: Log, still_wanted: Callable[[], bool]
 ) -> RemoteResult:
     """Raises if the request should go to another machine, as when this one cannot reach the remote."""
-    rules, code, (folder, options, config) = request.rules, request.code, settings
+    rules, (folder, options, config) = request.rules, settings
     options = structs.replace(options, max_cost=rules.dollars_left, max_tokens=rules.tokens_left)
-    config = structs.replace(
-        config, check_timeout_ms=rules.check_timeout_ms, retry_delay_ms=rules.retry_delay_ms, setup=rules.setup
-    )
+    limits = {"check_timeout_ms": rules.check_timeout_ms, "retry_delay_ms": rules.retry_delay_ms}
+    config = structs.replace(config, setup=rules.setup, **limits)
+    settings = Settings(folder, options, config)
     with Database() as database, _free_clone(request) as (root, lease), contextlib.ExitStack() as stack:
         runner = stack.enter_context(contextlib.closing(Runner(f"{request.run_id}-{os.getpid()}-{root.name}", lease)))
         git = Git(root, request.run_id, runner)
-        logs = make_private(run_folder(request.run_id) / code.refs.rpartition("/")[2])
+        logs = make_private(run_folder(request.run_id) / request.code.refs.rpartition("/")[2])
         try:
-            calls = AgentClient(folder, options, config, rules.policy, control, runner, logs)
+            calls = AgentClient(settings, rules.policy, control, runner, logs, AgentSelector(settings))
         except Refusal as refusal:
             return RemoteResult(halt=("failed", f"A worker cannot take this run: {refusal}"))
         context = None
         try:
-            context = _set_up(request, git, State(database, git.root), calls, config, log)
+            context = _set_up(request, git, State(database, git.root), calls, log)
             if request.spec:
                 result = RemoteResult(outcome=attempt(request.spec, context, log))
             else:
@@ -91,16 +84,14 @@ def _free_clone(request: RemoteRequest) -> Iterator[tuple[Path, int]]:
         yield root, lock.lease
 
 
-def _set_up(
-    request: RemoteRequest, git: Git, state: State, calls: AgentClient, config: Config, log: Log
-) -> AttemptContext:
+def _set_up(request: RemoteRequest, git: Git, state: State, calls: AgentClient, log: Log) -> AttemptContext:
     code, project = request.code, git.root / request.code.project
     # A checkpoint that is still stored means that the last request here was cut short, and left its files.
     stale = state.get(CHECKPOINT) or state.get(SET_UP_FOR_RUN) != request.run_id
     state.set(SET_UP_FOR_RUN, None)
     state.set(CHECKPOINT, None)
     git("init", "--quiet", *(["--object-format=sha256"] if len(code.base) == 64 else []))
-    commands = CommandRunner(calls.runner, config.check_timeout_ms / 1000, {}, None, calls.control.check)
+    commands = CommandRunner(calls.runner, request.rules.check_timeout_ms / 1000, {}, None, calls.control.check)
     transfer(git, commands, log, "fetch", "--", code.url, f"+{code.refs}/in:refs/ralph/in")
     git("checkout", "--quiet", "--force", "--detach", code.base)
     if stale:
@@ -109,7 +100,7 @@ def _set_up(
     backlog = BacklogFiles(open_format(git.root / code.backlog), state, calls.logs) if code.backlog else None
     tree = TaskTree(git, project, state, backlog.paths if backlog else NO_BACKLOG)
     guard, number = backlog.guard.guard_edits if backlog else no_guard, int(git.root.name.rpartition("-")[2])
-    context = AttemptContext(tree, calls, config, Prompts(project), guard, worker=number)
+    context = AttemptContext(tree, calls, Prompts(project), guard, Slot(number))
     if stale:
         context.set_up(log)
     tree.begin_task(request.task, log)

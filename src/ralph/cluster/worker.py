@@ -16,8 +16,9 @@ from temporalio.worker import Worker
 from ralph.calls.control import Control
 from ralph.cluster import temporal
 from ralph.cluster.messages import TASK_QUEUE, RemoteRequest, RemoteResult, pack, unpack
-from ralph.cluster.remote_attempt import WorkerSettings, perform
-from ralph.engine.halts import EXPECTED_ERRORS, as_halt
+from ralph.cluster.remote_attempt import perform
+from ralph.config import Settings
+from ralph.errors import EXPECTED_ERRORS, as_halt
 from ralph.events import Event
 from ralph.log import Log
 from ralph.util.masking import Secrets
@@ -29,7 +30,7 @@ _MOST_BATCH_BYTES = 400_000  # Temporal takes 2 MB, and one event may hold a who
 _POLL_SECONDS = 0.2
 
 
-async def serve(address: str, slots: int, settings: WorkerSettings, is_stopped: Callable[[], bool], say: Say) -> None:
+async def serve(address: str, slots: int, settings: Settings, is_stopped: Callable[[], bool], say: Say) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(slots + 4))
     status = temporal.ConnectionStatus(address, say, say)
     while not (client := await _try_to_connect(address, status)):
@@ -75,7 +76,7 @@ async def _watch_connection(client: Client, status: temporal.ConnectionStatus) -
 
 
 class _Attempts:
-    def __init__(self, client: Client, settings: WorkerSettings, say: Say) -> None:
+    def __init__(self, client: Client, settings: Settings, say: Say) -> None:
         self._client = client
         self._settings = settings
         self._say = say

@@ -10,12 +10,7 @@ _CARELESS = 'text.lower().replace(" ", "-")'
 _CAREFUL = '"-".join(re.findall(r"[a-z0-9]+", text.lower()))'
 _WORK = {
     "US-001": ("word_count", "text", "len(text.split())", {'"one two  three"': "3", '""': "0"}),
-    "US-002": (
-        "slugify",
-        "text",
-        _CARELESS,
-        {'"Ralph Loop"': '"ralph-loop"', '"Hello, World!"': '"hello-world"'},
-    ),
+    "US-002": ("slugify", "text", _CARELESS, {'"Ralph Loop"': '"ralph-loop"', '"Hello, World!"': '"hello-world"'}),
     "US-003": (
         "shorten",
         "text, words",

@@ -63,10 +63,7 @@ def create_project(folder: Path, *, scripted_agent: bool) -> None:
     prd = {"project": "textkit", "branchName": "ralph/text-helpers", "description": "Three text helpers."}
     config: dict[str, object] = {"checks": [f"{_python()} -B -m unittest"], "retryDelayMs": 1000}
     if scripted_agent:
-        config |= {
-            "agent": "scripted",
-            "agents": {"scripted": {"command": [sys.executable, "-m", "ralph.demo.agent"]}},
-        }
+        config |= {"agent": "scripted", "agents": {"scripted": {"command": [sys.executable, "-m", "ralph.demo.agent"]}}}
     files = _FILES | {
         "prd.json": json.dumps(prd | {"userStories": stories}, indent=2, ensure_ascii=False) + "\n",
         ".ralph/config.json": json.dumps(config, indent=2) + "\n",

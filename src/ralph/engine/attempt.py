@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from ralph.calls.client import AgentRequest, CallHooks
 from ralph.engine.answers import read_draft, read_report
-from ralph.engine.attempt_context import AttemptContext
+from ralph.engine.context import AttemptContext
 from ralph.events import Changed, Reported, Reviewed
 from ralph.log import Log
 from ralph.outcomes import AttemptOutcome, Blocked, Continued, Failed, Verified

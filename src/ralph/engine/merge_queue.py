@@ -22,7 +22,7 @@ from ralph.verify.check_set import Check
 from ralph.verify.checks import judge
 from ralph.work.source import Assignment
 from ralph.workspace.checkpoint import HandedOver
-from ralph.workspace.untracked import untracked_conflicts
+from ralph.workspace.user_changes import untracked_conflicts
 from ralph.workspace.worktrees import handed_over, move_onto, take_back
 
 _CONFLICTS_BEFORE_RUNNING_ALONE = 2

@@ -1,7 +1,7 @@
 """One round: attempts at one assignment, until one succeeds or the retries are spent."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ralph.calls.control import TaskSkipped
 from ralph.engine.attempt import AttemptSpec
@@ -32,13 +32,14 @@ class Round:
     prompt: Prompt
     retry: RetryState
     log: Log
+    earlier_work: str | None = None  # The ref of the task's earlier work, if that is not in the tree.
 
 
 def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) -> RoundOutcome:
-    earlier_work = worker.begin_task(round_.assignment.task, round_.log)
+    round_ = replace(round_, earlier_work=worker.begin_task(round_.assignment.task, round_.log))
     retry, files_before = round_.retry, worker.tree.fingerprint()
     try:
-        outcome = _attempt_with_retries(run, round_, worker, landing, earlier_work)
+        outcome = _attempt_with_retries(run, round_, worker, landing)
     except TaskSkipped:
         return Skipped()
     if isinstance(outcome, Continued) and not outcome.report.subtasks and worker.tree.in_git:
@@ -50,16 +51,14 @@ def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) 
     return outcome
 
 
-def _attempt_with_retries(
-    run: RunContext, round_: Round, worker: Worker, landing: Landing, earlier_work: str | None
-) -> RoundOutcome:
+def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landing: Landing) -> RoundOutcome:
     assignment, retry, control = round_.assignment, round_.retry, run.calls.control
     notes: list[str] = []
     last_failure = ""
     for number in itertools.count(1):
         log = round_.log.within(attempt=number)
         notes += control.take_notes() if assignment.costs_a_round else []
-        spec = make_spec(run, assignment, round_.prompt, log, notes, earlier_work, last_failure)
+        spec = make_spec(run, round_, log, notes, last_failure)
         with landing.around_attempt(worker, assignment.task, log):
             outcome = _attempt_and_land(spec, round_.prompt, worker, landing, log)
         if not isinstance(outcome, Failed):
@@ -95,16 +94,8 @@ def _attempt_and_land(spec: AttemptSpec, prompt: Prompt, worker: Worker, landing
     return outcome
 
 
-def make_spec(
-    run: RunContext,
-    assignment: Assignment,
-    prompt: Prompt,
-    log: Log,
-    notes: list[str],
-    earlier_work: str | None = None,
-    last_failure: str = "",
-) -> AttemptSpec:
-    task, config = assignment.task, run.config
+def make_spec(run: RunContext, round_: Round, log: Log, notes: list[str], last_failure: str) -> AttemptSpec:
+    assignment, prompt, task, config = round_.assignment, round_.prompt, round_.assignment.task, run.config
     checks, number = run.checks.for_task(task), log.round or run.calls.budget.rounds + 1
     text = run.prompts.render(
         prompt.template,
@@ -117,10 +108,8 @@ def make_spec(
         protect=config.protect,
         max_report_chars=config.max_handoff_chars,
         notes=notes,
-        earlier_work=earlier_work,
+        earlier_work=round_.earlier_work,
     )
     env = {"RALPH_ROUND": str(number), "RALPH_ATTEMPT": str(log.attempt), "RALPH_TASK_ID": task.id or None}
-    review = bool(run.options.review)
-    return AttemptSpec(
-        assignment, text + last_failure, env, checks, tuple(config.protect), review, config.max_handoff_chars
-    )
+    protect, review = tuple(config.protect), bool(run.options.review)
+    return AttemptSpec(assignment, text + last_failure, env, checks, protect, review, config.max_handoff_chars)

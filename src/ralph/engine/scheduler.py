@@ -7,11 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ralph.engine.baseline import establish_baseline, measure_baseline
 from ralph.engine.context import RunContext
-from ralph.engine.halts import as_halt
 from ralph.engine.landing import GIT_HOOK, Landing
 from ralph.engine.round import RetryState, Round, run_round
 from ralph.engine.worker import Worker
-from ralph.errors import Halt
+from ralph.errors import Halt, as_halt
 from ralph.events import Paused, Resumed, RoundEnded, RoundStarted, TaskParked
 from ralph.outcomes import Failed, Landed, RoundOutcome, Verified
 from ralph.store.memory import Memory

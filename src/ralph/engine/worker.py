@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ralph.engine.attempt import AttemptSpec, attempt
-from ralph.engine.attempt_context import AttemptContext
+from ralph.engine.context import AttemptContext
 from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.outcomes import AttemptOutcome

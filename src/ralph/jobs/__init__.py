@@ -8,8 +8,8 @@ A viewer, such as the dashboard, needs only these:
     stop_job(database, find_job(database, "shell-1", session=None), BY_THE_USER)
 """
 
+from ralph.jobs.recorder import GAP, read_tail
 from ralph.jobs.registry import Job, find_job, list_jobs, session_of
 from ralph.jobs.stopping import BY_THE_USER, stop_job
-from ralph.jobs.tail import GAP, read_tail
 
 __all__ = ["BY_THE_USER", "GAP", "Job", "find_job", "list_jobs", "read_tail", "session_of", "stop_job"]

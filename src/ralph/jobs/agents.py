@@ -7,11 +7,12 @@ from typing import Any
 from ralph.calls.client import AgentClient, AgentRequest, Answer, CallHooks
 from ralph.calls.control import Control
 from ralph.calls.policy import OBJECTIVE_POLICY
-from ralph.config import load_config
+from ralph.calls.selector import AgentSelector
+from ralph.config import load_settings
 from ralph.errors import Refusal
 from ralph.events import AgentSaid, Event, Notice, ToolUsed, Waiting
 from ralph.log import Log
-from ralph.options import Options, validate_options
+from ralph.options import Options
 from ralph.outcomes import Failed
 from ralph.process.runner import Runner
 from ralph.task import Task
@@ -21,10 +22,9 @@ from ralph.util.text import duration, one_line
 class Agents:
     def __init__(self, name: str, folder: Path, options: Options, control: Control, runner: Runner, logs: Path):
         """Refuses if there is no usable agent."""
-        validate_options(options)
-        config = load_config(folder)
-        policy = OBJECTIVE_POLICY.adjusted(options, config)
-        self._client = AgentClient(folder, options, config, policy, control, runner, logs)
+        settings = load_settings(folder, options)
+        policy, selector = OBJECTIVE_POLICY.adjusted(settings), AgentSelector(settings)
+        self._client = AgentClient(settings, policy, control, runner, logs, selector)
         self.budget = self._client.budget
         self._hooks = CallHooks(folder)
         # To anything that it starts, each agent is a round, which does not fan out.

@@ -10,8 +10,7 @@ import socket
 import time
 from pathlib import Path
 
-from ralph.jobs.recorder import Decoder
-from ralph.jobs.tail import GAP
+from ralph.jobs.recorder import GAP, Decoder
 from ralph.jobs.terminals import forget_terminal, host_folder
 from ralph.process import messages
 from ralph.process.detached import OnReady

@@ -1,7 +1,7 @@
 """What a job's own session reads: the output that is new to it, and one notice when the job settles."""
 
+from ralph.jobs.recorder import read_tail
 from ralph.jobs.registry import Job, in_a_round, select_jobs
-from ralph.jobs.tail import read_tail
 from ralph.store.database import Database
 from ralph.util.text import keep_start
 

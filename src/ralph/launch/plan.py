@@ -11,12 +11,12 @@ from ralph.calls.client import AgentClient
 from ralph.calls.control import Control
 from ralph.calls.policy import OBJECTIVE_POLICY, Policy
 from ralph.calls.selector import AgentSelector, RemoteSelector
-from ralph.config import load_config
+from ralph.config import load_settings
 from ralph.engine.context import RunContext
 from ralph.errors import Refusal
 from ralph.events import Reported
 from ralph.log import Log
-from ralph.options import Request, validate_options
+from ralph.options import Request
 from ralph.process.runner import Runner
 from ralph.prompts import Prompts
 from ralph.report import Report
@@ -47,15 +47,13 @@ class Plan(NamedTuple):
 
 def plan_run(request: Request, git: Git, state: State, control: Control, runner: Runner, log: Log) -> Plan:
     """Reads and checks everything, and writes nothing."""
-    project, options = request.project, request.options
-    validate_options(options, request.kind)
-    config, prompts = load_config(project), Prompts(project)
+    project, options, config = settings = load_settings(request.project, request.options, request.kind)
+    prompts = Prompts(project)
     TamperGuard(config.protect)
 
     def context(policy: Policy, default_checks: Sequence[str] | None, own_prompts: Sequence[str] = ()) -> RunContext:
-        selector = RemoteSelector() if options.temporal else AgentSelector(project, options, config, own_prompts)
-        logs = run_folder(git.run_id)
-        calls = AgentClient(project, options, config, policy.adjusted(options, config), control, runner, logs, selector)
+        selector = RemoteSelector() if options.temporal else AgentSelector(settings, own_prompts)
+        calls = AgentClient(settings, policy.adjusted(settings), control, runner, run_folder(git.run_id), selector)
         chosen = next((given for given in (options.checks, config.checks) if given is not None), default_checks)
         none_at_all = options.checks is not None and not chosen
         checks = CheckSet(project, chosen, state, ratchet=options.ratchet, none_at_all=none_at_all)

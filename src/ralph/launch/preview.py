@@ -11,8 +11,8 @@ from ralph.agents.call import command_line
 from ralph.calls.control import Control
 from ralph.engine.attempt import AttemptSpec
 from ralph.engine.context import RunContext
-from ralph.engine.round import make_spec
-from ralph.errors import Refusal
+from ralph.engine.round import RetryState, Round, make_spec
+from ralph.errors import GitError, Refusal
 from ralph.launch.plan import Plan, plan_run
 from ralph.log import NO_LOG
 from ralph.options import Request
@@ -22,7 +22,7 @@ from ralph.store.state import State
 from ralph.util.masking import Secrets
 from ralph.util.paths import is_repository, work_tree_of
 from ralph.work.source import Assignment
-from ralph.workspace.git import Git, GitError
+from ralph.workspace.git import Git
 
 
 class Preview(Struct, frozen=True, rename="camel"):
@@ -49,7 +49,8 @@ def preview(request: Request) -> Preview:
 def first_attempt(plan: Plan) -> AttemptSpec | None:
     """What the first agent would be told. It refuses a prompt of the project's own that cannot be filled in."""
     if assignment := plan.source.next(current=None, busy=()):
-        return make_spec(plan.run, assignment, plan.source.prompt(assignment), NO_LOG.within(round=1, attempt=1), [])
+        round_ = Round(assignment, plan.source.prompt(assignment), RetryState(), NO_LOG.within(round=1, attempt=1))
+        return make_spec(plan.run, round_, round_.log, [], "")
     return None
 
 

@@ -13,9 +13,8 @@ from ralph.backlog.branch import enter_branch
 from ralph.backlog.find import NoBacklog
 from ralph.calls.control import Control
 from ralph.cluster.remote import remote_url, require_cluster
-from ralph.engine.halts import EXPECTED_ERRORS, as_halt
 from ralph.engine.scheduler import Scheduler
-from ralph.errors import Refusal
+from ralph.errors import EXPECTED_ERRORS, GitError, Refusal, as_halt
 from ralph.events import Result, RunEnded, RunStarted
 from ralph.launch.plan import Plan, plan_run
 from ralph.launch.preview import first_attempt
@@ -31,13 +30,13 @@ from ralph.publish.pull_request import open_pull_request, require_pull_request
 from ralph.store.database import Database
 from ralph.store.journal import Journal
 from ralph.store.keys import LAST_BRANCH
-from ralph.store.runs import find_run, take_orders
+from ralph.store.runs import run_by_id, take_orders
 from ralph.store.state import State
 from ralph.util.masking import Secrets
 from ralph.util.paths import make_private, work_tree_of
 from ralph.util.text import keep_start, listed, printable
 from ralph.work.source import RunTotals
-from ralph.workspace.git import Git, GitError, short_name
+from ralph.workspace.git import Git, short_name
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG
 
@@ -70,7 +69,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
         control.listen(lambda: take_orders(database, run_id), log)
         result = _work(plan, tree, journal.flags)
         if request.options.pr:
-            result = open_pull_request(git, find_run(database, root, run_id), result, lambda: control.interrupts(log))
+            result = open_pull_request(git, run_by_id(database, run_id), result, lambda: control.interrupts(log))
         result = structs.replace(result, message=keep_start(result.message, plan.run.config.max_result_chars))
         with contextlib.suppress(*EXPECTED_ERRORS):  # With a full disk, the user must still hear how it ended.
             log(RunEnded(result))

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.guard import no_guard
 from ralph.backlog.worktree_copy import WorktreeCopy
-from ralph.engine.attempt_context import AttemptContext
-from ralph.engine.context import RunContext
+from ralph.engine.context import AttemptContext, RunContext, Slot
 from ralph.engine.landing import FolderLanding, Landing
 from ralph.engine.merge_queue import MergeQueue
 from ralph.engine.worker import Worker, WorktreeWorker
@@ -24,7 +23,7 @@ def open_workers(
     run: RunContext, tree: TaskTree, backlog: BacklogFiles | None
 ) -> Iterator[tuple[Sequence[Worker], Landing]]:
     guard = backlog.guard.guard_edits if backlog else no_guard
-    main = Worker(AttemptContext(tree, run.calls, run.config, run.prompts, guard))
+    main = Worker(AttemptContext(tree, run.calls, run.prompts, guard))
     if not (backlog and run.options.uses_worktrees):
         yield [main], FolderLanding(run, main, backlog)
         return
@@ -53,7 +52,4 @@ def _worktree(
     project = state.root / main.project.relative_to(main.root)
     tree = TaskTree(main.git.at(state.root), project, state, copy.files.paths if copy else NO_BACKLOG)
     guard = copy.guard_edits if copy else no_guard
-    context = AttemptContext(
-        tree, run.calls, run.config, run.prompts, guard, worker=number, main_root=main.root, passed=passed
-    )
-    return context, copy
+    return AttemptContext(tree, run.calls, run.prompts, guard, Slot(number, main.root, passed)), copy

@@ -63,11 +63,7 @@ HOSTS = {
         lambda _: {"type": "stdio", **_COMMAND, "timeout": _TIMEOUT_MS, "alwaysLoad": True},
     ),
     "codex": Host(lambda: _folder("CODEX_HOME", ".codex") / "config.toml", "mcp_servers", _codex_entry),
-    "opencode": Host(
-        _opencode_file,
-        "mcp",
-        lambda _: {"type": "local", "command": _ARGV, "timeout": _TIMEOUT_MS},
-    ),
+    "opencode": Host(_opencode_file, "mcp", lambda _: {"type": "local", "command": _ARGV, "timeout": _TIMEOUT_MS}),
     "gemini": Host(
         lambda: _folder("GEMINI_CLI_HOME") / ".gemini/settings.json",
         "mcpServers",

@@ -8,10 +8,9 @@ import msgspec
 import platformdirs
 
 from ralph.calls.selector import AgentSelector
-from ralph.config import load_config
+from ralph.config import load_settings
 from ralph.errors import Refusal
 from ralph.jobs.registry import in_a_round
-from ralph.options import Options
 from ralph.util.files import decode, read_limited
 from ralph.util.json_text import parse_json
 
@@ -37,14 +36,14 @@ def loop_offer(project: Path, preset: str | None) -> Offer:
         _require_permission()
         if in_a_round():
             return Offer(False, "this is a round, and a round does not fan out")
-        config = load_config(project)
+        settings = load_settings(project)
     except Refusal as refusal:
         return Offer(False, str(refusal))
     try:
-        AgentSelector(project, Options(), config)
+        AgentSelector(settings)
     except Refusal as refusal:
         return Offer(False, f"there is no usable agent. {refusal}")
-    if config.features.ralph_loop:
+    if settings.config.features.ralph_loop:
         return Offer(True, "features.ralphLoop is true in the config")
     if preset == RELENTLESS:
         return Offer(True, f"the server runs with --preset {RELENTLESS}")

@@ -1,5 +1,6 @@
 """Running a command with a time limit: a check, a hook, a push or a notification."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,10 +8,10 @@ from typing import NamedTuple
 
 from ralph.log import Log
 from ralph.process.output import Lines, Tail
-from ralph.process.runner import Command, Runner
+from ralph.process.runner import CannotStart, Command, Runner
 from ralph.process.sandbox import Sandbox
 from ralph.util.masking import Secrets
-from ralph.util.text import printable
+from ralph.util.text import duration, keep_end, printable
 
 _KEPT_OUTPUT_CHARS = 20_000
 
@@ -55,3 +56,21 @@ class CommandRunner:
     def unstoppable(self) -> "CommandRunner":
         """For commands that save work or tidy up after a stop."""
         return CommandRunner(self.runner, self.seconds, self.env, self.sandbox)
+
+
+class ProgramFailed(Exception):
+    pass
+
+
+def run_program(run_id: str, command: Command, seconds: float, stopped: Callable[[], bool] = lambda: False) -> str:
+    """Runs a program that talks to the outside world, such as `gh`, and gives the end of its stdout."""
+    try:
+        with contextlib.closing(Runner(f"{run_id}/publish-{time.monotonic_ns()}")) as runner:
+            code, output, errors = run_with_timeout(runner, command, seconds, stopped, stderr_apart=True)
+    except (CannotStart, OSError) as error:
+        raise ProgramFailed(str(error)) from error
+    if code is None:
+        raise ProgramFailed("it was stopped" if stopped() else f"it did not finish within {duration(seconds)}")
+    if code:
+        raise ProgramFailed(keep_end(errors.strip() or output.strip(), 2000) or f"it exited with code {code}")
+    return output.strip()

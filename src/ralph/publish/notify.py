@@ -12,9 +12,9 @@ from ralph import events
 from ralph.config import NotifySettings
 from ralph.errors import require_extra
 from ralph.log import Listener, Log
+from ralph.process.commands import ProgramFailed, run_program
 from ralph.process.messages import python_command
 from ralph.process.runner import Command
-from ralph.publish.programs import ProgramFailed, run_program
 from ralph.report import COMPLETE_PROMISE
 from ralph.util.text import keep_start, one_line
 

@@ -7,14 +7,14 @@ from collections.abc import Callable
 import msgspec
 
 from ralph import events
-from ralph.errors import Refusal
+from ralph.errors import GitError, Refusal
 from ralph.events import Result
+from ralph.process.commands import ProgramFailed, run_program
 from ralph.process.runner import Command
-from ralph.publish.programs import ProgramFailed, run_program
 from ralph.store.runs import StoredRun
 from ralph.util.masking import Secrets, map_strings
 from ralph.util.text import count, keep_start, one_line
-from ralph.workspace.git import QUIET_CONFIG, Git, GitError
+from ralph.workspace.git import QUIET_CONFIG, Git
 
 _STEP_SECONDS = 600  # A push runs the repository's pre-push hook, which may be a test suite.
 _BODY_CHARS = 60_000  # GitHub takes 65,536.

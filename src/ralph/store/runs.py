@@ -1,11 +1,11 @@
-"""Reading runs and their events back, and sending orders to a live one."""
+"""Reading runs and their events back, for one project or for all, and sending orders to a live one."""
 
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import msgspec
 
@@ -118,10 +118,12 @@ def remove_runs(database: Database, runs: Sequence[StoredRun]) -> None:
 
 def find_run(database: Database, tree: Path, wanted: str | None) -> StoredRun:
     """The run with this id or this part of an id, else the work tree's latest."""
-    if wanted is None:
-        if run := last_run(database, tree):
-            return run
-        raise Refusal("Ralph has not run in this folder yet.")
+    if run := last_run(database, tree) if wanted is None else run_by_id(database, wanted):
+        return run
+    raise Refusal("Ralph has not run in this folder yet.")
+
+
+def run_by_id(database: Database, wanted: str) -> StoredRun:
     rows = database.query(f"SELECT {_COLUMNS} FROM runs WHERE instr(id, ?) LIMIT 2", storable(wanted))
     if len(rows) != 1:
         problem = "More than one run matches" if rows else "There is no run"
@@ -134,3 +136,37 @@ def take_orders(database: Database, run_id: str) -> list[tuple[Verb, str]]:
     if rows:
         database.query("DELETE FROM orders WHERE run = ? AND id <= ?", run_id, rows[-1][0])
     return [(verb, text) for _, verb, text in rows]
+
+
+class Totals(NamedTuple):
+    rounds: int
+    cost_usd: float | None  # None if no agent reported any.
+
+
+def live_runs(database: Database) -> list[StoredRun]:
+    rows = database.query("SELECT id, process FROM runs WHERE ended IS NULL ORDER BY started DESC")
+    return [run_by_id(database, run_id) for run_id, process in rows if is_running(process)]
+
+
+def projects(database: Database) -> list[str]:
+    """Work trees that have runs or memory, the latest first."""
+    rows = database.query(
+        "SELECT tree FROM (SELECT tree, started AS at FROM runs UNION ALL SELECT tree, added FROM memory) "
+        "GROUP BY tree ORDER BY max(at) DESC"
+    )
+    return [tree for (tree,) in rows]
+
+
+def totals_since(database: Database, moment: float) -> Totals:
+    """The rounds and the cost of the runs that have ended since `moment`."""
+    [(rounds, cost)] = database.query(
+        "SELECT total(json_extract(result, '$.rounds')), sum(json_extract(result, '$.usage.costUsd')) "
+        "FROM runs WHERE ended > ?",
+        moment,
+    )
+    return Totals(int(rounds), cost)
+
+
+def revision(database: Database) -> int:
+    """A number that changes whenever another connection writes to the database."""
+    return int(database.query("PRAGMA data_version")[0][0])

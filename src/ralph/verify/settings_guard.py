@@ -10,7 +10,7 @@ from pathlib import Path
 from ralph.config import PROJECT_CONFIG, PROJECT_PROMPTS
 from ralph.store.keys import SETTINGS_BACKUP, SettingsBackup
 from ralph.store.state import State
-from ralph.util.restore import restore_files
+from ralph.util.files import restore_files
 from ralph.util.text import listed
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from ralph.jobs import Job
 from ralph.store.database import Database
-from ralph.store.runs import recent_runs
-from ralph.views.overview import Totals, live_runs, totals_since
+from ralph.store.runs import Totals, live_runs, recent_runs, totals_since
 from ralph.web.run_view import RunView
 
 ROWS_A_PAGE = 50

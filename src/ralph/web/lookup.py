@@ -6,8 +6,7 @@ from starlette.requests import Request
 from ralph.errors import Refusal
 from ralph.jobs import Job, find_job
 from ralph.store.database import Database
-from ralph.store.runs import StoredRun
-from ralph.views.overview import run_by_id
+from ralph.store.runs import StoredRun, run_by_id
 
 
 def database_of(request: Request) -> Database:

@@ -1,17 +1,20 @@
-"""The pages. They show only what is in the history, and open no file of a project."""
+"""The pages, and the stream that tells them to reload. They show only the history, and open no file of a project."""
 
+import asyncio
+import time
 from collections import defaultdict
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
 
 from ralph.jobs import GAP, list_jobs, read_tail
 from ralph.publish.run_report import as_html
 from ralph.store.memory import HEADINGS, Memory
+from ralph.store.runs import projects, revision
 from ralph.views.analysis import analyze
-from ralph.views.overview import projects
 from ralph.views.timeline import events_of_round
 from ralph.web.activity import activity_of
 from ralph.web.lookup import database_of, job_of, page_of, run_of
@@ -101,3 +104,23 @@ def _page(request: Request, template: str, status: int = 200, **values: object) 
     return HTMLResponse(
         render(template, running_jobs=running, settled_jobs=settled, narrated=narrated, **values), status
     )
+
+
+_POLL_SECONDS = 0.2
+_TICK_SECONDS = 2  # Clocks move on, and processes die, without anything being written.
+
+
+async def changes(request: Request) -> StreamingResponse:
+    state = request.app.state
+
+    async def stream() -> AsyncIterator[str]:
+        seen = None
+        yield "retry: 1000\n\n"
+        while not state.server.should_exit:  # The server waits for open streams before it ends.
+            now = await asyncio.to_thread(revision, state.database), time.time() // _TICK_SECONDS
+            if now != seen:
+                seen = now
+                yield "data: changed\n\n"
+            await asyncio.sleep(_POLL_SECONDS)
+
+    return StreamingResponse(stream(), media_type="text/event-stream")

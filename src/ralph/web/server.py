@@ -16,7 +16,6 @@ from ralph.errors import Refusal
 from ralph.store.database import Database
 from ralph.web import actions, pages
 from ralph.web.access import AccessControl
-from ralph.web.changes import changes
 
 ROUTES = [
     Route("/", pages.activity),
@@ -30,7 +29,7 @@ ROUTES = [
     Route("/runs/{run}/approve", actions.approve, methods=["POST"]),
     Route("/jobs/{job}", pages.job),
     Route("/jobs/{job}/stop", actions.stop, methods=["POST"]),
-    Route("/changes", changes),
+    Route("/changes", pages.changes),
     Mount("/static", StaticFiles(packages=[("ralph.web", "static")])),
 ]
 

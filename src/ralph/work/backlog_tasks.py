@@ -5,7 +5,7 @@ from collections.abc import Collection
 from msgspec import structs
 
 from ralph.backlog import order
-from ralph.backlog.base import Backlog, Closed, Split, Started
+from ralph.backlog.base import Backlog
 from ralph.errors import Halt, Refusal
 from ralph.events import ArtifactSaved, TaskDone, TaskParked, TasksListed, UsageTotal
 from ralph.log import Log
@@ -50,7 +50,7 @@ class BacklogTasks(WorkSource):
 
     def refresh(self, log: Log) -> None:
         while epic := order.finished_epic((listing := self._backlog.list()).tasks):  # The user closed its children.
-            self._backlog.update(epic, Closed())
+            self._backlog.update(epic, "done")
         self._listing = listing
         tasks = self.tasks
         if (open_now := [task.key for task in tasks if task.mark == "open"]) == self._announced:
@@ -80,7 +80,7 @@ class BacklogTasks(WorkSource):
         return self._prompts.build(assignment, self._progress(assignment.task), self._listing.description)
 
     def begin(self, assignment: Assignment) -> None:
-        self._backlog.update(assignment.task, Started())
+        self._backlog.update(assignment.task, "in_progress")
         self._phases.begin(assignment.task)
 
     def settle(
@@ -148,13 +148,13 @@ class BacklogTasks(WorkSource):
             log.warn(f"{task.id} has been split {MAX_SPLITS} times already, so it stays whole.")
             return None
         known = {other.key for other in self._backlog.list().tasks}
-        if not self._backlog.update(task, Split([(part.title, part.description) for part in report.subtasks])):
+        self._backlog.split(task, [(part.title, part.description) for part in report.subtasks])
+        if not (listing := self._backlog.list()).find(task.key):
             log.warn(f"{task.id} was renamed or removed during the round, so it is not split.")
             return None
         progress.splits += 1
-        tasks = self._backlog.list().tasks
-        log.info(f"Split {task.id} into {listed([part.id for part in tasks if part.key not in known])}.")
-        return PassWorkOn(next((part for part in order.ready(tasks) if part.key not in known), task).key)
+        log.info(f"Split {task.id} into {listed([part.id for part in listing.tasks if part.key not in known])}.")
+        return PassWorkOn(next((part for part in order.ready(listing.tasks) if part.key not in known), task).key)
 
     def _finish(self, task: Task, work: Verified, landed: Landed, log: Log) -> None:
         self._take_report(task, work.report)

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import get_args
 
 from ralph.backlog.artifacts import Preparation
-from ralph.backlog.base import Backlog, Classified
+from ralph.backlog.base import Backlog
 from ralph.errors import Halt
 from ralph.events import ArtifactSaved
 from ralph.log import Log
@@ -49,7 +49,7 @@ class Phases:
         named = ([word for word in get_args(Complexity) if word in words] for words in reversed(lines))
         words = next(filter(None, named), [])
         complexity = self._classified[task.key] = words[0] if len(words) == 1 else "medium"
-        self._backlog.update(task, Classified(complexity))
+        self._backlog.update(task, complexity)
         log.info(f"{task.id} is {complexity}.")
 
     def save(self, assignment: Assignment, draft: Drafted, log: Log) -> Park | None:

@@ -7,9 +7,9 @@ from types import CodeType
 from typing import Any
 
 from ralph.calls.selector import AgentSelector
-from ralph.config import load_config
+from ralph.config import load_settings
 from ralph.errors import Refusal
-from ralph.options import Options, validate_options
+from ralph.options import Options
 from ralph.util.files import read_limited
 from ralph.util.text import printable
 
@@ -49,9 +49,9 @@ def read_script(
         raise Refusal(f"The workflow does not parse: {file}{place}: {getattr(error, 'msg', error)}.") from error
     if "main" not in names:
         raise Refusal(f"The workflow {file} {NEEDS_MAIN}.")
-    validate_options(options)
+    settings = load_settings(folder, options)
     if options != Options():  # Otherwise a script that calls no agent needs none.
-        AgentSelector(folder, options, load_config(folder))
+        AgentSelector(settings)
     return script
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ralph.changes import after, before
-from ralph.errors import Refusal
+from ralph.errors import GitError, Refusal
 from ralph.util.paths import is_repository
-from ralph.workspace.git import Git, GitError, short_name
+from ralph.workspace.git import Git, short_name
 from ralph.workspace.snapshots import Snapshots
 
 

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ralph.changes import ABSENT, Changes, after, before
+from ralph.errors import GitError
 from ralph.log import NO_LOG, Log
 from ralph.process.commands import CommandRunner
 from ralph.process.runner import Command
 from ralph.store.keys import Committing
 from ralph.workspace.checkpoint import Working
 from ralph.workspace.confined_hooks import confined_hooks
-from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, GitError, fields, joined
+from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, fields, joined
 from ralph.workspace.head import Position
 from ralph.workspace.task_tree import TaskTree
 

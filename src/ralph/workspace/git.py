@@ -12,10 +12,13 @@ from pathlib import Path
 
 import psutil
 
+from ralph.errors import GitError
 from ralph.process.identity import TAG_VARIABLE, git_tag
 from ralph.process.runner import Runner, inherited_environment
 from ralph.util.paths import state_folder
+from ralph.util.text import slug
 
+SAVED_REFS = "refs/ralph/saved"
 # Nothing may run on in the background, and hooks are for the commit alone.
 QUIET_CONFIG = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.fsmonitor=false")
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
@@ -30,10 +33,6 @@ _OPERATIONS = {
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
 }
-
-
-class GitError(Exception):
-    pass
 
 
 class Git:
@@ -91,6 +90,11 @@ class Git:
 
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self.succeeds("merge-base", "--is-ancestor", older, newer)
+
+    def save_ref(self, commit: str, name: str) -> str:
+        """Keeps a commit that is on no branch, and gives the new ref's name."""
+        self("update-ref", ref := f"{SAVED_REFS}/{self.run_id}/{slug(name, 40)}-{commit[:7]}", commit)
+        return ref
 
     def file_at(self, commit: str, path: Path) -> bytes | None:
         if not path.is_relative_to(self.root):

@@ -10,10 +10,9 @@ from ralph.store.runs import StoredRun
 from ralph.store.state import State
 from ralph.util.paths import is_repository, run_folder
 from ralph.util.text import listed
-from ralph.workspace.git import Git
-from ralph.workspace.refs import SAVED_REFS, save_ref
+from ralph.workspace.git import SAVED_REFS, Git
 from ralph.workspace.task_tree import TaskTree
-from ralph.workspace.untracked import untracked_conflicts
+from ralph.workspace.user_changes import untracked_conflicts
 
 
 def as_commit(tree: TaskTree) -> str:
@@ -27,7 +26,7 @@ def as_commit(tree: TaskTree) -> str:
 
 
 def save_work(tree: TaskTree) -> str:
-    return save_ref(tree.git, as_commit(tree), tree.checkpoint.label)
+    return tree.git.save_ref(as_commit(tree), tree.checkpoint.label)
 
 
 def revert(tree: TaskTree, paths: Collection[str]) -> str:

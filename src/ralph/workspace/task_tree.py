@@ -23,13 +23,11 @@ from ralph.task import Task
 from ralph.util.paths import is_repository
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Paused, TaskCheckpoint, TreeState, Working, load_checkpoint, store_checkpoint
-from ralph.workspace.generated_files import GeneratedFiles
 from ralph.workspace.git import Git
 from ralph.workspace.head import Head, Position
-from ralph.workspace.refs import save_ref
 from ralph.workspace.snapshots import Snapshots
 from ralph.workspace.user_changes import UserChangesBackup, discarded_files
-from ralph.workspace.work_filter import NO_BACKLOG, BacklogPaths, WorkFilter
+from ralph.workspace.work_filter import NO_BACKLOG, BacklogPaths, GeneratedFiles, WorkFilter
 
 
 class TaskTree:
@@ -167,7 +165,7 @@ class TaskTree:
     def restore_head(self, log: Log) -> None:
         """Turns commits made since the task began back into uncommitted work, and gives the user their index back."""
         was = self.checkpoint
-        position = self.head.restore(was.position, lambda tip: save_ref(self.git, tip, f"{was.label} commits"), log)
+        position = self.head.restore(was.position, lambda tip: self.git.save_ref(tip, f"{was.label} commits"), log)
         if position != was.position:
             pushed = self.snapshots.compare(was.position.commit, position.commit)
             log.flag(f"Commits made for {was.label} were pushed before Ralph verified them, so they stay as they are.")

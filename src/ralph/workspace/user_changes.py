@@ -1,11 +1,13 @@
-"""Protecting the user's uncommitted files: saving them before an agent starts, and noticing when they are gone."""
+"""Protecting the user's uncommitted files: saving them, noticing when they are gone, and not writing over them."""
+
+import os
+from pathlib import Path, PurePosixPath
 
 from ralph.changes import ABSENT, Changes, Entries, after, before
 from ralph.log import Log
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import TaskCheckpoint
 from ralph.workspace.git import Git
-from ralph.workspace.refs import save_ref
 from ralph.workspace.snapshots import Snapshots
 from ralph.workspace.work_filter import WorkFilter
 
@@ -26,7 +28,7 @@ class UserChangesBackup:
         if staged:
             parent = self._snapshots.commit(parent, after(staged), "The user's staged changes")
         commit = self._snapshots.commit(parent, before(staged) | after(user), "The user's uncommitted files")
-        ref = save_ref(self._git, commit, "uncommitted")
+        ref = self._git.save_ref(commit, "uncommitted")
         if not self._refs:
             log.info(f"Your uncommitted files are saved as {ref}: {listed(list(files), 5)}.")
         self._refs |= dict.fromkeys(files.items(), ref)
@@ -46,3 +48,20 @@ def discarded_files(user: Changes, uncommitted: Changes, work: Changes, work_fil
         return path in work and work_filter.is_work(path, user[path]) and not work_filter.is_named(path)
 
     return {path: change.new for path, change in user.items() if path not in uncommitted and is_discarded(path)}
+
+
+def untracked_conflicts(root: Path, changes: Changes) -> list[str]:
+    """Files and folders, ignored ones included, that stand where the changes add something."""
+    removed = {root / path for path, change in changes.items() if change.new == ABSENT}
+    found = []
+    for path in (path for path, change in changes.items() if change.old == ABSENT):
+        places = [root / place for place in reversed(PurePosixPath(path).parents[:-1])]
+        blocking = next((place for place in places if os.path.lexists(place) and not _is_folder(place)), root / path)
+        inside = (file for file in blocking.rglob("*") if not _is_folder(file)) if _is_folder(blocking) else [blocking]
+        if os.path.lexists(blocking) and any(file not in removed for file in inside):
+            found.append(str(blocking.relative_to(root)))
+    return list(dict.fromkeys(found))
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()

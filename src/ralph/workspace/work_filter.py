@@ -1,13 +1,86 @@
-"""Telling changes that are somebody's work from Ralph's own files and generated ones."""
+"""Telling changes that are somebody's work from the backlog's files and generated ones, such as caches."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ralph.changes import ABSENT, Change, Changes
+from ralph.store.keys import IGNORED_FILES, MADE_BY_CHECKS
+from ralph.store.state import State
 from ralph.task import Task
-from ralph.workspace.generated_files import GeneratedFiles
-from ralph.workspace.git import Git
+from ralph.util.files import UNFINISHED_SUFFIX, changed_since
+from ralph.workspace.git import Git, fields
+
+# An agent that runs the tests makes these before Ralph's checks can be seen making them.
+_CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules", ".DS_Store"})
+
+
+class GeneratedFiles:
+    """New files that are nobody's work: caches, the output of checks, and what git used to ignore."""
+
+    def __init__(self, git: Git, state: State) -> None:
+        self._git = git
+        self._state = state
+        self._from_checks = state.get(MADE_BY_CHECKS) or set()
+        self._ignored = state.get(IGNORED_FILES) or set()
+        self._also_from_agent: set[str] = set()
+        self._is_ignored: dict[str, bool] | None = None  # None until `note_ignored` has asked git.
+
+    def __contains__(self, path: str) -> bool:
+        is_cache = path.endswith(UNFINISHED_SUFFIX) or not _CACHES.isdisjoint(path.split("/"))
+        return is_cache or path in self._from_checks or self.was_ignored(path)
+
+    def was_ignored(self, path: str) -> bool:
+        parts = path.split("/")
+        return not self._ignored.isdisjoint([path, *("/".join(parts[:depth]) + "/" for depth in range(1, len(parts)))])
+
+    def note_ignored(self) -> None:
+        """Records what git ignores now, so that it stays out of commits even if an agent breaks `.gitignore`."""
+        if self._is_ignored is not None:
+            return
+        self._is_ignored = {}
+        status = self._git(
+            *("--no-optional-locks", "status", "--porcelain", "-z", "--no-renames"),
+            *("--ignored=matching", "--untracked-files=normal", "--ignore-submodules=all"),
+        )
+        self._ignored = {line[3:] for line in fields(status) if line.startswith("!! ")}
+        self._state.set(IGNORED_FILES, self._ignored)
+        self._from_checks = {path for path in self._from_checks if (self._git.root / path).exists()}
+
+    def gitignore_committed(self) -> None:
+        self._is_ignored = None
+
+    def not_ignored(self, paths: set[str]) -> set[str]:
+        """Those that git does not ignore. Answers are remembered, since every round asks about the backlog's files."""
+        known = {} if self._is_ignored is None else self._is_ignored
+        if unknown := paths - known.keys():
+            ignored = self._git.ignored(unknown)
+            known |= {path: path in ignored for path in unknown}
+        return {path for path in paths if not known[path]}
+
+    def written_by_agent(self, paths: Iterable[str]) -> None:
+        """Counts these as the agent's work, although a check once made them, unless a check writes them again."""
+        found = self._from_checks.intersection(paths)
+        self._from_checks -= found
+        self._also_from_agent |= found
+
+    def made_by_checks(self, paths: Iterable[str]) -> None:
+        if new := {path for path in paths if path not in self}:
+            self._from_checks |= new
+            self._state.set(MADE_BY_CHECKS, self._from_checks)
+
+    @contextlib.contextmanager
+    def checks_running(self) -> Iterator[None]:
+        """Afterwards, a file that an agent wrote over is generated again if a check has written it once more."""
+        root = self._git.root
+        times = {path: (root / path).stat().st_ctime for path in self._also_from_agent if (root / path).exists()}
+        try:
+            yield
+        finally:
+            rewritten = {path for path, time in times.items() if changed_since(root / path, time)}
+            self._also_from_agent -= rewritten
+            self.made_by_checks(rewritten)
 
 
 class BacklogPaths(NamedTuple):

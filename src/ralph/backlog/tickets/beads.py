@@ -13,18 +13,7 @@ from ralph.backlog.tickets.ticket import is_safe_id, priority_of
 from ralph.errors import Refusal
 from ralph.util.files import decode, read_limited
 
-_NOT_WORK = (
-    "agent",
-    "convoy",
-    "event",
-    "gate",
-    "merge-request",
-    "message",
-    "molecule",
-    "rig",
-    "role",
-    "slot",
-)
+_NOT_WORK = ("agent", "convoy", "event", "gate", "merge-request", "message", "molecule", "rig", "role", "slot")
 _RELATED = ("related", "relates-to")
 
 

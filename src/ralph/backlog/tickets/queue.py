@@ -9,20 +9,14 @@ from typing import get_args
 from ralph.backlog.base import Listing
 from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, task_key
 from ralph.backlog.tickets import body, graph
-from ralph.backlog.tickets.artifacts import artifacts_folder
 from ralph.backlog.tickets.draft import Draft, new_id
-from ralph.backlog.tickets.store import TicketFolder
+from ralph.backlog.tickets.store import TicketFolder, artifacts_folder
 from ralph.backlog.tickets.ticket import Ticket
 from ralph.errors import Refusal
 from ralph.task import Complexity, Mark, Task
 from ralph.util.files import read_limited
 
-_MARKS: dict[str, Mark] = {
-    "closed": "done",
-    "cancelled": "skipped",
-    "canceled": "skipped",
-    "tombstone": "skipped",
-}
+_MARKS: dict[str, Mark] = {"closed": "done", "cancelled": "skipped", "canceled": "skipped", "tombstone": "skipped"}
 
 
 class TicketQueue(BacklogFormat):

@@ -1,4 +1,4 @@
-"""The folder of tickets: finding it, locking it, and finding a ticket in it by part of its id."""
+"""The folder of tickets: finding and locking it, finding a ticket by part of its id, and a ticket's artifacts."""
 
 import os
 from contextlib import AbstractContextManager
@@ -80,3 +80,24 @@ class TicketFolder:
 
 def _is_ticket_name(name: str) -> bool:
     return name.endswith(".md") and not name.startswith(".") and name.lower() not in _NOT_TICKETS
+
+
+PHASES = ("research", "plan")
+
+
+def artifacts_folder(folder: Path, ticket_id: str) -> Path:
+    return folder / "artifacts" / ticket_id
+
+
+def reopen_at(store: TicketFolder, ticket: Ticket, phase: str) -> None:
+    """Reopen the ticket, and set aside what `phase` and the later ones wrote."""
+    folder = artifacts_folder(store.folder, ticket.id)
+    for name in (*PHASES[PHASES.index(phase) :], "summary"):
+        artifact = folder / f"{name}.md"
+        if artifact.exists():
+            artifact.replace(folder / f"{name}.previous.md")
+        # Remove the marker last: without it, a draft would pass for a finished phase.
+        (folder / f"{name}.draft").unlink(missing_ok=True)
+    if ticket.text("complexity").lower() not in ("medium", "complex"):
+        ticket = ticket.with_field("complexity", "medium")
+    store.save(ticket.with_field("status", "open"))

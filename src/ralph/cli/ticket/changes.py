@@ -9,8 +9,9 @@ from typing import Any
 
 import click
 
-from ralph.backlog.tickets import artifacts, body, graph
+from ralph.backlog.tickets import body, graph
 from ralph.backlog.tickets.draft import Draft, new_id
+from ralph.backlog.tickets.store import PHASES, reopen_at
 from ralph.backlog.tickets.ticket import STATUSES, priority_of
 from ralph.cli.common import say
 from ralph.cli.ticket import rows
@@ -34,13 +35,7 @@ group = click.Group()
 @click.option("--parent", metavar="ID", help="The ticket that this one is a part of.")
 @click.option("--tags", default="", help="Separated by commas.")
 def create(
-    kind: str,
-    priority: str,
-    assignee: str | None,
-    external_ref: str,
-    parent: str | None,
-    tags: str,
-    **text: Any,
+    kind: str, priority: str, assignee: str | None, external_ref: str, parent: str | None, tags: str, **text: Any
 ) -> None:
     """Create a ticket and print its id."""
     if priority_of(priority) not in range(5):
@@ -64,25 +59,14 @@ def create(
     say(created.id)
 
 
-@group.command()
-@id_argument
-def start(ticket_id: str) -> None:
-    """Set a ticket's status to in_progress."""
-    _set_status(ticket_id, "in_progress")
+def _status_command(name: str, status: str) -> None:
+    set_it = id_argument(lambda ticket_id: _set_status(ticket_id, status))
+    group.command(name, help=f"Set a ticket's status to {status}.")(set_it)
 
 
-@group.command()
-@id_argument
-def close(ticket_id: str) -> None:
-    """Set a ticket's status to closed."""
-    _set_status(ticket_id, "closed")
-
-
-@group.command()
-@id_argument
-def reopen(ticket_id: str) -> None:
-    """Set a ticket's status to open."""
-    _set_status(ticket_id, "open")
+_status_command("start", "in_progress")
+_status_command("close", "closed")
+_status_command("reopen", "open")
 
 
 @group.command()
@@ -202,12 +186,12 @@ def import_beads(file: Path) -> None:
 
 @group.command()
 @id_argument
-@click.option("--from", "phase", type=click.Choice(artifacts.PHASES), required=True, help="The phase to repeat.")
+@click.option("--from", "phase", type=click.Choice(PHASES), required=True, help="The phase to repeat.")
 def redo(ticket_id: str, phase: str) -> None:
     """Reopen a ticket at its research or its plan."""
     store = locked_store()
     found = store.find(ticket_id)
-    artifacts.redo(store, found, phase)
+    reopen_at(store, found, phase)
     say(f"Reopened {found.id} at {phase}")
 
 
