@@ -174,6 +174,7 @@ def test_ticking_a_section_ticks_only_its_open_boxes():
 def test_a_section_without_a_box_gets_one():
     assert marked(SECTIONS, 3) == SECTIONS.replace("Only prose.\n", "Only prose.\n\n- [x] Done\n")
     assert marked("## Task 1", 0) == "## Task 1\n\n- [x] Done\n"
+    assert marked("## Task 1\n```", 0) == "## Task 1\n\n- [x] Done\n```"
 
 
 def test_a_key_follows_its_task_and_tells_twins_apart():

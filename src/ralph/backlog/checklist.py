@@ -35,7 +35,11 @@ class Checklist(BacklogFormat):
                 lines[box.lines.start] = _ticked(lines[box.lines.start], done=done)
         if not entry.boxes:  # A section without a box has nowhere to say that it is done.
             end = max(n for n in entry.lines if lines[n].strip()) + 1
-            lines[end:end] = [outline.newline, f"- [x] Done{outline.newline}"]
+            for place in (end, entry.heading.lines.stop if entry.heading else end):  # It may end in an open code block.
+                files = {self.path: outline.encoded(_with_done_box(outline, place))}
+                if self._find(files, task)[1].boxes:
+                    break
+            return files
         return {self.path: outline.encoded(lines)}
 
     def split(self, files: Files, task: Task, parts: Sequence[tuple[str, str]]) -> Files:
@@ -88,6 +92,10 @@ def _ticked(line: str, *, done: bool) -> str:
     if not box or (done and "X" in box["sign"]):
         return line
     return line[: box.start("sign")] + ("x" if done else " ") + line[box.end("sign") :]
+
+
+def _with_done_box(outline: Outline, place: int) -> list[str]:
+    return [*outline.lines[:place], outline.newline, f"- [x] Done{outline.newline}", *outline.lines[place:]]
 
 
 def _subtask_lines(outline: Outline, parent: TaskEntry, number: int, title: str, description: str) -> list[str]:
