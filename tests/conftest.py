@@ -1,6 +1,11 @@
+import os
+from unittest import mock
+
 import pytest
 from hypothesis import settings
 
+from ralph.store.database import Database
+from ralph.store.state import State
 from tests.support.inherited import reset_inherited_state
 from tests.support.project import Project
 
@@ -25,3 +30,10 @@ def project(folder):
     folder.write("README.md", "A project.\n")
     folder.commit("Start")
     return folder
+
+
+@pytest.fixture
+def state(project):
+    """The project's stored state, with this process in the project's environment, for tests that call Ralph directly."""
+    with mock.patch.dict(os.environ, project.env, clear=True), Database() as database:
+        yield State(database, project.path)

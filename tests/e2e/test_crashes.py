@@ -5,6 +5,7 @@ import os
 import random
 import resource
 import shutil
+import signal
 import subprocess
 import time
 
@@ -56,17 +57,20 @@ def prepare(project, seed):
 
 
 def crash_repeatedly(project, seed, kills, *arguments, longest=0.45):
-    chance = random.Random(seed)
+    chance, interrupted = random.Random(seed), 0
     for _ in range(kills):
         process = project.start("run", 100, "--check", "echo checked > check.log", *arguments)
+        began = False
         if chance.random() < 0.85:
-            process.stderr.readline()  # Most instants should fall in the work, not in Python's start.
+            began = any("Round" in line for line in process.stderr)  # Most instants should fall in the work.
         time.sleep(chance.uniform(0, longest))  # The instant itself: it waits for nothing.
         process.kill()
         if chance.random() < 0.3:
             kill_everything(project)
         process.communicate()
+        interrupted += began and process.returncode == -signal.SIGKILL
         wait_until(lambda: not project.processes(), 5)
+    assert interrupted >= kills // 3, "too few kills fell inside the work"
     return project.ralph("run", 100, "--check", "echo checked > check.log", *arguments)
 
 
@@ -220,3 +224,23 @@ def test_settings_and_tests_that_an_agent_spoiled_before_a_crash_are_put_back(pr
     process.communicate()
     assert (project.ralph("run").code, project.subjects(), project.dirty()) == (4, [], set())
     assert [event["failure"] for event in project.events("attempt_failed")] == ["checks", "checks"]
+
+
+def test_a_git_command_that_hangs_dies_with_ralph(project):
+    project.prd(1)
+    project.git("config", "filter.slow.clean", f"touch {project.outside}/reached; sleep 600")
+    project.agent("write('.gitattributes', '*.txt filter=slow'); work()")
+    process = project.start("run")
+    project.wait_for_agent()
+    process.kill()
+    process.communicate()
+    wait_until(lambda: not project.processes(), 10)
+
+
+@pytest.mark.parametrize("broken", ["ralph.engine.round.make_spec", "ralph.launch.run.recover"])
+def test_a_bug_in_ralph_exits_as_failed_and_not_as_a_limit(project, broken):
+    project.prd(1)
+    project.agent("work()")
+    script = f"import unittest.mock as m, ralph.cli.main as cli; m.patch({broken!r}, side_effect=KeyError(7)).start(); cli.main()"
+    done = subprocess.run(["python3", "-c", script, "run"], cwd=project.path, env=project.env, capture_output=True)
+    assert (done.returncode, b"Ralph has a bug: KeyError(7)" in done.stdout + done.stderr) == (4, True)

@@ -294,3 +294,18 @@ def test_an_editable_install_does_not_have_the_users_code_checked(project):
         "run", "--parallel", "2", "--max-retries", "0", "--check", f'python3 -B -c "{imports}; assert shop.WORKS"'
     )
     assert (ran.code, project.subjects(), len(project.calls())) == (4, [], 1)
+
+
+def test_a_story_that_is_retitled_while_its_agent_splits_it_does_not_end_the_run(project):
+    project.prd(1)
+    project.agent("""
+        if call == 1:
+            signal_test(); wait_for_test(); carry_on(subtasks=[{"title": "A part", "description": "Half."}])
+        else:
+            work()
+    """)
+    process = project.start("run", "--parallel", 2)
+    project.wait_for_agent()
+    project.prd(story(1, title="Another title"), commit=False)
+    project.release_agent()
+    assert (project.finish(process).code, project.subjects()) == (0, ["feat: S1 - Another title"])
