@@ -74,5 +74,5 @@ def test_after_a_crash_only_edits_from_before_it_are_undone(project, open_backlo
     backlog = open_backlog()
     backlog.guard.back_up(backlog.list().tasks[0], [], closing=False)
     project.prd(2, commit=False)
-    open_backlog().guard.restore(NO_LOG, quiet_since=time.time() + (60 if edited_by == "agent" else -60))
+    open_backlog().guard.restore(NO_LOG, last_alive=time.time() + (60 if edited_by == "agent" else -60))
     assert list(project.passes()) == tasks

@@ -6,7 +6,7 @@ import pytest
 
 from ralph.calls.control import Control
 from ralph.engine.scheduler import Scheduler
-from ralph.launch.plan import plan_run
+from ralph.launch.prepare import prepare_run
 from ralph.launch.workers import open_workers
 from ralph.log import NO_LOG
 from ralph.options import Options, Request
@@ -33,7 +33,7 @@ class Recorder(WorkSource):
     def prompt(self, assignment):
         return self.real.prompt(assignment)
 
-    def settle(self, assignment, outcome, spent, log):
+    def record_outcome(self, assignment, outcome, spent, log):
         self.rounds.append((assignment.task.id, type(outcome).__name__))
         if isinstance(outcome, Blocked):
             self.parked.add(assignment.task.key)
@@ -52,11 +52,11 @@ def schedule(project, state):
         request = Request(kind="run", folder=str(project.path), options=Options(**options))
         with contextlib.closing(Runner("run")) as runner:
             git = Git(project.path, "run", runner)
-            plan = plan_run(request, git, state, Control(), runner, NO_LOG)
-            make_private(plan.run.calls.logs)
-            tree = TaskTree(git, project.path, state, plan.backlog.paths)
-            scheduler = Scheduler(plan.run, source := Recorder(plan.source))
-            with open_workers(plan.run, tree, plan.backlog) as (workers, landing):
+            prepared = prepare_run(request, git, state, Control(), runner, NO_LOG)
+            make_private(prepared.run.calls.logs)
+            tree = TaskTree(git, project.path, state, prepared.backlog.paths)
+            scheduler = Scheduler(prepared.run, source := Recorder(prepared.source))
+            with open_workers(prepared.run, tree, prepared.backlog) as (workers, landing):
                 halt = scheduler.run(workers, landing)
         return halt and (halt.status, halt.reason), source.rounds, scheduler.saved_work
 

@@ -48,14 +48,14 @@ def dump(project):
         _dump_history(project)
         | {"files": {name: _dump_file(project, file) for name, file in files.items()}, "objects": objects}
     )
-    for placeholder, real in _places(project).items():
+    for placeholder, real in _git_dirs(project).items():
         text = text.replace(real, placeholder)
     return json.loads(text)
 
 
 def restore(project, recording):
     text = json.dumps(recording)
-    for placeholder, real in _places(project).items():
+    for placeholder, real in _git_dirs(project).items():
         text = text.replace(placeholder, real)
     recording = json.loads(text)
     project.git("init", "-q", "-b", "trunk")
@@ -83,7 +83,7 @@ def _touch_after(file, moment):
     return now if now > moment + 0.001 else None
 
 
-def _places(project):
+def _git_dirs(project):
     """Maps each placeholder to what it stands for: the scratch folder, and the names that derive from its path."""
     main = tree_folder(project)
     workers = {f"<worker-{n}>": tree_folder(project, main / f"worktrees/ralph-worker-{n}").name for n in (1, 2)}

@@ -16,7 +16,7 @@ from ralph.workspace.checkpoint import HandedOver, Paused, ReadOnly, Working
 from ralph.workspace.commit import Committer, NotCommitted
 from ralph.workspace.git import Git
 from ralph.workspace.recovery import recover_task
-from ralph.workspace.saved_work import restore_work, set_aside
+from ralph.workspace.saved_work import reapply_work, set_aside
 from ralph.workspace.side_effects import agent_running, checks_running
 from ralph.workspace.task_tree import TaskTree
 
@@ -116,34 +116,34 @@ def test_another_task_cannot_begin_until_the_first_is_set_aside(project, tree, s
     with pytest.raises(Halt, match="could not be put away"):
         tree.begin_task(SECOND, NO_LOG)
     tree.record_completion(DONE)
-    assert set_aside(tree, state, NO_LOG, restore=True)
+    assert set_aside(tree, state, NO_LOG, reapply=True)
     assert not project.has("work")
     tree.begin_task(FIRST, NO_LOG)
-    assert restore_work(tree, state, NO_LOG) is None
+    assert reapply_work(tree, state, NO_LOG) is None
     assert (set(tree.candidate.changes), tree.candidate.completion) == ({"work"}, DONE)
 
 
 @pytest.mark.parametrize("entered", [Working(), Paused({}), ReadOnly({}), Committing("feat: S1", hooked=True)])
 def test_each_state_is_stored(tree, open_tree, entered):
-    tree.enter(entered)
+    tree.set_state(entered)
     assert open_tree().checkpoint == tree.checkpoint
 
 
 def test_work_that_is_handed_over_is_stored_only_by_its_new_holder(tree, open_tree):
-    tree.enter(HandedOver())
+    tree.set_state(HandedOver())
     assert open_tree().task_key is None
 
 
 @pytest.mark.parametrize("quiet_since", [0, math.inf], ids=["git finished after Ralph died", "git died with Ralph"])
-def test_recovery_stages_again_what_was_unstaged_for_the_commit(project, tree, open_tree, quiet_since):
-    tree.enter(Committing("feat: S1", hooked=False))
+def test_recovery_stages_again_what_was_unstaged_for_the_commit(project, tree, open_tree, last_alive):
+    tree.set_state(Committing("feat: S1", hooked=False))
     project.git("reset", "--quiet")
-    recover_task(tree := open_tree(), quiet_since, NO_LOG)
+    recover_task(tree := open_tree(), last_alive, NO_LOG)
     assert (type(tree.checkpoint.state), project.dirty()) == (Paused, {"A  staged", "?? untracked", "?? work"})
 
 
 def test_recovery_ends_a_task_whose_commit_was_made(project, tree, open_tree):
-    tree.enter(Committing("feat: S1", hooked=False))
+    tree.set_state(Committing("feat: S1", hooked=False))
     project.git("reset", "--quiet")
     project.git("add", "work")
     project.git("commit", "-m", "feat: S1")

@@ -23,8 +23,10 @@ def remember_prd(prd: Path, state: State) -> None:
 
 
 def archive_if_replaced(prd: Path, branch: str, git: Git, state: State, log: Log) -> None:
-    marker = prd.with_name(LAST_BRANCH_FILE)
-    previous = without_bom(marker.read_text("utf-8", errors="replace")).strip() if marker.is_file() else ""
+    last_branch_file = prd.with_name(LAST_BRANCH_FILE)
+    previous = (
+        without_bom(last_branch_file.read_text("utf-8", errors="replace")).strip() if last_branch_file.is_file() else ""
+    )
     if previous == branch:
         return
     if previous:
@@ -33,7 +35,7 @@ def archive_if_replaced(prd: Path, branch: str, git: Git, state: State, log: Log
             log.warn(f"Neither Ralph's history nor git has the PRD for {previous}, so only its log is archived.")
         if folder := archive(prd, previous, content):
             log.info(f"Archived the run on {previous} in {folder}.")
-    write_atomically(marker, f"{branch}\n".encode())
+    write_atomically(last_branch_file, f"{branch}\n".encode())
 
 
 def archive(prd: Path, branch: str, content: bytes | None) -> Path | None:
@@ -45,7 +47,7 @@ def archive(prd: Path, branch: str, content: bytes | None) -> Path | None:
         return None
     name = f"{date.today()}-{_folder_name(branch)}"
     folders = (prd.with_name("archive") / (name if n == 1 else f"{name}-{n}") for n in itertools.count(1))
-    folder = next(folder for folder in folders if _has_room(folder, files))
+    folder = next(folder for folder in folders if _is_new_or_same(folder, files))
     for file_name, data in files.items():
         write_atomically(folder / file_name, data)
     write_atomically(log_file, progress_log.FRESH)
@@ -57,7 +59,7 @@ def _folder_name(branch: str) -> str:
     return name if name.isprintable() and len(name) < 100 else slug(name)
 
 
-def _has_room(folder: Path, files: dict[str, bytes]) -> bool:
+def _is_new_or_same(folder: Path, files: dict[str, bytes]) -> bool:
     """Whether the folder is new, or holds part of this same archive from a run that died while writing it."""
     present = {name: (folder / name).read_bytes() for name in files if (folder / name).is_file()}
     return not folder.exists() or (bool(present) and present.items() <= files.items())

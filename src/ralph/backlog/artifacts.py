@@ -39,14 +39,14 @@ class Artifacts:
         return self.folder / f"{name}.md"
 
     def is_finished(self, phase: Preparation) -> bool:
-        return self.file(phase).exists() and not self._marker(phase).exists()
+        return self.file(phase).exists() and not self._draft_file(phase).exists()
 
-    def expect(self, phases: Sequence[Preparation]) -> None:
+    def mark_unfinished(self, phases: Sequence[Preparation]) -> None:
         """Marks them unfinished ahead of time, so that a file that an agent writes itself is only a draft."""
         with self._lock:
             for phase in phases:
                 if not self.is_finished(phase):
-                    write_atomically(self._marker(phase), b"")
+                    write_atomically(self._draft_file(phase), b"")
 
     def text(self, phase: Preparation) -> str:
         file = self.file(phase)
@@ -58,11 +58,11 @@ class Artifacts:
 
     def save(self, phase: Preparation, text: str, *, finished: bool) -> None:
         with self._lock:
-            self.expect([phase])
+            self.mark_unfinished([phase])
             if text or not self.file(phase).exists():  # An answer that is only the marker accepts the draft.
                 write_atomically(self.file(phase), f"{text}\n".encode(errors="replace"))
             if finished:
-                self._marker(phase).unlink(missing_ok=True)
+                self._draft_file(phase).unlink(missing_ok=True)
 
     def summary(self, task: Task, result: TaskResult) -> dict[Path, bytes]:
         """The summary's file and its content. It is written together with the task's commit."""
@@ -81,5 +81,5 @@ class Artifacts:
             lines += ["", f"## {heading}", "", *(f"- {item}" for item in items)] if items else []
         return {self.file("summary"): printable("\n".join(lines) + "\n").encode()}
 
-    def _marker(self, phase: Preparation) -> Path:
+    def _draft_file(self, phase: Preparation) -> Path:
         return self.folder / f"{phase}.draft"

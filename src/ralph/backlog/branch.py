@@ -20,13 +20,13 @@ def enter_branch(backlog: BacklogFiles, git: Git, state: State, log: Log) -> Non
     archive_if_replaced(backlog.path, branch, git, state, log)
     if switch:
         if switch.target:
-            _take_in_progress(backlog, git, switch.target)
+            _copy_done_marks(backlog, git, switch.target)
         switch.perform()
         log.info(f"{'Checked out' if switch.target else 'Created'} the branch {branch}.")
     remember_prd(backlog.path, state)
 
 
-def _take_in_progress(backlog: BacklogFiles, git: Git, commit: str) -> None:
+def _copy_done_marks(backlog: BacklogFiles, git: Git, commit: str) -> None:
     """Marks as done what the branch has done, since the backlog at hand may be an older copy."""
     path, file_format = backlog.path, backlog.format
     if (theirs := git.file_at(commit, path)) is None:

@@ -75,7 +75,7 @@ def find_prd(project: Path) -> Path | None:
     return next((prd for folder in PRD_FOLDERS if (prd := project / folder / "prd.json").is_file()), None)
 
 
-def loop_prompts(backlog: BacklogFormat) -> dict[str, str]:
+def find_ralph_sh_prompts(backlog: BacklogFormat) -> dict[str, str]:
     """The prompts of an existing ralph.sh set-up beside the backlog, by file name."""
     files = (backlog.path.with_name(name) for name in ("prompt.md", "CLAUDE.md") if backlog.keeps_progress)
     contents = {file: read_limited(file) for file in files if file.is_file()}

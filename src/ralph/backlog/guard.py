@@ -80,8 +80,8 @@ class BacklogGuard:
         self._backup = None
         _backup_file(self._state).unlink(missing_ok=True)
 
-    def restore(self, log: Log, quiet_since: float = math.inf) -> bool:
-        """Puts the files back, except for additions and for files that the user changed after `quiet_since`.
+    def restore(self, log: Log, last_alive: float = math.inf) -> bool:
+        """Puts the files back, except for additions and for files that the user changed after `last_alive`.
 
         Returns whether the task had been marked done.
         """
@@ -91,11 +91,11 @@ class BacklogGuard:
             if path.is_symlink():
                 path.unlink()  # Ralph must not read or write through a link that an agent made.
         wanted = {path: old for path, old in backup.beside.items() if backup.closing or self._lost_content(path, old)}
-        for path, copy in restore_files(wanted, self._copies, quiet_since, backup.links).items():
+        for path, copy in restore_files(wanted, self._copies, last_alive, backup.links).items():
             if not backup.closing:
                 log.warn(f"{path.name} lost some of its content during the round. It is put back.{_saved_as(copy)}")
         with lock_folder(self._format.path):
-            marked_done = self._restore_list(backup, log, quiet_since)
+            marked_done = self._restore_list(backup, log, last_alive)
         self.drop_backup()
         return marked_done
 
@@ -104,13 +104,13 @@ class BacklogGuard:
             return old is not None
         return path == self._progress_file and not progress_log.only_gained(old, new)
 
-    def _restore_list(self, backup: BacklogBackup, log: Log, quiet_since: float) -> bool:
+    def _restore_list(self, backup: BacklogBackup, log: Log, last_alive: float) -> bool:
         after: Files = {}
         with contextlib.suppress(Refusal):
             after = self._format.load()
         if after == backup.listed:
             return False
-        before = backup.listed | {path: content for path, content in after.items() if changed_since(path, quiet_since)}
+        before = backup.listed | {path: content for path, content in after.items() if changed_since(path, last_alive)}
         try:
             kept, marked_done, damaged = self._reconcile(before, after, backup.task_key)
         except Refusal:

@@ -71,7 +71,7 @@ class Prd(BacklogFormat):
         item = document.item(task)
         key, value = _done_field(item.story, document, done=done)
         text = with_value(document.text, item.place, key, value)
-        # This happens in every round, so the one story is changed in place of reading them all again.
+        # This happens in every round, so the one story is changed instead of reading them all again.
         story = item.story | {key: value}
         changed = _Item(item.place, story, replace(item.task, mark=_mark(story)))
         items = [changed if other is item else other for other in document.items]

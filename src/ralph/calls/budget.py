@@ -17,7 +17,7 @@ class Budget:
         self._started = time.time()  # The wall clock: hours that a laptop slept through count too.
         self._costliest = UsageTotal()
         self._counted = UsageTotal()  # What was spent, with each call that was cut off counted as the costliest so far.
-        self._unsettled: dict[str | None, UsageTotal] = {}
+        self._round_usage: dict[str | None, UsageTotal] = {}
         self.spent = UsageTotal()
         self.rounds = 0
         self.calls = 0
@@ -70,14 +70,14 @@ class Budget:
         with self._lock:
             self.calls += 1
             self.spent += usage
-            self._unsettled[task_id] = self.unsettled(task_id) + usage
+            self._round_usage[task_id] = self.round_usage(task_id) + usage
             cost = max(usage.cost_usd or 0, self._costliest.cost_usd or 0)
             self._costliest = UsageTotal(max(usage.tokens, self._costliest.tokens), cost_usd=cost)
             self._counted += self._costliest if usage.at_least else usage
 
-    def unsettled(self, task_id: str | None) -> UsageTotal:
+    def round_usage(self, task_id: str | None) -> UsageTotal:
         """What a task has used in its current round."""
-        return self._unsettled.get(task_id, UsageTotal())
+        return self._round_usage.get(task_id, UsageTotal())
 
-    def settle(self, task_id: str | None) -> UsageTotal:
-        return self._unsettled.pop(task_id, UsageTotal())
+    def take_round_usage(self, task_id: str | None) -> UsageTotal:
+        return self._round_usage.pop(task_id, UsageTotal())

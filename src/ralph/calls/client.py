@@ -87,7 +87,7 @@ class AgentClient:
         first = self.selector.choose(request.task, request.phase)
         while True:
             choices = [first, *self.selector.fallbacks]
-            self.control.check(log)
+            self.control.raise_if_stopped(log)
             self.budget.require_call()
             if not (choice := self._cooldowns.first_ready(choices)):
                 with hooks.while_waiting():

@@ -50,21 +50,21 @@ class Control:
         self._poll()
         return self._stopped or log.task in self._skipped
 
-    def check(self, log: Log) -> None:
+    def raise_if_stopped(self, log: Log) -> None:
         """Raises if the run, or the task that `log` is about, is to stop now."""
         if self.interrupts(log):
             raise Halt("cancelled", "Stopped by the user.") if self._stopped else TaskSkipped()
 
     def between_rounds(self) -> None:
         self._poll(at_once=True)
-        self.check(self._log)
+        self.raise_if_stopped(self._log)
         if self._winding_down:
             raise self._winding_down
 
     def wait(self, is_over: Callable[[], bool], log: Log) -> None:
         """Waits until `is_over`. That may take hours, so a run that is winding down ends instead."""
         while not is_over():
-            self.check(log)
+            self.raise_if_stopped(log)
             if self._winding_down:
                 raise self._winding_down
             time.sleep(_SLEEP_SECONDS)
@@ -72,7 +72,7 @@ class Control:
     def sleep(self, seconds: float, log: Log) -> None:
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
-            self.check(log)
+            self.raise_if_stopped(log)
             time.sleep(min(left, _SLEEP_SECONDS))
 
     def take_notes(self) -> list[str]:

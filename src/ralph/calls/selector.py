@@ -18,23 +18,25 @@ class Choice(NamedTuple):
 
 
 class AgentSelector:
-    def __init__(self, settings: Settings, loop_prompts: Collection[str] = ()) -> None:
+    def __init__(self, settings: Settings, find_ralph_sh_prompts: Collection[str] = ()) -> None:
         """Refuses now, before any round, if an agent that the flags or the config name cannot be used."""
         project, options, config = settings
         self._registry = AgentRegistry(config.agents, project)
         self._options = options
         self._agents: dict[str, Agent] = {}
-        self.default = self._default(config, loop_prompts)
+        self.default = self._default(config, find_ralph_sh_prompts)
         self.fallbacks = [Choice(self._named(name)) for name in config.fallback_agents]
         phases = dict(config.phases)
         if isinstance(options.review, str) and options.review != phases.get("review", PhaseSettings()).agent:
             phases["review"] = PhaseSettings(options.review)
-        self._phases = {phase: self._over(self.default, own.agent, own.model) for phase, own in phases.items()}
+        self._phases = {phase: self._overridden(self.default, own.agent, own.model) for phase, own in phases.items()}
 
     def choose(self, task: Task | None, phase: Phase) -> Choice:
         """The agent for a phase. One that a task names does its work, but neither classifies nor reviews it."""
         choice = self._phases.get(phase, self.default)
-        return self._over(choice, task.agent, task.model) if task and phase not in ("review", "classify") else choice
+        return (
+            self._overridden(choice, task.agent, task.model) if task and phase not in ("review", "classify") else choice
+        )
 
     def drop_fallback(self, choice: Choice) -> bool:
         """Stops using a fallback. False means that `choice` is not one."""
@@ -52,24 +54,26 @@ class AgentSelector:
         rights = "the permissions in your config" if custom else "the rights to edit files and run commands"
         return f"{agent.name} ({model})" if model else agent.name, rights
 
-    def _over(self, choice: Choice, name: str | None, model: str | None) -> Choice:
+    def _overridden(self, choice: Choice, name: str | None, model: str | None) -> Choice:
         if name and name != choice.agent.name:
             return Choice(self._named(name), model)  # A model belongs to the agent that it was named with.
         return Choice(choice.agent, model or choice.model)
 
-    def _default(self, config: Config, loop_prompts: Collection[str]) -> Choice:
+    def _default(self, config: Config, find_ralph_sh_prompts: Collection[str]) -> Choice:
         options = self._options
         if options.agent_acp is not None:
-            return Choice(self._within_budget(self._registry.for_command(options.agent_acp, AcpAgent)), options.model)
+            return Choice(
+                self._require_usage_reporting(self._registry.for_command(options.agent_acp, AcpAgent)), options.model
+            )
         flagged, configured = (options.agent, options.agent_cmd), (config.agent, config.agent_cmd)
         name, command = flagged if flagged != (None, None) else configured
         model = options.model or (config.model if configured in ((None, None), (name, command)) else None)
         if command is not None:
-            return Choice(self._within_budget(self._registry.for_command(command)), model)
-        return Choice(self._named(self._detect(loop_prompts) if name is None else name), model)
+            return Choice(self._require_usage_reporting(self._registry.for_command(command)), model)
+        return Choice(self._named(self._detect(find_ralph_sh_prompts) if name is None else name), model)
 
-    def _detect(self, loop_prompts: Collection[str]) -> str:
-        if not (name := self._registry.detect(loop_prompts)):
+    def _detect(self, find_ralph_sh_prompts: Collection[str]) -> str:
+        if not (name := self._registry.detect(find_ralph_sh_prompts)):
             raise Refusal(
                 f"No coding agent is installed: Ralph looked for {', '.join(BUILT_IN)} on PATH. "
                 f"{BUILT_IN['claude'].install_hint}, or name any program with --agent-cmd."
@@ -78,10 +82,10 @@ class AgentSelector:
 
     def _named(self, name: str) -> Agent:
         if name not in self._agents:
-            self._agents[name] = self._within_budget(self._registry.named(name))
+            self._agents[name] = self._require_usage_reporting(self._registry.named(name))
         return self._agents[name]
 
-    def _within_budget(self, agent: Agent) -> Agent:
+    def _require_usage_reporting(self, agent: Agent) -> Agent:
         if self._options.max_cost and not agent.reports_cost:
             others = (
                 "--max-tokens"

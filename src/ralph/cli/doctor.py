@@ -11,7 +11,7 @@ import click
 
 from ralph.agents.registry import find_program
 from ralph.backlog import order
-from ralph.backlog.find import NoBacklog, find_backlog, loop_prompts, project_of
+from ralph.backlog.find import NoBacklog, find_backlog, find_ralph_sh_prompts, project_of
 from ralph.backlog.format import read_listing
 from ralph.calls.client import sandbox_for
 from ralph.calls.selector import AgentSelector
@@ -74,10 +74,10 @@ class _Probes:
 
     def agent(self) -> str:
         try:
-            own_prompts = loop_prompts(find_backlog(self.project))
+            ralph_sh_prompts = find_ralph_sh_prompts(find_backlog(self.project))
         except Refusal:
-            own_prompts = {}
-        agent = AgentSelector(self.settings, own_prompts).default.agent
+            ralph_sh_prompts = {}
+        agent = AgentSelector(self.settings, ralph_sh_prompts).default.agent
         return f"{agent.name}, at {find_program(agent, self.project)} (its login is not tested)"
 
     def backlog(self) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from ralph.agents.registry import AgentRegistry
-from ralph.backlog.find import find_backlog, loop_prompts, project_of
+from ralph.backlog.find import find_backlog, find_ralph_sh_prompts, project_of
 from ralph.cli.common import say, say_json
 from ralph.config import PROJECT_CONFIG, config_schema, load_config
 from ralph.errors import Refusal
@@ -44,7 +44,7 @@ def init(agent: str | None, agent_cmd: str | None, checks: tuple[str, ...], sche
     elif agent:
         registry.named(agent)
     elif not (config.agent or config.agent_cmd):
-        agent = registry.detect(loop_prompts(backlog) if backlog else ())
+        agent = registry.detect(find_ralph_sh_prompts(backlog) if backlog else ())
     commands = list(checks) or detect_checks(project)
     settings = {"$schema": _SCHEMA_FILE, "agent": agent, "agentCmd": agent_cmd, "checks": commands}
     for path, content in ((file.with_name(_SCHEMA_FILE), config_schema()), (file, settings)):

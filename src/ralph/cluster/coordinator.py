@@ -143,7 +143,7 @@ class RemoteWorker(WorktreeWorker):
         return result
 
     def _raise_if_stopped(self, log: Log) -> None:
-        self._control.check(log)
+        self._control.raise_if_stopped(log)
         if self._budget.is_overtime():
             self._budget.require_call()
 

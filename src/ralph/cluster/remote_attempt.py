@@ -91,7 +91,9 @@ def _set_up(request: RemoteRequest, git: Git, state: State, calls: AgentClient, 
     state.set(SET_UP_FOR_RUN, None)
     state.set(CHECKPOINT, None)
     git("init", "--quiet", *(["--object-format=sha256"] if len(code.base) == 64 else []))
-    commands = CommandRunner(calls.runner, request.rules.check_timeout_ms / 1000, {}, None, calls.control.check)
+    commands = CommandRunner(
+        calls.runner, request.rules.check_timeout_ms / 1000, {}, None, calls.control.raise_if_stopped
+    )
     transfer(git, commands, log, "fetch", "--", code.url, f"+{code.refs}/in:refs/ralph/in")
     git("checkout", "--quiet", "--force", "--detach", code.base)
     if stale:

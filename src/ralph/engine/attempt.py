@@ -17,7 +17,7 @@ from ralph.verify.check_set import Check
 from ralph.verify.checks import MAX_DETAILS_CHARS, judge
 from ralph.verify.review import VERDICT_SCHEMA, NoVerdict, criteria_of, unmet_criteria
 from ralph.verify.settings_guard import back_up_settings, restore_settings
-from ralph.verify.tamper_guard import TamperGuard, newly_skipped, uncommittable
+from ralph.verify.tamper_guard import TamperGuard, newly_skipped, why_not_committable
 from ralph.work.source import Assignment
 from ralph.workspace.side_effects import agent_running
 from ralph.workspace.task_tree import TaskTree
@@ -36,7 +36,7 @@ class AttemptSpec(Struct, frozen=True):
 
 
 def attempt(spec: AttemptSpec, context: AttemptContext, log: Log) -> AttemptOutcome:
-    """The work that goes with the outcome is the tree's `candidate`."""
+    """Calls the agent, undoes its forbidden edits, and verifies its work if it reports that complete."""
     assignment, tree = spec.assignment, context.tree
     for put_back in TamperGuard(spec.protect).enforce(tree, assignment.task):
         log.warn(put_back)  # An agent of a run that was killed did this, so it does not fail this attempt.
@@ -69,7 +69,7 @@ def attempt(spec: AttemptSpec, context: AttemptContext, log: Log) -> AttemptOutc
 def verify(spec: AttemptSpec, context: AttemptContext, report: Report, patch: str, log: Log) -> Verified | Failed:
     """Runs the checks and the review on work that the agent has reported complete."""
     tree = context.tree
-    if reason := uncommittable(tree):
+    if reason := why_not_committable(tree):
         tree.record_completion(None)
         return Failed("error", reason, report, reported=True)
     tree.record_completion(report)
@@ -83,7 +83,7 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, patch: st
 
 
 def _review(spec: AttemptSpec, context: AttemptContext, patch: str, log: Log) -> str:
-    """Gives the reviewer's findings, if any. If the reviewer itself fails, a retry repeats only the review."""
+    """Gives the reviewer's findings, if any. If the reviewer itself fails, a retry calls only the reviewer."""
     task = spec.assignment.task
     prompt = context.prompts.render("review", task=task, criteria=criteria_of(task), diff=patch)
     request = AgentRequest(prompt, "review", task, VERDICT_SCHEMA, spec.env | context.env)
@@ -125,7 +125,7 @@ class _Guards(CallHooks):
     @contextlib.contextmanager
     def during_call(self) -> Iterator[None]:
         tree, log = self._context.tree, self._log
-        back_up_settings(tree.project, tree.state)
+        back_up_settings(tree.project, tree.store)
         try:
             with agent_running(tree, self.violations, log, read_only=self._read_only):
                 try:
@@ -133,7 +133,7 @@ class _Guards(CallHooks):
                         yield
                     self.marked_done |= edits.marked_done
                 finally:
-                    self.violations += restore_settings(tree.state, self._context.calls.logs)
+                    self.violations += restore_settings(tree.store, self._context.calls.logs)
         finally:
             self.violations += self._tamper_guard.enforce(tree, self._task)
 

@@ -63,7 +63,7 @@ class AttemptContext:
                 tree.root, main_root, main_root / tree.project.relative_to(tree.root)
             )
         seconds = calls.settings.config.check_timeout_ms / 1000
-        self.commands = CommandRunner(calls.runner, seconds, self.env, calls.sandbox, calls.control.check)
+        self.commands = CommandRunner(calls.runner, seconds, self.env, calls.sandbox, calls.control.raise_if_stopped)
         self.checks = CheckRunner(tree, self.commands, passed)
 
     def set_up(self, log: Log) -> None:

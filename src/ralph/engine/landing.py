@@ -1,4 +1,4 @@
-"""How a candidate becomes a commit on the branch. Here it is committed in the folder where it was made."""
+"""How a candidate becomes a commit on the branch. Here it is committed in the folder where it was result."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -23,7 +23,7 @@ from ralph.verify.checks import MAX_DETAILS_CHARS, judge
 from ralph.work.source import Assignment
 from ralph.workspace.commit import Committer, NotCommitted
 
-GIT_HOOK = "a git hook"  # Stands for a check in a failure whose output names none of the task's files.
+GIT_HOOK = "a git hook"  # In `Failed.red` if a hook rejects the commit without naming a changed file.
 
 Accepted = Verified | Continued  # Unfinished work lands only under `ralph loop --commit`.
 LandingOutcome = Landed | Continued | Blocked | Failed
@@ -75,21 +75,21 @@ class FolderLanding:
         tries_left = 3
         while True:
             files = tuple(tree.candidate.changes)
-            made = self._commit_once(assignment, work, accepted_message, log)
-            if isinstance(made, str):
+            result = self._commit_once(assignment, work, accepted_message, log)
+            if isinstance(result, str):
                 self._run.state.set(SAVED_TASK.of(task.key), None)
-                return self._landed(work, made, files)
-            if not (made.rewritten and (tries_left := tries_left - 1)):
+                return self._landed(work, result, files)
+            if not (result.rewritten and (tries_left := tries_left - 1)):
                 break
             log.info("A git hook changed files, so the checks run again.")
-            accepted_message = made.accepted_message
+            accepted_message = result.accepted_message
             if isinstance(work, Verified):
                 if isinstance(judged := judge(work, check(self._run.checks.for_task(task), log), tree), Failed):
                     return judged
                 work = judged
         tree.record_completion(None)
-        details = f"A git hook rejected the commit.\n{keep_end(made.output.strip(), MAX_DETAILS_CHARS)}"
-        about_the_work = any(Path(path).name in made.output for path in files)
+        details = f"A git hook rejected the commit.\n{keep_end(result.output.strip(), MAX_DETAILS_CHARS)}"
+        about_the_work = any(Path(path).name in result.output for path in files)
         return Failed("checks", details, work.report, reported=True, red=() if about_the_work else (GIT_HOOK,))
 
     def _landed(self, work: Accepted, commit: str | None, files: tuple[str, ...]) -> Landed:
@@ -107,12 +107,12 @@ class FolderLanding:
         committer = Committer(self._tree, self._commands, text, log, hooks=not message)
         if not (self._backlog and isinstance(work, Verified)):
             return committer.commit([])
-        spent = assignment.earlier_usage + self._run.calls.budget.unsettled(log.task)
-        result = TaskResult(work, list(self._tree.candidate.changes), assignment.earlier_rounds + 1, spent)
-        with self._backlog.closing(assignment.task, result, log) as backlog_files:
-            if isinstance(made := committer.commit(backlog_files), str):
+        spent = assignment.earlier_usage + self._run.calls.budget.round_usage(log.task)
+        summary = TaskResult(work, list(self._tree.candidate.changes), assignment.earlier_rounds + 1, spent)
+        with self._backlog.closing(assignment.task, summary, log) as backlog_files:
+            if isinstance(result := committer.commit(backlog_files), str):
                 self._backlog.committed()
-        return made
+        return result
 
 
 def _commit_message(task: Task, work: Accepted) -> str:

@@ -35,7 +35,7 @@ class MergeQueue:
         self._main = main.tree
         self._backlog = backlog
         self._folder = FolderLanding(run, main, backlog)
-        self._turn = threading.RLock()  # Only its holder may land, so the newest commit stays the newest.
+        self._landing_lock = threading.RLock()  # Only its holder may land, so the newest commit stays the newest.
         self._conflicts: Counter[str] = Counter()
         self._empty_commit: str | None = None
 
@@ -56,7 +56,7 @@ class MergeQueue:
         if self._conflicts[task.key] < _CONFLICTS_BEFORE_RUNNING_ALONE:
             yield
             return
-        with self._turn:
+        with self._landing_lock:
             log.info(f"{task.label} has conflicted twice, so it runs alone: nothing else lands until it has.")
             move_onto(worker.tree, self.newest_commit())
             yield
@@ -65,9 +65,9 @@ class MergeQueue:
         self, worker: Worker, assignment: Assignment, candidate: Candidate, work: Accepted, log: Log
     ) -> LandingOutcome:
         assert isinstance(work, Verified)
-        with self._turn:
+        with self._landing_lock:
             while True:  # The user may commit while the combination is being checked.
-                self._run.calls.control.check(log)
+                self._run.calls.control.raise_if_stopped(log)
                 with self._main.lock, self._backlog.lock:
                     if (newest := self.newest_commit()) == candidate.base:
                         return self._commit(worker, assignment, candidate, work, log)
@@ -82,7 +82,7 @@ class MergeQueue:
     def _start_over(self, worker: Worker, task: Task, report: Report, log: Log) -> Failed:
         self._conflicts[task.key] += 1
         candidate = worker.tree.candidate
-        patch, ref = worker.tree.snapshots.patch(candidate), worker.set_aside(log, restore=False)
+        patch, ref = worker.tree.snapshots.patch(candidate), worker.set_aside(log, reapply=False)
         worker.begin_task(task, log)
         details = (
             f"The work on {listed(list(candidate.changes))} conflicts with what has landed since. The tree is now at "
@@ -105,7 +105,7 @@ class MergeQueue:
             """Checks what a hook rewrote without the user's uncommitted files, like all the rest."""
             take_back(worker.tree, main)
             results = worker.check(checks, log)
-            worker.tree.enter(HandedOver())
+            worker.tree.set_state(HandedOver())
             return results
 
         with handed_over(worker.tree, main):

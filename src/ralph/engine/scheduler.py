@@ -37,14 +37,15 @@ class Scheduler:
         with ThreadPoolExecutor(len(workers), "ralph-worker") as pool:
             self._prepare(workers, pool)
             list(pool.map(self._work_until_halted, workers, numbers, [landing] * len(workers)))
+        # A stop by the user outranks a failure, and a failure outranks a limit.
         return min(self._halts, key=lambda halt: (halt.status != "cancelled", halt.status == "limit"), default=None)
 
-    def _work(self, worker: Worker, number: int | None, landing: Landing) -> None:
+    def _run_rounds(self, worker: Worker, number: int | None, landing: Landing) -> None:
         while round_ := self._next_round(worker, number, landing):
             outcome = run_round(self._run, round_, worker, landing)
             with self._lock:
                 self._halt_if_hook_rejects_everything(worker, round_.assignment, outcome)
-                self._settle(worker, round_, outcome)
+                self._end_round(worker, round_, outcome)
                 self._halt_if_check_cannot_pass(round_.assignment, outcome)
                 self._lock.notify_all()
 
@@ -54,7 +55,7 @@ class Scheduler:
         ready: set[str] = set()
         while len(ready) < len(workers) and (assignment := self._source.next(current=None, busy=ready)):
             ready.add(assignment.task.key)
-        preparing = [pool.submit(worker.catch_up, self._run.log) for worker in workers[1 : len(ready)]]
+        preparing = [pool.submit(worker.check_out_newest, self._run.log) for worker in workers[1 : len(ready)]]
         establish_baseline(self._run, workers[0])
         for preparation in preparing:
             preparation.result()
@@ -89,7 +90,7 @@ class Scheduler:
         self._source.begin(assignment)
         return Round(assignment, self._source.prompt(assignment), self._retries[task.key], log)
 
-    def _settle(self, worker: Worker, round_: Round, outcome: RoundOutcome) -> None:
+    def _end_round(self, worker: Worker, round_: Round, outcome: RoundOutcome) -> None:
         """Tells the source how the round ended, and does with the task's work what it says."""
         assignment, task, log = round_.assignment, round_.assignment.task, round_.log
         verified = outcome.work if isinstance(outcome, Landed) and isinstance(outcome.work, Verified) else None
@@ -97,12 +98,12 @@ class Scheduler:
             log(RoundEnded(type(outcome).__name__.lower(), outcome.commit if isinstance(outcome, Landed) else None))
         for flag in verified.flags if verified else ():
             log.flag(flag)
-        match self._source.settle(assignment, outcome, self._budget.settle(log.task), log):
+        match self._source.record_outcome(assignment, outcome, self._budget.take_round_usage(log.task), log):
             case Park(why, reason):
-                self.saved_work[task.key] = worker.set_aside(log, restore=why in ("blocked", "skipped"))
+                self.saved_work[task.key] = worker.set_aside(log, reapply=why in ("blocked", "skipped"))
                 log(TaskParked(task.title, why, reason, self.saved_work[task.key]))
             case PassWorkOn(key):
-                worker.set_aside(log, restore=True, key=key)
+                worker.set_aside(log, reapply=True, key=key)
         if verified:
             self._learn(worker, assignment, verified)
 
@@ -155,7 +156,7 @@ class Scheduler:
     def _work_until_halted(self, worker: Worker, number: int | None, landing: Landing) -> None:
         try:
             try:
-                self._work(worker, number, landing)
+                self._run_rounds(worker, number, landing)
             finally:
                 worker.tree.pause_task()
         except Exception as error:  # Calls that other workers have under way may finish, since they are paid for.

@@ -10,7 +10,7 @@ from ralph.outcomes import AttemptOutcome
 from ralph.store.state import State
 from ralph.task import Task
 from ralph.verify.check_set import Check
-from ralph.workspace.saved_work import restore_work, set_aside
+from ralph.workspace.saved_work import reapply_work, set_aside
 from ralph.workspace.worktrees import add_worktree, move_onto
 
 
@@ -22,18 +22,18 @@ class Worker:
     def __init__(self, context: AttemptContext, main: "Worker | None" = None) -> None:
         self.context = context
         self.tree = context.tree
-        self._main_state: State = (main or self).tree.state
+        self._main_state: State = (main or self).tree.store
 
-    def catch_up(self, log: Log) -> None:
+    def check_out_newest(self, log: Log) -> None:
         """Makes the tree exist, at the newest commit. The user's own folder always does."""
 
     def begin_task(self, task: Task, log: Log) -> str | None:
         """Puts the task's earlier work in the tree. Gives the ref of any such work that could not be put there."""
         if self.tree.task_key != task.key:
-            self.set_aside(log, restore=True)
-            self.catch_up(log)
+            self.set_aside(log, reapply=True)
+            self.check_out_newest(log)
         self.tree.begin_task(task, log)
-        return restore_work(self.tree, self._main_state, log)
+        return reapply_work(self.tree, self._main_state, log)
 
     def attempt(self, spec: AttemptSpec, log: Log) -> AttemptOutcome:
         return attempt(spec, self.context, log)
@@ -41,8 +41,8 @@ class Worker:
     def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
         return self.context.checks.run(checks, log)
 
-    def set_aside(self, log: Log, *, restore: bool, key: str | None = None) -> str | None:
-        return set_aside(self.tree, self._main_state, log, restore=restore, key=key)
+    def set_aside(self, log: Log, *, reapply: bool, key: str | None = None) -> str | None:
+        return set_aside(self.tree, self._main_state, log, reapply=reapply, key=key)
 
 
 class WorktreeWorker(Worker):
@@ -55,7 +55,7 @@ class WorktreeWorker(Worker):
         self._newest_commit = newest_commit
         self._exists = False
 
-    def catch_up(self, log: Log) -> None:
+    def check_out_newest(self, log: Log) -> None:
         if self._exists:
             move_onto(self.tree, self._newest_commit())
         else:

@@ -92,7 +92,7 @@ def _serve(sender: socket.socket, terminal: Terminal, relay: _Relay) -> dict[str
     relay.attach(sender)
     try:
         for line in lines:
-            if not (state := terminal.enter(line, cancel_fd=sender.fileno())):
+            if not (state := terminal.set_state(line, cancel_fd=sender.fileno())):
                 terminal.interrupt()
                 return {"interrupted": ""}
             if terminal.closed:

@@ -13,7 +13,7 @@ from ralph.engine.attempt import AttemptSpec
 from ralph.engine.context import RunContext
 from ralph.engine.round import RetryState, Round, make_spec
 from ralph.errors import GitError, Refusal
-from ralph.launch.plan import Plan, plan_run
+from ralph.launch.prepare import PreparedRun, prepare_run
 from ralph.log import NO_LOG
 from ralph.options import Request
 from ralph.process.runner import Runner
@@ -36,21 +36,23 @@ def preview(request: Request) -> Preview:
     git, mask = Git(work_tree_of(request.project)), Secrets().mask
     with Database(create=False) as database:
         try:
-            plan = plan_run(request, git, State(database, git.root), Control(), Runner("dry-run"), NO_LOG)
+            prepared = prepare_run(request, git, State(database, git.root), Control(), Runner("dry-run"), NO_LOG)
         except GitError as error:
             raise Refusal(str(error)) from error
-        spec = first_attempt(plan)
+        spec = first_attempt(prepared)
     assignment = spec.assignment if spec else None
-    command = "each worker's own" if request.options.temporal else _command(plan.run, git, request.project, assignment)
-    checks = [mask(check.command) for check in plan.run.checks.for_task(assignment.task if assignment else None)]
-    return Preview(plan.source.label, mask(command), checks, mask(spec.prompt) if spec else None)
+    command = (
+        "each worker's own" if request.options.temporal else _command(prepared.run, git, request.project, assignment)
+    )
+    checks = [mask(check.command) for check in prepared.run.checks.for_task(assignment.task if assignment else None)]
+    return Preview(prepared.source.label, mask(command), checks, mask(spec.prompt) if spec else None)
 
 
-def first_attempt(plan: Plan) -> AttemptSpec | None:
+def first_attempt(prepared: PreparedRun) -> AttemptSpec | None:
     """What the first agent would be told. It refuses a prompt of the project's own that cannot be filled in."""
-    if assignment := plan.source.next(current=None, busy=()):
-        round_ = Round(assignment, plan.source.prompt(assignment), RetryState(), NO_LOG.within(round=1, attempt=1))
-        return make_spec(plan.run, round_, round_.log, [], "")
+    if assignment := prepared.source.next(current=None, busy=()):
+        round_ = Round(assignment, prepared.source.prompt(assignment), RetryState(), NO_LOG.within(round=1, attempt=1))
+        return make_spec(prepared.run, round_, round_.log, [], "")
     return None
 
 

@@ -26,38 +26,38 @@ def recover(git: Git, state: State, lock: TreeLock, log: Log) -> None:
     previous = last_run(state.database, git.root)
     if lock.previous_run and not (previous and previous.id == lock.previous_run and previous.result):
         end_tagged(f"{lock.previous_run}/")  # In case its keepers were killed with it.
-    for restored in restore_settings(state, run_folder(git.run_id), lock.quiet_since):
+    for restored in restore_settings(state, run_folder(git.run_id), lock.last_alive):
         log.warn(restored)
     if tree := _unfinished_tree(git, state):
-        recover_task(tree, lock.quiet_since, log)
+        recover_task(tree, lock.last_alive, log)
     if backup := stored_backup(state):
         backlog = BacklogFiles(open_format(backup.list_path), state, run_folder(git.run_id))
         if backup.closing and not (tree and tree.task_key):
             backlog.committed()
         else:
-            backlog.guard.restore(log, lock.quiet_since)
+            backlog.guard.restore(log, lock.last_alive)
     if existing_worktrees(git.root) and is_repository(git.root):
-        retire_worktrees(git, state, log)
+        save_and_remove_worktrees(git, state, log)
 
 
 def drop_obsolete_task(git: Git, state: State, backlog: BacklogFiles, log: Log) -> None:
-    """Ends the unfinished task in the tree if the backlog no longer has it open."""
+    """Ends the unfinished task in the tree if the user has removed it from the backlog, or marked it done."""
     if tree := _unfinished_tree(git, state):
         if not (task := backlog.list().find(tree.checkpoint.key)):
-            set_aside(tree, state, log, restore=True)
+            set_aside(tree, state, log, reapply=True)
         elif task.mark == "done":  # The user finished it, so its files are theirs now.
             tree.end_task()
 
 
-def retire_worktrees(git: Git, state: State, log: Log) -> None:
+def save_and_remove_worktrees(git: Git, state: State, log: Log) -> None:
     """Saves the unfinished work in the worktrees, for whichever worker takes its task next, and removes them."""
     if main := _unfinished_tree(git, state):  # First, since a worktree that has the same task has more of it.
-        set_aside(main, state, log, restore=True)
+        set_aside(main, state, log, reapply=True)
     for path in existing_worktrees(git.root):
         own_state = State(state.database, path)
         if worktree := _unfinished_tree(git.at(path), own_state):
             recover_task(worktree, math.inf, log)
-            set_aside(worktree, state, log, restore=True)
+            set_aside(worktree, state, log, reapply=True)
         own_state.clear()
     remove_worktrees(git)
 

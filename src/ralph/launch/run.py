@@ -16,7 +16,7 @@ from ralph.cluster.remote import remote_url, require_cluster
 from ralph.engine.scheduler import Scheduler
 from ralph.errors import EXPECTED_ERRORS, GitError, Refusal, as_halt
 from ralph.events import Result, RunEnded, RunStarted
-from ralph.launch.plan import Plan, plan_run
+from ralph.launch.prepare import PreparedRun, prepare_run
 from ralph.launch.preview import first_attempt
 from ralph.launch.recovery import drop_obsolete_task, recover
 from ralph.launch.workers import open_workers
@@ -54,51 +54,53 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             runner = stack.enter_context(contextlib.closing(Runner(run_id, lock.lease)))
             git, state, log = Git(root, run_id, runner), State(database, root), Log(journal.record)
             recover(git, state, lock, log)
-            runner.expect(1)  # Only now, since a keeper overwrites the time that recovery goes by.
+            runner.start_keepers(1)  # Only now, since a keeper overwrites the time that recovery goes by.
             try:
-                plan = plan_run(request, git, state, control, runner, log)
+                prepared = prepare_run(request, git, state, control, runner, log)
             except NoBacklog:
                 _require_last_branch(request, git, state)  # The backlog may be committed on that branch alone.
                 raise
-            runner.expect(min(request.options.parallel, 8))
-            journal.listeners.append(stack.enter_context(notifier(plan.run.config.notify, request.project, log)))
-            tree = _open_tree(request, plan, git)
-            _announce(request, plan, run_id)
+            runner.start_keepers(min(request.options.parallel, 8))
+            journal.listeners.append(stack.enter_context(notifier(prepared.run.config.notify, request.project, log)))
+            tree = _open_tree(request, prepared, git)
+            _announce(request, prepared, run_id)
         except (GitError, OSError, sqlite3.Error) as error:
             raise Refusal(as_halt(error).reason) from error
         control.listen(lambda: take_orders(database, run_id), log)
-        result = _work(plan, tree, journal.flags)
+        result = _run_scheduler(prepared, tree, journal.flags)
         if request.options.pr:
             result = open_pull_request(git, run_by_id(database, run_id), result, lambda: control.interrupts(log))
-        result = structs.replace(result, message=keep_start(result.message, plan.run.config.max_result_chars))
+        result = structs.replace(result, message=keep_start(result.message, prepared.run.config.max_result_chars))
         with contextlib.suppress(*EXPECTED_ERRORS):  # With a full disk, the user must still hear how it ended.
             log(RunEnded(result))
         return result
 
 
-def _open_tree(request: Request, plan: Plan, git: Git) -> TaskTree:
+def _open_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     """Makes the last refusals, and then the first changes: the new ticket, and the switch to the backlog's branch."""
-    run, backlog, options = plan.run, plan.backlog, request.options
+    run, backlog, options = prepared.run, prepared.backlog, request.options
 
     def task_tree() -> TaskTree:
-        return TaskTree(git, request.project, run.state, backlog.paths if backlog else NO_BACKLOG, commits=plan.commits)
+        return TaskTree(
+            git, request.project, run.state, backlog.paths if backlog else NO_BACKLOG, commits=prepared.commits
+        )
 
     if run.prompts.are_overridden:
-        first_attempt(plan)
+        first_attempt(prepared)
     if options.pr:
-        require_pull_request(git, commits=plan.commits)
+        require_pull_request(git, commits=prepared.commits)
     if run.calls.sandbox:
         refuse_links_leading_out(task_tree().mounts())
     if options.temporal is not None:
         require_cluster(options.temporal)
         remote_url(git, options.remote)
-    if plan.create_ticket:
-        plan.create_ticket()
+    if prepared.create_ticket:
+        prepared.create_ticket()
     if backlog:
         drop_obsolete_task(git, run.state, backlog, run.log)
         enter_branch(backlog, git, run.state, run.log)
     tree = task_tree()
-    if plan.commits:
+    if prepared.commits:
         _require_last_branch(request, git, run.state)
         run.state.set(LAST_BRANCH, tree.head.pin())
     make_private(run.calls.logs)
@@ -111,28 +113,28 @@ def _require_last_branch(request: Request, git: Git, state: State) -> None:
         raise Refusal(f"The last run worked on the branch {name}. Run `git switch {name}`, and resume it there.")
 
 
-def _announce(request: Request, plan: Plan, run_id: str) -> None:
-    calls, log = plan.run.calls, plan.run.log
+def _announce(request: Request, prepared: PreparedRun, run_id: str) -> None:
+    calls, log = prepared.run.calls, prepared.run.log
     agent, rights = calls.selector.describe()
     rights += ", inside a sandbox" if calls.sandbox else ""
-    log(RunStarted(run_id, request.kind, plan.source.label, agent, calls.policy.max_rounds, rights))
+    log(RunStarted(run_id, request.kind, prepared.source.label, agent, calls.policy.max_rounds, rights))
     if calls.sandbox and (names := calls.sandbox.withheld(from_agent=True)):
         log.info(f'The sandbox withholds {listed(names)}. "sandbox.env" in the config passes a variable in.')
 
 
-def _work(plan: Plan, tree: TaskTree, flags: Sequence[str]) -> Result:
-    run, budget, scheduler = plan.run, plan.run.calls.budget, Scheduler(plan.run, plan.source)
+def _run_scheduler(prepared: PreparedRun, tree: TaskTree, flags: Sequence[str]) -> Result:
+    run, budget, scheduler = prepared.run, prepared.run.calls.budget, Scheduler(prepared.run, prepared.source)
     try:
-        with open_workers(run, tree, plan.backlog) as (workers, landing):
+        with open_workers(run, tree, prepared.backlog) as (workers, landing):
             halt = scheduler.run(workers, landing)
     except Exception as error:
         halt = as_halt(error)
-    if plan.backlog and plan.backlog.progress_file:
+    if prepared.backlog and prepared.backlog.progress_file:
         with contextlib.suppress(*EXPECTED_ERRORS):  # Git has it too, and the result must still be given.
-            plan.backlog.list()  # A damaged one must not replace the last good copy.
-            remember_prd(plan.backlog.path, run.state)
+            prepared.backlog.list()  # A damaged one must not replace the last good copy.
+            remember_prd(prepared.backlog.path, run.state)
     totals = RunTotals(halt, budget.rounds, run.checks, budget.spent, budget.seconds, flags, scheduler.saved_work)
-    status, message, report, verified, tasks, stopped_early = plan.source.conclude(totals)
+    status, message, report, verified, tasks, stopped_early = prepared.source.conclude(totals)
     message = printable(Secrets().mask(message))
     return Result(
         tree.git.run_id,

@@ -10,7 +10,7 @@ from ralph.engine.context import AttemptContext, RunContext, Slot
 from ralph.engine.landing import FolderLanding, Landing
 from ralph.engine.merge_queue import MergeQueue
 from ralph.engine.worker import Worker, WorktreeWorker
-from ralph.launch.recovery import retire_worktrees
+from ralph.launch.recovery import save_and_remove_worktrees
 from ralph.store.state import State
 from ralph.verify.checks import PassedChecks
 from ralph.workspace.task_tree import TaskTree
@@ -27,7 +27,7 @@ def open_workers(
     if not (backlog and run.options.uses_worktrees):
         yield [main], FolderLanding(run, main, backlog)
         return
-    main.set_aside(run.log, restore=True)
+    main.set_aside(run.log, reapply=True)
     queue = MergeQueue(run, main, backlog)
     passed: PassedChecks = {}  # With one worker there is none, since a second run is what shows a flaky check.
     worktrees = [_worktree(run, tree, backlog, number + 1, passed) for number in range(run.options.parallel)]
@@ -41,7 +41,7 @@ def open_workers(
             yield [WorktreeWorker(context, main, queue.newest_commit) for context, _ in worktrees], queue
     finally:
         tree.pause_task()
-        retire_worktrees(tree.git, run.state, run.log)
+        save_and_remove_worktrees(tree.git, run.state, run.log)
 
 
 def _worktree(

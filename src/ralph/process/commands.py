@@ -47,11 +47,11 @@ class CommandRunner:
     seconds: float
     env: dict[str, str | None]
     sandbox: Sandbox | None  # For the caller to confine what runs an agent's code. Git itself stays outside.
-    check_stop: Callable[[Log], None] = lambda _: None  # Raises if the run, or the log's task, has been stopped.
+    raise_if_stopped: Callable[[Log], None] = lambda _: None  # Raises if the run, or the log's task, has been stopped.
 
     def run(self, command: Command, log: Log) -> Finished:
         command = replace(command, env=self.env | dict(command.env))
-        return run_with_timeout(self.runner, command, self.seconds, lambda: self.check_stop(log))
+        return run_with_timeout(self.runner, command, self.seconds, lambda: self.raise_if_stopped(log))
 
     def unstoppable(self) -> "CommandRunner":
         """For commands that save work or tidy up after a stop."""

@@ -19,7 +19,7 @@ _SETTLING_SECONDS = 15
 class TreeLock(Struct, frozen=True):
     lease: int  # An open file that this run's keepers and git commands inherit, and hold until they end.
     previous_run: str
-    quiet_since: float  # No process of an earlier run was alive after this; later changes are the user's.
+    last_alive: float  # No process of an earlier run was alive after this; later changes are the user's.
 
 
 @contextlib.contextmanager

@@ -90,7 +90,7 @@ class Runner:
                 connection.close()
                 return -9  # Its keeper was killed, so the command is ended too.
 
-    def expect(self, commands: int) -> None:
+    def start_keepers(self, commands: int) -> None:
         """Has this many keepers start up now, ahead of their first commands."""
         self._idle[:0] = [self._new_keeper() for _ in range(commands - len(self._idle))]
 

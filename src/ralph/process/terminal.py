@@ -65,7 +65,7 @@ class Terminal:
         self.closed |= any(line.startswith("the terminal closed") for line in states)
         return states[-1] if states else None
 
-    def enter(self, line: bytes, cancel_fd: int) -> str | None:
+    def set_state(self, line: bytes, cancel_fd: int) -> str | None:
         """Types a line, and returns the shell's state once it is idle. None once `cancel_fd` is readable."""
         self._unsent += line + b"\n"
         return self._until_idle(float("inf"), cancel_fd)

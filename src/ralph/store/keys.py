@@ -39,7 +39,7 @@ class SavedTask(Struct, frozen=True):
     """A task's work that was taken out of the work tree."""
 
     ref: str
-    restore: bool = field(name="comes_back")  # Interrupted work is put back. Failed work is only pointed to.
+    reapply: bool = field(name="comes_back")  # Interrupted work is put back. Failed work is only pointed to.
     completion: Report | None = None
 
 

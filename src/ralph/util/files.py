@@ -74,16 +74,16 @@ def content_of(path: Path) -> bytes | None:
 
 
 def restore_files(
-    wanted: Mapping[Path, bytes | None], copies: Path, quiet_since: float = math.inf, links: Collection[Path] = ()
+    wanted: Mapping[Path, bytes | None], copies: Path, last_alive: float = math.inf, links: Collection[Path] = ()
 ) -> dict[Path, Path | None]:
-    """Gives each file its wanted content, or removes it for None, unless it changed after `quiet_since`.
+    """Gives each file its wanted content, or removes it for None, unless it changed after `last_alive`.
 
     Returns the files that differed, each with the copy that was saved in `copies`. Only `links` may be written
     through: any other symbolic link is replaced, since an agent may have pointed it anywhere.
     """
     restored: dict[Path, Path | None] = {}
     for path, content in sorted(wanted.items()):
-        if (found := content_of(path)) == content or changed_since(path, quiet_since):
+        if (found := content_of(path)) == content or changed_since(path, last_alive):
             continue
         copy = restored[path] = None if found is None else copies / f"changed-{os.urandom(3).hex()}-{path.name}"
         if copy:

@@ -18,12 +18,12 @@ class Check(Struct, frozen=True):
 
 class CheckSet:
     def __init__(
-        self, project: Path, chosen: Sequence[str] | None, state: State, *, ratchet: bool, none_at_all: bool
+        self, project: Path, chosen: Sequence[str] | None, state: State, *, ratchet: bool, skip_task_checks: bool
     ) -> None:
         """`chosen` is None when the checks are to be detected."""
         self._project = project
         self._state = state
-        self._none_at_all = none_at_all
+        self._skip_task_checks = skip_task_checks
         self.detected = chosen is None
         self.ratchet = ratchet
         self._baseline = Baseline(tuple(detect_checks(project) if chosen is None else dict.fromkeys(chosen)), ())
@@ -44,7 +44,7 @@ class CheckSet:
 
     def for_task(self, task: Task | None) -> tuple[Check, ...]:
         advisory = self.failing if self.detected or self.ratchet else ()
-        own = task.checks if task and not self._none_at_all else ()
+        own = task.checks if task and not self._skip_task_checks else ()
         commands = dict.fromkeys((*self.commands, *own))
         return tuple(Check(command, gates=command in own or command not in advisory) for command in commands)
 

@@ -81,8 +81,8 @@ def judge(work: Verified, results: Sequence[CheckEnded], tree: TaskTree) -> Veri
         return Failed("checks", details, work.report, reported=True, red=tuple(one.command for one in failures))
     green = tuple(result.command for result in results if result.passed)
     red = tuple(result.command for result in results if not result.passed)
-    idle = [f"The check `{result.command}` ran no test." for result in results if _ran_no_test(result)]
-    return Verified(work.report, green, red, tuple(dict.fromkeys((*work.flags, *idle))))
+    no_tests = [f"The check `{result.command}` ran no test." for result in results if _ran_no_test(result)]
+    return Verified(work.report, green, red, tuple(dict.fromkeys((*work.flags, *no_tests))))
 
 
 def describe(result: CheckEnded) -> str:

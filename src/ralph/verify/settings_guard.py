@@ -19,13 +19,13 @@ def back_up_settings(project: Path, state: State) -> None:
     state.set(SETTINGS_BACKUP, SettingsBackup(str(project), files))
 
 
-def restore_settings(state: State, copies: Path, quiet_since: float = math.inf) -> list[str]:
-    """Says what had to be put back, if anything. Files changed after `quiet_since` are the user's, and stay."""
+def restore_settings(state: State, copies: Path, last_alive: float = math.inf) -> list[str]:
+    """Says what had to be put back, if anything. Files changed after `last_alive` are the user's, and stay."""
     if not (backup := state.get(SETTINGS_BACKUP)):
         return []
     project = Path(backup.project)
     wanted = dict.fromkeys(_settings_files(project)) | {project / name: data for name, data in backup.files.items()}
-    restored = restore_files(wanted, copies, quiet_since)
+    restored = restore_files(wanted, copies, last_alive)
     state.set(SETTINGS_BACKUP, None)
     names, saved = [str(path.relative_to(project)) for path in restored], [str(c) for c in restored.values() if c]
     kept = f"; its version is saved as {listed(saved)}" if saved else ""

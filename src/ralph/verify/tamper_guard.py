@@ -59,7 +59,7 @@ def _matcher(patterns: tuple[str, ...]) -> Callable[[Path], bool]:
         raise Refusal(f'A pattern in "protect" is not valid: {error}') from error
 
 
-def uncommittable(tree: TaskTree) -> str | None:
+def why_not_committable(tree: TaskTree) -> str | None:
     """Why a commit would not hold all of the task's work, if it would not."""
     work = tree.candidate.changes if tree.commits else {}
     if nested := nested_repositories(work):

@@ -83,7 +83,7 @@ class BacklogTasks(WorkSource):
         self._backlog.update(assignment.task, "in_progress")
         self._phases.begin(assignment.task)
 
-    def settle(
+    def record_outcome(
         self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log
     ) -> Park | PassWorkOn | None:
         task = assignment.task

@@ -39,7 +39,7 @@ class Objective(WorkSource):
         values = {"commits": assignment.commits_progress, "handoff": self._handoff, "backlog": False}
         return Prompt("objective", {**values, "setback": self._last_failure and self._last_failure.details})
 
-    def settle(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> None:
+    def record_outcome(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> None:
         self._last_failure = None
         match outcome:
             case Continued(report) | Landed(Continued(report)):

@@ -41,10 +41,10 @@ class Phases:
         return Assignment(task, "implement", "task-report-or-marker" if self._phased else "task-report")
 
     def begin(self, task: Task) -> None:
-        self._backlog.artifacts(task).expect(self._preparation(task) or ())
+        self._backlog.artifacts(task).mark_unfinished(self._preparation(task) or ())
 
     def classify(self, task: Task, answer: str, log: Log) -> None:
-        """Stores the complexity that the answer's last line to name one gives. Anything unclear means medium."""
+        """Stores the complexity from the last line of the answer that names one. Anything unclear means medium."""
         lines = [set(re.findall(r"[a-z]+", line.lower())) for line in answer.strip().splitlines()]
         named = ([word for word in get_args(Complexity) if word in words] for words in reversed(lines))
         words = next(filter(None, named), [])

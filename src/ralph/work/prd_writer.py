@@ -57,7 +57,7 @@ class PrdWriter(WorkSource):
     def prompt(self, assignment: Assignment) -> Prompt:
         return Prompt("prd", {"request": assignment.task.description}, validate=self._validated)
 
-    def settle(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> None:
+    def record_outcome(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> None:
         self._ending = outcome
         if not isinstance(outcome, Drafted):
             return

@@ -82,7 +82,7 @@ class Conclusion(NamedTuple):
     report: Report | None
     verified: bool = False
     tasks: TaskCounts | None = None
-    stopped_early: bool = True  # False if no task was left that the run could have worked on.
+    stopped_early: bool = True  # False if the tasks that are left are all parked, or wait for one that is.
 
 
 class WorkSource(ABC):
@@ -104,7 +104,7 @@ class WorkSource(ABC):
         """Records that the assignment is being worked on."""
 
     @abstractmethod
-    def settle(
+    def record_outcome(
         self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log
     ) -> Park | PassWorkOn | None:
         """Takes in how a round ended, and says what is to become of its work. Raises `Halt` to end the run."""

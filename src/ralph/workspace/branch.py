@@ -60,7 +60,7 @@ class BranchSwitch:
         origin = self.origin or git.empty_tree
         differences = self._snapshots.compare(origin, self.target)
         self._carried = {path: change for path, change in differences.items() if carried(git.root / path)}
-        self._trees = origin, self._snapshots.tree(self.target, before(self._carried))
+        self._trees = origin, self._snapshots.tree_id(self.target, before(self._carried))
         git("update-index", "-q", "--refresh", ok=(0, 1))
         try:
             git("read-tree", "--dry-run", "-m", "-u", *self._trees)

@@ -16,13 +16,13 @@ class Working(Struct, frozen=True):
 class Paused(Struct, frozen=True):
     """Whatever changes in the tree is the user's."""
 
-    tree: Changes  # How it differed from its commit when it was paused.
+    uncommitted: Changes  # How it differed from its commit when it was paused.
 
 
 class ReadOnly(Struct, frozen=True):
     """An agent is running that should change nothing. Whatever changes is undone."""
 
-    tree: Changes  # What to go back to.
+    uncommitted: Changes  # What to go back to.
 
 
 class HandedOver(Struct, frozen=True):
@@ -57,8 +57,8 @@ def store_checkpoint(state: State, checkpoint: TaskCheckpoint | None) -> None:
     branch, head, staged = checkpoint.position
     stored = StoredCheckpoint(
         *(checkpoint.key, checkpoint.label, branch, head, checkpoint.user_changes, staged, checkpoint.completion),
-        paused=now.tree if isinstance(now, Paused) else None,
-        read_only=now.tree if isinstance(now, ReadOnly) else None,
+        paused=now.uncommitted if isinstance(now, Paused) else None,
+        read_only=now.uncommitted if isinstance(now, ReadOnly) else None,
         committing=now if isinstance(now, Committing) else None,
     )
     state.set(CHECKPOINT, stored)

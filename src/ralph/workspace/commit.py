@@ -13,7 +13,7 @@ from ralph.process.runner import Command
 from ralph.store.keys import Committing
 from ralph.workspace.checkpoint import Working
 from ralph.workspace.confined_hooks import confined_hooks
-from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, fields, joined
+from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, nul_join, nul_split
 from ralph.workspace.head import Position
 from ralph.workspace.task_tree import TaskTree
 
@@ -40,7 +40,7 @@ class Committer:
     def commit(self, backlog_files: Iterable[Path]) -> str | NotCommitted:
         """Commits the task's work with the backlog's files, and ends the task. Or else leaves both as they were."""
         tree = self._tree
-        tree.enter(Committing(self._message.partition("\n")[0], self._hooked))
+        tree.set_state(Committing(self._message.partition("\n")[0], self._hooked))
         try:
             return self._commit(self._backlog_paths(backlog_files))
         finally:
@@ -48,7 +48,7 @@ class Committer:
                 tree.restore_head(NO_LOG)
                 tree.rescan()
                 tree.restore_user_changes(self._log)  # A hook that was ended may have had them stashed.
-                tree.enter(Working())
+                tree.set_state(Working())
 
     def _commit(self, backlog: set[str]) -> str | NotCommitted:
         tree, git, (branch, _, staged) = self._tree, self._git, self._tree.checkpoint.position
@@ -80,7 +80,7 @@ class Committer:
     def _stage_and_commit(self, backlog: set[str]) -> tuple[bool, str]:
         removed = {path: ABSENT for path, change in self._verified.items() if change.new == ABSENT}
         self._tree.snapshots.stage(removed)
-        present = joined(sorted((self._verified.keys() | backlog) - removed.keys()))
+        present = nul_join(sorted((self._verified.keys() | backlog) - removed.keys()))
         self._git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=present)
         with contextlib.ExitStack() as stack:
             config: tuple[str, ...] = () if self._hooked else NO_HOOKS
@@ -129,11 +129,11 @@ class Committer:
             or (path not in checkpoint.user_changes and (change.old != ABSENT or path in staged))
         }
         if work != tree.candidate.changes:
-            tree.assign(work, tree.uncommitted, checkpoint.position, checkpoint.state)
+            tree.split_changes(work, tree.uncommitted, checkpoint.position, checkpoint.state)
 
     def _was_rewritten(self, paths: set[str]) -> bool:
         extra = (path for path in self._staged_by_hooks.keys() - paths if not self._tree.filter.is_backlog_file(path))
         return self._tree.candidate.changes != self._verified or any(extra)
 
     def _differ_from_index(self, paths: set[str]) -> bool:
-        return not paths.isdisjoint(fields(self._git("diff-files", "--name-only", "-z", "--ignore-submodules")))
+        return not paths.isdisjoint(nul_split(self._git("diff-files", "--name-only", "-z", "--ignore-submodules")))

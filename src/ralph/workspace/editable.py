@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def python_path_for(worktree: Path, root: Path, project: Path) -> str | None:
-    """A PYTHONPATH that puts the worktree's copy of each such folder first."""
+    """A PYTHONPATH that puts the worktree's copy of each editable install's source folder first."""
     inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     sources = [*(source for place in _environments(project) for source in _sources(place)), *map(Path, inherited)]
     inside = [source.relative_to(root) for source in sources if source.is_relative_to(root)]

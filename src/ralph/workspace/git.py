@@ -68,7 +68,7 @@ class Git:
             return process.returncode, output.removesuffix("\n")
         raise GitError(f"git {arguments[0]} failed: {errors.strip() or output.strip()}")
 
-    def start_of(self, limit: int, *arguments: str, env: dict[str, str] | None = None) -> str:
+    def first_bytes(self, limit: int, *arguments: str, env: dict[str, str] | None = None) -> str:
         """The first `limit` bytes of what may be a vast output."""
         with self._start(arguments, env, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
             assert process.stdout
@@ -106,8 +106,8 @@ class Git:
         return None if process.returncode else content
 
     def ignored(self, paths: Iterable[str], *options: str) -> set[str]:
-        found = self("check-ignore", "-z", "--stdin", *options, stdin=joined(f"./{p}" for p in paths), ok=(0, 1))
-        return {path.removeprefix("./") for path in fields(found)}
+        found = self("check-ignore", "-z", "--stdin", *options, stdin=nul_join(f"./{p}" for p in paths), ok=(0, 1))
+        return {path.removeprefix("./") for path in nul_split(found)}
 
     def operations_in_progress(self) -> set[str]:
         return {name for marker, name in _OPERATIONS.items() if (self.directory / marker).exists()}
@@ -133,15 +133,15 @@ class Git:
 
     @property
     def directory(self) -> Path:
-        return self._places[0]
+        return self._git_dirs[0]
 
     @property
     def common_directory(self) -> Path:
-        return self._places[1]
+        return self._git_dirs[1]
 
     @property
     def directories(self) -> tuple[Path, ...]:
-        return tuple(dict.fromkeys(self._places))
+        return tuple(dict.fromkeys(self._git_dirs))
 
     @property
     def hooks_directory(self) -> Path:
@@ -156,7 +156,7 @@ class Git:
         return self("mktree")
 
     @cached_property
-    def _places(self) -> list[Path]:
+    def _git_dirs(self) -> list[Path]:
         found = self("rev-parse", "--git-dir", "--git-common-dir")
         return [(self.root / line).resolve() for line in found.split("\n")]
 
@@ -189,9 +189,9 @@ def short_name(branch: str | None) -> str:
     return (branch or "").removeprefix("refs/heads/")
 
 
-def joined(items: Iterable[str]) -> str:
+def nul_join(items: Iterable[str]) -> str:
     return "".join(f"{item}\0" for item in items)
 
 
-def fields(output: str) -> list[str]:
+def nul_split(output: str) -> list[str]:
     return output.split("\0")[:-1]

@@ -9,15 +9,15 @@ from ralph.workspace.side_effects import undo_changes
 from ralph.workspace.task_tree import TaskTree
 
 
-def recover_task(tree: TaskTree, quiet_since: float, log: Log) -> None:
+def recover_task(tree: TaskTree, last_alive: float, log: Log) -> None:
     """Leaves the task as a clean stop would have: ended if its commit was made, and otherwise paused.
 
-    No process of the crashed run was alive after `quiet_since`, so whatever changed later is the user's doing.
+    No process of the crashed run was alive after `last_alive`, so whatever changed later is the user's doing.
     """
     if not tree.task_key or isinstance(state := tree.checkpoint.state, Paused):
         return
     now = tree.head.position()
-    moved_later = tree.head.last_moved(tree.checkpoint.position.branch) > quiet_since
+    moved_later = tree.head.last_moved(tree.checkpoint.position.branch) > last_alive
     # A commit that hooks may have rewritten was never verified. It stays only if the user has gone on from it.
     commit = _find_commit(tree, state) if isinstance(state, Committing) and (moved_later or not state.hooked) else None
     if commit or moved_later:
@@ -31,10 +31,10 @@ def recover_task(tree: TaskTree, quiet_since: float, log: Log) -> None:
         return
     tree.rescan()
     user = tree.checkpoint.user_changes
-    later = {path for path in between(user, tree.uncommitted) if changed_since(tree.root / path, quiet_since)}
+    later = {path for path in between(user, tree.uncommitted) if changed_since(tree.root / path, last_alive)}
     if isinstance(state, ReadOnly):
-        undo_changes(tree, _taking(later, source=tree.uncommitted, rest=state.tree), log)
-    tree.enter(Paused(_taking(later, source=user, rest=tree.uncommitted)))
+        undo_changes(tree, _overlay(later, source=tree.uncommitted, rest=state.uncommitted), log)
+    tree.set_state(Paused(_overlay(later, source=user, rest=tree.uncommitted)))
 
 
 def _find_commit(tree: TaskTree, commit: Committing) -> str | None:
@@ -58,6 +58,6 @@ def _stage_again(tree: TaskTree, commit: str, staged: Changes, *, only_if_modifi
     tree.snapshots.stage({path: wanted[path].new for path in paths})
 
 
-def _taking(paths: set[str], *, source: Changes, rest: Changes) -> Changes:
+def _overlay(paths: set[str], *, source: Changes, rest: Changes) -> Changes:
     """A tree with these paths as they are in `source`, and all others as they are in `rest`."""
     return {path: rest[path] for path in rest.keys() - paths} | {path: source[path] for path in source.keys() & paths}

@@ -43,10 +43,10 @@ def discard_work(tree: TaskTree) -> None:
     tree.end_task()
 
 
-def set_aside(tree: TaskTree, state: State, log: Log, *, restore: bool, key: str | None = None) -> str | None:
+def set_aside(tree: TaskTree, state: State, log: Log, *, reapply: bool, key: str | None = None) -> str | None:
     """Saves the task's work, takes it out of the tree, and names its ref. None means that there was none.
 
-    With `restore`, it is put back when the task, or the one with `key`, next begins. `state` is the main tree's.
+    With `reapply`, it is put back when the task, or the one with `key`, next begins. `state` is the main tree's.
     """
     if not (tree.commits and tree.task_key):
         return None
@@ -58,20 +58,20 @@ def set_aside(tree: TaskTree, state: State, log: Log, *, restore: bool, key: str
     (_, work, completion), label = tree.candidate, tree.checkpoint.label
     ref = save_work(tree) if work else None
     if ref:
-        state.set(SAVED_TASK.of(key or tree.task_key), SavedTask(ref, restore, completion))
+        state.set(SAVED_TASK.of(key or tree.task_key), SavedTask(ref, reapply, completion))
         log.info(f"Took the work on {label} out of the tree, and saved it as {ref}: {listed(list(work))}.")
     discard_work(tree)
     return ref
 
 
-def restore_work(tree: TaskTree, state: State, log: Log) -> str | None:
+def reapply_work(tree: TaskTree, state: State, log: Log) -> str | None:
     """Puts the task's saved work back if it can. If not, gives the ref to point its agent to."""
     key, label = SAVED_TASK.of(tree.task_key), tree.checkpoint.label
     if not (tree.commits and (saved := state.get(key)) and tree.git.resolve(saved.ref)):
         return None
-    if not saved.restore or tree.candidate.changes:
+    if not saved.reapply or tree.candidate.changes:
         return saved.ref
-    changes = tree.snapshots.replay(saved.ref, tree.snapshots.tree(tree.candidate.base, after(tree.uncommitted)))
+    changes = tree.snapshots.replay(saved.ref, tree.snapshots.tree_id(tree.candidate.base, after(tree.uncommitted)))
     if changes is None or untracked_conflicts(tree.root, changes):
         log.info(f"The earlier work on {label} no longer applies. It stays saved as {saved.ref}.")
         return saved.ref

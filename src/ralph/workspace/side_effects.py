@@ -19,21 +19,21 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     """
     earlier = tree.uncommitted
     if read_only:
-        tree.enter(ReadOnly(earlier))
+        tree.set_state(ReadOnly(earlier))
     try:
         yield
     finally:
         violations += _after_agent(tree, earlier, log)
         if read_only:
             undo_changes(tree, earlier, log)
-            tree.enter(Working())
+            tree.set_state(Working())
 
 
 @contextlib.contextmanager
 def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
     """Pauses the task, so that what checks write is not its work, except in its own files."""
     earlier = tree.uncommitted
-    tree.enter(Paused(earlier))
+    tree.set_state(Paused(earlier))
     try:
         with tree.filter.generated.checks_running():
             yield

@@ -1,6 +1,6 @@
 """Seeing, saving and restoring the whole work tree through a private index.
 
-Only `stage` writes the user's own index, and only when it is given no other.
+Of these methods, only `stage` writes the user's own index, and only when it is given no other.
 """
 
 import contextlib
@@ -26,7 +26,7 @@ from ralph.changes import (
 from ralph.util.files import write_atomically
 from ralph.util.paths import make_private, tree_folder
 from ralph.util.text import keep_start, slug
-from ralph.workspace.git import Git, fields, joined
+from ralph.workspace.git import Git, nul_join, nul_split
 
 MAX_DIFF_CHARS = 200_000
 _MOST_PATHS_IN_A_DIFF = 500
@@ -59,7 +59,9 @@ class Snapshots:
         if not base:  # Outside git.
             return {}
         # Exit 1 is something that git cannot take, such as a nested repository without a commit.
-        skipped, touched = self._git.run("add", "--all", "--verbose", "--ignore-errors", env=self._scan_env, ok=(0, 1))
+        exit_code, touched = self._git.run(
+            "add", "--all", "--verbose", "--ignore-errors", env=self._scan_env, ok=(0, 1)
+        )
         if touched or not self._last_scan or self._last_scan[0] != base:
             self._last_scan = base, self._index_against(base, self._env)
         changes = dict(self._last_scan[1])
@@ -67,8 +69,8 @@ class Snapshots:
             self.stage(dict.fromkeys(stale, ABSENT), self._env)  # Git goes on taking the folder for a repository.
             self._last_scan = None
             return self.scan(base)
-        if skipped:
-            left = fields(self._git("ls-files", "-z", "--others", "--exclude-standard", env=self._env))
+        if exit_code:
+            left = nul_split(self._git("ls-files", "-z", "--others", "--exclude-standard", env=self._env))
             nested = Change(ABSENT, f"{SUBMODULE_MODE} {self._git.empty_tree}")
             changes |= {path.removesuffix("/"): nested for path in left if path.endswith("/")}
         return changes
@@ -83,13 +85,13 @@ class Snapshots:
         """The diff of the candidate that was last scanned or written, for people and reviewers to read."""
         base, some = candidate.base, [f":(literal){path}" for path in candidate.changes][:_MOST_PATHS_IN_A_DIFF]
         arguments = ("-c", "core.quotePath=false", "diff-index", "--cached", "--patch", "-M", base, "--", *some)
-        patch = self._git.start_of(MAX_DIFF_CHARS + 1, *arguments, env=self._env) if some else ""
+        patch = self._git.first_bytes(MAX_DIFF_CHARS + 1, *arguments, env=self._env) if some else ""
         return keep_start(patch, MAX_DIFF_CHARS)
 
     def renames(self, candidate: Candidate) -> dict[str, str]:
         """The new name of each file that the candidate has moved."""
-        older, newer = (self.tree(candidate.base, side(candidate.changes)) for side in (before, after))
-        parts = fields(self._git("diff-tree", "-r", "-M", "--diff-filter=R", "--name-status", "-z", older, newer))
+        older, newer = (self.tree_id(candidate.base, side(candidate.changes)) for side in (before, after))
+        parts = nul_split(self._git("diff-tree", "-r", "-M", "--diff-filter=R", "--name-status", "-z", older, newer))
         return dict(zip(parts[1::3], parts[2::3], strict=True))
 
     def write(self, entries: Entries) -> None:
@@ -100,7 +102,7 @@ class Snapshots:
         self._last_scan = None
         self.stage(files, self._env)
         if present := [path for path, entry in files.items() if entry]:
-            self._git("checkout-index", "--force", "-u", "-z", "--stdin", stdin=joined(present), env=self._env)
+            self._git("checkout-index", "--force", "-u", "-z", "--stdin", stdin=nul_join(present), env=self._env)
 
     def move_git_folder(self, path: str, keep_in: Path) -> None:
         """Moves a nested repository's history out of the tree, which leaves plain files that a snapshot can hold."""
@@ -112,7 +114,7 @@ class Snapshots:
             info = _index_info(entries, len(self._git.empty_tree))
             self._git("update-index", "--add", "--replace", "-z", "--index-info", stdin=info, env=env)
 
-    def tree(self, base: str, entries: Entries) -> str:
+    def tree_id(self, base: str, entries: Entries) -> str:
         with self._scratch_index(base) as env:
             self.stage(entries, env)
             return self._git("write-tree", env=env)
@@ -120,7 +122,7 @@ class Snapshots:
     def commit(self, parent: str, entries: Entries, message: str) -> str:
         """A commit that is on no branch."""
         parents = [] if parent == self._git.empty_tree else ["-p", parent]
-        tree = self.tree(parent, entries)
+        tree = self.tree_id(parent, entries)
         return self._git("commit-tree", "--no-gpg-sign", *parents, tree, stdin=message, env=_AS_RALPH)
 
     def replay(self, commit: str, onto: str) -> Changes | None:
@@ -168,7 +170,7 @@ def _without_status(git: Git, folder: Path) -> Path:
 
 def _parse_raw(output: str) -> Changes:
     """Reads git's `--raw -z --no-renames`."""
-    parts = fields(output)
+    parts = nul_split(output)
     changes = {}
     for summary, path in zip(parts[::2], parts[1::2], strict=True):
         old_mode, new_mode, old_id, new_id, _ = summary.removeprefix(":").split()
@@ -180,7 +182,7 @@ def _index_info(entries: Entries, id_length: int) -> str:
     """Input for `git update-index -z --index-info`. Removals go first, to make room for additions."""
     removal = f"0 {'0' * id_length}"
     ordered = sorted(entries.items(), key=lambda pair: pair[1] != ABSENT)
-    return joined(f"{entry or removal}\t{path}" for path, entry in ordered)
+    return nul_join(f"{entry or removal}\t{path}" for path, entry in ordered)
 
 
 def _entry(mode: str, identifier: str) -> Entry:

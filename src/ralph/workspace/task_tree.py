@@ -32,20 +32,20 @@ from ralph.workspace.work_filter import NO_BACKLOG, BacklogPaths, GeneratedFiles
 
 class TaskTree:
     def __init__(
-        self, git: Git, project: Path, state: State, backlog: BacklogPaths = NO_BACKLOG, *, commits: bool = True
+        self, git: Git, project: Path, store: State, backlog: BacklogPaths = NO_BACKLOG, *, commits: bool = True
     ) -> None:
         """Without `commits`, it only watches: it stores nothing, and leaves the branch and the index to the agent."""
-        self.git, self.root, self.project, self.state, self.commits = git, git.root, project, state, commits
+        self.git, self.root, self.project, self.store, self.commits = git, git.root, project, store, commits
         self.in_git = commits or is_repository(git.root)  # Outside git, no change is ever seen.
         self.snapshots = Snapshots(git)
         self.head = Head(git, self.snapshots)
-        self.filter = WorkFilter(git, GeneratedFiles(git, state), backlog)
+        self.filter = WorkFilter(git, GeneratedFiles(git, store), backlog)
         self.backup = UserChangesBackup(git, self.snapshots)
         self.lock = threading.RLock()  # For the one tree that threads share: the one that a merge queue lands in.
-        self._checkpoint = load_checkpoint(state) if commits else None
+        self._checkpoint = load_checkpoint(store) if commits else None
         self._uncommitted: Changes = {}
         self._work: Changes = {}
-        self._last_commit: str | None = None  # Set while nobody has had the tree since Ralph made this commit.
+        self._last_commit: str | None = None  # Ralph's last commit, while no user has had the tree since.
 
     @property
     def task_key(self) -> str | None:
@@ -105,34 +105,34 @@ class TaskTree:
         self._last_commit = None
         if self._checkpoint and isinstance(self._checkpoint.state, Working):
             self.rescan()
-            self.enter(Paused(self._uncommitted))
+            self.set_state(Paused(self._uncommitted))
 
     def resume_task(self) -> None:
         """Ends a pause. What changed during it stays the user's, except in the task's own files."""
         if isinstance(paused := self.checkpoint.state, Paused):
-            work, base = self._work_in(paused.tree), self.candidate.base
+            work, base = self._work_in(paused.uncommitted), self.candidate.base
             position = self.head.position() if self.in_git else self.checkpoint.position
             committed = self.snapshots.compare(base, position.commit)
             work |= {path: Change(committed[path].new, work[path].new) for path in work.keys() & committed}
-            self.assign(work, self.snapshots.scan(position.commit), position, Working())
+            self.split_changes(work, self.snapshots.scan(position.commit), position, Working())
 
     def end_task(self, commit: Position | None = None, paths: Collection[str] = ()) -> None:
         """Forgets the task. Of its work, `paths` are in `commit`, and what is left in the tree becomes the user's."""
         if commit:
             self._last_commit = self.head.moved_to(commit).commit
             self._uncommitted = {path: change for path, change in self._uncommitted.items() if path not in paths}
-        self._store(None)
+        self._save(None)
         self._work = {}
 
-    def enter(self, state: TreeState) -> None:
+    def set_state(self, state: TreeState) -> None:
         """Changes the task's state. Each begins and ends in `Working`, and recovery may pause any."""
         assert isinstance(self.checkpoint.state, Working) or isinstance(state, Working | Paused)
-        self._store(structs.replace(self.checkpoint, state=state))
+        self._save(structs.replace(self.checkpoint, state=state))
 
     def record_completion(self, report: Report | None) -> None:
         """Stores the agent's report that it is done, so that a stop or a crash costs no second call."""
         if self.checkpoint.completion != report:
-            self._store(structs.replace(self.checkpoint, completion=report))
+            self._save(structs.replace(self.checkpoint, completion=report))
 
     def apply(self, changes: Changes, completion: Report | None) -> None:
         """Writes changes that were made elsewhere to the tree, as the task's work."""
@@ -141,7 +141,7 @@ class TaskTree:
         try:
             self.snapshots.write(after(changes))
         finally:  # Even if only some were written, so that undoing the work removes them.
-            self._see(combined(self._uncommitted, changes))
+            self._set_uncommitted(combined(self._uncommitted, changes))
         self.record_completion(completion)
 
     def write(self, entries: Entries) -> None:
@@ -152,15 +152,15 @@ class TaskTree:
         uncommitted = self.snapshots.scan(self.candidate.base)
         if after_agent:
             self.filter.generated.written_by_agent(between(self._uncommitted, uncommitted))
-        self._see(uncommitted)
+        self._set_uncommitted(uncommitted)
 
-    def assign(self, work: Changes, uncommitted: Changes, position: Position, state: TreeState) -> None:
+    def split_changes(self, work: Changes, uncommitted: Changes, position: Position, state: TreeState) -> None:
         """Gives the task the files of `work`, and the user every other change in `uncommitted`."""
         earlier = self.checkpoint.user_changes
         user = {path: change for path, change in uncommitted.items() if path not in work}
         user |= {path: earlier[path] for path in work.keys() & earlier if earlier[path].new == work[path].old}
-        self._store(structs.replace(self.checkpoint, position=position, user_changes=user, state=state))
-        self._see(uncommitted)
+        self._save(structs.replace(self.checkpoint, position=position, user_changes=user, state=state))
+        self._set_uncommitted(uncommitted)
 
     def restore_head(self, log: Log) -> None:
         """Turns commits made since the task began back into uncommitted work, and gives the user their index back."""
@@ -170,7 +170,7 @@ class TaskTree:
             pushed = self.snapshots.compare(was.position.commit, position.commit)
             log.flag(f"Commits made for {was.label} were pushed before Ralph verified them, so they stay as they are.")
             user = {path: change for path, change in was.user_changes.items() if path not in pushed}
-            self._store(structs.replace(was, position=position, user_changes=user))
+            self._save(structs.replace(was, position=position, user_changes=user))
 
     def restore_user_changes(self, log: Log) -> None:
         """Puts back the uncommitted files that `git stash`, `git clean` or `git reset --hard` has discarded."""
@@ -188,16 +188,16 @@ class TaskTree:
             self._uncommitted = self.snapshots.scan(position.commit)
         self._last_commit = None
         if self.commits:
-            self.state.set(CHECKPOINT_BACKLOG, self.filter.backlog.path)
-        self._store(TaskCheckpoint(task.key, task.label, position, self._uncommitted))
+            self.store.set(CHECKPOINT_BACKLOG, self.filter.backlog.path)
+        self._save(TaskCheckpoint(task.key, task.label, position, self._uncommitted))
 
-    def _see(self, uncommitted: Changes) -> None:
+    def _set_uncommitted(self, uncommitted: Changes) -> None:
         self._uncommitted, self._work = uncommitted, self._work_in(uncommitted)
 
-    def _work_in(self, tree: Changes) -> Changes:
-        return self.filter.select(between(self.checkpoint.user_changes, tree), tree)
+    def _work_in(self, uncommitted: Changes) -> Changes:
+        return self.filter.select(between(self.checkpoint.user_changes, uncommitted), uncommitted)
 
-    def _store(self, checkpoint: TaskCheckpoint | None) -> None:
+    def _save(self, checkpoint: TaskCheckpoint | None) -> None:
         self._checkpoint = checkpoint
         if self.commits:
-            store_checkpoint(self.state, checkpoint)
+            store_checkpoint(self.store, checkpoint)

@@ -10,7 +10,7 @@ from ralph.store.keys import IGNORED_FILES, MADE_BY_CHECKS
 from ralph.store.state import State
 from ralph.task import Task
 from ralph.util.files import UNFINISHED_SUFFIX, changed_since
-from ralph.workspace.git import Git, fields
+from ralph.workspace.git import Git, nul_split
 
 # An agent that runs the tests makes these before Ralph's checks can be seen making them.
 _CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules", ".DS_Store"})
@@ -44,7 +44,7 @@ class GeneratedFiles:
             *("--no-optional-locks", "status", "--porcelain", "-z", "--no-renames"),
             *("--ignored=matching", "--untracked-files=normal", "--ignore-submodules=all"),
         )
-        self._ignored = {line[3:] for line in fields(status) if line.startswith("!! ")}
+        self._ignored = {line[3:] for line in nul_split(status) if line.startswith("!! ")}
         self._state.set(IGNORED_FILES, self._ignored)
         self._from_checks = {path for path in self._from_checks if (self._git.root / path).exists()}
 

@@ -70,7 +70,7 @@ def move_onto(tree: TaskTree, commit: str) -> bool:
     position = tree.head.moved_to(Position(None, commit, {}))
     if tree.task_key:
         rest = tree.uncommitted.keys() - landed.keys() - old_work.keys()
-        tree.assign(work, {path: tree.uncommitted[path] for path in rest} | work, position, Working())
+        tree.split_changes(work, {path: tree.uncommitted[path] for path in rest} | work, position, Working())
     return True
 
 
@@ -82,7 +82,7 @@ def handed_over(tree: TaskTree, to: TaskTree) -> Iterator[None]:
     """
     try:
         to.apply(tree.candidate.changes, tree.candidate.completion)
-        tree.enter(HandedOver())
+        tree.set_state(HandedOver())
         yield
     finally:
         if not to.task_key:
@@ -95,7 +95,7 @@ def handed_over(tree: TaskTree, to: TaskTree) -> Iterator[None]:
 
 def take_back(tree: TaskTree, holder: TaskTree) -> None:
     """Makes the task's work in `tree` what it has become in the tree that it was handed over to."""
-    tree.enter(Working())
+    tree.set_state(Working())
     tree.apply(between(tree.candidate.changes, holder.candidate.changes), holder.candidate.completion)
 
 

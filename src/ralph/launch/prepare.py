@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ralph.backlog.files import BacklogFiles
-from ralph.backlog.find import find_backlog, find_prd, loop_prompts, single_ticket
+from ralph.backlog.find import find_backlog, find_prd, find_ralph_sh_prompts, single_ticket
 from ralph.backlog.format import BacklogFormat
 from ralph.calls.client import AgentClient
 from ralph.calls.control import Control
@@ -37,7 +37,7 @@ from ralph.workspace.branch import require_branch_name, require_committable, req
 from ralph.workspace.git import Git
 
 
-class Plan(NamedTuple):
+class PreparedRun(NamedTuple):
     run: RunContext
     source: WorkSource
     commits: bool
@@ -45,39 +45,43 @@ class Plan(NamedTuple):
     create_ticket: Callable[[], None] | None = None  # For `ralph do`, once nothing can refuse the run.
 
 
-def plan_run(request: Request, git: Git, state: State, control: Control, runner: Runner, log: Log) -> Plan:
+def prepare_run(request: Request, git: Git, state: State, control: Control, runner: Runner, log: Log) -> PreparedRun:
     """Reads and checks everything, and writes nothing."""
     project, options, config = settings = load_settings(request.project, request.options, request.kind)
     prompts = Prompts(project)
     TamperGuard(config.protect)
 
-    def context(policy: Policy, default_checks: Sequence[str] | None, own_prompts: Sequence[str] = ()) -> RunContext:
-        selector = RemoteSelector() if options.temporal else AgentSelector(settings, own_prompts)
+    def context(
+        policy: Policy, default_checks: Sequence[str] | None, ralph_sh_prompts: Sequence[str] = ()
+    ) -> RunContext:
+        selector = RemoteSelector() if options.temporal else AgentSelector(settings, ralph_sh_prompts)
         calls = AgentClient(settings, policy.adjusted(settings), control, runner, run_folder(git.run_id), selector)
         chosen = next((given for given in (options.checks, config.checks) if given is not None), default_checks)
-        none_at_all = options.checks is not None and not chosen
-        checks = CheckSet(project, chosen, state, ratchet=options.ratchet, none_at_all=none_at_all)
+        skip_task_checks = options.checks is not None and not chosen
+        checks = CheckSet(project, chosen, state, ratchet=options.ratchet, skip_task_checks=skip_task_checks)
         return RunContext(options, config, calls, prompts, checks, state, log)
 
     if request.kind == "loop":
         require_objective(request.text)
         objective = Objective(request.text, commits=options.commit, handoff=_last_report(request, state))
-        plan = Plan(context(OBJECTIVE_POLICY, ()), objective, options.commit)
+        prepared = PreparedRun(context(OBJECTIVE_POLICY, ()), objective, options.commit)
     elif request.kind == "prd":
         writer = PrdWriter(request.text, project / (request.tasks or find_prd(project) or "prd.json"))
-        plan = Plan(context(Policy(max_rounds=1), ()), writer, commits=False)
+        prepared = PreparedRun(context(Policy(max_rounds=1), ()), writer, commits=False)
     else:
         ticket = single_ticket(project, request.text) if request.kind == "do" else None
         file_format = ticket or find_backlog(project, request.tasks)
-        run = context(Policy(file_format.default_rounds), None, list(loop_prompts(file_format)))
-        plan = _plan_backlog(request, run, git, file_format, ticket.ticket_id if ticket else None)
-        plan = plan._replace(create_ticket=ticket.create if ticket else None)
-    _require_git(plan, git)
-    return plan
+        run = context(Policy(file_format.default_rounds), None, list(find_ralph_sh_prompts(file_format)))
+        prepared = _prepare_backlog(request, run, git, file_format, ticket.ticket_id if ticket else None)
+        prepared = prepared._replace(create_ticket=ticket.create if ticket else None)
+    _require_git(prepared, git)
+    return prepared
 
 
-def _plan_backlog(request: Request, run: RunContext, git: Git, file_format: BacklogFormat, only: str | None) -> Plan:
-    options, selector, own_prompts = run.options, run.calls.selector, loop_prompts(file_format)
+def _prepare_backlog(
+    request: Request, run: RunContext, git: Git, file_format: BacklogFormat, only: str | None
+) -> PreparedRun:
+    options, selector, ralph_sh_prompts = run.options, run.calls.selector, find_ralph_sh_prompts(file_format)
     backlog = BacklogFiles(file_format, run.state, run.calls.logs)
     if branch := backlog.list().branch:
         require_repository(git)
@@ -85,7 +89,7 @@ def _plan_backlog(request: Request, run: RunContext, git: Git, file_format: Back
 
     def loop_prompt_for(task: Task) -> str:
         name = selector.loop_prompt_for(task)  # An agent that ralph.sh never ran gets whichever prompt there is.
-        return own_prompts.get(name, "") if name else next(iter(own_prompts.values()), "")
+        return ralph_sh_prompts.get(name, "") if name else next(iter(ralph_sh_prompts.values()), "")
 
     progress_file = None if options.uses_worktrees else backlog.progress_file  # A worktree's copy is not kept.
     prompts = PromptBuilder(
@@ -100,12 +104,12 @@ def _plan_backlog(request: Request, run: RunContext, git: Git, file_format: Back
     for task in source.tasks:
         if task.agent and task.mark == "open" and not options.temporal:
             selector.choose(task, "implement")
-    return Plan(run, source, True, backlog)
+    return PreparedRun(run, source, True, backlog)
 
 
-def _require_git(plan: Plan, git: Git) -> None:
-    run = plan.run
-    if plan.commits:
+def _require_git(prepared: PreparedRun, git: Git) -> None:
+    run = prepared.run
+    if prepared.commits:
         require_repository(git)
         require_committable(git)
     elif not is_repository(git.root):
