@@ -56,6 +56,10 @@ class Request(Struct, frozen=True, kw_only=True, rename="camel"):
     def project(self) -> Path:
         return Path(self.folder)
 
+    @property
+    def commits(self) -> bool:
+        return self.kind in ("run", "do") or (self.kind == "loop" and self.options.commit)
+
 
 def validate_options(options: Options, kind: Kind = "loop") -> None:
     """Refuses options that are wrong in any project. Python programs, unlike flags, can pass any type."""

@@ -244,3 +244,14 @@ def test_a_bug_in_ralph_exits_as_failed_and_not_as_a_limit(project, broken):
     script = f"import unittest.mock as m, ralph.cli.main as cli; m.patch({broken!r}, side_effect=KeyError(7)).start(); cli.main()"
     done = subprocess.run(["python3", "-c", script, "run"], cwd=project.path, env=project.env, capture_output=True)
     assert (done.returncode, b"Ralph has a bug: KeyError(7)" in done.stdout + done.stderr) == (4, True)
+
+
+def test_a_refused_run_still_says_what_recovery_put_back(project):
+    project.prd(1)
+    project.agent("write('.ralph/config.json', '{'); hang()")
+    process = project.start("run")
+    project.wait_for_agent()
+    process.kill()
+    process.communicate()
+    ran = project.ralph("run", "--tasks", "missing.json")
+    assert (ran.code, "They have been put back" in ran.err, "does not exist" in ran.err) == (2, True, True)

@@ -303,3 +303,43 @@ def test_a_refusal_is_one_message_and_changes_nothing(project, spoil, named):
     assert (ran.code, ran.out, len(ran.err.splitlines())) == (2, "", 1)
     assert named in ran.err
     assert (files(), project.calls()) == (before, [])
+
+
+def test_a_loop_in_between_does_not_take_the_checks_from_an_unfinished_task(project):
+    project.write("Makefile", "test:\n\ttest ! -e bad\n")
+    project.prd(1)
+    project.agent("(write('bad'), carry_on()) if call == 1 else complete()")
+    assert (project.ralph("run", 1).code, project.ralph("loop", "Look around").code) == (1, 0)
+    assert (project.ralph("run", "--max-retries", 0).code, project.subjects()) == (4, [])
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_an_agents_note_on_its_checklist_item_costs_no_round(project, workers):
+    project.write("fix_plan.md", "- [ ] One\n")
+    project.commit()
+    project.agent("write('fix_plan.md', '- [ ] One\\n  The parser is in lib.\\n'); work()")
+    assert (project.ralph("run", "--parallel", workers).code, len(project.calls())) == (0, 1)
+    assert project.read("fix_plan.md") == "- [x] One\n  The parser is in lib.\n"
+
+
+def test_a_skip_does_not_pass_to_the_task_that_takes_over_the_position(project):
+    project.write("fix_plan.md", "- [ ] A\n- [ ] B\n")
+    project.agent("""
+        if call == 1:
+            signal_test(); wait_for_test(); carry_on()
+        else:
+            carry_on(subtasks=[{"title": "Part", "description": "Half."}]) if call == 2 else work()
+    """)
+    process = project.start("run")
+    project.wait_for_agent()
+    project.ralph("skip", 2)
+    project.release_agent()
+    assert (project.finish(process).code, project.subjects()) == (3, ["feat: 1 - Part", "feat: 2 - A"])
+
+
+def test_a_prd_that_cannot_be_written_is_no_success(project):
+    project.prd(1)
+    (project.path / ".prd.json.ralph-tmp").mkdir()
+    project.agent("emit({'userStories': [{'id': 'A', 'title': 'New', 'acceptanceCriteria': ['c']}]})")
+    ran = project.ralph("prd", "An idea")
+    assert (ran.code, "No PRD was written" in ran.out, list(project.passes())) == (4, True, ["S1"])

@@ -137,7 +137,7 @@ def outcome_classes(_):
 
 def exit_codes(_):
     return {
-        status: ralph.Result("", status, "", 0, 0, False, None, events.Usage()).exit_code
+        status: ralph.Result("", status, "", 0, 0, False, None, events.UsageTotal()).exit_code
         for status in typing.get_args(Status)
     }
 

@@ -134,7 +134,7 @@ def test_work_that_is_handed_over_is_stored_only_by_its_new_holder(tree, open_tr
     assert open_tree().task_key is None
 
 
-@pytest.mark.parametrize("quiet_since", [0, math.inf], ids=["git finished after Ralph died", "git died with Ralph"])
+@pytest.mark.parametrize("last_alive", [0, math.inf], ids=["git finished after Ralph died", "git died with Ralph"])
 def test_recovery_stages_again_what_was_unstaged_for_the_commit(project, tree, open_tree, last_alive):
     tree.set_state(Committing("feat: S1", hooked=False))
     project.git("reset", "--quiet")

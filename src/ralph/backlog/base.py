@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -19,18 +19,26 @@ class Listing:
     unreadable: list[str] = field(default_factory=list)  # Malformed entries, each with file and line.
     noun: str = "task"
     phased: bool = False  # Tasks are classified, and an agent may answer with a marker in place of a report.
+    notes_in_description: bool = False  # The format has no other place for an agent's notes.
 
     def find(self, key: str) -> Task | None:
         return next((task for task in self.tasks if task.key == key), None)
+
+    def still_asks_for(self, task: Task) -> bool:
+        """Whether the task is still open, with the same text and checks. New notes do not count."""
+        if not (now := self.find(task.key)) or now.mark != "open":
+            return False
+        if self.notes_in_description and set(task.description.splitlines()) <= {"", *now.description.splitlines()}:
+            now = replace(now, description=task.description)
+        return (now.text, now.checks) == (task.text, task.checks)
 
 
 TaskUpdate = Literal["in_progress", "done"] | Complexity
 
 
 class Backlog(Protocol):
-    lock: AbstractContextManager[
-        object
-    ]  # Keeps other threads from reading or changing it. The methods take this themselves.
+    # Keeps other threads from reading or changing it. The methods take this themselves.
+    lock: AbstractContextManager[object]
 
     def list(self) -> Listing:
         """The tasks as they are now. Raises `Refusal`, naming the place, if the backlog cannot be read."""

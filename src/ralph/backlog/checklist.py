@@ -23,6 +23,7 @@ class Checklist(BacklogFormat):
         return Listing(
             [entry.task for entry in outline.entries],
             description=keep_start(introduction.strip(), MAX_INTRODUCTION_CHARS),
+            notes_in_description=True,
         )
 
     def marked(self, files: Files, task: Task, *, done: bool) -> Files:

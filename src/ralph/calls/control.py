@@ -85,6 +85,10 @@ class Control:
             skips, self._new_skips = self._new_skips, []
         return skips
 
+    def end_skip(self, task_id: str) -> None:
+        """Forgets an order that has been carried out. An id may be a position, which another task can come to have."""
+        self._skipped.discard(task_id)
+
     def _poll(self, *, at_once: bool = False) -> None:
         if at_once or time.monotonic() - self._polled > _POLL_SECONDS:
             with self._lock:

@@ -68,7 +68,7 @@ class FolderLanding:
     def commit(self, assignment: Assignment, work: Accepted, check: RunChecks, log: Log) -> LandingOutcome:
         """Commits the tree's candidate. Hooks may refuse it, or rewrite files, which are then checked again."""
         tree, task, accepted_message = self._tree, assignment.task, None
-        if self._was_edited(task):
+        if self._backlog and not self._backlog.list().still_asks_for(task):
             tree.record_completion(None)
             step = "The task was edited while this work was done. Check the work against the task as it is now."
             return Continued(Report("continue", work.report.summary, next_steps=(step,)))
@@ -95,11 +95,6 @@ class FolderLanding:
     def _landed(self, work: Accepted, commit: str | None, files: tuple[str, ...]) -> Landed:
         self._run.checks.mark_passed(work.green if isinstance(work, Verified) else ())
         return Landed(work, commit, files)
-
-    def _was_edited(self, task: Task) -> bool:
-        """Whether the user has rewritten, closed or removed the task, so that this work must not close it."""
-        now = self._backlog.list().find(task.key) if self._backlog else task
-        return not (now and now.mark == "open" and (now.text, now.checks) == (task.text, task.checks))
 
     def _commit_once(self, assignment: Assignment, work: Accepted, message: str | None, log: Log) -> str | NotCommitted:
         """With a `message` that hooks have already accepted, they do not run again."""

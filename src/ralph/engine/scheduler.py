@@ -12,7 +12,7 @@ from ralph.engine.round import RetryState, Round, run_round
 from ralph.engine.worker import Worker
 from ralph.errors import Halt, as_halt
 from ralph.events import Paused, Resumed, RoundEnded, RoundStarted, TaskParked
-from ralph.outcomes import Failed, Landed, RoundOutcome, Verified
+from ralph.outcomes import Failed, Landed, RoundOutcome, Skipped, Verified
 from ralph.store.memory import Memory
 from ralph.util.text import gist, listed, one_line
 from ralph.work.source import Assignment, Park, PassWorkOn, WorkSource
@@ -44,7 +44,6 @@ class Scheduler:
         while round_ := self._next_round(worker, number, landing):
             outcome = run_round(self._run, round_, worker, landing)
             with self._lock:
-                self._halt_if_hook_rejects_everything(worker, round_.assignment, outcome)
                 self._end_round(worker, round_, outcome)
                 self._halt_if_check_cannot_pass(round_.assignment, outcome)
                 self._lock.notify_all()
@@ -73,6 +72,7 @@ class Scheduler:
                 for task_id in self._control.take_skips():
                     if task_id not in busy:  # Otherwise its own worker stops and parks it.
                         self._source.skip(task_id, self._run.log)
+                        self._control.end_skip(task_id)
                 if assignment := self._source.next(current=worker.tree.task_key, busy=busy):
                     return self._begin(worker, number, assignment)
                 if not self._assigned:
@@ -96,6 +96,9 @@ class Scheduler:
         verified = outcome.work if isinstance(outcome, Landed) and isinstance(outcome.work, Verified) else None
         if assignment.costs_a_round:
             log(RoundEnded(type(outcome).__name__.lower(), outcome.commit if isinstance(outcome, Landed) else None))
+        if isinstance(outcome, Skipped | Landed):
+            self._control.end_skip(task.id)
+        self._halt_if_hook_rejects_everything(worker, assignment, outcome)
         for flag in verified.flags if verified else ():
             log.flag(flag)
         match self._source.record_outcome(assignment, outcome, self._budget.take_round_usage(log.task), log):

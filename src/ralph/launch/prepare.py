@@ -40,7 +40,6 @@ from ralph.workspace.git import Git
 class PreparedRun(NamedTuple):
     run: RunContext
     source: WorkSource
-    commits: bool
     backlog: BacklogFiles | None = None
     create_ticket: Callable[[], None] | None = None  # For `ralph do`, once nothing can refuse the run.
 
@@ -49,7 +48,7 @@ def prepare_run(request: Request, git: Git, state: State, control: Control, runn
     """Reads and checks everything, and writes nothing."""
     project, options, config = settings = load_settings(request.project, request.options, request.kind)
     prompts = Prompts(project)
-    TamperGuard(config.protect)
+    TamperGuard(config.protect)  # Refuses a pattern that is not valid.
 
     def context(
         policy: Policy, default_checks: Sequence[str] | None, ralph_sh_prompts: Sequence[str] = ()
@@ -58,23 +57,24 @@ def prepare_run(request: Request, git: Git, state: State, control: Control, runn
         calls = AgentClient(settings, policy.adjusted(settings), control, runner, run_folder(git.run_id), selector)
         chosen = next((given for given in (options.checks, config.checks) if given is not None), default_checks)
         skip_task_checks = options.checks is not None and not chosen
-        checks = CheckSet(project, chosen, state, ratchet=options.ratchet, skip_task_checks=skip_task_checks)
+        stored_in = state if request.commits else None  # Another run's unfinished task still needs its baseline.
+        checks = CheckSet(project, chosen, stored_in, ratchet=options.ratchet, skip_task_checks=skip_task_checks)
         return RunContext(options, config, calls, prompts, checks, state, log)
 
     if request.kind == "loop":
         require_objective(request.text)
         objective = Objective(request.text, commits=options.commit, handoff=_last_report(request, state))
-        prepared = PreparedRun(context(OBJECTIVE_POLICY, ()), objective, options.commit)
+        prepared = PreparedRun(context(OBJECTIVE_POLICY, ()), objective)
     elif request.kind == "prd":
         writer = PrdWriter(request.text, project / (request.tasks or find_prd(project) or "prd.json"))
-        prepared = PreparedRun(context(Policy(max_rounds=1), ()), writer, commits=False)
+        prepared = PreparedRun(context(Policy(max_rounds=1), ()), writer)
     else:
         ticket = single_ticket(project, request.text) if request.kind == "do" else None
         file_format = ticket or find_backlog(project, request.tasks)
         run = context(Policy(file_format.default_rounds), None, list(find_ralph_sh_prompts(file_format)))
         prepared = _prepare_backlog(request, run, git, file_format, ticket.ticket_id if ticket else None)
         prepared = prepared._replace(create_ticket=ticket.create if ticket else None)
-    _require_git(prepared, git)
+    _require_git(request, prepared.run, git)
     return prepared
 
 
@@ -103,13 +103,12 @@ def _prepare_backlog(
     source = BacklogTasks(backlog, phases, prompts, run.state, run.calls.policy.max_rounds, only)
     for task in source.tasks:
         if task.agent and task.mark == "open" and not options.temporal:
-            selector.choose(task, "implement")
-    return PreparedRun(run, source, True, backlog)
+            selector.choose(task, "implement")  # Refuses an agent that is unknown or missing.
+    return PreparedRun(run, source, backlog)
 
 
-def _require_git(prepared: PreparedRun, git: Git) -> None:
-    run = prepared.run
-    if prepared.commits:
+def _require_git(request: Request, run: RunContext, git: Git) -> None:
+    if request.commits:
         require_repository(git)
         require_committable(git)
     elif not is_repository(git.root):

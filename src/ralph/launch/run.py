@@ -46,6 +46,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
     if not request.project.is_dir():
         raise Refusal(f"{request.project} is not a folder.")
     run_id, root = f"{datetime.now():%Y%m%d-%H%M%S}-{os.urandom(2).hex()}", work_tree_of(request.project)
+    journal = None
     with contextlib.ExitStack() as stack:
         try:
             database = stack.enter_context(Database())
@@ -64,8 +65,9 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             journal.listeners.append(stack.enter_context(notifier(prepared.run.config.notify, request.project, log)))
             tree = _open_tree(request, prepared, git)
             _announce(request, prepared, run_id)
-        except (GitError, OSError, sqlite3.Error) as error:
-            raise Refusal(as_halt(error).reason) from error
+        except (Refusal, GitError, OSError, sqlite3.Error) as error:
+            warnings = journal.early_warnings() if journal else []  # What recovery put back must still be said.
+            raise Refusal("\n".join([*warnings, as_halt(error).reason])) from error
         control.listen(lambda: take_orders(database, run_id), log)
         result = _run_scheduler(prepared, tree, journal.flags)
         if request.options.pr:
@@ -82,13 +84,13 @@ def _open_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
 
     def task_tree() -> TaskTree:
         return TaskTree(
-            git, request.project, run.state, backlog.paths if backlog else NO_BACKLOG, commits=prepared.commits
+            git, request.project, run.state, backlog.paths if backlog else NO_BACKLOG, commits=request.commits
         )
 
     if run.prompts.are_overridden:
-        first_attempt(prepared)
+        first_attempt(prepared)  # Refuses a template that cannot be filled in.
     if options.pr:
-        require_pull_request(git, commits=prepared.commits)
+        require_pull_request(git, commits=request.commits)
     if run.calls.sandbox:
         refuse_links_leading_out(task_tree().mounts())
     if options.temporal is not None:
@@ -100,7 +102,7 @@ def _open_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
         drop_obsolete_task(git, run.state, backlog, run.log)
         enter_branch(backlog, git, run.state, run.log)
     tree = task_tree()
-    if prepared.commits:
+    if request.commits:
         _require_last_branch(request, git, run.state)
         run.state.set(LAST_BRANCH, tree.head.pin())
     make_private(run.calls.logs)

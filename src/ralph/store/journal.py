@@ -43,6 +43,11 @@ class Journal:
             else:
                 self._early.append(event)
 
+    def early_warnings(self) -> list[str]:
+        """The warnings that no listener has had, because the run has not started."""
+        notices = (event for event in self._early or () if isinstance(event, Notice) and event.level != "info")
+        return [self._secrets.mask(notice.message) for notice in notices]
+
     def masked(self, value: object) -> Any:
         return map_strings(lambda text: storable(self._secrets.mask(text)), msgspec.to_builtins(value))
 

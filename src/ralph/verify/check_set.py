@@ -18,9 +18,9 @@ class Check(Struct, frozen=True):
 
 class CheckSet:
     def __init__(
-        self, project: Path, chosen: Sequence[str] | None, state: State, *, ratchet: bool, skip_task_checks: bool
+        self, project: Path, chosen: Sequence[str] | None, state: State | None, *, ratchet: bool, skip_task_checks: bool
     ) -> None:
-        """`chosen` is None when the checks are to be detected."""
+        """`chosen` is None when the checks are to be detected. Without `state`, the baseline is not stored."""
         self._project = project
         self._state = state
         self._skip_task_checks = skip_task_checks
@@ -54,11 +54,12 @@ class CheckSet:
 
     def set_baseline(self, commands: Sequence[str], failing: Collection[str]) -> None:
         self._baseline = Baseline(tuple(commands), tuple(command for command in commands if command in failing))
-        self._state.set(BASELINE, self._baseline)
+        if self._state:
+            self._state.set(BASELINE, self._baseline)
 
     def load_baseline(self) -> None:
         """Goes on from the last run's baseline, so that its unfinished work does not excuse a check that it broke."""
-        if stored := self._state.get(BASELINE):
+        if stored := self._state and self._state.get(BASELINE):
             self.set_baseline(stored.commands if self.detected else self.commands, stored.failing)
 
     def mark_passed(self, commands: Collection[str]) -> None:

@@ -19,7 +19,7 @@ from ralph.log import Log
 from ralph.outcomes import Drafted, Failed, RoundOutcome
 from ralph.report import strict_object
 from ralph.task import Task
-from ralph.util.files import write_atomically
+from ralph.util.files import content_of, write_atomically
 from ralph.util.text import count, one_line, slug
 from ralph.work.objective import require_objective
 from ralph.work.source import Assignment, Conclusion, Prompt, RunTotals, WorkSource
@@ -62,18 +62,16 @@ class PrdWriter(WorkSource):
         if not isinstance(outcome, Drafted):
             return
         content, listing = self._validated(outcome.text)
-        if self._path.exists():
-            old = self._path.read_bytes()
-            self._lines.append(
-                f"The PRD that was there is archived in {archive(self._path, self._branch_of(old), old)}."
-            )
+        old = content_of(self._path)
+        if old and (folder := archive(self._path, self._branch_of(old), old)):
             self._path.with_name(LAST_BRANCH_FILE).unlink(missing_ok=True)  # Or the next run would archive it again.
         write_atomically(self._path, content)
-        self._lines.append(
-            f"Wrote {self._path}, with {count(len(listing.tasks), 'task')} for the branch {listing.branch}:"
-        )
-        self._lines += [f"  {task.id}  {task.title}" for task in listing.tasks]
-        self._lines.append("Next: read it and mend what is off, then `ralph run`.")
+        self._lines = [
+            *([f"The PRD that was there is archived in {folder}."] if old else []),
+            f"Wrote {self._path}, with {count(len(listing.tasks), 'task')} for the branch {listing.branch}:",
+            *(f"  {task.id}  {task.title}" for task in listing.tasks),
+            "Next: read it and mend what is off, then `ralph run`.",
+        ]
 
     def conclude(self, totals: RunTotals) -> Conclusion:
         if self._lines:
