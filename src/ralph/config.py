@@ -97,7 +97,10 @@ class Config(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
         bool | SandboxSettings,
         _about("True confines agents, checks and hooks. An object adds `writable`, `readable`, `hidden` and `env`."),
     ] = False
-    setup: Annotated[_Text | None, _about("A shell command that prepares each worktree of a parallel run.")] = None
+    worktree: Annotated[bool, _about("True works in a checkout of Ralph's own, as `--worktree` does.")] = False
+    setup: Annotated[
+        str | None, _about("A shell command that prepares each checkout; empty for none. Default: from its lock files.")
+    ] = None
     notify: Annotated[
         NotifySettings, _about("Apprise `urls`, and a shell `command` that gets each event as JSON on stdin.")
     ] = NotifySettings()

@@ -58,6 +58,7 @@ class Result(Struct, frozen=True, rename="camel"):
     usage: UsageTotal
     tasks: TaskCounts | None = None
     stopped_early: bool = True  # False if all that is left is parked, or waits for a task that is. Not public.
+    branch: str | None = None  # None if the run makes no commits.
 
     def as_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
@@ -100,6 +101,7 @@ class RunStarted(Event, frozen=True):
     agent: str
     max_rounds: int
     rights: str  # What the agent may do unattended, in words.
+    branch: str | None = None  # None if it makes no commits.
 
 
 class Notice(Event, frozen=True):
@@ -189,6 +191,13 @@ class Waiting(Event, frozen=True):
     agent: str
     message: str
     until: float
+
+
+class BranchHeld(Event, frozen=True):
+    """Verified work waits to land, because the user has the run's branch checked out."""
+
+    branch: str
+    folder: str
 
 
 class Paused(Event, frozen=True):

@@ -36,9 +36,12 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel"):
     temporal: str | None = None
     remote: str = "origin"
     pr: bool = False
+    worktree: bool | None = None
+    branch: str | None = None
+    base: str | None = None
 
     @property
-    def uses_worktrees(self) -> bool:
+    def is_parallel(self) -> bool:
         return self.parallel > 1 or self.temporal is not None
 
 
@@ -57,6 +60,11 @@ class Request(Struct, frozen=True, kw_only=True, rename="camel"):
         return Path(self.folder)
 
     @property
+    def work(self) -> tuple[str | None, ...]:
+        """Equal for two requests if they ask for the same work in the same place."""
+        return self.kind, self.folder, self.text, self.tasks, self.options.branch if self.options.worktree else None
+
+    @property
     def commits(self) -> bool:
         return self.kind in ("run", "do") or (self.kind == "loop" and self.options.commit)
 
@@ -66,7 +74,7 @@ def validate_options(options: Options, kind: Kind = "loop") -> None:
     agents = {"--agent": options.agent, "--agent-cmd": options.agent_cmd, "--agent-acp": options.agent_acp}
     agent_flags = [flag for flag, given in (agents | {"--model": options.model}).items() if given is not None]
     texts = agents | {"--model": options.model, "--temporal": options.temporal, "--remote": options.remote}
-    for flag, text in texts.items():
+    for flag, text in (texts | {"--branch": options.branch, "--base": options.base}).items():
         _require(text is None or isinstance(text, str), f"{flag} must be a string, not {text!r}.")
     limits = {"--max-rounds": options.max_rounds, "--max-cost": options.max_cost, "--max-time": options.max_time}
     for flag, limit in (limits | {"--max-tokens": options.max_tokens, "--parallel": options.parallel or 0}).items():
@@ -81,7 +89,10 @@ def validate_options(options: Options, kind: Kind = "loop") -> None:
     is_list = isinstance(checks, Collection) and not isinstance(options.checks, str)
     are_commands = is_list and all(isinstance(command, str) and command.strip() for command in checks)
     _require(are_commands, "Checks must be a list of commands, none of them empty.")
-    _require(kind == "run" or not options.uses_worktrees, "Only a backlog can be worked in parallel.")
+    _require(kind == "run" or not options.is_parallel, "Only a backlog can be worked in parallel.")
+    placed = {"--worktree": options.worktree or None, "--branch": options.branch, "--base": options.base}
+    for flag in (flag for flag, given in placed.items() if given is not None):
+        _require(kind != "loop" or options.commit, f"{flag} needs commits: add --commit.")
     for flag in agent_flags if options.temporal else ():
         raise Refusal(f"With --temporal, each worker brings its own agent. Give {flag} to `ralph worker`.")
     _require(len(agents.keys() & agent_flags) < 2, "Give only one of --agent, --agent-cmd and --agent-acp.")

@@ -1,7 +1,6 @@
 """The backlog's guard: what it keeps of an agent's edits, and what it undoes after a commit that was not made."""
 
 import json
-import time
 
 import pytest
 
@@ -74,5 +73,5 @@ def test_after_a_crash_only_edits_from_before_it_are_undone(project, open_backlo
     backlog = open_backlog()
     backlog.guard.back_up(backlog.list().tasks[0], [], closing=False)
     project.prd(2, commit=False)
-    open_backlog().guard.restore(NO_LOG, last_alive=time.time() + (60 if edited_by == "agent" else -60))
+    open_backlog().guard.restore(NO_LOG, lambda _: edited_by == "user")
     assert list(project.passes()) == tasks

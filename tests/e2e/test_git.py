@@ -284,10 +284,9 @@ def test_a_hook_that_can_never_pass_costs_one_tasks_retries_and_keeps_its_work(p
     assert (project.ralph("run").code, len(project.calls())) == (0, 3)
 
 
-@pytest.mark.parametrize("move", ["git checkout -q trunk", "git reset -q --hard HEAD~"])
-def test_an_agent_that_goes_back_in_history_does_not_delete_earlier_work(project, move):
+def test_an_agent_that_goes_back_in_history_does_not_delete_earlier_work(project):
     project.prd(1, 2, branchName="ralph/a")
-    project.agent(f"sh({move!r}) if call == 2 else None; work()")
+    project.agent("sh('git reset -q --hard HEAD~') if call == 2 else None; work()")
     assert project.ralph("run").code == 0
     assert (project.committed() - BOOKKEEPING, project.has("S1.txt"), project.dirty()) == ({"S2.txt"}, True, set())
 

@@ -56,7 +56,7 @@ def schedule(project, state):
             make_private(prepared.run.calls.logs)
             tree = TaskTree(git, project.path, state, prepared.backlog.paths)
             scheduler = Scheduler(prepared.run, source := Recorder(prepared.source))
-            with open_workers(prepared.run, tree, prepared.backlog) as (workers, landing):
+            with open_workers(prepared, tree) as (workers, landing):
                 halt = scheduler.run(workers, landing)
         return halt and (halt.status, halt.reason), source.rounds, scheduler.saved_work
 

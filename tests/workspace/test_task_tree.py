@@ -59,11 +59,11 @@ def test_the_work_is_what_changed_since_the_task_began(tree):
 def test_what_changes_in_a_pause_is_the_users_except_in_the_tasks_files(project, tree, open_tree):
     tree.pause_task()
     project.write("later")
-    project.write("work", "improved\n")
+    project.write("work", "x\nimproved\n")
     tree = open_tree()
     tree.begin_task(FIRST, NO_LOG)
     assert set(tree.candidate.changes) == {"work"}
-    assert project.git("cat-file", "blob", tree.candidate.changes["work"].new.split()[1]) == "improved"
+    assert project.git("cat-file", "blob", tree.candidate.changes["work"].new.split()[1]) == "x\nimproved"
 
 
 def test_a_commit_in_a_pause_becomes_the_base(project, tree):

@@ -63,7 +63,7 @@ class AgentRegistry:
             raise Refusal(f"{provider} inherits parent context; Ralph requires a fresh provider")
         if not (path := find_program(agent, self._project)):
             raise Refusal(f'Cannot find the program "{program}" for the agent {agent.name}. {agent.install_hint}.')
-        agent.path = path if os.sep in program else None  # Absolute, since a worktree may lack the program.
+        agent.path = path if os.sep in program else None  # Absolute, since a checkout may lack the program.
         return agent
 
 

@@ -1,53 +1,49 @@
-"""Moving the work tree to the branch that a backlog names, with the backlog's files carried across."""
+"""Moving the user's folder to a run's branch, with the backlog's files carried across."""
 
 from ralph.backlog import progress_log
 from ralph.backlog.archive import archive_if_replaced, remember_prd
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.format import Files
-from ralph.errors import Refusal
+from ralph.backlog.on_branch import done_at, files_at, tasks_in, with_done
 from ralph.log import Log
 from ralph.store.state import State
 from ralph.util.files import write_atomically
-from ralph.workspace.branch import BranchSwitch
+from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git
+from ralph.workspace.switching import BranchSwitch
 
 
-def enter_branch(backlog: BacklogFiles, git: Git, state: State, log: Log) -> None:
+def enter_branch(branch: Branch | None, backlog: BacklogFiles | None, git: Git, state: State, log: Log) -> None:
     """Every step can be repeated, and the switch comes last, so a crash anywhere loses nothing."""
-    if not (branch := backlog.list().branch):
-        return
-    switch = None if git.branch() == f"refs/heads/{branch}" else BranchSwitch(git, branch, backlog.paths.owns)
-    archive_if_replaced(backlog.path, branch, git, state, log)
-    if switch:
-        if switch.target:
-            _copy_done_marks(backlog, git, switch.target)
-        switch.perform()
-        log.info(f"{'Checked out' if switch.target else 'Created'} the branch {branch}.")
-    remember_prd(backlog.path, state)
+    switch = None
+    if branch and git.branch() != branch.ref:
+        branch.fetch(log)
+        switch = BranchSwitch(git, branch, backlog.paths.owns if backlog else lambda _: False)
+    if backlog:
+        archive_last_prd(backlog, git, state, log)
+    if branch and switch:
+        if backlog and branch.exists and branch.commit:
+            _copy_done_marks(backlog, git, branch.commit)
+        switch.perform(log)
+    if backlog and backlog.list().branch:
+        remember_prd(backlog.path, state)
+
+
+def archive_last_prd(backlog: BacklogFiles, git: Git, state: State, log: Log) -> None:
+    if named := backlog.list().branch:
+        archive_if_replaced(backlog.path, named, git, state, log)
 
 
 def _copy_done_marks(backlog: BacklogFiles, git: Git, commit: str) -> None:
     """Marks as done what the branch has done, since the backlog at hand may be an older copy."""
-    path, file_format = backlog.path, backlog.format
-    if (theirs := git.file_at(commit, path)) is None:
-        return
-    try:
-        on_branch = file_format.parse({path: theirs})
-    except Refusal:
-        return
-    if on_branch.branch != backlog.list().branch:
-        return
-    fork = git("merge-base", "HEAD", commit, ok=(0, 1)) if git.resolve("HEAD") else ""
-    done = {task.key for task in on_branch.tasks if task.mark == "done"}
+    file_format = backlog.format
+    theirs, done = files_at(git, commit, file_format), done_at(git, commit, file_format)
+    same = bool(tasks_in(file_format, theirs)) and file_format.parse(theirs).branch == backlog.list().branch
+    at_fork = files_at(git, git.merge_base("HEAD", commit), file_format)
 
     def merged(files: Files) -> Files:
-        if fork and git.file_at(fork, path) == files[path]:
-            return {path: theirs}
-        for task in file_format.parse(files).tasks:
-            if task.key in done and task.mark == "open":
-                files = file_format.marked(files, task, done=True)
-        return files
+        return theirs if same and at_fork == files else with_done(file_format, theirs | files if same else files, done)
 
     backlog.edit(merged)
-    if backlog.progress_file and (their_log := git.file_at(commit, backlog.progress_file)):
+    if same and backlog.progress_file and (their_log := git.file_at(commit, backlog.progress_file)):
         write_atomically(backlog.progress_file, progress_log.merged(their_log, backlog.progress()))

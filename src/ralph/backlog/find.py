@@ -60,7 +60,7 @@ def open_format(path: Path, like: BacklogFormat | None = None) -> BacklogFormat:
     """The format that reads this file or folder. `like` gives the format of a copy that does not exist yet."""
     # The other formats' libraries load only for those who use them.
     path = path.parent.resolve() / path.name if path.name != ".." else path.resolve()
-    if path.is_dir() or path.name == ".tickets" or (like and like.path.is_dir()):
+    if path.is_dir() or path.name == ".tickets" or (like and like.is_folder):
         from ralph.backlog.tickets.queue import TicketQueue
 
         return TicketQueue(path)

@@ -28,13 +28,19 @@ def task_key(*identity: str) -> str:
 class BacklogFormat(ABC):
     default_rounds: ClassVar[int] = 10
     keeps_progress: ClassVar[bool] = False  # A progress.txt lies beside it.
+    is_folder: ClassVar[bool] = False  # It is a folder, with a file for each task.
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.unwritten: Files = {}  # What `load` gives besides the files on disk: the ticket that `ralph do` will make.
 
     def load(self) -> Files:
         """The backlog's files as they are on disk. A missing file is left out."""
         return {self.path: read_limited(self.path)} if self.path.exists() else {}
+
+    def is_part(self, file: Path) -> bool:
+        """Whether `load` would read this file."""
+        return file == self.path
 
     def artifacts(self, task: Task) -> Path:
         """The folder for the task's research and plan."""

@@ -1,7 +1,6 @@
 """Backing a backlog's files up before an agent or a commit, and putting back what should not have changed."""
 
 import contextlib
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -17,7 +16,7 @@ from ralph.log import Log
 from ralph.process.lock import lock_folder
 from ralph.store.state import State
 from ralph.task import Task
-from ralph.util.files import changed_since, content_of, restore_files, write_atomically
+from ralph.util.files import IsUsers, content_of, none_is_users, restore_files, write_atomically
 from ralph.util.paths import tree_folder
 
 
@@ -26,10 +25,10 @@ class AgentEdits:
     marked_done: bool = False  # The agent marked its own task done, which counts as a report of completion.
 
 
-EditGuard = Callable[[Task, Log], AbstractContextManager[AgentEdits]]
+EditGuard = Callable[[Task, Log, IsUsers], AbstractContextManager[AgentEdits]]
 
 
-def no_guard(task: Task, log: Log) -> AbstractContextManager[AgentEdits]:
+def no_guard(task: Task, log: Log, is_users: IsUsers) -> AbstractContextManager[AgentEdits]:
     """The guard for a work tree that holds no backlog."""
     return contextlib.nullcontext(AgentEdits())
 
@@ -60,7 +59,7 @@ class BacklogGuard:
         self._backup: BacklogBackup | None = None  # Also in memory, since an agent can delete the stored one.
 
     @contextlib.contextmanager
-    def guard_edits(self, task: Task, log: Log) -> Iterator[AgentEdits]:
+    def guard_edits(self, task: Task, log: Log, is_users: IsUsers = none_is_users) -> Iterator[AgentEdits]:
         """Runs around an agent. Afterwards the backlog has its new tasks and notes, and none of its other edits."""
         beside = [*filter(None, [self._progress_file]), *self._format.artifacts(task).glob("*")]
         self.back_up(task, beside, closing=False)
@@ -68,7 +67,7 @@ class BacklogGuard:
         try:
             yield edits
         finally:
-            edits.marked_done = self.restore(log)
+            edits.marked_done = self.restore(log, is_users)
 
     def back_up(self, task: Task, beside: Iterable[Path], *, closing: bool) -> None:
         listed, others = self._format.load(), {path: content_of(path) for path in beside}
@@ -80,8 +79,8 @@ class BacklogGuard:
         self._backup = None
         _backup_file(self._state).unlink(missing_ok=True)
 
-    def restore(self, log: Log, last_alive: float = math.inf) -> bool:
-        """Puts the files back, except for additions and for files that the user changed after `last_alive`.
+    def restore(self, log: Log, is_users: IsUsers = none_is_users) -> bool:
+        """Puts the files back, except for additions and for files that the user has changed.
 
         Returns whether the task had been marked done.
         """
@@ -91,11 +90,11 @@ class BacklogGuard:
             if path.is_symlink():
                 path.unlink()  # Ralph must not read or write through a link that an agent made.
         wanted = {path: old for path, old in backup.beside.items() if backup.closing or self._lost_content(path, old)}
-        for path, copy in restore_files(wanted, self._copies, last_alive, backup.links).items():
+        for path, copy in restore_files(wanted, self._copies, is_users, backup.links).items():
             if not backup.closing:
                 log.warn(f"{path.name} lost some of its content during the round. It is put back.{_saved_as(copy)}")
         with lock_folder(self._format.path):
-            marked_done = self._restore_list(backup, log, last_alive)
+            marked_done = self._restore_list(backup, log, is_users)
         self.drop_backup()
         return marked_done
 
@@ -104,13 +103,14 @@ class BacklogGuard:
             return old is not None
         return path == self._progress_file and not progress_log.only_gained(old, new)
 
-    def _restore_list(self, backup: BacklogBackup, log: Log, last_alive: float) -> bool:
+    def _restore_list(self, backup: BacklogBackup, log: Log, is_users: IsUsers) -> bool:
         after: Files = {}
         with contextlib.suppress(Refusal):
             after = self._format.load()
         if after == backup.listed:
             return False
-        before = backup.listed | {path: content for path, content in after.items() if changed_since(path, last_alive)}
+        before = {path: content for path, content in backup.listed.items() if not is_users(path)}
+        before |= {path: content for path, content in after.items() if is_users(path)}
         try:
             kept, marked_done, damaged = self._reconcile(before, after, backup.task_key)
         except Refusal:

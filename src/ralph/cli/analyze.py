@@ -3,8 +3,7 @@
 import click
 import msgspec
 
-from ralph.cli.common import current_tree, say, say_json
-from ralph.store.database import Database
+from ralph.cli.common import current_tree, open_history, say, say_json
 from ralph.util.text import count, duration
 from ralph.views import analysis
 
@@ -14,21 +13,21 @@ from ralph.views import analysis
 def analyze(context: click.Context) -> None:
     """Show what fails most in this project, what that cost, and what would help."""
     if context.invoked_subcommand is None:
-        with Database(create=False) as database:
+        with open_history() as database:
             _show(analysis.analyze(database, current_tree()))
 
 
 @analyze.command()
 def export() -> None:
     """Print the analysis as JSON."""
-    with Database(create=False) as database:
+    with open_history() as database:
         say_json(msgspec.to_builtins(analysis.analyze(database, current_tree())))
 
 
 @analyze.command()
 def clear() -> None:
     """Start the failure history afresh. Runs, logs and memory stay."""
-    with Database(create=False) as database:
+    with open_history() as database:
         analysis.clear_failures(database, current_tree())
     say("The failure history is cleared.")
 

@@ -9,14 +9,27 @@ from typing import TextIO
 
 import click
 
+from ralph.store.database import Database
+from ralph.store.projects import follow_rename
 from ralph.util.paths import work_tree_of
 from ralph.util.text import printable
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
+run_flag = click.option("--run", "wanted", metavar="RUN", help="Its id or branch, where there are several.")
+
+
 def current_tree() -> Path:
     return work_tree_of(Path.cwd())
+
+
+@contextlib.contextmanager
+def open_history(*, create: bool = False) -> Iterator[Database]:
+    """The database, with this project's history under its present path even if its folder has been renamed."""
+    with Database(create=create) as database:
+        follow_rename(database, current_tree())
+        yield database
 
 
 def say(text: str = "", *, err: bool = False) -> None:

@@ -28,8 +28,8 @@ from ralph.util.paths import user_config_file, work_tree_of
 from ralph.util.text import listed
 from ralph.verify.detect import detect_checks
 from ralph.verify.tamper_guard import TamperGuard
-from ralph.workspace.branch import require_committable, require_repository
 from ralph.workspace.git import Git, short_name
+from ralph.workspace.switching import require_branch_to_commit_on, require_identity, require_repository
 
 _OLDEST_GIT = (2, 32)
 _MARKS = {"ok": "✓", "warning": "!", "problem": "✗"}
@@ -60,7 +60,10 @@ class _Probes:
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
             raise Refusal(f"{version} is too old. Install {'.'.join(map(str, _OLDEST_GIT))} or later.")
         require_repository(self.git_program)
-        require_committable(self.git_program)
+        require_identity(self.git_program)
+        if self.settings.config.worktree:
+            return f"{version}; runs work in a checkout of Ralph's own"
+        require_branch_to_commit_on(self.git_program)
         return f"{version}, on the branch {short_name(self.git_program.branch())}"
 
     def config(self) -> str:

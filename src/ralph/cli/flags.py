@@ -60,6 +60,11 @@ loop_flags = _all(
     click.option(
         "--review", is_flag=False, flag_value="", metavar="[AGENT]", help="Have a fresh agent judge each finished task."
     ),
+    click.option(
+        "--worktree/--no-worktree", default=None, help="Work in a checkout of Ralph's own, and leave your folder alone."
+    ),
+    click.option("--branch", metavar="NAME", help="The branch to work on. One that exists is continued."),
+    click.option("--base", metavar="REF", help="Where a new branch starts (your current commit)."),
     click.option("--background", is_flag=True, help="Run as a job that outlives this terminal."),
     click.option("--pr", is_flag=True, help="At the end, push the branch and open a pull request with the report."),
     click.option("--dry-run", is_flag=True, help="Show the agent's command, the checks and the first prompt."),

@@ -4,11 +4,12 @@ import time
 
 import click
 
-from ralph.cli.common import current_tree, say
+from ralph.cli.common import current_tree, open_history, say
 from ralph.cli.flags import Duration
 from ralph.jobs.registry import expired_jobs, remove_job
-from ralph.store.database import Database
+from ralph.launch.cleanup import remove_checkouts
 from ralph.store.runs import recent_runs, remove_runs
+from ralph.util.paths import work_trees_of
 from ralph.util.text import count
 from ralph.workspace.saved_work import drop_saved_refs
 
@@ -24,16 +25,21 @@ from ralph.workspace.saved_work import drop_saved_refs
 @click.option("--refs", is_flag=True, help="Also their saved work under refs/ralph/, except that of open tasks.")
 @click.option("--dry-run", is_flag=True, help="Only list them.")
 def gc(older_than: float, keep: int, everywhere: bool, refs: bool, dry_run: bool) -> None:
-    """Remove old runs and finished jobs, with their logs. Live runs, memory and unfinished work are never touched."""
-    with Database(create=False) as database:
+    """Remove old runs and finished jobs, with their logs, and the checkouts that --worktree keeps between runs.
+
+    Live runs, branches, memory and unfinished work are never touched.
+    """
+    with open_history() as database:
         newer: dict[str, int] = {}
         old = []
-        for run in recent_runs(database, None if everywhere else current_tree()):
+        for run in recent_runs(database, None if everywhere else work_trees_of(current_tree())):
             newer[run.tree] = newer.get(run.tree, 0) + 1
             if newer[run.tree] > keep and run.started < time.time() - older_than and run.status != "running":
                 old.append(run)
                 say(f"{run.id}  {run.status:<11} {run.tree}")
         jobs = expired_jobs(database, None if everywhere else current_tree(), before=time.time() - older_than)
+        for line in remove_checkouts(database, None if everywhere else current_tree(), dry_run=dry_run):
+            say(line)
         if not dry_run:
             for job in jobs:
                 remove_job(database, job.id)

@@ -6,8 +6,7 @@ import click
 import msgspec
 
 from ralph import events
-from ralph.cli.common import current_tree, json_flag, say, say_json
-from ralph.store.database import Database
+from ralph.cli.common import current_tree, json_flag, open_history, say, say_json
 from ralph.store.runs import find_run
 from ralph.util.paths import run_folder
 from ralph.util.text import clock, duration
@@ -21,7 +20,7 @@ from ralph.views.lines import line_for
 @json_flag
 def log(run: str | None, only: int | None, short: bool, as_json: bool) -> None:
     """Show each round's prompt, report, checks, diff and cost. RUN is an id or part of one (the latest)."""
-    with Database(create=False) as database:
+    with open_history() as database:
         stored = find_run(database, current_tree(), run)
         chosen = (event for _, event in stored.numbered_events() if only in (None, event.round))
         if as_json:

@@ -57,9 +57,10 @@ SECTIONS = {
     },
     "Look back": {
         "report": _Entry("report", "Sum a run up, as Markdown or HTML."),
+        "merge": _Entry("merge", "Bring a run's branch into your current one."),
         "analyze": _Entry("analyze", "Show what fails most, and what would help."),
         "memory": _Entry("memory", "Show what earlier runs have learned."),
-        "gc": _Entry("gc", "Remove old runs."),
+        "gc": _Entry("gc", "Remove old runs, and the checkouts of --worktree."),
     },
 }
 _COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}

@@ -11,7 +11,7 @@ import msgspec
 
 from ralph.backlog.find import project_of
 from ralph.calls.control import Control
-from ralph.cli.common import current_tree, ignore_write_errors, json_flag, say, say_json
+from ralph.cli.common import current_tree, ignore_write_errors, json_flag, open_history, run_flag, say, say_json
 from ralph.cli.flags import (
     agent_flags,
     file_flag,
@@ -29,8 +29,7 @@ from ralph.launch.run import launch
 from ralph.log import Listener
 from ralph.options import Request
 from ralph.process.signals import on_stop_signal
-from ralph.store.database import Database
-from ralph.store.runs import last_run, last_unfinished_run
+from ralph.store.runs import last_unfinished_run, live_run
 from ralph.views.lines import line_for
 from ralph.work.objective import require_objective
 
@@ -74,15 +73,16 @@ def do(task: str | None, file: str | None, **flags: Any) -> None:
 
 @click.command()
 @click.option("--background", is_flag=True, help="Carry on as a job that outlives this terminal.")
+@run_flag
 @json_flag
-def resume(background: bool, as_json: bool) -> None:
+def resume(background: bool, wanted: str | None, as_json: bool) -> None:
     """Unpause this folder's live run. If there is none, carry on with its last unfinished run."""
-    with Database(create=False) as database:
-        if (live := last_run(database, current_tree())) and live.status == "running":
+    with open_history() as database:
+        if live := live_run(database, current_tree(), wanted):
             live.order("resume")
             say(f"Run {live.id} goes on.", err=as_json)
             return
-        if not (unfinished := last_unfinished_run(database, current_tree())):
+        if not (unfinished := last_unfinished_run(database, current_tree(), wanted)):
             raise Refusal("There is no unfinished run in this folder.")
         request = msgspec.structs.replace(unfinished.request(), resuming=True)
     _execute(request, background=background, as_json=as_json)

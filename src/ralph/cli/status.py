@@ -6,19 +6,19 @@ from typing import Any
 import click
 import msgspec
 
-from ralph.cli.common import current_tree, json_flag, say, say_json
-from ralph.store.database import Database
-from ralph.store.runs import StoredRun, recent_runs
+from ralph.cli.common import current_tree, json_flag, open_history, run_flag, say, say_json
+from ralph.store.runs import StoredRun, find_run, project_runs
 from ralph.util.text import clock, count, duration, one_line
 from ralph.views.progress import RunProgress
 
 
 @click.command()
+@run_flag
 @json_flag
-def status(as_json: bool) -> None:
-    """Show what this folder's latest run is doing, or how it ended."""
-    with Database(create=False) as database:
-        runs = recent_runs(database, current_tree(), 6)
+def status(wanted: str | None, as_json: bool) -> None:
+    """Show what this project's latest run is doing, or how it ended."""
+    with open_history() as database:
+        runs = [find_run(database, current_tree(), wanted)] if wanted else project_runs(database, current_tree())[:6]
         if as_json:
             say_json(_as_dict(runs[0]) if runs else {"runId": None, "status": "none"})
         elif not runs:
@@ -26,18 +26,19 @@ def status(as_json: bool) -> None:
         else:
             _show(runs[0])
             if runs[1:]:
-                say("\nEarlier runs:")
+                say("\nOther runs:" if runs[1].status == "running" else "\nEarlier runs:")
             for run in runs[1:]:
-                say(f"  {run.id}  {run.status:<11} {run.kind} {one_line(run.label, 60)}")
+                say(f"  {run.id}  {run.status:<11} {run.kind} {one_line(run.label, 60)}{_on_branch(run)}")
 
 
 def _show(run: StoredRun) -> None:
+    name = f"Run {run.id} ({run.kind} {run.label}{_on_branch(run)})"
     if run.result:
-        say(f"Run {run.id} ({run.kind} {run.label}): {run.status}, at {clock(run.ended or 0)}.\n\n{run.result.message}")
+        say(f"{name}: {run.status}, at {clock(run.ended or 0)}.\n\n{run.result.message}")
         return
     progress, now = RunProgress.of(run), time.time()
     live = run.status == "running"
-    say(f"Run {run.id} ({run.kind} {run.label}): {'paused' if live and progress.paused else run.status}.")
+    say(f"{name}: {'paused' if live and progress.paused else run.status}.")
     figures = [
         f"{len(progress.done)} of {progress.total} tasks done" if progress.tasks else "",
         f"round {progress.rounds} of {progress.max_rounds}",
@@ -55,6 +56,10 @@ def _show(run: StoredRun) -> None:
         say("Its process is gone, and its work is kept. `ralph resume` carries on.")
     elif wait := progress.waiting:
         say(f"Waiting {duration(max(wait.until - now, 0))} for {wait.agent}, until {clock(wait.until)}: {wait.message}")
+
+
+def _on_branch(run: StoredRun) -> str:
+    return f" on {run.own_branch}" if run.own_branch else ""
 
 
 def _as_dict(run: StoredRun) -> dict[str, Any]:

@@ -5,33 +5,35 @@ from collections.abc import Iterator
 
 import click
 
-from ralph.cli.common import current_tree, say
+from ralph.cli.common import current_tree, open_history, run_flag, say
 from ralph.errors import Refusal
 from ralph.launch.steering import steer, wait_for_end
-from ralph.store.database import Database
-from ralph.store.runs import StoredRun, last_run
+from ralph.store.runs import StoredRun, live_run, project_runs
 
 
 @click.command()
 @click.argument("text")
-def note(text: str) -> None:
+@run_flag
+def note(text: str, wanted: str | None) -> None:
     """Add TEXT to the next round's prompt. It guides the agent, and never changes the objective or the task."""
-    with _live_run() as run:
+    with _live_run(wanted) as run:
         say(steer(run, "note", text))
 
 
 @click.command()
-def pause() -> None:
+@run_flag
+def pause(wanted: str | None) -> None:
     """Pause after this round. The task list can be edited meanwhile, and `ralph resume` carries on."""
-    with _live_run() as run:
+    with _live_run(wanted) as run:
         say(steer(run, "pause"))
 
 
 @click.command()
 @click.option("--after-round", is_flag=True, help="Let this round finish first, and return at once.")
-def stop(after_round: bool) -> None:
+@run_flag
+def stop(after_round: bool, wanted: str | None) -> None:
     """Stop the live run, and wait until it has ended. Unfinished work is kept."""
-    with _live_run() as run:
+    with _live_run(wanted) as run:
         if after_round:
             say(steer(run, "stop-after-round"))
             return
@@ -42,24 +44,26 @@ def stop(after_round: bool) -> None:
 
 @click.command()
 @click.argument("task", metavar="ID")
-def skip(task: str) -> None:
+@run_flag
+def skip(task: str, wanted: str | None) -> None:
     """Give the task ID up for this run. If an agent is working on it, that agent is ended and its work saved."""
-    with _live_run() as run:
+    with _live_run(wanted) as run:
         say(steer(run, "skip", task))
 
 
 @click.command()
-def retry() -> None:
+@run_flag
+def retry(wanted: str | None) -> None:
     """End a wait for a limit or an outage, and call the agent now."""
-    with _live_run() as run:
+    with _live_run(wanted) as run:
         say(steer(run, "retry-now"))
 
 
 @contextlib.contextmanager
-def _live_run() -> Iterator[StoredRun]:
-    with Database(create=False) as database:
-        run = last_run(database, current_tree())
-        if not run or run.status != "running":
-            last = f" The last one, {run.id}, has ended ({run.status})." if run else ""
-            raise Refusal(f"There is no live run in this folder.{last}")
+def _live_run(wanted: str | None) -> Iterator[StoredRun]:
+    with open_history() as database:
+        if not (run := live_run(database, current_tree(), wanted)):
+            ended = (run for run in project_runs(database, current_tree()) if run.is_called(wanted))
+            last = next((f" The last one, {run.id}, has ended ({run.status})." for run in ended), "")
+            raise Refusal(f"There is no live run {f'called {wanted} ' if wanted else ''}in this folder.{last}")
         yield run

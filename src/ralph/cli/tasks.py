@@ -8,22 +8,28 @@ import msgspec
 
 from ralph.backlog import order
 from ralph.backlog.find import find_backlog, project_of
-from ralph.backlog.format import read_listing
-from ralph.cli.common import json_flag, say, say_json
+from ralph.cli.common import json_flag, open_history, say, say_json
 from ralph.cli.flags import tasks_flag
+from ralph.launch.locate import with_branchs_progress
 from ralph.util.text import listed, one_line
 
 
 @click.command()
 @tasks_flag
+@click.option("--branch", metavar="NAME", help="Show as done what this branch has done (the last run's).")
 @json_flag
-def tasks(tasks: str | None, as_json: bool) -> None:
+def tasks(tasks: str | None, branch: str | None, as_json: bool) -> None:
     """List the backlog's tasks, each as ready, waiting, done or skipped."""
     task_list = find_backlog(Path.cwd() if tasks else project_of(Path.cwd()), tasks)
-    listing = read_listing(task_list)
+    with open_history() as database:
+        listing, branch = with_branchs_progress(database, task_list, branch)
     rows = order.rows(listing.tasks)
+    source = f"{task_list.path}, with the branch {branch}" if branch else task_list.path
     states = Counter(row.state for row in rows)
-    say(f"{task_list.path}: {', '.join(f'{number} {state}' for state, number in states.items())}", err=True)
+    say(
+        f"{source}: {', '.join(f'{number} {state}' for state, number in states.items())}",
+        err=True,
+    )
     for warning in (*order.unknown_dependencies(listing.tasks), *listing.unreadable):
         say(f"Warning: {warning}", err=True)
     if as_json:

@@ -6,22 +6,22 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ralph.backlog.worktree_copy import WorktreeCopy
+from ralph.backlog.worker_copy import WorkerCopy
 from ralph.changes import between
 from ralph.cluster.link import TemporalClient
 from ralph.cluster.messages import Code, RemoteRequest, RemoteResult, Rules
 from ralph.cluster.remote import remote_url, transfer
 from ralph.engine.attempt import AttemptSpec
 from ralph.engine.context import AttemptContext, RunContext
-from ralph.engine.worker import Worker, WorktreeWorker
+from ralph.engine.worker import CheckoutWorker, Worker
 from ralph.errors import GitError, Halt
 from ralph.events import CallEnded, CallStarted, CheckEnded, Event, UsageTotal
 from ralph.log import Log
 from ralph.outcomes import AttemptOutcome
 from ralph.store.keys import CLUSTER_REFS, PENDING_ATTEMPT, PendingAttempt
 from ralph.verify.check_set import Check
+from ralph.workspace.moving_work import move_onto
 from ralph.workspace.saved_work import as_commit
-from ralph.workspace.worktrees import move_onto
 
 
 class Cluster(NamedTuple):
@@ -38,7 +38,7 @@ def connect(run: RunContext, main: Worker) -> Iterator[Cluster]:
     refs = run.state.get(CLUSTER_REFS) or f"refs/ralph/cluster/{os.urandom(6).hex()}"
     run.state.set(CLUSTER_REFS, refs)
     with TemporalClient(run.options.temporal or "", run.log) as client:
-        cluster = Cluster(run, main, client, remote_url(main.tree.git, run.options.remote), refs)
+        cluster = Cluster(run, main, client, remote_url(main.tree.git.users, run.options.remote), refs)
         try:
             yield cluster
         finally:
@@ -55,23 +55,20 @@ def _clean_up(cluster: Cluster) -> None:
     commands = replace(main.context.commands.unstoppable(), seconds=60)
     nothing = f"refs/ralph/none/*:{cluster.refs}/*"  # Pruning against refs that do not exist deletes all in one push.
     try:
-        transfer(main.tree.git, commands, run.log, "push", "--prune", "--", run.options.remote, nothing)
+        transfer(main.tree.git.users, commands, run.log, "push", "--prune", "--", run.options.remote, nothing)
     except GitError as error:
         run.log.warn(f"{cluster.refs}/ may be left on the remote, until the next run: {error}")
 
 
-class RemoteWorker(WorktreeWorker):
+class RemoteWorker(CheckoutWorker):
     def __init__(
-        self, context: AttemptContext, newest_commit: Callable[[], str], backlog: WorktreeCopy | None, cluster: Cluster
+        self, context: AttemptContext, newest_commit: Callable[[], str], backlog: WorkerCopy | None, cluster: Cluster
     ) -> None:
         super().__init__(context, cluster.main, newest_commit)
-        self.main_worker = None  # The coordinator need not be able to run the checks.
+        self.runs_here = False  # Each machine sets up its own clone.
         self._backlog = backlog
         self._cluster = cluster
         self._control, self._budget = context.calls.control, context.calls.budget
-
-    def set_up(self, log: Log) -> None:
-        """Does nothing, since nothing runs in this worktree. Each machine sets up its own clone."""
 
     def attempt(self, spec: AttemptSpec, log: Log) -> AttemptOutcome:
         self._budget.require_call()
@@ -114,7 +111,13 @@ class RemoteWorker(WorktreeWorker):
         (run, main, _, url, refs), tree = self._cluster, self.tree
         work = as_commit(tree)
         transfer(
-            main.tree.git, self.context.commands, log, "push", "--", run.options.remote, f"{work}:{refs}/{name}/in"
+            main.tree.git.users,
+            self.context.commands,
+            log,
+            "push",
+            "--",
+            run.options.remote,
+            f"{work}:{refs}/{name}/in",
         )
         project, backlog = str(tree.project.relative_to(tree.root)), str(self._backlog.name) if self._backlog else None
         code = Code(url, f"{refs}/{name}", tree.git("rev-parse", f"{work}^"), work, project, backlog)
@@ -151,7 +154,7 @@ class RemoteWorker(WorktreeWorker):
         """Replaces the task's work in this tree with what the other machine has pushed."""
         tree, (run, main, *_) = self.tree, self._cluster
         commands = self.context.commands.unstoppable()
-        transfer(main.tree.git, commands, log, "fetch", "--refmap=", "--", run.options.remote, ref)
+        transfer(main.tree.git.users, commands, log, "fetch", "--refmap=", "--", run.options.remote, ref)
         tree.apply(between(tree.candidate.changes, {}), None)
         move_onto(tree, pending.head)  # An attempt of the last run builds on an older commit.
         tree.apply(tree.snapshots.compare(pending.base, ref.rpartition("out-")[2]), result.completion)

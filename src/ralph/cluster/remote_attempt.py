@@ -28,7 +28,7 @@ from ralph.process.lock import lock_work_tree
 from ralph.process.runner import Runner
 from ralph.prompts import Prompts
 from ralph.store.database import Database
-from ralph.store.keys import CHECKPOINT, SET_UP_FOR_RUN
+from ralph.store.keys import CHECKPOINT, PREPARED_WITH, SET_UP_FOR_RUN
 from ralph.store.state import State
 from ralph.util.paths import make_private, run_folder, state_folder
 from ralph.workspace.git import Git
@@ -60,7 +60,7 @@ def perform(
             if request.spec:
                 result = RemoteResult(outcome=attempt(request.spec, context, log))
             else:
-                result = RemoteResult(checked=tuple(context.checks.run(request.checks, log)))
+                result = RemoteResult(checked=tuple(context.check(request.checks, log)))
         except (Halt, Refusal) as error:
             result = RemoteResult(halt=(error.status if isinstance(error, Halt) else "failed", str(error)))
         if context:
@@ -98,13 +98,13 @@ def _set_up(request: RemoteRequest, git: Git, state: State, calls: AgentClient, 
     git("checkout", "--quiet", "--force", "--detach", code.base)
     if stale:
         git("clean", "-ffdq")
+        state.set(PREPARED_WITH, None)
     project.mkdir(parents=True, exist_ok=True)
     backlog = BacklogFiles(open_format(git.root / code.backlog), state, calls.logs) if code.backlog else None
     tree = TaskTree(git, project, state, backlog.paths if backlog else NO_BACKLOG)
     guard, number = backlog.guard.guard_edits if backlog else no_guard, int(git.root.name.rpartition("-")[2])
     context = AttemptContext(tree, calls, Prompts(project), guard, Slot(number))
-    if stale:
-        context.set_up(log)
+    context.prepare(log)
     tree.begin_task(request.task, log)
     state.set(SET_UP_FOR_RUN, request.run_id)
     tree.apply(tree.snapshots.compare(code.base, code.work), request.completion)

@@ -1,6 +1,7 @@
 """One attempt: a fresh agent works and reports, and Ralph verifies what it says it has finished."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 
 from msgspec import Struct, structs
@@ -19,7 +20,7 @@ from ralph.verify.review import VERDICT_SCHEMA, NoVerdict, criteria_of, unmet_cr
 from ralph.verify.settings_guard import back_up_settings, restore_settings
 from ralph.verify.tamper_guard import TamperGuard, newly_skipped, why_not_committable
 from ralph.work.source import Assignment
-from ralph.workspace.side_effects import agent_running
+from ralph.workspace.side_effects import agent_running, written_by_git
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -73,7 +74,7 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, patch: st
         tree.record_completion(None)
         return Failed("error", reason, report, reported=True)
     tree.record_completion(report)
-    outcome = judge(Verified(report), context.checks.run(spec.checks, log), tree)
+    outcome = judge(Verified(report), context.check(spec.checks, log), tree)
     if isinstance(outcome, Failed):
         return outcome
     if spec.review and (objection := _review(spec, context, patch, log)):
@@ -128,14 +129,16 @@ class _Guards(CallHooks):
         back_up_settings(tree.project, tree.store)
         try:
             with agent_running(tree, self.violations, log, read_only=self._read_only):
+                by_git = functools.cache(lambda: written_by_git(tree))  # Known only once the call has ended.
                 try:
-                    with self._context.guard_edits(self._task, log) as edits:
+                    with self._context.guard_edits(self._task, log, lambda path: by_git()(path)) as edits:
                         yield
                     self.marked_done |= edits.marked_done
                 finally:
-                    self.violations += restore_settings(tree.store, self._context.calls.logs)
+                    self.violations += restore_settings(tree.store, self._context.calls.logs, by_git())
         finally:
-            self.violations += self._tamper_guard.enforce(tree, self._task)
+            if not tree.is_paused:
+                self.violations += self._tamper_guard.enforce(tree, self._task)
 
     @contextlib.contextmanager
     def while_waiting(self) -> Iterator[None]:

@@ -13,27 +13,31 @@ from ralph.verify.check_set import Check
 from ralph.verify.checks import describe
 
 _NO_TASK = Task("", "baseline", "The first run of the checks")
+_CANNOT_RUN = (126, 127)  # The shell's exit codes for a program that is missing.
 
 
 def establish_baseline(run: RunContext, worker: Worker) -> None:
     """Runs the checks, unless the tree has unfinished work in it, which may be what makes them fail."""
     tree = worker.tree
     if tree.task_key:
-        tree.resume_task()
+        tree.resume_task(run.log)
         tree.pause_task()
     if tree.task_key and (tree.candidate.changes or tree.candidate.completion):
         run.log.info(f"Carrying on with the unfinished work on {tree.checkpoint.label}.")
         run.checks.load_baseline()
         _announce(run, run.checks.commands)
     else:
+        if tree.git.is_checkout and worker is worker.main:
+            worker.check_out_newest(run.log)
+            run.checks.detect_again()
         measure_baseline(run, worker, run.checks.commands)
 
 
 def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -> None:
     _announce(run, commands)
     failing = _failing(commands, worker, run.log)
-    if failing and worker.main_worker:
-        _require_failing_in_main(failing, worker.main_worker, run.log)
+    if failing and worker.runs_here and worker.tree.git.is_checkout:
+        _require_not_the_checkouts_fault(failing, worker, run.log)
     advisory = run.checks.detected or run.checks.ratchet
     rule = "It gates tasks once it has passed" if advisory else "No work is accepted until it passes"
     for result in failing.values():
@@ -52,17 +56,27 @@ def _failing(commands: Sequence[str], worker: Worker, log: Log) -> dict[str, Che
     return {result.command: result for result in results if not result.passed}
 
 
-def _require_failing_in_main(failing: dict[str, CheckEnded], main: Worker, log: Log) -> None:
-    """Stops the run if a check fails only because worktrees lack something, since every agent would be blamed."""
-    with main.tree.lock:
-        main.tree.pause_task()
-        in_main = _failing(list(failing), main, log)
-    if only_here := next((result for command, result in failing.items() if command not in in_main), None):
+def _require_not_the_checkouts_fault(failing: dict[str, CheckEnded], worker: Worker, log: Log) -> None:
+    """Stops the run if a check fails because the checkout lacks something, since every agent would be blamed.
+
+    Under `--worktree` nothing may run in the user's folder, so only a failed set-up or a missing program shows that.
+    """
+    if (main := worker.main).tree.git.is_checkout:
+        set_up_failed = worker.context.set_up and worker.context.set_up.failure
+        suspects = [result for result in failing.values() if set_up_failed or result.exit_code in _CANNOT_RUN]
+        problem = "fails in Ralph's checkout"
+    else:
+        with main.tree.lock:
+            main.tree.pause_task()
+            in_main = _failing(list(failing), main, log)
+        suspects = [result for command, result in failing.items() if command not in in_main]
+        problem = "passes in your folder, but not in a checkout"
+    if suspects:
         raise Halt(
             "failed",
-            f"`{only_here.command}` passes in your folder, but not in a worktree, which has only committed files.\n"
-            f"{keep_end(only_here.output.strip(), 600)}\n"
-            'Commit what it needs, or configure a set-up, such as "setup": "ln -s $RALPH_WORK_TREE/.venv .venv".',
+            f"`{suspects[0].command}` {problem}, which has only committed files.\n"
+            f"{keep_end(suspects[0].output.strip(), 2600)}\n"
+            'Commit what it needs, name ignored files in .worktreeinclude, or give a "setup" command in the config.',
         )
 
 

@@ -1,23 +1,26 @@
 """What all the workers of a run share, and what each has for its own attempts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import structs
 
 from ralph.backlog.guard import EditGuard
 from ralph.calls.client import AgentClient
 from ralph.config import Config
-from ralph.errors import Halt
+from ralph.engine.set_up import SetUp
+from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.options import Options
 from ralph.process.commands import CommandRunner
 from ralph.process.lock import TREE_VARIABLE
 from ralph.prompts import Prompts
+from ralph.store.memory import Memory
 from ralph.store.state import State
-from ralph.util.text import keep_end
-from ralph.verify.check_set import CheckSet
+from ralph.verify.check_set import Check, CheckSet
 from ralph.verify.checks import CheckRunner, PassedChecks
-from ralph.workspace.editable import python_path_for
+from ralph.workspace.environment import checkout_variables
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -29,6 +32,7 @@ class RunContext:
     prompts: Prompts
     checks: CheckSet
     state: State
+    memory: Memory
     log: Log
 
 
@@ -36,37 +40,40 @@ class Slot(NamedTuple):
     """Which of a run's workers this is."""
 
     number: int  # 0 is the one in the user's folder.
-    main_root: Path | None = None  # That folder, for a worker in a worktree of it.
     passed: PassedChecks | None = None  # Shared by all the workers of a parallel run.
-
-
-MAIN_SLOT = Slot(0)
 
 
 class AttemptContext:
     """The tree in which a worker's attempts happen, and the means that they have there."""
 
     def __init__(
-        self, tree: TaskTree, calls: AgentClient, prompts: Prompts, guard_edits: EditGuard, slot: Slot = MAIN_SLOT
+        self, tree: TaskTree, calls: AgentClient, prompts: Prompts, guard_edits: EditGuard, slot: Slot
     ) -> None:
         self.tree, self.calls, self.prompts, self.guard_edits = tree, calls, prompts, guard_edits
-        worker, main_root, passed = slot
+        config, users_root = calls.settings.config, tree.git.users.root
         self.env: dict[str, str | None] = {
             "RALPH_RUN_ID": tree.git.run_id,
-            "RALPH_WORKER": str(worker),
-            TREE_VARIABLE: str(main_root or tree.root),
+            "RALPH_WORKER": str(slot.number),
+            TREE_VARIABLE: str(users_root),
         }
-        if worker:  # TICKETS_DIR points at the main tree. Agents must not get the Temporal key.
+        if slot.number:  # TICKETS_DIR points at the user's folder. Agents must not get the Temporal key.
             self.env |= {"TICKETS_DIR": None, "TEMPORAL_API_KEY": None}
-        if main_root:
-            self.env["PYTHONPATH"] = python_path_for(
-                tree.root, main_root, main_root / tree.project.relative_to(tree.root)
-            )
-        seconds = calls.settings.config.check_timeout_ms / 1000
+        if tree.git.is_checkout:
+            self.env |= checkout_variables(tree.root, users_root, users_root / tree.project.relative_to(tree.root))
+        seconds = config.check_timeout_ms / 1000
         self.commands = CommandRunner(calls.runner, seconds, self.env, calls.sandbox, calls.control.raise_if_stopped)
-        self.checks = CheckRunner(tree, self.commands, passed)
+        self._checks = CheckRunner(tree, self.commands, slot.passed)
+        read_only = bool(calls.sandbox and not calls.sandbox.opens_paths)
+        self.set_up = SetUp(tree, self._checks, config.setup, home_is_read_only=read_only) if slot.number else None
 
-    def set_up(self, log: Log) -> None:
-        """Runs the config's `setup`, in a tree that is new."""
-        if (setup := self.calls.settings.config.setup) and (ran := self.checks.shell(setup, log)).exit_code != 0:
-            raise Halt("failed", f"The setup command `{setup}` failed.\n{keep_end(ran.output.strip(), 2000)}")
+    def prepare(self, log: Log) -> None:
+        """Installs what a checkout needs, if that has changed. The user's own folder is theirs to prepare."""
+        if self.set_up:
+            self.set_up.run_if_needed(log)
+
+    def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
+        self.prepare(log)
+        results = self._checks.run(checks, log)
+        if not (failure := self.set_up and self.set_up.failure):
+            return results
+        return [r if r.passed else structs.replace(r, output=f"{r.output}\nBefore that, {failure}") for r in results]

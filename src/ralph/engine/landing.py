@@ -7,6 +7,7 @@ from typing import Protocol
 
 from ralph.backlog.artifacts import TaskResult
 from ralph.backlog.base import Backlog
+from ralph.backlog.on_branch import TASK_TRAILER
 from ralph.changes import Candidate
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
@@ -21,6 +22,7 @@ from ralph.util.text import keep_end, keep_start, one_line, printable
 from ralph.verify.check_set import Check
 from ralph.verify.checks import MAX_DETAILS_CHARS, judge
 from ralph.work.source import Assignment
+from ralph.workspace.branch import Branch
 from ralph.workspace.commit import Committer, NotCommitted
 
 GIT_HOOK = "a git hook"  # In `Failed.red` if a hook rejects the commit without naming a changed file.
@@ -30,8 +32,12 @@ LandingOutcome = Landed | Continued | Blocked | Failed
 RunChecks = Callable[[Sequence[Check], Log], list[CheckEnded]]
 
 
+class BranchTaken(Exception):
+    """The user checked the branch out, or moved it, while a checkout's commit was being made. The work is kept."""
+
+
 class Landing(Protocol):
-    def require_branch(self) -> None:
+    def require_branch(self, log: Log) -> None:
         """Stops the run if work can no longer land on its branch."""
 
     def around_attempt(self, worker: Worker, task: Task, log: Log) -> AbstractContextManager[None]:
@@ -44,14 +50,15 @@ class Landing(Protocol):
 
 
 class FolderLanding:
-    def __init__(self, run: RunContext, worker: Worker, backlog: Backlog | None) -> None:
-        """Commits are made in the tree of `worker`."""
+    def __init__(self, run: RunContext, worker: Worker, backlog: Backlog | None, branch: Branch | None = None) -> None:
+        """Commits are made in the tree of `worker`. If that is a checkout, `branch` is moved to each."""
+        self._branch = branch
         self._run = run
         self._tree = worker.tree
         self._commands = worker.context.commands
         self._backlog = backlog
 
-    def require_branch(self) -> None:
+    def require_branch(self, log: Log) -> None:
         self._tree.head.require_branch()
 
     def around_attempt(self, worker: Worker, task: Task, log: Log) -> AbstractContextManager[None]:
@@ -79,6 +86,8 @@ class FolderLanding:
             if isinstance(result, str):
                 self._run.state.set(SAVED_TASK.of(task.key), None)
                 return self._landed(work, result, files)
+            if result.branch_taken:
+                raise BranchTaken
             if not (result.rewritten and (tries_left := tries_left - 1)):
                 break
             log.info("A git hook changed files, so the checks run again.")
@@ -99,7 +108,9 @@ class FolderLanding:
     def _commit_once(self, assignment: Assignment, work: Accepted, message: str | None, log: Log) -> str | NotCommitted:
         """With a `message` that hooks have already accepted, they do not run again."""
         text = message or printable(Secrets().mask(_commit_message(assignment.task, work)))
-        committer = Committer(self._tree, self._commands, text, log, hooks=not message)
+        if self._branch and self._backlog and not message:
+            text += f"\n{TASK_TRAILER}: {assignment.task.key}\n"
+        committer = Committer(self._tree, self._commands, text, log, hooks=not message, branch=self._branch)
         if not (self._backlog and isinstance(work, Verified)):
             return committer.commit([])
         spent = assignment.earlier_usage + self._run.calls.budget.round_usage(log.task)

@@ -1,7 +1,8 @@
-"""Landing for parallel work: one candidate at a time is moved onto the newest commit, checked again, and committed."""
+"""Landing from a checkout: one candidate at a time is moved onto the newest commit, checked again, and committed."""
 
 import contextlib
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -10,9 +11,9 @@ from msgspec import structs
 from ralph.backlog.base import Backlog
 from ralph.changes import Candidate
 from ralph.engine.context import RunContext
-from ralph.engine.landing import Accepted, FolderLanding, LandingOutcome
+from ralph.engine.landing import Accepted, BranchTaken, FolderLanding, LandingOutcome
 from ralph.engine.worker import Worker
-from ralph.events import CheckEnded
+from ralph.events import BranchHeld, CheckEnded
 from ralph.log import Log
 from ralph.outcomes import Blocked, Failed, Verified
 from ralph.report import Report
@@ -21,35 +22,41 @@ from ralph.util.text import keep_start, listed
 from ralph.verify.check_set import Check
 from ralph.verify.checks import judge
 from ralph.work.source import Assignment
+from ralph.workspace.branch import Branch
 from ralph.workspace.checkpoint import HandedOver
+from ralph.workspace.moving_work import follow_branch, handed_over, move_onto, take_back
 from ralph.workspace.user_changes import untracked_conflicts
-from ralph.workspace.worktrees import handed_over, move_onto, take_back
 
 _CONFLICTS_BEFORE_RUNNING_ALONE = 2
 
 
 class MergeQueue:
-    def __init__(self, run: RunContext, main: Worker, backlog: Backlog) -> None:
-        """Commits are made in the tree of `main`, so that the user's hooks run where they are installed."""
+    def __init__(self, run: RunContext, main: Worker, backlog: Backlog | None, branch: Branch | None) -> None:
+        """Commits are made in the tree of `main`: the user's folder, or with `branch` a checkout that moves that."""
         self._run = run
         self._main = main.tree
+        self._main_worker = main
         self._backlog = backlog
-        self._folder = FolderLanding(run, main, backlog)
+        self._branch = branch
+        self._folder = FolderLanding(run, main, backlog, branch)
         self._landing_lock = threading.RLock()  # Only its holder may land, so the newest commit stays the newest.
         self._conflicts: Counter[str] = Counter()
         self._empty_commit: str | None = None
 
     def newest_commit(self) -> str:
         with self._main.lock:
+            if self._branch:
+                return self._branch.refresh()
             self._main.head.require_branch()
             if (commit := self._main.head.position().commit) != self._main.git.empty_tree:
                 return commit
-            # A worktree needs a commit, even where the repository has none yet.
+            # A checkout needs a commit, even where the repository has none yet.
             self._empty_commit = self._empty_commit or self._main.snapshots.commit(commit, {}, "Nothing yet")
             return self._empty_commit
 
-    def require_branch(self) -> None:
-        self.newest_commit()
+    def require_branch(self, log: Log) -> None:
+        with self._main.lock:
+            follow_branch(self._main, self._branch, log) if self._branch else self.newest_commit()
 
     @contextlib.contextmanager
     def around_attempt(self, worker: Worker, task: Task, log: Log) -> Iterator[None]:
@@ -64,25 +71,41 @@ class MergeQueue:
     def land(
         self, worker: Worker, assignment: Assignment, candidate: Candidate, work: Accepted, log: Log
     ) -> LandingOutcome:
-        assert isinstance(work, Verified)
         with self._landing_lock:
             while True:  # The user may commit while the combination is being checked.
-                self._run.calls.control.raise_if_stopped(log)
-                with self._main.lock, self._backlog.lock:
+                self._wait_while_checked_out(log)
+                with self._main.lock, self._backlog.lock if self._backlog else contextlib.nullcontext():
                     if (newest := self.newest_commit()) == candidate.base:
-                        return self._commit(worker, assignment, candidate, work, log)
+                        with contextlib.suppress(BranchTaken):
+                            return self._commit(worker, assignment, candidate, work, log)
+                        candidate = worker.tree.candidate
+                        continue
                 if not move_onto(worker.tree, newest):
                     return self._start_over(worker, assignment.task, work.report, log)
-                judged = judge(work, worker.check(self._run.checks.for_task(assignment.task), log), worker.tree)
-                if isinstance(judged, Failed):
-                    details = f"It passed alone, but not with the newer work that is now in the tree. {judged.details}"
-                    return structs.replace(judged, details=details)
-                candidate, work = worker.tree.candidate, judged
+                if isinstance(work, Verified):
+                    judged = judge(work, worker.check(self._run.checks.for_task(assignment.task), log), worker.tree)
+                    if isinstance(judged, Failed):
+                        newer = "It passed alone, but not with the newer work that is now in the tree."
+                        return structs.replace(judged, details=f"{newer} {judged.details}")
+                    work = judged
+                candidate = worker.tree.candidate
+
+    def _wait_while_checked_out(self, log: Log) -> None:
+        control, branch = self._run.calls.control, self._branch
+        control.raise_if_stopped(log)
+        if not (branch and (holder := branch.holder())):
+            return
+        log(BranchHeld(branch.name, str(holder)))
+        while branch.holder():
+            self._run.calls.budget.require_time_until(time.time())
+            control.sleep(0.3, log)
+        log.info(f"{branch.name} is no longer checked out, so the work goes on.")
 
     def _start_over(self, worker: Worker, task: Task, report: Report, log: Log) -> Failed:
         self._conflicts[task.key] += 1
         candidate = worker.tree.candidate
         patch, ref = worker.tree.snapshots.patch(candidate), worker.set_aside(log, reapply=False)
+        self.require_branch(log)
         worker.begin_task(task, log)
         details = (
             f"The work on {listed(list(candidate.changes))} conflicts with what has landed since. The tree is now at "
@@ -91,17 +114,23 @@ class MergeQueue:
         return Failed("conflict", details, report, reported=True)
 
     def _commit(
-        self, worker: Worker, assignment: Assignment, candidate: Candidate, work: Verified, log: Log
+        self, worker: Worker, assignment: Assignment, candidate: Candidate, work: Accepted, log: Log
     ) -> LandingOutcome:
         main = self._main
+        if worker.tree is main:
+            return self._folder.land(worker, assignment, candidate, work, log)
+        if self._branch:
+            follow_branch(main, self._branch, log)
+            if main.git.commit_hooks():  # They may need the project's tools.
+                self._main_worker.context.prepare(log)
         main.pause_task()  # The user has had the tree since its last commit.
         main.begin_task(assignment.task, log)
-        if in_the_way := self._in_the_way(candidate):
+        if not self._branch and (in_the_way := self._in_the_way(candidate)):
             main.end_task()
             blocker = f"It is verified, but would overwrite what you have not committed: {listed(in_the_way)}."
             return Blocked(Report("blocked", work.report.summary, blocker=f"{blocker} Commit that, or move it."))
 
-        def check_in_worktree(checks: Sequence[Check], log: Log) -> list[CheckEnded]:
+        def check_in_checkout(checks: Sequence[Check], log: Log) -> list[CheckEnded]:
             """Checks what a hook rewrote without the user's uncommitted files, like all the rest."""
             take_back(worker.tree, main)
             results = worker.check(checks, log)
@@ -109,10 +138,12 @@ class MergeQueue:
             return results
 
         with handed_over(worker.tree, main):
-            return self._folder.commit(assignment, work, check_in_worktree, log)
+            main.files.flag_filtered(candidate.changes, log)
+            return self._folder.commit(assignment, work, check_in_checkout, log)
 
     def _in_the_way(self, candidate: Candidate) -> list[str]:
         main, changes = self._main, candidate.changes
         dirty = changes.keys() & main.uncommitted.keys()
         edited = [path for path in sorted(dirty) if path not in main.filter.generated]
+        edited += [path for path in changes if path in main.files.private and changes[path].old]
         return edited + untracked_conflicts(main.root, {path: changes[path] for path in changes.keys() - dirty})

@@ -13,7 +13,6 @@ from ralph.engine.worker import Worker
 from ralph.errors import Halt, as_halt
 from ralph.events import Paused, Resumed, RoundEnded, RoundStarted, TaskParked
 from ralph.outcomes import Failed, Landed, RoundOutcome, Skipped, Verified
-from ralph.store.memory import Memory
 from ralph.util.text import gist, listed, one_line
 from ralph.work.source import Assignment, Park, PassWorkOn, WorkSource
 
@@ -66,7 +65,7 @@ class Scheduler:
             with self._lock:
                 self._control.between_rounds()
                 self._assigned.pop(worker, None)
-                landing.require_branch()
+                landing.require_branch(self._run.log)
                 self._source.refresh(self._run.log)
                 busy = {name for other in self._assigned.values() for name in (other.task.key, other.task.id)}
                 for task_id in self._control.take_skips():
@@ -116,7 +115,7 @@ class Scheduler:
         if (failures := self._retries.pop(task.key).failures) and failures[-1].type != "conflict":
             overcome, remedy = one_line(gist(failures[-1].details), 300), one_line(work.report.summary, 400)
             lesson = f'On "{task.title}": {overcome} What worked: {remedy}'
-            Memory(run.state.database, run.state.root).add("success", lesson, task.title)
+            run.memory.add("success", lesson, task.title)
         if commands := run.checks.newly_detected():
             measure_baseline(run, worker, commands)
 

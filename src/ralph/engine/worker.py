@@ -1,31 +1,34 @@
 """A worker has one tree, and works on one task at a time in it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 from ralph.engine.attempt import AttemptSpec, attempt
 from ralph.engine.context import AttemptContext
+from ralph.engine.folder_watch import watch_users_folder
 from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.outcomes import AttemptOutcome
-from ralph.store.state import State
 from ralph.task import Task
 from ralph.verify.check_set import Check
+from ralph.workspace.checkouts import create_checkout
+from ralph.workspace.moving_work import move_onto
 from ralph.workspace.saved_work import reapply_work, set_aside
-from ralph.workspace.worktrees import add_worktree, move_onto
 
 
 class Worker:
-    """Works in the user's own folder."""
-
-    main_worker: "Worker | None" = None  # For one in a worktree: the one in the user's folder, on this machine.
+    """Works in the run's main tree: the user's folder, or the checkout of a `--worktree` run."""
 
     def __init__(self, context: AttemptContext, main: "Worker | None" = None) -> None:
         self.context = context
         self.tree = context.tree
-        self._main_state: State = (main or self).tree.store
+        self.main = main or self
+        self.runs_here = True  # False where its attempts and checks run on another machine.
 
     def check_out_newest(self, log: Log) -> None:
-        """Makes the tree exist, at the newest commit. The user's own folder always does."""
+        """Makes the tree ready for a new task, at the newest commit."""
+        if self.runs_here:
+            self.context.prepare(log)
 
     def begin_task(self, task: Task, log: Log) -> str | None:
         """Puts the task's earlier work in the tree. Gives the ref of any such work that could not be put there."""
@@ -33,25 +36,25 @@ class Worker:
             self.set_aside(log, reapply=True)
             self.check_out_newest(log)
         self.tree.begin_task(task, log)
-        return reapply_work(self.tree, self._main_state, log)
+        return reapply_work(self.tree, self.main.tree.store, log)
 
     def attempt(self, spec: AttemptSpec, log: Log) -> AttemptOutcome:
-        return attempt(spec, self.context, log)
+        watched = self.tree.git.is_checkout and not spec.assignment.read_only
+        with watch_users_folder(self.tree, self.main.tree, log) if watched else nullcontext(log) as watching:
+            return attempt(spec, self.context, watching)
 
     def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
-        return self.context.checks.run(checks, log)
+        return self.context.check(checks, log)
 
     def set_aside(self, log: Log, *, reapply: bool, key: str | None = None) -> str | None:
-        return set_aside(self.tree, self._main_state, log, reapply=reapply, key=key)
+        return set_aside(self.tree, self.main.tree.store, log, reapply=reapply, key=key)
 
 
-class WorktreeWorker(Worker):
-    """Works in a worktree, which is made when it is first needed."""
+class CheckoutWorker(Worker):
+    """Works in a further checkout, which is made when it is first needed and removed when the run ends."""
 
     def __init__(self, context: AttemptContext, main: Worker, newest_commit: Callable[[], str]) -> None:
         super().__init__(context, main)
-        self.main_worker = main
-        self._main_git = main.tree.git
         self._newest_commit = newest_commit
         self._exists = False
 
@@ -59,10 +62,7 @@ class WorktreeWorker(Worker):
         if self._exists:
             move_onto(self.tree, self._newest_commit())
         else:
-            add_worktree(self._main_git, self.tree.git, self._newest_commit())
+            create_checkout(self.tree.git, self._newest_commit())
             self.tree.project.mkdir(parents=True, exist_ok=True)
             self._exists = True
-            self.set_up(log)
-
-    def set_up(self, log: Log) -> None:
-        self.context.set_up(log)
+        super().check_out_newest(log)

@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ralph.backlog.checkout_backlog import CheckoutBacklog
 from ralph.backlog.files import BacklogFiles
-from ralph.backlog.find import find_backlog, find_prd, find_ralph_sh_prompts, single_ticket
-from ralph.backlog.format import BacklogFormat
+from ralph.backlog.find import find_prd, find_ralph_sh_prompts, single_ticket
+from ralph.backlog.format import BacklogFormat, read_listing
 from ralph.calls.client import AgentClient
 from ralph.calls.control import Control
 from ralph.calls.policy import OBJECTIVE_POLICY, Policy
@@ -15,6 +16,7 @@ from ralph.config import load_settings
 from ralph.engine.context import RunContext
 from ralph.errors import Refusal
 from ralph.events import Reported
+from ralph.launch.locate import branch_named_after, project_in, users_backlog
 from ralph.log import Log
 from ralph.options import Request
 from ralph.process.runner import Runner
@@ -33,84 +35,121 @@ from ralph.work.phases import Phases
 from ralph.work.prd_writer import PrdWriter
 from ralph.work.prompt_builder import PromptBuilder
 from ralph.work.source import WorkSource
-from ralph.workspace.branch import require_branch_name, require_committable, require_repository
+from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git
+from ralph.workspace.switching import require_branch_to_commit_on, require_identity, require_repository
 
 
 class PreparedRun(NamedTuple):
     run: RunContext
     source: WorkSource
+    branch: Branch | None = None  # None means whichever is checked out.
     backlog: BacklogFiles | None = None
     create_ticket: Callable[[], None] | None = None  # For `ralph do`, once nothing can refuse the run.
 
 
 def prepare_run(request: Request, git: Git, state: State, control: Control, runner: Runner, log: Log) -> PreparedRun:
-    """Reads and checks everything, and writes nothing."""
+    """Reads and checks everything, and writes nothing. `git` is where the run will work, which may not exist yet."""
     project, options, config = settings = load_settings(request.project, request.options, request.kind)
-    prompts = Prompts(project)
+    prompts, memory = Prompts(project), Memory(state.database, git.users.root)
     TamperGuard(config.protect)  # Refuses a pattern that is not valid.
 
-    def context(
-        policy: Policy, default_checks: Sequence[str] | None, ralph_sh_prompts: Sequence[str] = ()
-    ) -> RunContext:
-        selector = RemoteSelector() if options.temporal else AgentSelector(settings, ralph_sh_prompts)
+    def context(policy: Policy, default_checks: Sequence[str] | None, prompt_files: Sequence[str] = ()) -> RunContext:
+        selector = RemoteSelector() if options.temporal else AgentSelector(settings, prompt_files)
         calls = AgentClient(settings, policy.adjusted(settings), control, runner, run_folder(git.run_id), selector)
         chosen = next((given for given in (options.checks, config.checks) if given is not None), default_checks)
-        skip_task_checks = options.checks is not None and not chosen
+        no_checks = options.checks is not None and not chosen
         stored_in = state if request.commits else None  # Another run's unfinished task still needs its baseline.
-        checks = CheckSet(project, chosen, stored_in, ratchet=options.ratchet, skip_task_checks=skip_task_checks)
-        return RunContext(options, config, calls, prompts, checks, state, log)
+        checks = CheckSet(project, chosen, stored_in, ratchet=options.ratchet, skip_task_checks=no_checks)
+        return RunContext(options, config, calls, prompts, checks, state, memory, log)
 
     if request.kind == "loop":
         require_objective(request.text)
-        objective = Objective(request.text, commits=options.commit, handoff=_last_report(request, state))
-        prepared = PreparedRun(context(OBJECTIVE_POLICY, ()), objective)
+        objective = Objective(request.text, commits=options.commit, handoff=_last_report(request, git, state))
+        branch = _branch(request, git, None, branch_named_after(request.text))
+        prepared = PreparedRun(context(OBJECTIVE_POLICY, ()), objective, branch)
     elif request.kind == "prd":
         writer = PrdWriter(request.text, project / (request.tasks or find_prd(project) or "prd.json"))
         prepared = PreparedRun(context(Policy(max_rounds=1), ()), writer)
     else:
         ticket = single_ticket(project, request.text) if request.kind == "do" else None
-        file_format = ticket or find_backlog(project, request.tasks)
-        run = context(Policy(file_format.default_rounds), None, list(find_ralph_sh_prompts(file_format)))
-        prepared = _prepare_backlog(request, run, git, file_format, ticket.ticket_id if ticket else None)
-        prepared = prepared._replace(create_ticket=ticket.create if ticket else None)
+        file_format = ticket or users_backlog(request, git, state)
+        ralph_sh_prompts = find_ralph_sh_prompts(file_format)
+        run = context(Policy(file_format.default_rounds), None, list(ralph_sh_prompts))
+        named = None if git.is_checkout else read_listing(file_format).branch
+        branch = _branch(request, git, named, branch_named_after(file_format.path.stem))
+        backlog = _open_backlog(request, file_format, git, branch, run)
+        if ticket and isinstance(backlog, CheckoutBacklog):
+            ticket.reuse_from(backlog.earlier())
+        source = _backlog_tasks(request, run, backlog, git, ralph_sh_prompts, ticket.ticket_id if ticket else None)
+        prepared = PreparedRun(run, source, branch, backlog, ticket.create if ticket else None)
     _require_git(request, prepared.run, git)
     return prepared
 
 
-def _prepare_backlog(
-    request: Request, run: RunContext, git: Git, file_format: BacklogFormat, only: str | None
-) -> PreparedRun:
-    options, selector, ralph_sh_prompts = run.options, run.calls.selector, find_ralph_sh_prompts(file_format)
-    backlog = BacklogFiles(file_format, run.state, run.calls.logs)
-    if branch := backlog.list().branch:
-        require_repository(git)
-        require_branch_name(git, branch)
+def _branch(request: Request, git: Git, named_by_backlog: str | None, default: str) -> Branch | None:
+    options = request.options
+    if (name := named_by_backlog if options.branch is None else options.branch) is None:
+        if options.base is not None:
+            raise Refusal("--base says where a new branch starts. Name that branch with --branch, or use --worktree.")
+        return None
+    require_repository(git.users)
+    branch = Branch(git.users, name, options.base, options.remote)
+    if not git.is_checkout:
+        return branch
+    if not branch.commit:
+        raise Refusal("--worktree needs a commit to start from, and this repository has none. Make one first.")
+    if holder := branch.holder():
+        raise Refusal(
+            f"The branch {name} is checked out in {holder}, and Ralph never moves a branch under you. "
+            "Run `git switch -` or `git switch --detach` there, or name another branch with --branch."
+        )
+    if name == default and not request.resuming:
+        branch.start_afresh_if_merged()
+    return branch
 
-    def loop_prompt_for(task: Task) -> str:
+
+def _open_backlog(
+    request: Request, users: BacklogFormat, git: Git, branch: Branch | None, run: RunContext
+) -> BacklogFiles:
+    if git.is_checkout and branch and users.path.is_relative_to(git.users.root):
+        return CheckoutBacklog(users, git.users, branch, run.state, run.calls.logs, resuming=request.resuming)
+    return BacklogFiles(users, run.state, run.calls.logs)
+
+
+def _backlog_tasks(
+    request: Request,
+    run: RunContext,
+    backlog: BacklogFiles,
+    git: Git,
+    ralph_sh_prompts: dict[str, str],
+    only: str | None,
+) -> BacklogTasks:
+    options, selector = run.options, run.calls.selector
+    project = project_in(git, request)
+
+    def ralph_sh_prompt_for(task: Task) -> str:
         name = selector.loop_prompt_for(task)  # An agent that ralph.sh never ran gets whichever prompt there is.
         return ralph_sh_prompts.get(name, "") if name else next(iter(ralph_sh_prompts.values()), "")
 
-    progress_file = None if options.uses_worktrees else backlog.progress_file  # A worktree's copy is not kept.
-    prompts = PromptBuilder(
-        backlog,
-        Memory(run.state.database, run.state.root),
-        os.path.relpath(backlog.path, request.project),
-        os.path.relpath(progress_file, request.project) if progress_file else None,
-        loop_prompt_for,
-    )
+    progress_file = None if options.is_parallel else backlog.progress_file  # A parallel worker's copy is not kept.
+    progress_name = os.path.relpath(progress_file, project) if progress_file else None
+    backlog_name = os.path.relpath(backlog.path, project)
+    prompts = PromptBuilder(backlog, run.memory, backlog_name, progress_name, ralph_sh_prompt_for)
     phases = Phases(backlog, options.mode, approve=options.approve)
     source = BacklogTasks(backlog, phases, prompts, run.state, run.calls.policy.max_rounds, only)
     for task in source.tasks:
         if task.agent and task.mark == "open" and not options.temporal:
             selector.choose(task, "implement")  # Refuses an agent that is unknown or missing.
-    return PreparedRun(run, source, backlog)
+    return source
 
 
 def _require_git(request: Request, run: RunContext, git: Git) -> None:
     if request.commits:
-        require_repository(git)
-        require_committable(git)
+        require_repository(git.users)
+        if not git.is_checkout:
+            require_branch_to_commit_on(git)
+        require_identity(git.users)
     elif not is_repository(git.root):
         if run.options.review:
             raise Refusal(f"--review needs a diff, and {git.root} is not a git repository.")
@@ -118,10 +157,10 @@ def _require_git(request: Request, run: RunContext, git: Git) -> None:
             run.log.warn('Outside git, Ralph cannot see changes: "protect" and "stallRounds" have no effect here.')
 
 
-def _last_report(request: Request, state: State) -> Report | None:
+def _last_report(request: Request, git: Git, state: State) -> Report | None:
     """The report that an objective goes on from, when it is resumed or run again after a crash."""
-    for run in recent_runs(state.database, state.root, 50):
-        if run.kind != "loop" or run.request().text != request.text:
+    for run in recent_runs(state.database, [git.users.root], 50):
+        if run.kind != "loop" or run.request().work != request.work:
             continue
         if run.status == "complete" or not (request.resuming or run.status == "interrupted"):
             break

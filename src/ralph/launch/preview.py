@@ -13,6 +13,7 @@ from ralph.engine.attempt import AttemptSpec
 from ralph.engine.context import RunContext
 from ralph.engine.round import RetryState, Round, make_spec
 from ralph.errors import GitError, Refusal
+from ralph.launch.locate import locate
 from ralph.launch.prepare import PreparedRun, prepare_run
 from ralph.log import NO_LOG
 from ralph.options import Request
@@ -33,16 +34,19 @@ class Preview(Struct, frozen=True, rename="camel"):
 
 
 def preview(request: Request) -> Preview:
-    git, mask = Git(work_tree_of(request.project)), Secrets().mask
+    mask = Secrets().mask
     with Database(create=False) as database:
         try:
+            request, git = locate(request, Git(work_tree_of(request.project)))
             prepared = prepare_run(request, git, State(database, git.root), Control(), Runner("dry-run"), NO_LOG)
         except GitError as error:
             raise Refusal(str(error)) from error
         spec = first_attempt(prepared)
     assignment = spec.assignment if spec else None
     command = (
-        "each worker's own" if request.options.temporal else _command(prepared.run, git, request.project, assignment)
+        "each worker's own"
+        if request.options.temporal
+        else _command(prepared.run, git.users, request.project, assignment)
     )
     checks = [mask(check.command) for check in prepared.run.checks.for_task(assignment.task if assignment else None)]
     return Preview(prepared.source.label, mask(command), checks, mask(spec.prompt) if spec else None)

@@ -1,5 +1,6 @@
 """Putting in order what an earlier run left behind, however it ended."""
 
+import contextlib
 import math
 from pathlib import Path
 
@@ -9,62 +10,82 @@ from ralph.backlog.guard import stored_backup
 from ralph.log import Log
 from ralph.process.lock import TreeLock
 from ralph.process.reap import end_tagged
-from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG
-from ralph.store.runs import last_run
+from ralph.process.runner import Runner
+from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG, LAST_BRANCH
+from ralph.store.runs import has_ended
 from ralph.store.state import State
+from ralph.util.files import changed_since
 from ralph.util.paths import is_repository, run_folder
 from ralph.verify.settings_guard import restore_settings
+from ralph.workspace.checkouts import existing_workers, forget_git_worktrees, is_checked_out, remove_checkout
 from ralph.workspace.git import Git
 from ralph.workspace.recovery import recover_task
 from ralph.workspace.saved_work import set_aside
+from ralph.workspace.side_effects import written_by_git
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG
-from ralph.workspace.worktrees import existing_worktrees, remove_worktrees
 
 
 def recover(git: Git, state: State, lock: TreeLock, log: Log) -> None:
-    previous = last_run(state.database, git.root)
-    if lock.previous_run and not (previous and previous.id == lock.previous_run and previous.result):
-        end_tagged(f"{lock.previous_run}/")  # In case its keepers were killed with it.
-    for restored in restore_settings(state, run_folder(git.run_id), lock.last_alive):
-        log.warn(restored)
-    if tree := _unfinished_tree(git, state):
-        recover_task(tree, lock.last_alive, log)
-    if backup := stored_backup(state):
-        backlog = BacklogFiles(open_format(backup.list_path), state, run_folder(git.run_id))
-        if backup.closing and not (tree and tree.task_key):
-            backlog.committed()
-        else:
-            backlog.guard.restore(log, lock.last_alive)
-    if existing_worktrees(git.root) and is_repository(git.root):
-        save_and_remove_worktrees(git, state, log)
+    with contextlib.closing(Runner(git.run_id)) as runner:
+        if lock.previous_run and not has_ended(state.database, lock.previous_run):
+            end_tagged(f"{lock.previous_run}/")  # In case its keepers were killed with it.
+            runner.start_keepers(1)  # It ends git if Ralph dies now. It has no lease, whose time must not change yet.
+        _recover_tree(git, state, lock.last_alive, log)
+        if existing_workers(git.root) and is_repository(git.users.root):
+            save_and_remove_workers(git, state, log)
 
 
 def drop_obsolete_task(git: Git, state: State, backlog: BacklogFiles, log: Log) -> None:
     """Ends the unfinished task in the tree if the user has removed it from the backlog, or marked it done."""
-    if tree := _unfinished_tree(git, state):
-        if not (task := backlog.list().find(tree.checkpoint.key)):
+    if tree := open_unfinished_tree(git, state):
+        task = backlog.list().find(tree.checkpoint.key)
+        if not task or (task.mark == "done" and git.is_checkout):
             set_aside(tree, state, log, reapply=True)
         elif task.mark == "done":  # The user finished it, so its files are theirs now.
             tree.end_task()
 
 
-def save_and_remove_worktrees(git: Git, state: State, log: Log) -> None:
-    """Saves the unfinished work in the worktrees, for whichever worker takes its task next, and removes them."""
-    if main := _unfinished_tree(git, state):  # First, since a worktree that has the same task has more of it.
+def save_and_remove_workers(git: Git, state: State, log: Log, *, keep_main: bool = False) -> None:
+    """Saves the unfinished work in a parallel run's checkouts, for whoever takes its task next, and removes them."""
+    if not keep_main and (main := open_unfinished_tree(git, state)):  # First, since a worker with its task has more.
         set_aside(main, state, log, reapply=True)
-    for path in existing_worktrees(git.root):
+    for path in (paths := existing_workers(git.root)):
         own_state = State(state.database, path)
-        if worktree := _unfinished_tree(git.at(path), own_state):
-            recover_task(worktree, math.inf, log)
-            set_aside(worktree, state, log, reapply=True)
+        if worker := open_unfinished_tree(git.in_checkout(path), own_state):
+            recover_task(worker, math.inf, log)
+            set_aside(worker, state, log, reapply=True)
         own_state.clear()
-    remove_worktrees(git)
+        remove_checkout(path)
+    forget_git_worktrees(git.users, paths)
 
 
-def _unfinished_tree(git: Git, state: State) -> TaskTree | None:
-    if not (state.get(CHECKPOINT) and is_repository(git.root)):
+def open_unfinished_tree(git: Git, state: State, *, even_without_a_task: bool = False) -> TaskTree | None:
+    usable = is_checked_out(git) if git.is_checkout else is_repository(git.root)
+    if not (usable and (state.get(CHECKPOINT) is not None or even_without_a_task)):
         return None
     path = state.get(CHECKPOINT_BACKLOG)
     paths = BacklogFiles(open_format(Path(path)), state, run_folder(git.run_id)).paths if path else NO_BACKLOG
     return TaskTree(git, git.root, state, paths)
+
+
+def _recover_tree(git: Git, state: State, last_alive: float, log: Log) -> None:
+    tree = open_unfinished_tree(git, state)
+    other_history = bool(tree and tree.forget_missing_objects())  # Then backups of files are of no use here.
+    by_git = written_by_git(tree) if tree and not tree.is_paused else lambda _: False
+
+    def is_users(path: Path) -> bool:
+        return other_history or changed_since(path, last_alive) or by_git(path)
+
+    for restored in restore_settings(state, run_folder(git.run_id), is_users):
+        log.warn(restored)
+    if tree and git.is_checkout:
+        recover_task(tree, math.inf, log, state.get(LAST_BRANCH))
+    elif tree:
+        recover_task(tree, last_alive, log)
+    if backup := stored_backup(state):
+        backlog = BacklogFiles(open_format(backup.list_path), state, run_folder(git.run_id))
+        if (backup.closing and not (tree and tree.task_key)) or not git.root.exists():
+            backlog.committed()
+        else:
+            backlog.guard.restore(log, is_users)

@@ -6,6 +6,7 @@ from pathlib import Path
 from ralph import events
 from ralph.errors import Refusal
 from ralph.process.lock import is_holding
+from ralph.store.projects import checkout_path
 from ralph.store.runs import StoredRun, Verb, run_by_id
 from ralph.util.text import listed, one_line
 from ralph.views.progress import RunProgress
@@ -38,7 +39,7 @@ def steer(run: StoredRun, verb: Verb, text: str = "") -> str:
 
 def wait_for_end(run: StoredRun) -> StoredRun:
     """Returns once another run could start in the same work tree."""
-    tree = Path(run.tree)
+    tree = checkout_path(Path(run.tree), run.own_branch) if run.own_branch else Path(run.tree)
     while (run := run_by_id(run.database, run.id)).status == "running" or is_holding(tree, run.id):
         time.sleep(0.05)
     return run

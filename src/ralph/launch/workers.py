@@ -1,55 +1,77 @@
-"""A run's workers, and how their work lands: in the user's folder, or from worktrees through a merge queue."""
+"""A run's workers, and how their work lands: straight in the user's folder, or through the merge queue."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
 
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.guard import no_guard
-from ralph.backlog.worktree_copy import WorktreeCopy
+from ralph.backlog.worker_copy import WorkerCopy
+from ralph.changes import after
 from ralph.engine.context import AttemptContext, RunContext, Slot
 from ralph.engine.landing import FolderLanding, Landing
 from ralph.engine.merge_queue import MergeQueue
-from ralph.engine.worker import Worker, WorktreeWorker
-from ralph.launch.recovery import save_and_remove_worktrees
+from ralph.engine.worker import CheckoutWorker, Worker
+from ralph.launch.prepare import PreparedRun
+from ralph.launch.recovery import save_and_remove_workers
+from ralph.store.keys import PRIVATE_PLACES, PrivatePlaces
 from ralph.store.state import State
 from ralph.verify.checks import PassedChecks
+from ralph.work.prd_writer import PrdWriter
+from ralph.workspace.checkouts import worker_path
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG
-from ralph.workspace.worktrees import worktree_path
 
 
 @contextlib.contextmanager
-def open_workers(
-    run: RunContext, tree: TaskTree, backlog: BacklogFiles | None
-) -> Iterator[tuple[Sequence[Worker], Landing]]:
+def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Sequence[Worker], Landing]]:
+    run, backlog = prepared.run, prepared.backlog
     guard = backlog.guard.guard_edits if backlog else no_guard
-    main = Worker(AttemptContext(tree, run.calls, run.prompts, guard))
-    if not (backlog and run.options.uses_worktrees):
-        yield [main], FolderLanding(run, main, backlog)
-        return
-    main.set_aside(run.log, reapply=True)
-    queue = MergeQueue(run, main, backlog)
-    passed: PassedChecks = {}  # With one worker there is none, since a second run is what shows a flaky check.
-    worktrees = [_worktree(run, tree, backlog, number + 1, passed) for number in range(run.options.parallel)]
-    try:
-        if run.options.temporal:
-            from ralph.cluster.coordinator import RemoteWorker, connect  # Slow to import, and an extra.
-
-            with connect(run, main) as cluster:
-                yield [RemoteWorker(context, queue.newest_commit, copy, cluster) for context, copy in worktrees], queue
+    main = Worker(AttemptContext(tree, run.calls, run.prompts, guard, Slot(int(tree.git.is_checkout))))
+    queue = MergeQueue(run, main, backlog, prepared.branch if tree.git.is_checkout else None)
+    with contextlib.ExitStack() as stack:
+        if backlog and run.options.is_parallel:
+            main.set_aside(run.log, reapply=True)
+            stack.callback(save_and_remove_workers, tree.git, run.state, run.log)
+            stack.callback(tree.pause_task)
+            yield _parallel_workers(run, main, backlog, queue, stack), queue
+        elif isinstance(prepared.source, PrdWriter) and tree.in_git:
+            stack.callback(save_and_remove_workers, tree.git, run.state, run.log, keep_main=True)
+            yield [_reader_of_a_copy(run, main)], FolderLanding(run, main, None)
         else:
-            yield [WorktreeWorker(context, main, queue.newest_commit) for context, _ in worktrees], queue
-    finally:
-        tree.pause_task()
-        save_and_remove_worktrees(tree.git, run.state, run.log)
+            yield [main], queue if tree.git.is_checkout else FolderLanding(run, main, backlog)
 
 
-def _worktree(
-    run: RunContext, main: TaskTree, backlog: BacklogFiles, number: int, passed: PassedChecks
-) -> tuple[AttemptContext, WorktreeCopy | None]:
-    state = State(run.state.database, worktree_path(main.root, number))
-    copy = WorktreeCopy(backlog, main.root, state, run.calls.logs) if backlog.path.is_relative_to(main.root) else None
+def _parallel_workers(
+    run: RunContext, main: Worker, backlog: BacklogFiles, queue: MergeQueue, stack: contextlib.ExitStack
+) -> Sequence[Worker]:
+    passed: PassedChecks = {}  # With one worker there is none, since a second run is what shows a flaky check.
+    contexts = [_context(run, main.tree, backlog, Slot(number + 1, passed)) for number in range(run.options.parallel)]
+    if not run.options.temporal:
+        return [CheckoutWorker(context, main, queue.newest_commit) for context, _ in contexts]
+    from ralph.cluster.coordinator import RemoteWorker, connect  # Slow to import, and an extra.
+
+    cluster = stack.enter_context(connect(run, main))
+    return [RemoteWorker(context, queue.newest_commit, copy, cluster) for context, copy in contexts]
+
+
+def _reader_of_a_copy(run: RunContext, main: Worker) -> Worker:
+    """A worker in a copy of the user's files as they are now. Its agent's edits are then never mistaken for theirs."""
+    tree = main.tree
+    position = tree.head.position()
+    commit = tree.snapshots.commit(position.commit, after(tree.files.scan_after_user(position)), "Uncommitted files")
+    context, _ = _context(run, tree, None, Slot(0))
+    return CheckoutWorker(context, main, lambda: commit)
+
+
+def _context(
+    run: RunContext, main: TaskTree, backlog: BacklogFiles | None, slot: Slot
+) -> tuple[AttemptContext, WorkerCopy | None]:
+    state = State(run.state.database, worker_path(main.root, slot.number))
+    if (places := main.store.get(PRIVATE_PLACES)) and places.hidden:
+        state.set(PRIVATE_PLACES, PrivatePlaces(places.hidden, []))
+    copy = None
+    if backlog and backlog.path.is_relative_to(main.root):
+        copy = WorkerCopy(backlog, main.root, state, run.calls.logs)
     project = state.root / main.project.relative_to(main.root)
-    tree = TaskTree(main.git.at(state.root), project, state, copy.files.paths if copy else NO_BACKLOG)
-    guard = copy.guard_edits if copy else no_guard
-    return AttemptContext(tree, run.calls, run.prompts, guard, Slot(number, main.root, passed)), copy
+    tree = TaskTree(main.git.in_checkout(state.root), project, state, copy.files.paths if copy else NO_BACKLOG)
+    return AttemptContext(tree, run.calls, run.prompts, copy.guard_edits if copy else no_guard, slot), copy

@@ -22,11 +22,14 @@ class TreeLock(Struct, frozen=True):
     last_alive: float  # No process of an earlier run was alive after this; later changes are the user's.
 
 
-@contextlib.contextmanager
-def lock_work_tree(tree: Path, run_id: str) -> Iterator[TreeLock]:
+def refuse_nested_run(tree: Path) -> None:
     if os.environ.get(TREE_VARIABLE) == str(tree):
         outer = os.environ.get("RALPH_RUN_ID")
         raise Refusal(f"This is a round of run {outer}: a round cannot start another loop in the same folder.")
+
+
+@contextlib.contextmanager
+def lock_work_tree(tree: Path, run_id: str) -> Iterator[TreeLock]:
     folder = make_private(tree_folder(tree))
     with (folder / "lock").open("a+", encoding="utf-8") as lock, (folder / "lease").open("ab") as lease:
         acquired = _try_lock(lock.fileno())
@@ -57,8 +60,9 @@ def lock_folder(folder: Path) -> Iterator[None]:
 
 def is_holding(tree: Path, run_id: str) -> bool:
     """Whether the run has the lock. It keeps that for a moment after it has given its result."""
-    with (tree_folder(tree) / "lock").open(encoding="utf-8") as lock:
+    with contextlib.suppress(FileNotFoundError), (tree_folder(tree) / "lock").open(encoding="utf-8") as lock:
         return lock.read().startswith(f"{run_id} ") and not _try_lock(lock.fileno())
+    return False
 
 
 def _try_lock(file: int) -> bool:

@@ -46,6 +46,7 @@ class SandboxMounts:
     """What one command may reach."""
 
     root: Path  # The work tree.
+    project: Path  # The project's folder in it.
     read_only: Sequence[Path] = ()  # Read-only, even inside the work tree.
     bookkeeping: Sequence[Path] = ()  # What Ralph itself reads and writes there, from outside.
     writable: Sequence[Path] = ()
@@ -59,7 +60,7 @@ class SandboxMounts:
         settings = project / ".ralph"
         if not os.path.lexists(settings):
             settings.mkdir()  # Only what exists can be mounted read-only. Git does not see an empty folder.
-        return cls(root, [root / ".git", settings, *git], [settings, *bookkeeping])
+        return cls(root, project, [root / ".git", settings, *git], [settings, *bookkeeping])
 
 
 class Sandbox:
@@ -70,6 +71,11 @@ class Sandbox:
         self._project = project
         self._secrets = [Path.home() / name for name in (*_SECRET_PATHS, *agents_state)]
         self._secrets += [state_folder(), user_config_file().parent]
+
+    @property
+    def opens_paths(self) -> bool:
+        """Whether the user has made anything writable, such as the caches of their tools."""
+        return bool(self._settings.writable)
 
     def withheld(self, *, from_agent: bool) -> list[str]:
         """The variables that are not passed in: sockets and secrets, except the model key that an agent needs."""
@@ -105,14 +111,14 @@ class Sandbox:
         opened = [mounts.root, *self._paths(self._settings.writable), *self._paths(self._settings.readable)]
         inside = [path for path in hidden if any(parent in path.parents for parent in opened)]
         inside = [path for path in inside if not any(path in own.parents for own in (mounts.root, *mounts.writable))]
-        arguments += _hiding_mounts([*inside, *self._paths(self._settings.hidden)])
+        arguments += _hiding_mounts([*inside, *self._paths(self._settings.hidden, mounts.project)])
         arguments += [*_mounts("--ro-bind-try", mounts.read_only), *extra_mounts, "--setenv", "TMPDIR", "/tmp"]
         for name in self.withheld(from_agent=mounts.agent_state is not None):
             arguments += ["--unsetenv", name]
         return [*arguments, "--"]
 
-    def _paths(self, names: Iterable[str]) -> list[Path]:
-        return [self._project / Path(name).expanduser() for name in names]
+    def _paths(self, names: Iterable[str], *copies_of_project: Path) -> list[Path]:
+        return [project / Path(name).expanduser() for name in names for project in (self._project, *copies_of_project)]
 
 
 def refuse_links_leading_out(mounts: SandboxMounts) -> None:

@@ -74,9 +74,7 @@ class _PullRequest:
 
     def _push(self) -> str:
         """Pushes the branch, and returns its name on the remote. The default branch is never pushed to."""
-        remote, branch = _remote(self._git), self._git.branch()
-        if not branch:
-            raise Refusal("HEAD is detached.")
+        remote, branch = _remote(self._git), f"refs/heads/{self._result.branch}"
         git = (self._git.program, *QUIET_CONFIG)
         try:
             is_default = f"ref: {branch}\tHEAD" in self._step(*git, "ls-remote", "--symref", "--", remote, "HEAD")

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -21,16 +22,12 @@ class Database:
         """Opens and migrates the database. Without `create`, a missing one reads as empty and is not made."""
         self.path = state_folder() / "history.db"
         self._lock = threading.RLock()
+        self._on_disk = create or self.path.exists()
         try:
-            on_disk = create or self.path.exists()
-            if on_disk:
-                make_private(self.path.parent)
-            self._connection = sqlite3.connect(
-                self.path if on_disk else ":memory:", timeout=30, isolation_level=None, check_same_thread=False
-            )
-            self._connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
-            if self._version() != len(_MIGRATIONS):
-                self._migrate(on_disk=on_disk)
+            try:
+                self._connect()
+            except sqlite3.DatabaseError as error:
+                self._set_aside_if_corrupt(error)
         except (OSError, sqlite3.Error) as error:
             cause = getattr(error, "strerror", None) or error
             raise Refusal(
@@ -40,7 +37,11 @@ class Database:
 
     def query(self, statement: str, *values: object) -> list[Any]:
         with self._lock:
-            return self._connection.execute(statement, values).fetchall()
+            try:
+                return self._connection.execute(statement, values).fetchall()
+            except sqlite3.DatabaseError as error:
+                self._set_aside_if_corrupt(error)
+                return self._connection.execute(statement, values).fetchall()
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
@@ -58,12 +59,49 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _version(self) -> int:
-        return int(self.query("PRAGMA user_version")[0][0])
+    def _connect(self) -> None:
+        if self._on_disk:
+            make_private(self.path.parent)
+        self._connection = sqlite3.connect(
+            self.path if self._on_disk else ":memory:", timeout=30, isolation_level=None, check_same_thread=False
+        )
+        self._inode = self.path.stat().st_ino if self._on_disk else 0
+        self._connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
+        if self._version() != len(_MIGRATIONS):
+            self._migrate()
 
-    def _migrate(self, *, on_disk: bool) -> None:
+    def _set_aside_if_corrupt(self, error: sqlite3.DatabaseError) -> None:
+        """Goes on with a new history, and with whatever can still be read of unfinished work and memory."""
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise error
+        saved: dict[str, list[Any]] = {"state": [], "memory": []}
+        for table, rows in saved.items():
+            with contextlib.suppress(sqlite3.Error):
+                rows.extend(self._connection.execute(f"SELECT * FROM {table}"))
+        self._connection.close()
+        aside = self.path.with_name(f"history.corrupt-{time.strftime('%Y%m%d-%H%M%S')}.db")
+        with contextlib.suppress(FileNotFoundError):
+            if self.path.stat().st_ino == self._inode:  # Or else another process has done this already.
+                for ending in ("", "-wal", "-shm"):
+                    Path(f"{self.path}{ending}").rename(f"{aside}{ending}")
+        self._connect()
+        for table, rows in saved.items():
+            for row in rows:
+                self._connection.execute(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+        import logging  # Slow to import. With no handler configured, it prints to stderr.
+
+        lost = "" if saved["state"] else " Files that an unfinished task has left in a folder now count as yours."
+        logging.getLogger("ralph").warning(
+            f"Ralph's history is corrupt ({error}). It is set aside as {aside}, and a new one is begun. "
+            f"Commits, branches and saved work in git are not affected.{lost}"
+        )
+
+    def _version(self) -> int:
+        return int(self._connection.execute("PRAGMA user_version").fetchone()[0])
+
+    def _migrate(self) -> None:
         with contextlib.ExitStack() as stack:
-            if on_disk:  # Two first runs may start together.
+            if self._on_disk:  # Two first runs may start together.
                 fcntl.flock(stack.enter_context(self.path.with_suffix(".lock").open("w")), fcntl.LOCK_EX)
                 self.path.chmod(0o600)
             if (version := self._version()) > len(_MIGRATIONS):

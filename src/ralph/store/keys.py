@@ -65,6 +65,21 @@ class SettingsBackup(NamedTuple):
     files: dict[str, bytes]
 
 
+class FileCopy(Struct, frozen=True, omit_defaults=True):
+    """A file's permissions, and the name of a copy of its bytes that is kept outside git."""
+
+    mode: int
+    digest: str = ""  # Empty where git's version has the same bytes.
+    filtered: bool = False  # A filter keeps part of its content out of git.
+
+
+class PrivatePlaces(NamedTuple):
+    """Paths from the top of the work tree."""
+
+    hidden: list[str]  # By the sandbox.
+    logs: list[str]  # The run's own output goes there.
+
+
 class PendingAttempt(Struct, frozen=True):
     """A request to the cluster. It is stored before it is sent, so that the next run can pick it up."""
 
@@ -79,6 +94,11 @@ CHECKPOINT_BACKLOG = Key("list", str)  # The path of the backlog that the checkp
 SETTINGS_BACKUP = Key("seal", SettingsBackup)  # Only while an agent runs.
 MADE_BY_CHECKS = Key("litter", set[str])
 IGNORED_FILES = Key("ignored", set[str])  # Folders end in a slash.
+PRIVATE_PLACES = Key("private-places", PrivatePlaces)
+PRIVATE_FILES = Key("private-files", dict[str, FileCopy | None])
+EXACT_FILES = Key("exact-files", dict[str, dict[str, FileCopy]])  # By path, and then by git's entry.
+USERS_BACKLOG = Key("users-backlog", dict[str, bytes])  # In a checkout: the user's copy as it was last merged in.
+PREPARED_WITH = Key("prepared-with", str)  # In a checkout: a hash of the set-up and the lock files.
 BASELINE = Key("baseline", Baseline)
 LAST_BRANCH = Key("branch", str)
 FAILURES_CLEARED_AT = Key("failures-cleared-at", float)

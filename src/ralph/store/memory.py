@@ -1,5 +1,6 @@
 """What earlier runs learned about a project, and which of it bears on the task at hand."""
 
+import json
 import re
 import time
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from ralph.store.database import Database, storable
 from ralph.util.masking import Secrets
+from ralph.util.paths import work_trees_of
 from ralph.util.text import one_line
 
 MemoryKind = Literal["note", "lesson", "success", "failure"]
@@ -20,6 +22,7 @@ MAX_PROMPT_CHARS = 4000
 MAX_ENTRY_CHARS = 1000
 _MOST_RECALLED = 8
 _MOST_KEPT = 2000  # Of what Ralph learned by itself; a person's notes are never dropped.
+_OURS = "tree IN (SELECT value FROM json_each(?))"
 _WORD = re.compile(r"[^\W_]+")
 _STOP_WORDS = frozenset({"the", "and", "for", "that", "with", "this", "want", "from", "can", "are", "should"})
 
@@ -33,7 +36,8 @@ class MemoryEntry(NamedTuple):
 class Memory:
     def __init__(self, database: Database, tree: Path) -> None:
         self._database = database
-        self._tree = storable(tree)
+        trees = [storable(one) for one in work_trees_of(tree)]  # They are one project, and share one memory.
+        self._tree, self._trees = trees[0], json.dumps(trees)
         self._secrets = Secrets()
 
     def add(self, kind: MemoryKind, text: str, topic: str = "") -> bool:
@@ -53,7 +57,7 @@ class Memory:
         return bool(added)
 
     def entries(self) -> list[MemoryEntry]:
-        rows = self._database.query("SELECT kind, text, topic FROM memory WHERE tree = ? ORDER BY id", self._tree)
+        rows = self._database.query(f"SELECT kind, text, topic FROM memory WHERE {_OURS} ORDER BY id", self._trees)
         return [MemoryEntry(*row) for row in rows]
 
     def recall(self, task: str, *, already_shown: str = "") -> list[str]:
@@ -62,12 +66,12 @@ class Memory:
         query = " OR ".join(f'"{word}"' for word in list(dict.fromkeys(words))[:40]) or '""'
         matches = self._database.query(
             "SELECT memory.text FROM memory_index CROSS JOIN memory ON memory.id = memory_index.rowid "
-            "WHERE memory_index MATCH ? AND tree = ? ORDER BY rank LIMIT ?",
-            *(query, self._tree, _MOST_RECALLED * 4),
+            f"WHERE memory_index MATCH ? AND {_OURS} ORDER BY rank LIMIT ?",
+            *(query, self._trees, _MOST_RECALLED * 4),
         )
         notes = self._database.query(
-            "SELECT text FROM memory WHERE tree = ? AND kind = 'note' ORDER BY id DESC LIMIT ?",
-            *(self._tree, _MOST_RECALLED),
+            f"SELECT text FROM memory WHERE {_OURS} AND kind = 'note' ORDER BY id DESC LIMIT ?",
+            *(self._trees, _MOST_RECALLED),
         )
         best = [text for (text,) in matches if text not in already_shown][:_MOST_RECALLED]
         recalled, room = [], MAX_PROMPT_CHARS
@@ -78,7 +82,7 @@ class Memory:
         return recalled
 
     def clear(self) -> int:
-        return len(self._database.query("DELETE FROM memory WHERE tree = ? RETURNING id", self._tree))
+        return len(self._database.query(f"DELETE FROM memory WHERE {_OURS} RETURNING id", self._trees))
 
     def as_markdown(self) -> str:
         entries = self.entries()

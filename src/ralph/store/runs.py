@@ -10,12 +10,12 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 import msgspec
 
 from ralph.errors import Refusal
-from ralph.events import EVENT_TYPES, Event, Kind, Result
+from ralph.events import EVENT_TYPES, Event, Kind, Result, RunStarted
 from ralph.options import Request
 from ralph.process.identity import is_running
 from ralph.store.database import Database, storable
 from ralph.util.masking import Secrets, map_strings
-from ralph.util.paths import run_folder
+from ralph.util.paths import run_folder, work_trees_of
 
 E = TypeVar("E", bound=Event)
 Verb = Literal["note", "pause", "resume", "stop", "stop-after-round", "skip", "retry-now"]
@@ -45,6 +45,20 @@ class StoredRun:
         if self.result:
             return self.result.status
         return "running" if is_running(self.process) else "interrupted"
+
+    @cached_property
+    def branch(self) -> str | None:
+        started = self.last(RunStarted)
+        return started.branch if started else None
+
+    @cached_property
+    def own_branch(self) -> str | None:
+        """The branch, if the run works on it in a checkout of its own."""
+        options = self.request().options
+        return options.branch if options.worktree else None
+
+    def is_called(self, wanted: str | None) -> bool:
+        return wanted is None or wanted in self.id or wanted == self.branch
 
     def request(self) -> Request:
         [(encoded,)] = self.database.query("SELECT request FROM runs WHERE id = ?", self.id)
@@ -78,34 +92,55 @@ class StoredRun:
             "folder": self.tree,
             "kind": self.kind,
             "label": self.label,
+            "branch": self.branch,
             "status": self.status,
             "started": self.started,
             "ended": self.ended,
         }
 
 
-def recent_runs(database: Database, tree: Path | None, limit: int = -1) -> list[StoredRun]:
-    """Newest first: one work tree's runs, or everyone's."""
-    where, values = ("WHERE tree = ?", [storable(tree)]) if tree else ("", [])
-    rows = database.query(f"SELECT {_COLUMNS} FROM runs {where} ORDER BY started DESC LIMIT ?", *values, limit)
+def recent_runs(database: Database, trees: Sequence[Path] | None, limit: int = -1) -> list[StoredRun]:
+    """Newest first: the runs that were started in these work trees, or everyone's."""
+    names = [storable(tree) for tree in trees or ()]
+    where = f"WHERE tree IN ({', '.join('?' * len(names))})" if trees else ""
+    rows = database.query(f"SELECT {_COLUMNS} FROM runs {where} ORDER BY started DESC LIMIT ?", *names, limit)
     return [StoredRun(database, *row) for row in rows]
 
 
-def last_run(database: Database, tree: Path) -> StoredRun | None:
-    return next(iter(recent_runs(database, tree, 1)), None)
+def project_runs(database: Database, tree: Path, limit: int = 100) -> list[StoredRun]:
+    """The runs of all the project's work trees, with the one first that a command in `tree` is most likely about.
+
+    Live runs come before others, and new before old. A run that works in another of the user's work trees comes last.
+    """
+    runs = recent_runs(database, trees := work_trees_of(tree), limit)
+    elsewhere = {run.id for run in runs if trees[1:] and run.tree != storable(tree) and not run.own_branch}
+    return sorted(runs, key=lambda run: (run.id in elsewhere, run.ended is not None or run.status != "running"))
 
 
-def last_unfinished_run(database: Database, tree: Path) -> StoredRun | None:
-    """The newest run whose work neither it nor a later run has completed."""
-    completed = set()
-    for run in recent_runs(database, tree, 100):
-        request = run.request()
-        work = request.kind, request.folder, request.text, request.tasks
-        if run.status == "complete":
-            completed.add(work)
-        elif work not in completed:
+def live_run(database: Database, tree: Path, wanted: str | None) -> StoredRun | None:
+    """The project's live run, or the one that `wanted` names. Refuses to choose among several."""
+    live = [run for run in project_runs(database, tree) if run.ended is None and run.status == "running"]
+    live = [run for run in live if run.is_called(wanted)]
+    if len(live) > 1 and not (live[0].tree == storable(tree) and not any(run.own_branch for run in live)):
+        names = "".join(f"\n  {run.id}  {run.branch or run.tree}" for run in live)
+        raise Refusal(f"Several runs are live in this project. Choose one by its id or branch, with --run:{names}")
+    return next(iter(live), None)
+
+
+def last_unfinished_run(database: Database, tree: Path, wanted: str | None = None) -> StoredRun | None:
+    """The newest run that could go on from `tree`, and whose work neither it nor a later run has completed."""
+    finished = set()
+    for run in project_runs(database, tree):
+        work = run.request().work
+        if run.status in ("complete", "running"):
+            finished.add(work)
+        elif work not in finished and run.is_called(wanted) and (run.tree == storable(tree) or run.own_branch):
             return run
     return None
+
+
+def has_ended(database: Database, run_id: str) -> bool:
+    return bool(database.query("SELECT 1 FROM runs WHERE id = ? AND result IS NOT NULL", run_id))
 
 
 def remove_runs(database: Database, runs: Sequence[StoredRun]) -> None:
@@ -117,10 +152,12 @@ def remove_runs(database: Database, runs: Sequence[StoredRun]) -> None:
 
 
 def find_run(database: Database, tree: Path, wanted: str | None) -> StoredRun:
-    """The run with this id or this part of an id, else the work tree's latest."""
-    if run := last_run(database, tree) if wanted is None else run_by_id(database, wanted):
+    """The run with this id or part of an id, the latest on this branch, or else the project's latest."""
+    if run := next((run for run in project_runs(database, tree) if wanted in (None, run.branch)), None):
         return run
-    raise Refusal("Ralph has not run in this folder yet.")
+    if wanted is None:
+        raise Refusal("Ralph has not run in this folder yet.")
+    return run_by_id(database, wanted)
 
 
 def run_by_id(database: Database, wanted: str) -> StoredRun:

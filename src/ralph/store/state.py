@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -32,8 +32,7 @@ class State:
         rows = self.database.query("SELECT value FROM state WHERE tree = ? AND key = ?", self._tree, key.name)
         if not rows:
             return None
-        [(value,)] = rows
-        return msgspec.convert(value if isinstance(value, bytes) else json.loads(value), key.kind)
+        return _decoded(rows[0][0], key)
 
     def get_all(self, key: Key[T]) -> dict[Key[T], T]:
         """Every value that is stored under `key.of(...)`."""
@@ -49,5 +48,20 @@ class State:
         encoded = value if isinstance(value, bytes) else json.dumps(msgspec.to_builtins(value))
         self.database.query("INSERT OR REPLACE INTO state VALUES (?, ?, ?)", self._tree, key.name, encoded)
 
+    def remove(self, *keys: Key[Any]) -> None:
+        for key in keys:
+            self.set(key, None)
+
     def clear(self) -> None:
         self.database.query("DELETE FROM state WHERE tree = ?", self._tree)
+
+
+def values_everywhere(database: Database, key: Key[T]) -> list[T]:
+    """Every value that is stored under `key.of(...)`, for any work tree."""
+    return [
+        _decoded(value, key) for (value,) in database.query("SELECT value FROM state WHERE key GLOB ?", f"{key.name}:*")
+    ]
+
+
+def _decoded(value: str | bytes, key: Key[T]) -> T:
+    return msgspec.convert(value if isinstance(value, bytes) else json.loads(value), key.kind)

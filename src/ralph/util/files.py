@@ -1,17 +1,22 @@
 """Reading, writing and restoring files that belong to the user."""
 
 import codecs
-import math
 import os
 import re
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from ralph.errors import Refusal
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 UNFINISHED_SUFFIX = ".ralph-tmp"
+
+IsUsers = Callable[[Path], bool]  # Whether the user has changed a file, so that no guard may put it back.
+
+
+def none_is_users(_: Path) -> bool:
+    return False
 
 
 def read_limited(path: Path) -> bytes:
@@ -74,16 +79,16 @@ def content_of(path: Path) -> bytes | None:
 
 
 def restore_files(
-    wanted: Mapping[Path, bytes | None], copies: Path, last_alive: float = math.inf, links: Collection[Path] = ()
+    wanted: Mapping[Path, bytes | None], copies: Path, is_users: IsUsers = none_is_users, links: Collection[Path] = ()
 ) -> dict[Path, Path | None]:
-    """Gives each file its wanted content, or removes it for None, unless it changed after `last_alive`.
+    """Gives each file its wanted content, or removes it for None, unless `is_users` says that the user changed it.
 
     Returns the files that differed, each with the copy that was saved in `copies`. Only `links` may be written
     through: any other symbolic link is replaced, since an agent may have pointed it anywhere.
     """
     restored: dict[Path, Path | None] = {}
     for path, content in sorted(wanted.items()):
-        if (found := content_of(path)) == content or changed_since(path, last_alive):
+        if (found := content_of(path)) == content or is_users(path):
             continue
         copy = restored[path] = None if found is None else copies / f"changed-{os.urandom(3).hex()}-{path.name}"
         if copy:

@@ -5,11 +5,19 @@ import os
 from pathlib import Path
 
 import platformdirs
+from platformdirs.unix import Unix
+
+CHECKOUT_GIT_FOLDERS = "ralph/checkouts"  # Inside the user's git folder.
 
 
 def state_folder() -> Path:
     chosen = os.environ.get("RALPH_HOME")
     return Path(chosen).expanduser().resolve() if chosen else platformdirs.user_state_path("ralph")
+
+
+def checkouts_home() -> Path:
+    """The state folder, except on macOS: there its path has a space, which breaks many build scripts."""
+    return state_folder() if os.environ.get("RALPH_HOME") else Unix("ralph").user_state_path.resolve()
 
 
 def user_config_file() -> Path:
@@ -21,8 +29,13 @@ def run_folder(run_id: str) -> Path:
 
 
 def tree_folder(work_tree: Path) -> Path:
-    """The locks, private git index and worktrees that belong to one work tree."""
+    """The locks, private git index and backups that belong to one work tree."""
     return state_folder() / "trees" / hashlib.sha256(bytes(work_tree)).hexdigest()[:16]
+
+
+def workers_folder(work_tree: Path) -> Path:
+    """Where a parallel run keeps its workers' checkouts."""
+    return checkouts_home() / "trees" / tree_folder(work_tree).name / "worktrees"
 
 
 def work_tree_of(folder: Path) -> Path:
@@ -35,6 +48,34 @@ def is_repository(folder: Path) -> bool:
     """Whether the folder is the top of a git repository. An empty `.git`, as a sandbox may leave, is not one."""
     git = folder / ".git"
     return (git / "HEAD").exists() or (git.is_file() and git.stat().st_size > 0)
+
+
+def git_folder(tree: Path) -> Path:
+    """The folder with a work tree's HEAD and index."""
+    entry = tree / ".git"
+    return _named_in(entry, "gitdir:") if entry.is_file() else entry.resolve()
+
+
+def shared_git_folder(tree: Path) -> Path:
+    """The git folder that all of a repository's work trees, and Ralph's checkouts of it, have in common."""
+    own = git_folder(tree)
+    if own.parent.match(CHECKOUT_GIT_FOLDERS):
+        return own.parents[2]
+    return _named_in(own / "commondir") if (own / "commondir").is_file() else own
+
+
+def work_trees_of(tree: Path) -> list[Path]:
+    """The user's work trees of the same repository, the main one first. They are all one project."""
+    if not is_repository(tree):
+        return [tree]
+    shared = shared_git_folder(tree)
+    main = [tree] if shared == git_folder(tree) else [shared.parent] if shared.name == ".git" else []
+    linked = sorted(_named_in(pointer).parent for pointer in shared.glob("worktrees/*/gitdir"))
+    return list(dict.fromkeys([*main, *linked, tree]))
+
+
+def _named_in(pointer: Path, prefix: str = "") -> Path:
+    return (pointer.parent / os.fsdecode(pointer.read_bytes()).removeprefix(prefix).strip()).resolve()
 
 
 def make_private(folder: Path) -> Path:

@@ -48,9 +48,18 @@ class CheckSet:
         commands = dict.fromkeys((*self.commands, *own))
         return tuple(Check(command, gates=command in own or command not in advisory) for command in commands)
 
+    def detect_in(self, project: Path) -> None:
+        """Looks for checks in a checkout from now on, since its branch may have others than the user's."""
+        self._project = project
+
     def newly_detected(self) -> list[str]:
         """The checks that a project which had none has gained."""
         return detect_checks(self._project) if self.detected and not self.commands else []
+
+    def detect_again(self) -> None:
+        """Takes the checks that the project has now that its tree is prepared. How a tool is run depends on that."""
+        if self.detected:
+            self._baseline = Baseline(tuple(detect_checks(self._project)), ())
 
     def set_baseline(self, commands: Sequence[str], failing: Collection[str]) -> None:
         self._baseline = Baseline(tuple(commands), tuple(command for command in commands if command in failing))

@@ -4,13 +4,12 @@ They decide what the next run checks and executes, so they are put back after a 
 their bytes, since git may ignore them, or there may be no git.
 """
 
-import math
 from pathlib import Path
 
 from ralph.config import PROJECT_CONFIG, PROJECT_PROMPTS
 from ralph.store.keys import SETTINGS_BACKUP, SettingsBackup
 from ralph.store.state import State
-from ralph.util.files import restore_files
+from ralph.util.files import IsUsers, restore_files
 from ralph.util.text import listed
 
 
@@ -19,13 +18,13 @@ def back_up_settings(project: Path, state: State) -> None:
     state.set(SETTINGS_BACKUP, SettingsBackup(str(project), files))
 
 
-def restore_settings(state: State, copies: Path, last_alive: float = math.inf) -> list[str]:
-    """Says what had to be put back, if anything. Files changed after `last_alive` are the user's, and stay."""
+def restore_settings(state: State, copies: Path, is_users: IsUsers) -> list[str]:
+    """Says what had to be put back, if anything."""
     if not (backup := state.get(SETTINGS_BACKUP)):
         return []
     project = Path(backup.project)
     wanted = dict.fromkeys(_settings_files(project)) | {project / name: data for name, data in backup.files.items()}
-    restored = restore_files(wanted, copies, last_alive)
+    restored = restore_files(wanted, copies, is_users)
     state.set(SETTINGS_BACKUP, None)
     names, saved = [str(path.relative_to(project)) for path in restored], [str(c) for c in restored.values() if c]
     kept = f"; its version is saved as {listed(saved)}" if saved else ""

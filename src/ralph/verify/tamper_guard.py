@@ -67,7 +67,7 @@ def why_not_committable(tree: TaskTree) -> str | None:
         return f"{listed(nested)} is a git repository of its own, so its files cannot be committed. {remedy}."
     moved = listed([path for path, change in work.items() if is_submodule(change.new)])
     if moved and not tree.checkpoint.position.branch:
-        return f"The submodule {moved} cannot be changed in a parallel run. Report blocked if the task needs that."
+        return f"The submodule {moved} cannot be changed in this checkout. Report blocked if the task needs that."
     return None
 
 

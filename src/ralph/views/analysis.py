@@ -15,6 +15,7 @@ from ralph.store.database import Database
 from ralph.store.keys import FAILURES_CLEARED_AT
 from ralph.store.runs import recent_runs
 from ralph.store.state import State
+from ralph.util.paths import work_trees_of
 from ralph.util.text import count, duration, gist, one_line
 
 _MOST_LISTED = 10
@@ -59,7 +60,7 @@ class Analysis(Struct, rename="camel"):
 def analyze(database: Database, tree: Path) -> Analysis:
     tally = _Tally()
     since = State(database, tree).get(FAILURES_CLEARED_AT) or 0
-    for run in reversed(recent_runs(database, tree)):
+    for run in reversed(recent_runs(database, work_trees_of(tree))):
         if (run.ended or time.time()) > since:
             tally.rounds.clear()
             tally.attempts.clear()

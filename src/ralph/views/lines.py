@@ -46,6 +46,12 @@ def _of_the_run(event: events.Event) -> Line | None:
             cause = "has hit a limit" if reason == "limit" else "cannot reach its provider"
             left = duration(max(until - (event.at or time.time()), 0))
             return Line(f"  {agent} {cause}: {message}\n  Waiting {left}, until {clock(until)}.", "yellow")
+        case events.BranchHeld(branch, folder):
+            return Line(
+                f"  The work is ready, but {branch} is checked out in {folder}, and Ralph never moves it under you.\n"
+                "  Waiting until you switch away, such as with `git switch -`.",
+                "yellow",
+            )
         case events.Paused():
             return Line("Paused. `ralph resume` carries on.", "yellow")
         case events.NoteAdded(text):

@@ -124,4 +124,6 @@ def _doing(event: Event) -> str:
             return f"about to retry ({failure})"
         case events.Waiting(agent=agent):
             return f"waiting for {agent}"
+        case events.BranchHeld(branch):
+            return f"waiting for you to switch away from {branch}"
     return ""

@@ -9,7 +9,7 @@ from ralph import events
 from ralph.backlog.order import unfinished_dependencies
 from ralph.events import UsageTotal
 from ralph.launch.steering import pending_stop
-from ralph.store.runs import StoredRun, last_run
+from ralph.store.runs import StoredRun, recent_runs
 from ralph.util.masking import Secrets
 from ralph.views.attention import Concern, concerns_of
 from ralph.views.progress import RunProgress
@@ -99,8 +99,9 @@ class RunView:
 
     @cached_property
     def is_latest(self) -> bool:
-        latest = last_run(self.run.database, Path(self.run.tree))
-        return latest is not None and latest.id == self.run.id
+        """Whether no later run has worked in the same place: the same folder, or a checkout of the same branch."""
+        runs = recent_runs(self.run.database, [Path(self.run.tree)], 100)
+        return next((run.id for run in runs if run.own_branch == self.run.own_branch), None) == self.run.id
 
     @cached_property
     def plans_to_approve(self) -> list[events.ArtifactSaved]:

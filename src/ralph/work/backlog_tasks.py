@@ -1,6 +1,7 @@
 """A backlog as a source of work: which task is next, and what each round's outcome means for it."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from msgspec import structs
 
@@ -12,7 +13,6 @@ from ralph.log import Log
 from ralph.outcomes import Blocked, Continued, Drafted, Failed, Landed, RoundOutcome, Skipped, Stalled, Verified
 from ralph.report import Report
 from ralph.store.keys import TASK_PROGRESS, TaskProgress
-from ralph.store.memory import Memory
 from ralph.store.state import State
 from ralph.task import Task
 from ralph.util.text import count, gist, keep_start, listed
@@ -35,7 +35,7 @@ class BacklogTasks(WorkSource):
         self._phases = phases
         self._prompts = prompts
         self._state = state
-        self._memory = Memory(state.database, state.root)
+        self._memory = prompts.memory
         self._max_rounds = max_rounds
         self._only = only
         self._listing = backlog.list()
@@ -53,6 +53,7 @@ class BacklogTasks(WorkSource):
             self._backlog.update(epic, "done")
         self._listing = listing
         tasks = self.tasks
+        self._warn_once(listing.notices, log)
         if (open_now := [task.key for task in tasks if task.mark == "open"]) == self._announced:
             return
         to_do = sum(task.mark == "open" and not task.is_epic for task in tasks)
@@ -61,10 +62,7 @@ class BacklogTasks(WorkSource):
             log.warn(f"{to_do} tasks are open, but the limit is {limit}. `ralph run N` allows N.")
         self._announced = open_now
         log(TasksListed(order.rows(tasks)))
-        for warning in (*order.unknown_dependencies(tasks), *listing.unreadable):
-            if warning not in self._warned:
-                self._warned.add(warning)
-                log.warn(warning)
+        self._warn_once([*order.unknown_dependencies(tasks), *listing.unreadable], log)
 
     def next(self, *, current: str | None, busy: Collection[str]) -> Assignment | None:
         free = (task for task in order.ready(self.tasks) if task.key not in busy and task.id not in busy)
@@ -114,7 +112,12 @@ class BacklogTasks(WorkSource):
 
     def conclude(self, totals: RunTotals) -> Conclusion:
         try:
-            self._listing = self._backlog.list()
+            if totals.halt and totals.halt.status == "blocked":  # The folder may be on another branch by now.
+                done = {task.key for task, _ in self._summary.done}
+                tasks = [replace(task, mark="done") if task.key in done else task for task in self._listing.tasks]
+                self._listing = replace(self._listing, tasks=tasks)
+            else:
+                self._listing = self._backlog.list()
         except Refusal as refusal:
             return Conclusion("failed", str(refusal), self._summary.last_report, tasks=self._summary.counts(self.tasks))
         return self._summary.conclude(self.tasks, [] if self._only else self._listing.unreadable, totals)
@@ -173,6 +176,12 @@ class BacklogTasks(WorkSource):
         for learning in report.learnings:
             self._memory.add("lesson", learning, task.title)
         return report
+
+    def _warn_once(self, warnings: list[str], log: Log) -> None:
+        for warning in warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                log.warn(warning)
 
     def _progress(self, task: Task) -> TaskProgress:
         return self._state.get(TASK_PROGRESS.of(task.key)) or TaskProgress()

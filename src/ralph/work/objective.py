@@ -52,10 +52,12 @@ class Objective(WorkSource):
     def conclude(self, totals: RunTotals) -> Conclusion:
         rounds = count(totals.rounds, "round")
         flags = list(totals.flags)
+        where = f"The work is on the branch {totals.branch}. `ralph merge` brings it into yours."
 
         def reported(status: Status, line: str, report: Report | None, *, verified: bool = False) -> Conclusion:
             final = [f"Final report:\n{report.indented()}"] if report else []
-            return Conclusion(status, "\n".join([line, *final, *(f"Note: {flag}" for flag in flags)]), report, verified)
+            notes = [*(f"Note: {flag}" for flag in flags), *([where] if totals.own_checkout else [])]
+            return Conclusion(status, "\n".join([line, *final, *notes]), report, verified)
 
         def failed(cause: str) -> Conclusion:
             return Conclusion("failed", f"Ralph workflow failed: {cause}", self._handoff)

@@ -74,6 +74,8 @@ class RunTotals(NamedTuple):
     seconds: float
     flags: Sequence[str]
     saved_work: Mapping[str, str | None]  # By the key of each parked task, the ref that holds its work.
+    branch: str | None
+    own_checkout: bool  # The work is not in the user's folder.
 
 
 class Conclusion(NamedTuple):

@@ -47,17 +47,18 @@ class RunSummary:
         stopped_early = not counts.open or (totals.halt is not None and totals.halt.status == status)
         checked = not totals.checks.failing if totals.checks.commands else self._all_verified_alone()
         verified = status == "complete" and checked
-        spent = [count(totals.rounds, "round"), duration(totals.seconds), str(totals.usage)]
+        spent = ", ".join(filter(None, [count(totals.rounds, "round"), duration(totals.seconds), str(totals.usage)]))
+        worth_a_look = [f"Worth a look: {flag}" for flag in (*totals.flags, *self._unchanged_lines())]
+        where = f", on the branch {totals.branch}" if totals.branch else ""
         lines = [
             headline,
-            f"{counts.done} of {counts.done + counts.open} {self._plural} done ({', '.join(filter(None, spent))}).",
+            f"{counts.done} of {counts.done + counts.open} {self._plural} done ({spent}){where}.",
             *self._verification(totals, status),
-            *_section("Needs you", [*self._parked_lines(totals), *unreadable]),
+            *_section("Needs you", [*self._parked_lines(totals), *unreadable, *worth_a_look]),
             *_section("Waiting", self._waiting_lines(tasks)),
-            *_section("Worth a look", [*totals.flags, *self._unchanged_lines()]),
             *_section("Done", [f"{(event.commit or '')[:7]} {task.id} - {task.title}" for task, event in self.done]),
             "",
-            self._next_step(status),
+            self._next_step(status, totals),
         ]
         return Conclusion(status, "\n".join(lines), self.last_report, verified, counts, stopped_early)
 
@@ -109,7 +110,9 @@ class RunSummary:
         unchanged = [task.id for task, event in self.done if not event.files]
         return [f"Closed without a change: {listed(unchanged, 50)}."] if unchanged else []
 
-    def _next_step(self, status: Status) -> str:
+    def _next_step(self, status: Status, totals: RunTotals) -> str:
+        if status == "complete" and totals.own_checkout:
+            return f"Next: review the commits with `git log ..{totals.branch}`, and take them with `ralph merge`."
         if status == "complete":
             return "Next: review the commits with `git log`, and each round with `ralph log`."
         if status in ("limit", "cancelled"):

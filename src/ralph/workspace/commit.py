@@ -11,6 +11,8 @@ from ralph.log import NO_LOG, Log
 from ralph.process.commands import CommandRunner
 from ralph.process.runner import Command
 from ralph.store.keys import Committing
+from ralph.workspace.branch import Branch
+from ralph.workspace.checkouts import users_hooks
 from ralph.workspace.checkpoint import Working
 from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, nul_join, nul_split
@@ -24,10 +26,22 @@ class NotCommitted(NamedTuple):
     output: str
     rewritten: bool
     accepted_message: str | None  # They accepted the commit with this message, and need not be asked again.
+    branch_taken: bool = False  # The user has moved the branch, or checked it out, at the last moment.
 
 
 class Committer:
-    def __init__(self, tree: TaskTree, commands: CommandRunner, message: str, log: Log, *, hooks: bool) -> None:
+    def __init__(
+        self,
+        tree: TaskTree,
+        commands: CommandRunner,
+        message: str,
+        log: Log,
+        *,
+        hooks: bool,
+        branch: Branch | None = None,
+    ) -> None:
+        """In a checkout, whose HEAD is detached, the commit counts only once `branch` has been moved to it."""
+        self._branch = branch
         self._tree = tree
         self._git = tree.git
         self._commands = commands
@@ -40,6 +54,9 @@ class Committer:
     def commit(self, backlog_files: Iterable[Path]) -> str | NotCommitted:
         """Commits the task's work with the backlog's files, and ends the task. Or else leaves both as they were."""
         tree = self._tree
+        tree.head.require_branch()
+        if self._hooked:
+            tree.files.back_up(tree.checkpoint.position, tree.uncommitted)
         tree.set_state(Committing(self._message.partition("\n")[0], self._hooked))
         try:
             return self._commit(self._backlog_paths(backlog_files))
@@ -51,7 +68,7 @@ class Committer:
                 tree.set_state(Working())
 
     def _commit(self, backlog: set[str]) -> str | NotCommitted:
-        tree, git, (branch, _, staged) = self._tree, self._git, self._tree.checkpoint.position
+        tree, git, (branch, base, staged) = self._tree, self._git, self._tree.checkpoint.position
         paths = self._verified.keys() | backlog
         tree.snapshots.stage(before(staged))
         accepted, output = self._stage_and_commit(backlog)
@@ -61,9 +78,11 @@ class Committer:
         if (rewritten := self._was_rewritten(paths)) or not accepted:
             message = git("log", "-1", "--no-show-signature", "--format=%B") if accepted else None
             return NotCommitted(output, rewritten, message)
+        commit = tree.head.after_commit(branch)
+        if self._branch and not self._branch.move(commit, base):
+            return NotCommitted(output, rewritten=False, accepted_message=None, branch_taken=True)
         staged = {path: change for path, change in staged.items() if path not in paths}
         tree.snapshots.stage(after(staged))
-        commit = git("rev-parse", "HEAD")
         if any(Path(path).name == ".gitignore" for path in paths):
             tree.filter.generated.gitignore_committed()
         tree.end_task(Position(branch, commit, staged), paths)
@@ -84,6 +103,8 @@ class Committer:
         self._git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=present)
         with contextlib.ExitStack() as stack:
             config: tuple[str, ...] = () if self._hooked else NO_HOOKS
+            if self._hooked and self._git.is_checkout:
+                stack.enter_context(users_hooks(self._git))
             if self._hooked and (sandbox := self._commands.sandbox):
                 folder = stack.enter_context(confined_hooks(self._git, sandbox, self._tree.mounts()))
                 config = "-c", f"core.hooksPath={folder}"
@@ -107,7 +128,7 @@ class Committer:
         command = Command(argv, git.root, {"LANGUAGE": "en"}, self._message.encode())
         for _ in range(LOCK_TRIES):
             exit_code, output, _errors = self._commands.run(command, self._log)
-            if not (exit_code and git.clear_stale_lock(output)):
+            if not (exit_code and git.wait_for_lock_in(output)):
                 break
         if exit_code is None:
             return False, f"{output}\nThe commit ran past checkTimeoutMs."
@@ -121,6 +142,8 @@ class Committer:
         tree, checkpoint = self._tree, self._tree.checkpoint
         tree.rescan()
         tree.restore_user_changes(self._log)
+        tree.files.private.after_agent(self._log, put_back=True)
+        tree.files.undo_rewrites(checkpoint.position.commit, tree.uncommitted)
         staged = self._staged_by_hooks = tree.snapshots.staged(checkpoint.position.commit)
         work = {
             path: change

@@ -5,81 +5,91 @@ import os
 import re
 import shutil
 import subprocess
-import time
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-
-import psutil
 
 from ralph.errors import GitError
 from ralph.process.identity import TAG_VARIABLE, git_tag
 from ralph.process.runner import Runner, inherited_environment
-from ralph.util.paths import state_folder
+from ralph.process.time_limit import ShortProcess, TimeLimit
+from ralph.util.paths import git_folder, shared_git_folder, state_folder, work_trees_of
 from ralph.util.text import slug
+from ralph.workspace.git_locks import wait_for_lock
 
 SAVED_REFS = "refs/ralph/saved"
+BIG_FILE_BYTES = 8 << 20  # Git streams a larger file, and does not diff it.
 # Nothing may run on in the background, and hooks are for the commit alone.
 QUIET_CONFIG = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.fsmonitor=false")
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
-_HELD_LOCK = re.compile(r"Unable to create '(.+\.lock)': File exists")
 LOCK_TRIES = 5  # One command may take several locks.
-_LOCK_WAIT_SECONDS = 10
+_HELD_LOCK = re.compile(r"Unable to create '(.+\.lock)': File exists")
 _COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "reference-transaction")
 _OPERATIONS = {
-    "MERGE_HEAD": "merge",
+    "rebase-apply/applying": "am",
+    "rebase-apply/onto": "rebase",
     "rebase-merge": "rebase",
-    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
+    "sequencer": "cherry-pick",
+    "BISECT_START": "bisect",
 }
 
 
 class Git:
     def __init__(self, root: Path, run_id: str = "", runner: Runner | None = None) -> None:
-        """With a `runner`, its commands hold that one's lease, and its keepers end them if Ralph dies."""
+        """With a `runner`, git commands inherit the run's lease, and are ended if Ralph dies."""
         self.root = root
         self.run_id = run_id
-        self._runner = runner
         self.program = shutil.which("git") or "git"
+        self.limit = TimeLimit()
+        self.users = self  # In a checkout of Ralph's own, this is git in the user's folder.
+        self._runner = runner
         self._hooks: tuple[int, Path] | None = None
         self._environment = inherited_environment() | {"LANGUAGE": "en", "GIT_TERMINAL_PROMPT": "0"}
         self._environment |= {TAG_VARIABLE: git_tag(runner.owner)} if runner else {}
 
-    def at(self, root: Path) -> "Git":
-        """The same, for another work tree."""
-        return Git(root, self.run_id, self._runner)
+    def in_checkout(self, root: Path) -> "Git":
+        """Git in one of Ralph's checkouts of the same repository."""
+        other = Git(root, self.run_id, self._runner)
+        other.users, other.limit = self.users, self.limit
+        return other
+
+    @property
+    def is_checkout(self) -> bool:
+        return self.users is not self
 
     def __call__(
         self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None, ok: Iterable[int] = (0,)
     ) -> str:
         """What the command printed, less the final newline."""
-        return self.run(*arguments, stdin=stdin, env=env, ok=ok)[1]
+        exit_code, output, errors = self.run(*arguments, stdin=stdin, env=env)
+        return checked(arguments, exit_code in ok, output, errors)
 
-    def run(
-        self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None, ok: Iterable[int] = (0,)
-    ) -> tuple[int, str]:
+    def run(self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None) -> tuple[int, bytes, str]:
+        """The exit code, the output and the errors. It waits for a lock, and raises only if git hangs."""
         for _ in range(LOCK_TRIES):
-            with self._start(arguments, env, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-                output, errors = map(os.fsdecode, process.communicate(os.fsencode(stdin)))
-            if not (process.returncode and self.clear_stale_lock(errors)):
+            with self._started(arguments, env, stdin) as process:
+                if not (printed := self.limit.finish(process)):
+                    raise GitError(
+                        f"git {_verb(arguments)} did not finish in time (checkTimeoutMs), and was ended. "
+                        "A filter in .gitattributes may be hanging."
+                    )
+            output, errors = printed[0], os.fsdecode(printed[1])
+            if not (process.returncode and self.wait_for_lock_in(errors)):
                 break
-        if process.returncode in ok and "No space left" not in errors:
-            return process.returncode, output.removesuffix("\n")
-        raise GitError(f"git {arguments[0]} failed: {errors.strip() or output.strip()}")
+        return process.returncode, output, errors
 
-    def first_bytes(self, limit: int, *arguments: str, env: dict[str, str] | None = None) -> str:
-        """The first `limit` bytes of what may be a vast output."""
-        with self._start(arguments, env, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    def first_bytes(self, limit: int, *arguments: str, env: dict[str, str] | None = None) -> bytes:
+        """The start of what may be a vast output."""
+        with self._started(arguments, env, "", stderr=subprocess.DEVNULL) as process:
             assert process.stdout
-            return process.stdout.read(limit).decode(errors="replace")
+            return process.stdout.read(limit)
 
     def succeeds(self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None) -> bool:
-        try:
-            self(*arguments, stdin=stdin, env=env)
-        except GitError:
-            return False
-        return True
+        return self.run(*arguments, stdin=stdin, env=env)[0] == 0
 
     def resolve(self, name: str) -> str | None:
         return self("rev-parse", "--verify", "--quiet", "--end-of-options", name, ok=(0, 1)) or None
@@ -91,98 +101,123 @@ class Git:
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self.succeeds("merge-base", "--is-ancestor", older, newer)
 
+    def merge_base(self, one: str, other: str) -> str | None:
+        exit_code, output, _ = self.run("merge-base", one, other)
+        return None if exit_code else output.decode().strip()
+
+    def missing_objects(self, ids: Iterable[str]) -> set[str]:
+        answers = self("cat-file", "--batch-check", stdin="".join(f"{name}\n" for name in ids)).splitlines()
+        return {answer.split()[0] for answer in answers if answer.endswith(" missing")}
+
     def save_ref(self, commit: str, name: str) -> str:
         """Keeps a commit that is on no branch, and gives the new ref's name."""
-        self("update-ref", ref := f"{SAVED_REFS}/{self.run_id}/{slug(name, 40)}-{commit[:7]}", commit)
+        ref = f"{SAVED_REFS}/{self.run_id}/{slug(name, 40)}-{commit[:7]}"
+        for git in dict.fromkeys((self.users, self)):  # A checkout has refs of its own, which its agent reads.
+            git("update-ref", ref, commit)
         return ref
 
     def file_at(self, commit: str, path: Path) -> bytes | None:
         if not path.is_relative_to(self.root):
             return None
-        name = f"{commit}:{path.relative_to(self.root)}"
-        arguments = ("cat-file", "--filters", name)
-        with self._start(arguments, None, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-            content, _ = process.communicate()
-        return None if process.returncode else content
+        exit_code, content, _ = self.run("cat-file", "--filters", f"{commit}:{path.relative_to(self.root)}")
+        return None if exit_code else content
 
     def ignored(self, paths: Iterable[str], *options: str) -> set[str]:
         found = self("check-ignore", "-z", "--stdin", *options, stdin=nul_join(f"./{p}" for p in paths), ok=(0, 1))
         return {path.removeprefix("./") for path in nul_split(found)}
 
-    def operations_in_progress(self) -> set[str]:
-        return {name for marker, name in _OPERATIONS.items() if (self.directory / marker).exists()}
+    def operations_in_progress(self) -> list[str]:
+        """The names of the git commands, such as `merge`, that are waiting for somebody to finish them."""
+        return list(dict.fromkeys(name for marker, name in _OPERATIONS.items() if (self.directory / marker).exists()))
 
     def commit_hooks(self) -> list[Path]:
         folder = self.hooks_directory
         return [folder / hook for hook in _COMMIT_HOOKS if os.access(folder / hook, os.X_OK)]
 
-    def clear_stale_lock(self, errors: str) -> bool:
-        """If these errors are about a lock: waits for its owner, or removes it if no git is running."""
+    def wait_for_lock_in(self, errors: str) -> bool:
+        """If these errors are about a lock, waits until it is gone and returns True."""
         if not (held := _HELD_LOCK.search(errors)):
             return False
         lock = (self.root / held[1]).resolve()
-        if not any(lock.is_relative_to(place) for place in (self.common_directory, state_folder())):
+        if lock.is_relative_to(state_folder()) or (self.is_checkout and lock.is_relative_to(self.directory)):
+            lock.unlink(missing_ok=True)  # Only Ralph's own processes go there, and those have ended.
+        elif not lock.is_relative_to(self.common_directory):
             return False  # A hook can print anything.
-        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
-        while lock.exists() and self._git_is_running_here():
-            if time.monotonic() > deadline:
-                return False
-            time.sleep(0.02)
-        lock.unlink(missing_ok=True)
+        elif holder := wait_for_lock(lock, work_trees_of(self.users.root), self.limit.stopped):
+            raise GitError(f"{holder} is holding {lock}. Once it has finished, the same command carries on.")
         return True
 
-    @property
+    @cached_property
     def directory(self) -> Path:
-        return self._git_dirs[0]
+        return git_folder(self.root)
 
     @property
     def common_directory(self) -> Path:
-        return self._git_dirs[1]
+        """Where the refs and the config are. A checkout of Ralph's has its own."""
+        return self.directory if self.is_checkout else self._shared_directory
 
     @property
     def directories(self) -> tuple[Path, ...]:
-        return tuple(dict.fromkeys(self._git_dirs))
+        """All that a git command here may write."""
+        return tuple(dict.fromkeys((self.directory, self._shared_directory / ("objects" if self.is_checkout else ""))))
 
     @property
     def hooks_directory(self) -> Path:
-        """Where the hooks are. Git is asked again when its config changes, as when a task installs a hook manager."""
-        changed = (self.common_directory / "config").stat().st_mtime_ns
-        if not self._hooks or self._hooks[0] != changed:
-            self._hooks = changed, self.root / self("rev-parse", "--git-path", "hooks")
-        return self._hooks[1]
+        """Where the user's hooks are. A checkout uses its own copy of a folder of hooks only if it has one."""
+        folder = self.users._configured_hooks()
+        own = self.root / folder
+        return own if own.is_dir() else self.users.root / folder
 
     @cached_property
     def empty_tree(self) -> str:
-        return self("mktree")
+        return self.users.empty_tree if self.is_checkout else self("mktree")
 
     @cached_property
-    def _git_dirs(self) -> list[Path]:
-        found = self("rev-parse", "--git-dir", "--git-common-dir")
-        return [(self.root / line).resolve() for line in found.split("\n")]
+    def _shared_directory(self) -> Path:
+        return shared_git_folder(self.users.root)
 
-    def _start(
-        self, arguments: Sequence[str], env: dict[str, str] | None, *, stdin: int, stderr: int
-    ) -> subprocess.Popen[bytes]:
-        try:
-            return subprocess.Popen(
-                [self.program, *QUIET_CONFIG, *(() if "--git-path" in arguments else NO_HOOKS), *arguments],
-                cwd=self.root,
-                env=self._environment | (env or {}),
-                stdin=stdin,
-                stdout=subprocess.PIPE,
-                stderr=stderr,
-                pass_fds=self._runner.leases if self._runner else (),
-                start_new_session=True,  # Ctrl-C is for Ralph, which stops at a safe point.
-            )
-        except FileNotFoundError as error:
-            raise GitError(f"Cannot run git: {error.filename} does not exist.") from error
+    def _configured_hooks(self) -> Path:
+        """Git is asked again when its config changes, as when a task installs a hook manager."""
+        changed = (self.common_directory / "config").stat().st_mtime_ns
+        if not self._hooks or self._hooks[0] != changed:
+            self._hooks = changed, Path(self("rev-parse", "--git-path", "hooks"))
+        return self._hooks[1]
 
-    def _git_is_running_here(self) -> bool:
-        for process in psutil.process_iter(["name"]):
-            with contextlib.suppress(psutil.Error):
-                if process.info["name"] == "git" and Path(process.cwd()).is_relative_to(self.root):
-                    return True
-        return False
+    @contextlib.contextmanager
+    def _started(
+        self, arguments: Sequence[str], env: dict[str, str] | None, stdin: str, stderr: int = subprocess.PIPE
+    ) -> Iterator[ShortProcess]:
+        config = (*QUIET_CONFIG, "-c", f"core.bigFileThreshold={BIG_FILE_BYTES}")
+        with contextlib.ExitStack() as stack:
+            if given := stack.enter_context(tempfile.TemporaryFile()) if stdin else None:
+                given.write(os.fsencode(stdin))
+                given.seek(0)
+            try:
+                process = ShortProcess(
+                    [self.program, *config, *(() if "--git-path" in arguments else NO_HOOKS), *arguments],
+                    cwd=self.root,
+                    env=self._environment | (env or {}),
+                    stdin=given or subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=stderr,
+                    pass_fds=self._runner.leases if self._runner else (),
+                    start_new_session=True,  # Ctrl-C is for Ralph, which stops at a safe point.
+                )
+            except FileNotFoundError as error:
+                raise GitError(f"Cannot run git: {error.filename} does not exist.") from error
+            yield stack.enter_context(process)
+
+
+def checked(arguments: Sequence[str], succeeded: bool, output: bytes, errors: str) -> str:
+    """The output of a command as text. Raises if the command failed."""
+    text = os.fsdecode(output)
+    if succeeded and "No space left" not in errors:
+        return text.removesuffix("\n")
+    raise GitError(f"git {_verb(arguments)} failed: {errors.strip() or text.strip()}")
+
+
+def _verb(arguments: Sequence[str]) -> str:
+    return next(word for word in arguments if not word.startswith("-") and "=" not in word)
 
 
 def short_name(branch: str | None) -> str:

@@ -1,12 +1,15 @@
 """A work tree's branch, commit and index: reading them cheaply, and putting them back after an agent."""
 
 import contextlib
+import itertools
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
 from ralph.changes import Changes, after
 from ralph.errors import Halt
 from ralph.log import Log
+from ralph.util.files import content_of
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.snapshots import Snapshots
 
@@ -14,7 +17,7 @@ _REFTABLE = "reftable/tables.list"
 
 
 class Position(NamedTuple):
-    branch: str | None  # None where HEAD is detached, as in Ralph's worktrees.
+    branch: str | None  # None where HEAD is detached, as in Ralph's checkouts.
     commit: str  # The empty tree before the first commit.
     staged: Changes
 
@@ -25,6 +28,7 @@ class Head:
         self._snapshots = snapshots
         self._known: tuple[Position, object] | None = None  # With the file times at which it was true.
         self._pinned: str | None = None
+        self._older_branches: list[str] = []  # Those that existed when the run began.
 
     def position(self) -> Position:
         """Where HEAD is now. Git is asked only if its files have changed since the last answer."""
@@ -35,12 +39,24 @@ class Head:
         return self._known[0]
 
     def has_moved(self) -> bool:
-        return not self._known or self._known[1] != self._file_times(self._known[0].branch)
+        """Whether HEAD, the branch or the index has changed since Ralph last looked, or a merge or the like is open."""
+        unchanged = self._known and self._known[1] == self._file_times(self._known[0].branch)
+        return not unchanged or bool(self._git.operations_in_progress())
 
     def moved_to(self, position: Position) -> Position:
         """Records a move that Ralph itself has made, which spares asking git about it."""
         self._known = position, self._file_times(position.branch)
         return position
+
+    def after_commit(self, branch: str | None) -> str:
+        """The commit that git has just made. Reading the ref's file, where there is one, spares a git command."""
+        file = self._git.common_directory / branch if branch else self._git.directory / "HEAD"
+        written = (content_of(file) or b"").strip().decode(errors="replace")
+        return (
+            written
+            if len(written) == len(self._git.empty_tree) and written.isalnum()
+            else self._git("rev-parse", "HEAD")
+        )
 
     def last_moved(self, branch: str | None) -> float:
         """When HEAD or the branch was last written. The index is left out, since even `git status` writes it."""
@@ -49,20 +65,39 @@ class Head:
     def pin(self) -> str | None:
         """Makes the current branch the only one that Ralph works on, and gives its name."""
         self._pinned = self.position().branch
+        self._older_branches = self._git("for-each-ref", "--format=%(refname)", "refs/heads").splitlines()
         return self._pinned
 
     def require_branch(self) -> None:
-        """Stops the run if the user has checked out another branch than the pinned one."""
-        if self._pinned and self.position().branch != self._pinned:
-            name = short_name(self._pinned)
-            raise Halt("blocked", f"This run works on {name}, which is no longer checked out. Run `git switch {name}`.")
+        """Stops the run unless the pinned branch is checked out, and a commit there would disturb nothing."""
+        if not self._pinned:
+            return
+        branch, _, staged = self.position()
+        if reason := unfinished_operation(self._git, conflicts=bool(staged)):  # Conflicts show as staged changes.
+            raise Halt("blocked", f"{reason} Then `ralph resume` carries on.")
+        if branch != self._pinned:
+            raise Halt("blocked", _not_checked_out(self._pinned))
+
+    def taken_over(self, position: Position) -> str | None:
+        """Why the tree must be left as it is, if somebody has switched branch or begun a merge since `position`.
+
+        Ralph cannot tell who did that. It undoes only a switch to a new branch that changed no file, as agents make.
+        """
+        if not position.branch:  # Only agents work in a checkout.
+            return None
+        if reason := unfinished_operation(self._git, conflicts=False):
+            return f"{reason} Then `ralph resume` carries on."
+        if (branch := self._git.branch()) == position.branch:
+            return None
+        harmless = branch not in self._older_branches and self._switches_kept_the_commit(position)
+        return None if harmless else _not_checked_out(position.branch)
 
     def missing_from(self, commit: str) -> Changes:
         """The changes that `commit` has, and that the commit which is checked out now does not build on."""
         git = self._git
         if commit in (tip := git.resolve("HEAD"), git.empty_tree):
             return {}
-        fork = git("merge-base", commit, tip, ok=(0, 1)) if tip else ""
+        fork = tip and git.merge_base(commit, tip)
         return self._snapshots.compare(fork or git.empty_tree, commit)
 
     def restore(self, position: Position, save: Callable[[str], str], log: Log) -> Position:
@@ -72,13 +107,13 @@ class Head:
         """
         git, branch = self._git, position.branch
         for operation in git.operations_in_progress():
-            git.succeeds(operation, "--quit")
+            git.succeeds(operation, *(("reset", "HEAD") if operation == "bisect" else ("--quit",)))
         tips = {git.resolve("HEAD")}
         if branch and git.branch() != branch:
             log.warn(f"The agent left the branch; its files are back on {short_name(branch)}.")
             tips.add(git.resolve(branch))
             git("symbolic-ref", "HEAD", branch)
-        elif not branch and git.branch():  # A worktree has no branch, and must not move one.
+        elif not branch and git.branch():  # A checkout has no branch.
             git("update-ref", "--no-deref", "HEAD", git.resolve("HEAD") or position.commit)
         commit = self._newest_pushed(position.commit)
         for tip in filter(None, tips - {commit}):
@@ -90,6 +125,16 @@ class Head:
             git("read-tree", "--empty")
         self._snapshots.stage(after(position.staged))
         return self.moved_to(position._replace(commit=commit))
+
+    def _switches_kept_the_commit(self, position: Position) -> bool:
+        reflog = self._git.run("log", "--walk-reflogs", "-200", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
+        entries = [line.partition(" ") for line in os.fsdecode(reflog[1]).splitlines()]
+        for (commit, _, action), (previous, _, _) in itertools.pairwise(entries):
+            if action.startswith("checkout: ") and commit != previous:
+                return False
+            if action.startswith(f"checkout: moving from {short_name(position.branch)} to "):
+                return True
+        return (self._git.resolve("HEAD") or self._git.empty_tree) == position.commit
 
     def _newest_pushed(self, base: str) -> str:
         git = self._git
@@ -109,3 +154,18 @@ class Head:
                 status = file.stat()
                 found.append((str(file).removeprefix(f"{own}/"), status.st_mtime_ns, status.st_ino))
         return found
+
+
+def unfinished_operation(git: Git, *, conflicts: bool = True) -> str | None:
+    """Says what the user is in the middle of, if anything. A commit now would finish it for them, wrongly."""
+    for name in git.operations_in_progress():
+        noun, abort = "`git am`" if name == "am" else name, "reset" if name == "bisect" else "--abort"
+        return f"A {noun} is in progress. Finish it, or run `git {name} {abort}`."
+    if conflicts and git("ls-files", "--unmerged"):
+        return "Some files have unresolved conflicts. `git status` lists them."
+    return None
+
+
+def _not_checked_out(branch: str) -> str:
+    name = short_name(branch)
+    return f"This run works on {name}, which is no longer checked out. Run `git switch {name}`."

@@ -5,21 +5,28 @@ from ralph.log import Log
 from ralph.store.keys import Committing
 from ralph.util.files import changed_since
 from ralph.workspace.checkpoint import Paused, ReadOnly
-from ralph.workspace.side_effects import undo_changes
+from ralph.workspace.git_locks import lock_holder
+from ralph.workspace.side_effects import pause_in_place, undo_changes
 from ralph.workspace.task_tree import TaskTree
 
 
-def recover_task(tree: TaskTree, last_alive: float, log: Log) -> None:
+def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None = None) -> None:
     """Leaves the task as a clean stop would have: ended if its commit was made, and otherwise paused.
 
     No process of the crashed run was alive after `last_alive`, so whatever changed later is the user's doing.
+    In a checkout, `branch` is the ref that the run moved.
     """
     if not tree.task_key or isinstance(state := tree.checkpoint.state, Paused):
         return
+    _remove_abandoned_lock(tree, last_alive)
     now = tree.head.position()
     moved_later = tree.head.last_moved(tree.checkpoint.position.branch) > last_alive
-    # A commit that hooks may have rewritten was never verified. It stays only if the user has gone on from it.
-    commit = _find_commit(tree, state) if isinstance(state, Committing) and (moved_later or not state.hooked) else None
+    # A commit that hooks may have rewritten was never verified, unless Ralph or the user has gone on from it.
+    may_stay = isinstance(state, Committing) and (branch or moved_later or not state.hooked)
+    commit = _find_commit(tree, state, branch) if isinstance(state, Committing) and may_stay else None
+    if not commit and tree.head.taken_over(tree.checkpoint.position) and not moved_later:
+        pause_in_place(tree, tree.checkpoint.user_changes)
+        return
     if commit or moved_later:
         _stage_again(tree, now.commit, now.staged, only_if_modified=moved_later)
     else:
@@ -30,6 +37,8 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log) -> None:
         tree.end_task()
         return
     tree.rescan()
+    tree.files.private.after_agent(log, put_back=True, last_alive=last_alive)
+    tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted, last_alive)
     user = tree.checkpoint.user_changes
     later = {path for path in between(user, tree.uncommitted) if changed_since(tree.root / path, last_alive)}
     if isinstance(state, ReadOnly):
@@ -37,9 +46,16 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log) -> None:
     tree.set_state(Paused(_overlay(later, source=user, rest=tree.uncommitted)))
 
 
-def _find_commit(tree: TaskTree, commit: Committing) -> str | None:
-    git, (branch, base, _) = tree.git, tree.checkpoint.position
-    if not (tip := git.resolve(branch or "HEAD")):
+def _remove_abandoned_lock(tree: TaskTree, last_alive: float) -> None:
+    """Removes a lock that the crashed run left, without the wait that one of unknown origin gets."""
+    lock = tree.git.directory / "index.lock"
+    if lock.exists() and not changed_since(lock, last_alive) and not lock_holder(lock, [tree.root]):
+        lock.unlink(missing_ok=True)
+
+
+def _find_commit(tree: TaskTree, commit: Committing, moved_branch: str | None) -> str | None:
+    git, (branch, base, _) = tree.git.users if moved_branch else tree.git, tree.checkpoint.position
+    if not (tip := git.resolve(moved_branch or branch or "HEAD")):
         return None
     since = [] if base == git.empty_tree else [f"^{base}"]
     return git("rev-list", "--fixed-strings", f"--grep={commit.subject}", tip, *since, "--").rpartition("\n")[2] or None
@@ -54,7 +70,7 @@ def _stage_again(tree: TaskTree, commit: str, staged: Changes, *, only_if_modifi
     _, base, wanted = tree.checkpoint.position
     paths = wanted.keys() - staged.keys() - tree.snapshots.compare(base, commit).keys()
     if paths and only_if_modified:
-        paths &= tree.snapshots.scan(commit).keys()
+        paths &= tree.files.scan(commit).keys()
     tree.snapshots.stage({path: wanted[path].new for path in paths})
 
 

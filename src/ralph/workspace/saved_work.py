@@ -3,14 +3,17 @@
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from ralph.changes import after, before, nested_repositories
+from ralph.changes import Changes, after, before, nested_repositories
 from ralph.log import Log
 from ralph.store.keys import SAVED_TASK, SavedTask
 from ralph.store.runs import StoredRun
-from ralph.store.state import State
+from ralph.store.state import State, values_everywhere
+from ralph.task import Task
 from ralph.util.paths import is_repository, run_folder
 from ralph.util.text import listed
+from ralph.workspace.checkpoint import Working
 from ralph.workspace.git import SAVED_REFS, Git
+from ralph.workspace.merging import builds_on
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.user_changes import untracked_conflicts
 
@@ -19,14 +22,20 @@ def as_commit(tree: TaskTree) -> str:
     """The whole tree as a commit on no branch, whose own changes are just the task's work."""
     tree.rescan()
     (parent, work, _), checkpoint = tree.candidate, tree.checkpoint
-    if tree.uncommitted.keys() - work.keys() or work.keys() & checkpoint.user_changes.keys():
-        rest = after(tree.uncommitted) | before(work)
-        parent = tree.snapshots.commit(parent, rest, "Uncommitted files that are not the task's")
+    others = {
+        path: c for path, c in tree.uncommitted.items() if not (tree.filter.generated.was_ignored(path) and not c.old)
+    }
+    if others.keys() - work.keys() or work.keys() & checkpoint.user_changes.keys():
+        parent = tree.snapshots.commit(
+            parent, after(others) | before(work), "Uncommitted files that are not the task's"
+        )
     return tree.snapshots.commit(parent, after(work), f"Unfinished work on {checkpoint.label}")
 
 
 def save_work(tree: TaskTree) -> str:
-    return tree.git.save_ref(as_commit(tree), tree.checkpoint.label)
+    ref = tree.git.save_ref(as_commit(tree), tree.checkpoint.label)
+    tree.files.remember(after(tree.candidate.changes))
+    return ref
 
 
 def revert(tree: TaskTree, paths: Collection[str]) -> str:
@@ -39,7 +48,7 @@ def revert(tree: TaskTree, paths: Collection[str]) -> str:
 def discard_work(tree: TaskTree) -> None:
     """Undoes the task's work, which must be safe elsewhere, and ends the task."""
     tree.record_completion(None)
-    tree.snapshots.write(before(tree.candidate.changes))
+    tree.files.write(before(tree.candidate.changes))
     tree.end_task()
 
 
@@ -50,7 +59,7 @@ def set_aside(tree: TaskTree, state: State, log: Log, *, reapply: bool, key: str
     """
     if not (tree.commits and tree.task_key):
         return None
-    tree.resume_task()
+    tree.resume_task(log)
     tree.rescan()
     for path in nested_repositories(tree.candidate.changes):
         tree.snapshots.move_git_folder(path, run_folder(tree.git.run_id))
@@ -66,13 +75,16 @@ def set_aside(tree: TaskTree, state: State, log: Log, *, reapply: bool, key: str
 
 def reapply_work(tree: TaskTree, state: State, log: Log) -> str | None:
     """Puts the task's saved work back if it can. If not, gives the ref to point its agent to."""
-    key, label = SAVED_TASK.of(tree.task_key), tree.checkpoint.label
-    if not (tree.commits and (saved := state.get(key)) and tree.git.resolve(saved.ref)):
+    key, label, snapshots = SAVED_TASK.of(tree.task_key), tree.checkpoint.label, tree.snapshots
+    if not (tree.commits and (saved := state.get(key)) and (commit := tree.git.users.resolve(saved.ref))):
         return None
+    if tree.git.is_checkout:
+        tree.git("update-ref", saved.ref, commit)  # Another worker may have saved it.
     if not saved.reapply or tree.candidate.changes:
         return saved.ref
-    changes = tree.snapshots.replay(saved.ref, tree.snapshots.tree_id(tree.candidate.base, after(tree.uncommitted)))
-    if changes is None or untracked_conflicts(tree.root, changes):
+    parent, present = snapshots.parent(commit), snapshots.tree_id(tree.candidate.base, after(tree.uncommitted))
+    changes = snapshots.replay(snapshots.compare(parent, commit), snapshots.compare(parent, present))
+    if changes is None or untracked_conflicts(tree.root, changes) or any(p in tree.files.private for p in changes):
         log.info(f"The earlier work on {label} no longer applies. It stays saved as {saved.ref}.")
         return saved.ref
     tree.apply(changes, saved.completion)
@@ -81,11 +93,45 @@ def reapply_work(tree: TaskTree, state: State, log: Log) -> str | None:
     return None
 
 
+def adopt_restored_work(tree: TaskTree, tasks: Iterable[Task], log: Log) -> None:
+    """Gives each task the saved work that the user has put back in the tree, as `git cherry-pick -n` does."""
+    saved_tasks = tree.store.get_all(SAVED_TASK)
+    for task in tasks if saved_tasks else ():
+        saved = saved_tasks.get(SAVED_TASK.of(task.key))
+        if task.mark != "open" or task.key == tree.task_key or not (saved and (commit := tree.git.resolve(saved.ref))):
+            continue
+        if tree.task_key:
+            tree.resume_task(log)
+            tree.pause_task()
+        position, work = tree.head.position(), tree.snapshots.compare(tree.snapshots.parent(commit), commit)
+        users = tree.checkpoint.user_changes if tree.task_key else tree.files.scan_after_user(position)
+        found = {path: users[path] for path in work.keys() & users if users[path].new != work[path].old}
+        versions = [(path, side[path].new) for side in (found, position.staged) for path in found.keys() & side]
+        if any(builds_on(tree.git, entry, work[path]) for path, entry in versions):
+            _adopt(tree, task, found, log)
+            tree.record_completion(saved.completion if after(found) == after(work) else None)
+            tree.pause_task()
+            tree.store.set(SAVED_TASK.of(task.key), None)
+        elif found:
+            log.flag(
+                f"You have changed {listed(list(found))}, as the saved work on {task.label} does, but differently. "
+                "Those changes stay yours. Commit them if they are part of the task."
+            )
+
+
+def _adopt(tree: TaskTree, task: Task, work: Changes, log: Log) -> None:
+    set_aside(tree, tree.store, log, reapply=True)
+    tree.snapshots.stage(before(work))  # Staged changes are the user's, so these must not stay staged.
+    tree.begin_task(task, log)
+    tree.split_changes(work, tree.uncommitted, tree.checkpoint.position, Working())
+    log.info(f"The saved work on {task.label} is back in the tree, so it carries on from there: {listed(list(work))}.")
+
+
 def drop_saved_refs(runs: Iterable[StoredRun]) -> Iterator[str]:
     """Deletes what these runs saved in git, except the work that an open task may come back to."""
     for run in runs:
         if is_repository(root := Path(run.tree)):
-            git, wanted = Git(root), {saved.ref for saved in State(run.database, root).get_all(SAVED_TASK).values()}
+            git, wanted = Git(root), {saved.ref for saved in values_everywhere(run.database, SAVED_TASK)}
             for ref in git("for-each-ref", "--format=%(refname)", f"{SAVED_REFS}/{run.id}").splitlines():
                 if ref not in wanted:
                     git("update-ref", "-d", ref)

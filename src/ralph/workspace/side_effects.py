@@ -1,12 +1,15 @@
 """Sorting out what an agent or a check did to the tree: what is the task's work, and what must be undone."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from ralph.changes import ABSENT, Changes, before, between
+from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Paused, ReadOnly, Working
+from ralph.workspace.private_files import looks_like_a_secret
 from ralph.workspace.saved_work import save_work
 from ralph.workspace.task_tree import TaskTree
 
@@ -15,14 +18,19 @@ from ralph.workspace.task_tree import TaskTree
 def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only: bool) -> Iterator[None]:
     """Afterwards, undoes what the agent did to git and to the user's files, and to every file if `read_only`.
 
-    Anything that should fail the attempt is added to `violations`.
+    Anything that should fail the attempt is added to `violations`. If the user may have switched branch or begun a
+    merge meanwhile, nothing is undone, and the run stops.
     """
     earlier = tree.uncommitted
+    tree.files.back_up(tree.checkpoint.position, earlier)
     if read_only:
         tree.set_state(ReadOnly(earlier))
     try:
         yield
     finally:
+        if reason := _taken_over(tree):
+            pause_in_place(tree, earlier)
+            raise Halt("blocked", reason)
         violations += _after_agent(tree, earlier, log)
         if read_only:
             undo_changes(tree, earlier, log)
@@ -39,19 +47,63 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
             yield
     finally:
         tree.head.require_branch()
-        tree.resume_task()
+        tree.resume_after_checks()
         new = {path: change for path, change in tree.uncommitted.items() if path not in earlier}
         tree.filter.generated.made_by_checks(path for path, change in new.items() if change.old == ABSENT)
     if edited := tree.filter.select(new, tree.uncommitted).keys() - tree.candidate.changes.keys():
         log.flag(f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted.")
 
 
+@contextlib.contextmanager
+def not_the_tasks(tree: TaskTree, log: Log) -> Iterator[None]:
+    """Runs around a command, such as an installer, whose files are no task's work, whether or not one has begun."""
+    if tree.is_working:
+        with checks_running(tree, log):
+            yield
+    else:
+        tree.pause_task()
+        yield
+
+
+def written_by_git(tree: TaskTree) -> Callable[[Path], bool]:
+    """Tells which files a switch or a merge has changed during the call. No guard may put those back."""
+    paths = _written_by_git(tree) if _taken_over(tree) else set()
+    return {tree.root / path for path in paths}.__contains__
+
+
+def pause_in_place(tree: TaskTree, earlier: Changes) -> None:
+    """Pauses the task in a tree that is on another branch or in mid-merge. What git itself wrote is not its work."""
+    by_git, now = _written_by_git(tree), tree.files.scan(tree.head.position().commit)
+    written = {path: change for path, change in now.items() if path not in by_git}
+    tree.set_state(Paused(earlier if isinstance(tree.checkpoint.state, ReadOnly) else earlier | written))
+
+
 def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
-    """Saves and undoes what a read-only agent has changed since the tree was `wanted`."""
-    if stray := tree.filter.select(between(wanted, tree.uncommitted), tree.uncommitted):
-        ref = save_work(tree)
-        tree.write(before(stray))
+    """Saves and undoes what has changed, under a read-only agent, since the tree was `wanted`."""
+    stray = tree.filter.select(
+        between(tree.files.visible(wanted, tree.uncommitted), tree.uncommitted), tree.uncommitted
+    )
+    if not stray:
+        return
+    ref = save_work(tree)
+    tree.write(before(stray))
+    if tree.git.is_checkout:
         log.warn(f"An agent that should only look changed {listed(list(stray))}. That is set aside as {ref}.")
+    else:
+        log.flag(
+            f"{listed(list(stray))} changed while an agent that should only look was running, and was put back. "
+            f"If the change was yours, get it back with: git restore --source {ref} -- FILE"
+        )
+
+
+def _taken_over(tree: TaskTree) -> str | None:
+    return tree.head.taken_over(tree.checkpoint.position) if tree.commits and tree.head.has_moved() else None
+
+
+def _written_by_git(tree: TaskTree) -> set[str]:
+    (_, base, staged), tip = tree.checkpoint.position, tree.git.resolve("HEAD") or tree.git.empty_tree
+    merged = tree.snapshots.staged(tip).keys() - staged.keys() if tree.git.operations_in_progress() else set()
+    return tree.snapshots.compare(base, tip).keys() | merged
 
 
 def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
@@ -60,6 +112,10 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
         lost = tree.head.missing_from(tree.candidate.base)
         tree.restore_head(log)
     tree.rescan(after_agent=True)
+    tree.files.private.after_agent(log, put_back=tree.commits)
+    if secrets := _new_secrets(tree):
+        tree.files.private.withhold(secrets, log)
+        tree.rescan()
     written = between(earlier, tree.uncommitted)
     if undone := {path: written[path] for path in lost.keys() & written if written[path].new == lost[path].old}:
         return _undo_checkout(tree, written, undone, log)
@@ -68,8 +124,15 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
         log.flag(f"Left uncommitted, since git ignored them before {tree.checkpoint.label}: {listed(ignored, 5)}.")
     tree.restore_user_changes(log)
     if tree.commits:
+        tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted)
         tree.backup.flag_overwritten(tree.checkpoint.user_changes, tree.candidate.changes, log)
+        tree.files.flag_filtered(tree.candidate.changes, log)
     return []
+
+
+def _new_secrets(tree: TaskTree) -> list[str]:
+    added = (path for path, change in tree.candidate.changes.items() if change.old == ABSENT)
+    return [path for path in added if looks_like_a_secret(path, is_users=False) and not tree.filter.is_named(path)]
 
 
 def _undo_checkout(tree: TaskTree, written: Changes, undone: Changes, log: Log) -> list[str]:

@@ -5,9 +5,10 @@ Of these methods, only `stage` writes the user's own index, and only when it is 
 
 import contextlib
 import os
+import re
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from ralph.changes import (
@@ -20,13 +21,16 @@ from ralph.changes import (
     Entry,
     after,
     before,
+    combined,
     is_submodule,
     nested_repositories,
 )
-from ralph.util.files import write_atomically
+from ralph.util.files import content_of, write_atomically
 from ralph.util.paths import make_private, tree_folder
 from ralph.util.text import keep_start, slug
-from ralph.workspace.git import Git, nul_join, nul_split
+from ralph.workspace.git import Git, checked, nul_join, nul_split
+from ralph.workspace.merging import file_meets_folder, merged_entry
+from ralph.workspace.work_filter import CACHES
 
 MAX_DIFF_CHARS = 200_000
 _MOST_PATHS_IN_A_DIFF = 500
@@ -40,12 +44,31 @@ _AS_RALPH = {
 
 class Snapshots:
     def __init__(self, git: Git) -> None:
-        folder = make_private(tree_folder(git.root))
+        folder = self._folder = make_private(tree_folder(git.root))
         self._git = git
         self._index = folder / "index"
         self._env = {"GIT_INDEX_FILE": str(self._index)}
         self._scan_env = self._env | {"GIT_EXEC_PATH": str(_without_status(git, folder / "bin"))}
         self._last_scan: tuple[str, Changes] | None = None
+        self._excluding: tuple[str, ...] = ()
+        self._excluded: Collection[str] = ()
+
+    def exclude(self, paths: Collection[str]) -> None:
+        """Keeps scans from reading these untracked paths and the caches, so that git's store gets no copy of them."""
+        if self._excluding and paths == self._excluded:
+            return
+        configured = self._git("config", "--path", "core.excludesFile", ok=(0, 1))
+        default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+        literal = ("/" + re.sub(r"[\\*?[ ]", r"\\\g<0>", path).replace("\n", "?") for path in paths)
+        users = content_of(self._git.root / configured if configured else default) or b""
+        write_atomically(self._folder / "exclude", users + os.fsencode("\n".join(["", *CACHES, *literal, ""])))
+        self._excluding, self._excluded = ("-c", f"core.excludesFile={self._folder / 'exclude'}"), paths
+
+    def include(self, paths: Collection[str]) -> None:
+        """Has scans read these files although they lie in a cache."""
+        if paths:
+            self._last_scan = None
+            self._git.run("update-index", "--add", "--", *paths, env=self._env)
 
     def reset_index(self) -> None:
         """Starts from the real index, which knows the files' times and which ignored ones are tracked."""
@@ -56,12 +79,10 @@ class Snapshots:
 
     def scan(self, base: str) -> Changes:
         """How the work tree differs from a commit. Every file's content is then in git's store."""
-        if not base:  # Outside git.
-            return {}
         # Exit 1 is something that git cannot take, such as a nested repository without a commit.
-        exit_code, touched = self._git.run(
-            "add", "--all", "--verbose", "--ignore-errors", env=self._scan_env, ok=(0, 1)
-        )
+        command = (*self._excluding, "add", "--all", "--verbose", "--ignore-errors")
+        exit_code, output, errors = self._git.run(*command, env=self._scan_env)
+        touched = checked(command, exit_code in (0, 1), output, errors)
         if touched or not self._last_scan or self._last_scan[0] != base:
             self._last_scan = base, self._index_against(base, self._env)
         changes = dict(self._last_scan[1])
@@ -70,7 +91,7 @@ class Snapshots:
             self._last_scan = None
             return self.scan(base)
         if exit_code:
-            left = nul_split(self._git("ls-files", "-z", "--others", "--exclude-standard", env=self._env))
+            left = nul_split(self._git(*self._excluding, "ls-files", "-zo", "--exclude-standard", env=self._env))
             nested = Change(ABSENT, f"{SUBMODULE_MODE} {self._git.empty_tree}")
             changes |= {path.removesuffix("/"): nested for path in left if path.endswith("/")}
         return changes
@@ -85,8 +106,8 @@ class Snapshots:
         """The diff of the candidate that was last scanned or written, for people and reviewers to read."""
         base, some = candidate.base, [f":(literal){path}" for path in candidate.changes][:_MOST_PATHS_IN_A_DIFF]
         arguments = ("-c", "core.quotePath=false", "diff-index", "--cached", "--patch", "-M", base, "--", *some)
-        patch = self._git.first_bytes(MAX_DIFF_CHARS + 1, *arguments, env=self._env) if some else ""
-        return keep_start(patch, MAX_DIFF_CHARS)
+        patch = self._git.first_bytes(MAX_DIFF_CHARS + 1, *arguments, env=self._env) if some else b""
+        return keep_start(patch.decode(errors="replace"), MAX_DIFF_CHARS)
 
     def renames(self, candidate: Candidate) -> dict[str, str]:
         """The new name of each file that the candidate has moved."""
@@ -101,8 +122,11 @@ class Snapshots:
             self._remove(self._git.root / path)
         self._last_scan = None
         self.stage(files, self._env)
-        if present := [path for path, entry in files.items() if entry]:
-            self._git("checkout-index", "--force", "-u", "-z", "--stdin", stdin=nul_join(present), env=self._env)
+        present = [path for path, entry in files.items() if entry]
+        present.sort(key=lambda path: Path(path).name != ".gitattributes")
+        attributes = sum(Path(path).name == ".gitattributes" for path in present)  # They say how to write the others.
+        for paths in filter(None, (present[:attributes], present[attributes:])):
+            self._git("checkout-index", "--force", "-u", "-z", "--stdin", stdin=nul_join(paths), env=self._env)
 
     def move_git_folder(self, path: str, keep_in: Path) -> None:
         """Moves a nested repository's history out of the tree, which leaves plain files that a snapshot can hold."""
@@ -125,14 +149,17 @@ class Snapshots:
         tree = self.tree_id(parent, entries)
         return self._git("commit-tree", "--no-gpg-sign", *parents, tree, stdin=message, env=_AS_RALPH)
 
-    def replay(self, commit: str, onto: str) -> Changes | None:
-        """What a commit's own changes do to another tree, or None if they conflict with it."""
-        patch = self._git("diff-tree", "--root", "--no-commit-id", "--patch", "--binary", "--full-index", commit)
-        with self._scratch_index(onto) as env:
-            arguments = ("apply", "--cached", "--3way", "--whitespace=nowarn")
-            if patch and not self._git.succeeds(*arguments, stdin=f"{patch}\n", env=env):
+    def replay(self, work: Changes, landed: Changes) -> Changes | None:
+        """`work` as changes to a tree that has `landed`, where both start from the same one. None if they conflict."""
+        replayed = dict(work)
+        for path in work.keys() & landed.keys():
+            if (merged := merged_entry(self._git, *work[path], landed[path].new)) is None:
                 return None
-            return self._index_against(onto, env)
+            replayed[path] = Change(landed[path].new, merged)
+        return None if file_meets_folder(work, landed) else combined(replayed, {})
+
+    def parent(self, commit: str) -> str:
+        return self._git.resolve(f"{commit}^") or self._git.empty_tree
 
     def _index_against(self, base: str, env: dict[str, str] | None) -> Changes:
         return _parse_raw(self._git("diff-index", "--cached", "--ita-invisible-in-index", *_RAW, base, "--", env=env))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from ralph.changes import Candidate, Change, Changes, Entries, after, between, combined
+from ralph.changes import Candidate, Change, Changes, Entries, after, before, between, combined
 from ralph.errors import Halt
 from ralph.log import Log
 from ralph.process.sandbox import SandboxMounts
@@ -25,7 +25,8 @@ from ralph.util.text import listed
 from ralph.workspace.checkpoint import Paused, TaskCheckpoint, TreeState, Working, load_checkpoint, store_checkpoint
 from ralph.workspace.git import Git
 from ralph.workspace.head import Head, Position
-from ralph.workspace.snapshots import Snapshots
+from ralph.workspace.merging import builds_on
+from ralph.workspace.tree_files import TreeFiles
 from ralph.workspace.user_changes import UserChangesBackup, discarded_files
 from ralph.workspace.work_filter import NO_BACKLOG, BacklogPaths, GeneratedFiles, WorkFilter
 
@@ -37,9 +38,10 @@ class TaskTree:
         """Without `commits`, it only watches: it stores nothing, and leaves the branch and the index to the agent."""
         self.git, self.root, self.project, self.store, self.commits = git, git.root, project, store, commits
         self.in_git = commits or is_repository(git.root)  # Outside git, no change is ever seen.
-        self.snapshots = Snapshots(git)
-        self.head = Head(git, self.snapshots)
         self.filter = WorkFilter(git, GeneratedFiles(git, store), backlog)
+        self.files = TreeFiles(git, store, self.filter.generated)
+        self.snapshots = self.files.snapshots
+        self.head = Head(git, self.snapshots)
         self.backup = UserChangesBackup(git, self.snapshots)
         self.lock = threading.RLock()  # For the one tree that threads share: the one that a merge queue lands in.
         self._checkpoint = load_checkpoint(store) if commits else None
@@ -51,6 +53,14 @@ class TaskTree:
     def task_key(self) -> str | None:
         """The key of the task whose work is in the tree, if there is one."""
         return self._checkpoint.key if self._checkpoint else None
+
+    @property
+    def is_working(self) -> bool:
+        return bool(self._checkpoint and isinstance(self._checkpoint.state, Working))
+
+    @property
+    def is_paused(self) -> bool:
+        return bool(self._checkpoint and isinstance(self._checkpoint.state, Paused))
 
     @property
     def checkpoint(self) -> TaskCheckpoint:
@@ -76,8 +86,8 @@ class TaskTree:
         return self.git.directories if self.in_git else ()
 
     def mounts(self) -> SandboxMounts:
-        hooks = [self.git.hooks_directory] if self.in_git else []
-        return SandboxMounts.around(self.root, self.project, [*self.git_dirs, *hooks], self.filter.backlog.places)
+        git = [self.git.users.common_directory, self.git.directory, self.git.hooks_directory] if self.in_git else []
+        return SandboxMounts.around(self.root, self.project, git, self.filter.backlog.places)
 
     def fingerprint(self) -> str:
         """A short hash of all the files that are anybody's work. It is empty outside git."""
@@ -90,43 +100,58 @@ class TaskTree:
             label = self.checkpoint.label
             raise Halt("failed", f"The work on {label} could not be put away. The same command carries on.")
         self.filter = self.filter._replace(task=task)
-        if self._checkpoint and not isinstance(self._checkpoint.state, Paused):
+        if self._checkpoint and not self.is_paused:
             return
         self.head.require_branch()
         if self._checkpoint:
-            self.resume_task()
+            self.resume_task(log)
             self.restore_user_changes(log)  # An agent or a hook may have been killed with them stashed.
         else:
             self._start(task)
-        self.backup.save(self.checkpoint, self.filter, log)
+        if not self.git.is_checkout:
+            self.backup.save(self.checkpoint, self.filter, self.files.private, log)
 
     def pause_task(self) -> None:
         """From now on, changes are the user's. A step that failed halfway keeps its state, for recovery."""
         self._last_commit = None
-        if self._checkpoint and isinstance(self._checkpoint.state, Working):
+        if self.is_working:
             self.rescan()
             self.set_state(Paused(self._uncommitted))
 
-    def resume_task(self) -> None:
-        """Ends a pause. What changed during it stays the user's, except in the task's own files."""
-        if isinstance(paused := self.checkpoint.state, Paused):
-            work, base = self._work_in(paused.uncommitted), self.candidate.base
-            position = self.head.position() if self.in_git else self.checkpoint.position
-            committed = self.snapshots.compare(base, position.commit)
-            work |= {path: Change(committed[path].new, work[path].new) for path in work.keys() & committed}
-            self.split_changes(work, self.snapshots.scan(position.commit), position, Working())
+    def resume_task(self, log: Log) -> None:
+        """Ends a pause. What the user changed stays theirs, except where they built on the task's version of a file."""
+        if not self.is_paused:
+            return
+        position, work = self._work_at_head()
+        now = self.files.scan_after_user(position, work)
+        kept = {
+            path: change
+            for path, change in work.items()
+            if builds_on(self.git, now[path].new if path in now else self.files.entry_in(position, path), change)
+        }
+        if dropped := {path: change for path, change in work.items() if path not in kept}:
+            self.record_completion(None)
+            replaced = {path: change for path, change in dropped.items() if path in now and now[path].new != change.old}
+            self.backup.flag_replaced(replaced, self.checkpoint, log)
+        self.split_changes(kept, now, position, Working())
+
+    def resume_after_checks(self) -> None:
+        """Ends a pause in which only Ralph's commands ran. Whatever they did to the task's files is its work."""
+        position, work = self._work_at_head()
+        self.split_changes(work, self.files.scan(position.commit), position, Working())
 
     def end_task(self, commit: Position | None = None, paths: Collection[str] = ()) -> None:
         """Forgets the task. Of its work, `paths` are in `commit`, and what is left in the tree becomes the user's."""
         if commit:
             self._last_commit = self.head.moved_to(commit).commit
             self._uncommitted = {path: change for path, change in self._uncommitted.items() if path not in paths}
+            self.files.remember(after(self._work))
         self._save(None)
         self._work = {}
 
     def set_state(self, state: TreeState) -> None:
-        """Changes the task's state. Each begins and ends in `Working`, and recovery may pause any."""
-        assert isinstance(self.checkpoint.state, Working) or isinstance(state, Working | Paused)
+        """Each state begins and ends in `Working`, and any may be paused."""
+        assert self.is_working or isinstance(state, Working | Paused)
         self._save(structs.replace(self.checkpoint, state=state))
 
     def record_completion(self, report: Report | None) -> None:
@@ -138,18 +163,21 @@ class TaskTree:
         """Writes changes that were made elsewhere to the tree, as the task's work."""
         self.record_completion(None)
         self.filter.generated.written_by_agent(changes)
+        self.files.remember(before(changes))
         try:
-            self.snapshots.write(after(changes))
+            self.files.write(after(changes))
         finally:  # Even if only some were written, so that undoing the work removes them.
             self._set_uncommitted(combined(self._uncommitted, changes))
         self.record_completion(completion)
 
     def write(self, entries: Entries) -> None:
-        self.snapshots.write(entries)
+        self.files.write(entries)
         self.rescan()
 
     def rescan(self, *, after_agent: bool = False) -> None:
-        uncommitted = self.snapshots.scan(self.candidate.base)
+        if after_agent and self.in_git:
+            self.snapshots.include(self.filter.named_in_caches())
+        uncommitted = self.files.scan(self.candidate.base)
         if after_agent:
             self.filter.generated.written_by_agent(between(self._uncommitted, uncommitted))
         self._set_uncommitted(uncommitted)
@@ -162,10 +190,36 @@ class TaskTree:
         self._save(structs.replace(self.checkpoint, position=position, user_changes=user, state=state))
         self._set_uncommitted(uncommitted)
 
+    def forget_missing_objects(self) -> bool:
+        """Drops from the checkpoint what git no longer has, as after a new clone or a `git gc --prune=now`.
+
+        Returns whether the task's base commit was among that.
+        """
+        was = self.checkpoint
+        entries = [change.new for change in (*was.user_changes.values(), *was.position.staged.values())]
+        missing = self.git.missing_objects(
+            [was.position.commit, *(entry[7:] for entry in entries if entry[:3] == "100")]
+        )
+
+        def available(changes: Changes) -> Changes:
+            return {path: change for path, change in changes.items() if change.new[7:] not in missing}
+
+        if was.position.commit in missing:  # The task's files, if they are still there, carry on from the new HEAD.
+            state = was.state if isinstance(was.state, Paused) else Paused(was.user_changes)
+            self._save(structs.replace(was, position=self.head.position(), state=state))
+        elif missing and not isinstance(was.state, Paused):
+            position = was.position._replace(staged=available(was.position.staged))
+            self._save(structs.replace(was, position=position, user_changes=available(was.user_changes)))
+        return was.position.commit in missing
+
     def restore_head(self, log: Log) -> None:
         """Turns commits made since the task began back into uncommitted work, and gives the user their index back."""
         was = self.checkpoint
-        position = self.head.restore(was.position, lambda tip: self.git.save_ref(tip, f"{was.label} commits"), log)
+
+        def save(tip: str) -> str:
+            return self.git.save_ref(self.files.without_private(was.position.commit, tip), f"{was.label} commits")
+
+        position = self.head.restore(was.position, save, log)
         if position != was.position:
             pushed = self.snapshots.compare(was.position.commit, position.commit)
             log.flag(f"Commits made for {was.label} were pushed before Ralph verified them, so they stay as they are.")
@@ -174,28 +228,39 @@ class TaskTree:
 
     def restore_user_changes(self, log: Log) -> None:
         """Puts back the uncommitted files that `git stash`, `git clean` or `git reset --hard` has discarded."""
-        lost = discarded_files(self.checkpoint.user_changes, self._uncommitted, self._work, self.filter)
+        user = self.files.visible(self.checkpoint.user_changes, self._uncommitted)
+        lost = discarded_files(user, self._uncommitted, self._work, self.filter)
         if lost and self.commits:  # Otherwise removing them may be the objective.
             self.write(lost)
             log.warn(f"Your uncommitted changes had been discarded, and are back: {listed(list(lost))}.")
 
     def _start(self, task: Task) -> None:
-        position = Position(None, "", {})
-        if self.in_git:
-            self.filter.generated.note_ignored()
-            position = self.head.position()
+        position = self.head.position() if self.in_git else Position(None, "", {})
         if self._last_commit != position.commit:
-            self._uncommitted = self.snapshots.scan(position.commit)
+            self._uncommitted = self.files.scan_after_user(position)
+        else:
+            self.filter.generated.note_ignored()
         self._last_commit = None
         if self.commits:
             self.store.set(CHECKPOINT_BACKLOG, self.filter.backlog.path)
         self._save(TaskCheckpoint(task.key, task.label, position, self._uncommitted))
 
+    def _work_at_head(self) -> tuple[Position, Changes]:
+        """Where HEAD is now, and the paused work as changes to that. The user may have committed meanwhile."""
+        paused = self.checkpoint.state
+        assert isinstance(paused, Paused)
+        work = self._work_in(self.files.visible(paused.uncommitted, {}))
+        position = self.head.position() if self.in_git else self.checkpoint.position
+        committed = self.snapshots.compare(self.candidate.base, position.commit)
+        work |= {path: Change(committed[path].new, work[path].new) for path in work.keys() & committed}
+        return position, work
+
     def _set_uncommitted(self, uncommitted: Changes) -> None:
         self._uncommitted, self._work = uncommitted, self._work_in(uncommitted)
 
     def _work_in(self, uncommitted: Changes) -> Changes:
-        return self.filter.select(between(self.checkpoint.user_changes, uncommitted), uncommitted)
+        user = self.files.visible(self.checkpoint.user_changes, uncommitted)
+        return self.filter.select(between(user, uncommitted), uncommitted)
 
     def _save(self, checkpoint: TaskCheckpoint | None) -> None:
         self._checkpoint = checkpoint

@@ -8,6 +8,7 @@ from ralph.log import Log
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import TaskCheckpoint
 from ralph.workspace.git import Git
+from ralph.workspace.private_files import PrivateFiles
 from ralph.workspace.snapshots import Snapshots
 from ralph.workspace.work_filter import WorkFilter
 
@@ -18,13 +19,14 @@ class UserChangesBackup:
         self._snapshots = snapshots
         self._refs: dict[tuple[str, str], str] = {}  # The ref that holds each version of each file.
 
-    def save(self, checkpoint: TaskCheckpoint, work_filter: WorkFilter, log: Log) -> None:
+    def save(self, checkpoint: TaskCheckpoint, work_filter: WorkFilter, private: PrivateFiles, log: Log) -> None:
         """Saves the tree and the index as they are without the task, unless every such file is saved already."""
-        user = checkpoint.user_changes
+        user = {path: change for path, change in checkpoint.user_changes.items() if path not in private}
         files = {path: change.new for path, change in user.items() if work_filter.is_work(path, change)}
         if not files.items() - self._refs.keys():
             return
         _, parent, staged = checkpoint.position
+        staged = {path: change for path, change in staged.items() if path not in private}
         if staged:
             parent = self._snapshots.commit(parent, after(staged), "The user's staged changes")
         commit = self._snapshots.commit(parent, before(staged) | after(user), "The user's uncommitted files")
@@ -32,6 +34,21 @@ class UserChangesBackup:
         if not self._refs:
             log.info(f"Your uncommitted files are saved as {ref}: {listed(list(files), 5)}.")
         self._refs |= dict.fromkeys(files.items(), ref)
+
+    def flag_replaced(self, work: Changes, checkpoint: TaskCheckpoint, log: Log) -> None:
+        """Saves the task's version of files that the user has since written differently, and says so."""
+        if not work:
+            return
+        label, missing = (
+            checkpoint.label,
+            self._git.missing_objects(entry[7:] for entry in after(work).values() if entry),
+        )
+        entries = {path: entry for path, entry in after(work).items() if entry[7:] not in missing}
+        commit = self._snapshots.commit(checkpoint.position.commit, entries, f"Replaced work on {label}")
+        log.flag(
+            f"You replaced the unfinished work on {label} in {listed(list(work))}, so your version stays yours. "
+            f"The task's version: git show {self._git.save_ref(commit, label)}"
+        )
 
     def flag_overwritten(self, user: Changes, work: Changes, log: Log) -> None:
         for path, change in user.items():

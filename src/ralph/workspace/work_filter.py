@@ -1,6 +1,7 @@
 """Telling changes that are somebody's work from the backlog's files and generated ones, such as caches."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +13,11 @@ from ralph.task import Task
 from ralph.util.files import UNFINISHED_SUFFIX, changed_since
 from ralph.workspace.git import Git, nul_split
 
-# An agent that runs the tests makes these before Ralph's checks can be seen making them.
-_CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules", ".DS_Store"})
+# An agent that runs the tests makes these before Ralph's checks can be seen making them, and some are vast.
+CACHES = frozenset(
+    {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".venv", ".tox", ".nox"}
+    | {"node_modules", ".pnpm-store", ".next", ".turbo", ".gradle", ".DS_Store"}
+)
 
 
 class GeneratedFiles:
@@ -28,8 +32,13 @@ class GeneratedFiles:
         self._is_ignored: dict[str, bool] | None = None  # None until `note_ignored` has asked git.
 
     def __contains__(self, path: str) -> bool:
-        is_cache = path.endswith(UNFINISHED_SUFFIX) or not _CACHES.isdisjoint(path.split("/"))
+        is_cache = path.endswith(UNFINISHED_SUFFIX) or not CACHES.isdisjoint(path.split("/"))
         return is_cache or path in self._from_checks or self.was_ignored(path)
+
+    @property
+    def ignored_files(self) -> list[str]:
+        """Those that git ignored by name, and not through a folder."""
+        return [path for path in self._ignored if not path.endswith("/")]
 
     def was_ignored(self, path: str) -> bool:
         parts = path.split("/")
@@ -105,6 +114,13 @@ class WorkFilter(NamedTuple):
 
     def is_named(self, path: str) -> bool:
         return bool(self.task and self.task.names(path))
+
+    def named_in_caches(self) -> list[str]:
+        """The files that the task names by a path which leads through a cache, such as a fixture in node_modules."""
+        words = re.findall(r"[\w.@/-]*/[\w.@-]*\w", self.task.text) if self.task else []
+        paths = (word for word in words if not CACHES.isdisjoint(word.split("/")) and not word.startswith(("/", "..")))
+        found = [path for path in paths if (self.git.root / path).is_file()]
+        return sorted(set(found) - self.git.ignored(found)) if found else []
 
     def is_work(self, path: str, change: Change) -> bool:
         generated = change.old == ABSENT and path in self.generated and not self.is_named(path)

@@ -10,7 +10,7 @@ from ralph.backlog.base import Listing
 from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, task_key
 from ralph.backlog.tickets import body, graph
 from ralph.backlog.tickets.draft import Draft, new_id
-from ralph.backlog.tickets.store import TicketFolder, artifacts_folder
+from ralph.backlog.tickets.store import TicketFolder, artifacts_folder, is_ticket_name
 from ralph.backlog.tickets.ticket import Ticket
 from ralph.errors import Refusal
 from ralph.task import Complexity, Mark, Task
@@ -21,9 +21,13 @@ _MARKS: dict[str, Mark] = {"closed": "done", "cancelled": "skipped", "canceled":
 
 class TicketQueue(BacklogFormat):
     default_rounds = 256
+    is_folder = True
 
     def load(self) -> Files:
         return {path: read_limited(path) for path in TicketFolder(self.path).paths()}
+
+    def is_part(self, file: Path) -> bool:
+        return file.parent == self.path and is_ticket_name(file.name)
 
     def artifacts(self, task: Task) -> Path:
         return artifacts_folder(self.path, task.id)
@@ -71,12 +75,12 @@ class TicketQueue(BacklogFormat):
         return files
 
     def with_additions(self, before: Files, after: Files) -> Files:
-        known = {ticket.id for path in before if (ticket := _ticket(before, path))}
+        known = {ticket.id for path in before if (ticket := ticket_in(before, path))}
         kept = dict(before)
         for path, content in after.items():
             if before.get(path) == content:
                 continue
-            old, new = _ticket(before, path), _ticket(after, path)
+            old, new = ticket_in(before, path), ticket_in(after, path)
             if old and new:
                 kept[path] = _with_new_notes(old, new).content
             elif path in before or (new and new.id in known):  # Broken, renamed or copied: nothing new.
@@ -89,7 +93,7 @@ class TicketQueue(BacklogFormat):
 
     def _find(self, files: Files, task: Task) -> Ticket:
         for path in files:
-            if (ticket := _ticket(files, path)) and ticket.id == task.id:
+            if (ticket := ticket_in(files, path)) and ticket.id == task.id:
                 return ticket
         raise Refusal(f"Ticket '{task.id}' is no longer in {self.path}.")
 
@@ -128,7 +132,7 @@ def _read(path: Path, content: bytes) -> tuple[Ticket, Task] | str:
     return ticket, as_task(ticket)
 
 
-def _ticket(files: Files, path: Path) -> Ticket | None:
+def ticket_in(files: Files, path: Path) -> Ticket | None:
     reading = _read(path, files[path]) if path in files else ""
     return None if isinstance(reading, str) else reading[0]
 

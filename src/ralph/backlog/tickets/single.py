@@ -1,12 +1,13 @@
 """The queue as `ralph do` sees it: one ticket, which need not exist until the run starts."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from ralph.backlog.format import Files
 from ralph.backlog.tickets import body
 from ralph.backlog.tickets.draft import Draft, new_id
-from ralph.backlog.tickets.queue import TicketQueue
+from ralph.backlog.tickets.queue import TicketQueue, ticket_in
 from ralph.backlog.tickets.store import TicketFolder
 from ralph.backlog.tickets.ticket import Ticket
 from ralph.errors import Refusal
@@ -21,20 +22,28 @@ class SingleTicket(TicketQueue):
     def __init__(self, path: Path, text: str) -> None:
         """An unfinished ticket with the same text is reused."""
         super().__init__(path)
-        ticket = _existing_or_new(TicketFolder(path), _draft(text))
-        self.ticket_id = ticket.id
-        self._unwritten = None if ticket.path.exists() else ticket
+        folder = TicketFolder(path)
+        self._new = _draft(text).to_ticket(path, new_id(path, folder.names()))
+        known = _asking_the_same(folder.read_all()[0].values(), self._new)
+        self.ticket_id = (known or self._new).id
+        self.unwritten = {} if known else {self._new.path: self._new.content}
+
+    def reuse_from(self, files: Files) -> None:
+        """Takes the unfinished ticket with the same text that an earlier run has made in its checkout, if any."""
+        tickets = filter(None, (ticket_in(files, path) for path in files))
+        if self.unwritten and (known := _asking_the_same(tickets, self._new)):
+            self.ticket_id, self.unwritten = known.id, {}
 
     def load(self) -> Files:
-        return super().load() | ({self._unwritten.path: self._unwritten.content} if self._unwritten else {})
+        return super().load() | self.unwritten
 
     def create(self) -> None:
         """Writes the ticket if it is new, now that the run will start."""
-        if self._unwritten:
+        if self.unwritten:
             self.path.mkdir(parents=True, exist_ok=True)
             with lock_folder(self.path):
-                TicketFolder(self.path).save(self._unwritten)
-            self._unwritten = None
+                TicketFolder(self.path).save(self._new)
+            self.unwritten = {}
 
 
 def _draft(text: str) -> Draft:
@@ -47,10 +56,8 @@ def _draft(text: str) -> Draft:
     return Draft(title, rest.lstrip("\r\n") if title == heading else text)
 
 
-def _existing_or_new(store: TicketFolder, draft: Draft) -> Ticket:
-    new = draft.to_ticket(store.folder, new_id(store.folder, store.names()))
-    tickets = store.read_all()[0].values()
-    return next((ticket for ticket in tickets if ticket.is_active and _asks_the_same(ticket, new)), new)
+def _asking_the_same(tickets: Iterable[Ticket], new: Ticket) -> Ticket | None:
+    return next((ticket for ticket in tickets if ticket.is_active and _asks_the_same(ticket, new)), None)
 
 
 def _asks_the_same(ticket: Ticket, new: Ticket) -> bool:

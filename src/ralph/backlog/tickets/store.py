@@ -33,7 +33,7 @@ class TicketFolder:
         if not self.folder.is_dir():
             return []
         with os.scandir(self.folder) as entries:
-            names = [entry.name for entry in entries if _is_ticket_name(entry.name) and entry.is_file()]
+            names = [entry.name for entry in entries if is_ticket_name(entry.name) and entry.is_file()]
         return [self.folder / name for name in sorted(names)]
 
     def names(self) -> set[str]:
@@ -78,7 +78,7 @@ class TicketFolder:
         write_atomically(ticket.path, ticket.content)
 
 
-def _is_ticket_name(name: str) -> bool:
+def is_ticket_name(name: str) -> bool:
     return name.endswith(".md") and not name.startswith(".") and name.lower() not in _NOT_TICKETS
 
 

@@ -1,4 +1,4 @@
-"""A backlog's files, copied into a worktree for the agent there to see.
+"""A backlog's files, copied into a checkout for the agent there to see.
 
 Only the run itself writes the real ones. Of the agent's edits to the copy, new tasks and notes are carried over.
 """
@@ -11,29 +11,30 @@ from ralph.backlog.files import BacklogFiles
 from ralph.backlog.find import open_format
 from ralph.backlog.format import Files, read_listing
 from ralph.backlog.guard import AgentEdits
+from ralph.backlog.on_branch import moved
 from ralph.errors import Refusal
 from ralph.log import Log
 from ralph.store.state import State
 from ralph.task import Task
-from ralph.util.files import write_atomically
+from ralph.util.files import IsUsers, write_atomically
 
 
-class WorktreeCopy:
-    def __init__(self, real: BacklogFiles, root: Path, worktree: State, copies: Path) -> None:
+class WorkerCopy:
+    def __init__(self, real: BacklogFiles, root: Path, checkout: State, copies: Path) -> None:
         """`root` is the work tree that holds the real files."""
         self._real = real
         self._root = root
-        self._worktree = worktree.root
+        self._checkout = checkout.root
         self.name = real.path.relative_to(root)
-        self.files = BacklogFiles(open_format(worktree.root / self.name, like=real.format), worktree, copies)
+        self.files = BacklogFiles(open_format(checkout.root / self.name, like=real.format), checkout, copies)
 
     def refresh(self, task: Task) -> Files:
         """Brings the copy up to date, and gives the list's files as they now are there."""
         real = self._real
         with real.lock:
-            listed = _moved(real.format.load(), self._root, self._worktree)
+            listed = moved(real.format.load(), self._root, self._checkout)
             beside = [*filter(None, [real.progress_file]), *real.format.artifacts(task).glob("*.md")]
-            others = _moved({path: path.read_bytes() for path in beside if path.is_file()}, self._root, self._worktree)
+            others = moved({path: path.read_bytes() for path in beside if path.is_file()}, self._root, self._checkout)
         present = self.files.format.load()
         for path in present.keys() - listed.keys():
             path.unlink()
@@ -43,10 +44,10 @@ class WorktreeCopy:
         return listed
 
     @contextlib.contextmanager
-    def guard_edits(self, task: Task, log: Log) -> Iterator[AgentEdits]:
+    def guard_edits(self, task: Task, log: Log, is_users: IsUsers) -> Iterator[AgentEdits]:
         given = self.refresh(task)
         try:
-            with self.files.guard.guard_edits(task, log) as edits:
+            with self.files.guard.guard_edits(task, log, is_users) as edits:
                 yield edits
         finally:
             self.send_back(given, log)
@@ -57,7 +58,7 @@ class WorktreeCopy:
             return
 
         def with_additions(files: Files) -> Files:
-            merged = self._real.format.with_additions(files, _moved(kept, self._worktree, self._root))
+            merged = self._real.format.with_additions(files, moved(kept, self._checkout, self._root))
             read_listing(self._real.format, merged)
             return merged
 
@@ -65,7 +66,3 @@ class WorktreeCopy:
             self._real.edit(with_additions)
         except Refusal as refusal:
             log.warn(f"The agent's additions to the list no longer fit it, and are left out: {refusal}")
-
-
-def _moved(files: Files, old_root: Path, new_root: Path) -> Files:
-    return {new_root / path.relative_to(old_root): content for path, content in files.items()}

@@ -1,0 +1,149 @@
+"""The backlog of a `--worktree` run: the user's copy gives the tasks, and the branch says which are done.
+
+The run writes and commits only the checkout's copy. The user's is read before every use, and merged into that one.
+"""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from ralph.backlog.artifacts import TaskResult
+from ralph.backlog.base import Listing
+from ralph.backlog.files import LAST_BRANCH_FILE, BacklogFiles, Written
+from ralph.backlog.find import open_format
+from ralph.backlog.format import BacklogFormat, Files, read_listing
+from ralph.backlog.on_branch import done_at, files_at, joined, moved, tasks_in, with_done
+from ralph.errors import Refusal
+from ralph.log import Log
+from ralph.process.lock import lock_folder
+from ralph.store.keys import CHECKPOINT_BACKLOG, USERS_BACKLOG
+from ralph.store.state import State
+from ralph.task import Task
+from ralph.util.files import write_atomically
+from ralph.workspace.branch import Branch
+from ralph.workspace.git import Git
+
+
+class CheckoutBacklog(BacklogFiles):
+    def __init__(
+        self, users: BacklogFormat, git: Git, branch: Branch, state: State, copies: Path, *, resuming: bool = False
+    ) -> None:
+        """`git` is in the user's folder, and `state` is the checkout's. Listing needs no checkout yet."""
+        super().__init__(open_format(state.root / users.path.relative_to(git.root), like=users), state, copies)
+        self._users, self._git, self._branch, self._state = users, git, branch, state
+        self._done: tuple[str, set[str]] | None = None  # As of a commit.
+        self._tips_at_start: list[str] | None = None  # None until the run has begun.
+        self._users_last: tuple[Files, Files] | None = None  # What was in their folder, and what was taken from it.
+        self._notices: list[str] = []
+        self._resuming = resuming
+
+    def list(self) -> Listing:
+        with self.lock:
+            return replace(self._parse(self.current()), notices=self._notices)
+
+    def current(self) -> Files:
+        """The list as the checkout should have it."""
+        return moved(self._joined(self._from_user()), self._git.root, self._state.root)
+
+    def earlier(self) -> Files:
+        """The list as earlier runs have left it, in the checkout or else on the branch."""
+        ours = moved(self.format.load(), self._state.root, self._git.root)
+        return ours or files_at(self._git, self._branch.commit, self._users)
+
+    def begin_run(self) -> None:
+        """Writes the checkout's copy. From now on, only the user's own edits to theirs are taken."""
+        self._write_list()
+        beside = [self.progress_file, self.path.with_name(LAST_BRANCH_FILE)] if self.progress_file else []
+        folders = [self.format.artifacts(task) for task in self.list().tasks if task.mark == "open"]
+        artifacts = (
+            folder / file.name for folder in folders if not folder.exists() for file in self._theirs(folder).glob("*")
+        )
+        for file in [*beside, *artifacts]:
+            if not file.exists() and self._theirs(file).is_file():
+                write_atomically(file, self._theirs(file).read_bytes())
+        self._users.unwritten.clear()  # The checkout has them now.
+        self._from_user()
+        self._state.set(CHECKPOINT_BACKLOG, str(self.path))
+        self._tips_at_start = self._git("rev-parse", "--branches", "--tags", "--remotes").split()
+
+    def edit(self, change: Callable[[Files], Files]) -> Written:
+        with self.lock:
+            return self._write_list() + super().edit(change)
+
+    @contextlib.contextmanager
+    def closing(self, task: Task, result: TaskResult, log: Log) -> Iterator[Written]:
+        with self.lock:
+            merged_in = self._write_list()
+            with super().closing(task, result, log) as written:
+                yield merged_in + written
+
+    def _write_list(self) -> Written:
+        users = self._from_user()
+        wanted = moved(self._joined(users), self._git.root, self._state.root)
+        if any(not path.resolve().is_relative_to(self._state.root) for path in wanted):
+            raise Refusal(f"{self._users.path} is a link, which would lead Ralph out of its checkout. Use --tasks.")
+        with lock_folder(self.path):
+            present = self.format.load()
+            written = [path for path in {**wanted, **present} if present.get(path) != wanted.get(path)]
+            for path in written:
+                write_atomically(path, wanted[path]) if path in wanted else path.unlink()
+        # The ticket of a `ralph do` is never in their folder, and must not look removed from it later.
+        merged = {path: content for path, content in users.items() if path not in self._users.unwritten}
+        if merged != self._last_merged():
+            self._state.set(USERS_BACKLOG, {os.path.relpath(path, self._git.root): merged[path] for path in merged})
+        return written
+
+    def _joined(self, users: Files) -> Files:
+        backlog, commit = self._users, self._branch.commit or ""
+        ours, base = self.earlier(), (self.path.exists() and self._last_merged()) or self._at_fork
+        files = joined(self._git, backlog, base, users, ours) if users else ours
+        if not self._done or self._done[0] != commit:
+            self._done = commit, done_at(self._git, commit, backlog)
+        by_user = {task.key for task in tasks_in(backlog, users) or () if task.mark == "done"}
+        return with_done(backlog, files, self._done[1] | by_user, reopen=True)
+
+    def _last_merged(self) -> Files:
+        return {self._git.root / name: content for name, content in (self._state.get(USERS_BACKLOG) or {}).items()}
+
+    @cached_property
+    def _at_fork(self) -> Files:
+        """The list as it was where the branch left the user's. A new branch simply takes their copy."""
+        fork = self._branch.exists and self._git.merge_base("HEAD", self._branch.commit or "")
+        return files_at(self._git, fork, self._users) if fork else {}
+
+    def _from_user(self) -> Files:
+        """The user's copy. In mid-run, it is the last good one, with whatever they have edited since."""
+        if self._tips_at_start is None or not self._users_last:
+            found = taken = self._users.load()
+            named = read_listing(self._users, found).branch if found else None
+            if self._resuming and (last := self._last_merged()) and named != self._users.parse(last).branch:
+                taken = last  # They have gone on to another PRD, and this run is for the earlier one.
+            self._users_last = found, taken
+            return taken
+        seen, taken = self._users_last
+        with contextlib.suppress(Refusal):
+            if (found := self._users.load()) != seen:
+                self._users_last = found, self._with_edits(taken, found)
+        return self._users_last[1]
+
+    def _with_edits(self, taken: Files, found: Files) -> Files:
+        """A file that is gone, or is an older commit's, has been stashed or switched away from. That is no edit."""
+        committed = files_at(self._git, self._git.resolve("HEAD"), self._users)
+        changed = {path: content for path, content in found.items() if taken.get(path) != content}
+        edited = taken | {p: new for p, new in changed.items() if committed.get(p) != new or self._newly_committed(p)}
+        try:
+            same_backlog = not taken or read_listing(self._users, edited).branch == self._users.parse(taken).branch
+        except Refusal as refusal:
+            self._notices.append(f"Ralph goes on with the backlog as it last read it. {refusal}")
+            return taken
+        return edited if same_backlog and tasks_in(self._users, edited) else taken
+
+    def _newly_committed(self, path: Path) -> bool:
+        older = "".join(f"^{tip}\n" for tip in (*(self._tips_at_start or ()), self._branch.commit))
+        return bool(self._git("rev-list", "-1", "HEAD", "--stdin", "--", f":(literal){path}", stdin=older))
+
+    def _theirs(self, path: Path) -> Path:
+        return self._git.root / path.relative_to(self._state.root)

@@ -1,0 +1,94 @@
+"""A backlog as a branch has it, and joining that with the user's copy."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from ralph.backlog.format import BacklogFormat, Files, read_listing
+from ralph.errors import Refusal
+from ralph.task import Task
+from ralph.workspace.git import Git, nul_split
+from ralph.workspace.merging import merged_text
+
+TASK_TRAILER = "Ralph-Task"  # In a checkout's commits, for a backlog that git ignores.
+
+
+def files_at(git: Git, commit: str | None, backlog: BacklogFormat) -> Files:
+    """The backlog's list as a commit has it. It is empty if the commit has none."""
+    if not (commit and backlog.path.is_relative_to(git.root)):
+        return {}
+    if not backlog.is_folder:
+        return {} if (content := git.file_at(commit, backlog.path)) is None else {backlog.path: content}
+    listing = git("--literal-pathspecs", "ls-tree", "-z", commit, "--", f"{backlog.path.relative_to(git.root)}/")
+    rows = ((about.split(), git.root / name) for about, _, name in (row.partition("\t") for row in nul_split(listing)))
+    blobs = {path: about[2] for about, path in rows if about[0].startswith("100") and backlog.is_part(path)}
+    output, files, start = git.run("cat-file", "--batch", stdin="".join(f"{b}\n" for b in blobs.values()))[1], {}, 0
+    for path in blobs:
+        end_of_header = output.index(b"\n", start)
+        size = int(output[start:end_of_header].split()[2])
+        files[path], start = output[end_of_header + 1 : end_of_header + 1 + size], end_of_header + size + 2
+    return files
+
+
+def done_at(git: Git, commit: str, backlog: BacklogFormat) -> set[str]:
+    """The keys of the tasks that are done as of a commit."""
+    if tasks := tasks_in(backlog, files_at(git, commit, backlog)):
+        return {task.key for task in tasks if task.mark == "done"}
+    keys = f"--format=%(trailers:key={TASK_TRAILER},valueonly)"
+    return set(os.fsdecode(git.run("log", "--no-show-signature", f"--grep=^{TASK_TRAILER}: ", keys, commit)[1]).split())
+
+
+def tasks_in(backlog: BacklogFormat, files: Files) -> list[Task] | None:
+    """None if the files are no backlog that can be read."""
+    try:
+        return read_listing(backlog, files).tasks
+    except Refusal:
+        return None
+
+
+def with_done(backlog: BacklogFormat, files: Files, done: Collection[str], *, reopen: bool = False) -> Files:
+    """The files with these tasks done. With `reopen`, no other is, except an epic, which follows its children."""
+    for task in backlog.parse(files).tasks:
+        if task.mark == "open" and task.key in done:
+            files = backlog.marked(files, task, done=True)
+        elif reopen and task.mark == "done" and task.key not in done and not task.is_epic:
+            files = backlog.marked(files, task, done=False)
+    return files
+
+
+def joined(git: Git, backlog: BacklogFormat, base: Files, users: Files, ours: Files) -> Files:
+    """The user's copy, with what a run has added to `ours` since both were `base`. The user's edits win.
+
+    Which tasks are done in the result is left to the caller.
+    """
+    if not (our_tasks := tasks_in(backlog, ours)):
+        return users
+    if users == base:
+        return ours
+    base_tasks = tasks_in(backlog, base) or []
+    ours = with_done(backlog, ours, {task.key for task in base_tasks if task.mark == "done"}, reopen=True)
+    merged = {
+        path: content
+        for path in {**users, **ours}
+        if (content := _joined_file(git, base.get(path), users.get(path), ours.get(path))) is not None
+    }
+    merged = merged if tasks_in(backlog, merged) else users
+    tasks = {task.key for task in backlog.parse(merged).tasks}
+    # Where both sides added a task in the same place, the text of only the user's is left.
+    if base_tasks and (lost := {task.key for task in our_tasks} - {task.key for task in base_tasks} - tasks):
+        restored = backlog.with_additions(merged, ours)
+        if {task.key for task in tasks_in(backlog, restored) or ()} == tasks | lost:
+            return restored
+    return merged
+
+
+def _joined_file(git: Git, base: bytes | None, users: bytes | None, ours: bytes | None) -> bytes | None:
+    if users == base:
+        return ours
+    if base is None or users is None or ours in (None, base):
+        return users
+    return merged_text(git, base, users, ours or b"", prefer_ours=True) or users
+
+
+def moved(files: Files, old_root: Path, new_root: Path) -> Files:
+    return {new_root / path.relative_to(old_root): content for path, content in files.items()}

@@ -1,0 +1,70 @@
+"""Noticing when an agent that has a checkout of its own writes in the user's folder."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from ralph.events import Event, ToolUsed
+from ralph.log import Log
+from ralph.util.files import changed_since
+from ralph.util.paths import tree_folder
+from ralph.util.text import listed
+from ralph.workspace.git import nul_split
+from ralph.workspace.task_tree import TaskTree
+from ralph.workspace.work_filter import CACHES
+
+_READING_TOOLS = ("read", "grep", "glob", "ls", "list", "search")
+
+
+@contextlib.contextmanager
+def watch_users_folder(tree: TaskTree, main: TaskTree, log: Log) -> Iterator[Log]:
+    """Runs around an attempt in a checkout, and gives the log for it. Nothing in the user's folder is touched.
+
+    Under `--worktree` the user is expected to work meanwhile, so a change is flagged only if there is a sign that it
+    was the agent's: a tool call that names the file, or an attempt that changed nothing in its own checkout.
+    """
+    tool_calls: list[str] = []
+
+    def record(event: Event) -> None:
+        if isinstance(event, ToolUsed) and str(tree.git.users.root) in event.detail:
+            tool_calls.extend([] if event.name.lower().startswith(_READING_TOOLS) else [event.detail])
+        log.record(event)
+
+    (stamp := tree_folder(tree.root) / "attempt-began").touch()  # The clock of files moves in steps of its own.
+    began, work_before, is_verifying = stamp.stat().st_ctime, tree.candidate.changes, tree.candidate.completion
+    yield replace(log, record=record)
+    did_nothing = not (is_verifying or work_before or tree.candidate.changes) and tree.candidate.completion
+    if main.git.is_checkout and not (tool_calls or did_nothing):
+        return
+    with main.lock:
+        paths = [path for path in _changed_since(tree, began) if not _is_ralphs(path, main)]
+    if main.git.is_checkout and not did_nothing:
+        paths = [path for path in paths if any(path in call for call in tool_calls)]
+    if paths:
+        log.flag(
+            f"{listed(paths)} changed in your folder while the agent for {tree.task.label} ran. If that was not you, "
+            "the agent wrote outside its checkout. The change is in no commit."
+        )
+
+
+def _changed_since(tree: TaskTree, moment: float) -> list[str]:
+    users = tree.git.users
+    changed = (
+        "ls-files",
+        "-z",
+        "--modified",
+        "--others",
+        "--exclude-standard",
+        *(f"--exclude={name}" for name in CACHES),
+    )
+    paths = dict.fromkeys(nul_split(users(*changed)))
+    return [path for path in paths if changed_since(_nearest_existing(users.root / path), moment)]
+
+
+def _nearest_existing(path: Path) -> Path:
+    return next(place for place in (path, *path.parents) if place.exists() or place.is_symlink())
+
+
+def _is_ralphs(path: str, main: TaskTree) -> bool:
+    return main.filter.is_backlog_file(path) or path in main.filter.generated or main.files.private.is_log(path)

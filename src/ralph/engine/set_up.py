@@ -1,0 +1,101 @@
+"""Preparing a checkout so that its checks can run: with the config's `setup`, or else from its lock files."""
+
+import os
+import shlex
+from pathlib import Path
+
+from ralph.errors import Halt
+from ralph.log import Log
+from ralph.process.commands import Finished
+from ralph.store.keys import PREPARED_WITH
+from ralph.util.text import keep_end, listed
+from ralph.verify.checks import CheckRunner
+from ralph.workspace.git import nul_split
+from ralph.workspace.included_files import INCLUDE_FILE, clone_users_submodules, copy_included, submodules_of
+from ralph.workspace.installs import Install, Reuse, digest_of_locks, needs_of
+from ralph.workspace.local_packages import layer_venv, link_node_modules, repoint_node_modules
+from ralph.workspace.side_effects import not_the_tasks
+from ralph.workspace.task_tree import TaskTree
+
+_SUBMODULES = "git submodule update --init --recursive"
+# An installer must fill the checkout's own environment, and never one that the user has activated.
+_OWN_ENVIRONMENT = "unset VIRTUAL_ENV CONDA_PREFIX UV_PROJECT_ENVIRONMENT; export POETRY_VIRTUALENVS_IN_PROJECT=true"
+_PRIVATE_CACHES = "export XDG_CACHE_HOME=/tmp/cache npm_config_cache=/tmp/npm BUN_INSTALL_CACHE_DIR=/tmp/bun"
+
+
+class SetUp:
+    def __init__(self, tree: TaskTree, shell: CheckRunner, command: str | None, *, home_is_read_only: bool) -> None:
+        """`command` is the config's `setup`. None means the lock files, and an empty one means nothing."""
+        self._tree = tree
+        self._git = tree.git
+        self._shell = shell
+        self._command = command
+        self._prelude = "; ".join([_OWN_ENVIRONMENT, *([_PRIVATE_CACHES] if home_is_read_only else [])])
+        self._tried: str | None = None
+        self.failure = ""  # What went wrong in the last set-up, if anything. It explains checks that then fail.
+
+    def run_if_needed(self, log: Log) -> None:
+        """Prepares a new checkout, or one whose lock files have changed. Only a configured command can stop the run."""
+        tree, git = self._tree, self._git
+        if self._tried is None and git.is_checkout and (copied := copy_included(git)):
+            log.info(f"Copied into the checkout, as {INCLUDE_FILE} asks: {listed(copied, 5)}.")
+        needs, submodules = list(needs_of(tree.project, tree.root, git.users.root)), submodules_of(git)
+        digest = digest_of_locks(needs, str(self._command), *submodules.values())
+        earlier, already_tried, self._tried = tree.store.get(PREPARED_WITH), digest == self._tried, digest
+        if already_tried or digest == earlier or self._command == "":
+            return
+        self.failure = ""
+        with not_the_tasks(tree, log):
+            if self._command:
+                self._run_configured(self._command, log)
+            else:
+                self._install(needs, log, submodules=bool(submodules))
+            if git.is_checkout and (self._command or needs):
+                self._repoint_workspace_packages()
+        tree.store.set(PREPARED_WITH, None if self.failure else digest)
+        if self.failure and self._command and not tree.is_working:
+            raise Halt("failed", self.failure)
+        if self.failure:
+            log.warn(f"{self.failure}\nThe checks will show whether that matters.")
+
+    def _run_configured(self, command: str, log: Log) -> None:
+        self._remove_links_to_the_users_folder()
+        self._note(f"The setup command `{command}`", self._shell.shell(command, log))
+
+    def _install(self, needs: list[Install | Reuse], log: Log, *, submodules: bool) -> None:
+        tree, users_root = self._tree, self._git.users.root
+        if submodules:
+            if self._git.is_checkout:
+                clone_users_submodules(self._git)
+            self._run(tree.root, _SUBMODULES, log)
+        for need in needs:
+            if isinstance(need, Install):
+                self._run(need.folder, need.command, log)
+            elif self._git.is_checkout:
+                log.info(f"The checkout uses the packages in your {need.users.relative_to(users_root)}.")
+                reuse = link_node_modules if need.own.name == "node_modules" else layer_venv
+                reuse(need.users, need.own, users_root, tree.root)
+
+    def _run(self, folder: Path, command: str, log: Log) -> None:
+        where = "" if folder == self._tree.root else f" in {folder.relative_to(self._tree.root)}"
+        log.info(f"Preparing the checkout with `{command}`{where}.")
+        self._note(
+            f"`{command}`{where}",
+            self._shell.shell(f"{self._prelude}; cd {shlex.quote(str(folder))} && {command}", log),
+        )
+
+    def _note(self, what: str, ran: Finished) -> None:
+        if ran.exit_code != 0:
+            self.failure = f"{self.failure}\n{what} failed.\n{keep_end(ran.output.strip(), 2000)}".strip()
+
+    def _repoint_workspace_packages(self) -> None:
+        manifests = nul_split(self._git("ls-files", "-z", "--", "package.json", "*/package.json"))
+        for folder in {self._tree.project, *((self._tree.root / manifest).parent for manifest in manifests)}:
+            repoint_node_modules(folder / "node_modules", self._git.users.root, self._tree.root)
+
+    def _remove_links_to_the_users_folder(self) -> None:
+        """A second `ln -s FOLDER NAME` would follow the first one's link, and write inside the user's folder."""
+        for link in self._tree.project.iterdir() if self._git.is_checkout else ():
+            leads_there = link.is_symlink() and Path(os.path.realpath(link)).is_relative_to(self._git.users.root)
+            if leads_there and not self._git("--literal-pathspecs", "ls-files", "--", str(link)):
+                link.unlink()

@@ -1,0 +1,127 @@
+"""The last refusals of a run, and then its first changes: the branch, the checkout, and the task's tree."""
+
+import shutil
+from pathlib import Path
+
+from ralph.backlog.branch import archive_last_prd, enter_branch
+from ralph.backlog.checkout_backlog import CheckoutBacklog
+from ralph.cluster.remote import remote_url, require_cluster
+from ralph.errors import Refusal
+from ralph.launch.locate import project_in
+from ralph.launch.prepare import PreparedRun
+from ralph.launch.preview import first_attempt
+from ralph.launch.recovery import drop_obsolete_task, open_unfinished_tree
+from ralph.log import Log
+from ralph.options import Request
+from ralph.process.log_files import output_files
+from ralph.process.sandbox import SandboxSettings, refuse_links_leading_out
+from ralph.publish.pull_request import require_pull_request
+from ralph.store.keys import CHECKPOINT, LAST_BRANCH, PREPARED_WITH, PRIVATE_PLACES, USERS_BACKLOG, PrivatePlaces
+from ralph.store.state import State
+from ralph.util.paths import make_private, run_folder
+from ralph.workspace.branch import Branch
+from ralph.workspace.checkouts import copy_refs, create_checkout
+from ralph.workspace.git import Git, short_name
+from ralph.workspace.moving_work import follow_branch
+from ralph.workspace.saved_work import adopt_restored_work
+from ralph.workspace.task_tree import TaskTree
+from ralph.workspace.work_filter import NO_BACKLOG
+
+
+def open_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
+    _refuse_what_cannot_work(request, prepared, git.users)
+    _note_private_places(prepared, git)
+    tree = (_open_checkout if git.is_checkout else _open_folder)(request, prepared, git)
+    make_private(prepared.run.calls.logs)
+    return tree
+
+
+def require_last_branch(request: Request, git: Git, state: State) -> None:
+    last = state.get(LAST_BRANCH) if request.resuming and not git.is_checkout else None
+    if last and last != git.branch() and git.resolve(last):
+        name = short_name(last)
+        raise Refusal(f"The last run worked on the branch {name}. Run `git switch {name}`, and resume it there.")
+
+
+def _refuse_what_cannot_work(request: Request, prepared: PreparedRun, git: Git) -> None:
+    options = request.options
+    if prepared.run.prompts.are_overridden:
+        first_attempt(prepared)  # Refuses a template that cannot be filled in.
+    if options.pr:
+        require_pull_request(git, commits=request.commits)
+    if options.temporal is not None:
+        require_cluster(options.temporal)
+        remote_url(git, options.remote)
+
+
+def _open_folder(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
+    run, backlog = prepared.run, prepared.backlog
+    if run.calls.sandbox:
+        refuse_links_leading_out(_task_tree(request, prepared, git).mounts())
+    if not request.commits:
+        return _task_tree(request, prepared, git)
+    if prepared.create_ticket:
+        prepared.create_ticket()
+    if backlog:
+        drop_obsolete_task(git, run.state, backlog, run.log)
+    enter_branch(prepared.branch, backlog, git, run.state, run.log)
+    require_last_branch(request, git, run.state)
+    tree = _task_tree(request, prepared, git)
+    run.state.set(LAST_BRANCH, tree.head.pin())
+    adopt_restored_work(tree, backlog.list().tasks if backlog else (), run.log)
+    return tree
+
+
+def _open_checkout(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
+    run, backlog, branch, log = prepared.run, prepared.backlog, prepared.branch, prepared.run.log
+    assert branch
+    branch.fetch(log)
+    branch.create(log)
+    _check_out(branch, git, run.state, log)
+    run.state.set(LAST_BRANCH, branch.ref)
+    log.info(f"Working on the branch {branch.name}, in a checkout of Ralph's own: {git.root}")
+    if left := State(run.state.database, git.users.root).get(CHECKPOINT):
+        log.warn(f"A run without --worktree left unfinished work on {left.label} in your folder. It stays there.")
+    (project := project_in(git, request)).mkdir(parents=True, exist_ok=True)
+    run.checks.detect_in(project)
+    if run.calls.sandbox:
+        refuse_links_leading_out(_task_tree(request, prepared, git).mounts())
+    if isinstance(backlog, CheckoutBacklog):
+        backlog.begin_run()
+        archive_last_prd(backlog, git, run.state, log)
+    elif prepared.create_ticket:
+        prepared.create_ticket()
+    if backlog:
+        drop_obsolete_task(git, run.state, backlog, log)
+    return _task_tree(request, prepared, git)
+
+
+def _check_out(branch: Branch, git: Git, state: State, log: Log) -> None:
+    """Makes the branch's checkout, or brings the one that an earlier run left up to date."""
+    if tree := open_unfinished_tree(git, state, even_without_a_task=True):
+        follow_branch(tree, branch, log)
+        tree.pause_task()
+        copy_refs(git)
+        return
+    if state.get(CHECKPOINT) and git.root.exists():
+        kept = shutil.move(git.root, make_private(run_folder(git.run_id)) / "damaged-checkout")
+        log.warn(f"The checkout that the last run left cannot be used. Its files are now in {kept}.")
+    state.remove(CHECKPOINT, PREPARED_WITH, USERS_BACKLOG)
+    create_checkout(git, branch.refresh())
+
+
+def _task_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
+    paths = prepared.backlog.paths if prepared.backlog else NO_BACKLOG
+    return TaskTree(git, project_in(git, request), prepared.run.state, paths, commits=request.commits)
+
+
+def _note_private_places(prepared: PreparedRun, git: Git) -> None:
+    run, root = prepared.run, git.users.root
+    named = run.config.sandbox.hidden if isinstance(run.config.sandbox, SandboxSettings) else []
+    hidden = [(run.calls.settings.project / Path(name).expanduser()).resolve() for name in named]
+
+    def inside(paths: list[Path]) -> list[str]:
+        return sorted(str(path.relative_to(root)) for path in paths if root in path.parents)
+
+    places = PrivatePlaces(inside(hidden), inside(list(output_files())))
+    run.state.set(PRIVATE_PLACES, places if any(places) else None)

@@ -1,0 +1,110 @@
+"""Knowing a repository again after its folder has been renamed or copied, and where its checkouts are.
+
+History is stored by path. Two small files in the git folder travel with the repository: `ralph/path` has the path that
+Ralph last saw a work tree at, and `ralph/id` names the folder of the repository's checkouts.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+from pathlib import Path
+
+import msgspec
+
+from ralph.store.database import Database, storable
+from ralph.util.files import content_of, write_atomically
+from ralph.util.paths import checkouts_home, git_folder, is_repository, shared_git_folder, tree_folder, workers_folder
+from ralph.util.text import slug
+
+_PATH_FILE, _ID_FILE = "ralph/path", "ralph/id"
+
+
+def register(database: Database, tree: Path) -> None:
+    """Marks the repository as known at this path, before a run stores anything about it."""
+    if is_repository(tree):
+        follow_rename(database, tree)
+        with contextlib.suppress(OSError):  # A run that makes no commits works with a read-only git folder.
+            if not _read(git_folder(tree) / _PATH_FILE):
+                write_atomically(git_folder(tree) / _PATH_FILE, bytes(tree))
+            if not _read(id_file := shared_git_folder(tree) / _ID_FILE):
+                write_atomically(id_file, f"{slug(tree.name, 40)}-{os.urandom(4).hex()}".encode())
+
+
+def checkouts_folder(tree: Path) -> Path:
+    name = _read(shared_git_folder(tree) / _ID_FILE)
+    return checkouts_home() / "checkouts" / slug(name or "none-yet")
+
+
+def checkout_path(tree: Path, branch: str) -> Path:
+    """It ends in the project's name, which some tools take from the folder."""
+    folder, digest = checkouts_folder(tree), hashlib.sha256(os.fsencode(branch)).hexdigest()[:6]
+    return folder / f"{slug(branch.removeprefix('ralph/'), 30)}-{digest}" / folder.name.rpartition("-")[0]
+
+
+def follow_rename(database: Database, tree: Path) -> None:
+    """Moves all that is stored for the work tree's old path to its new one. A copy gets only the unfinished work."""
+    if not (is_repository(tree) and database.path.exists()):
+        return
+    if (known := _read(marker := git_folder(tree) / _PATH_FILE)) in ("", str(tree)):
+        return
+    old = Path(known)
+    is_copy = is_repository(old) and _read(git_folder(old) / _PATH_FILE) == known
+    with database.transaction():
+        _copy_state(database, old, tree)
+        if not is_copy:
+            _move_history(database, old, tree)
+    with contextlib.suppress(OSError):
+        if is_copy and git_folder(tree) == shared_git_folder(tree):
+            (git_folder(tree) / _ID_FILE).unlink(missing_ok=True)  # The checkouts are the original's.
+        write_atomically(marker, bytes(tree))
+
+
+def _copy_state(database: Database, old: Path, new: Path) -> None:
+    if not (rows := database.query("SELECT key, value FROM state WHERE tree = ?", storable(old))):
+        return
+    database.query("DELETE FROM state WHERE tree = ?", storable(new))
+    for key, value in rows:
+        name, colon, subject = key.partition(":")
+        moved = value if isinstance(value, bytes) else json.dumps(_with_new_paths(json.loads(value), old, new))
+        new_key = name + colon + str(_with_new_paths(subject, old, new))
+        database.query("INSERT OR REPLACE INTO state VALUES (?, ?, ?)", storable(new), new_key, moved)
+    with contextlib.suppress(FileNotFoundError):  # With its times, which recovery goes by.
+        skipped = shutil.ignore_patterns("worktrees", "lock")
+        shutil.copytree(tree_folder(old), tree_folder(new), ignore=skipped, dirs_exist_ok=True)
+    if packed := content_of(backup := tree_folder(new) / "held"):
+        write_atomically(backup, msgspec.msgpack.encode(_with_new_paths(msgspec.msgpack.decode(packed), old, new)))
+
+
+def _move_history(database: Database, old: Path, new: Path) -> None:
+    for run_id, request in database.query("SELECT id, request FROM runs WHERE tree = ?", storable(old)):
+        fields = json.loads(request)
+        fields |= {name: _with_new_paths(fields.get(name), old, new) for name in ("folder", "tasks")}
+        database.query("UPDATE runs SET tree = ?, request = ? WHERE id = ?", storable(new), json.dumps(fields), run_id)
+    database.query("UPDATE OR IGNORE memory SET tree = ? WHERE tree = ?", storable(new), storable(old))
+    database.query("UPDATE jobs SET session = ? WHERE session = ?", storable(new), storable(old))
+    database.query("DELETE FROM state WHERE tree = ?", storable(old))
+    for worker in workers_folder(old).glob("*"):  # A parallel run that crashed has its unfinished work there.
+        _copy_state(database, worker, target := workers_folder(new) / worker.name)
+        database.query("DELETE FROM state WHERE tree = ?", storable(worker))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        worker.rename(target)
+    shutil.rmtree(tree_folder(old), ignore_errors=True)
+
+
+def _with_new_paths(value: object, old: Path, new: Path) -> object:
+    match value:
+        case str() if value == str(old) or value.startswith(f"{old}/"):
+            return str(new) + value.removeprefix(str(old))
+        case bytes() if value.startswith(bytes(old) + b"/"):
+            return bytes(new) + value.removeprefix(bytes(old))
+        case list():
+            return [_with_new_paths(item, old, new) for item in value]
+        case dict():
+            return {_with_new_paths(key, old, new): _with_new_paths(item, old, new) for key, item in value.items()}
+    return value
+
+
+def _read(file: Path) -> str:
+    return os.fsdecode(content_of(file) or b"")

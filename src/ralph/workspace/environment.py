@@ -1,0 +1,40 @@
+"""The variables that make a checkout's commands use its own code and tools, and not those in the user's folder."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+
+def checkout_variables(checkout: Path, root: Path, project: Path) -> dict[str, str | None]:
+    """`root` and `project` are the user's. Each search path gets the checkout's counterpart of their folders first."""
+
+    def counterparts(paths: list[Path]) -> list[str]:
+        return [str(checkout / path.relative_to(root)) for path in paths if path.is_relative_to(root)]
+
+    def search_path(name: str, more: list[Path]) -> str | None:
+        inherited = [entry for entry in os.environ.get(name, "").split(os.pathsep) if entry]
+        return os.pathsep.join(dict.fromkeys([*counterparts([*more, *map(Path, inherited)]), *inherited])) or None
+
+    editable = [source for place in _environments(project) for source in _sources(place)]
+    variables = {"PYTHONPATH": search_path("PYTHONPATH", editable), "PATH": search_path("PATH", [])}
+    for name in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"):
+        for own in counterparts([Path(os.environ.get(name, ""))]):
+            variables[name] = own
+    return variables
+
+
+def _environments(project: Path) -> set[Path]:
+    active = [os.environ.get(name) for name in ("VIRTUAL_ENV", "CONDA_PREFIX")]
+    on_path = [Path(python).parents[1]] if (python := shutil.which("python3")) and os.sep in python[1:] else []
+    return {project / ".venv", project / "venv", *map(Path, filter(None, active)), *on_path}
+
+
+def _sources(environment: Path) -> list[Path]:
+    sources = []
+    for file in environment.glob("lib/python*/site-packages/*.pth"):
+        sources += [Path(line) for line in file.read_text(errors="replace").splitlines() if line.startswith("/")]
+    for file in environment.glob("lib/python*/site-packages/__editable__*finder.py"):
+        mapping = re.search(r"^MAPPING.*", file.read_text(errors="replace"), re.M)
+        sources += [Path(package).parent for package in re.findall(r"'(/[^']+)'", mapping[0] if mapping else "")]
+    return [source.resolve() for source in sources]

@@ -1,0 +1,73 @@
+"""Letting a checkout use the packages that are installed in the user's folder, without writing to them.
+
+Whatever leads from those back to the user's own source is pointed at the checkout's, which is what must be checked.
+"""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from ralph.workspace.checkouts import remove_folder
+
+_LARGEST_SCRIPT_BYTES = 1 << 20
+
+
+def layer_venv(users: Path, own: Path, users_root: Path, own_root: Path) -> None:
+    """Makes a virtual environment that sees the user's packages, and installs new ones into itself."""
+
+    def repointed(file: Path) -> bytes:
+        return re.sub(re.escape(bytes(users_root)) + rb"(?![\w.-])", lambda _: bytes(own_root), file.read_bytes())
+
+    own.unlink() if own.is_symlink() else remove_folder(own)
+    (own / "bin").mkdir(parents=True)
+    (own / ".gitignore").write_text("*\n")
+    for file in [*users.glob("pyvenv.cfg"), *users.glob("lib64"), *(users / "bin").iterdir()]:
+        copy = own / file.relative_to(users)
+        if file.is_symlink():
+            copy.symlink_to(file.readlink())
+        elif file.is_file() and file.stat().st_size < _LARGEST_SCRIPT_BYTES and b"\0" not in file.read_bytes():
+            copy.write_bytes(repointed(file))
+            shutil.copymode(file, copy)
+        elif file.name.startswith("python"):
+            shutil.copy(file, copy)  # Through a link, it would find the user's environment.
+        else:
+            copy.symlink_to(file)
+    for packages in users.glob("lib/*/site-packages"):
+        (layer := own / packages.relative_to(users)).mkdir(parents=True)
+        (layer / "00-users-packages.pth").write_bytes(bytes(packages) + b"\n")
+        for file in (*packages.glob("*.pth"), *packages.glob("_*editable*.py")):
+            (layer / file.name).write_bytes(repointed(file))
+
+
+def link_node_modules(users: Path, own: Path, users_root: Path, own_root: Path) -> None:
+    """Makes a node_modules of links: to the user's installed packages, and to the checkout's workspace packages."""
+    own.unlink() if own.is_symlink() else remove_folder(own)
+    own.mkdir()
+    for entry in users.iterdir():
+        if not entry.is_symlink() and (entry.name.startswith("@") or entry.name == ".bin"):
+            link_node_modules(entry, own / entry.name, users_root, own_root)
+        elif not entry.name.startswith("."):  # The others are caches, which tools write.
+            (own / entry.name).symlink_to(_counterpart(entry, users_root, own_root) or entry)
+
+
+def repoint_node_modules(own: Path, users_root: Path, own_root: Path) -> None:
+    """Mends a node_modules, however it was made, whose workspace packages resolve to the user's folder."""
+    entries = [*own.glob("*"), *own.glob("@*/*")]
+    leading_back = {entry: target for entry in entries if (target := _counterpart(entry, users_root, own_root))}
+    if leading_back and own.is_symlink():
+        link_node_modules(own.resolve(), own, users_root, own_root)
+    elif leading_back:
+        for entry, target in leading_back.items():
+            if entry.is_symlink() and entry.parent.resolve() == entry.parent:
+                entry.unlink()
+                entry.symlink_to(target)
+
+
+def _counterpart(entry: Path, users_root: Path, own_root: Path) -> Path | None:
+    """The checkout's version of what the entry resolves to, if that is the user's own source."""
+    target = Path(os.path.realpath(entry))
+    if not target.is_relative_to(users_root) or target.is_relative_to(own_root):
+        return None
+    inside = target.relative_to(users_root)
+    return None if "node_modules" in inside.parts else own_root / inside

@@ -1,0 +1,67 @@
+"""Moving a task's work onto a newer commit, and lending it to the tree in which it lands."""
+
+import contextlib
+from collections.abc import Iterator
+
+from ralph.changes import after, between
+from ralph.log import Log
+from ralph.store.keys import USERS_BACKLOG
+from ralph.workspace.branch import Branch
+from ralph.workspace.checkpoint import HandedOver, Working
+from ralph.workspace.head import Position
+from ralph.workspace.saved_work import discard_work, set_aside
+from ralph.workspace.task_tree import TaskTree
+
+
+def move_onto(tree: TaskTree, commit: str) -> bool:
+    """Puts a checkout, with its task's work if it has any, on another commit. False if they conflict."""
+    if (base := tree.head.position().commit) == commit:
+        return True
+    landed = tree.snapshots.compare(base, commit)
+    old_work = tree.candidate.changes if tree.task_key else {}
+    if (work := tree.snapshots.replay(old_work, landed)) is None:
+        return False
+    if any(map(tree.filter.is_backlog_file, landed)):
+        tree.store.set(USERS_BACKLOG, None)  # What was merged into those files is about to be overwritten.
+    tree.snapshots.write(after(landed) | {path: work[path].new for path in work.keys() & landed})
+    tree.git("reset", "--quiet", commit, "--")
+    position = tree.head.moved_to(Position(None, commit, {}))
+    if tree.task_key:
+        rest = tree.uncommitted.keys() - landed.keys() - old_work.keys()
+        tree.split_changes(work, {path: tree.uncommitted[path] for path in rest} | work, position, Working())
+    return True
+
+
+def follow_branch(tree: TaskTree, branch: Branch, log: Log) -> str:
+    """Moves a checkout to its branch's commit, which the user may have changed. Work that conflicts is set aside."""
+    if (commit := branch.refresh()) != tree.head.position().commit:
+        tree.resume_task(log) if tree.task_key else None
+        if not move_onto(tree, commit):
+            set_aside(tree, tree.store, log, reapply=True)
+            move_onto(tree, commit)
+    return commit
+
+
+@contextlib.contextmanager
+def handed_over(tree: TaskTree, to: TaskTree) -> Iterator[None]:
+    """Lends the task's work to another tree at the same commit, and takes it back unless it was committed there.
+
+    At every instant, the stored checkpoint of one of the two trees covers all of the work.
+    """
+    try:
+        to.apply(tree.candidate.changes, tree.candidate.completion)
+        tree.set_state(HandedOver())
+        yield
+    finally:
+        if not to.task_key:
+            tree.end_task()
+        elif isinstance(to.checkpoint.state, Working):  # Or else its commit failed halfway, and is left to recovery.
+            if isinstance(tree.checkpoint.state, HandedOver):
+                take_back(tree, to)
+            discard_work(to)
+
+
+def take_back(tree: TaskTree, holder: TaskTree) -> None:
+    """Makes the task's work in `tree` what it has become in the tree that it was handed over to."""
+    tree.set_state(Working())
+    tree.apply(between(tree.candidate.changes, holder.candidate.changes), holder.candidate.completion)

@@ -1,0 +1,126 @@
+"""Files that stay out of snapshots, and so out of commits, saved refs and the history.
+
+They are untracked files that look like secrets, whatever the sandbox hides, files that the user has told git not to
+watch, and the run's own log. Each but the log is backed up outside git, and an agent's edit to one is flagged.
+"""
+
+import math
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from ralph.log import Log
+from ralph.store.keys import PRIVATE_FILES, PRIVATE_PLACES, FileCopy
+from ralph.store.state import State
+from ralph.util.files import MAX_FILE_BYTES, changed_since
+from ralph.util.text import listed
+from ralph.workspace.file_copies import FileCopies
+from ralph.workspace.git import Git, nul_split
+
+_SECRET_NAME = re.compile(
+    r"\.env([._-].*)?|\.(netrc|pypirc|pgpass|git-credentials)|id_(rsa|dsa|ecdsa|ed25519)|.*\.(pem|key|p12|pfx|kdbx)"
+    r"|\.?(credentials|secrets?)\.(json|ya?ml|toml|ini|txt)|(service[_-]?account|client_secret).*\.json",
+    re.I,
+)
+# Projects commit these too, so they count only if the user has left them untracked.
+_PERHAPS_SECRET_NAME = re.compile(
+    r"\.(envrc|npmrc|htpasswd|dev\.vars)|.*\.(env|jks|keystore|tfvars|tfstate)|\.?(credentials|secrets?)", re.I
+)
+_TEMPLATE_NAME = re.compile(r"(^|[._-])(example|sample|template|dist|defaults)($|[._-])", re.I)
+_TEST_FOLDER = re.compile(r"(^|/)_*(tests?|testdata|fixtures?|specs?)_*/")
+
+
+def looks_like_a_secret(path: str, *, is_users: bool) -> bool:
+    """For a new file of an agent's it takes more, since leaving that out may break the commit."""
+    name = path.rpartition("/")[2]
+    if is_users:
+        secret = _SECRET_NAME.fullmatch(name) or _PERHAPS_SECRET_NAME.fullmatch(name)
+    else:
+        secret = None if _TEST_FOLDER.search(path) else _SECRET_NAME.fullmatch(name)
+    return bool(secret) and not _TEMPLATE_NAME.search(name)
+
+
+class PrivateFiles:
+    def __init__(self, git: Git, store: State, copies: FileCopies) -> None:
+        self._git = git
+        self._store = store
+        self._copies = copies
+        self._hidden, self._logs = store.get(PRIVATE_PLACES) or ([], [])
+        self._files: dict[str, FileCopy | None] = store.get(PRIVATE_FILES) or {}
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._files or path in self._logs or self._is_hidden(path)
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self._files, *self._logs, *self._hidden]
+
+    @property
+    def digests(self) -> set[str]:
+        return {copy.digest for copy in self._files.values() if copy}
+
+    def is_log(self, path: str) -> bool:
+        return path in self._logs
+
+    def find(self, caches: Iterable[str], also_untracked: Iterable[str], work: Collection[str]) -> None:
+        """Lists and backs them up afresh, after the user has had the tree. The task's `work` is never private."""
+        excluded = [f"--exclude={name}" for name in caches]
+        listing = self._git("ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard", *excluded)
+        tagged = [*((line[0], line[2:]) for line in nul_split(listing)), *(("?", path) for path in also_untracked)]
+        found = (
+            path
+            for tag, path in tagged
+            if tag.islower()
+            or tag == "S"
+            or self._is_hidden(path)
+            or (tag == "?" and looks_like_a_secret(path, is_users=True))
+        )
+        present = [path for path in found if path not in work and (self._git.root / path).is_file()]
+        self._keep({path: self._save(path) for path in present})
+
+    def withhold(self, paths: Collection[str], log: Log) -> None:
+        """Makes private the files that an agent has added and that look like secrets."""
+        copies = {path: self._save(path) for path in paths}
+        self._keep(self._files | copies)
+        for path, copy in copies.items():
+            saved = f" There is a copy at {self._copies.for_the_user(path, copy)}." if copy else ""
+            log.flag(
+                f"The agent added {path}, which looks like a secret, so it is not committed.{saved} "
+                "A task that names such a file may commit it."
+            )
+
+    def after_agent(self, log: Log, *, put_back: bool, last_alive: float = math.inf) -> None:
+        """Flags each one that has been edited, and puts back those that were discarded before `last_alive`."""
+        now, discarded = dict(self._files), []
+        for path, copy in self._files.items():
+            if not copy or (found := self._copies.look_at(path)) == copy:
+                continue
+            if changed_since(file := self._git.root / path, last_alive):
+                continue
+            if put_back and (not found or found.digest == copy.digest or self._is_committed_version(file)):
+                self._copies.put_back(path, copy)
+                discarded.append(path)
+                continue
+            now[path] = self._save(path)
+            log.flag(
+                f"{path} was {'changed' if found else 'removed'} during the agent's call. Ralph keeps that file out "
+                f"of git, so the change is in no commit. The version before it: {self._copies.for_the_user(path, copy)}"
+            )
+        self._keep(now)
+        if discarded:
+            log.warn(f"Your uncommitted changes had been discarded, and are back: {listed(discarded)}.")
+
+    def _is_committed_version(self, file: Path) -> bool:
+        return self._git.file_at("HEAD", file) == file.read_bytes()
+
+    def _is_hidden(self, path: str) -> bool:
+        return any(path == place or path.startswith(f"{place}/") for place in self._hidden)
+
+    def _save(self, path: str) -> FileCopy | None:
+        file = self._git.root / path
+        return self._copies.save(path) if file.is_file() and file.stat().st_size <= MAX_FILE_BYTES else None
+
+    def _keep(self, files: dict[str, FileCopy | None]) -> None:
+        if files != self._files:
+            self._files = files
+            self._store.set(PRIVATE_FILES, files or None)

@@ -1,0 +1,106 @@
+"""Reading and writing a work tree's files: git's snapshots, less the private files, plus what git does not keep."""
+
+import math
+from collections.abc import Collection
+
+from ralph.changes import ABSENT, Changes, Entries, Entry, after
+from ralph.log import Log
+from ralph.store.state import State
+from ralph.workspace.exact_files import ExactFiles
+from ralph.workspace.file_copies import FileCopies
+from ralph.workspace.git import Git, nul_split
+from ralph.workspace.head import Position
+from ralph.workspace.private_files import PrivateFiles, looks_like_a_secret
+from ralph.workspace.snapshots import Snapshots
+from ralph.workspace.work_filter import CACHES, GeneratedFiles
+
+
+class TreeFiles:
+    def __init__(self, git: Git, store: State, generated: GeneratedFiles) -> None:
+        self._git = git
+        self._generated = generated
+        self._copies = FileCopies(git.root, git.run_id)
+        self._exact = ExactFiles(git, store, self._copies)
+        self._backed_up = False
+        self.snapshots = Snapshots(git)
+        self.private = PrivateFiles(git, store, self._copies)
+
+    def scan(self, base: str) -> Changes:
+        """How the work tree differs from a commit. It is empty outside git, where `base` is."""
+        if not base:
+            return {}
+        self.snapshots.exclude(self.private.paths)
+        return {path: change for path, change in self.snapshots.scan(base).items() if path not in self.private}
+
+    def scan_after_user(self, position: Position, work: Collection[str] = ()) -> Changes:
+        """Scans a tree that the user may have changed in any way, such as by adding a secret."""
+        if position.commit:
+            self._generated.note_ignored()
+            newly_staged = (path for path, change in position.staged.items() if change.old == ABSENT)
+            self.private.find(CACHES, [*newly_staged, *self._generated.ignored_files], work)
+        self._backed_up = False
+        return self.scan(position.commit)
+
+    def visible(self, earlier: Changes, now: Changes) -> Changes:
+        """An earlier scan, less the files that scans have left out since. They must not look deleted."""
+
+        def is_left_out(path: str) -> bool:
+            in_cache = earlier[path].old == ABSENT and not CACHES.isdisjoint(path.split("/"))
+            return path in self.private or (in_cache and path not in now)
+
+        return {path: change for path, change in earlier.items() if not is_left_out(path)}
+
+    def entry_in(self, position: Position, path: str) -> Entry:
+        return self._entries_in(position.commit, [path]).get(path, ABSENT)
+
+    def write(self, entries: Entries) -> None:
+        modes = self._exact.unusual_modes(entries)
+        self.snapshots.write(entries)
+        self._exact.apply(entries, modes)
+
+    def remember(self, entries: Entries) -> None:
+        """Records the exact bytes and modes of these files, which are on disk as the entries say."""
+        if not self._git.is_checkout:
+            self._exact.record(entries)
+
+    def back_up(self, position: Position, uncommitted: Changes) -> None:
+        """Records every file exactly, before an agent or a hook can change it, if the user has had the tree since."""
+        if position.commit and not (self._backed_up or self._git.is_checkout):
+            self._exact.record_all(self._entries_in(position.commit) | after(uncommitted))
+            self._copies.remove_old(self._exact.digests | self.private.digests)
+            self._backed_up = True
+
+    def undo_rewrites(self, base: str, uncommitted: Changes, last_alive: float = math.inf) -> None:
+        """Gives files their exact bytes and modes back, where another git command has rewritten them."""
+        if paths := self._exact.touched():
+            committed = self._entries_in(base)
+            current = {path: uncommitted[path].new if path in uncommitted else committed.get(path) for path in paths}
+            self._exact.undo_rewrites({path: entry for path, entry in current.items() if entry}, last_alive)
+
+    def flag_filtered(self, work: Changes, log: Log) -> None:
+        """Points to the user's version of each changed file that git had only part of, such as a notebook."""
+        for path, change in work.items():
+            if (copy := self._exact.copy_of(path, change.old)) and copy.filtered:
+                saved = self._copies.for_the_user(path, copy)
+                log.flag(f"The agent changed {path}, of which git keeps only a filtered version. Yours: {saved}")
+
+    def without_private(self, base: str, tip: str) -> str:
+        """The commit, or if any commit since `base` holds a private file, one commit with all their other changes."""
+        since = [] if base == self._git.empty_tree else [f"^{base}"]
+        options = ("--root", "-m", "--format=", "--name-status", "--no-renames", "--no-show-signature", "-z")
+        parts = nul_split(self._git("log", *options, tip, *since, "--"))
+        changed = zip(parts[::2], parts[1::2], strict=True)
+        secrets = {
+            path
+            for how, path in changed
+            if path in self.private or ("A" in how and looks_like_a_secret(path, is_users=False))
+        }
+        if not secrets:
+            return tip
+        rest = {path: entry for path, entry in after(self.snapshots.compare(base, tip)).items() if path not in secrets}
+        return self.snapshots.commit(base, rest, "The agent's commits, without private files")
+
+    def _entries_in(self, commit: str, paths: Collection[str] = ()) -> Entries:
+        listing = self._git("--literal-pathspecs", "ls-tree", "-rz", commit, "--", *paths)
+        rows = (line.partition("\t") for line in nul_split(listing))
+        return {path: " ".join(about.split()[::2]) for about, _, path in rows}

@@ -1,0 +1,170 @@
+"""A checkout is prepared with no `setup`: from its lock files, or with what the user has installed."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.needs import need
+
+MODES = pytest.mark.parametrize("flags", [["--worktree"], ["--parallel", 2]], ids=["worktree", "parallel"])
+
+
+def installer(project, name, script=""):
+    """A stand-in that records how it was called. The real npm and uv have tests of their own below."""
+    project.program(
+        name, f'echo "{name} $*${{VIRTUAL_ENV:+ into $VIRTUAL_ENV}}" >> {project.outside}/installs\n{script}'
+    )
+    file = project.outside / "installs"
+    return lambda: file.read_text().splitlines() if file.exists() else []
+
+
+def real(project, *names):
+    for name in names:
+        found = shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
+        need(found, name)
+        (project.bin / name).symlink_to(found)
+
+
+def sh(project, script):
+    subprocess.run(["sh", "-ec", script], cwd=project.path, env=project.env, check=True)
+
+
+@pytest.mark.parametrize(
+    ("lock_file", "content", "command"),
+    [
+        ("package-lock.json", "{}", "npm ci"),
+        ("pnpm-lock.yaml", "", "pnpm install --frozen-lockfile"),
+        ("yarn.lock", "# yarn lockfile v1", "yarn install --frozen-lockfile"),
+        ("yarn.lock", "__metadata:", "yarn install --immutable"),
+        ("bun.lock", "", "bun install --frozen-lockfile"),
+        ("uv.lock", "", "uv sync --frozen --extra test"),
+        ("poetry.lock", "", "poetry install --no-interaction --extras test"),
+    ],
+)
+def test_each_lock_file_is_installed_frozen_and_never_into_an_active_environment(project, lock_file, content, command):
+    project.write(lock_file, content)
+    project.write("pyproject.toml", "[project.optional-dependencies]\ntest = []\ngpu = []\n")
+    project.prd(1)
+    project.env["VIRTUAL_ENV"] = str(project.outside)
+    installs = installer(project, command.split()[0])
+    project.agent("work()")
+    ran = project.ralph("run", "--worktree")
+    assert (ran.code, installs(), f"`{command}`" in ran.err) == (0, [command], True)
+
+
+def test_the_checkout_stays_warm_and_is_prepared_again_when_a_task_changes_the_lock_file(project):
+    project.write("package-lock.json", "one")
+    project.prd(1, 2, 3)
+    installs = installer(project, "npm", "mkdir -p node_modules; cp package-lock.json node_modules/installed")
+    project.agent("write('package-lock.json', 'two') if task == 'S3' else None; work()")
+    arguments = "run", 1, "--worktree", "--check", 'test "$(cat node_modules/installed)" = "$(cat package-lock.json)"'
+    counts = [(project.ralph(*arguments).code, len(installs())) for _ in range(3)]
+    assert (counts, len(project.calls())) == ([(1, 1), (1, 1), (0, 2)], 3)
+
+
+def test_an_empty_setup_turns_it_off(project):
+    project.write("package-lock.json")
+    project.prd(1)
+    installs = installer(project, "npm")
+    project.agent("work()")
+    project.configure(setup="")
+    assert (project.ralph("run", "--worktree").code, installs()) == (0, [])
+
+
+@MODES
+@pytest.mark.parametrize("matters", [True, False])
+def test_a_failed_install_stops_the_run_only_if_the_checks_fail(project, flags, matters):
+    project.write(".gitignore", "installed\n")
+    project.write("package-lock.json")
+    project.prd(1)
+    project.write("installed")
+    installer(project, "npm", "echo no network; false")
+    project.agent("work()")
+    ran = project.ralph("run", *flags, "--check", "test -e installed" if matters else "true")
+    assert (ran.code, len(project.calls())) == ((4, 0) if matters else (0, 1))
+    assert "no network" in (ran.out if matters else ran.err)
+
+
+@MODES
+def test_ignored_files_that_worktreeinclude_names_are_copied(project, flags):
+    project.write(".gitignore", ".env\nlocal/\nother\n")
+    project.prd(1)
+    project.write(".worktreeinclude", "\ufeff# Mine\r\n.env\r\nlocal/\r\nloose\r\n")
+    for name in (".env", "local/deep/a", "other", "loose"):
+        project.write(name)
+    project.agent("work()")
+    check = "test -f .env && test -f local/deep/a && test ! -e other && test ! -e loose"
+    result = project.ralph("run", *flags, "--check", check, "--json").json
+    assert (result["verified"], project.committed(result["branch"])) == (True, {"S1.txt", "prd.json", "progress.txt"})
+
+
+@MODES
+def test_submodules_come_from_the_users_copy(project, flags):
+    real(project, "basename", "dirname", "uname")  # `git submodule` is a shell script.
+    project.git("clone", "-q", ".", str(library := project.outside / "library"))
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library), "library")
+    project.prd(1)
+    shutil.rmtree(library)
+    project.agent("work()")
+    assert project.ralph("run", *flags, "--check", "test -f library/README.md", "--json").json["verified"]
+
+
+@MODES
+def test_a_plain_venv_is_used_with_the_checkouts_code_and_is_not_written(project, flags):
+    project.write(".gitignore", ".venv\n")
+    project.write("src/shop.py", "PRICE = 1\n")
+    project.prd(1)
+    sh(project, "python3 -m venv --without-pip .venv")
+    [packages] = project.path.glob(".venv/lib/*/site-packages")
+    (packages / "library.py").write_text("")
+    (packages / "shop.pth").write_text(f"{project.path}/src\n")
+    project.write(
+        ".venv/bin/tool", f"#!{project.path}/.venv/bin/python -I\nimport library, shop\nprint(shop.PRICE)\n"
+    ).chmod(0o755)
+    project.agent("""
+        write("src/shop.py", "PRICE = 222")
+        sh('.venv/bin/python -c "import site; open(site.getsitepackages()[0] + \\'/added.py\\', \\'w\\')"'); complete()
+    """)
+    assert project.ralph("run", *flags, "--check", ".venv/bin/tool").code == 0
+    assert (project.events("check_ended")[-1]["output"], (packages / "added.py").exists()) == ("222\n", False)
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("how", ["from the lock file", "with no lock file", "with a link", "in the sandbox"])
+def test_an_npm_workspace_package_is_the_checkouts(project, how):
+    real(project, "node", "npm")
+    need(how != "in the sandbox" or shutil.which("bwrap"), "bwrap")
+    project.env |= {"npm_config_offline": "true", "npm_config_audit": "false", "npm_config_update_notifier": "false"}
+    project.write(".gitignore", "node_modules\n" + ("package-lock.json\n" if how == "with no lock file" else ""))
+    project.write("package.json", json.dumps({"workspaces": ["packages/*"]}))
+    project.write("packages/a/package.json", json.dumps({"name": "@shop/a", "version": "1.0.0"}))
+    project.write("packages/a/index.js", "module.exports = 'old'")
+    sh(project, "npm install --silent")
+    project.prd(1)
+    project.agent("write('packages/a/index.js', 'module.exports = \"new\"'); complete()")
+    if how == "with a link":
+        project.configure(setup='ln -s "$RALPH_WORK_TREE/node_modules" node_modules')
+    sandbox = ["--sandbox"] if how == "in the sandbox" else []
+    project.configure(sandbox={"enabled": False, "readable": [str(Path(__file__).parents[2])]})
+    if sandbox:
+        project.configure(agentCmd='sh -c "echo \'module.exports = \\"new\\"\' > packages/a/index.js; cat done"')
+        project.write("done", '{"status": "complete", "summary": "Done.", "evidence": ["looked"]}')
+        project.commit()
+    assert project.ralph("run", "--worktree", *sandbox, "--check", "node -p \"require('@shop/a')\"").code == 0
+    assert [event["output"] for event in project.events("check_ended")] == ["old\n", "new\n"]
+
+
+@pytest.mark.real
+def test_uv_makes_the_checkouts_own_environment(project):
+    real(project, "uv")
+    project.env |= {"UV_OFFLINE": "1", "UV_PYTHON": sys.executable}
+    project.write("pyproject.toml", '[project]\nname = "shop"\nversion = "1"\nrequires-python = ">=3.11"\n')
+    sh(project, "uv lock --quiet")
+    project.prd(1)
+    project.agent("work()")
+    assert project.ralph("run", "--worktree", "--check", ".venv/bin/python -V", "--json").json["verified"]
+    assert not project.has(".venv")

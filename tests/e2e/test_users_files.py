@@ -1,0 +1,362 @@
+"""Working in the user's folder: where Ralph cannot know whose a change is, it keeps both versions or stops."""
+
+import contextlib
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.e2e.test_crashes import kill_everything
+from tests.e2e.test_git import BOOKKEEPING
+from tests.support.project import wait_until
+
+WAITS_IN_ITS_FIRST_CALL = "(write('half'), signal_test(), wait_for_test()) if call == 1 else None; work()"
+LEAVES_A_HALF = "(write('a.txt', 'one\\ntwo\\n'), carry_on()) if call == 1 else work()"
+SECRET = "PASSWORD=correct-horse\n"
+
+
+def sh(project, script):
+    return subprocess.run(["sh", "-c", script], cwd=project.path, env=project.env, capture_output=True, text=True)
+
+
+def needs_you(ran):
+    return ran.out.partition("Needs you:")[2]
+
+
+def with_experiment(project):
+    """A branch with a file of its own, a conflicting README.md, and neither the backlog nor the tests."""
+    project.git("switch", "-c", "experiment")
+    project.write("README.md", "theirs\n")
+    project.write("theirs")
+    project.commit("Experiment")
+    project.git("switch", "trunk")
+    project.write("README.md", "ours\n")
+    project.write("tests/test_a.sh")
+    project.write(".ralph/config.json", "{}")
+    project.prd(1)
+
+
+@pytest.mark.parametrize(
+    ("operation", "workers"),
+    [
+        ("merge experiment", 1),
+        ("merge experiment", 2),
+        ("rebase experiment", 2),
+        ("cherry-pick experiment", 2),
+        ("revert -n HEAD", 1),
+        ("bisect start", 2),
+        ("merge --squash experiment", 2),
+    ],
+)
+def test_ralph_never_finishes_an_operation_of_the_users(project, operation, workers):
+    with_experiment(project)
+    project.agent(WAITS_IN_ITS_FIRST_CALL)
+    process = project.start("run", "--parallel", workers)
+    project.wait_for_agent()
+    sh(project, f"git {operation}")
+    before = project.git("status", "-uno"), project.git("rev-parse", "HEAD")
+    project.release_agent()
+    ran = project.finish(process)
+    assert (ran.code, (project.git("status", "-uno"), project.git("rev-parse", "HEAD"))) == (3, before)
+    verb = operation.split()[0]
+    sh(project, "git bisect reset" if verb == "bisect" else f"git {verb} --abort || git reset --merge")
+    assert (project.ralph("resume").code, project.committed() - BOOKKEEPING) == (0, {"half", "S1.txt"})
+    assert len(project.calls()) == 3 - workers
+
+
+def test_a_merge_that_is_begun_in_a_pause_stops_the_run(project):
+    with_experiment(project)
+    project.agent("signal_test(); wait_for_test(); carry_on()")
+    process = project.start("run")
+    project.wait_for_agent()
+    project.ralph("pause")
+    project.release_agent()
+    wait_until(lambda: project.ralph("status", "--json").json["paused"])
+    sh(project, "git merge experiment")
+    project.ralph("resume")
+    ran = project.finish(process)
+    assert (ran.code, "A merge is in progress" in ran.out, project.has(".git/MERGE_HEAD")) == (3, True, True)
+
+
+@pytest.mark.parametrize("ending", ["the call ends", "Ralph is killed"])
+def test_a_switch_during_a_call_stops_the_run_and_touches_nothing(project, ending):
+    with_experiment(project)
+    project.agent(WAITS_IN_ITS_FIRST_CALL)
+    process = project.start("run")
+    project.wait_for_agent()
+    project.git("switch", "experiment")
+    if ending == "the call ends":
+        project.release_agent()
+        ran = project.finish(process)
+        assert (ran.code, "git switch trunk" in ran.out) == (3, True)
+    else:
+        process.kill()
+        process.communicate()
+        wait_until(lambda: not project.processes())
+        assert "git switch trunk" in project.ralph("resume").err
+    assert (project.git("branch", "--show-current"), project.dirty() - {"?? S1.txt"}) == ("experiment", {"?? half"})
+    project.git("switch", "trunk")
+    assert (project.ralph("resume").code, project.committed() - BOOKKEEPING) == (0, {"half", "S1.txt"})
+
+
+def test_a_switch_to_an_older_branch_at_the_same_commit_stops_it_too(project):
+    project.prd(1, branchName="ralph/a")
+    project.agent("sh('git switch trunk'); work()")
+    assert (project.ralph("run").code, project.git("branch", "--show-current")) == (3, "trunk")
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("parked", ["blocked()", "sys.exit(1)"])
+def test_parked_work_that_the_user_brings_back_is_the_tasks(project, parked, workers):
+    project.prd(1)
+    project.agent(f"(write('a.txt'), write('README.md', 'new'), {parked}) if call == 1 else work()")
+    ran = project.ralph("run", "--max-retries", 0)
+    sh(project, "git " + ran.out.partition("Get it back: git ")[2].partition("\n")[0])
+    project.write("a.txt", "mended by hand\n")
+    assert project.ralph("run", "--parallel", workers).code == 0
+    assert (project.committed() - BOOKKEEPING, project.dirty()) == ({"a.txt", "README.md", "S1.txt"}, set())
+    assert project.git("show", "HEAD:a.txt") == "mended by hand"
+
+
+@pytest.mark.parametrize(("text", "is_users"), [("my own\n", True), ("one\ntwo\nthree\n", False)])
+def test_an_unfinished_file_stays_the_tasks_only_if_the_user_built_on_it(project, text, is_users):
+    project.write("a.txt", "old\n")
+    project.prd(1)
+    project.agent(LEAVES_A_HALF)
+    project.ralph("run", 1)
+    project.write("a.txt", text)
+    ran = project.ralph("run")
+    assert (ran.code, project.read("a.txt"), "a.txt" in project.committed()) == (0, text, not is_users)
+    if is_users:
+        assert project.git("show", needs_you(ran).partition("git show ")[2].split()[0] + ":a.txt") == "one\ntwo"
+
+
+def test_finished_work_that_the_user_discards_is_asked_for_again(project):
+    project.prd(1)
+    project.git("config", "commit.gpgSign", "true")
+    project.agent("work()")
+    assert project.ralph("run").code == 4
+    project.git("config", "commit.gpgSign", "false")
+    project.git("clean", "-f")
+    assert (project.ralph("run").code, "S1.txt" in project.committed()) == (0, True)
+
+
+@pytest.mark.parametrize("how", ["renamed", "copied", "renamed after a crash", "renamed after a parallel crash"])
+def test_unfinished_work_follows_the_folder(project, how):
+    project.prd(1)
+    project.ralph("memory", "add", "A note")
+    project.agent(f"(write('half'), {'hang' if 'crash' in how else 'carry_on'}()) if call == 1 else work()")
+    process = project.start("run", 1, *(["--parallel", 2] if "parallel" in how else []))
+    if "crash" in how:
+        project.wait_for_agent()
+        process.kill()
+    process.communicate()
+    wait_until(lambda: not project.processes())
+    project.path = Path((shutil.copytree if how == "copied" else shutil.move)(project.path, project.base / "new"))
+    assert project.ralph("run" if how == "copied" else "resume").code == 0
+    assert (project.committed() - BOOKKEEPING, project.dirty()) == ({"half", "S1.txt"}, set())
+    assert ("A note" in project.ralph("memory").out) == (how != "copied")
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", 2]])
+@pytest.mark.parametrize("ending", ["carry_on", "hang"])
+def test_a_new_clone_in_the_same_place_gets_a_normal_run(project, ending, flags):
+    project.prd(1, 2)
+    project.git("clone", "-q", "--bare", ".", str(project.outside / "remote"))
+    project.write("mine")
+    project.git("add", "mine")
+    project.agent(f"(write('half'), {ending}()) if call == 2 else work()")
+    process = project.start("run", 2, *flags)
+    if ending == "hang":
+        project.wait_for_agent()
+        kill_everything(project)
+    process.communicate()
+    shutil.rmtree(project.path)
+    subprocess.run(["git", "clone", "-q", project.outside / "remote", project.path], env=project.env, check=True)
+    result = project.ralph("run", *flags, "--json").json
+    assert (result["status"], project.dirty()) == ("complete", set())
+    assert {"S1.txt", "S2.txt"} < set(project.git("ls-tree", "--name-only", result["branch"]).split())
+
+
+@pytest.fixture
+def converted(project):
+    """Files that git calls unchanged, although it has neither their bytes nor their modes."""
+    project.git("config", "filter.strip.clean", "sed /^output/d")
+    project.git("config", "filter.strip.smudge", "cat")
+    project.write(".gitattributes", "*.ipynb filter=strip\n*.txt text=auto\n")
+    files = {"a.ipynb": b"cell\noutput 42\n", "dos.txt": b"a\r\nb\r\n", "private": b"mine\n"}
+    for name, content in files.items():
+        project.write(name, content)
+    (project.path / "private").chmod(0o600)
+    project.prd(1)
+    project.write("loose.txt", b"c\r\n").chmod(0o640)
+    paths = [project.path / name for name in (*files, "loose.txt")]
+    return lambda: {path.name: (path.read_bytes(), path.stat().st_mode) for path in paths}
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        "[write(name, 'changed') for name in ('a.ipynb', 'dos.txt', 'private', 'loose.txt')]; blocked()",
+        "sh('rm a.ipynb dos.txt private loose.txt'); blocked()",
+        "sh('git clean -f; rm a.ipynb dos.txt private; git checkout .'); work()",
+    ],
+)
+def test_the_users_bytes_and_modes_come_back_exactly(project, converted, agent):
+    before = converted()
+    project.agent(agent)
+    project.ralph("run")
+    assert converted() == before
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_commit_over_a_filtered_file_keeps_the_users_version_and_modes(project, converted, workers):
+    project.agent("write('a.ipynb', 'new cell'); write('private', 'new'); complete()")
+    ran = project.ralph("run", "--parallel", workers)
+    assert Path(needs_you(ran).partition("Yours: ")[2].split()[0]).read_bytes() == b"cell\noutput 42\n"
+    assert converted()["private"] == (b"new", 0o100600)
+
+
+def test_work_that_is_set_aside_comes_back_with_its_bytes_and_modes(project, converted):
+    project.agent("""
+        (write("a.ipynb", "new\\noutput 42\\n"), write("own"), os.chmod("own", 0o600), blocked()) if call == 1 else complete()
+    """)
+    assert (project.ralph("run").code, project.ralph("run").code) == (3, 0)
+    assert (project.read("a.ipynb"), (project.path / "own").stat().st_mode) == ("new\noutput 42\n", 0o100600)
+
+
+def in_git_or_history(project, text):
+    objects = sh(project, "git cat-file --batch-all-objects --batch | grep -a " + text).stdout
+    return bool(objects) or text in project.ralph("log", "--json").out
+
+
+@pytest.mark.parametrize("kind", ["untracked", "ignored", "hidden", "assume-unchanged", "skip-worktree"])
+@pytest.mark.parametrize("act", ["append", "discard"])
+def test_private_files_stay_out_of_git_and_an_edit_is_flagged(project, kind, act):
+    name = ".env" if kind in ("untracked", "ignored") else "local/settings"
+    project.configure(sandbox={"enabled": False, "hidden": ["local"] if kind == "hidden" else []})
+    project.write(".gitignore", ".env\n" if kind == "ignored" else "")
+    if "-" in kind:
+        project.write(name, "PASSWORD=\n")
+    project.prd(1)
+    if "-" in kind:
+        project.git("update-index", f"--{kind}", name)
+    project.write(name, SECRET).chmod(0o600)
+    project.write("notes", "mine")
+    project.agent(f"sh('echo X=1 >> {name}' if {act == 'append'} else 'rm {name}'); work()")
+    ran = project.ralph("run")
+    assert (ran.code, project.committed() - BOOKKEEPING, in_git_or_history(project, "horse")) == (0, {"S1.txt"}, False)
+    if act == "append":
+        assert Path(needs_you(ran).partition("before it: ")[2].split()[0]).read_text() == SECRET
+    else:
+        assert (project.read(name), (project.path / name).stat().st_mode) == (SECRET, 0o100600)
+
+
+def test_no_ref_holds_a_secret_that_an_agent_committed_or_made(project):
+    project.prd(1)
+    project.write(".env", SECRET)
+    project.agent("""
+        sh("cp .env .env.old"); write(".env.example"); write("tests/server.key"); sh("git add -A; git commit -m wip"); work()
+    """)
+    ran = project.ralph("run")
+    assert project.committed() - BOOKKEEPING == {".env.example", "tests/server.key", "S1.txt"}
+    assert ("horse" in project.git("log", "--all", "-p"), ".env.old" in needs_you(ran)) == (False, True)
+
+
+def test_edits_while_a_prd_is_written_stay_and_the_agent_sees_uncommitted_files(project):
+    project.write("draft.py")
+    project.agent("""
+        assert Path("draft.py").exists(); write("stray"); signal_test(); wait_for_test()
+        emit({"userStories": [{"id": "A", "title": "New", "acceptanceCriteria": ["c"]}]})
+    """)
+    process = project.start("prd", "An idea")
+    project.wait_for_agent()
+    project.write("README.md", "my edit\n")
+    project.release_agent()
+    ran = project.finish(process)
+    assert (ran.code, project.dirty(), "README" in ran.err) == (
+        0,
+        {" M README.md", "?? draft.py", "?? prd.json"},
+        False,
+    )
+
+
+def test_a_lock_that_another_program_holds_is_waited_for(project):
+    project.prd(1)
+    project.agent("work()")
+    lock = project.path / ".git/index.lock"
+    with lock.open("w"):
+        os.utime(lock, (0, 0))
+        process = project.start("run")
+        wait_until(lambda: project.ralph("status", "--json").json["status"] == "running" and project.events("reported"))
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(1)
+        assert (lock.exists(), project.subjects()) == (True, [])
+        lock.unlink()
+    assert (project.finish(process).code, len(project.subjects())) == (0, 1)
+
+
+@pytest.mark.parametrize("redirection", ["2> run.log", "2>&1 | tee run.log"])
+def test_the_runs_own_log_stays_out(project, redirection):
+    project.prd(1, 2)
+    project.agent("blocked() if task == 'S1' else work()")
+    sh(project, f"ralph run {redirection}")
+    assert (project.committed() - BOOKKEEPING, "Round 1" in project.read("run.log")) == ({"S2.txt"}, True)
+    assert "run.log" not in project.git("log", "--all", "--stat")
+
+
+@pytest.mark.slow
+def test_a_filter_that_hangs_is_ended_at_the_time_limit(project):
+    project.prd(1)
+    project.configure(checkTimeoutMs=1000)
+    project.git("config", "filter.slow.clean", f"mkdir {project.outside}/once && sleep 600; cat")
+    project.agent("write('.gitattributes', '*.txt filter=slow'); work()")
+    ran = project.ralph("run")
+    assert (ran.code, "did not finish in time" in ran.out, project.processes()) == (4, True, [])
+
+
+@pytest.mark.parametrize("damage", ["the header", "the runs"])
+def test_a_corrupt_history_is_set_aside(project, damage):
+    project.prd(1)
+    project.agent(LEAVES_A_HALF)
+    project.ralph("run", 1)
+    with contextlib.closing(sqlite3.connect(file := project.base / "state/history.db")) as history:
+        [(page,)] = history.execute("SELECT rootpage FROM sqlite_master WHERE name = 'runs'")
+    with file.open("r+b") as history:
+        history.seek(0 if damage == "the header" else (page - 1) * 4096)
+        history.write(b"garbage!" * 512)
+    ran = project.ralph("status")
+    [aside] = file.parent.glob("history.corrupt-*.db")
+    assert (ran.code, str(aside) in ran.err, project.ralph("run").code) == (0, True, 0)
+    assert ("a.txt" in project.committed(), project.has("a.txt")) == (damage == "the runs", True)
+
+
+def test_an_unignored_node_modules_is_never_read(project):
+    project.prd({"id": "S1", "title": "Add fixtures/node_modules/a.js", "passes": False})
+    project.write("node_modules/users.js", "users-package")
+    project.agent("write('node_modules/b.js', 'agents' + '-package'); write('fixtures/node_modules/a.js'); complete()")
+    assert project.ralph("run").code == 0
+    assert (project.committed() - BOOKKEEPING, in_git_or_history(project, "s-package")) == (
+        {"fixtures/node_modules/a.js"},
+        False,
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="wait4 counts memory in other units there")
+def test_a_large_file_that_overlaps_another_task_takes_no_memory(project):
+    project.write("file", "S1\n" + "\n" * 9 + "S2\n")
+    project.prd(1, 2)
+    project.agent("""
+        signal_test(task); wait_for_test("S1"); wait_for_test("S2")
+        write("file", Path("file").read_text().replace(task, "done")); sh(f"yes {task} | head -c 100000000 > {task}.big")
+        complete()
+    """)
+    process = project.start("run", "--parallel", 2, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.wait()
+    assert (status, project.read("file").split(), usage.ru_maxrss < 200_000) == (0, ["done", "done"], True)

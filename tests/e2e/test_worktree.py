@@ -1,0 +1,363 @@
+"""`--worktree`: Ralph works in a checkout of its own, and moves only its branch."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.e2e.test_crashes import kill_everything
+from tests.support.project import story, wait_until
+
+WAITS_IN_ITS_FIRST_CALL = "(signal_test(), wait_for_test()) if call == 1 else None; work()"
+
+
+def subjects(project, branch="ralph/prd"):
+    return [line[6:8] for line in project.git("log", "--reverse", "--format=%s", branch).splitlines() if "feat" in line]
+
+
+def everything(project):
+    """All that is the user's: each file's bytes and mode, the index, HEAD, the stash and the config."""
+    files = [path for path in project.path.rglob("*") if path.is_file() and ".git" not in path.parts]
+    files += [project.path / ".git" / name for name in ("index", "HEAD", "config")]
+    return {path: (path.read_bytes(), path.stat().st_mode) for path in files}, project.git("stash", "list")
+
+
+def started(project, *arguments):
+    process = project.start("run", "--worktree", *arguments)
+    project.wait_for_agent()
+    return process
+
+
+def states(project, *arguments):
+    return {row["id"]: row["state"] for row in project.ralph("tasks", "--json", *arguments).json}
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("backlog", ["tracked", "untracked", "ignored"])
+def test_nothing_of_the_users_is_written_whatever_the_agent_does_with_git(project, workers, backlog):
+    project.write(".gitignore", "prd.json\n" if backlog == "ignored" else "")
+    project.commit()
+    project.prd(1, 2, commit=backlog == "tracked")
+    project.write("README.md", "stashed\n")
+    project.git("stash")
+    project.write("README.md", "staged\n")
+    project.git("add", "README.md")
+    project.git("branch", "other")
+    project.agent("""
+        sh("git stash; git stash pop; git stash clear; git branch -D other; git config user.name X; git gc --prune=now; :")
+        sh("git describe --all && git log trunk"); work()
+    """)
+    before = everything(project)
+    result = project.ralph("run", "--worktree", "--parallel", workers, "--check", "test ! -s junk", "--json").json
+    assert (result["status"], result["verified"], result["branch"]) == ("complete", True, "ralph/prd")
+    assert (everything(project), sorted(subjects(project))) == (before, ["S1", "S2"])
+    assert (project.git("show", "stash:README.md"), "other" in project.git("branch")) == ("stashed", True)
+    assert "Needs you" not in result["message"]
+    assert states(project) == {"S1": "done", "S2": "done"}
+    assert (project.ralph("run", "--worktree").code, len(project.calls())) == (0, 2)
+
+
+def test_the_user_can_edit_commit_stash_switch_and_rebase_meanwhile(project):
+    project.git("branch", "old")
+    project.prd(1, 2, 3)
+    project.agent("signal_test(); wait_for_test(f'go-{call}'); work()")
+    process = started(project)
+    project.write("mine")
+    project.commit("Mine")
+    project.write("README.md", "an edit\n")
+    project.git("stash")
+    project.git("switch", "old")  # It has no prd.json.
+    project.release_agent("go-1")
+    project.wait_for_agent()
+    project.git("rebase", "trunk")
+    project.git("bisect", "start")
+    project.release_agent("go-2")
+    project.release_agent("go-3")
+    ran = project.finish(process)
+    assert (ran.code, subjects(project), "Needs you" in ran.out) == (0, ["S1", "S2", "S3"], False)
+    assert "mine" not in project.git("ls-tree", "--name-only", "ralph/prd")
+
+
+@pytest.mark.parametrize("how", ["untracked", "edited", "committed"])
+def test_edits_to_the_users_backlog_reach_a_live_run_and_agents_additions_stay(project, how):
+    project.prd(1, 2, 3, commit=how != "untracked")
+    project.agent("""
+        if call == 1:
+            edit_prd(lambda stories: stories.append({"id": "A1", "title": "The agent's", "passes": False}))
+            signal_test(); wait_for_test()
+        work()
+    """)
+    process = started(project)
+    project.prd(1, story(2, acceptanceCriteria=["reworded"]), 3, 4, commit=how == "committed")
+    project.release_agent()
+    assert (project.finish(process).code, subjects(project)) == (0, ["S1", "S2", "S3", "S4", "A1"])
+    assert "reworded" in project.calls()[1]["prompt"]
+    assert not any(project.passes().values())
+
+
+def test_a_backlog_that_is_stashed_or_half_saved_in_mid_run_changes_nothing(project):
+    project.prd(1)
+    project.prd(1, 2, 3, commit=False)
+    project.agent("signal_test(); wait_for_test(f'go-{call}'); work()")
+    process = started(project)
+    project.git("stash")
+    project.release_agent("go-1")
+    project.wait_for_agent()
+    project.write("prd.json", "{")
+    project.release_agent("go-2")
+    project.release_agent("go-3")
+    ran = project.finish(process)
+    assert (ran.code, subjects(project), "as it last read it" in ran.err) == (0, ["S1", "S2", "S3"], True)
+
+
+def test_between_runs_the_users_copy_gives_the_tasks_and_the_branch_what_is_done(project):
+    project.prd(1, 2, 3, commit=False)
+    project.agent("work()")
+    project.ralph("run", 1, "--worktree")
+    project.prd(1, 3, 4, commit=False)
+    assert states(project) == {"S1": "done", "S3": "ready", "S4": "ready"}
+    assert (project.ralph("run", "--worktree").code, subjects(project)) == (0, ["S1", "S3", "S4"])
+    project.git("branch", "-f", "ralph/prd", "ralph/prd~")
+    assert states(project)["S4"] == "ready"
+    assert (project.ralph("run", "--worktree").code, subjects(project)) == (0, ["S1", "S3", "S4"])
+    assert len({call["cwd"] for call in project.calls()}) == 1
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_it_waits_while_the_user_has_the_branch_and_builds_on_their_commit(project, workers):
+    project.prd(1)
+    project.agent(WAITS_IN_ITS_FIRST_CALL)
+    process = started(project, "--parallel", workers, "--check", "ls")
+    project.git("switch", "ralph/prd")
+    project.release_agent()
+    wait_until(lambda: "switch away" in project.ralph("status").out)
+    assert (subjects(project), project.dirty()) == ([], set())
+    project.write("fix")
+    project.commit("My fix")
+    project.git("switch", "trunk")
+    assert (project.finish(process).code, len(project.calls())) == (0, 1)
+    assert project.git("log", "-2", "--format=%s", "ralph/prd") == "feat: S1 - Story 1\nMy fix"
+    assert {"fix", "S1.txt"} < set(project.events("check_ended")[-1]["output"].split())
+
+
+def test_a_branch_that_is_checked_out_during_the_commit_is_not_moved(project):
+    project.prd(1)
+    project.agent("work()")
+    project.hook("post-commit", f"rm $0; env -u GIT_DIR -u GIT_INDEX_FILE git -C {project.path} switch -q ralph/prd")
+    process = project.start("run", "--worktree")
+    wait_until(lambda: "switch away" in project.ralph("status").out)
+    assert (subjects(project), project.dirty()) == ([], set())
+    project.git("switch", "trunk")
+    assert (project.finish(process).code, subjects(project), len(project.calls())) == (0, ["S1"], 1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "--worktree", "--branch", "trunk"], "git switch"),
+        (["run", "--worktree", "--branch", "a..b"], "not a valid name"),
+        (["run", "--worktree", "--branch", ""], "not a valid name"),
+        (["run", "--worktree", "--base", "nowhere"], '--base "nowhere"'),
+        (["run", "--base", "trunk"], "--branch"),
+        (["loop", "x", "--worktree"], "add --commit"),
+    ],
+)
+def test_what_cannot_work_is_refused(project, arguments, message):
+    project.prd(1)
+    project.agent("work()")
+    ran = project.ralph(*arguments)
+    assert (ran.code, message in ran.err, project.git("branch")) == (2, True, "* trunk")
+
+
+def test_a_dry_run_makes_no_branch_and_knows_what_is_done(project):
+    project.prd(1, 2)
+    project.agent("work()")
+    assert "Story 1" in project.ralph("run", "--worktree", "--dry-run", "--json").json["prompt"]
+    assert project.git("branch") == "* trunk"
+    project.ralph("run", 1, "--worktree")
+    assert "criterion 2" in project.ralph("run", "--worktree", "--dry-run", "--json").json["prompt"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree"]])
+def test_branch_and_base(project, flags):
+    project.git("tag", "v1")
+    project.write("later")
+    project.prd(1, branchName="ralph/named")
+    project.agent("work()")
+    assert project.ralph("run", *flags, "--branch", "fix", "--base", "v1", "--json").json["branch"] == "fix"
+    assert project.git("rev-parse", "fix~") == project.git("rev-parse", "v1")
+    assert project.git("branch", "--show-current") == ("trunk" if flags else "fix")
+    assert states(project) == {"S1": "done"}
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree"]])
+@pytest.mark.parametrize("clone", [[], ["--single-branch"]])
+def test_a_branch_that_is_only_on_the_remote_is_continued(project, flags, clone):
+    project.prd(1, 2, branchName="ralph/a")
+    project.agent("work()")
+    project.ralph("run", 1, "--worktree")
+    project.git("clone", "-q", *clone, ".", str(project.base / "second"))
+    project.path = project.base / "second"
+    assert project.ralph("run", *flags).code == 0
+    assert (subjects(project, "ralph/a"), len(project.calls())) == (["S1", "S2"], 2)
+
+
+@pytest.mark.parametrize("hooks", ["default", "ignored folder"])
+def test_the_users_hooks_signing_and_conditional_config_apply(project, hooks):
+    project.write(".gitignore", ".husky\n")
+    project.prd(1)
+    script = 'echo "Hooked: $(ls S1.txt)" >> "$1"'
+    if hooks == "default":
+        project.hook("commit-msg", script)
+    else:
+        project.program("commit-msg", script, project.write(".husky/_/keep").parent)
+        project.git("config", "core.hooksPath", ".husky/_")
+    signature = r"-----BEGIN PGP SIGNATURE-----\n\nsigned\n-----END PGP SIGNATURE-----\n"
+    project.program("gpg", f"cat >/dev/null; printf '\\n[GNUPG:] SIG_CREATED \\n' >&2; printf -- '{signature}'")
+    (work := project.outside / "work.config").write_text("[user]\nemail = work@example.com\n[commit]\ngpgSign = true\n")
+    project.git("config", "--global", f"includeIf.gitdir:{project.path}/.path", str(work))
+    project.agent("work()")
+    assert project.ralph("run", "--worktree").code == 0
+    commit = project.git("cat-file", "commit", "ralph/prd")
+    assert all(part in commit for part in ("Hooked: S1.txt", "gpgsig", "work@example.com"))
+
+
+def test_do_and_loop_and_the_config_key(project):
+    project.configure(worktree=True)
+    project.agent("write(f'call-{call}'); carry_on() if call in (1, 3) else complete()")
+    before = everything(project)
+    assert project.ralph("do", "Add a flag", "--fast", "--max-rounds", 1).code == 1
+    assert project.ralph("do", "Add a flag", "--fast", "--json").json["branch"] == "ralph/tickets"
+    assert len(project.git("ls-tree", "ralph/tickets", ".tickets/").splitlines()) == 2  # One ticket, and artifacts.
+    assert {"call-1", "call-2"} < project.committed("ralph/tickets")
+    assert project.ralph("loop", "Tidy up", "--commit", "--json").json["branch"] == "ralph/tidy-up"
+    assert (project.git("rev-list", "--count", "trunk..ralph/tidy-up"), everything(project)) == ("2", before)
+    assert (project.ralph("loop", "Look").code, project.has("call-5")) == (0, True)
+
+
+def test_a_plan_is_approved_in_the_checkout(project):
+    project.prd(1, commit=False)
+    project.agent("work() if phase == 'implement' else print('A plan\\nREADY_FOR_NEXT_TASK')")
+    ran = project.ralph("run", "--worktree", "--approve")
+    Path(ran.out.partition("edit it as you like: ")[2].split()[0]).write_text("My plan")
+    assert "Kept the checkout" in project.ralph("gc").out
+    assert (project.ralph("resume").code, "My plan" in project.calls()[-1]["prompt"]) == (0, True)
+
+
+def test_runs_on_different_branches_go_at_once_and_are_steered_from_any_worktree(project):
+    project.prd(1)
+    project.prd(story(2), name="other.json")
+    project.git("worktree", "add", "-q", str(linked := project.base / "linked"))
+    project.agent("signal_test(); wait_for_test(); work() if task == 'S1' else complete(learnings=['A lesson'])")
+    first, second = started(project), started(project, "--tasks", "other.json")
+    assert project.ralph("run", "--worktree").code == 2
+    refused = project.ralph("stop", cwd=linked)
+    assert (refused.code, "ralph/prd" in refused.err, "ralph/other" in refused.err) == (2, True, True)
+    assert project.ralph("stop", "--run", "ralph/prd", cwd=linked).code == 0
+    assert project.ralph("status", "--json", cwd=linked).json["branch"] == "ralph/other"
+    project.release_agent()
+    assert (project.finish(first).code, project.finish(second).code) == (130, 0)
+    assert "A lesson" in project.ralph("memory", cwd=linked).out
+    assert (project.ralph("resume", cwd=linked).code, subjects(project)) == (0, ["S1"])
+
+
+@pytest.mark.parametrize("hook", ["pre-commit", "post-commit"])
+def test_a_kill_in_the_commit_costs_no_second_call_even_if_the_folder_is_renamed(project, hook):
+    project.prd(1, commit=False)
+    project.agent("work()")
+    project.hook(hook, f"rm $0; touch {project.outside}/reached; sleep 600")
+    process = started(project)
+    kill_everything(project)
+    process.communicate()
+    project.path = project.path.rename(project.base / "renamed")
+    assert (project.ralph("resume").code, subjects(project), len(project.calls())) == (0, ["S1"], 1)
+    assert project.git("show", "ralph/prd:progress.txt").count(" - S1") == 1
+
+
+def test_gc_removes_the_checkout_and_the_next_run_makes_it_again(project):
+    project.prd(1, 2, commit=False)
+    project.agent("work()")
+    project.ralph("run", 1, "--worktree")
+    checkout = Path(project.calls()[0]["cwd"])
+    assert ("Would remove" in project.ralph("gc", "--dry-run").out, checkout.exists()) == (True, True)
+    assert (project.ralph("gc").code, checkout.exists(), list(project.path.glob(".git/ralph/checkouts/*"))) == (
+        0,
+        False,
+        [],
+    )
+    assert (project.ralph("resume").code, subjects(project)) == (0, ["S1", "S2"])
+
+
+def test_the_default_branch_starts_afresh_once_it_is_merged(project):
+    project.write("fix_plan.md", "- [ ] One\n")
+    project.agent("work()")
+    project.ralph("run", "--worktree")
+    assert project.ralph("merge").code == 0
+    project.write("fix_plan.md", project.read("fix_plan.md") + "- [ ] Two\n")
+    project.commit("Mine")
+    assert project.ralph("run", "--worktree").code == 0
+    assert project.git("log", "-3", "--format=%s", "ralph/fix_plan") == "feat: 2 - Two\nMine\nfeat: 1 - One"
+
+
+@pytest.mark.parametrize(("flags", "also_works"), [(["--parallel", 2], True), (["--worktree"], False)])
+def test_an_agent_that_writes_in_the_users_folder_is_flagged(project, flags, also_works):
+    project.prd(1)
+    project.agent(f"write(os.environ['RALPH_WORK_TREE'] + '/stray.py'); work() if {also_works} else complete()")
+    assert "stray.py changed in your folder" in project.ralph("run", *flags).out.partition("Needs you:")[2]
+    assert project.has("stray.py")
+
+
+def test_a_tool_call_shows_that_an_edit_in_the_users_folder_was_the_agents(project):
+    project.prd(1)
+    project.fake_claude("""
+        write(stray := os.environ["RALPH_WORK_TREE"] + "/stray.py"); write(os.environ["RALPH_WORK_TREE"] + "/users.py")
+        emit({"type": "assistant", "message": {"content": [{"type": "tool_use", "id": "1", "name": "Write", "input": {"file_path": stray}}]}})
+        work()
+    """)
+    assert "Worth a look: stray.py changed in your folder" in project.ralph("run", "--worktree").out
+
+
+class TestMerge:
+    @pytest.fixture
+    def finished(self, project):
+        def run(*, tracked):
+            project.prd(1, 2, commit=tracked)
+            project.agent("work()")
+            project.ralph("run", "--worktree")
+            return project
+
+        return run
+
+    @pytest.mark.parametrize("tracked", [True, False])
+    @pytest.mark.parametrize("diverged", [True, False])
+    def test_it_brings_the_branch_in_past_the_users_backlog(self, finished, tracked, diverged):
+        project = finished(tracked=tracked)
+        if diverged:
+            project.git("commit", "--allow-empty", "-m", "Mine")
+        project.write("README.md", "mine\n")
+        assert "2 commits" in project.ralph("merge").out
+        assert (project.passes(), project.dirty()) == ({"S1": True, "S2": True}, {" M README.md"})
+        assert "already has" in project.ralph("merge").out
+
+    @pytest.mark.parametrize("how", ["untracked", "edited", "committed"])
+    def test_a_story_that_the_user_has_added_since_is_kept(self, finished, how):
+        project = finished(tracked=how != "untracked")
+        project.prd(1, story(2, notes="mine"), 3, commit=how == "committed")
+        assert project.ralph("merge").code == 0
+        assert project.passes() == {"S1": True, "S2": True, "S3": False}
+        assert json.loads(project.read("prd.json"))["userStories"][1]["notes"] == "mine"
+        assert (project.has("S2.txt"), project.has(".git/MERGE_HEAD")) == (True, False)
+
+    @pytest.mark.parametrize("how", ["untracked", "ignored", "committed", "hook"])
+    def test_it_says_why_not_and_changes_nothing(self, finished, how):
+        project = finished(tracked=False)
+        project.write("other" if how == "hook" else "S1.txt", "mine\n")
+        project.write(".git/info/exclude", "S1.txt\n" if how == "ignored" else "")
+        project.hook("pre-merge-commit", "echo S1.txt is not allowed; false")
+        if how in ("committed", "hook"):
+            project.git("add", "other" if how == "hook" else "S1.txt")
+            project.git("commit", "-m", "Mine")
+        before = project.read("prd.json"), project.dirty(), project.git("rev-parse", "HEAD")
+        ran = project.ralph("merge")
+        assert (ran.code, "S1.txt" in ran.err, project.has(".git/MERGE_HEAD")) == (2, True, False)
+        assert (project.read("prd.json"), project.dirty(), project.git("rev-parse", "HEAD")) == before
