@@ -168,3 +168,11 @@ def test_refusals(project, arguments, named):
 def test_the_url_that_workers_get_has_no_credentials(project, url, sent):
     project.git("remote", "add", "origin", url)
     assert remote_url(Git(project.path), "origin") == sent
+
+
+def test_with_a_checkout_of_its_own_the_coordinator_moves_only_its_branch(cluster, project):
+    project.prd(1, 2, commit=False)
+    cluster.worker("work()")
+    assert project.finish(cluster.coordinator("--worktree", "--parallel", "2")).code == 0
+    assert (project.subjects(), project.dirty(), cluster.refs()) == ([], {"?? prd.json"}, "")
+    assert {"S1.txt", "S2.txt"} < set(project.git("ls-tree", "--name-only", "ralph/prd").split())

@@ -168,3 +168,11 @@ def test_uv_makes_the_checkouts_own_environment(project):
     project.agent("work()")
     assert project.ralph("run", "--worktree", "--check", ".venv/bin/python -V", "--json").json["verified"]
     assert not project.has(".venv")
+
+
+@MODES
+def test_a_checkouts_path_has_no_space_even_if_the_state_folder_has(project, flags):
+    project.env["RALPH_HOME"] = str(project.base / "Application Support")
+    project.prd(1)
+    project.agent("work()")
+    assert (project.ralph("run", *flags).code, " " in project.calls()[0]["cwd"]) == (0, False)

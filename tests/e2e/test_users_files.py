@@ -360,3 +360,12 @@ def test_a_large_file_that_overlaps_another_task_takes_no_memory(project):
     _, status, usage = os.wait4(process.pid, 0)
     process.wait()
     assert (status, project.read("file").split(), usage.ru_maxrss < 200_000) == (0, ["done", "done"], True)
+
+
+def test_a_stash_entry_that_an_agent_pops_in_the_users_folder_is_kept_and_flagged(project):
+    project.prd(1)
+    project.write("README.md", "stashed\n")
+    project.git("stash")
+    project.agent("sh('git stash; git stash pop'); work()")
+    sh(project, needs_you(project.ralph("run")).partition("To have it back: ")[2].partition("\n")[0])
+    assert project.git("show", "stash:README.md") == "stashed"

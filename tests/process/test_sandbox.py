@@ -128,3 +128,21 @@ def test_a_program_that_really_lives_in_tmp_can_still_be_started(boxed):
         boxed.program("linked", f"exec {boxed.agent_command('work()')}", Path(elsewhere))
         (boxed.bin / "linked").symlink_to(Path(elsewhere, "linked"))
         assert boxed.ralph("run", "--agent-cmd", "linked").code == 0
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_checkout_of_ralphs_own_is_confined_too_and_hides_the_same_files(boxed, workers):
+    boxed.write(".worktreeinclude", "keys/\n")
+    boxed.write(".gitignore", "keys/\n")
+    boxed.commit()
+    boxed.write("keys/live", "PLANTED")
+    boxed.write("loose", "PLANTED")
+    boxed.configure(sandbox=boxed.settings["sandbox"] | {"hidden": [str(boxed.base / "private"), "keys", "loose"]})
+    probe = (
+        f"sh probe.sh; cat keys/live {boxed.path}/loose; touch {boxed.path}/stray; git log --all -p | grep ^+PLANTED; :"
+    )
+    boxed.agent(f"sh(f'({probe}) > {{outside}}/agent'); work()")
+    boxed.hook("pre-commit", f"({probe}) > {boxed.outside}/hook; echo tidy > S1.txt; git add S1.txt")
+    assert boxed.ralph("run", "--worktree", "--parallel", workers).code == 0
+    assert [(boxed.outside / name).read_text().split() for name in ("agent", "hook")] == [ALLOWED] * 2
+    assert (boxed.git("show", "ralph/prd:S1.txt"), boxed.dirty()) == ("tidy", {"?? loose"})

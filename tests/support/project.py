@@ -17,7 +17,7 @@ _AGENT = Path(__file__).with_name("agent.py")
 # PATH holds just these, so no coding agent of this machine can be detected or started.
 _PROGRAMS = (
     "git sh bash cat cp cut date env echo false grep head ls mkdir mv printf rm sed seq setsid sleep "
-    "sort tail tee test touch tr true wc yes chmod ln make bwrap"
+    "sort tail tee test touch tr true wc yes chmod ln make bwrap mkfifo"
 )
 
 

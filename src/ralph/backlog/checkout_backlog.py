@@ -143,7 +143,9 @@ class CheckoutBacklog(BacklogFiles):
 
     def _newly_committed(self, path: Path) -> bool:
         older = "".join(f"^{tip}\n" for tip in (*(self._tips_at_start or ()), self._branch.commit))
-        return bool(self._git("rev-list", "-1", "HEAD", "--stdin", "--", f":(literal){path}", stdin=older))
+        return bool(
+            self._git("rev-list", "--ignore-missing", "-1", "HEAD", "--stdin", "--", f":(literal){path}", stdin=older)
+        )
 
     def _theirs(self, path: Path) -> Path:
         return self._git.root / path.relative_to(self._state.root)

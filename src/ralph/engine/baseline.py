@@ -19,6 +19,8 @@ _CANNOT_RUN = (126, 127)  # The shell's exit codes for a program that is missing
 def establish_baseline(run: RunContext, worker: Worker) -> None:
     """Runs the checks, unless the tree has unfinished work in it, which may be what makes them fail."""
     tree = worker.tree
+    if in_own_checkout := tree.git.is_checkout and worker is worker.main:
+        worker.context.prepare(run.log)
     if tree.task_key:
         tree.resume_task(run.log)
         tree.pause_task()
@@ -27,8 +29,7 @@ def establish_baseline(run: RunContext, worker: Worker) -> None:
         run.checks.load_baseline()
         _announce(run, run.checks.commands)
     else:
-        if tree.git.is_checkout and worker is worker.main:
-            worker.check_out_newest(run.log)
+        if in_own_checkout:
             run.checks.detect_again()
         measure_baseline(run, worker, run.checks.commands)
 

@@ -33,7 +33,7 @@ RunChecks = Callable[[Sequence[Check], Log], list[CheckEnded]]
 
 
 class BranchTaken(Exception):
-    """The user checked the branch out, or moved it, while a checkout's commit was being made. The work is kept."""
+    """The user moved the branch, or checked it out, just as the merge queue was committing. The work is kept."""
 
 
 class Landing(Protocol):

@@ -120,11 +120,14 @@ class MergeQueue:
         if worker.tree is main:
             return self._folder.land(worker, assignment, candidate, work, log)
         if self._branch:
-            follow_branch(main, self._branch, log)
+            move_onto(main, candidate.base)
             if main.git.commit_hooks():  # They may need the project's tools.
                 self._main_worker.context.prepare(log)
         main.pause_task()  # The user has had the tree since its last commit.
         main.begin_task(assignment.task, log)
+        if main.candidate.base not in (candidate.base, main.git.empty_tree):
+            main.end_task()
+            raise BranchTaken
         if not self._branch and (in_the_way := self._in_the_way(candidate)):
             main.end_task()
             blocker = f"It is verified, but would overwrite what you have not committed: {listed(in_the_way)}."

@@ -15,7 +15,7 @@ from msgspec import Struct
 from ralph.errors import Refusal
 from ralph.process.runner import Command
 from ralph.util.masking import looks_secret
-from ralph.util.paths import state_folder, user_config_file
+from ralph.util.paths import checkouts_home, state_folder, user_config_file
 
 _SECRET_PATHS = (
     *(".ssh", ".gnupg", ".password-store", ".local/share/keyrings", ".netrc", ".pgpass", ".vault-token"),
@@ -70,7 +70,7 @@ class Sandbox:
         self._settings = settings
         self._project = project
         self._secrets = [Path.home() / name for name in (*_SECRET_PATHS, *agents_state)]
-        self._secrets += [state_folder(), user_config_file().parent]
+        self._secrets += [state_folder(), checkouts_home(), user_config_file().parent]
 
     @property
     def opens_paths(self) -> bool:

@@ -16,8 +16,11 @@ def state_folder() -> Path:
 
 
 def checkouts_home() -> Path:
-    """The state folder, except on macOS: there its path has a space, which breaks many build scripts."""
-    return state_folder() if os.environ.get("RALPH_HOME") else Unix("ralph").user_state_path.resolve()
+    """The state folder, unless its path has a space, as on macOS. That breaks many build scripts."""
+    state, other = state_folder(), Unix("ralph").user_state_path
+    if " " not in str(state) or " " in str(other):
+        return state.resolve()
+    return other.resolve() / hashlib.sha256(bytes(state)).hexdigest()[:8]
 
 
 def user_config_file() -> Path:

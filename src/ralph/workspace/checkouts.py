@@ -49,7 +49,7 @@ def worker_path(main: Path, number: int) -> Path:
 
 
 def existing_workers(main: Path) -> list[Path]:
-    folders = {workers_folder(main), tree_folder(main) / "worktrees"}  # They differ only on macOS.
+    folders = {workers_folder(main), tree_folder(main) / "worktrees"}  # They differ if the second has a space.
     return sorted(path for folder in folders for path in folder.glob(f"{_WORKER}*"))
 
 

@@ -53,7 +53,7 @@ def link_node_modules(users: Path, own: Path, users_root: Path, own_root: Path) 
 
 def repoint_node_modules(own: Path, users_root: Path, own_root: Path) -> None:
     """Mends a node_modules, however it was made, whose workspace packages resolve to the user's folder."""
-    entries = [*own.glob("*"), *own.glob("@*/*")]
+    entries = [*own.glob("*"), *own.glob("@*/*")] if own.parent.resolve() == own.parent else []
     leading_back = {entry: target for entry in entries if (target := _counterpart(entry, users_root, own_root))}
     if leading_back and own.is_symlink():
         link_node_modules(own.resolve(), own, users_root, own_root)

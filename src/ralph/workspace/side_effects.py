@@ -12,6 +12,7 @@ from ralph.workspace.checkpoint import Paused, ReadOnly, Working
 from ralph.workspace.private_files import looks_like_a_secret
 from ralph.workspace.saved_work import save_work
 from ralph.workspace.task_tree import TaskTree
+from ralph.workspace.user_changes import save_dropped_stashes, stash_entries
 
 
 @contextlib.contextmanager
@@ -23,11 +24,13 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     """
     earlier = tree.uncommitted
     tree.files.back_up(tree.checkpoint.position, earlier)
+    stashes = stash_entries(tree.git) if tree.commits and not tree.git.is_checkout else []
     if read_only:
         tree.set_state(ReadOnly(earlier))
     try:
         yield
     finally:
+        save_dropped_stashes(tree.git, stashes, log)
         if reason := _taken_over(tree):
             pause_in_place(tree, earlier)
             raise Halt("blocked", reason)

@@ -1,0 +1,50 @@
+"""Real runs that start in milliseconds, because they are forked from a process that has imported Ralph."""
+
+import itertools
+import json
+import multiprocessing
+import os
+import signal
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload([__name__, "ralph.launch.run", "ralph.backlog.prd", "jinja2"])
+
+
+def start_run(project, options, kill_at=None):
+    """The result goes to `outside/result`. With `kill_at`, the run is killed as that many git commands have ended."""
+    (result := project.outside / "result").unlink(missing_ok=True)
+    process = _CONTEXT.Process(target=_run, args=(project.env, str(project.path), options, kill_at, result))
+    process.start()
+    return process
+
+
+def _run(env, folder, options, kill_at, result_file):
+    from ralph.calls.control import Control
+    from ralph.errors import Refusal
+    from ralph.launch.run import launch
+    from ralph.options import Options, Request
+    from ralph.views.lines import text_for
+    from ralph.workspace.git import Git
+
+    os.environ.clear()
+    os.environ.update(env)
+    os.setsid()
+    real, numbers = Git.run, itertools.count(1)
+
+    def run_then_perhaps_die(*arguments, **keywords):
+        answer = real(*arguments, **keywords)
+        if next(numbers) == kill_at:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return answer
+
+    Git.run = run_then_perhaps_die
+    with result_file.with_name("progress").open("a", buffering=1) as progress:
+        try:
+            request = Request(kind="run", folder=folder, options=Options(**options))
+            result = launch(
+                request, Control(), [lambda event: (text := text_for(event)) and print(text, file=progress)]
+            )
+            answer = {"status": result.status, "message": result.message}
+        except Refusal as refusal:
+            answer = {"status": "refused", "message": str(refusal)}
+    result_file.write_text(json.dumps(answer))
