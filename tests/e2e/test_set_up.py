@@ -115,15 +115,16 @@ def test_submodules_come_from_the_users_copy(project, flags):
 
 @MODES
 def test_a_plain_venv_is_used_with_the_checkouts_code_and_is_not_written(project, flags):
-    project.write(".gitignore", ".venv\n")
+    project.write(".gitignore", ".venv\n_version.py\n")
     project.write("src/shop.py", "PRICE = 1\n")
     project.prd(1)
+    project.write("src/_version.py", "")
     sh(project, "python3 -m venv --without-pip .venv")
     [packages] = project.path.glob(".venv/lib/*/site-packages")
     (packages / "library.py").write_text("")
     (packages / "shop.pth").write_text(f"{project.path}/src\n")
     project.write(
-        ".venv/bin/tool", f"#!{project.path}/.venv/bin/python -I\nimport library, shop\nprint(shop.PRICE)\n"
+        ".venv/bin/tool", f"#!{project.path}/.venv/bin/python -I\nimport _version, library, shop\nprint(shop.PRICE)\n"
     ).chmod(0o755)
     project.agent("""
         write("src/shop.py", "PRICE = 222")
@@ -176,3 +177,37 @@ def test_a_checkouts_path_has_no_space_even_if_the_state_folder_has(project, fla
     project.prd(1)
     project.agent("work()")
     assert (project.ralph("run", *flags).code, " " in project.calls()[0]["cwd"]) == (0, False)
+
+
+@pytest.mark.parametrize("locked", [True, False])
+def test_the_checkouts_environment_takes_the_place_of_an_active_one(project, locked):
+    project.write("poetry.lock" if locked else "setup.py")
+    project.prd(1)
+    sh(project, "python3 -m venv --without-pip ../active")
+    [packages] = project.base.glob("active/lib/*/site-packages")
+    (packages / "shop.pth").write_text(f"{project.path}\n")
+    project.env |= {"VIRTUAL_ENV": str(project.base / "active"), "PATH": f"{project.base}/active/bin:{project.bin}"}
+    installer(project, "poetry", f"{sys.executable} -m venv --without-pip .venv")
+    project.agent("assert os.environ['VIRTUAL_ENV'] == os.getcwd() + '/.venv'; work()")
+    check = 'test "$(python -c "import sys; print(sys.prefix)")" = "$PWD/.venv"'
+    assert project.ralph("run", "--worktree", "--check", check, "--json").json["verified"]
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_check_that_needs_an_ignored_file_stops_the_run_and_the_file_is_named(project, workers):
+    project.write(".gitignore", "generated/\n")
+    project.write("Makefile", "test:\n\ttest -e generated/a\n")
+    project.prd(1)
+    project.write("generated/a")
+    project.agent("work()")
+    ran = project.ralph("run", "--worktree", "--parallel", workers)
+    assert (ran.code, ".worktreeinclude: generated/" in ran.out, project.calls()) == (4, True, [])
+    assert not list((project.base / "state").rglob("generated"))
+
+
+def test_a_task_that_breaks_the_install_is_listed_for_the_user(project):
+    project.write("package-lock.json", "good")
+    project.prd(1)
+    installer(project, "npm", "grep good package-lock.json")
+    project.agent("write('package-lock.json', 'junk'); complete()")
+    assert "S1 changed a lock file" in project.ralph("run", "--worktree").out.partition("Needs you:")[2]

@@ -260,11 +260,11 @@ def test_no_ref_holds_a_secret_that_an_agent_committed_or_made(project):
     project.prd(1)
     project.write(".env", SECRET)
     project.agent("""
-        sh("cp .env .env.old"); write(".env.example"); write("tests/server.key"); sh("git add -A; git commit -m wip"); work()
+        sh("cp .env backup"); write(".env.example"); write("tests/server.key", "PRIVATE KEY-----"); sh("git add -A; git commit -m wip"); work()
     """)
     ran = project.ralph("run")
     assert project.committed() - BOOKKEEPING == {".env.example", "tests/server.key", "S1.txt"}
-    assert ("horse" in project.git("log", "--all", "-p"), ".env.old" in needs_you(ran)) == (False, True)
+    assert ("horse" in project.git("log", "--all", "-p"), "added backup" in needs_you(ran)) == (False, True)
 
 
 def test_edits_while_a_prd_is_written_stay_and_the_agent_sees_uncommitted_files(project):
@@ -369,3 +369,12 @@ def test_a_stash_entry_that_an_agent_pops_in_the_users_folder_is_kept_and_flagge
     project.agent("sh('git stash; git stash pop'); work()")
     sh(project, needs_you(project.ralph("run")).partition("To have it back: ")[2].partition("\n")[0])
     assert project.git("show", "stash:README.md") == "stashed"
+
+
+def test_a_linked_secret_comes_back_after_a_clean(project):
+    project.write(".gitignore", ".env\n")
+    project.prd(1)
+    (shared := project.outside / "shared").write_text(SECRET)
+    (project.path / ".env").symlink_to(shared)
+    project.agent("sh('git clean -fdx'); work()")
+    assert (project.ralph("run").code, (project.path / ".env").readlink()) == (0, shared)

@@ -67,6 +67,7 @@ def test_the_user_can_edit_commit_stash_switch_and_rebase_meanwhile(project):
     project.write("README.md", "an edit\n")
     project.git("stash")
     project.git("switch", "old")  # It has no prd.json.
+    assert list(states(project)) == ["S1", "S2", "S3"]
     project.release_agent("go-1")
     project.wait_for_agent()
     project.git("rebase", "trunk")
@@ -317,6 +318,24 @@ def test_a_tool_call_shows_that_an_edit_in_the_users_folder_was_the_agents(proje
     assert "Worth a look: stray.py changed in your folder" in project.ralph("run", "--worktree").out
 
 
+def test_a_run_in_the_folder_does_not_repeat_the_branchs_tasks_unasked(project):
+    project.prd(1)
+    project.agent("work()")
+    project.ralph("run", "--worktree")
+    ran = project.ralph("run")
+    assert (ran.code, "ralph/prd has already done S1" in ran.err, len(project.calls())) == (2, True, 1)
+    assert (project.ralph("run", "--no-worktree").code, len(project.calls())) == (0, 2)
+
+
+def test_files_in_a_checkout_that_the_history_no_longer_knows_are_not_checked_as_the_tasks(project):
+    project.prd(1)
+    project.agent("(write('half'), carry_on()) if call == 1 else work()")
+    project.ralph("run", 1, "--worktree")
+    (project.base / "state/history.db").write_text("garbage" * 100)
+    ran = project.ralph("run", "--worktree", "--check", "test ! -e half")
+    assert (ran.code, Path(ran.out.partition("are now in ")[2].split()[0].rstrip("."), "half").exists()) == (0, True)
+
+
 class TestMerge:
     @pytest.fixture
     def finished(self, project):
@@ -361,3 +380,62 @@ class TestMerge:
         ran = project.ralph("merge")
         assert (ran.code, "S1.txt" in ran.err, project.has(".git/MERGE_HEAD")) == (2, True, False)
         assert (project.read("prd.json"), project.dirty(), project.git("rev-parse", "HEAD")) == before
+
+    def test_the_users_notes_modes_and_notebook_outputs_survive(self, project):
+        project.git("config", "filter.strip.clean", "sed /^output/d")
+        project.write(".gitattributes", "*.ipynb filter=strip\n")
+        project.write("a.ipynb", "cell\noutput 42\n").chmod(0o600)
+        project.write("progress.txt", "# Log\n")
+        project.commit()
+        project.prd(1, commit=False)
+        (project.path / "prd.json").chmod(0o600)
+        project.agent("write('a.ipynb', 'new cell'); complete()")
+        project.ralph("run", "--worktree")
+        project.write("progress.txt", "# Log\nMy note\n")
+        project.git("commit", "-m", "Note", "progress.txt")
+        ran = project.ralph("merge")
+        assert Path(ran.out.partition("Yours: ")[2].split()[0]).read_text() == "cell\noutput 42\n"
+        assert all(part in project.read("progress.txt") for part in ("My note", " - S1"))
+        assert [(project.path / name).stat().st_mode & 0o777 for name in ("prd.json", "a.ipynb")] == [0o600, 0o600]
+
+    def test_an_ignored_backlog_gets_the_marks_and_the_agents_tasks(self, project):
+        project.write(".git/info/exclude", "prd.json\n")
+        project.prd(1, commit=False)
+        project.agent(
+            "edit_prd(lambda s: s.append({'id': 'A1', 'title': 'New', 'passes': False})) if call == 1 else None; write(str(call)); complete()"
+        )
+        project.ralph("run", 1, "--worktree")
+        assert "Kept the checkout" in project.ralph("gc").out
+        assert (project.ralph("merge").code, project.passes()) == (0, {"S1": True, "A1": False})
+        project.prd(1, commit=False)  # The user reopens it.
+        assert states(project)["S1"] == "ready"
+
+    def test_a_task_that_is_reopened_after_the_merge_is_worked_once_more(self, finished):
+        project = finished(tracked=True)
+        project.ralph("merge")
+        project.prd(1, story(2, passes=True), commit=False)
+        assert [project.ralph("run", "--worktree").code for _ in range(2)] == [0, 0]
+        assert [call["task"] for call in project.calls()] == ["S1", "S2", "S1"]
+
+    def test_a_ticket_that_the_user_deleted_and_a_plan_that_they_edited_stay_so(self, project):
+        first, second = (project.ralph("ticket", "create", title, "-p", n).out.strip() for n, title in enumerate("AB"))
+        plan = project.write(f".tickets/artifacts/{first}/plan.md", "My plan\n")
+        project.agent("work()")
+        project.ralph("run", 1, "--worktree", "--fast")
+        (project.path / f".tickets/{second}.md").unlink()
+        plan.write_text("My better plan\n")
+        assert project.ralph("merge").code == 0
+        assert (project.has(f".tickets/{second}.md"), plan.read_text()) == (False, "My better plan\n")
+
+    def test_two_prds_from_one_base_both_merge(self, project):
+        project.agent("work()")
+        for number in (1, 2):
+            project.prd(number, branchName=f"ralph/{number}", commit=False)
+            project.ralph("run", "--worktree")
+        assert [project.ralph("merge", f"ralph/{number}").code for number in (1, 2)] == [0, 0]
+        assert (project.has("S1.txt"), project.has("S2.txt"), project.passes()) == (True, True, {"S2": True})
+
+    def test_a_backlog_that_cannot_be_read_is_not_replaced(self, finished):
+        project = finished(tracked=False)
+        project.write("prd.json", "{")
+        assert (project.ralph("merge").code, project.read("prd.json")) == (2, "{")

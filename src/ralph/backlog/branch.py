@@ -18,7 +18,7 @@ def enter_branch(branch: Branch | None, backlog: BacklogFiles | None, git: Git, 
     switch = None
     if branch and git.branch() != branch.ref:
         branch.fetch(log)
-        switch = BranchSwitch(git, branch, backlog.paths.owns if backlog else lambda _: False)
+        switch = BranchSwitch(git, state, branch, backlog.paths.owns if backlog else lambda _: False)
     if backlog:
         archive_last_prd(backlog, git, state, log)
     if branch and switch:

@@ -15,11 +15,11 @@ from ralph.backlog.base import Listing
 from ralph.backlog.files import LAST_BRANCH_FILE, BacklogFiles, Written
 from ralph.backlog.find import open_format
 from ralph.backlog.format import BacklogFormat, Files, read_listing
-from ralph.backlog.on_branch import done_at, files_at, joined, moved, tasks_in, with_done
+from ralph.backlog.on_branch import done_at, done_since, files_at, joined, moved, tasks_in, with_done
 from ralph.errors import Refusal
 from ralph.log import Log
 from ralph.process.lock import lock_folder
-from ralph.store.keys import CHECKPOINT_BACKLOG, USERS_BACKLOG
+from ralph.store.keys import CHECKPOINT_BACKLOG, MARKS_MERGED_AT, USERS_BACKLOG
 from ralph.store.state import State
 from ralph.task import Task
 from ralph.util.files import write_atomically
@@ -39,6 +39,7 @@ class CheckoutBacklog(BacklogFiles):
         self._users_last: tuple[Files, Files] | None = None  # What was in their folder, and what was taken from it.
         self._notices: list[str] = []
         self._resuming = resuming
+        self._has_users_copy = False  # Whether their folder had this backlog when the run began.
 
     def list(self) -> Listing:
         with self.lock:
@@ -98,21 +99,44 @@ class CheckoutBacklog(BacklogFiles):
 
     def _joined(self, users: Files) -> Files:
         backlog, commit = self._users, self._branch.commit or ""
-        ours, base = self.earlier(), (self.path.exists() and self._last_merged()) or self._at_fork
+        ours, base = self.earlier(), (self.path.exists() and self._last_merged()) or self._first_copy
         files = joined(self._git, backlog, base, users, ours) if users else ours
         if not self._done or self._done[0] != commit:
-            self._done = commit, done_at(self._git, commit, backlog)
+            self._done = commit, self._done_on_branch(commit)
         by_user = {task.key for task in tasks_in(backlog, users) or () if task.mark == "done"}
         return with_done(backlog, files, self._done[1] | by_user, reopen=True)
+
+    def _done_on_branch(self, commit: str) -> set[str]:
+        """What the user had merged before the run is left out. Their copy says that, so they can reopen a task."""
+        git, backlog = self._git, self._users
+        done = done_at(git, commit, backlog, since=self._state.get(MARKS_MERGED_AT))
+        if not (self._done_at_fork and self._has_users_copy):
+            return done
+        return done - (self._done_at_fork - done_since(git, self._fork, commit))
+
+    @cached_property
+    def _done_at_fork(self) -> set[str]:
+        tasks = tasks_in(self._users, files_at(self._git, self._fork, self._users))
+        return {task.key for task in tasks or () if task.mark == "done"}
 
     def _last_merged(self) -> Files:
         return {self._git.root / name: content for name, content in (self._state.get(USERS_BACKLOG) or {}).items()}
 
     @cached_property
-    def _at_fork(self) -> Files:
-        """The list as it was where the branch left the user's. A new branch simply takes their copy."""
-        fork = self._branch.exists and self._git.merge_base("HEAD", self._branch.commit or "")
-        return files_at(self._git, fork, self._users) if fork else {}
+    def _fork(self) -> str | None:
+        return self._git.merge_base("HEAD", self._branch.commit or "")
+
+    @cached_property
+    def _first_copy(self) -> Files:
+        """What both copies grew from, where no run has recorded that. A new branch simply takes the user's."""
+        git, backlog = self._git, self._users
+        if not (self._branch.exists and self._fork):
+            return {}
+        if (at_fork := files_at(git, self._fork, backlog)) or backlog.is_folder:
+            return at_fork
+        commits = git("rev-list", f"{self._fork}..{self._branch.commit}", "--", f":(literal){backlog.path}").split()
+        first = files_at(git, commits[-1] if commits else None, backlog)  # Theirs is untracked.
+        return with_done(backlog, first, (), reopen=True) if tasks_in(backlog, first) else {}
 
     def _from_user(self) -> Files:
         """The user's copy. In mid-run, it is the last good one, with whatever they have edited since."""
@@ -121,7 +145,7 @@ class CheckoutBacklog(BacklogFiles):
             named = read_listing(self._users, found).branch if found else None
             if self._resuming and (last := self._last_merged()) and named != self._users.parse(last).branch:
                 taken = last  # They have gone on to another PRD, and this run is for the earlier one.
-            self._users_last = found, taken
+            self._users_last, self._has_users_copy = (found, taken), bool(found) and taken is found
             return taken
         seen, taken = self._users_last
         with contextlib.suppress(Refusal):

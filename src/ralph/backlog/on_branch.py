@@ -30,12 +30,18 @@ def files_at(git: Git, commit: str | None, backlog: BacklogFormat) -> Files:
     return files
 
 
-def done_at(git: Git, commit: str, backlog: BacklogFormat) -> set[str]:
-    """The keys of the tasks that are done as of a commit."""
+def done_at(git: Git, commit: str, backlog: BacklogFormat, *, since: str | None = None) -> set[str]:
+    """The keys of the tasks that are done as of a commit. If it has no list, the commits after `since` say."""
     if tasks := tasks_in(backlog, files_at(git, commit, backlog)):
         return {task.key for task in tasks if task.mark == "done"}
-    keys = f"--format=%(trailers:key={TASK_TRAILER},valueonly)"
-    return set(os.fsdecode(git.run("log", "--no-show-signature", f"--grep=^{TASK_TRAILER}: ", keys, commit)[1]).split())
+    return done_since(git, since, commit)
+
+
+def done_since(git: Git, since: str | None, commit: str) -> set[str]:
+    """The keys of the tasks that a checkout's commits have closed after `since`."""
+    options = ("--no-show-signature", "--ignore-missing", f"--format=%(trailers:key={TASK_TRAILER},valueonly)")
+    found = git.run("log", *options, f"--grep=^{TASK_TRAILER}: ", commit, *([f"^{since}"] if since else []), "--")
+    return set(os.fsdecode(found[1]).split())
 
 
 def tasks_in(backlog: BacklogFormat, files: Files) -> list[Task] | None:
@@ -61,7 +67,7 @@ def joined(git: Git, backlog: BacklogFormat, base: Files, users: Files, ours: Fi
 
     Which tasks are done in the result is left to the caller.
     """
-    if not (our_tasks := tasks_in(backlog, ours)):
+    if not (our_tasks := tasks_in(backlog, ours)) or backlog.parse(ours).branch != backlog.parse(users).branch:
         return users
     if users == base:
         return ours

@@ -54,9 +54,16 @@ def only_gained(before: bytes, after: bytes) -> bool:
 
 
 def merged(log: bytes, other: bytes) -> bytes:
-    """The log, followed by the entries that only the other one has."""
-    entries = re.split(rb"^(?=## )", other, flags=re.M)[1:]
-    return log + b"".join(entry for entry in entries if other != FRESH and entry.strip() not in log)
+    """The log, followed by whatever only the other one has: whole entries, and single lines elsewhere."""
+    if other.startswith(log):
+        return other
+    known = {line.strip() for line in (*log.splitlines(), *FRESH.splitlines())}
+    added: list[bytes] = []
+    for entry in re.split(rb"^(?=## )", other, flags=re.M):
+        lines = entry.splitlines(keepends=True)
+        is_new = entry.startswith(b"## ") and lines[0].strip() not in known
+        added += lines if is_new else [line for line in lines if line.strip() not in known]
+    return log + (b"\n" if added and not log.endswith(b"\n") else b"") + b"".join(added)
 
 
 def _text(log: bytes) -> str:

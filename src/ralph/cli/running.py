@@ -127,7 +127,9 @@ def _show_preview(request: Request, *, as_json: bool) -> None:
     if as_json:
         say_json(msgspec.to_builtins(shown))
         return
-    say(f"Dry run of {shown.source}: nothing is started or changed.\n\nAgent command:\n  {shown.command}\n\nChecks:")
+    where = f" on the branch {shown.branch}" if shown.branch else ""
+    say(f"Dry run of {shown.source}{where}: nothing is started or changed.")
+    say(f"\nAgent command:\n  {shown.command}\n\nChecks:")
     for command in shown.checks or ["none, so the result would be unverified"]:
         say(f"  {command}")
     say(f"\nFirst prompt:\n\n{shown.prompt}" if shown.prompt else "\nNo task is ready, so no agent would be called.")

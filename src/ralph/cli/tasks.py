@@ -7,10 +7,10 @@ import click
 import msgspec
 
 from ralph.backlog import order
-from ralph.backlog.find import find_backlog, project_of
-from ralph.cli.common import json_flag, open_history, say, say_json
+from ralph.backlog.find import NoBacklog, find_backlog, project_of
+from ralph.cli.common import current_tree, json_flag, open_history, say, say_json
 from ralph.cli.flags import tasks_flag
-from ralph.launch.locate import with_branchs_progress
+from ralph.launch.locate import backlog_of_last_checkout, with_branchs_progress
 from ralph.util.text import listed, one_line
 
 
@@ -20,8 +20,13 @@ from ralph.util.text import listed, one_line
 @json_flag
 def tasks(tasks: str | None, branch: str | None, as_json: bool) -> None:
     """List the backlog's tasks, each as ready, waiting, done or skipped."""
-    task_list = find_backlog(Path.cwd() if tasks else project_of(Path.cwd()), tasks)
     with open_history() as database:
+        try:
+            task_list = find_backlog(Path.cwd() if tasks else project_of(Path.cwd()), tasks)
+        except NoBacklog:
+            if not (in_checkout := backlog_of_last_checkout(database, current_tree())):
+                raise
+            task_list = in_checkout
         listing, branch = with_branchs_progress(database, task_list, branch)
     rows = order.rows(listing.tasks)
     source = f"{task_list.path}, with the branch {branch}" if branch else task_list.path

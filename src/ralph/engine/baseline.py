@@ -1,6 +1,6 @@
 """Running the checks before any agent does, to learn which of them fail already."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
@@ -8,11 +8,13 @@ from ralph.errors import Halt
 from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.task import Task
-from ralph.util.text import keep_end, listed
+from ralph.util.text import gist, keep_end, listed, one_line
 from ralph.verify.check_set import Check
 from ralph.verify.checks import describe
+from ralph.workspace.included_files import with_users_ignored_files
 
 _NO_TASK = Task("", "baseline", "The first run of the checks")
+_REMEDIES = 'Commit what it needs, name ignored files in .worktreeinclude, or give a "setup" command in the config.'
 _CANNOT_RUN = (126, 127)  # The shell's exit codes for a program that is missing.
 
 
@@ -42,8 +44,13 @@ def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -
     advisory = run.checks.detected or run.checks.ratchet
     rule = "It gates tasks once it has passed" if advisory else "No work is accepted until it passes"
     for result in failing.values():
-        run.log.warn(f"{describe(result)} It was red before any agent ran. {rule}.")
+        run.log.warn(f"{describe(result)} It was red before any agent ran. {rule}.{_cause(result)}")
     run.checks.set_baseline(commands, failing)
+
+
+def _cause(result: CheckEnded) -> str:
+    line = one_line(gist(result.output))
+    return line and f"\n  | {line}"
 
 
 def _failing(commands: Sequence[str], worker: Worker, log: Log) -> dict[str, CheckEnded]:
@@ -58,27 +65,31 @@ def _failing(commands: Sequence[str], worker: Worker, log: Log) -> dict[str, Che
 
 
 def _require_not_the_checkouts_fault(failing: dict[str, CheckEnded], worker: Worker, log: Log) -> None:
-    """Stops the run if a check fails because the checkout lacks something, since every agent would be blamed.
-
-    Under `--worktree` nothing may run in the user's folder, so only a failed set-up or a missing program shows that.
-    """
-    if (main := worker.main).tree.git.is_checkout:
-        set_up_failed = worker.context.set_up and worker.context.set_up.failure
-        suspects = [result for result in failing.values() if set_up_failed or result.exit_code in _CANNOT_RUN]
-        problem = "fails in Ralph's checkout"
-    else:
+    """Stops the run if a check fails because the checkout lacks something, since every agent would be blamed."""
+    main, set_up = worker.main, worker.context.set_up
+    if not main.tree.git.is_checkout:
         with main.tree.lock:
             main.tree.pause_task()
             in_main = _failing(list(failing), main, log)
-        suspects = [result for command, result in failing.items() if command not in in_main]
-        problem = "passes in your folder, but not in a checkout"
-    if suspects:
-        raise Halt(
-            "failed",
-            f"`{suspects[0].command}` {problem}, which has only committed files.\n"
-            f"{keep_end(suspects[0].output.strip(), 2600)}\n"
-            'Commit what it needs, name ignored files in .worktreeinclude, or give a "setup" command in the config.',
-        )
+        _halt_for(failing.keys() - in_main, failing, "passes in your folder, but not in a checkout", _REMEDIES)
+        return
+    # Under --worktree nothing may run in the user's folder, so it takes other evidence.
+    broken = [command for command, result in failing.items() if result.exit_code in _CANNOT_RUN]
+    _halt_for(failing if set_up and set_up.failure else broken, failing, "cannot run in Ralph's checkout", _REMEDIES)
+    worker.tree.pause_task()
+    with with_users_ignored_files(worker.tree.git) as lent:
+        if lent:
+            log.info("Trying the failing checks once more, with a copy of your ignored files.")
+        still_failing = _failing(list(failing), worker, log) if lent else failing
+    remedy = f"It passes with your ignored files. Name those that it needs in .worktreeinclude: {listed(lent, 15)}."
+    _halt_for(failing.keys() - still_failing, failing, "fails in Ralph's checkout", remedy)
+    log.warn(f"If a failing check passes in your folder, the checkout lacks something. {_REMEDIES}")
+
+
+def _halt_for(commands: Collection[str], failing: dict[str, CheckEnded], problem: str, remedy: str) -> None:
+    for command in (command for command in failing if command in commands):
+        output = keep_end(failing[command].output.strip(), 2000)
+        raise Halt("failed", f"`{command}` {problem}, which has only committed files.\n{output}\n{remedy}")
 
 
 def _announce(run: RunContext, commands: Sequence[str]) -> None:

@@ -20,7 +20,7 @@ from ralph.store.memory import Memory
 from ralph.store.state import State
 from ralph.verify.check_set import Check, CheckSet
 from ralph.verify.checks import CheckRunner, PassedChecks
-from ralph.workspace.environment import checkout_variables
+from ralph.workspace.environment import activated, checkout_variables
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -70,6 +70,9 @@ class AttemptContext:
         """Installs what a checkout needs, if that has changed. The user's own folder is theirs to prepare."""
         if self.set_up:
             self.set_up.run_if_needed(log)
+            self.env |= (
+                activated(self.tree.project / ".venv", self.env.get("PATH")) if self.tree.git.is_checkout else {}
+            )
 
     def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
         self.prepare(log)

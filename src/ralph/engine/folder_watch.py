@@ -43,8 +43,8 @@ def watch_users_folder(tree: TaskTree, main: TaskTree, log: Log) -> Iterator[Log
         paths = [path for path in paths if any(path in call for call in tool_calls)]
     if paths:
         log.flag(
-            f"{listed(paths)} changed in your folder while the agent for {tree.task.label} ran. If that was not you, "
-            "the agent wrote outside its checkout. The change is in no commit."
+            f"{listed(paths)} changed in your folder while an agent ran. If that was not you, the agent wrote outside "
+            "its checkout. The change is in no commit."
         )
 
 

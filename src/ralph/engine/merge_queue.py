@@ -141,7 +141,8 @@ class MergeQueue:
             return results
 
         with handed_over(worker.tree, main):
-            main.files.flag_filtered(candidate.changes, log)
+            for remark in main.files.filtered_versions(candidate.changes):
+                log.flag(remark)
             return self._folder.commit(assignment, work, check_in_checkout, log)
 
     def _in_the_way(self, candidate: Candidate) -> list[str]:

@@ -10,8 +10,15 @@ from ralph.process.commands import Finished
 from ralph.store.keys import PREPARED_WITH
 from ralph.util.text import keep_end, listed
 from ralph.verify.checks import CheckRunner
+from ralph.workspace.environment import editable_sources
 from ralph.workspace.git import nul_split
-from ralph.workspace.included_files import INCLUDE_FILE, clone_users_submodules, copy_included, submodules_of
+from ralph.workspace.included_files import (
+    INCLUDE_FILE,
+    clone_users_submodules,
+    copy_built_by_install,
+    copy_included,
+    submodules_of,
+)
 from ralph.workspace.installs import Install, Reuse, digest_of_locks, needs_of
 from ralph.workspace.local_packages import layer_venv, link_node_modules, repoint_node_modules
 from ralph.workspace.side_effects import not_the_tasks
@@ -55,7 +62,9 @@ class SetUp:
         tree.store.set(PREPARED_WITH, None if self.failure else digest)
         if self.failure and self._command and not tree.is_working:
             raise Halt("failed", self.failure)
-        if self.failure:
+        if self.failure and tree.is_working and earlier:
+            log.flag(f"{tree.task.label} changed a lock file, and the set-up then failed. {self.failure}")
+        elif self.failure:
             log.warn(f"{self.failure}\nThe checks will show whether that matters.")
 
     def _run_configured(self, command: str, log: Log) -> None:
@@ -63,22 +72,28 @@ class SetUp:
         self._note(f"The setup command `{command}`", self._shell.shell(command, log))
 
     def _install(self, needs: list[Install | Reuse], log: Log, *, submodules: bool) -> None:
-        tree, users_root = self._tree, self._git.users.root
         if submodules:
             if self._git.is_checkout:
                 clone_users_submodules(self._git)
-            self._run(tree.root, _SUBMODULES, log)
+            self._run(self._tree.root, _SUBMODULES, log)
         for need in needs:
             if isinstance(need, Install):
                 self._run(need.folder, need.command, log)
             elif self._git.is_checkout:
-                log.info(f"The checkout uses the packages in your {need.users.relative_to(users_root)}.")
-                reuse = link_node_modules if need.own.name == "node_modules" else layer_venv
-                reuse(need.users, need.own, users_root, tree.root)
+                self._reuse(need, log)
+
+    def _reuse(self, need: Reuse, log: Log) -> None:
+        why = f"{need.missing_installer} is not installed, so the" if need.missing_installer else "The"
+        log.info(f"{why} checkout uses the packages in {need.users}.")
+        if need.own.name == "node_modules":
+            link_node_modules(need.users, need.own, self._git.users.root, self._tree.root)
+        else:
+            layer_venv(need.users, need.own, self._git.users.root, self._tree.root)
+            copy_built_by_install(self._git, editable_sources(need.users))
 
     def _run(self, folder: Path, command: str, log: Log) -> None:
         where = "" if folder == self._tree.root else f" in {folder.relative_to(self._tree.root)}"
-        log.info(f"Preparing the checkout with `{command}`{where}.")
+        log.info(f"Preparing a checkout with `{command}`{where}.")
         self._note(
             f"`{command}`{where}",
             self._shell.shell(f"{self._prelude}; cd {shlex.quote(str(folder))} && {command}", log),
@@ -86,7 +101,9 @@ class SetUp:
 
     def _note(self, what: str, ran: Finished) -> None:
         if ran.exit_code != 0:
-            self.failure = f"{self.failure}\n{what} failed.\n{keep_end(ran.output.strip(), 2000)}".strip()
+            output = ran.output.strip()  # npm gives the cause first, and others give it last.
+            output = output if len(output) < 1500 else f"{output[:600]}\n{keep_end(output, 900)}"
+            self.failure = f"{self.failure}\n{what} failed.\n{output}".strip()
 
     def _repoint_workspace_packages(self) -> None:
         manifests = nul_split(self._git("ls-files", "-z", "--", "package.json", "*/package.json"))

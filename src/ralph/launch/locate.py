@@ -1,5 +1,6 @@
 """Deciding where a run works: in the user's folder, or in a checkout of Ralph's own, and on which branch."""
 
+import contextlib
 import re
 import shutil
 from pathlib import Path
@@ -19,8 +20,8 @@ from ralph.store.keys import CHECKPOINT_BACKLOG
 from ralph.store.projects import checkout_path
 from ralph.store.runs import project_runs
 from ralph.store.state import State
-from ralph.util.paths import is_repository, work_tree_of
-from ralph.util.text import slug
+from ralph.util.paths import CHECKOUT_GIT_FOLDERS, checkouts_home, is_repository, work_tree_of
+from ralph.util.text import listed, slug
 from ralph.work.objective import require_objective
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git
@@ -49,6 +50,27 @@ def locate(request: Request, git: Git) -> tuple[Request, Git]:
     return located, git.in_checkout(checkout_path(git.root, branch))
 
 
+def refuse_to_repeat_a_branch(request: Request, git: Git, database: Database) -> None:
+    """Refuses a run in the user's folder that would pay again for what a `--worktree` run has done."""
+    options = request.options
+    if (
+        request.kind != "run"
+        or request.resuming
+        or options.branch
+        or not (git.directory / CHECKOUT_GIT_FOLDERS).is_dir()
+    ):
+        return
+    with contextlib.suppress(NoBacklog):
+        own = read_listing(backlog := find_backlog(request.project, request.tasks))
+        with_progress, branch = with_branchs_progress(database, backlog, None)
+        done = [t.id for t in with_progress.tasks if t.mark == "done" and (o := own.find(t.key)) and o.mark == "open"]
+        if done and branch != own.branch:
+            raise Refusal(
+                f"The branch {branch} has already done {listed(done)}. Add --worktree to carry on there, or take its "
+                "work with `ralph merge`. --no-worktree does those tasks again here."
+            )
+
+
 def project_in(git: Git, request: Request) -> Path:
     """The project's folder where the run works."""
     return git.root / request.project.resolve().relative_to(git.users.root)
@@ -72,7 +94,7 @@ def users_backlog(request: Request, git: Git, state: State) -> BacklogFormat:
 def with_branchs_progress(database: Database, backlog: BacklogFormat, name: str | None) -> tuple[Listing, str | None]:
     """The user's backlog, with what its branch has done and added, and that branch if it is not the current one."""
     listing, git = read_listing(backlog), Git(work_tree_of(backlog.path.parent))
-    if not is_repository(git.root) or not shutil.which("git"):
+    if not is_repository(git.root) or not shutil.which("git") or git.root.is_relative_to(checkouts_home()):
         return listing, None
     chosen = name or _last_branch_of(database, backlog, git.root, listing) or branch_for(backlog)
     try:
@@ -87,6 +109,13 @@ def with_branchs_progress(database: Database, backlog: BacklogFormat, name: str 
         return listing, None
     state = State(database, checkout_path(git.root, chosen))
     return CheckoutBacklog(backlog, git, branch, state, state.root).list(), chosen
+
+
+def backlog_of_last_checkout(database: Database, tree: Path) -> BacklogFormat | None:
+    """The last `--worktree` run's own copy, for when the user has switched to a commit without theirs."""
+    branches = (run.own_branch for run in project_runs(database, tree, 20) if run.own_branch)
+    paths = (State(database, checkout_path(tree, branch)).get(CHECKPOINT_BACKLOG) for branch in branches)
+    return next((open_format(Path(path)) for path in paths if path and Path(path).exists()), None)
 
 
 def _last_branch_of(database: Database, backlog: BacklogFormat, root: Path, listing: Listing) -> str | None:

@@ -1,22 +1,23 @@
 """`ralph merge`: bringing a run's branch into the user's current one, with their copy of the backlog in the way."""
 
-import contextlib
 import os
+import shutil
 import subprocess
 from datetime import datetime
 from pathlib import Path
 
 from ralph.backlog import progress_log
-from ralph.backlog.files import BacklogFiles
-from ralph.backlog.find import find_backlog
-from ralph.backlog.format import Files
-from ralph.backlog.on_branch import done_at, files_at, joined, tasks_in, with_done
-from ralph.changes import Changes, before
+from ralph.backlog.checkout_backlog import CheckoutBacklog
+from ralph.backlog.files import LAST_BRANCH_FILE, BacklogFiles
+from ralph.backlog.find import NoBacklog, find_backlog
+from ralph.backlog.on_branch import moved
+from ralph.changes import Changes, after, before
 from ralph.errors import Refusal
-from ralph.events import RunStarted
 from ralph.process.lock import lock_work_tree
 from ralph.process.runner import inherited_environment
 from ralph.store.database import Database
+from ralph.store.keys import MARKS_MERGED_AT
+from ralph.store.projects import checkout_path
 from ralph.store.runs import project_runs
 from ralph.store.state import State
 from ralph.util.files import content_of, write_atomically
@@ -24,9 +25,11 @@ from ralph.util.paths import make_private, run_folder, work_tree_of
 from ralph.util.text import count, listed
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git, nul_join, nul_split, short_name
-from ralph.workspace.snapshots import Snapshots
 from ralph.workspace.switching import require_branch_to_commit_on, require_repository
+from ralph.workspace.tree_files import TreeFiles
 from ralph.workspace.user_changes import untracked_conflicts
+
+Wanted = dict[str, bytes | None]  # The backlog's files as they should end up, by path. None is for a removed one.
 
 
 def merge_branch(database: Database, project: Path, name: str | None) -> str:
@@ -35,7 +38,7 @@ def merge_branch(database: Database, project: Path, name: str | None) -> str:
     require_repository(git)
     require_branch_to_commit_on(git)
     current = short_name(git.branch())
-    name, project, tasks = _chosen(database, git, project, name, current)
+    name, project, tasks = _chosen(database, git, project, name)
     if not ((branch := Branch(git, name)).exists and branch.commit):
         raise Refusal(f"There is no branch {name}.")
     if name == current:
@@ -44,61 +47,77 @@ def merge_branch(database: Database, project: Path, name: str | None) -> str:
         raise Refusal(f"{name} and {current} have no commit in common.")
     if fork == branch.commit:
         return f"{current} already has all of {name}."
-    backlog = None
-    with contextlib.suppress(Refusal):
-        backlog = BacklogFiles(find_backlog(project, tasks), State(database, git.root), run_folder(git.run_id))
     commits = count(int(git("rev-list", "--count", f"HEAD..{branch.commit}")), "commit")
+    state, checkouts_state = State(database, git.root), State(database, checkout_path(git.root, name))
+    backlog = _users_backlog(project, tasks, state)
+    wanted = _joined(backlog, git, branch, checkouts_state) if backlog else {}
     with lock_work_tree(git.root, git.run_id):
-        remarks = _Merge(git, name, branch.commit, fork, backlog).perform()
+        remarks = _Merge(TreeFiles(git, state), git, branch, fork).perform(backlog, wanted)
+    checkouts_state.set(MARKS_MERGED_AT, branch.commit if wanted else None)
     return "\n".join([f"Merged {name} into {current}: {commits}.", *remarks])
 
 
-def _chosen(
-    database: Database, git: Git, project: Path, name: str | None, current: str
-) -> tuple[str, Path, str | None]:
+def _chosen(database: Database, git: Git, project: Path, name: str | None) -> tuple[str, Path, str | None]:
     """The branch, with the project and the `--tasks` of the run that worked on it."""
-    runs = [(started.branch, run) for run in project_runs(database, git.root) if (started := run.last(RunStarted))]
-    runs = [(branch, run) for branch, run in runs if branch and name in (None, branch)]
+    runs = [run for run in project_runs(database, git.root) if run.branch and name in (None, run.branch)]
     if not runs:
         if not name:
             raise Refusal("No run here has worked on a branch of its own. Name the branch: `ralph merge BRANCH`.")
         return name, project, None
-    others = [(branch, run) for branch, run in runs if branch != current and git.resolve(f"refs/heads/{branch}")]
-    branch, run = (others or runs)[0]
+    current = short_name(git.branch())
+    run = next((run for run in runs if run.own_branch or run.branch != current), runs[0])
     request = run.request()
-    return branch or "", git.root / request.project.resolve().relative_to(run.tree), request.tasks
+    return run.branch or "", git.root / request.project.resolve().relative_to(run.tree), request.tasks
+
+
+def _users_backlog(project: Path, tasks: str | None, state: State) -> BacklogFiles | None:
+    if tasks and not (project / tasks).exists():
+        return None
+    try:
+        found = find_backlog(project, tasks)
+    except NoBacklog:
+        return None
+    return BacklogFiles(found, state, state.root) if found.path.is_relative_to(state.root) else None
+
+
+def _joined(backlog: BacklogFiles, git: Git, branch: Branch, checkouts_state: State) -> Wanted:
+    """The user's texts, with all that the run has done, added and logged. Refuses a list that cannot be read."""
+    on_branch = CheckoutBacklog(backlog.format, git, branch, checkouts_state, git.root)
+    files = dict.fromkeys(on_branch.earlier()) | moved(on_branch.current(), checkouts_state.root, git.root)
+    if backlog.progress_file and (log := git.file_at(branch.ref, backlog.progress_file) or on_branch.progress()):
+        files[backlog.progress_file] = progress_log.merged(log, backlog.progress())
+    return {str(path.relative_to(git.root)): content for path, content in files.items()}
 
 
 class _Merge:
-    def __init__(self, git: Git, name: str, commit: str, fork: str, backlog: BacklogFiles | None) -> None:
-        self._git, self._name, self._commit, self._fork, self._backlog = git, name, commit, fork, backlog
-        self._snapshots = Snapshots(git)
+    def __init__(self, files: TreeFiles, git: Git, branch: Branch, fork: str) -> None:
+        self._files, self._snapshots, self._git, self._name, self._fork = files, files.snapshots, git, branch.name, fork
+        self._commit = branch.commit or ""
+        self._copies = run_folder(git.run_id)
 
-    def perform(self) -> list[str]:
+    def perform(self, backlog: BacklogFiles | None, wanted: Wanted) -> list[str]:
         git, snapshots = self._git, self._snapshots
         incoming, staged = snapshots.compare(self._fork, self._commit), snapshots.staged("HEAD")
-        listed_by_git = git("ls-files", "-z", "--modified", "--others", "--exclude-standard")
-        dirty = {*nul_split(listed_by_git), *staged}
-        own = {path for path in incoming if self._backlog and self._backlog.paths.owns(git.root / path)}
+        unstaged = set(nul_split(git("ls-files", "-z", "--modified", "--others", "--exclude-standard")))
+        own = {path for path in incoming if backlog and backlog.paths.owns(git.root / path)}
+        code = {path: change for path, change in incoming.items() if path not in own}
         self._require_nothing_in_the_way(
-            {p: c for p, c in incoming.items() if p not in own}, dirty, staged.keys() - own
+            code, unstaged | staged.keys(), (staged.keys() - own) | (staged.keys() & unstaged)
         )
-        users = {git.root / path: content_of(git.root / path) for path in own & dirty}
-        wanted = self._joined_backlog()
-        copies = make_private(run_folder(git.run_id))
-        for path, content in users.items():
-            write_atomically(copies / path.relative_to(git.root), content or b"")
+        users = {path: content_of(git.root / path) for path in own & (unstaged | staged.keys())}
+        replaced = {path: change for path, change in snapshots.compare("HEAD", self._commit).items() if path in code}
+        self._files.remember(before(replaced))
         try:
-            self._reset(own & dirty, staged)
-            self._git_merge(wanted)
+            self._move_out_of_the_way(set(users), staged)
+            self._git_merge(own, wanted)
         except BaseException:
             if git.operations_in_progress():
                 git("merge", "--abort")
-            for path, content in users.items():
-                path.unlink(missing_ok=True) if content is None else write_atomically(path, content)
-            snapshots.stage({path: staged[path].new for path in own & staged.keys()})
+            self._write(users)
+            snapshots.stage(after({path: staged[path] for path in own & staged.keys()}))
+            self._files.undo_rewrites("HEAD", {})
             raise
-        return self._keep_users_edits(users, wanted, copies)
+        return [*self._put_back_users_edits(users, wanted), *self._files.after_git_replaced(replaced)]
 
     def _require_nothing_in_the_way(self, incoming: Changes, dirty: set[str], staged: set[str]) -> None:
         git, at_head = self._git, self._snapshots.compare(self._fork, "HEAD")
@@ -108,70 +127,59 @@ class _Merge:
                 f"{self._name} changes {listed(in_the_way)}, where you have something uncommitted. "
                 "Commit, stash or move that, and run `ralph merge` again. Nothing was changed."
             )
-        if staged and git.resolve("HEAD") != self._fork:
-            raise Refusal(f"Git makes no merge commit while {listed(sorted(staged))} is staged. Commit or unstage it.")
+        if staged and (
+            git.resolve("HEAD") != self._fork or staged & self._snapshots.compare(self._fork, self._commit).keys()
+        ):
+            raise Refusal(f"{listed(sorted(staged))} is staged, which is in git's way. Commit or unstage it first.")
 
-    def _joined_backlog(self) -> Files:
-        """The backlog's files as they should end up: the user's texts, with all that the branch has done and logged."""
-        if not (backlog := self._backlog):
-            return {}
-        git, file_format, users = self._git, backlog.format, backlog.format.load()
-        if not (tasks := tasks_in(file_format, users)):
-            return {}
-        base, ours = (files_at(git, commit, file_format) for commit in (self._fork, self._commit))
-        done = done_at(git, self._commit, file_format) | {task.key for task in tasks if task.mark == "done"}
-        files = with_done(file_format, joined(git, file_format, base or self._first_copy(), users, ours), done)
-        if backlog.progress_file and (log := git.file_at(self._commit, backlog.progress_file)):
-            files[backlog.progress_file] = progress_log.merged(log, backlog.progress())
-        return files
-
-    def _first_copy(self) -> Files:
-        """An untracked list as the branch first had it, with no task done. It stands for the user's copy then."""
-        assert self._backlog
-        file_format = self._backlog.format
-        commits = self._git("rev-list", f"{self._fork}..{self._commit}", "--", f":(literal){file_format.path}").split()
-        first = files_at(self._git, commits[-1] if commits else None, file_format)
-        return with_done(file_format, first, (), reopen=True) if tasks_in(file_format, first) else {}
-
-    def _reset(self, paths: set[str], staged: Changes) -> None:
-        """Makes these files what HEAD has, so that git will write over them."""
+    def _move_out_of_the_way(self, paths: set[str], staged: Changes) -> None:
+        """Saves these files, and makes them what HEAD has, so that git will write over them."""
+        git = self._git
+        for path in filter(lambda path: (git.root / path).is_file(), paths):
+            shutil.copy2(git.root / path, make_private((self._copies / path).parent))
         self._snapshots.stage(before({path: staged[path] for path in paths & staged.keys()}))
-        tracked = paths.intersection(nul_split(self._git("ls-files", "-z")))
+        tracked = paths.intersection(nul_split(git("ls-files", "-z")))
         for path in paths - tracked:
-            (self._git.root / path).unlink(missing_ok=True)
-        self._git("checkout-index", "--force", "-u", "-z", "--stdin", stdin=nul_join(tracked))
+            (git.root / path).unlink(missing_ok=True)
+        git("checkout-index", "--force", "-u", "-z", "--stdin", stdin=nul_join(tracked))
 
-    def _git_merge(self, wanted: Files) -> None:
+    def _git_merge(self, own: set[str], wanted: Wanted) -> None:
         git = self._git
         target = self._name if git.resolve(self._name) == self._commit else self._commit
         if not (errors := self._as_the_user("merge", "--no-edit", "--no-autostash", "--no-squash", "--commit", target)):
             return
-        conflicts = nul_split(git("diff-files", "--name-only", "--diff-filter=U", "-z"))
-        if in_code := [path for path in dict.fromkeys(conflicts) if git.root / path not in wanted]:
+        conflicts = dict.fromkeys(nul_split(git("diff-files", "--name-only", "--diff-filter=U", "-z")))
+        if in_code := [path for path in conflicts if path not in own]:
             raise Refusal(
                 f"{self._name} conflicts with your branch in {listed(in_code)}. Nothing was changed. To resolve that "
                 f"yourself, move any uncommitted copy of the backlog away, and run `git merge {self._name}`."
             )
-        for path in conflicts:
-            write_atomically(git.root / path, wanted[git.root / path])
-            git("update-index", "--add", "--", path)
+        self._write({path: wanted.get(path, git.file_at(self._commit, git.root / path)) for path in conflicts})
+        git("update-index", "--add", "--remove", "-z", "--stdin", stdin=nul_join(conflicts))
         if not conflicts or (errors := self._as_the_user("commit", "--no-edit", "--cleanup=strip")):
             raise Refusal(f"Git did not merge {self._name}, and nothing was changed:\n{errors}")
 
     def _as_the_user(self, *arguments: str) -> str | None:
         """Runs git with the user's hooks, and with their terminal for a passphrase. Gives its output if it fails."""
-        ran = subprocess.run(
-            [self._git.program, *arguments], cwd=self._git.root, env=inherited_environment(), capture_output=True
-        )
+        argv = [self._git.program, *arguments]
+        ran = subprocess.run(argv, cwd=self._git.root, env=inherited_environment(), capture_output=True)
         return (os.fsdecode(ran.stdout + ran.stderr).strip() or "It gave no reason.") if ran.returncode else None
 
-    def _keep_users_edits(self, users: dict[Path, bytes | None], wanted: Files, copies: Path) -> list[str]:
-        root = self._git.root
-        kept = {path: content for path, content in wanted.items() if content_of(path) != content}
-        for path, content in kept.items():
-            write_atomically(path, content)
-        names = [str(path.relative_to(root)) for path in kept if path in users]
-        remarks = [f"Your own edits to {listed(names)} are kept, uncommitted."] if names else []
-        if replaced := [str(path.relative_to(root)) for path, content in users.items() if content]:
-            remarks.append(f"The copy of {listed(replaced)} that you had before is saved in {copies}.")
-        return remarks
+    def _put_back_users_edits(self, users: Wanted, wanted: Wanted) -> list[str]:
+        """Git's result stands for a file that the user had committed. Others get their uncommitted edits again."""
+        git, tracked = self._git, set(nul_split(self._git("ls-files", "-z")))
+        dirty = users.keys() | {path for path, content in wanted.items() if content is None}
+        files = {path: content for path, content in users.items() if Path(path).name != LAST_BRANCH_FILE}
+        files |= {path: content for path, content in wanted.items() if path in dirty or path not in tracked}
+        edited = sorted(path for path in tracked & files.keys() if content_of(git.root / path) != files[path])
+        self._write(files)
+        return [f"Your own edits to {listed(edited)} are kept, uncommitted."] if edited else []
+
+    def _write(self, files: Wanted) -> None:
+        for path, content in files.items():
+            if content is None:
+                (self._git.root / path).unlink(missing_ok=True)
+                continue
+            write_atomically(self._git.root / path, content)
+            if (self._copies / path).exists():
+                shutil.copymode(self._copies / path, self._git.root / path)

@@ -78,7 +78,6 @@ def _open_checkout(request: Request, prepared: PreparedRun, git: Git) -> TaskTre
     branch.fetch(log)
     branch.create(log)
     _check_out(branch, git, run.state, log)
-    run.state.set(LAST_BRANCH, branch.ref)
     log.info(f"Working on the branch {branch.name}, in a checkout of Ralph's own: {git.root}")
     if left := State(run.state.database, git.users.root).get(CHECKPOINT):
         log.warn(f"A run without --worktree left unfinished work on {left.label} in your folder. It stays there.")
@@ -98,14 +97,16 @@ def _open_checkout(request: Request, prepared: PreparedRun, git: Git) -> TaskTre
 
 def _check_out(branch: Branch, git: Git, state: State, log: Log) -> None:
     """Makes the branch's checkout, or brings the one that an earlier run left up to date."""
-    if tree := open_unfinished_tree(git, state, even_without_a_task=True):
+    is_known = state.get(LAST_BRANCH) is not None  # It is not if the history was lost.
+    state.set(LAST_BRANCH, branch.ref)
+    if is_known and (tree := open_unfinished_tree(git, state, even_without_a_task=True)):
         follow_branch(tree, branch, log)
         tree.pause_task()
         copy_refs(git)
         return
-    if state.get(CHECKPOINT) and git.root.exists():
+    if git.root.exists() and (state.get(CHECKPOINT) is not None or not is_known):
         kept = shutil.move(git.root, make_private(run_folder(git.run_id)) / "damaged-checkout")
-        log.warn(f"The checkout that the last run left cannot be used. Its files are now in {kept}.")
+        log.flag(f"The checkout that the last run left cannot be used. Its files are now in {kept}.")
     state.remove(CHECKPOINT, PREPARED_WITH, USERS_BACKLOG)
     create_checkout(git, branch.refresh())
 

@@ -31,6 +31,7 @@ class Preview(Struct, frozen=True, rename="camel"):
     command: str
     checks: list[str]
     prompt: str | None  # None if nothing is ready to be worked on.
+    branch: str | None  # None if it would stay on the current one.
 
 
 def preview(request: Request) -> Preview:
@@ -42,14 +43,14 @@ def preview(request: Request) -> Preview:
         except GitError as error:
             raise Refusal(str(error)) from error
         spec = first_attempt(prepared)
-    assignment = spec.assignment if spec else None
+    assignment, branch = spec.assignment if spec else None, prepared.branch.name if prepared.branch else None
     command = (
         "each worker's own"
         if request.options.temporal
         else _command(prepared.run, git.users, request.project, assignment)
     )
     checks = [mask(check.command) for check in prepared.run.checks.for_task(assignment.task if assignment else None)]
-    return Preview(prepared.source.label, mask(command), checks, mask(spec.prompt) if spec else None)
+    return Preview(prepared.source.label, mask(command), checks, mask(spec.prompt) if spec else None, branch)
 
 
 def first_attempt(prepared: PreparedRun) -> AttemptSpec | None:

@@ -14,7 +14,7 @@ from ralph.calls.control import Control
 from ralph.engine.scheduler import Scheduler
 from ralph.errors import EXPECTED_ERRORS, GitError, Halt, Refusal, as_halt
 from ralph.events import Result, RunEnded, RunStarted
-from ralph.launch.locate import locate
+from ralph.launch.locate import locate, refuse_to_repeat_a_branch
 from ralph.launch.opening import open_tree, require_last_branch
 from ralph.launch.prepare import PreparedRun, prepare_run
 from ralph.launch.recovery import recover
@@ -51,6 +51,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             database = stack.enter_context(Database())
             register(database, folder)
             runner = Runner(run_id)
+            place_was_chosen = request.options.worktree is not None
             request, git = locate(request, Git(folder, run_id, runner))
             git.limit.stopped = lambda: control.interrupts(NO_LOG)
             lock = stack.enter_context(lock_work_tree(git.root, run_id))
@@ -59,6 +60,8 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             state, log = State(database, git.root), Log(journal.record)
             recover(git, state, lock, log)
             runner.start_keepers(1)  # Only now, since a keeper overwrites the time that recovery goes by.
+            if not (place_was_chosen or git.is_checkout):
+                refuse_to_repeat_a_branch(request, git, database)
             try:
                 prepared = prepare_run(request, git, state, control, runner, log)
             except NoBacklog:

@@ -71,6 +71,7 @@ class FileCopy(Struct, frozen=True, omit_defaults=True):
     mode: int
     digest: str = ""  # Empty where git's version has the same bytes.
     filtered: bool = False  # A filter keeps part of its content out of git.
+    link: str = ""  # Where it leads, if it is a symbolic link.
 
 
 class PrivatePlaces(NamedTuple):
@@ -98,6 +99,7 @@ PRIVATE_PLACES = Key("private-places", PrivatePlaces)
 PRIVATE_FILES = Key("private-files", dict[str, FileCopy | None])
 EXACT_FILES = Key("exact-files", dict[str, dict[str, FileCopy]])  # By path, and then by git's entry.
 USERS_BACKLOG = Key("users-backlog", dict[str, bytes])  # In a checkout: the user's copy as it was last merged in.
+MARKS_MERGED_AT = Key("marks-merged-at", str)  # In a checkout: the user's copy has what was done up to this commit.
 PREPARED_WITH = Key("prepared-with", str)  # In a checkout: a hash of the set-up and the lock files.
 BASELINE = Key("baseline", Baseline)
 LAST_BRANCH = Key("branch", str)

@@ -98,7 +98,8 @@ class RunSummary:
     def _parked_lines(self, totals: RunTotals) -> Iterator[str]:
         for task, (why, reason) in self.parked.values():
             ref = totals.saved_work.get(task.key)
-            saved = f"\n    Its work is saved. See it: git show {ref}\n    Get it back: git cherry-pick -n {ref}"
+            saved = f"\n    Its work is saved. See it: git show {ref}"
+            saved += "" if totals.own_checkout else f"\n    Get it back: git cherry-pick -n {ref}"
             yield f"{task.id} - {task.title} ({why}): {one_line(reason, 800)}{saved if ref else ''}"
 
     def _waiting_lines(self, tasks: Sequence[Task]) -> list[str]:

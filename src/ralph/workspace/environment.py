@@ -16,12 +16,20 @@ def checkout_variables(checkout: Path, root: Path, project: Path) -> dict[str, s
         inherited = [entry for entry in os.environ.get(name, "").split(os.pathsep) if entry]
         return os.pathsep.join(dict.fromkeys([*counterparts([*more, *map(Path, inherited)]), *inherited])) or None
 
-    editable = [source for place in _environments(project) for source in _sources(place)]
+    editable = [source for place in _environments(project) for source in editable_sources(place)]
     variables = {"PYTHONPATH": search_path("PYTHONPATH", editable), "PATH": search_path("PATH", [])}
     for name in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"):
         for own in counterparts([Path(os.environ.get(name, ""))]):
             variables[name] = own
     return variables
+
+
+def activated(environment: Path, path: str | None) -> dict[str, str | None]:
+    """The variables that put a checkout's virtual environment in the place of one that the user has activated."""
+    if not (os.environ.get("VIRTUAL_ENV") and (environment / "bin").is_dir()):
+        return {}
+    entries = dict.fromkeys([str(environment / "bin"), *(path or "").split(os.pathsep)])
+    return {"VIRTUAL_ENV": str(environment), "PATH": os.pathsep.join(filter(None, entries))}
 
 
 def _environments(project: Path) -> set[Path]:
@@ -30,7 +38,8 @@ def _environments(project: Path) -> set[Path]:
     return {project / ".venv", project / "venv", *map(Path, filter(None, active)), *on_path}
 
 
-def _sources(environment: Path) -> list[Path]:
+def editable_sources(environment: Path) -> list[Path]:
+    """The source folders that a virtual environment's editable installs lead to."""
     sources = []
     for file in environment.glob("lib/python*/site-packages/*.pth"):
         sources += [Path(line) for line in file.read_text(errors="replace").splitlines() if line.startswith("/")]

@@ -71,7 +71,7 @@ class ExactFiles:
         """Makes these files exact again if git has written them, as `git stash pop` does, before `last_alive`."""
         for path, entry in current.items():
             copy, now = self.copy_of(path, entry), self._copies.look_at(path)
-            if copy and now and not changed_since(self._git.root / path, last_alive):
+            if copy and now and not now.link and not changed_since(self._git.root / path, last_alive):
                 rewritten = copy.digest not in ("", now.digest) and self._is_as_git_writes(path, entry)
                 mode = copy.mode if now.mode == _usual_mode(entry) else now.mode
                 if rewritten or mode != now.mode:

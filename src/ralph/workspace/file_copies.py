@@ -22,15 +22,17 @@ class FileCopies:
         self._folder = tree_folder(root) / "copies"
 
     def look_at(self, path: str) -> FileCopy | None:
-        """What a copy of the file would be now. None if it is not a regular file that can be read."""
+        """What a copy of the file would be now. None if it is neither a link nor a file that can be read."""
         with contextlib.suppress(OSError):
+            if (self._root / path).is_symlink():
+                return FileCopy(0, link=str((self._root / path).readlink()))
             if stat.S_ISREG(mode := (self._root / path).lstat().st_mode):
                 with (self._root / path).open("rb") as file:
                     return FileCopy(stat.S_IMODE(mode), hashlib.file_digest(file, "sha256").hexdigest())
         return None
 
     def save(self, path: str) -> FileCopy | None:
-        if (copy := self.look_at(path)) and not (self._folder / copy.digest).exists():
+        if (copy := self.look_at(path)) and copy.digest and not (self._folder / copy.digest).exists():
             _copy(self._root / path, make_private(self._folder) / copy.digest, 0o600)
         return copy
 
@@ -38,7 +40,11 @@ class FileCopies:
         file = self._root / path
         if file.parent.resolve() != file.parent or file.is_dir():
             return  # Ralph must not write through a link that an agent made.
-        if copy.digest and (self._folder / copy.digest).exists():
+        if copy.link:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.unlink(missing_ok=True)
+            file.symlink_to(copy.link)
+        elif copy.digest and (self._folder / copy.digest).exists():
             file.parent.mkdir(parents=True, exist_ok=True)
             _copy(self._folder / copy.digest, file, copy.mode)
         elif file.is_file() and not file.is_symlink():

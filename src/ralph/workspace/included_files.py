@@ -1,12 +1,20 @@
-"""What a checkout gets from the user's folder besides committed files: ignored ones they name, and submodules."""
+"""What a checkout gets from the user's folder besides committed files: some ignored ones, and submodules."""
 
+import contextlib
+import itertools
+import os
 import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
-from ralph.util.files import decode, read_limited
+from ralph.util.files import MAX_FILE_BYTES, decode, read_limited
 from ralph.util.paths import is_repository
+from ralph.workspace.checkouts import remove_folder
 from ralph.workspace.git import Git, nul_split
+from ralph.workspace.work_filter import CACHES
 
 INCLUDE_FILE = ".worktreeinclude"
+_MOST_LENT_FILES = 2000
 
 
 def copy_included(git: Git) -> list[str]:
@@ -17,12 +25,50 @@ def copy_included(git: Git) -> list[str]:
     decode(read_limited(patterns), patterns)  # Git would find no pattern in UTF-16, and not say so.
     named = nul_split(users("ls-files", "-z", "--others", "--ignored", f"--exclude-from={patterns}"))
     paths = sorted(users.ignored(named) - set(nul_split(git("ls-files", "-z")))) if named else []
-    for source, target in ((users.root / path, git.root / path) for path in paths):
+    _copy(git, paths)
+    return paths
+
+
+def copy_built_by_install(git: Git, sources: Iterable[Path]) -> None:
+    """Copies the ignored modules that an editable install has made among its sources, such as `_version.py`."""
+    users = git.users
+    folders = [str(source) for source in sources if source.is_relative_to(users.root)]
+    found = _ignored_by_user(git, *folders) if folders else []
+    _copy(git, [path for path in found if path.endswith((".py", ".so")) and not (git.root / path).exists()])
+
+
+@contextlib.contextmanager
+def with_users_ignored_files(git: Git) -> Iterator[list[str]]:
+    """Lends the checkout a copy of the user's smaller ignored files, to find out whether a check needs them."""
+    lent: dict[str, list[str]] = {}
+    for entry in _ignored_by_user(git):
+        source = git.users.root / entry
+        if CACHES.isdisjoint(entry.split("/")) and not os.path.lexists(git.root / entry):
+            inside = itertools.islice(source.rglob("*"), _MOST_LENT_FILES) if entry.endswith("/") else [source]
+            files = [file for file in inside if file.is_file()]
+            if len(files) < _MOST_LENT_FILES // 2 and sum(file.stat().st_size for file in files) < MAX_FILE_BYTES:
+                lent[entry] = [str(file.relative_to(git.users.root)) for file in files]
+    try:
+        _copy(git, [path for paths in lent.values() for path in paths])
+        yield list(lent)
+    finally:
+        for copy in (git.root / entry for entry in lent):
+            if copy.parent.resolve() == copy.parent:
+                remove_folder(copy) if copy.is_dir() and not copy.is_symlink() else copy.unlink(missing_ok=True)
+
+
+def _ignored_by_user(git: Git, *folders: str) -> list[str]:
+    """A folder that is ignored as a whole is listed once, with a slash at its end."""
+    options = ("--others", "--ignored", "--exclude-standard", "--directory")
+    return nul_split(git.users("--literal-pathspecs", "ls-files", "-z", *options, "--", *folders))
+
+
+def _copy(git: Git, paths: list[str]) -> None:
+    for source, target in ((git.users.root / path, git.root / path) for path in paths):
         if target.parent.resolve() == target.parent and (source.is_file() or source.is_symlink()):
             target.parent.mkdir(parents=True, exist_ok=True)
             target.unlink(missing_ok=True)
             shutil.copy2(source, target, follow_symlinks=source.is_file())
-    return paths
 
 
 def submodules_of(git: Git) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import shutil
 import tomllib
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ralph.util.files import content_of
+from ralph.workspace.environment import editable_sources
 
 _LOCK_FILES = {
     "node": {
@@ -36,6 +38,7 @@ class Reuse(NamedTuple):
 
     users: Path
     own: Path
+    missing_installer: str | None = None
 
 
 def needs_of(project: Path, root: Path, users_root: Path) -> Iterator[Install | Reuse]:
@@ -52,13 +55,21 @@ def needs_of(project: Path, root: Path, users_root: Path) -> Iterator[Install | 
                 locked_above |= folder in above
                 yield install
             elif installed and not (locked_above and stack == "node"):  # A workspace's lock file covers its packages.
-                yield Reuse(installed, folder / installed.name)
+                yield Reuse(installed, folder / installed.name, install.command.split()[0] if install else None)
+            elif stack == "python" and folder == project and not locked_above and (active := _active_for(users_root)):
+                yield Reuse(active, project / ".venv")
 
 
 def digest_of_locks(needs: list[Install | Reuse], *more: str) -> str:
     """Changes when the checkout has to be prepared again."""
     locks = [content_of(need.lock_file) for need in needs if isinstance(need, Install)]
     return hashlib.sha256(ascii((needs, locks, more)).encode()).hexdigest()
+
+
+def _active_for(users_root: Path) -> Path | None:
+    """The active virtual environment, if this project is installed in it. An agent's `pip` could spoil that."""
+    active = Path(os.environ.get("VIRTUAL_ENV") or os.devnull)
+    return active if any(source.is_relative_to(users_root) for source in editable_sources(active)) else None
 
 
 def _is_installed(folder: Path) -> bool:

@@ -17,7 +17,9 @@ def layer_venv(users: Path, own: Path, users_root: Path, own_root: Path) -> None
     """Makes a virtual environment that sees the user's packages, and installs new ones into itself."""
 
     def repointed(file: Path) -> bytes:
-        return re.sub(re.escape(bytes(users_root)) + rb"(?![\w.-])", lambda _: bytes(own_root), file.read_bytes())
+        places = {bytes(users): bytes(own), bytes(users_root): bytes(own_root)}
+        either = b"(%s)(?![\\w.-])" % b"|".join(map(re.escape, places))
+        return re.sub(either, lambda found: places[found[0]], file.read_bytes())
 
     own.unlink() if own.is_symlink() else remove_folder(own)
     (own / "bin").mkdir(parents=True)

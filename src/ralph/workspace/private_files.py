@@ -4,6 +4,7 @@ They are untracked files that look like secrets, whatever the sandbox hides, fil
 watch, and the run's own log. Each but the log is backed up outside git, and an agent's edit to one is flagged.
 """
 
+import hashlib
 import math
 import re
 from collections.abc import Collection, Iterable
@@ -18,26 +19,24 @@ from ralph.workspace.file_copies import FileCopies
 from ralph.workspace.git import Git, nul_split
 
 _SECRET_NAME = re.compile(
-    r"\.env([._-].*)?|\.(netrc|pypirc|pgpass|git-credentials)|id_(rsa|dsa|ecdsa|ed25519)|.*\.(pem|key|p12|pfx|kdbx)"
-    r"|\.?(credentials|secrets?)\.(json|ya?ml|toml|ini|txt)|(service[_-]?account|client_secret).*\.json",
+    r"\.env([._-].*)?|\.(netrc|pypirc|pgpass|git-credentials)|id_(rsa|dsa|ecdsa|ed25519)"
+    r"|(\.?credentials|service[_-]?account.*|client_secret.*)\.json",
     re.I,
 )
 # Projects commit these too, so they count only if the user has left them untracked.
 _PERHAPS_SECRET_NAME = re.compile(
-    r"\.(envrc|npmrc|htpasswd|dev\.vars)|.*\.(env|jks|keystore|tfvars|tfstate)|\.?(credentials|secrets?)", re.I
+    r"\.(envrc|npmrc|htpasswd|dev\.vars)|.*\.(env|pem|key|p12|pfx|kdbx|jks|keystore|tfvars|tfstate)"
+    r"|\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?",
+    re.I,
 )
-_TEMPLATE_NAME = re.compile(r"(^|[._-])(example|sample|template|dist|defaults)($|[._-])", re.I)
+_TEMPLATE_OR_CODE = re.compile(r"(^|[._-])(example|sample|template|dist|defaults)($|[._-])|\.[cm]?[jt]s$", re.I)
+_SMALLEST_SECRET_BYTES, _LARGEST_SECRET_BYTES = 8, 1 << 16
 _TEST_FOLDER = re.compile(r"(^|/)_*(tests?|testdata|fixtures?|specs?)_*/")
 
 
-def looks_like_a_secret(path: str, *, is_users: bool) -> bool:
-    """For a new file of an agent's it takes more, since leaving that out may break the commit."""
+def _is_named_like(path: str, *patterns: re.Pattern[str]) -> bool:
     name = path.rpartition("/")[2]
-    if is_users:
-        secret = _SECRET_NAME.fullmatch(name) or _PERHAPS_SECRET_NAME.fullmatch(name)
-    else:
-        secret = None if _TEST_FOLDER.search(path) else _SECRET_NAME.fullmatch(name)
-    return bool(secret) and not _TEMPLATE_NAME.search(name)
+    return any(pattern.fullmatch(name) for pattern in patterns) and not _TEMPLATE_OR_CODE.search(name)
 
 
 class PrivateFiles:
@@ -73,17 +72,27 @@ class PrivateFiles:
             if tag.islower()
             or tag == "S"
             or self._is_hidden(path)
-            or (tag == "?" and looks_like_a_secret(path, is_users=True))
+            or (tag == "?" and _is_named_like(path, _SECRET_NAME, _PERHAPS_SECRET_NAME))
         )
         present = [path for path in found if path not in work and (self._git.root / path).is_file()]
         self._keep({path: self._save(path) for path in present})
+
+    def is_new_secret(self, path: str) -> bool:
+        """Whether an agent's new file is a copy of a private one, holds a private key, or has a name that says so."""
+        file = self._git.root / path
+        small = file.is_file() and not file.is_symlink() and file.stat().st_size < _LARGEST_SECRET_BYTES
+        content = file.read_bytes() if small else b""
+        if len(content) > _SMALLEST_SECRET_BYTES and hashlib.sha256(content).hexdigest() in self._secrets():
+            return True
+        is_key = _is_named_like(path, _PERHAPS_SECRET_NAME) and b"PRIVATE KEY-----" in content
+        return (is_key or _is_named_like(path, _SECRET_NAME)) and not _TEST_FOLDER.search(path)
 
     def withhold(self, paths: Collection[str], log: Log) -> None:
         """Makes private the files that an agent has added and that look like secrets."""
         copies = {path: self._save(path) for path in paths}
         self._keep(self._files | copies)
         for path, copy in copies.items():
-            saved = f" There is a copy at {self._copies.for_the_user(path, copy)}." if copy else ""
+            saved = f" There is a copy at {self._copies.for_the_user(path, copy)}." if copy and copy.digest else ""
             log.flag(
                 f"The agent added {path}, which looks like a secret, so it is not committed.{saved} "
                 "A task that names such a file may commit it."
@@ -97,11 +106,13 @@ class PrivateFiles:
                 continue
             if changed_since(file := self._git.root / path, last_alive):
                 continue
-            if put_back and (not found or found.digest == copy.digest or self._is_committed_version(file)):
+            if put_back and (not found or found.digest == copy.digest != "" or self._is_committed_version(file)):
                 self._copies.put_back(path, copy)
                 discarded.append(path)
                 continue
             now[path] = self._save(path)
+            if copy.link:  # It was replaced, but the file that it led to is still there.
+                continue
             log.flag(
                 f"{path} was {'changed' if found else 'removed'} during the agent's call. Ralph keeps that file out "
                 f"of git, so the change is in no commit. The version before it: {self._copies.for_the_user(path, copy)}"
@@ -109,6 +120,12 @@ class PrivateFiles:
         self._keep(now)
         if discarded:
             log.warn(f"Your uncommitted changes had been discarded, and are back: {listed(discarded)}.")
+
+    def _secrets(self) -> set[str]:
+        """The digests of the private files, less those that git has anyway."""
+        files = {path: copy for path, copy in self._files.items() if copy}
+        named = (_SECRET_NAME, _PERHAPS_SECRET_NAME)
+        return {copy.digest for path, copy in files.items() if self._is_hidden(path) or _is_named_like(path, *named)}
 
     def _is_committed_version(self, file: Path) -> bool:
         return self._git.file_at("HEAD", file) == file.read_bytes()
@@ -118,7 +135,7 @@ class PrivateFiles:
 
     def _save(self, path: str) -> FileCopy | None:
         file = self._git.root / path
-        return self._copies.save(path) if file.is_file() and file.stat().st_size <= MAX_FILE_BYTES else None
+        return None if file.is_file() and file.stat().st_size > MAX_FILE_BYTES else self._copies.save(path)
 
     def _keep(self, files: dict[str, FileCopy | None]) -> None:
         if files != self._files:

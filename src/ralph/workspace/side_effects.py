@@ -9,7 +9,6 @@ from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Paused, ReadOnly, Working
-from ralph.workspace.private_files import looks_like_a_secret
 from ralph.workspace.saved_work import save_work
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.user_changes import save_dropped_stashes, stash_entries
@@ -129,13 +128,14 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
     if tree.commits:
         tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted)
         tree.backup.flag_overwritten(tree.checkpoint.user_changes, tree.candidate.changes, log)
-        tree.files.flag_filtered(tree.candidate.changes, log)
+        for remark in tree.files.filtered_versions(tree.candidate.changes):
+            log.flag(remark)
     return []
 
 
 def _new_secrets(tree: TaskTree) -> list[str]:
     added = (path for path, change in tree.candidate.changes.items() if change.old == ABSENT)
-    return [path for path in added if looks_like_a_secret(path, is_users=False) and not tree.filter.is_named(path)]
+    return [path for path in added if tree.files.private.is_new_secret(path) and not tree.filter.is_named(path)]
 
 
 def _undo_checkout(tree: TaskTree, written: Changes, undone: Changes, log: Log) -> list[str]:

@@ -6,12 +6,13 @@ from pathlib import Path
 from ralph.changes import after, before
 from ralph.errors import GitError, Refusal
 from ralph.log import Log
+from ralph.store.state import State
 from ralph.util.paths import is_repository
 from ralph.util.text import listed
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.head import unfinished_operation
-from ralph.workspace.snapshots import Snapshots
+from ralph.workspace.tree_files import TreeFiles
 from ralph.workspace.user_changes import untracked_conflicts
 
 
@@ -39,11 +40,12 @@ def require_identity(git: Git) -> None:
 class BranchSwitch:
     """A checkout that leaves some files as they are, so that no crash can find them missing."""
 
-    def __init__(self, git: Git, branch: Branch, carried: Callable[[Path], bool]) -> None:
+    def __init__(self, git: Git, state: State, branch: Branch, carried: Callable[[Path], bool]) -> None:
         """Refuses, with nothing changed, if the checkout cannot be done."""
         self._git = git
         self._branch = branch
-        self._snapshots = Snapshots(git)
+        self._files = TreeFiles(git, state)
+        self._snapshots = self._files.snapshots
         self._trees: tuple[str, ...] = ()
         if branch.holder():
             raise Refusal(f"The branch {branch.name} is checked out in another worktree. Run Ralph there.")
@@ -59,7 +61,7 @@ class BranchSwitch:
             git("read-tree", "--dry-run", "-m", "-u", *self._trees)
         except GitError as error:
             raise Refusal(f"{refusal}\n{str(error).partition('failed: ')[2].removeprefix('error: ')}") from error
-        written = {path: change for path, change in differences.items() if path not in self._carried}
+        written = self._written = {path: change for path, change in differences.items() if path not in self._carried}
         if ignored := git.ignored(untracked_conflicts(git.root, written)):  # Git would write over these in silence.
             raise Refusal(f"Checking out {branch.name} would overwrite {listed(sorted(ignored))}. Move that away.")
 
@@ -67,8 +69,11 @@ class BranchSwitch:
         branch, existed = self._branch, self._branch.exists
         branch.create(log)
         if self._trees:
+            self._files.remember(before(self._written))
             self._git("read-tree", "-m", "-u", *self._trees)
             self._snapshots.stage(after(self._carried))
+            for remark in self._files.after_git_replaced(self._written):
+                log.flag(remark)
         # `git switch -` reads this message.
         reason = f"checkout: moving from {short_name(self._git.branch())} to {branch.name}"
         self._git("symbolic-ref", "-m", reason, "HEAD", branch.ref)

@@ -28,7 +28,7 @@ from ralph.workspace.head import Head, Position
 from ralph.workspace.merging import builds_on
 from ralph.workspace.tree_files import TreeFiles
 from ralph.workspace.user_changes import UserChangesBackup, discarded_files
-from ralph.workspace.work_filter import NO_BACKLOG, BacklogPaths, GeneratedFiles, WorkFilter
+from ralph.workspace.work_filter import NO_BACKLOG, BacklogPaths, WorkFilter
 
 
 class TaskTree:
@@ -38,8 +38,8 @@ class TaskTree:
         """Without `commits`, it only watches: it stores nothing, and leaves the branch and the index to the agent."""
         self.git, self.root, self.project, self.store, self.commits = git, git.root, project, store, commits
         self.in_git = commits or is_repository(git.root)  # Outside git, no change is ever seen.
-        self.filter = WorkFilter(git, GeneratedFiles(git, store), backlog)
-        self.files = TreeFiles(git, store, self.filter.generated)
+        self.files = TreeFiles(git, store)
+        self.filter = WorkFilter(git, self.files.generated, backlog)
         self.snapshots = self.files.snapshots
         self.head = Head(git, self.snapshots)
         self.backup = UserChangesBackup(git, self.snapshots)

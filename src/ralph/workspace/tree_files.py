@@ -4,21 +4,20 @@ import math
 from collections.abc import Collection
 
 from ralph.changes import ABSENT, Changes, Entries, Entry, after
-from ralph.log import Log
 from ralph.store.state import State
 from ralph.workspace.exact_files import ExactFiles
 from ralph.workspace.file_copies import FileCopies
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.head import Position
-from ralph.workspace.private_files import PrivateFiles, looks_like_a_secret
+from ralph.workspace.private_files import PrivateFiles
 from ralph.workspace.snapshots import Snapshots
 from ralph.workspace.work_filter import CACHES, GeneratedFiles
 
 
 class TreeFiles:
-    def __init__(self, git: Git, store: State, generated: GeneratedFiles) -> None:
+    def __init__(self, git: Git, store: State) -> None:
         self._git = git
-        self._generated = generated
+        self.generated = GeneratedFiles(git, store)
         self._copies = FileCopies(git.root, git.run_id)
         self._exact = ExactFiles(git, store, self._copies)
         self._backed_up = False
@@ -35,9 +34,9 @@ class TreeFiles:
     def scan_after_user(self, position: Position, work: Collection[str] = ()) -> Changes:
         """Scans a tree that the user may have changed in any way, such as by adding a secret."""
         if position.commit:
-            self._generated.note_ignored()
+            self.generated.note_ignored()
             newly_staged = (path for path, change in position.staged.items() if change.old == ABSENT)
-            self.private.find(CACHES, [*newly_staged, *self._generated.ignored_files], work)
+            self.private.find(CACHES, [*newly_staged, *self.generated.ignored_files], work)
         self._backed_up = False
         return self.scan(position.commit)
 
@@ -77,12 +76,20 @@ class TreeFiles:
             current = {path: uncommitted[path].new if path in uncommitted else committed.get(path) for path in paths}
             self._exact.undo_rewrites({path: entry for path, entry in current.items() if entry}, last_alive)
 
-    def flag_filtered(self, work: Changes, log: Log) -> None:
-        """Points to the user's version of each changed file that git had only part of, such as a notebook."""
-        for path, change in work.items():
-            if (copy := self._exact.copy_of(path, change.old)) and copy.filtered:
-                saved = self._copies.for_the_user(path, copy)
-                log.flag(f"The agent changed {path}, of which git keeps only a filtered version. Yours: {saved}")
+    def filtered_versions(self, changes: Changes) -> list[str]:
+        """Says where the user's version is of each changed file that git had only part of, such as a notebook."""
+        copies = {path: self._exact.copy_of(path, change.old) for path, change in changes.items()}
+        return [
+            f"{path} was replaced, and git has only a filtered copy. Yours: {self._copies.for_the_user(path, copy)}"
+            for path, copy in copies.items()
+            if copy and copy.filtered
+        ]
+
+    def after_git_replaced(self, changes: Changes) -> list[str]:
+        """After a switch or a merge, gives the remembered files their modes back, and points to filtered versions."""
+        copies = {path: self._exact.copy_of(path, change.old) for path, change in changes.items()}
+        self._exact.apply(after(changes), {path: copy.mode for path, copy in copies.items() if copy})
+        return self.filtered_versions(changes)
 
     def without_private(self, base: str, tip: str) -> str:
         """The commit, or if any commit since `base` holds a private file, one commit with all their other changes."""
@@ -91,9 +98,7 @@ class TreeFiles:
         parts = nul_split(self._git("log", *options, tip, *since, "--"))
         changed = zip(parts[::2], parts[1::2], strict=True)
         secrets = {
-            path
-            for how, path in changed
-            if path in self.private or ("A" in how and looks_like_a_secret(path, is_users=False))
+            path for how, path in changed if path in self.private or ("A" in how and self.private.is_new_secret(path))
         }
         if not secrets:
             return tip
