@@ -64,7 +64,7 @@ class Result(Struct, frozen=True, rename="camel"):
         """The object that `--json` prints."""
         fields: dict[str, Any] = to_builtins(self) | {"report": self.report and self.report.as_dict()}
         del fields["stoppedEarly"]
-        return {key: value for key, value in fields.items() if key != "tasks" or value}
+        return {key: value for key, value in fields.items() if key not in ("tasks", "branch") or value}
 
     @property
     def exit_code(self) -> int:

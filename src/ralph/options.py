@@ -44,6 +44,10 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel"):
     def is_parallel(self) -> bool:
         return self.parallel > 1 or self.temporal is not None
 
+    @property
+    def uses_worktrees(self) -> bool:
+        return self.is_parallel or bool(self.worktree)
+
 
 class Request(Struct, frozen=True, kw_only=True, rename="camel"):
     """All that is needed to start a run, or to start it again."""

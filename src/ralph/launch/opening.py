@@ -17,6 +17,7 @@ from ralph.process.log_files import output_files
 from ralph.process.sandbox import SandboxSettings, refuse_links_leading_out
 from ralph.publish.pull_request import require_pull_request
 from ralph.store.keys import CHECKPOINT, LAST_BRANCH, PREPARED_WITH, PRIVATE_PLACES, USERS_BACKLOG, PrivatePlaces
+from ralph.store.projects import register
 from ralph.store.state import State
 from ralph.util.paths import make_private, run_folder
 from ralph.workspace.branch import Branch
@@ -32,6 +33,7 @@ def open_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     _refuse_what_cannot_work(request, prepared, git.users)
     _note_private_places(prepared, git)
     tree = (_open_checkout if git.is_checkout else _open_folder)(request, prepared, git)
+    register(git.users.root)
     make_private(prepared.run.calls.logs)
     return tree
 
@@ -75,6 +77,7 @@ def _open_folder(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
 def _open_checkout(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     run, backlog, branch, log = prepared.run, prepared.backlog, prepared.branch, prepared.run.log
     assert branch
+    register(git.users.root)
     branch.fetch(log)
     branch.create(log)
     _check_out(branch, git, run.state, log)

@@ -28,7 +28,7 @@ from ralph.publish.pull_request import open_pull_request
 from ralph.store.database import Database
 from ralph.store.journal import Journal
 from ralph.store.keys import LAST_BRANCH
-from ralph.store.projects import register
+from ralph.store.projects import follow_rename
 from ralph.store.runs import run_by_id, take_orders
 from ralph.store.state import State
 from ralph.util.masking import Secrets
@@ -49,7 +49,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
     with contextlib.ExitStack() as stack:
         try:
             database = stack.enter_context(Database())
-            register(database, folder)
+            follow_rename(database, folder)
             runner = Runner(run_id)
             place_was_chosen = request.options.worktree is not None
             request, git = locate(request, Git(folder, run_id, runner))

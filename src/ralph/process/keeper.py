@@ -23,7 +23,7 @@ START = b"s"
 STOP = b"x"
 QUIT = b"q"
 _LEASE_SECONDS = 2.0
-_GIT_GRACE_SECONDS = 1.5  # Most git commands finish in this time, and none is then cut off halfway.
+_GIT_GRACE_SECONDS = 1.0  # Most git commands finish in this time, and none is then cut off halfway.
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -56,9 +56,10 @@ class Keeper:
                     break
                 if order == START:  # A STOP that crossed with the command's own end means nothing.
                     send(self.connection, self._run(receive(self.connection), streams))
+        grace_ends = time.monotonic() + _GIT_GRACE_SECONDS
         from ralph.process.reap import end_tagged  # Slow to import, and needed only now that Ralph has died.
 
-        end_tagged(git_tag(self.tag.partition("/")[0]), after=_GIT_GRACE_SECONDS)
+        end_tagged(git_tag(self.tag.partition("/")[0]), after=max(grace_ends - time.monotonic(), 0))
 
     def _run(self, command: dict[str, Any], streams: list[int]) -> dict[str, Any]:
         try:

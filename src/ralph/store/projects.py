@@ -6,35 +6,48 @@ Ralph last saw a work tree at, and `ralph/id` names the folder of the repository
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import shutil
 from pathlib import Path
 
-import msgspec
-
 from ralph.store.database import Database, storable
 from ralph.util.files import content_of, write_atomically
-from ralph.util.paths import checkouts_home, git_folder, is_repository, shared_git_folder, tree_folder, workers_folder
+from ralph.util.paths import (
+    checkouts_home,
+    git_folder,
+    is_repository,
+    shared_git_folder,
+    tree_folder,
+    work_trees_of,
+    workers_folder,
+)
 from ralph.util.text import slug
 
 _PATH_FILE, _ID_FILE = "ralph/path", "ralph/id"
 
 
-def register(database: Database, tree: Path) -> None:
-    """Marks the repository as known at this path, before a run stores anything about it."""
+def register(tree: Path) -> None:
+    """Writes the two files, before a run stores anything that depends on them."""
     if is_repository(tree):
-        follow_rename(database, tree)
+        files = {
+            git_folder(tree) / _PATH_FILE: str(tree),
+            shared_git_folder(tree) / _ID_FILE: checkouts_folder(tree).name,
+        }
         with contextlib.suppress(OSError):  # A run that makes no commits works with a read-only git folder.
-            if not _read(git_folder(tree) / _PATH_FILE):
-                write_atomically(git_folder(tree) / _PATH_FILE, bytes(tree))
-            if not _read(id_file := shared_git_folder(tree) / _ID_FILE):
-                write_atomically(id_file, f"{slug(tree.name, 40)}-{os.urandom(4).hex()}".encode())
+            for file, text in files.items():
+                if _read(file) != text:
+                    write_atomically(file, os.fsencode(text))
 
 
 def checkouts_folder(tree: Path) -> Path:
-    name = _read(shared_git_folder(tree) / _ID_FILE)
-    return checkouts_home() / "checkouts" / slug(name or "none-yet")
+    """For a repository with no id yet, it is the first that no other repository at the same path has used."""
+    home, main = checkouts_home() / "checkouts", work_trees_of(tree)[0]
+    if known := _read(shared_git_folder(tree) / _ID_FILE):
+        return home / slug(known)
+    folders = (home / f"{slug(main.name, 40)}-{tree_folder(main).name[:6]}{number}" for number in itertools.count())
+    return next(folder for folder in folders if not folder.exists())
 
 
 def checkout_path(tree: Path, branch: str) -> Path:
@@ -74,6 +87,8 @@ def _copy_state(database: Database, old: Path, new: Path) -> None:
         skipped = shutil.ignore_patterns("worktrees", "lock")
         shutil.copytree(tree_folder(old), tree_folder(new), ignore=skipped, dirs_exist_ok=True)
     if packed := content_of(backup := tree_folder(new) / "held"):
+        import msgspec  # Every command imports this module, and few need that one.
+
         write_atomically(backup, msgspec.msgpack.encode(_with_new_paths(msgspec.msgpack.decode(packed), old, new)))
 
 

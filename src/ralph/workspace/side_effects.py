@@ -93,7 +93,7 @@ def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
         log.warn(f"An agent that should only look changed {listed(list(stray))}. That is set aside as {ref}.")
     else:
         log.flag(
-            f"{listed(list(stray))} changed while an agent that should only look was running, and was put back. "
+            f"{listed(list(stray))} changed while an agent that should only look was running, and is set aside. "
             f"If the change was yours, get it back with: git restore --source {ref} -- FILE"
         )
 
