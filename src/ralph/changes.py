@@ -46,6 +46,19 @@ def after(changes: Changes) -> Entries:
     return {path: change.new for path, change in changes.items()}
 
 
+def object_id(entry: Entry) -> str:
+    return entry.partition(" ")[2]
+
+
+def is_file(entry: Entry) -> bool:
+    """Whether it is a regular file, and not a link, a submodule or nothing."""
+    return entry.startswith("100")
+
+
+def is_executable(entry: Entry) -> bool:
+    return entry.startswith("100755")
+
+
 def is_submodule(entry: Entry) -> bool:
     return entry.startswith(SUBMODULE_MODE)
 

@@ -211,3 +211,13 @@ def test_a_task_that_breaks_the_install_is_listed_for_the_user(project):
     installer(project, "npm", "grep good package-lock.json")
     project.agent("write('package-lock.json', 'junk'); complete()")
     assert "S1 changed a lock file" in project.ralph("run", "--worktree").out.partition("Needs you:")[2]
+
+
+@pytest.mark.parametrize("user_has_it", [True, False])
+def test_a_missing_script_stops_the_run_only_if_the_user_has_it(project, user_has_it):
+    project.prd(1)
+    if user_has_it:
+        project.program("check", "true", project.path)
+    project.agent("write('check', 'true'); os.chmod('check', 0o755); complete()")
+    ran = project.ralph("run", "--worktree", "--check", "./check")
+    assert (ran.code, len(project.calls())) == ((4, 0) if user_has_it else (0, 1))

@@ -16,6 +16,7 @@ from ralph.backlog.files import LAST_BRANCH_FILE, BacklogFiles, Written
 from ralph.backlog.find import open_format
 from ralph.backlog.format import BacklogFormat, Files, read_listing
 from ralph.backlog.on_branch import done_at, done_since, files_at, joined, moved, tasks_in, with_done
+from ralph.backlog.users_copy import UsersCopy
 from ralph.errors import Refusal
 from ralph.log import Log
 from ralph.process.lock import lock_folder
@@ -35,15 +36,15 @@ class CheckoutBacklog(BacklogFiles):
         super().__init__(open_format(state.root / users.path.relative_to(git.root), like=users), state, copies)
         self._users, self._git, self._branch, self._state = users, git, branch, state
         self._done: tuple[str, set[str]] | None = None  # As of a commit.
-        self._tips_at_start: list[str] | None = None  # None until the run has begun.
-        self._users_last: tuple[Files, Files] | None = None  # What was in their folder, and what was taken from it.
-        self._notices: list[str] = []
-        self._resuming = resuming
-        self._has_users_copy = False  # Whether their folder had this backlog when the run began.
+        self._following: UsersCopy | None = None  # None until the run has begun.
+        found = users.load()
+        named, last = read_listing(users, found).branch if found else None, self._last_merged()
+        is_another_prd = resuming and bool(last) and named != users.parse(last).branch
+        self._has_users_copy = bool(found) and not is_another_prd
 
     def list(self) -> Listing:
         with self.lock:
-            return replace(self._parse(self.current()), notices=self._notices)
+            return replace(self._parse(self.current()), notices=self._following.notices if self._following else [])
 
     def current(self) -> Files:
         """The list as the checkout should have it."""
@@ -66,9 +67,8 @@ class CheckoutBacklog(BacklogFiles):
             if not file.exists() and self._theirs(file).is_file():
                 write_atomically(file, self._theirs(file).read_bytes())
         self._users.unwritten.clear()  # The checkout has them now.
-        self._from_user()
         self._state.set(CHECKPOINT_BACKLOG, str(self.path))
-        self._tips_at_start = self._git("rev-parse", "--branches", "--tags", "--remotes").split()
+        self._following = UsersCopy(self._users, self._git, self._branch, self._from_user())
 
     def edit(self, change: Callable[[Files], Files]) -> Written:
         with self.lock:
@@ -90,7 +90,10 @@ class CheckoutBacklog(BacklogFiles):
             present = self.format.load()
             written = [path for path in {**wanted, **present} if present.get(path) != wanted.get(path)]
             for path in written:
-                write_atomically(path, wanted[path]) if path in wanted else path.unlink()
+                if path in wanted:
+                    write_atomically(path, wanted[path])
+                else:
+                    path.unlink()
         # The ticket of a `ralph do` is never in their folder, and must not look removed from it later.
         merged = {path: content for path, content in users.items() if path not in self._users.unwritten}
         if merged != self._last_merged():
@@ -139,37 +142,9 @@ class CheckoutBacklog(BacklogFiles):
         return with_done(backlog, first, (), reopen=True) if tasks_in(backlog, first) else {}
 
     def _from_user(self) -> Files:
-        """The user's copy. In mid-run, it is the last good one, with whatever they have edited since."""
-        if self._tips_at_start is None or not self._users_last:
-            found = taken = self._users.load()
-            named = read_listing(self._users, found).branch if found else None
-            if self._resuming and (last := self._last_merged()) and named != self._users.parse(last).branch:
-                taken = last  # They have gone on to another PRD, and this run is for the earlier one.
-            self._users_last, self._has_users_copy = (found, taken), bool(found) and taken is found
-            return taken
-        seen, taken = self._users_last
-        with contextlib.suppress(Refusal):
-            if (found := self._users.load()) != seen:
-                self._users_last = found, self._with_edits(taken, found)
-        return self._users_last[1]
-
-    def _with_edits(self, taken: Files, found: Files) -> Files:
-        """A file that is gone, or is an older commit's, has been stashed or switched away from. That is no edit."""
-        committed = files_at(self._git, self._git.resolve("HEAD"), self._users)
-        changed = {path: content for path, content in found.items() if taken.get(path) != content}
-        edited = taken | {p: new for p, new in changed.items() if committed.get(p) != new or self._newly_committed(p)}
-        try:
-            same_backlog = not taken or read_listing(self._users, edited).branch == self._users.parse(taken).branch
-        except Refusal as refusal:
-            self._notices.append(f"Ralph goes on with the backlog as it last read it. {refusal}")
-            return taken
-        return edited if same_backlog and tasks_in(self._users, edited) else taken
-
-    def _newly_committed(self, path: Path) -> bool:
-        older = "".join(f"^{tip}\n" for tip in (*(self._tips_at_start or ()), self._branch.commit))
-        return bool(
-            self._git("rev-list", "--ignore-missing", "-1", "HEAD", "--stdin", "--", f":(literal){path}", stdin=older)
-        )
+        if self._following:
+            return self._following.read()
+        return self._users.load() if self._has_users_copy else self._last_merged()
 
     def _theirs(self, path: Path) -> Path:
         return self._git.root / path.relative_to(self._state.root)

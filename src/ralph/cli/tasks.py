@@ -10,7 +10,7 @@ from ralph.backlog import order
 from ralph.backlog.find import NoBacklog, find_backlog, project_of
 from ralph.cli.common import current_tree, json_flag, open_history, say, say_json
 from ralph.cli.flags import tasks_flag
-from ralph.launch.locate import backlog_of_last_checkout, with_branchs_progress
+from ralph.launch.branch_progress import backlog_of_last_checkout, listing_with_branch
 from ralph.util.text import listed, one_line
 
 
@@ -27,7 +27,7 @@ def tasks(tasks: str | None, branch: str | None, as_json: bool) -> None:
             if not (in_checkout := backlog_of_last_checkout(database, current_tree())):
                 raise
             task_list = in_checkout
-        listing, branch = with_branchs_progress(database, task_list, branch)
+        listing, branch = listing_with_branch(database, task_list, branch)
     rows = order.rows(listing.tasks)
     source = f"{task_list.path}, with the branch {branch}" if branch else task_list.path
     states = Counter(row.state for row in rows)

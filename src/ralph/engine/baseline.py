@@ -15,7 +15,6 @@ from ralph.workspace.included_files import with_users_ignored_files
 
 _NO_TASK = Task("", "baseline", "The first run of the checks")
 _REMEDIES = 'Commit what it needs, name ignored files in .worktreeinclude, or give a "setup" command in the config.'
-_CANNOT_RUN = (126, 127)  # The shell's exit codes for a program that is missing.
 
 
 def establish_baseline(run: RunContext, worker: Worker) -> None:
@@ -23,7 +22,7 @@ def establish_baseline(run: RunContext, worker: Worker) -> None:
     tree = worker.tree
     if in_own_checkout := tree.git.is_checkout and worker is worker.main:
         worker.context.prepare(run.log)
-    if tree.task_key:
+    if tree.task_key:  # Resuming works out what is left of its work.
         tree.resume_task(run.log)
         tree.pause_task()
     if tree.task_key and (tree.candidate.changes or tree.candidate.completion):
@@ -74,8 +73,8 @@ def _require_not_the_checkouts_fault(failing: dict[str, CheckEnded], worker: Wor
         _halt_for(failing.keys() - in_main, failing, "passes in your folder, but not in a checkout", _REMEDIES)
         return
     # Under --worktree nothing may run in the user's folder, so it takes other evidence.
-    broken = [command for command, result in failing.items() if result.exit_code in _CANNOT_RUN]
-    _halt_for(failing if set_up and set_up.failure else broken, failing, "cannot run in Ralph's checkout", _REMEDIES)
+    lacking = failing if set_up and set_up.failure else [c for c in failing if _program_is_only_the_users(c, worker)]
+    _halt_for(lacking, failing, "cannot run in Ralph's checkout", _REMEDIES)
     worker.tree.pause_task()
     with with_users_ignored_files(worker.tree.git) as lent:
         if lent:
@@ -84,6 +83,13 @@ def _require_not_the_checkouts_fault(failing: dict[str, CheckEnded], worker: Wor
     remedy = f"It passes with your ignored files. Name those that it needs in .worktreeinclude: {listed(lent, 15)}."
     _halt_for(failing.keys() - still_failing, failing, "fails in Ralph's checkout", remedy)
     log.warn(f"If a failing check passes in your folder, the checkout lacks something. {_REMEDIES}")
+
+
+def _program_is_only_the_users(command: str, worker: Worker) -> bool:
+    """Whether the command names a script, such as `.venv/bin/pytest`, that the user has and the checkout lacks."""
+    tree, program = worker.tree, command.split()[0]
+    users_project = tree.git.users.root / tree.project.relative_to(tree.root)
+    return "/" in program and (users_project / program).exists() and not (tree.project / program).exists()
 
 
 def _halt_for(commands: Collection[str], failing: dict[str, CheckEnded], problem: str, remedy: str) -> None:

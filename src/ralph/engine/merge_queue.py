@@ -56,7 +56,10 @@ class MergeQueue:
 
     def require_branch(self, log: Log) -> None:
         with self._main.lock:
-            follow_branch(self._main, self._branch, log) if self._branch else self.newest_commit()
+            if self._branch:
+                follow_branch(self._main, self._branch, log)
+            else:
+                self._main.head.require_branch()
 
     @contextlib.contextmanager
     def around_attempt(self, worker: Worker, task: Task, log: Log) -> Iterator[None]:

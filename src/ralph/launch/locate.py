@@ -1,29 +1,20 @@
 """Deciding where a run works: in the user's folder, or in a checkout of Ralph's own, and on which branch."""
 
-import contextlib
 import re
-import shutil
 from pathlib import Path
 
 from msgspec import structs
 
-from ralph.backlog.base import Listing
-from ralph.backlog.checkout_backlog import CheckoutBacklog
 from ralph.backlog.find import NoBacklog, find_backlog, open_format, single_ticket
 from ralph.backlog.format import BacklogFormat, read_listing
 from ralph.config import load_settings
-from ralph.errors import GitError, Refusal
-from ralph.events import RoundStarted
+from ralph.errors import Refusal
 from ralph.options import Request
-from ralph.store.database import Database
 from ralph.store.keys import CHECKPOINT_BACKLOG
 from ralph.store.projects import checkout_path
-from ralph.store.runs import project_runs
 from ralph.store.state import State
-from ralph.util.paths import CHECKOUT_GIT_FOLDERS, checkouts_home, is_repository, work_tree_of
-from ralph.util.text import listed, slug
+from ralph.util.text import slug
 from ralph.work.objective import require_objective
-from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git
 from ralph.workspace.switching import require_repository
 
@@ -50,27 +41,6 @@ def locate(request: Request, git: Git) -> tuple[Request, Git]:
     return located, git.in_checkout(checkout_path(git.root, branch))
 
 
-def refuse_to_repeat_a_branch(request: Request, git: Git, database: Database) -> None:
-    """Refuses a run in the user's folder that would pay again for what a `--worktree` run has done."""
-    options = request.options
-    if (
-        request.kind != "run"
-        or request.resuming
-        or options.branch
-        or not (git.directory / CHECKOUT_GIT_FOLDERS).is_dir()
-    ):
-        return
-    with contextlib.suppress(NoBacklog):
-        own = read_listing(backlog := find_backlog(request.project, request.tasks))
-        with_progress, branch = with_branchs_progress(database, backlog, None)
-        done = [t.id for t in with_progress.tasks if t.mark == "done" and (o := own.find(t.key)) and o.mark == "open"]
-        if done and branch != own.branch:
-            raise Refusal(
-                f"The branch {branch} has already done {listed(done)}. Add --worktree to carry on there, or take its "
-                "work with `ralph merge`. --no-worktree does those tasks again here."
-            )
-
-
 def project_in(git: Git, request: Request) -> Path:
     """The project's folder where the run works."""
     return git.root / request.project.resolve().relative_to(git.users.root)
@@ -89,42 +59,6 @@ def users_backlog(request: Request, git: Git, state: State) -> BacklogFormat:
         if earlier:
             return earlier
         raise
-
-
-def with_branchs_progress(database: Database, backlog: BacklogFormat, name: str | None) -> tuple[Listing, str | None]:
-    """The user's backlog, with what its branch has done and added, and that branch if it is not the current one."""
-    listing, git = read_listing(backlog), Git(work_tree_of(backlog.path.parent))
-    if not is_repository(git.root) or not shutil.which("git") or git.root.is_relative_to(checkouts_home()):
-        return listing, None
-    chosen = name or _last_branch_of(database, backlog, git.root, listing) or branch_for(backlog)
-    try:
-        branch = Branch(git, chosen)
-        if name and not branch.exists:
-            raise Refusal(f"There is no branch {name}.")
-    except (Refusal, GitError):
-        if name:
-            raise
-        return listing, None  # A run says what is wrong with the name.
-    if not branch.exists or git.branch() == branch.ref:
-        return listing, None
-    state = State(database, checkout_path(git.root, chosen))
-    return CheckoutBacklog(backlog, git, branch, state, state.root).list(), chosen
-
-
-def backlog_of_last_checkout(database: Database, tree: Path) -> BacklogFormat | None:
-    """The last `--worktree` run's own copy, for when the user has switched to a commit without theirs."""
-    branches = (run.own_branch for run in project_runs(database, tree, 20) if run.own_branch)
-    paths = (State(database, checkout_path(tree, branch)).get(CHECKPOINT_BACKLOG) for branch in branches)
-    return next((open_format(Path(path)) for path in paths if path and Path(path).exists()), None)
-
-
-def _last_branch_of(database: Database, backlog: BacklogFormat, root: Path, listing: Listing) -> str | None:
-    """The branch that the last `--worktree` run on these tasks was given."""
-    keys, name = {task.key for task in listing.tasks}, backlog.path.name
-    for run in (run for run in project_runs(database, root, 20) if run.own_branch):
-        if run.label.endswith(name) and any(started.key in keys for started in run.events(RoundStarted)):
-            return run.own_branch
-    return None
 
 
 def branch_for(backlog: BacklogFormat) -> str:

@@ -14,7 +14,8 @@ from ralph.calls.control import Control
 from ralph.engine.scheduler import Scheduler
 from ralph.errors import EXPECTED_ERRORS, GitError, Halt, Refusal, as_halt
 from ralph.events import Result, RunEnded, RunStarted
-from ralph.launch.locate import locate, refuse_to_repeat_a_branch
+from ralph.launch.branch_progress import refuse_to_repeat_a_branch
+from ralph.launch.locate import locate
 from ralph.launch.opening import open_tree, require_last_branch
 from ralph.launch.prepare import PreparedRun, prepare_run
 from ralph.launch.recovery import recover
@@ -61,7 +62,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             recover(git, state, lock, log)
             runner.start_keepers(1)  # Only now, since a keeper overwrites the time that recovery goes by.
             if not (place_was_chosen or git.is_checkout):
-                refuse_to_repeat_a_branch(request, git, database)
+                refuse_to_repeat_a_branch(request, folder, database)
             try:
                 prepared = prepare_run(request, git, state, control, runner, log)
             except NoBacklog:

@@ -63,10 +63,10 @@ def is_checked_out(git: Git) -> bool:
 
 def create_checkout(git: Git, commit: str) -> None:
     if git.root.exists() and any(path.name != ".git" for path in git.root.iterdir()):
-        remove_folder(git.root)  # An earlier try was cut short.
+        remove(git.root)  # An earlier try was cut short.
     make_private(git.root)
     _point_at(git, own := _own_git_folder(git))
-    remove_folder(own)
+    remove(own)
     (own / "refs").mkdir(parents=True)
     for name in _LINKED_FOLDERS:
         if (git.users.common_directory / name).is_dir():
@@ -99,7 +99,7 @@ def copy_refs(git: Git) -> None:
 def remove_checkout(root: Path) -> None:
     own = git_folder(root)
     for folder in (root, tree_folder(root), *([own] if own.parent.match(CHECKOUT_GIT_FOLDERS) else [])):
-        remove_folder(folder)
+        remove(folder)
     with contextlib.suppress(OSError):
         root.parent.rmdir()
 
@@ -108,7 +108,7 @@ def remove_checkout(root: Path) -> None:
 def users_hooks(git: Git) -> Iterator[None]:
     """Has a checkout's commit run the user's hooks. At other times it has none, so no installer can write to theirs."""
     link, config = git.directory / "hooks", git.directory / "commit.config"
-    link.unlink() if link.is_symlink() else remove_folder(link)
+    remove(link)
     link.symlink_to(git.hooks_directory)
     quoted = json.dumps(str(git.hooks_directory), ensure_ascii=False)
     config.write_bytes(os.fsencode(f"[core]\n\thooksPath = {quoted}\n"))
@@ -132,7 +132,15 @@ def forget_git_worktrees(git: Git, paths: list[Path]) -> None:
                 record.parent.rmdir()
 
 
-def remove_folder(folder: Path) -> None:
+def remove(path: Path) -> None:
+    """Removes a folder with all that is in it, a file, or a link but not what it leads to."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+    else:
+        _remove_folder(path)
+
+
+def _remove_folder(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():  # Some build tools make their output read-only.
         for path in (path for path in folder.rglob("*") if path.is_dir() and not path.is_symlink()):

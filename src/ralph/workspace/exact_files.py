@@ -12,7 +12,7 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
-from ralph.changes import Entries, Entry
+from ralph.changes import Entries, Entry, is_executable, is_file, object_id
 from ralph.store.keys import EXACT_FILES, FileCopy
 from ralph.store.state import State
 from ralph.util.files import changed_since
@@ -38,7 +38,7 @@ class ExactFiles:
 
     def record(self, entries: Entries) -> bool:
         """Records these files as they are now, each as the version that its entry names. Says if git converts any."""
-        files = {path: entry for path, entry in entries.items() if entry.startswith("100")}
+        files = {path: entry for path, entry in entries.items() if is_file(entry)}
         self._converts |= any(Path(path).name == ".gitattributes" for path in files)
         converted, changed = self._conversions(files) if files and self._converts else {}, False
         for path, entry in files.items():
@@ -57,8 +57,8 @@ class ExactFiles:
         for path, entry in entries.items():
             if copy := self.copy_of(path, entry):
                 self._copies.put_back(path, copy)
-            elif entry.startswith("100") and (mode := replaced_modes.get(path)):
-                executable = (mode & 0o444) >> 2 if entry.startswith("100755") else 0
+            elif is_file(entry) and (mode := replaced_modes.get(path)):
+                executable = (mode & 0o444) >> 2 if is_executable(entry) else 0
                 self._copies.put_back(path, FileCopy(mode & ~0o111 | executable))
             self._note_match(path)
 
@@ -108,7 +108,7 @@ class ExactFiles:
     def _is_as_git_writes(self, path: str, entry: Entry) -> bool:
         if _is_blob(file := self._git.root / path, entry):
             return True
-        return self._git.run("cat-file", "--filters", f"--path={path}", entry[7:])[1] == file.read_bytes()
+        return self._git.run("cat-file", "--filters", f"--path={path}", object_id(entry))[1] == file.read_bytes()
 
     def _conversions(self, paths: Iterable[str]) -> dict[str, str]:
         """How git converts each file that it does convert: by a "filter", "when added" only, or "both ways"."""
@@ -140,7 +140,7 @@ _FILE_MODE, _PROGRAM_MODE = 0o666 & ~_umask(), 0o777 & ~_umask()
 
 
 def _usual_mode(entry: Entry) -> int:
-    return _PROGRAM_MODE if entry.startswith("100755") else _FILE_MODE
+    return _PROGRAM_MODE if is_executable(entry) else _FILE_MODE
 
 
 def _mode_of(file: Path) -> int | None:
@@ -152,7 +152,7 @@ def _mode_of(file: Path) -> int | None:
 
 def _is_blob(file: Path, entry: Entry) -> bool:
     """Whether the file's bytes are exactly the entry's object."""
-    wanted = entry.partition(" ")[2]
+    wanted = object_id(entry)
     with contextlib.suppress(OSError), file.open("rb") as content:
         header = b"blob %d\0" % os.fstat(content.fileno()).st_size
         digest = hashlib.file_digest(content, lambda: hashlib.new("sha1" if len(wanted) == 40 else "sha256", header))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ralph.util.files import MAX_FILE_BYTES, decode, read_limited
 from ralph.util.paths import is_repository
-from ralph.workspace.checkouts import remove_folder
+from ralph.workspace.checkouts import remove
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.work_filter import CACHES
 
@@ -54,7 +54,7 @@ def with_users_ignored_files(git: Git) -> Iterator[list[str]]:
     finally:
         for copy in (git.root / entry for entry in lent):
             if copy.parent.resolve() == copy.parent:
-                remove_folder(copy) if copy.is_dir() and not copy.is_symlink() else copy.unlink(missing_ok=True)
+                remove(copy)
 
 
 def _ignored_by_user(git: Git, *folders: str) -> list[str]:

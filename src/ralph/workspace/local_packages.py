@@ -8,7 +8,7 @@ import re
 import shutil
 from pathlib import Path
 
-from ralph.workspace.checkouts import remove_folder
+from ralph.workspace.checkouts import remove
 
 _LARGEST_SCRIPT_BYTES = 1 << 20
 
@@ -21,7 +21,7 @@ def layer_venv(users: Path, own: Path, users_root: Path, own_root: Path) -> None
         either = b"(%s)(?![\\w.-])" % b"|".join(map(re.escape, places))
         return re.sub(either, lambda found: places[found[0]], file.read_bytes())
 
-    own.unlink() if own.is_symlink() else remove_folder(own)
+    remove(own)
     (own / "bin").mkdir(parents=True)
     (own / ".gitignore").write_text("*\n")
     for file in [*users.glob("pyvenv.cfg"), *users.glob("lib64"), *(users / "bin").iterdir()]:
@@ -44,7 +44,7 @@ def layer_venv(users: Path, own: Path, users_root: Path, own_root: Path) -> None
 
 def link_node_modules(users: Path, own: Path, users_root: Path, own_root: Path) -> None:
     """Makes a node_modules of links: to the user's installed packages, and to the checkout's workspace packages."""
-    own.unlink() if own.is_symlink() else remove_folder(own)
+    remove(own)
     own.mkdir()
     for entry in users.iterdir():
         if not entry.is_symlink() and (entry.name.startswith("@") or entry.name == ".bin"):

@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path, PurePosixPath
 
-from ralph.changes import ABSENT, Change, Changes, Entry, is_submodule
+from ralph.changes import ABSENT, Change, Changes, Entry, is_file, is_submodule, object_id
 from ralph.workspace.git import BIG_FILE_BYTES, Git
 
 
@@ -20,7 +20,7 @@ def merged_entry(git: Git, base: Entry, ours: Entry, theirs: Entry) -> Entry | N
     """The file with both sides' changes, or None if they conflict. Files too large to diff always do."""
     if base in (ours, theirs) or ours == theirs:
         return theirs if ours == base else ours
-    if not all(entry.startswith("100") for entry in (base, ours, theirs)):
+    if not all(is_file(entry) for entry in (base, ours, theirs)):
         return None
     contents = [content for entry in (base, ours, theirs) if (content := _content(git, entry)) is not None]
     if len(contents) < 3 or (merged := merged_text(git, *contents)) is None:
@@ -53,7 +53,7 @@ def _content(git: Git, entry: Entry) -> bytes | None:
     """None for a submodule, a file that is too large, or an object that git no longer has."""
     if entry == ABSENT:
         return b""
-    name = entry.partition(" ")[2]
+    name = object_id(entry)
     exit_code, size, _ = git.run("cat-file", "-s", name)
     if exit_code or is_submodule(entry) or int(size) > BIG_FILE_BYTES:
         return None

@@ -35,7 +35,7 @@ def move_onto(tree: TaskTree, commit: str) -> bool:
 def follow_branch(tree: TaskTree, branch: Branch, log: Log) -> str:
     """Moves a checkout to its branch's commit, which the user may have changed. Work that conflicts is set aside."""
     if (commit := branch.refresh()) != tree.head.position().commit:
-        tree.resume_task(log) if tree.task_key else None
+        tree.resume_task(log)
         if not move_onto(tree, commit):
             set_aside(tree, tree.store, log, reapply=True)
             move_onto(tree, commit)

@@ -100,9 +100,8 @@ def adopt_restored_work(tree: TaskTree, tasks: Iterable[Task], log: Log) -> None
         saved = saved_tasks.get(SAVED_TASK.of(task.key))
         if task.mark != "open" or task.key == tree.task_key or not (saved and (commit := tree.git.resolve(saved.ref))):
             continue
-        if tree.task_key:
-            tree.resume_task(log)
-            tree.pause_task()
+        tree.resume_task(log)
+        tree.pause_task()
         position, work = tree.head.position(), tree.snapshots.compare(tree.snapshots.parent(commit), commit)
         users = tree.checkpoint.user_changes if tree.task_key else tree.files.scan_after_user(position)
         found = {path: users[path] for path in work.keys() & users if users[path].new != work[path].old}

@@ -12,7 +12,18 @@ from pathlib import Path
 
 from msgspec import structs
 
-from ralph.changes import Candidate, Change, Changes, Entries, after, before, between, combined
+from ralph.changes import (
+    Candidate,
+    Change,
+    Changes,
+    Entries,
+    after,
+    before,
+    between,
+    combined,
+    is_file,
+    object_id,
+)
 from ralph.errors import Halt
 from ralph.log import Log
 from ralph.process.sandbox import SandboxMounts
@@ -124,11 +135,7 @@ class TaskTree:
             return
         position, work = self._work_at_head()
         now = self.files.scan_after_user(position, work)
-        kept = {
-            path: change
-            for path, change in work.items()
-            if builds_on(self.git, now[path].new if path in now else self.files.entry_in(position, path), change)
-        }
+        kept = {path: change for path, change in work.items() if self._is_still_work(path, change, now, position)}
         if dropped := {path: change for path, change in work.items() if path not in kept}:
             self.record_completion(None)
             replaced = {path: change for path, change in dropped.items() if path in now and now[path].new != change.old}
@@ -198,11 +205,11 @@ class TaskTree:
         was = self.checkpoint
         entries = [change.new for change in (*was.user_changes.values(), *was.position.staged.values())]
         missing = self.git.missing_objects(
-            [was.position.commit, *(entry[7:] for entry in entries if entry[:3] == "100")]
+            [was.position.commit, *(object_id(entry) for entry in entries if is_file(entry))]
         )
 
         def available(changes: Changes) -> Changes:
-            return {path: change for path, change in changes.items() if change.new[7:] not in missing}
+            return {path: change for path, change in changes.items() if object_id(change.new) not in missing}
 
         if was.position.commit in missing:  # The task's files, if they are still there, carry on from the new HEAD.
             state = was.state if isinstance(was.state, Paused) else Paused(was.user_changes)
@@ -244,6 +251,11 @@ class TaskTree:
         if self.commits:
             self.store.set(CHECKPOINT_BACKLOG, self.filter.backlog.path)
         self._save(TaskCheckpoint(task.key, task.label, position, self._uncommitted))
+
+    def _is_still_work(self, path: str, change: Change, now: Changes, position: Position) -> bool:
+        if path not in now:
+            return self.files.entry_in(position, path) == change.new
+        return self.git.is_checkout or builds_on(self.git, now[path].new, change)  # In a checkout, all is the task's.
 
     def _work_at_head(self) -> tuple[Position, Changes]:
         """Where HEAD is now, and the paused work as changes to that. The user may have committed meanwhile."""

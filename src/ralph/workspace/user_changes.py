@@ -3,7 +3,7 @@
 import os
 from pathlib import Path, PurePosixPath
 
-from ralph.changes import ABSENT, Changes, Entries, after, before
+from ralph.changes import ABSENT, Changes, Entries, after, before, object_id
 from ralph.log import Log
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import TaskCheckpoint
@@ -41,9 +41,9 @@ class UserChangesBackup:
             return
         label, missing = (
             checkpoint.label,
-            self._git.missing_objects(entry[7:] for entry in after(work).values() if entry),
+            self._git.missing_objects(object_id(entry) for entry in after(work).values() if entry),
         )
-        entries = {path: entry for path, entry in after(work).items() if entry[7:] not in missing}
+        entries = {path: entry for path, entry in after(work).items() if object_id(entry) not in missing}
         commit = self._snapshots.commit(checkpoint.position.commit, entries, f"Replaced work on {label}")
         log.flag(
             f"You replaced the unfinished work on {label} in {listed(list(work))}, so your version stays yours. "

@@ -1,0 +1,75 @@
+"""What a run's branch has done of the user's backlog, as seen from their folder."""
+
+import contextlib
+import shutil
+from pathlib import Path
+
+from ralph.backlog.base import Listing
+from ralph.backlog.checkout_backlog import CheckoutBacklog
+from ralph.backlog.find import NoBacklog, find_backlog, open_format
+from ralph.backlog.format import BacklogFormat, read_listing
+from ralph.errors import GitError, Refusal
+from ralph.events import RoundStarted
+from ralph.launch.locate import branch_for
+from ralph.options import Request
+from ralph.store.database import Database
+from ralph.store.keys import CHECKPOINT_BACKLOG
+from ralph.store.projects import checkout_path
+from ralph.store.runs import project_runs
+from ralph.store.state import State
+from ralph.util.paths import CHECKOUT_GIT_FOLDERS, checkouts_home, is_repository, shared_git_folder, work_tree_of
+from ralph.util.text import listed
+from ralph.workspace.branch import Branch
+from ralph.workspace.git import Git
+
+
+def listing_with_branch(database: Database, backlog: BacklogFormat, name: str | None) -> tuple[Listing, str | None]:
+    """The user's backlog, with what its branch has done and added, and that branch if it is not the current one."""
+    listing, git = read_listing(backlog), Git(work_tree_of(backlog.path.parent))
+    if not is_repository(git.root) or not shutil.which("git") or git.root.is_relative_to(checkouts_home()):
+        return listing, None
+    try:
+        branch = Branch(git, name or _last_branch_of(database, backlog, git.root, listing) or branch_for(backlog))
+    except (Refusal, GitError) as error:
+        if name:
+            raise Refusal(str(error)) from error
+        return listing, None  # A run says what is wrong with the name.
+    if name and not branch.exists:
+        raise Refusal(f"There is no branch {name}.")
+    if not branch.exists or git.branch() == branch.ref:
+        return listing, None
+    state = State(database, checkout_path(git.root, branch.name))
+    return CheckoutBacklog(backlog, git, branch, state, state.root).list(), branch.name
+
+
+def backlog_of_last_checkout(database: Database, tree: Path) -> BacklogFormat | None:
+    """The last `--worktree` run's own copy, for when the user has switched to a commit without theirs."""
+    branches = (run.own_branch for run in project_runs(database, tree, 20) if run.own_branch)
+    paths = (State(database, checkout_path(tree, branch)).get(CHECKPOINT_BACKLOG) for branch in branches)
+    return next((open_format(Path(path)) for path in paths if path and Path(path).exists()), None)
+
+
+def refuse_to_repeat_a_branch(request: Request, folder: Path, database: Database) -> None:
+    """Refuses a run in the user's folder that would pay again for what a `--worktree` run has done."""
+    has_had_checkouts = (shared_git_folder(folder) / CHECKOUT_GIT_FOLDERS).is_dir()
+    if request.kind != "run" or request.resuming or request.options.branch or not has_had_checkouts:
+        return
+    with contextlib.suppress(NoBacklog):
+        users = read_listing(backlog := find_backlog(request.project, request.tasks))
+        joined, branch = listing_with_branch(database, backlog, None)
+        done = {task.key for task in joined.tasks if task.mark == "done"}
+        repeated = [task.id for task in users.tasks if task.mark == "open" and task.key in done]
+        if repeated and branch != users.branch:
+            raise Refusal(
+                f"The branch {branch} has already done {listed(repeated)}. Add --worktree to carry on there, or take "
+                "its work with `ralph merge`. --no-worktree does those tasks again here."
+            )
+
+
+def _last_branch_of(database: Database, backlog: BacklogFormat, root: Path, listing: Listing) -> str | None:
+    """The branch that the last `--worktree` run on these tasks was given."""
+    keys = {task.key for task in listing.tasks}
+    for run in (run for run in project_runs(database, root, 20) if run.own_branch):
+        if run.label.endswith(backlog.path.name) and any(started.key in keys for started in run.events(RoundStarted)):
+            return run.own_branch
+    return None
