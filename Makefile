@@ -11,7 +11,7 @@ demo: $(VENV)/.ralph
 	$(BIN)/ralph demo
 
 test: lint lowest tools
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 quick: $(VENV)/.dev
 	$(BIN)/pytest -n auto -m "not real and not slow"

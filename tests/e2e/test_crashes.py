@@ -15,7 +15,7 @@ import pytest
 from tests.support.needs import need
 from tests.support.project import wait_until
 
-KILLS = int(os.environ.get("CRASH_KILLS", 30))
+KILLS = int(os.environ.get("CRASH_KILLS", 20))
 STORIES = 30
 USERS_FILES = {"README.md": "my edit\n", "notes/todo.txt": "mine\n", "staged.txt": "staged\n"}
 

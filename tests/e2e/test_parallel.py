@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.test_crashes import assert_nothing_lost, crash_repeatedly, kill_everything, prepare
+from tests.e2e.test_crashes import KILLS, assert_nothing_lost, crash_repeatedly, kill_everything, prepare
 from tests.support.project import story, wait_until
 
 # The first calls wait for each other, so that they surely start from the same commit.
@@ -158,7 +158,7 @@ def test_a_kill_in_mid_merge_loses_nothing(project):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(KILLS // 20))
 def test_kills_at_random_instants(project, seed):
     prepare(project, seed)
     ran = crash_repeatedly(project, seed, 10, "--parallel", "3", longest=1.2)

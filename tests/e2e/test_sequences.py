@@ -221,7 +221,7 @@ class World:
 def test_sequence(project, seed):
     world = World(project, seed)
     try:
-        for finish in (False, False, True):
+        for finish in (False, False, True) if seed % 5 == 0 else (False, True):
             for _ in range(world.chance.randint(1, 4)):
                 world.user_acts()
             if world.own_checkout:

@@ -71,7 +71,9 @@ def test_parallel_review_sandbox_background_and_a_crash(folder, kind, shape, whe
 
     assert folder.ralph(*arguments, cwd=here).code == 0
     folder.wait_for_agent()
-    [supervisor] = [process for process in folder.processes() if "ralph.process.detached" in process.cmdline()]
+    [supervisor] = [
+        process for process in folder.processes() if "ralph.process.detached" in (process.info["cmdline"] or ())
+    ]
     supervisor.kill()
     wait_until(lambda: not folder.processes(), 5)
     folder.ralph(*arguments, cwd=here)

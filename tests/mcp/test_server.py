@@ -43,7 +43,7 @@ async def until(condition):
 
 
 def agents_alive(project):
-    return [process for process in project.processes() if "-IS" in process.cmdline()]
+    return [process for process in project.processes() if "-IS" in (process.info["cmdline"] or ())]
 
 
 @in_a_loop
@@ -92,7 +92,7 @@ async def test_cancelling_ends_the_loop_while_a_job_survives_that_and_the_server
         folder.agent("complete()")
         assert "completion" in (await texts(client, "ralph", objective="Other work"))[0]
         assert not agents_alive(folder)
-        assert ["sleep", "601"] not in [process.cmdline() for process in folder.processes()]
+        assert ["sleep", "601"] not in [process.info["cmdline"] for process in folder.processes()]
 
     assert [json.loads(result)["status"] for (result,) in jobs.query("SELECT result FROM runs ORDER BY started")] == [
         "cancelled",

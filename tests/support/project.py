@@ -171,7 +171,7 @@ class Project:
         """Everything alive that was started from this project."""
         return [
             process
-            for process in psutil.process_iter(["environ", "status"])
+            for process in psutil.process_iter(["environ", "status", "cmdline"])
             if (process.info["environ"] or {}).get("TEST_PROJECT") == str(self.base)
             and process.info["status"] != psutil.STATUS_ZOMBIE
         ]
