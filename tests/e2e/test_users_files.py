@@ -378,3 +378,15 @@ def test_a_linked_secret_comes_back_after_a_clean(project):
     (project.path / ".env").symlink_to(shared)
     project.agent("sh('git clean -fdx'); work()")
     assert (project.ralph("run").code, (project.path / ".env").readlink()) == (0, shared)
+
+
+def test_a_notebook_that_an_agent_discarded_before_a_crash_comes_back(project, converted):
+    project.agent("(write('half'), carry_on()) if call == 1 else (sh('git checkout .'), hang()) if call == 2 else work()")
+    project.ralph("run", 1)
+    project.write("a.ipynb", "my cell\noutput 43\n")
+    before, process = converted(), project.start("run")
+    project.wait_for_agent()
+    process.kill()
+    process.communicate()
+    wait_until(lambda: not project.processes())
+    assert (project.ralph("run").code, converted()) == (0, before)

@@ -38,12 +38,13 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
         return
     tree.rescan()
     tree.files.private.after_agent(log, put_back=True, last_alive=last_alive)
-    tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted, last_alive)
     user = tree.checkpoint.user_changes
     later = {path for path in between(user, tree.uncommitted) if changed_since(tree.root / path, last_alive)}
     if isinstance(state, ReadOnly):
         undo_changes(tree, _overlay(later, source=tree.uncommitted, rest=state.uncommitted), log)
     tree.set_state(Paused(_overlay(later, source=user, rest=tree.uncommitted)))
+    # Last, because the files that it writes would look as if the user had changed them.
+    tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted, last_alive)
 
 
 def _remove_abandoned_lock(tree: TaskTree, last_alive: float) -> None:
