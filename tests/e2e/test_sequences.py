@@ -188,15 +188,12 @@ class World:
 
     def assert_nothing_is_lost(self, *, after_a_crash):
         now = self.users_state()
-        for name in (
-            () if self.own_checkout else self.edited_by_agent
-        ):  # After a crash, the edit may have been committed with a later call's work.
-            if after_a_crash and (now[name], now[f"index {name}"]) != (
-                self.expected[name],
-                self.expected[f"index {name}"],
-            ):
+        for name in () if self.own_checkout else self.edited_by_agent:
+            # After a crash, the edit may be in a later call's commit. An edit to a flagged file stays where it is.
+            keys, is_flagged = (name, f"index {name}"), (now[f"index {name}"] or "H")[0] != "H"
+            if (after_a_crash or is_flagged) and any(now[key] != self.expected[key] for key in keys):
                 assert not self.expected[name] or self._is_saved(name, self.expected[name][0]), name
-                self.expected |= {key: now[key] for key in (name, f"index {name}")}
+                self.expected |= {key: now[key] for key in keys}
         assert now == self.expected
 
     def _is_saved(self, name, content):

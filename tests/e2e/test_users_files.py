@@ -339,7 +339,7 @@ def test_an_unignored_node_modules_is_never_read(project):
     project.prd({"id": "S1", "title": "Add fixtures/node_modules/a.js", "passes": False})
     project.write("node_modules/users.js", "users-package")
     project.agent("write('node_modules/b.js', 'agents' + '-package'); write('fixtures/node_modules/a.js'); complete()")
-    assert project.ralph("run").code == 0
+    assert project.ralph("run", "--check", "true").code == 0
     assert (project.committed() - BOOKKEEPING, in_git_or_history(project, "s-package")) == (
         {"fixtures/node_modules/a.js"},
         False,
@@ -381,7 +381,9 @@ def test_a_linked_secret_comes_back_after_a_clean(project):
 
 
 def test_a_notebook_that_an_agent_discarded_before_a_crash_comes_back(project, converted):
-    project.agent("(write('half'), carry_on()) if call == 1 else (sh('git checkout .'), hang()) if call == 2 else work()")
+    project.agent(
+        "(write('half'), carry_on()) if call == 1 else (sh('git checkout .'), hang()) if call == 2 else work()"
+    )
     project.ralph("run", 1)
     project.write("a.ipynb", "my cell\noutput 43\n")
     before, process = converted(), project.start("run")
@@ -390,3 +392,10 @@ def test_a_notebook_that_an_agent_discarded_before_a_crash_comes_back(project, c
     process.communicate()
     wait_until(lambda: not project.processes())
     assert (project.ralph("run").code, converted()) == (0, before)
+
+
+def test_what_a_check_made_and_an_agent_cleaned_away_is_nobodys_loss(project):
+    project.prd(1)
+    project.agent("sh('git clean -f'); work()")
+    ran = project.ralph("run", "--check", "touch check.log")
+    assert ("discarded" in ran.err, project.events("task_done")[0]["files"]) == (False, ["S1.txt"])

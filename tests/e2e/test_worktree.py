@@ -318,6 +318,13 @@ def test_a_tool_call_shows_that_an_edit_in_the_users_folder_was_the_agents(proje
     assert "Worth a look: stray.py changed in your folder" in project.ralph("run", "--worktree").out
 
 
+def test_an_agent_cannot_pop_what_an_earlier_tasks_agent_stashed(project):
+    project.prd(1, 2)
+    project.agent("(write('abandoned'), sh('git stash -u')) if task == 'S1' else sh('git stash pop; :'); work()")
+    assert project.ralph("run", "--worktree").code == 0
+    assert project.committed("ralph/prd") == {"S2.txt", "prd.json", "progress.txt"}
+
+
 def test_a_run_in_the_folder_does_not_repeat_the_branchs_tasks_unasked(project):
     project.prd(1)
     project.agent("work()")

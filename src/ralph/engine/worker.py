@@ -13,7 +13,7 @@ from ralph.task import Task
 from ralph.verify.check_set import Check
 from ralph.workspace.checkouts import create_checkout
 from ralph.workspace.moving_work import move_onto
-from ralph.workspace.saved_work import reapply_work, set_aside
+from ralph.workspace.saved_work import clear_stash, reapply_work, set_aside
 
 
 class Worker:
@@ -35,6 +35,7 @@ class Worker:
         if self.tree.task_key != task.key:
             self.set_aside(log, reapply=True)
             self.check_out_newest(log)
+            clear_stash(self.tree, log)
         self.tree.begin_task(task, log)
         return reapply_work(self.tree, self.main.tree.store, log)
 

@@ -25,7 +25,7 @@ def remove_checkouts(database: Database, tree: Path | None, *, dry_run: bool) ->
         try:
             with lock_work_tree(root, "gc"):
                 if _has_unfinished_work(state):
-                    yield f"Kept the checkout {root}, which has unfinished work. `ralph resume` carries on with it."
+                    yield f"Kept the checkout {root}, which has unfinished work, a plan or tasks that no commit has."
                     continue
                 if not dry_run:
                     state.remove(PREPARED_WITH, PRIVATE_FILES, USERS_BACKLOG)

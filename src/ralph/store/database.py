@@ -90,7 +90,7 @@ class Database:
                 self._connection.execute(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
         import logging  # Slow to import. With no handler configured, it prints to stderr.
 
-        lost = "" if saved["state"] else " Files that an unfinished task has left in a folder now count as yours."
+        lost = "" if saved["state"] else " Files that an unfinished task has left in your folder now count as yours."
         logging.getLogger("ralph").warning(
             f"Ralph's history is corrupt ({error}). It is set aside as {aside}, and a new one is begun. "
             f"Commits, branches and saved work in git are not affected.{lost}"

@@ -15,7 +15,7 @@ from ralph.workspace.checkpoint import Working
 from ralph.workspace.git import SAVED_REFS, Git
 from ralph.workspace.merging import builds_on
 from ralph.workspace.task_tree import TaskTree
-from ralph.workspace.user_changes import untracked_conflicts
+from ralph.workspace.user_changes import stash_entries, untracked_conflicts
 
 
 def as_commit(tree: TaskTree) -> str:
@@ -71,6 +71,15 @@ def set_aside(tree: TaskTree, state: State, log: Log, *, reapply: bool, key: str
         log.info(f"Took the work on {label} out of the tree, and saved it as {ref}: {listed(list(work))}.")
     discard_work(tree)
     return ref
+
+
+def clear_stash(tree: TaskTree, log: Log) -> None:
+    """Saves and drops what an earlier task's agent left in a checkout's stash, so that the next cannot pop it."""
+    if entries := stash_entries(tree.git) if tree.git.is_checkout else []:
+        for entry in entries:
+            ref = tree.git.save_ref(tree.files.without_private(tree.snapshots.parent(entry), entry), "stash")
+            log.info(f"An earlier agent left work in the checkout's stash. It is saved as {ref}.")
+        tree.git("stash", "clear")
 
 
 def reapply_work(tree: TaskTree, state: State, log: Log) -> str | None:

@@ -186,7 +186,7 @@ class TaskTree:
             self.snapshots.include(self.filter.named_in_caches())
         uncommitted = self.files.scan(self.candidate.base)
         if after_agent:
-            self.filter.generated.written_by_agent(between(self._uncommitted, uncommitted))
+            self.filter.generated.written_by_agent(between(self._uncommitted, uncommitted).keys() & uncommitted.keys())
         self._set_uncommitted(uncommitted)
 
     def split_changes(self, work: Changes, uncommitted: Changes, position: Position, state: TreeState) -> None:
@@ -261,7 +261,7 @@ class TaskTree:
         """Where HEAD is now, and the paused work as changes to that. The user may have committed meanwhile."""
         paused = self.checkpoint.state
         assert isinstance(paused, Paused)
-        work = self._work_in(self.files.visible(paused.uncommitted, {}))
+        work = self._work_in(self.files.visible(paused.uncommitted, paused.uncommitted))
         position = self.head.position() if self.in_git else self.checkpoint.position
         committed = self.snapshots.compare(self.candidate.base, position.commit)
         work |= {path: Change(committed[path].new, work[path].new) for path in work.keys() & committed}

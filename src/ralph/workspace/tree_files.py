@@ -41,11 +41,10 @@ class TreeFiles:
         return self.scan(position.commit)
 
     def visible(self, earlier: Changes, now: Changes) -> Changes:
-        """An earlier scan, less the files that scans have left out since. They must not look deleted."""
+        """An earlier scan, less the files that are now private, or are generated and gone. Those are no deletions."""
 
         def is_left_out(path: str) -> bool:
-            in_cache = earlier[path].old == ABSENT and not CACHES.isdisjoint(path.split("/"))
-            return path in self.private or (in_cache and path not in now)
+            return path in self.private or (path not in now and earlier[path].old == ABSENT and path in self.generated)
 
         return {path: change for path, change in earlier.items() if not is_left_out(path)}
 
