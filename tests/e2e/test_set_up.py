@@ -93,7 +93,7 @@ def test_a_failed_install_stops_the_run_only_if_the_checks_fail(project, flags, 
 def test_ignored_files_that_worktreeinclude_names_are_copied(project, flags):
     project.write(".gitignore", ".env\nlocal/\nother\n")
     project.prd(1)
-    project.write(".worktreeinclude", "\ufeff# Mine\r\n.env\r\nlocal/\r\nloose\r\n")
+    project.write(".worktreeinclude", "\ufeff# Mine\r\n.env\rlocal/\r\nloose\r\n")
     for name in (".env", "local/deep/a", "other", "loose"):
         project.write(name)
     project.agent("work()")

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ralph.util.files import MAX_FILE_BYTES, decode, read_limited
+from ralph.util.files import MAX_FILE_BYTES, prose, read_limited
 from ralph.util.paths import is_repository
 from ralph.workspace.checkouts import remove
 from ralph.workspace.git import Git, nul_split
@@ -22,8 +22,8 @@ def copy_included(git: Git) -> list[str]:
     users, patterns = git.users, git.users.root / INCLUDE_FILE
     if not patterns.is_file():
         return []
-    decode(read_limited(patterns), patterns)  # Git would find no pattern in UTF-16, and not say so.
-    named = nul_split(users("ls-files", "-z", "--others", "--ignored", f"--exclude-from={patterns}"))
+    text = prose(read_limited(patterns), patterns)
+    named = nul_split(users("ls-files", "-z", "--others", "--ignored", "--exclude-from=/dev/stdin", stdin=text))
     paths = sorted(users.ignored(named) - set(nul_split(git("ls-files", "-z")))) if named else []
     _copy(git, paths)
     return paths
