@@ -88,8 +88,7 @@ def _require_not_the_checkouts_fault(failing: dict[str, CheckEnded], worker: Wor
 def _program_is_only_the_users(command: str, worker: Worker) -> bool:
     """Whether the command names a script, such as `.venv/bin/pytest`, that the user has and the checkout lacks."""
     tree, program = worker.tree, command.split()[0]
-    users_project = tree.git.users.root / tree.project.relative_to(tree.root)
-    return "/" in program and (users_project / program).exists() and not (tree.project / program).exists()
+    return "/" in program and (tree.users_project / program).exists() and not (tree.project / program).exists()
 
 
 def _halt_for(commands: Collection[str], failing: dict[str, CheckEnded], problem: str, remedy: str) -> None:

@@ -59,7 +59,7 @@ class AttemptContext:
         if slot.number:  # TICKETS_DIR points at the user's folder. Agents must not get the Temporal key.
             self.env |= {"TICKETS_DIR": None, "TEMPORAL_API_KEY": None}
         if tree.git.is_checkout:
-            self.env |= checkout_variables(tree.root, users_root, users_root / tree.project.relative_to(tree.root))
+            self.env |= checkout_variables(tree.root, users_root, tree.users_project)
         seconds = config.check_timeout_ms / 1000
         self.commands = CommandRunner(calls.runner, seconds, self.env, calls.sandbox, calls.control.raise_if_stopped)
         self._checks = CheckRunner(tree, self.commands, slot.passed)

@@ -37,9 +37,9 @@ def remove_checkouts(database: Database, tree: Path | None, *, dry_run: bool) ->
 
 def _has_unfinished_work(state: State) -> bool:
     """A parked task's code is under a ref, but its research and plan are only in the checkout."""
-    plans = state.get_all(TASK_PROGRESS) and _has_uncommitted_artifacts(state.root)
     if not git_folder(state.root).is_dir():  # Its repository has been deleted or moved.
         return bool(state.get(CHECKPOINT))
+    plans = state.get_all(TASK_PROGRESS) and _has_uncommitted_artifacts(state.root)
     return bool(state.get(CHECKPOINT) or existing_workers(state.root) or plans or _has_tasks_of_its_own(state))
 
 

@@ -93,6 +93,11 @@ class TaskTree:
         return self._uncommitted
 
     @property
+    def users_project(self) -> Path:
+        """The same project in the user's folder, for a tree that is a checkout."""
+        return self.git.users.root / self.project.relative_to(self.root)
+
+    @property
     def git_dirs(self) -> tuple[Path, ...]:
         return self.git.directories if self.in_git else ()
 
