@@ -5,9 +5,46 @@ import json
 import multiprocessing
 import os
 import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload([__name__, "ralph.launch.run", "ralph.backlog.prd", "jinja2"])
+_CONTEXT.set_forkserver_preload([__name__, "ralph.cli.main", "ralph.cli.running", "ralph.backlog.prd"])
+
+
+def run_command_line(arguments, cwd, env, stdin):
+    """Runs `ralph` with these arguments, and gives its exit code, its output and its errors."""
+    with tempfile.TemporaryDirectory() as folder:
+        streams = [Path(folder, name) for name in ("in", "out", "err")]
+        streams[0].write_text(stdin or "")
+        process = _CONTEXT.Process(target=_command_line, args=(arguments, cwd, env, streams))
+        process.start()
+        process.join(90)
+        if process.exitcode is None:
+            process.kill()
+            raise TimeoutError(streams[2].read_text())
+        return process.exitcode, streams[1].read_text(), streams[2].read_text()
+
+
+def _command_line(arguments, cwd, env, streams):
+    from ralph.cli.main import main
+
+    _enter(env)
+    os.chdir(cwd)
+    for number, file in enumerate(streams):
+        os.dup2(os.open(file, os.O_RDWR | os.O_CREAT), number)
+    sys.stdin = os.fdopen(0, closefd=False)
+    sys.argv[1:] = arguments
+    main()
+
+
+def _enter(env):
+    os.environ.clear()
+    os.environ.update(env)
+    tempfile.tempdir = None
+    time.tzset()
 
 
 def start_run(project, options, kill_at=None):
@@ -26,8 +63,7 @@ def _run(env, folder, options, kill_at, result_file):
     from ralph.views.lines import text_for
     from ralph.workspace.git import Git
 
-    os.environ.clear()
-    os.environ.update(env)
+    _enter(env)
     os.setsid()
     real, numbers = Git.run, itertools.count(1)
 

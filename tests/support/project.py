@@ -13,6 +13,8 @@ from pathlib import Path
 
 import psutil
 
+from tests.support.forked import run_command_line
+
 _AGENT = Path(__file__).with_name("agent.py")
 # PATH holds just these, so no coding agent of this machine can be detected or started.
 _PROGRAMS = (
@@ -43,6 +45,12 @@ class Ran:
     @property
     def json(self):
         return json.loads(self.out)
+
+
+def _ran(code, out, err):
+    assert "Traceback" not in (err or "").replace("| Traceback", ""), err
+    print(err or "", out or "", sep="", end="")  # For pytest to show if the test fails.
+    return Ran(code, out, err)
 
 
 class Project:
@@ -150,12 +158,13 @@ class Project:
 
     def finish(self, process, stdin=None):
         out, err = process.communicate(stdin, timeout=90)
-        assert "Traceback" not in (err or "").replace("| Traceback", ""), err
-        print(err or "", out or "", sep="", end="")  # For pytest to show if the test fails.
-        return Ran(process.returncode, out, err)
+        return _ran(process.returncode, out, err)
 
-    def ralph(self, *arguments, stdin="", **options):
-        return self.finish(self.start(*arguments, stdin=subprocess.PIPE, **options), stdin)
+    def ralph(self, *arguments, stdin="", cwd=None, new_interpreter=False, **options):
+        """Runs the command line to its end. It is forked, unless it needs a new Python or options for `Popen`."""
+        if new_interpreter or options or "PYTHONPATH" in self.env:
+            return self.finish(self.start(*arguments, cwd=cwd, stdin=subprocess.PIPE, **options), stdin)
+        return _ran(*run_command_line(list(map(str, arguments)), cwd or self.path, self.env, stdin))
 
     def events(self, kind=None):
         return [event for event in self.ralph("log", "--json").json["events"] if kind in (None, event["type"])]
