@@ -8,10 +8,13 @@ from ralph.errors import Status
 from ralph.outcomes import FailureType
 from ralph.report import Report
 
-Kind = Literal["loop", "run", "do", "prd"]
+Kind = Literal["loop", "run", "do", "prd", "review"]
 Phase = Literal["classify", "research", "plan", "implement", "review"]
 TaskState = Literal["ready", "waiting", "done", "skipped"]
 ParkedFor = Literal["failed", "stalled", "blocked", "skipped"]
+# What a flag is about: an agent's concern, a reviewer's remark, changed tests, or what the commit lacks.
+FlagKind = Literal["concern", "review", "tests", "commit", "other"]
+AttentionKind = FlagKind | Literal["unfinished", "parked", "unverified", "unchanged", "unread-note"]
 
 
 class UsageTotal(Struct, frozen=True, rename="camel"):
@@ -47,6 +50,14 @@ class TaskCounts(Struct, frozen=True):
     parked: int
 
 
+class Attention(Struct, frozen=True):
+    """One item under Needs you."""
+
+    kind: AttentionKind
+    task: str | None
+    text: str
+
+
 class Result(Struct, frozen=True, rename="camel"):
     run_id: str
     status: Status
@@ -59,10 +70,12 @@ class Result(Struct, frozen=True, rename="camel"):
     tasks: TaskCounts | None = None
     stopped_early: bool = True  # False if all that is left is parked, or waits for a task that is. Not public.
     branch: str | None = None  # None if the run makes no commits.
+    attention: tuple[Attention, ...] = ()
 
     def as_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         fields: dict[str, Any] = to_builtins(self) | {"report": self.report and self.report.as_dict()}
+        fields["attention"] = list(fields["attention"])
         del fields["stoppedEarly"]
         return {key: value for key, value in fields.items() if key not in ("tasks", "branch") or value}
 
@@ -109,6 +122,7 @@ class Notice(Event, frozen=True):
 
     message: str
     level: Literal["info", "warning", "flag"] = "info"
+    kind: FlagKind = "other"
 
 
 class TasksListed(Event, frozen=True):
@@ -175,7 +189,8 @@ class CheckEnded(Event, frozen=True):
 
 class Reviewed(Event, frozen=True):
     approved: bool
-    findings: tuple[str, ...]
+    findings: tuple[str, ...]  # Why the work is sent back.
+    remarks: tuple[str, ...] = ()  # What the reviewer wants the user to know.
 
 
 class AttemptFailed(Event, frozen=True):

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from ralph.events import Event, Notice
+from ralph.events import Event, FlagKind, Notice
 
 Listener = Callable[[Event], None]
 
@@ -35,8 +35,9 @@ class Log:
     def warn(self, message: str) -> None:
         self(Notice(message, "warning"))
 
-    def flag(self, message: str) -> None:
-        self(Notice(message, "flag"))
+    def flag(self, message: str, kind: FlagKind = "other") -> None:
+        """Warns, and lists the message under Needs you."""
+        self(Notice(message, "flag", kind))
 
 
 NO_LOG = Log(lambda _: None)

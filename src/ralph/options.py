@@ -39,6 +39,7 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel"):
     worktree: bool | None = None
     branch: str | None = None
     base: str | None = None
+    prove: bool | None = None
 
     @property
     def is_parallel(self) -> bool:

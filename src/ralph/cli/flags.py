@@ -61,6 +61,9 @@ loop_flags = _all(
         "--review", is_flag=False, flag_value="", metavar="[AGENT]", help="Have a fresh agent judge each finished task."
     ),
     click.option(
+        "--prove/--no-prove", default=None, help="See whether a task's new tests fail without its other changes."
+    ),
+    click.option(
         "--worktree/--no-worktree", default=None, help="Work in a checkout of Ralph's own, and leave your folder alone."
     ),
     click.option("--branch", metavar="NAME", help="The branch to work on. One that exists is continued."),

@@ -11,8 +11,7 @@ from ralph.changes import between
 from ralph.cluster.link import TemporalClient
 from ralph.cluster.messages import Code, RemoteRequest, RemoteResult, Rules
 from ralph.cluster.remote import remote_url, transfer
-from ralph.engine.attempt import AttemptSpec
-from ralph.engine.context import AttemptContext, RunContext
+from ralph.engine.context import AttemptContext, AttemptSpec, RunContext
 from ralph.engine.worker import CheckoutWorker, Worker
 from ralph.errors import GitError, Halt
 from ralph.events import CallEnded, CallStarted, CheckEnded, Event, UsageTotal

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct, field
 
 from ralph.calls.policy import Policy
-from ralph.engine.attempt import AttemptSpec
+from ralph.engine.context import AttemptSpec
 from ralph.errors import Status
 from ralph.events import EVENT_TYPES, CheckEnded, Event
 from ralph.outcomes import AttemptOutcome

@@ -1,10 +1,10 @@
-"""What all the workers of a run share, and what each has for its own attempts."""
+"""What all the workers of a run share, what each has for its own attempts, and what one attempt is told."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from ralph.backlog.guard import EditGuard
 from ralph.calls.client import AgentClient
@@ -20,6 +20,7 @@ from ralph.store.memory import Memory
 from ralph.store.state import State
 from ralph.verify.check_set import Check, CheckSet
 from ralph.verify.checks import CheckRunner, PassedChecks
+from ralph.work.source import Assignment
 from ralph.workspace.environment import activated, checkout_variables
 from ralph.workspace.task_tree import TaskTree
 
@@ -34,6 +35,18 @@ class RunContext:
     state: State
     memory: Memory
     log: Log
+
+
+class AttemptSpec(Struct, frozen=True):
+    """All that an attempt is told. It is plain data, so the attempt can run on another machine."""
+
+    assignment: Assignment
+    prompt: str
+    env: dict[str, str | None]
+    checks: tuple[Check, ...]
+    protect: tuple[str, ...]
+    review: bool
+    max_report_chars: int
 
 
 class Slot(NamedTuple):

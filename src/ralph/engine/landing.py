@@ -1,4 +1,4 @@
-"""How a candidate becomes a commit on the branch. Here it is committed in the folder where it was result."""
+"""How a candidate becomes a commit on the branch. Here it is committed in the folder where it was made."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext

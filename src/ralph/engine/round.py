@@ -4,8 +4,7 @@ import itertools
 from dataclasses import dataclass, field, replace
 
 from ralph.calls.control import TaskSkipped
-from ralph.engine.attempt import AttemptSpec
-from ralph.engine.context import RunContext
+from ralph.engine.context import AttemptSpec, RunContext
 from ralph.engine.landing import Landing
 from ralph.engine.worker import Worker
 from ralph.errors import Refusal

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
-from ralph.engine.attempt import AttemptSpec, attempt
-from ralph.engine.context import AttemptContext
+from ralph.engine.attempt import attempt
+from ralph.engine.context import AttemptContext, AttemptSpec
 from ralph.engine.folder_watch import watch_users_folder
 from ralph.events import CheckEnded
 from ralph.log import Log

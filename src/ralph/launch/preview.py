@@ -9,8 +9,7 @@ from msgspec import Struct
 from ralph.agents.base import Call
 from ralph.agents.call import command_line
 from ralph.calls.control import Control
-from ralph.engine.attempt import AttemptSpec
-from ralph.engine.context import RunContext
+from ralph.engine.context import AttemptSpec, RunContext
 from ralph.engine.round import RetryState, Round, make_spec
 from ralph.errors import GitError, Refusal
 from ralph.launch.locate import locate

@@ -1,0 +1,55 @@
+"""The guards around an agent's call."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+
+from ralph.calls.client import CallHooks
+from ralph.engine.context import AttemptContext, AttemptSpec
+from ralph.log import Log
+from ralph.process.sandbox import SandboxMounts
+from ralph.verify.settings_guard import back_up_settings, restore_settings
+from ralph.verify.tamper_guard import TamperGuard
+from ralph.workspace.side_effects import agent_running, written_by_git
+
+
+class Guards(CallHooks):
+    """Puts back what an agent may not change, as soon as its call ends and however it ends."""
+
+    def __init__(self, spec: AttemptSpec, context: AttemptContext, log: Log, *, read_only: bool) -> None:
+        super().__init__(context.tree.project, context.tree.git_dirs)
+        self._task = spec.assignment.task
+        self._tamper_guard = TamperGuard(spec.protect)
+        self._context = context
+        self._log = log
+        self._read_only = read_only
+        self.marked_done = False
+        self.violations: list[str] = []
+
+    def mounts(self) -> SandboxMounts:
+        return self._context.tree.mounts()
+
+    @contextlib.contextmanager
+    def during_call(self) -> Iterator[None]:
+        tree, log = self._context.tree, self._log
+        back_up_settings(tree.project, tree.store)
+        try:
+            with agent_running(tree, self.violations, log, read_only=self._read_only):
+                by_git = functools.cache(lambda: written_by_git(tree))  # Known only once the call has ended.
+                try:
+                    with self._context.guard_edits(self._task, log, lambda path: by_git()(path)) as edits:
+                        yield
+                    self.marked_done |= edits.marked_done
+                finally:
+                    self.violations += restore_settings(tree.store, self._context.calls.logs, by_git())
+        finally:
+            if not tree.is_paused:
+                self.violations += self._tamper_guard.enforce(tree, self._task)
+
+    @contextlib.contextmanager
+    def while_waiting(self) -> Iterator[None]:
+        self._context.tree.pause_task()  # It may be hours, and the user may edit files meanwhile.
+        try:
+            yield
+        finally:
+            self._context.tree.begin_task(self._task, self._log)
