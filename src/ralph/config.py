@@ -72,6 +72,10 @@ class Config(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     checks: Annotated[
         list[_Text] | None, _about("Shell commands that must pass. Default: detected, except for a loop.")
     ] = None
+    optional_checks: Annotated[
+        list[_Text] | None,
+        _about("Checks that are left out of a run if they fail at its start. Default: detected, if `checks` are."),
+    ] = None
     check_timeout_ms: Annotated[_Positive, _about("How long one check or commit may take.")] = 1_800_000
     prove: Annotated[bool, _about("True runs a task's new tests without its other changes, as `--prove` does.")] = False
     protect: Annotated[list[_Text], _about("Paths that an agent may not change, as gitignore-style patterns.")] = []

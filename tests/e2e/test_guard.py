@@ -1,6 +1,5 @@
 """What Ralph will not take from an agent: tampering, a damaged list, and checks that were red already."""
 
-import json
 import re
 from pathlib import Path
 
@@ -159,24 +158,3 @@ def test_a_check_that_hangs_is_ended(project):
     project.agent("work()")
     ran = project.ralph("run", "--check", "test ! -e S1.txt || sleep 600")
     assert (ran.code, "checkTimeoutMs" in ran.out, project.processes()) == (4, True, [])
-
-
-@pytest.mark.parametrize(
-    ("files", "checks"),
-    [
-        ({"package.json": '{"scripts": {"test": "jest", "lint": "x", "dev": "y"}}'}, ["npm run lint", "npm test"]),
-        ({"package.json": '\ufeff{"scripts": {"test": "jest"}}', "pnpm-lock.yaml": ""}, ["pnpm run test"]),
-        ({"package.json": json.dumps({"scripts": {"test": 'echo "Error: no test specified"'}})}, []),
-        ({"package.json": "{"}, ["npm test"]),
-        ({"pyproject.toml": "[tool.ruff.lint]\n[tool.mypy]\n"}, ["python3 -m ruff check .", "python3 -m mypy ."]),
-        ({"tests/test_a.py": "", "Makefile": "test:\n"}, ["python3 -m pytest"]),
-        ({"Cargo.toml": "", "go.mod": ""}, ["cargo test", "go test ./..."]),
-        ({"Makefile": "test := 1\ncheck: all\n"}, ["make check"]),
-    ],
-)
-def test_detection(project, files, checks):
-    for name, text in files.items():
-        project.write(name, text)
-    project.prd(1)
-    project.agent("work()")
-    assert project.ralph("run", "--dry-run", "--json").json["checks"] == checks

@@ -9,7 +9,7 @@ from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.task import Task
 from ralph.util.text import gist, keep_end, listed, one_line
-from ralph.verify.check_set import Check
+from ralph.verify.check_set import Check, CheckSet
 from ralph.verify.checks import describe
 from ralph.workspace.included_files import with_users_ignored_files
 
@@ -38,18 +38,24 @@ def establish_baseline(run: RunContext, worker: Worker) -> None:
 def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -> None:
     _announce(run, commands)
     failing = _failing(commands, worker, run.log)
-    if failing and worker.runs_here and worker.tree.git.is_checkout:
-        _require_not_the_checkouts_fault(failing, worker, run.log)
-    advisory = run.checks.detected or run.checks.ratchet
-    rule = "It gates tasks once it has passed" if advisory else "No work is accepted until it passes"
+    needed = {command: result for command, result in failing.items() if not run.checks.is_optional(command)}
+    if needed and worker.runs_here and worker.tree.git.is_checkout:
+        _require_not_the_checkouts_fault(needed, worker, run.log)
     for result in failing.values():
-        run.log.warn(f"{describe(result)} It was red before any agent ran. {rule}.{_cause(result)}")
+        run.log.warn(explain_red(result, run.checks))
     run.checks.set_baseline(commands, failing)
 
 
-def _cause(result: CheckEnded) -> str:
-    line = one_line(gist(result.output))
-    return line and f"\n  | {line}"
+def explain_red(result: CheckEnded, checks: CheckSet) -> str:
+    """Says that a check fails from the start, what follows from that, and the line of its output that tells why."""
+    if checks.is_optional(result.command):
+        rule = "It is optional, so it is left out"
+    elif checks.detected or checks.ratchet:
+        rule = "It gates tasks once it has passed"
+    else:
+        rule = "No work is accepted until it passes"
+    cause = one_line(gist(result.output))
+    return f"{describe(result)} It was red before any agent ran. {rule}." + (cause and f"\n  | {cause}")
 
 
 def _failing(commands: Sequence[str], worker: Worker, log: Log) -> dict[str, CheckEnded]:

@@ -60,7 +60,10 @@ def prepare_run(request: Request, git: Git, state: State, control: Control, runn
         chosen = next((given for given in (options.checks, config.checks) if given is not None), default_checks)
         no_checks = options.checks is not None and not chosen
         stored_in = state if request.commits else None  # Another run's unfinished task still needs its baseline.
-        checks = CheckSet(project, chosen, stored_in, ratchet=options.ratchet, skip_task_checks=no_checks)
+        optional = config.optional_checks if options.checks is None else ()
+        checks = CheckSet(
+            project, chosen, stored_in, optional=optional, ratchet=options.ratchet, skip_task_checks=no_checks
+        )
         return RunContext(options, config, calls, prompts, checks, state, memory, log)
 
     if request.kind == "loop":

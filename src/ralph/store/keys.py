@@ -58,6 +58,7 @@ class Baseline(Struct, frozen=True):
 
     commands: tuple[str, ...]
     failing: tuple[str, ...] = field(name="red")
+    optional: tuple[str, ...] = ()  # Those that are not among the commands were red, and are left out.
 
 
 class SettingsBackup(NamedTuple):

@@ -9,6 +9,7 @@ from ralph.store.keys import BASELINE, Baseline
 from ralph.store.state import State
 from ralph.task import Task
 from ralph.verify.detect import detect_checks
+from ralph.verify.detect_optional import detect_optional_checks
 
 
 class Check(Struct, frozen=True):
@@ -18,15 +19,27 @@ class Check(Struct, frozen=True):
 
 class CheckSet:
     def __init__(
-        self, project: Path, chosen: Sequence[str] | None, state: State | None, *, ratchet: bool, skip_task_checks: bool
+        self,
+        project: Path,
+        chosen: Sequence[str] | None,
+        state: State | None,
+        *,
+        optional: Sequence[str] | None = None,
+        ratchet: bool = False,
+        skip_task_checks: bool = False,
     ) -> None:
-        """`chosen` is None when the checks are to be detected. Without `state`, the baseline is not stored."""
+        """`chosen` is None when the checks are to be detected, and then the `optional` ones are too, unless given.
+
+        Without `state`, the baseline is not stored.
+        """
         self._project = project
+        self._chosen, self._chosen_optional = chosen, optional
         self._state = state
         self._skip_task_checks = skip_task_checks
         self.detected = chosen is None
         self.ratchet = ratchet
-        self._baseline = Baseline(tuple(detect_checks(project) if chosen is None else dict.fromkeys(chosen)), ())
+        self._baseline = self._find()
+        self._optional = set(self._baseline.optional)
 
     @property
     def commands(self) -> Sequence[str]:
@@ -42,6 +55,14 @@ class CheckSet:
         """The failing checks that the user asked for. The run is not complete while there is one."""
         return self.failing if self.ratchet or not self.detected else ()
 
+    @property
+    def left_out(self) -> Sequence[str]:
+        """The optional checks that did not pass before any agent ran. They are not run again, and change no verdict."""
+        return [command for command in self._baseline.optional if command not in self.commands]
+
+    def is_optional(self, command: str) -> bool:
+        return command in self._optional
+
     def for_task(self, task: Task | None) -> tuple[Check, ...]:
         advisory = self.failing if self.detected or self.ratchet else ()
         own = task.checks if task and not self._skip_task_checks else ()
@@ -53,25 +74,47 @@ class CheckSet:
         self._project = project
 
     def newly_detected(self) -> list[str]:
-        """The checks that a project which had none has gained."""
-        return detect_checks(self._project) if self.detected and not self.commands else []
+        """All the checks to measure, if a project that had no main check has gained a check of either kind."""
+        if not (self.detected and all(map(self.is_optional, self.commands))):
+            return []
+        found = self._find()
+        self._optional.update(found.optional)
+        new = [command for command in found.commands if command not in (*self.commands, *self.left_out)]
+        return [*self.commands, *new] if new else []
 
     def detect_again(self) -> None:
         """Takes the checks that the project has now that its tree is prepared. How a tool is run depends on that."""
-        if self.detected:
-            self._baseline = Baseline(tuple(detect_checks(self._project)), ())
+        self._baseline = self._find()
+        self._optional = set(self._baseline.optional)
 
     def set_baseline(self, commands: Sequence[str], failing: Collection[str]) -> None:
-        self._baseline = Baseline(tuple(commands), tuple(command for command in commands if command in failing))
+        kept = tuple(command for command in commands if not (command in failing and self.is_optional(command)))
+        optional = tuple(dict.fromkeys((*self.left_out, *filter(self.is_optional, commands))))
+        self._baseline = Baseline(kept, tuple(command for command in kept if command in failing), optional)
         if self._state:
             self._state.set(BASELINE, self._baseline)
 
     def load_baseline(self) -> None:
-        """Goes on from the last run's baseline, so that its unfinished work does not excuse a check that it broke."""
-        if stored := self._state and self._state.get(BASELINE):
-            self.set_baseline(stored.commands if self.detected else self.commands, stored.failing)
+        """Goes on from the last run's baseline, so that its unfinished work does not excuse a check that it broke.
+
+        An optional check that has not passed in that baseline is left out, since it cannot be tried without that work.
+        """
+        stored = self._state.get(BASELINE) if self._state else None
+        commands, (earlier, failing) = self.commands, (stored.commands, stored.failing) if stored else ((), ())
+        if stored and self.detected:
+            commands = tuple(dict.fromkeys((*stored.commands, *stored.optional)))
+            self._optional = set(stored.optional)
+        self.set_baseline(commands, {*failing, *self._optional.difference(earlier)})
 
     def mark_passed(self, commands: Collection[str]) -> None:
         """From now on these checks gate every task, in this run and in one that resumes it."""
         if self.failing:
             self.set_baseline(self.commands, set(self.failing).difference(commands))
+
+    def _find(self) -> Baseline:
+        """The checks as they are configured or detected now, before any has run."""
+        main = dict.fromkeys(detect_checks(self._project) if self._chosen is None else self._chosen)
+        given = self._chosen_optional
+        further = detect_optional_checks(self._project) if given is None and self.detected else given or ()
+        optional = tuple(command for command in dict.fromkeys(further) if command not in main)
+        return Baseline((*main, *optional), (), optional)

@@ -94,6 +94,8 @@ class RunSummary:
             yield 'This work is unverified: Ralph had no checks to run. Give it some with --check or "checks".'
         for command in checks.failing if not checks.required_but_failing else ():
             yield f"Unverified: `{command}` was failing before the run and never passed, so it was only advisory."
+        for command in checks.left_out:
+            yield f"Left out: `{command}` is optional, and did not pass before the work began."
 
     def _parked_lines(self, totals: RunTotals) -> Iterator[str]:
         for task, (why, reason) in self.parked.values():
