@@ -1,6 +1,9 @@
 """`ralph init`."""
 
+import itertools
 import json
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -11,8 +14,11 @@ from ralph.cli.common import say, say_json
 from ralph.config import PROJECT_CONFIG, config_schema, load_config
 from ralph.errors import Refusal
 from ralph.util.files import write_atomically
-from ralph.util.text import listed
+from ralph.util.text import listed, single_spaced
+from ralph.verify.check_set import CheckSet
+from ralph.verify.ci.offers import Offer, read_ci
 from ralph.verify.detect import detect_checks
+from ralph.verify.detect_optional import detect_optional_checks
 
 _SCHEMA_FILE = "config.schema.json"
 
@@ -23,7 +29,10 @@ _SCHEMA_FILE = "config.schema.json"
 @click.option("--check", "checks", multiple=True, metavar="CMD", help="A check, in place of those that Ralph finds.")
 @click.option("--schema", is_flag=True, help="Only print the config's JSON Schema.")
 def init(agent: str | None, agent_cmd: str | None, checks: tuple[str, ...], schema: bool) -> None:
-    """Write .ralph/config.json with the agent and the checks that Ralph finds. An existing one is kept."""
+    """Write .ralph/config.json with the agent and the checks that Ralph finds. An existing one is kept.
+
+    It also offers the checks that the project's CI runs beyond those. It runs none of them.
+    """
     if schema:
         say_json(config_schema())
         return
@@ -31,6 +40,8 @@ def init(agent: str | None, agent_cmd: str | None, checks: tuple[str, ...], sche
     config = load_config(project)
     if (file := project / PROJECT_CONFIG).exists():
         say(f"{PROJECT_CONFIG} exists already, and is left as it is. `ralph doctor` checks it.")
+        known = CheckSet(project, config.checks, None, optional=config.optional_checks)
+        _offer_ci_checks(project, known.commands, ask=False)
         return
     try:
         backlog = find_backlog(project)
@@ -46,15 +57,54 @@ def init(agent: str | None, agent_cmd: str | None, checks: tuple[str, ...], sche
     elif not (config.agent or config.agent_cmd):
         agent = registry.detect(find_ralph_sh_prompts(backlog) if backlog else ())
     commands = list(checks) or detect_checks(project)
-    settings = {"$schema": _SCHEMA_FILE, "agent": agent, "agentCmd": agent_cmd, "checks": commands}
+    optional = [] if checks else detect_optional_checks(project)
+    say(f"Agent:  {agent or agent_cmd or config.agent or config.agent_cmd or 'none found; see `ralph doctor`'}")
+    none_found = "none but the optional ones" if optional else "none found; list your test command under the key checks"
+    say(f"Checks: {listed(commands) or none_found}")
+    if optional:
+        say(f"Optional checks, which a run leaves out if they fail at its start: {listed(optional)}")
+    optional += _offer_ci_checks(project, [*commands, *optional], ask=_has_terminal())
+    settings: dict[str, object] = {"$schema": _SCHEMA_FILE, "agent": agent, "agentCmd": agent_cmd}
+    _write(file, settings | {"checks": commands, "optionalChecks": optional, "prove": True})
+    say(f"Wrote {PROJECT_CONFIG}, and beside it a schema for your editor. Commit both.")
+    start = "`ralph run` starts" if backlog else '`ralph prd "IDEA"` writes a backlog, and `ralph run` works through it'
+    say(f"Next: `ralph doctor --run` tries the checks. Then {start}.")
+
+
+def _offer_ci_checks(project: Path, checks: Sequence[str], *, ask: bool) -> list[str]:
+    """Shows what CI runs beyond the checks, and gives the commands that the user accepts."""
+    offers, incomplete, unreadable = read_ci(project, checks)
+    for sentence in unreadable:
+        say(single_spaced(sentence), err=True)
+    if incomplete:
+        _show(
+            "These commands of your CI need a value or a folder that only it has, so they are not offered:", incomplete
+        )
+    if not offers:
+        return []
+    _show("Your CI also runs these. Ralph runs none of them unless you accept it:", offers)
+    if not ask:
+        say(f'To accept one, add it to the list "optionalChecks" in {PROJECT_CONFIG}.\n')
+        return []
+    try:
+        return [command for command, _ in offers if click.confirm(f"Add `{command}` as an optional check?")]
+    except click.Abort:
+        raise KeyboardInterrupt from None
+
+
+def _show(heading: str, offers: Sequence[Offer]) -> None:
+    say(f"\n{heading}")
+    for source, from_there in itertools.groupby(offers, lambda offer: offer.source):
+        say(f"  In {single_spaced(source)}:")
+        for offer in from_there:
+            say(f"    {offer.command}")
+
+
+def _has_terminal() -> bool:
+    return os.isatty(0) and os.isatty(1)
+
+
+def _write(file: Path, settings: dict[str, object]) -> None:
     for path, content in ((file.with_name(_SCHEMA_FILE), config_schema()), (file, settings)):
         text = json.dumps({key: value for key, value in content.items() if value}, indent=2, ensure_ascii=False)
         write_atomically(path, f"{text}\n".encode())
-    say(f"Wrote {PROJECT_CONFIG}, and beside it a schema for your editor. Commit both.")
-    say(f"  Agent:  {agent or agent_cmd or config.agent or config.agent_cmd or 'none found; see `ralph doctor`'}")
-    say(f"  Checks: {listed(commands) or 'none found; list your test command under the key checks'}")
-    say(
-        "Next: `ralph run`."
-        if backlog
-        else 'Next: `ralph prd "IDEA"` writes a backlog, and `ralph run` works through it.'
-    )

@@ -1,0 +1,1 @@
+"""Reading what a project's CI runs, to offer it as checks. Nothing here runs a command."""

@@ -1,0 +1,136 @@
+"""Telling whether a command tests, lints or checks types, and whether another command does the same."""
+
+import itertools
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ralph.verify.ci.shell import ASSIGNMENT, Command
+
+
+def _names(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+# These start another program, which is named among their arguments.
+_STARTERS = _names(
+    "bash bun bundle bunx coverage env hatch node npm npx pdm php pipenv pipx pixi pnpm poetry python ruby rye sh "
+    "timeout uv uvx xvfb-run yarn"
+)
+_CHECKERS = _names(
+    "actionlint ava basedpyright bats codespell ctest eslint flake8 golint gotestsum hadolint jest ktlint markdownlint "
+    "mocha mypy nox oxlint phpcs phpstan phpunit psalm pycodestyle pydocstyle pyflakes pylint pyrefly pyright pytest "
+    "revive rspec rubocop shellcheck staticcheck stylelint svelte-check swiftlint tox tsc tsd ty unittest vitest "
+    "vue-tsc xo yamllint"
+)
+_FORMATTERS = _names("black isort prettier rustfmt")
+# What these do depends on the subcommands, scripts or goals that follow.
+_NODE = _names("npm pnpm yarn bun")
+_JVM = _names("mvn gradle")
+_RUNNERS = _NODE.union(_JVM) | _names(
+    "bazel biome cargo composer dart deno dotnet dprint flutter go golangci-lint hatch just mage make manage.py mise "
+    "mix nx pdm pixi playwright poe pre-commit prek rails rake ruff sbt swift task turbo zig"
+)
+_SAME_AS = {"mvnw": "mvn", "gradlew": "gradle", "gmake": "make", "py.test": "pytest"}
+_SCRIPT = re.compile(r"[\w.][\w./-]*(\.(sh|py|rb|[cm]?js)|/[\w-]+)")
+_IN_TESTS = re.compile(r"(\./)?tests?/(run|all)")
+# Parts of the name of a goal or a script. Any that ends in "test" or has "lint" in it counts too.
+_CHECKING = _names(
+    "analyse analyze check checks checkstyle ci clippy cov coverage detekt e2e flake8 mypy pyright ruff spec style tsc "
+    "type typecheck types typing unit validate verify vet"
+)
+_NOT_CHECKING = _names(
+    "add assemble bench benchmark codecov deploy download fix fuzz generate get init install mod prepare publish push "
+    "release report setup sync update upload watch"
+)
+_CHECK_FLAGS = _names("--check --check-only --check-formatted --verify-no-changes")
+_GIVES_NO_VERDICT = re.compile(r"--(version|help|list|fix|write|watch|exit-zero|notest|no-run|(collect|install)-only)")
+_SKIPS_TESTS = re.compile(r"-D(skipTests|maven\.test\.skip)(=true)?")
+_TAKES_A_VALUE = _names("-C -f -p -pl -x --cwd --dir --directory --extra --filter --group --prefix --projects --with")
+_WIDENS = re.compile(r"--(workspace|all-features|all-targets|features|doc|strict|recursive)|-(race|tags)")
+
+
+class Purpose(NamedTuple):
+    folder: str
+    tool: str
+    goals: frozenset[str]
+    reach: frozenset[str]  # The flags that make it check more than it does by default.
+
+    def covers(self, other: "Purpose") -> bool:
+        return self[:2] == other[:2] and self.goals >= other.goals and self.reach >= other.reach
+
+
+def purpose_of(command: Command) -> Purpose | None:
+    """None for whatever is not known to be a check, so that no install or deployment is taken for one."""
+    words = [word.strip("'\"") for word in itertools.dropwhile(ASSIGNMENT.match, command.words)]
+    if not words or any(map(_GIVES_NO_VERDICT.fullmatch, words)):
+        return None
+    program, *arguments = _started_by(words)
+    if not (goals := _goals(program, arguments)):
+        return None
+    flags = ("--workspace" if word == "--all" else word.partition("=")[0] for word in arguments)
+    reach = frozenset([*filter(_WIDENS.fullmatch, flags), *_values_of(arguments, "--filter")])
+    return Purpose(command.folder, "npm" if _name(program) in _NODE else _name(program), frozenset(goals), reach)
+
+
+def _name(program: str) -> str:
+    """The program's name without its folder or its version."""
+    name = re.sub(r"(?<=python)[\d.]+$|=.*", "", posixpath.basename(program.partition("@")[0]))
+    return _SAME_AS.get(name, name)
+
+
+def _started_by(words: Sequence[str]) -> Sequence[str]:
+    """The command from its real program on, as `pytest -q` is for `uv run --locked python -m pytest -q`."""
+    starter = _name(words[0])
+    for index, word in enumerate(words[1:] if starter in _STARTERS else (), 1):
+        if word in _NOT_CHECKING or word in ("i", "pip", "-c") or (starter in _NODE and word == "run"):
+            break
+        is_program = _name(word) in _CHECKERS | _FORMATTERS | _RUNNERS or _SCRIPT.fullmatch(word)
+        if is_program and words[index - 1] not in _TAKES_A_VALUE:
+            return words[index:]
+    return words
+
+
+def _goals(program: str, arguments: Sequence[str]) -> list[str]:
+    """What the command checks, in its own words. It is empty if the command is no check."""
+    name, values = _name(program), _values_of(arguments, *_TAKES_A_VALUE)
+    plain = [word for word in arguments if word not in values and re.fullmatch(r"[\w:][\w:.@-]*", word)]
+    if name in ("tox", "nox"):
+        sessions = _values_of(arguments, "-e", "-f", "-m", "-s", "--session")
+        return [] if _does_more(sessions) else list(filter(_is_checking, sessions)) or [name]
+    if name in _CHECKERS:
+        return [name]
+    if name in _FORMATTERS | _RUNNERS and _CHECK_FLAGS.intersection(arguments):
+        return ["format"]
+    if name in ("pre-commit", "prek", "golangci-lint"):
+        return ["run"] if "run" in plain else []
+    if _does_more([name, *plain]) or (name in _NODE and plain[:1] == ["ci"]):
+        return []
+    if name in _JVM:
+        skips_tests = any(map(_SKIPS_TESTS.fullmatch, arguments))
+        goals = ["verify" if word in ("build", "package") else word for word in plain]  # These run the tests.
+        return [g for g in goals if _is_checking(g.rpartition(":")[2]) and not (skips_tests and g == "verify")]
+    if name in _RUNNERS:
+        goals = [word for word in plain if word not in ("run", "run-script", "hack")]
+        return list(filter(_is_checking, goals if name == "make" else goals[:1]))
+    named = [posixpath.normpath(program), *plain[:1]]
+    is_check = _SCRIPT.fullmatch(program) and (any(map(_is_checking, [name, *plain[:1]])) or _IN_TESTS.match(program))
+    return named if is_check else []
+
+
+def _values_of(arguments: Sequence[str], *flags: str) -> list[str]:
+    return [value for flag, value in itertools.pairwise(arguments) if flag in flags]
+
+
+def _is_checking(word: str) -> bool:
+    return any(part in _CHECKING or re.search(r"(?<!\bla)(?<!\bat)tests?$|lint", part) for part in _parts(word))
+
+
+def _does_more(words: Sequence[str]) -> bool:
+    """Whether any of them asks for something besides a verdict, as `lint:fix` and `publishToMavenLocal` do."""
+    return any(part in _NOT_CHECKING for word in words for part in _parts(word))
+
+
+def _parts(word: str) -> list[str]:
+    return [part.lower() for part in re.findall(r"[A-Z]?[a-z][a-z0-9]*", word)]
