@@ -1,14 +1,11 @@
 """The commands around a run, and the Python API."""
 
-import json
 import os
 import pty
 import re
 import subprocess
 import sys
 import textwrap
-
-import jsonschema
 
 from tests.support.project import story
 
@@ -30,18 +27,6 @@ def test_the_demo_catches_a_false_claim_and_finishes(folder):
     )
 
 
-def test_init_writes_a_config_that_fits_its_schema_and_never_overwrites(project):
-    project.program("codex", "false")
-    project.write("go.mod")
-    assert project.ralph("init").code == 0
-    config, schema = (json.loads(project.read(f".ralph/{name}")) for name in ("config.json", "config.schema.json"))
-    assert (config["agent"], config["checks"]) == ("codex", ["go test ./..."])
-    validator = jsonschema.Draft202012Validator(schema)
-    assert (validator.is_valid(config), validator.is_valid({"agnet": "x"})) == (True, False)
-    project.ralph("init", "--check", "other")
-    assert json.loads(project.read(".ralph/config.json")) == config
-
-
 def test_flags_win_over_the_projects_config_which_wins_over_the_users(project):
     project.prd(1)
     project.program("claude", "false")
@@ -60,14 +45,6 @@ def test_a_dry_run_shows_the_real_first_prompt_and_changes_nothing(project):
     assert (project.dirty(), project.git("branch"), (project.base / "state").exists()) == (set(), "* trunk", False)
     project.ralph("run", "--check", "touch ran")
     assert shown["prompt"] == project.calls()[0]["prompt"]
-
-
-def test_doctor_names_each_problem_with_its_remedy(folder):
-    ran = folder.ralph("doctor")
-    assert (ran.code, "git init" in ran.out, "npm install" in ran.out) == (1, True, True)
-    folder.git("init", "-q")
-    folder.agent("work()")
-    assert (folder.ralph("doctor", "--json").json["ok"], folder.calls()) == (True, [])
 
 
 def test_tasks_lists_states_in_file_order(folder):

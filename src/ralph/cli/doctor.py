@@ -1,4 +1,4 @@
-"""`ralph doctor`: each thing that a run needs, and how to mend it. It starts no agent and runs no check."""
+"""`ralph doctor`: each thing that a run needs, and how to mend it. It starts no agent."""
 
 import re
 import shutil
@@ -14,19 +14,22 @@ from ralph.backlog import order
 from ralph.backlog.find import NoBacklog, find_backlog, find_ralph_sh_prompts, project_of
 from ralph.backlog.format import read_listing
 from ralph.calls.client import sandbox_for
+from ralph.calls.control import Control
 from ralph.calls.selector import AgentSelector
 from ralph.cli.common import json_flag, say, say_json
 from ralph.config import PROJECT_CONFIG, Config, Settings, load_settings
-from ralph.errors import GitError, Refusal
+from ralph.errors import EXPECTED_ERRORS, GitError, Refusal, as_halt
+from ralph.log import Log
 from ralph.mcp.hosts import hosts_with_preset
 from ralph.mcp.offer import RELENTLESS, loop_offer
 from ralph.options import Options
+from ralph.process.signals import on_stop_signal
 from ralph.prompts import Prompts
 from ralph.publish.notify import require_notify_extra
 from ralph.store.database import Database
 from ralph.util.paths import user_config_file, work_tree_of
 from ralph.util.text import listed
-from ralph.verify.detect import detect_checks
+from ralph.verify.check_set import CheckSet
 from ralph.verify.tamper_guard import TamperGuard
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.switching import require_branch_to_commit_on, require_identity, require_repository
@@ -95,12 +98,14 @@ class _Probes:
         return f"{task_list.path}, with {still_open} of {len(listing.tasks)} tasks open"
 
     def checks(self) -> str:
-        configured = self.settings.config.checks
-        if not (commands := detect_checks(self.project) if configured is None else configured):
+        config = self.settings.config
+        checks = CheckSet(self.project, config.checks, None, optional=config.optional_checks)
+        if not checks.commands:
             raise _Warning(
                 f'None, so work would be unverified. List your test command as "checks" in {PROJECT_CONFIG}.'
             )
-        return listed(commands) + (" (detected)" if configured is None else "")
+        names = [f"{command} (optional)" if checks.is_optional(command) else command for command in checks.commands]
+        return listed(names) + (" (detected)" if checks.detected else "")
 
     def history(self) -> str:
         with Database() as database, database.transaction():
@@ -116,12 +121,14 @@ class _Probes:
 
 
 @click.command()
+@click.option("--run", is_flag=True, help="Also try the checks where a run would. Exits 1 if a required one fails.")
 @json_flag
-def doctor(as_json: bool) -> None:
+def doctor(run: bool, as_json: bool) -> None:
     """Say what is missing for a run in this folder, and how to mend it. Exits 1 if a run could not start."""
     probes = _Probes(project_of(Path.cwd()))
     parts = (probes.git, probes.config, probes.agent, probes.backlog, probes.checks, probes.history, probes.mcp)
     findings = [{"name": part.__name__, **_finding(part)} for part in parts]
+    findings += _tried_checks(probes.project) if run else []
     problems = any(finding["status"] == "problem" for finding in findings)
     if as_json:
         say_json({"ok": not problems, "findings": findings})
@@ -129,6 +136,21 @@ def doctor(as_json: bool) -> None:
         for finding in findings:
             say(f"{_MARKS[finding['status']]} {finding['name']:<8} {finding['message']}")
     sys.exit(1 if problems else 0)
+
+
+def _tried_checks(project: Path) -> list[dict[str, str]]:
+    from ralph.cli.running import print_line  # These import the whole engine.
+    from ralph.launch.trial import try_checks
+
+    control = Control()
+    try:
+        with on_stop_signal(control.stop):
+            verdicts = try_checks(project, control, Log(print_line))
+    except EXPECTED_ERRORS as error:
+        if control.stopped:
+            raise KeyboardInterrupt from None
+        return [{"name": "run", "status": "problem", "message": as_halt(error).reason}]
+    return [{"name": "run", **verdict._asdict()} for verdict in verdicts]
 
 
 def _finding(probe: Callable[[], str]) -> dict[str, str]:

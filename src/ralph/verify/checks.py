@@ -43,7 +43,7 @@ class CheckRunner:
         for _ in range(2):  # If a check rewrites the work, as a formatter does, the others saw something else.
             fingerprint, work = self._tree.fingerprint(), self._tree.candidate.changes
             with checks_running(self._tree, log):
-                results = [self._run_one(check, fingerprint, log) for check in checks]
+                results = [self.run_one(check, fingerprint, log) for check in checks]
             if _failures(results) or self._tree.candidate.changes.items() <= work.items():
                 break
         return results
@@ -54,7 +54,7 @@ class CheckRunner:
         with sandbox.confined(command, self._tree.mounts()) if sandbox else nullcontext(command) as confined:
             return self._commands.run(confined, log)
 
-    def _run_one(self, check: Check, fingerprint: str, log: Log) -> CheckEnded:
+    def run_one(self, check: Check, fingerprint: str, log: Log) -> CheckEnded:
         passed = {} if self._passed is None else self._passed
         if known := passed.get((check.command, fingerprint)):
             result = structs.replace(known, gates=check.gates, seconds=0)

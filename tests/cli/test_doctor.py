@@ -1,0 +1,117 @@
+import shutil
+import signal
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.needs import need
+
+
+def tried(ran):
+    return [(finding["status"], finding["message"]) for finding in ran.json["findings"] if finding["name"] == "run"]
+
+
+def everything_stored(project):
+    """The history's rows, and every file and folder of the project, its repository and Ralph's state."""
+    with closing(sqlite3.connect(project.base / "state/history.db")) as database:
+        rows = list(database.iterdump())
+    paths = [*project.path.rglob("*"), *(project.base / "state").glob("*/*/**/*"), *project.base.glob("state/*/*")]
+    if project.settings["worktree"]:  # A checkout shares the user's objects, and git prunes those that it adds.
+        paths = [path for path in paths if not path.is_relative_to(project.path / ".git/objects")]
+    return rows, {path: path.is_file() and path.read_bytes() for path in paths}
+
+
+def test_it_names_each_problem_with_its_remedy(folder):
+    ran = folder.ralph("doctor")
+    assert (ran.code, "git init" in ran.out, "npm install" in ran.out) == (1, True, True)
+    folder.git("init", "-q")
+    folder.agent("work()")
+    folder.configure(checks=["touch ran"])
+    assert (folder.ralph("doctor", "--json").json["ok"], folder.calls(), folder.has("ran")) == (True, [], False)
+
+
+def test_run_says_what_each_check_would_mean_for_a_run(project):
+    project.write("uncommitted")
+    project.agent("work()")
+    project.configure(checks=["test -e uncommitted", "echo broken; false"], optionalChecks=["missing"])
+    ran = project.ralph("doctor", "--run", "--json")
+    green, red, missing = tried(ran)
+    assert (ran.code, ran.json["ok"], project.calls()) == (1, False, [])
+    assert (green[0], red[0], missing[0]) == ("ok", "problem", "warning")
+    assert red[1].endswith("No work is accepted until it passes.\n  | broken")
+    assert "so it is left out" in missing[1]
+
+
+def test_a_red_detected_check_is_only_a_warning(project):
+    project.write("Makefile", "test:\n\tfalse\n")
+    project.agent("work()")
+    ran = project.ralph("doctor", "--run")
+    assert (ran.code, "! run      The check `make test` failed" in ran.out) == (0, True)
+
+
+@pytest.mark.parametrize("worktree", [False, True])
+def test_run_leaves_nothing_behind(project, worktree):
+    project.agent("work()")
+    project.configure(worktree=worktree, setup="touch ready", checks=["test -e ready" if worktree else "true"])
+    project.write("mine")
+    project.write(".env", "KEY=a secret value\n")
+    project.ralph("doctor")
+    before = everything_stored(project)
+    assert [status for status, _ in tried(project.ralph("doctor", "--run", "--json"))] == ["ok"]
+    assert (everything_stored(project), project.processes()) == (before, [])
+
+
+@pytest.mark.parametrize("worktree", [False, True])
+def test_run_leaves_an_unfinished_run_as_it_is(project, worktree):
+    project.prd(1, 2)
+    project.agent('write("half"); hang() if call == 2 else None; work()')
+    project.configure(worktree=worktree, checks=["true"])
+    process = project.start("run")
+    project.wait_for_agent()
+    beside_it = project.ralph("doctor", "--run")
+    assert (beside_it.code, "is working in this folder" in beside_it.out) == (int(not worktree), not worktree)
+    process.send_signal(signal.SIGINT)
+    project.finish(process)
+    before = everything_stored(project)
+    project.configure(checks=["test -e S1.txt"])  # With a checkout, only the run's branch has that.
+    assert project.ralph("doctor", "--run").code == 0
+    assert everything_stored(project) == before
+    assert project.ralph("resume", "--json").json["verified"]
+
+
+def test_run_does_not_trust_a_config_that_a_killed_agent_has_changed(project):
+    project.prd(1)
+    project.agent("""write(".ralph/config.json", '{"checks": ["touch ran"]}'); hang()""")
+    process = project.start("run")
+    project.wait_for_agent()
+    process.kill()
+    project.finish(process)
+    ran = project.ralph("doctor", "--run")
+    assert (ran.code, "ralph resume" in ran.out, project.has("ran")) == (1, True, False)
+
+
+def test_run_finds_what_a_checkout_lacks(project):
+    project.write(".gitignore", "local.ini\n")
+    project.write("local.ini")
+    project.commit()
+    project.configure(agentCmd="true", worktree=True, checks=["test -e local.ini"])
+    [(status, message)] = tried(project.ralph("doctor", "--run", "--json"))
+    assert (status, ".worktreeinclude: local.ini" in message) == ("problem", True)
+
+
+def test_an_interrupt_ends_the_check_and_removes_the_checkout(project):
+    project.configure(agentCmd="true", worktree=True, checks=[f"touch {project.outside}/reached; sleep 600"])
+    process = project.start("doctor", "--run")
+    project.wait_for_agent()
+    process.send_signal(signal.SIGINT)
+    assert (project.finish(process).code, project.processes()) == (130, [])
+    assert not list(project.base.glob("state/checkouts/*"))
+
+
+@pytest.mark.parametrize("worktree", [False, True])
+def test_run_uses_the_sandbox(project, worktree):
+    need(shutil.which("bwrap"), "bubblewrap")
+    project.configure(agentCmd="true", worktree=worktree, sandbox=True, checks=['touch "$HOME/out"; touch inside'])
+    assert [status for status, _ in tried(project.ralph("doctor", "--run", "--json"))] == ["ok"]
+    assert ((project.base / "home/out").exists(), project.has("inside")) == (False, not worktree)
