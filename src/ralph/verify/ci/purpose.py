@@ -41,9 +41,10 @@ _CHECKING = _names(
     "type typecheck types typing unit validate verify vet"
 )
 _NOT_CHECKING = _names(
-    "add assemble bench benchmark codecov deploy download fix fuzz generate get init install mod prepare publish push "
-    "release report setup sync update upload watch"
+    "add bench benchmark codecov deploy download fix fuzz generate get init install mod prepare publish push release "
+    "setup sync update upload watch"
 )
+_ONLY_BUILDS = _names("assemble report")  # Such a goal is no check, but may stand beside one.
 _CHECK_FLAGS = _names("--check --check-only --check-formatted --verify-no-changes")
 _GIVES_NO_VERDICT = re.compile(r"--(version|help|list|fix|write|watch|exit-zero|notest|no-run|(collect|install)-only)")
 _SKIPS_TESTS = re.compile(r"-D(skipTests|maven\.test\.skip)(=true)?")
@@ -67,6 +68,8 @@ def purpose_of(command: Command) -> Purpose | None:
     if not words or any(map(_GIVES_NO_VERDICT.fullmatch, words)):
         return None
     program, *arguments = _started_by(words)
+    if variable := re.search(r"\bTOXENV=(\S+)", " ".join(command.words)):
+        arguments += ["-e", variable[1]]
     if not (goals := _goals(program, arguments)):
         return None
     flags = ("--workspace" if word == "--all" else word.partition("=")[0] for word in arguments)
@@ -97,8 +100,7 @@ def _goals(program: str, arguments: Sequence[str]) -> list[str]:
     name, values = _name(program), _values_of(arguments, *_TAKES_A_VALUE)
     plain = [word for word in arguments if word not in values and re.fullmatch(r"[\w:][\w:.@-]*", word)]
     if name in ("tox", "nox"):
-        sessions = _values_of(arguments, "-e", "-f", "-m", "-s", "--session")
-        return [] if _does_more(sessions) else list(filter(_is_checking, sessions)) or [name]
+        return _sessions(arguments)
     if name in _CHECKERS:
         return [name]
     if name in _FORMATTERS | _RUNNERS and _CHECK_FLAGS.intersection(arguments):
@@ -108,15 +110,27 @@ def _goals(program: str, arguments: Sequence[str]) -> list[str]:
     if _does_more([name, *plain]) or (name in _NODE and plain[:1] == ["ci"]):
         return []
     if name in _JVM:
-        skips_tests = any(map(_SKIPS_TESTS.fullmatch, arguments))
-        goals = ["verify" if word in ("build", "package") else word for word in plain]  # These run the tests.
-        return [g for g in goals if _is_checking(g.rpartition(":")[2]) and not (skips_tests and g == "verify")]
+        return _jvm_goals(plain, arguments)
     if name in _RUNNERS:
         goals = [word for word in plain if word not in ("run", "run-script", "hack")]
         return list(filter(_is_checking, goals if name == "make" else goals[:1]))
-    named = [posixpath.normpath(program), *plain[:1]]
     is_check = _SCRIPT.fullmatch(program) and (any(map(_is_checking, [name, *plain[:1]])) or _IN_TESTS.match(program))
-    return named if is_check else []
+    return [posixpath.normpath(program), *plain[:1]] if is_check else []
+
+
+def _sessions(arguments: Sequence[str]) -> list[str]:
+    """The checks among the sessions of tox or nox. The default ones, and any named after a Python, run the tests."""
+    named = _values_of(arguments, "-e", "-f", "-m", "-s", "--session")
+    sessions = [name if _is_checking(name) or not re.match(r"py|[\d$]", name) else "test" for name in named]
+    return [] if _does_more(named) else list(filter(_is_checking, sessions or ["test"]))
+
+
+def _jvm_goals(plain: Sequence[str], arguments: Sequence[str]) -> list[str]:
+    """A whole build runs the tests, and so does Maven's batch mode with the project's default goal."""
+    default = ["verify"] if "-B" in arguments or "--batch-mode" in arguments else []
+    goals = ["verify" if word in ("build", "package") else word for word in plain] or default
+    skipped = ("verify", "test") if any(map(_SKIPS_TESTS.fullmatch, arguments)) else ()
+    return [goal for goal in goals if _is_checking(goal.rpartition(":")[2]) and goal not in skipped]
 
 
 def _values_of(arguments: Sequence[str], *flags: str) -> list[str]:
@@ -124,7 +138,9 @@ def _values_of(arguments: Sequence[str], *flags: str) -> list[str]:
 
 
 def _is_checking(word: str) -> bool:
-    return any(part in _CHECKING or re.search(r"(?<!\bla)(?<!\bat)tests?$|lint", part) for part in _parts(word))
+    parts = _parts(word)
+    named_so = any(part in _CHECKING or re.search(r"(?<!\bla)(?<!\bat)tests?$|lint", part) for part in parts)
+    return named_so and _ONLY_BUILDS.isdisjoint(parts)
 
 
 def _does_more(words: Sequence[str]) -> bool:
