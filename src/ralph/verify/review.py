@@ -1,17 +1,28 @@
-"""The reviewer's verdict: one finding for each acceptance criterion."""
+"""The reviewer's verdict: a judgement of each acceptance criterion, the bugs that it found, and its remarks."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
+from ralph.events import Reviewed
 from ralph.report import strict_object
 from ralph.task import Task
+from ralph.util.text import keep_start, one_line
+
+MAX_REMARKS = 5
+MAX_REMARK_CHARS = 500
+_MAX_FINDINGS = 20
+_MAX_FINDING_CHARS = 2000
+_STRING = {"type": "string"}
 
 VERDICT_SCHEMA = strict_object(
     criteria={
         "type": "array",
-        "items": strict_object(number={"type": "integer"}, met={"type": "boolean"}, finding={"type": "string"}),
-    }
+        "items": strict_object(number={"type": "integer"}, met={"type": "boolean"}, finding=_STRING),
+    },
+    bugs={"type": "array", "items": strict_object(problem=_STRING, evidence=_STRING)},
+    remarks={"type": "array", "items": _STRING},
 )
 
 
@@ -21,8 +32,15 @@ class _Judgement(msgspec.Struct):
     finding: str = ""
 
 
+class _Bug(msgspec.Struct):
+    problem: str
+    evidence: str = ""
+
+
 class _Verdict(msgspec.Struct):
     criteria: list[_Judgement]
+    bugs: list[_Bug] | None = None
+    remarks: list[str] | None = None
 
 
 class NoVerdict(Exception):
@@ -33,20 +51,30 @@ def criteria_of(task: Task) -> tuple[str, ...]:
     return task.criteria or ("The change does all that the task asks for.",)
 
 
-def unmet_criteria(verdict: dict[str, Any] | None, task: Task) -> list[str]:
-    """The findings against the work. Only a verdict that judges every criterion can have none."""
-    if verdict is None:
+def read_verdict(answer: dict[str, Any] | None, task: Task) -> Reviewed:
+    """Only a verdict that judges every criterion can approve. A bug without evidence counts as a remark."""
+    if answer is None:
         raise NoVerdict("The reviewer gave no verdict.")
     try:
-        judgements = msgspec.convert(verdict, _Verdict).criteria
-    except msgspec.ValidationError as error:
+        verdict = msgspec.convert(answer, _Verdict)
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise NoVerdict(f"The reviewer's verdict is malformed: {error}.") from error
-    criteria = dict(enumerate(criteria_of(task), 1))
+    criteria, bugs = dict(enumerate(criteria_of(task), 1)), verdict.bugs or []
     findings = [
-        f"Not met: {criteria.get(judgement.number, 'a further point')} The reviewer says: {judgement.finding}"
-        for judgement in judgements
-        if not judgement.met
+        f"Not met: {one_line(criteria.get(one.number, 'a further point'), 500)} The reviewer says: {one.finding}"
+        for one in verdict.criteria
+        if not one.met
     ]
-    if not findings and (missing := sorted(criteria.keys() - {judgement.number for judgement in judgements})):
+    findings += [f"A bug: {one.problem} The reviewer saw: {one.evidence}" for one in bugs if one.evidence.strip()]
+    if not findings and (missing := sorted(criteria.keys() - {one.number for one in verdict.criteria})):
         raise NoVerdict(f"The reviewer's verdict leaves out criterion {missing[0]}.")
-    return findings
+    kept = tuple(keep_start(finding, _MAX_FINDING_CHARS) for finding in findings[:_MAX_FINDINGS])
+    suspected = [one.problem for one in bugs if not one.evidence.strip()]
+    return Reviewed(not findings, kept, _bounded([*suspected, *(verdict.remarks or ())]))
+
+
+def _bounded(remarks: Iterable[str]) -> tuple[str, ...]:
+    """The first few remarks, each on one line, and then a line that counts the rest."""
+    lines = list(dict.fromkeys(filter(None, (one_line(remark, MAX_REMARK_CHARS) for remark in remarks))))
+    rest = len(lines) - MAX_REMARKS
+    return (*lines[:MAX_REMARKS], *([f"The reviewer's answer has {rest} more: see `ralph log`."] if rest > 0 else []))
