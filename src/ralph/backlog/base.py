@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from ralph.backlog.artifacts import Artifacts, TaskResult
 from ralph.log import Log
 from ralph.task import Complexity, Task
+from ralph.util.text import single_spaced
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,19 @@ class Listing:
         return (now.text, now.checks) == (task.text, task.checks)
 
 
+class NewTask(NamedTuple):
+    """A task to add. Its text is an agent's, with no control codes, and may hold anything else."""
+
+    title: str  # One line.
+    description: str
+    check: str  # A command that passes once it is done.
+
+    def repeats(self, task: Task) -> bool:
+        """Whether the task has the same title or the same check, which a checklist keeps in a code block."""
+        in_text = f"``` {single_spaced(self.check)} ```" in single_spaced(task.description)
+        return self.title.casefold() == task.title.casefold() or self.check in task.checks or in_text
+
+
 TaskUpdate = Literal["in_progress", "done"] | Complexity
 
 
@@ -49,6 +63,9 @@ class Backlog(Protocol):
 
     def split(self, task: Task, parts: Sequence[tuple[str, str]]) -> None:
         """Adds a task for each title and description, to be worked before `task`, unless that has been removed."""
+
+    def add(self, new: NewTask) -> Task:
+        """Adds an open task, and gives it as it is now listed. Raises `Refusal` if the backlog cannot take it."""
 
     def artifacts(self, task: Task) -> Artifacts: ...
 

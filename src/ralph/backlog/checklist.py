@@ -1,12 +1,13 @@
 """A Markdown checklist as a task list."""
 
+import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher, get_close_matches
 from itertools import islice
 from pathlib import Path
 
-from ralph.backlog.base import Listing
-from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files
+from ralph.backlog.base import Listing, NewTask
+from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, paragraph
 from ralph.backlog.outline import BOX, BOXED_ITEM, TASK_HEADING, Outline, TaskEntry, normalized, read_outline
 from ralph.errors import Refusal
 from ralph.task import Task
@@ -14,6 +15,7 @@ from ralph.util.text import keep_start
 
 MAX_INTRODUCTION_CHARS = 2000
 MAX_TITLES_COMPARED = 50  # Comparing is slow, and a whole list may have been rewritten.
+ADDED_HEADING = "Added by Ralph"
 
 
 class Checklist(BacklogFormat):
@@ -56,6 +58,11 @@ class Checklist(BacklogFormat):
         lines = list(outline.lines)
         lines[entry.lines.start : entry.lines.start] = [line + outline.newline for line in added]
         return {self.path: outline.encoded(lines)}
+
+    def appended(self, files: Files, new: NewTask) -> Files:
+        outline = self._outline(files)
+        lines = [*([""] if outline.lines[-1].strip() else []), *_lines_at_the_end(outline.entries[-1], new)]
+        return {self.path: outline.encoded([*outline.lines, *(line + outline.newline for line in lines)])}
 
     def with_additions(self, before: Files, after: Files) -> Files:
         old, new = self._outline(before), self._outline(after)
@@ -108,6 +115,25 @@ def _subtask_lines(outline: Outline, parent: TaskEntry, number: int, title: str,
     if parent.heading and (label := TASK_HEADING.match(parent.heading.text)):
         return [f"{'#' * parent.heading.level} Task {label['number']}.{number}: {title}", "", *item, ""]
     return item
+
+
+def _lines_at_the_end(last: TaskEntry, new: NewTask) -> list[str]:
+    """The lines of a new task, in the manner of the last one. A checklist has no checks, so the command is text."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", new.check))])
+    text = [
+        *filter(None, [paragraph(new.description)]),
+        "This command must pass:",
+        fence,
+        *new.check.split("\n"),
+        fence,
+    ]
+    if last.heading and (label := TASK_HEADING.match(last.heading.text)):
+        number = int(label["number"].partition(".")[0]) + 1
+        return [f"{'#' * last.heading.level} Task {number}: {new.title}", "", *text, "", "- [ ] The command passes"]
+    # The file may end with a section such as "Completed", or one of criteria.
+    has_heading = any(heading.text == ADDED_HEADING for heading in last.boxes[0].headings)
+    item = [f"- [ ] {new.title}", *(f"  {line}".rstrip() for line in text)]
+    return item if has_heading else [f"## {ADDED_HEADING}", "", *item]
 
 
 def _match_to_old(old: Outline, new: Outline) -> dict[str, str | None]:

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from ralph.backlog import progress_log
 from ralph.backlog.artifacts import ARTIFACT_FILES, Artifacts, TaskResult
-from ralph.backlog.base import Listing, TaskUpdate
+from ralph.backlog.base import Listing, NewTask, TaskUpdate
 from ralph.backlog.format import BacklogFormat, Files, read_listing
 from ralph.backlog.guard import BacklogGuard
 from ralph.backlog.order import finished_epic
+from ralph.errors import Refusal
 from ralph.log import Log
 from ralph.process.lock import lock_folder
 from ralph.store.state import State
@@ -53,6 +54,17 @@ class BacklogFiles:
 
     def split(self, task: Task, parts: Sequence[tuple[str, str]]) -> None:
         self._edit_task(task, lambda files, found: self.format.split(files, found, parts))
+
+    def add(self, new: NewTask) -> Task:
+        with self.lock, lock_folder(self.path):
+            files = self.format.load()
+            earlier = {task.key for task in self._parse(files).tasks} if files else set()
+            wanted = self.format.appended(files, new)
+            added = [task for task in self._parse(wanted).tasks if task.key not in earlier]
+            if [task.mark for task in added] != ["open"]:
+                raise Refusal(f"A task at the end of {self.path} would not be read as one. Close any open code block.")
+            _write(wanted, files)
+            return added[0]
 
     def artifacts(self, task: Task) -> Artifacts:
         return Artifacts(self.format.artifacts(task), self.lock)

@@ -45,6 +45,12 @@ def find_backlog(project: Path, chosen: str | None = None) -> BacklogFormat:
     )
 
 
+def backlog_to_add_to(project: Path, chosen: str | None) -> BacklogFormat:
+    """The project's backlog. If it has none, new tasks become tickets, as for `ralph do`."""
+    has_one = chosen is not None or _search(project) or _search(work_tree_of(project))
+    return find_backlog(project, chosen) if has_one else open_format(project / ".tickets")
+
+
 def single_ticket(project: Path, text: str) -> "SingleTicket":
     """The project's tickets, narrowed to the one for this text."""
     from ralph.backlog.tickets.single import SingleTicket

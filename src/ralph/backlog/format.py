@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from ralph.backlog.base import Listing
+from ralph.backlog.base import Listing, NewTask
 from ralph.backlog.order import check_dependencies
 from ralph.task import Task
 from ralph.util.files import read_limited
-from ralph.util.text import slug
+from ralph.util.text import single_spaced, slug
 
 MAX_TASKS = 50_000
 
@@ -23,6 +23,12 @@ Files = dict[Path, bytes]
 
 def task_key(*identity: str) -> str:
     return hashlib.sha256("\0".join(identity).encode(errors="replace")).hexdigest()[:12]
+
+
+def paragraph(text: str) -> str:
+    """The text as one line of Markdown that cannot start a heading, a list or a code block."""
+    line = single_spaced(text)
+    return f"\\{line}" if line and not line[0].isalpha() else line
 
 
 class BacklogFormat(ABC):
@@ -57,6 +63,10 @@ class BacklogFormat(ABC):
     @abstractmethod
     def split(self, files: Files, task: Task, parts: Sequence[tuple[str, str]]) -> Files:
         """The files with a new task for each title and description, to be worked before `task`."""
+
+    @abstractmethod
+    def appended(self, files: Files, new: NewTask) -> Files:
+        """The files with one more open task, and no other byte changed."""
 
     @abstractmethod
     def with_additions(self, before: Files, after: Files) -> Files:

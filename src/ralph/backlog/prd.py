@@ -1,5 +1,6 @@
 """A prd.json as a task list, with the different key names that real files use."""
 
+import itertools
 import json
 import re
 from collections import Counter
@@ -10,7 +11,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from ralph.backlog.base import Listing
+from ralph.backlog.base import Listing, NewTask
 from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, task_key
 from ralph.errors import Refusal
 from ralph.task import Mark, Task
@@ -102,6 +103,17 @@ class Prd(BacklogFormat):
         if has_ids:
             text = with_value(text, parent.place, needs_key, [*task.depends_on, *needs])
         text = with_items(text, parent.place[:-1], int(parent.place[-1]), stories)
+        return {self.path: encode_like(document.content, text)}
+
+    def appended(self, files: Files, new: NewTask) -> Files:
+        document = self._document(files)
+        last, taken = document.items[-1], {item.task.id for item in document.items}
+        # A counted id could be one that an agent has given to a story in a branch's copy.
+        ids = (f"REV-{task_key(new.title, str(number))[:4]}" for number in itertools.count())
+        story: Story = {"id": next(name for name in ids if name not in taken)} if "id" in last.story else {}
+        story |= {_key(last.story, "title") or "title": new.title, "description": new.description}
+        story |= {"checks": [new.check]} | dict([_done_field(last.story, document, done=False)])
+        text = with_items(document.text, last.place[:-1], int(last.place[-1]) + 1, [story])
         return {self.path: encode_like(document.content, text)}
 
     def with_additions(self, before: Files, after: Files) -> Files:

@@ -6,8 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import get_args
 
-from ralph.backlog.base import Listing
-from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, task_key
+from ralph.backlog.base import Listing, NewTask
+from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, paragraph, task_key
 from ralph.backlog.tickets import body, graph
 from ralph.backlog.tickets.draft import Draft, new_id
 from ralph.backlog.tickets.store import TicketFolder, artifacts_folder, is_ticket_name
@@ -73,6 +73,10 @@ class TicketQueue(BacklogFormat):
             files = _with(files, part, whole)
             previous = [part.id]
         return files
+
+    def appended(self, files: Files, new: NewTask) -> Files:
+        draft = Draft(new.title, paragraph(new.description), fields={"type": "bug", "checks": [new.check]})
+        return _with(files, draft.to_ticket(self.path, new_id(self.path, {path.stem for path in files})))
 
     def with_additions(self, before: Files, after: Files) -> Files:
         known = {ticket.id for path in before if (ticket := ticket_in(before, path))}
