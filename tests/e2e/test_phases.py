@@ -219,3 +219,27 @@ def test_prd_writes_nothing_when_the_retries_are_spent(folder):
     folder.agent("print('Here is my plan.')")
     ran = folder.ralph("prd", "An idea", "--max-retries", "1")
     assert (ran.code, len(folder.calls()), folder.has("prd.json")) == (4, 2, False)
+
+
+def test_prd_knows_the_checks_and_shows_the_stories_own_and_what_was_not_reproduced(project):
+    project.write("Makefile", "test:\n\tfalse\n")
+    project.agent("""
+        story = {"id": "A", "title": "New", "acceptanceCriteria": ["c"], "checks": ["test -e \\x1b[8mA.txt", " "]}
+        emit({"userStories": [story], "notReproduced": ["The crash: it exits with 0."]})
+    """)
+    ran = project.ralph("prd", "An idea")
+    assert ("- `make test`" in project.calls()[0]["prompt"], project.events("check_ended")) == (True, [])
+    written = json.loads(project.read("prd.json"))
+    assert (written["userStories"][0]["checks"], "notReproduced" in written) == (["test -e A.txt"], False)
+    [flag] = [event for event in project.events("notice") if event["level"] == "flag"]
+    assert (flag["kind"], flag["message"]) == ("concern", "Not reproduced: The crash: it exits with 0.")
+    assert (ran.code, "$ test -e A.txt" in ran.out, flag["message"] in ran.out) == (0, True, True)
+
+
+def test_prd_keeps_the_old_one_if_nothing_can_be_reproduced_in_a_prepared_copy(project):
+    project.prd(1)
+    project.configure(setup="touch installed; false", checks=["my-check"])
+    project.agent("assert Path('installed').exists(); emit({'userStories': [], 'notReproduced': ['It works.']})")
+    ran = project.ralph("prd", "An idea")
+    assert (ran.code, "It works." in ran.out, project.dirty()) == (3, True, set())
+    assert ["- `my-check`" in call["prompt"] for call in project.calls()] == [True]

@@ -12,7 +12,7 @@ from ralph.calls.client import AgentClient
 from ralph.calls.control import Control
 from ralph.calls.policy import OBJECTIVE_POLICY, Policy
 from ralph.calls.selector import AgentSelector, RemoteSelector
-from ralph.config import load_settings
+from ralph.config import Settings, load_settings
 from ralph.engine.context import RunContext
 from ralph.errors import Refusal
 from ralph.events import Reported
@@ -28,6 +28,7 @@ from ralph.store.state import State
 from ralph.task import Task
 from ralph.util.paths import is_repository, run_folder
 from ralph.verify.check_set import CheckSet
+from ralph.verify.detect import detect_checks
 from ralph.verify.tamper_guard import TamperGuard
 from ralph.work.backlog_tasks import BacklogTasks
 from ralph.work.objective import Objective, require_objective
@@ -72,7 +73,8 @@ def prepare_run(request: Request, git: Git, state: State, control: Control, runn
         branch = _branch(request, git, None, branch_named_after(request.text))
         prepared = PreparedRun(context(OBJECTIVE_POLICY, ()), objective, branch)
     elif request.kind == "prd":
-        writer = PrdWriter(request.text, project / (request.tasks or find_prd(project) or "prd.json"))
+        path = project / (request.tasks or find_prd(project) or "prd.json")
+        writer = PrdWriter(request.text, path, _project_checks(settings))
         prepared = PreparedRun(context(Policy(max_rounds=1), ()), writer)
     else:
         ticket = single_ticket(project, request.text) if request.kind == "do" else None
@@ -88,6 +90,11 @@ def prepare_run(request: Request, git: Git, state: State, control: Control, runn
         prepared = PreparedRun(run, source, branch, backlog, ticket.create if ticket else None)
     _require_git(request, prepared.run, git)
     return prepared
+
+
+def _project_checks(settings: Settings) -> Sequence[str]:
+    """For an agent to be told of, in a run that does not run them."""
+    return detect_checks(settings.project) if settings.config.checks is None else settings.config.checks
 
 
 def _branch(request: Request, git: Git, named_by_backlog: str | None, default: str) -> Branch | None:

@@ -10,13 +10,14 @@ from ralph.changes import after
 from ralph.engine.context import AttemptContext, RunContext, Slot
 from ralph.engine.landing import FolderLanding, Landing
 from ralph.engine.merge_queue import MergeQueue
+from ralph.engine.reader import Reader
 from ralph.engine.worker import CheckoutWorker, Worker
 from ralph.launch.prepare import PreparedRun
 from ralph.launch.recovery import save_and_remove_workers
 from ralph.store.keys import PRIVATE_PLACES, PrivatePlaces
 from ralph.store.state import State
 from ralph.verify.checks import PassedChecks
-from ralph.work.prd_writer import PrdWriter
+from ralph.work.question import Question
 from ralph.workspace.checkouts import worker_path
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG
@@ -34,9 +35,9 @@ def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Sequen
             stack.callback(save_and_remove_workers, tree.git, run.state, run.log)
             stack.callback(tree.pause_task)
             yield _parallel_workers(run, main, backlog, queue, stack), queue
-        elif isinstance(prepared.source, PrdWriter) and tree.in_git:
+        elif isinstance(prepared.source, Question) and tree.in_git:
             stack.callback(save_and_remove_workers, tree.git, run.state, run.log, keep_main=True)
-            yield [_reader_of_a_copy(run, main)], FolderLanding(run, main, None)
+            yield [_reader(run, main)], FolderLanding(run, main, None)
         else:
             yield [main], queue if tree.git.is_checkout else FolderLanding(run, main, backlog)
 
@@ -54,13 +55,13 @@ def _parallel_workers(
     return [RemoteWorker(context, queue.newest_commit, copy, cluster) for context, copy in contexts]
 
 
-def _reader_of_a_copy(run: RunContext, main: Worker) -> Worker:
-    """A worker in a copy of the user's files as they are now. Its agent's edits are then never mistaken for theirs."""
+def _reader(run: RunContext, main: Worker) -> Worker:
+    """A worker in a copy of the user's files as they are now. They may go on editing."""
     tree = main.tree
+    context, _ = _context(run, tree, None, Slot(1))
     position = tree.head.position()
     commit = tree.snapshots.commit(position.commit, after(tree.files.scan_after_user(position)), "Uncommitted files")
-    context, _ = _context(run, tree, None, Slot(0))
-    return CheckoutWorker(context, main, lambda: commit)
+    return Reader(context, main, commit)
 
 
 def _context(

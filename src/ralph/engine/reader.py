@@ -1,0 +1,25 @@
+"""The worker of `ralph prd`, whose agent only reads and runs things in a copy of the project."""
+
+from ralph.engine.context import AttemptContext
+from ralph.engine.worker import CheckoutWorker, Worker
+from ralph.errors import Halt
+from ralph.log import Log
+
+
+class Reader(CheckoutWorker):
+    def __init__(self, context: AttemptContext, main: Worker, commit: str) -> None:
+        super().__init__(context, main, lambda: commit)
+        self.commit = commit
+
+    def check_out_newest(self, log: Log) -> None:
+        """Goes on if the set-up fails, since the agent can still read the code."""
+        try:
+            super().check_out_newest(log)
+        except Halt as halt:
+            if halt.reason != self.set_up_failure:
+                raise
+            log.warn(halt.reason)
+
+    @property
+    def set_up_failure(self) -> str:
+        return self.context.set_up.failure if self.context.set_up else ""
