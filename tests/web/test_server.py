@@ -147,3 +147,13 @@ def test_a_long_run_is_paged(folder, dashboard):
     pages = [re.findall(r'id="round-(\d+)"', dashboard.get(f"/runs/{run_id}?page={page}")) for page in (3, 2, 1)]
     assert [len(page) for page in pages] == [0, 10, 60]
     assert [int(number) for page in pages for number in page] == list(range(1, 71))
+
+
+def test_a_review_shows_its_commands_and_its_findings(project, dashboard):
+    project.write("total.txt")
+    project.commit()
+    project.agent("emit({'findings': [{'title': 'Mend the total', 'command': 'echo total=$((6 * 7)); false'}]})")
+    run = project.ralph("review", "--base", "HEAD~", "--json").json["runId"]
+    assert "Mend the total" in dashboard.get(f"/runs/{run}")
+    assert "total=42" in dashboard.get(f"/runs/{run}/rounds/1")
+    assert "trunk since" in dashboard.get("/")

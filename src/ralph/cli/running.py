@@ -1,4 +1,4 @@
-"""The commands that start a run: loop, run, do, resume and prd."""
+"""The commands that start a run: loop, run, do, resume, prd and review."""
 
 import contextlib
 import os
@@ -23,7 +23,7 @@ from ralph.cli.flags import (
     text_from,
 )
 from ralph.errors import Refusal
-from ralph.events import Event, Result
+from ralph.events import Event, Kind, Result
 from ralph.launch.preview import preview
 from ralph.launch.run import launch
 from ralph.log import Listener
@@ -146,14 +146,27 @@ def prd(idea: str | None, file: str | None, tasks: str | None, as_json: bool, **
 
     An existing one is archived first.
     """
-    folder = Path.cwd() if tasks else project_of(Path.cwd())
-    request = Request(
-        kind="prd",
-        folder=str(folder),
-        text=text_from(idea, file),
-        tasks=tasks,
-        options=options_from(flags | {"no_checks": True}),
-    )
+    _ask("prd", tasks, flags, text_from(idea, file), as_json=as_json)
+
+
+@click.command()
+@tasks_flag
+@click.option("--branch", metavar="NAME", help="The branch to review (the last --worktree run's, or the current one).")
+@click.option("--base", metavar="REF", help="Review the commits since this one (where the branch began).")
+@agent_flags
+@json_flag
+def review(tasks: str | None, as_json: bool, **flags: Any) -> None:
+    """Have a fresh agent review a whole branch for regressions and bugs.
+
+    Each finding whose command Ralph sees fail is added to the backlog as a task.
+    """
+    _ask("review", tasks, flags, as_json=as_json)
+
+
+def _ask(kind: Kind, tasks: str | None, flags: dict[str, Any], text: str = "", *, as_json: bool) -> None:
+    """Starts a run that asks a read-only agent one question, and so runs none of the project's checks."""
+    folder, options = Path.cwd() if tasks else project_of(Path.cwd()), options_from(flags | {"no_checks": True})
+    request = Request(kind=kind, folder=str(folder), text=text, tasks=tasks, options=options)
     finish(run_in_foreground(request), as_json=as_json)
 
 

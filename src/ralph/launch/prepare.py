@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
 from ralph.backlog.checkout_backlog import CheckoutBacklog
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.find import find_prd, find_ralph_sh_prompts, single_ticket
@@ -17,6 +19,7 @@ from ralph.engine.context import RunContext
 from ralph.errors import Refusal
 from ralph.events import Reported
 from ralph.launch.locate import branch_named_after, project_in, users_backlog
+from ralph.launch.review_subject import subject_of
 from ralph.log import Log
 from ralph.options import Request
 from ralph.process.runner import Runner
@@ -31,6 +34,7 @@ from ralph.verify.check_set import CheckSet
 from ralph.verify.detect import detect_checks
 from ralph.verify.tamper_guard import TamperGuard
 from ralph.work.backlog_tasks import BacklogTasks
+from ralph.work.branch_review import BranchReview
 from ralph.work.objective import Objective, require_objective
 from ralph.work.phases import Phases
 from ralph.work.prd_writer import PrdWriter
@@ -51,7 +55,8 @@ class PreparedRun(NamedTuple):
 
 def prepare_run(request: Request, git: Git, state: State, control: Control, runner: Runner, log: Log) -> PreparedRun:
     """Reads and checks everything, and writes nothing. `git` is where the run will work, which may not exist yet."""
-    project, options, config = settings = load_settings(request.project, request.options, request.kind)
+    settings = load_settings(request.project, request.options, request.kind)
+    project, options, config = settings = _with_reviewer(settings) if request.kind == "review" else settings
     prompts, memory = Prompts(project), Memory(state.database, git.users.root)
     TamperGuard(config.protect)  # Refuses a pattern that is not valid.
 
@@ -76,6 +81,9 @@ def prepare_run(request: Request, git: Git, state: State, control: Control, runn
         path = project / (request.tasks or find_prd(project) or "prd.json")
         writer = PrdWriter(request.text, path, _project_checks(settings))
         prepared = PreparedRun(context(Policy(max_rounds=1), ()), writer)
+    elif request.kind == "review":
+        review = BranchReview(git, subject_of(request, git, state), _project_checks(settings))
+        prepared = PreparedRun(context(Policy(max_rounds=1), ()), review)
     else:
         ticket = single_ticket(project, request.text) if request.kind == "do" else None
         file_format = ticket or users_backlog(request, git, state)
@@ -95,6 +103,15 @@ def prepare_run(request: Request, git: Git, state: State, control: Control, runn
 def _project_checks(settings: Settings) -> Sequence[str]:
     """For an agent to be told of, in a run that does not run them."""
     return detect_checks(settings.project) if settings.config.checks is None else settings.config.checks
+
+
+def _with_reviewer(settings: Settings) -> Settings:
+    """Makes the agent of `phases.review` the run's own, unless the flags name one."""
+    project, options, config = settings
+    own = config.phases.get("review")
+    if own and (options.agent, options.agent_cmd, options.agent_acp) == (None, None, None):
+        options = structs.replace(options, agent=own.agent, model=options.model or own.model)
+    return Settings(project, options, structs.replace(config, phases={}))
 
 
 def _branch(request: Request, git: Git, named_by_backlog: str | None, default: str) -> Branch | None:

@@ -7,6 +7,7 @@ from ralph.backlog.files import BacklogFiles
 from ralph.backlog.guard import no_guard
 from ralph.backlog.worker_copy import WorkerCopy
 from ralph.changes import after
+from ralph.engine.branch_reviewer import BranchReviewer
 from ralph.engine.context import AttemptContext, RunContext, Slot
 from ralph.engine.landing import FolderLanding, Landing
 from ralph.engine.merge_queue import MergeQueue
@@ -17,6 +18,7 @@ from ralph.launch.recovery import save_and_remove_workers
 from ralph.store.keys import PRIVATE_PLACES, PrivatePlaces
 from ralph.store.state import State
 from ralph.verify.checks import PassedChecks
+from ralph.work.branch_review import BranchReview
 from ralph.work.question import Question
 from ralph.workspace.checkouts import worker_path
 from ralph.workspace.task_tree import TaskTree
@@ -37,7 +39,7 @@ def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Sequen
             yield _parallel_workers(run, main, backlog, queue, stack), queue
         elif isinstance(prepared.source, Question) and tree.in_git:
             stack.callback(save_and_remove_workers, tree.git, run.state, run.log, keep_main=True)
-            yield [_reader(run, main)], FolderLanding(run, main, None)
+            yield [_reader(run, main, prepared.source)], FolderLanding(run, main, None)
         else:
             yield [main], queue if tree.git.is_checkout else FolderLanding(run, main, backlog)
 
@@ -55,10 +57,12 @@ def _parallel_workers(
     return [RemoteWorker(context, queue.newest_commit, copy, cluster) for context, copy in contexts]
 
 
-def _reader(run: RunContext, main: Worker) -> Worker:
-    """A worker in a copy of the user's files as they are now. They may go on editing."""
+def _reader(run: RunContext, main: Worker, source: Question) -> Worker:
+    """A worker in a copy of the reviewed branch, or of the user's files as they are now. They may go on editing."""
     tree = main.tree
     context, _ = _context(run, tree, None, Slot(1))
+    if isinstance(source, BranchReview):
+        return BranchReviewer(context, main, source.subject.tip)
     position = tree.head.position()
     commit = tree.snapshots.commit(position.commit, after(tree.files.scan_after_user(position)), "Uncommitted files")
     return Reader(context, main, commit)
