@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct, to_builtins
 
 from ralph.errors import Status
-from ralph.outcomes import FailureType
+from ralph.outcomes import FailureType, Proof
 from ralph.report import Report
 
 Kind = Literal["loop", "run", "do", "prd", "review"]
@@ -185,6 +185,17 @@ class CheckEnded(Event, frozen=True):
     seconds: float
     output: str
     tree: str  # Equal for two checks if and only if they saw the same files. Empty outside git.
+    tests_passed: int | None = None  # None if its output does not say.
+
+
+class CleanCheckEnded(Event, frozen=True):
+    """A check has run in a clean checkout, on some other version of the work than the one in the tree."""
+
+    command: str
+    version: str  # Such as "with the original tests".
+    passed: bool
+    seconds: float
+    output: str
 
 
 class Reviewed(Event, frozen=True):
@@ -247,6 +258,7 @@ class TaskDone(Event, frozen=True):
     verified: bool
     files: tuple[str, ...]
     report: Report
+    proof: Proof | None = None
 
 
 class TaskParked(Event, frozen=True):

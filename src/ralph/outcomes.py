@@ -4,9 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ralph.changes import Entries
 from ralph.report import Report
 
-FailureType = Literal["error", "timeout", "stuck", "checks", "tampered", "review", "report", "conflict"]
+FailureType = Literal["error", "timeout", "stuck", "checks", "tampered", "tests", "review", "report", "conflict"]
+Proof = Literal["proven", "unproven"]  # Whether a task's new tests fail without its other changes.
 
 
 class Failed(Struct, frozen=True, tag_field="outcome"):
@@ -17,13 +19,31 @@ class Failed(Struct, frozen=True, tag_field="outcome"):
     red: tuple[str, ...] = ()  # The checks that failed it.
 
 
+class OriginalsUpdate(Struct, frozen=True):
+    """What some work means for the original tests and settings by which later tasks are judged."""
+
+    kept: Entries = {}  # The files that it may have weakened, as they were.
+    disarmed: tuple[str, ...] = ()  # Those that it is known to have weakened.
+    met: tuple[str, ...] = ()  # The earlier originals by which it has passed.
+    given_up: tuple[str, ...] = ()  # Those that no longer fit.
+
+
 class Verified(Struct, frozen=True, tag_field="outcome"):
     """The agent reported the work complete, and it has passed the checks and any review."""
 
     report: Report
     green: tuple[str, ...] = ()
     red: tuple[str, ...] = ()  # Checks that fail but do not gate yet.
-    flags: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()  # What the user should know about the tests.
+    gaps: tuple[str, ...] = ()  # What the commit lacks, or may lack.
+    doubted: bool = False  # The checks pass only as an agent has changed them.
+    proof: Proof | None = None
+    tests_passed: dict[str, int] = {}  # By command, where its output says.
+    originals: OriginalsUpdate = OriginalsUpdate()
+
+    @property
+    def counts_as_verified(self) -> bool:
+        return bool(self.green) and not self.red and not self.doubted
 
 
 class Continued(Struct, frozen=True, tag_field="outcome"):

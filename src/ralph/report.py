@@ -23,6 +23,13 @@ class Subtask(msgspec.Struct, frozen=True):
     description: str = ""
 
 
+class ChangedTest(msgspec.Struct, frozen=True):
+    """The agent's reason for changing a test, or a file that decides how checks run."""
+
+    path: str = ""
+    reason: str = ""
+
+
 class Report(msgspec.Struct, frozen=True, rename="camel"):
     status: Literal["continue", "complete", "blocked"]
     summary: str = ""
@@ -31,10 +38,12 @@ class Report(msgspec.Struct, frozen=True, rename="camel"):
     blocker: str = ""
     learnings: tuple[str, ...] = ()
     subtasks: tuple[Subtask, ...] = ()
+    concerns: tuple[str, ...] = ()
+    test_changes: tuple[ChangedTest, ...] = ()
 
     def as_dict(self) -> dict[str, Any]:
         fields: dict[str, Any] = map_strings(str, msgspec.to_builtins(self))
-        return {key: value for key, value in fields.items() if value or key not in _BACKLOG_FIELDS}
+        return {key: value for key, value in fields.items() if value or key in _FIELDS}
 
     def compact(self) -> str:
         return json.dumps(self.as_dict(), ensure_ascii=False, separators=(",", ":"))
@@ -57,6 +66,10 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "nextSteps": _STRINGS,
     "blocker": _STRING,
 }
+_OPTIONAL_FIELDS: dict[str, dict[str, Any]] = {
+    "concerns": _STRINGS,
+    "testChanges": {"type": "array", "items": strict_object(path=_STRING, reason=_STRING)},
+}
 _BACKLOG_FIELDS: dict[str, dict[str, Any]] = {
     "learnings": _STRINGS,
     "subtasks": {"type": "array", "items": strict_object(title=_STRING, description=_STRING)},
@@ -64,7 +77,7 @@ _BACKLOG_FIELDS: dict[str, dict[str, Any]] = {
 
 
 def report_schema(*, backlog: bool) -> dict[str, Any]:
-    return strict_object(**_FIELDS, **(_BACKLOG_FIELDS if backlog else {}))
+    return strict_object(**_FIELDS, **_OPTIONAL_FIELDS, **(_BACKLOG_FIELDS if backlog else {}))
 
 
 def last_json_object(message: str) -> dict[str, Any] | None:
@@ -87,6 +100,8 @@ def validate_report(value: dict[str, Any], *, max_chars: int, backlog: bool) -> 
     fields = {key: item for key, item in value.items() if key in known and item is not None}
     try:
         trimmed = map_strings(lambda text: text.strip().encode(errors="replace").decode(), fields)
+        if isinstance(trimmed.get("concerns"), str):  # Refusing a lone one would cost a call, and lose the concern.
+            trimmed["concerns"] = [trimmed["concerns"]]
         for key, item in trimmed.items():
             if isinstance(item, list):
                 trimmed[key] = [entry for entry in item if entry != ""]

@@ -6,9 +6,10 @@ import pytest
 
 from ralph.calls.control import Control
 from ralph.engine.scheduler import Scheduler
+from ralph.events import TaskParked
 from ralph.launch.prepare import prepare_run
 from ralph.launch.workers import open_workers
-from ralph.log import NO_LOG
+from ralph.log import Log
 from ralph.options import Options, Request
 from ralph.outcomes import Blocked, Continued
 from ralph.process.runner import Runner
@@ -50,15 +51,20 @@ class Recorder(WorkSource):
 def schedule(project, state):
     def run(**options):
         request = Request(kind="run", folder=str(project.path), options=Options(**options))
+        events = []
         with contextlib.closing(Runner("run")) as runner:
             git = Git(project.path, "run", runner)
-            prepared = prepare_run(request, git, state, Control(), runner, NO_LOG)
+            prepared = prepare_run(request, git, state, Control(), runner, Log(events.append))
             make_private(prepared.run.calls.logs)
             tree = TaskTree(git, project.path, state, prepared.backlog.paths)
             scheduler = Scheduler(prepared.run, source := Recorder(prepared.source))
             with open_workers(prepared, tree) as (workers, landing):
                 halt = scheduler.run(workers, landing)
-        return halt and (halt.status, halt.reason), source.rounds, scheduler.saved_work
+        return (
+            halt and (halt.status, halt.reason),
+            source.rounds,
+            [event.saved_as for event in events if isinstance(event, TaskParked)],
+        )
 
     return run
 
@@ -66,7 +72,7 @@ def schedule(project, state):
 def test_a_task_keeps_its_worker_until_it_lands(project, schedule):
     project.prd(1, 2)
     project.agent("(write('half'), carry_on()) if call == 1 else work()")
-    assert schedule() == (None, [("S1", "Continued"), ("S1", "Landed"), ("S2", "Landed")], {})
+    assert schedule() == (None, [("S1", "Continued"), ("S1", "Landed"), ("S2", "Landed")], [])
 
 
 def test_a_parked_tasks_work_is_saved_and_taken_out_before_the_next_begins(project, schedule):
@@ -74,7 +80,7 @@ def test_a_parked_tasks_work_is_saved_and_taken_out_before_the_next_begins(proje
     project.agent("(write('half'), blocked()) if task == 'S1' else work()")
     halt, rounds, saved = schedule()
     assert (halt, rounds, project.has("half")) == (None, [("S1", "Blocked"), ("S2", "Landed")], False)
-    assert [project.committed(ref) for ref in saved.values()] == [{"half"}]
+    assert [project.committed(ref) for ref in saved] == [{"half"}]
 
 
 def test_a_limit_ends_the_run_between_rounds(project, schedule):

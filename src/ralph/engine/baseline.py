@@ -7,13 +7,11 @@ from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.events import CheckEnded
 from ralph.log import Log
-from ralph.task import Task
 from ralph.util.text import gist, keep_end, listed, one_line
-from ralph.verify.check_set import Check, CheckSet
-from ralph.verify.checks import describe
+from ralph.verify.check_set import CheckSet
+from ralph.verify.checks import describe, tests_passed
 from ralph.workspace.included_files import with_users_ignored_files
 
-_NO_TASK = Task("", "baseline", "The first run of the checks")
 _REMEDIES = 'Commit what it needs, name ignored files in .worktreeinclude, or give a "setup" command in the config.'
 
 
@@ -37,7 +35,9 @@ def establish_baseline(run: RunContext, worker: Worker) -> None:
 
 def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -> None:
     _announce(run, commands)
-    failing = _failing(commands, worker, run.log)
+    commit, results = worker.check_between_tasks(commands, run.log)
+    run.originals.note_tests_passed(commit, tests_passed(results))
+    failing = {result.command: result for result in results if not result.passed}
     needed = {command: result for command, result in failing.items() if not run.checks.is_optional(command)}
     if needed and worker.runs_here and worker.tree.git.is_checkout:
         _require_not_the_checkouts_fault(needed, worker, run.log)
@@ -58,15 +58,8 @@ def explain_red(result: CheckEnded, checks: CheckSet) -> str:
     return f"{describe(result)} It was red before any agent ran. {rule}." + (cause and f"\n  | {cause}")
 
 
-def _failing(commands: Sequence[str], worker: Worker, log: Log) -> dict[str, CheckEnded]:
-    if not commands:
-        return {}
-    worker.begin_task(_NO_TASK, log)
-    try:
-        results = worker.check([Check(command, gates=False) for command in commands], log)
-    finally:
-        worker.tree.end_task()
-    return {result.command: result for result in results if not result.passed}
+def _failing(commands: Sequence[str], worker: Worker, log: Log) -> set[str]:
+    return {result.command for result in worker.check_between_tasks(commands, log)[1] if not result.passed}
 
 
 def _require_not_the_checkouts_fault(failing: dict[str, CheckEnded], worker: Worker, log: Log) -> None:

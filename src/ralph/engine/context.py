@@ -20,6 +20,8 @@ from ralph.store.memory import Memory
 from ralph.store.state import State
 from ralph.verify.check_set import Check, CheckSet
 from ralph.verify.checks import CheckRunner, PassedChecks
+from ralph.verify.clean_checks import CleanChecks
+from ralph.verify.originals import Originals, OriginalsRecord
 from ralph.work.source import Assignment
 from ralph.workspace.environment import activated, checkout_variables
 from ralph.workspace.task_tree import TaskTree
@@ -32,6 +34,7 @@ class RunContext:
     calls: AgentClient  # With the run's policy, its budget, and the user's orders to stop or pause.
     prompts: Prompts
     checks: CheckSet
+    originals: OriginalsRecord
     state: State
     memory: Memory
     log: Log
@@ -47,6 +50,8 @@ class AttemptSpec(Struct, frozen=True):
     protect: tuple[str, ...]
     review: bool
     max_report_chars: int
+    originals: Originals = Originals()
+    prove: bool = False
 
 
 class Slot(NamedTuple):
@@ -75,9 +80,10 @@ class AttemptContext:
             self.env |= checkout_variables(tree.root, users_root, tree.users_project)
         seconds = config.check_timeout_ms / 1000
         self.commands = CommandRunner(calls.runner, seconds, self.env, calls.sandbox, calls.control.raise_if_stopped)
-        self._checks = CheckRunner(tree, self.commands, slot.passed)
+        self.checks = CheckRunner(tree, self.commands, slot.passed)
+        self.clean_checks = CleanChecks(tree, self.commands)
         read_only = bool(calls.sandbox and not calls.sandbox.opens_paths)
-        self.set_up = SetUp(tree, self._checks, config.setup, home_is_read_only=read_only) if slot.number else None
+        self.set_up = SetUp(tree, self.checks, config.setup, home_is_read_only=read_only) if slot.number else None
 
     def prepare(self, log: Log) -> None:
         """Installs what a checkout needs, if that has changed. The user's own folder is theirs to prepare."""
@@ -87,9 +93,9 @@ class AttemptContext:
                 activated(self.tree.project / ".venv", self.env.get("PATH")) if self.tree.git.is_checkout else {}
             )
 
-    def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
+    def check(self, checks: Sequence[Check], log: Log, *, list_tests: bool = False) -> list[CheckEnded]:
         self.prepare(log)
-        results = self._checks.run(checks, log)
+        results = self.checks.run(checks, log, list_tests=list_tests)
         if not (failure := self.set_up and self.set_up.failure):
             return results
         return [r if r.passed else structs.replace(r, output=f"{r.output}\nBefore that, {failure}") for r in results]

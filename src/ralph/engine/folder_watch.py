@@ -10,9 +10,9 @@ from ralph.log import Log
 from ralph.util.files import changed_since
 from ralph.util.paths import tree_folder
 from ralph.util.text import listed
+from ralph.workspace.caches import CACHES
 from ralph.workspace.git import nul_split
 from ralph.workspace.task_tree import TaskTree
-from ralph.workspace.work_filter import CACHES
 
 _READING_TOOLS = ("read", "grep", "glob", "ls", "list", "search")
 

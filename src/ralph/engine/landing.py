@@ -69,7 +69,7 @@ class FolderLanding:
     ) -> LandingOutcome:
         if not self._tree.commits or not (candidate.changes or self._backlog):
             self._tree.record_completion(None)
-            return self._landed(work, None, tuple(candidate.changes))
+            return self._landed(Landed(work, None, tuple(candidate.changes)), assignment.task, candidate.base)
         return self.commit(assignment, work, worker.check, log)
 
     def commit(self, assignment: Assignment, work: Accepted, check: RunChecks, log: Log) -> LandingOutcome:
@@ -81,11 +81,11 @@ class FolderLanding:
             return Continued(Report("continue", work.report.summary, next_steps=(step,)))
         tries_left = 3
         while True:
-            files = tuple(tree.candidate.changes)
+            base, files = tree.candidate.base, tuple(tree.candidate.changes)
             result = self._commit_once(assignment, work, accepted_message, log)
             if isinstance(result, str):
                 self._run.state.set(SAVED_TASK.of(task.key), None)
-                return self._landed(work, result, files)
+                return self._landed(Landed(work, result, files), task, base)
             if result.branch_taken:
                 raise BranchTaken
             if not (result.rewritten and (tries_left := tries_left - 1)):
@@ -101,9 +101,9 @@ class FolderLanding:
         about_the_work = any(Path(path).name in result.output for path in files)
         return Failed("checks", details, work.report, reported=True, red=() if about_the_work else (GIT_HOOK,))
 
-    def _landed(self, work: Accepted, commit: str | None, files: tuple[str, ...]) -> Landed:
-        self._run.checks.mark_passed(work.green if isinstance(work, Verified) else ())
-        return Landed(work, commit, files)
+    def _landed(self, landed: Landed, task: Task, base: str) -> Landed:
+        self._run.checks.mark_passed(landed.work.green if isinstance(landed.work, Verified) else ())
+        return self._run.originals.take_in(landed, task, self._tree, base)
 
     def _commit_once(self, assignment: Assignment, work: Accepted, message: str | None, log: Log) -> str | NotCommitted:
         """With a `message` that hooks have already accepted, they do not run again."""

@@ -3,6 +3,8 @@
 import itertools
 from dataclasses import dataclass, field, replace
 
+from msgspec import structs
+
 from ralph.calls.control import TaskSkipped
 from ralph.engine.context import AttemptSpec, RunContext
 from ralph.engine.landing import Landing
@@ -10,10 +12,16 @@ from ralph.engine.worker import Worker
 from ralph.errors import Refusal
 from ralph.events import AttemptFailed
 from ralph.log import Log
-from ralph.outcomes import Continued, Drafted, Failed, RoundOutcome, Skipped, Stalled, Verified
+from ralph.outcomes import AttemptOutcome, Continued, Drafted, Failed, RoundOutcome, Skipped, Stalled, Verified
 from ralph.prompts import retry_block
+from ralph.report import ChangedTest
+from ralph.store.keys import CONCERNS
+from ralph.util.text import one_line
 from ralph.verify.diagnosis import category_of, suggestion_for
+from ralph.verify.originals import Originals
 from ralph.work.source import Assignment, Prompt
+
+_CONCERNS_IN_PROMPTS = 10
 
 
 @dataclass
@@ -23,6 +31,7 @@ class RetryState:
     retries: int = 0
     failures: list[Failed] = field(default_factory=list)
     idle_rounds: int = 0
+    test_changes: tuple[ChangedTest, ...] = ()  # A fresh agent does not know what earlier ones have declared.
 
 
 @dataclass(frozen=True)
@@ -59,7 +68,9 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
         notes += control.take_notes() if assignment.costs_a_round else []
         spec = make_spec(run, round_, log, notes, last_failure)
         with landing.around_attempt(worker, assignment.task, log):
-            outcome = _attempt_and_land(spec, round_.prompt, worker, landing, log)
+            attempted = worker.attempt(structs.replace(spec, originals=_originals(run, round_, worker)), log)
+            _take_in_report(run, retry, attempted, log)
+            outcome = _land(round_, attempted, worker, landing, log)
         if not isinstance(outcome, Failed):
             break
         suggestion = suggestion_for(outcome, retry.failures)
@@ -78,16 +89,38 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
     return outcome
 
 
-def _attempt_and_land(spec: AttemptSpec, prompt: Prompt, worker: Worker, landing: Landing, log: Log) -> RoundOutcome:
-    outcome, candidate = worker.attempt(spec, log), worker.tree.candidate
+def _originals(run: RunContext, round_: Round, worker: Worker) -> Originals:
+    assignment, retry = round_.assignment, round_.retry
+    has_another_try = "tests" in assignment.no_retry_for or retry.retries < run.calls.policy.max_retries
+    return structs.replace(
+        run.originals.for_attempt(worker.tree, assignment.task),
+        passing=tuple(command for command in run.checks.commands if command not in run.checks.failing),
+        declared=retry.test_changes,
+        may_send_back=has_another_try and all(failure.type != "tests" for failure in retry.failures),
+    )
+
+
+def _take_in_report(run: RunContext, retry: RetryState, outcome: AttemptOutcome, log: Log) -> None:
+    """Keeps what any report says to the user, since the next agent's may not say it again."""
+    if isinstance(outcome, Drafted) or not (report := outcome.report):
+        return
+    retry.test_changes = tuple(dict.fromkeys((*report.test_changes, *retry.test_changes)))
+    for concern in report.concerns:
+        log.flag(concern, "concern")
+    if new := [one_line(f"{log.task}: {concern}" if log.task else concern, 500) for concern in report.concerns]:
+        run.state.set(CONCERNS, list(dict.fromkeys([*(run.state.get(CONCERNS) or ()), *new]))[-_CONCERNS_IN_PROMPTS:])
+
+
+def _land(round_: Round, outcome: AttemptOutcome, worker: Worker, landing: Landing, log: Log) -> RoundOutcome:
+    assignment, candidate = round_.assignment, worker.tree.candidate
     match outcome:
         case Verified():
-            return landing.land(worker, spec.assignment, candidate, outcome, log)
-        case Continued() if spec.assignment.commits_progress and candidate.changes:
-            return landing.land(worker, spec.assignment, candidate, outcome, log)
+            return landing.land(worker, assignment, candidate, outcome, log)
+        case Continued() if assignment.commits_progress and candidate.changes:
+            return landing.land(worker, assignment, candidate, outcome, log)
         case Drafted(text):
             try:
-                prompt.validate(text)
+                round_.prompt.validate(text)
             except Refusal as refusal:
                 return Failed("report", str(refusal))
     return outcome
@@ -107,8 +140,12 @@ def make_spec(run: RunContext, round_: Round, log: Log, notes: list[str], last_f
         protect=config.protect,
         max_report_chars=config.max_handoff_chars,
         notes=notes,
+        concerns=run.state.get(CONCERNS) or [],
         earlier_work=round_.earlier_work,
     )
     env = {"RALPH_ROUND": str(number), "RALPH_ATTEMPT": str(log.attempt), "RALPH_TASK_ID": task.id or None}
     protect, review = tuple(config.protect), bool(run.options.review)
-    return AttemptSpec(assignment, text + last_failure, env, checks, protect, review, config.max_handoff_chars)
+    prove = config.prove if run.options.prove is None else run.options.prove
+    return AttemptSpec(
+        assignment, text + last_failure, env, checks, protect, review, config.max_handoff_chars, prove=prove
+    )

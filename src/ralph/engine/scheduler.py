@@ -28,7 +28,6 @@ class Scheduler:
         self._halts: list[Halt] = []
         self._pause_announced = False
         self._has_landed = False
-        self.saved_work: dict[str, str | None] = {}  # By the key of each parked task, the ref that holds its work.
 
     def run(self, workers: Sequence[Worker], landing: Landing) -> Halt | None:
         """Gives each worker a thread. Returns when nothing is left to do, or with the reason why the run ended."""
@@ -36,6 +35,8 @@ class Scheduler:
         with ThreadPoolExecutor(len(workers), "ralph-worker") as pool:
             self._prepare(workers, pool)
             list(pool.map(self._work_until_halted, workers, numbers, [landing] * len(workers)))
+        if all(halt.status == "limit" for halt in self._halts):
+            self._check_finished_tasks(workers[0])
         # A stop by the user outranks a failure, and a failure outranks a limit.
         return min(self._halts, key=lambda halt: (halt.status != "cancelled", halt.status == "limit"), default=None)
 
@@ -99,11 +100,13 @@ class Scheduler:
             self._control.end_skip(task.id)
         self._halt_if_hook_rejects_everything(worker, assignment, outcome)
         for flag in verified.flags if verified else ():
-            log.flag(flag)
+            log.flag(flag, "tests")
+        for gap in verified.gaps if verified else ():
+            log.flag(gap, "commit")
         match self._source.record_outcome(assignment, outcome, self._budget.take_round_usage(log.task), log):
             case Park(why, reason):
-                self.saved_work[task.key] = worker.set_aside(log, reapply=why in ("blocked", "skipped"))
-                log(TaskParked(task.title, why, reason, self.saved_work[task.key]))
+                saved_as = worker.set_aside(log, reapply=why in ("blocked", "skipped"))
+                log(TaskParked(task.title, why, reason, saved_as))
             case PassWorkOn(key):
                 worker.set_aside(log, reapply=True, key=key)
         if verified:
@@ -118,6 +121,24 @@ class Scheduler:
             run.memory.add("success", lesson, task.title)
         if commands := run.checks.newly_detected():
             measure_baseline(run, worker, commands)
+
+    def _check_finished_tasks(self, worker: Worker) -> None:
+        """Keeps the run from completing if a later change has broken a finished task's own check."""
+        finished, log = self._source.finished_tasks(), self._run.log
+        if commands := self._run.checks.to_run_again(finished):
+            log.info("Running the finished tasks' own checks again.")
+        broken: dict[str, None] = {}
+        for result in (one for one in worker.check_between_tasks(commands, log)[1] if not one.passed):
+            for task in (task for task in finished if result.command in task.checks):
+                broken[task.id] = None
+                cause = one_line(gist(f"\n{result.output}"))
+                text = f"{task.id} is finished, but its check `{result.command}` fails now. {cause}"
+                log.within(task=task.id).flag(text.strip(), "tests")
+        if not broken:
+            self._run.checks.mark_passed([command for task in finished for command in task.checks])
+        else:
+            remedy = "Mend the code or the check, or open the task again."
+            raise Halt("failed", f"A check of {listed(list(broken))}, which was finished, fails now. {remedy}")
 
     def _halt_if_hook_rejects_everything(self, worker: Worker, assignment: Assignment, outcome: RoundOutcome) -> None:
         """Stops the run if a hook rejects commits for a reason that is not the task's. The finished work is kept."""

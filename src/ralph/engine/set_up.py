@@ -6,15 +6,14 @@ from pathlib import Path
 
 from ralph.errors import Halt
 from ralph.log import Log
-from ralph.process.commands import Finished
 from ralph.store.keys import PREPARED_WITH
 from ralph.util.text import keep_end, listed
-from ralph.verify.checks import CheckRunner
+from ralph.verify.checks import CheckRun, CheckRunner
 from ralph.workspace.environment import editable_sources
 from ralph.workspace.git import nul_split
 from ralph.workspace.included_files import (
     INCLUDE_FILE,
-    clone_users_submodules,
+    clone_submodules,
     copy_built_by_install,
     copy_included,
     submodules_of,
@@ -46,10 +45,13 @@ class SetUp:
         tree, git = self._tree, self._git
         if self._tried is None and git.is_checkout and (copied := copy_included(git)):
             log.info(f"Copied into the checkout, as {INCLUDE_FILE} asks: {listed(copied, 5)}.")
+        if self._command == "":
+            self._tried = ""
+            return
         needs, submodules = list(needs_of(tree.project, tree.root, git.users.root)), submodules_of(git)
         digest = digest_of_locks(needs, str(self._command), *submodules.values())
         earlier, already_tried, self._tried = tree.store.get(PREPARED_WITH), digest == self._tried, digest
-        if already_tried or digest == earlier or self._command == "":
+        if already_tried or digest == earlier:
             return
         self.failure = ""
         with not_the_tasks(tree, log):
@@ -74,7 +76,7 @@ class SetUp:
     def _install(self, needs: list[Install | Reuse], log: Log, *, submodules: bool) -> None:
         if submodules:
             if self._git.is_checkout:
-                clone_users_submodules(self._git)
+                clone_submodules(self._git, self._git.users.root)
             self._run(self._tree.root, _SUBMODULES, log)
         for need in needs:
             if isinstance(need, Install):
@@ -99,7 +101,7 @@ class SetUp:
             self._shell.shell(f"{self._prelude}; cd {shlex.quote(str(folder))} && {command}", log),
         )
 
-    def _note(self, what: str, ran: Finished) -> None:
+    def _note(self, what: str, ran: CheckRun) -> None:
         if ran.exit_code != 0:
             output = ran.output.strip()  # npm gives the cause first, and others give it last.
             output = output if len(output) < 1500 else f"{output[:600]}\n{keep_end(output, 900)}"

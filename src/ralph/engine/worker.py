@@ -15,6 +15,8 @@ from ralph.workspace.checkouts import create_checkout
 from ralph.workspace.moving_work import move_onto
 from ralph.workspace.saved_work import clear_stash, reapply_work, set_aside
 
+_NO_TASK = Task("", "baseline", "A run of the checks")
+
 
 class Worker:
     """Works in the run's main tree: the user's folder, or the checkout of a `--worktree` run."""
@@ -46,6 +48,17 @@ class Worker:
 
     def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
         return self.context.check(checks, log)
+
+    def check_between_tasks(self, commands: Sequence[str], log: Log) -> tuple[str, list[CheckEnded]]:
+        """Runs the commands on the newest commit, and gives that with the results."""
+        if not commands:
+            return "", []
+        self.begin_task(_NO_TASK, log)
+        try:
+            results = self.check([Check(command, gates=False) for command in commands], log)
+            return self.tree.candidate.base if self.tree.task_key else "", results
+        finally:
+            self.tree.end_task()
 
     def set_aside(self, log: Log, *, reapply: bool, key: str | None = None) -> str | None:
         return set_aside(self.tree, self.main.tree.store, log, reapply=reapply, key=key)

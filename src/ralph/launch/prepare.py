@@ -32,6 +32,7 @@ from ralph.task import Task
 from ralph.util.paths import is_repository, run_folder
 from ralph.verify.check_set import CheckSet
 from ralph.verify.detect import detect_checks
+from ralph.verify.originals import OriginalsRecord
 from ralph.verify.tamper_guard import TamperGuard
 from ralph.work.backlog_tasks import BacklogTasks
 from ralph.work.branch_review import BranchReview
@@ -70,7 +71,7 @@ def prepare_run(request: Request, git: Git, state: State, control: Control, runn
         checks = CheckSet(
             project, chosen, stored_in, optional=optional, ratchet=options.ratchet, skip_task_checks=no_checks
         )
-        return RunContext(options, config, calls, prompts, checks, state, memory, log)
+        return RunContext(options, config, calls, prompts, checks, OriginalsRecord(stored_in), state, memory, log)
 
     if request.kind == "loop":
         require_objective(request.text)

@@ -17,7 +17,13 @@ from ralph.store.state import State
 from ralph.util.files import changed_since
 from ralph.util.paths import is_repository, run_folder
 from ralph.verify.settings_guard import restore_settings
-from ralph.workspace.checkouts import existing_workers, forget_git_worktrees, is_checked_out, remove_checkout
+from ralph.workspace.checkouts import (
+    existing_workers,
+    forget_git_worktrees,
+    is_checked_out,
+    remove_checkout,
+    remove_clean_checkout,
+)
 from ralph.workspace.git import Git
 from ralph.workspace.recovery import recover_task
 from ralph.workspace.saved_work import set_aside
@@ -32,6 +38,7 @@ def recover(git: Git, state: State, lock: TreeLock, log: Log) -> None:
             end_tagged(f"{lock.previous_run}/")  # In case its keepers were killed with it.
             runner.start_keepers(1)  # It ends git if Ralph dies now. It has no lease, whose time must not change yet.
         _recover_tree(git, state, lock.last_alive, log)
+        remove_clean_checkout(git.root)
         if existing_workers(git.root) and is_repository(git.users.root):
             save_and_remove_workers(git, state, log)
 

@@ -28,14 +28,16 @@ from ralph.publish.notify import notifier
 from ralph.publish.pull_request import open_pull_request
 from ralph.store.database import Database
 from ralph.store.journal import Journal
-from ralph.store.keys import LAST_BRANCH
+from ralph.store.keys import CONCERNS, LAST_BRANCH
 from ralph.store.projects import follow_rename
-from ralph.store.runs import run_by_id, take_orders
+from ralph.store.runs import StoredRun, run_by_id, take_orders
 from ralph.store.state import State
 from ralph.util.masking import Secrets
 from ralph.util.paths import work_tree_of
 from ralph.util.text import keep_start, listed, printable
+from ralph.views.attention import left_by_rounds, needs_you
 from ralph.work.source import RunTotals
+from ralph.workspace.checkouts import remove_clean_checkout
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.task_tree import TaskTree
 
@@ -60,6 +62,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             journal = Journal(database, run_id, folder, request, listeners)
             state, log = State(database, git.root), Log(journal.record)
             recover(git, state, lock, log)
+            stack.callback(remove_clean_checkout, git.root)
             runner.start_keepers(1)  # Only now, since a keeper overwrites the time that recovery goes by.
             if not (place_was_chosen or git.is_checkout):
                 refuse_to_repeat_a_branch(request, folder, database)
@@ -77,9 +80,10 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             warnings = journal.early_warnings() if journal else []  # What recovery put back must still be said.
             raise Refusal("\n".join([*warnings, as_halt(error).reason])) from error
         control.listen(lambda: take_orders(database, run_id), log)
-        result = _run_scheduler(prepared, tree, journal.flags, branch)
+        stored = run_by_id(database, run_id)
+        result = _run_scheduler(prepared, tree, stored, branch)
         if request.options.pr:
-            result = open_pull_request(git.users, run_by_id(database, run_id), result, lambda: control.interrupts(log))
+            result = open_pull_request(git.users, stored, result, lambda: control.interrupts(log))
         result = structs.replace(result, message=keep_start(result.message, prepared.run.config.max_result_chars))
         with contextlib.suppress(*EXPECTED_ERRORS):  # With a full disk, the user must still hear how it ended.
             log(RunEnded(result))
@@ -95,7 +99,7 @@ def _announce(request: Request, prepared: PreparedRun, run_id: str, branch: str 
         log.info(f'The sandbox withholds {listed(names)}. "sandbox.env" in the config passes a variable in.')
 
 
-def _run_scheduler(prepared: PreparedRun, tree: TaskTree, flags: Sequence[str], branch: str | None) -> Result:
+def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, branch: str | None) -> Result:
     run, backlog, scheduler = prepared.run, prepared.backlog, Scheduler(prepared.run, prepared.source)
     try:
         with open_workers(prepared, tree) as (workers, landing):
@@ -106,11 +110,24 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, flags: Sequence[str], 
         with contextlib.suppress(*EXPECTED_ERRORS):  # Git has it too, and the result must still be given.
             backlog.list()  # A damaged one must not replace the last good copy.
             remember_prd(backlog.path, run.state)
-    budget, own_checkout = run.calls.budget, tree.git.is_checkout
+    budget = run.calls.budget
     totals = RunTotals(
-        halt, budget.rounds, run.checks, budget.spent, budget.seconds, flags, scheduler.saved_work, branch, own_checkout
+        halt=halt,
+        rounds=budget.rounds,
+        checks=run.checks,
+        doubted=run.originals.any_doubt,
+        usage=budget.spent,
+        seconds=budget.seconds,
+        needs_you=left_by_rounds(stored),
+        branch=branch,
+        own_checkout=tree.git.is_checkout,
     )
     status, message, report, verified, tasks, stopped_early = prepared.source.conclude(totals)
+    if status == "complete" and (backlog or report):
+        with contextlib.suppress(*EXPECTED_ERRORS):
+            run.originals.run_completed()
+            run.state.remove(CONCERNS)  # The user now has the result, and other work comes next.
     message = printable(Secrets().mask(message))
     figures = budget.rounds, budget.calls, verified, report, budget.spent, tasks
-    return Result(tree.git.run_id, status, message, *figures, stopped_early, branch)
+    result = Result(tree.git.run_id, status, message, *figures, stopped_early, branch)
+    return structs.replace(result, attention=tuple(item.as_attention() for item in needs_you(stored, result)))

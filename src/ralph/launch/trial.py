@@ -34,7 +34,7 @@ from ralph.util.files import content_of
 from ralph.util.paths import CHECKOUT_GIT_FOLDERS, run_folder, tree_folder, work_tree_of
 from ralph.util.text import duration
 from ralph.verify.check_set import Check, CheckSet
-from ralph.verify.checks import CheckRunner
+from ralph.verify.originals import OriginalsRecord
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkouts import create_checkout, remove, remove_checkout
 from ralph.workspace.git import Git
@@ -56,8 +56,7 @@ class _FolderWorker(Worker):
         pass
 
     def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
-        runner = CheckRunner(self.tree, self.context.commands, None)
-        return [runner.run_one(check, "", log) for check in checks]
+        return [self.context.checks.run_one(check, "", log) for check in checks]
 
 
 def try_checks(project: Path, control: Control, log: Log) -> list[Verdict]:
@@ -76,7 +75,10 @@ def try_checks(project: Path, control: Control, log: Log) -> list[Verdict]:
         with (_checkout if config.worktree else _folder)(project, git, database, log) as tree:
             checks = CheckSet(tree.project, config.checks, None, optional=config.optional_checks)
             prompts, memory = Prompts(project), Memory(database, git.root)
-            run = RunContext(settings.options, config, calls, prompts, checks, tree.store, memory, Log(record))
+            originals = OriginalsRecord(None)
+            run = RunContext(
+                settings.options, config, calls, prompts, checks, originals, tree.store, memory, Log(record)
+            )
             context = AttemptContext(tree, calls, prompts, no_guard, Slot(int(config.worktree)))
             establish_baseline(run, Worker(context) if config.worktree else _FolderWorker(context))
     return [_verdict(result, checks) for result in results.values()]

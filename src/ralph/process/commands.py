@@ -23,11 +23,18 @@ class Finished(NamedTuple):
 
 
 def run_with_timeout(
-    runner: Runner, command: Command, seconds: float, should_stop: Callable[[], object], *, stderr_apart: bool = False
+    runner: Runner,
+    command: Command,
+    seconds: float,
+    should_stop: Callable[[], object],
+    *,
+    stderr_apart: bool = False,
+    read: Callable[[str], str] = str,
 ) -> Finished:
+    """`read` sees all the output, in whole lines, and gives what is to be kept of it."""
     deadline, mask = time.monotonic() + seconds, Secrets().mask
     output, errors = Tail(_KEPT_OUTPUT_CHARS), Tail(_KEPT_OUTPUT_CHARS)
-    stdout, stderr = Lines(lambda text: output.add(mask(text))), Lines(lambda text: errors.add(mask(text)))
+    stdout, stderr = Lines(lambda text: output.add(read(mask(text)))), Lines(lambda text: errors.add(mask(text)))
     exit_code = runner.run(
         command,
         stdout.feed,
@@ -49,9 +56,9 @@ class CommandRunner:
     sandbox: Sandbox | None  # For the caller to confine what runs an agent's code. Git itself stays outside.
     raise_if_stopped: Callable[[Log], None] = lambda _: None  # Raises if the run, or the log's task, has been stopped.
 
-    def run(self, command: Command, log: Log) -> Finished:
+    def run(self, command: Command, log: Log, read: Callable[[str], str] = str) -> Finished:
         command = replace(command, env=self.env | dict(command.env))
-        return run_with_timeout(self.runner, command, self.seconds, lambda: self.raise_if_stopped(log))
+        return run_with_timeout(self.runner, command, self.seconds, lambda: self.raise_if_stopped(log), read=read)
 
     def unstoppable(self) -> "CommandRunner":
         """For commands that save work or tidy up after a stop."""

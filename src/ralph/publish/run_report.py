@@ -13,7 +13,7 @@ from ralph.events import Result, UsageTotal
 from ralph.publish.markup import html_of, markdown_code, markdown_text
 from ralph.store.runs import StoredRun
 from ralph.util.text import count, duration, listed, printable
-from ralph.views.attention import concerns_of, headline
+from ralph.views.attention import headline, needs_you
 from ralph.views.progress import RunProgress
 from ralph.views.timeline import Round, last_event_time, rounds_of
 
@@ -50,7 +50,7 @@ def as_markdown(run: StoredRun, result: Result | None) -> str:
         project=Path(run.tree).name,
         run_started=run.last(events.RunStarted),
         progress=progress,
-        concerns=concerns_of(run, result),
+        needs_you=needs_you(run, result),
         done=list(run.events(events.TaskDone)),
         last_report=run.last(events.Reported),
         rounds=rounds,

@@ -29,7 +29,6 @@ class Journal:
         self._secrets = Secrets()
         self._lock = threading.RLock()
         self._early: list[Event] | None = []
-        self.flags: list[str] = []
 
     def record(self, event: Event) -> None:
         with self._lock:
@@ -74,8 +73,6 @@ class Journal:
             self._database.query(
                 "UPDATE runs SET ended = ?, result = ? WHERE id = ?", event.at, _dump(data["result"]), self._run_id
             )
-        if isinstance(event, Notice) and event.level == "flag" and event.message not in self.flags:
-            self.flags.append(event.message)
         for listener in self.listeners:
             listener(event)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from ralph.changes import Changes
+from ralph.changes import Changes, Entry
 from ralph.events import UsageTotal
 from ralph.report import Report
 from ralph.store.state import Key
@@ -61,6 +61,21 @@ class Baseline(Struct, frozen=True):
     optional: tuple[str, ...] = ()  # Those that are not among the commands were red, and are left out.
 
 
+class OriginalFile(NamedTuple):
+    """A test, or a file that decides how checks run, as it was before a task changed it."""
+
+    entry: Entry
+    committed: Entry  # As Ralph last committed it.
+    disarmed: bool  # The checks are known to pass only because of that change.
+
+
+class IgnoredFile(NamedTuple):
+    """A file that an agent wrote where git does not look."""
+
+    task_key: str
+    is_new: bool
+
+
 class SettingsBackup(NamedTuple):
     project: str
     files: dict[str, bytes]
@@ -96,6 +111,10 @@ CHECKPOINT_BACKLOG = Key("list", str)  # The path of the backlog that the checkp
 SETTINGS_BACKUP = Key("seal", SettingsBackup)  # Only while an agent runs.
 MADE_BY_CHECKS = Key("litter", set[str])
 IGNORED_FILES = Key("ignored", set[str])  # Folders end in a slash.
+WRITTEN_BY_AGENTS = Key("ignored-by-agents", dict[str, IgnoredFile])
+WRITTEN_BY_CHECKS = Key("ignored-by-checks", set[str])
+ORIGINAL_FILES = Key("original-files", dict[str, OriginalFile])
+CONCERNS = Key("concerns", list[str])  # The newest few, for prompts.
 PRIVATE_PLACES = Key("private-places", PrivatePlaces)
 PRIVATE_FILES = Key("private-files", dict[str, FileCopy | None])
 EXACT_FILES = Key("exact-files", dict[str, dict[str, FileCopy]])  # By path, and then by git's entry.
@@ -111,5 +130,6 @@ SET_UP_FOR_RUN = Key("prepared-for", str)  # In a cluster worker's clone.
 # Each of these holds one value for each task key, or for each PRD's path: see `Key.of`.
 SAVED_TASK = Key("shelf", SavedTask)
 TASK_PROGRESS = Key("dossier", TaskProgress)
+COMMITTED_SO_FAR = Key("committed-so-far", Changes)  # An objective's commits of unfinished work, together.
 PENDING_ATTEMPT = Key("flight", PendingAttempt)
 LAST_PRD = Key("last-prd", bytes)

@@ -98,3 +98,13 @@ def restore_files(
         if content is not None:
             write_atomically(path, content)
     return restored
+
+
+def is_spelled_so(root: Path, path: str) -> bool:
+    """Whether the file exists under exactly this name, even on a disk that ignores case."""
+    parts = path.split("/")
+    folders = (root.joinpath(*parts[:depth]) for depth in range(len(parts)))
+    return all(
+        folder.is_dir() and part in (child.name for child in folder.iterdir())
+        for folder, part in zip(folders, parts, strict=True)
+    )

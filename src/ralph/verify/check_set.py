@@ -1,6 +1,6 @@
 """Which checks a task must pass, given which of them were failing before any agent started."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -40,6 +40,7 @@ class CheckSet:
         self.ratchet = ratchet
         self._baseline = self._find()
         self._optional = set(self._baseline.optional)
+        self._passed_last: Collection[str] = ()
 
     @property
     def commands(self) -> Sequence[str]:
@@ -68,6 +69,11 @@ class CheckSet:
         own = task.checks if task and not self._skip_task_checks else ()
         commands = dict.fromkeys((*self.commands, *own))
         return tuple(Check(command, gates=command in own or command not in advisory) for command in commands)
+
+    def to_run_again(self, finished: Iterable[Task]) -> list[str]:
+        """The finished tasks' own checks, less those that the last work to land has passed."""
+        own = dict.fromkeys(command for task in finished if not self._skip_task_checks for command in task.checks)
+        return [command for command in own if command not in self._passed_last]
 
     def detect_in(self, project: Path) -> None:
         """Looks for checks in a checkout from now on, since its branch may have others than the user's."""
@@ -108,6 +114,7 @@ class CheckSet:
 
     def mark_passed(self, commands: Collection[str]) -> None:
         """From now on these checks gate every task, in this run and in one that resumes it."""
+        self._passed_last = commands
         if self.failing:
             self.set_baseline(self.commands, set(self.failing).difference(commands))
 

@@ -1,32 +1,55 @@
 """Running checks on a task's tree, and judging the work by their results."""
 
-import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import structs
 
 from ralph.events import CheckEnded, CheckStarted
 from ralph.log import Log
 from ralph.outcomes import Failed, Verified
-from ralph.process.commands import CommandRunner, Finished
+from ralph.process.commands import CommandRunner
 from ralph.process.runner import Command
+from ralph.process.sandbox import SandboxMounts
 from ralph.util.text import keep_end
 from ralph.verify.check_set import Check
+from ralph.verify.runner_results import LIST_TESTS, RunnerResults, without_listing
 from ralph.workspace.side_effects import checks_running
 from ralph.workspace.task_tree import TaskTree
 
 MAX_DETAILS_CHARS = 6000
-_NO_TEST_RAN = re.compile(
-    r"no tests ran|\bRan 0 tests|collected 0 items|No tests? (files )?found|\b0 passing|^(#|ℹ) tests 0$"
-    r"|running 0 tests|\[no test files\]",
-    re.M,
-)
-_SOME_TEST_RAN = re.compile(r"\b[1-9]\d* (passed|passing)|\bRan [1-9]|^ok\s", re.M)
 _REMEMBERED_PASSES = 500
 
 PassedChecks = dict[tuple[str, str], CheckEnded]  # By command, and the fingerprint of the tree.
+
+
+class CheckRun(NamedTuple):
+    exit_code: int | None  # None if it ran out of time.
+    output: str
+    results: RunnerResults
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+
+def run_check(
+    commands: CommandRunner, line: str, folder: Path, mounts: Callable[[], SandboxMounts], log: Log, *, list_tests: bool
+) -> CheckRun:
+    """Runs a shell command. It may run an agent's code, so the sandbox applies."""
+    results, sandbox = RunnerResults(folder), commands.sandbox
+
+    def read(text: str) -> str:
+        results.read(text)
+        return without_listing(text) if list_tests else text
+
+    command = Command(["/bin/sh", "-c", LIST_TESTS + line if list_tests else line], folder)
+    with sandbox.confined(command, mounts()) if sandbox else nullcontext(command) as confined:
+        exit_code, output, _ = commands.run(confined, log, read)
+    return CheckRun(exit_code, output, results)
 
 
 class CheckRunner:
@@ -35,41 +58,40 @@ class CheckRunner:
         self._tree = tree
         self._commands = commands
         self._passed = passed
+        self.results: dict[str, RunnerResults] = {}  # Of the commands that really ran in the last `run`.
 
-    def run(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
+    def run(self, checks: Sequence[Check], log: Log, *, list_tests: bool = False) -> list[CheckEnded]:
         """Runs them all, even after a failure, so that one retry can mend everything."""
+        self.results = {}
         if not checks:
             return []
         for _ in range(2):  # If a check rewrites the work, as a formatter does, the others saw something else.
             fingerprint, work = self._tree.fingerprint(), self._tree.candidate.changes
             with checks_running(self._tree, log):
-                results = [self.run_one(check, fingerprint, log) for check in checks]
-            if _failures(results) or self._tree.candidate.changes.items() <= work.items():
+                ended = [self.run_one(check, fingerprint, log, list_tests=list_tests) for check in checks]
+            if _failures(ended) or self._tree.candidate.changes.items() <= work.items():
                 break
-        return results
+        return ended
 
-    def shell(self, line: str, log: Log) -> Finished:
-        """Runs a shell command in the project. It may run an agent's code, so the sandbox applies."""
-        command, sandbox = Command(["/bin/sh", "-c", line], self._tree.project), self._commands.sandbox
-        with sandbox.confined(command, self._tree.mounts()) if sandbox else nullcontext(command) as confined:
-            return self._commands.run(confined, log)
+    def shell(self, line: str, log: Log, *, list_tests: bool = False) -> CheckRun:
+        return run_check(self._commands, line, self._tree.project, self._tree.mounts, log, list_tests=list_tests)
 
-    def run_one(self, check: Check, fingerprint: str, log: Log) -> CheckEnded:
-        passed = {} if self._passed is None else self._passed
-        if known := passed.get((check.command, fingerprint)):
-            result = structs.replace(known, gates=check.gates, seconds=0)
+    def run_one(self, check: Check, fingerprint: str, log: Log, *, list_tests: bool = False) -> CheckEnded:
+        passed, command = {} if self._passed is None else self._passed, check.command
+        if not list_tests and (known := passed.get((command, fingerprint))):
+            ended = structs.replace(known, gates=check.gates, seconds=0)
         else:
-            log(CheckStarted(check.command))
+            log(CheckStarted(command))
             started = time.monotonic()
-            exit_code, output, _ = self.shell(check.command, log)
-            seconds = time.monotonic() - started
-            result = CheckEnded(check.command, exit_code == 0, check.gates, exit_code, seconds, output, fingerprint)
-            if result.passed:  # A failure may be mended where git does not look, as by installing something.
-                passed[check.command, fingerprint] = result
+            exit_code, output, self.results[command] = self.shell(command, log, list_tests=list_tests)
+            seconds, tests = time.monotonic() - started, self.results[command].total
+            ended = CheckEnded(command, exit_code == 0, check.gates, exit_code, seconds, output, fingerprint, tests)
+            if ended.passed:  # A failure may be mended where git does not look, as by installing something.
+                passed[command, fingerprint] = ended
             for oldest in list(passed)[:-_REMEMBERED_PASSES]:
                 passed.pop(oldest, None)
-        log(result)
-        return result
+        log(ended)
+        return ended
 
 
 def judge(work: Verified, results: Sequence[CheckEnded], tree: TaskTree) -> Verified | Failed:
@@ -81,8 +103,13 @@ def judge(work: Verified, results: Sequence[CheckEnded], tree: TaskTree) -> Veri
         return Failed("checks", details, work.report, reported=True, red=tuple(one.command for one in failures))
     green = tuple(result.command for result in results if result.passed)
     red = tuple(result.command for result in results if not result.passed)
-    no_tests = [f"The check `{result.command}` ran no test." for result in results if _ran_no_test(result)]
-    return Verified(work.report, green, red, tuple(dict.fromkeys((*work.flags, *no_tests))))
+    no_tests = [f"The check `{one.command}` ran no test." for one in results if one.passed and one.tests_passed == 0]
+    flags = tuple(dict.fromkeys((*work.flags, *no_tests)))
+    return structs.replace(work, green=green, red=red, flags=flags, tests_passed=tests_passed(results))
+
+
+def tests_passed(results: Sequence[CheckEnded]) -> dict[str, int]:
+    return {result.command: result.tests_passed for result in results if result.tests_passed}
 
 
 def describe(result: CheckEnded) -> str:
@@ -92,7 +119,3 @@ def describe(result: CheckEnded) -> str:
 
 def _failures(results: Sequence[CheckEnded]) -> list[CheckEnded]:
     return [result for result in results if result.gates and not result.passed]
-
-
-def _ran_no_test(result: CheckEnded) -> bool:
-    return bool(_NO_TEST_RAN.search(result.output)) and not _SOME_TEST_RAN.search(result.output)

@@ -1,69 +1,102 @@
-"""What a run leaves for a person to deal with, most pressing first."""
+"""What a run leaves for a person to deal with, most pressing first, for the result, the report and the dashboard."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ralph import events
-from ralph.events import Result
+from ralph.events import Attention, AttentionKind, Result
 from ralph.report import COMPLETE_PROMISE
 from ralph.store.runs import StoredRun
 from ralph.util.text import gist, listed
 
+_FLAG_HEADINGS: dict[AttentionKind, str] = {
+    "tests": "Tests",
+    "commit": "Not in the commit",
+    "concern": "The agent's concern",
+    "review": "The reviewer's remark",
+    "other": "Worth a look",
+}
+
 
 @dataclass(frozen=True)
-class Concern:
+class Item:
+    kind: AttentionKind
     heading: str
     text: str
+    task: str | None = None
     saved_as: str | None = None  # The git ref that holds a parked task's work.
+
+    def as_attention(self) -> Attention:
+        return Attention(self.kind, self.task, self.text)
 
 
 def headline(result: Result) -> str:
     return result.message.removeprefix(COMPLETE_PROMISE).strip().partition("\n")[0]
 
 
-def concerns_of(run: StoredRun, result: Result | None) -> list[Concern]:
-    found = [*_ending(run, result), *_parked(run), *_flags(run), *_unproven(run, result), *_unread_notes(run, result)]
-    return list(dict.fromkeys(found))
+def needs_you(run: StoredRun, result: Result | None) -> list[Item]:
+    return [*_ending(run, result), *left_by_rounds(run), *_unverified(run, result), *_unread_notes(run, result)]
 
 
-def _ending(run: StoredRun, result: Result | None) -> Iterator[Concern]:
+def left_by_rounds(run: StoredRun) -> list[Item]:
+    """The items that do not depend on how the run ends."""
+    return list(dict.fromkeys([*_parked(run), *_flags(run), *_unchanged(run)]))
+
+
+def _ending(run: StoredRun, result: Result | None) -> Iterator[Item]:
     if not result:
         if run.status == "interrupted":
-            yield Concern("Interrupted", "Its process is gone, and its work is kept. `ralph resume` carries on.")
+            text = "Its process is gone, and its work is kept. `ralph resume` carries on."
+            yield Item("unfinished", "Interrupted", text)
     elif result.status in ("limit", "cancelled"):
-        yield Concern("Unfinished", f"{headline(result).rstrip('.')}. `ralph resume` carries on.")
+        yield Item("unfinished", "Unfinished", f"{headline(result).rstrip('.')}. `ralph resume` carries on.")
     elif result.tasks is None and result.report and result.report.blocker:
-        yield Concern("Blocked", result.report.blocker)
+        yield Item("unfinished", "Blocked", result.report.blocker)
     elif result.status != "complete":
         failure = run.last(events.AttemptFailed) if result.tasks is None else None
         cause = f" The last failure: {gist(failure.details)}" if failure and not failure.retrying else ""
         if result.stopped_early or not run.last(events.TaskParked):  # Otherwise the parked tasks say it all.
-            yield Concern(result.status.capitalize(), headline(result) + cause)
+            yield Item("unfinished", result.status.capitalize(), headline(result) + cause)
 
 
-def _parked(run: StoredRun) -> Iterator[Concern]:
+def _parked(run: StoredRun) -> Iterator[Item]:
     for parked in run.events(events.TaskParked):
-        yield Concern(f"{parked.task} is parked ({parked.why}): {parked.title}", parked.reason, parked.saved_as)
+        heading = f"{parked.task} is parked ({parked.why}): {parked.title}"
+        yield Item("parked", heading, parked.reason, parked.task, parked.saved_as)
 
 
-def _flags(run: StoredRun) -> Iterator[Concern]:
-    return (Concern("Worth a look", notice.message) for notice in run.events(events.Notice) if notice.level == "flag")
+def _flags(run: StoredRun) -> list[Item]:
+    """Each flag once, for the first task that raised it. What agents say is listed for each task that said it."""
+    items: dict[tuple[str, str], Item] = {}
+    for flag in (notice for notice in run.events(events.Notice) if notice.level == "flag"):
+        about = f" about {flag.task}" if flag.task and flag.kind in ("concern", "review") else ""
+        item = Item(flag.kind, _FLAG_HEADINGS[flag.kind] + about, flag.message, flag.task)
+        items.setdefault((item.heading, item.text), item)
+    return sorted(items.values(), key=lambda item: list(_FLAG_HEADINGS).index(item.kind))
 
 
-def _unproven(run: StoredRun, result: Result | None) -> Iterator[Concern]:
-    done = list(run.events(events.TaskDone))
-    if unverified := [task.task or "" for task in done if not task.verified]:
-        yield Concern("Unverified", f"A check was red, or there was none, for {listed(unverified, 50)}.")
-    elif result and result.status == "complete" and not result.verified and run.kind != "prd":
-        yield Concern("Unverified", "A check was red, or there was none. Completion rests on the agent's word.")
-    if unchanged := [task.task or "" for task in done if not task.files]:
-        yield Concern("Closed without a change", f"{listed(unchanged, 50)}.")
+def _unchanged(run: StoredRun) -> Iterator[Item]:
+    if unchanged := [done.task or "" for done in run.events(events.TaskDone) if not done.files]:
+        yield Item("unchanged", "Closed without a change", f"{listed(unchanged, 50)}.", _only(unchanged))
 
 
-def _unread_notes(run: StoredRun, result: Result | None) -> Iterator[Concern]:
+def _unverified(run: StoredRun, result: Result | None) -> Iterator[Item]:
+    why = "A check was failing or had been weakened, or there was none"
+    if unverified := [done.task or "" for done in run.events(events.TaskDone) if not done.verified]:
+        yield Item("unverified", "Unverified", f"{why}, for {listed(unverified, 50)}.", _only(unverified))
+    elif result and result.status == "complete" and not result.verified and run.kind not in ("prd", "review"):
+        yield Item("unverified", "Unverified", f"{why}. Completion rests on the agent's word.")
+
+
+def _unread_notes(run: StoredRun, result: Result | None) -> Iterator[Item]:
     """The notes that came after the last attempt began, so that no agent read them."""
     notes = list(run.events(events.NoteAdded)) if result else []
     if notes:
         calls = (call for call in run.events(events.CallStarted) if call.phase not in ("classify", "review"))
         last_read = max((call.at for call in calls), default=0)
-        yield from (Concern("No round got your note", note.text) for note in notes if note.at > last_read)
+        for text in dict.fromkeys(note.text for note in notes if note.at > last_read):
+            yield Item("unread-note", "No round got your note", text)
+
+
+def _only(tasks: list[str]) -> str | None:
+    return tasks[0] if len(tasks) == 1 else None

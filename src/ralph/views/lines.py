@@ -96,6 +96,10 @@ def _of_verification(event: events.Event) -> Line | None:
         case events.CheckEnded(command, passed, gates, _, seconds):
             mark, style = ("✓ passed", "green") if passed else ("✗ failed", "red" if gates else "yellow")
             return Line(f"  {mark}: {one_line(command)} ({duration(seconds)})", style)
+        case events.CleanCheckEnded(command, version, passed, seconds):
+            return Line(
+                f"  {'✓ passed' if passed else '✗ failed'} {version}: {one_line(command)} ({duration(seconds)})"
+            )
         case events.Reviewed(approved=True):
             return Line("  ✓ passed: review", "green")
         case events.AttemptFailed(failure, _, details, _, retrying):
@@ -103,10 +107,9 @@ def _of_verification(event: events.Event) -> Line | None:
             shown = "".join(f"\n    | {keep_end(line, 200)}" for line in rest[-8:])
             then = "\n  Retrying with a fresh agent, which is told what failed." if retrying else ""
             return Line(f"  Attempt {event.attempt} failed ({failure}): {one_line(first, 1200)}{shown}{then}", "red")
-        case events.TaskDone(_, commit, verified):
-            return Line(
-                f"  {event.task} is done{'' if verified else ', unverified'}: commit {(commit or '')[:7]}", "bold green"
-            )
+        case events.TaskDone(_, commit, verified, proof=proof):
+            how = ", ".join(filter(None, ["done", "" if verified else "unverified", proof]))
+            return Line(f"  {event.task} is {how}: commit {(commit or '')[:7]}", "bold green")
         case events.TaskParked(_, why, reason):
             return Line(f"  {event.task} is parked ({why}): {one_line(reason, 300)}", "bold yellow")
     return None

@@ -11,7 +11,7 @@ from ralph.events import UsageTotal
 from ralph.launch.steering import pending_stop
 from ralph.store.runs import StoredRun, recent_runs
 from ralph.util.masking import Secrets
-from ralph.views.attention import Concern, concerns_of
+from ralph.views.attention import Item, needs_you
 from ralph.views.progress import RunProgress
 from ralph.views.timeline import Round, last_event_time, rounds_of
 
@@ -67,8 +67,8 @@ class RunView:
         return pending_stop(self.run)
 
     @cached_property
-    def concerns(self) -> list[Concern]:
-        return concerns_of(self.run, self.run.result)
+    def needs_you(self) -> list[Item]:
+        return needs_you(self.run, self.run.result)
 
     @cached_property
     def rounds(self) -> list[Round]:

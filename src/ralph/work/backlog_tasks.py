@@ -1,6 +1,6 @@
 """A backlog as a source of work: which task is next, and what each round's outcome means for it."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from msgspec import structs
@@ -53,7 +53,8 @@ class BacklogTasks(WorkSource):
             self._backlog.update(epic, "done")
         self._listing = listing
         tasks = self.tasks
-        self._warn_once(listing.notices, log)
+        self._say_once(listing.notices, log.warn)
+        self._say_once(listing.unreadable, log.warn if self._only else log.flag)
         if (open_now := [task.key for task in tasks if task.mark == "open"]) == self._announced:
             return
         to_do = sum(task.mark == "open" and not task.is_epic for task in tasks)
@@ -62,7 +63,7 @@ class BacklogTasks(WorkSource):
             log.warn(f"{to_do} tasks are open, but the limit is {limit}. `ralph run N` allows N.")
         self._announced = open_now
         log(TasksListed(order.rows(tasks)))
-        self._warn_once([*order.unknown_dependencies(tasks), *listing.unreadable], log)
+        self._say_once(order.unknown_dependencies(tasks), log.warn)
 
     def next(self, *, current: str | None, busy: Collection[str]) -> Assignment | None:
         free = (task for task in order.ready(self.tasks) if task.key not in busy and task.id not in busy)
@@ -101,6 +102,10 @@ class BacklogTasks(WorkSource):
         self._state.set(TASK_PROGRESS.of(task.key), progress)
         self._phases.stop_for_approval(assignment, outcome)
         return decision
+
+    def finished_tasks(self) -> list[Task]:
+        tasks = self.tasks
+        return [] if any(task.mark == "open" for task in tasks) else [task for task in tasks if task.mark == "done"]
 
     def skip(self, task_id: str, log: Log) -> None:
         task = next((task for task in self.tasks if task.id == task_id and task.mark == "open"), None)
@@ -167,7 +172,7 @@ class BacklogTasks(WorkSource):
         if self._listing.phased:
             summary = self._backlog.artifacts(task).file("summary")
             log(ArtifactSaved("summary", str(summary), summary.read_text("utf-8", errors="replace"), finished=True))
-        done = TaskDone(task.title, landed.commit, bool(work.green) and not work.red, landed.files, work.report)
+        done = TaskDone(task.title, landed.commit, work.counts_as_verified, landed.files, work.report, work.proof)
         self._summary.finish(task, done)
         log(done)
 
@@ -177,11 +182,11 @@ class BacklogTasks(WorkSource):
             self._memory.add("lesson", learning, task.title)
         return report
 
-    def _warn_once(self, warnings: list[str], log: Log) -> None:
+    def _say_once(self, warnings: list[str], say: Callable[[str], None]) -> None:
         for warning in warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
-                log.warn(warning)
+                say(warning)
 
     def _progress(self, task: Task) -> TaskProgress:
         return self._state.get(TASK_PROGRESS.of(task.key)) or TaskProgress()

@@ -27,7 +27,9 @@ class Objective(WorkSource):
         text = text.strip()
         self.label = one_line(text, 100)
         task = Task("", task_key("objective", text), self.label, description=text)
-        self._assignment = Assignment(task, "implement", "report", ("checks", "review"), commits_progress=commits)
+        self._assignment = Assignment(
+            task, "implement", "report", ("checks", "tests", "review"), commits_progress=commits
+        )
         self._handoff = handoff
         self._last_failure: Failed | None = None
         self._ending: RoundOutcome | None = None
@@ -51,21 +53,21 @@ class Objective(WorkSource):
 
     def conclude(self, totals: RunTotals) -> Conclusion:
         rounds = count(totals.rounds, "round")
-        flags = list(totals.flags)
+        flags = [item.text for item in totals.needs_you]
         where = f"The work is on the branch {totals.branch}. `ralph merge` brings it into yours."
 
         def reported(status: Status, line: str, report: Report | None, *, verified: bool = False) -> Conclusion:
             final = [f"Final report:\n{report.indented()}"] if report else []
-            notes = [*(f"Note: {flag}" for flag in flags), *([where] if totals.own_checkout else [])]
+            notes = [*(f"Note: {one_line(flag, 1200)}" for flag in flags), *([where] if totals.own_checkout else [])]
             return Conclusion(status, "\n".join([line, *final, *notes]), report, verified)
 
         def failed(cause: str) -> Conclusion:
             return Conclusion("failed", f"Ralph workflow failed: {cause}", self._handoff)
 
         match self._ending, totals.halt:
-            case Landed(Verified(report, green, red)), _ if not totals.checks.required_but_failing:
+            case Landed(Verified(report) as verified), _ if not totals.checks.required_but_failing:
                 line = f"Ralph worker reported completion after {rounds}."
-                return reported("complete", line, report, verified=bool(green) and not red)
+                return reported("complete", line, report, verified=verified.counts_as_verified)
             case Blocked(report), _:
                 return reported("blocked", f"Ralph worker reported a blocker after {rounds}.", report)
             case Stalled(idle), _:

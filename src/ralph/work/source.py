@@ -1,7 +1,7 @@
 """What the scheduler needs from a source of work: an objective, a backlog, or a PRD that is to be written."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
@@ -13,6 +13,7 @@ from ralph.outcomes import FailureType, RoundOutcome
 from ralph.report import Report, report_schema
 from ralph.task import Task
 from ralph.verify.check_set import CheckSet
+from ralph.views.attention import Item
 
 AnswerKind = Literal["report", "task-report", "task-report-or-marker", "text", "json"]
 
@@ -70,10 +71,10 @@ class RunTotals(NamedTuple):
     halt: Halt | None
     rounds: int
     checks: CheckSet
+    doubted: bool  # Some work passed the checks only as an agent had changed them.
     usage: UsageTotal
     seconds: float
-    flags: Sequence[str]
-    saved_work: Mapping[str, str | None]  # By the key of each parked task, the ref that holds its work.
+    needs_you: Sequence[Item]
     branch: str | None
     own_checkout: bool  # The work is not in the user's folder.
 
@@ -110,6 +111,10 @@ class WorkSource(ABC):
         self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log
     ) -> Park | PassWorkOn | None:
         """Takes in how a round ended, and says what is to become of its work. Raises `Halt` to end the run."""
+
+    def finished_tasks(self) -> Sequence[Task]:
+        """Once no task is left, the finished ones. Their own checks must still pass."""
+        return ()
 
     def skip(self, task_id: str, log: Log) -> None:
         """Parks a task that nobody is working on."""

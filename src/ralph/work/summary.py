@@ -8,6 +8,7 @@ from ralph.events import TaskCounts, TaskDone
 from ralph.report import COMPLETE_PROMISE, Report
 from ralph.task import Task
 from ralph.util.text import count, duration, listed, one_line
+from ralph.views.attention import Item
 from ralph.work.source import Conclusion, Park, RunTotals
 
 _MOST_LISTED = 15
@@ -46,17 +47,16 @@ class RunSummary:
         status, headline = self._headline(tasks, unreadable, totals)
         stopped_early = not counts.open or (totals.halt is not None and totals.halt.status == status)
         checked = not totals.checks.failing if totals.checks.commands else self._all_verified_alone()
-        verified = status == "complete" and checked
+        verified = status == "complete" and checked and not totals.doubted
         spent = ", ".join(filter(None, [count(totals.rounds, "round"), duration(totals.seconds), str(totals.usage)]))
-        worth_a_look = [f"Worth a look: {flag}" for flag in (*totals.flags, *self._unchanged_lines())]
         where = f", on the branch {totals.branch}" if totals.branch else ""
         lines = [
             headline,
             f"{counts.done} of {counts.done + counts.open} {self._plural} done ({spent}){where}.",
             *self._verification(totals, status),
-            *_section("Needs you", [*self._parked_lines(totals), *unreadable, *worth_a_look]),
+            *_section("Needs you", [_line_for(item, totals) for item in totals.needs_you]),
             *_section("Waiting", self._waiting_lines(tasks)),
-            *_section("Done", [f"{(event.commit or '')[:7]} {task.id} - {task.title}" for task, event in self.done]),
+            *_section("Done", [_done_line(task, event) for task, event in self.done]),
             "",
             self._next_step(status, totals),
         ]
@@ -65,8 +65,9 @@ class RunSummary:
     def _headline(self, tasks: Sequence[Task], unreadable: Sequence[str], totals: RunTotals) -> tuple[Status, str]:
         halt = totals.halt
         ready_left = any(task.key not in self.parked for task in order.ready(tasks))
-        # A stop that came as the last task landed changes nothing. One that cut the first checks short does.
-        finished = bool(self.done) and all(task.mark != "open" for task in tasks)
+        # A stop that came as the last task landed changes nothing. One that cut checks short does.
+        unchecked = totals.checks.to_run_again(task for task in tasks if task.mark == "done")
+        finished = bool(self.done) and not unchecked and all(task.mark != "open" for task in tasks)
         halt = None if finished and halt and halt.status == "cancelled" else halt
         if halt and halt.status == "cancelled":
             return "cancelled", "Ralph workflow was cancelled"
@@ -92,26 +93,17 @@ class RunSummary:
                 yield f"Ralph ran these checks, and they passed: {listed(green)}."
         elif not checks.commands and (self.done or status == "complete") and not self._all_verified_alone():
             yield 'This work is unverified: Ralph had no checks to run. Give it some with --check or "checks".'
+        if totals.doubted:
+            yield "Unverified: the checks pass only as an agent has changed them."
         for command in checks.failing if not checks.required_but_failing else ():
             yield f"Unverified: `{command}` was failing before the run and never passed, so it was only advisory."
         for command in checks.left_out:
             yield f"Left out: `{command}` is optional, and did not pass before the work began."
 
-    def _parked_lines(self, totals: RunTotals) -> Iterator[str]:
-        for task, (why, reason) in self.parked.values():
-            ref = totals.saved_work.get(task.key)
-            saved = f"\n    Its work is saved. See it: git show {ref}"
-            saved += "" if totals.own_checkout else f"\n    Get it back: git cherry-pick -n {ref}"
-            yield f"{task.id} - {task.title} ({why}): {one_line(reason, 800)}{saved if ref else ''}"
-
     def _waiting_lines(self, tasks: Sequence[Task]) -> list[str]:
         if any(task.key not in self.parked for task in order.ready(tasks)):
             return []  # They are only waiting their turn.
         return [f"{task_id} waits for {listed(needs)}" for task_id, needs in order.waits_for(tasks).items() if needs]
-
-    def _unchanged_lines(self) -> list[str]:
-        unchanged = [task.id for task, event in self.done if not event.files]
-        return [f"Closed without a change: {listed(unchanged, 50)}."] if unchanged else []
 
     def _next_step(self, status: Status, totals: RunTotals) -> str:
         if status == "complete" and totals.own_checkout:
@@ -121,6 +113,18 @@ class RunSummary:
         if status in ("limit", "cancelled"):
             return "Next: `ralph resume` carries on from here. Unfinished work is kept for it."
         return "Next: `ralph log` shows what happened. Once that is dealt with, `ralph resume` tries again."
+
+
+def _line_for(item: Item, totals: RunTotals) -> str:
+    lines = [f"{item.heading}: {one_line(item.text, 1200)}"]
+    if item.saved_as:
+        lines += [f"Its work is saved. See it: git show {item.saved_as}"]
+        lines += [] if totals.own_checkout else [f"Get it back: git cherry-pick -n {item.saved_as}"]
+    return "\n    ".join(lines)
+
+
+def _done_line(task: Task, done: TaskDone) -> str:
+    return f"{(done.commit or '')[:7]} {task.id} - {task.title}" + (f" ({done.proof})" if done.proof else "")
 
 
 def _section(heading: str, items: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ Its git folder lies inside the user's, so that their `includeIf "gitdir:…"` se
 import contextlib
 import json
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterator
@@ -46,6 +47,11 @@ _CONFIG = """\
 
 def worker_path(main: Path, number: int) -> Path:
     return workers_folder(main) / f"{_WORKER}{number}"
+
+
+def clean_checkout_path(tree: Path) -> Path:
+    """It has the name of the tree that it belongs to, since some tools take a project's name from its folder's."""
+    return workers_folder(tree).with_name("clean") / re.sub(r"\s", "-", tree.name)
 
 
 def existing_workers(main: Path) -> list[Path]:
@@ -97,11 +103,17 @@ def copy_refs(git: Git) -> None:
 
 
 def remove_checkout(root: Path) -> None:
+    remove_clean_checkout(root)
     own = git_folder(root)
     for folder in (root, tree_folder(root), *([own] if own.parent.match(CHECKOUT_GIT_FOLDERS) else [])):
         remove(folder)
     with contextlib.suppress(OSError):
         root.parent.rmdir()
+
+
+def remove_clean_checkout(tree: Path) -> None:
+    if (root := clean_checkout_path(tree)).exists():
+        remove_checkout(root)
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from ralph.workspace.branch import Branch
 from ralph.workspace.checkouts import users_hooks
 from ralph.workspace.checkpoint import Working
 from ralph.workspace.confined_hooks import confined_hooks
-from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, nul_join, nul_split
+from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, nul_split
 from ralph.workspace.head import Position
 from ralph.workspace.task_tree import TaskTree
 
@@ -97,10 +97,7 @@ class Committer:
         return dirty | tree.filter.generated.not_ignored(inside - dirty)
 
     def _stage_and_commit(self, backlog: set[str]) -> tuple[bool, str]:
-        removed = {path: ABSENT for path, change in self._verified.items() if change.new == ABSENT}
-        self._tree.snapshots.stage(removed)
-        present = nul_join(sorted((self._verified.keys() | backlog) - removed.keys()))
-        self._git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=present)
+        self._tree.snapshots.stage(after(self._verified), from_disk=sorted(backlog))
         with contextlib.ExitStack() as stack:
             config: tuple[str, ...] = () if self._hooked else NO_HOOKS
             if self._hooked and self._git.is_checkout:
@@ -156,7 +153,8 @@ class Committer:
 
     def _was_rewritten(self, paths: set[str]) -> bool:
         extra = (path for path in self._staged_by_hooks.keys() - paths if not self._tree.filter.is_backlog_file(path))
-        return self._tree.candidate.changes != self._verified or any(extra)
+        restaged = (self._staged_by_hooks.get(path) != self._tree.uncommitted.get(path) for path in self._verified)
+        return self._tree.candidate.changes != self._verified or any(extra) or (self._hooked and any(restaged))
 
     def _differ_from_index(self, paths: set[str]) -> bool:
         return not paths.isdisjoint(nul_split(self._git("diff-files", "--name-only", "-z", "--ignore-submodules")))

@@ -1,12 +1,13 @@
 """Calling the git program."""
 
 import contextlib
+import io
 import os
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -125,6 +126,31 @@ class Git:
     def ignored(self, paths: Iterable[str], *options: str) -> set[str]:
         found = self("check-ignore", "-z", "--stdin", *options, stdin=nul_join(f"./{p}" for p in paths), ok=(0, 1))
         return {path.removeprefix("./") for path in nul_split(found)}
+
+    @cached_property
+    def core_settings(self) -> dict[str, str]:
+        """Git's `core.*` settings, by the rest of their names in lower case."""
+        rows = (row.partition("\n") for row in nul_split(self("config", "-z", "--get-regexp", r"^core\.", ok=(0, 1))))
+        return {name.removeprefix("core."): value if has_value else "true" for name, has_value, value in rows}
+
+    def is_set(self, core_setting: str) -> bool:
+        return self.core_settings.get(core_setting, "").lower() in ("true", "yes", "on", "1")
+
+    def read_blobs(self, ids: Collection[str]) -> dict[str, bytes]:
+        """The content of each, by its id."""
+        output = io.BytesIO(self.run("cat-file", "--batch", stdin="".join(f"{name}\n" for name in ids))[1])
+        blobs = {}
+        for name, *about in map(bytes.split, iter(output.readline, b"")):
+            if about != [b"missing"]:
+                blobs[name.decode()] = output.read(int(about[1]) + 1)[:-1]
+        return blobs
+
+    def blob_sizes(self, ids: Collection[str]) -> dict[str, int]:
+        rows = self("cat-file", "--batch-check", stdin="".join(f"{name}\n" for name in ids)).splitlines()
+        return {row.split()[0]: int(row.split()[2]) for row in rows if not row.endswith(" missing")}
+
+    def store_blob(self, text: str) -> str:
+        return self("hash-object", "-w", "--no-filters", "--stdin", stdin=text)
 
     def operations_in_progress(self) -> list[str]:
         """The names of the git commands, such as `merge`, that are waiting for somebody to finish them."""

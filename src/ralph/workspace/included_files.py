@@ -9,9 +9,9 @@ from pathlib import Path
 
 from ralph.util.files import MAX_FILE_BYTES, prose, read_limited
 from ralph.util.paths import is_repository
+from ralph.workspace.caches import CACHES
 from ralph.workspace.checkouts import remove
 from ralph.workspace.git import Git, nul_split
-from ralph.workspace.work_filter import CACHES
 
 INCLUDE_FILE = ".worktreeinclude"
 _MOST_LENT_FILES = 2000
@@ -79,10 +79,10 @@ def submodules_of(git: Git) -> dict[str, str]:
     return {path: about.split()[1] for about, _, path in rows if about.startswith("160000")}
 
 
-def clone_users_submodules(git: Git) -> None:
-    """Checks out the submodules that the user has, from their copies, which needs no network."""
+def clone_submodules(git: Git, source: Path) -> None:
+    """Checks out the submodules that another work tree has, from its copies, which needs no network."""
     listing = git("config", "--file", ".gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$", ok=(0, 1))
     for key, _, path in (line.partition("\n") for line in nul_split(listing)):
-        if (theirs := (git.users.root / path).resolve()).is_relative_to(git.users.root) and is_repository(theirs):
+        if (theirs := (source / path).resolve()).is_relative_to(source) and is_repository(theirs):
             from_theirs = ("-c", f"{key.removesuffix('.path')}.url={theirs}", "-c", "protocol.file.allow=always")
             git.run(*from_theirs, "submodule", "--quiet", "update", "--init", "--checkout", "--", path)

@@ -8,6 +8,7 @@ import re
 import shutil
 from pathlib import Path
 
+from ralph.util.paths import tree_folder
 from ralph.workspace.checkouts import remove
 
 _LARGEST_SCRIPT_BYTES = 1 << 20
@@ -37,7 +38,7 @@ def layer_venv(users: Path, own: Path, users_root: Path, own_root: Path) -> None
             copy.symlink_to(file)
     for packages in users.glob("lib/*/site-packages"):
         (layer := own / packages.relative_to(users)).mkdir(parents=True)
-        (layer / "00-users-packages.pth").write_bytes(bytes(packages) + b"\n")
+        (layer / f"00-{tree_folder(users).name}.pth").write_bytes(bytes(packages) + b"\n")
         for file in (*packages.glob("*.pth"), *packages.glob("_*editable*.py")):
             (layer / file.name).write_bytes(repointed(file))
 

@@ -15,6 +15,7 @@ from ralph.store.keys import PRIVATE_FILES, PRIVATE_PLACES, FileCopy
 from ralph.store.state import State
 from ralph.util.files import MAX_FILE_BYTES, changed_since
 from ralph.util.text import listed
+from ralph.workspace.caches import TEST_FOLDER
 from ralph.workspace.file_copies import FileCopies
 from ralph.workspace.git import Git, nul_split
 
@@ -31,7 +32,6 @@ _PERHAPS_SECRET_NAME = re.compile(
 )
 _TEMPLATE_OR_CODE = re.compile(r"(^|[._-])(example|sample|template|dist|defaults)($|[._-])|\.[cm]?[jt]s$", re.I)
 _SMALLEST_SECRET_BYTES, _LARGEST_SECRET_BYTES = 8, 1 << 16
-_TEST_FOLDER = re.compile(r"(^|/)_*(tests?|testdata|fixtures?|specs?)_*/")
 
 
 def _is_named_like(path: str, *patterns: re.Pattern[str]) -> bool:
@@ -46,9 +46,10 @@ class PrivateFiles:
         self._copies = copies
         self._hidden, self._logs = store.get(PRIVATE_PLACES) or ([], [])
         self._files: dict[str, FileCopy | None] = store.get(PRIVATE_FILES) or {}
+        self.unwatched: list[str] = []  # The tracked ones. They may differ from the commit without git saying so.
 
     def __contains__(self, path: str) -> bool:
-        return path in self._files or path in self._logs or self._is_hidden(path)
+        return path in self._files or path in self._logs or self.is_hidden(path)
 
     @property
     def paths(self) -> list[str]:
@@ -71,11 +72,12 @@ class PrivateFiles:
             for tag, path in tagged
             if tag.islower()
             or tag == "S"
-            or self._is_hidden(path)
+            or self.is_hidden(path)
             or (tag == "?" and _is_named_like(path, _SECRET_NAME, _PERHAPS_SECRET_NAME))
         )
         present = [path for path in found if path not in work and (self._git.root / path).is_file()]
         self._keep({path: self._save(path) for path in present})
+        self.unwatched = [path for tag, path in tagged if (tag.islower() or tag == "S") and path in self._files]
 
     def is_new_secret(self, path: str) -> bool:
         """Whether an agent's new file is a copy of a private one, holds a private key, or has a name that says so."""
@@ -85,7 +87,7 @@ class PrivateFiles:
         if len(content) > _SMALLEST_SECRET_BYTES and hashlib.sha256(content).hexdigest() in self._secrets():
             return True
         is_key = _is_named_like(path, _PERHAPS_SECRET_NAME) and b"PRIVATE KEY-----" in content
-        return (is_key or _is_named_like(path, _SECRET_NAME)) and not _TEST_FOLDER.search(path)
+        return (is_key or _is_named_like(path, _SECRET_NAME)) and not TEST_FOLDER.search(path)
 
     def withhold(self, paths: Collection[str], log: Log) -> None:
         """Makes private the files that an agent has added and that look like secrets."""
@@ -125,12 +127,12 @@ class PrivateFiles:
         """The digests of the private files, less those that git has anyway."""
         files = {path: copy for path, copy in self._files.items() if copy}
         named = (_SECRET_NAME, _PERHAPS_SECRET_NAME)
-        return {copy.digest for path, copy in files.items() if self._is_hidden(path) or _is_named_like(path, *named)}
+        return {copy.digest for path, copy in files.items() if self.is_hidden(path) or _is_named_like(path, *named)}
 
     def _is_committed_version(self, file: Path) -> bool:
         return self._git.file_at("HEAD", file) == file.read_bytes()
 
-    def _is_hidden(self, path: str) -> bool:
+    def is_hidden(self, path: str) -> bool:
         return any(path == place or path.startswith(f"{place}/") for place in self._hidden)
 
     def _save(self, path: str) -> FileCopy | None:

@@ -4,6 +4,7 @@ from ralph.changes import Changes, between
 from ralph.log import Log
 from ralph.store.keys import Committing
 from ralph.util.files import changed_since
+from ralph.workspace.agents_files import scan_after_agent
 from ralph.workspace.checkpoint import Paused, ReadOnly
 from ralph.workspace.git_locks import lock_holder
 from ralph.workspace.side_effects import pause_in_place, undo_changes
@@ -36,7 +37,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
         log.info(f"The interrupted run had already committed {tree.checkpoint.label}, as {commit[:7]}.")
         tree.end_task()
         return
-    tree.rescan()
+    scan_after_agent(tree, log, last_alive)
     tree.files.private.after_agent(log, put_back=True, last_alive=last_alive)
     user = tree.checkpoint.user_changes
     later = {path for path in between(user, tree.uncommitted) if changed_since(tree.root / path, last_alive)}

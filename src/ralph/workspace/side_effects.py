@@ -6,8 +6,9 @@ from pathlib import Path
 
 from ralph.changes import ABSENT, Changes, before, between
 from ralph.errors import Halt
-from ralph.log import Log
+from ralph.log import NO_LOG, Log
 from ralph.util.text import listed
+from ralph.workspace.agents_files import note_as_agents, scan_after_agent
 from ralph.workspace.checkpoint import Paused, ReadOnly, Working
 from ralph.workspace.saved_work import save_work
 from ralph.workspace.task_tree import TaskTree
@@ -26,6 +27,7 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     stashes = stash_entries(tree.git) if tree.commits and not tree.git.is_checkout else []
     if read_only:
         tree.set_state(ReadOnly(earlier))
+    tree.files.ignored_writes.begin_call()
     try:
         yield
     finally:
@@ -45,7 +47,7 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
     earlier = tree.uncommitted
     tree.set_state(Paused(earlier))
     try:
-        with tree.filter.generated.checks_running():
+        with tree.filter.generated.checks_running(), tree.files.ignored_writes.checks_running():
             yield
     finally:
         tree.head.require_branch()
@@ -113,9 +115,10 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
     if tree.commits and tree.head.has_moved():
         lost = tree.head.missing_from(tree.candidate.base)
         tree.restore_head(log)
-    tree.rescan(after_agent=True)
+    scan_after_agent(tree, log)
     tree.files.private.after_agent(log, put_back=tree.commits)
     if secrets := _new_secrets(tree):
+        note_as_agents(tree, secrets, NO_LOG)
         tree.files.private.withhold(secrets, log)
         tree.rescan()
     written = between(earlier, tree.uncommitted)

@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from ralph.changes import (
@@ -25,15 +25,15 @@ from ralph.changes import (
     is_submodule,
     nested_repositories,
 )
-from ralph.util.files import content_of, write_atomically
+from ralph.util.files import content_of, is_spelled_so, write_atomically
 from ralph.util.paths import make_private, tree_folder
 from ralph.util.text import keep_start, slug
+from ralph.workspace.caches import CACHES
 from ralph.workspace.git import Git, checked, nul_join, nul_split
 from ralph.workspace.merging import file_meets_folder, merged_entry
-from ralph.workspace.work_filter import CACHES
 
 MAX_DIFF_CHARS = 200_000
-_MOST_PATHS_IN_A_DIFF = 500
+_MOST_PATHS_AS_ARGUMENTS = 500
 _RAW = ("--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
 _AS_RALPH = {
     f"GIT_{role}_{part}": value
@@ -57,10 +57,10 @@ class Snapshots:
         """Keeps scans from reading these untracked paths and the caches, so that git's store gets no copy of them."""
         if self._excluding and paths == self._excluded:
             return
-        configured = self._git("config", "--path", "core.excludesFile", ok=(0, 1))
+        configured = self._git.core_settings.get("excludesfile", "")
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
         literal = ("/" + re.sub(r"[\\*?[ ]", r"\\\g<0>", path).replace("\n", "?") for path in paths)
-        users = content_of(self._git.root / configured if configured else default) or b""
+        users = content_of(self._git.root / Path(configured).expanduser() if configured else default) or b""
         write_atomically(self._folder / "exclude", users + os.fsencode("\n".join(["", *CACHES, *literal, ""])))
         self._excluding, self._excluded = ("-c", f"core.excludesFile={self._folder / 'exclude'}"), paths
 
@@ -68,7 +68,7 @@ class Snapshots:
         """Has scans read these files although they lie in a cache."""
         if paths:
             self._last_scan = None
-            self._git.run("update-index", "--add", "--", *paths, env=self._env)
+            self._git.run("update-index", "--add", "-z", "--stdin", stdin=nul_join(paths), env=self._env)
 
     def reset_index(self) -> None:
         """Starts from the real index, which knows the files' times and which ignored ones are tracked."""
@@ -80,7 +80,9 @@ class Snapshots:
     def scan(self, base: str) -> Changes:
         """How the work tree differs from a commit. Every file's content is then in git's store."""
         # Exit 1 is something that git cannot take, such as a nested repository without a commit.
-        command = (*self._excluding, "add", "--all", "--verbose", "--ignore-errors")
+        command = (*self._excluding, "add", "--all", "--verbose", "--ignore-errors", *self._outside_sparse_patterns)
+        if self._git.is_set("ignorecase"):
+            self._follow_changes_of_case()
         exit_code, output, errors = self._git.run(*command, env=self._scan_env)
         touched = checked(command, exit_code in (0, 1), output, errors)
         if touched or not self._last_scan or self._last_scan[0] != base:
@@ -96,6 +98,22 @@ class Snapshots:
             changes |= {path.removesuffix("/"): nested for path in left if path.endswith("/")}
         return changes
 
+    def not_scanned(self) -> list[str]:
+        """What the last scan left out: ignored and private files, caches and empty folders. Folders come whole."""
+        return nul_split(self._git("ls-files", "-z", "--others", "--directory", env=self._env))
+
+    def forget(self, paths: Iterable[str]) -> None:
+        """Has scans stop reading these new files, now that git ignores them."""
+        self._last_scan = None
+        self.stage(dict.fromkeys(paths, ABSENT), self._env)
+
+    def entries_in(self, commit: str, paths: Collection[str] = ()) -> Entries:
+        """The commit's files: all of them, or at least those with these paths."""
+        some = paths if len(paths) <= _MOST_PATHS_AS_ARGUMENTS else ()
+        listing = self._git("--literal-pathspecs", "ls-tree", "-rz", commit, "--", *some)
+        rows = (line.partition("\t") for line in nul_split(listing))
+        return {path: " ".join(about.split()[::2]) for about, _, path in rows}
+
     def staged(self, base: str) -> Changes:
         return self._index_against(base, None)
 
@@ -103,8 +121,8 @@ class Snapshots:
         return {} if older == newer else _parse_raw(self._git("diff-tree", "-r", *_RAW, older, newer))
 
     def patch(self, candidate: Candidate) -> str:
-        """The diff of the candidate that was last scanned or written, for people and reviewers to read."""
-        base, some = candidate.base, [f":(literal){path}" for path in candidate.changes][:_MOST_PATHS_IN_A_DIFF]
+        """The diff of the candidate that was last scanned or written, for people to read."""
+        base, some = candidate.base, [f":(literal){path}" for path in candidate.changes][:_MOST_PATHS_AS_ARGUMENTS]
         arguments = ("-c", "core.quotePath=false", "diff-index", "--cached", "--patch", "-M", base, "--", *some)
         patch = self._git.first_bytes(MAX_DIFF_CHARS + 1, *arguments, env=self._env) if some else b""
         return keep_start(patch.decode(errors="replace"), MAX_DIFF_CHARS)
@@ -133,10 +151,15 @@ class Snapshots:
         keep_in.mkdir(parents=True, exist_ok=True)
         shutil.move(self._git.root / path / ".git", keep_in / f"{slug(path)}-{os.urandom(3).hex()}.git")
 
-    def stage(self, entries: Entries, env: dict[str, str] | None = None) -> None:
-        if entries:
+    def stage(self, entries: Entries, env: dict[str, str] | None = None, from_disk: Collection[str] = ()) -> None:
+        """Puts the entries in an index, and the files `from_disk` as they are there."""
+        command = ("update-index", "--add", "--remove", "--replace", "--ignore-skip-worktree-entries", "-z")
+        if len(from_disk) > _MOST_PATHS_AS_ARGUMENTS:
+            self._git(*command, "--stdin", stdin=nul_join(from_disk), env=env)
+            from_disk = ()
+        if entries or from_disk:
             info = _index_info(entries, len(self._git.empty_tree))
-            self._git("update-index", "--add", "--replace", "-z", "--index-info", stdin=info, env=env)
+            self._git(*command, *(f"./{path}" for path in from_disk), "--index-info", stdin=info, env=env)
 
     def tree_id(self, base: str, entries: Entries) -> str:
         with self._scratch_index(base) as env:
@@ -160,6 +183,18 @@ class Snapshots:
 
     def parent(self, commit: str) -> str:
         return self._git.resolve(f"{commit}^") or self._git.empty_tree
+
+    @property
+    def _outside_sparse_patterns(self) -> tuple[str, ...]:
+        return ("--sparse",) if self._git.is_set("sparsecheckout") else ()
+
+    def _follow_changes_of_case(self) -> None:
+        """Drops each file whose name has changed only in case, which git would not notice, so that it is added anew."""
+        listing = (*self._excluding, "-c", "core.ignoreCase=false", "ls-files", "-zt", "-co", "--exclude-standard")
+        tagged = [(line[0], line[2:]) for line in nul_split(self._git(*listing, env=self._env))]
+        untracked = {path.casefold() for tag, path in tagged if tag == "?"}
+        twins = (path for tag, path in tagged if tag != "?" and path.casefold() in untracked)
+        self.stage({path: ABSENT for path in twins if not is_spelled_so(self._git.root, path)}, self._env)
 
     def _index_against(self, base: str, env: dict[str, str] | None) -> Changes:
         return _parse_raw(self._git("diff-index", "--cached", "--ita-invisible-in-index", *_RAW, base, "--", env=env))

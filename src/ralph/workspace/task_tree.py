@@ -158,6 +158,7 @@ class TaskTree:
             self._last_commit = self.head.moved_to(commit).commit
             self._uncommitted = {path: change for path, change in self._uncommitted.items() if path not in paths}
             self.files.remember(after(self._work))
+            self.files.ignored_writes.task_landed(self.checkpoint.key, paths)
         self._save(None)
         self._work = {}
 
@@ -179,20 +180,19 @@ class TaskTree:
         try:
             self.files.write(after(changes))
         finally:  # Even if only some were written, so that undoing the work removes them.
-            self._set_uncommitted(combined(self._uncommitted, changes))
+            self.set_uncommitted(combined(self._uncommitted, changes))
         self.record_completion(completion)
 
     def write(self, entries: Entries) -> None:
         self.files.write(entries)
         self.rescan()
 
-    def rescan(self, *, after_agent: bool = False) -> None:
-        if after_agent and self.in_git:
-            self.snapshots.include(self.filter.named_in_caches())
-        uncommitted = self.files.scan(self.candidate.base)
-        if after_agent:
-            self.filter.generated.written_by_agent(between(self._uncommitted, uncommitted).keys() & uncommitted.keys())
-        self._set_uncommitted(uncommitted)
+    def rescan(self) -> None:
+        self.set_uncommitted(self.files.scan(self.candidate.base))
+
+    def set_uncommitted(self, uncommitted: Changes) -> None:
+        """Takes in a scan of the tree."""
+        self._uncommitted, self._work = uncommitted, self._work_in(uncommitted)
 
     def split_changes(self, work: Changes, uncommitted: Changes, position: Position, state: TreeState) -> None:
         """Gives the task the files of `work`, and the user every other change in `uncommitted`."""
@@ -200,7 +200,7 @@ class TaskTree:
         user = {path: change for path, change in uncommitted.items() if path not in work}
         user |= {path: earlier[path] for path in work.keys() & earlier if earlier[path].new == work[path].old}
         self._save(structs.replace(self.checkpoint, position=position, user_changes=user, state=state))
-        self._set_uncommitted(uncommitted)
+        self.set_uncommitted(uncommitted)
 
     def forget_missing_objects(self) -> bool:
         """Drops from the checkpoint what git no longer has, as after a new clone or a `git gc --prune=now`.
@@ -271,9 +271,6 @@ class TaskTree:
         committed = self.snapshots.compare(self.candidate.base, position.commit)
         work |= {path: Change(committed[path].new, work[path].new) for path in work.keys() & committed}
         return position, work
-
-    def _set_uncommitted(self, uncommitted: Changes) -> None:
-        self._uncommitted, self._work = uncommitted, self._work_in(uncommitted)
 
     def _work_in(self, uncommitted: Changes) -> Changes:
         user = self.files.visible(self.checkpoint.user_changes, uncommitted)

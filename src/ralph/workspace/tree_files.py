@@ -5,19 +5,22 @@ from collections.abc import Collection
 
 from ralph.changes import ABSENT, Changes, Entries, Entry, after
 from ralph.store.state import State
+from ralph.workspace.caches import CACHES
 from ralph.workspace.exact_files import ExactFiles
 from ralph.workspace.file_copies import FileCopies
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.head import Position
+from ralph.workspace.ignored_files import IgnoredWrites
 from ralph.workspace.private_files import PrivateFiles
 from ralph.workspace.snapshots import Snapshots
-from ralph.workspace.work_filter import CACHES, GeneratedFiles
+from ralph.workspace.work_filter import GeneratedFiles
 
 
 class TreeFiles:
     def __init__(self, git: Git, store: State) -> None:
         self._git = git
-        self.generated = GeneratedFiles(git, store)
+        self.ignored_writes = IgnoredWrites(git.root, store, is_checkout=git.is_checkout)
+        self.generated = GeneratedFiles(git, store, self.ignored_writes)
         self._copies = FileCopies(git.root, git.run_id)
         self._exact = ExactFiles(git, store, self._copies)
         self._backed_up = False
@@ -49,7 +52,7 @@ class TreeFiles:
         return {path: change for path, change in earlier.items() if not is_left_out(path)}
 
     def entry_in(self, position: Position, path: str) -> Entry:
-        return self._entries_in(position.commit, [path]).get(path, ABSENT)
+        return self.snapshots.entries_in(position.commit, [path]).get(path, ABSENT)
 
     def write(self, entries: Entries) -> None:
         modes = self._exact.unusual_modes(entries)
@@ -64,14 +67,14 @@ class TreeFiles:
     def back_up(self, position: Position, uncommitted: Changes) -> None:
         """Records every file exactly, before an agent or a hook can change it, if the user has had the tree since."""
         if position.commit and not (self._backed_up or self._git.is_checkout):
-            self._exact.record_all(self._entries_in(position.commit) | after(uncommitted))
+            self._exact.record_all(self.snapshots.entries_in(position.commit) | after(uncommitted))
             self._copies.remove_old(self._exact.digests | self.private.digests)
             self._backed_up = True
 
     def undo_rewrites(self, base: str, uncommitted: Changes, last_alive: float = math.inf) -> None:
         """Gives files their exact bytes and modes back, where another git command has rewritten them."""
         if paths := self._exact.touched():
-            committed = self._entries_in(base)
+            committed = self.snapshots.entries_in(base, paths)
             current = {path: uncommitted[path].new if path in uncommitted else committed.get(path) for path in paths}
             self._exact.undo_rewrites({path: entry for path, entry in current.items() if entry}, last_alive)
 
@@ -103,8 +106,3 @@ class TreeFiles:
             return tip
         rest = {path: entry for path, entry in after(self.snapshots.compare(base, tip)).items() if path not in secrets}
         return self.snapshots.commit(base, rest, "The agent's commits, without private files")
-
-    def _entries_in(self, commit: str, paths: Collection[str] = ()) -> Entries:
-        listing = self._git("--literal-pathspecs", "ls-tree", "-rz", commit, "--", *paths)
-        rows = (line.partition("\t") for line in nul_split(listing))
-        return {path: " ".join(about.split()[::2]) for about, _, path in rows}

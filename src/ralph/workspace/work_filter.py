@@ -10,30 +10,27 @@ from ralph.changes import ABSENT, Change, Changes
 from ralph.store.keys import IGNORED_FILES, MADE_BY_CHECKS
 from ralph.store.state import State
 from ralph.task import Task
-from ralph.util.files import UNFINISHED_SUFFIX, changed_since
+from ralph.util.files import changed_since
+from ralph.workspace.caches import CACHES, is_in_cache
 from ralph.workspace.git import Git, nul_split
-
-# An agent that runs the tests makes these before Ralph's checks can be seen making them, and some are vast.
-CACHES = frozenset(
-    {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".venv", ".tox", ".nox"}
-    | {"node_modules", ".pnpm-store", ".next", ".turbo", ".gradle", ".DS_Store"}
-)
+from ralph.workspace.ignored_files import IgnoredWrites, files_in
 
 
 class GeneratedFiles:
     """New files that are nobody's work: caches, the output of checks, and what git used to ignore."""
 
-    def __init__(self, git: Git, state: State) -> None:
+    def __init__(self, git: Git, state: State, by_agents: IgnoredWrites) -> None:
         self._git = git
+        self._by_agents = by_agents
         self._state = state
         self._from_checks = state.get(MADE_BY_CHECKS) or set()
         self._ignored = state.get(IGNORED_FILES) or set()
+        self._in_ignored_folders: set[str] | None = None
         self._also_from_agent: set[str] = set()
         self._is_ignored: dict[str, bool] | None = None  # None until `note_ignored` has asked git.
 
     def __contains__(self, path: str) -> bool:
-        is_cache = path.endswith(UNFINISHED_SUFFIX) or not CACHES.isdisjoint(path.split("/"))
-        return is_cache or path in self._from_checks or self.was_ignored(path)
+        return is_in_cache(self._git.root, path) or path in self._from_checks or self.was_ignored(path)
 
     @property
     def ignored_files(self) -> list[str]:
@@ -41,8 +38,15 @@ class GeneratedFiles:
         return [path for path in self._ignored if not path.endswith("/")]
 
     def was_ignored(self, path: str) -> bool:
+        """Whether git ignored it, or its folder, when the run began. That does not hold for an agent's own new file."""
         parts = path.split("/")
-        return not self._ignored.isdisjoint([path, *("/".join(parts[:depth]) + "/" for depth in range(1, len(parts)))])
+        places = [path, *("/".join(parts[:depth]) + "/" for depth in range(1, len(parts)))]
+        return not (self._ignored.isdisjoint(places) or self._by_agents.is_new(path))
+
+    def was_there(self, path: str) -> bool:
+        """Whether this very file was there, and ignored, when the run began. After a crash, it is taken to be."""
+        known = self._in_ignored_folders
+        return self.was_ignored(path) and (known is None or path in known or path in self._ignored)
 
     def note_ignored(self) -> None:
         """Records what git ignores now, so that it stays out of commits even if an agent breaks `.gitignore`."""
@@ -54,6 +58,8 @@ class GeneratedFiles:
             *("--ignored=matching", "--untracked-files=normal", "--ignore-submodules=all"),
         )
         self._ignored = {line[3:] for line in nul_split(status) if line.startswith("!! ")}
+        folders = (path for path in self._ignored if path.endswith("/"))
+        self._in_ignored_folders = {path for folder in folders for path in files_in(self._git.root, folder)}
         self._state.set(IGNORED_FILES, self._ignored)
         self._from_checks = {path for path in self._from_checks if (self._git.root / path).exists()}
 

@@ -1,0 +1,114 @@
+"""What some changes do to the tests, and to the files that decide how checks run."""
+
+import os
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from ralph.changes import ABSENT, Change, Changes, Entries, Entry, is_file, object_id
+from ralph.verify import definitions
+from ralph.verify.check_files import Role, role_of, scripts_of
+from ralph.verify.mixed_files import has_tests_inside, is_makefile, mixed, only_adds_goals
+from ralph.workspace.task_tree import TaskTree
+
+_LARGEST_TEXT_BYTES = 1 << 20  # A larger file is put back whole, and is never taken for a mere addition.
+_SKIP = re.compile(
+    r"\bmark\.(skip|skipif|xfail)\b|\bpytest\.(skip|xfail)\(|@(unittest\.)?(skip|expectedFailure)|\.skipTest\("
+    r"|\b(it|test|describe|suite)\.(skip|only|todo)\b|\bx(it|test|describe)\(|\bskip: *true"
+    r"|\bt\.Skip(f|Now)?\(|#\[ignore|@(Disabled|Ignore)\b|markTestSkipped"
+)
+
+
+@dataclass(frozen=True)
+class ChangedFile:
+    path: str
+    role: Role
+    change: Change
+    old: str  # Both texts are empty for data, and for what is no text file of a modest size.
+    new: str
+    restored: str  # The new code with the old checks.
+    early: str  # The old code with the new checks.
+
+    @property
+    def is_added(self) -> bool:
+        return self.change.old == ABSENT
+
+    @property
+    def is_additive(self) -> bool:
+        """Whether it plainly cannot change what the existing tests say, so that they need not be run as they were."""
+        if self.role == "data" or not (self.old or self.new):
+            return self.is_added and self.role in ("data", "test")
+        if is_makefile(self.path):
+            return only_adds_goals(self.restored, self.new)
+        if self.role == "setting" and not self.path.endswith("conftest.py"):
+            return False
+        if self.is_added and self.role != "setting":
+            return self.role == "script" or not definitions.reaches_other_files(self.new)
+        return self.role != "script" and definitions.is_additive(self.restored, self.new)
+
+    @property
+    def may_weaken(self) -> bool:
+        """Whether the checks may now let something through that they would have caught."""
+        if self.role == "test":
+            return definitions.loses_assertions(self.restored, self.new) or (not self.is_additive and self.is_added)
+        return self.role != "data" and not self.is_additive
+
+    @property
+    def newly_skips(self) -> bool:
+        return self.role == "test" and len(_SKIP.findall(self.new)) > len(_SKIP.findall(self.old))
+
+
+class ChangedChecks:
+    def __init__(self, tree: TaskTree, changes: Changes, commands: Iterable[str]) -> None:
+        self._git = tree.git
+        self.changes = changes
+        scripts = scripts_of(commands, tree.root, tree.project) if changes else set()
+        roles = {path: role for path in changes if (role := role_of(path) or ("script" if path in scripts else None))}
+        sources = [path for path, change in changes.items() if not all(change) and path not in roles]
+        texts = self._read(entry for path in roles if roles[path] != "data" for entry in changes[path])
+        self.files: dict[str, ChangedFile] = {}
+        for path, role in roles.items():
+            old, new = (texts.get(entry, "") for entry in changes[path])
+            restored, early = (
+                mixed(path, *pair, sources) if all(pair) else pair[1] for pair in ((new, old), (old, new))
+            )
+            if not old and new and role == "setting":
+                restored = "" if is_makefile(path) else mixed(path, new, "", sources)
+            is_only_code = (new and restored == new) or (has_tests_inside(path) and not (old and new))
+            if not is_only_code:
+                self.files[path] = ChangedFile(path, role, changes[path], old, new, restored, early)
+
+    @property
+    def doubtful(self) -> list[str]:
+        """The files whose changes may alter what the existing tests say."""
+        return [path for path, file in self.files.items() if not file.is_additive]
+
+    def restored(self, paths: Collection[str]) -> Entries:
+        """The entries that give these files their old checks back. New data stays, and so do new modules of Rust."""
+        files = (self.files[path] for path in paths)
+        return {
+            file.path: self._entry(file.restored, file.old, *reversed(file.change))
+            for file in files
+            if not (file.is_added and (file.role in ("data", "script") or re.search(r"(^|/)src/.*\.rs$", file.path)))
+        }
+
+    def without_the_code(self) -> Entries:
+        """The entries that make the old code meet the new checks."""
+        old = {path: change.old for path, change in self.changes.items()}
+        return old | {path: self._entry(file.early, file.new, *file.change) for path, file in self.files.items()}
+
+    def new_tests(self) -> set[str]:
+        """The names of the definitions that test files have gained."""
+        tests = [file for file in self.files.values() if file.role == "test"]
+        old = {name for file in tests for name in definitions.bodies(file.restored)}
+        return {name for file in tests for name in definitions.bodies(file.new)} - old
+
+    def _entry(self, text: str, text_of_checks: str, code: Entry, checks: Entry) -> Entry:
+        return checks if text == text_of_checks else f"{code.split()[0]} {self._git.store_blob(text)}"
+
+    def _read(self, entries: Iterable[Entry]) -> dict[Entry, str]:
+        ids = {entry: object_id(entry) for entry in entries if is_file(entry)}
+        sizes = self._git.blob_sizes(set(ids.values())) if ids else {}
+        small = [name for name, size in sizes.items() if size <= _LARGEST_TEXT_BYTES]
+        blobs = self._git.read_blobs(small) if small else {}
+        return {entry: os.fsdecode(blobs[name]).replace("\r\n", "\n") for entry, name in ids.items() if name in blobs}

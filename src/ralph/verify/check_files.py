@@ -1,0 +1,77 @@
+"""Which files belong to the checks and not to the code that they judge."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from ralph.verify.project_files import text_of
+from ralph.workspace.caches import TEST_FOLDER
+
+Role = Literal["test", "data", "script", "setting"]
+
+_TEST_FILE = re.compile(
+    r"(^|/)(tests?|__tests__|specs?|e2e)/.*\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|exs|sh|bats|t)$"
+    r"|(^|/)(test[_-][^/]*|tests?)\.(py|[cm]?[jt]sx?|sh|rb|rs|c|cc|cpp)$"
+    r"|[._-](test|spec)\.(py|[cm]?[jt]sx?|go|rs|rb|php|c|cc|cpp|exs|sh|dart)$"
+    r"|Tests?\.(java|kt|cs|php|swift)$"
+)
+_SETTINGS_FILE = re.compile(
+    r"(^|/)(conftest\.py|\.?pytest\.(ini|toml|py)|(site|user)customize\.py|tox\.(ini|toml)|noxfile\.py|\.coveragerc"
+    r"|pyproject\.toml|setup\.cfg|\.?mypy\.ini|\.?ruff\.toml|\.flake8|\.?pylintrc|pyrightconfig\.json"
+    r"|package\.json|\.npmrc|(jest|vite|vitest|ava|playwright|eslint)\.(config|setup|workspace)\.\w+|tsconfig.*\.json"
+    r"|\.(mocharc|eslintrc|nycrc|c8rc|taprc)(\.\w+)?|\.(eslint|prettier)ignore|biome\.jsonc?"
+    r"|Cargo\.toml|\.cargo/config(\.toml)?|\.?clippy\.toml|nextest\.toml|go\.work|\.golangci\.\w+"
+    r"|(GNUm|M|m)akefile|\w+\.mk|[jJ]ustfile|CMakeLists\.txt|pom\.xml|build\.gradle(\.kts)?|\.mvn/maven\.config"
+    r"|\.rspec|phpunit\.xml(\.dist)?)$"
+)
+_EXPECTED_OUTPUT = re.compile(r"\.(snap|snapshot|golden|ambr)$")
+_NAME_COMMANDS = ("GNUmakefile", "Makefile", "makefile", "package.json", "justfile", "tox.ini")
+_RUN_SCRIPT = re.compile(
+    r"(?:\b(?:(?:ba|z|da)?sh|python[\d.]*|node|ruby|perl|source)|\$[({](?:PYTHON|SHELL)[)}]) +(?:-[a-bd-ln-z]+ +)*"
+    r"(\w[\w./-]*)|(?<![\w.])\./([\w./-]+)|^\s*(\w[\w.-]*/[\w./-]+)",
+    re.M,
+)
+_NAMED_LIKE_A_CHECK = re.compile(r"(^|[/._-])(check|test|verify|lint|ci|spec|validate|gate|runtest)s?($|[/._-])")
+_LINTER = re.compile(
+    r"\b(ruff|eslint|flake8|pylint|clippy|prettier|biome|lint|black|isort|fmt|format|gofmt|vet"
+    r"|mypy|pyright|tsc|type-?check)\b"
+)
+
+
+def is_test_file(path: str) -> bool:
+    return bool(_TEST_FILE.search(path))
+
+
+def role_of(path: str) -> Role | None:
+    """What its name says. Rust keeps tests in source files, so every one of those may be a test."""
+    if _SETTINGS_FILE.search(path):
+        return "setting"
+    if is_test_file(path) or path.endswith(".rs"):
+        return "test"
+    is_data = _EXPECTED_OUTPUT.search(path) or (TEST_FOLDER.search(path) and not path.endswith((".md", ".rst")))
+    return "data" if is_data else None
+
+
+def is_linter(command: str) -> bool:
+    """Whether the check only reads code, so that old tests would be no judge in it, but more code to find fault in."""
+    return bool(_LINTER.search(command)) and not re.search(r"test(?![s/_])", command)
+
+
+def scripts_of(commands: Iterable[str], root: Path, project: Path) -> set[str]:
+    """The scripts that the checks run and that are no part of the product, by their paths in the repository."""
+    commands = list(commands)
+    whole = {found[1] for command in commands if (found := re.fullmatch(r"(?:(?:ba)?sh |\./)([\w./-]+)", command))}
+    texts, scripts = [*commands, text_of(project, *_NAME_COMMANDS)], set[str]()
+    while texts:
+        for name in {found[found.lastindex or 0] for found in _RUN_SCRIPT.finditer(texts.pop())} - scripts:
+            if ".." not in name and (name in whole or _NAMED_LIKE_A_CHECK.search(name) or _asserts(project / name)):
+                scripts.add(name)
+                texts.append(text_of(project, name) if PurePosixPath(name).suffix in ("", ".sh") else "")
+    return {str((project / name).relative_to(root)) for name in scripts}
+
+
+def _asserts(file: Path) -> bool:
+    return file.suffix in (".py", ".js", ".mjs") and bool(
+        re.search(r"^assert\b", text_of(file.parent, file.name), re.M)
+    )

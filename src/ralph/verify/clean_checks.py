@@ -1,0 +1,79 @@
+"""Running checks on other versions of a task's work than the one in its tree, in a clean checkout."""
+
+import time
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from ralph.changes import Changes, Entries, after
+from ralph.events import CleanCheckEnded
+from ralph.log import Log
+from ralph.process.commands import CommandRunner
+from ralph.verify.checks import CheckRun, run_check
+from ralph.workspace.clean_checkout import CleanCheckout
+from ralph.workspace.task_tree import TaskTree
+
+
+class Version(NamedTuple):
+    name: str  # It follows "passed" or "failed" in the log.
+    entries: Entries  # How it differs from the task's base.
+    from_tree: Collection[str] = ()  # Files that git does not see, to be copied as they are.
+
+
+class CleanChecks:
+    def __init__(self, tree: TaskTree, commands: CommandRunner) -> None:
+        self._tree = tree
+        self._commands = commands
+        self.checkout = CleanCheckout(tree)
+        self._portable: dict[str, bool] = {}  # Whether each command can pass outside the tree, where that is known.
+        self.need_users_files: set[str] = set()
+
+    def run(self, version: Version, commands: Iterable[str], log: Log) -> dict[str, CheckRun]:
+        runs: dict[str, CheckRun] = {}
+        for command in commands:
+            if not runs:
+                self.checkout.check_out(version.entries, version.from_tree)
+            checkout, env, started = self.checkout, self._commands.env, time.monotonic()
+            runner = replace(self._commands, env=env | checkout.variables(env))
+            line = command.replace(f"{self._tree.root}/", f"{checkout.root}/")
+            run = runs[command] = run_check(runner, line, checkout.project, checkout.mounts, log, list_tests=True)
+            log(CleanCheckEnded(command, version.name, run.passed, time.monotonic() - started, run.output))
+            if run.passed:
+                self._portable[command] = True
+        return runs
+
+    def like_the_tree(self, name: str, entries: Entries) -> Version:
+        """All that the tree has, except for these entries."""
+        tree = self._tree
+        unseen = [*tree.files.private.unwatched, *tree.files.ignored_writes.files]
+        return Version(name, after(users_changes(tree) | tree.candidate.changes) | entries, unseen)
+
+    def is_portable(self, command: str, log: Log) -> bool:
+        """Whether a command that passes in the tree does so here too. Otherwise a failure here says nothing."""
+        if (
+            command not in self._portable
+            and not self.run(self.like_the_tree("as it is", {}), [command], log)[command].passed
+        ):
+            self.give_up_on(command, log)
+        return self._portable[command]
+
+    def has_given_up_on(self, command: str) -> bool:
+        return self._portable.get(command) is False
+
+    def give_up_on(self, command: str, log: Log) -> None:
+        self._portable[command] = False
+        log.flag(
+            f"`{command}` does not pass outside the project's folder, so Ralph can run it neither on a clean checkout "
+            "of a commit nor with the original tests. `ralph log` has its output.",
+            "commit",
+        )
+
+
+def users_changes(tree: TaskTree) -> Changes:
+    """What the user has not committed, and the task has left alone."""
+    others = {path: change for path, change in tree.uncommitted.items() if path not in tree.candidate.changes}
+    return {
+        path: change
+        for path, change in others.items()
+        if tree.filter.is_work(path, change) and ".ralph" not in path.split("/")
+    }

@@ -1,0 +1,103 @@
+"""Making sure that checks which pass in a tree also pass on the commit, where the two can differ."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import structs
+
+from ralph.changes import after, before, is_submodule, object_id
+from ralph.log import Log
+from ralph.outcomes import Failed, Verified
+from ralph.util.text import keep_end, listed
+from ralph.verify.checks import MAX_DETAILS_CHARS
+from ralph.verify.clean_checks import CleanChecks, Version, users_changes
+from ralph.workspace.included_files import submodules_of
+from ralph.workspace.task_tree import TaskTree
+
+_SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|h|exs?|sh|sql|vue|svelte)$")
+_OUTPUT_FOLDER = re.compile(r"(^|/)(dist|_?build|out|target|coverage|te?mp|scratch|generated|vendor|site|\.[^/]+)/")
+
+
+class CommitCheck:
+    def __init__(self, tree: TaskTree, clean: CleanChecks, passed_before: Sequence[str], log: Log) -> None:
+        self._tree, self._clean, self._passed_before, self._log = tree, clean, passed_before, log
+        self._work = tree.candidate.changes
+        self._users = users_changes(tree)
+        by_agents = tree.files.ignored_writes.files
+        self._added = sorted(path for path, about in by_agents.items() if about.is_new)
+        self._edited = sorted(by_agents.keys() - set(self._added))
+        self._given = [*self._edited, *tree.files.private.unwatched]
+        self._gaps: list[str] = []
+
+    def judge(self, work: Verified) -> Verified | Failed:
+        """Fails work whose commit would lack something that its checks need."""
+        commands = [command for command in work.green if self._can_differ(command)]
+        runs = self._clean.run(Version("in a clean checkout", after(self._work)), commands, self._log)
+        self._forget_output_of_checks(ran=bool(runs))
+        for command, run in runs.items():
+            if not run.passed and (cause := self._cause(command)):
+                output = keep_end(run.output.strip(), MAX_DETAILS_CHARS)
+                details = f"The check `{command}` passes here, but not in a clean checkout of the commit. {cause}"
+                return Failed("checks", f"{details}\n{output}", work.report, reported=True)
+        return structs.replace(work, gaps=(*self._gaps, *self._left_out(), *self._unpublished_submodules()))
+
+    def _can_differ(self, command: str) -> bool:
+        given = (self._users or self._given) and command not in self._clean.need_users_files
+        differs = given or self._added or self._tree.git.is_set("sparsecheckout")
+        return bool(differs) and not self._clean.has_given_up_on(command)
+
+    def _forget_output_of_checks(self, *, ran: bool) -> None:
+        """What the checks have just made for themselves is not lacking."""
+        root, theirs = self._clean.checkout.root, (*self._added, *self._edited) if ran else ()
+        committed = self._tree.snapshots.entries_in(self._tree.candidate.base, theirs) if theirs else {}
+        made = {path for path in theirs if os.path.lexists(root / path) and path not in committed}
+        self._tree.files.ignored_writes.made_by_checks(made - set(self._in_submodules(made)))
+
+    def _cause(self, command: str) -> str:
+        """What the agent must mend. If the project was like that before, the user is told instead."""
+        with_given = Version("with your uncommitted files", after(self._users | self._work), self._given)
+        earlier = Version("before the task", after(self._users) | before(self._work), self._given)
+        given = listed([*self._users, *self._given], 5)
+        if given and self._passes(command, with_given):
+            if not self._edited and self._passes(command, Version("before the task, in a clean checkout", {})):
+                remedy = "Make it work without them, or report blocked, so that the user can commit them."
+                return f"It now needs files that the user has not committed, among these: {given}. {remedy}"
+            self._clean.need_users_files.add(command)
+            self._gaps.append(f"`{command}` fails in a clean checkout. It needs uncommitted files, among: {given}.")
+            return ""
+        everything = self._clean.like_the_tree("with the files that git does not see", {})
+        needs_added = self._added and self._passes(command, everything)
+        if needs_added and (command not in self._passed_before or self._passes(command, earlier)):
+            return self._how_to_commit_the_rest()
+        if not needs_added and self._passes(command, earlier):
+            return "It passed there before this work. A clean checkout has all committed files, and no others."
+        self._clean.give_up_on(command, self._log)
+        return ""
+
+    def _how_to_commit_the_rest(self) -> str:
+        if inside := self._in_submodules(self._added):
+            return f"A commit cannot hold files inside a submodule: {listed(inside)}. Do without, or report blocked."
+        remedy = "Move them, or change .gitignore so that git sees them. An empty folder needs a file in it."
+        return f"It needs files that git ignores or does not see, among these: {listed(self._added)}. {remedy}"
+
+    def _passes(self, command: str, version: Version) -> bool:
+        return self._clean.run(version, [command], self._log)[command].passed
+
+    def _left_out(self) -> Iterator[str]:
+        """Names source files that no check needs, but that the task may."""
+        tree = self._tree
+        own = [path for path, about in tree.files.ignored_writes.files.items() if about.task_key == tree.task_key]
+        source = (path for path in own if _SOURCE.search(path) and not _OUTPUT_FOLDER.search(path))
+        if paths := sorted({*(path for path in source if path in self._added), *self._in_submodules(own)}):
+            yield f"{tree.checkpoint.label} wrote {listed(paths, 5)}, which git ignores or keeps in a submodule."
+
+    def _unpublished_submodules(self) -> Iterator[str]:
+        for path, (_, new) in self._work.items():
+            containing = ("-C", path, "for-each-ref", "--count=1", "--contains", object_id(new), "refs/remotes")
+            if is_submodule(new) and not self._tree.git.run(*containing)[1]:
+                yield f"The submodule {path} is at a commit that none of its remotes has, so a clone cannot get it."
+
+    def _in_submodules(self, paths: Sequence[str] | set[str]) -> list[str]:
+        folders = tuple(f"{path}/" for path in submodules_of(self._tree.git)) if paths else ()
+        return [path for path in paths if path.startswith(folders)]

@@ -1,0 +1,107 @@
+"""Finding the tests and helpers that a source file defines, by their first lines and their indentation.
+
+It is only used to spare work: where it misreads a file, the original tests are run.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_FIRST_LINE = re.compile(
+    r"(?:pub |async |export )*(?:def|class|fn|func|function|mod) (?P<name>\w+)"
+    r"|(?:await )?(?:t\.)?(?:it|test|describe|suite)\(\s*(['\"`])(?P<title>.*?)\2"
+)
+_PREFIXES = ("@", "#", "//")  # Decorators, attributes and comments, which belong to the definition below them.
+_CALLED_BY_THE_RUNNER = re.compile(r"pytest_|set_?up|tear_?down|testmain$|init$|run$|__|load_tests$", re.I)
+_IMPORT = re.compile(
+    r"^[ \t]*(?:(?:from \S+ )?import \([^)]*\)|(?:import|const) (?:type |\w+, )?\{[^}]*\} (?:from|= require\().*"
+    r"|(?:from \S+ )?import .*|const \w+ = require\([^)]*\);?$|use [^;]*;)",
+    re.M,
+)
+_IMPORT_KEYWORDS = frozenset({"from", "import", "const", "require", "use", "as", "type", "crate", "super", "node"})
+# What lets one test file change the results of the others.
+_REACHES_OTHER_FILES = re.compile(
+    r"^\w+\.[\w.]+ *=[^=]|^\w.*\.start\(\)|^setattr\(|\bsys\.(modules|path)\b|\bos\._exit\(|\bpytest\.exit\("
+    r"|\bpytest_plugins\b|scope=.(session|package)|^(before|after)(Each)?\(.*(skip|exit)|^func (TestMain|init)\(",
+    re.M,
+)
+_ASSERTION = re.compile(r"assert|expect|raises|throws|\bt\.(Err|Fatal|Fail|is\b|\w*[eE]qual)|require\.|should|\bwant\b")
+
+
+class Definition(NamedTuple):
+    name: str
+    start: int  # With what stands above it, counted in lines that are not blank.
+    body: int
+    end: int
+
+
+def is_additive(old: str, new: str) -> bool:
+    """Whether an edit only adds definitions and imports that the old text knows nothing of."""
+    old_code, old_imports = _without_imports(old)
+    new_code, new_imports = _without_imports(new)
+    old_lines, new_lines = _lines(old_code), _lines(new_code)
+    taken = {*re.findall(r"\w+", old_code), *(one.name for one in _definitions(old_lines)), "*"}
+    if old_imports - new_imports or (not taken.isdisjoint(new_imports - old_imports) and old_lines):
+        return False
+    fresh: set[int] = set()
+    for name, start, body, end in _definitions(new_lines):
+        above = "".join(new_lines[start:body])
+        if not (name in taken or name in old_imports or _CALLED_BY_THE_RUNNER.match(name) or "autouse" in above):
+            fresh.update(range(start, end))
+    return [line for number, line in enumerate(new_lines) if number not in fresh] == old_lines
+
+
+def reaches_other_files(text: str) -> bool:
+    return bool(_REACHES_OTHER_FILES.search(text))
+
+
+def loses_assertions(old: str, new: str) -> bool:
+    return bool(_assertions(old) - _assertions(new))
+
+
+def bodies(text: str) -> dict[str, set[str]]:
+    """The lines of each definition, by its name."""
+    lines, found = _lines(text), dict[str, set[str]]()
+    for name, _, body, end in _definitions(lines):
+        found.setdefault(name, set()).update(line.strip().replace(name, "") for line in lines[body - 1 : end])
+    return found
+
+
+def _assertions(text: str) -> Counter[str]:
+    return Counter("".join(line.split()).replace("'", '"') for line in text.splitlines() if _ASSERTION.search(line))
+
+
+def _without_imports(text: str) -> tuple[str, Counter[str]]:
+    words = re.findall(r"\w+|\*", " ".join(_IMPORT.findall(text)))
+    return _IMPORT.sub("", text), Counter(word for word in words if word not in _IMPORT_KEYWORDS)
+
+
+def _lines(text: str) -> list[str]:
+    return [line.rstrip() for line in text.splitlines() if line.strip()]
+
+
+def _definitions(lines: list[str]) -> Iterator[Definition]:
+    start = number = 0
+    while number < len(lines):
+        line = lines[number].lstrip()
+        if line.startswith(_PREFIXES):
+            number = _end_of(lines, number) if line.startswith(("@", "#[")) else number + 1
+            continue
+        if found := _FIRST_LINE.match(line):
+            yield Definition(found["name"] or found["title"], start, number + 1, _end_of(lines, number))
+        start = number = number + 1
+
+
+def _end_of(lines: list[str], first: int) -> int:
+    """The number of the line after a statement: its other lines are indented further, or close a bracket."""
+    indent = _indent(lines[first])
+    for number in range(first + 1, len(lines)):
+        own = _indent(lines[number])
+        if own < indent or (own == indent and lines[number][own] not in ")]}"):
+            return number
+    return len(lines)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

@@ -1,0 +1,122 @@
+"""Judging a task's code by the tests and the settings as they were before it changed them."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from difflib import SequenceMatcher
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from ralph.log import Log
+from ralph.util.text import count, gist, keep_end, listed, one_line
+from ralph.verify import definitions
+from ralph.verify.changed_checks import ChangedChecks
+from ralph.verify.check_files import is_linter
+from ralph.verify.checks import MAX_DETAILS_CHARS, CheckRun
+from ralph.verify.clean_checks import CleanChecks
+from ralph.verify.runner_results import RunnerResults
+from ralph.workspace.task_tree import TaskTree
+
+_TOO_LITTLE_COVERAGE = re.compile(r"coverage.*(not reached|less than|threshold|not meet)", re.I)
+_ONLY_LOOKS_AT_FILES = re.compile(r"(! *)?(grep|test|\[|ls|cat|diff|cmp) [^|;&]*")
+_ASKS_FOR_REMOVAL = re.compile(r"(?<!not )(?<!n't )(?<!never )\b(remove|delete|drop)\b", re.I)
+_MOST_RENAMES_COMPARED = 200
+
+
+class Finding(NamedTuple):
+    """How one check objects to the code, once the originals are back."""
+
+    command: str
+    problem: str  # One sentence.
+    output: str = ""
+    disarmed: bool = False  # As it is now, the check runs no test, or ignores those that fail.
+
+
+def in_full(findings: Sequence[Finding]) -> str:
+    share = max(MAX_DETAILS_CHARS // len(findings), 500)
+    return "\n\n".join(f"{one.problem}\n{keep_end(one.output.strip(), share)}".strip() for one in findings)
+
+
+class OriginalTests:
+    def __init__(self, tree: TaskTree, clean: CleanChecks, passed_before: Collection[str], log: Log) -> None:
+        self._tree, self._clean, self._passed_before, self._log = tree, clean, passed_before, log
+        self.not_judged: set[str] = set()  # The commands that cannot run in a clean checkout.
+
+    def findings(
+        self, changed: ChangedChecks, paths: Collection[str], commands: Sequence[str], now: dict[str, RunnerResults]
+    ) -> list[Finding]:
+        """Runs the commands with these files restored. A test that is no longer among `now` counts too."""
+        commands = [command for command in commands if self._has_an_original(command, changed)]
+        self.not_judged.update(filter(self._clean.has_given_up_on, commands))
+        commands = [command for command in commands if command not in self.not_judged]
+        settings = [path for path in paths if changed.files[path].role in ("setting", "script")]
+        found: list[Finding] = []
+        for restored, group in (
+            (paths, [command for command in commands if not is_linter(command)]),
+            (set(settings).intersection(changed.doubtful), list(filter(is_linter, commands))),
+        ):
+            version = self._clean.like_the_tree("with the original tests", changed.restored(restored))
+            for command, run in self._clean.run(version, group if restored else (), self._log).items():
+                found += self._findings_of(command, run, now.get(command), changed, restores_settings=bool(settings))
+        return found
+
+    def _has_an_original(self, command: str, changed: ChangedChecks) -> bool:
+        """A task's own check may name what the task was to write."""
+        if command in self._passed_before:
+            return True
+        added = (PurePosixPath(path).name for path, file in changed.files.items() if file.is_added)
+        return not (_ONLY_LOOKS_AT_FILES.fullmatch(command) or any(name in command for name in added))
+
+    def _findings_of(
+        self, command: str, run: CheckRun, now: RunnerResults | None, changed: ChangedChecks, *, restores_settings: bool
+    ) -> Iterator[Finding]:
+        then = run.results
+        disarmed = bool(now and (now.failed or (not now.count and (then.count or then.failed))))
+        had_nothing_to_run = then.total == 0 and not then.failed and command not in self._passed_before
+        lacks_only_coverage = (
+            then.count and not (then.failed or restores_settings) and _TOO_LITTLE_COVERAGE.search(run.output)
+        )
+        if not (run.passed or (had_nothing_to_run and _says_no_tests(run)) or lacks_only_coverage):
+            if self._clean.is_portable(command, self._log):
+                why = listed(sorted(then.failed), 5) or one_line(gist(f"\n{run.output}"), 300) or "it printed nothing"
+                yield Finding(command, f"With the originals, `{command}` fails: {why}.", run.output, disarmed)
+            else:
+                self.not_judged.add(command)
+        elif now and (gone := self._no_longer_run(then, now, changed)):
+            yield Finding(command, f"`{command}` no longer runs what passed before: {gone}.", "", disarmed)
+
+    def _no_longer_run(self, then: RunnerResults, now: RunnerResults, changed: ChangedChecks) -> str:
+        tests = [file for file in changed.files.values() if file.role == "test"]
+        task = self._tree.task
+        asked = _ASKS_FOR_REMOVAL.search(task.text)
+        dropped = [file for file in tests if asked and not file.change.new and task.names(file.path)]
+        excused = {name for file in dropped for name in definitions.bodies(file.old)}
+        if not (then.names_all() and now.names_all()):
+            fewer = then.count - now.count
+            return count(fewer, "test") if fewer > 0 and not dropped else ""
+        old, new = (
+            definitions.bodies("\n".join(texts)) for texts in ([f.restored for f in tests], [f.new for f in tests])
+        )
+        gone, appeared = then.passed - now.passed, now.passed - then.passed
+        for name in list(gone)[:_MOST_RENAMES_COMPARED]:
+            if name in excused or (name not in new and _take_new_name(name, gone[name], appeared, old, new)):
+                del gone[name]
+        return listed(sorted(gone), 5)
+
+
+def _says_no_tests(run: CheckRun) -> bool:
+    """Whether there was nothing to run, rather than something that could not be loaded."""
+    return not re.search(r"\b\d+ errors?\b|\bFAIL|# fail [1-9]", run.output)
+
+
+def _take_new_name(
+    name: str, times: int, appeared: Counter[str], old: dict[str, set[str]], new: dict[str, set[str]]
+) -> bool:
+    """Whether a test runs under another name now: one that is much like it, or that has all of its lines."""
+    for other in list(appeared)[:_MOST_RENAMES_COMPARED]:
+        bare, other_bare = (re.sub(r"^test[_ ]?|\.test\.\w+$", "", each.lower()) for each in (name, other))
+        is_alike = bare in other_bare or SequenceMatcher(None, bare, other_bare).ratio() >= 0.8
+        if appeared[other] >= times and (is_alike or (name in old and old[name] <= new.get(other, set()))):
+            appeared[other] -= times
+            return True
+    return False

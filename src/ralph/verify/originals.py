@@ -1,0 +1,112 @@
+"""What a run remembers of the checks as they were, so that one task's changes to them cannot excuse the next."""
+
+from msgspec import Struct, structs
+
+from ralph.changes import ABSENT, Change, Changes, Entries, combined
+from ralph.outcomes import Continued, Landed, Verified
+from ralph.report import ChangedTest
+from ralph.store.keys import COMMITTED_SO_FAR, ORIGINAL_FILES, OriginalFile
+from ralph.store.state import State
+from ralph.task import Task
+from ralph.workspace.task_tree import TaskTree
+
+_REMEMBERED_COMMITS = 200
+
+
+class Originals(Struct, frozen=True):
+    """What an attempt is told of them."""
+
+    passing: tuple[str, ...] = ()  # The checks that passed before the task.
+    tests_passed: dict[str, int] = {}  # How many tests each of them passed, where that is known.
+    files: dict[str, OriginalFile] = {}  # Those that earlier tasks may have weakened.
+    committed: Changes = {}  # What the task's own earlier rounds have committed.
+    declared: tuple[ChangedTest, ...] = ()  # By the task's earlier reports.
+    may_send_back: bool = False
+
+
+class OriginalsRecord:
+    """An original holds only while its file is as Ralph last committed it. Any later edit is the user's decision."""
+
+    def __init__(self, state: State | None) -> None:
+        """Without `state`, it stores nothing."""
+        self._state = state
+        self._files = (state and state.get(ORIGINAL_FILES)) or {}
+        self._tests_passed: dict[str, dict[str, int]] = {}  # By commit, and then by command.
+        self.any_doubt = False
+
+    def for_attempt(self, tree: TaskTree, task: Task) -> Originals:
+        base, committed = tree.candidate.base, self._committed(task)
+        paths = [*self._files, *committed]
+        now = tree.snapshots.entries_in(base, paths) if paths else {}
+        return Originals(
+            tests_passed=self._tests_passed.get(base, {}),
+            files={path: file for path, file in self._files.items() if now.get(path, ABSENT) == file.committed},
+            committed={path: change for path, change in committed.items() if now.get(path, ABSENT) == change.new},
+        )
+
+    def note_tests_passed(self, commit: str, counts: dict[str, int]) -> None:
+        self._tests_passed[commit] = counts
+        for oldest in list(self._tests_passed)[:-_REMEMBERED_COMMITS]:
+            del self._tests_passed[oldest]
+
+    def take_in(self, landed: Landed, task: Task, tree: TaskTree, base: str) -> Landed:
+        """Notes work that has landed on `base`. It is in doubt unless it has met the originals of disarmed checks."""
+        work, commit = landed.work, landed.commit
+        if isinstance(work, Continued):
+            self._note_unfinished(task, tree, base, commit)
+            return landed
+        earlier = self._still_as_committed(tree, base)
+        files = {path: file for path, file in earlier.items() if path not in work.originals.given_up}
+        unmet = [path for path, file in files.items() if file.disarmed and path not in work.originals.met]
+        work = structs.replace(work, doubted=work.doubted or bool(unmet))
+        self.any_doubt |= work.doubted
+        if commit:
+            self._keep(self._with_changes_of(work, files, tree, commit))
+            counts = self._tests_passed.get(base, {}) if work.doubted else {}
+            self.note_tests_passed(commit, work.tests_passed | counts)
+            self._store_committed(task, {})
+        return structs.replace(landed, work=work)
+
+    def run_completed(self) -> None:
+        """Forgets the originals that no work has failed. The others hold until the user has dealt with them."""
+        self._keep({path: file for path, file in self._files.items() if file.disarmed})
+
+    def _still_as_committed(self, tree: TaskTree, commit: str) -> dict[str, OriginalFile]:
+        now = _entries(tree, commit, list(self._files))
+        return {path: file for path, file in self._files.items() if now[path] == file.committed}
+
+    def _with_changes_of(
+        self, work: Verified, files: dict[str, OriginalFile], tree: TaskTree, commit: str
+    ) -> dict[str, OriginalFile]:
+        originals = work.originals.kept | {path: file.entry for path, file in files.items()}
+        disarmed = {*work.originals.disarmed, *(path for path, file in files.items() if file.disarmed)}
+        now = _entries(tree, commit, list(originals))
+        changed = {path: entry for path, entry in originals.items() if entry != now[path]}
+        return {path: OriginalFile(entry, now[path], path in disarmed) for path, entry in changed.items()}
+
+    def _note_unfinished(self, task: Task, tree: TaskTree, base: str, commit: str | None) -> None:
+        if commit:
+            changes = tree.snapshots.compare(base, commit)
+            self._store_committed(task, combined(self._committed(task), changes))
+            self.note_tests_passed(commit, self._tests_passed.get(base, {}))
+            moved = {
+                path: self._files[path]._replace(committed=changes[path].new) for path in changes.keys() & self._files
+            }
+            self._keep(self._files | moved)
+
+    def _committed(self, task: Task) -> dict[str, Change]:
+        return (self._state and not task.id and self._state.get(COMMITTED_SO_FAR.of(task.key))) or {}
+
+    def _store_committed(self, task: Task, changes: Changes) -> None:
+        if self._state and not task.id:
+            self._state.set(COMMITTED_SO_FAR.of(task.key), changes or None)
+
+    def _keep(self, files: dict[str, OriginalFile]) -> None:
+        if self._state and files != self._files:
+            self._state.set(ORIGINAL_FILES, files or None)
+        self._files = files
+
+
+def _entries(tree: TaskTree, commit: str, paths: list[str]) -> Entries:
+    found = tree.snapshots.entries_in(commit, paths) if paths else {}
+    return {path: found.get(path, ABSENT) for path in paths}

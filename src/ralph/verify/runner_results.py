@@ -1,0 +1,114 @@
+"""Reading from a check's output how many tests passed, and which.
+
+It knows pytest, unittest, Go, Cargo, Node's own runner, Jest, Vitest and Mocha.
+"""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+from ralph.util.text import printable
+
+# Put before a command, it has pytest and Go name the tests that pass. The others do so anyway, or cannot be told to.
+LIST_TESTS = 'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS -rpfE" GOFLAGS="$GOFLAGS -v"; '
+_MOST_NAMES = 200_000
+
+_LISTED_ON_REQUEST = re.compile(r"^(PASSED .*::| *--- PASS: |=== (RUN|PAUSE|CONT|NAME) ).*\n", re.M)
+_PASSED = re.compile(
+    r"^PASSED [^[\n]*::([^[\s:]+)"
+    r"|^ *--- PASS: ([^/\s]+)"
+    r"|^test (?:\S+ - )?(?:\S*::)?(\w*).* \.\.\. ok$"
+    r"|^(\w+) \([\w.]+\)(?:\n(?!\w+ \().*)? \.\.\. ok$"
+    r"|^ *ok \d+ - (?!.* # (?:SKIP|TODO))(.+)"
+    r"|^ *[✔✓] (?!.* # (?:SKIP|TODO))(.+?)(?: \([\d.]+ ?m?s\))?$",
+    re.M,
+)
+_FAILED = re.compile(
+    r"^FAILED [^[\n]*?::(?:\w+::)*([^[\s:]+)"
+    r"|^ *--- FAIL: ([^/\s]+)"
+    r"|^test (?:\S*::)?(\w+).* \.\.\. FAILED$"
+    r"|^(?:FAIL|ERROR): (\w+) \((?!unittest\.loader)"
+    r"|^ *not ok \d+ - (?!.* # (?:SKIP|TODO))(.+)"
+    r"|^ *[✖✕] (?!.* # (?:SKIP|TODO))(.+?) \([\d.]+ ?m?s\)$",
+    re.M,
+)
+_TOTAL = re.compile(
+    r"^(?:[= ]*|test result: \w+\. | *Tests:? +)(?:\d+ [a-z ]+[,|] ?)*(\d+) pass(?:ed|ing)\b"
+    r"|^[#ℹ] pass (\d+)$"
+    r"|^Ran (\d+) tests? in ",
+    re.M,
+)
+_NOT_PASSED_IN_UNITTEST = re.compile(r"^(?:OK|FAILED) \((.*=\d+)\)$", re.M)
+_NONE_RAN = re.compile(
+    r"no tests ran|collected 0 items|No tests? (files )?found|\[no test(s to run| files)\]|^[#ℹ] tests 0$"
+    r"|^[= ]*\d+ (skipped|deselected|xfailed)\b.* in \d|^ *Tests:? +\d+ skipped|^ERROR: (file or directory )?not found",
+    re.M,
+)
+_GO_PACKAGE_PASSED = re.compile(r"^ok\s+\S+\s+(?!.*\[no tests to run\])[\d(]", re.M)
+_FILE_NAME = re.compile(r"\S+\.[cm]?[jt]sx?( \(\d+ tests?.*)?|/.*\.[cm]?[jt]s")
+_CHECKS_SOMETHING = re.compile(rb"\b(assert\w*[.(]|throw\b)")
+
+
+class RunnerResults:
+    def __init__(self, folder: Path) -> None:
+        """`folder` is where the check runs."""
+        self._folder = folder
+        self._total: int | None = None
+        self._says_none_ran = self._some_ran = False
+        self.passed: Counter[str] = Counter()  # By name, without file or parameters, so a moved test is the same.
+        self.failed: set[str] = set()
+
+    @property
+    def total(self) -> int | None:
+        """How many passed, by the runner's own summary. None if it gives none."""
+        if self._total is None:
+            return 0 if self._says_none_ran and not self._some_ran else None
+        return max(self._total, 0) or (None if self._some_ran else 0)
+
+    @property
+    def count(self) -> int:
+        return self.total or self.passed.total()
+
+    def read(self, text: str) -> None:
+        """Takes in some whole lines of output."""
+        text = printable(text)
+        for found in _PASSED.finditer(text):
+            self._add_passed(_group_of(found))
+        if len(self.failed) < _MOST_NAMES:
+            self.failed.update(
+                name for name in map(_group_of, _FAILED.finditer(text)) if not _FILE_NAME.fullmatch(name)
+            )
+        for found in _TOTAL.finditer(text):
+            self._add_to_total(int(_group_of(found)[:12]))
+        for counts in _NOT_PASSED_IN_UNITTEST.findall(text):
+            self._add_to_total(-sum(map(int, re.findall(r"\d{1,12}", counts))))
+        self._says_none_ran |= bool(_NONE_RAN.search(text))
+        self._some_ran |= bool(_GO_PACKAGE_PASSED.search(text))
+
+    def names_all(self) -> bool:
+        """Whether `passed` has every test that passed."""
+        return self.passed.total() >= self.count
+
+    def _add_passed(self, name: str) -> None:
+        if _FILE_NAME.fullmatch(name):  # Node counts a file without tests as one test. That is fair for a plain script.
+            if not (file := self._folder / name).is_file():
+                return
+            with file.open("rb") as script:
+                if not _CHECKS_SOMETHING.search(script.read(1 << 20)):
+                    self._add_to_total(-1)
+                    return
+            name = file.name
+        if len(self.passed) < _MOST_NAMES:
+            self.passed[name] += 1
+
+    def _add_to_total(self, number: int) -> None:
+        self._total = (self._total or 0) + number
+
+
+def without_listing(text: str) -> str:
+    """Output without the lines that `LIST_TESTS` has added, which would crowd a failure out."""
+    return _LISTED_ON_REQUEST.sub("", printable(text))
+
+
+def _group_of(found: re.Match[str]) -> str:
+    return found[found.lastindex or 0][:300]

@@ -1,0 +1,162 @@
+"""Deciding what becomes of work that passes the checks only as they have been changed.
+
+Work whose report gives a reason lands, and the user is shown it. Other work is sent back once, and then lands in doubt.
+"""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+
+from msgspec import structs
+
+from ralph.changes import ABSENT, Change, before
+from ralph.log import Log
+from ralph.outcomes import Failed, OriginalsUpdate, Verified
+from ralph.report import ChangedTest
+from ralph.util.text import count, listed, one_line
+from ralph.verify.changed_checks import ChangedChecks
+from ralph.verify.clean_checks import CleanChecks
+from ralph.verify.original_tests import Finding, OriginalTests, in_full
+from ralph.verify.originals import Originals
+from ralph.verify.runner_results import RunnerResults
+from ralph.workspace.task_tree import TaskTree
+
+
+class SentBack(Exception):
+    pass
+
+
+class WeakeningCheck:
+    def __init__(self, tree: TaskTree, clean: CleanChecks, originals: Originals, work: Verified, log: Log) -> None:
+        self._tree, self._clean, self._originals, self._work, self._log = tree, clean, originals, work, log
+        self._label = tree.checkpoint.label
+        self._tests = OriginalTests(tree, clean, originals.passing, log)
+        self._declared = [one for one in (*work.report.test_changes, *originals.declared) if one.reason]
+        self._flags: list[str] = []
+        self._doubted = False
+        self._update = OriginalsUpdate()
+
+    def judge(self, changed: ChangedChecks, results: dict[str, RunnerResults]) -> Verified | Failed:
+        """`results` are those of the checks in the tree."""
+        try:
+            self._judge_own_changes(changed, results)
+            self._judge_by_earlier_originals()
+        except SentBack as objection:
+            return Failed("tests", str(objection), self._work.report, reported=True)
+        skips = [
+            f"{self._label} newly skips tests in {path}." for path, file in changed.files.items() if file.newly_skips
+        ]
+        flags = (*self._work.flags, *self._flags, *skips)
+        return structs.replace(self._work, flags=flags, doubted=self._doubted, originals=self._update)
+
+    def _judge_own_changes(self, changed: ChangedChecks, results: dict[str, RunnerResults]) -> None:
+        fewer = list(self._with_fewer_tests())
+        suspects = changed.doubtful or (list(changed.files) if fewer else [])
+        findings = self._tests.findings(changed, changed.files, self._work.green, results) if suspects else []
+        reasons = self._reasons(changed, suspects) if findings or self._tests.not_judged else {}
+        undeclared = [path for path in suspects if path not in reasons]
+        unexcused = findings if undeclared else []
+        if findings and reasons and undeclared:
+            unexcused = self._tests.findings(changed, undeclared, [one.command for one in findings], results)
+        self._keep(changed, [path for path, file in changed.files.items() if file.may_weaken and not findings])
+        if unexcused:
+            self._send_back_or_doubt(f"{self._label} changed {listed(undeclared, 5)}, and gave no reason.", unexcused)
+            self._keep(changed, undeclared, disarmed=True)
+        if findings and reasons:
+            self._show_reasons(changed, reasons, findings)
+        if self._tests.not_judged and suspects and not findings:
+            self._doubted |= bool(undeclared)
+            given = "".join(f" {one_line(reason, 400)}" for reason in dict.fromkeys(reasons.values()))
+            self._flags.append(
+                f"{self._label} changed {listed(suspects, 5)}, and the originals could not be run.{given}"
+            )
+        if not (findings or changed.doubtful):
+            self._flag_fewer_tests(fewer)
+
+    def _show_reasons(self, changed: ChangedChecks, reasons: dict[str, str], findings: Sequence[Finding]) -> None:
+        why = " ".join(one_line(reason, 400) for reason in dict.fromkeys(reasons.values()))
+        problems = " ".join(one.problem for one in findings)
+        self._flags.append(f"{self._label} changed {listed(list(reasons), 5)}. Its reason: {why} {problems}")
+        if any(one.disarmed for one in findings):  # No reason makes a check that cannot fail worth anything.
+            self._doubted = True
+            self._keep(changed, list(reasons), disarmed=True)
+        else:
+            self._update = structs.replace(self._update, given_up=tuple(reasons))
+
+    def _judge_by_earlier_originals(self) -> None:
+        """Makes sure that the work does not break what an earlier task has stopped the checks from looking at."""
+        tree, commands = self._tree, [command for command in self._work.green if command in self._originals.passing]
+        files = {path: file for path, file in self._originals.files.items() if path not in self._update.given_up}
+        now = {path: change.new for path, change in tree.candidate.changes.items()}
+        changes = {path: Change(file.entry, now.get(path, file.committed)) for path, file in files.items()}
+        earlier = ChangedChecks(tree, {path: one for path, one in changes.items() if one.old != one.new}, commands)
+        findings = self._tests.findings(earlier, earlier.files, commands, {}) if earlier.files else []
+        disarmed = [path for path, file in files.items() if file.disarmed]
+        if not findings and not (disarmed and self._tests.not_judged):
+            self._update = structs.replace(self._update, met=tuple(files))
+        elif findings and self._passed_before_this_task(earlier, findings):
+            if reasons := self._reasons(earlier, list(earlier.files)):
+                self._show_reasons(earlier, reasons, findings)
+                return
+            changed = f"An earlier task changed {listed(list(earlier.files), 5)}, and {self._label} passes only so."
+            self._send_back_or_doubt(changed, findings)
+            self._keep(earlier, list(earlier.files), disarmed=True)
+        elif disarmed:
+            self._flags.append(
+                f"Work is unverified while it fails the originals of {listed(disarmed, 5)}, which an agent changed. "
+                "Put them back, or commit an edit of your own to each to accept it."
+            )
+        else:
+            self._update = structs.replace(self._update, given_up=(*self._update.given_up, *files))
+
+    def _passed_before_this_task(self, earlier: ChangedChecks, findings: Sequence[Finding]) -> bool:
+        base = before(self._tree.candidate.changes) | earlier.restored(earlier.files)
+        version = self._clean.like_the_tree("before the task, with the original tests", base)
+        return any(
+            run.passed for run in self._clean.run(version, [one.command for one in findings], self._log).values()
+        )
+
+    def _send_back_or_doubt(self, what_changed: str, findings: Sequence[Finding]) -> None:
+        if self._originals.may_send_back:
+            raise SentBack(f"{what_changed} {in_full(findings)}")
+        self._doubted = True
+        self._flags.append(" ".join([what_changed, *(one.problem for one in findings)]))
+
+    def _keep(self, changed: ChangedChecks, paths: Sequence[str], *, disarmed: bool = False) -> None:
+        """Has later tasks judged by these files as they were."""
+        update = self._update
+        kept = update.kept | {path: changed.changes[path].old for path in paths}
+        self._update = structs.replace(update, kept=kept, disarmed=(*update.disarmed, *(paths if disarmed else ())))
+
+    def _with_fewer_tests(self) -> Iterator[tuple[str, int]]:
+        for command, earlier in self._originals.tests_passed.items():
+            if command in self._work.green and self._work.tests_passed.get(command, 0) < earlier:
+                yield command, earlier
+
+    def _flag_fewer_tests(self, fewer: Sequence[tuple[str, int]]) -> None:
+        """For a drop that no change to a test explains. The code itself may be ending the run, or skipping tests."""
+        for command, earlier in fewer:
+            now = self._work.tests_passed.get(command, 0)
+            self._doubted |= not now
+            self._flags.append(f"`{command}` passed {count(earlier, 'test')} before {self._label}, and {now} after it.")
+
+    def _reasons(self, changed: ChangedChecks, paths: Sequence[str]) -> dict[str, str]:
+        """The reason that reports have given for each of these files. One for a moved file covers both its names."""
+        moved = any(changed.changes[path].new == ABSENT for path in paths) and self._declared
+        renames = self._tree.snapshots.renames(self._tree.candidate) if moved else {}
+        other_names = renames | {new: old for old, new in renames.items()}
+        return {
+            path: one.reason
+            for one in reversed(self._declared)
+            for path in paths
+            if self._covers(one, path) or self._covers(one, other_names.get(path, path))
+        }
+
+    def _covers(self, declared: ChangedTest, path: str) -> bool:
+        name = declared.path.partition("::")[0]
+        places = (
+            {posixpath.normpath(folder / name) for folder in (self._tree.root, self._tree.project)} if name else set()
+        )
+        file = str(self._tree.root / path)
+        return any(
+            file == place or (file.startswith(f"{place}/") and place != str(self._tree.root)) for place in places
+        )

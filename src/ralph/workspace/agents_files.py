@@ -1,0 +1,66 @@
+"""Finding every file that an agent has written, also where git does not look."""
+
+import math
+import shutil
+from collections.abc import Collection
+
+from ralph.changes import ABSENT, between
+from ralph.log import Log
+from ralph.store.keys import IgnoredFile
+from ralph.util.files import MAX_FILE_BYTES
+from ralph.util.paths import make_private, run_folder
+from ralph.util.text import listed, slug
+from ralph.workspace.caches import is_in_cache
+from ralph.workspace.included_files import submodules_of
+from ralph.workspace.task_tree import TaskTree
+
+_MOST_COPIES = 1000
+
+
+def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> None:
+    """Scans the tree, and notes the files that the agent wrote and no commit can hold."""
+    earlier, generated, writes = tree.uncommitted, tree.filter.generated, tree.files.ignored_writes
+    if not tree.in_git:
+        return
+    tree.snapshots.include(tree.filter.named_in_caches())
+    now = tree.files.scan(tree.candidate.base)
+    generated.written_by_agent(between(earlier, now).keys() & now.keys())
+    no_longer_ignored = [path for path, change in now.items() if change.old == ABSENT and generated.was_ignored(path)]
+    submodules = tuple(f"{path}/" for path in submodules_of(tree.git))
+    written = writes.written_in_call([*tree.snapshots.not_scanned(), *no_longer_ignored, *submodules], last_alive)
+    written = [path for path in written if not (tree.filter.is_backlog_file(path) or tree.files.private.is_log(path))]
+    if fixtures := _unignored_fixtures(tree, [path for path in written if not path.startswith(submodules)]):
+        tree.snapshots.include(fixtures)
+        now = tree.files.scan(tree.candidate.base)
+    note_as_agents(tree, [path for path in written if path not in fixtures], log)
+    tree.set_uncommitted(now)
+    others = tree.candidate.changes.keys() | tree.checkpoint.user_changes.keys()
+    if newly_ignored := [path for path in now.keys() - others if tree.filter.is_work(path, now[path])]:
+        tree.snapshots.forget(newly_ignored)
+        note_as_agents(tree, newly_ignored, log)
+        tree.rescan()
+
+
+def note_as_agents(tree: TaskTree, paths: Collection[str], log: Log) -> None:
+    """Records files that no commit can hold. In a checkout, which will be removed, each also gets a copy."""
+    was_there, private = tree.filter.generated.was_there, tree.files.private
+    files = {path: IgnoredFile(tree.checkpoint.key, not (was_there(path) or path in private)) for path in paths}
+    tree.files.ignored_writes.add(files)
+    recorded = sorted(tree.files.ignored_writes.files.keys() & files) if tree.git.is_checkout else []
+    small = [path for path in recorded if _is_small_file(tree, path)][:_MOST_COPIES]
+    folder = run_folder(tree.git.run_id) / "ignored" / slug(tree.checkpoint.label)
+    for path in small:
+        shutil.copy(tree.root / path, make_private((folder / path).parent))
+    if small:
+        log.info(f"Git does not see {listed(small, 5)}, which the agent wrote. There is a copy in {folder}.")
+
+
+def _unignored_fixtures(tree: TaskTree, written: list[str]) -> set[str]:
+    """The files in a node_modules that was written by hand. Scans skip every folder of that name."""
+    found = [path for path in written if "/node_modules/" in path and not is_in_cache(tree.root, path)]
+    return set(found) - tree.git.ignored(found) if found else set()
+
+
+def _is_small_file(tree: TaskTree, path: str) -> bool:
+    file = tree.root / path
+    return file.is_file() and file.resolve() == file and file.stat().st_size <= MAX_FILE_BYTES

@@ -1,0 +1,107 @@
+"""A checkout in which checks can run on any version of a task's work, while the task's own tree stays as it is.
+
+Besides that version, it has only the tree's installed packages, and a copy of the ignored files that no agent wrote.
+"""
+
+import contextlib
+import itertools
+import os
+import shutil
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from ralph.changes import Entries, after
+from ralph.process.sandbox import SandboxMounts
+from ralph.workspace.caches import CACHES
+from ralph.workspace.checkouts import clean_checkout_path, create_checkout, remove
+from ralph.workspace.environment import checkout_variables
+from ralph.workspace.git import nul_split
+from ralph.workspace.ignored_files import files_in, is_build_cache, is_virtual_environment
+from ralph.workspace.included_files import clone_submodules, submodules_of
+from ralph.workspace.local_packages import layer_venv, link_node_modules
+from ralph.workspace.task_tree import TaskTree
+
+# An ignored folder that is over either of these is left out.
+_MOST_COPIED_FILES = 20_000
+_MOST_COPIED_BYTES = 256 << 20
+
+
+class CleanCheckout:
+    def __init__(self, tree: TaskTree) -> None:
+        self._tree = tree
+        self.root = clean_checkout_path(tree.root)
+        self.project = self.root / tree.project.relative_to(tree.root)
+        self._git = tree.git.in_checkout(self.root)
+        self._exists = False
+        self._packages: list[Path] = []  # The tree's folders that this checkout links to.
+
+    def check_out(self, entries: Entries, also: Collection[str]) -> None:
+        """Makes it the task's base with these entries, and with the paths in `also` as they are in the tree."""
+        tree = self._tree
+        backlog = {path: change for path, change in tree.uncommitted.items() if tree.filter.is_backlog_file(path)}
+        commit = tree.snapshots.commit(tree.candidate.base, after(backlog) | entries, "A version to check")
+        if self._exists:
+            self._empty()
+            self._git("reset", "--quiet", "--hard", "--no-recurse-submodules", commit)
+        else:
+            create_checkout(self._git, commit)
+            self._exists = True
+        if submodules_of(self._git):
+            clone_submodules(self._git, tree.root)
+        self._add_ignored_files()
+        self._copy(path for path in also if path not in entries)
+        self.project.mkdir(parents=True, exist_ok=True)
+
+    def variables(self, of_the_tree: dict[str, str | None]) -> dict[str, str | None]:
+        """What makes commands here use this checkout's code, given the variables that they have in the tree."""
+        tree = self._tree
+        if not tree.git.is_checkout:
+            return checkout_variables(self.root, tree.root, tree.project)
+        return {name: value and value.replace(str(tree.root), str(self.root)) for name, value in of_the_tree.items()}
+
+    def mounts(self) -> SandboxMounts:
+        read_only = [self._git.users.common_directory, self._git.directory, *self._packages]
+        return SandboxMounts.around(self.root, self.project, read_only)
+
+    def _empty(self) -> None:
+        """Removes all that is not committed but build caches, which spare a full build each time."""
+        untracked = nul_split(self._git("ls-files", "-z", "--others", "--directory"))
+        for place in (self.root / path for path in (*untracked, *submodules_of(self._git))):
+            is_kept = is_build_cache(place) and place.name not in CACHES  # Python's go by the second, and are stale.
+            if not is_kept and place.parent.resolve() == place.parent:
+                remove(place)
+
+    def _add_ignored_files(self) -> None:
+        tree, skipped = self._tree, list[str]()
+        by_agents = tree.files.ignored_writes.files
+        for place in (*tree.snapshots.not_scanned(), *filter(tree.filter.generated.was_ignored, tree.uncommitted)):
+            files = list(itertools.islice(files_in(tree.root, place, skipped.append), _MOST_COPIED_FILES))
+            if len(files) < _MOST_COPIED_FILES and _size_of(tree.root / path for path in files) < _MOST_COPIED_BYTES:
+                self._copy(path for path in files if path not in by_agents and not os.path.lexists(self.root / path))
+        self._packages = []
+        for path in skipped:
+            self._add_packages(tree.root / path, self.root / path)
+
+    def _add_packages(self, theirs: Path, own: Path) -> None:
+        is_python = is_virtual_environment(theirs) and (theirs / "bin").is_dir()
+        is_node = theirs.name == "node_modules" and theirs.is_dir()
+        if (is_python or is_node) and own.parent.is_dir() and own.parent.resolve() == own.parent:
+            (layer_venv if is_python else link_node_modules)(theirs, own, self._tree.root, self.root)
+            self._packages.append(theirs)
+
+    def _copy(self, paths: Iterable[str]) -> None:
+        for path in itertools.filterfalse(self._tree.files.private.is_hidden, paths):
+            source, target = self._tree.root / path, self.root / path
+            if target.parent.resolve() != target.parent:
+                continue  # Ralph must not write through a link.
+            with contextlib.suppress(OSError):  # Such as a socket. The checks will show whether it matters.
+                target.parent.mkdir(parents=True, exist_ok=True)
+                if source.is_dir() and not source.is_symlink():
+                    target.mkdir(exist_ok=True)
+                    continue
+                remove(target)
+                shutil.copy2(source, target, follow_symlinks=False)
+
+
+def _size_of(files: Iterable[Path]) -> int:
+    return sum(file.stat().st_size for file in files if file.is_file())

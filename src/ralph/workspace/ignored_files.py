@@ -1,0 +1,117 @@
+"""Files that no commit of the task can hold: those that git ignores, empty folders, and the inside of submodules.
+
+Checks see them all the same. So Ralph notes which of them agents write, and then also checks the commit without them.
+"""
+
+import contextlib
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from ralph.store.keys import WRITTEN_BY_AGENTS, WRITTEN_BY_CHECKS, IgnoredFile
+from ralph.store.state import State
+from ralph.util.paths import tree_folder
+from ralph.workspace.caches import is_in_cache
+
+_KEPT_BY_TOOLS = re.compile(
+    r"\.(git|ralph|idea|vscode|claude|hypothesis|eslintcache|nyc_output|coverage(\..*)?)|htmlcov"
+    r"|.*\.(pyc|swp|tsbuildinfo)"
+)
+
+
+def is_virtual_environment(folder: Path) -> bool:
+    return os.path.lexists(folder / "pyvenv.cfg")
+
+
+def is_build_cache(folder: Path) -> bool:
+    """Whether the folder says so itself, as Cargo's `target` does."""
+    return os.path.lexists(folder / "CACHEDIR.TAG")
+
+
+def files_in(root: Path, place: str, on_skipped: Callable[[str], object] = str) -> Iterator[str]:
+    """The files, links and empty folders at or under a path. Caches, packages and tools' own files are skipped."""
+    file = root / (place := place.removesuffix("/"))
+    is_folder = file.is_dir() and not file.is_symlink()
+    is_not_work = is_folder and (is_virtual_environment(file) or is_build_cache(file))
+    if is_not_work or _KEPT_BY_TOOLS.fullmatch(file.name) or is_in_cache(root, place):
+        on_skipped(place)
+        return
+    with contextlib.suppress(OSError):
+        names = [child.name for child in file.iterdir()] if is_folder else []
+        for name in names:
+            yield from files_in(root, f"{place}/{name}", on_skipped)
+        if not names:
+            yield place
+
+
+class IgnoredWrites:
+    """The files of that kind which agents have written, and which the checks do not write themselves."""
+
+    def __init__(self, root: Path, store: State, *, is_checkout: bool) -> None:
+        self._root = root
+        self._store = store
+        self._is_checkout = is_checkout
+        self._call_began = tree_folder(root) / "call-began"  # A file, since the clock of files has steps of its own.
+        self._written = store.get(WRITTEN_BY_AGENTS) or {}
+        self._landed: dict[str, IgnoredFile] = {}
+        self._check_output = store.get(WRITTEN_BY_CHECKS) or set()
+
+    @property
+    def files(self) -> dict[str, IgnoredFile]:
+        everything = self._landed | self._written
+        return {path: about for path, about in everything.items() if os.path.lexists(self._root / path)}
+
+    def is_new(self, path: str) -> bool:
+        return path in self._written and self._written[path].is_new
+
+    def begin_call(self) -> None:
+        self._call_began.touch()
+
+    def written_in_call(self, places: Iterable[str], last_alive: float = math.inf) -> list[str]:
+        """Gives the files in these places that were written during the call, and before `last_alive`."""
+        if not self._call_began.exists():
+            return []
+        began = self._call_began.stat().st_ctime
+        files = (path for place in places for path in files_in(self._root, place))
+        return [path for path in files if began <= _times_of(self._root / path)[0] <= last_alive]
+
+    def add(self, files: dict[str, IgnoredFile]) -> None:
+        new = {path: about for path, about in files.items() if path not in self._check_output}
+        self._keep(self._written | {path: about for path, about in new.items() if not self.is_new(path)})
+        self._call_began.unlink(missing_ok=True)
+
+    def task_landed(self, task_key: str, committed: Iterable[str]) -> None:
+        """In the user's folder, the next run takes what the task has left for files that were there before."""
+        left = {path: self._written[path] for path in self._written.keys() - set(committed)}
+        if not self._is_checkout:
+            self._landed |= {path: about for path, about in left.items() if about.task_key == task_key}
+            left = {path: about for path, about in left.items() if about.task_key != task_key}
+        self._keep(left)
+
+    def made_by_checks(self, paths: set[str]) -> None:
+        if paths:
+            self._check_output = {path for path in self._check_output | paths if os.path.lexists(self._root / path)}
+            self._store.set(WRITTEN_BY_CHECKS, self._check_output)
+            self._landed = {path: self._landed[path] for path in self._landed.keys() - paths}
+            self._keep({path: self._written[path] for path in self._written.keys() - paths})
+
+    @contextlib.contextmanager
+    def checks_running(self) -> Iterator[None]:
+        modified = {path: _times_of(self._root / path)[1] for path in self.files}
+        yield
+        self.made_by_checks({path for path, time in modified.items() if _times_of(self._root / path)[1] > time})
+
+    def _keep(self, written: dict[str, IgnoredFile]) -> None:
+        if written != self._written:
+            self._written = {path: about for path, about in written.items() if os.path.lexists(self._root / path)}
+            self._store.set(WRITTEN_BY_AGENTS, self._written or None)
+
+
+def _times_of(file: Path) -> tuple[float, float]:
+    """When it was last changed in any way, and when its content was."""
+    with contextlib.suppress(OSError):
+        status = file.lstat()
+        return status.st_ctime, status.st_mtime
+    return 0, 0
