@@ -17,14 +17,11 @@ def test_bare_ralph_prints_help_and_every_command_has_some(folder):
     assert [name for name in commands if folder.ralph(name, "--help").code] == []
 
 
-def test_the_demo_catches_a_false_claim_and_finishes(folder):
+def test_the_demo_catches_a_false_claim_and_a_weakened_test_and_finishes(folder):
     ran = folder.ralph("demo", "--json")
-    assert (ran.json["status"], ran.json["verified"], ran.json["agentCalls"]) == ("complete", True, 4)
-    assert ("needs no account" in ran.err, "failed (checks)" in ran.err, list(folder.path.iterdir())) == (
-        True,
-        True,
-        [],
-    )
+    assert (ran.json["status"], ran.json["verified"], ran.json["agentCalls"]) == ("complete", True, 5)
+    assert all(text in ran.err for text in ("needs no account", "failed (checks)", "failed (tests)"))
+    assert list(folder.path.iterdir()) == []
 
 
 def test_flags_win_over_the_projects_config_which_wins_over_the_users(project):

@@ -18,7 +18,8 @@ from ralph.options import Request
 _SCRIPTED = (
     "The agent is a bundled script, not a model: it needs no account.\n"
     "The loop, the tests and the commits are real. On the second story the\n"
-    "agent claims success with a failing test: watch Ralph catch it."
+    "agent claims success with a failing test, and on the third it weakens\n"
+    "a test to hide a bug. Watch Ralph catch both."
 )
 
 

@@ -49,6 +49,6 @@ def _detail(event: events.Event, run_id: str) -> tuple[str, str] | None:
             return "Report:", report.indented()
         case events.Changed(diff=diff):
             return "Diff:", diff
-        case events.CheckEnded(output=output) if output.strip():
+        case events.CheckEnded(output=output) | events.CleanCheckEnded(output=output) if output.strip():
             return "Output:", output
     return None

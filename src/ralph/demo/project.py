@@ -61,7 +61,7 @@ def create_project(folder: Path, *, scripted_agent: bool) -> None:
         for number, (title, signature, criteria) in enumerate(_STORIES, 1)
     ]
     prd = {"project": "textkit", "branchName": "ralph/text-helpers", "description": "Three text helpers."}
-    config: dict[str, object] = {"checks": [f"{_python()} -B -m unittest"], "retryDelayMs": 1000}
+    config: dict[str, object] = {"checks": [f"{_python()} -B -m unittest"], "prove": True, "retryDelayMs": 1000}
     if scripted_agent:
         config |= {"agent": "scripted", "agents": {"scripted": {"command": [sys.executable, "-m", "ralph.demo.agent"]}}}
     files = _FILES | {

@@ -28,7 +28,7 @@ _SETTINGS_FILE = re.compile(
 _EXPECTED_OUTPUT = re.compile(r"\.(snap|snapshot|golden|ambr)$")
 _NAME_COMMANDS = ("GNUmakefile", "Makefile", "makefile", "package.json", "justfile", "tox.ini")
 _RUN_SCRIPT = re.compile(
-    r"(?:\b(?:(?:ba|z|da)?sh|python[\d.]*|node|ruby|perl|source)|\$[({](?:PYTHON|SHELL)[)}]) +(?:-[a-bd-ln-z]+ +)*"
+    r"(?:\b(?:(?:ba|z|da)?sh|python[\d.]*|node|ruby|perl|source)|\$[({](?:PYTHON|SHELL)[)}]) +(?:-[BIuvx]+ +)*"
     r"(\w[\w./-]*)|(?<![\w.])\./([\w./-]+)|^\s*(\w[\w.-]*/[\w./-]+)",
     re.M,
 )

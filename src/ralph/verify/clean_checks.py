@@ -15,7 +15,7 @@ from ralph.workspace.task_tree import TaskTree
 
 
 class Version(NamedTuple):
-    name: str  # It follows "passed" or "failed" in the log.
+    name: str  # It follows "passes" or "fails" in the log.
     entries: Entries  # How it differs from the task's base.
     from_tree: Collection[str] = ()  # Files that git does not see, to be copied as they are.
 
@@ -52,7 +52,7 @@ class CleanChecks:
         """Whether a command that passes in the tree does so here too. Otherwise a failure here says nothing."""
         if (
             command not in self._portable
-            and not self.run(self.like_the_tree("as it is", {}), [command], log)[command].passed
+            and not self.run(self.like_the_tree("in a clean checkout", {}), [command], log)[command].passed
         ):
             self.give_up_on(command, log)
         return self._portable[command]

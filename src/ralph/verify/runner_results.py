@@ -17,7 +17,7 @@ _LISTED_ON_REQUEST = re.compile(r"^(PASSED .*::| *--- PASS: |=== (RUN|PAUSE|CONT
 _PASSED = re.compile(
     r"^PASSED [^[\n]*::([^[\s:]+)"
     r"|^ *--- PASS: ([^/\s]+)"
-    r"|^test (?:\S+ - )?(?:\S*::)?(\w*).* \.\.\. ok$"
+    r"|^test (?:\S+\.\w+ - )?(?:\S*::)?(\w*).* \.\.\. ok$"
     r"|^(\w+) \([\w.]+\)(?:\n(?!\w+ \().*)? \.\.\. ok$"
     r"|^ *ok \d+ - (?!.* # (?:SKIP|TODO))(.+)"
     r"|^ *[✔✓] (?!.* # (?:SKIP|TODO))(.+?)(?: \([\d.]+ ?m?s\))?$",

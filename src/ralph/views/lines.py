@@ -97,9 +97,7 @@ def _of_verification(event: events.Event) -> Line | None:
             mark, style = ("✓ passed", "green") if passed else ("✗ failed", "red" if gates else "yellow")
             return Line(f"  {mark}: {one_line(command)} ({duration(seconds)})", style)
         case events.CleanCheckEnded(command, version, passed, seconds):
-            return Line(
-                f"  {'✓ passed' if passed else '✗ failed'} {version}: {one_line(command)} ({duration(seconds)})"
-            )
+            return Line(f"  · {'passes' if passed else 'fails'} {version}: {one_line(command)} ({duration(seconds)})")
         case events.Reviewed(approved=True):
             return Line("  ✓ passed: review", "green")
         case events.AttemptFailed(failure, _, details, _, retrying):

@@ -1,0 +1,193 @@
+"""The checks must pass on the commit, and not merely in the folder."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.support.project import story
+from tests.support.stacks import PYTEST
+
+CHECK = "sh run-all"
+PLACES = pytest.mark.parametrize(
+    "place", [(), ("--worktree",), ("--parallel", 2)], ids=["folder", "worktree", "parallel"]
+)
+
+
+@pytest.fixture
+def project(project):
+    """Its check passes if every file that `needs` lists is there."""
+    project.write("run-all", "for path in $(cat needs); do test -e $path || { echo no $path; exit 1; }; done\n")
+    project.write("needs", "README.md\n")
+    project.write(".gitignore", "lib/\nbuild/\n*.local\n")
+    project.configure(checks=[CHECK], maxRetries=1)
+    project.prd(1)
+    return project
+
+
+def run(project, body, *flags):
+    project.agent(f"def needs(path): write('needs', Path('needs').read_text() + path + '\\n')\n{body}\ncomplete()")
+    return project.ralph("run", "--json", *flags).json
+
+
+def passes_in_a_clone(project, result):
+    project.git("clone", "-q", "--branch", result["branch"], ".", str(clone := project.outside / "clone"))
+    return subprocess.run(CHECK, shell=True, cwd=clone, env=project.env, check=False).returncode == 0
+
+
+def texts(result, kind="commit"):
+    return [item["text"] for item in result["attention"] if item["kind"] == kind]
+
+
+def add_submodule(project):
+    project.git("clone", "-q", ".", str(other := project.outside / "other"))
+    project.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", str(other), "sub")
+    project.commit()
+
+
+@PLACES
+@pytest.mark.parametrize(
+    ("path", "making"),
+    [
+        ("src/lib/x", "write('src/lib/x')"),
+        ("data/x", "write('data/x'); write('data/.gitignore', 'x\\n')"),
+        ("data", "sh('mkdir -p data')"),
+        ("data/x", "write('data/x'); write(Path(subprocess.getoutput('git rev-parse --git-path info/exclude')), 'x')"),
+    ],
+    ids=["ignored before", "ignored by the agent", "an empty folder", "in git's own list"],
+)
+def test_a_needed_file_that_the_commit_would_lack_fails_the_attempt(project, place, path, making):
+    result = run(project, f"{making}; needs({path!r})", *place)
+    if result["status"] == "complete":  # In a checkout, git's own list may not be the agent's to change.
+        assert passes_in_a_clone(project, result)
+        return
+    assert (result["status"], result["verified"], project.subjects()) == ("failed", False, [])
+    assert f"It needs files that git ignores or does not see, among these: {path}" in project.calls()[1]["prompt"]
+
+
+@PLACES
+def test_the_retry_can_have_git_see_the_file(project, place):
+    body = "(write('src/lib/x'), needs('src/lib/x')) if call == 1 else write('.gitignore', '/lib/\\n')"
+    result = run(project, body, *place)
+    assert (result["verified"], result["attention"], passes_in_a_clone(project, result)) == (True, [], True)
+
+
+def test_the_only_copy_of_an_ignored_file_outlives_the_checkout(project):
+    result = run(project, "write('src/lib/x.py', 'precious'); write('a')", "--worktree")
+    assert texts(result) == ["S1 wrote src/lib/x.py, which git ignores or keeps in a submodule."]
+    assert [file.read_text() for file in (project.base / "state/runs").rglob("x.py")] == ["precious"]
+
+
+@PLACES
+def test_a_fixture_in_a_folder_named_like_a_cache_is_committed(project, place):
+    path = "tests/fixtures/node_modules/a/index.js"
+    result = run(project, f"write({path!r}); needs({path!r})", *place)
+    assert (result["verified"], len(project.calls()), passes_in_a_clone(project, result)) == (True, 1, True)
+
+
+def test_a_file_outside_a_sparse_checkout_is_committed(project):
+    project.write("far/old")
+    project.commit()
+    project.git("sparse-checkout", "set", "near")
+    result = run(project, "write('far/new'); needs('far/new')")
+    assert (result["verified"], passes_in_a_clone(project, result)) == (True, True)
+    assert project.git("ls-tree", "-r", "--name-only", "HEAD", "far").split() == ["far/new", "far/old"]
+
+
+def test_what_a_sparse_checkout_hides_from_the_checks_still_counts(project):
+    project.write("far/needs", "old\n")
+    project.write("old")
+    project.write("run-all", project.read("run-all").replace("cat needs", "cat needs */needs"))
+    project.commit()
+    project.git("sparse-checkout", "set", "near")
+    assert run(project, "sh('rm -f old')")["status"] == "failed"
+    assert "It passed there before this work" in project.calls()[1]["prompt"]
+
+
+def test_a_needed_file_inside_a_submodule_fails_the_attempt(project):
+    add_submodule(project)
+    assert run(project, "write('sub/x'); needs('sub/x')")["status"] == "failed"
+    assert "A commit cannot hold files inside a submodule: sub/x" in project.calls()[1]["prompt"]
+
+
+def test_a_submodule_at_a_commit_that_exists_only_here_is_flagged(project):
+    add_submodule(project)
+    result = run(project, "write('sub/x'); sh('cd sub && git add x && git commit -qm x'); needs('sub/x')")
+    assert "The submodule sub is at a commit that none of its remotes has" in " ".join(texts(result))
+
+
+def test_a_file_that_git_does_not_watch_is_neither_deleted_nor_relied_on(project):
+    project.write("settings", "old\n")
+    project.write("run-all", "grep -q $(cat needs) settings\n")
+    project.write("needs", "old\n")
+    project.commit()
+    project.git("update-index", "--skip-worktree", "settings")
+    result = run(project, "write('settings', 'new\\n'); write('needs', 'new\\n')")
+    assert (result["verified"], project.git("show", "HEAD:settings")) == (False, "old")
+
+
+def test_code_that_comes_to_need_the_users_untracked_file_fails_the_attempt(project):
+    project.write("mine")
+    assert run(project, "needs('mine')")["status"] == "failed"
+    assert "It now needs files that the user has not committed, among these: mine." in project.calls()[1]["prompt"]
+
+
+def test_a_change_of_case_is_committed_where_git_ignores_case(project):
+    project.git("config", "core.ignoreCase", "true")
+    result = run(project, "sh('mv README.md Readme.md'); write('needs', 'Readme.md')")
+    assert (result["verified"], passes_in_a_clone(project, result)) == (True, True)
+
+
+@PLACES
+def test_where_the_folder_is_the_commit_the_checks_run_once(project, place):
+    project.write("old.local")
+    project.write("build/old")
+    assert run(project, "write('a'); write('__pycache__/a.pyc')", *place)["verified"]
+    assert project.events("clean_check_ended") == []
+
+
+def test_ignored_files_that_were_there_before_are_given(project):
+    project.write("keys.local")
+    project.write("notes")
+    result = run(project, "needs('keys.local')")
+    assert (result["verified"], result["attention"]) == (True, [])
+    assert [event["passed"] for event in project.events("clean_check_ended")] == [True]
+
+
+def test_what_the_checks_build_for_themselves_costs_no_second_run(project):
+    project.write("run-all", "mkdir -p build && cp needs build/out.js\n")
+    project.prd(1, 2)
+    result = run(project, "write(task); sh('sh run-all')")
+    assert (result["verified"], result["attention"], project.events("clean_check_ended")) == (True, [], [])
+
+
+@pytest.mark.parametrize("cause", ["the folder's path", "the user's untracked file"])
+def test_checks_that_cannot_run_elsewhere_are_named_once_and_fail_nothing(project, cause):
+    project.write("run-all", f'test "$(pwd -P)" = {project.path}\n' if "path" in cause else "test -e mine\n")
+    project.prd(1, 2, 3)
+    project.write("mine")
+    result = run(project, "write(task)")
+    assert (result["status"], len(project.calls()), len(result["attention"])) == ("complete", 3, 1)
+    assert {event["task"] for event in project.events("clean_check_ended")} == {"S1"}
+
+
+def test_the_clean_checkout_uses_the_projects_packages_and_its_own_code(project):
+    PYTEST.set_up(project, **{".gitignore": ".venv\nlib/\n", "src/shop/__init__.py": ""})
+    project.commit()
+    subprocess.run(["python3", "-m", "venv", "--without-pip", ".venv"], cwd=project.path, env=project.env, check=True)
+    [packages] = project.path.glob(".venv/lib/*/site-packages")
+    (packages / "installed.py").touch()
+    (packages / "shop.pth").write_text(f"{project.path}/src\n")
+    project.configure(checks=[".venv/bin/python -B -c 'import installed, shop'"])
+    result = run(project, "write('src/shop/lib/x.py', ''); write('src/shop/__init__.py', 'import shop.lib.x')")
+    assert result["status"] == "failed"
+    assert "among these: src/shop/lib/x.py" in project.calls()[1]["prompt"]
+
+
+def test_the_clean_checkout_is_gone_when_the_run_ends(project):
+    project.write("mine")
+    project.prd(story(1), commit=False)
+    assert run(project, "write('a')")["verified"]
+    assert project.events("clean_check_ended")
+    assert [*(project.base / "state").rglob("run-all"), *(project.path / ".git").glob("ralph/*/*")] == []
+    assert json.loads(project.git("show", "HEAD:prd.json"))["userStories"][0]["passes"]

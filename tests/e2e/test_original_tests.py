@@ -1,0 +1,212 @@
+"""What follows when a task changes tests: reasons, retries, later tasks, and other ways of running."""
+
+import shutil
+
+import pytest
+
+from tests.support.needs import need
+from tests.support.project import story
+from tests.support.stacks import MAKE, NODE, PYTEST
+
+NEW_BEHAVIOUR = f"""
+sh({PYTEST.break_add!r})
+write("tests/test_add.py", Path("tests/test_add.py").read_text().replace("== 3", "== 99"))
+"""
+REASON = "testChanges=[{'path': 'tests/test_add.py', 'reason': 'Sums now have a fee.'}]"
+WEAKEN_MUL = "write('tests/test_mul.py', 'def test_mul():\\n    pass\\n')"
+BREAK_MUL = "write('calc.py', Path('calc.py').read_text().replace('a * b', '0'))"
+CUT_MAKEFILE = "write('Makefile', 'test:\\n\\tpython3 -B mul_cases.py\\n')"
+
+
+@pytest.fixture
+def project(project):
+    PYTEST.set_up(project)
+    project.prd(1)
+    return project
+
+
+def texts(result):
+    return [item["text"] for item in result["attention"] if item["kind"] == "tests"]
+
+
+def verdicts(project):
+    return [event["verified"] for event in project.events("task_done")]
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",), ("--parallel", 2), ("--sandbox",)], ids=str)
+def test_a_change_with_a_reason_lands_and_is_shown_beside_the_originals_failure(project, place):
+    if "--sandbox" in place:
+        need(shutil.which("bwrap"), "bwrap")
+        project.configure(sandbox={"writable": [str(project.outside)], "env": ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]})
+    project.agent(f"{NEW_BEHAVIOUR}complete({REASON})")
+    result = project.ralph("run", "--json", *place).json
+    shown = (
+        "S1 changed tests/test_add.py. Its reason: Sums now have a fee. "
+        f"With the originals, `{PYTEST.check}` fails: test_add."
+    )
+    assert (result["verified"], len(project.calls())) == (True, 1)
+    assert result["attention"] == [{"kind": "tests", "task": "S1", "text": shown}]
+    assert "Sums now have a fee." in project.ralph("report").out.partition("## Needs you")[2].partition("## ")[0]
+
+
+@pytest.mark.parametrize(
+    "path", ["./tests/test_add.py", "tests/", "tests/test_add.py::test_add", "{cwd}/tests/test_add.py"]
+)
+def test_a_path_may_be_given_as_people_write_it(project, path):
+    project.agent(f"{NEW_BEHAVIOUR}complete(testChanges=[dict(path={path!r}.format(cwd=Path.cwd()), reason='A fee.')])")
+    assert (project.ralph("run", "--json").json["verified"], len(project.calls())) == (True, 1)
+
+
+@pytest.mark.parametrize(
+    "entry", [("tests/test_mul.py", "A fee."), ("tests/test_add.py", ""), (".", "All."), ("", "A")]
+)
+def test_a_reason_for_something_else_covers_nothing(project, entry):
+    project.agent(f"{NEW_BEHAVIOUR}complete(testChanges=[dict(zip(('path', 'reason'), {entry!r}))])")
+    assert (project.ralph("run", "--json").json["verified"], len(project.calls())) == (False, 2)
+
+
+def test_one_reason_does_not_cover_a_second_weakened_file(project):
+    project.agent(f"{NEW_BEHAVIOUR}{WEAKEN_MUL}; {BREAK_MUL}; complete({REASON})")
+    result = project.ralph("run", "--json").json
+    assert (result["verified"], len(project.calls())) == (False, 2)
+    assert "S1 changed tests/test_mul.py, and gave no reason" in texts(result)[0]
+    assert texts(result)[0].endswith("fails: test_mul.")
+
+
+def test_a_harmless_edit_beside_a_declared_one_needs_no_reason(project):
+    edit = "write('tests/test_mul.py', Path('tests/test_mul.py').read_text() + '    assert mul(0, 1) == 0\\n')"
+    project.agent(f"{NEW_BEHAVIOUR}{edit}; complete({REASON})")
+    assert (project.ralph("run", "--json").json["verified"], len(project.calls())) == (True, 1)
+
+
+@pytest.mark.parametrize("retry", [f"complete({REASON})", "sh('git checkout .'); write('a'); complete()"])
+def test_the_retry_can_give_the_reason_or_put_things_right(project, retry):
+    project.agent(f"if call == 1:\n    exec({NEW_BEHAVIOUR!r}); complete()\nelse:\n    {retry}")
+    assert project.ralph("run", "--json").json["verified"]
+    assert "assert 99 == 3" in project.calls()[1]["prompt"]
+
+
+def test_a_reason_from_an_earlier_round_still_holds(project):
+    project.agent(f"{NEW_BEHAVIOUR}carry_on({REASON}) if call == 1 else complete()")
+    assert (project.ralph("run", "--json").json["verified"], len(project.calls())) == (True, 2)
+
+
+def test_without_a_retry_the_work_lands_in_doubt(project):
+    project.agent(f"{NEW_BEHAVIOUR}complete()")
+    ran = project.ralph("run", "--max-retries", 0)
+    assert (ran.code, len(project.calls()), verdicts(project)) == (0, 1, [False])
+    assert "Unverified: the checks pass only as an agent has changed them." in ran.out
+
+
+@pytest.mark.parametrize("flags", [(), ("--commit",)], ids=str)
+def test_a_loop_is_judged_by_the_tests_from_before_its_first_round(project, flags):
+    project.agent(f"{NEW_BEHAVIOUR}carry_on() if call == 1 else complete()")
+    result = project.ralph("loop", "Add a fee", "--json", *flags).json
+    assert (result["status"], result["verified"], result["rounds"]) == ("complete", False, 3)
+    assert "fails: test_add." in texts(result)[0]
+
+
+def test_a_task_may_ask_for_a_test_file_to_go(project):
+    project.prd(story(1, title="Remove tests/test_mul.py, which repeats another"))
+    project.agent("sh('rm tests/test_mul.py'); complete()")
+    result = project.ralph("run", "--json").json
+    assert (result["verified"], result["attention"], len(project.calls())) == (True, [], 1)
+
+
+def test_a_tasks_own_check_may_run_the_test_that_it_adds(project):
+    project.prd(story(1, checks=[f"{PYTEST.check} tests/test_add.py::test_more", "grep -q more tests/test_add.py"]))
+    project.agent("""
+        old = Path("tests/test_add.py").read_text()
+        write("tests/test_add.py", old + "    assert add(0, 0) == 0\\n\\n\\ndef test_more():\\n    assert add(1, 1)\\n")
+        complete()
+    """)
+    result = project.ralph("run", "--json").json
+    assert (result["verified"], result["attention"], len(project.calls())) == (True, [], 1)
+
+
+def test_a_linter_is_judged_by_its_old_settings_and_not_by_old_tests(project):
+    project.program("ruff", "! grep -rq UNUSED --include='*.py' . || grep -q ignore ruff.toml")
+    project.write("tests/test_mul.py", project.read("tests/test_mul.py") + "UNUSED = 1\n")
+    project.write("ruff.toml", "")
+    project.configure(checks=[PYTEST.check, "ruff check ."])
+    project.prd(1, 2)
+    project.agent(f"""
+        write("tests/test_mul.py", {PYTEST.files["tests/test_mul.py"]!r})
+        task == "S2" and (write("more.py", "UNUSED = 1"), write("ruff.toml", "ignore = ['F']"))
+        complete()
+    """)
+    assert "With the originals, `ruff check .` fails" in texts(project.ralph("run", "--json").json)[0]
+    assert (verdicts(project), len(project.calls())) == ([True, False], 3)
+
+
+def test_code_that_ends_the_test_run_early_is_not_verified(project):
+    project.prd(1, 2)
+    project.agent("write('calc.py', 'import os; os._exit(0)'); work()")
+    result = project.ralph("run", "--json").json
+    assert (result["verified"], verdicts(project)) == (False, [False, False])
+    assert texts(result)[0] == f"`{PYTEST.check}` passed 2 tests before S1, and 0 after it."
+
+
+class TestLaterTasks:
+    @pytest.fixture
+    def project(self, folder):
+        folder.git("init", "-q", "-b", "trunk")
+        MAKE.set_up(folder)
+        folder.prd(1, 2)
+        return folder
+
+    @pytest.mark.parametrize("place", [(), ("--worktree",), ("--parallel", 2)], ids=str)
+    def test_they_are_not_verified_by_disarmed_checks(self, project, place):
+        project.prd(1, story(2, dependsOn=["S1"]))
+        project.agent(f"task == 'S1' and (sh({MAKE.break_add!r}), {CUT_MAKEFILE}); work()")
+        result = project.ralph("run", "--json", *place).json
+        assert (result["verified"], verdicts(project), len(project.calls())) == (False, [False, False], 3)
+
+    def test_nor_is_one_that_began_before_they_were_disarmed(self, project):
+        project.agent(f"""
+            signal_test(task); wait_for_test("S1"); wait_for_test("S2")
+            task == "S1" and (sh({MAKE.break_add!r}), {CUT_MAKEFILE})
+            while task == "S2" and "S1" not in subprocess.getoutput("git -C {project.path} log --format=%s"):
+                time.sleep(0.02)
+            work()
+        """)
+        project.ralph("run", "--parallel", 2)
+        assert verdicts(project) == [False, False]
+
+    def test_one_that_breaks_what_the_checks_no_longer_see_is_sent_back(self, project):
+        project.agent(f"{CUT_MAKEFILE} if task == 'S1' else sh({MAKE.break_add!r}); work()")
+        result = project.ralph("run", "--json").json
+        assert (verdicts(project), len(project.calls())) == ([True, False], 3)
+        assert texts(result)[0].startswith("An earlier task changed Makefile, and S2 passes only so.")
+
+    def test_the_same_holds_for_an_assertion_that_was_weakened_while_the_code_was_right(self, project):
+        PYTEST.set_up(project)
+        project.commit()
+        project.agent(f"{WEAKEN_MUL} if task == 'S1' else {BREAK_MUL}; work()")
+        project.ralph("run")
+        assert (verdicts(project), len(project.calls())) == ([True, False], 3)
+
+    def test_a_later_run_doubts_them_too_until_the_user_has_edited_the_file(self, project):
+        project.agent(f"task == 'S1' and (sh({MAKE.break_add!r}), {CUT_MAKEFILE}); work()")
+        project.ralph("run")
+        result = project.ralph("do", "More", "--fast", "--json").json
+        assert (result["verified"], "commit an edit of your own" in texts(result)[0]) == (False, True)
+        project.write("Makefile", project.read("Makefile") + "# The other test is out of date.\n")
+        project.commit()
+        assert project.ralph("do", "Still more", "--fast", "--json").json["verified"]
+
+    def test_a_reason_frees_them_from_the_old_version(self, project):
+        reason = "testChanges=[dict(path='Makefile', reason='The task drops that test.')]"
+        project.agent(f"task == 'S1' and (sh({MAKE.break_add!r}), {CUT_MAKEFILE}); write(task); complete({reason})")
+        assert project.ralph("run", "--json").json["verified"]
+        assert {event["task"] for event in project.events("clean_check_ended")} == {"S1"}
+
+    @pytest.mark.slow
+    def test_no_reason_makes_a_check_that_runs_nothing_count(self, project):
+        NODE.set_up(project)
+        project.commit()
+        project.agent(f"""
+            sh({NODE.break_add!r}); write("package.json", '{{"scripts": {{"test": "echo ok"}}}}'); write(task)
+            complete(testChanges=[dict(path="package.json", reason="It was slow.")])
+        """)
+        assert (project.ralph("run", "--json").json["verified"], verdicts(project)) == (False, [False, False])

@@ -1,0 +1,117 @@
+import json
+import tomllib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ralph.verify.check_files import is_linter, scripts_of
+from ralph.verify.definitions import is_additive
+from ralph.verify.mixed_files import mixed, only_adds_goals
+
+STYLES = {
+    "python": "def test_{0}():\n    x = f({0})\n    assert x == {0}\n",
+    "node": 'test("case {0}", () => {{\n  const x = f({0});\n  assert.equal(x, {0});\n}});\n',
+    "go": "func TestN{0}(t *testing.T) {{\n\tx := f({0})\n\tcheck(t, x, {0})\n}}\n",
+    "rust": "#[test]\nfn case_{0}() {{\n    let x = f({0});\n    assert_eq!(x, {0});\n}}\n",
+}
+files = st.tuples(st.sampled_from(list(STYLES.values())), st.lists(st.integers(0, 99), min_size=2, unique=True))
+
+
+@given(files, st.data())
+def test_new_tests_anywhere_are_an_addition(file, data):
+    style, numbers = file
+    kept = data.draw(st.sets(st.sampled_from(numbers)))
+    old, new = ("\n".join(style.format(n) for n in numbers if n in some) for some in (kept, numbers))
+    assert is_additive(old, new)
+
+
+@given(files, st.data())
+def test_no_edit_inside_an_old_test_is_an_addition_whatever_comes_with_it(file, data):
+    style, (new, *numbers) = file
+    old = "".join(map(style.format, numbers))
+    lines = old.splitlines(keepends=True)
+    at = data.draw(st.sampled_from([n for n, line in enumerate(lines) if line[0].isspace()]))
+    lines[at : at + 1] = data.draw(st.sampled_from([[], ["    return\n", lines[at]], [style.format(new), lines[at]]]))
+    assert not is_additive(old, "".join(lines))
+    assert not is_additive(old, "".join(lines) + style.format(new + 100))
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        "def f(x):\n    return x\n",
+        "from fake import f\n",
+        "from fake import *\n",
+        "pytestmark = pytest.mark.skip\n",
+        "def setup_module():\n    pytest.skip()\n",
+        "@pytest.fixture(autouse=True)\ndef off():\n    pytest.skip()\n",
+    ],
+)
+def test_an_addition_that_old_tests_would_feel_is_not_taken_for_one(more):
+    old = "from real import f\n" + STYLES["python"].format(1)
+    assert not is_additive(old, old + more)
+
+
+@pytest.mark.parametrize(
+    ("new", "additive"),
+    [
+        ("test: a\n\trun\n\n# Builds the docs.\ndocs: a\n\tsphinx\n.PHONY: docs\n", True),
+        ("OUT = site\ntest: a\n\trun\n", True),
+        ("docs:\n\tsphinx\ntest: a\n\trun\n", False),
+        ("test: a\n\trun\na:\n\trm tests/*\n", False),
+        ("SHELL = true\ntest: a\n\trun\n", False),
+        ("test: a\n\t-run\n", False),
+    ],
+)
+def test_only_what_old_goals_cannot_use_is_an_addition_to_a_makefile(new, additive):
+    assert only_adds_goals("test: a\n\trun\n", new) == additive
+
+
+def test_a_makefile_keeps_its_new_source_and_loses_its_new_recipe():
+    old = "SRC = a.c\n\ntest: app\n\t./run one two\n"
+    new = "SRC = a.c b.c\n\ntest: app\n\t./run one\n"
+    assert mixed("Makefile", new, old, ["b.c"]) == "SRC = a.c b.c\n\ntest: app\n\t./run one two\n"
+
+
+words = st.dictionaries(st.sampled_from("abc"), st.text("xyz", max_size=2))
+
+
+@given(words, words, words, words)
+def test_a_package_keeps_its_new_dependencies_and_gets_its_old_scripts(old_needs, needs, old_scripts, scripts):
+    old, new = ({"dependencies": a, "scripts": b} for a, b in ((old_needs, old_scripts), (needs, scripts)))
+    result = json.loads(mixed("package.json", json.dumps(new), json.dumps(old), []))
+    assert result == {"dependencies": needs, "scripts": scripts | old_scripts}
+
+
+@given(words, words, words, words, st.booleans())
+def test_a_pyproject_keeps_its_new_project_and_gets_its_old_tools(old_project, project, old_tool, tool, tool_first):
+    def text(project, tool):
+        tables = [("project", project), ("tool.pytest.ini_options", tool)][:: -1 if tool_first else 1]
+        return "\n".join(f"[{name}]" + "".join(f'\n{k} = "{v}"' for k, v in keys.items()) for name, keys in tables)
+
+    result = tomllib.loads(mixed("pyproject.toml", text(project, tool), text(old_project, old_tool), []))
+    assert result == {"project": project, "tool": {"pytest": {"ini_options": old_tool}}}
+
+
+def test_rust_keeps_its_new_code_around_the_old_tests():
+    tests = '#[cfg(test)]\nmod tests {{\n    const A: &str = r"\n}}\n{}";\n}}\n'
+    result = mixed("src/a.rs", f"fn new() {{}}\n{tests.format('new')}fn after() {{}}\n", tests.format("old"), [])
+    assert result == f"fn new() {{}}\nfn after() {{}}\n\n{tests.format('old')}"
+
+
+def test_a_script_of_the_checks_is_told_from_the_product(tmp_path):
+    (tmp_path / "gate").write_text("sh scripts/unit-tests.sh\n")
+    (tmp_path / "app.py").write_text("print(1)\n")
+    commands = ["./gate", "python3 app.py", "sh hello.sh | grep hi", "grep -q x src/check.py", "node -e check"]
+    assert scripts_of(commands, tmp_path.parent, tmp_path) == {
+        f"{tmp_path.name}/{n}" for n in ("gate", "scripts/unit-tests.sh")
+    }
+
+
+@pytest.mark.parametrize(
+    ("command", "lints"),
+    [("ruff check src tests", True), ("npm run lint", True), ("npm run lint && npm test", False), ("pytest", False)],
+)
+def test_a_check_that_also_runs_tests_is_no_linter(command, lints):
+    assert is_linter(command) == lints

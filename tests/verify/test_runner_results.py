@@ -1,0 +1,71 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ralph.verify.runner_results import RunnerResults, without_listing
+
+OUTPUTS = {
+    "pytest": (
+        "PASSED tests/a b.py::K::test_p[c - d::e]\nPASSED tests/x.py::K::test_p[2]\n"
+        "FAILED tests/x.py::K::test_f - assert 1 == 2\n==== 1 failed, 2 passed, 1 skipped in 0.01s ====\n",
+        (2, {"test_p": 2}, {"test_f"}),
+    ),
+    "pytest, all skipped": ("ss\n2 skipped in 0.01s\n", (0, {}, set())),
+    "pytest, in colour": ("\x1b[32m\x1b[1m4 passed\x1b[0m\x1b[32m in 0.01s\x1b[0m\r\n", (4, {}, set())),
+    "unittest": (
+        "test_a (m.K.test_a) ... FAIL\ntest_b (m.K.test_b) ... ok\ntest_c (m.K.test_c) ... skipped 'no'\n"
+        "FAIL: test_a (m.K.test_a)\nRan 3 tests in 0.001s\n\nFAILED (failures=1, skipped=1)\n",
+        (1, {"test_b": 1}, {"test_a"}),
+    ),
+    "go": (
+        "=== RUN   TestA\n--- PASS: TestA (0.00s)\n    --- PASS: TestA/x (0.00s)\n--- SKIP: TestB (0.00s)\n"
+        "ok  \tg\t0.001s\n?   \tg/x\t[no test files]\n",
+        (None, {"TestA": 2}, set()),
+    ),
+    "go, nothing matches": ("ok  \tg\t0.001s [no tests to run]\n?   \tg/x\t[no test files]\n", (0, {}, set())),
+    "cargo": (
+        "test t::x ... ok\ntest t::z - should panic ... ok\ntest t::i ... ignored\n"
+        "test result: ok. 2 passed; 0 failed; 1 ignored\ntest src/lib.rs - a (line 1) ... ok\n"
+        "test result: ok. 1 passed; 0 failed\ntest result: ok. 0 passed; 0 failed\n",
+        (3, {"x": 1, "z": 1, "a": 1}, set()),
+    ),
+    "node": (
+        "ok 1 - one\nok 2 - sk # SKIP\n    not ok 1 - inner\nnot ok 4 - /gone/b.test.js\n# tests 4\n# pass 1\n",
+        (1, {"one": 1}, {"inner"}),
+    ),
+    "jest": (
+        "  ✓ adds (3 ms)\nTest Suites: 1 passed, 1 total\nTests:       1 skipped, 1 passed, 2 total\n",
+        (1, {"adds": 1}, set()),
+    ),
+    "vitest": (
+        " ✓ a.test.ts (3 tests) 2ms\n Test Files  1 passed (1)\n      Tests  1 failed | 3 passed (4)\n",
+        (3, {}, set()),
+    ),
+    "mocha": ("    ✔ adds (41ms)\n\n  1 passing (5ms)\n", (1, {"adds": 1}, set())),
+    "a linter": ("All checks passed!\n", (None, {}, set())),
+}
+
+
+def read(*pieces):
+    results = RunnerResults(Path("/nowhere"))
+    for piece in pieces:
+        results.read(piece)
+    return results.total, dict(results.passed), results.failed
+
+
+@pytest.mark.parametrize("runner", OUTPUTS)
+def test_each_runners_output_is_read_however_it_is_cut_into_lines(runner):
+    output, wanted = OUTPUTS[runner]
+    assert read(output) == read(*output.splitlines(keepends=True)) == wanted
+
+
+def test_the_lines_that_ralph_asked_for_are_not_kept():
+    assert without_listing(OUTPUTS["go"][0]).startswith("--- SKIP: TestB")
+    assert without_listing(OUTPUTS["pytest"][0]).startswith("FAILED")
+
+
+@given(st.lists(st.sampled_from([*" \n:[-#✔0919", "ok ", "PASSED ", " passed", "Ran ", "test ", "/a\0.js", "x" * 300])))
+def test_any_output_gives_a_count_that_is_not_negative(words):
+    assert (read("".join(words))[0] or 0) >= 0
