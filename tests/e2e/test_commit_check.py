@@ -154,6 +154,17 @@ def test_ignored_files_that_were_there_before_are_given(project):
     assert [event["passed"] for event in project.events("clean_check_ended")] == [True]
 
 
+@pytest.mark.parametrize(
+    "installed", ["vendor/composer/installed.json", "vendor/bundle/a.rb", "shop.egg-info/PKG-INFO"]
+)
+def test_packages_that_the_agent_installs_are_given(project, installed):
+    project.write(".gitignore", "vendor/\n*.egg-info\n")
+    project.commit()
+    project.write("notes")
+    result = run(project, f"write({installed!r}); needs({installed!r})")
+    assert (result["verified"], result["attention"], len(project.calls())) == (True, [], 1)
+
+
 def test_what_the_checks_build_for_themselves_costs_no_second_run(project):
     project.write("run-all", "mkdir -p build && cp needs build/out.js\n")
     project.prd(1, 2)

@@ -312,12 +312,13 @@ def test_a_file_that_a_check_once_made_is_work_when_an_agent_writes_it(project):
     assert project.git("show", "HEAD:deps.lock") == "needed"
 
 
-def test_files_in_a_folder_that_is_no_longer_ignored_are_flagged_and_then_count(project):
+def test_files_in_a_folder_that_is_no_longer_ignored_are_committed_if_the_agent_wrote_them(project):
     project.write(".gitignore", "lib/\n")
     project.prd(1, 2)
     project.write("lib/old")
     project.agent("write('.gitignore', ''); write(f'lib/{task}'); complete()")
-    assert "lib/S1" in project.ralph("run").out
+    project.ralph("run")
+    assert project.committed("HEAD~") - BOOKKEEPING == {".gitignore", "lib/S1"}
     assert project.committed() - BOOKKEEPING == {"lib/S2"}
 
 

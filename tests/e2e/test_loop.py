@@ -35,7 +35,17 @@ def test_each_round_gets_the_objective_its_number_and_only_the_last_report(folde
 def test_json_is_one_object_with_the_promised_keys(folder):
     folder.agent("complete()")
     result = folder.ralph("loop", "x", "--json").json
-    assert list(result) == ["runId", "status", "message", "rounds", "agentCalls", "verified", "report", "usage"]
+    assert list(result) == [
+        "runId",
+        "status",
+        "message",
+        "rounds",
+        "agentCalls",
+        "verified",
+        "report",
+        "usage",
+        "attention",
+    ]
     assert (result["status"], result["rounds"], result["agentCalls"], result["verified"]) == ("complete", 1, 1, False)
     assert result["runId"] == folder.calls()[0]["env"]["RALPH_RUN_ID"]
 

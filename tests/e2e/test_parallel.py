@@ -257,10 +257,10 @@ def test_a_task_that_a_person_rewrites_meanwhile_is_not_closed_by_the_old_work(p
 
 
 def test_a_failed_check_runs_again_after_an_agent_has_installed_something(project):
-    project.write(".gitignore", "installed\n")
+    project.write(".gitignore", "node_modules\n")
     project.prd(1)
-    project.agent("write('installed') if call == 2 else None; work()")
-    ran = project.ralph("run", "--parallel", "2", "--check", "test ! -e S1.txt || test -e installed")
+    project.agent("write('node_modules/x/a.js') if call == 2 else None; work()")
+    ran = project.ralph("run", "--parallel", "2", "--check", "test ! -e S1.txt || test -e node_modules/x")
     assert (ran.code, len(project.calls())) == (0, 2)
 
 

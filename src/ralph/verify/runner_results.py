@@ -35,16 +35,17 @@ _FAILED = re.compile(
 _TOTAL = re.compile(
     r"^(?:[= ]*|test result: \w+\. | *Tests:? +)(?:\d+ [a-z ]+[,|] ?)*(\d+) pass(?:ed|ing)\b"
     r"|^[#ℹ] pass (\d+)$"
-    r"|^Ran (\d+) tests? in ",
+    r"|^Ran (\d+) tests?\b",
     re.M,
 )
 _NOT_PASSED_IN_UNITTEST = re.compile(r"^(?:OK|FAILED) \((.*=\d+)\)$", re.M)
 _NONE_RAN = re.compile(
-    r"no tests ran|collected 0 items|No tests? (files )?found|\[no test(s to run| files)\]|^[#ℹ] tests 0$"
+    r"no tests ran|collected 0 items|running 0 tests|\b0 pass(ed|ing)\b"
+    r"|No tests? (files )?found|\[no test(s to run| files)\]|^[#ℹ] tests 0$"
     r"|^[= ]*\d+ (skipped|deselected|xfailed)\b.* in \d|^ *Tests:? +\d+ skipped|^ERROR: (file or directory )?not found",
     re.M,
 )
-_GO_PACKAGE_PASSED = re.compile(r"^ok\s+\S+\s+(?!.*\[no tests to run\])[\d(]", re.M)
+_SOME_RAN = re.compile(r"^ok +\t(?!.*\[no tests to run\])|^(?! *Test (Suites|Files)).*\b[1-9]\d* pass(ed|ing)\b", re.M)
 _FILE_NAME = re.compile(r"\S+\.[cm]?[jt]sx?( \(\d+ tests?.*)?|/.*\.[cm]?[jt]s")
 _CHECKS_SOMETHING = re.compile(rb"\b(assert\w*[.(]|throw\b)")
 
@@ -83,7 +84,7 @@ class RunnerResults:
         for counts in _NOT_PASSED_IN_UNITTEST.findall(text):
             self._add_to_total(-sum(map(int, re.findall(r"\d{1,12}", counts))))
         self._says_none_ran |= bool(_NONE_RAN.search(text))
-        self._some_ran |= bool(_GO_PACKAGE_PASSED.search(text))
+        self._some_ran |= bool(_SOME_RAN.search(text))
 
     def names_all(self) -> bool:
         """Whether `passed` has every test that passed."""

@@ -8,7 +8,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ralph.store.keys import WRITTEN_BY_AGENTS, WRITTEN_BY_CHECKS, IgnoredFile
 from ralph.store.state import State
@@ -19,6 +19,8 @@ _KEPT_BY_TOOLS = re.compile(
     r"\.(git|ralph|idea|vscode|claude|hypothesis|eslintcache|nyc_output|coverage(\..*)?)|htmlcov"
     r"|.*\.(pyc|swp|tsbuildinfo)"
 )
+_INSTALLED = re.compile(r"(^|/)(\.yarn/|\.pnp\.|[^/]+\.(egg|dist)-info/|vendor/bundle/)")
+_LEFT_BY_INSTALLERS = ("composer/installed.json", "modules.txt", "Manifest.lock", ".hex")
 
 
 def is_virtual_environment(folder: Path) -> bool:
@@ -78,7 +80,9 @@ class IgnoredWrites:
         return [path for path in files if began <= _times_of(self._root / path)[0] <= last_alive]
 
     def add(self, files: dict[str, IgnoredFile]) -> None:
-        new = {path: about for path, about in files.items() if path not in self._check_output}
+        new = {
+            path: about for path, about in files.items() if not (path in self._check_output or self._is_installed(path))
+        }
         self._keep(self._written | {path: about for path, about in new.items() if not self.is_new(path)})
         self._call_began.unlink(missing_ok=True)
 
@@ -102,6 +106,12 @@ class IgnoredWrites:
         modified = {path: _times_of(self._root / path)[1] for path in self.files}
         yield
         self.made_by_checks({path for path, time in modified.items() if _times_of(self._root / path)[1] > time})
+
+    def _is_installed(self, path: str) -> bool:
+        """Whether a package manager wrote it. Any clean checkout would get it the same way."""
+        folders = (self._root / folder for folder in PurePosixPath(path).parents[-3:-1])
+        markers = (folder / name for folder in folders for name in _LEFT_BY_INSTALLERS)
+        return bool(_INSTALLED.search(path)) or any(map(os.path.lexists, markers))
 
     def _keep(self, written: dict[str, IgnoredFile]) -> None:
         if written != self._written:
