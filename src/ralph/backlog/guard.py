@@ -55,6 +55,7 @@ class BacklogGuard:
         self._format = file_format
         self._progress_file = progress_file
         self._state = state
+        self._backup_file = _backup_file(state)
         self._copies = copies
         self._backup: BacklogBackup | None = None  # Also in memory, since an agent can delete the stored one.
 
@@ -73,11 +74,11 @@ class BacklogGuard:
         listed, others = self._format.load(), {path: content_of(path) for path in beside}
         links = [path for path in (*listed, *others) if path.is_symlink()]
         self._backup = BacklogBackup(self._format.path, task.key, closing, listed, others, links)
-        write_atomically(_backup_file(self._state), msgspec.msgpack.encode(self._backup, enc_hook=os.fsencode))
+        write_atomically(self._backup_file, msgspec.msgpack.encode(self._backup, enc_hook=os.fsencode))
 
     def drop_backup(self) -> None:
         self._backup = None
-        _backup_file(self._state).unlink(missing_ok=True)
+        self._backup_file.unlink(missing_ok=True)
 
     def restore(self, log: Log, is_users: IsUsers = none_is_users) -> bool:
         """Puts the files back, except for additions and for files that the user has changed.

@@ -76,7 +76,8 @@ class CheckoutWorker(Worker):
         if self._exists:
             move_onto(self.tree, self._newest_commit())
         else:
-            create_checkout(self.tree.git, self._newest_commit())
+            create_checkout(self.tree.git, commit := self._newest_commit())
+            self.tree.head.checked_out(commit)
             self.tree.project.mkdir(parents=True, exist_ok=True)
             self._exists = True
         super().check_out_newest(log)

@@ -113,10 +113,8 @@ class ExactFiles:
     def _conversions(self, paths: Iterable[str]) -> dict[str, str]:
         """How git converts each file that it does convert: by a "filter", "when added" only, or "both ways"."""
         git = self._git
-        settings = git("config", "--get-regexp", r"^core\.(autocrlf|eol)$", ok=(0, 1)).lower().splitlines()
-        config = dict(line.partition(" ")[::2] for line in settings)
-        autocrlf = config.get("core.autocrlf", "false")
-        writes_crlf = autocrlf not in ("false", "input") or config.get("core.eol") == "crlf"
+        autocrlf = git.core_settings.get("autocrlf", "false").lower()
+        writes_crlf = autocrlf not in ("false", "input") or git.core_settings.get("eol", "").lower() == "crlf"
         found = dict.fromkeys(paths, "both ways" if writes_crlf else "when added") if autocrlf != "false" else {}
         parts = nul_split(git("check-attr", "-z", "--stdin", "--all", stdin=nul_join(paths)))
         attributes: dict[str, dict[str, str]] = {}

@@ -48,7 +48,7 @@ class Git:
         self.limit = TimeLimit()
         self.users = self  # In a checkout of Ralph's own, this is git in the user's folder.
         self._runner = runner
-        self._hooks: tuple[int, Path] | None = None
+        self._core_settings: tuple[int, dict[str, str]] | None = None  # With the time of the config file.
         self._environment = inherited_environment() | {"LANGUAGE": "en", "GIT_TERMINAL_PROMPT": "0"}
         self._environment |= {TAG_VARIABLE: git_tag(runner.owner)} if runner else {}
 
@@ -127,11 +127,20 @@ class Git:
         found = self("check-ignore", "-z", "--stdin", *options, stdin=nul_join(f"./{p}" for p in paths), ok=(0, 1))
         return {path.removeprefix("./") for path in nul_split(found)}
 
-    @cached_property
+    @property
     def core_settings(self) -> dict[str, str]:
-        """Git's `core.*` settings, by the rest of their names in lower case."""
-        rows = (row.partition("\n") for row in nul_split(self("config", "-z", "--get-regexp", r"^core\.", ok=(0, 1))))
-        return {name.removeprefix("core."): value if has_value else "true" for name, has_value, value in rows}
+        """Git's `core.*` settings, by the rest of their names in lower case.
+
+        Git is asked again when the repository's config changes, as when a task installs a hook manager.
+        """
+        changed = (self.common_directory / "config").stat().st_mtime_ns
+        if not self._core_settings or self._core_settings[0] != changed:
+            rows = (
+                row.partition("\n") for row in nul_split(self("config", "-z", "--get-regexp", r"^core\.", ok=(0, 1)))
+            )
+            settings = {name.removeprefix("core."): value if has_value else "true" for name, has_value, value in rows}
+            self._core_settings = changed, settings
+        return self._core_settings[1]
 
     def is_set(self, core_setting: str) -> bool:
         return self.core_settings.get(core_setting, "").lower() in ("true", "yes", "on", "1")
@@ -154,7 +163,7 @@ class Git:
 
     def operations_in_progress(self) -> list[str]:
         """The names of the git commands, such as `merge`, that are waiting for somebody to finish them."""
-        return list(dict.fromkeys(name for marker, name in _OPERATIONS.items() if (self.directory / marker).exists()))
+        return list(dict.fromkeys(name for file, name in self._operation_files if os.access(file, os.F_OK)))
 
     def commit_hooks(self) -> list[Path]:
         folder = self.hooks_directory
@@ -190,7 +199,7 @@ class Git:
     @property
     def hooks_directory(self) -> Path:
         """Where the user's hooks are. A checkout uses its own copy of a folder of hooks only if it has one."""
-        folder = self.users._configured_hooks()
+        folder = Path(self.users.core_settings.get("hookspath") or self._shared_directory / "hooks").expanduser()
         own = self.root / folder
         return own if own.is_dir() else self.users.root / folder
 
@@ -199,15 +208,12 @@ class Git:
         return self.users.empty_tree if self.is_checkout else self("mktree")
 
     @cached_property
+    def _operation_files(self) -> list[tuple[Path, str]]:
+        return [(self.directory / file, name) for file, name in _OPERATIONS.items()]
+
+    @cached_property
     def _shared_directory(self) -> Path:
         return shared_git_folder(self.users.root)
-
-    def _configured_hooks(self) -> Path:
-        """Git is asked again when its config changes, as when a task installs a hook manager."""
-        changed = (self.common_directory / "config").stat().st_mtime_ns
-        if not self._hooks or self._hooks[0] != changed:
-            self._hooks = changed, Path(self("rev-parse", "--git-path", "hooks"))
-        return self._hooks[1]
 
     @contextlib.contextmanager
     def _started(
@@ -220,7 +226,7 @@ class Git:
                 given.seek(0)
             try:
                 process = ShortProcess(
-                    [self.program, *config, *(() if "--git-path" in arguments else NO_HOOKS), *arguments],
+                    [self.program, *config, *(() if arguments[0] == "config" else NO_HOOKS), *arguments],
                     cwd=self.root,
                     env=self._environment | (env or {}),
                     stdin=given or subprocess.DEVNULL,

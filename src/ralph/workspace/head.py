@@ -1,9 +1,11 @@
 """A work tree's branch, commit and index: reading them cheaply, and putting them back after an agent."""
 
 import contextlib
+import functools
 import itertools
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from ralph.changes import Changes, after
@@ -48,6 +50,11 @@ class Head:
         self._known = position, self._file_times(position.branch)
         return position
 
+    def checked_out(self, commit: str) -> None:
+        """Records that Ralph has just made this checkout, at that commit."""
+        self._snapshots.reset_index()
+        self.moved_to(Position(None, commit, {}))
+
     def after_commit(self, branch: str | None) -> str:
         """The commit that git has just made. Reading the ref's file, where there is one, spares a git command."""
         file = self._git.common_directory / branch if branch else self._git.directory / "HEAD"
@@ -60,7 +67,7 @@ class Head:
 
     def last_moved(self, branch: str | None) -> float:
         """When HEAD or the branch was last written. The index is left out, since even `git status` writes it."""
-        return max(time for name, time, _ in self._file_times(branch) if name != "index") / 1e9
+        return max(time for file, time, _ in self._file_times(branch) if file != self._git.directory / "index") / 1e9
 
     def pin(self) -> str | None:
         """Makes the current branch the only one that Ralph works on, and gives its name."""
@@ -145,15 +152,19 @@ class Head:
         unpushed = set(git(*since, "--not", "--remotes").split())
         return next((commit for commit in git(*since).split() if commit not in unpushed), base)
 
-    def _file_times(self, branch: str | None) -> list[tuple[str, int, int]]:
-        """The name, time and inode of each file in which git keeps the index, HEAD and the branch."""
-        own, common = self._git.directory, self._git.common_directory
+    def _file_times(self, branch: str | None) -> list[tuple[Path, int, int]]:
+        """The path, time and inode of each file in which git keeps the index, HEAD and the branch."""
         found = []
-        for file in (own / "index", own / "HEAD", common / (branch or "HEAD"), own / _REFTABLE, common / _REFTABLE):
+        for file in _position_files(self._git.directory, self._git.common_directory, branch):
             with contextlib.suppress(OSError):
                 status = file.stat()
-                found.append((str(file).removeprefix(f"{own}/"), status.st_mtime_ns, status.st_ino))
+                found.append((file, status.st_mtime_ns, status.st_ino))
         return found
+
+
+@functools.lru_cache(maxsize=256)
+def _position_files(own: Path, common: Path, branch: str | None) -> tuple[Path, ...]:
+    return own / "index", own / "HEAD", common / (branch or "HEAD"), own / _REFTABLE, common / _REFTABLE
 
 
 def unfinished_operation(git: Git, *, conflicts: bool = True) -> str | None:
