@@ -78,6 +78,9 @@ class Config(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     ] = None
     check_timeout_ms: Annotated[_Positive, _about("How long one check or commit may take.")] = 1_800_000
     prove: Annotated[bool, _about("True runs a task's new tests without its other changes, as `--prove` does.")] = False
+    commit_message: Annotated[
+        _Text | None, _about("A Jinja template for each commit's message, with `task` and `report`.")
+    ] = None
     protect: Annotated[list[_Text], _about("Paths that an agent may not change, as gitignore-style patterns.")] = []
     max_retries: Annotated[_Count | None, _about("Retries per task. Default: 3, and 0 for a loop.")] = None
     retry_delay_ms: Annotated[

@@ -123,6 +123,7 @@ class Notice(Event, frozen=True):
     message: str
     level: Literal["info", "warning", "flag"] = "info"
     kind: FlagKind = "other"
+    notify: bool = False  # The user should hear of it at once.
 
 
 class TasksListed(Event, frozen=True):

@@ -40,6 +40,7 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel"):
     branch: str | None = None
     base: str | None = None
     prove: bool | None = None
+    all: bool = False
 
     @property
     def is_parallel(self) -> bool:
@@ -95,6 +96,8 @@ def validate_options(options: Options, kind: Kind = "loop") -> None:
     are_commands = is_list and all(isinstance(command, str) and command.strip() for command in checks)
     _require(are_commands, "Checks must be a list of commands, none of them empty.")
     _require(kind == "run" or not options.is_parallel, "Only a backlog can be worked in parallel.")
+    _require(not options.all or kind == "run", "--all is for a backlog.")
+    _require(not options.all or options.max_rounds is None, "Give --all or a number of rounds, not both.")
     placed = {"--worktree": options.worktree or None, "--branch": options.branch, "--base": options.base}
     for flag in (flag for flag, given in placed.items() if given is not None):
         _require(kind != "loop" or options.commit, f"{flag} needs commits: add --commit.")

@@ -9,6 +9,7 @@ from ralph.report import Report
 
 FailureType = Literal["error", "timeout", "stuck", "checks", "tampered", "tests", "review", "report", "conflict"]
 Proof = Literal["proven", "unproven"]  # Whether a task's new tests fail without its other changes.
+GIT_HOOK = "a git hook"  # In `Failed.red` if a hook rejected the commit.
 
 
 class Failed(Struct, frozen=True, tag_field="outcome"):
@@ -17,6 +18,7 @@ class Failed(Struct, frozen=True, tag_field="outcome"):
     report: Report | None = None  # The valid report that it gave, if it got that far.
     reported: bool = False  # It gave something meant as a report, valid or not.
     red: tuple[str, ...] = ()  # The checks that failed it.
+    unrelated: bool = False  # A hook or the reviewer failed it, and nothing points to the work.
 
 
 class OriginalsUpdate(Struct, frozen=True):

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from ralph.errors import Refusal
 from ralph.events import TaskRow, TaskState
+from ralph.store.keys import TASK_PROGRESS
+from ralph.store.state import State
 from ralph.task import Task
 
 
@@ -48,6 +50,16 @@ def ready(tasks: Sequence[Task]) -> list[Task]:
     """The open tasks that wait for nothing, the most urgent first."""
     waits = waits_for(tasks)
     return sorted((task for task in tasks if waits.get(task.id) == []), key=lambda task: task.priority)
+
+
+def first_to_try(ready: Sequence[Task], state: State) -> Task:
+    """The first task that no run has parked, else the one that has had the fewest rounds."""
+    parked: dict[Task, int] = {}
+    for task in ready:
+        if not (progress := state.get(TASK_PROGRESS.of(task.key))) or not progress.parked_for:
+            return task
+        parked[task] = progress.rounds
+    return min(parked, key=parked.__getitem__)
 
 
 def finished_epic(tasks: Sequence[Task]) -> Task | None:

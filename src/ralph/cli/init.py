@@ -1,7 +1,6 @@
 """`ralph init`."""
 
 import itertools
-import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +13,8 @@ from ralph.cli.common import say, say_json
 from ralph.config import PROJECT_CONFIG, config_schema, load_config
 from ralph.errors import Refusal
 from ralph.util.files import write_atomically
+from ralph.util.json_text import new_document
+from ralph.util.paths import work_tree_of
 from ralph.util.text import listed, single_spaced
 from ralph.verify.check_set import CheckSet
 from ralph.verify.ci.offers import Offer, read_ci
@@ -106,5 +107,5 @@ def _has_terminal() -> bool:
 
 def _write(file: Path, settings: dict[str, object]) -> None:
     for path, content in ((file.with_name(_SCHEMA_FILE), config_schema()), (file, settings)):
-        text = json.dumps({key: value for key, value in content.items() if value}, indent=2, ensure_ascii=False)
-        write_atomically(path, f"{text}\n".encode())
+        given = {key: value for key, value in content.items() if value}
+        write_atomically(path, new_document(given, work_tree_of(file.parent)))

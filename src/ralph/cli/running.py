@@ -48,6 +48,7 @@ def loop(objective: str | None, file: str | None, **flags: Any) -> None:
 
 @click.command()
 @click.argument("rounds", type=int, required=False)
+@click.option("--all", is_flag=True, help="Work until the backlog is finished, for up to 10 rounds a task.")
 @tasks_flag
 @loop_flags
 @phase_flags

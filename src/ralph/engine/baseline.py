@@ -10,6 +10,7 @@ from ralph.log import Log
 from ralph.util.text import gist, keep_end, listed, one_line
 from ralph.verify.check_set import CheckSet
 from ralph.verify.checks import describe, tests_passed
+from ralph.verify.sandbox_advice import what_to_open
 from ralph.workspace.included_files import with_users_ignored_files
 
 _REMEDIES = 'Commit what it needs, name ignored files in .worktreeinclude, or give a "setup" command in the config.'
@@ -39,8 +40,11 @@ def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -
     run.originals.note_tests_passed(commit, tests_passed(results))
     failing = {result.command: result for result in results if not result.passed}
     needed = {command: result for command, result in failing.items() if not run.checks.is_optional(command)}
-    if needed and worker.runs_here and worker.tree.git.is_checkout:
-        _require_not_the_checkouts_fault(needed, worker, run.log)
+    if needed and worker.runs_here:
+        _require_not_the_sandboxs_fault(needed, run, worker)
+        _require_not_ralphs_fault(needed, run, worker)
+        if worker.tree.git.is_checkout:
+            _require_not_the_checkouts_fault(needed, worker, run.log)
     for result in failing.values():
         run.log.warn(explain_red(result, run.checks))
     run.checks.set_baseline(commands, failing)
@@ -60,6 +64,27 @@ def explain_red(result: CheckEnded, checks: CheckSet) -> str:
 
 def _failing(commands: Sequence[str], worker: Worker, log: Log) -> set[str]:
     return {result.command for result in worker.check_between_tasks(commands, log)[1] if not result.passed}
+
+
+def _require_not_the_sandboxs_fault(failing: dict[str, CheckEnded], run: RunContext, worker: Worker) -> None:
+    """Stops the run if a check cannot write what it needs. It is not tried outside, as it may run an agent's code."""
+    if not run.calls.sandbox:
+        return
+    for command, result in failing.items():
+        if advice := what_to_open(result.output, worker.tree.root):
+            output = keep_end(result.output.strip(), 2000)
+            raise Halt("failed", f"`{command}` fails inside the sandbox.\n{output}\n{advice}")
+    run.log.warn('If a failing check passes outside the sandbox, give it what it lacks under "sandbox" in the config.')
+
+
+def _require_not_ralphs_fault(failing: dict[str, CheckEnded], run: RunContext, worker: Worker) -> None:
+    """Stops the run if a check that every task must pass fails on Ralph's own files."""
+    with worker.between_tasks(run.log):
+        faults = [worker.context.fault_of_ralphs_files(result, run.log) for result in failing.values()]
+    for fault in filter(None, faults):
+        if not run.checks.detected:
+            raise Halt("failed", fault)
+        run.log.flag(fault)
 
 
 def _require_not_the_checkouts_fault(failing: dict[str, CheckEnded], worker: Worker, log: Log) -> None:

@@ -1,7 +1,8 @@
 """What all the workers of a run share, what each has for its own attempts, and what one attempt is told."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from msgspec import Struct, structs
@@ -21,7 +22,10 @@ from ralph.store.state import State
 from ralph.verify.check_set import Check, CheckSet
 from ralph.verify.checks import CheckRunner, PassedChecks
 from ralph.verify.clean_checks import CleanChecks
+from ralph.verify.detect import detect_checks
+from ralph.verify.detect_optional import detect_optional_checks
 from ralph.verify.originals import Originals, OriginalsRecord
+from ralph.verify.ralphs_files import fault_of_ralphs_files
 from ralph.work.source import Assignment
 from ralph.workspace.environment import activated, checkout_variables
 from ralph.workspace.task_tree import TaskTree
@@ -80,10 +84,10 @@ class AttemptContext:
             self.env |= checkout_variables(tree.root, users_root, tree.users_project)
         seconds = config.check_timeout_ms / 1000
         self.commands = CommandRunner(calls.runner, seconds, self.env, calls.sandbox, calls.control.raise_if_stopped)
-        self.checks = CheckRunner(tree, self.commands, slot.passed)
-        self.clean_checks = CleanChecks(tree, self.commands)
-        read_only = bool(calls.sandbox and not calls.sandbox.opens_paths)
-        self.set_up = SetUp(tree, self.checks, config.setup, home_is_read_only=read_only) if slot.number else None
+        self.checks = CheckRunner(tree, self._runner_for, slot.passed)
+        self.clean_checks = CleanChecks(tree, self._runner_for)
+        self._is_detected: dict[str, bool] = {}
+        self.set_up = SetUp(tree, self.checks, config.setup, calls.sandbox) if slot.number else None
 
     def prepare(self, log: Log) -> None:
         """Installs what a checkout needs, if that has changed. The user's own folder is theirs to prepare."""
@@ -95,7 +99,27 @@ class AttemptContext:
 
     def check(self, checks: Sequence[Check], log: Log, *, list_tests: bool = False) -> list[CheckEnded]:
         self.prepare(log)
-        results = self.checks.run(checks, log, list_tests=list_tests)
+        results = [self._excused(result, log) for result in self.checks.run(checks, log, list_tests=list_tests)]
         if not (failure := self.set_up and self.set_up.failure):
             return results
         return [r if r.passed else structs.replace(r, output=f"{r.output}\nBefore that, {failure}") for r in results]
+
+    def fault_of_ralphs_files(self, result: CheckEnded, log: Log) -> str:
+        can_tell = self.tree.task_key and self.tree.in_git and not result.passed
+        return fault_of_ralphs_files(result, self.tree, self.clean_checks, log) if can_tell else ""
+
+    def _excused(self, result: CheckEnded, log: Log) -> CheckEnded:
+        """A check that fails only on Ralph's own files leaves the work unverified, and does not fail it."""
+        if not (result.gates and (fault := self.fault_of_ralphs_files(result, log))):
+            return result
+        log.flag(fault)
+        return structs.replace(result, gates=False)
+
+    def _runner_for(self, command: str) -> CommandRunner:
+        """A check that Ralph detects gets CI=1, also from the config that `ralph init` wrote, or it may never end."""
+        if "CI" in os.environ or self.calls.settings.options.checks is not None:
+            return self.commands
+        if command not in self._is_detected:
+            project = self.tree.project
+            self._is_detected[command] = command in (*detect_checks(project), *detect_optional_checks(project))
+        return replace(self.commands, env=self.env | {"CI": "1"}) if self._is_detected[command] else self.commands

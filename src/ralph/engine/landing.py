@@ -9,23 +9,22 @@ from ralph.backlog.artifacts import TaskResult
 from ralph.backlog.base import Backlog
 from ralph.backlog.on_branch import TASK_TRAILER
 from ralph.changes import Candidate
+from ralph.engine.commit_messages import CommitMessages
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
+from ralph.errors import Halt
 from ralph.events import CheckEnded
 from ralph.log import Log
-from ralph.outcomes import Blocked, Continued, Failed, Landed, Verified
+from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, Verified
 from ralph.report import Report
 from ralph.store.keys import SAVED_TASK
 from ralph.task import Task
-from ralph.util.masking import Secrets
-from ralph.util.text import keep_end, keep_start, one_line, printable
+from ralph.util.text import gist, keep_end, one_line
 from ralph.verify.check_set import Check
 from ralph.verify.checks import MAX_DETAILS_CHARS, judge
 from ralph.work.source import Assignment
 from ralph.workspace.branch import Branch
 from ralph.workspace.commit import Committer, NotCommitted
-
-GIT_HOOK = "a git hook"  # In `Failed.red` if a hook rejects the commit without naming a changed file.
 
 Accepted = Verified | Continued  # Unfinished work lands only under `ralph loop --commit`.
 LandingOutcome = Landed | Continued | Blocked | Failed
@@ -57,6 +56,7 @@ class FolderLanding:
         self._tree = worker.tree
         self._commands = worker.context.commands
         self._backlog = backlog
+        self._messages = CommitMessages(run.config.commit_message)
 
     def require_branch(self, log: Log) -> None:
         self._tree.head.require_branch()
@@ -74,15 +74,18 @@ class FolderLanding:
 
     def commit(self, assignment: Assignment, work: Accepted, check: RunChecks, log: Log) -> LandingOutcome:
         """Commits the tree's candidate. Hooks may refuse it, or rewrite files, which are then checked again."""
-        tree, task, accepted_message = self._tree, assignment.task, None
+        tree, task = self._tree, assignment.task
         if self._backlog and not self._backlog.list().still_asks_for(task):
             tree.record_completion(None)
             step = "The task was edited while this work was done. Check the work against the task as it is now."
             return Continued(Report("continue", work.report.summary, next_steps=(step,)))
-        tries_left = 3
+        tries_left, accepted_message = 3, None
         while True:
             base, files = tree.candidate.base, tuple(tree.candidate.changes)
-            result = self._commit_once(assignment, work, accepted_message, log)
+            if accepted_message:
+                result = self._commit_once(assignment, work, accepted_message, log, hooks=False)
+            else:
+                result = self._try_each_message(assignment, work, log)
             if isinstance(result, str):
                 self._run.state.set(SAVED_TASK.of(task.key), None)
                 return self._landed(Landed(work, result, files), task, base)
@@ -98,19 +101,32 @@ class FolderLanding:
                 work = judged
         tree.record_completion(None)
         details = f"A git hook rejected the commit.\n{keep_end(result.output.strip(), MAX_DETAILS_CHARS)}"
-        about_the_work = any(Path(path).name in result.output for path in files)
-        return Failed("checks", details, work.report, reported=True, red=() if about_the_work else (GIT_HOOK,))
+        unrelated = not any(Path(path).name in result.output for path in files)
+        return Failed("checks", details, work.report, reported=True, red=(GIT_HOOK,), unrelated=unrelated)
+
+    def _try_each_message(self, assignment: Assignment, work: Accepted, log: Log) -> str | NotCommitted:
+        """Stops the run if hooks accept the files and none of the messages, since no agent could mend that."""
+        trailer = f"{TASK_TRAILER}: {assignment.task.key}" if self._branch and self._backlog else ""
+        complaint = ""
+        for message in self._messages.to_try(assignment.task, work, trailer, log):
+            if complaint:
+                log.info(f"Ralph tries a strictly conventional message. {one_line(gist(complaint))}")
+            result = self._commit_once(assignment, work, message, log, hooks=True)
+            if isinstance(result, str) or result.rewritten or not result.message_refused:
+                return result
+            complaint = f"A git hook refused the commit message.\n{keep_end(result.output.strip(), 2000)}"
+        remedy = 'Set "commitMessage" in the config to a form that it accepts.'
+        raise Halt("failed", f"{complaint}\n{remedy} The work is kept, and costs no further call.")
 
     def _landed(self, landed: Landed, task: Task, base: str) -> Landed:
         self._run.checks.mark_passed(landed.work.green if isinstance(landed.work, Verified) else ())
         return self._run.originals.take_in(landed, task, self._tree, base)
 
-    def _commit_once(self, assignment: Assignment, work: Accepted, message: str | None, log: Log) -> str | NotCommitted:
-        """With a `message` that hooks have already accepted, they do not run again."""
-        text = message or printable(Secrets().mask(_commit_message(assignment.task, work)))
-        if self._branch and self._backlog and not message:
-            text += f"\n{TASK_TRAILER}: {assignment.task.key}\n"
-        committer = Committer(self._tree, self._commands, text, log, hooks=not message, branch=self._branch)
+    def _commit_once(
+        self, assignment: Assignment, work: Accepted, message: str, log: Log, *, hooks: bool
+    ) -> str | NotCommitted:
+        """Hooks that have already accepted the commit need not run again."""
+        committer = Committer(self._tree, self._commands, message, log, hooks=hooks, branch=self._branch)
         if not (self._backlog and isinstance(work, Verified)):
             return committer.commit([])
         spent = assignment.earlier_usage + self._run.calls.budget.round_usage(log.task)
@@ -119,10 +135,3 @@ class FolderLanding:
             if isinstance(result := committer.commit(backlog_files), str):
                 self._backlog.committed()
         return result
-
-
-def _commit_message(task: Task, work: Accepted) -> str:
-    if task.id:
-        return f"feat: {task.id} - {task.title}\n\n{keep_start(work.report.summary, 2000)}\n"
-    kind = "feat" if isinstance(work, Verified) else "wip"
-    return f"{kind}: {one_line(work.report.summary, 66)}\n\nToward: {task.title}\n"

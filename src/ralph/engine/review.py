@@ -4,33 +4,49 @@ from ralph.calls.client import AgentRequest
 from ralph.changes import after, before
 from ralph.engine.context import AttemptContext, AttemptSpec
 from ralph.engine.guards import Guards
+from ralph.events import Reviewed
 from ralph.log import Log
 from ralph.outcomes import Failed
+from ralph.prompts import retry_block
+from ralph.report import Report
 from ralph.util.text import keep_start
 from ralph.verify.checks import MAX_DETAILS_CHARS
 from ralph.verify.review import VERDICT_SCHEMA, NoVerdict, criteria_of, read_verdict
 from ralph.verify.review_diff import review_diff
 
+_TRIES = 3
 
-def review(spec: AttemptSpec, context: AttemptContext, log: Log) -> str:
-    """Gives the reviewer's findings, if any. If the reviewer itself fails, a retry calls only the reviewer."""
+
+def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log) -> Failed | None:
+    """Gives the reviewer's findings, if any. A reviewer that fails is asked again, at no cost to the task."""
     task, tree = spec.assignment.task, context.tree
     base, changes, _ = tree.candidate
     diff = review_diff(tree.git, *(tree.snapshots.tree_id(base, side(changes)) for side in (before, after)))
-    prompt = context.prompts.render("review", task=task, criteria=criteria_of(task), diff=diff)
-    request = AgentRequest(prompt, "review", task, VERDICT_SCHEMA, spec.env | context.env)
-    answer = context.calls.ask(request, Guards(spec, context, log, read_only=True), log)
-    if isinstance(answer, Failed):
-        return f"The reviewer failed. {answer.details}"
-    try:
-        verdict = read_verdict(answer.json_object(), task)
-    except NoVerdict as error:
-        return str(error)
+    prompt, problem = context.prompts.render("review", task=task, criteria=criteria_of(task), diff=diff), ""
+    for _ in range(_TRIES):
+        reminder = problem and retry_block("report", problem, "End your answer with the verdict, as specified.")
+        try:
+            verdict = _ask(prompt + reminder, spec, context, log)
+            break
+        except NoVerdict as error:
+            log.warn(problem := str(error))
+    else:
+        details = f"{problem}\nIt was asked {_TRIES} times. Choose another with --review AGENT, or do without."
+        return Failed("review", details, report, reported=True, unrelated=True)
     log(verdict)
     if verdict.approved:
         for remark in verdict.remarks:
             log.flag(remark, "review")
-        return ""
+        return None
     tree.record_completion(None)
     share = MAX_DETAILS_CHARS // len(verdict.findings) - 1
-    return "\n".join(keep_start(finding, share) for finding in verdict.findings)
+    findings = "\n".join(keep_start(finding, share) for finding in verdict.findings)
+    return Failed("review", findings, report, reported=True)
+
+
+def _ask(prompt: str, spec: AttemptSpec, context: AttemptContext, log: Log) -> Reviewed:
+    request = AgentRequest(prompt, "review", spec.assignment.task, VERDICT_SCHEMA, spec.env | context.env)
+    answer = context.calls.ask(request, Guards(spec, context, log, read_only=True), log)
+    if isinstance(answer, Failed):
+        raise NoVerdict(f"The reviewer failed. {answer.details}")
+    return read_verdict(answer.json_object(), spec.assignment.task)

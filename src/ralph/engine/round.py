@@ -10,7 +10,7 @@ from ralph.engine.context import AttemptSpec, RunContext
 from ralph.engine.landing import Landing
 from ralph.engine.worker import Worker
 from ralph.errors import Refusal
-from ralph.events import AttemptFailed
+from ralph.events import AttemptFailed, Notice
 from ralph.log import Log
 from ralph.outcomes import AttemptOutcome, Continued, Drafted, Failed, RoundOutcome, Skipped, Stalled, Verified
 from ralph.prompts import retry_block
@@ -30,7 +30,8 @@ class RetryState:
 
     retries: int = 0
     failures: list[Failed] = field(default_factory=list)
-    idle_rounds: int = 0
+    idle_rounds: int = 0  # Those in a row in which an agent reported progress, and changed nothing.
+    unchanged_rounds: int = 0  # Those in a row that changed nothing, however they ended.
     test_changes: tuple[ChangedTest, ...] = ()  # A fresh agent does not know what earlier ones have declared.
 
 
@@ -50,12 +51,17 @@ def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) 
         outcome = _attempt_with_retries(run, round_, worker, landing)
     except TaskSkipped:
         return Skipped()
-    if isinstance(outcome, Continued) and not outcome.report.subtasks and worker.tree.in_git:
-        retry.idle_rounds = retry.idle_rounds + 1 if worker.tree.fingerprint() == files_before else 0
+    may_change = worker.tree.in_git and not round_.assignment.read_only and isinstance(outcome, Continued | Failed)
+    unchanged = may_change and worker.tree.fingerprint() == files_before
+    retry.unchanged_rounds = retry.unchanged_rounds + 1 if unchanged else 0
+    if unchanged and isinstance(outcome, Continued) and not outcome.report.subtasks:
+        retry.idle_rounds += 1
         if 0 < run.calls.policy.stall_rounds <= retry.idle_rounds:
             return Stalled(retry.idle_rounds, outcome.report, outcome.denied)
     else:
         retry.idle_rounds = 0
+    if retry.unchanged_rounds == 5:
+        round_.log(Notice("Five rounds in a row changed nothing.", "warning", notify=True))
     return outcome
 
 
@@ -77,7 +83,8 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
         retry.failures = [*retry.failures[-9:], outcome]
         is_free = outcome.type == "conflict"  # It is nobody's fault, and waiting would not help.
         may_retry = assignment.costs_a_round and outcome.type not in assignment.no_retry_for
-        retrying = may_retry and (is_free or retry.retries < run.calls.policy.max_retries)
+        is_reviewers = outcome.type == "review" and outcome.unrelated  # It has had its own retries.
+        retrying = may_retry and not is_reviewers and (is_free or retry.retries < run.calls.policy.max_retries)
         log(AttemptFailed(outcome.type, category_of(outcome), outcome.details, suggestion, retrying))
         if not retrying:
             break

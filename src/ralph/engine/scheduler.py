@@ -7,14 +7,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ralph.engine.baseline import establish_baseline, measure_baseline
 from ralph.engine.context import RunContext
-from ralph.engine.landing import GIT_HOOK, Landing
+from ralph.engine.landing import Landing
 from ralph.engine.round import RetryState, Round, run_round
 from ralph.engine.worker import Worker
 from ralph.errors import Halt, as_halt
 from ralph.events import Paused, Resumed, RoundEnded, RoundStarted, TaskParked
-from ralph.outcomes import Failed, Landed, RoundOutcome, Skipped, Verified
+from ralph.outcomes import GIT_HOOK, Failed, Landed, RoundOutcome, Skipped, Verified
 from ralph.util.text import gist, listed, one_line
+from ralph.verify.sandbox_advice import what_to_open
 from ralph.work.source import Assignment, Park, PassWorkOn, WorkSource
+
+_MEND_THE_HOOK = "It names none of the task's files, so mend the hook."
 
 
 class Scheduler:
@@ -98,14 +101,15 @@ class Scheduler:
             log(RoundEnded(type(outcome).__name__.lower(), outcome.commit if isinstance(outcome, Landed) else None))
         if isinstance(outcome, Skipped | Landed):
             self._control.end_skip(task.id)
-        self._halt_if_hook_rejects_everything(worker, assignment, outcome)
+        self._halt_if_nothing_can_land(worker, assignment, outcome)
         for flag in verified.flags if verified else ():
             log.flag(flag, "tests")
         for gap in verified.gaps if verified else ():
             log.flag(gap, "commit")
         match self._source.record_outcome(assignment, outcome, self._budget.take_round_usage(log.task), log):
             case Park(why, reason):
-                saved_as = worker.set_aside(log, reapply=why in ("blocked", "skipped"))
+                is_sound = why in ("blocked", "skipped") or (isinstance(outcome, Failed) and outcome.unrelated)
+                saved_as = worker.set_aside(log, reapply=is_sound)
                 log(TaskParked(task.title, why, reason, saved_as))
             case PassWorkOn(key):
                 worker.set_aside(log, reapply=True, key=key)
@@ -140,17 +144,16 @@ class Scheduler:
             remedy = "Mend the code or the check, or open the task again."
             raise Halt("failed", f"A check of {listed(list(broken))}, which was finished, fails now. {remedy}")
 
-    def _halt_if_hook_rejects_everything(self, worker: Worker, assignment: Assignment, outcome: RoundOutcome) -> None:
-        """Stops the run if a hook rejects commits for a reason that is not the task's. The finished work is kept."""
+    def _halt_if_nothing_can_land(self, worker: Worker, assignment: Assignment, outcome: RoundOutcome) -> None:
+        """Stops the run if a hook or the reviewer fails its first task for no fault of that. The work is kept."""
         self._has_landed |= isinstance(outcome, Landed)
-        if (
-            isinstance(outcome, Failed)
-            and GIT_HOOK in outcome.red
-            and not (self._has_landed or assignment.no_retry_for)
-        ):
-            worker.tree.record_completion(outcome.report)
-            hint = ' What it must write belongs under "sandbox.writable".' if self._run.calls.sandbox else ""
-            raise Halt("failed", f"{outcome.details}\nIt names none of the task's files, so mend the hook.{hint}")
+        if not (isinstance(outcome, Failed) and outcome.unrelated) or self._has_landed or assignment.no_retry_for:
+            return
+        worker.tree.record_completion(outcome.report)
+        if GIT_HOOK not in outcome.red:
+            raise Halt("failed", outcome.details)
+        advice = what_to_open(outcome.details, worker.tree.root) if self._run.calls.sandbox else ""
+        raise Halt("failed", f"{outcome.details}\n{advice or _MEND_THE_HOOK}")
 
     def _halt_if_check_cannot_pass(self, assignment: Assignment, outcome: RoundOutcome) -> None:
         """Stops the run if a task has spent its retries on a check that was failing before, as every other would."""

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from ralph.errors import Halt
 from ralph.log import Log
+from ralph.process.sandbox import Sandbox
 from ralph.store.keys import PREPARED_WITH
 from ralph.util.text import keep_end, listed
 from ralph.verify.checks import CheckRun, CheckRunner
+from ralph.verify.sandbox_advice import what_to_open
 from ralph.workspace.environment import editable_sources
 from ralph.workspace.git import nul_split
 from ralph.workspace.included_files import (
@@ -30,12 +32,14 @@ _PRIVATE_CACHES = "export XDG_CACHE_HOME=/tmp/cache npm_config_cache=/tmp/npm BU
 
 
 class SetUp:
-    def __init__(self, tree: TaskTree, shell: CheckRunner, command: str | None, *, home_is_read_only: bool) -> None:
+    def __init__(self, tree: TaskTree, shell: CheckRunner, command: str | None, sandbox: Sandbox | None) -> None:
         """`command` is the config's `setup`. None means the lock files, and an empty one means nothing."""
         self._tree = tree
         self._git = tree.git
         self._shell = shell
         self._command = command
+        self._sandbox = sandbox
+        home_is_read_only = sandbox and not sandbox.opens_paths
         self._prelude = "; ".join([_OWN_ENVIRONMENT, *([_PRIVATE_CACHES] if home_is_read_only else [])])
         self._tried: str | None = None
         self.failure = ""  # What went wrong in the last set-up, if anything. It explains checks that then fail.
@@ -105,7 +109,8 @@ class SetUp:
         if ran.exit_code != 0:
             output = ran.output.strip()  # npm gives the cause first, and others give it last.
             output = output if len(output) < 1500 else f"{output[:600]}\n{keep_end(output, 900)}"
-            self.failure = f"{self.failure}\n{what} failed.\n{output}".strip()
+            advice = what_to_open(ran.output, self._tree.root) if self._sandbox else ""
+            self.failure = f"{self.failure}\n{what} failed.\n{output}\n{advice}".strip()
 
     def _repoint_workspace_packages(self) -> None:
         manifests = nul_split(self._git("ls-files", "-z", "--", "package.json", "*/package.json"))

@@ -34,8 +34,8 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
         tree.record_completion(None)
         return work
 
-    if spec.review and (objection := review(spec, context, log)):
-        return Failed("review", objection, report, reported=True)
+    if spec.review and (objection := review(spec, context, report, log)):
+        return objection
     return structs.replace(work, proof=prove(work, changed, clean, passing, log)) if spec.prove else work
 
 

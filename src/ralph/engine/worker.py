@@ -1,7 +1,7 @@
 """A worker has one tree, and works on one task at a time in it."""
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 from ralph.engine.attempt import attempt
 from ralph.engine.context import AttemptContext, AttemptSpec
@@ -53,10 +53,16 @@ class Worker:
         """Runs the commands on the newest commit, and gives that with the results."""
         if not commands:
             return "", []
-        self.begin_task(_NO_TASK, log)
-        try:
+        with self.between_tasks(log):
             results = self.check([Check(command, gates=False) for command in commands], log)
             return self.tree.candidate.base if self.tree.task_key else "", results
+
+    @contextmanager
+    def between_tasks(self, log: Log) -> Iterator[None]:
+        """Has the tree at the newest commit, with no task's work in it."""
+        self.begin_task(_NO_TASK, log)
+        try:
+            yield
         finally:
             self.tree.end_task()
 

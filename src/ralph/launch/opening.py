@@ -25,6 +25,7 @@ from ralph.workspace.checkouts import copy_refs, create_checkout
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.moving_work import follow_branch
 from ralph.workspace.saved_work import adopt_restored_work
+from ralph.workspace.signing import require_signing
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG
 
@@ -49,6 +50,8 @@ def _refuse_what_cannot_work(request: Request, prepared: PreparedRun, git: Git) 
     options = request.options
     if prepared.run.prompts.are_overridden:
         first_attempt(prepared)  # Refuses a template that cannot be filled in.
+    if request.commits:
+        require_signing(git)
     if options.pr:
         require_pull_request(git, commits=request.commits)
     if options.temporal is not None:

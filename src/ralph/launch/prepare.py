@@ -15,13 +15,14 @@ from ralph.calls.control import Control
 from ralph.calls.policy import OBJECTIVE_POLICY, Policy
 from ralph.calls.selector import AgentSelector, RemoteSelector
 from ralph.config import Settings, load_settings
+from ralph.engine.commit_messages import CommitMessages
 from ralph.engine.context import RunContext
 from ralph.errors import Refusal
 from ralph.events import Reported
 from ralph.launch.locate import branch_named_after, project_in, users_backlog
 from ralph.launch.review_subject import subject_of
 from ralph.log import Log
-from ralph.options import Request
+from ralph.options import Options, Request
 from ralph.process.runner import Runner
 from ralph.prompts import Prompts
 from ralph.report import Report
@@ -45,6 +46,8 @@ from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git
 from ralph.workspace.switching import require_branch_to_commit_on, require_identity, require_repository
 
+_ROUNDS_A_TASK = 10
+
 
 class PreparedRun(NamedTuple):
     run: RunContext
@@ -60,6 +63,7 @@ def prepare_run(request: Request, git: Git, state: State, control: Control, runn
     project, options, config = settings = _with_reviewer(settings) if request.kind == "review" else settings
     prompts, memory = Prompts(project), Memory(state.database, git.users.root)
     TamperGuard(config.protect)  # Refuses a pattern that is not valid.
+    CommitMessages(config.commit_message)  # Likewise a template.
 
     def context(policy: Policy, default_checks: Sequence[str] | None, prompt_files: Sequence[str] = ()) -> RunContext:
         selector = RemoteSelector() if options.temporal else AgentSelector(settings, prompt_files)
@@ -89,7 +93,7 @@ def prepare_run(request: Request, git: Git, state: State, control: Control, runn
         ticket = single_ticket(project, request.text) if request.kind == "do" else None
         file_format = ticket or users_backlog(request, git, state)
         ralph_sh_prompts = find_ralph_sh_prompts(file_format)
-        run = context(Policy(file_format.default_rounds), None, list(ralph_sh_prompts))
+        run = context(Policy(_rounds_for(file_format, options)), None, list(ralph_sh_prompts))
         named = None if git.is_checkout else read_listing(file_format).branch
         branch = _branch(request, git, named, branch_named_after(file_format.path.stem))
         backlog = _open_backlog(request, file_format, git, branch, run)
@@ -99,6 +103,14 @@ def prepare_run(request: Request, git: Git, state: State, control: Control, runn
         prepared = PreparedRun(run, source, branch, backlog, ticket.create if ticket else None)
     _require_git(request, prepared.run, git)
     return prepared
+
+
+def _rounds_for(backlog: BacklogFormat, options: Options) -> int:
+    """With `--all`, there is room for one task more than are open now, for those that a run adds."""
+    if not options.all:
+        return backlog.default_rounds
+    to_do = sum(task.mark == "open" for task in read_listing(backlog).tasks)
+    return max(backlog.default_rounds, _ROUNDS_A_TASK * (to_do + 1))
 
 
 def _project_checks(settings: Settings) -> Sequence[str]:

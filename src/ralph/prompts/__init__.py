@@ -12,6 +12,7 @@ from ralph.config import PROJECT_PROMPTS
 from ralph.errors import Refusal
 from ralph.util.files import prose, read_limited
 
+TEMPLATE_ERRORS = (TemplateError, TypeError, ValueError, ArithmeticError, RecursionError)
 _BUILT_IN = Path(__file__).parent
 
 
@@ -38,7 +39,7 @@ class Prompts:
     def render(self, name: str, **values: object) -> str:
         try:
             text = self._templates.get_template(f"{name}.md").render(values).strip()
-        except (TemplateError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
+        except TEMPLATE_ERRORS as error:
             raise Refusal(f"The prompt {self._folder / name}.md cannot be filled in: {error}") from error
         return f" {text}\n" if text.startswith("/") else f"{text}\n"  # A leading slash would run a command.
 

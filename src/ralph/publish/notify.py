@@ -1,4 +1,4 @@
-"""Notifications: when a run ends by itself, and when it starts a long wait."""
+"""Notifications: when a run ends by itself, starts a long wait, or makes no progress."""
 
 import contextlib
 import json
@@ -59,6 +59,8 @@ class _Notifier:
                     self._wait_announced = True
                     text = f"Waiting for {agent} until {datetime.fromtimestamp(until):%a %H:%M} ({reason}): {message}"
                     self._send("is waiting", {"status": "waiting", "message": text, "until": until})
+            case events.Notice(message, notify=True):
+                self._send("may be stuck", {"status": "warning", "message": message})
             case events.RunEnded(result) if result.status in _ENDINGS:
                 self._send(_ENDINGS[result.status], result.as_dict())
 

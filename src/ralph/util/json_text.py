@@ -5,11 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import east_asian_width
 
 from ralph.errors import Refusal
+from ralph.util.files import content_of
 
 JsonPath = Sequence[str | int]  # The keys and positions that lead to a value.
 
+_LINE_WIDTH = 80
 _PADDING = re.compile(r"[ \t\r\n]*")
 _SEPARATOR = re.compile(r"[ \t\r\n]*[,:]?[ \t\r\n]*")
 _decode_at = json.JSONDecoder().raw_decode
@@ -74,11 +77,33 @@ def with_items(text: str, place: JsonPath, index: int, items: Sequence[object]) 
     inner = text[example.start + 1 : _skip(_PADDING, text, example.start + 1)]
     indent = inner.rpartition("\n")[2].removeprefix(lead.rpartition("\n")[2]) if "\n" in inner else None
     line_break = ("\r\n" if "\r\n" in inner else "\n") + lead.rpartition("\n")[2]
-    laid_out = [_dump(item, text, indent).replace("\n", line_break) for item in items]
+    laid_out = [_dump(item, text, indent) for item in items]
+    if '["' in text:
+        laid_out = [_with_short_arrays(item, margin=lead.rpartition("\n")[2]) for item in laid_out]
+    laid_out = [item.replace("\n", line_break) for item in laid_out]
     if index < len(members):
         return text[: example.start] + "".join(f"{item},{lead}" for item in laid_out) + text[example.start :]
     end = _end_of(text, example.value_start)
     return text[:end] + "".join(f",{lead}{item}" for item in laid_out) + text[end:]
+
+
+def new_document(value: object, project: Path) -> bytes:
+    """JSON for a file in the project. Beside a package.json it is laid out as JavaScript's formatters require."""
+    manifest = content_of(project / "package.json")
+    indent = re.search(rb'^[ \t]+(?=")', manifest or b"", re.M)
+    text = json.dumps(value, indent=indent[0].decode() if indent else 2, ensure_ascii=False)
+    return f"{text if manifest is None else _with_short_arrays(text)}\n".encode()
+
+
+def _with_short_arrays(text: str, margin: str = "") -> str:
+    """Puts each array of plain values on one line, where that fits after the margin."""
+
+    def on_one_line(array: re.Match[str]) -> str:
+        line = f"{array['start']}{' '.join(map(str.strip, array['items'].split(chr(10))[1:]))}{array['end']}"
+        columns = sum(1 + (east_asian_width(letter) in "WF") for letter in (margin + line).expandtabs(2))
+        return line if columns <= _LINE_WIDTH else array[0]
+
+    return re.sub(r"(?m)^(?P<start>.*\[)(?P<items>(\n[ \t]*[^\s\[\]{}].*)+?)\n[ \t]*(?P<end>\],?)$", on_one_line, text)
 
 
 def _dump(value: object, like: str, indent: str | None = None) -> str:

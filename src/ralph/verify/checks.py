@@ -14,7 +14,7 @@ from ralph.outcomes import Failed, Verified
 from ralph.process.commands import CommandRunner
 from ralph.process.runner import Command
 from ralph.process.sandbox import SandboxMounts
-from ralph.util.text import keep_end
+from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Check
 from ralph.verify.runner_results import LIST_TESTS, RunnerResults, without_listing
 from ralph.workspace.side_effects import checks_running
@@ -24,6 +24,7 @@ MAX_DETAILS_CHARS = 6000
 _REMEMBERED_PASSES = 500
 
 PassedChecks = dict[tuple[str, str], CheckEnded]  # By command, and the fingerprint of the tree.
+RunnerFor = Callable[[str], CommandRunner]  # By command, since some get further variables.
 
 
 class CheckRun(NamedTuple):
@@ -53,10 +54,10 @@ def run_check(
 
 
 class CheckRunner:
-    def __init__(self, tree: TaskTree, commands: CommandRunner, passed: PassedChecks | None) -> None:
+    def __init__(self, tree: TaskTree, runner_for: RunnerFor, passed: PassedChecks | None) -> None:
         """With `passed`, which workers share, no check that has passed runs again on the same files."""
         self._tree = tree
-        self._commands = commands
+        self._runner_for = runner_for
         self._passed = passed
         self.results: dict[str, RunnerResults] = {}  # Of the commands that really ran in the last `run`.
 
@@ -74,7 +75,8 @@ class CheckRunner:
         return ended
 
     def shell(self, line: str, log: Log, *, list_tests: bool = False) -> CheckRun:
-        return run_check(self._commands, line, self._tree.project, self._tree.mounts, log, list_tests=list_tests)
+        tree, runner = self._tree, self._runner_for(line)
+        return run_check(runner, line, tree.project, tree.mounts, log, list_tests=list_tests)
 
     def run_one(self, check: Check, fingerprint: str, log: Log, *, list_tests: bool = False) -> CheckEnded:
         passed, command = {} if self._passed is None else self._passed, check.command
@@ -100,7 +102,9 @@ def judge(work: Verified, results: Sequence[CheckEnded], tree: TaskTree) -> Veri
         tree.record_completion(None)
         share = max(MAX_DETAILS_CHARS // len(failures), 500)
         details = "\n\n".join(f"{describe(one)}\n{keep_end(one.output.strip(), share)}".strip() for one in failures)
-        return Failed("checks", details, work.report, reported=True, red=tuple(one.command for one in failures))
+        red = tuple(one.command for one in failures)
+        headline = f"{len(red)} checks failed: {listed([f'`{command}`' for command in red])}.\n\n" if red[1:] else ""
+        return Failed("checks", headline + details, work.report, reported=True, red=red)
     green = tuple(result.command for result in results if result.passed)
     red = tuple(result.command for result in results if not result.passed)
     no_tests = [f"The check `{one.command}` ran no test." for one in results if one.passed and one.tests_passed == 0]

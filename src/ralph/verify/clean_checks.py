@@ -8,8 +8,7 @@ from typing import NamedTuple
 from ralph.changes import Changes, Entries, after
 from ralph.events import CleanCheckEnded
 from ralph.log import Log
-from ralph.process.commands import CommandRunner
-from ralph.verify.checks import CheckRun, run_check
+from ralph.verify.checks import CheckRun, RunnerFor, run_check
 from ralph.workspace.clean_checkout import CleanCheckout
 from ralph.workspace.task_tree import TaskTree
 
@@ -21,9 +20,9 @@ class Version(NamedTuple):
 
 
 class CleanChecks:
-    def __init__(self, tree: TaskTree, commands: CommandRunner) -> None:
+    def __init__(self, tree: TaskTree, runner_for: RunnerFor) -> None:
         self._tree = tree
-        self._commands = commands
+        self._runner_for = runner_for
         self.checkout = CleanCheckout(tree)
         self._portable: dict[str, bool] = {}  # Whether each command can pass outside the tree, where that is known.
         self.need_users_files: set[str] = set()
@@ -33,8 +32,8 @@ class CleanChecks:
         for command in commands:
             if not runs:
                 self.checkout.check_out(version.entries, version.from_tree)
-            checkout, env, started = self.checkout, self._commands.env, time.monotonic()
-            runner = replace(self._commands, env=env | checkout.variables(env))
+            checkout, runner, started = self.checkout, self._runner_for(command), time.monotonic()
+            runner = replace(runner, env=runner.env | checkout.variables(runner.env))
             line = command.replace(f"{self._tree.root}/", f"{checkout.root}/")
             run = runs[command] = run_check(runner, line, checkout.project, checkout.mounts, log, list_tests=True)
             log(CleanCheckEnded(command, version.name, run.passed, time.monotonic() - started, run.output))

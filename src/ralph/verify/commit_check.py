@@ -44,7 +44,7 @@ class CommitCheck:
 
     def _can_differ(self, command: str) -> bool:
         given = (self._users or self._given) and command not in self._clean.need_users_files
-        differs = given or self._added or self._tree.git.is_set("sparsecheckout")
+        differs = given or self._added or self._tree.git.is_set("core.sparsecheckout")
         return bool(differs) and not self._clean.has_given_up_on(command)
 
     def _forget_output_of_checks(self, *, ran: bool) -> None:

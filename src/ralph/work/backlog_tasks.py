@@ -15,7 +15,7 @@ from ralph.report import Report
 from ralph.store.keys import TASK_PROGRESS, TaskProgress
 from ralph.store.state import State
 from ralph.task import Task
-from ralph.util.text import count, gist, keep_start, listed
+from ralph.util.text import count, gist, keep_start, listed, single_spaced
 from ralph.work.phases import Phases
 from ralph.work.prompt_builder import PromptBuilder
 from ralph.work.source import Assignment, Conclusion, Park, PassWorkOn, Prompt, RunTotals, WorkSource
@@ -57,10 +57,8 @@ class BacklogTasks(WorkSource):
         self._say_once(listing.unreadable, log.warn if self._only else log.flag)
         if (open_now := [task.key for task in tasks if task.mark == "open"]) == self._announced:
             return
-        to_do = sum(task.mark == "open" and not task.is_epic for task in tasks)
-        if self._announced is None and to_do > self._max_rounds:
-            limit = count(self._max_rounds, "round")
-            log.warn(f"{to_do} tasks are open, but the limit is {limit}. `ralph run N` allows N.")
+        if self._announced is None:
+            self._warn_if_rounds_are_too_few(log)
         self._announced = open_now
         log(TasksListed(order.rows(tasks)))
         self._say_once(order.unknown_dependencies(tasks), log.warn)
@@ -70,8 +68,8 @@ class BacklogTasks(WorkSource):
         if not (ready := [task for task in free if task.key not in self._summary.parked]):
             return None
         if self._summary.parked_in_a_row >= MAX_PARKED_IN_A_ROW:
-            raise Halt(self._summary.parked_status, f"{MAX_PARKED_IN_A_ROW} tasks in a row were parked.")
-        task = next((task for task in ready if task.key == current), ready[0])
+            raise Halt("failed", f"{MAX_PARKED_IN_A_ROW} tasks in a row were parked.")
+        task = next((task for task in ready if task.key == current), None) or order.first_to_try(ready, self._state)
         progress = self._progress(task)
         return structs.replace(self._phases.next(task), earlier_rounds=progress.rounds, earlier_usage=progress.spent)
 
@@ -127,6 +125,14 @@ class BacklogTasks(WorkSource):
             return Conclusion("failed", str(refusal), self._summary.last_report, tasks=self._summary.counts(self.tasks))
         return self._summary.conclude(self.tasks, [] if self._only else self._listing.unreadable, totals)
 
+    def _warn_if_rounds_are_too_few(self, log: Log) -> None:
+        to_do = [task for task in self.tasks if task.mark == "open" and not task.is_epic]
+        if (needed := sum(map(self._phases.fewest_rounds, to_do))) > self._max_rounds:
+            open_tasks = f"{len(to_do)} tasks are open" if len(to_do) > 1 else "1 task is open"
+            need = f", which takes at least {needed} rounds" if needed > len(to_do) else ""
+            limit = count(self._max_rounds, "round")
+            log.warn(f"{open_tasks}{need}, but the limit is {limit}. `ralph run --all` works until all are done.")
+
     def _decide(
         self, assignment: Assignment, outcome: RoundOutcome, progress: TaskProgress, log: Log
     ) -> Park | PassWorkOn | None:
@@ -146,6 +152,8 @@ class BacklogTasks(WorkSource):
                 denials = f" The agent was not allowed to run: {listed(list(denied))}." if denied else ""
                 stalled = f"Nothing changed in {count(rounds, 'round')}.{denials} Its last word: {report.summary}"
                 return Park("stalled", stalled)
+            case Failed("review", details, unrelated=True):
+                return Park("failed", single_spaced(details))
             case Failed(kind, details):
                 self._memory.add("failure", f'"{task.title}" was given up: {gist(details)}', task.title)
                 return Park("failed", f"Its retries are spent ({kind}). {gist(details)}")

@@ -2,17 +2,20 @@
 
 from collections.abc import Collection
 
+from msgspec import structs
+
 from ralph.backlog.format import task_key
 from ralph.errors import Refusal, Status
 from ralph.events import UsageTotal
 from ralph.log import Log
-from ralph.outcomes import Blocked, Continued, Failed, Landed, RoundOutcome, Stalled, Verified
+from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, RoundOutcome, Stalled, Verified
 from ralph.report import Report
 from ralph.task import Task
 from ralph.util.text import count, one_line
 from ralph.work.source import Assignment, Conclusion, Prompt, RunTotals, WorkSource
 
 MAX_OBJECTIVE_BYTES = 256 * 1024
+MAX_REJECTED_COMMITS = 4  # In a row. A task of a backlog gets as many tries.
 
 
 def require_objective(text: object) -> None:
@@ -32,6 +35,7 @@ class Objective(WorkSource):
         )
         self._handoff = handoff
         self._last_failure: Failed | None = None
+        self._rejected_commits = 0
         self._ending: RoundOutcome | None = None
 
     def next(self, *, current: str | None, busy: Collection[str]) -> Assignment | None:
@@ -43,7 +47,16 @@ class Objective(WorkSource):
 
     def record_outcome(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> None:
         self._last_failure = None
+        if isinstance(outcome, Landed):
+            self._rejected_commits = 0
+        elif isinstance(outcome, Failed) and GIT_HOOK in outcome.red:
+            self._rejected_commits += 1
         match outcome:
+            case Failed(details=details) if self._rejected_commits >= MAX_REJECTED_COMMITS:
+                remedy = f"That has happened {self._rejected_commits} times in a row. The work is kept, uncommitted."
+                self._ending = structs.replace(outcome, details=f"{details}\n{remedy}")
+            case Failed("review", unrelated=True):
+                self._ending = outcome
             case Continued(report) | Landed(Continued(report)):
                 self._handoff = report
             case Failed(kind, report=Report() as report) if kind in assignment.no_retry_for:

@@ -40,6 +40,10 @@ class Phases:
                 return Assignment(task, phase, "text")
         return Assignment(task, "implement", "task-report-or-marker" if self._phased else "task-report")
 
+    def fewest_rounds(self, task: Task) -> int:
+        artifacts = self._backlog.artifacts
+        return 1 + sum(not artifacts(task).is_finished(phase) for phase in self._preparation(task) or ())
+
     def begin(self, task: Task) -> None:
         self._backlog.artifacts(task).mark_unfinished(self._preparation(task) or ())
 

@@ -1,6 +1,5 @@
 """Writing a PRD as a source of work: one task, whose answer is the backlog."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,8 @@ from ralph.log import Log
 from ralph.report import strict_object
 from ralph.task import Task
 from ralph.util.files import content_of, write_atomically
+from ralph.util.json_text import new_document
+from ralph.util.paths import work_tree_of
 from ralph.util.text import count, one_line, printable, slug
 from ralph.work.objective import require_objective
 from ralph.work.question import Question, decode_answer, needs_you, task_lines
@@ -116,7 +117,7 @@ class PrdWriter(Question):
             checks = list(filter(None, (printable(check).strip() for check in story.pop("checks") or ())))
             story |= {"checks": checks} if checks else {}
             story |= {"priority": story["priority"] or position, "passes": False, "notes": ""}
-        content = f"{json.dumps(data, indent=2, ensure_ascii=False)}\n".encode()
+        content = new_document(data, work_tree_of(self._path.parent))
         listing = read_listing(Prd(self._path), {self._path: content})
         problems = order.unknown_dependencies(listing.tasks)
         problems += [f"{task.id} has no acceptance criteria." for task in listing.tasks if not task.criteria]

@@ -28,7 +28,7 @@ class RunSummary:
 
     def park(self, task: Task, park: Park) -> None:
         self.parked[task.key] = task, park
-        self.parked_in_a_row += park.why != "skipped"
+        self.parked_in_a_row += park.why in ("failed", "stalled")  # A question is no sign of a broken run.
 
     def note_report(self, report: Report) -> None:
         self.last_report = report
@@ -47,7 +47,8 @@ class RunSummary:
         status, headline = self._headline(tasks, unreadable, totals)
         stopped_early = not counts.open or (totals.halt is not None and totals.halt.status == status)
         checked = not totals.checks.failing if totals.checks.commands else self._all_verified_alone()
-        verified = status == "complete" and checked and not totals.doubted
+        last_is_verified = not self.done or self.done[-1][1].verified
+        verified = status == "complete" and checked and last_is_verified and not totals.doubted
         spent = ", ".join(filter(None, [count(totals.rounds, "round"), duration(totals.seconds), str(totals.usage)]))
         where = f", on the branch {totals.branch}" if totals.branch else ""
         lines = [

@@ -27,6 +27,7 @@ class NotCommitted(NamedTuple):
     rewritten: bool
     accepted_message: str | None  # They accepted the commit with this message, and need not be asked again.
     branch_taken: bool = False  # The user has moved the branch, or checked it out, at the last moment.
+    message_refused: bool = False  # They had no objection to the files.
 
 
 class Committer:
@@ -50,6 +51,7 @@ class Committer:
         self._hooked = hooks and bool(tree.git.commit_hooks())
         self._verified = tree.candidate.changes
         self._staged_by_hooks: Changes = {}
+        self._reached_message = False  # Whether the last `git commit` got past the pre-commit hook.
 
     def commit(self, backlog_files: Iterable[Path]) -> str | NotCommitted:
         """Commits the task's work with the backlog's files, and ends the task. Or else leaves both as they were."""
@@ -77,7 +79,7 @@ class Committer:
             accepted, output = self._stage_and_commit(backlog)
         if (rewritten := self._was_rewritten(paths)) or not accepted:
             message = git("log", "-1", "--no-show-signature", "--format=%B") if accepted else None
-            return NotCommitted(output, rewritten, message)
+            return NotCommitted(output, rewritten, message, message_refused=self._reached_message and not accepted)
         commit = tree.head.after_commit(branch)
         if self._branch and not self._branch.move(commit, base):
             return NotCommitted(output, rewritten=False, accepted_message=None, branch_taken=True)
@@ -123,16 +125,26 @@ class Committer:
             "-F-",
         ]
         command = Command(argv, git.root, {"LANGUAGE": "en"}, self._message.encode())
+        draft = self._message_draft()
         for _ in range(LOCK_TRIES):
             exit_code, output, _errors = self._commands.run(command, self._log)
             if not (exit_code and git.wait_for_lock_in(output)):
                 break
+        self._reached_message = self._message_draft() != draft
+        if exit_code is None and self._hooked and not self._reached_message:
+            return False, f"{output}\nThe pre-commit hook ran past checkTimeoutMs."
         if exit_code is None:
-            return False, f"{output}\nThe commit ran past checkTimeoutMs."
+            signing = " Signing may be waiting for a passphrase." if git.is_set("commit.gpgsign") else ""
+            raise GitError(f"git commit did not finish in time (checkTimeoutMs).{signing}\n{output}".strip())
         # Hooks answer through exit 1. Anything else is git's own trouble, which no agent can mend.
         if exit_code and (exit_code != 1 or not self._hooked or "No space left" in output):
             raise GitError(f"git commit failed: {output.strip()}")
         return exit_code == 0, output
+
+    def _message_draft(self) -> tuple[int, bytes] | None:
+        """The time and content of the file in which git puts the message, once the pre-commit hook has passed."""
+        file = self._git.directory / "COMMIT_EDITMSG"
+        return (file.stat().st_mtime_ns, file.read_bytes()) if file.exists() else None
 
     def _after_hooks(self) -> None:
         """Adds what hooks rewrote or staged to the task's work, except in the user's files."""

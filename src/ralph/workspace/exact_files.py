@@ -113,8 +113,8 @@ class ExactFiles:
     def _conversions(self, paths: Iterable[str]) -> dict[str, str]:
         """How git converts each file that it does convert: by a "filter", "when added" only, or "both ways"."""
         git = self._git
-        autocrlf = git.core_settings.get("autocrlf", "false").lower()
-        writes_crlf = autocrlf not in ("false", "input") or git.core_settings.get("eol", "").lower() == "crlf"
+        autocrlf = git.settings.get("core.autocrlf", "false").lower()
+        writes_crlf = autocrlf not in ("false", "input") or git.settings.get("core.eol", "").lower() == "crlf"
         found = dict.fromkeys(paths, "both ways" if writes_crlf else "when added") if autocrlf != "false" else {}
         parts = nul_split(git("check-attr", "-z", "--stdin", "--all", stdin=nul_join(paths)))
         attributes: dict[str, dict[str, str]] = {}

@@ -48,7 +48,7 @@ class Git:
         self.limit = TimeLimit()
         self.users = self  # In a checkout of Ralph's own, this is git in the user's folder.
         self._runner = runner
-        self._core_settings: tuple[int, dict[str, str]] | None = None  # With the time of the config file.
+        self._settings: tuple[int, dict[str, str]] | None = None  # With the time of the config file.
         self._environment = inherited_environment() | {"LANGUAGE": "en", "GIT_TERMINAL_PROMPT": "0"}
         self._environment |= {TAG_VARIABLE: git_tag(runner.owner)} if runner else {}
 
@@ -128,22 +128,20 @@ class Git:
         return {path.removeprefix("./") for path in nul_split(found)}
 
     @property
-    def core_settings(self) -> dict[str, str]:
-        """Git's `core.*` settings, by the rest of their names in lower case.
+    def settings(self) -> dict[str, str]:
+        """Git's `core.*` and `commit.*` settings, by their names in lower case.
 
         Git is asked again when the repository's config changes, as when a task installs a hook manager.
         """
         changed = (self.common_directory / "config").stat().st_mtime_ns
-        if not self._core_settings or self._core_settings[0] != changed:
-            rows = (
-                row.partition("\n") for row in nul_split(self("config", "-z", "--get-regexp", r"^core\.", ok=(0, 1)))
-            )
-            settings = {name.removeprefix("core."): value if has_value else "true" for name, has_value, value in rows}
-            self._core_settings = changed, settings
-        return self._core_settings[1]
+        if not self._settings or self._settings[0] != changed:
+            listing = self("config", "-z", "--get-regexp", r"^(core|commit)\.", ok=(0, 1))
+            rows = (row.partition("\n") for row in nul_split(listing))
+            self._settings = changed, {name: value if has_value else "true" for name, has_value, value in rows}
+        return self._settings[1]
 
-    def is_set(self, core_setting: str) -> bool:
-        return self.core_settings.get(core_setting, "").lower() in ("true", "yes", "on", "1")
+    def is_set(self, setting: str) -> bool:
+        return self.settings.get(setting, "").lower() in ("true", "yes", "on", "1")
 
     def read_blobs(self, ids: Collection[str]) -> dict[str, bytes]:
         """The content of each, by its id."""
@@ -199,7 +197,7 @@ class Git:
     @property
     def hooks_directory(self) -> Path:
         """Where the user's hooks are. A checkout uses its own copy of a folder of hooks only if it has one."""
-        folder = Path(self.users.core_settings.get("hookspath") or self._shared_directory / "hooks").expanduser()
+        folder = Path(self.users.settings.get("core.hookspath") or self._shared_directory / "hooks").expanduser()
         own = self.root / folder
         return own if own.is_dir() else self.users.root / folder
 

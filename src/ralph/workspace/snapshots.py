@@ -57,7 +57,7 @@ class Snapshots:
         """Keeps scans from reading these untracked paths and the caches, so that git's store gets no copy of them."""
         if self._excluding and paths == self._excluded:
             return
-        configured = self._git.core_settings.get("excludesfile", "")
+        configured = self._git.settings.get("core.excludesfile", "")
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
         literal = ("/" + re.sub(r"[\\*?[ ]", r"\\\g<0>", path).replace("\n", "?") for path in paths)
         users = content_of(self._git.root / Path(configured).expanduser() if configured else default) or b""
@@ -81,7 +81,7 @@ class Snapshots:
         """How the work tree differs from a commit. Every file's content is then in git's store."""
         # Exit 1 is something that git cannot take, such as a nested repository without a commit.
         command = (*self._excluding, "add", "--all", "--verbose", "--ignore-errors", *self._outside_sparse_patterns)
-        if self._git.is_set("ignorecase"):
+        if self._git.is_set("core.ignorecase"):
             self._follow_changes_of_case()
         exit_code, output, errors = self._git.run(*command, env=self._scan_env)
         touched = checked(command, exit_code in (0, 1), output, errors)
@@ -186,7 +186,7 @@ class Snapshots:
 
     @property
     def _outside_sparse_patterns(self) -> tuple[str, ...]:
-        return ("--sparse",) if self._git.is_set("sparsecheckout") else ()
+        return ("--sparse",) if self._git.is_set("core.sparsecheckout") else ()
 
     def _follow_changes_of_case(self) -> None:
         """Drops each file whose name has changed only in case, which git would not notice, so that it is added anew."""

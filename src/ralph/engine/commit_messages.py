@@ -1,0 +1,85 @@
+"""Wording a task's commit message."""
+
+import re
+import textwrap
+from collections.abc import Callable
+
+from jinja2 import StrictUndefined, TemplateSyntaxError
+from jinja2.sandbox import SandboxedEnvironment
+
+from ralph.errors import Refusal
+from ralph.log import Log
+from ralph.outcomes import Continued, Verified
+from ralph.prompts import TEMPLATE_ERRORS
+from ralph.report import Report
+from ralph.task import Task
+from ralph.util.masking import Secrets
+from ralph.util.text import LIST_MARKER, keep_start, one_line, printable
+
+_WIDTH = 72
+_TRAILER_OR_CODE = re.compile(r"[A-Z][A-Za-z]*(-[A-Za-z]+)+: |(Closes|Fixes|Refs):? | {4}|\t")
+_EXAMPLE_TASK = Task("US-001", "key", "A title", description="A text.", criteria=("A criterion",), checks=("true",))
+_EXAMPLE_REPORT = Report("complete", "A summary.", evidence=("Evidence.",), learnings=("A lesson.",))
+
+
+class CommitMessages:
+    def __init__(self, template: str | None) -> None:
+        """`template` is the config's `commitMessage`. One that cannot work is refused now, before any call."""
+        try:
+            environment = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+            self._template = environment.from_string(template) if template else None
+            if self._template:
+                self._template.render(task=_EXAMPLE_TASK, report=_EXAMPLE_REPORT)
+        except TemplateSyntaxError as error:
+            raise Refusal(f'"commitMessage" in the config, line {error.lineno}: {error.message}') from error
+        except TEMPLATE_ERRORS as error:
+            raise Refusal(f'"commitMessage" in the config cannot be filled in: {error}') from error
+
+    def to_try(self, task: Task, work: Verified | Continued, trailer: str, log: Log) -> list[str]:
+        """The usual message, and then one for a hook that refuses it."""
+        usual = self._from_template(task, work.report, log) or _default(task, work)
+        mask = Secrets().mask  # First, since wrapping may split a secret.
+        messages = [_wrapped(printable(mask(usual))), _conventional(task, work, mask)]
+        return [_with_trailer(message, trailer) if trailer else message for message in messages]
+
+    def _from_template(self, task: Task, report: Report, log: Log) -> str:
+        try:
+            return self._template.render(task=task, report=report).strip() if self._template else ""
+        except TEMPLATE_ERRORS as error:
+            log.warn(f'"commitMessage" cannot be filled in for {task.label}, so the default is used: {error}')
+            return ""
+
+
+def _with_trailer(message: str, trailer: str) -> str:
+    """Adds to the message's trailers, if it ends in some. Git reads only those of the last paragraph."""
+    _, body, last = message.rstrip("\n").rpartition("\n\n")
+    has_trailers = body and all(re.match(r"[\w-]+: ", line) for line in last.split("\n"))
+    return message.rstrip("\n") + ("\n" if has_trailers else "\n\n") + f"{trailer}\n"
+
+
+def _default(task: Task, work: Verified | Continued) -> str:
+    if task.id:
+        return f"feat: {task.id} - {task.title}\n\n{keep_start(work.report.summary, 2000)}"
+    kind = "feat" if isinstance(work, Verified) else "wip"
+    return f"{kind}: {one_line(work.report.summary, 66)}\n\nToward: {task.title}"
+
+
+def _conventional(task: Task, work: Verified | Continued, mask: Callable[[str], str]) -> str:
+    """The strictest form of a conventional commit: a short subject that starts in lower case, and no body."""
+    kind = "feat" if isinstance(work, Verified) else "chore"
+    first, _, rest = one_line(mask(task.title if task.id else work.report.summary)).partition(" ")
+    subject = textwrap.wrap(f"{kind}: {first.lower()} {rest}", _WIDTH)[0].rstrip(".,;:… ")
+    return f"{subject}\n\nRefs: {one_line(task.id)}\n" if task.id else f"{subject}\n"
+
+
+def _wrapped(message: str) -> str:
+    """Breaks the body's long lines. Trailers, indented code and single words, such as links, stay whole."""
+    subject, *body = message.split("\n")
+    return "\n".join([subject, *map(_wrapped_line, body), ""])
+
+
+def _wrapped_line(line: str) -> str:
+    if len(line) <= _WIDTH or _TRAILER_OR_CODE.match(line):
+        return line
+    indent = " " * bullet.end() if (bullet := re.match(rf" *{LIST_MARKER} ", line)) else ""
+    return textwrap.fill(line, _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)

@@ -1,0 +1,40 @@
+"""Telling when a check, such as a formatter's, fails only on files that Ralph writes and no agent may change."""
+
+import os
+import re
+from pathlib import Path
+
+from ralph.changes import ABSENT
+from ralph.config import PROJECT_CONFIG
+from ralph.events import CheckEnded
+from ralph.log import Log
+from ralph.util.text import listed
+from ralph.verify.clean_checks import CleanChecks
+from ralph.workspace.task_tree import TaskTree
+
+_FILE_NAME = re.compile(r"[\w./-]+\.(?:json|md|txt)\b")
+
+
+def fault_of_ralphs_files(result: CheckEnded, tree: TaskTree, clean: CleanChecks, log: Log) -> str:
+    """Says so, with the remedy, if the failed check names such files and passes without them.
+
+    A command that itself names one cannot run without it. That counts as evidence, unless work is being judged.
+    """
+    if not (paths := _named_in(result.output, tree)):
+        return ""
+    if tree.candidate.completion or not _named_in(result.command, tree):
+        without = clean.like_the_tree(f"without {listed(paths, 3)}", dict.fromkeys(paths, ABSENT))
+        if not clean.run(without, [result.command], log)[result.command].passed:
+            return ""
+    return (
+        f"`{result.command}` fails on {listed(paths, 5)}, which Ralph writes and no agent may change. "
+        "Format that yourself, or have the check leave it out, as a line in .prettierignore does."
+    )
+
+
+def _named_in(text: str, tree: TaskTree) -> list[str]:
+    files = {Path(os.path.normpath(tree.project / name)) for name in _FILE_NAME.findall(text)}
+    inside = {file: str(file.relative_to(tree.root)) for file in files if file.is_relative_to(tree.root)}
+    settings = tree.project / PROJECT_CONFIG.parent
+    own = (path for file, path in inside.items() if file.is_relative_to(settings) or tree.filter.is_backlog_file(path))
+    return sorted(path for path in own if os.path.lexists(tree.root / path))

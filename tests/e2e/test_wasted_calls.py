@@ -1,0 +1,239 @@
+"""Failures of hooks, reviewers, signers and checks that are not the task's: how many calls each may cost."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support.needs import need
+from tests.support.project import story
+
+KEEP_WRITING = "write(f'{call}.txt'); carry_on()"
+NO_VERDICT = "print('Looks fine to me.') if phase == 'review' else work()"
+APPROVAL = "emit({'criteria': [{'number': 1, 'met': True, 'finding': ''}]})"
+LONG_SUMMARY = "write(f'{task}.txt'); complete(summary='It exports orders. ' * 20)"
+CONVENTIONAL_ONLY = """grep -Eq '^(feat|chore): [a-z]' "$1" || { echo 'subject must be in lower case'; exit 1; }"""
+ONE_LINE_JSON = (
+    """for file in *.json; do [ $(wc -l < $file) -le 1 ] || [ ! -e $file ] || { echo "$file"; exit 1; }; done"""
+)
+
+
+def phases(project):
+    return [call["phase"] for call in project.calls()]
+
+
+@pytest.mark.parametrize("command", [["loop", "Tidy up"], ["run"], ["run", "--worktree"]])
+def test_a_reviewer_without_a_verdict_ends_the_run_and_only_it_is_asked_again(project, command):
+    project.prd(1, 2)
+    project.agent(NO_VERDICT)
+    ran = project.ralph(*command, "--review", "--json")
+    assert ran.json["status"] == "failed" and "gave no verdict" in ran.json["message"]
+    assert phases(project) == ["implement", "review", "review", "review"]
+
+    project.agent(f"{APPROVAL} if phase == 'review' else work()")
+    assert project.ralph("resume").code == 0
+    assert command[0] == "loop" or phases(project)[4] == "review"
+
+
+def test_a_reviewer_that_fails_on_one_task_parks_only_that(project):
+    project.prd(1, 2, 3)
+    project.agent(f"work() if phase != 'review' else print('Hm.') if task == 'S2' else {APPROVAL}")
+    ran = project.ralph("run", "--review")
+    assert project.passes() == {"S1": True, "S2": False, "S3": True} and "gave no verdict" in ran.out
+    assert len(project.calls()) == 2 + 4 + 2
+
+
+@pytest.mark.parametrize("hook", ["exit 1", "git diff --cached --name-only; exit 1"])
+def test_a_loop_whose_commits_are_all_rejected_ends_with_its_work_kept(project, hook):
+    project.prd(1)
+    project.hook("pre-commit", hook)
+    project.agent(KEEP_WRITING)
+    ran = project.ralph("loop", "Tidy up", "--commit", "--json")
+    assert ran.json["status"] == "failed" and "4 times in a row" in ran.json["message"]
+    assert len(project.calls()) == 4 and project.has("1.txt") and project.has("4.txt")
+
+
+def test_a_loop_goes_on_while_some_commits_are_accepted(project):
+    project.prd(1)
+    project.hook("pre-commit", "[ $(($(ls *.txt | wc -l) % 3)) = 0 ]")
+    project.agent("write(f'{call}.txt'); complete() if call == 6 else carry_on()")
+    assert project.ralph("loop", "Tidy up", "--commit").code == 0
+
+
+def test_a_loop_says_once_that_five_rounds_changed_nothing(project):
+    project.prd(1)
+    project.configure(notify={"command": f"cat >> {project.outside}/heard"})
+    project.agent("call == 2 and write('a.txt'); carry_on()")
+    ran = project.ralph("loop", "Tidy up", "--max-rounds", 8, "--json")
+    assert ran.json["status"] == "limit" and ran.err.count("Five rounds in a row changed nothing.") == 1
+    assert [event["round"] for event in project.events("notice") if event["notify"]] == [7]
+    heard = map(json.loads, (project.outside / "heard").read_text().splitlines())
+    assert {notice["status"] for notice in heard} == {"warning", "limit"}
+
+
+def test_blocked_tasks_do_not_stop_a_run_and_come_last_in_the_next(project):
+    project.prd(*range(1, 7))
+    project.agent("blocked() if task in ('S1', 'S2', 'S3') else work()")
+    project.ralph("run", 4)
+    assert "Story 5  (next)" in project.ralph("tasks").out
+    assert project.ralph("run", "--json").json["status"] == "blocked"
+    assert [call["task"] for call in project.calls()] == ["S1", "S2", "S3", "S4", "S5", "S6", "S1", "S2", "S3"]
+
+
+def test_all_works_past_ten_rounds_and_still_has_a_cap(project):
+    project.prd(*range(1, 13))
+    project.agent("work()")
+    assert "12 tasks are open, but the limit is 1 round. `ralph run --all`" in project.ralph("run", 1).err
+    ran = project.ralph("run", "--all", "--json")
+    assert (ran.json["status"], len(project.subjects())) == ("complete", 12) and "--all" not in ran.err
+
+    project.prd(13)
+    project.agent(KEEP_WRITING)
+    assert "20 rounds limit" in project.ralph("run", "--all").out
+    assert "not both" in project.ralph("run", 5, "--all").err
+
+
+def test_the_warning_about_rounds_counts_research_and_planning(project):
+    project.prd(1, 2)
+    project.agent("print('Notes.')")
+    assert "which takes at least 6 rounds, but the limit is 2 rounds" in project.ralph("run", 2, "--full").err
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree", "--branch", "night"], ["--parallel", 2]])
+def test_a_refused_message_is_replaced_without_a_call(project, flags):
+    project.prd(story(1, id="US-001", title="Export orders as CSV."))
+    project.hook("commit-msg", CONVENTIONAL_ONLY)
+    project.agent(LONG_SUMMARY)
+    assert project.ralph("run", *flags).code == 0 and len(project.calls()) == 1
+    tip = "night" if "night" in flags else "HEAD"
+    assert project.git("log", "-1", "--format=%s", tip) == "feat: export orders as CSV"
+    assert project.git("log", "-1", "--format=%(trailers:key=Refs,valueonly)", tip) == "US-001"
+
+
+def test_unfinished_work_gets_a_conventional_message_too(project):
+    project.prd(1)
+    project.hook("commit-msg", CONVENTIONAL_ONLY)
+    project.agent("write('a.txt'); carry_on(summary='Began the export')")
+    project.ralph("loop", "Export", "--commit", "--max-rounds", 1)
+    assert project.git("log", "-1", "--format=%B") == "chore: began the export"
+
+
+@pytest.mark.parametrize("flags", [[], ["--parallel", 2]])
+def test_if_every_message_is_refused_the_run_names_the_setting_and_keeps_the_work(project, flags):
+    project.prd(1)
+    project.hook("commit-msg", """grep -q '^SHOP-' "$1" || { echo 'name a ticket'; exit 1; }""")
+    project.agent(LONG_SUMMARY)
+    ran = project.ralph("run", *flags, "--json")
+    assert ran.json["status"] == "failed" and all(part in ran.json["message"] for part in ("commitMessage", "ticket"))
+
+    project.configure(commitMessage="SHOP-{{ task.id }}: {{ task.title }}\n\n- {{ report.summary }}")
+    assert project.ralph("resume").code == 0 and len(project.calls()) == 1
+    subject, _, *body = project.git("log", "-1", "--format=%B").splitlines()
+    assert subject == "SHOP-S1: Story 1" and max(map(len, body)) <= 72 and body[1].startswith("  ")
+
+
+def test_the_default_message_keeps_its_subject_and_wraps_its_body(project):
+    project.prd(1)
+    project.agent(LONG_SUMMARY)
+    project.ralph("run")
+    subject, _, *body = project.git("log", "-1", "--format=%B").splitlines()
+    assert subject == "feat: S1 - Story 1" and max(map(len, body)) <= 72
+    assert " ".join(body) == ("It exports orders. " * 20).strip()
+
+
+@pytest.mark.parametrize("template", ["{{ task.titel }}", "{% if %}", "{{ task.__class__.__mro__ }}"])
+def test_a_template_that_cannot_work_is_refused_before_any_call(project, template):
+    project.prd(1)
+    project.agent("work()")
+    project.configure(commitMessage=template)
+    assert '"commitMessage"' in project.ralph("run").err and not project.calls()
+
+
+def test_a_template_that_fails_for_one_report_gives_way_to_the_default(project):
+    project.prd(1)
+    project.agent("work()")
+    project.configure(commitMessage="{{ report.learnings[0] }}")
+    assert project.ralph("run").code == 0 and project.subjects() == ["feat: S1 - Story 1"]
+
+
+def sign_with(project, script):
+    project.program("signer", script)
+    project.git("config", "commit.gpgSign", "true")
+    project.git("config", "gpg.program", "signer")
+
+
+def test_signing_is_tried_before_any_call(project):
+    project.prd(1)
+    project.agent("work()")
+    sign_with(project, "echo 'No secret key' >&2; exit 2")
+    assert "a trial of that failed" in project.ralph("run").err and not project.calls()
+
+
+def test_a_signer_that_begins_to_wait_in_the_night_costs_no_retry(project):
+    project.prd(1)
+    project.agent("work()")
+    project.configure(checkTimeoutMs=3000)
+    signs = "cat >/dev/null; printf '\\n[GNUPG:] SIG_CREATED \\n' >&2; echo signature"
+    sign_with(project, f"[ -e S1.txt ] && sleep 600; {signs}")
+    ran = project.ralph("run")
+    assert "waiting for a passphrase" in ran.out and "hook" not in ran.out
+    sign_with(project, signs)
+    assert project.ralph("resume").code == 0 and len(project.calls()) == 1
+
+
+@pytest.mark.parametrize("setting", ["checks", "setup"])
+def test_what_the_sandbox_must_open_is_said_before_any_call(project, setting):
+    need(shutil.which("bwrap"), "bubblewrap")
+    project.prd(1)
+    project.agent("work()")
+    (project.base / "home/.cache").mkdir()
+    command = "mkdir -p ~/.cache/uv/wheels"
+    project.configure(**{setting: [command] if setting == "checks" else command})
+    ran = project.ralph("run", "--sandbox", "--worktree")
+    assert '"sandbox": {"writable": ["~/.cache/uv"]} in the config. Create ~/.cache/uv first.' in ran.out
+    assert not project.calls()
+
+
+@pytest.mark.parametrize("check", [ONE_LINE_JSON, "echo 'prd.json is not formatted'; exit 1"])
+def test_a_check_that_rejects_the_backlog_stops_the_run_before_any_call(project, check):
+    project.prd(1)
+    project.agent("work()")
+    assert "fails on prd.json, which Ralph writes" in project.ralph("run", "--check", check).out
+    assert not project.calls()
+
+
+def test_a_check_that_only_mentions_the_backlog_is_still_the_tasks_to_mend(project):
+    project.write("check.sh", "[ -e S1.txt ] || { echo 'S1 of prd.json is missing'; exit 1; }")
+    project.prd(1)
+    project.agent("work() if attempt > 1 else complete()")
+    ran = project.ralph("run", "--check", "sh check.sh", "--json")
+    assert ran.json["verified"] and len(project.calls()) == 2
+
+
+def test_work_lands_unverified_if_a_check_comes_to_reject_only_what_ralph_wrote(project):
+    project.write("check.sh", "! grep -l 'Part of' *.json")
+    project.prd(1)
+    project.agent("carry_on(subtasks=[{'title': 'Part of it', 'description': 'x'}]) if call == 1 else work()")
+    ran = project.ralph("run", "--check", "sh check.sh", "--json")
+    assert (ran.json["status"], ran.json["verified"], len(project.calls())) == ("complete", False, 3)
+    assert any("fails on prd.json" in item["text"] for item in ran.json["attention"])
+
+
+@pytest.mark.parametrize(("how", "seen"), [("detected", "1"), ("init", "1"), ("flag", ""), ("set", "no")])
+def test_detected_checks_run_with_ci_set(project, how, seen):
+    project.write("Makefile", f"test:\n\t@echo CI=$$CI >> {project.outside}/seen\n")
+    project.prd(1)
+    project.agent("assert os.environ.get('CI') != '1'; work()")
+    project.env |= {"CI": "no"} if how == "set" else {}
+    if how == "init":
+        project.ralph("init")
+    assert project.ralph("run", *(["--check", "make test"] if how == "flag" else [])).code == 0
+    assert set((project.outside / "seen").read_text().split()) == {f"CI={seen}"}
+
+
+def test_with_two_red_checks_the_headline_names_both(project):
+    project.prd(story(1, checks=["echo 'error: one'; false", "echo 'error: two'; exit 2"]))
+    project.agent("work()")
+    ran = project.ralph("run", "--max-retries", 0, "--json")
+    [parked] = (item["text"] for item in ran.json["attention"] if item["kind"] == "parked")
+    assert "2 checks failed: `echo 'error: one'; false`, `echo 'error: two'; exit 2`." in parked
