@@ -61,12 +61,13 @@ class Cluster:
         project.git("init", "-q", "--bare", str(self.remote))
         project.git("remote", "add", "origin", str(self.remote))
 
-    def worker(self, body, *arguments, env=None):
+    def worker(self, body, *arguments, env=None, prepare=lambda machine: None):
         """Each has its own home, state and folder. Their agents note their calls in the project's list."""
         base = self.project.base / f"machine-{len(self.machines)}"
         base.mkdir()
         machine = Project(base)
         machine.env |= env or {}
+        prepare(machine)
         self.machines.append(machine)
         machine.log = base / "worker.log"
         command = self.project.agent_command(body, base.name)
@@ -77,6 +78,16 @@ class Cluster:
 
     def coordinator(self, *arguments):
         return self.project.start("run", 100, "--temporal", self.server.address, *arguments)
+
+    def reject_pushes(self, condition):
+        """Has the remote decline each ref for which this shell condition holds. It sees `$ref`."""
+        script = f"""
+            while read old new ref; do
+                case $new in *[!0]*) if {condition}; then echo "Policy 7 forbids this."; exit 1; fi;; esac
+            done
+        """
+        (self.remote / "hooks").mkdir(exist_ok=True)
+        self.project.program("pre-receive", script, self.remote / "hooks")
 
     def refs(self):
         return self.project.git("ls-remote", "origin")

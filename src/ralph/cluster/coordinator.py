@@ -4,23 +4,31 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from ralph.backlog.worker_copy import WorkerCopy
 from ralph.changes import between
-from ralph.cluster.link import TemporalClient
-from ralph.cluster.messages import Code, RemoteRequest, RemoteResult, Rules
-from ralph.cluster.remote import remote_url, transfer
+from ralph.cluster import lfs
+from ralph.cluster.link import NoResult, TemporalClient
+from ralph.cluster.messages import MOST_BYTES, Code, RemoteRequest, RemoteResult, Rules, pack, too_large
+from ralph.cluster.remote import Remote, remote_url
+from ralph.cluster.returned_work import receive_work
 from ralph.engine.context import AttemptContext, AttemptSpec, RunContext
 from ralph.engine.worker import CheckoutWorker, Worker
 from ralph.errors import GitError, Halt
 from ralph.events import CallEnded, CallStarted, CheckEnded, Event, UsageTotal
 from ralph.log import Log
-from ralph.outcomes import AttemptOutcome
+from ralph.outcomes import AttemptOutcome, Blocked
+from ralph.process.commands import CommandRunner
+from ralph.report import Report
 from ralph.store.keys import CLUSTER_REFS, PENDING_ATTEMPT, PendingAttempt
 from ralph.verify.check_set import Check
 from ralph.workspace.moving_work import move_onto
 from ralph.workspace.saved_work import as_commit
+
+_MOST_TRIES = 10  # For one request.
+_MOST_BEGUN_TRIES = 3  # Each of these may have cost a call.
 
 
 class Cluster(NamedTuple):
@@ -29,6 +37,11 @@ class Cluster(NamedTuple):
     client: TemporalClient
     url: str
     refs: str  # This work tree's own folder of refs on the remote.
+    lfs_store: Path
+    unfetched: set[str]  # The attempts that have ended, and whose work is still only on the remote.
+
+    def remote(self, commands: CommandRunner, log: Log) -> Remote:
+        return Remote(self.main.tree.git.users, self.run.options.remote, commands, log)
 
 
 @contextlib.contextmanager
@@ -36,8 +49,9 @@ def connect(run: RunContext, main: Worker) -> Iterator[Cluster]:
     """Afterwards, nothing of the run is left on the cluster or on the remote, if they can be reached."""
     refs = run.state.get(CLUSTER_REFS) or f"refs/ralph/cluster/{os.urandom(6).hex()}"
     run.state.set(CLUSTER_REFS, refs)
+    git = main.tree.git.users
     with TemporalClient(run.options.temporal or "", run.log) as client:
-        cluster = Cluster(run, main, client, remote_url(main.tree.git.users, run.options.remote), refs)
+        cluster = Cluster(run, main, client, remote_url(git, run.options.remote), refs, lfs.store_of(git), set())
         try:
             yield cluster
         finally:
@@ -46,17 +60,22 @@ def connect(run: RunContext, main: Worker) -> Iterator[Cluster]:
 
 def _clean_up(cluster: Cluster) -> None:
     run, main = cluster.run, cluster.main
-    for key, pending in run.state.get_all(PENDING_ATTEMPT).items():
-        if not cluster.client.abandon(pending.name):
-            run.log.warn("Attempts may still be queued or running on the cluster. The next run picks them up.")
-            return
-        run.state.set(key, None)
-    commands = replace(main.context.commands.unstoppable(), seconds=60)
+    attempts = run.state.get_all(PENDING_ATTEMPT)
+    if not all(cluster.client.abandon(pending.name) for pending in attempts.values()):
+        run.log.warn("Attempts may still be queued or running on the cluster. The next run picks them up.")
+        return
+    if cluster.unfetched:
+        run.log.warn(f"A worker's work is still on the remote, under {cluster.refs}/. The next run picks it up.")
+        return
+    remote = cluster.remote(replace(main.context.commands.unstoppable(), seconds=60), run.log)
     nothing = f"refs/ralph/none/*:{cluster.refs}/*"  # Pruning against refs that do not exist deletes all in one push.
     try:
-        transfer(main.tree.git.users, commands, run.log, "push", "--prune", "--", run.options.remote, nothing)
+        replace(remote, pauses=()).push(nothing, "--prune")
     except GitError as error:
         run.log.warn(f"{cluster.refs}/ may be left on the remote, until the next run: {error}")
+        return
+    for key in attempts:
+        run.state.set(key, None)
 
 
 class RemoteWorker(CheckoutWorker):
@@ -80,21 +99,10 @@ class RemoteWorker(CheckoutWorker):
 
     def _send(self, spec: AttemptSpec | None, checks: tuple[Check, ...], log: Log) -> RemoteResult:
         state, key = self._cluster.run.state, PENDING_ATTEMPT.of(self.tree.task_key)
-        purpose = spec.assignment.phase if spec else "checks"
         given = self._backlog.refresh(self.tree.task) if self._backlog else {}
-        pending, result = state.get(key), None
-        if pending and spec and pending.purpose == purpose:
-            log.info("Picking up the attempt that the last run left on the cluster.")
-            result = self._wait(pending, None, log)
-        while not (pending and result):
-            if pending:
-                self._cluster.client.abandon(pending.name)
-            name = f"ralph-{self.tree.git.run_id}-{os.urandom(4).hex()}"
-            request = self._request(name, spec, checks, log)
-            state.set(key, pending := PendingAttempt(name, purpose, self.tree.candidate.base, request.code.base))
-            result = self._wait(pending, request, log)
-        if result.ref:
-            self._take_work(pending, result.ref, result, log)
+        result = self._pick_up(spec, log) or self._start_until_done(spec, checks, log)
+        if result.ref and (pending := state.get(key)):
+            self._take_work(pending, result, log)
             if self._backlog:
                 self._backlog.send_back(given, log)
         state.set(key, None)
@@ -105,32 +113,66 @@ class RemoteWorker(CheckoutWorker):
             raise Halt(*result.halt)
         return result
 
-    def _request(self, name: str, spec: AttemptSpec | None, checks: tuple[Check, ...], log: Log) -> RemoteRequest:
-        """Pushes the tree as it is, and describes it for another machine."""
-        (run, main, _, url, refs), tree = self._cluster, self.tree
+    def _pick_up(self, spec: AttemptSpec | None, log: Log) -> RemoteResult | None:
+        pending = self._cluster.run.state.get(PENDING_ATTEMPT.of(self.tree.task_key))
+        if not (pending and spec and pending.purpose == spec.assignment.phase):
+            return None
+        log.info("Picking up the attempt that the last run left on the cluster.")
+        result = self._wait(pending.name, None, log)
+        return result if isinstance(result, RemoteResult) else None
+
+    def _start_until_done(self, spec: AttemptSpec | None, checks: tuple[Check, ...], log: Log) -> RemoteResult:
+        """Sends the request again, a few times, if a worker is lost or cannot do it. That is not the task's fault."""
+        tries = begun = 0
+        while isinstance(result := self._start(spec, checks, log), NoResult):
+            tries, begun = tries + 1, begun + result.begun
+            if tries == _MOST_TRIES or begun == _MOST_BEGUN_TRIES:
+                what = self.tree.task.label if spec else "the checks"
+                raise Halt("failed", f"No worker finished {what} in {tries} tries. The last try: {result.reason}")
+            log.warn(f"The cluster gave no result, so this is queued again. {result.reason}")
+            self._control.sleep(self._cluster.run.config.retry_delay_ms / 1000, log)
+            if spec:
+                self._budget.require_call()
+        return result
+
+    def _start(self, spec: AttemptSpec | None, checks: tuple[Check, ...], log: Log) -> RemoteResult | NoResult:
+        """Pushes the tree as it is, and has a worker take the request once."""
+        cluster, key = self._cluster, PENDING_ATTEMPT.of(self.tree.task_key)
+        if earlier := cluster.run.state.get(key):
+            cluster.client.abandon(earlier.name)
+        name = f"ralph-{self.tree.git.run_id}-{os.urandom(4).hex()}"
+        request = self._request(name, spec, checks)
+        if len(packed := pack(request)) > MOST_BYTES:
+            return _result_for_too_large(request, len(packed))
+        code, remote = request.code, cluster.remote(self.context.commands, log)
+        if code.lfs:
+            remote.lfs("push", arguments=[code.work])
+        remote.push(f"{code.work}:{code.refs}/in")
+        purpose = spec.assignment.phase if spec else "checks"
+        cluster.run.state.set(key, PendingAttempt(name, purpose, self.tree.candidate.base, code.base))
+        return self._wait(name, packed, log)
+
+    def _request(self, name: str, spec: AttemptSpec | None, checks: tuple[Check, ...]) -> RemoteRequest:
+        cluster, run, tree = self._cluster, self._cluster.run, self.tree
         work = as_commit(tree)
-        transfer(
-            main.tree.git.users,
-            self.context.commands,
-            log,
-            "push",
-            "--",
-            run.options.remote,
-            f"{work}:{refs}/{name}/in",
-        )
         project, backlog = str(tree.project.relative_to(tree.root)), str(self._backlog.name) if self._backlog else None
-        code = Code(url, f"{refs}/{name}", tree.git("rev-parse", f"{work}^"), work, project, backlog)
+        base, has_lfs = tree.git("rev-parse", f"{work}^"), lfs.holds_files(cluster.lfs_store)
+        code = Code(cluster.url, f"{cluster.refs}/{name}", base, work, project, backlog, has_lfs)
         left = (self._budget.dollars_left, self._budget.tokens_left) if spec else (None, None)
         rules = Rules(run.calls.policy, run.config.check_timeout_ms, run.config.retry_delay_ms, run.config.setup, *left)
         return RemoteRequest(tree.git.run_id, tree.task, code, rules, spec, checks, tree.candidate.completion)
 
-    def _wait(self, pending: PendingAttempt, request: RemoteRequest | None, log: Log) -> RemoteResult | None:
+    def _wait(self, name: str, request: bytes | None, log: Log) -> RemoteResult | NoResult:
         call_is_open = False
+
+        def end_lost_call() -> None:
+            if call_is_open:  # Its cost is not known.
+                relay(CallEnded("lost", "Its worker was lost.", UsageTotal(at_least=True), 0))
 
         def relay(event: Event) -> None:
             nonlocal call_is_open
-            if isinstance(event, CallStarted) and call_is_open:  # Its worker was lost, and its cost is not known.
-                relay(CallEnded("lost", "Its worker was lost.", UsageTotal(at_least=True), 0))
+            if isinstance(event, CallStarted):
+                end_lost_call()
             if isinstance(event, CallEnded):
                 self._budget.charge(event.usage, log.task)
             if isinstance(event, CallStarted | CallEnded):
@@ -138,9 +180,10 @@ class RemoteWorker(CheckoutWorker):
             log(event)
 
         result = self._cluster.client.run(
-            pending.name, request, relay, lambda: self._control.interrupts(log) or self._budget.is_overtime(), log
+            name, request, relay, lambda: self._control.interrupts(log) or self._budget.is_overtime(), log
         )
-        if not result:
+        end_lost_call()
+        if isinstance(result, NoResult):
             self._raise_if_stopped(log)
         return result
 
@@ -149,11 +192,21 @@ class RemoteWorker(CheckoutWorker):
         if self._budget.is_overtime():
             self._budget.require_call()
 
-    def _take_work(self, pending: PendingAttempt, ref: str, result: RemoteResult, log: Log) -> None:
-        """Replaces the task's work in this tree with what the other machine has pushed."""
-        tree, (run, main, *_) = self.tree, self._cluster
-        commands = self.context.commands.unstoppable()
-        transfer(main.tree.git.users, commands, log, "fetch", "--refmap=", "--", run.options.remote, ref)
+    def _take_work(self, pending: PendingAttempt, result: RemoteResult, log: Log) -> None:
+        """Replaces the task's work in this tree with what the other machine has sent."""
+        tree, cluster = self.tree, self._cluster
+        cluster.unfetched.add(pending.name)
+        commit = receive_work(result, cluster.remote(self.context.commands.unstoppable(), log))
         tree.apply(between(tree.candidate.changes, {}), None)
         move_onto(tree, pending.head)  # An attempt of the last run builds on an older commit.
-        tree.apply(tree.snapshots.compare(pending.base, ref.rpartition("out-")[2]), result.completion)
+        tree.apply(tree.snapshots.compare(pending.base, commit), result.completion)
+        cluster.unfetched.remove(pending.name)
+
+
+def _result_for_too_large(request: RemoteRequest, size: int) -> RemoteResult:
+    """Blocks the task, since the others may fit."""
+    remedy = "Move long text into a file, and name that in the task"
+    problem = f"The request for {request.task.label}, with its prompt, {too_large(size)}. {remedy}."
+    if not request.spec:
+        return RemoteResult(halt=("failed", problem))
+    return RemoteResult(outcome=Blocked(Report("blocked", "No agent was called.", blocker=problem)))

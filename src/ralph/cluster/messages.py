@@ -3,7 +3,7 @@
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from ralph.calls.policy import Policy
 from ralph.engine.context import AttemptSpec
@@ -19,6 +19,7 @@ from ralph.verify.check_set import Check
 T = TypeVar("T")
 
 TASK_QUEUE = "ralph-1"  # The number is that of these messages' format, so unlike versions never meet.
+MOST_BYTES = 2_000_000  # Temporal takes no larger message.
 
 
 class Code(Struct, frozen=True):
@@ -28,6 +29,7 @@ class Code(Struct, frozen=True):
     work: str  # The same, with the task's work so far.
     project: str  # Both paths are relative to the repository.
     backlog: str | None
+    lfs: bool = False  # The coordinator has sent Git LFS content.
 
 
 class Rules(Struct, frozen=True):
@@ -55,11 +57,26 @@ class RemoteResult(Struct, frozen=True):
     halt: tuple[Status, str] | None = None
     ref: str | None = None  # Where the work was pushed.
     completion: Report | None = None
+    lfs: bool = False  # The work has new Git LFS content.
+    bundle: bytes | None = None  # The work itself, if it could not be pushed.
 
 
 def pack(message: object) -> bytes:
     mask = Secrets().mask
-    return msgspec.msgpack.encode(map_strings(lambda text: storable(mask(text)), msgspec.to_builtins(message)))
+    plain = msgspec.to_builtins(message, builtin_types=[bytes])
+    return msgspec.msgpack.encode(map_strings(lambda text: storable(mask(text)), plain))
+
+
+def pack_result(result: RemoteResult) -> bytes:
+    """A result that Temporal would refuse ends the run instead, and still brings the work back."""
+    if len(packed := pack(result)) <= MOST_BYTES:
+        return packed
+    halt = result.halt or ("failed", f"A worker's result {too_large(len(packed))}. Run the task without --temporal.")
+    return pack(structs.replace(result, outcome=None, checked=(), halt=halt))
+
+
+def too_large(size: int) -> str:
+    return f"is {size / 1e6:.1f} MB, and Temporal takes {MOST_BYTES / 1e6:g} MB"
 
 
 def unpack(data: bytes, kind: type[T]) -> T:

@@ -1,6 +1,9 @@
 """What a coordinator and its workers share: a server's address and a git remote."""
 
 import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ralph.errors import GitError, Refusal, require_extra
 from ralph.log import Log
@@ -8,6 +11,8 @@ from ralph.process.commands import CommandRunner
 from ralph.process.runner import Command
 from ralph.util.text import one_line
 from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, Git
+
+_RETRY_PAUSES = (0.5, 2.0)
 
 
 def require_cluster(address: str) -> None:
@@ -28,10 +33,33 @@ def remote_url(git: Git, remote: str) -> str:
     return re.sub(r"^(https?://)[^/]*@|^(\w+://[^/:@]*):[^/]*(?=@)", r"\1\2", url)
 
 
-def transfer(git: Git, commands: CommandRunner, log: Log, verb: str, *arguments: str) -> None:
-    """Pushes or fetches, with a time limit and in a way that can be stopped."""
-    own = {"push": ("--no-follow-tags", "--no-signed"), "fetch": ("--no-tags", "--no-write-fetch-head")}[verb]
-    argv = [git.program, *QUIET_CONFIG, *NO_HOOKS, verb, "--quiet", "--no-recurse-submodules", *own, *arguments]
-    exit_code, output, _ = commands.run(Command(argv, git.root, {"GIT_TERMINAL_PROMPT": "0"}), log)
-    if exit_code != 0:
-        raise GitError(f"git {verb} failed: {one_line(output, 500) or 'it ran past checkTimeoutMs'}")
+@dataclass(frozen=True)
+class Remote:
+    """Pushes and fetches, with a time limit and in a way that can be stopped. A failure is tried again briefly."""
+
+    git: Git
+    name: str
+    commands: CommandRunner
+    log: Log
+    pauses: Sequence[float] = _RETRY_PAUSES  # The seconds before each further try.
+
+    def push(self, refspec: str, *options: str) -> None:
+        own = ("--quiet", "--no-recurse-submodules", "--no-follow-tags", "--no-signed")
+        self._run("push", *own, *options, "--", self.name, refspec)
+
+    def fetch(self, refspec: str) -> None:
+        own = ("--quiet", "--no-recurse-submodules", "--no-tags", "--no-write-fetch-head", "--refmap=")
+        self._run("fetch", *own, "--", self.name, refspec)
+
+    def lfs(self, verb: str, *options: str, arguments: Sequence[str] = ()) -> None:
+        self._run(f"lfs {verb}", *options, "--", self.name, *arguments)
+
+    def _run(self, verb: str, *arguments: str) -> None:
+        argv = [self.git.program, *QUIET_CONFIG, *NO_HOOKS, *verb.split(), *arguments]
+        command, pauses = Command(argv, self.git.root, {"GIT_TERMINAL_PROMPT": "0"}), list(self.pauses)
+        while (ran := self.commands.run(command, self.log)).exit_code != 0:
+            if ran.exit_code is None:
+                raise GitError(f"git {verb} failed: it ran past checkTimeoutMs.")
+            if not pauses:
+                raise GitError(f"git {verb} failed: {one_line(ran.output, 1000)}")
+            time.sleep(pauses.pop(0))

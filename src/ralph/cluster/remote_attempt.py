@@ -4,7 +4,9 @@ import contextlib
 import hashlib
 import itertools
 import os
+import socket
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
@@ -15,13 +17,14 @@ from ralph.backlog.guard import no_guard
 from ralph.calls.client import AgentClient
 from ralph.calls.control import Control
 from ralph.calls.selector import AgentSelector
-from ralph.changes import after
+from ralph.cluster import lfs
 from ralph.cluster.messages import RemoteRequest, RemoteResult
-from ralph.cluster.remote import transfer
+from ralph.cluster.remote import Remote
+from ralph.cluster.returned_work import push_commit, send_work
 from ralph.config import Settings
 from ralph.engine.attempt import attempt
 from ralph.engine.context import AttemptContext, Slot
-from ralph.errors import Halt, Refusal
+from ralph.errors import EXPECTED_ERRORS, GitError, Halt, Refusal, as_halt
 from ralph.log import Log
 from ralph.process.commands import CommandRunner
 from ralph.process.lock import lock_work_tree
@@ -36,11 +39,16 @@ from ralph.workspace.saved_work import discard_work
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG
 
+_REMOTE = "origin"  # Git LFS needs a named remote, to fill in a file when git writes it.
+
+
+class NotBegun(Exception):
+    """This machine could not get the code ready, and another may. No agent was called."""
+
 
 def perform(
     request: RemoteRequest, settings: Settings, control: Control, log: Log, still_wanted: Callable[[], bool]
 ) -> RemoteResult:
-    """Raises if the request should go to another machine, as when this one cannot reach the remote."""
     rules, (folder, options, config) = request.rules, settings
     options = structs.replace(options, max_cost=rules.dollars_left, max_tokens=rules.tokens_left)
     limits = {"check_timeout_ms": rules.check_timeout_ms, "retry_delay_ms": rules.retry_delay_ms}
@@ -49,26 +57,36 @@ def perform(
     with Database() as database, _free_clone(request) as (root, lease), contextlib.ExitStack() as stack:
         runner = stack.enter_context(contextlib.closing(Runner(f"{request.run_id}-{os.getpid()}-{root.name}", lease)))
         git = Git(root, request.run_id, runner)
+        git.limit.seconds = max(rules.check_timeout_ms / 1000, 10)
         logs = make_private(run_folder(request.run_id) / request.code.refs.rpartition("/")[2])
         try:
             calls = AgentClient(settings, rules.policy, control, runner, logs, AgentSelector(settings))
-        except Refusal as refusal:
-            return RemoteResult(halt=("failed", f"A worker cannot take this run: {refusal}"))
-        context = None
-        try:
             context = _set_up(request, git, State(database, git.root), calls, log)
-            if request.spec:
-                result = RemoteResult(outcome=attempt(request.spec, context, log))
-            else:
-                result = RemoteResult(checked=tuple(context.check(request.checks, log)))
-        except (Halt, Refusal) as error:
-            result = RemoteResult(halt=(error.status if isinstance(error, Halt) else "failed", str(error)))
-        if context:
-            if request.spec and still_wanted():
-                ref = _push(request, context, log)
-                result = structs.replace(result, ref=ref, completion=context.tree.candidate.completion)
+        except Halt as halt:
+            return RemoteResult(halt=(halt.status, halt.reason))
+        except Refusal as refusal:
+            return RemoteResult(
+                halt=("failed", f"The worker on {socket.gethostname()} cannot take this run: {refusal}")
+            )
+        except EXPECTED_ERRORS as error:
+            raise NotBegun(error) from error
+        result = _attempt_or_check(request, context, log)
+        if still_wanted():
+            result = send_work(request, result, context.tree, Remote(git, _REMOTE, context.commands.unstoppable(), log))
+        with contextlib.suppress(*EXPECTED_ERRORS):  # The result must not be lost. The next request cleans the clone.
             discard_work(context.tree)
         return result
+
+
+def _attempt_or_check(request: RemoteRequest, context: AttemptContext, log: Log) -> RemoteResult:
+    """An error ends the run with the work kept, as it would on the coordinator. Another try would cost a call."""
+    try:
+        if request.spec:
+            return RemoteResult(outcome=attempt(request.spec, context, log))
+        return RemoteResult(checked=tuple(context.check(request.checks, log)))
+    except Exception as error:
+        halt = as_halt(error)
+        return RemoteResult(halt=(halt.status, halt.reason))
 
 
 @contextlib.contextmanager
@@ -90,12 +108,8 @@ def _set_up(request: RemoteRequest, git: Git, state: State, calls: AgentClient, 
     stale = state.get(CHECKPOINT) or state.get(SET_UP_FOR_RUN) != request.run_id
     state.set(SET_UP_FOR_RUN, None)
     state.set(CHECKPOINT, None)
-    git("init", "--quiet", *(["--object-format=sha256"] if len(code.base) == 64 else []))
-    commands = CommandRunner(
-        calls.runner, request.rules.check_timeout_ms / 1000, {}, None, calls.control.raise_if_stopped
-    )
-    transfer(git, commands, log, "fetch", "--", code.url, f"+{code.refs}/in:refs/ralph/in")
-    git("checkout", "--quiet", "--force", "--detach", code.base)
+    commands = CommandRunner(calls.runner, git.limit.seconds, {}, None, calls.control.raise_if_stopped)
+    _check_out(request, Remote(git, _REMOTE, commands, log), first=bool(stale))
     if stale:
         git("clean", "-ffdq")
         state.set(PREPARED_WITH, None)
@@ -111,12 +125,18 @@ def _set_up(request: RemoteRequest, git: Git, state: State, calls: AgentClient, 
     return context
 
 
-def _push(request: RemoteRequest, context: AttemptContext, log: Log) -> str:
-    """Pushes the work to a ref of its own, so that a machine that was given up for lost overwrites nobody."""
-    tree = context.tree
-    backlog = {path: change for path, change in tree.uncommitted.items() if tree.filter.is_backlog_file(path)}
-    entries = after(tree.candidate.changes | backlog)
-    commit = tree.snapshots.commit(request.code.base, entries, f"Work on {request.task.label}")
-    ref = f"{request.code.refs}/out-{commit}"
-    transfer(tree.git, context.commands.unstoppable(), log, "push", "--", request.code.url, f"{commit}:{ref}")
-    return ref
+def _check_out(request: RemoteRequest, remote: Remote, *, first: bool) -> None:
+    """Gets the code. A clone's `first` request of a run also tries a push, so that no call is made in vain."""
+    code, git = request.code, remote.git
+    git("init", "--quiet", *(["--object-format=sha256"] if len(code.base) == 64 else []))
+    if first:
+        git("config", f"remote.{_REMOTE}.url", code.url)
+    replace(remote, pauses=()).fetch(f"+{code.refs}/in:refs/ralph/in")  # The coordinator tries again.
+    git("checkout", "--quiet", "--force", "--detach", code.base)
+    if code.lfs:
+        lfs.fill_in_files(remote)
+    if first:
+        try:
+            push_commit(request, code.work, remote)
+        except GitError as error:
+            raise Refusal(f"It cannot push to the remote. {error}") from error

@@ -10,15 +10,15 @@ from datetime import timedelta
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 from temporalio.worker import Worker
 
 from ralph.calls.control import Control
 from ralph.cluster import temporal
-from ralph.cluster.messages import TASK_QUEUE, RemoteRequest, RemoteResult, pack, unpack
-from ralph.cluster.remote_attempt import perform
+from ralph.cluster.messages import MOST_BYTES, TASK_QUEUE, RemoteRequest, RemoteResult, pack, pack_result, unpack
+from ralph.cluster.remote_attempt import NotBegun, perform
 from ralph.config import Settings
-from ralph.errors import EXPECTED_ERRORS, as_halt
+from ralph.errors import Refusal, as_halt
 from ralph.events import Event
 from ralph.log import Log
 from ralph.util.masking import Secrets
@@ -26,7 +26,7 @@ from ralph.util.text import count, one_line
 
 Say = Callable[[str], None]
 
-_MOST_BATCH_BYTES = 400_000  # Temporal takes 2 MB, and one event may hold a whole prompt.
+_MOST_BATCH_BYTES = 400_000  # Less than Temporal takes, since a batch's last event may hold a whole prompt.
 _POLL_SECONDS = 0.2
 
 
@@ -50,29 +50,33 @@ async def serve(address: str, slots: int, settings: Settings, is_stopped: Callab
     async with worker:
         say(f"Ready for {count(slots, 'attempt')} at a time from {address}. Ctrl-C stops.")
         watching = asyncio.create_task(_watch_connection(client, status))
-        while not is_stopped():
+        while not (is_stopped() or watching.done()):
             await asyncio.sleep(_POLL_SECONDS)
-        watching.cancel()
+        if not watching.cancel():
+            watching.result()
 
 
 async def _try_to_connect(address: str, status: temporal.ConnectionStatus) -> Client | None:
     try:
         client = await asyncio.wait_for(temporal.connect(address, lazy=False), temporal.RPC_TIMEOUT.seconds)
-    except (RuntimeError, TimeoutError) as error:
-        status.update(error)
+    except temporal.ERRORS as error:
+        status.raise_if_refused(error)
         return None
-    status.update(None)
+    await status.probe(client)
     return client
 
 
 async def _watch_connection(client: Client, status: temporal.ConnectionStatus) -> None:
+    """Raises `Refusal` once the server has kept refusing this worker, as it does after a key is revoked."""
+    refusals = 0
     while True:
         await asyncio.sleep(temporal.RPC_TIMEOUT.seconds)
         try:
-            await client.service_client.check_health(timeout=temporal.RPC_TIMEOUT)
-            status.update(None)
-        except RPCError as error:
-            status.update(error)
+            await status.probe(client)
+            refusals = 0
+        except Refusal:
+            if (refusals := refusals + 1) == temporal.MOST_REFUSALS:
+                raise
 
 
 class _Attempts:
@@ -83,13 +87,12 @@ class _Attempts:
 
     @activity.defn(name=temporal.ACTIVITY)
     async def attempt(self, packed: bytes) -> bytes:
-        request, info = unpack(packed, RemoteRequest), activity.info()
+        request = unpack(packed, RemoteRequest)
         events: deque[Event] = deque()
         log, control = Log(events.append, task=request.task.id or None), Control()
         what = f"{request.task.label if request.spec else 'the checks'} of run {request.run_id}"
         self._say(f"Taking {what}.")
-        again = ", since an earlier worker was lost or could not do it" if info.attempt > 1 else ""
-        log.info(f"A worker on {socket.gethostname()} takes it{again}.")
+        log.info(f"A worker on {socket.gethostname()} takes it.")
         given_up = False
         work = asyncio.create_task(
             asyncio.to_thread(perform, request, self._settings, control, log, lambda: not given_up)
@@ -108,16 +111,18 @@ class _Attempts:
                     await asyncio.wait([work])
                     relay.cancel()
                     self._say(f"Gave up {what}.")
-                    raise ApplicationError("The worker gave the job up.") from None
-        return pack(self._outcome(work, what))
+                    raise ApplicationError(f"The worker on {socket.gethostname()} gave it up.") from None
+        return pack_result(self._outcome(work, what))
 
     def _outcome(self, work: "asyncio.Task[RemoteResult]", what: str) -> RemoteResult:
         try:
             done = work.result()
-        except EXPECTED_ERRORS as error:
-            reason = Secrets().mask(as_halt(error).reason)
+        except Exception as error:
+            not_begun = isinstance(error, NotBegun)
+            reason = Secrets().mask(str(error) if not_begun else as_halt(error).reason)
             self._say(f"Could not do {what}: {reason}")
-            raise ApplicationError(reason) from None
+            failure = f"The worker on {socket.gethostname()} could not do it: {reason}"
+            raise ApplicationError(failure, type=temporal.NOT_BEGUN if not_begun else None) from None
         self._say(f"Finished {what}{f': {one_line(done.halt[1])}' if done.halt else '.'}")
         return done
 
@@ -126,24 +131,25 @@ class _Attempts:
         sent = 0
         while not work.done():
             await asyncio.wait([work], timeout=1 + sent / 100)
-            sent += await self._send(events)
-        if error := work.exception():
-            log.warn(f"A worker could not do it, so it is queued again: {error}")
+            sent += await self._send(events, log)
         while events:
-            await asyncio.sleep(0 if await self._send(events) else 1)
+            await asyncio.sleep(0 if await self._send(events, log) else 1)
 
-    async def _send(self, events: deque[Event]) -> bool:
+    async def _send(self, events: deque[Event], log: Log) -> bool:
         batch: list[Event] = []
         size = 0
         while events and size < _MOST_BATCH_BYTES:
-            batch.append(events.popleft())
-            size += len(pack(batch[-1]))
+            if (event_size := len(pack(event := events.popleft()))) > MOST_BYTES - _MOST_BATCH_BYTES:
+                log.warn("A worker's event is too large for Temporal, so the history lacks it.")
+            else:
+                batch.append(event)
+                size += event_size
         if batch:
             handle = self._client.get_workflow_handle(activity.info().workflow_id or "")
             try:
                 await handle.signal(temporal.EVENTS_SIGNAL, pack(batch), rpc_timeout=temporal.RPC_TIMEOUT)
             except RPCError as error:
-                if error.status != RPCStatusCode.NOT_FOUND:
+                if error.status not in temporal.REFUSED_CALL:  # Or else the result would wait for them for ever.
                     events.extendleft(reversed(batch))
                 return False
         return bool(batch)
