@@ -17,6 +17,7 @@ from ralph.cli.flags import choice_flags
 from ralph.cluster.remote import require_cluster
 from ralph.config import load_settings
 from ralph.options import Options
+from ralph.process.awake import kept_awake
 from ralph.process.signals import on_stop_signal
 from ralph.store.database import Database
 from ralph.util.text import clock
@@ -38,7 +39,7 @@ def worker(address: str, slots: int, **flags: Any) -> None:
     _log(f"{agent} works unattended, with {rights}{confined}, for whoever can reach {address}.")
     logging.getLogger("temporalio").setLevel(logging.ERROR)  # Its warnings repeat ours, with tracebacks.
     control = Control()
-    with on_stop_signal(control.stop):
+    with kept_awake(), on_stop_signal(control.stop):
         asyncio.run(serve(address, slots, settings, lambda: control.stopped, _log))
 
 

@@ -7,6 +7,7 @@ from ralph.jobs.agents import Agents, narrator, require_prompt
 from ralph.jobs.supervisor import STOPPED, Ending, JobWork, Supervisor
 from ralph.options import Options
 from ralph.outcomes import Failed
+from ralph.process.awake import kept_awake
 from ralph.task import Task
 from ralph.util.text import gist
 
@@ -24,7 +25,7 @@ class SubagentWork(JobWork):
     def run(self, supervisor: Supervisor) -> Ending:
         require_prompt(self.prompt)
         job = supervisor.job
-        with supervisor.runner() as runner:
+        with kept_awake(), supervisor.runner() as runner:
             agents = Agents(job.id, supervisor.folder, self.options, supervisor.control, runner, supervisor.logs)
             supervisor.mark_started()
             try:

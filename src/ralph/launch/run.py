@@ -22,6 +22,7 @@ from ralph.launch.recovery import recover
 from ralph.launch.workers import open_workers
 from ralph.log import NO_LOG, Listener, Log
 from ralph.options import Request
+from ralph.process.awake import kept_awake
 from ralph.process.lock import lock_work_tree, refuse_nested_run
 from ralph.process.runner import Runner
 from ralph.publish.notify import notifier
@@ -102,7 +103,7 @@ def _announce(request: Request, prepared: PreparedRun, run_id: str, branch: str 
 def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, branch: str | None) -> Result:
     run, backlog, scheduler = prepared.run, prepared.backlog, Scheduler(prepared.run, prepared.source)
     try:
-        with open_workers(prepared, tree) as (workers, landing):
+        with kept_awake(), open_workers(prepared, tree) as (workers, landing):
             halt = scheduler.run(workers, landing)
     except Exception as error:
         halt = as_halt(error)

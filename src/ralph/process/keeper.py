@@ -82,9 +82,12 @@ class Keeper:
             self._wait_for(child)
         finally:
             if self._collect() or not self.adopts:
-                from ralph.process.reap import end_descendants  # Slow to import, and seldom needed.
+                from ralph.process import reap  # Slow to import, and seldom needed.
 
-                end_descendants(None if self.adopts else self.tag)
+                if self.adopts:
+                    reap.end_descendants()
+                else:
+                    reap.end_command(self.tag, child.pid)
                 self._collect()
         return {"exit": -signal.SIGKILL if child.returncode is None else child.returncode}
 

@@ -14,10 +14,14 @@ _GIVE_UP_SECONDS = 10.0  # Another user's process, or one stuck in the kernel, c
 
 
 def end_all(find: Callable[[], list[psutil.Process]], after: float = 0) -> None:
-    """Sends TERM, then KILL, until `find` finds nothing alive. It is asked again because processes fork."""
+    """Sends TERM, then KILL, until `find` finds nothing alive. It is asked again because processes fork.
+
+    A process that was found once is not forgotten, since ending its parent can make it impossible to find.
+    """
     started = time.monotonic() + after
     warned: set[psutil.Process] = set()
-    while alive := [process for process in find() if _is_alive(process)]:
+    alive: list[psutil.Process] = []
+    while alive := [process for process in dict.fromkeys([*alive, *find()]) if _is_alive(process)]:
         waited = time.monotonic() - started
         if waited > _GIVE_UP_SECONDS:
             return
@@ -46,9 +50,25 @@ def end_tagged(prefix: str, after: float = 0) -> None:
     end_all(lambda: tagged(prefix), after)
 
 
-def end_descendants(tag: str | None) -> None:
-    """Ends this process's descendants. The tag finds orphans on systems where they stop being descendants."""
-    end_all(lambda: psutil.Process().children(recursive=True) + (tagged(tag) if tag else []))
+def end_descendants() -> None:
+    end_all(lambda: psutil.Process().children(recursive=True))
+
+
+def end_command(tag: str, session: int | None) -> None:
+    """Ends all that a command has started, where its orphans do not become a keeper's children.
+
+    The tag finds those that have left its session. The session, which holds its process group, finds those whose
+    environment cannot be read, such as Apple's own programs on macOS.
+    """
+
+    def find() -> list[psutil.Process]:
+        found = tagged(tag) + [process for process in psutil.process_iter() if session and _is_in(session, process)]
+        for process in found.copy():
+            with contextlib.suppress(psutil.Error):
+                found += process.children(recursive=True)
+        return found
+
+    end_all(find)
 
 
 def children_cpu_seconds(pid: int) -> float:
@@ -61,6 +81,13 @@ def children_cpu_seconds(pid: int) -> float:
             with contextlib.suppress(psutil.Error):
                 total += sum(child.cpu_times()[:4])
     return total
+
+
+def _is_in(session: int, process: psutil.Process) -> bool:
+    try:
+        return process.pid != 0 and os.getsid(process.pid) == session  # To `getsid`, 0 means this process.
+    except OSError:
+        return False
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ralph.process import keeper, messages
-from ralph.process.reap import end_tagged
+from ralph.process.reap import end_command
 
 _TICK_SECONDS = 0.05
 _CHUNK_BYTES = 1 << 16
@@ -69,7 +69,8 @@ class Runner:
             "cwd": str(command.cwd),
             "env": {name: value for name, value in env.items() if value is not None},
         }
-        with self._keeper() as connection, contextlib.ExitStack() as stack:
+        with self._keeper() as handle, contextlib.ExitStack() as stack:
+            connection = handle.connection
             stdin = stack.enter_context(tempfile.TemporaryFile())
             stdin.write(command.stdin)
             stdin.seek(0)
@@ -84,6 +85,7 @@ class Runner:
                 started = messages.receive(connection)
                 if "error" in started:
                     raise CannotStart(f"{command.argv[0]}: {started['error']}")
+                handle.session = started["pid"]
                 sinks = {reading: sink for reading, _, sink in pipes}
                 return _follow(connection, sinks, lambda: watchdog(started["pid"]), self._tick)
             except ConnectionError:
@@ -101,19 +103,20 @@ class Runner:
             self._idle.pop().stop()
 
     @contextlib.contextmanager
-    def _keeper(self) -> Iterator[socket.socket]:
+    def _keeper(self) -> Iterator["_KeeperHandle"]:
         try:
             handle = self._idle.pop()
         except IndexError:
             handle = self._new_keeper()
         try:
-            yield handle.connection
+            yield handle
         except BaseException:
             handle.stop()
             raise
         if handle.connection.fileno() < 0:
             handle.stop()
         else:
+            handle.session = None
             self._idle.append(handle)
 
     def _new_keeper(self) -> "_KeeperHandle":
@@ -123,6 +126,7 @@ class Runner:
 class _KeeperHandle:
     def __init__(self, tag: str, leases: list[int]) -> None:
         self._tag = tag
+        self.session: int | None = None  # Of the command that is running.
         self.connection, far_end = socket.socketpair()
         with far_end:
             self._process = subprocess.Popen(
@@ -143,7 +147,7 @@ class _KeeperHandle:
     def stop(self) -> None:
         self.tell_to_quit()
         if self._process.wait() != 0:
-            end_tagged(self._tag)
+            end_command(self._tag, self.session)
         self.connection.close()
 
 

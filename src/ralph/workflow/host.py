@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ralph.calls.control import Control
 from ralph.jobs.supervisor import STOPPED, TICK_SECONDS, Ending, JobWork, Supervisor
+from ralph.process.awake import kept_awake
 from ralph.process.identity import identify
 from ralph.process.messages import python_command
 from ralph.process.output import Lines
@@ -72,7 +73,7 @@ def run_workflow(script: Script, name: str, logs: Path, control: Control, printe
     # Ignore messages after a stop, or the agents that it ended would be reported as failed.
     messages = Lines(lambda lines: None if control.stopped else printer.read_messages(lines))
     printed = Lines(lambda lines: printer.narrate(lines.removesuffix("\n")))
-    with contextlib.closing(Runner(owner, tick=TICK_SECONDS)) as runner:
+    with kept_awake(), contextlib.closing(Runner(owner, tick=TICK_SECONDS)) as runner:
         exit_code = runner.run(command, messages.feed, printed.feed, lambda _: control.stopped)
     printed.flush()
     printer.report_cancelled()
