@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from ralph.errors import Refusal
+from ralph.process import sandbox
 from tests.support.needs import need
 from tests.support.project import wait_until
 
@@ -106,6 +109,17 @@ def test_where_it_cannot_work_ralph_refuses(project, script):
     project.agent("work()")
     ran = project.ralph("run", "--sandbox")
     assert (ran.code, "sandbox" in ran.err, project.calls()) == (2, True, [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The sandbox needs Linux.")
+@pytest.mark.parametrize(("setting", "explained"), [("1\n", True), ("0\n", False)])
+def test_apparmors_refusal_is_explained(project, state, monkeypatch, setting, explained):
+    (project.bin / "bwrap").unlink(missing_ok=True)
+    project.program("bwrap", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
+    monkeypatch.setattr(sandbox, "_APPARMOR_SWITCH", project.write("setting", setting))
+    with pytest.raises(Refusal, match="uid map") as refused:
+        sandbox.Sandbox(sandbox.SandboxSettings(), project.path, [])
+    assert (f"profile bwrap {project.bin}/bwrap flags=(unconfined) {{ userns, }}" in str(refused.value)) == explained
 
 
 def test_an_agent_keeps_its_models_key_and_named_variables(boxed):

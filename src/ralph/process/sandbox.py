@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from msgspec import Struct
 
 from ralph.errors import Refusal
 from ralph.process.runner import Command
+from ralph.util.files import content_of
 from ralph.util.masking import looks_secret
 from ralph.util.paths import checkouts_home, state_folder, user_config_file
 
@@ -27,6 +29,7 @@ _SECRET_PATHS = (
 _MODEL_KEY = re.compile(r"_(API_KEY|AUTH_TOKEN|OAUTH_TOKEN)$")
 _SOCKET_VARIABLES = ("SSH_AUTH_SOCK", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS", "TMUX")
 _IN_TMP = re.compile(r"(?<![\w/])/tmp/(?!ssh-|tmux-|\.)[^/\s:'\";|&]+")
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _ISOLATION = ("--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL")
 _SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--tmpfs", "/run")
 
@@ -155,8 +158,21 @@ def _working_bubblewrap() -> str:
     trial = [program, *_ISOLATION, *_SYSTEM, "--", "/bin/sh", "-c", ":"]
     tried = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if tried.returncode:
-        raise Refusal(f"The sandbox cannot work here, so Ralph will not run: {tried.stderr.strip()}")
+        cause = f"{tried.stderr.strip()}{_apparmor_advice(program)}"
+        raise Refusal(f"The sandbox cannot work here, so Ralph will not run: {cause}")
     return program
+
+
+def _apparmor_advice(program: str) -> str:
+    """Goes by the kernel's setting, since bubblewrap's own message varies and does not name AppArmor."""
+    if (content_of(_APPARMOR_SWITCH) or b"").strip() != b"1":
+        return ""
+    profile = f"abi <abi/4.0>, profile bwrap {os.path.realpath(program)} flags=(unconfined) {{ userns, }}"
+    return (
+        "\nAppArmor restricts user namespaces on this machine, as Ubuntu does since 24.04. To allow them to bubblewrap:"
+        f"\n  echo {shlex.quote(profile)} | sudo tee /etc/apparmor.d/bwrap"
+        "\n  sudo apparmor_parser --replace /etc/apparmor.d/bwrap"
+    )
 
 
 def _ensure_exists(path: Path) -> Path:
