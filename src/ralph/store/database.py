@@ -13,6 +13,8 @@ from ralph.errors import Refusal
 from ralph.util.paths import make_private, state_folder
 
 _MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+_OLDEST_SQLITE = (3, 35)  # For RETURNING.
+_NEEDED_PARTS = "SELECT json(0), fts5(NULL)"  # SQLite can be built without either.
 
 
 class Database:
@@ -20,6 +22,7 @@ class Database:
 
     def __init__(self, *, create: bool = True) -> None:
         """Opens and migrates the database. Without `create`, a missing one reads as empty and is not made."""
+        _require_sqlite()
         self.path = state_folder() / "history.db"
         self._lock = threading.RLock()
         self._on_disk = create or self.path.exists()
@@ -110,6 +113,18 @@ class Database:
             for number, migration in enumerate(_MIGRATIONS[version:], version + 1):
                 script = migration.read_text(encoding="utf-8")
                 self._connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+
+
+def _require_sqlite() -> None:
+    """Refuses a library that would fail only in the middle of a run."""
+    with contextlib.suppress(sqlite3.OperationalError), contextlib.closing(sqlite3.connect(":memory:")) as trial:
+        trial.execute(_NEEDED_PARTS)
+        if sqlite3.sqlite_version_info >= _OLDEST_SQLITE:
+            return
+    raise Refusal(
+        f"Ralph needs SQLite {'.'.join(map(str, _OLDEST_SQLITE))} or later with JSON and FTS5, and this Python has "
+        f"{sqlite3.sqlite_version}. Install Ralph with a Python that brings its own, such as uv's or conda-forge's."
+    )
 
 
 def storable(text: str | Path) -> str:
