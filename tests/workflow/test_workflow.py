@@ -97,12 +97,10 @@ def test_a_value_that_is_no_object_is_found_too(message):
     assert AnswerSchema({"type": "array"}).read(Answer(message, None, ())) == [{"a": 1}]
 
 
-def test_an_echoed_schema_is_no_answer_and_only_a_strict_one_goes_to_the_provider():
+def test_an_echoed_schema_is_no_answer():
     loose = AnswerSchema({"type": "object"})
-    strict = {"type": "object", "properties": {"a": {}}, "required": ["a"], "additionalProperties": False}
 
     assert isinstance(loose.read(Answer(f"Work{loose.instruction}", None, ())), Failed)
-    assert (loose.native, AnswerSchema(strict).native) == (None, strict)
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,14 @@ from typing import Any, cast
 
 import jsonschema
 from jsonschema.exceptions import best_match
-from referencing import Registry
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
 
 from ralph.calls.client import Answer
 from ralph.errors import Refusal
 from ralph.outcomes import Failed
+from ralph.workflow.strict_schema import strict_form
 
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL)
 
@@ -24,15 +27,11 @@ class AnswerSchema:
             kind.check_schema(schema)
         except jsonschema.SchemaError as error:
             raise Refusal(f"The schema is not a valid JSON Schema: {error.message}.") from error
-        self._schema = schema
+        resource = Resource.from_contents(schema, default_specification=DRAFT202012)
+        _require_references(resource, Registry().resolver_with_root(resource))
+        self.native = strict_form(schema)  # For the agent's own structured output.
         self._validator = kind(schema, registry=Registry())  # An empty registry fetches no `$ref`.
         self.instruction = f"\n\nEnd with one JSON value that fits this JSON Schema:\n{json.dumps(schema)}\n"
-
-    @property
-    def native(self) -> dict[str, Any] | None:
-        """The schema for the agent's own structured output, if every provider would accept it."""
-        acceptable = self._schema.get("type") == "object" and _is_strict(self._schema)
-        return {key: item for key, item in self._schema.items() if key != "$schema"} if acceptable else None
 
     def read(self, answer: Answer) -> object | Failed:
         message = answer.message.replace(self.instruction.strip(), "")  # An echoed schema is no answer.
@@ -60,13 +59,13 @@ def _value_in(answer: Answer) -> object:
     return json.loads(last_line) if found is None else found
 
 
-def _is_strict(node: object) -> bool:
-    if isinstance(node, list):
-        return all(map(_is_strict, node))
-    if not isinstance(node, dict):
-        return True
-    if node.get("type") == "object":
-        complete = set(node.get("required", ())) == set(node.get("properties", ()))
-        if not complete or node.get("additionalProperties") is not False:
-            return False
-    return all(map(_is_strict, node.values()))
+def _require_references(resource: Resource[Any], resolver: Any) -> None:
+    """Refuses a `$ref` that leads nowhere, which validation would find only after the call."""
+    target = resource.contents.get("$ref") if isinstance(resource.contents, dict) else None
+    if target and "//json-schema.org/" not in target:  # The validator knows the standard's own schemas.
+        try:
+            resolver.lookup(target)
+        except Unresolvable as error:
+            raise Refusal(f'The schema refers to "{target}", which is not a part of it.') from error
+    for part in resource.subresources():
+        _require_references(part, resolver.in_subresource(part))
