@@ -106,6 +106,9 @@ def test_installing_writes_a_private_file_once_and_doctor_knows(folder, host):
     assert "already registered" in folder.ralph("mcp", "install", host).out
     assert f"the `ralph` tool is offered to {host}" in folder.ralph("doctor").out
 
+    file.write_text(file.read_text().replace(sys.executable, "/gone/python"))
+    assert f"! mcp      {host} starts Ralph with /gone/python, which is gone" in folder.ralph("doctor").out
+
 
 def test_an_older_entry_is_updated_and_all_else_stays(folder):
     before = """\

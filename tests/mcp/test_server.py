@@ -219,13 +219,15 @@ async def test_the_switch_the_agent_and_the_policy_decide_and_doctor_says_which(
 
         async def offered():
             [finding] = [each for each in folder.ralph("doctor", "--json").json["findings"] if each["name"] == "mcp"]
-            return "ralph" in [tool.name for tool in (await client.list_tools()).tools], finding["message"]
+            return "ralph" in [tool.name for tool in (await client.list_tools()).tools], finding
 
-        async def expect(made, why):
-            listed, message = await offered()
+        async def expect(made, why, status="ok"):
+            listed, finding = await offered()
+            message = finding["message"]
+            assert finding["status"] == status
             assert (listed, "not offered" not in message, why in message) == (made, made, True), message
 
-        await expect(False, "no usable agent")
+        await expect(False, "no usable agent", "warning")
         folder.agent("complete()")
         await expect(False, "ralph mcp install")
         folder.configure(features={"ralphLoop": True})
@@ -233,4 +235,4 @@ async def test_the_switch_the_agent_and_the_policy_decide_and_doctor_says_which(
         if sys.platform == "linux":
             for content, why in (('{"features": {"ralphLoop": false}}', "to false"), ("{", "not valid JSON")):
                 policy.write_text(content)
-                await expect(False, why)
+                await expect(False, why, "warning")

@@ -20,7 +20,7 @@ from ralph.cli.common import json_flag, say, say_json
 from ralph.config import PROJECT_CONFIG, Config, Settings, load_settings
 from ralph.errors import EXPECTED_ERRORS, GitError, Refusal, as_halt
 from ralph.log import Log
-from ralph.mcp.hosts import hosts_with_preset
+from ralph.mcp.hosts import hosts_with_preset, missing_programs
 from ralph.mcp.offer import RELENTLESS, loop_offer
 from ralph.options import Options
 from ralph.process.signals import on_stop_signal
@@ -112,12 +112,16 @@ class _Probes:
             return str(database.path)
 
     def mcp(self) -> str:
-        offer, hosts = loop_offer(self.project, None), hosts_with_preset()
-        if not offer.offered and hosts and loop_offer(self.project, RELENTLESS).offered:
-            return (
-                f"the `ralph` tool is offered to {listed(hosts)}: the server is registered with --preset {RELENTLESS}"
-            )
-        return f"for chat agents, the `ralph` tool is {'offered' if offer.offered else 'not offered'}: {offer.why}"
+        for host, program in missing_programs().items():
+            raise _Warning(f"{host} starts Ralph with {program}, which is gone. Run `ralph mcp install {host}`.")
+        offer = loop_offer(self.project, None)
+        if offer.hindered:
+            raise _Warning(f"For chat agents, the `ralph` tool is not offered: {offer.why}")
+        if offer.offered:
+            return f"for chat agents, the `ralph` tool is offered: {offer.why}"
+        if hosts := listed(hosts_with_preset()):
+            return f"the `ralph` tool is offered to {hosts}: the server is registered with --preset {RELENTLESS}"
+        return "optional; the `ralph` tool is not offered to chat agents until you run `ralph mcp install HOST`"
 
 
 @click.command()

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -87,13 +88,24 @@ def register(host: Host) -> bool:
 
 
 def hosts_with_preset() -> list[str]:
-    names = []
+    return [name for name, words in _registered_commands().items() if RELENTLESS in str(words)]
+
+
+def missing_programs() -> dict[str, str]:
+    """For each host whose entry starts a program that is gone, that program. Its Python may have been replaced."""
+    programs = {name: str(words[0]) for name, words in _registered_commands().items()}
+    return {name: path for name, path in programs.items() if Path(path).is_absolute() and not shutil.which(path)}
+
+
+def _registered_commands() -> dict[str, list[object]]:
+    commands = {}
     for name, host in HOSTS.items():
         with contextlib.suppress(Refusal, OSError):
             entry = _entry_in(decode(_read(host.file()), host.file()), host)
-            if RELENTLESS in str([entry.get("command"), entry.get("args")]):
-                names.append(name)
-    return names
+            parts = [entry[key] for key in ("command", "args") if key in entry]
+            if words := [word for part in parts for word in (part if isinstance(part, list) else [part])]:
+                commands[name] = words
+    return commands
 
 
 def _read(path: Path) -> bytes:

@@ -21,6 +21,7 @@ _ALWAYS_READ = "/etc/xdg/ralph"  # Setting XDG_CONFIG_DIRS adds policies, and hi
 class Offer(NamedTuple):
     offered: bool
     why: str
+    hindered: bool = False  # Asking for the tool would not get it.
 
 
 class _PolicyFeatures(msgspec.Struct, rename="camel"):
@@ -35,14 +36,14 @@ def loop_offer(project: Path, preset: str | None) -> Offer:
     try:
         _require_permission()
         if in_a_round():
-            return Offer(False, "this is a round, and a round does not fan out")
+            return Offer(False, "this is a round, and a round does not fan out", hindered=True)
         settings = load_settings(project)
     except Refusal as refusal:
-        return Offer(False, str(refusal))
+        return Offer(False, str(refusal), hindered=True)
     try:
         AgentSelector(settings)
     except Refusal as refusal:
-        return Offer(False, f"there is no usable agent. {refusal}")
+        return Offer(False, f"there is no usable agent. {refusal}", hindered=True)
     if settings.config.features.ralph_loop:
         return Offer(True, "features.ralphLoop is true in the config")
     if preset == RELENTLESS:
