@@ -75,14 +75,17 @@ def test_rejected_work_with_a_secret_stays_on_its_worker(cluster, project):
     assert project.git("-C", clone, "show", f"{ref}:code.py") == "the-workers-secret"
 
 
-def test_work_that_the_coordinator_cannot_fetch_waits_on_the_remote(cluster, project):
+@pytest.mark.parametrize(("deleted", "calls"), [(False, 1), (True, 2)])
+def test_work_that_the_coordinator_cannot_fetch_is_picked_up_if_it_is_still_there(cluster, project, deleted, calls):
     project.prd(1)
     project.git("config", "remote.origin.uploadpack", "echo No reading today. >&2; false")
     cluster.worker("work()")
     result = run(cluster)
     assert (result["status"], "No reading today." in result["message"]) == ("failed", True)
     project.git("config", "--unset", "remote.origin.uploadpack")
-    assert (run(cluster)["status"], len(project.calls()), cluster.refs()) == ("complete", 1, "")
+    if deleted:
+        shutil.rmtree(cluster.remote / "refs/ralph")
+    assert (run(cluster)["status"], len(project.calls()), cluster.refs()) == ("complete", calls, "")
 
 
 def test_a_worker_that_cannot_fetch_is_tried_ten_times(cluster, project):

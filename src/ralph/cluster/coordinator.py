@@ -118,8 +118,12 @@ class RemoteWorker(CheckoutWorker):
         if not (pending and spec and pending.purpose == spec.assignment.phase):
             return None
         log.info("Picking up the attempt that the last run left on the cluster.")
-        result = self._wait(pending.name, None, log)
-        return result if isinstance(result, RemoteResult) else None
+        if isinstance(result := self._wait(pending.name, None, log), NoResult):
+            return None
+        if result.ref and not result.bundle and self._cluster.remote(self.context.commands, log).lacks(result.ref):
+            log.warn("Its work is no longer on the remote, so the attempt starts again.")
+            return None
+        return result
 
     def _start_until_done(self, spec: AttemptSpec | None, checks: tuple[Check, ...], log: Log) -> RemoteResult:
         """Sends the request again, a few times, if a worker is lost or cannot do it. That is not the task's fault."""

@@ -13,6 +13,7 @@ from ralph.util.text import one_line
 from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, Git
 
 _RETRY_PAUSES = (0.5, 2.0)
+_NO_SUCH_REF = 2
 
 
 def require_cluster(address: str) -> None:
@@ -54,9 +55,17 @@ class Remote:
     def lfs(self, verb: str, *options: str, arguments: Sequence[str] = ()) -> None:
         self._run(f"lfs {verb}", *options, "--", self.name, *arguments)
 
+    def lacks(self, ref: str) -> bool:
+        """Whether the remote answers, and has no such ref."""
+        asking = self._command("ls-remote", "--exit-code", "--", self.name, ref)
+        return self.commands.run(asking, self.log).exit_code == _NO_SUCH_REF
+
+    def _command(self, *arguments: str) -> Command:
+        argv = [self.git.program, *QUIET_CONFIG, *NO_HOOKS, *arguments]
+        return Command(argv, self.git.root, {"GIT_TERMINAL_PROMPT": "0"})
+
     def _run(self, verb: str, *arguments: str) -> None:
-        argv = [self.git.program, *QUIET_CONFIG, *NO_HOOKS, *verb.split(), *arguments]
-        command, pauses = Command(argv, self.git.root, {"GIT_TERMINAL_PROMPT": "0"}), list(self.pauses)
+        command, pauses = self._command(*verb.split(), *arguments), list(self.pauses)
         while (ran := self.commands.run(command, self.log)).exit_code != 0:
             if ran.exit_code is None:
                 raise GitError(f"git {verb} failed: it ran past checkTimeoutMs.")

@@ -30,8 +30,8 @@ def send_work(request: RemoteRequest, result: RemoteResult, tree: TaskTree, remo
     if not request.spec or (request.spec.assignment.read_only and not backlog):
         return result
     commit = tree.snapshots.commit(base, after(tree.candidate.changes | backlog), f"Work on {label}")
-    uses_lfs = request.code.lfs or lfs.holds_files(git.directory / "lfs")
-    unsent = lfs.new_files(git, base, commit) if uses_lfs else []
+    store = lfs.store_of(git) if request.code.lfs else git.directory / "lfs"  # The task may be the first to use LFS.
+    unsent = lfs.new_files(git, base, commit) if lfs.holds_files(store) else []
     sent = structs.replace(
         result, ref=_ref_for(request, commit), completion=tree.candidate.completion, lfs=bool(unsent)
     )
