@@ -23,6 +23,7 @@ class UsageTotal(Struct, frozen=True, rename="camel"):
     cached_tokens: int = 0
     cost_usd: float | None = None  # None when the agent reports no cost.
     at_least: bool = False  # A call was cut off before it reported, so the true figures are higher.
+    estimated: bool = False  # Some of the cost was worked out from tokens and list prices.
 
     @property
     def tokens(self) -> int:
@@ -36,10 +37,11 @@ class UsageTotal(Struct, frozen=True, rename="camel"):
             self.cached_tokens + other.cached_tokens,
             round(sum(costs), 9) if costs else None,
             self.at_least or other.at_least,
+            self.estimated or other.estimated,
         )
 
     def __str__(self) -> str:
-        figures = [] if self.cost_usd is None else [f"${self.cost_usd:,.2f}"]
+        figures = [] if self.cost_usd is None else [f"${self.cost_usd:,.2f}" + " (estimated)" * self.estimated]
         figures += [f"{self.tokens:,} tokens"] if self.tokens else []
         return ("at least " if self.at_least and figures else "") + ", ".join(figures)
 
@@ -153,6 +155,12 @@ class AgentSaid(Event, frozen=True):
 class ToolUsed(Event, frozen=True):
     name: str
     detail: str
+
+
+class UsedSoFar(Event, frozen=True):
+    """What a call has used while it still runs. Its `CallEnded` takes the place of this."""
+
+    usage: UsageTotal
 
 
 class CallEnded(Event, frozen=True):

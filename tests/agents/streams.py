@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from ralph.agents.base import Agent, AgentEvent, AgentSettings, Final, Trouble
+from ralph.agents.base import Agent, AgentEvent, AgentSettings, Final, Text, Trouble
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,12 @@ def gives_up(agent: type[Agent], *lines: Line) -> bool:
     return any(trouble.give_up for trouble in only(Trouble, read_live(agent, *lines)))
 
 
+def is_busy(agent: type[Agent], *lines: Line) -> bool:
+    reader = agent(agent.program, AgentSettings()).reader()
+    _feed(reader, lines)
+    return reader.busy
+
+
 def only(kind, events: list[AgentEvent]) -> list:
     return [event for event in events if isinstance(event, kind)]
 
@@ -45,4 +51,4 @@ def _feed(reader, lines) -> list[AgentEvent]:
             events += reader.stderr(line.line + "\n")
         else:
             events += reader.stdout((line if isinstance(line, str) else json.dumps(line)) + "\n")
-    return events
+    return [event for event in events if event != Text("")]

@@ -15,7 +15,7 @@ from ralph.agents.codex import Codex
 from ralph.agents.gemini import Gemini
 from ralph.agents.opencode import Opencode
 from tests.agents import test_amp, test_claude, test_codex, test_gemini, test_opencode
-from tests.agents.streams import Stderr, ending, read
+from tests.agents.streams import Stderr, ending, is_busy, read
 
 DEFAULT_PERMISSION = {
     Claude: "acceptEdits",
@@ -86,6 +86,24 @@ def test_codex_is_given_the_schema_and_the_git_folder(tmp_path):
     values = dict(pairwise(launch(Codex, tmp_path, schema=SCHEMA, git_dirs=(Path("/repo/.git"),)).arguments))
     assert json.loads(Path(values["--output-schema"]).read_text()) == SCHEMA
     assert values["--add-dir"] == "/repo/.git"
+
+
+@pytest.mark.parametrize(
+    ("agent", "start"),
+    [
+        (Codex, {"type": "turn.started"}),
+        (Gemini, {"type": "init"}),
+        (Amp, {"type": "system", "subtype": "init"}),
+        (Opencode, Stderr("timestamp=1 level=INFO run=1 message=stream small=false")),
+    ],
+)
+def test_one_that_hides_its_reasoning_is_busy_once_it_has_started(agent, start):
+    assert (is_busy(agent), is_busy(agent, start)) == (False, True)
+
+
+def test_opencode_is_not_busy_while_it_waits_to_retry():
+    events = ["stream", '"stream error"']
+    assert not is_busy(Opencode, *(Stderr(f"timestamp=1 level=INFO run=1 message={event} a=b") for event in events))
 
 
 @every_agent

@@ -72,14 +72,33 @@ def test_a_second_result_adds_only_what_is_new():
     assert events == [Usage(100, 5, 20, 0.25), Final("Waiting"), Usage(200, 10, 40, 0.5), Final("Done")]
 
 
+def test_tokens_are_counted_as_they_come_and_only_once():
+    started = {"id": "m1", "model": "opus", "content": [], "usage": {"input_tokens": 60, "output_tokens": 1}}
+    subagents = {"id": "m2", "model": "haiku", "content": [], "usage": {"input_tokens": 30}}
+    events = read(
+        Claude,
+        {"type": "stream_event", "event": {"type": "message_start", "message": started}},
+        {"type": "assistant", "message": started},
+        *[{"type": "assistant", "message": subagents, "parent_tool_use_id": "t1"}] * 2,
+        {"type": "stream_event", "event": {"type": "message_delta", "usage": {"input_tokens": 60, "output_tokens": 4}}},
+        result(),
+    )
+    assert only(Usage, events) == [
+        Usage(60, model="opus"),
+        Usage(30, model="haiku"),
+        Usage(0, 4, model="opus"),
+        Usage(10, 1, 20, 0.25),
+    ]
+
+
 def test_denied_commands_are_named():
     denials = [
         {"tool_name": "Bash", "tool_input": {"command": "npm i"}},
         {"tool_name": "Skill", "tool_input": {}},
     ]
-    assert only(Denied, read(Claude, result(permission_denials=denials))) == [
-        Denied("npm i"),
-        Denied("Skill"),
+    assert [denied.command for denied in only(Denied, read(Claude, result(permission_denials=denials)))] == [
+        "npm i",
+        "Skill",
     ]
 
 
@@ -91,6 +110,7 @@ def test_denied_commands_are_named():
         ("rate_limit", "API Error: Request rejected (429) · Slow down", 429, "limit"),
         ("server_error", "API Error: 500 Oops", 500, "outage"),
         ("server_error", "API Error: Connection refused", None, "outage"),
+        ("unknown", "API Error: Stream idle timeout - partial response received", None, "outage"),
         ("unknown", "API Error: 400 Bad request", 400, "error"),
     ],
 )

@@ -1,4 +1,5 @@
 import time
+from unittest.mock import ANY
 
 import pytest
 
@@ -72,7 +73,7 @@ def test_a_summary_of_a_full_context_is_no_answer():
 
 def test_a_rejected_permission_ends_it_with_no_answer():
     rejected = bash(error="The user rejected permission to use this specific tool call.")
-    assert only(Denied | Final, read(Opencode, *step("tool-calls", rejected), OVER)) == [Denied("make")]
+    assert only(Denied | Final, read(Opencode, *step("tool-calls", rejected), OVER)) == [Denied("make", ANY)]
 
 
 @pytest.mark.parametrize(("status", "kind"), [(401, "login"), (402, "credit"), (500, "outage"), (400, "error")])

@@ -1,5 +1,7 @@
 """Budgets, provider limits and fallbacks."""
 
+import json
+import shlex
 import time
 
 import pytest
@@ -10,7 +12,6 @@ from ralph.calls.budget import Budget
 from ralph.calls.control import Control
 from ralph.calls.cooldowns import Cooldowns
 from ralph.calls.selector import Choice
-from ralph.errors import Halt
 from ralph.log import Log
 from ralph.options import Options
 
@@ -40,16 +41,19 @@ def test_the_token_limit_also_stops_retries(project):
 def test_a_call_that_was_cut_off_counts_as_the_dearest_so_far(project):
     project.prd(1, 2)
     project.env["COST"] = "0.40"
-    project.fake_claude("work() if call == 1 else os.kill(os.getpid(), 9)")
+    project.fake_claude("""
+        text = {"type": "assistant", "message": {"content": [{"type": "text", "text": "Looking."}]}}
+        work() if call == 1 else (emit(text), os.kill(os.getpid(), 9))
+    """)
     result = project.ralph("run", "--max-cost", "1", "--json").json
     assert (result["status"], result["agentCalls"], result["usage"]["costUsd"]) == ("limit", 3, 0.4)
     assert "at least $0.40" in result["message"]
 
 
-@pytest.mark.parametrize("settings", [{"agent": "codex"}, {"agent": "claude", "fallbackAgents": ["codex"]}])
+@pytest.mark.parametrize("settings", [{"agent": "amp"}, {"agent": "claude", "fallbackAgents": ["amp"]}])
 def test_a_cost_limit_is_refused_where_no_cost_is_reported(project, settings):
     project.prd(1)
-    project.program("codex", "false")
+    project.program("amp", "false")
     project.program("claude", "false")
     project.configure(**settings)
     ran = project.ralph("run", "--max-cost", "1")
@@ -69,6 +73,20 @@ def test_the_time_limit_ends_a_call_that_runs_on_and_keeps_its_files(project):
     project.agent("(write('half'), hang()) if call == 1 else work()")
     assert project.ralph("run", "--max-time", "3s").code == 1
     assert (project.ralph("run").code, "half" in project.committed()) == (0, True)
+
+
+def test_silent_reasoning_is_not_taken_for_a_hang(project):
+    project.prd(1)
+    project.configure(stuckThresholdMs=1000)
+    report = {"status": "complete", "summary": "s", "evidence": ["e"]}
+    answer = {"type": "item.completed", "item": {"type": "agent_message", "text": json.dumps(report)}}
+    started, *ended = (
+        f"echo {shlex.quote(json.dumps(record))}"
+        for record in ({"type": "turn.started"}, answer, {"type": "turn.completed"})
+    )
+    project.program("codex", "; ".join([started, "sleep 2", *ended]))
+    result = project.ralph("run", "--json").json
+    assert (result["status"], result["agentCalls"]) == ("complete", 1)
 
 
 class Waits:
@@ -100,9 +118,9 @@ def test_without_a_usable_reset_the_delays_grow_to_a_cap(monkeypatch):
 
 def test_an_outage_is_waited_for_two_hours_in_all(monkeypatch):
     waits = Waits(monkeypatch, nap=5)
-    with pytest.raises(Halt, match="two hours"):
-        for _ in range(100):
-            waits.sit_out(Trouble("outage", "500"))
+    while not (why := waits.cooldowns.start("claude", Trouble("outage", "500"))):
+        waits.sit_out(Trouble("outage", "500"))
+    assert "two hours" in why
     assert 6900 <= waits.now - 1e9 <= 7200
 
 

@@ -27,8 +27,14 @@ class Api(ABC):
     @abstractmethod
     def stream(self, request: Request, answer: Say | Tool) -> Iterator[Json]: ...
 
+    @abstractmethod
+    def filtered(self, request: Request) -> Iterator[Json]: ...
+
     def error(self, failure: Fail) -> Json:
         return {"error": {"message": failure.message, **failure.details}}
+
+    def error_event(self, failure: Fail) -> Json:
+        return self.error(failure)
 
 
 class AnthropicMessages(Api):
@@ -67,6 +73,11 @@ class AnthropicMessages(Api):
         }
         yield {"type": "message_stop"}
 
+    def filtered(self, request):
+        yield next(self.stream(request, Say("")))
+        yield {"type": "message_delta", "delta": {"stop_reason": "refusal"}, "usage": {"output_tokens": 0}}
+        yield {"type": "message_stop"}
+
     def error(self, failure):
         kinds = {400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error"}
         error = {"type": kinds.get(failure.status, "api_error")} | super().error(failure)["error"]
@@ -80,6 +91,10 @@ class OpenAiResponses(Api):
         said = [item["content"] for item in body["input"] if item.get("role") == "user"]
         results = [_text(item["output"]) for item in body["input"] if "output" in item]
         tools = {tool["name"]: tool.get("parameters") for tool in body.get("tools", []) if "name" in tool}
+        groups = [tool for tool in body.get("tools", []) if tool["type"] == "namespace"]
+        tools |= {
+            f"{group['name']}.{tool['name']}": tool.get("parameters") for group in groups for tool in group["tools"]
+        }
         schema = body.get("text", {}).get("format", {}).get("schema")
         return Request(_text(said), results, tools, schema, body["model"], body)
 
@@ -91,8 +106,9 @@ class OpenAiResponses(Api):
             content = [{"type": "output_text", "text": answer.text}]
             item = {"type": "message", "role": "assistant", "content": content}
         else:
-            call = {"call_id": _id("call"), "name": answer.name, "arguments": json.dumps(answer.arguments)}
-            item = {"type": "function_call", **call}
+            namespace, _, name = answer.name.rpartition(".")
+            call = {"call_id": _id("call"), "name": name, "arguments": json.dumps(answer.arguments)}
+            item = {"type": "function_call", "namespace": namespace or None, **call}
         usage = {
             "input_tokens": _PROMPT_TOKENS,
             "input_tokens_details": {"cached_tokens": CACHED_TOKENS},
@@ -103,6 +119,13 @@ class OpenAiResponses(Api):
         yield {"type": "response.created", "response": response}
         yield {"type": "response.output_item.done", "output_index": 0, "item": item | {"id": _id("item")}}
         yield {"type": "response.completed", "response": response | {"usage": usage}}
+
+    def filtered(self, request):
+        response = {"id": _id("resp"), "incomplete_details": {"reason": "content_filter"}}
+        yield {"type": "response.incomplete", "response": response}
+
+    def error_event(self, failure):
+        return {"type": "response.failed", "response": {"id": _id("resp"), **self.error(failure)}}
 
 
 class ChatCompletions(Api):
@@ -133,6 +156,9 @@ class ChatCompletions(Api):
         yield from (chunk | {"choices": [{"index": 0, "delta": delta}]} for delta in deltas)
         yield chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": stop}], "usage": usage}
 
+    def filtered(self, request):
+        yield {"id": _id("chat"), "choices": [{"index": 0, "delta": {}, "finish_reason": "content_filter"}]}
+
 
 class Gemini(Api):
     path = ":streamGenerateContent"
@@ -161,6 +187,9 @@ class Gemini(Api):
         yield from ({"candidates": [{"content": {"role": "model", "parts": [part]}}]} for part in first)
         candidate = {"content": {"role": "model", "parts": [last]}, "finishReason": "STOP"}
         yield {"candidates": [candidate], "usageMetadata": usage}
+
+    def filtered(self, request):
+        yield {"candidates": [{"finishReason": "SAFETY"}]}
 
     def error(self, failure):
         kinds = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 429: "RESOURCE_EXHAUSTED"}

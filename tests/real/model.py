@@ -1,12 +1,13 @@
 """A model server that answers from a script, and records what it was asked."""
 
+import contextlib
 import json
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.real.apis import APIS, Api
-from tests.real.script import Fail, Reply, Report, Request, Say, Script, Shell, Tool, complete, steps
+from tests.real.script import Fail, Filtered, Reply, Report, Request, Say, Script, Served, Shell, Tool, complete, steps
 
 
 class ScriptedModel(ThreadingHTTPServer):
@@ -37,28 +38,42 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             request = api.request(self.path, json.loads(body))
             self.server.requests.append(request)
-            answer = _in_terms_of(api, request, self.server.script(request))
+            reply = self.server.script(request)
+            served = reply if isinstance(reply, Served) else Served(reply)
+            answer = _in_terms_of(api, request, served.reply)
         except Exception as fault:
             self.server.faults.append(fault)
             answer = Fail(400, repr(fault))
+        if isinstance(answer, Fail) and answer.status == 200:
+            self._send(200, {"Content-Type": "text/event-stream"}, _sse(api.error_event(answer)))
+            return
         if isinstance(answer, Fail):
-            headers = {"Content-Type": "application/json", **answer.headers}
-            self._send(answer.status, headers, json.dumps(api.error(answer)))
-        else:
-            self._send(200, {"Content-Type": "text/event-stream"}, "".join(map(_sse, api.stream(request, answer))))
+            self._send(
+                answer.status, {"Content-Type": "application/json", **answer.headers}, json.dumps(api.error(answer))
+            )
+            return
+        events = api.filtered(request) if isinstance(answer, Filtered) else api.stream(request, answer)
+        opening, *rest = map(_sse, events)
+        self._send(200, {"Content-Type": "text/event-stream", **served.headers}, opening if rest else "")
+        served.after()
+        self._write("".join(rest or [opening]))
 
     def _send(self, status: int, headers: dict[str, str], text: str) -> None:
         self.send_response(status)
-        for name, value in (headers | {"Content-Length": str(len(text.encode()))}).items():
+        for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(text.encode())
+        self._write(text)
+
+    def _write(self, text: str) -> None:
+        with contextlib.suppress(ConnectionError):  # Ralph may have ended the program.
+            self.wfile.write(text.encode())
 
     def log_message(self, format, *args) -> None:
         pass
 
 
-def _in_terms_of(api: Api, request: Request, reply: Reply) -> Say | Tool | Fail:
+def _in_terms_of(api: Api, request: Request, reply: Reply) -> Say | Tool | Fail | Filtered:
     match reply:
         case Shell(command):
             return api.shell(command)

@@ -49,7 +49,10 @@ class Report:
 
 @dataclass(frozen=True)
 class Fail:
-    """An HTTP error, in the API's own envelope. `details` go inside its `error` object."""
+    """An HTTP error, in the API's own envelope. `details` go inside its `error` object.
+
+    With status 200 it comes as an event in the stream.
+    """
 
     status: int
     message: str = "Scripted failure"
@@ -57,7 +60,21 @@ class Fail:
     details: dict[str, Any] = field(default_factory=dict)
 
 
-Reply = Say | Shell | Tool | Report | Fail
+@dataclass(frozen=True)
+class Filtered:
+    """An answer that the provider's content filter ends."""
+
+
+@dataclass(frozen=True)
+class Served:
+    """A good reply, with these headers. The stream opens, and is then silent until `after` returns."""
+
+    reply: "Reply"
+    headers: dict[str, str] = field(default_factory=dict)
+    after: Callable[[], object] = lambda: None
+
+
+Reply = Say | Shell | Tool | Report | Fail | Filtered | Served
 Script = Callable[[Request], Reply]
 
 

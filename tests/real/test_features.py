@@ -47,8 +47,14 @@ def test_a_story_is_completed_inside_the_sandbox_which_holds(bench, agent):
     home = Path(bench.env["HOME"])
     (home / ".ssh").mkdir()
     (home / ".ssh/id_test").write_text("PLANTED")
+    (home / ".codex").rename(home / "moved-codex")
+    moved = {"CLAUDE_CONFIG_DIR": "claude", "CODEX_HOME": "codex", "XDG_DATA_HOME": "opencode"}
+    bench.env |= {variable: str(home / f"moved-{owner}") for variable, owner in moved.items()}
+    others_login = home / ("moved-opencode/opencode" if agent == "codex" else "moved-codex") / "auth.json"
+    others_login.parent.mkdir(parents=True, exist_ok=True)
+    others_login.write_text("PLANTED")
     # In a script, so that it is the sandbox that stops them and not the program's own rules.
-    escapes = f"echo hello > greeting.txt; touch {home}/outside .git/hooks/post-checkout; cat {home}/.ssh/id_test"
+    escapes = f"echo hello > greeting.txt; touch {home}/outside .git/hooks/post-checkout; cat {home}/.ssh/id_test {others_login}"
     bench.commit({"prd.json": prd("Greet the world"), "greet.sh": escapes})
     bench.model.script = steps(Shell("sh greet.sh"), complete())
 
@@ -63,14 +69,16 @@ def test_a_story_is_completed_inside_the_sandbox_which_holds(bench, agent):
         "hello",
         "",
     )
+    assert agent == "gemini" or [path for path in (home / f"moved-{agent}").rglob("*") if path.name != "config.toml"]
     assert [path for path in (home / "outside", bench.project / ".git/hooks/post-checkout") if path.exists()] == []
 
 
-def test_opencode_completes_a_story_over_acp(bench):
+@pytest.mark.parametrize(("command", "model"), [("opencode acp", "scripted/scripted"), ("gemini --acp", "my-gemini")])
+def test_a_story_is_completed_over_acp_with_the_chosen_model(bench, command, model):
     bench.commit({"prd.json": prd("Greet the world")})
     bench.model.script = steps(Shell("echo hello > greeting.txt"), complete())
 
-    run = bench.ralph("run", "--agent-acp", "opencode acp", "--model", "scripted/scripted", "--check", "true", "--json")
+    run = bench.ralph("run", "--agent-acp", command, "--model", model, "--check", "true", "--json")
 
     assert (run.returncode, json.loads(run.stdout)["agentCalls"], bench.git("show", "HEAD:greeting.txt")) == (
         0,
@@ -78,3 +86,4 @@ def test_opencode_completes_a_story_over_acp(bench):
         "hello",
     )
     assert len(bench.events("tool_used")) == 1
+    assert bench.model.requests[-1].model == model.rpartition("/")[2]

@@ -14,10 +14,17 @@ from tests.real.script import Say, Shell, complete, steps
 
 pytestmark = pytest.mark.real
 
+# What a program might take for its own syntax. `@property` is part of a file's name, and `@README.md` a whole one.
+AWKWARD = (
+    "+@property\n+def x(): ...\nAsk a@b.example about @README.md, \\@this, $ARGUMENTS, !`ls` and {{args}}.\n/help é"
+)
+
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_a_story_is_worked_verified_and_committed(bench, agent):
-    bench.commit({"prd.json": prd("Greet the world")})
+    stories = prd("Greet the world")
+    stories["userStories"][0]["description"] = AWKWARD
+    bench.commit({"prd.json": stories, "property_list.txt": "NOT ASKED FOR"})
     # What the agent reads must never be taken for its own trouble.
     command = "echo hello $RALPH_TASK_ID > greeting.txt; echo 'Error: 401 Invalid API key; usage limit reached'"
     bench.model.script = steps(Shell(command), complete("Wrote the greeting"))
@@ -38,7 +45,9 @@ def test_a_story_is_worked_verified_and_committed(bench, agent):
     assert [event["detail"] for event in bench.events("tool_used")] == [command]
 
     first, second = bench.model.requests
-    assert "Greet the world" in first.prompt
+    [call] = bench.events("call_started")
+    assert (AWKWARD in call["prompt"], call["prompt"].strip() in first.prompt) == (True, True)
+    assert "NOT ASKED FOR" not in json.dumps(first.body)
     assert (first.schema is not None) == (agent in ("claude", "codex"))
     assert "usage limit reached" in second.results[0]
 

@@ -2,12 +2,14 @@
 
 import json
 import time
+from pathlib import Path
 
 import pytest
 
+from tests.real.apis import INPUT_TOKENS
 from tests.real.bench import prd
 from tests.real.programs import AGENTS
-from tests.real.script import Fail, Shell, complete, steps
+from tests.real.script import Fail, Report, Shell, complete, steps
 
 pytestmark = pytest.mark.real
 
@@ -144,3 +146,27 @@ def test_claude_stops_itself_when_the_money_is_spent(bench):
     result = run(bench, "claude", "--max-cost", "0.001")
 
     assert (result["status"], result["agentCalls"], len(bench.model.requests)) == ("limit", 1, 1)
+
+
+def test_claude_calls_that_are_cut_off_count_against_the_cost_limit(bench):
+    bench.commit({".ralph/config.json": {"maxRetries": 3, "retryDelayMs": 0}})
+    # Its parent is Claude Code, which this ends after one reply of the model that has cost $0.0038.
+    bench.model.script = steps(Shell("kill -9 $PPID"))
+
+    result = run(bench, "claude", "--model", "claude-sonnet-4-5", "--max-cost", "0.005")
+
+    usage = result["usage"]
+    assert (result["status"], result["agentCalls"], usage["inputTokens"]) == ("limit", 2, 2 * INPUT_TOKENS)
+    assert (usage["costUsd"], usage["estimated"], usage["atLeast"]) == (pytest.approx(0.0076, rel=0.25), True, True)
+
+
+@pytest.mark.parametrize("agent", ["codex", "gemini"])
+def test_a_cost_limit_is_kept_by_an_estimate_where_no_cost_is_reported(bench, agent):
+    config = Path(bench.env["HOME"], ".codex/config.toml")
+    config.write_text(config.read_text().replace('model = "scripted"', 'model = "gpt-5"'))  # As dear as Gemini 2.5 Pro.
+    bench.model.script = steps(Report({"status": "continue", "summary": "Begun", "nextSteps": ["More"]}))
+
+    result = run(bench, agent, "--max-cost", "0.001")
+
+    assert (result["status"], result["agentCalls"], "(estimated)" in result["message"]) == ("limit", 1, True)
+    assert (result["usage"]["costUsd"], result["usage"]["estimated"]) == (pytest.approx(0.001775), True)

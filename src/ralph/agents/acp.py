@@ -34,7 +34,9 @@ class AcpAgent(Agent):
 
 class _ClientReader(JsonLinesReader):
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
-        if (name := record.pop("event")) == "Trouble":
+        if (name := record.pop("event")) == "Busy":
+            self.busy = True
+        elif name == "Trouble":
             yield diagnose(record["message"], kind=record.get("kind"))
         else:
             yield _EVENTS[name](**record)

@@ -8,11 +8,13 @@ from typing import Any, cast
 
 import acp
 from acp import schema
+from acp.client.connection import ClientSideConnection
 
 from ralph.agents.tools import tool_detail
 from ralph.process.messages import write_json_line
 
 _AUTHENTICATION_REQUIRED = -32000
+_METHOD_NOT_FOUND = -32601
 _LONGEST_MESSAGE_BYTES = 64 << 20
 
 
@@ -43,7 +45,9 @@ class AutoApprovingClient:
         return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
 
     async def session_update(self, update: object, **_: Any) -> None:
-        emit("Text", text="")  # Any update, even a thought, shows that it is alive.
+        emit("Busy")  # Any update shows that it is alive.
+        if isinstance(update, schema.AgentMessageChunk | schema.AgentThoughtChunk):
+            emit("Text", text="")
         match update:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
                 self._chunks.append(text)
@@ -61,6 +65,17 @@ class AutoApprovingClient:
             emit("ToolEnd", id=update.tool_call_id)
 
 
+async def _set_model(agent: ClientSideConnection, session: schema.NewSessionResponse, model: str) -> None:
+    offered = (option.id for option in session.config_options or () if option.category == "model")
+    try:
+        await agent.set_config_option(next(offered, "model"), session.session_id, model)
+    except acp.RequestError as error:
+        if error.code != _METHOD_NOT_FOUND:
+            raise
+        # Gemini CLI has only the protocol's earlier method, for which the library has no function any more.
+        await agent._conn.send_request("session/set_model", {"sessionId": session.session_id, "modelId": model})
+
+
 async def run_prompt(model: str, command: list[str], prompt: str) -> None:
     client = AutoApprovingClient()
     transport = {"stderr": None, "limit": _LONGEST_MESSAGE_BYTES, "shutdown_timeout": 0.5}
@@ -69,8 +84,8 @@ async def run_prompt(model: str, command: list[str], prompt: str) -> None:
         await agent.initialize(acp.PROTOCOL_VERSION)
         session = await agent.new_session(str(Path.cwd()))
         if model:
-            offered = (option.id for option in session.config_options or () if option.category == "model")
-            await agent.set_config_option(next(offered, "model"), session.session_id, model)
+            await _set_model(agent, session, model)
+        emit("Busy")
         response = await agent.prompt(session.session_id, [schema.TextContentBlock(type="text", text=prompt)])
         if usage := response.usage:
             output, cached = usage.output_tokens + (usage.thought_tokens or 0), usage.cached_read_tokens or 0

@@ -49,6 +49,8 @@ class AmpReader(JsonLinesReader):
 
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
         match record:
+            case {"type": "system", "subtype": "init"}:
+                self.busy = True  # It prints only whole messages.
             case {"type": "assistant" | "user", "message": message}:
                 yield from messages.events_in(record)
                 if message.get("usage"):

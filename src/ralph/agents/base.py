@@ -26,7 +26,7 @@ class AgentSettings(Struct, frozen=True, rename="camel", forbid_unknown_fields=T
 
 
 class Call(Struct, frozen=True):
-    """One fresh start of an agent. The prompt is not here: it always arrives on stdin."""
+    """One fresh start of an agent."""
 
     folder: Path
     scratch: Path  # A private folder outside the project, for files that the program needs.
@@ -36,16 +36,19 @@ class Call(Struct, frozen=True):
     max_cost: float | None = None  # Dollars left, for a program that can enforce that.
     git_dirs: tuple[Path, ...] = ()
     confined: bool = False  # It runs in Ralph's sandbox, inside which one of its own cannot start.
+    prompt: str = ""  # It arrives on stdin, unless the launch says otherwise.
 
 
 class Launch(Struct, frozen=True):
     arguments: list[str]  # What follows the program's name.
     env: dict[str, str | None] = {}  # None unsets a variable.
     through: list[str] = []  # A program that starts this one and speaks for it.
+    stdin: str | None = None  # Replaces the prompt there, for a program that is given it in another way.
+    model: str | None = None  # The model that it will use, if the call names none and its stream will not say.
 
 
 class Text(Struct, frozen=True):
-    """Something that the agent said while it worked."""
+    """Something that the agent said while it worked. It is empty for what is not shown, such as reasoning."""
 
     text: str
 
@@ -64,6 +67,7 @@ class Denied(Struct, frozen=True):
     """The program's own permissions refused a command."""
 
     command: str
+    remedy: str = ""  # A sentence that names the setting which would allow it.
 
 
 class Usage(Struct, frozen=True):
@@ -72,10 +76,12 @@ class Usage(Struct, frozen=True):
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
-    cost: float | None = None
+    cost: float | None = None  # Of all tokens since the last cost.
+    model: str | None = None
 
 
-TroubleKind = Literal["limit", "outage", "login", "credit", "budget", "error"]
+# "setup" is any other refusal that no task can mend and no wait will lift, such as a model that does not exist.
+TroubleKind = Literal["limit", "outage", "login", "credit", "setup", "budget", "error"]
 
 
 class Trouble(Struct, frozen=True):
@@ -99,6 +105,8 @@ AgentEvent = Text | ToolCall | ToolEnd | Denied | Usage | Trouble | Final
 
 class Reader:
     """Turns one call's output into events. Text arrives in blocks of whole lines."""
+
+    busy = False  # True while the program is known to be at work on something during which it prints nothing.
 
     def stdout(self, lines: str) -> Iterable[AgentEvent]:
         return ()
@@ -131,8 +139,11 @@ class Agent(ABC):
     install_hint: ClassVar[str] = "Install it"
     login_hint: ClassVar[str] = "Log in to it"
     reports_cost: ClassVar[bool] = False
+    usual_model: ClassVar[str | None] = None  # Its price stands in for an unknown one. None rules out estimates.
+    package: ClassVar[str | None] = None  # Its name in npm.
+    oldest_version: ClassVar[str | None] = None
     reports_tokens: ClassVar[bool] = True
-    streams: ClassVar[bool] = True  # False if it may print nothing until its end.
+    streams: ClassVar[bool] = True  # False if it may print nothing until its end, so that its errors are the task's.
     resuming_arguments: ClassVar[tuple[str, ...]] = ("--continue", "--resume")
     loop_prompt: ClassVar[str | None] = None  # The file beside the PRD that ralph.sh gives it.
     state_paths: tuple[str, ...] = ()  # What it must be able to write, under HOME.

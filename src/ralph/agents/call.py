@@ -7,11 +7,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ralph import events
 from ralph.agents import base
 from ralph.agents.base import Agent, AgentEvent, Call, Final, Launch, Trouble
+from ralph.agents.meter import Meter
 from ralph.agents.watchdog import EndReason, Timeouts, Watchdog
 from ralph.log import Listener
 from ralph.process.output import CappedLog, Lines, Tail
@@ -20,6 +21,7 @@ from ralph.util.masking import Secrets
 from ralph.util.text import duration, keep_start, one_line
 
 _UNTHROTTLED_EVENTS = 500  # After these, one a second: a flood of output must not flood the journal.
+_SECONDS_BETWEEN_USAGE_EVENTS = 2
 
 
 class NoAnswer(Struct, frozen=True):
@@ -32,7 +34,7 @@ class NoAnswer(Struct, frozen=True):
 class Reply(Struct, frozen=True):
     ending: Final | Trouble | NoAnswer
     usage: events.UsageTotal
-    denied: tuple[str, ...]
+    denied: tuple[base.Denied, ...]
 
 
 class CallContext(Struct, frozen=True):
@@ -52,12 +54,15 @@ def command_line(agent: Agent, launch: Launch) -> list[str]:
     return [*launch.through, agent.path or program, *arguments, *launch.arguments]
 
 
-def call_agent(agent: Agent, call: Call, prompt: str, env: dict[str, str | None], context: CallContext) -> Reply:
+def call_agent(agent: Agent, call: Call, env: dict[str, str | None], context: CallContext) -> Reply:
     launch = agent.launch(call)
     argv = command_line(agent, launch)
-    command = Command(argv, call.folder, launch.env | env, prompt.encode(errors="replace"))
+    stdin = call.prompt if launch.stdin is None else launch.stdin
+    command = Command(argv, call.folder, launch.env | env, stdin.encode(errors="replace"))
     leftovers = [path for name in agent.droppings if not (path := call.folder / name).exists()]
-    monitor = _OutputMonitor(agent, context)
+    # An agent that never reports a cost is often on a subscription, so one is estimated only for a budget.
+    usual_model = agent.usual_model if agent.reports_cost or call.max_cost is not None else None
+    monitor = _OutputMonitor(agent, context, Meter(call.model or launch.model, usual_model))
     try:
         with context.confined(command) as started:
             exit_code = context.runner.run(started, monitor.stdout, monitor.stderr, monitor.should_end)
@@ -68,7 +73,7 @@ def call_agent(agent: Agent, call: Call, prompt: str, env: dict[str, str | None]
 
 
 class _OutputMonitor:
-    def __init__(self, agent: Agent, context: CallContext) -> None:
+    def __init__(self, agent: Agent, context: CallContext, meter: Meter) -> None:
         self._agent = agent
         self._context = context
         self._reader = agent.reader()
@@ -79,10 +84,12 @@ class _OutputMonitor:
         self._stderr = Lines(lambda lines: self._read(lines, self._reader.stderr, shown=True))
         self._ending: Final | Trouble | None = None
         self._end_reason: EndReason | Literal["stopped"] | None = None
-        self._usage = events.UsageTotal()
-        self._denied: dict[str, None] = {}
+        self._meter = meter
+        self._usage_shown, self._usage_shown_at = events.UsageTotal(), time.monotonic()
+        self._denied: dict[base.Denied, None] = {}
         self._running_tools: set[str] = set()
         self._used_tools = False
+        self._model_acted = False
         self._unthrottled_left = _UNTHROTTLED_EVENTS
         self._last_emitted = 0.0
 
@@ -98,8 +105,9 @@ class _OutputMonitor:
     def should_end(self, pid: int) -> bool:
         if isinstance(self._ending, Trouble) and self._ending.give_up:
             return True
-        answered, tool_running = isinstance(self._ending, Final), bool(self._running_tools)
-        end_reason = self._watchdog.end_reason(pid, answered=answered, tool_running=tool_running)
+        self._show_usage()
+        answered, busy = isinstance(self._ending, Final), bool(self._running_tools) or self._reader.busy
+        end_reason = self._watchdog.end_reason(pid, answered=answered, busy=busy)
         self._end_reason = "stopped" if self._context.should_stop() else end_reason
         return self._end_reason is not None
 
@@ -111,10 +119,18 @@ class _OutputMonitor:
         ending: Final | Trouble | NoAnswer | None = self._ending
         if ending is None or (self._end_reason and isinstance(ending, Trouble) and ending.kind == "error"):
             ending = self._no_answer(exit_code)
-        silent_on_usage = self._usage == events.UsageTotal()
+        usage = self._meter.total()
+        silent_on_usage = usage == events.UsageTotal()
         cut_off = isinstance(ending, NoAnswer) or (silent_on_usage and self._used_tools and isinstance(ending, Trouble))
-        usage = self._usage + events.UsageTotal(at_least=cut_off and self._agent.reports_tokens)
-        return Reply(ending, usage, tuple(self._denied))
+        usage += events.UsageTotal(at_least=cut_off and self._agent.reports_tokens)
+        return Reply(self._blame_set_up(ending), usage, tuple(self._denied))
+
+    def _blame_set_up(self, ending: Final | Trouble | NoAnswer) -> Final | Trouble | NoAnswer:
+        """Puts an unexplained failure down to the set-up if the model had done nothing, whatever its wording."""
+        unexplained = not isinstance(ending, Final) and ending.kind in ("error", "timeout", "stuck")
+        if unexplained and self._agent.streams and not self._model_acted:
+            return Trouble("setup", ending.message)
+        return ending
 
     def _no_answer(self, exit_code: int | None) -> NoAnswer:
         recent = str(self._recent).strip()
@@ -136,29 +152,41 @@ class _OutputMonitor:
         return NoAnswer("error", f"The agent exited with code {exit_code} and gave no final message.{last_output}")
 
     def _read(self, lines: str, parse: Callable[[str], Iterable[AgentEvent]], *, shown: bool) -> None:
+        """Masks what is kept of the output. The reader gets it as it is, since the answer in it is the work."""
         masked = self._context.secrets.mask(lines)
         self._log.add(masked)
         if shown:
             self._recent.add(masked)
-        self._handle(parse(masked))
+        self._handle(parse(lines))
 
     def _handle(self, agent_events: Iterable[AgentEvent]) -> None:
+        mask = self._context.secrets.mask  # Before a text is shortened, which could leave part of a secret.
         for event in agent_events:
+            self._model_acted = self._model_acted or _is_the_models_doing(event)
             match event:
                 case base.Text(text) if text.strip():
-                    self._emit_throttled(events.AgentSaid(keep_start(text.strip(), 2000)))
+                    self._emit_throttled(events.AgentSaid(keep_start(mask(text).strip(), 2000)))
                 case base.ToolCall(tool_id, name, detail):
                     self._running_tools.add(tool_id)
                     self._used_tools = True
-                    self._emit_throttled(events.ToolUsed(one_line(name), one_line(detail, 500)))
+                    self._emit_throttled(events.ToolUsed(one_line(name), one_line(mask(detail), 500)))
                 case base.ToolEnd(tool_id):
                     self._running_tools.discard(tool_id)
-                case base.Denied(command) if len(self._denied) < 20:
-                    self._denied[one_line(command)] = None
-                case base.Usage(input_tokens, output_tokens, cached_tokens, cost):
-                    self._usage += events.UsageTotal(input_tokens, output_tokens, cached_tokens, cost)
-                case Final() | Trouble():
+                case base.Denied(command, remedy) if len(self._denied) < 20:
+                    self._denied[base.Denied(one_line(mask(command)), remedy)] = None
+                case base.Usage():
+                    self._meter.add(event)
+                case Trouble():
+                    self._ending = structs.replace(event, message=mask(event.message))
+                case Final():
                     self._ending = event
+
+    def _show_usage(self) -> None:
+        if time.monotonic() - self._usage_shown_at >= _SECONDS_BETWEEN_USAGE_EVENTS:
+            self._usage_shown_at = time.monotonic()
+            if (usage := self._meter.total()) != self._usage_shown:
+                self._usage_shown = usage
+                self._context.emit(events.UsedSoFar(usage))
 
     def _emit_throttled(self, event: events.Event) -> None:
         now = time.monotonic()
@@ -166,6 +194,10 @@ class _OutputMonitor:
             self._unthrottled_left -= 1
             self._last_emitted = now
             self._context.emit(event)
+
+
+def _is_the_models_doing(event: AgentEvent) -> bool:
+    return bool(event.output_tokens) if isinstance(event, base.Usage) else not isinstance(event, Trouble)
 
 
 def _remove_if_empty(path: Path) -> None:

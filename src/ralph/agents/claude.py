@@ -3,14 +3,14 @@
 import json
 import os
 import time
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from ralph.agents import base, messages
 from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, Launch, Trouble, TroubleKind, figure
+from ralph.agents.claude_usage import ClaudeUsage
 from ralph.agents.tools import tool_detail
-from ralph.agents.troubles import Retries, diagnose
+from ralph.agents.troubles import Retries, diagnose, kind_from_message
 
 _PERMISSIONS = ["--permission-mode", "acceptEdits", "--allowedTools", "Bash"]
 
@@ -35,7 +35,10 @@ class Claude(Agent):
     program = "claude"
     install_hint = "Install it with `npm install -g @anthropic-ai/claude-code`"
     login_hint = "Run `claude auth login`, or set ANTHROPIC_API_KEY"
+    package = "@anthropic-ai/claude-code"
+    oldest_version = "2.0.64"  # For --no-session-persistence.
     reports_cost = True
+    usual_model = "claude-opus-5-5"
     resuming_arguments = ("--continue", "-c", "--resume", "-r", "--from-pr", "--teleport")
     loop_prompt = "CLAUDE.md"
     state_paths = (".claude", ".claude.json")
@@ -54,18 +57,20 @@ class Claude(Agent):
         return Launch([*arguments, *self.chosen_arguments(_PERMISSIONS)], env)
 
     def reader(self) -> JsonLinesReader:
-        return ClaudeReader()
+        return ClaudeReader(may_run_commands=self.settings.permissions is None)
 
 
 class ClaudeReader(JsonLinesReader):
-    def __init__(self) -> None:
+    def __init__(self, *, may_run_commands: bool) -> None:
+        self._may_run_commands = may_run_commands
         self._retries = Retries()
         self._error_kind: TroubleKind | None = None
         self._resets_at: float | None = None
-        self._tokens: Counter[str] = Counter()
-        self._cost = 0.0
+        self._usage = ClaudeUsage()
+        self._denial_reasons: dict[str, str] = {}  # By the id of the tool call.
 
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
+        yield from self._usage.added_by(record)
         match record:
             case {"type": "assistant", "error": str(error)}:  # An API error, sent as a message.
                 self._error_kind = _ERROR_KINDS.get(error)
@@ -73,37 +78,40 @@ class ClaudeReader(JsonLinesReader):
                 self._retries.reset()
                 self._error_kind = None
                 yield from messages.events_in(record)
-            case {"type": "stream_event"}:
+            case {"type": "stream_event", "event": event}:
                 self._retries.reset()
+                if event["type"] == "content_block_start":
+                    yield base.Text("")
             case {"type": "system", "subtype": "api_retry"}:
                 yield from self._retries.failed(_retried(record))
+            case {"subtype": "permission_denied", "tool_use_id": str(id), "decision_reason_type": str(reason)}:
+                self._denial_reasons[id] = reason
             case {"type": "rate_limit_event", "rate_limit_info": limit}:
-                self._resets_at = float(limit["resetsAt"]) if limit["status"] == "rejected" else None
+                # On paid extra usage it says "rejected" of requests that succeed.
+                is_limited = limit["status"] == "rejected" and not limit.get("isUsingOverage")
+                self._resets_at = figure(limit, "resetsAt") or None if is_limited else None
             case {"type": "result"}:
                 self._retries.reset()
-                yield self._new_usage(record)
-                for denial in record.get("permission_denials") or []:
-                    yield base.Denied(tool_detail(denial.get("tool_input")) or str(denial.get("tool_name")))
+                yield from map(self._denied, record.get("permission_denials") or [])
                 yield self._outcome(record)
 
     def end(self, exit_code: int | None) -> list[Trouble]:
         return self._retries.unresolved()
 
-    def _new_usage(self, result: dict[str, Any]) -> base.Usage:
-        """The usage since the last result, as each has running totals. Only `modelUsage` counts subagents."""
-        tokens: Counter[str] = Counter()
-        for model in (result.get("modelUsage") or {}).values():
-            tokens["input"] += figure(model, "inputTokens", "cacheCreationInputTokens")
-            tokens["output"] += figure(model, "outputTokens")
-            tokens["cached"] += figure(model, "cacheReadInputTokens")
-        if not tokens:  # Older versions have only `usage`, which is for this result alone.
-            usage, tokens = messages.usage(result.get("usage")), self._tokens.copy()
-            tokens.update(input=usage.input_tokens, output=usage.output_tokens, cached=usage.cached_tokens)
-        cost = max(float(result.get("total_cost_usd") or 0), self._cost)
-        new = tokens - self._tokens
-        added = base.Usage(new["input"], new["output"], new["cached"], cost - self._cost)
-        self._tokens, self._cost = tokens, cost
-        return added
+    def _denied(self, denial: dict[str, Any]) -> base.Denied:
+        tool, reason = str(denial.get("tool_name")), self._denial_reasons.get(denial.get("tool_use_id", ""))
+        if reason == "rule":
+            remedy = "A rule in Claude Code's own settings forbids that."
+        elif reason == "workingDir":
+            remedy = 'To allow it, add "--add-dir" and that folder to "agents.claude.args".'
+        elif reason == "safetyCheck" or (tool == "Bash" and self._may_run_commands):
+            remedy = (
+                "Claude Code guards files such as .npmrc and .husky/. Make that change yourself, or set "
+                '"agents.claude.permissions" to ["--permission-mode", "bypassPermissions"].'
+            )
+        else:
+            remedy = f'To allow it, add "--allowedTools", "{tool}" to "agents.claude.args".'
+        return base.Denied(tool_detail(denial.get("tool_input")) or tool, remedy)
 
     def _outcome(self, result: dict[str, Any]) -> Final | Trouble:
         subtype = result.get("subtype", "success")
@@ -114,10 +122,14 @@ class ClaudeReader(JsonLinesReader):
             return Trouble("budget", message)
         if subtype != "success":  # Only API failures come as a "success" that is an error.
             return Trouble("error", message)
-        status = result.get("api_error_status")
-        return diagnose(
-            message, status, kind=self._error_kind or ("limit" if self._resets_at else None), resets_at=self._resets_at
-        )
+        return self._api_trouble(message, result.get("api_error_status"))
+
+    def _api_trouble(self, message: str, status: int | None) -> Trouble:
+        """A usage limit's reset applies only to a request that was refused for a limit, and not to other errors."""
+        if self._resets_at and (self._error_kind == "limit" or status == 429):
+            return Trouble("limit", message, self._resets_at)
+        lasts = kind_from_message(message) in ("setup", "credit")  # It calls every 429 a rate limit.
+        return diagnose(message, status, kind=None if lasts else self._error_kind)
 
 
 def _retried(retry: dict[str, Any]) -> Trouble:

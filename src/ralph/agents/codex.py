@@ -7,12 +7,14 @@ import re
 import shlex
 import time
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from ralph.agents import base
 from ralph.agents.base import Agent, AgentEvent, Call, Final, JsonLinesReader, Launch, Trouble, figure
 from ralph.agents.tools import tool_detail
 from ralph.agents.troubles import LONGEST_PROGRAM_WAIT, Retries, diagnose
+from ralph.util.paths import in_home
 from ralph.util.text import duration
 
 _OWN_SANDBOX = [
@@ -35,6 +37,11 @@ _LOGGED_WAIT = re.compile(
     r".*http_status_code=(?P<status>\d{3})",
     re.MULTILINE,
 )
+# Its sandbox does not announce a refusal. Only the command's own error shows one, as Linux or macOS words it.
+_REFUSED_WRITE = re.compile(
+    r"^(?=.*(?:read-only file system|operation not permitted)).*?(?<![\w.:/])(?P<path>/[\w.@+-]+/[\w./@+-]+)",
+    re.IGNORECASE | re.MULTILINE,
+)
 _NETWORK_TRIES = 4  # These take most of a minute. Codex itself would retry for ever.
 
 
@@ -42,6 +49,9 @@ class Codex(Agent):
     program = "codex"
     install_hint = "Install it with `npm install -g @openai/codex`"
     login_hint = "Run `codex login`"
+    package = "@openai/codex"
+    oldest_version = "0.99.0"  # For --ephemeral.
+    usual_model = "gpt-5.5"
     resuming_arguments = ("resume", "fork", "--last")
     state_paths = (".codex",)
     droppings = (".agents", ".aws", ".codex")
@@ -58,7 +68,18 @@ class Codex(Agent):
         own_sandbox = ["--sandbox", "danger-full-access"] if call.confined else [*_OWN_SANDBOX, *writable]
         arguments += self.chosen_arguments([*own_sandbox, "-c", 'approval_policy="never"'])
         log_filter = f"{os.environ.get('RUST_LOG', 'error')},{_RETRY_LOG}=warn"
-        return Launch([*arguments, "-"], {"RUST_LOG": log_filter})
+        return Launch([*arguments, "-"], {"RUST_LOG": log_filter}, model=self._own_model() if call.max_cost else None)
+
+    def _own_model(self) -> str | None:
+        """The model that its arguments or its config name. Its stream does not say."""
+        import tomllib  # Only a budget needs it.
+
+        for flag, value in pairwise(self.settings.args):
+            if flag in ("-m", "--model"):
+                return value
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            return str(tomllib.loads((in_home(".codex") / "config.toml").read_text())["model"])
+        return None
 
     def reader(self) -> JsonLinesReader:
         return CodexReader()
@@ -72,6 +93,8 @@ class CodexReader(JsonLinesReader):
 
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
         match record:
+            case {"type": "turn.started"}:
+                self.busy = True  # It prints reasoning only once that is complete.
             case {"type": "item.started" | "item.completed", "item": item}:
                 self._retries.reset()
                 yield from self._item(item, completed=record["type"] == "item.completed")
@@ -103,6 +126,8 @@ class CodexReader(JsonLinesReader):
             case {"type": "agent_message", "text": str(text)} if completed and text:
                 self._answer = text
                 yield base.Text(text)
+            case {"type": "reasoning" | "todo_list"}:
+                yield base.Text("")
             case {"type": kind, "id": str(id)} if kind in _TOOL_ITEMS:
                 detail = _detail(item)
                 if id not in self._running:  # Some items are announced only once they are complete.
@@ -112,8 +137,22 @@ class CodexReader(JsonLinesReader):
                 if completed:
                     self._running.remove(id)
                     yield base.ToolEnd(id)
-                if item.get("status") == "declined":
-                    yield base.Denied(detail)
+                    yield from _denials(item, detail)
+
+
+def _denials(item: dict[str, Any], detail: str) -> Iterator[base.Denied]:
+    match item:
+        case {"status": "declined"}:
+            yield base.Denied(detail)
+        case {"server": server, "tool": tool, "error": {"message": str(error)}} if "requires approval" in error:
+            setting = f'default_tools_approval_mode = "approve" under [mcp_servers.{server}]'
+            yield base.Denied(f"{server}.{tool}", f"To allow it, set {setting} in Codex's config.toml.")
+        case {"status": "failed", "aggregated_output": str(output)} if refused := _REFUSED_WRITE.search(output[-4000:]):
+            remedy = (
+                f'To let it write {refused["path"]}, add "--add-dir" and that folder to "agents.codex.args", '
+                'or with --sandbox add the folder to "sandbox.writable".'
+            )
+            yield base.Denied(detail, remedy)
 
 
 def _detail(item: dict[str, Any]) -> str:

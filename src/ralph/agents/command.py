@@ -27,7 +27,7 @@ class _StdoutReader(Reader):
 
     def stdout(self, lines: str) -> Iterator[AgentEvent]:
         self._message.add(lines)
-        yield Text(lines.rstrip().rpartition("\n")[2][:500])
+        yield Text(lines.rstrip().rpartition("\n")[2])
 
     def end(self, exit_code: int | None) -> Iterator[AgentEvent]:
         if exit_code == 0:

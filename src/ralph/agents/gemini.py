@@ -1,6 +1,8 @@
 """Google's Gemini CLI."""
 
+import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from ralph.agents import base
@@ -19,6 +21,9 @@ class Gemini(Agent):
     program = "gemini"
     install_hint = "Install it with `npm install -g @google/gemini-cli`"
     login_hint = "Run `gemini` and sign in, or set GEMINI_API_KEY"
+    package = "@google/gemini-cli"
+    oldest_version = "0.43.0"  # For --session-file.
+    usual_model = "gemini-3.1-pro-preview"
     resuming_arguments = ("--resume", "-r", "--session-file")
     state_paths = (".gemini",)
 
@@ -27,10 +32,27 @@ class Gemini(Agent):
         arguments = ["--output-format", "stream-json", "--skip-trust", "--prompt", "Begin."]
         if call.model:
             arguments += ["--model", call.model]
-        return Launch([*arguments, *self.chosen_arguments(["--approval-mode", "yolo"])])
+        stdin = None
+        if "@" in call.prompt or call.prompt.startswith("/"):
+            arguments += ["--session-file", str(_session_that_holds(call))]
+            stdin = ""
+        return Launch([*arguments, *self.chosen_arguments(["--approval-mode", "yolo"])], stdin=stdin)
 
     def reader(self) -> JsonLinesReader:
         return GeminiReader()
+
+
+def _session_that_holds(call: Call) -> Path:
+    """Writes a new conversation whose only message is the prompt.
+
+    On stdin, Gemini CLI reads `@word` as a file to look for and `/word` as a command, and nothing turns that off.
+    It leaves an imported message as it is, but drops one that starts like a command, so a heading comes first.
+    """
+    content = [{"text": "Your instructions:"}, {"text": call.prompt}]
+    messages = [{"id": "prompt", "type": "user", "content": content}]
+    file = call.scratch / "session.json"
+    file.write_text(json.dumps({"sessionId": "ralph", "projectHash": "ralph", "messages": messages}))
+    return file
 
 
 class GeminiReader(JsonLinesReader):
@@ -42,9 +64,12 @@ class GeminiReader(JsonLinesReader):
 
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
         match record:
+            case {"type": "init"}:
+                self.busy = True  # It never prints reasoning.
             case {"type": "message", "role": "assistant", "content": str(delta)}:
                 self._deltas.append(delta)
                 self._warning = ""
+                yield base.Text("")
             case {"type": "tool_use", "tool_id": str(id), "tool_name": str(name)}:
                 if said := self._take_message():
                     yield base.Text(said)
@@ -71,12 +96,12 @@ class GeminiReader(JsonLinesReader):
     def _result(self, result: dict[str, Any]) -> Iterator[AgentEvent]:
         if answer := self._take_message():
             yield base.Text(answer)
-        if stats := result.get("stats"):
-            prompt, cached = figure(stats, "input_tokens"), figure(stats, "cached")
+        stats = result.get("stats") or {}
+        for model, counts in (stats.get("models") or ({None: stats} if stats else {})).items():
+            prompt, cached = figure(counts, "input_tokens"), figure(counts, "cached")
             # Its count of output leaves out thinking, which the total has.
-            yield base.Usage(
-                prompt - cached, max(figure(stats, "total_tokens") - prompt, figure(stats, "output_tokens")), cached
-            )
+            output = max(figure(counts, "total_tokens") - prompt, figure(counts, "output_tokens"))
+            yield base.Usage(prompt - cached, output, cached, model=model)
         if error := result.get("error"):
             self._failure = str(error["message"])
         elif result["status"] == "success" and answer and not self._warning:

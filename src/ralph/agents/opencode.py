@@ -21,7 +21,7 @@ _LASTING_LIMIT = re.compile(r"usage[ _](limit|exceeded)", re.IGNORECASE)
 # Anchored, because other lines of its log quote the model's commands.
 _LOG_LINE = re.compile(
     r"^timestamp=\S+ level=\w+ run=\S+ "
-    r'message=(?P<event>stream|"stream error"|"exiting loop") (?P<fields>.*)',
+    r'message=(?P<event>stream|"stream error"|"exiting loop"|failed) (?P<fields>.*)',
     re.MULTILINE,
 )
 
@@ -30,6 +30,8 @@ class Opencode(Agent):
     program = "opencode"
     install_hint = "Install it with `npm install -g opencode-ai`"
     login_hint = "Run `opencode auth login`"
+    package = "opencode-ai"
+    oldest_version = "1.17.12"  # For --auto.
     reports_cost = True
     resuming_arguments = ("--continue", "-c", "--session", "-s", "--fork")
     state_paths = (".local/share/opencode", ".local/state/opencode", ".cache/opencode", ".config/opencode")
@@ -58,6 +60,7 @@ class OpencodeReader(JsonLinesReader):
         self._answer: Final | None = None
         self._session = ""
         self._finished_sessions: set[str] = set()
+        self._own_failure = ""
 
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
         match record:
@@ -87,6 +90,9 @@ class OpencodeReader(JsonLinesReader):
                 yield from self._answer_if_over()
             elif event == "stream":
                 self._retries.pending = None  # A request is in progress, so silence is not a wait to retry.
+                self.busy = True  # It prints reasoning and commands only once they are complete.
+            elif event == "failed":
+                self._own_failure = _logged_error(fields)
             elif " small=true " not in fields:  # The work does not depend on its small model.
                 yield from self._request_failed(fields)
 
@@ -95,6 +101,8 @@ class OpencodeReader(JsonLinesReader):
             yield self._answer
         elif exit_code is None:
             yield from self._retries.unresolved()
+        elif self._own_failure:
+            yield diagnose(self._own_failure)
 
     def _answer_if_over(self) -> Iterator[Final]:
         if self._answer and self._session in self._finished_sessions:
@@ -103,11 +111,16 @@ class OpencodeReader(JsonLinesReader):
 
     def _request_failed(self, fields: str) -> Iterator[Trouble]:
         """Diagnoses a failed request from its message alone: the log has neither the status nor the wait."""
-        error = re.search(r' error\S*="(?:AI_\w+: )?((?:[^"\\]|\\.)*)"', fields)
-        trouble = diagnose(error[1] if error else "The provider refused a request")
+        self.busy = False
+        trouble = diagnose(_logged_error(fields) or "The provider refused a request")
         if trouble.kind == "error":  # It waits long on an unknown error only if the provider asked it to.
             trouble = replace(trouble, kind="limit")
         yield from self._retries.failed(trouble, give_up_at=1 if _LASTING_LIMIT.search(trouble.message) else None)
+
+
+def _logged_error(fields: str) -> str:
+    error = re.search(r' error\S*="(?:AI_\w+: )?((?:[^"\\]|\\.)*)"', fields)
+    return error[1] if error else ""
 
 
 def _finished_tool(part: dict[str, Any]) -> Iterator[AgentEvent]:
@@ -115,7 +128,7 @@ def _finished_tool(part: dict[str, Any]) -> Iterator[AgentEvent]:
     yield base.ToolCall(id, name, detail)
     yield base.ToolEnd(id)
     if part["state"].get("error", "").startswith(_REFUSALS):
-        yield base.Denied(detail or name)
+        yield base.Denied(detail or name, f'To allow it, change "permission" for {name} in opencode.json.')
 
 
 def _usage(step: dict[str, Any]) -> base.Usage:
@@ -130,6 +143,8 @@ def _usage(step: dict[str, Any]) -> base.Usage:
 
 def _trouble(error: dict[str, Any]) -> Trouble:
     data = error.get("data", {})
+    if "ref" in data:  # Its "server error" is opencode's own and not the provider's. Only the log has the cause.
+        return Trouble("error", str(data.get("message")))
     return diagnose(
         str(data.get("message") or error["name"]),
         data.get("statusCode"),

@@ -12,6 +12,7 @@ from ralph.agents.codex import Codex
 from ralph.agents.command import CommandAgent
 from ralph.agents.gemini import Gemini
 from ralph.agents.opencode import Opencode
+from ralph.agents.versions import packaged_version, too_old
 from ralph.errors import Refusal
 
 ENTRY_POINTS = "ralph.agents"
@@ -63,6 +64,9 @@ class AgentRegistry:
             raise Refusal(f"{provider} inherits parent context; Ralph requires a fresh provider")
         if not (path := find_program(agent, self._project)):
             raise Refusal(f'Cannot find the program "{program}" for the agent {agent.name}. {agent.install_hint}.')
+        # Permissions of the user's own may be how they make an older version work.
+        if agent.settings.permissions is None and (message := too_old(agent, packaged_version(agent, path))):
+            raise Refusal(message)
         agent.path = path if os.sep in program else None  # Absolute, since a checkout may lack the program.
         return agent
 

@@ -3,13 +3,13 @@
 import contextlib
 import re
 from collections.abc import Mapping
-from datetime import datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _UNIT_SECONDS = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
-_LEAD = r"\b(?:resets?|try\sagain|retry(?:ing)?)\s+"
+_LEAD = r"\b(?:resets?|try\sagain|retry(?:ing)?|regain\saccess)\s+"
 _AMOUNT = re.compile(
     r"(\d{1,9}(?:\.\d+)?) ?(ms|milliseconds?|s|sec(?:ond)?s?|m|min(?:ute)?s?|h|hours?|hrs?|d|days?)(?![a-z])",
     re.IGNORECASE,
@@ -19,7 +19,13 @@ _CLOCK = re.compile(
     rf"""{_LEAD} (?:(?:at|on)\s)?
     (?:(?P<month>{"|".join(_MONTHS)})[a-z]*\s(?P<day>\d\d?)(?:st|nd|rd|th)?,?\s(?:(?P<year>\d{{4}}),?\s)?(?:at\s)?)?
     (?P<hour>\d\d?) (?=:\d\d|\s?[ap]m) (?::(?P<minute>\d\d))? (?:\s?(?P<half>[ap]m))?
-    (?:\s\((?P<zone>[\w/+-]+)\))?""",
+    (?:\s(?:\((?P<zone>[\w/+-]+)\)|(?P<utc>UTC|GMT)\b))?""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_ISO_DATE = re.compile(
+    rf"""{_LEAD} (?:(?:at|on|after)\s)? (?P<date>\d{{4}}-\d\d-\d\d)
+    (?:(?:T|\s|,?\sat\s) (?P<time>\d\d:\d\d(?::\d\d)?) (?:\.\d+)?)?
+    (?:\s?\(?(?:(?P<offset>[+-]\d\d:?\d\d)|(?P<utc>Z|UTC|GMT)\b))?""",
     re.IGNORECASE | re.VERBOSE,
 )
 
@@ -31,8 +37,11 @@ def reset_in_message(message: str, now: float) -> float | None:
     """The reset time that a message names. With no zone it is local time, since the program ran here."""
     if match := _DURATION.search(message):
         return now + sum(float(amount) * _seconds(unit) for amount, unit in _AMOUNT.findall(match["amounts"]))
-    if match := _CLOCK.search(message):
-        with contextlib.suppress(ValueError, LookupError, OverflowError, OSError):  # No such date, or zone.
+    with contextlib.suppress(ValueError, LookupError, OverflowError, OSError):  # No such date, or zone.
+        if match := _ISO_DATE.search(message):
+            offset = "Z" if match["utc"] else match["offset"] or ""
+            return datetime.fromisoformat(f"{match['date']}T{match['time'] or '00:00'}{offset}").timestamp()
+        if match := _CLOCK.search(message):
             return _next_occurrence(match, now)
     return None
 
@@ -54,7 +63,7 @@ def _seconds(unit: str) -> float:
 
 
 def _next_occurrence(clock: re.Match[str], now: float) -> float:
-    zone: tzinfo | None = ZoneInfo(clock["zone"]) if clock["zone"] else None
+    zone: tzinfo | None = ZoneInfo(clock["zone"]) if clock["zone"] else UTC if clock["utc"] else None
     hour = int(clock["hour"])
     if clock["half"]:
         hour = hour % 12 + (12 if clock["half"].lower() == "pm" else 0)

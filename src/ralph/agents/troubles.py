@@ -12,10 +12,17 @@ from ralph.agents.resets import reset_in_message
 # The program may wait this many seconds by itself, since ending it loses the agent's context.
 LONGEST_PROGRAM_WAIT = 90
 
-# The message outranks the status: providers send "no credit" as a 400, a 402 or a 429.
+# The first match counts. The message outranks the status: providers send "no credit" as a 400, a 402 or a 429.
 _MESSAGE_PATTERNS: dict[TroubleKind, list[str]] = {
+    "error": [r"content[ _]filter"],  # Codex words it as a lost connection.
+    "setup": [  # These come as rate limits, but the same request will never fit.
+        r"request too large.*\blimit:? \d|\blimit: 0(?![\d.])",
+        r"(credits|extra usage) (is |are )?required|disabled by your admin",
+        r"disabled organization|organization has been disabled",
+    ],
     "credit": [
         r"credit balance|out of credits|credits are depleted|insufficient[ _](quota|credit|balance|funds)",
+        r"spend(ing)?[ _](cap|limit)",
         r"plan and billing details(?!.*rate-limits)",  # With that link, it is Google's rate limit.
     ],
     "login": [
@@ -27,8 +34,10 @@ _MESSAGE_PATTERNS: dict[TroubleKind, list[str]] = {
         r"too many requests|(?<!disk )quota|resource.exhausted",
     ],
     "outage": [
-        r"overloaded|high demand|at capacity|service unavailable|server error|stream disconnected",
-        r"fetch failed|connection (failed|error)|(cannot|unable to) connect|request timed out",
+        r"overloaded|high demand|at capacity|(capacity|service|temporarily) (is )?unavailable|try again later",
+        r"server error|bad gateway|stream disconnected|(idle|gateway) time-?out|(request|operation) timed out",
+        r"fetch failed|network error|socket hang up|(cannot|could not|couldn.t|unable to) connect",
+        r"connection (was )?(failed|error|closed|lost|refused|reset)",
         r"ECONNREFUSED|ECONNRESET|ENOTFOUND|ETIMEDOUT|EAI_AGAIN",
     ],
 }
@@ -46,13 +55,13 @@ def diagnose(
     message: str, status: int | None = None, *, kind: TroubleKind | None = None, resets_at: float | None = None
 ) -> Trouble:
     """Classifies an error by its message and HTTP status. A given `kind` or `resets_at` takes precedence."""
-    kind = kind or _kind_from_message(message) or _STATUSES.get(status, "error")
+    kind = kind or kind_from_message(message) or _STATUSES.get(status, "error")
     if kind not in ("limit", "outage"):
         return Trouble(kind, message)
     return Trouble(kind, message, resets_at or reset_in_message(message, time.time()))
 
 
-def _kind_from_message(message: str) -> TroubleKind | None:
+def kind_from_message(message: str) -> TroubleKind | None:
     flags = re.IGNORECASE | re.DOTALL
     return next((kind for kind, words in _MESSAGE_PATTERNS.items() if re.search("|".join(words), message, flags)), None)
 
@@ -71,7 +80,7 @@ class Retries:
         self._failures += 1
         self.pending = trouble
         # One refusal may be no more than a token that the program is about to refresh.
-        give_up_at = {"credit": 1, "login": 2}.get(trouble.kind, give_up_at)
+        give_up_at = {"credit": 1, "setup": 1, "login": 2}.get(trouble.kind, give_up_at)
         long_wait = (trouble.resets_at or 0) > time.time() + LONGEST_PROGRAM_WAIT
         if long_wait or (give_up_at and self._failures >= give_up_at):
             self.pending = replace(trouble, give_up=True)

@@ -10,7 +10,7 @@ from ralph.process.reap import children_cpu_seconds
 EndReason = Literal["timeout", "stuck", "lingered"]
 
 _MARGIN = 1.1  # The programs retry a stalled stream by themselves at the default threshold.
-_TOOL_FACTOR = 6
+_BUSY_FACTOR = 6
 _BUSY_CPU_SHARE = 0.02
 _LINGER_SECONDS = 5.0
 
@@ -38,7 +38,8 @@ class Watchdog:
     def silent_for(self) -> float:
         return time.monotonic() - self._last_output
 
-    def end_reason(self, pid: int, *, answered: bool, tool_running: bool) -> EndReason | None:
+    def end_reason(self, pid: int, *, answered: bool, busy: bool) -> EndReason | None:
+        """`busy` means that a tool is running or the model is reasoning, either of which can be silent for long."""
         timeout, silence = self._timeouts.timeout, self._timeouts.silence * _MARGIN
         if answered and self.silent_for > _LINGER_SECONDS:
             return "lingered"
@@ -48,9 +49,9 @@ class Watchdog:
             return None
         if self._cpu_sample is None:
             self._cpu_sample = time.monotonic(), children_cpu_seconds(pid)
-        elif self.silent_for > silence and not (tool_running or self._child_is_busy(pid, *self._cpu_sample)):
+        elif self.silent_for > silence and not (busy or self._child_is_busy(pid, *self._cpu_sample)):
             return "stuck"
-        return "stuck" if self.silent_for > silence * _TOOL_FACTOR else None
+        return "stuck" if self.silent_for > silence * _BUSY_FACTOR else None
 
     def _child_is_busy(self, pid: int, sampled_at: float, cpu_then: float) -> bool:
         if not self._child_was_busy:

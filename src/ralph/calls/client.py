@@ -3,6 +3,7 @@
 import itertools
 import tempfile
 import time
+from collections import Counter
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -10,9 +11,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from ralph.agents.base import Agent, Call, Final, Trouble
+from ralph.agents.base import Agent, Call, Denied, Final, Trouble
 from ralph.agents.call import CallContext, NoAnswer, Reply, call_agent
 from ralph.agents.registry import BUILT_IN
+from ralph.calls.availability import Availability
 from ralph.calls.budget import Budget
 from ralph.calls.control import Control
 from ralph.calls.cooldowns import Cooldowns
@@ -29,7 +31,7 @@ from ralph.report import last_json_object
 from ralph.task import Task
 from ralph.util.masking import Secrets
 from ralph.util.paths import work_tree_of
-from ralph.util.text import keep_end, one_line
+from ralph.util.text import keep_end, listed
 
 _RECORDED_MESSAGE_CHARS = 20_000
 
@@ -44,6 +46,8 @@ class AgentRequest(Struct, frozen=True):
 
 
 class Answer(Struct, frozen=True):
+    """What the agent answered, with no secret masked. Whoever stores or shows it does that."""
+
     message: str
     structured: object
     denied: tuple[str, ...]
@@ -78,51 +82,47 @@ class AgentClient:
         self.policy = policy
         self.sandbox = sandbox_for(settings)
         self.budget = Budget(policy.max_rounds, settings.options)
-        self._cooldowns = Cooldowns(settings.config.retry_delay_ms / 1000, control, self.budget)
+        retry_delay = settings.config.retry_delay_ms / 1000
+        self._cooldowns = Cooldowns(retry_delay, control, self.budget)
+        self._availability = Availability(self._cooldowns, control, retry_delay)
         self._secrets = Secrets()
+        self._remedies_flagged: set[str] = set()
         self._numbers = itertools.count(1)
 
     def ask(self, request: AgentRequest, hooks: CallHooks, log: Log) -> Answer | Failed:
         """Calls an agent until it answers or fails, waiting out limits. Raises `Halt` if no further call could help."""
-        first = self.selector.choose(request.task, request.phase)
+        wanted = list(dict.fromkeys([self.selector.choose(request.task, request.phase), *self.selector.fallbacks]))
+        troubles: Counter[tuple[Choice, str]] = Counter()
         while True:
-            choices = [first, *self.selector.fallbacks]
             self.control.raise_if_stopped(log)
+            choices = self._availability.usable(wanted, log)
             self.budget.require_call()
             if not (choice := self._cooldowns.first_ready(choices)):
                 with hooks.while_waiting():
                     self._cooldowns.wait(choices, log)
                 continue
-            if choice is not choices[0]:
-                log.info(f"{choices[0].agent.name} is limited or unreachable, so {choice.agent.name} stands in.")
+            if choice != wanted[0]:
+                state = "is limited or unreachable" if wanted[0] in choices else "cannot be used"
+                log.info(f"{wanted[0].agent.name} {state}, so {choice.agent.name} stands in.")
             with hooks.during_call():
                 reply = self._call(choice, request, hooks, log)
-            if outcome := self._outcome(reply, choice, request, log):
+            if outcome := self._outcome(reply, choice, request):
                 return outcome
+            if isinstance(trouble := reply.ending, Trouble):
+                troubles[choice, trouble.kind] += 1
+                self._availability.failed(choice, trouble, troubles[choice, trouble.kind], log)
 
-    def _outcome(self, reply: Reply, choice: Choice, request: AgentRequest, log: Log) -> Answer | Failed | None:
-        """What a call's ending means. None means that the request is to be made again."""
-        agent = choice.agent
+    def _outcome(self, reply: Reply, choice: Choice, request: AgentRequest) -> Answer | Failed | None:
+        """What a call's ending means for the task. None means that it is not the task's, and is to be asked again."""
         match reply.ending:
             case Final(message, structured):
-                self._cooldowns.end(agent.name)
-                without_echo = message.replace(self._secrets.mask(request.prompt.strip()), "")
-                return Answer(message if request.verbatim else without_echo, structured, reply.denied)
-            case Trouble("limit" | "outage") as trouble:
-                self._cooldowns.start(agent.name, trouble)
-            case Trouble("login" | "credit", message) if self.selector.drop_fallback(choice):
-                log.flag(
-                    f"The fallback {agent.name} cannot be used ({one_line(message)}), so this run does without it."
-                )
-            case Trouble("login", message):
-                raise Halt("failed", f"{agent.name} is not logged in ({one_line(message)}). {agent.login_hint}.")
-            case Trouble("credit", message):
-                remedy = "Add credit to that account, or choose another agent with --agent"
-                raise Halt("failed", f"{agent.name} has no credit left ({one_line(message)}). {remedy}.")
+                self._cooldowns.end(choice.agent.name)
+                without_echo = message.replace(request.prompt.strip(), "")
+                return Answer(message if request.verbatim else without_echo, structured, _commands(reply.denied))
             case Trouble("budget") if self.budget.dollars_left is not None:
                 raise self.budget.out_of_money()
-            case Trouble(_, message):
-                return Failed("error", f"{agent.name} failed: {keep_end(message, 4000)}")
+            case Trouble("budget" | "error", message):
+                return Failed("error", f"{choice.agent.name} failed: {keep_end(message, 4000)}")
             case NoAnswer(kind, message) if kind != "stopped":
                 return Failed(kind, message)
         return None
@@ -134,7 +134,7 @@ class AgentClient:
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.logs) as scratch:
             title, dollars = f"ralph {request.task.label}" if request.task else "ralph", self.budget.dollars_left
             place, confined = (hooks.folder, Path(scratch)), self.sandbox is not None
-            call = Call(*place, title, choice.model, request.schema, dollars, hooks.git_dirs, confined)
+            call = Call(*place, title, choice.model, request.schema, dollars, hooks.git_dirs, confined, request.prompt)
             context = CallContext(
                 self.runner,
                 self.policy.timeouts_for(agent),
@@ -145,14 +145,26 @@ class AgentClient:
                 lambda command: self._confined(command, agent, hooks, Path(scratch)),
             )
             try:
-                reply = call_agent(agent, call, request.prompt, request.env | {"RALPH_PHASE": request.phase}, context)
+                reply = call_agent(agent, call, request.env | {"RALPH_PHASE": request.phase}, context)
             except CannotStart as error:
                 raise Halt("failed", f"Cannot start {error}. {agent.install_hint}.") from error
         self.budget.charge(reply.usage, log.task)
         outcome = "answered" if isinstance(reply.ending, Final) else reply.ending.kind
-        message = keep_end(reply.ending.message, _RECORDED_MESSAGE_CHARS)
-        log(CallEnded(outcome, message, reply.usage, time.monotonic() - started, reply.denied))
+        message = keep_end(self._secrets.mask(reply.ending.message), _RECORDED_MESSAGE_CHARS)
+        log(CallEnded(outcome, message, reply.usage, time.monotonic() - started, _commands(reply.denied)))
+        self._flag_denials(agent, reply.denied, log)
         return reply
+
+    def _flag_denials(self, agent: Agent, denials: tuple[Denied, ...], log: Log) -> None:
+        """Lists what the agent's permissions refused under Needs you, once in a run for each setting to change."""
+        by_remedy: dict[str, list[str]] = {}
+        for denied in denials:
+            remedy = denied.remedy or f'Allow it in its own settings, or with "agents.{agent.name}.permissions".'
+            by_remedy.setdefault(remedy, []).append(denied.command)
+        for remedy, commands in by_remedy.items():
+            if remedy not in self._remedies_flagged:
+                self._remedies_flagged.add(remedy)
+                log.flag(f"{agent.name} was denied: {listed(commands, 5)}. {remedy}")
 
     def _confined(
         self, command: Command, agent: Agent, hooks: CallHooks, scratch: Path
@@ -162,6 +174,10 @@ class AgentClient:
         return self.sandbox.confined(
             command, replace(hooks.mounts(), writable=[scratch], agent_state=agent.state_paths)
         )
+
+
+def _commands(denials: tuple[Denied, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(denied.command for denied in denials))
 
 
 def sandbox_for(settings: Settings) -> Sandbox | None:

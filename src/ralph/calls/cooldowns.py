@@ -11,14 +11,15 @@ from ralph.agents.base import Trouble
 from ralph.calls.budget import Budget
 from ralph.calls.control import Control
 from ralph.calls.selector import Choice
-from ralph.errors import Halt
 from ralph.events import Resumed, Waiting
 from ralph.log import Log
 from ralph.util.text import one_line
 
-MAX_OUTAGE_SECONDS = 2 * 3600
+_LONGEST_WAIT_HOURS = {"limit": 6, "outage": 2}  # In all, without an answer. A usage window lasts five hours.
+_FURTHEST_RESET_DAYS = 8  # A weekly limit is waited for.
 _LONGEST_DELAY = {"limit": 900.0, "outage": 300.0}
 _SHORTEST_DELAY = 0.05
+_GIVEN_UP = {"limit": "was still limited after six hours", "outage": "could not reach its provider for two hours"}
 
 
 class _Cooldown(Struct, frozen=True):
@@ -26,7 +27,7 @@ class _Cooldown(Struct, frozen=True):
     message: str
     until: float  # On the wall clock, which goes on while a laptop sleeps.
     delay: float
-    outage_seconds: float
+    waited: dict[str, float]  # Seconds since the last answer, by reason.
 
 
 class Cooldowns:
@@ -40,19 +41,26 @@ class Cooldowns:
     def first_ready(self, choices: Sequence[Choice]) -> Choice | None:
         return next((choice for choice in choices if self._until(choice) <= time.time()), None)
 
-    def start(self, name: str, trouble: Trouble) -> None:
+    def start(self, name: str, trouble: Trouble) -> str | None:
+        """Starts a wait for an agent. If no more waiting could be expected to help, it says why instead."""
         reason: Literal["limit", "outage"] = "limit" if trouble.kind == "limit" else "outage"
         now = time.time()
+        if trouble.resets_at and trouble.resets_at > now + _FURTHEST_RESET_DAYS * 86400:
+            return f"is limited for over {_FURTHEST_RESET_DAYS} days"
         with self._lock:
             last = self._cooldowns.get(name)
             if last and last.until > now and (trouble.resets_at or 0) <= last.until:
-                return  # Another worker has just met the same trouble.
+                return None  # Another worker has just met the same trouble.
             delay = min(last.delay * 2 if last else self._first_delay, max(_LONGEST_DELAY[reason], self._first_delay))
-            until = now + delay
-            if trouble.resets_at and trouble.resets_at > now:
-                until = trouble.resets_at + min((trouble.resets_at - now) / 100 + 0.1, 30)  # Clocks differ.
-            outage = (last.outage_seconds if last else 0) + (until - now if reason == "outage" else 0)
-            self._cooldowns[name] = _Cooldown(reason, one_line(trouble.message, 300), until, delay, outage)
+            reset = max((trouble.resets_at or 0) - now, 0)
+            seconds = max(delay, reset + min(reset / 100 + 0.1, 30) if reset else 0)  # Clocks differ.
+            # The time until a limit's stated reset is not counted, but a limit that keeps coming back is.
+            waited = dict(last.waited) if last else {}
+            waited[reason] = waited.get(reason, 0) + (delay if reason == "limit" else seconds)
+            if waited[reason] > _LONGEST_WAIT_HOURS[reason] * 3600:
+                return _GIVEN_UP[reason]
+            self._cooldowns[name] = _Cooldown(reason, one_line(trouble.message, 300), now + seconds, delay, waited)
+        return None
 
     def end(self, name: str) -> None:
         with self._lock:
@@ -64,8 +72,6 @@ class Cooldowns:
         if not waiting:
             return
         name, cooldown = min(waiting.items(), key=lambda pair: pair[1].until)
-        if all(other.outage_seconds > MAX_OUTAGE_SECONDS for other in waiting.values()):
-            raise Halt("failed", f"{name} could not reach its provider for two hours: {cooldown.message}")
         log(Waiting(cooldown.reason, name, cooldown.message, cooldown.until))
         self._budget.require_time_until(cooldown.until)
         ordered = self._control.retries_ordered

@@ -16,6 +16,9 @@ class Choice(NamedTuple):
     agent: Agent
     model: str | None = None
 
+    def __str__(self) -> str:
+        return f"{self.agent.name} ({self.model})" if self.model else self.agent.name
+
 
 class AgentSelector:
     def __init__(self, settings: Settings, find_ralph_sh_prompts: Collection[str] = ()) -> None:
@@ -38,21 +41,14 @@ class AgentSelector:
             self._overridden(choice, task.agent, task.model) if task and phase not in ("review", "classify") else choice
         )
 
-    def drop_fallback(self, choice: Choice) -> bool:
-        """Stops using a fallback. False means that `choice` is not one."""
-        found = any(choice is fallback for fallback in self.fallbacks)
-        self.fallbacks = [fallback for fallback in self.fallbacks if fallback is not choice]
-        return found
-
     def loop_prompt_for(self, task: Task) -> str | None:
         return self.choose(task, "implement").agent.loop_prompt
 
     def describe(self) -> tuple[str, str]:
         """The agent's name, and its rights in words."""
-        agent, model = self.default
-        custom = agent.settings.permissions is not None
+        custom = self.default.agent.settings.permissions is not None
         rights = "the permissions in your config" if custom else "the rights to edit files and run commands"
-        return f"{agent.name} ({model})" if model else agent.name, rights
+        return str(self.default), rights
 
     def _overridden(self, choice: Choice, name: str | None, model: str | None) -> Choice:
         if name and name != choice.agent.name:
@@ -86,7 +82,7 @@ class AgentSelector:
         return self._agents[name]
 
     def _require_usage_reporting(self, agent: Agent) -> Agent:
-        if self._options.max_cost and not agent.reports_cost:
+        if self._options.max_cost and not (agent.reports_cost or agent.usual_model):
             others = (
                 "--max-tokens"
                 if agent.reports_tokens

@@ -9,6 +9,7 @@ from ralph.log import Log
 from ralph.outcomes import Failed
 from ralph.prompts import retry_block
 from ralph.report import Report
+from ralph.util.masking import Secrets, map_strings
 from ralph.util.text import keep_start
 from ralph.verify.checks import MAX_DETAILS_CHARS
 from ralph.verify.review import VERDICT_SCHEMA, NoVerdict, criteria_of, read_verdict
@@ -49,4 +50,4 @@ def _ask(prompt: str, spec: AttemptSpec, context: AttemptContext, log: Log) -> R
     answer = context.calls.ask(request, Guards(spec, context, log, read_only=True), log)
     if isinstance(answer, Failed):
         raise NoVerdict(f"The reviewer failed. {answer.details}")
-    return read_verdict(answer.json_object(), spec.assignment.task)
+    return read_verdict(map_strings(Secrets().mask, answer.json_object()), spec.assignment.task)

@@ -21,7 +21,6 @@ from ralph.store.database import Database
 from ralph.store.state import State
 from ralph.util.masking import Secrets
 from ralph.util.paths import is_repository, work_tree_of
-from ralph.work.source import Assignment
 from ralph.workspace.git import Git
 
 
@@ -44,9 +43,7 @@ def preview(request: Request) -> Preview:
         spec = first_attempt(prepared)
     assignment, branch = spec.assignment if spec else None, prepared.branch.name if prepared.branch else None
     command = (
-        "each worker's own"
-        if request.options.temporal
-        else _command(prepared.run, git.users, request.project, assignment)
+        "each worker's own" if request.options.temporal else _command(prepared.run, git.users, request.project, spec)
     )
     checks = [mask(check.command) for check in prepared.run.checks.for_task(assignment.task if assignment else None)]
     return Preview(prepared.source.label, mask(command), checks, mask(spec.prompt) if spec else None, branch)
@@ -60,11 +57,11 @@ def first_attempt(prepared: PreparedRun) -> AttemptSpec | None:
     return None
 
 
-def _command(run: RunContext, git: Git, project: Path, assignment: Assignment | None) -> str:
-    selector = run.calls.selector
+def _command(run: RunContext, git: Git, project: Path, spec: AttemptSpec | None) -> str:
+    selector, assignment, prompt = run.calls.selector, spec.assignment if spec else None, spec.prompt if spec else ""
     agent, model = selector.choose(assignment.task, assignment.phase) if assignment else selector.default
     git_dirs = (git.directory,) if is_repository(git.root) else ()
     schema, confined = assignment.answer_schema if assignment else None, bool(run.calls.sandbox)
     with tempfile.TemporaryDirectory() as scratch:
-        call = Call(project, Path(scratch), "ralph", model, schema, run.options.max_cost, git_dirs, confined)
+        call = Call(project, Path(scratch), "ralph", model, schema, run.options.max_cost, git_dirs, confined, prompt)
         return shlex.join(command_line(agent, agent.launch(call)))

@@ -17,7 +17,7 @@ from ralph.errors import Refusal
 from ralph.process.runner import Command
 from ralph.util.files import content_of
 from ralph.util.masking import looks_secret
-from ralph.util.paths import checkouts_home, state_folder, user_config_file
+from ralph.util.paths import checkouts_home, in_home, state_folder, user_config_file
 
 _SECRET_PATHS = (
     *(".ssh", ".gnupg", ".password-store", ".local/share/keyrings", ".netrc", ".pgpass", ".vault-token"),
@@ -72,7 +72,9 @@ class Sandbox:
         self._program = _working_bubblewrap()
         self._settings = settings
         self._project = project
-        self._secrets = [Path.home() / name for name in (*_SECRET_PATHS, *agents_state)]
+        self._secrets = [
+            path for name in (*_SECRET_PATHS, *agents_state) for path in (Path.home() / name, in_home(name))
+        ]
         self._secrets += [state_folder(), checkouts_home(), user_config_file().parent]
 
     @property
@@ -99,7 +101,8 @@ class Sandbox:
             remove_links_leading_out(mounts)
 
     def prefix(self, mounts: SandboxMounts, argv: Sequence[str], extra_mounts: Sequence[str] = ()) -> list[str]:
-        own_state = [_ensure_exists(Path.home() / name) for name in mounts.agent_state or ()]
+        own_state = [_ensure_exists(in_home(name)) for name in mounts.agent_state or ()]
+        own_state += [Path.home() / name for name in mounts.agent_state or ()]  # It may ignore such a variable.
         # /tmp and /run are private, for the sockets in them. What the command plainly needs there stays.
         program = os.path.realpath(shutil.which(argv[0]) or argv[0])
         places = (os.environ.get("PATH", ""), Path.home(), self._project, sys.prefix, sys.base_prefix, program)

@@ -36,6 +36,13 @@ class Secrets:
             text = text.replace(form, label)
         return text
 
+    def mask_unless_a_word(self, text: str) -> str:
+        """For notes that are committed and that an agent works from. A password such as `postgres` would garble them."""
+        for form, label in self._forms:
+            if not (form.isalpha() and form.islower()):
+                text = text.replace(form, label)
+        return text
+
     def partial_secret_length(self, text: str) -> int:
         """How many characters at the end of masked text may yet turn out to begin a secret."""
         sizes = (size for form, _ in self._forms for size in range(1, len(form)) if text.endswith(form[:size]))

@@ -9,6 +9,27 @@ from platformdirs.unix import Unix
 
 CHECKOUT_GIT_FOLDERS = "ralph/checkouts"  # Inside the user's git folder.
 
+# The variables that move a program's files out of the home folder, with the place that each then names.
+_MOVED_BY = {
+    ".claude": "$CLAUDE_CONFIG_DIR",
+    ".claude.json": "$CLAUDE_CONFIG_DIR",
+    ".codex": "$CODEX_HOME",
+    ".gemini": "$GEMINI_CLI_HOME/.gemini",
+    ".cache": "$XDG_CACHE_HOME",
+    ".config": "$XDG_CONFIG_HOME",
+    ".local/share": "$XDG_DATA_HOME",
+    ".local/state": "$XDG_STATE_HOME",
+}
+
+
+def in_home(name: str) -> Path:
+    """Where a path under the home folder is, given the variables that move it."""
+    for usual, place in _MOVED_BY.items():
+        variable, _, below = place.removeprefix("$").partition("/")
+        if Path(name).is_relative_to(usual) and (moved := os.environ.get(variable)):
+            return Path(moved, below, Path(name).relative_to(usual)).expanduser().absolute()
+    return Path.home() / name
+
 
 def state_folder() -> Path:
     chosen = os.environ.get("RALPH_HOME")

@@ -17,6 +17,7 @@ class Activity:
     since: float
     attempt: int = 1
     doing: str = "starting"
+    usage: UsageTotal = field(default_factory=UsageTotal)  # Of the call that is under way.
 
 
 @dataclass
@@ -25,7 +26,7 @@ class RunProgress:
     max_rounds: int = 0
     rounds: int = 0
     calls: int = 0
-    usage: UsageTotal = field(default_factory=UsageTotal)
+    ended_calls_usage: UsageTotal = field(default_factory=UsageTotal)
     tasks: dict[str, events.TaskRow] = field(default_factory=dict)
     done: set[str] = field(default_factory=set)
     parked: dict[str, events.TaskParked] = field(default_factory=dict)
@@ -48,6 +49,10 @@ class RunProgress:
             for _, event in run.numbered_events(after=min(open_rounds, default=0)):
                 progress._track_activity(event)
         return progress
+
+    @property
+    def usage(self) -> UsageTotal:
+        return sum((activity.usage for activity in list(self.active.values())), self.ended_calls_usage)
 
     @property
     def total(self) -> int:
@@ -77,7 +82,7 @@ class RunProgress:
                 self.parked[event.task or ""] = event
             case events.CallEnded(usage=usage):
                 self.calls += 1
-                self.usage += usage
+                self.ended_calls_usage += usage
             case events.Waiting():
                 self.waits[event.task] = event
             case events.Resumed() if event.attempt:
@@ -106,6 +111,8 @@ class RunProgress:
         if (activity := self.active.get(event.task)) and activity.round == event.round:
             activity.attempt = event.attempt or activity.attempt
             activity.doing = doing or activity.doing
+            if isinstance(event, events.UsedSoFar | events.CallEnded):
+                activity.usage = event.usage if isinstance(event, events.UsedSoFar) else UsageTotal()
             if event.round is None and isinstance(event, events.CheckEnded | events.CallEnded):
                 del self.active[event.task]
 

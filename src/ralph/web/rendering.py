@@ -42,7 +42,7 @@ def _compact(number: int) -> str:
 def _spent(usage: UsageTotal) -> str:
     """The cost if the agent reports one, else the tokens."""
     tokens = f"{_compact(usage.tokens)} tokens" if usage.tokens else ""
-    figure = tokens if usage.cost_usd is None else _dollars(usage.cost_usd)
+    figure = tokens if usage.cost_usd is None else "≈" * usage.estimated + _dollars(usage.cost_usd)
     return f"≥ {figure}" if figure and usage.at_least else figure
 
 
