@@ -37,7 +37,7 @@ class Secrets:
         return text
 
     def mask_unless_a_word(self, text: str) -> str:
-        """For notes that are committed and that an agent works from. A password such as `postgres` would garble them."""
+        """Masks notes that an agent works from, but for a password such as `postgres`, which would garble them."""
         for form, label in self._forms:
             if not (form.isalpha() and form.islower()):
                 text = text.replace(form, label)
