@@ -99,7 +99,7 @@ def _with_short_arrays(text: str, margin: str = "") -> str:
     """Puts each array of plain values on one line, where that fits after the margin."""
 
     def on_one_line(array: re.Match[str]) -> str:
-        line = f"{array['start']}{' '.join(map(str.strip, array['items'].split(chr(10))[1:]))}{array['end']}"
+        line = array["start"] + re.sub(r"\n[ \t]*", " ", array["items"]).lstrip() + array["end"]
         columns = sum(1 + (east_asian_width(letter) in "WF") for letter in (margin + line).expandtabs(2))
         return line if columns <= _LINE_WIDTH else array[0]
 
