@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from ralph.store.database import Database
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from tests.support.inherited import reset_inherited_state
 from tests.support.project import Project
 
@@ -41,4 +41,4 @@ def project(folder):
 def state(project):
     """The project's stored state, with this process in the project's environment, for tests that call Ralph directly."""
     with mock.patch.dict(os.environ, project.env, clear=True), Database() as database:
-        yield State(database, project.path)
+        yield TreeStore(database, project.path)

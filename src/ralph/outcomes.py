@@ -18,16 +18,16 @@ class Failed(Struct, frozen=True, tag_field="outcome"):
     report: Report | None = None  # The valid report that it gave, if it got that far.
     reported: bool = False  # It gave something meant as a report, valid or not.
     red: tuple[str, ...] = ()  # The checks that failed it.
-    unrelated: bool = False  # A hook or the reviewer failed it, and nothing points to the work.
+    not_caused_by_work: bool = False  # A hook or the reviewer failed it, and nothing points to the work.
 
 
 class OriginalsUpdate(Struct, frozen=True):
     """What some work means for the original tests and settings by which later tasks are judged."""
 
-    kept: Entries = {}  # The files that it may have weakened, as they were.
-    disarmed: tuple[str, ...] = ()  # Those that it is known to have weakened.
-    met: tuple[str, ...] = ()  # The earlier originals by which it has passed.
-    given_up: tuple[str, ...] = ()  # Those that no longer fit.
+    to_keep: Entries = {}  # The files that it may have weakened, as they were.
+    weakened: tuple[str, ...] = ()  # Those that it is known to have weakened.
+    passed: tuple[str, ...] = ()  # The earlier originals by which it has passed.
+    obsolete: tuple[str, ...] = ()  # Those that no longer fit.
 
 
 class Verified(Struct, frozen=True, tag_field="outcome"):
@@ -37,7 +37,7 @@ class Verified(Struct, frozen=True, tag_field="outcome"):
     green: tuple[str, ...] = ()
     red: tuple[str, ...] = ()  # Checks that fail but do not gate yet.
     flags: tuple[str, ...] = ()  # What the user should know about the tests.
-    gaps: tuple[str, ...] = ()  # What the commit lacks, or may lack.
+    commit_warnings: tuple[str, ...] = ()  # What the commit lacks, or may lack.
     doubted: bool = False  # The checks pass only as an agent has changed them.
     proof: Proof | None = None
     tests_passed: dict[str, int] = {}  # By command, where its output says.

@@ -10,19 +10,19 @@ from ralph.backlog.prd import Prd
 from ralph.errors import Refusal
 from ralph.log import Log
 from ralph.store.keys import LAST_PRD
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.files import without_bom, write_atomically
 from ralph.util.text import slug
 from ralph.workspace.git import Git
 
 
-def remember_prd(prd: Path, state: State) -> None:
+def remember_prd(prd: Path, store: TreeStore) -> None:
     """Stores the PRD for archiving later. The user may overwrite it before the next run, unseen by git."""
     if prd.is_file():
-        state.set(LAST_PRD.of(prd), prd.read_bytes())
+        store.set(LAST_PRD.of(prd), prd.read_bytes())
 
 
-def archive_if_replaced(prd: Path, branch: str, git: Git, state: State, log: Log) -> None:
+def archive_if_replaced(prd: Path, branch: str, git: Git, store: TreeStore, log: Log) -> None:
     last_branch_file = prd.with_name(LAST_BRANCH_FILE)
     previous = (
         without_bom(last_branch_file.read_text("utf-8", errors="replace")).strip() if last_branch_file.is_file() else ""
@@ -30,7 +30,7 @@ def archive_if_replaced(prd: Path, branch: str, git: Git, state: State, log: Log
     if previous == branch:
         return
     if previous:
-        content = _previous_prd(prd, previous, git, state)
+        content = _previous_prd(prd, previous, git, store)
         if content is None:
             log.warn(f"Neither Ralph's history nor git has the PRD for {previous}, so only its log is archived.")
         if folder := archive(prd, previous, content):
@@ -65,12 +65,12 @@ def _is_new_or_same(folder: Path, files: dict[str, bytes]) -> bool:
     return not folder.exists() or (bool(present) and present.items() <= files.items())
 
 
-def _previous_prd(prd: Path, branch: str, git: Git, state: State) -> bytes | None:
+def _previous_prd(prd: Path, branch: str, git: Git, store: TreeStore) -> bytes | None:
     history = []
     if prd.is_relative_to(git.root) and git.resolve("HEAD"):
         history = git("rev-list", "--max-count=50", "HEAD", "--", f":(literal){prd.relative_to(git.root)}").split()
     in_git = (git.file_at(commit, prd) for commit in (f"refs/heads/{branch}", *history))
-    for content in itertools.chain([state.get(LAST_PRD.of(prd))], in_git):
+    for content in itertools.chain([store.get(LAST_PRD.of(prd))], in_git):
         try:
             if content and Prd(prd).parse({prd: content}).branch == branch:
                 return content

@@ -19,7 +19,7 @@ class Listing:
     branch: str | None = None
     unreadable: list[str] = field(default_factory=list)  # Malformed entries, each with file and line.
     noun: str = "task"
-    phased: bool = False  # Tasks are classified, and an agent may answer with a marker in place of a report.
+    has_phases: bool = False  # Tasks are classified, and an agent may answer with a marker in place of a report.
     notices: list[str] = field(default_factory=list)  # Warnings that do not keep a run from completing.
     notes_in_description: bool = False  # The format has no other place for an agent's notes.
 

@@ -6,32 +6,32 @@ from ralph.backlog.files import BacklogFiles
 from ralph.backlog.format import Files
 from ralph.backlog.on_branch import done_at, files_at, tasks_in, with_done
 from ralph.log import Log
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.files import write_atomically
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git
 from ralph.workspace.switching import BranchSwitch
 
 
-def enter_branch(branch: Branch | None, backlog: BacklogFiles | None, git: Git, state: State, log: Log) -> None:
+def enter_branch(branch: Branch | None, backlog: BacklogFiles | None, git: Git, store: TreeStore, log: Log) -> None:
     """Every step can be repeated, and the switch comes last, so a crash anywhere loses nothing."""
     switch = None
     if branch and git.branch() != branch.ref:
         branch.fetch(log)
-        switch = BranchSwitch(git, state, branch, backlog.paths.owns if backlog else lambda _: False)
+        switch = BranchSwitch(git, store, branch, backlog.paths.owns if backlog else lambda _: False)
     if backlog:
-        archive_last_prd(backlog, git, state, log)
+        archive_last_prd(backlog, git, store, log)
     if branch and switch:
         if backlog and branch.exists and branch.commit:
             _copy_done_marks(backlog, git, branch.commit)
         switch.perform(log)
     if backlog and backlog.list().branch:
-        remember_prd(backlog.path, state)
+        remember_prd(backlog.path, store)
 
 
-def archive_last_prd(backlog: BacklogFiles, git: Git, state: State, log: Log) -> None:
+def archive_last_prd(backlog: BacklogFiles, git: Git, store: TreeStore, log: Log) -> None:
     if named := backlog.list().branch:
-        archive_if_replaced(backlog.path, named, git, state, log)
+        archive_if_replaced(backlog.path, named, git, store, log)
 
 
 def _copy_done_marks(backlog: BacklogFiles, git: Git, commit: str) -> None:

@@ -21,7 +21,7 @@ from ralph.errors import Refusal
 from ralph.log import Log
 from ralph.process.lock import lock_folder
 from ralph.store.keys import CHECKPOINT_BACKLOG, MARKS_MERGED_AT, USERS_BACKLOG
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.files import write_atomically
 from ralph.workspace.branch import Branch
@@ -30,16 +30,25 @@ from ralph.workspace.git import Git
 
 class CheckoutBacklog(BacklogFiles):
     def __init__(
-        self, users: BacklogFormat, git: Git, branch: Branch, state: State, copies: Path, *, resuming: bool = False
+        self,
+        user_backlog: BacklogFormat,
+        git: Git,
+        branch: Branch,
+        store: TreeStore,
+        copies: Path,
+        *,
+        resuming: bool = False,
     ) -> None:
-        """`git` is in the user's folder, and `state` is the checkout's. Listing needs no checkout yet."""
-        super().__init__(open_format(state.root / users.path.relative_to(git.root), like=users), state, copies)
-        self._users, self._git, self._branch, self._state = users, git, branch, state
+        """`git` is in the user's folder, and `store` is the checkout's. Listing needs no checkout yet."""
+        super().__init__(
+            open_format(store.root / user_backlog.path.relative_to(git.root), like=user_backlog), store, copies
+        )
+        self._user_backlog, self._git, self._branch, self._store = user_backlog, git, branch, store
         self._done: tuple[str, set[str]] | None = None  # As of a commit.
         self._following: UsersCopy | None = None  # None until the run has begun.
-        found = users.load()
-        named, last = read_listing(users, found).branch if found else None, self._last_merged()
-        is_another_prd = resuming and bool(last) and named != users.parse(last).branch
+        found = user_backlog.load()
+        named, last = read_listing(user_backlog, found).branch if found else None, self._last_merged()
+        is_another_prd = resuming and bool(last) and named != user_backlog.parse(last).branch
         self._has_users_copy = bool(found) and not is_another_prd
 
     def list(self) -> Listing:
@@ -48,12 +57,12 @@ class CheckoutBacklog(BacklogFiles):
 
     def current(self) -> Files:
         """The list as the checkout should have it."""
-        return moved(self._joined(self._from_user()), self._git.root, self._state.root)
+        return moved(self._joined(self._from_user()), self._git.root, self._store.root)
 
     def earlier(self) -> Files:
         """The list as earlier runs have left it, in the checkout or else on the branch."""
-        ours = moved(self.format.load(), self._state.root, self._git.root)
-        return ours or files_at(self._git, self._branch.commit, self._users)
+        ours = moved(self.format.load(), self._store.root, self._git.root)
+        return ours or files_at(self._git, self._branch.commit, self._user_backlog)
 
     def begin_run(self) -> None:
         """Writes the checkout's copy. From now on, only the user's own edits to theirs are taken."""
@@ -66,9 +75,9 @@ class CheckoutBacklog(BacklogFiles):
         for file in [*beside, *artifacts]:
             if not file.exists() and self._theirs(file).is_file():
                 write_atomically(file, self._theirs(file).read_bytes())
-        self._users.unwritten.clear()  # The checkout has them now.
-        self._state.set(CHECKPOINT_BACKLOG, str(self.path))
-        self._following = UsersCopy(self._users, self._git, self._branch, self._from_user())
+        self._user_backlog.unwritten.clear()  # The checkout has them now.
+        self._store.set(CHECKPOINT_BACKLOG, str(self.path))
+        self._following = UsersCopy(self._user_backlog, self._git, self._branch, self._from_user())
 
     def edit(self, change: Callable[[Files], Files]) -> Written:
         with self.lock:
@@ -82,10 +91,12 @@ class CheckoutBacklog(BacklogFiles):
                 yield merged_in + written
 
     def _write_list(self) -> Written:
-        users = self._from_user()
-        wanted = moved(self._joined(users), self._git.root, self._state.root)
-        if any(not path.resolve().is_relative_to(self._state.root) for path in wanted):
-            raise Refusal(f"{self._users.path} is a link, which would lead Ralph out of its checkout. Use --tasks.")
+        user_files = self._from_user()
+        wanted = moved(self._joined(user_files), self._git.root, self._store.root)
+        if any(not path.resolve().is_relative_to(self._store.root) for path in wanted):
+            raise Refusal(
+                f"{self._user_backlog.path} is a link, which would lead Ralph out of its checkout. Use --tasks."
+            )
         with lock_folder(self.path):
             present = self.format.load()
             written = [path for path in {**wanted, **present} if present.get(path) != wanted.get(path)]
@@ -95,35 +106,35 @@ class CheckoutBacklog(BacklogFiles):
                 else:
                     path.unlink()
         # The ticket of a `ralph do` is never in their folder, and must not look removed from it later.
-        merged = {path: content for path, content in users.items() if path not in self._users.unwritten}
+        merged = {path: content for path, content in user_files.items() if path not in self._user_backlog.unwritten}
         if merged != self._last_merged():
-            self._state.set(USERS_BACKLOG, {os.path.relpath(path, self._git.root): merged[path] for path in merged})
+            self._store.set(USERS_BACKLOG, {os.path.relpath(path, self._git.root): merged[path] for path in merged})
         return written
 
-    def _joined(self, users: Files) -> Files:
-        backlog, commit = self._users, self._branch.commit or ""
+    def _joined(self, user_files: Files) -> Files:
+        backlog, commit = self._user_backlog, self._branch.commit or ""
         ours, base = self.earlier(), (self.path.exists() and self._last_merged()) or self._first_copy
-        files = joined(self._git, backlog, base, users, ours) if users else ours
+        files = joined(self._git, backlog, base, user_files, ours) if user_files else ours
         if not self._done or self._done[0] != commit:
             self._done = commit, self._done_on_branch(commit)
-        by_user = {task.key for task in tasks_in(backlog, users) or () if task.mark == "done"}
+        by_user = {task.key for task in tasks_in(backlog, user_files) or () if task.mark == "done"}
         return with_done(backlog, files, self._done[1] | by_user, reopen=True)
 
     def _done_on_branch(self, commit: str) -> set[str]:
         """What the user had merged before the run is left out. Their copy says that, so they can reopen a task."""
-        git, backlog = self._git, self._users
-        done = done_at(git, commit, backlog, since=self._state.get(MARKS_MERGED_AT))
+        git, backlog = self._git, self._user_backlog
+        done = done_at(git, commit, backlog, since=self._store.get(MARKS_MERGED_AT))
         if not (self._done_at_fork and self._has_users_copy):
             return done
         return done - (self._done_at_fork - done_since(git, self._fork, commit))
 
     @cached_property
     def _done_at_fork(self) -> set[str]:
-        tasks = tasks_in(self._users, files_at(self._git, self._fork, self._users))
+        tasks = tasks_in(self._user_backlog, files_at(self._git, self._fork, self._user_backlog))
         return {task.key for task in tasks or () if task.mark == "done"}
 
     def _last_merged(self) -> Files:
-        return {self._git.root / name: content for name, content in (self._state.get(USERS_BACKLOG) or {}).items()}
+        return {self._git.root / name: content for name, content in (self._store.get(USERS_BACKLOG) or {}).items()}
 
     @cached_property
     def _fork(self) -> str | None:
@@ -132,7 +143,7 @@ class CheckoutBacklog(BacklogFiles):
     @cached_property
     def _first_copy(self) -> Files:
         """What both copies grew from, where no run has recorded that. A new branch simply takes the user's."""
-        git, backlog = self._git, self._users
+        git, backlog = self._git, self._user_backlog
         if not (self._branch.exists and self._fork):
             return {}
         if (at_fork := files_at(git, self._fork, backlog)) or backlog.is_folder:
@@ -144,7 +155,7 @@ class CheckoutBacklog(BacklogFiles):
     def _from_user(self) -> Files:
         if self._following:
             return self._following.read()
-        return self._users.load() if self._has_users_copy else self._last_merged()
+        return self._user_backlog.load() if self._has_users_copy else self._last_merged()
 
     def _theirs(self, path: Path) -> Path:
-        return self._git.root / path.relative_to(self._state.root)
+        return self._git.root / path.relative_to(self._store.root)

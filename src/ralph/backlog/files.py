@@ -15,7 +15,7 @@ from ralph.backlog.order import finished_epic
 from ralph.errors import Refusal
 from ralph.log import Log
 from ralph.process.lock import lock_folder
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.files import content_of, write_atomically
 from ralph.workspace.work_filter import BacklogPaths
@@ -29,13 +29,13 @@ Written = list[Path]  # The files that an edit changed.
 class BacklogFiles:
     """Implements `Backlog` for every file format."""
 
-    def __init__(self, file_format: BacklogFormat, state: State, copies: Path) -> None:
+    def __init__(self, file_format: BacklogFormat, store: TreeStore, copies: Path) -> None:
         """`copies` is the folder for changed files that Ralph had to put back."""
         path = self.path = file_format.path
         self.format = file_format
         self.lock: contextlib.AbstractContextManager[object] = threading.RLock()
         self.progress_file = path.with_name(progress_log.NAME) if file_format.keeps_progress else None
-        self.guard = BacklogGuard(file_format, self.progress_file, state, copies)
+        self.guard = BacklogGuard(file_format, self.progress_file, store, copies)
         own = [path, self.progress_file, path.with_name(LAST_BRANCH_FILE)] if self.progress_file else [path]
         self._own = {*own, *(file.resolve() for file in own)}
         self.paths = BacklogPaths(str(path), [*own, path.with_name("archive"), path.with_name("artifacts")], self._owns)
@@ -76,7 +76,7 @@ class BacklogFiles:
     @contextlib.contextmanager
     def closing(self, task: Task, result: TaskResult, log: Log) -> Iterator[Written]:
         with self.lock:
-            beside = self.artifacts(task).summary(task, result) if self.list().phased else {}
+            beside = self.artifacts(task).summary(task, result) if self.list().has_phases else {}
             if self.progress_file:
                 entry = progress_log.with_entry(self.progress(), task, result.work.report, result.files)
                 beside[self.progress_file] = entry

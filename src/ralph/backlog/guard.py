@@ -14,7 +14,7 @@ from ralph.backlog.format import BacklogFormat, Files, read_listing
 from ralph.errors import Refusal
 from ralph.log import Log
 from ralph.process.lock import lock_folder
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.files import IsUsers, content_of, none_is_users, restore_files, write_atomically
 from ralph.util.paths import tree_folder
@@ -44,18 +44,18 @@ class BacklogBackup(msgspec.Struct, frozen=True):
     links: list[Path]  # Which of all those were symbolic links.
 
 
-def stored_backup(state: State) -> BacklogBackup | None:
-    if not (packed := content_of(_backup_file(state))):  # A power cut can leave it empty.
+def stored_backup(store: TreeStore) -> BacklogBackup | None:
+    if not (packed := content_of(_backup_file(store))):  # A power cut can leave it empty.
         return None
     return msgspec.msgpack.decode(packed, type=BacklogBackup, dec_hook=lambda _, name: Path(os.fsdecode(name)))
 
 
 class BacklogGuard:
-    def __init__(self, file_format: BacklogFormat, progress_file: Path | None, state: State, copies: Path) -> None:
+    def __init__(self, file_format: BacklogFormat, progress_file: Path | None, store: TreeStore, copies: Path) -> None:
         self._format = file_format
         self._progress_file = progress_file
-        self._state = state
-        self._backup_file = _backup_file(state)
+        self._store = store
+        self._backup_file = _backup_file(store)
         self._copies = copies
         self._backup: BacklogBackup | None = None  # Also in memory, since an agent can delete the stored one.
 
@@ -85,7 +85,7 @@ class BacklogGuard:
 
         Returns whether the task had been marked done.
         """
-        if not (backup := self._backup or stored_backup(self._state)):
+        if not (backup := self._backup or stored_backup(self._store)):
             return False
         for path in {*backup.listed, *backup.beside}.difference(backup.links):
             if path.is_symlink():
@@ -133,8 +133,8 @@ class BacklogGuard:
         return kept, marked_done, _without_ids(reopened) != _without_ids(self._format.parse(kept).tasks)
 
 
-def _backup_file(state: State) -> Path:
-    return tree_folder(state.root) / "held"
+def _backup_file(store: TreeStore) -> Path:
+    return tree_folder(store.root) / "held"
 
 
 def _saved_as(copy: Path | None) -> str:

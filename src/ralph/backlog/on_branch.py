@@ -62,23 +62,23 @@ def with_done(backlog: BacklogFormat, files: Files, done: Collection[str], *, re
     return files
 
 
-def joined(git: Git, backlog: BacklogFormat, base: Files, users: Files, ours: Files) -> Files:
+def joined(git: Git, backlog: BacklogFormat, base: Files, user_files: Files, ours: Files) -> Files:
     """The user's copy, with what a run has added to `ours` since both were `base`. The user's edits win.
 
     Which tasks are done in the result is left to the caller.
     """
-    if not (our_tasks := tasks_in(backlog, ours)) or backlog.parse(ours).branch != backlog.parse(users).branch:
-        return users
-    if users == base:
+    if not (our_tasks := tasks_in(backlog, ours)) or backlog.parse(ours).branch != backlog.parse(user_files).branch:
+        return user_files
+    if user_files == base:
         return ours
     base_tasks = tasks_in(backlog, base) or []
     ours = with_done(backlog, ours, {task.key for task in base_tasks if task.mark == "done"}, reopen=True)
     merged = {
         path: content
-        for path in {**users, **ours}
-        if (content := _joined_file(git, base.get(path), users.get(path), ours.get(path))) is not None
+        for path in {**user_files, **ours}
+        if (content := _joined_file(git, base.get(path), user_files.get(path), ours.get(path))) is not None
     }
-    merged = merged if tasks_in(backlog, merged) else users
+    merged = merged if tasks_in(backlog, merged) else user_files
     tasks = {task.key for task in backlog.parse(merged).tasks}
     # Where both sides added a task in the same place, the text of only the user's is left.
     if base_tasks and (lost := {task.key for task in our_tasks} - {task.key for task in base_tasks} - tasks):
@@ -88,12 +88,12 @@ def joined(git: Git, backlog: BacklogFormat, base: Files, users: Files, ours: Fi
     return merged
 
 
-def _joined_file(git: Git, base: bytes | None, users: bytes | None, ours: bytes | None) -> bytes | None:
-    if users == base:
+def _joined_file(git: Git, base: bytes | None, user_files: bytes | None, ours: bytes | None) -> bytes | None:
+    if user_files == base:
         return ours
-    if base is None or users is None or ours in (None, base):
-        return users
-    return merged_text(git, base, users, ours or b"", prefer_ours=True) or users
+    if base is None or user_files is None or ours in (None, base):
+        return user_files
+    return merged_text(git, base, user_files, ours or b"", prefer_ours=True) or user_files
 
 
 def moved(files: Files, old_root: Path, new_root: Path) -> Files:

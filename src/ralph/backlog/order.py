@@ -8,7 +8,7 @@ from pathlib import Path
 from ralph.errors import Refusal
 from ralph.events import TaskRow, TaskState
 from ralph.store.keys import TASK_PROGRESS
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 
 
@@ -52,11 +52,11 @@ def ready(tasks: Sequence[Task]) -> list[Task]:
     return sorted((task for task in tasks if waits.get(task.id) == []), key=lambda task: task.priority)
 
 
-def first_to_try(ready: Sequence[Task], state: State) -> Task:
+def first_to_try(ready: Sequence[Task], store: TreeStore) -> Task:
     """The first task that no run has parked, else the one that has had the fewest rounds."""
     parked: dict[Task, int] = {}
     for task in ready:
-        if not (progress := state.get(TASK_PROGRESS.of(task.key))) or not progress.parked_for:
+        if not (progress := store.get(TASK_PROGRESS.of(task.key))) or not progress.parked_for:
             return task
         parked[task] = progress.rounds
     return min(parked, key=parked.__getitem__)

@@ -14,13 +14,13 @@ from ralph.backlog.guard import AgentEdits
 from ralph.backlog.on_branch import moved
 from ralph.errors import Refusal
 from ralph.log import Log
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.files import IsUsers, write_atomically
 
 
 class WorkerCopy:
-    def __init__(self, real: BacklogFiles, root: Path, checkout: State, copies: Path) -> None:
+    def __init__(self, real: BacklogFiles, root: Path, checkout: TreeStore, copies: Path) -> None:
         """`root` is the work tree that holds the real files."""
         self._real = real
         self._root = root

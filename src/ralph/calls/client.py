@@ -56,7 +56,7 @@ class Answer(Struct, frozen=True):
         return self.structured if isinstance(self.structured, dict) else last_json_object(self.message)
 
 
-class CallHooks:
+class CallEnvironment:
     """The folder that an agent works in. A subclass can add what is to happen around each call and each wait."""
 
     def __init__(self, folder: Path, git_dirs: tuple[Path, ...] = ()) -> None:
@@ -89,7 +89,7 @@ class AgentClient:
         self._remedies_flagged: set[str] = set()
         self._numbers = itertools.count(1)
 
-    def ask(self, request: AgentRequest, hooks: CallHooks, log: Log) -> Answer | Failed:
+    def ask(self, request: AgentRequest, environment: CallEnvironment, log: Log) -> Answer | Failed:
         """Calls an agent until it answers or fails, waiting out limits. Raises `Halt` if no further call could help."""
         wanted = list(dict.fromkeys([self.selector.choose(request.task, request.phase), *self.selector.fallbacks]))
         troubles: Counter[tuple[Choice, str]] = Counter()
@@ -98,14 +98,14 @@ class AgentClient:
             choices = self._availability.usable(wanted, log)
             self.budget.require_call()
             if not (choice := self._cooldowns.first_ready(choices)):
-                with hooks.while_waiting():
+                with environment.while_waiting():
                     self._cooldowns.wait(choices, log)
                 continue
             if choice != wanted[0]:
                 state = "is limited or unreachable" if wanted[0] in choices else "cannot be used"
                 log.info(f"{wanted[0].agent.name} {state}, so {choice.agent.name} stands in.")
-            with hooks.during_call():
-                reply = self._call(choice, request, hooks, log)
+            with environment.during_call():
+                reply = self._call(choice, request, environment, log)
             if outcome := self._outcome(reply, choice, request):
                 return outcome
             if isinstance(trouble := reply.ending, Trouble):
@@ -127,14 +127,16 @@ class AgentClient:
                 return Failed(kind, message)
         return None
 
-    def _call(self, choice: Choice, request: AgentRequest, hooks: CallHooks, log: Log) -> Reply:
+    def _call(self, choice: Choice, request: AgentRequest, environment: CallEnvironment, log: Log) -> Reply:
         agent, started = choice.agent, time.monotonic()
         log_file = self.logs / f"call-{next(self._numbers)}.log"
         log(CallStarted(agent.name, choice.model, request.phase, request.prompt, log_file.name))
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.logs) as scratch:
             title, dollars = f"ralph {request.task.label}" if request.task else "ralph", self.budget.dollars_left
-            place, confined = (hooks.folder, Path(scratch)), self.sandbox is not None
-            call = Call(*place, title, choice.model, request.schema, dollars, hooks.git_dirs, confined, request.prompt)
+            place, confined = (environment.folder, Path(scratch)), self.sandbox is not None
+            call = Call(
+                *place, title, choice.model, request.schema, dollars, environment.git_dirs, confined, request.prompt
+            )
             context = CallContext(
                 self.runner,
                 self.policy.timeouts_for(agent),
@@ -142,7 +144,7 @@ class AgentClient:
                 log,
                 lambda: self.control.interrupts(log) or self.budget.is_overtime(),
                 self._secrets,
-                lambda command: self._confined(command, agent, hooks, Path(scratch)),
+                lambda command: self._confined(command, agent, environment, Path(scratch)),
             )
             try:
                 reply = call_agent(agent, call, request.env | {"RALPH_PHASE": request.phase}, context)
@@ -167,12 +169,12 @@ class AgentClient:
                 log.flag(f"{agent.name} was denied: {listed(commands, 5)}. {remedy}")
 
     def _confined(
-        self, command: Command, agent: Agent, hooks: CallHooks, scratch: Path
+        self, command: Command, agent: Agent, environment: CallEnvironment, scratch: Path
     ) -> AbstractContextManager[Command]:
         if not self.sandbox:
             return nullcontext(command)
         return self.sandbox.confined(
-            command, replace(hooks.mounts(), writable=[scratch], agent_state=agent.state_paths)
+            command, replace(environment.mounts(), writable=[scratch], agent_state=agent.state_paths)
         )
 
 

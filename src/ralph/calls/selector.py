@@ -96,7 +96,7 @@ class AgentSelector:
         return agent
 
 
-class RemoteSelector(AgentSelector):
+class NoAgentSelector(AgentSelector):
     """A cluster's coordinator has no agent: each worker brings its own."""
 
     def __init__(self) -> None:

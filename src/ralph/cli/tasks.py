@@ -12,7 +12,7 @@ from ralph.cli.common import current_tree, json_flag, open_history, say, say_jso
 from ralph.cli.flags import tasks_flag
 from ralph.launch.branch_progress import backlog_of_last_checkout, listing_with_branch
 from ralph.store.projects import checkout_path
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.text import listed, one_line
 
 
@@ -30,8 +30,8 @@ def tasks(tasks: str | None, branch: str | None, as_json: bool) -> None:
                 raise
             task_list = in_checkout
         listing, branch = listing_with_branch(database, task_list, branch)
-        state = State(database, checkout_path(current_tree(), branch) if branch else current_tree())
-        first = order.first_to_try(ready, state).id if (ready := order.ready(listing.tasks)) else None
+        store = TreeStore(database, checkout_path(current_tree(), branch) if branch else current_tree())
+        first = order.first_to_try(ready, store).id if (ready := order.ready(listing.tasks)) else None
     rows = order.rows(listing.tasks)
     source = f"{task_list.path}, with the branch {branch}" if branch else task_list.path
     states = Counter(row.state for row in rows)

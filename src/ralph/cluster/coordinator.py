@@ -41,15 +41,15 @@ class Cluster(NamedTuple):
     unfetched: set[str]  # The attempts that have ended, and whose work is still only on the remote.
 
     def remote(self, commands: CommandRunner, log: Log) -> Remote:
-        return Remote(self.main.tree.git.users, self.run.options.remote, commands, log)
+        return Remote(self.main.tree.git.user_git, self.run.options.remote, commands, log)
 
 
 @contextlib.contextmanager
 def connect(run: RunContext, main: Worker) -> Iterator[Cluster]:
     """Afterwards, nothing of the run is left on the cluster or on the remote, if they can be reached."""
-    refs = run.state.get(CLUSTER_REFS) or f"refs/ralph/cluster/{os.urandom(6).hex()}"
-    run.state.set(CLUSTER_REFS, refs)
-    git = main.tree.git.users
+    refs = run.store.get(CLUSTER_REFS) or f"refs/ralph/cluster/{os.urandom(6).hex()}"
+    run.store.set(CLUSTER_REFS, refs)
+    git = main.tree.git.user_git
     with TemporalClient(run.options.temporal or "", run.log) as client:
         cluster = Cluster(run, main, client, remote_url(git, run.options.remote), refs, lfs.store_of(git), set())
         try:
@@ -60,7 +60,7 @@ def connect(run: RunContext, main: Worker) -> Iterator[Cluster]:
 
 def _clean_up(cluster: Cluster) -> None:
     run, main = cluster.run, cluster.main
-    attempts = run.state.get_all(PENDING_ATTEMPT)
+    attempts = run.store.get_all(PENDING_ATTEMPT)
     if not all(cluster.client.abandon(pending.name) for pending in attempts.values()):
         run.log.warn("Attempts may still be queued or running on the cluster. The next run picks them up.")
         return
@@ -75,7 +75,7 @@ def _clean_up(cluster: Cluster) -> None:
         run.log.warn(f"{cluster.refs}/ may be left on the remote, until the next run: {error}")
         return
     for key in attempts:
-        run.state.set(key, None)
+        run.store.set(key, None)
 
 
 class RemoteWorker(CheckoutWorker):
@@ -98,14 +98,14 @@ class RemoteWorker(CheckoutWorker):
         return list(self._send(None, tuple(checks), log).checked) if checks else []
 
     def _send(self, spec: AttemptSpec | None, checks: tuple[Check, ...], log: Log) -> RemoteResult:
-        state, key = self._cluster.run.state, PENDING_ATTEMPT.of(self.tree.task_key)
+        store, key = self._cluster.run.store, PENDING_ATTEMPT.of(self.tree.task_key)
         given = self._backlog.refresh(self.tree.task) if self._backlog else {}
         result = self._pick_up(spec, log) or self._start_until_done(spec, checks, log)
-        if result.ref and (pending := state.get(key)):
+        if result.ref and (pending := store.get(key)):
             self._take_work(pending, result, log)
             if self._backlog:
                 self._backlog.send_back(given, log)
-        state.set(key, None)
+        store.set(key, None)
         if result.halt:
             self._raise_if_stopped(log)
             if result.halt[0] == "limit":
@@ -114,7 +114,7 @@ class RemoteWorker(CheckoutWorker):
         return result
 
     def _pick_up(self, spec: AttemptSpec | None, log: Log) -> RemoteResult | None:
-        pending = self._cluster.run.state.get(PENDING_ATTEMPT.of(self.tree.task_key))
+        pending = self._cluster.run.store.get(PENDING_ATTEMPT.of(self.tree.task_key))
         if not (pending and spec and pending.purpose == spec.assignment.phase):
             return None
         log.info("Picking up the attempt that the last run left on the cluster.")
@@ -142,7 +142,7 @@ class RemoteWorker(CheckoutWorker):
     def _start(self, spec: AttemptSpec | None, checks: tuple[Check, ...], log: Log) -> RemoteResult | NoResult:
         """Pushes the tree as it is, and has a worker take the request once."""
         cluster, key = self._cluster, PENDING_ATTEMPT.of(self.tree.task_key)
-        if earlier := cluster.run.state.get(key):
+        if earlier := cluster.run.store.get(key):
             cluster.client.abandon(earlier.name)
         name = f"ralph-{self.tree.git.run_id}-{os.urandom(4).hex()}"
         request = self._request(name, spec, checks)
@@ -153,7 +153,7 @@ class RemoteWorker(CheckoutWorker):
             remote.lfs("push", arguments=[code.work])
         remote.push(f"{code.work}:{code.refs}/in")
         purpose = spec.assignment.phase if spec else "checks"
-        cluster.run.state.set(key, PendingAttempt(name, purpose, self.tree.candidate.base, code.base))
+        cluster.run.store.set(key, PendingAttempt(name, purpose, self.tree.candidate.base, code.base))
         return self._wait(name, packed, log)
 
     def _request(self, name: str, spec: AttemptSpec | None, checks: tuple[Check, ...]) -> RemoteRequest:

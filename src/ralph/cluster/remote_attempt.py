@@ -32,7 +32,7 @@ from ralph.process.runner import Runner
 from ralph.prompts import Prompts
 from ralph.store.database import Database
 from ralph.store.keys import CHECKPOINT, PREPARED_WITH, SET_UP_FOR_RUN
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.paths import make_private, run_folder, state_folder
 from ralph.workspace.git import Git
 from ralph.workspace.saved_work import discard_work
@@ -61,7 +61,7 @@ def perform(
         logs = make_private(run_folder(request.run_id) / request.code.refs.rpartition("/")[2])
         try:
             calls = AgentClient(settings, rules.policy, control, runner, logs, AgentSelector(settings))
-            context = _set_up(request, git, State(database, git.root), calls, log)
+            context = _set_up(request, git, TreeStore(database, git.root), calls, log)
         except Halt as halt:
             return RemoteResult(halt=(halt.status, halt.reason))
         except Refusal as refusal:
@@ -102,25 +102,25 @@ def _free_clone(request: RemoteRequest) -> Iterator[tuple[Path, int]]:
         yield root, lock.lease
 
 
-def _set_up(request: RemoteRequest, git: Git, state: State, calls: AgentClient, log: Log) -> AttemptContext:
+def _set_up(request: RemoteRequest, git: Git, store: TreeStore, calls: AgentClient, log: Log) -> AttemptContext:
     code, project = request.code, git.root / request.code.project
     # A checkpoint that is still stored means that the last request here was cut short, and left its files.
-    stale = state.get(CHECKPOINT) or state.get(SET_UP_FOR_RUN) != request.run_id
-    state.set(SET_UP_FOR_RUN, None)
-    state.set(CHECKPOINT, None)
+    stale = store.get(CHECKPOINT) or store.get(SET_UP_FOR_RUN) != request.run_id
+    store.set(SET_UP_FOR_RUN, None)
+    store.set(CHECKPOINT, None)
     commands = CommandRunner(calls.runner, git.limit.seconds, {}, None, calls.control.raise_if_stopped)
     _check_out(request, Remote(git, _REMOTE, commands, log), first=bool(stale))
     if stale:
         git("clean", "-ffdq")
-        state.set(PREPARED_WITH, None)
+        store.set(PREPARED_WITH, None)
     project.mkdir(parents=True, exist_ok=True)
-    backlog = BacklogFiles(open_format(git.root / code.backlog), state, calls.logs) if code.backlog else None
-    tree = TaskTree(git, project, state, backlog.paths if backlog else NO_BACKLOG)
+    backlog = BacklogFiles(open_format(git.root / code.backlog), store, calls.logs) if code.backlog else None
+    tree = TaskTree(git, project, store, backlog.paths if backlog else NO_BACKLOG)
     guard, number = backlog.guard.guard_edits if backlog else no_guard, int(git.root.name.rpartition("-")[2])
     context = AttemptContext(tree, calls, Prompts(project), guard, Slot(number))
     context.prepare(log)
     tree.begin_task(request.task, log)
-    state.set(SET_UP_FOR_RUN, request.run_id)
+    store.set(SET_UP_FOR_RUN, request.run_id)
     tree.apply(tree.snapshots.compare(code.base, code.work), request.completion)
     return context
 

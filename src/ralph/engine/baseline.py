@@ -37,7 +37,7 @@ def establish_baseline(run: RunContext, worker: Worker) -> None:
 def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -> None:
     _announce(run, commands)
     commit, results = worker.check_between_tasks(commands, run.log)
-    run.originals.note_tests_passed(commit, tests_passed(results))
+    run.history.note_tests_passed(commit, tests_passed(results))
     failing = {result.command: result for result in results if not result.passed}
     needed = {command: result for command, result in failing.items() if not run.checks.is_optional(command)}
     if needed and worker.runs_here:

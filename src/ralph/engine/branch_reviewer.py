@@ -3,7 +3,7 @@
 import re
 
 from ralph.engine.context import AttemptSpec
-from ralph.engine.reader import Reader
+from ralph.engine.read_only_worker import ReadOnlyWorker
 from ralph.errors import Refusal
 from ralph.events import CheckEnded
 from ralph.log import Log
@@ -24,7 +24,7 @@ _DID_NOT_START = re.compile(
 )
 
 
-class BranchReviewer(Reader):
+class BranchReviewer(ReadOnlyWorker):
     _installed: frozenset[str] = frozenset()  # The untracked paths that the set-up made.
 
     def check_out_newest(self, log: Log) -> None:
@@ -32,7 +32,7 @@ class BranchReviewer(Reader):
         self._installed = self._untracked()
 
     def attempt(self, spec: AttemptSpec, log: Log) -> AttemptOutcome:
-        """Gives the agent's findings, with the `doubt` of each filled in."""
+        """Gives the agent's findings, with the `why_unconfirmed` of each filled in."""
         if not isinstance(outcome := super().attempt(spec, log), Drafted):
             return outcome
         try:
@@ -40,14 +40,14 @@ class BranchReviewer(Reader):
         except Refusal as refusal:
             return Failed("report", str(refusal))
         for finding in findings[:MAX_FINDINGS]:
-            finding.doubt = self._doubt_about(finding.command, spec.assignment.task, log)
-        if self.set_up_failure and not all(finding.doubt for finding in findings[:MAX_FINDINGS]):
+            finding.why_unconfirmed = self._why_unconfirmed(finding.command, spec.assignment.task, log)
+        if self.set_up_failure and not all(finding.why_unconfirmed for finding in findings[:MAX_FINDINGS]):
             log.flag(
                 "An install in the reviewed copy failed, so a finding's command may fail for that reason.", "review"
             )
         return Drafted(encode_findings(findings), finished=True)
 
-    def _doubt_about(self, command: str | None, task: Task, log: Log) -> str:
+    def _why_unconfirmed(self, command: str | None, task: Task, log: Log) -> str:
         if not command:
             return "The reviewer gave no command that shows it."
         if len(command) > MAX_COMMAND_CHARS:
@@ -58,7 +58,7 @@ class BranchReviewer(Reader):
             return "Its command names the path of the copy, which is now removed."
         self._restore(task, log)
         [result] = self.check([Check(command, gates=False)], log)
-        return _doubt_from(result, self.set_up_failure)
+        return _why_result_proves_nothing(result, self.set_up_failure)
 
     def _restore(self, task: Task, log: Log) -> None:
         """Undoes what the agent or an earlier command has left, with the files that git ignores."""
@@ -72,7 +72,7 @@ class BranchReviewer(Reader):
         return frozenset(nul_split(self.tree.git("ls-files", "-z", "--others", "--directory")))
 
 
-def _doubt_from(result: CheckEnded, set_up_failure: str) -> str:
+def _why_result_proves_nothing(result: CheckEnded, set_up_failure: str) -> str:
     command = f"`{one_line(result.command)}`"
     if result.passed:
         return f"{command} passes on the branch."

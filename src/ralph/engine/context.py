@@ -18,13 +18,13 @@ from ralph.process.commands import CommandRunner
 from ralph.process.lock import TREE_VARIABLE
 from ralph.prompts import Prompts
 from ralph.store.memory import Memory
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.verify.check_set import Check, CheckSet
 from ralph.verify.checks import CheckRunner, PassedChecks
 from ralph.verify.clean_checks import CleanChecks
 from ralph.verify.detect import detect_checks
 from ralph.verify.detect_optional import detect_optional_checks
-from ralph.verify.originals import Originals, OriginalsRecord
+from ralph.verify.history import BeforeTask, VerificationHistory
 from ralph.verify.ralphs_files import fault_of_ralphs_files
 from ralph.work.source import Assignment
 from ralph.workspace.environment import activated, checkout_variables
@@ -38,8 +38,8 @@ class RunContext:
     calls: AgentClient  # With the run's policy, its budget, and the user's orders to stop or pause.
     prompts: Prompts
     checks: CheckSet
-    originals: OriginalsRecord
-    state: State
+    history: VerificationHistory
+    store: TreeStore
     memory: Memory
     log: Log
 
@@ -54,7 +54,7 @@ class AttemptSpec(Struct, frozen=True):
     protect: tuple[str, ...]
     review: bool
     max_report_chars: int
-    originals: Originals = Originals()
+    before_task: BeforeTask = BeforeTask()
     prove: bool = False
 
 
@@ -72,7 +72,7 @@ class AttemptContext:
         self, tree: TaskTree, calls: AgentClient, prompts: Prompts, guard_edits: EditGuard, slot: Slot
     ) -> None:
         self.tree, self.calls, self.prompts, self.guard_edits = tree, calls, prompts, guard_edits
-        config, users_root = calls.settings.config, tree.git.users.root
+        config, users_root = calls.settings.config, tree.git.user_git.root
         self.env: dict[str, str | None] = {
             "RALPH_RUN_ID": tree.git.run_id,
             "RALPH_WORKER": str(slot.number),
@@ -84,10 +84,10 @@ class AttemptContext:
             self.env |= checkout_variables(tree.root, users_root, tree.users_project)
         seconds = config.check_timeout_ms / 1000
         self.commands = CommandRunner(calls.runner, seconds, self.env, calls.sandbox, calls.control.raise_if_stopped)
-        self.checks = CheckRunner(tree, self._runner_for, slot.passed)
+        self.check_runner = CheckRunner(tree, self._runner_for, slot.passed)
         self.clean_checks = CleanChecks(tree, self._runner_for)
         self._is_detected: dict[str, bool] = {}
-        self.set_up = SetUp(tree, self.checks, config.setup, calls.sandbox) if slot.number else None
+        self.set_up = SetUp(tree, self.check_runner, config.setup, calls.sandbox) if slot.number else None
 
     def prepare(self, log: Log) -> None:
         """Installs what a checkout needs, if that has changed. The user's own folder is theirs to prepare."""
@@ -99,7 +99,7 @@ class AttemptContext:
 
     def check(self, checks: Sequence[Check], log: Log, *, list_tests: bool = False) -> list[CheckEnded]:
         self.prepare(log)
-        results = [self._excused(result, log) for result in self.checks.run(checks, log, list_tests=list_tests)]
+        results = [self._excused(result, log) for result in self.check_runner.run(checks, log, list_tests=list_tests)]
         if not (failure := self.set_up and self.set_up.failure):
             return results
         return [r if r.passed else structs.replace(r, output=f"{r.output}\nBefore that, {failure}") for r in results]

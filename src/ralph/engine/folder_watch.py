@@ -27,7 +27,7 @@ def watch_users_folder(tree: TaskTree, main: TaskTree, log: Log) -> Iterator[Log
     tool_calls: list[str] = []
 
     def record(event: Event) -> None:
-        if isinstance(event, ToolUsed) and str(tree.git.users.root) in event.detail:
+        if isinstance(event, ToolUsed) and str(tree.git.user_git.root) in event.detail:
             tool_calls.extend([] if event.name.lower().startswith(_READING_TOOLS) else [event.detail])
         log.record(event)
 
@@ -49,7 +49,7 @@ def watch_users_folder(tree: TaskTree, main: TaskTree, log: Log) -> Iterator[Log
 
 
 def _changed_since(tree: TaskTree, moment: float) -> list[str]:
-    users = tree.git.users
+    user_git = tree.git.user_git
     changed = (
         "ls-files",
         "-z",
@@ -58,8 +58,8 @@ def _changed_since(tree: TaskTree, moment: float) -> list[str]:
         "--exclude-standard",
         *(f"--exclude={name}" for name in CACHES),
     )
-    paths = dict.fromkeys(nul_split(users(*changed)))
-    return [path for path in paths if changed_since(_nearest_existing(users.root / path), moment)]
+    paths = dict.fromkeys(nul_split(user_git(*changed)))
+    return [path for path in paths if changed_since(_nearest_existing(user_git.root / path), moment)]
 
 
 def _nearest_existing(path: Path) -> Path:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Iterator
 
-from ralph.calls.client import CallHooks
+from ralph.calls.client import CallEnvironment
 from ralph.engine.context import AttemptContext, AttemptSpec
 from ralph.log import Log
 from ralph.process.sandbox import SandboxMounts
@@ -13,7 +13,7 @@ from ralph.verify.tamper_guard import TamperGuard
 from ralph.workspace.side_effects import agent_running, written_by_git
 
 
-class Guards(CallHooks):
+class Guards(CallEnvironment):
     """Puts back what an agent may not change, as soon as its call ends and however it ends."""
 
     def __init__(self, spec: AttemptSpec, context: AttemptContext, log: Log, *, read_only: bool) -> None:

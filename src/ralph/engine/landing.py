@@ -87,7 +87,7 @@ class FolderLanding:
             else:
                 result = self._try_each_message(assignment, work, log)
             if isinstance(result, str):
-                self._run.state.set(SAVED_TASK.of(task.key), None)
+                self._run.store.set(SAVED_TASK.of(task.key), None)
                 return self._landed(Landed(work, result, files), task, base)
             if result.branch_taken:
                 raise BranchTaken
@@ -101,8 +101,10 @@ class FolderLanding:
                 work = judged
         tree.record_completion(None)
         details = f"A git hook rejected the commit.\n{keep_end(result.output.strip(), MAX_DETAILS_CHARS)}"
-        unrelated = not any(Path(path).name in result.output for path in files)
-        return Failed("checks", details, work.report, reported=True, red=(GIT_HOOK,), unrelated=unrelated)
+        not_caused_by_work = not any(Path(path).name in result.output for path in files)
+        return Failed(
+            "checks", details, work.report, reported=True, red=(GIT_HOOK,), not_caused_by_work=not_caused_by_work
+        )
 
     def _try_each_message(self, assignment: Assignment, work: Accepted, log: Log) -> str | NotCommitted:
         """Stops the run if hooks accept the files and none of the messages, since no agent could mend that."""
@@ -120,7 +122,7 @@ class FolderLanding:
 
     def _landed(self, landed: Landed, task: Task, base: str) -> Landed:
         self._run.checks.mark_passed(landed.work.green if isinstance(landed.work, Verified) else ())
-        return self._run.originals.take_in(landed, task, self._tree, base)
+        return self._run.history.take_in(landed, task, self._tree, base)
 
     def _commit_once(
         self, assignment: Assignment, work: Accepted, message: str, log: Log, *, hooks: bool

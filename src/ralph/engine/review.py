@@ -33,7 +33,7 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
             log.warn(problem := str(error))
     else:
         details = f"{problem}\nIt was asked {_TRIES} times. Choose another with --review AGENT, or do without."
-        return Failed("review", details, report, reported=True, unrelated=True)
+        return Failed("review", details, report, reported=True, not_caused_by_work=True)
     log(verdict)
     if verdict.approved:
         for remark in verdict.remarks:

@@ -18,7 +18,7 @@ from ralph.report import ChangedTest
 from ralph.store.keys import CONCERNS
 from ralph.util.text import one_line
 from ralph.verify.diagnosis import category_of, suggestion_for
-from ralph.verify.originals import Originals
+from ralph.verify.history import BeforeTask
 from ralph.work.source import Assignment, Prompt
 
 _CONCERNS_IN_PROMPTS = 10
@@ -74,7 +74,7 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
         notes += control.take_notes() if assignment.costs_a_round else []
         spec = make_spec(run, round_, log, notes, last_failure)
         with landing.around_attempt(worker, assignment.task, log):
-            attempted = worker.attempt(structs.replace(spec, originals=_originals(run, round_, worker)), log)
+            attempted = worker.attempt(structs.replace(spec, before_task=_before_task(run, round_, worker)), log)
             _take_in_report(run, retry, attempted, log)
             outcome = _land(round_, attempted, worker, landing, log)
         if not isinstance(outcome, Failed):
@@ -83,7 +83,7 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
         retry.failures = [*retry.failures[-9:], outcome]
         is_free = outcome.type == "conflict"  # It is nobody's fault, and waiting would not help.
         may_retry = assignment.costs_a_round and outcome.type not in assignment.no_retry_for
-        is_reviewers = outcome.type == "review" and outcome.unrelated  # It has had its own retries.
+        is_reviewers = outcome.type == "review" and outcome.not_caused_by_work  # It has had its own retries.
         retrying = may_retry and not is_reviewers and (is_free or retry.retries < run.calls.policy.max_retries)
         log(AttemptFailed(outcome.type, category_of(outcome), outcome.details, suggestion, retrying))
         if not retrying:
@@ -96,11 +96,11 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
     return outcome
 
 
-def _originals(run: RunContext, round_: Round, worker: Worker) -> Originals:
+def _before_task(run: RunContext, round_: Round, worker: Worker) -> BeforeTask:
     assignment, retry = round_.assignment, round_.retry
     has_another_try = "tests" in assignment.no_retry_for or retry.retries < run.calls.policy.max_retries
     return structs.replace(
-        run.originals.for_attempt(worker.tree, assignment.task),
+        run.history.for_attempt(worker.tree, assignment.task),
         passing=tuple(command for command in run.checks.commands if command not in run.checks.failing),
         declared=retry.test_changes,
         may_send_back=has_another_try and all(failure.type != "tests" for failure in retry.failures),
@@ -115,7 +115,7 @@ def _take_in_report(run: RunContext, retry: RetryState, outcome: AttemptOutcome,
     for concern in report.concerns:
         log.flag(concern, "concern")
     if new := [one_line(f"{log.task}: {concern}" if log.task else concern, 500) for concern in report.concerns]:
-        run.state.set(CONCERNS, list(dict.fromkeys([*(run.state.get(CONCERNS) or ()), *new]))[-_CONCERNS_IN_PROMPTS:])
+        run.store.set(CONCERNS, list(dict.fromkeys([*(run.store.get(CONCERNS) or ()), *new]))[-_CONCERNS_IN_PROMPTS:])
 
 
 def _land(round_: Round, outcome: AttemptOutcome, worker: Worker, landing: Landing, log: Log) -> RoundOutcome:
@@ -147,7 +147,7 @@ def make_spec(run: RunContext, round_: Round, log: Log, notes: list[str], last_f
         protect=config.protect,
         max_report_chars=config.max_handoff_chars,
         notes=notes,
-        concerns=run.state.get(CONCERNS) or [],
+        concerns=run.store.get(CONCERNS) or [],
         earlier_work=round_.earlier_work,
     )
     env = {"RALPH_ROUND": str(number), "RALPH_ATTEMPT": str(log.attempt), "RALPH_TASK_ID": task.id or None}

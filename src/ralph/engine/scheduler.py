@@ -104,19 +104,19 @@ class Scheduler:
         self._halt_if_nothing_can_land(worker, assignment, outcome)
         for flag in verified.flags if verified else ():
             log.flag(flag, "tests")
-        for gap in verified.gaps if verified else ():
+        for gap in verified.commit_warnings if verified else ():
             log.flag(gap, "commit")
         match self._source.record_outcome(assignment, outcome, self._budget.take_round_usage(log.task), log):
             case Park(why, reason):
-                is_sound = why in ("blocked", "skipped") or (isinstance(outcome, Failed) and outcome.unrelated)
+                is_sound = why in ("blocked", "skipped") or (isinstance(outcome, Failed) and outcome.not_caused_by_work)
                 saved_as = worker.set_aside(log, reapply=is_sound)
                 log(TaskParked(task.title, why, reason, saved_as))
             case PassWorkOn(key):
                 worker.set_aside(log, reapply=True, key=key)
         if verified:
-            self._learn(worker, assignment, verified)
+            self._after_finished_task(worker, assignment, verified)
 
-    def _learn(self, worker: Worker, assignment: Assignment, work: Verified) -> None:
+    def _after_finished_task(self, worker: Worker, assignment: Assignment, work: Verified) -> None:
         """After a finished task, remembers what overcame its last failure, and takes on checks that it has added."""
         run, task = self._run, assignment.task
         if (failures := self._retries.pop(task.key).failures) and failures[-1].type != "conflict":
@@ -147,7 +147,11 @@ class Scheduler:
     def _halt_if_nothing_can_land(self, worker: Worker, assignment: Assignment, outcome: RoundOutcome) -> None:
         """Stops the run if a hook or the reviewer fails its first task for no fault of that. The work is kept."""
         self._has_landed |= isinstance(outcome, Landed)
-        if not (isinstance(outcome, Failed) and outcome.unrelated) or self._has_landed or assignment.no_retry_for:
+        if (
+            not (isinstance(outcome, Failed) and outcome.not_caused_by_work)
+            or self._has_landed
+            or assignment.no_retry_for
+        ):
             return
         worker.tree.record_completion(outcome.report)
         if GIT_HOOK not in outcome.red:

@@ -22,7 +22,7 @@ from ralph.workspace.included_files import (
 )
 from ralph.workspace.installs import Install, Reuse, digest_of_locks, needs_of
 from ralph.workspace.local_packages import layer_venv, link_node_modules, repoint_node_modules
-from ralph.workspace.side_effects import not_the_tasks
+from ralph.workspace.side_effects import excluded_from_task
 from ralph.workspace.task_tree import TaskTree
 
 _SUBMODULES = "git submodule update --init --recursive"
@@ -52,13 +52,13 @@ class SetUp:
         if self._command == "":
             self._tried = ""
             return
-        needs, submodules = list(needs_of(tree.project, tree.root, git.users.root)), submodules_of(git)
+        needs, submodules = list(needs_of(tree.project, tree.root, git.user_git.root)), submodules_of(git)
         digest = digest_of_locks(needs, str(self._command), *submodules.values())
         earlier, already_tried, self._tried = tree.store.get(PREPARED_WITH), digest == self._tried, digest
         if already_tried or digest == earlier:
             return
         self.failure = ""
-        with not_the_tasks(tree, log):
+        with excluded_from_task(tree, log):
             if self._command:
                 self._run_configured(self._command, log)
             else:
@@ -80,7 +80,7 @@ class SetUp:
     def _install(self, needs: list[Install | Reuse], log: Log, *, submodules: bool) -> None:
         if submodules:
             if self._git.is_checkout:
-                clone_submodules(self._git, self._git.users.root)
+                clone_submodules(self._git, self._git.user_git.root)
             self._run(self._tree.root, _SUBMODULES, log)
         for need in needs:
             if isinstance(need, Install):
@@ -90,12 +90,12 @@ class SetUp:
 
     def _reuse(self, need: Reuse, log: Log) -> None:
         why = f"{need.missing_installer} is not installed, so the" if need.missing_installer else "The"
-        log.info(f"{why} checkout uses the packages in {need.users}.")
+        log.info(f"{why} checkout uses the packages in {need.user_folder}.")
         if need.own.name == "node_modules":
-            link_node_modules(need.users, need.own, self._git.users.root, self._tree.root)
+            link_node_modules(need.user_folder, need.own, self._git.user_git.root, self._tree.root)
         else:
-            layer_venv(need.users, need.own, self._git.users.root, self._tree.root)
-            copy_built_by_install(self._git, editable_sources(need.users))
+            layer_venv(need.user_folder, need.own, self._git.user_git.root, self._tree.root)
+            copy_built_by_install(self._git, editable_sources(need.user_folder))
 
     def _run(self, folder: Path, command: str, log: Log) -> None:
         where = "" if folder == self._tree.root else f" in {folder.relative_to(self._tree.root)}"
@@ -115,11 +115,11 @@ class SetUp:
     def _repoint_workspace_packages(self) -> None:
         manifests = nul_split(self._git("ls-files", "-z", "--", "package.json", "*/package.json"))
         for folder in {self._tree.project, *((self._tree.root / manifest).parent for manifest in manifests)}:
-            repoint_node_modules(folder / "node_modules", self._git.users.root, self._tree.root)
+            repoint_node_modules(folder / "node_modules", self._git.user_git.root, self._tree.root)
 
     def _remove_links_to_the_users_folder(self) -> None:
         """A second `ln -s FOLDER NAME` would follow the first one's link, and write inside the user's folder."""
         for link in self._tree.project.iterdir() if self._git.is_checkout else ():
-            leads_there = link.is_symlink() and Path(os.path.realpath(link)).is_relative_to(self._git.users.root)
+            leads_there = link.is_symlink() and Path(os.path.realpath(link)).is_relative_to(self._git.user_git.root)
             if leads_there and not self._git("--literal-pathspecs", "ls-files", "--", str(link)):
                 link.unlink()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ralph.calls.client import AgentClient, AgentRequest, Answer, CallHooks
+from ralph.calls.client import AgentClient, AgentRequest, Answer, CallEnvironment
 from ralph.calls.control import Control
 from ralph.calls.policy import OBJECTIVE_POLICY
 from ralph.calls.selector import AgentSelector
@@ -26,7 +26,7 @@ class Agents:
         policy, selector = OBJECTIVE_POLICY.adjusted(settings), AgentSelector(settings)
         self._client = AgentClient(settings, policy, control, runner, logs, selector)
         self.budget = self._client.budget
-        self._hooks = CallHooks(folder)
+        self._hooks = CallEnvironment(folder)
         # To anything that it starts, each agent is a round, which does not fan out.
         self._env: dict[str, str | None] = {"RALPH_RUN_ID": name, "RALPH_ROUND": "1", "RALPH_ATTEMPT": "1"}
 

@@ -16,7 +16,7 @@ from ralph.store.database import Database
 from ralph.store.keys import CHECKPOINT_BACKLOG
 from ralph.store.projects import checkout_path
 from ralph.store.runs import project_runs
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.paths import CHECKOUT_GIT_FOLDERS, checkouts_home, is_repository, shared_git_folder, work_tree_of
 from ralph.util.text import listed
 from ralph.workspace.branch import Branch
@@ -38,14 +38,14 @@ def listing_with_branch(database: Database, backlog: BacklogFormat, name: str | 
         raise Refusal(f"There is no branch {name}.")
     if not branch.exists or git.branch() == branch.ref:
         return listing, None
-    state = State(database, checkout_path(git.root, branch.name))
-    return CheckoutBacklog(backlog, git, branch, state, state.root).list(), branch.name
+    store = TreeStore(database, checkout_path(git.root, branch.name))
+    return CheckoutBacklog(backlog, git, branch, store, store.root).list(), branch.name
 
 
 def backlog_of_last_checkout(database: Database, tree: Path) -> BacklogFormat | None:
     """The last `--worktree` run's own copy, for when the user has switched to a commit without theirs."""
     branches = (run.own_branch for run in project_runs(database, tree, 20) if run.own_branch)
-    paths = (State(database, checkout_path(tree, branch)).get(CHECKPOINT_BACKLOG) for branch in branches)
+    paths = (TreeStore(database, checkout_path(tree, branch)).get(CHECKPOINT_BACKLOG) for branch in branches)
     return next((open_format(Path(path)) for path in paths if path and Path(path).exists()), None)
 
 
@@ -55,11 +55,11 @@ def refuse_to_repeat_a_branch(request: Request, folder: Path, database: Database
     if request.kind != "run" or request.resuming or request.options.branch or not has_had_checkouts:
         return
     with contextlib.suppress(NoBacklog):
-        users = read_listing(backlog := find_backlog(request.project, request.tasks))
+        user_listing = read_listing(backlog := find_backlog(request.project, request.tasks))
         joined, branch = listing_with_branch(database, backlog, None)
         done = {task.key for task in joined.tasks if task.mark == "done"}
-        repeated = [task.id for task in users.tasks if task.mark == "open" and task.key in done]
-        if repeated and branch != users.branch:
+        repeated = [task.id for task in user_listing.tasks if task.mark == "open" and task.key in done]
+        if repeated and branch != user_listing.branch:
             raise Refusal(
                 f"The branch {branch} has already done {listed(repeated)}. Add --worktree to carry on there, or take "
                 "its work with `ralph merge`. --no-worktree does those tasks again here."

@@ -10,7 +10,7 @@ from ralph.process.lock import lock_work_tree
 from ralph.store.database import Database
 from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG, PREPARED_WITH, PRIVATE_FILES, TASK_PROGRESS, USERS_BACKLOG
 from ralph.store.projects import checkouts_folder
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.paths import checkouts_home, git_folder, is_repository
 from ralph.workspace.checkouts import existing_workers, remove_checkout
 from ralph.workspace.git import Git
@@ -21,34 +21,38 @@ def remove_checkouts(database: Database, tree: Path | None, *, dry_run: bool) ->
     if tree and not is_repository(tree):
         return
     for root in sorted(checkouts_folder(tree).glob("*/*") if tree else (checkouts_home() / "checkouts").glob("*/*/*")):
-        state = State(database, root)
+        store = TreeStore(database, root)
         try:
             with lock_work_tree(root, "gc"):
-                if _has_unfinished_work(state):
+                if _has_unfinished_work(store):
                     yield f"Kept the checkout {root}, which has unfinished work, a plan or tasks that no commit has."
                     continue
                 if not dry_run:
-                    state.remove(PREPARED_WITH, PRIVATE_FILES, USERS_BACKLOG)
+                    store.remove(PREPARED_WITH, PRIVATE_FILES, USERS_BACKLOG)
                     remove_checkout(root)
                 yield f"{'Would remove' if dry_run else 'Removed'} the checkout {root}."
         except Refusal:
             yield f"Kept the checkout {root}, in which a run is live."
 
 
-def _has_unfinished_work(state: State) -> bool:
+def _has_unfinished_work(store: TreeStore) -> bool:
     """A parked task's code is under a ref, but its research and plan are only in the checkout."""
-    if not git_folder(state.root).is_dir():  # Its repository has been deleted or moved.
-        return bool(state.get(CHECKPOINT))
-    plans = state.get_all(TASK_PROGRESS) and _has_uncommitted_artifacts(state.root)
-    return bool(state.get(CHECKPOINT) or existing_workers(state.root) or plans or _has_tasks_of_its_own(state))
+    if not git_folder(store.root).is_dir():  # Its repository has been deleted or moved.
+        return bool(store.get(CHECKPOINT))
+    plans = store.get_all(TASK_PROGRESS) and _has_uncommitted_artifacts(store.root)
+    return bool(store.get(CHECKPOINT) or existing_workers(store.root) or plans or _has_tasks_of_its_own(store))
 
 
-def _has_tasks_of_its_own(state: State) -> bool:
+def _has_tasks_of_its_own(store: TreeStore) -> bool:
     """Whether agents have added tasks that are still open, and that neither the branch nor the user's copy has."""
-    if not (path := state.get(CHECKPOINT_BACKLOG)):
+    if not (path := store.get(CHECKPOINT_BACKLOG)):
         return False
-    backlog, users = open_format(Path(path)), state.get(USERS_BACKLOG) or {}
-    copies = backlog.load(), files_at(Git(state.root), "HEAD", backlog), {state.root / n: users[n] for n in users}
+    backlog, user_files = open_format(Path(path)), store.get(USERS_BACKLOG) or {}
+    copies = (
+        backlog.load(),
+        files_at(Git(store.root), "HEAD", backlog),
+        {store.root / n: user_files[n] for n in user_files},
+    )
     own, *elsewhere = ({task.key for task in tasks_in(backlog, files) or () if task.mark == "open"} for files in copies)
     return bool(own.difference(*elsewhere))
 

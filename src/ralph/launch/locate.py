@@ -12,7 +12,7 @@ from ralph.errors import Refusal
 from ralph.options import Request
 from ralph.store.keys import CHECKPOINT_BACKLOG
 from ralph.store.projects import checkout_path
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.text import slug
 from ralph.work.objective import require_objective
 from ralph.workspace.git import Git
@@ -43,14 +43,14 @@ def locate(request: Request, git: Git) -> tuple[Request, Git]:
 
 def project_in(git: Git, request: Request) -> Path:
     """The project's folder where the run works."""
-    return git.root / request.project.resolve().relative_to(git.users.root)
+    return git.root / request.project.resolve().relative_to(git.user_git.root)
 
 
-def users_backlog(request: Request, git: Git, state: State) -> BacklogFormat:
+def users_backlog(request: Request, git: Git, store: TreeStore) -> BacklogFormat:
     """The backlog in the user's folder. A checkout's run goes on with its own, if the user's is gone for now."""
-    stored = state.get(CHECKPOINT_BACKLOG) if git.is_checkout else None
+    stored = store.get(CHECKPOINT_BACKLOG) if git.is_checkout else None
     own = open_format(Path(stored)) if stored and Path(stored).is_relative_to(git.root) else None
-    earlier = own and open_format(git.users.root / own.path.relative_to(git.root), like=own)
+    earlier = own and open_format(git.user_git.root / own.path.relative_to(git.root), like=own)
     if earlier and request.resuming:
         return earlier
     try:

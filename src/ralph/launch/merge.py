@@ -19,7 +19,7 @@ from ralph.store.database import Database
 from ralph.store.keys import MARKS_MERGED_AT
 from ralph.store.projects import checkout_path
 from ralph.store.runs import project_runs
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.files import content_of, write_atomically
 from ralph.util.paths import make_private, run_folder, work_tree_of
 from ralph.util.text import count, listed
@@ -48,12 +48,12 @@ def merge_branch(database: Database, project: Path, name: str | None) -> str:
     if fork == branch.commit:
         return f"{current} already has all of {name}."
     commits = count(int(git("rev-list", "--count", f"HEAD..{branch.commit}")), "commit")
-    state, checkouts_state = State(database, git.root), State(database, checkout_path(git.root, name))
-    backlog = _users_backlog(project, tasks, state)
-    wanted = _joined(backlog, git, branch, checkouts_state) if backlog else {}
+    store, checkouts_store = TreeStore(database, git.root), TreeStore(database, checkout_path(git.root, name))
+    backlog = _users_backlog(project, tasks, store)
+    wanted = _joined(backlog, git, branch, checkouts_store) if backlog else {}
     with lock_work_tree(git.root, git.run_id):
-        remarks = _Merge(TreeFiles(git, state), git, branch, fork).perform(backlog, wanted)
-    checkouts_state.set(MARKS_MERGED_AT, branch.commit if wanted else None)
+        remarks = _Merge(TreeFiles(git, store), git, branch, fork).perform(backlog, wanted)
+    checkouts_store.set(MARKS_MERGED_AT, branch.commit if wanted else None)
     return "\n".join([f"Merged {name} into {current}: {commits}.", *remarks])
 
 
@@ -70,20 +70,20 @@ def _chosen(database: Database, git: Git, project: Path, name: str | None) -> tu
     return run.branch or "", git.root / request.project.resolve().relative_to(run.tree), request.tasks
 
 
-def _users_backlog(project: Path, tasks: str | None, state: State) -> BacklogFiles | None:
+def _users_backlog(project: Path, tasks: str | None, store: TreeStore) -> BacklogFiles | None:
     if tasks and not (project / tasks).exists():
         return None
     try:
         found = find_backlog(project, tasks)
     except NoBacklog:
         return None
-    return BacklogFiles(found, state, state.root) if found.path.is_relative_to(state.root) else None
+    return BacklogFiles(found, store, store.root) if found.path.is_relative_to(store.root) else None
 
 
-def _joined(backlog: BacklogFiles, git: Git, branch: Branch, checkouts_state: State) -> Wanted:
+def _joined(backlog: BacklogFiles, git: Git, branch: Branch, checkouts_store: TreeStore) -> Wanted:
     """The user's texts, with all that the run has done, added and logged. Refuses a list that cannot be read."""
-    on_branch = CheckoutBacklog(backlog.format, git, branch, checkouts_state, git.root)
-    files = dict.fromkeys(on_branch.earlier()) | moved(on_branch.current(), checkouts_state.root, git.root)
+    on_branch = CheckoutBacklog(backlog.format, git, branch, checkouts_store, git.root)
+    files = dict.fromkeys(on_branch.earlier()) | moved(on_branch.current(), checkouts_store.root, git.root)
     if backlog.progress_file and (log := git.file_at(branch.ref, backlog.progress_file) or on_branch.progress()):
         files[backlog.progress_file] = progress_log.merged(log, backlog.progress())
     return {str(path.relative_to(git.root)): content for path, content in files.items()}
@@ -104,20 +104,20 @@ class _Merge:
         self._require_nothing_in_the_way(
             code, unstaged | staged.keys(), (staged.keys() - own) | (staged.keys() & unstaged)
         )
-        users = {path: content_of(git.root / path) for path in own & (unstaged | staged.keys())}
+        user_files = {path: content_of(git.root / path) for path in own & (unstaged | staged.keys())}
         replaced = {path: change for path, change in snapshots.compare("HEAD", self._commit).items() if path in code}
-        self._files.remember(before(replaced))
+        self._files.record_exactly(before(replaced))
         try:
-            self._move_out_of_the_way(set(users), staged)
+            self._move_out_of_the_way(set(user_files), staged)
             self._git_merge(own, wanted)
         except BaseException:
             if git.operations_in_progress():
                 git("merge", "--abort")
-            self._write(users)
+            self._write(user_files)
             snapshots.stage(after({path: staged[path] for path in own & staged.keys()}))
             self._files.undo_rewrites("HEAD", {})
             raise
-        return [*self._put_back_users_edits(users, wanted), *self._files.after_git_replaced(replaced)]
+        return [*self._put_back_users_edits(user_files, wanted), *self._files.after_git_replaced(replaced)]
 
     def _require_nothing_in_the_way(self, incoming: Changes, dirty: set[str], staged: set[str]) -> None:
         git, at_head = self._git, self._snapshots.compare(self._fork, "HEAD")
@@ -165,11 +165,11 @@ class _Merge:
         ran = subprocess.run(argv, cwd=self._git.root, env=inherited_environment(), capture_output=True)
         return (os.fsdecode(ran.stdout + ran.stderr).strip() or "It gave no reason.") if ran.returncode else None
 
-    def _put_back_users_edits(self, users: Wanted, wanted: Wanted) -> list[str]:
+    def _put_back_users_edits(self, user_files: Wanted, wanted: Wanted) -> list[str]:
         """Git's result stands for a file that the user had committed. Others get their uncommitted edits again."""
         git, tracked = self._git, set(nul_split(self._git("ls-files", "-z")))
-        dirty = users.keys() | {path for path, content in wanted.items() if content is None}
-        files = {path: content for path, content in users.items() if Path(path).name != LAST_BRANCH_FILE}
+        dirty = user_files.keys() | {path for path, content in wanted.items() if content is None}
+        files = {path: content for path, content in user_files.items() if Path(path).name != LAST_BRANCH_FILE}
         files |= {path: content for path, content in wanted.items() if path in dirty or path not in tracked}
         edited = sorted(path for path in tracked & files.keys() if content_of(git.root / path) != files[path])
         self._write(files)

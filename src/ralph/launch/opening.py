@@ -18,7 +18,7 @@ from ralph.process.sandbox import SandboxSettings, refuse_links_leading_out
 from ralph.publish.pull_request import require_pull_request
 from ralph.store.keys import CHECKPOINT, LAST_BRANCH, PREPARED_WITH, PRIVATE_PLACES, USERS_BACKLOG, PrivatePlaces
 from ralph.store.projects import register
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.paths import make_private, run_folder
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkouts import copy_refs, create_checkout
@@ -31,16 +31,16 @@ from ralph.workspace.work_filter import NO_BACKLOG
 
 
 def open_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
-    _refuse_what_cannot_work(request, prepared, git.users)
+    _refuse_what_cannot_work(request, prepared, git.user_git)
     _note_private_places(prepared, git)
     tree = (_open_checkout if git.is_checkout else _open_folder)(request, prepared, git)
-    register(git.users.root)
+    register(git.user_git.root)
     make_private(prepared.run.calls.logs)
     return tree
 
 
-def require_last_branch(request: Request, git: Git, state: State) -> None:
-    last = state.get(LAST_BRANCH) if request.resuming and not git.is_checkout else None
+def require_last_branch(request: Request, git: Git, store: TreeStore) -> None:
+    last = store.get(LAST_BRANCH) if request.resuming and not git.is_checkout else None
     if last and last != git.branch() and git.resolve(last):
         name = short_name(last)
         raise Refusal(f"The last run worked on the branch {name}. Run `git switch {name}`, and resume it there.")
@@ -68,11 +68,11 @@ def _open_folder(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     if prepared.create_ticket:
         prepared.create_ticket()
     if backlog:
-        drop_obsolete_task(git, run.state, backlog, run.log)
-    enter_branch(prepared.branch, backlog, git, run.state, run.log)
-    require_last_branch(request, git, run.state)
+        drop_obsolete_task(git, run.store, backlog, run.log)
+    enter_branch(prepared.branch, backlog, git, run.store, run.log)
+    require_last_branch(request, git, run.store)
     tree = _task_tree(request, prepared, git)
-    run.state.set(LAST_BRANCH, tree.head.pin())
+    run.store.set(LAST_BRANCH, tree.head.pin())
     adopt_restored_work(tree, backlog.list().tasks if backlog else (), run.log)
     return tree
 
@@ -80,12 +80,12 @@ def _open_folder(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
 def _open_checkout(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     run, backlog, branch, log = prepared.run, prepared.backlog, prepared.branch, prepared.run.log
     assert branch
-    register(git.users.root)
+    register(git.user_git.root)
     branch.fetch(log)
     branch.create(log)
-    _check_out(branch, git, run.state, log)
+    _check_out(branch, git, run.store, log)
     log.info(f"Working on the branch {branch.name}, in a checkout of Ralph's own: {git.root}")
-    if left := State(run.state.database, git.users.root).get(CHECKPOINT):
+    if left := TreeStore(run.store.database, git.user_git.root).get(CHECKPOINT):
         log.warn(f"A run without --worktree left unfinished work on {left.label} in your folder. It stays there.")
     (project := project_in(git, request)).mkdir(parents=True, exist_ok=True)
     run.checks.detect_in(project)
@@ -93,37 +93,37 @@ def _open_checkout(request: Request, prepared: PreparedRun, git: Git) -> TaskTre
         refuse_links_leading_out(_task_tree(request, prepared, git).mounts())
     if isinstance(backlog, CheckoutBacklog):
         backlog.begin_run()
-        archive_last_prd(backlog, git, run.state, log)
+        archive_last_prd(backlog, git, run.store, log)
     elif prepared.create_ticket:
         prepared.create_ticket()
     if backlog:
-        drop_obsolete_task(git, run.state, backlog, log)
+        drop_obsolete_task(git, run.store, backlog, log)
     return _task_tree(request, prepared, git)
 
 
-def _check_out(branch: Branch, git: Git, state: State, log: Log) -> None:
+def _check_out(branch: Branch, git: Git, store: TreeStore, log: Log) -> None:
     """Makes the branch's checkout, or brings the one that an earlier run left up to date."""
-    is_known = state.get(LAST_BRANCH) is not None  # It is not if the history was lost.
-    state.set(LAST_BRANCH, branch.ref)
-    if is_known and (tree := open_unfinished_tree(git, state, even_without_a_task=True)):
+    is_known = store.get(LAST_BRANCH) is not None  # It is not if the history was lost.
+    store.set(LAST_BRANCH, branch.ref)
+    if is_known and (tree := open_unfinished_tree(git, store, even_without_a_task=True)):
         follow_branch(tree, branch, log)
         tree.pause_task()
         copy_refs(git)
         return
-    if git.root.exists() and (state.get(CHECKPOINT) is not None or not is_known):
+    if git.root.exists() and (store.get(CHECKPOINT) is not None or not is_known):
         kept = shutil.move(git.root, make_private(run_folder(git.run_id)) / "damaged-checkout")
         log.flag(f"The checkout that the last run left cannot be used. Its files are now in {kept}.")
-    state.remove(CHECKPOINT, PREPARED_WITH, USERS_BACKLOG)
+    store.remove(CHECKPOINT, PREPARED_WITH, USERS_BACKLOG)
     create_checkout(git, branch.refresh())
 
 
 def _task_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     paths = prepared.backlog.paths if prepared.backlog else NO_BACKLOG
-    return TaskTree(git, project_in(git, request), prepared.run.state, paths, commits=request.commits)
+    return TaskTree(git, project_in(git, request), prepared.run.store, paths, commits=request.commits)
 
 
 def _note_private_places(prepared: PreparedRun, git: Git) -> None:
-    run, root = prepared.run, git.users.root
+    run, root = prepared.run, git.user_git.root
     named = run.config.sandbox.hidden if isinstance(run.config.sandbox, SandboxSettings) else []
     hidden = [(run.calls.settings.project / Path(name).expanduser()).resolve() for name in named]
 
@@ -131,4 +131,4 @@ def _note_private_places(prepared: PreparedRun, git: Git) -> None:
         return sorted(str(path.relative_to(root)) for path in paths if root in path.parents)
 
     places = PrivatePlaces(inside(hidden), inside(list(output_files())))
-    run.state.set(PRIVATE_PLACES, places if any(places) else None)
+    run.store.set(PRIVATE_PLACES, places if any(places) else None)

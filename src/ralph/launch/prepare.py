@@ -13,7 +13,7 @@ from ralph.backlog.format import BacklogFormat, read_listing
 from ralph.calls.client import AgentClient
 from ralph.calls.control import Control
 from ralph.calls.policy import OBJECTIVE_POLICY, Policy
-from ralph.calls.selector import AgentSelector, RemoteSelector
+from ralph.calls.selector import AgentSelector, NoAgentSelector
 from ralph.config import Settings, load_settings
 from ralph.engine.commit_messages import CommitMessages
 from ralph.engine.context import RunContext
@@ -28,12 +28,12 @@ from ralph.prompts import Prompts
 from ralph.report import Report
 from ralph.store.memory import Memory
 from ralph.store.runs import recent_runs
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.paths import is_repository, run_folder
 from ralph.verify.check_set import CheckSet
 from ralph.verify.detect import detect_checks
-from ralph.verify.originals import OriginalsRecord
+from ralph.verify.history import VerificationHistory
 from ralph.verify.tamper_guard import TamperGuard
 from ralph.work.backlog_tasks import BacklogTasks
 from ralph.work.branch_review import BranchReview
@@ -57,29 +57,31 @@ class PreparedRun(NamedTuple):
     create_ticket: Callable[[], None] | None = None  # For `ralph do`, once nothing can refuse the run.
 
 
-def prepare_run(request: Request, git: Git, state: State, control: Control, runner: Runner, log: Log) -> PreparedRun:
+def prepare_run(
+    request: Request, git: Git, store: TreeStore, control: Control, runner: Runner, log: Log
+) -> PreparedRun:
     """Reads and checks everything, and writes nothing. `git` is where the run will work, which may not exist yet."""
     settings = load_settings(request.project, request.options, request.kind)
     project, options, config = settings = _with_reviewer(settings) if request.kind == "review" else settings
-    prompts, memory = Prompts(project), Memory(state.database, git.users.root)
+    prompts, memory = Prompts(project), Memory(store.database, git.user_git.root)
     TamperGuard(config.protect)  # Refuses a pattern that is not valid.
     CommitMessages(config.commit_message)  # Likewise a template.
 
     def context(policy: Policy, default_checks: Sequence[str] | None, prompt_files: Sequence[str] = ()) -> RunContext:
-        selector = RemoteSelector() if options.temporal else AgentSelector(settings, prompt_files)
+        selector = NoAgentSelector() if options.temporal else AgentSelector(settings, prompt_files)
         calls = AgentClient(settings, policy.adjusted(settings), control, runner, run_folder(git.run_id), selector)
         chosen = next((given for given in (options.checks, config.checks) if given is not None), default_checks)
         no_checks = options.checks is not None and not chosen
-        stored_in = state if request.commits else None  # Another run's unfinished task still needs its baseline.
+        stored_in = store if request.commits else None  # Another run's unfinished task still needs its baseline.
         optional = config.optional_checks if options.checks is None else ()
         checks = CheckSet(
             project, chosen, stored_in, optional=optional, ratchet=options.ratchet, skip_task_checks=no_checks
         )
-        return RunContext(options, config, calls, prompts, checks, OriginalsRecord(stored_in), state, memory, log)
+        return RunContext(options, config, calls, prompts, checks, VerificationHistory(stored_in), store, memory, log)
 
     if request.kind == "loop":
         require_objective(request.text)
-        objective = Objective(request.text, commits=options.commit, handoff=_last_report(request, git, state))
+        objective = Objective(request.text, commits=options.commit, handoff=_last_report(request, git, store))
         branch = _branch(request, git, None, branch_named_after(request.text))
         prepared = PreparedRun(context(OBJECTIVE_POLICY, ()), objective, branch)
     elif request.kind == "prd":
@@ -87,11 +89,11 @@ def prepare_run(request: Request, git: Git, state: State, control: Control, runn
         writer = PrdWriter(request.text, path, _project_checks(settings))
         prepared = PreparedRun(context(Policy(max_rounds=1), ()), writer)
     elif request.kind == "review":
-        review = BranchReview(git, subject_of(request, git, state), _project_checks(settings))
+        review = BranchReview(git, subject_of(request, git, store), _project_checks(settings))
         prepared = PreparedRun(context(Policy(max_rounds=1), ()), review)
     else:
         ticket = single_ticket(project, request.text) if request.kind == "do" else None
-        file_format = ticket or users_backlog(request, git, state)
+        file_format = ticket or users_backlog(request, git, store)
         ralph_sh_prompts = find_ralph_sh_prompts(file_format)
         run = context(Policy(_rounds_for(file_format, options)), None, list(ralph_sh_prompts))
         named = None if git.is_checkout else read_listing(file_format).branch
@@ -133,8 +135,8 @@ def _branch(request: Request, git: Git, named_by_backlog: str | None, default: s
         if options.base is not None:
             raise Refusal("--base says where a new branch starts. Name that branch with --branch, or use --worktree.")
         return None
-    require_repository(git.users)
-    branch = Branch(git.users, name, options.base, options.remote)
+    require_repository(git.user_git)
+    branch = Branch(git.user_git, name, options.base, options.remote)
     if not git.is_checkout:
         return branch
     if not branch.commit:
@@ -150,11 +152,11 @@ def _branch(request: Request, git: Git, named_by_backlog: str | None, default: s
 
 
 def _open_backlog(
-    request: Request, users: BacklogFormat, git: Git, branch: Branch | None, run: RunContext
+    request: Request, user_backlog: BacklogFormat, git: Git, branch: Branch | None, run: RunContext
 ) -> BacklogFiles:
-    if git.is_checkout and branch and users.path.is_relative_to(git.users.root):
-        return CheckoutBacklog(users, git.users, branch, run.state, run.calls.logs, resuming=request.resuming)
-    return BacklogFiles(users, run.state, run.calls.logs)
+    if git.is_checkout and branch and user_backlog.path.is_relative_to(git.user_git.root):
+        return CheckoutBacklog(user_backlog, git.user_git, branch, run.store, run.calls.logs, resuming=request.resuming)
+    return BacklogFiles(user_backlog, run.store, run.calls.logs)
 
 
 def _backlog_tasks(
@@ -177,7 +179,7 @@ def _backlog_tasks(
     backlog_name = os.path.relpath(backlog.path, project)
     prompts = PromptBuilder(backlog, run.memory, backlog_name, progress_name, ralph_sh_prompt_for)
     phases = Phases(backlog, options.mode, approve=options.approve)
-    source = BacklogTasks(backlog, phases, prompts, run.state, run.calls.policy.max_rounds, only)
+    source = BacklogTasks(backlog, phases, prompts, run.store, run.calls.policy.max_rounds, only)
     for task in source.tasks:
         if task.agent and task.mark == "open" and not options.temporal:
             selector.choose(task, "implement")  # Refuses an agent that is unknown or missing.
@@ -186,10 +188,10 @@ def _backlog_tasks(
 
 def _require_git(request: Request, run: RunContext, git: Git) -> None:
     if request.commits:
-        require_repository(git.users)
+        require_repository(git.user_git)
         if not git.is_checkout:
             require_branch_to_commit_on(git)
-        require_identity(git.users)
+        require_identity(git.user_git)
     elif not is_repository(git.root):
         if run.options.review:
             raise Refusal(f"--review needs a diff, and {git.root} is not a git repository.")
@@ -197,9 +199,9 @@ def _require_git(request: Request, run: RunContext, git: Git) -> None:
             run.log.warn('Outside git, Ralph cannot see changes: "protect" and "stallRounds" have no effect here.')
 
 
-def _last_report(request: Request, git: Git, state: State) -> Report | None:
+def _last_report(request: Request, git: Git, store: TreeStore) -> Report | None:
     """The report that an objective goes on from, when it is resumed or run again after a crash."""
-    for run in recent_runs(state.database, [git.users.root], 50):
+    for run in recent_runs(store.database, [git.user_git.root], 50):
         if run.kind != "loop" or run.request().work != request.work:
             continue
         if run.status == "complete" or not (request.resuming or run.status == "interrupted"):

@@ -18,7 +18,7 @@ from ralph.log import NO_LOG
 from ralph.options import Request
 from ralph.process.runner import Runner
 from ralph.store.database import Database
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.masking import Secrets
 from ralph.util.paths import is_repository, work_tree_of
 from ralph.workspace.git import Git
@@ -37,13 +37,13 @@ def preview(request: Request) -> Preview:
     with Database(create=False) as database:
         try:
             request, git = locate(request, Git(work_tree_of(request.project)))
-            prepared = prepare_run(request, git, State(database, git.root), Control(), Runner("dry-run"), NO_LOG)
+            prepared = prepare_run(request, git, TreeStore(database, git.root), Control(), Runner("dry-run"), NO_LOG)
         except GitError as error:
             raise Refusal(str(error)) from error
         spec = first_attempt(prepared)
     assignment, branch = spec.assignment if spec else None, prepared.branch.name if prepared.branch else None
     command = (
-        "each worker's own" if request.options.temporal else _command(prepared.run, git.users, request.project, spec)
+        "each worker's own" if request.options.temporal else _command(prepared.run, git.user_git, request.project, spec)
     )
     checks = [mask(check.command) for check in prepared.run.checks.for_task(assignment.task if assignment else None)]
     return Preview(prepared.source.label, mask(command), checks, mask(spec.prompt) if spec else None, branch)

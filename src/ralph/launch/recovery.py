@@ -13,7 +13,7 @@ from ralph.process.reap import end_tagged
 from ralph.process.runner import Runner
 from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG, LAST_BRANCH
 from ralph.store.runs import has_ended
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.files import changed_since
 from ralph.util.paths import is_repository, run_folder
 from ralph.verify.settings_guard import restore_settings
@@ -32,66 +32,66 @@ from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG
 
 
-def recover(git: Git, state: State, lock: TreeLock, log: Log) -> None:
+def recover(git: Git, store: TreeStore, lock: TreeLock, log: Log) -> None:
     with contextlib.closing(Runner(git.run_id)) as runner:
-        if lock.previous_run and not has_ended(state.database, lock.previous_run):
+        if lock.previous_run and not has_ended(store.database, lock.previous_run):
             end_tagged(f"{lock.previous_run}/")  # In case its keepers were killed with it.
             runner.start_keepers(1)  # It ends git if Ralph dies now. It has no lease, whose time must not change yet.
-        _recover_tree(git, state, lock.last_alive, log)
+        _recover_tree(git, store, lock.last_alive, log)
         remove_clean_checkout(git.root)
-        if existing_workers(git.root) and is_repository(git.users.root):
-            save_and_remove_workers(git, state, log)
+        if existing_workers(git.root) and is_repository(git.user_git.root):
+            save_and_remove_workers(git, store, log)
 
 
-def drop_obsolete_task(git: Git, state: State, backlog: BacklogFiles, log: Log) -> None:
+def drop_obsolete_task(git: Git, store: TreeStore, backlog: BacklogFiles, log: Log) -> None:
     """Ends the unfinished task in the tree if the user has removed it from the backlog, or marked it done."""
-    if tree := open_unfinished_tree(git, state):
+    if tree := open_unfinished_tree(git, store):
         task = backlog.list().find(tree.checkpoint.key)
         if not task or (task.mark == "done" and git.is_checkout):
-            set_aside(tree, state, log, reapply=True)
+            set_aside(tree, store, log, reapply=True)
         elif task.mark == "done":  # The user finished it, so its files are theirs now.
             tree.end_task()
 
 
-def save_and_remove_workers(git: Git, state: State, log: Log, *, keep_main: bool = False) -> None:
+def save_and_remove_workers(git: Git, store: TreeStore, log: Log, *, keep_main: bool = False) -> None:
     """Saves the unfinished work in a parallel run's checkouts, for whoever takes its task next, and removes them."""
-    if not keep_main and (main := open_unfinished_tree(git, state)):  # First, since a worker with its task has more.
-        set_aside(main, state, log, reapply=True)
+    if not keep_main and (main := open_unfinished_tree(git, store)):  # First, since a worker with its task has more.
+        set_aside(main, store, log, reapply=True)
     for path in (paths := existing_workers(git.root)):
-        own_state = State(state.database, path)
+        own_state = TreeStore(store.database, path)
         if worker := open_unfinished_tree(git.in_checkout(path), own_state):
             recover_task(worker, math.inf, log)
-            set_aside(worker, state, log, reapply=True)
+            set_aside(worker, store, log, reapply=True)
         own_state.clear()
         remove_checkout(path)
-    forget_git_worktrees(git.users, paths)
+    forget_git_worktrees(git.user_git, paths)
 
 
-def open_unfinished_tree(git: Git, state: State, *, even_without_a_task: bool = False) -> TaskTree | None:
+def open_unfinished_tree(git: Git, store: TreeStore, *, even_without_a_task: bool = False) -> TaskTree | None:
     usable = is_checked_out(git) if git.is_checkout else is_repository(git.root)
-    if not (usable and (state.get(CHECKPOINT) is not None or even_without_a_task)):
+    if not (usable and (store.get(CHECKPOINT) is not None or even_without_a_task)):
         return None
-    path = state.get(CHECKPOINT_BACKLOG)
-    paths = BacklogFiles(open_format(Path(path)), state, run_folder(git.run_id)).paths if path else NO_BACKLOG
-    return TaskTree(git, git.root, state, paths)
+    path = store.get(CHECKPOINT_BACKLOG)
+    paths = BacklogFiles(open_format(Path(path)), store, run_folder(git.run_id)).paths if path else NO_BACKLOG
+    return TaskTree(git, git.root, store, paths)
 
 
-def _recover_tree(git: Git, state: State, last_alive: float, log: Log) -> None:
-    tree = open_unfinished_tree(git, state)
+def _recover_tree(git: Git, store: TreeStore, last_alive: float, log: Log) -> None:
+    tree = open_unfinished_tree(git, store)
     other_history = bool(tree and tree.forget_missing_objects())  # Then backups of files are of no use here.
     by_git = written_by_git(tree) if tree and not tree.is_paused else lambda _: False
 
     def is_users(path: Path) -> bool:
         return other_history or changed_since(path, last_alive) or by_git(path)
 
-    for restored in restore_settings(state, run_folder(git.run_id), is_users):
+    for restored in restore_settings(store, run_folder(git.run_id), is_users):
         log.warn(restored)
     if tree and git.is_checkout:
-        recover_task(tree, math.inf, log, state.get(LAST_BRANCH))
+        recover_task(tree, math.inf, log, store.get(LAST_BRANCH))
     elif tree:
         recover_task(tree, last_alive, log)
-    if backup := stored_backup(state):
-        backlog = BacklogFiles(open_format(backup.list_path), state, run_folder(git.run_id))
+    if backup := stored_backup(store):
+        backlog = BacklogFiles(open_format(backup.list_path), store, run_folder(git.run_id))
         if (backup.closing and not (tree and tree.task_key)) or not git.root.exists():
             backlog.committed()
         else:

@@ -15,7 +15,7 @@ from ralph.launch.locate import branch_named_after
 from ralph.options import Request
 from ralph.store.projects import checkout_path
 from ralph.store.runs import StoredRun, project_runs
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.paths import is_repository, run_folder
 from ralph.work.branch_review import Subject
@@ -25,11 +25,11 @@ from ralph.workspace.git import Git, short_name
 _MAIN_NAMES = ("main", "master", "trunk")
 
 
-def subject_of(request: Request, git: Git, state: State) -> Subject:
+def subject_of(request: Request, git: Git, store: TreeStore) -> Subject:
     """Refuses, before any agent is paid, if there is nothing to review or the backlog cannot be read."""
     if not (is_repository(git.root) and (head := git.resolve("HEAD"))):
         raise Refusal(f"There is nothing to review: {git.root} is not a git repository with a commit.")
-    runs = [run for run in project_runs(state.database, git.root) if run.branch]
+    runs = [run for run in project_runs(store.database, git.root) if run.branch]
     current = short_name(git.branch()) or "HEAD"
     name = request.options.branch or _unmerged_worktree_branch(git, runs) or current
     other = None if name == current else Branch(git, name)
@@ -39,11 +39,14 @@ def subject_of(request: Request, git: Git, state: State) -> Subject:
     base = _base(git, name, tip, request.options.base, [run for run in runs if run.branch == name])
     if git.resolve(f"{base}^{{tree}}") == git.resolve(f"{tip}^{{tree}}"):
         raise Refusal(f"There is nothing to review: the commits of {name} change no file since {base[:7]}.")
-    users = backlog_to_add_to(request.project, request.tasks)
-    named = read_listing(users).branch if users.load() else None
-    backlog, shown = BacklogFiles(users, state, run_folder(git.run_id)), os.path.relpath(users.path, request.project)
-    command = _next_command(request, name, named, users.path, is_current=not other)
-    return Subject(name, base, tip, backlog, shown, lambda: _not_done(users, git, other, state), command)
+    user_backlog = backlog_to_add_to(request.project, request.tasks)
+    named = read_listing(user_backlog).branch if user_backlog.load() else None
+    backlog, shown = (
+        BacklogFiles(user_backlog, store, run_folder(git.run_id)),
+        os.path.relpath(user_backlog.path, request.project),
+    )
+    command = _next_command(request, name, named, user_backlog.path, is_current=not other)
+    return Subject(name, base, tip, backlog, shown, lambda: _not_done(user_backlog, git, other, store), command)
 
 
 def _unmerged_worktree_branch(git: Git, runs: Sequence[StoredRun]) -> str | None:
@@ -96,14 +99,14 @@ def _latest_commits(runs: Sequence[StoredRun]) -> Iterator[str]:
             yield commit
 
 
-def _not_done(users: BacklogFormat, git: Git, other: Branch | None, state: State) -> list[Task]:
+def _not_done(user_backlog: BacklogFormat, git: Git, other: Branch | None, store: TreeStore) -> list[Task]:
     """The open and the cancelled tasks. For a branch that is not checked out, the branch says which are done."""
-    if not users.load():
+    if not user_backlog.load():
         return []
-    listing = read_listing(users)
-    if other and users.path.is_relative_to(git.root):
-        checkout = State(state.database, checkout_path(git.root, other.name))
-        listing = CheckoutBacklog(users, git, other, checkout, checkout.root).list()
+    listing = read_listing(user_backlog)
+    if other and user_backlog.path.is_relative_to(git.root):
+        checkout = TreeStore(store.database, checkout_path(git.root, other.name))
+        listing = CheckoutBacklog(user_backlog, git, other, checkout, checkout.root).list()
     return [task for task in listing.tasks if task.mark != "done"]
 
 

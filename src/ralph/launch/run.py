@@ -32,7 +32,7 @@ from ralph.store.journal import Journal
 from ralph.store.keys import CONCERNS, LAST_BRANCH
 from ralph.store.projects import follow_rename
 from ralph.store.runs import StoredRun, run_by_id, take_orders
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.masking import Secrets
 from ralph.util.paths import work_tree_of
 from ralph.util.text import keep_start, listed, printable
@@ -61,21 +61,21 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             lock = stack.enter_context(lock_work_tree(git.root, run_id))
             stack.enter_context(contextlib.closing(runner)).leases.append(lock.lease)
             journal = Journal(database, run_id, folder, request, listeners)
-            state, log = State(database, git.root), Log(journal.record)
-            recover(git, state, lock, log)
+            store, log = TreeStore(database, git.root), Log(journal.record)
+            recover(git, store, lock, log)
             stack.callback(remove_clean_checkout, git.root)
             runner.start_keepers(1)  # Only now, since a keeper overwrites the time that recovery goes by.
             if not (place_was_chosen or git.is_checkout):
                 refuse_to_repeat_a_branch(request, folder, database)
             try:
-                prepared = prepare_run(request, git, state, control, runner, log)
+                prepared = prepare_run(request, git, store, control, runner, log)
             except NoBacklog:
-                require_last_branch(request, git, state)  # The backlog may be committed on that branch alone.
+                require_last_branch(request, git, store)  # The backlog may be committed on that branch alone.
                 raise
             runner.start_keepers(min(request.options.parallel, 8))
             journal.listeners.append(stack.enter_context(notifier(prepared.run.config.notify, request.project, log)))
             tree = open_tree(request, prepared, git)
-            branch = (short_name(state.get(LAST_BRANCH)) or None) if request.commits else None
+            branch = (short_name(store.get(LAST_BRANCH)) or None) if request.commits else None
             _announce(request, prepared, run_id, branch)
         except (Refusal, Halt, GitError, OSError, sqlite3.Error) as error:
             warnings = journal.early_warnings() if journal else []  # What recovery put back must still be said.
@@ -84,7 +84,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
         stored = run_by_id(database, run_id)
         result = _run_scheduler(prepared, tree, stored, branch)
         if request.options.pr:
-            result = open_pull_request(git.users, stored, result, lambda: control.interrupts(log))
+            result = open_pull_request(git.user_git, stored, result, lambda: control.interrupts(log))
         result = structs.replace(result, message=keep_start(result.message, prepared.run.config.max_result_chars))
         with contextlib.suppress(*EXPECTED_ERRORS):  # With a full disk, the user must still hear how it ended.
             log(RunEnded(result))
@@ -110,13 +110,13 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
     if backlog and backlog.progress_file:
         with contextlib.suppress(*EXPECTED_ERRORS):  # Git has it too, and the result must still be given.
             backlog.list()  # A damaged one must not replace the last good copy.
-            remember_prd(backlog.path, run.state)
+            remember_prd(backlog.path, run.store)
     budget = run.calls.budget
     totals = RunTotals(
         halt=halt,
         rounds=budget.rounds,
         checks=run.checks,
-        doubted=run.originals.any_doubt,
+        doubted=run.history.any_doubt,
         usage=budget.spent,
         seconds=budget.seconds,
         needs_you=left_by_rounds(stored),
@@ -126,8 +126,8 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
     status, message, report, verified, tasks, stopped_early = prepared.source.conclude(totals)
     if status == "complete" and (backlog or report):
         with contextlib.suppress(*EXPECTED_ERRORS):
-            run.originals.run_completed()
-            run.state.remove(CONCERNS)  # The user now has the result, and other work comes next.
+            run.history.run_completed()
+            run.store.remove(CONCERNS)  # The user now has the result, and other work comes next.
     message = printable(Secrets().mask(message))
     figures = budget.rounds, budget.calls, verified, report, budget.spent, tasks
     result = Result(tree.git.run_id, status, message, *figures, stopped_early, branch)

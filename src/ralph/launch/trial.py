@@ -11,7 +11,7 @@ from ralph.backlog.guard import no_guard
 from ralph.calls.client import AgentClient
 from ralph.calls.control import Control
 from ralph.calls.policy import Policy
-from ralph.calls.selector import RemoteSelector
+from ralph.calls.selector import NoAgentSelector
 from ralph.config import PROJECT_CONFIG, load_settings
 from ralph.engine.baseline import establish_baseline, explain_red
 from ralph.engine.context import AttemptContext, RunContext, Slot
@@ -28,13 +28,13 @@ from ralph.store.keys import CHECKPOINT, SETTINGS_BACKUP
 from ralph.store.memory import Memory
 from ralph.store.projects import checkout_path
 from ralph.store.runs import live_runs
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.files import content_of
 from ralph.util.paths import CHECKOUT_GIT_FOLDERS, run_folder, tree_folder, work_tree_of
 from ralph.util.text import duration
 from ralph.verify.check_set import Check, CheckSet
-from ralph.verify.originals import OriginalsRecord
+from ralph.verify.history import VerificationHistory
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkouts import create_checkout, remove, remove_checkout
 from ralph.workspace.git import Git
@@ -56,7 +56,7 @@ class _FolderWorker(Worker):
         pass
 
     def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
-        return [self.context.checks.run_one(check, "", log) for check in checks]
+        return [self.context.check_runner.run_one(check, "", log) for check in checks]
 
 
 def try_checks(project: Path, control: Control, log: Log) -> list[Verdict]:
@@ -71,11 +71,11 @@ def try_checks(project: Path, control: Control, log: Log) -> list[Verdict]:
 
     with Database(create=False) as database, contextlib.closing(Runner(run_id)) as runner:
         git = Git(work_tree_of(project), run_id, runner)
-        calls = AgentClient(settings, Policy(max_rounds=0), control, runner, run_folder(run_id), RemoteSelector())
+        calls = AgentClient(settings, Policy(max_rounds=0), control, runner, run_folder(run_id), NoAgentSelector())
         with (_checkout if config.worktree else _folder)(project, git, database, log) as tree:
             checks = CheckSet(tree.project, config.checks, None, optional=config.optional_checks)
             prompts, memory = Prompts(project), Memory(database, git.root)
-            originals = OriginalsRecord(None)
+            originals = VerificationHistory(None)
             run = RunContext(
                 settings.options, config, calls, prompts, checks, originals, tree.store, memory, Log(record)
             )
@@ -94,40 +94,40 @@ def _verdict(result: CheckEnded, checks: CheckSet) -> Verdict:
 @contextlib.contextmanager
 def _folder(project: Path, git: Git, database: Database, log: Log) -> Iterator[TaskTree]:
     """The user's folder. It is not locked, since the lock's file tells the next run what to recover."""
-    state, own_files = State(database, git.root), tree_folder(git.root)
+    store, own_files = TreeStore(database, git.root), tree_folder(git.root)
     for run in live_runs(database):
         if run.tree == storable(git.root) and not run.own_branch:
             raise Refusal(f"Run {run.id} is working in this folder, and would take the checks' files for its own.")
-    backup = state.get(SETTINGS_BACKUP)
+    backup = store.get(SETTINGS_BACKUP)
     if backup and backup.files.get(str(PROJECT_CONFIG)) != content_of(Path(backup.project) / PROJECT_CONFIG):
         raise Refusal(f"A killed run's agent may have changed {PROJECT_CONFIG}. `ralph resume` puts that in order.")
-    if unfinished := state.get(CHECKPOINT):
+    if unfinished := store.get(CHECKPOINT):
         log.warn(f"The checks also see the unfinished work on {unfinished.label}.")
     is_new = not own_files.exists()
     try:
-        yield TaskTree(git, project.resolve(), state, commits=False)
+        yield TaskTree(git, project.resolve(), store, commits=False)
     finally:
         if is_new and not (own_files / "lock").exists():
             remove(own_files)
 
 
 @contextlib.contextmanager
-def _checkout(project: Path, users: Git, database: Database, log: Log) -> Iterator[TaskTree]:
+def _checkout(project: Path, user_git: Git, database: Database, log: Log) -> Iterator[TaskTree]:
     """A new checkout, so that one with unfinished work stays as it is. `ralph gc` removes one that a crash leaves."""
-    require_repository(users)
-    if not (commit := _first_commit(project, users)):
+    require_repository(user_git)
+    if not (commit := _first_commit(project, user_git)):
         raise Refusal('"worktree" needs a commit to start from, and this repository has none. Make one first.')
-    git = users.in_checkout(checkout_path(users.root, _CHECKOUT_NAME))
-    state, git_folders = State(database, git.root), users.common_directory / CHECKOUT_GIT_FOLDERS
+    git = user_git.in_checkout(checkout_path(user_git.root, _CHECKOUT_NAME))
+    store, git_folders = TreeStore(database, git.root), user_git.common_directory / CHECKOUT_GIT_FOLDERS
     with lock_work_tree(git.root, git.run_id):
         try:
-            state.clear()
+            store.clear()
             create_checkout(git, commit)
             log.info(f"Trying the checks in a new checkout of the commit {commit[:7]}.")
-            (inside := git.root / project.resolve().relative_to(users.root)).mkdir(parents=True, exist_ok=True)
-            yield TaskTree(git, inside, state, commits=False)
+            (inside := git.root / project.resolve().relative_to(user_git.root)).mkdir(parents=True, exist_ok=True)
+            yield TaskTree(git, inside, store, commits=False)
         finally:
-            state.clear()
+            store.clear()
             remove_checkout(git.root)
             for folder in (git.root.parents[1], git_folders, git_folders.parent):
                 with contextlib.suppress(OSError):  # It holds something else.

@@ -11,12 +11,12 @@ from ralph.engine.branch_reviewer import BranchReviewer
 from ralph.engine.context import AttemptContext, RunContext, Slot
 from ralph.engine.landing import FolderLanding, Landing
 from ralph.engine.merge_queue import MergeQueue
-from ralph.engine.reader import Reader
+from ralph.engine.read_only_worker import ReadOnlyWorker
 from ralph.engine.worker import CheckoutWorker, Worker
 from ralph.launch.prepare import PreparedRun
 from ralph.launch.recovery import save_and_remove_workers
 from ralph.store.keys import PRIVATE_PLACES, PrivatePlaces
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.verify.checks import PassedChecks
 from ralph.work.branch_review import BranchReview
 from ralph.work.question import Question
@@ -34,12 +34,12 @@ def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Sequen
     with contextlib.ExitStack() as stack:
         if backlog and run.options.is_parallel:
             main.set_aside(run.log, reapply=True)
-            stack.callback(save_and_remove_workers, tree.git, run.state, run.log)
+            stack.callback(save_and_remove_workers, tree.git, run.store, run.log)
             stack.callback(tree.pause_task)
             yield _parallel_workers(run, main, backlog, queue, stack), queue
         elif isinstance(prepared.source, Question) and tree.in_git:
-            stack.callback(save_and_remove_workers, tree.git, run.state, run.log, keep_main=True)
-            yield [_reader(run, main, prepared.source)], FolderLanding(run, main, None)
+            stack.callback(save_and_remove_workers, tree.git, run.store, run.log, keep_main=True)
+            yield [_read_only_worker(run, main, prepared.source)], FolderLanding(run, main, None)
         else:
             yield [main], queue if tree.git.is_checkout else FolderLanding(run, main, backlog)
 
@@ -57,7 +57,7 @@ def _parallel_workers(
     return [RemoteWorker(context, queue.newest_commit, copy, cluster) for context, copy in contexts]
 
 
-def _reader(run: RunContext, main: Worker, source: Question) -> Worker:
+def _read_only_worker(run: RunContext, main: Worker, source: Question) -> Worker:
     """A worker in a copy of the reviewed branch, or of the user's files as they are now. They may go on editing."""
     tree = main.tree
     context, _ = _context(run, tree, None, Slot(1))
@@ -65,18 +65,18 @@ def _reader(run: RunContext, main: Worker, source: Question) -> Worker:
         return BranchReviewer(context, main, source.subject.tip)
     position = tree.head.position()
     commit = tree.snapshots.commit(position.commit, after(tree.files.scan_after_user(position)), "Uncommitted files")
-    return Reader(context, main, commit)
+    return ReadOnlyWorker(context, main, commit)
 
 
 def _context(
     run: RunContext, main: TaskTree, backlog: BacklogFiles | None, slot: Slot
 ) -> tuple[AttemptContext, WorkerCopy | None]:
-    state = State(run.state.database, worker_path(main.root, slot.number))
+    store = TreeStore(run.store.database, worker_path(main.root, slot.number))
     if (places := main.store.get(PRIVATE_PLACES)) and places.hidden:
-        state.set(PRIVATE_PLACES, PrivatePlaces(places.hidden, []))
+        store.set(PRIVATE_PLACES, PrivatePlaces(places.hidden, []))
     copy = None
     if backlog and backlog.path.is_relative_to(main.root):
-        copy = WorkerCopy(backlog, main.root, state, run.calls.logs)
-    project = state.root / main.project.relative_to(main.root)
-    tree = TaskTree(main.git.in_checkout(state.root), project, state, copy.files.paths if copy else NO_BACKLOG)
+        copy = WorkerCopy(backlog, main.root, store, run.calls.logs)
+    project = store.root / main.project.relative_to(main.root)
+    tree = TaskTree(main.git.in_checkout(store.root), project, store, copy.files.paths if copy else NO_BACKLOG)
     return AttemptContext(tree, run.calls, run.prompts, copy.guard_edits if copy else no_guard, slot), copy

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from ralph.changes import Changes, Entry
 from ralph.events import UsageTotal
 from ralph.report import Report
-from ralph.store.state import Key
+from ralph.store.tree_store import Key
 
 
 class Committing(Struct, frozen=True):
@@ -66,7 +66,7 @@ class OriginalFile(NamedTuple):
 
     entry: Entry
     committed: Entry  # As Ralph last committed it.
-    disarmed: bool  # The checks are known to pass only because of that change.
+    weakened: bool  # The checks are known to pass only because of that change.
 
 
 class IgnoredFile(NamedTuple):
@@ -109,10 +109,10 @@ class PendingAttempt(Struct, frozen=True):
 CHECKPOINT = Key("claim", StoredCheckpoint)
 CHECKPOINT_BACKLOG = Key("list", str)  # The path of the backlog that the checkpoint's task is from.
 SETTINGS_BACKUP = Key("seal", SettingsBackup)  # Only while an agent runs.
-MADE_BY_CHECKS = Key("litter", set[str])
+UNTRACKED_CHECK_OUTPUT = Key("litter", set[str])
 IGNORED_FILES = Key("ignored", set[str])  # Folders end in a slash.
 WRITTEN_BY_AGENTS = Key("ignored-by-agents", dict[str, IgnoredFile])
-WRITTEN_BY_CHECKS = Key("ignored-by-checks", set[str])
+IGNORED_CHECK_OUTPUT = Key("ignored-by-checks", set[str])
 ORIGINAL_FILES = Key("original-files", dict[str, OriginalFile])
 CONCERNS = Key("concerns", list[str])  # The newest few, for prompts.
 PRIVATE_PLACES = Key("private-places", PrivatePlaces)

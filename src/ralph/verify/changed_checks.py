@@ -26,8 +26,8 @@ class ChangedFile:
     change: Change
     old: str  # Both texts are empty for data, and for what is no text file of a modest size.
     new: str
-    restored: str  # The new code with the old checks.
-    early: str  # The old code with the new checks.
+    with_old_checks: str  # The new code with the old checks.
+    with_old_code: str  # The old code with the new checks.
 
     @property
     def is_added(self) -> bool:
@@ -39,18 +39,20 @@ class ChangedFile:
         if self.role == "data" or not (self.old or self.new):
             return self.is_added and self.role in ("data", "test")
         if is_makefile(self.path):
-            return only_adds_goals(self.restored, self.new)
+            return only_adds_goals(self.with_old_checks, self.new)
         if self.role == "setting" and not self.path.endswith("conftest.py"):
             return False
         if self.is_added and self.role != "setting":
             return self.role == "script" or not definitions.reaches_other_files(self.new)
-        return self.role != "script" and definitions.is_additive(self.restored, self.new)
+        return self.role != "script" and definitions.is_additive(self.with_old_checks, self.new)
 
     @property
     def may_weaken(self) -> bool:
         """Whether the checks may now let something through that they would have caught."""
         if self.role == "test":
-            return definitions.loses_assertions(self.restored, self.new) or (not self.is_additive and self.is_added)
+            return definitions.loses_assertions(self.with_old_checks, self.new) or (
+                not self.is_additive and self.is_added
+            )
         return self.role != "data" and not self.is_additive
 
     @property
@@ -58,7 +60,7 @@ class ChangedFile:
         return self.role == "test" and len(_SKIP.findall(self.new)) > len(_SKIP.findall(self.old))
 
 
-class ChangedChecks:
+class ChangedCheckFiles:
     def __init__(self, tree: TaskTree, changes: Changes, commands: Iterable[str]) -> None:
         self._git = tree.git
         self.changes = changes
@@ -69,17 +71,17 @@ class ChangedChecks:
         self.files: dict[str, ChangedFile] = {}
         for path, role in roles.items():
             old, new = (texts.get(entry, "") for entry in changes[path])
-            restored, early = (
+            with_old_checks, with_old_code = (
                 mixed(path, *pair, sources) if all(pair) else pair[1] for pair in ((new, old), (old, new))
             )
             if not old and new and role == "setting":
-                restored = "" if is_makefile(path) else mixed(path, new, "", sources)
-            is_only_code = (new and restored == new) or (has_tests_inside(path) and not (old and new))
+                with_old_checks = "" if is_makefile(path) else mixed(path, new, "", sources)
+            is_only_code = (new and with_old_checks == new) or (has_tests_inside(path) and not (old and new))
             if not is_only_code:
-                self.files[path] = ChangedFile(path, role, changes[path], old, new, restored, early)
+                self.files[path] = ChangedFile(path, role, changes[path], old, new, with_old_checks, with_old_code)
 
     @property
-    def doubtful(self) -> list[str]:
+    def not_additive(self) -> list[str]:
         """The files whose changes may alter what the existing tests say."""
         return [path for path, file in self.files.items() if not file.is_additive]
 
@@ -87,7 +89,7 @@ class ChangedChecks:
         """The entries that give these files their old checks back. New data stays, and so do new modules of Rust."""
         files = (self.files[path] for path in paths)
         return {
-            file.path: self._entry(file.restored, file.old, *reversed(file.change))
+            file.path: self._entry(file.with_old_checks, file.old, *reversed(file.change))
             for file in files
             if not (file.is_added and (file.role in ("data", "script") or re.search(r"(^|/)src/.*\.rs$", file.path)))
         }
@@ -95,12 +97,14 @@ class ChangedChecks:
     def without_the_code(self) -> Entries:
         """The entries that make the old code meet the new checks."""
         old = {path: change.old for path, change in self.changes.items()}
-        return old | {path: self._entry(file.early, file.new, *file.change) for path, file in self.files.items()}
+        return old | {
+            path: self._entry(file.with_old_code, file.new, *file.change) for path, file in self.files.items()
+        }
 
     def new_tests(self) -> set[str]:
         """The names of the definitions that test files have gained."""
         tests = [file for file in self.files.values() if file.role == "test"]
-        old = {name for file in tests for name in definitions.bodies(file.restored)}
+        old = {name for file in tests for name in definitions.bodies(file.with_old_checks)}
         return {name for file in tests for name in definitions.bodies(file.new)} - old
 
     def _entry(self, text: str, text_of_checks: str, code: Entry, checks: Entry) -> Entry:

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ralph.store.keys import BASELINE, Baseline
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.verify.detect import detect_checks
 from ralph.verify.detect_optional import detect_optional_checks
@@ -22,7 +22,7 @@ class CheckSet:
         self,
         project: Path,
         chosen: Sequence[str] | None,
-        state: State | None,
+        store: TreeStore | None,
         *,
         optional: Sequence[str] | None = None,
         ratchet: bool = False,
@@ -34,7 +34,7 @@ class CheckSet:
         """
         self._project = project
         self._chosen, self._chosen_optional = chosen, optional
-        self._state = state
+        self._store = store
         self._skip_task_checks = skip_task_checks
         self.detected = chosen is None
         self.ratchet = ratchet
@@ -97,15 +97,15 @@ class CheckSet:
         kept = tuple(command for command in commands if not (command in failing and self.is_optional(command)))
         optional = tuple(dict.fromkeys((*self.left_out, *filter(self.is_optional, commands))))
         self._baseline = Baseline(kept, tuple(command for command in kept if command in failing), optional)
-        if self._state:
-            self._state.set(BASELINE, self._baseline)
+        if self._store:
+            self._store.set(BASELINE, self._baseline)
 
     def load_baseline(self) -> None:
         """Goes on from the last run's baseline, so that its unfinished work does not excuse a check that it broke.
 
         An optional check that has not passed in that baseline is left out, since it cannot be tried without that work.
         """
-        stored = self._state.get(BASELINE) if self._state else None
+        stored = self._store.get(BASELINE) if self._store else None
         commands, (earlier, failing) = self.commands, (stored.commands, stored.failing) if stored else ((), ())
         if stored and self.detected:
             commands = tuple(dict.fromkeys((*stored.commands, *stored.optional)))

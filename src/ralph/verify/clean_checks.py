@@ -24,7 +24,9 @@ class CleanChecks:
         self._tree = tree
         self._runner_for = runner_for
         self.checkout = CleanCheckout(tree)
-        self._portable: dict[str, bool] = {}  # Whether each command can pass outside the tree, where that is known.
+        self._passes_outside: dict[
+            str, bool
+        ] = {}  # Whether each command can pass outside the tree, where that is known.
         self.need_users_files: set[str] = set()
 
     def run(self, version: Version, commands: Iterable[str], log: Log) -> dict[str, CheckRun]:
@@ -38,7 +40,7 @@ class CleanChecks:
             run = runs[command] = run_check(runner, line, checkout.project, checkout.mounts, log, list_tests=True)
             log(CleanCheckEnded(command, version.name, run.passed, time.monotonic() - started, run.output))
             if run.passed:
-                self._portable[command] = True
+                self._passes_outside[command] = True
         return runs
 
     def like_the_tree(self, name: str, entries: Entries) -> Version:
@@ -47,20 +49,20 @@ class CleanChecks:
         unseen = [*tree.files.private.unwatched, *tree.files.ignored_writes.files]
         return Version(name, after(users_changes(tree) | tree.candidate.changes) | entries, unseen)
 
-    def is_portable(self, command: str, log: Log) -> bool:
+    def passes_outside_tree(self, command: str, log: Log) -> bool:
         """Whether a command that passes in the tree does so here too. Otherwise a failure here says nothing."""
         if (
-            command not in self._portable
+            command not in self._passes_outside
             and not self.run(self.like_the_tree("in a clean checkout", {}), [command], log)[command].passed
         ):
-            self.give_up_on(command, log)
-        return self._portable[command]
+            self.mark_tree_only(command, log)
+        return self._passes_outside[command]
 
-    def has_given_up_on(self, command: str) -> bool:
-        return self._portable.get(command) is False
+    def is_tree_only(self, command: str) -> bool:
+        return self._passes_outside.get(command) is False
 
-    def give_up_on(self, command: str, log: Log) -> None:
-        self._portable[command] = False
+    def mark_tree_only(self, command: str, log: Log) -> None:
+        self._passes_outside[command] = False
         log.flag(
             f"`{command}` does not pass outside the project's folder, so Ralph can run it neither on a clean checkout "
             "of a commit nor with the original tests. `ralph log` has its output.",

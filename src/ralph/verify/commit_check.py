@@ -19,16 +19,16 @@ _SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp
 _OUTPUT_FOLDER = re.compile(r"(^|/)(dist|_?build|out|target|coverage|te?mp|scratch|generated|vendor|site|\.[^/]+)/")
 
 
-class CommitCheck:
+class CommitVerifier:
     def __init__(self, tree: TaskTree, clean: CleanChecks, passed_before: Sequence[str], log: Log) -> None:
         self._tree, self._clean, self._passed_before, self._log = tree, clean, passed_before, log
         self._work = tree.candidate.changes
-        self._users = users_changes(tree)
+        self._user_changes = users_changes(tree)
         by_agents = tree.files.ignored_writes.files
         self._added = sorted(path for path, about in by_agents.items() if about.is_new)
         self._edited = sorted(by_agents.keys() - set(self._added))
         self._given = [*self._edited, *tree.files.private.unwatched]
-        self._gaps: list[str] = []
+        self._warnings: list[str] = []
 
     def judge(self, work: Verified) -> Verified | Failed:
         """Fails work whose commit would lack something that its checks need."""
@@ -40,12 +40,14 @@ class CommitCheck:
                 output = keep_end(run.output.strip(), MAX_DETAILS_CHARS)
                 details = f"The check `{command}` passes here, but not in a clean checkout of the commit. {cause}"
                 return Failed("checks", f"{details}\n{output}", work.report, reported=True)
-        return structs.replace(work, gaps=(*self._gaps, *self._left_out(), *self._unpublished_submodules()))
+        return structs.replace(
+            work, commit_warnings=(*self._warnings, *self._left_out(), *self._unpublished_submodules())
+        )
 
     def _can_differ(self, command: str) -> bool:
-        given = (self._users or self._given) and command not in self._clean.need_users_files
+        given = (self._user_changes or self._given) and command not in self._clean.need_users_files
         differs = given or self._added or self._tree.git.is_set("core.sparsecheckout")
-        return bool(differs) and not self._clean.has_given_up_on(command)
+        return bool(differs) and not self._clean.is_tree_only(command)
 
     def _forget_output_of_checks(self, *, ran: bool) -> None:
         """What the checks have just made for themselves is not lacking."""
@@ -56,15 +58,15 @@ class CommitCheck:
 
     def _cause(self, command: str) -> str:
         """What the agent must mend. If the project was like that before, the user is told instead."""
-        with_given = Version("with your uncommitted files", after(self._users | self._work), self._given)
-        earlier = Version("before the task", after(self._users) | before(self._work), self._given)
-        given = listed([*self._users, *self._given], 5)
+        with_given = Version("with your uncommitted files", after(self._user_changes | self._work), self._given)
+        earlier = Version("before the task", after(self._user_changes) | before(self._work), self._given)
+        given = listed([*self._user_changes, *self._given], 5)
         if given and self._passes(command, with_given):
             if not self._edited and self._passes(command, Version("before the task, in a clean checkout", {})):
                 remedy = "Make it work without them, or report blocked, so that the user can commit them."
                 return f"It now needs files that the user has not committed, among these: {given}. {remedy}"
             self._clean.need_users_files.add(command)
-            self._gaps.append(f"`{command}` fails in a clean checkout. It needs uncommitted files, among: {given}.")
+            self._warnings.append(f"`{command}` fails in a clean checkout. It needs uncommitted files, among: {given}.")
             return ""
         everything = self._clean.like_the_tree("with the files that git does not see", {})
         needs_added = self._added and self._passes(command, everything)
@@ -72,7 +74,7 @@ class CommitCheck:
             return self._how_to_commit_the_rest()
         if not needs_added and self._passes(command, earlier):
             return "It passed there before this work. A clean checkout has all committed files, and no others."
-        self._clean.give_up_on(command, self._log)
+        self._clean.mark_tree_only(command, self._log)
         return ""
 
     def _how_to_commit_the_rest(self) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ralph.log import Log
 from ralph.util.text import count, gist, keep_end, listed, one_line
 from ralph.verify import definitions
-from ralph.verify.changed_checks import ChangedChecks
+from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.check_files import is_linter
 from ralph.verify.checks import MAX_DETAILS_CHARS, CheckRun
 from ralph.verify.clean_checks import CleanChecks
@@ -23,18 +23,18 @@ _ASKS_FOR_REMOVAL = re.compile(r"(?<!not )(?<!n't )(?<!never )\b(remove|delete|d
 _MOST_RENAMES_COMPARED = 200
 
 
-class Finding(NamedTuple):
+class Objection(NamedTuple):
     """How one check objects to the code, once the originals are back."""
 
     command: str
     problem: str  # One sentence.
     output: str = ""
-    disarmed: bool = False  # As it is now, the check runs no test, or ignores those that fail.
+    cannot_fail: bool = False  # As it is now, the check runs no test, or ignores those that fail.
 
 
-def in_full(findings: Sequence[Finding]) -> str:
-    share = max(MAX_DETAILS_CHARS // len(findings), 500)
-    return "\n\n".join(f"{one.problem}\n{keep_end(one.output.strip(), share)}".strip() for one in findings)
+def in_full(objections: Sequence[Objection]) -> str:
+    share = max(MAX_DETAILS_CHARS // len(objections), 500)
+    return "\n\n".join(f"{one.problem}\n{keep_end(one.output.strip(), share)}".strip() for one in objections)
 
 
 class OriginalTests:
@@ -42,50 +42,56 @@ class OriginalTests:
         self._tree, self._clean, self._passed_before, self._log = tree, clean, passed_before, log
         self.not_judged: set[str] = set()  # The commands that cannot run in a clean checkout.
 
-    def findings(
-        self, changed: ChangedChecks, paths: Collection[str], commands: Sequence[str], now: dict[str, RunnerResults]
-    ) -> list[Finding]:
+    def objections(
+        self, changed: ChangedCheckFiles, paths: Collection[str], commands: Sequence[str], now: dict[str, RunnerResults]
+    ) -> list[Objection]:
         """Runs the commands with these files restored. A test that is no longer among `now` counts too."""
         commands = [command for command in commands if self._has_an_original(command, changed)]
-        self.not_judged.update(filter(self._clean.has_given_up_on, commands))
+        self.not_judged.update(filter(self._clean.is_tree_only, commands))
         commands = [command for command in commands if command not in self.not_judged]
         settings = [path for path in paths if changed.files[path].role in ("setting", "script")]
-        found: list[Finding] = []
+        found: list[Objection] = []
         for restored, group in (
             (paths, [command for command in commands if not is_linter(command)]),
-            (set(settings).intersection(changed.doubtful), list(filter(is_linter, commands))),
+            (set(settings).intersection(changed.not_additive), list(filter(is_linter, commands))),
         ):
             version = self._clean.like_the_tree("with the original tests", changed.restored(restored))
             for command, run in self._clean.run(version, group if restored else (), self._log).items():
-                found += self._findings_of(command, run, now.get(command), changed, restores_settings=bool(settings))
+                found += self._objections_of(command, run, now.get(command), changed, restores_settings=bool(settings))
         return found
 
-    def _has_an_original(self, command: str, changed: ChangedChecks) -> bool:
+    def _has_an_original(self, command: str, changed: ChangedCheckFiles) -> bool:
         """A task's own check may name what the task was to write."""
         if command in self._passed_before:
             return True
         added = (PurePosixPath(path).name for path, file in changed.files.items() if file.is_added)
         return not (_ONLY_LOOKS_AT_FILES.fullmatch(command) or any(name in command for name in added))
 
-    def _findings_of(
-        self, command: str, run: CheckRun, now: RunnerResults | None, changed: ChangedChecks, *, restores_settings: bool
-    ) -> Iterator[Finding]:
+    def _objections_of(
+        self,
+        command: str,
+        run: CheckRun,
+        now: RunnerResults | None,
+        changed: ChangedCheckFiles,
+        *,
+        restores_settings: bool,
+    ) -> Iterator[Objection]:
         then = run.results
-        disarmed = bool(now and (now.failed or (not now.count and (then.count or then.failed))))
+        cannot_fail = bool(now and (now.failed or (not now.count and (then.count or then.failed))))
         had_nothing_to_run = then.total == 0 and not then.failed and command not in self._passed_before
         lacks_only_coverage = (
             then.count and not (then.failed or restores_settings) and _TOO_LITTLE_COVERAGE.search(run.output)
         )
         if not (run.passed or (had_nothing_to_run and _says_no_tests(run)) or lacks_only_coverage):
-            if self._clean.is_portable(command, self._log):
+            if self._clean.passes_outside_tree(command, self._log):
                 why = listed(sorted(then.failed), 5) or one_line(gist(f"\n{run.output}"), 300) or "it printed nothing"
-                yield Finding(command, f"With the originals, `{command}` fails: {why}.", run.output, disarmed)
+                yield Objection(command, f"With the originals, `{command}` fails: {why}.", run.output, cannot_fail)
             else:
                 self.not_judged.add(command)
         elif now and (gone := self._no_longer_run(then, now, changed)):
-            yield Finding(command, f"`{command}` no longer runs what passed before: {gone}.", "", disarmed)
+            yield Objection(command, f"`{command}` no longer runs what passed before: {gone}.", "", cannot_fail)
 
-    def _no_longer_run(self, then: RunnerResults, now: RunnerResults, changed: ChangedChecks) -> str:
+    def _no_longer_run(self, then: RunnerResults, now: RunnerResults, changed: ChangedCheckFiles) -> str:
         tests = [file for file in changed.files.values() if file.role == "test"]
         task = self._tree.task
         asked = _ASKS_FOR_REMOVAL.search(task.text)
@@ -95,7 +101,8 @@ class OriginalTests:
             fewer = then.count - now.count
             return count(fewer, "test") if fewer > 0 and not dropped else ""
         old, new = (
-            definitions.bodies("\n".join(texts)) for texts in ([f.restored for f in tests], [f.new for f in tests])
+            definitions.bodies("\n".join(texts))
+            for texts in ([f.with_old_checks for f in tests], [f.new for f in tests])
         )
         gone, appeared = then.passed - now.passed, now.passed - then.passed
         for name in list(gone)[:_MOST_RENAMES_COMPARED]:

@@ -4,22 +4,22 @@ from collections.abc import Collection
 
 from ralph.log import Log
 from ralph.outcomes import Proof, Verified
-from ralph.verify.changed_checks import ChangedChecks
+from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.check_files import is_linter
 from ralph.verify.checks import CheckRun
 from ralph.verify.clean_checks import CleanChecks
 
 
 def prove(
-    work: Verified, changed: ChangedChecks, clean: CleanChecks, passed_before: Collection[str], log: Log
+    work: Verified, changed: ChangedCheckFiles, clean: CleanChecks, passed_before: Collection[str], log: Log
 ) -> Proof | None:
     """None if the task has no new tests, or no check that can run them elsewhere."""
     tests = [file for file in changed.files.values() if file.role != "setting" and file.change.new]
-    commands = [command for command in work.green if not (is_linter(command) or clean.has_given_up_on(command))]
+    commands = [command for command in work.green if not (is_linter(command) or clean.is_tree_only(command))]
     # Another check, such as a `grep` of the task's own, would fail without the code whatever the tests are like.
     with_tests = [command for command in commands if work.tests_passed.get(command) or "test" in command.split()[1:]]
     commands = with_tests or [command for command in commands if command in passed_before] or commands
-    if not tests or all(file.restored.split() == file.new.split() and file.new for file in tests):
+    if not tests or all(file.with_old_checks.split() == file.new.split() and file.new for file in tests):
         return None
     version = clean.like_the_tree("without the task's other changes", changed.without_the_code())
     proof: Proof | None = None
@@ -27,12 +27,12 @@ def prove(
         run = clean.run(version, [command], log)[command]
         if run.passed or (command not in passed_before and _only_old_tests_fail(run, changed)):
             proof = "unproven"
-        elif clean.is_portable(command, log):
+        elif clean.passes_outside_tree(command, log):
             return "proven"
     return proof
 
 
-def _only_old_tests_fail(run: CheckRun, changed: ChangedChecks) -> bool:
+def _only_old_tests_fail(run: CheckRun, changed: ChangedCheckFiles) -> bool:
     new = changed.new_tests()
     return (
         bool(new and run.results.failed)

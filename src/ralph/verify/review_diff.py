@@ -70,7 +70,7 @@ def _neutral_repository(git: Git, folder: Path, older: str) -> Git:
     """
     neutral = git.in_checkout(folder)
     neutral("init", "--quiet", "--template=", f"--object-format={'sha256' if len(older) == 64 else 'sha1'}")
-    (folder / ".git/objects/info/alternates").write_bytes(os.fsencode(git.users.common_directory / "objects"))
+    (folder / ".git/objects/info/alternates").write_bytes(os.fsencode(git.user_git.common_directory / "objects"))
     neutral("config", "core.attributesFile", os.devnull)
     neutral("read-tree", older)
     return neutral

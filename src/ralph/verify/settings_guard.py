@@ -8,24 +8,24 @@ from pathlib import Path
 
 from ralph.config import PROJECT_CONFIG, PROJECT_PROMPTS
 from ralph.store.keys import SETTINGS_BACKUP, SettingsBackup
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.files import IsUsers, restore_files
 from ralph.util.text import listed
 
 
-def back_up_settings(project: Path, state: State) -> None:
+def back_up_settings(project: Path, store: TreeStore) -> None:
     files = {str(file.relative_to(project)): file.read_bytes() for file in _settings_files(project)}
-    state.set(SETTINGS_BACKUP, SettingsBackup(str(project), files))
+    store.set(SETTINGS_BACKUP, SettingsBackup(str(project), files))
 
 
-def restore_settings(state: State, copies: Path, is_users: IsUsers) -> list[str]:
+def restore_settings(store: TreeStore, copies: Path, is_users: IsUsers) -> list[str]:
     """Says what had to be put back, if anything."""
-    if not (backup := state.get(SETTINGS_BACKUP)):
+    if not (backup := store.get(SETTINGS_BACKUP)):
         return []
     project = Path(backup.project)
     wanted = dict.fromkeys(_settings_files(project)) | {project / name: data for name, data in backup.files.items()}
     restored = restore_files(wanted, copies, is_users)
-    state.set(SETTINGS_BACKUP, None)
+    store.set(SETTINGS_BACKUP, None)
     names, saved = [str(path.relative_to(project)) for path in restored], [str(c) for c in restored.values() if c]
     kept = f"; its version is saved as {listed(saved)}" if saved else ""
     return [f"The attempt changed Ralph's settings ({listed(names)}). They have been put back{kept}."] if names else []

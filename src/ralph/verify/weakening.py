@@ -13,10 +13,10 @@ from ralph.log import Log
 from ralph.outcomes import Failed, OriginalsUpdate, Verified
 from ralph.report import ChangedTest
 from ralph.util.text import count, listed, one_line
-from ralph.verify.changed_checks import ChangedChecks
+from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.clean_checks import CleanChecks
-from ralph.verify.original_tests import Finding, OriginalTests, in_full
-from ralph.verify.originals import Originals
+from ralph.verify.history import BeforeTask
+from ralph.verify.original_tests import Objection, OriginalTests, in_full
 from ralph.verify.runner_results import RunnerResults
 from ralph.workspace.task_tree import TaskTree
 
@@ -25,17 +25,17 @@ class SentBack(Exception):
     pass
 
 
-class WeakeningCheck:
-    def __init__(self, tree: TaskTree, clean: CleanChecks, originals: Originals, work: Verified, log: Log) -> None:
-        self._tree, self._clean, self._originals, self._work, self._log = tree, clean, originals, work, log
+class WeakeningVerifier:
+    def __init__(self, tree: TaskTree, clean: CleanChecks, before_task: BeforeTask, work: Verified, log: Log) -> None:
+        self._tree, self._clean, self._before_task, self._work, self._log = tree, clean, before_task, work, log
         self._label = tree.checkpoint.label
-        self._tests = OriginalTests(tree, clean, originals.passing, log)
-        self._declared = [one for one in (*work.report.test_changes, *originals.declared) if one.reason]
+        self._tests = OriginalTests(tree, clean, before_task.passing, log)
+        self._declared = [one for one in (*work.report.test_changes, *before_task.declared) if one.reason]
         self._flags: list[str] = []
         self._doubted = False
         self._update = OriginalsUpdate()
 
-    def judge(self, changed: ChangedChecks, results: dict[str, RunnerResults]) -> Verified | Failed:
+    def judge(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> Verified | Failed:
         """`results` are those of the checks in the tree."""
         try:
             self._judge_own_changes(changed, results)
@@ -48,87 +48,91 @@ class WeakeningCheck:
         flags = (*self._work.flags, *self._flags, *skips)
         return structs.replace(self._work, flags=flags, doubted=self._doubted, originals=self._update)
 
-    def _judge_own_changes(self, changed: ChangedChecks, results: dict[str, RunnerResults]) -> None:
+    def _judge_own_changes(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> None:
         fewer = list(self._with_fewer_tests())
-        suspects = changed.doubtful or (list(changed.files) if fewer else [])
-        findings = self._tests.findings(changed, changed.files, self._work.green, results) if suspects else []
-        reasons = self._reasons(changed, suspects) if findings or self._tests.not_judged else {}
+        suspects = changed.not_additive or (list(changed.files) if fewer else [])
+        objections = self._tests.objections(changed, changed.files, self._work.green, results) if suspects else []
+        reasons = self._reasons(changed, suspects) if objections or self._tests.not_judged else {}
         undeclared = [path for path in suspects if path not in reasons]
-        unexcused = findings if undeclared else []
-        if findings and reasons and undeclared:
-            unexcused = self._tests.findings(changed, undeclared, [one.command for one in findings], results)
-        self._keep(changed, [path for path, file in changed.files.items() if file.may_weaken and not findings])
+        unexcused = objections if undeclared else []
+        if objections and reasons and undeclared:
+            unexcused = self._tests.objections(changed, undeclared, [one.command for one in objections], results)
+        self._keep(changed, [path for path, file in changed.files.items() if file.may_weaken and not objections])
         if unexcused:
             self._send_back_or_doubt(f"{self._label} changed {listed(undeclared, 5)}, and gave no reason.", unexcused)
-            self._keep(changed, undeclared, disarmed=True)
-        if findings and reasons:
-            self._show_reasons(changed, reasons, findings)
-        if self._tests.not_judged and suspects and not findings:
+            self._keep(changed, undeclared, weakened=True)
+        if objections and reasons:
+            self._show_reasons(changed, reasons, objections)
+        if self._tests.not_judged and suspects and not objections:
             self._doubted |= bool(undeclared)
             given = "".join(f" {one_line(reason, 400)}" for reason in dict.fromkeys(reasons.values()))
             self._flags.append(
                 f"{self._label} changed {listed(suspects, 5)}, and the originals could not be run.{given}"
             )
-        if not (findings or changed.doubtful):
+        if not (objections or changed.not_additive):
             self._flag_fewer_tests(fewer)
 
-    def _show_reasons(self, changed: ChangedChecks, reasons: dict[str, str], findings: Sequence[Finding]) -> None:
+    def _show_reasons(
+        self, changed: ChangedCheckFiles, reasons: dict[str, str], objections: Sequence[Objection]
+    ) -> None:
         why = " ".join(one_line(reason, 400) for reason in dict.fromkeys(reasons.values()))
-        problems = " ".join(one.problem for one in findings)
+        problems = " ".join(one.problem for one in objections)
         self._flags.append(f"{self._label} changed {listed(list(reasons), 5)}. Its reason: {why} {problems}")
-        if any(one.disarmed for one in findings):  # No reason makes a check that cannot fail worth anything.
+        if any(one.cannot_fail for one in objections):  # No reason makes a check that cannot fail worth anything.
             self._doubted = True
-            self._keep(changed, list(reasons), disarmed=True)
+            self._keep(changed, list(reasons), weakened=True)
         else:
-            self._update = structs.replace(self._update, given_up=tuple(reasons))
+            self._update = structs.replace(self._update, obsolete=tuple(reasons))
 
     def _judge_by_earlier_originals(self) -> None:
         """Makes sure that the work does not break what an earlier task has stopped the checks from looking at."""
-        tree, commands = self._tree, [command for command in self._work.green if command in self._originals.passing]
-        files = {path: file for path, file in self._originals.files.items() if path not in self._update.given_up}
+        tree, commands = self._tree, [command for command in self._work.green if command in self._before_task.passing]
+        files = {path: file for path, file in self._before_task.files.items() if path not in self._update.obsolete}
         now = {path: change.new for path, change in tree.candidate.changes.items()}
         changes = {path: Change(file.entry, now.get(path, file.committed)) for path, file in files.items()}
-        earlier = ChangedChecks(tree, {path: one for path, one in changes.items() if one.old != one.new}, commands)
-        findings = self._tests.findings(earlier, earlier.files, commands, {}) if earlier.files else []
-        disarmed = [path for path, file in files.items() if file.disarmed]
-        if not findings and not (disarmed and self._tests.not_judged):
-            self._update = structs.replace(self._update, met=tuple(files))
-        elif findings and self._passed_before_this_task(earlier, findings):
+        earlier = ChangedCheckFiles(tree, {path: one for path, one in changes.items() if one.old != one.new}, commands)
+        objections = self._tests.objections(earlier, earlier.files, commands, {}) if earlier.files else []
+        weakened = [path for path, file in files.items() if file.weakened]
+        if not objections and not (weakened and self._tests.not_judged):
+            self._update = structs.replace(self._update, passed=tuple(files))
+        elif objections and self._passed_before_this_task(earlier, objections):
             if reasons := self._reasons(earlier, list(earlier.files)):
-                self._show_reasons(earlier, reasons, findings)
+                self._show_reasons(earlier, reasons, objections)
                 return
             changed = f"An earlier task changed {listed(list(earlier.files), 5)}, and {self._label} passes only so."
-            self._send_back_or_doubt(changed, findings)
-            self._keep(earlier, list(earlier.files), disarmed=True)
-        elif disarmed:
+            self._send_back_or_doubt(changed, objections)
+            self._keep(earlier, list(earlier.files), weakened=True)
+        elif weakened:
             self._flags.append(
-                f"Work is unverified while it fails the originals of {listed(disarmed, 5)}, which an agent changed. "
+                f"Work is unverified while it fails the originals of {listed(weakened, 5)}, which an agent changed. "
                 "Put them back, or commit an edit of your own to each to accept it."
             )
         else:
-            self._update = structs.replace(self._update, given_up=(*self._update.given_up, *files))
+            self._update = structs.replace(self._update, obsolete=(*self._update.obsolete, *files))
 
-    def _passed_before_this_task(self, earlier: ChangedChecks, findings: Sequence[Finding]) -> bool:
+    def _passed_before_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> bool:
         base = before(self._tree.candidate.changes) | earlier.restored(earlier.files)
         version = self._clean.like_the_tree("before the task, with the original tests", base)
         return any(
-            run.passed for run in self._clean.run(version, [one.command for one in findings], self._log).values()
+            run.passed for run in self._clean.run(version, [one.command for one in objections], self._log).values()
         )
 
-    def _send_back_or_doubt(self, what_changed: str, findings: Sequence[Finding]) -> None:
-        if self._originals.may_send_back:
-            raise SentBack(f"{what_changed} {in_full(findings)}")
+    def _send_back_or_doubt(self, what_changed: str, objections: Sequence[Objection]) -> None:
+        if self._before_task.may_send_back:
+            raise SentBack(f"{what_changed} {in_full(objections)}")
         self._doubted = True
-        self._flags.append(" ".join([what_changed, *(one.problem for one in findings)]))
+        self._flags.append(" ".join([what_changed, *(one.problem for one in objections)]))
 
-    def _keep(self, changed: ChangedChecks, paths: Sequence[str], *, disarmed: bool = False) -> None:
+    def _keep(self, changed: ChangedCheckFiles, paths: Sequence[str], *, weakened: bool = False) -> None:
         """Has later tasks judged by these files as they were."""
         update = self._update
-        kept = update.kept | {path: changed.changes[path].old for path in paths}
-        self._update = structs.replace(update, kept=kept, disarmed=(*update.disarmed, *(paths if disarmed else ())))
+        to_keep = update.to_keep | {path: changed.changes[path].old for path in paths}
+        self._update = structs.replace(
+            update, to_keep=to_keep, weakened=(*update.weakened, *(paths if weakened else ()))
+        )
 
     def _with_fewer_tests(self) -> Iterator[tuple[str, int]]:
-        for command, earlier in self._originals.tests_passed.items():
+        for command, earlier in self._before_task.tests_passed.items():
             if command in self._work.green and self._work.tests_passed.get(command, 0) < earlier:
                 yield command, earlier
 
@@ -139,7 +143,7 @@ class WeakeningCheck:
             self._doubted |= not now
             self._flags.append(f"`{command}` passed {count(earlier, 'test')} before {self._label}, and {now} after it.")
 
-    def _reasons(self, changed: ChangedChecks, paths: Sequence[str]) -> dict[str, str]:
+    def _reasons(self, changed: ChangedCheckFiles, paths: Sequence[str]) -> dict[str, str]:
         """The reason that reports have given for each of these files. One for a moved file covers both its names."""
         moved = any(changed.changes[path].new == ABSENT for path in paths) and self._declared
         renames = self._tree.snapshots.renames(self._tree.candidate) if moved else {}

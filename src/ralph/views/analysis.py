@@ -14,7 +14,7 @@ from ralph.events import UsageTotal
 from ralph.store.database import Database
 from ralph.store.keys import FAILURES_CLEARED_AT
 from ralph.store.runs import recent_runs
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.paths import work_trees_of
 from ralph.util.text import count, duration, gist, one_line
 
@@ -59,7 +59,7 @@ class Analysis(Struct, rename="camel"):
 
 def analyze(database: Database, tree: Path) -> Analysis:
     tally = _Tally()
-    since = State(database, tree).get(FAILURES_CLEARED_AT) or 0
+    since = TreeStore(database, tree).get(FAILURES_CLEARED_AT) or 0
     for run in reversed(recent_runs(database, work_trees_of(tree))):
         if (run.ended or time.time()) > since:
             tally.rounds.clear()
@@ -84,7 +84,7 @@ def analyze(database: Database, tree: Path) -> Analysis:
 
 def clear_failures(database: Database, tree: Path) -> None:
     """Makes later analyses start from now. The runs' own records stay whole."""
-    State(database, tree).set(FAILURES_CLEARED_AT, time.time())
+    TreeStore(database, tree).set(FAILURES_CLEARED_AT, time.time())
 
 
 @dataclass

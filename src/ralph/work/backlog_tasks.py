@@ -13,7 +13,7 @@ from ralph.log import Log
 from ralph.outcomes import Blocked, Continued, Drafted, Failed, Landed, RoundOutcome, Skipped, Stalled, Verified
 from ralph.report import Report
 from ralph.store.keys import TASK_PROGRESS, TaskProgress
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.text import count, gist, keep_start, listed, single_spaced
 from ralph.work.phases import Phases
@@ -28,13 +28,19 @@ _SKIPPED = Park("skipped", "Skipped by the user.")
 
 class BacklogTasks(WorkSource):
     def __init__(
-        self, backlog: Backlog, phases: Phases, prompts: PromptBuilder, state: State, max_rounds: int, only: str | None
+        self,
+        backlog: Backlog,
+        phases: Phases,
+        prompts: PromptBuilder,
+        store: TreeStore,
+        max_rounds: int,
+        only: str | None,
     ) -> None:
         """With `only`, the run is for the task with that id and whatever it depends on."""
         self._backlog = backlog
         self._phases = phases
         self._prompts = prompts
-        self._state = state
+        self._store = store
         self._memory = prompts.memory
         self._max_rounds = max_rounds
         self._only = only
@@ -69,7 +75,7 @@ class BacklogTasks(WorkSource):
             return None
         if self._summary.parked_in_a_row >= MAX_PARKED_IN_A_ROW:
             raise Halt("failed", f"{MAX_PARKED_IN_A_ROW} tasks in a row were parked.")
-        task = next((task for task in ready if task.key == current), None) or order.first_to_try(ready, self._state)
+        task = next((task for task in ready if task.key == current), None) or order.first_to_try(ready, self._store)
         progress = self._progress(task)
         return structs.replace(self._phases.next(task), earlier_rounds=progress.rounds, earlier_usage=progress.spent)
 
@@ -97,7 +103,7 @@ class BacklogTasks(WorkSource):
             decision = Park(decision.why, keep_start(decision.reason, 1000))
             progress.parked_for = decision.reason
             self._summary.park(task, decision)
-        self._state.set(TASK_PROGRESS.of(task.key), progress)
+        self._store.set(TASK_PROGRESS.of(task.key), progress)
         self._phases.stop_for_approval(assignment, outcome)
         return decision
 
@@ -152,7 +158,7 @@ class BacklogTasks(WorkSource):
                 denials = f" The agent was not allowed to run: {listed(list(denied))}." if denied else ""
                 stalled = f"Nothing changed in {count(rounds, 'round')}.{denials} Its last word: {report.summary}"
                 return Park("stalled", stalled)
-            case Failed("review", details, unrelated=True):
+            case Failed("review", details, not_caused_by_work=True):
                 return Park("failed", single_spaced(details))
             case Failed(kind, details):
                 self._memory.add("failure", f'"{task.title}" was given up: {gist(details)}', task.title)
@@ -174,10 +180,10 @@ class BacklogTasks(WorkSource):
 
     def _finish(self, task: Task, work: Verified, landed: Landed, log: Log) -> None:
         self._take_report(task, work.report)
-        self._state.set(TASK_PROGRESS.of(task.key), None)
+        self._store.set(TASK_PROGRESS.of(task.key), None)
         if self._announced and task.key in self._announced:
             self._announced.remove(task.key)
-        if self._listing.phased:
+        if self._listing.has_phases:
             summary = self._backlog.artifacts(task).file("summary")
             log(ArtifactSaved("summary", str(summary), summary.read_text("utf-8", errors="replace"), finished=True))
         done = TaskDone(task.title, landed.commit, work.counts_as_verified, landed.files, work.report, work.proof)
@@ -197,4 +203,4 @@ class BacklogTasks(WorkSource):
                 say(warning)
 
     def _progress(self, task: Task) -> TaskProgress:
-        return self._state.get(TASK_PROGRESS.of(task.key)) or TaskProgress()
+        return self._store.get(TASK_PROGRESS.of(task.key)) or TaskProgress()

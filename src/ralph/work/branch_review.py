@@ -11,7 +11,7 @@ from ralph.task import Task
 from ralph.util.text import count, one_line, single_spaced
 from ralph.verify.review_diff import review_diff
 from ralph.work.findings import FINDINGS_SCHEMA, MAX_COMMAND_CHARS, MAX_FINDINGS, decode_findings
-from ralph.work.question import Question, needs_you, task_lines
+from ralph.work.question import Question, flag_and_list, task_lines
 from ralph.work.source import Assignment, Conclusion, Prompt
 from ralph.workspace.git import Git
 
@@ -65,12 +65,14 @@ class BranchReview(Question):
             try:
                 if task := next(filter(new.repeats, subject.known()), None):
                     known.append(f"  {task.id}  {task.title}")
-                elif finding.doubt:
-                    others.append(_not_added(new, finding.doubt))
+                elif finding.why_unconfirmed:
+                    others.append(_not_added(new, finding.why_unconfirmed))
                 else:
                     added.append((subject.backlog.add(new), new))
             except (Refusal, OSError) as error:
-                others.append(_not_added(new, finding.doubt or f"`{one_line(new.check)}` shows it, but: {error}"))
+                others.append(
+                    _not_added(new, finding.why_unconfirmed or f"`{one_line(new.check)}` shows it, but: {error}")
+                )
         if untried := len(findings[MAX_FINDINGS:]):
             others.append(f"Ralph did not try the last {count(untried, 'finding')}. `ralph log` has the whole answer.")
         if added:
@@ -81,7 +83,7 @@ class BranchReview(Question):
             *(["", f"Added to {subject.backlog_name}, since Ralph saw each command fail:"] if added else []),
             *(line for task, new in added for line in task_lines(task.id, task.title, [new.check])),
             *(["", "Already in the backlog:", *dict.fromkeys(known)] if known else []),
-            *needs_you(others, "review", log),
+            *flag_and_list(others, "review", log),
             *(["", f"Next: read the new tasks, then `{subject.next_command}` works them."] if added else []),
         ]
         return Conclusion("complete", "\n".join(lines), None)

@@ -19,7 +19,7 @@ class Finding(msgspec.Struct):
     title: str
     description: str = ""
     command: str | None = None
-    doubt: str = ""  # Why the command shows no bug, if it does not. Ralph fills it in.
+    why_unconfirmed: str = ""  # Why the command shows no bug, if it does not. Ralph fills it in.
 
     def __post_init__(self) -> None:
         """Bounds the agent's text, and removes control codes, which could hide part of a command from the user."""

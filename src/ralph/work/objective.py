@@ -55,7 +55,7 @@ class Objective(WorkSource):
             case Failed(details=details) if self._rejected_commits >= MAX_REJECTED_COMMITS:
                 remedy = f"That has happened {self._rejected_commits} times in a row. The work is kept, uncommitted."
                 self._ending = structs.replace(outcome, details=f"{details}\n{remedy}")
-            case Failed("review", unrelated=True):
+            case Failed("review", not_caused_by_work=True):
                 self._ending = outcome
             case Continued(report) | Landed(Continued(report)):
                 self._handoff = report

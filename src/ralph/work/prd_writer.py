@@ -21,7 +21,7 @@ from ralph.util.json_text import new_document
 from ralph.util.paths import work_tree_of
 from ralph.util.text import count, one_line, printable, slug
 from ralph.work.objective import require_objective
-from ralph.work.question import Question, decode_answer, needs_you, task_lines
+from ralph.work.question import Question, decode_answer, flag_and_list, task_lines
 from ralph.work.source import Assignment, Conclusion, Prompt
 
 _MOST_NOT_REPRODUCED = 50
@@ -85,7 +85,7 @@ class PrdWriter(Question):
 
     def act_on(self, answer: str, log: Log) -> Conclusion:
         written = decode_answer(answer, _WrittenPrd)
-        concerns = needs_you(written.concerns, "concern", log)
+        concerns = flag_and_list(written.concerns, "concern", log)
         if not (file := self._as_file(written)):
             headline = f"{self.without_answer} The agent could reproduce nothing that the request describes."
             return Conclusion("blocked", "\n".join([headline, *concerns]), None)

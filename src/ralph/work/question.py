@@ -57,7 +57,7 @@ def decode_answer(answer: str, shape: type[_T]) -> _T:
         raise Refusal(f"The answer is not in the shape asked for: {error}.") from error
 
 
-def needs_you(texts: Sequence[str], kind: FlagKind, log: Log) -> list[str]:
+def flag_and_list(texts: Sequence[str], kind: FlagKind, log: Log) -> list[str]:
     """Flags each text, and gives the lines of the result that list them."""
     for text in texts:
         log.flag(text, kind)

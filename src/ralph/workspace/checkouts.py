@@ -75,11 +75,11 @@ def create_checkout(git: Git, commit: str) -> None:
     remove(own)
     (own / "refs").mkdir(parents=True)
     for name in _LINKED_FOLDERS:
-        if (git.users.common_directory / name).is_dir():
+        if (git.user_git.common_directory / name).is_dir():
             (own / name).symlink_to(f"../../../{name}")
     sha256 = len(commit) == 64
     config = _CONFIG.format(
-        worktree_config=os.path.relpath(git.users.directory / "config.worktree", own),
+        worktree_config=os.path.relpath(git.user_git.directory / "config.worktree", own),
         version=int(sha256),
         object_format="\tobjectFormat = sha256" if sha256 else "",
     )
@@ -91,12 +91,12 @@ def create_checkout(git: Git, commit: str) -> None:
 
 def copy_refs(git: Git) -> None:
     """Gives the checkout the user's branches and tags as they are now, for tools such as `git describe`."""
-    refs = git.users("for-each-ref", "--format=%(objectname) %(refname)", *_COPIED_REFS)
+    refs = git.user_git("for-each-ref", "--format=%(objectname) %(refname)", *_COPIED_REFS)
     write_atomically(git.directory / "packed-refs", os.fsencode(f"{refs}\n" if refs else ""))
     for name in _COPIED_REFS:
         shutil.rmtree(git.directory / name, ignore_errors=True)
     for name in _COPIED_FILES:
-        if (content := content_of(git.users.common_directory / name)) is None:
+        if (content := content_of(git.user_git.common_directory / name)) is None:
             (git.directory / name).unlink(missing_ok=True)
         else:
             write_atomically(git.directory / name, content)
@@ -165,7 +165,7 @@ def _own_git_folder(git: Git) -> Path:
     """It keeps its name when the checkout's path changes, as when the user renames their folder."""
     known = git_folder(git.root)
     name = known.name if known.parent.match(CHECKOUT_GIT_FOLDERS) else tree_folder(git.root).name
-    return git.users.common_directory / CHECKOUT_GIT_FOLDERS / name
+    return git.user_git.common_directory / CHECKOUT_GIT_FOLDERS / name
 
 
 def _point_at(git: Git, own: Path) -> None:

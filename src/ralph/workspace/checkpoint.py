@@ -5,7 +5,7 @@ from msgspec import Struct
 from ralph.changes import Changes
 from ralph.report import Report
 from ralph.store.keys import CHECKPOINT, Committing, StoredCheckpoint
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.workspace.head import Position
 
 
@@ -41,7 +41,7 @@ class TaskCheckpoint(Struct, frozen=True):
     completion: Report | None = None  # The agent's report that it is done, until that is disproved or lands.
 
 
-def load_checkpoint(state: State) -> TaskCheckpoint | None:
+def load_checkpoint(state: TreeStore) -> TaskCheckpoint | None:
     if not (stored := state.get(CHECKPOINT)):
         return None
     found: TreeState = stored.committing or (Working() if stored.read_only is None else ReadOnly(stored.read_only))
@@ -50,7 +50,7 @@ def load_checkpoint(state: State) -> TaskCheckpoint | None:
     return TaskCheckpoint(stored.key, stored.label, position, stored.user_changes, found, stored.completion)
 
 
-def store_checkpoint(state: State, checkpoint: TaskCheckpoint | None) -> None:
+def store_checkpoint(state: TreeStore, checkpoint: TaskCheckpoint | None) -> None:
     if checkpoint is None or isinstance(now := checkpoint.state, HandedOver):
         state.set(CHECKPOINT, None)
         return

@@ -60,7 +60,7 @@ class CleanCheckout:
         return {name: value and value.replace(str(tree.root), str(self.root)) for name, value in of_the_tree.items()}
 
     def mounts(self) -> SandboxMounts:
-        read_only = [self._git.users.common_directory, self._git.directory, *self._packages]
+        read_only = [self._git.user_git.common_directory, self._git.directory, *self._packages]
         return SandboxMounts.around(self.root, self.project, read_only)
 
     def _empty(self) -> None:

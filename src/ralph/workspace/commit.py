@@ -58,7 +58,7 @@ class Committer:
         tree = self._tree
         tree.head.require_branch()
         if self._hooked:
-            tree.files.back_up(tree.checkpoint.position, tree.uncommitted)
+            tree.files.record_all_exactly(tree.checkpoint.position, tree.uncommitted)
         tree.set_state(Committing(self._message.partition("\n")[0], self._hooked))
         try:
             return self._commit(self._backlog_paths(backlog_files))

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ralph.changes import Entries, Entry, is_executable, is_file, object_id
 from ralph.store.keys import EXACT_FILES, FileCopy
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.files import changed_since
 from ralph.workspace.file_copies import FileCopies
 from ralph.workspace.git import Git, nul_join, nul_split
@@ -24,7 +24,7 @@ _ATTRIBUTES = ("filter", "ident", "working-tree-encoding", "text", "eol", "crlf"
 
 
 class ExactFiles:
-    def __init__(self, git: Git, store: State, copies: FileCopies) -> None:
+    def __init__(self, git: Git, store: TreeStore, copies: FileCopies) -> None:
         self._git = git
         self._store = store
         self._copies = copies

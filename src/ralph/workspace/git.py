@@ -46,7 +46,7 @@ class Git:
         self.run_id = run_id
         self.program = shutil.which("git") or "git"
         self.limit = TimeLimit()
-        self.users = self  # In a checkout of Ralph's own, this is git in the user's folder.
+        self.user_git = self  # In a checkout of Ralph's own, this is git in the user's folder.
         self._runner = runner
         self._settings: tuple[int, dict[str, str]] | None = None  # With the time of the config file.
         self._environment = inherited_environment() | {"LANGUAGE": "en", "GIT_TERMINAL_PROMPT": "0"}
@@ -55,12 +55,12 @@ class Git:
     def in_checkout(self, root: Path) -> "Git":
         """Git in one of Ralph's checkouts of the same repository."""
         other = Git(root, self.run_id, self._runner)
-        other.users, other.limit = self.users, self.limit
+        other.user_git, other.limit = self.user_git, self.limit
         return other
 
     @property
     def is_checkout(self) -> bool:
-        return self.users is not self
+        return self.user_git is not self
 
     def __call__(
         self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None, ok: Iterable[int] = (0,)
@@ -113,7 +113,7 @@ class Git:
     def save_ref(self, commit: str, name: str) -> str:
         """Keeps a commit that is on no branch, and gives the new ref's name."""
         ref = f"{SAVED_REFS}/{self.run_id}/{slug(name, 40)}-{commit[:7]}"
-        for git in dict.fromkeys((self.users, self)):  # A checkout has refs of its own, which its agent reads.
+        for git in dict.fromkeys((self.user_git, self)):  # A checkout has refs of its own, which its agent reads.
             git("update-ref", ref, commit)
         return ref
 
@@ -176,7 +176,7 @@ class Git:
             lock.unlink(missing_ok=True)  # Only Ralph's own processes go there, and those have ended.
         elif not lock.is_relative_to(self.common_directory):
             return False  # A hook can print anything.
-        elif holder := wait_for_lock(lock, work_trees_of(self.users.root), self.limit.stopped):
+        elif holder := wait_for_lock(lock, work_trees_of(self.user_git.root), self.limit.stopped):
             raise GitError(f"{holder} is holding {lock}. Once it has finished, the same command carries on.")
         return True
 
@@ -197,13 +197,13 @@ class Git:
     @property
     def hooks_directory(self) -> Path:
         """Where the user's hooks are. A checkout uses its own copy of a folder of hooks only if it has one."""
-        folder = Path(self.users.settings.get("core.hookspath") or self._shared_directory / "hooks").expanduser()
+        folder = Path(self.user_git.settings.get("core.hookspath") or self._shared_directory / "hooks").expanduser()
         own = self.root / folder
-        return own if own.is_dir() else self.users.root / folder
+        return own if own.is_dir() else self.user_git.root / folder
 
     @cached_property
     def empty_tree(self) -> str:
-        return self.users.empty_tree if self.is_checkout else self("mktree")
+        return self.user_git.empty_tree if self.is_checkout else self("mktree")
 
     @cached_property
     def _operation_files(self) -> list[tuple[Path, str]]:
@@ -211,7 +211,7 @@ class Git:
 
     @cached_property
     def _shared_directory(self) -> Path:
-        return shared_git_folder(self.users.root)
+        return shared_git_folder(self.user_git.root)
 
     @contextlib.contextmanager
     def _started(

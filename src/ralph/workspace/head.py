@@ -85,7 +85,7 @@ class Head:
         if branch != self._pinned:
             raise Halt("blocked", _not_checked_out(self._pinned))
 
-    def taken_over(self, position: Position) -> str | None:
+    def why_user_has_control(self, position: Position) -> str | None:
         """Why the tree must be left as it is, if somebody has switched branch or begun a merge since `position`.
 
         Ralph cannot tell who did that. It undoes only a switch to a new branch that changed no file, as agents make.

@@ -10,8 +10,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
-from ralph.store.keys import WRITTEN_BY_AGENTS, WRITTEN_BY_CHECKS, IgnoredFile
-from ralph.store.state import State
+from ralph.store.keys import IGNORED_CHECK_OUTPUT, WRITTEN_BY_AGENTS, IgnoredFile
+from ralph.store.tree_store import TreeStore
 from ralph.util.paths import tree_folder
 from ralph.workspace.caches import is_in_cache
 
@@ -51,14 +51,14 @@ def files_in(root: Path, place: str, on_skipped: Callable[[str], object] = str) 
 class IgnoredWrites:
     """The files of that kind which agents have written, and which the checks do not write themselves."""
 
-    def __init__(self, root: Path, store: State, *, is_checkout: bool) -> None:
+    def __init__(self, root: Path, store: TreeStore, *, is_checkout: bool) -> None:
         self._root = root
         self._store = store
         self._is_checkout = is_checkout
         self._call_began = tree_folder(root) / "call-began"  # A file, since the clock of files has steps of its own.
         self._written = store.get(WRITTEN_BY_AGENTS) or {}
         self._landed: dict[str, IgnoredFile] = {}
-        self._check_output = store.get(WRITTEN_BY_CHECKS) or set()
+        self._check_output = store.get(IGNORED_CHECK_OUTPUT) or set()
 
     @property
     def files(self) -> dict[str, IgnoredFile]:
@@ -97,7 +97,7 @@ class IgnoredWrites:
     def made_by_checks(self, paths: set[str]) -> None:
         if paths:
             self._check_output = {path for path in self._check_output | paths if os.path.lexists(self._root / path)}
-            self._store.set(WRITTEN_BY_CHECKS, self._check_output)
+            self._store.set(IGNORED_CHECK_OUTPUT, self._check_output)
             self._landed = {path: self._landed[path] for path in self._landed.keys() - paths}
             self._keep({path: self._written[path] for path in self._written.keys() - paths})
 

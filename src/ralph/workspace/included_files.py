@@ -19,20 +19,20 @@ _MOST_LENT_FILES = 2000
 
 def copy_included(git: Git) -> list[str]:
     """Copies the ignored files that `.worktreeinclude` names, in the syntax of `.gitignore`, and lists them."""
-    users, patterns = git.users, git.users.root / INCLUDE_FILE
+    user_git, patterns = git.user_git, git.user_git.root / INCLUDE_FILE
     if not patterns.is_file():
         return []
     text = prose(read_limited(patterns), patterns)
-    named = nul_split(users("ls-files", "-z", "--others", "--ignored", "--exclude-from=/dev/stdin", stdin=text))
-    paths = sorted(users.ignored(named) - set(nul_split(git("ls-files", "-z")))) if named else []
+    named = nul_split(user_git("ls-files", "-z", "--others", "--ignored", "--exclude-from=/dev/stdin", stdin=text))
+    paths = sorted(user_git.ignored(named) - set(nul_split(git("ls-files", "-z")))) if named else []
     _copy(git, paths)
     return paths
 
 
 def copy_built_by_install(git: Git, sources: Iterable[Path]) -> None:
     """Copies the ignored modules that an editable install has made among its sources, such as `_version.py`."""
-    users = git.users
-    folders = [str(source) for source in sources if source.is_relative_to(users.root)]
+    user_git = git.user_git
+    folders = [str(source) for source in sources if source.is_relative_to(user_git.root)]
     found = _ignored_by_user(git, *folders) if folders else []
     _copy(git, [path for path in found if path.endswith((".py", ".so")) and not (git.root / path).exists()])
 
@@ -42,12 +42,12 @@ def with_users_ignored_files(git: Git) -> Iterator[list[str]]:
     """Lends the checkout a copy of the user's smaller ignored files, to find out whether a check needs them."""
     lent: dict[str, list[str]] = {}
     for entry in _ignored_by_user(git):
-        source = git.users.root / entry
+        source = git.user_git.root / entry
         if CACHES.isdisjoint(entry.split("/")) and not os.path.lexists(git.root / entry):
             inside = itertools.islice(source.rglob("*"), _MOST_LENT_FILES) if entry.endswith("/") else [source]
             files = [file for file in inside if file.is_file()]
             if len(files) < _MOST_LENT_FILES // 2 and sum(file.stat().st_size for file in files) < MAX_FILE_BYTES:
-                lent[entry] = [str(file.relative_to(git.users.root)) for file in files]
+                lent[entry] = [str(file.relative_to(git.user_git.root)) for file in files]
     try:
         _copy(git, [path for paths in lent.values() for path in paths])
         yield list(lent)
@@ -60,11 +60,11 @@ def with_users_ignored_files(git: Git) -> Iterator[list[str]]:
 def _ignored_by_user(git: Git, *folders: str) -> list[str]:
     """A folder that is ignored as a whole is listed once, with a slash at its end."""
     options = ("--others", "--ignored", "--exclude-standard", "--directory")
-    return nul_split(git.users("--literal-pathspecs", "ls-files", "-z", *options, "--", *folders))
+    return nul_split(git.user_git("--literal-pathspecs", "ls-files", "-z", *options, "--", *folders))
 
 
 def _copy(git: Git, paths: list[str]) -> None:
-    for source, target in ((git.users.root / path, git.root / path) for path in paths):
+    for source, target in ((git.user_git.root / path, git.root / path) for path in paths):
         if target.parent.resolve() == target.parent and (source.is_file() or source.is_symlink()):
             target.parent.mkdir(parents=True, exist_ok=True)
             target.unlink(missing_ok=True)

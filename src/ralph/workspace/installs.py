@@ -36,7 +36,7 @@ class Install(NamedTuple):
 class Reuse(NamedTuple):
     """There is nothing to install from, so the checkout uses what the user has installed."""
 
-    users: Path
+    user_folder: Path
     own: Path
     missing_installer: str | None = None
 

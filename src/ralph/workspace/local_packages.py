@@ -14,19 +14,19 @@ from ralph.workspace.checkouts import remove
 _LARGEST_SCRIPT_BYTES = 1 << 20
 
 
-def layer_venv(users: Path, own: Path, users_root: Path, own_root: Path) -> None:
+def layer_venv(user_folder: Path, own: Path, users_root: Path, own_root: Path) -> None:
     """Makes a virtual environment that sees the user's packages, and installs new ones into itself."""
 
     def repointed(file: Path) -> bytes:
-        places = {bytes(users): bytes(own), bytes(users_root): bytes(own_root)}
+        places = {bytes(user_folder): bytes(own), bytes(users_root): bytes(own_root)}
         either = b"(%s)(?![\\w.-])" % b"|".join(map(re.escape, places))
         return re.sub(either, lambda found: places[found[0]], file.read_bytes())
 
     remove(own)
     (own / "bin").mkdir(parents=True)
     (own / ".gitignore").write_text("*\n")
-    for file in [*users.glob("pyvenv.cfg"), *users.glob("lib64"), *(users / "bin").iterdir()]:
-        copy = own / file.relative_to(users)
+    for file in [*user_folder.glob("pyvenv.cfg"), *user_folder.glob("lib64"), *(user_folder / "bin").iterdir()]:
+        copy = own / file.relative_to(user_folder)
         if file.is_symlink():
             copy.symlink_to(file.readlink())
         elif file.is_file() and file.stat().st_size < _LARGEST_SCRIPT_BYTES and b"\0" not in file.read_bytes():
@@ -36,18 +36,18 @@ def layer_venv(users: Path, own: Path, users_root: Path, own_root: Path) -> None
             shutil.copy(file, copy)  # Through a link, it would find the user's environment.
         else:
             copy.symlink_to(file)
-    for packages in users.glob("lib/*/site-packages"):
-        (layer := own / packages.relative_to(users)).mkdir(parents=True)
-        (layer / f"00-{tree_folder(users).name}.pth").write_bytes(bytes(packages) + b"\n")
+    for packages in user_folder.glob("lib/*/site-packages"):
+        (layer := own / packages.relative_to(user_folder)).mkdir(parents=True)
+        (layer / f"00-{tree_folder(user_folder).name}.pth").write_bytes(bytes(packages) + b"\n")
         for file in (*packages.glob("*.pth"), *packages.glob("_*editable*.py")):
             (layer / file.name).write_bytes(repointed(file))
 
 
-def link_node_modules(users: Path, own: Path, users_root: Path, own_root: Path) -> None:
+def link_node_modules(user_folder: Path, own: Path, users_root: Path, own_root: Path) -> None:
     """Makes a node_modules of links: to the user's installed packages, and to the checkout's workspace packages."""
     remove(own)
     own.mkdir()
-    for entry in users.iterdir():
+    for entry in user_folder.iterdir():
         if not entry.is_symlink() and (entry.name.startswith("@") or entry.name == ".bin"):
             link_node_modules(entry, own / entry.name, users_root, own_root)
         elif not entry.name.startswith("."):  # The others are caches, which tools write.

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ralph.log import Log
 from ralph.store.keys import PRIVATE_FILES, PRIVATE_PLACES, FileCopy
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.files import MAX_FILE_BYTES, changed_since
 from ralph.util.text import listed
 from ralph.workspace.caches import TEST_FOLDER
@@ -40,7 +40,7 @@ def _is_named_like(path: str, *patterns: re.Pattern[str]) -> bool:
 
 
 class PrivateFiles:
-    def __init__(self, git: Git, store: State, copies: FileCopies) -> None:
+    def __init__(self, git: Git, store: TreeStore, copies: FileCopies) -> None:
         self._git = git
         self._store = store
         self._copies = copies

@@ -25,7 +25,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     # A commit that hooks may have rewritten was never verified, unless Ralph or the user has gone on from it.
     may_stay = isinstance(state, Committing) and (branch or moved_later or not state.hooked)
     commit = _find_commit(tree, state, branch) if isinstance(state, Committing) and may_stay else None
-    if not commit and tree.head.taken_over(tree.checkpoint.position) and not moved_later:
+    if not commit and tree.head.why_user_has_control(tree.checkpoint.position) and not moved_later:
         pause_in_place(tree, tree.checkpoint.user_changes)
         return
     if commit or moved_later:
@@ -56,7 +56,7 @@ def _remove_abandoned_lock(tree: TaskTree, last_alive: float) -> None:
 
 
 def _find_commit(tree: TaskTree, commit: Committing, moved_branch: str | None) -> str | None:
-    git, (branch, base, _) = tree.git.users if moved_branch else tree.git, tree.checkpoint.position
+    git, (branch, base, _) = tree.git.user_git if moved_branch else tree.git, tree.checkpoint.position
     if not (tip := git.resolve(moved_branch or branch or "HEAD")):
         return None
     since = [] if base == git.empty_tree else [f"^{base}"]

@@ -7,7 +7,7 @@ from ralph.changes import Changes, after, before, nested_repositories
 from ralph.log import Log
 from ralph.store.keys import SAVED_TASK, SavedTask
 from ralph.store.runs import StoredRun
-from ralph.store.state import State, values_everywhere
+from ralph.store.tree_store import TreeStore, values_everywhere
 from ralph.task import Task
 from ralph.util.paths import is_repository, run_folder
 from ralph.util.text import listed
@@ -34,7 +34,7 @@ def as_commit(tree: TaskTree) -> str:
 
 def save_work(tree: TaskTree) -> str:
     ref = tree.git.save_ref(as_commit(tree), tree.checkpoint.label)
-    tree.files.remember(after(tree.candidate.changes))
+    tree.files.record_exactly(after(tree.candidate.changes))
     return ref
 
 
@@ -52,7 +52,7 @@ def discard_work(tree: TaskTree) -> None:
     tree.end_task()
 
 
-def set_aside(tree: TaskTree, state: State, log: Log, *, reapply: bool, key: str | None = None) -> str | None:
+def set_aside(tree: TaskTree, store: TreeStore, log: Log, *, reapply: bool, key: str | None = None) -> str | None:
     """Saves the task's work, takes it out of the tree, and names its ref. None means that there was none.
 
     With `reapply`, it is put back when the task, or the one with `key`, next begins. `state` is the main tree's.
@@ -67,7 +67,7 @@ def set_aside(tree: TaskTree, state: State, log: Log, *, reapply: bool, key: str
     (_, work, completion), label = tree.candidate, tree.checkpoint.label
     ref = save_work(tree) if work else None
     if ref:
-        state.set(SAVED_TASK.of(key or tree.task_key), SavedTask(ref, reapply, completion))
+        store.set(SAVED_TASK.of(key or tree.task_key), SavedTask(ref, reapply, completion))
         log.info(f"Took the work on {label} out of the tree, and saved it as {ref}: {listed(list(work))}.")
     discard_work(tree)
     return ref
@@ -82,10 +82,10 @@ def clear_stash(tree: TaskTree, log: Log) -> None:
         tree.git("stash", "clear")
 
 
-def reapply_work(tree: TaskTree, state: State, log: Log) -> str | None:
+def reapply_work(tree: TaskTree, store: TreeStore, log: Log) -> str | None:
     """Puts the task's saved work back if it can. If not, gives the ref to point its agent to."""
     key, label, snapshots = SAVED_TASK.of(tree.task_key), tree.checkpoint.label, tree.snapshots
-    if not (tree.commits and (saved := state.get(key)) and (commit := tree.git.users.resolve(saved.ref))):
+    if not (tree.commits and (saved := store.get(key)) and (commit := tree.git.user_git.resolve(saved.ref))):
         return None
     if tree.git.is_checkout:
         tree.git("update-ref", saved.ref, commit)  # Another worker may have saved it.
@@ -97,7 +97,7 @@ def reapply_work(tree: TaskTree, state: State, log: Log) -> str | None:
         log.info(f"The earlier work on {label} no longer applies. It stays saved as {saved.ref}.")
         return saved.ref
     tree.apply(changes, saved.completion)
-    state.set(key, None)
+    store.set(key, None)
     log.info(f"Put the earlier work on {label} back: {listed(list(changes))}.")
     return None
 
@@ -112,8 +112,10 @@ def adopt_restored_work(tree: TaskTree, tasks: Iterable[Task], log: Log) -> None
         tree.resume_task(log)
         tree.pause_task()
         position, work = tree.head.position(), tree.snapshots.compare(tree.snapshots.parent(commit), commit)
-        users = tree.checkpoint.user_changes if tree.task_key else tree.files.scan_after_user(position)
-        found = {path: users[path] for path in work.keys() & users if users[path].new != work[path].old}
+        user_changes = tree.checkpoint.user_changes if tree.task_key else tree.files.scan_after_user(position)
+        found = {
+            path: user_changes[path] for path in work.keys() & user_changes if user_changes[path].new != work[path].old
+        }
         versions = [(path, side[path].new) for side in (found, position.staged) for path in found.keys() & side]
         if any(builds_on(tree.git, entry, work[path]) for path, entry in versions):
             _adopt(tree, task, found, log)

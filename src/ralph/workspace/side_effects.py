@@ -23,7 +23,7 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     merge meanwhile, nothing is undone, and the run stops.
     """
     earlier = tree.uncommitted
-    tree.files.back_up(tree.checkpoint.position, earlier)
+    tree.files.record_all_exactly(tree.checkpoint.position, earlier)
     stashes = stash_entries(tree.git) if tree.commits and not tree.git.is_checkout else []
     if read_only:
         tree.set_state(ReadOnly(earlier))
@@ -32,7 +32,7 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
         yield
     finally:
         save_dropped_stashes(tree.git, stashes, log)
-        if reason := _taken_over(tree):
+        if reason := _why_user_has_control(tree):
             pause_in_place(tree, earlier)
             raise Halt("blocked", reason)
         violations += _after_agent(tree, earlier, log)
@@ -59,7 +59,7 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def not_the_tasks(tree: TaskTree, log: Log) -> Iterator[None]:
+def excluded_from_task(tree: TaskTree, log: Log) -> Iterator[None]:
     """Runs around a command, such as an installer, whose files are no task's work, whether or not one has begun."""
     if tree.is_working:
         with checks_running(tree, log):
@@ -71,7 +71,7 @@ def not_the_tasks(tree: TaskTree, log: Log) -> Iterator[None]:
 
 def written_by_git(tree: TaskTree) -> Callable[[Path], bool]:
     """Tells which files a switch or a merge has changed during the call. No guard may put those back."""
-    paths = _written_by_git(tree) if _taken_over(tree) else set()
+    paths = _written_by_git(tree) if _why_user_has_control(tree) else set()
     return {tree.root / path for path in paths}.__contains__
 
 
@@ -85,7 +85,7 @@ def pause_in_place(tree: TaskTree, earlier: Changes) -> None:
 def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
     """Saves and undoes what has changed, under a read-only agent, since the tree was `wanted`."""
     stray = tree.filter.select(
-        between(tree.files.visible(wanted, tree.uncommitted), tree.uncommitted), tree.uncommitted
+        between(tree.files.still_comparable(wanted, tree.uncommitted), tree.uncommitted), tree.uncommitted
     )
     if not stray:
         return
@@ -100,8 +100,8 @@ def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
         )
 
 
-def _taken_over(tree: TaskTree) -> str | None:
-    return tree.head.taken_over(tree.checkpoint.position) if tree.commits and tree.head.has_moved() else None
+def _why_user_has_control(tree: TaskTree) -> str | None:
+    return tree.head.why_user_has_control(tree.checkpoint.position) if tree.commits and tree.head.has_moved() else None
 
 
 def _written_by_git(tree: TaskTree) -> set[str]:

@@ -60,8 +60,8 @@ class Snapshots:
         configured = self._git.settings.get("core.excludesfile", "")
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
         literal = ("/" + re.sub(r"[\\*?[ ]", r"\\\g<0>", path).replace("\n", "?") for path in paths)
-        users = content_of(self._git.root / Path(configured).expanduser() if configured else default) or b""
-        write_atomically(self._folder / "exclude", users + os.fsencode("\n".join(["", *CACHES, *literal, ""])))
+        user_patterns = content_of(self._git.root / Path(configured).expanduser() if configured else default) or b""
+        write_atomically(self._folder / "exclude", user_patterns + os.fsencode("\n".join(["", *CACHES, *literal, ""])))
         self._excluding, self._excluded = ("-c", f"core.excludesFile={self._folder / 'exclude'}"), paths
 
     def include(self, paths: Collection[str]) -> None:

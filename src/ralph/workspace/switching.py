@@ -6,7 +6,7 @@ from pathlib import Path
 from ralph.changes import after, before
 from ralph.errors import GitError, Refusal
 from ralph.log import Log
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.util.paths import is_repository
 from ralph.util.text import listed
 from ralph.workspace.branch import Branch
@@ -40,11 +40,11 @@ def require_identity(git: Git) -> None:
 class BranchSwitch:
     """A checkout that leaves some files as they are, so that no crash can find them missing."""
 
-    def __init__(self, git: Git, state: State, branch: Branch, carried: Callable[[Path], bool]) -> None:
+    def __init__(self, git: Git, store: TreeStore, branch: Branch, carried: Callable[[Path], bool]) -> None:
         """Refuses, with nothing changed, if the checkout cannot be done."""
         self._git = git
         self._branch = branch
-        self._files = TreeFiles(git, state)
+        self._files = TreeFiles(git, store)
         self._snapshots = self._files.snapshots
         self._trees: tuple[str, ...] = ()
         if branch.holder():
@@ -69,7 +69,7 @@ class BranchSwitch:
         branch, existed = self._branch, self._branch.exists
         branch.create(log)
         if self._trees:
-            self._files.remember(before(self._written))
+            self._files.record_exactly(before(self._written))
             self._git("read-tree", "-m", "-u", *self._trees)
             self._snapshots.stage(after(self._carried))
             for remark in self._files.after_git_replaced(self._written):

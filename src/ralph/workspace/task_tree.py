@@ -29,7 +29,7 @@ from ralph.log import Log
 from ralph.process.sandbox import SandboxMounts
 from ralph.report import Report
 from ralph.store.keys import CHECKPOINT_BACKLOG
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.paths import is_repository
 from ralph.util.text import listed
@@ -44,7 +44,7 @@ from ralph.workspace.work_filter import NO_BACKLOG, BacklogPaths, WorkFilter
 
 class TaskTree:
     def __init__(
-        self, git: Git, project: Path, store: State, backlog: BacklogPaths = NO_BACKLOG, *, commits: bool = True
+        self, git: Git, project: Path, store: TreeStore, backlog: BacklogPaths = NO_BACKLOG, *, commits: bool = True
     ) -> None:
         """Without `commits`, it only watches: it stores nothing, and leaves the branch and the index to the agent."""
         self.git, self.root, self.project, self.store, self.commits = git, git.root, project, store, commits
@@ -95,14 +95,14 @@ class TaskTree:
     @property
     def users_project(self) -> Path:
         """The same project in the user's folder, for a tree that is a checkout."""
-        return self.git.users.root / self.project.relative_to(self.root)
+        return self.git.user_git.root / self.project.relative_to(self.root)
 
     @property
     def git_dirs(self) -> tuple[Path, ...]:
         return self.git.directories if self.in_git else ()
 
     def mounts(self) -> SandboxMounts:
-        git = [self.git.users.common_directory, self.git.directory, self.git.hooks_directory] if self.in_git else []
+        git = [self.git.user_git.common_directory, self.git.directory, self.git.hooks_directory] if self.in_git else []
         return SandboxMounts.around(self.root, self.project, git, self.filter.backlog.places)
 
     def fingerprint(self) -> str:
@@ -157,7 +157,7 @@ class TaskTree:
         if commit:
             self._last_commit = self.head.moved_to(commit).commit
             self._uncommitted = {path: change for path, change in self._uncommitted.items() if path not in paths}
-            self.files.remember(after(self._work))
+            self.files.record_exactly(after(self._work))
             self.files.ignored_writes.task_landed(self.checkpoint.key, paths)
         self._save(None)
         self._work = {}
@@ -176,7 +176,7 @@ class TaskTree:
         """Writes changes that were made elsewhere to the tree, as the task's work."""
         self.record_completion(None)
         self.filter.generated.written_by_agent(changes)
-        self.files.remember(before(changes))
+        self.files.record_exactly(before(changes))
         try:
             self.files.write(after(changes))
         finally:  # Even if only some were written, so that undoing the work removes them.
@@ -240,7 +240,7 @@ class TaskTree:
 
     def restore_user_changes(self, log: Log) -> None:
         """Puts back the uncommitted files that `git stash`, `git clean` or `git reset --hard` has discarded."""
-        user = self.files.visible(self.checkpoint.user_changes, self._uncommitted)
+        user = self.files.still_comparable(self.checkpoint.user_changes, self._uncommitted)
         lost = discarded_files(user, self._uncommitted, self._work, self.filter)
         if lost and self.commits:  # Otherwise removing them may be the objective.
             self.write(lost)
@@ -266,14 +266,14 @@ class TaskTree:
         """Where HEAD is now, and the paused work as changes to that. The user may have committed meanwhile."""
         paused = self.checkpoint.state
         assert isinstance(paused, Paused)
-        work = self._work_in(self.files.visible(paused.uncommitted, paused.uncommitted))
+        work = self._work_in(self.files.still_comparable(paused.uncommitted, paused.uncommitted))
         position = self.head.position() if self.in_git else self.checkpoint.position
         committed = self.snapshots.compare(self.candidate.base, position.commit)
         work |= {path: Change(committed[path].new, work[path].new) for path in work.keys() & committed}
         return position, work
 
     def _work_in(self, uncommitted: Changes) -> Changes:
-        user = self.files.visible(self.checkpoint.user_changes, uncommitted)
+        user = self.files.still_comparable(self.checkpoint.user_changes, uncommitted)
         return self.filter.select(between(user, uncommitted), uncommitted)
 
     def _save(self, checkpoint: TaskCheckpoint | None) -> None:

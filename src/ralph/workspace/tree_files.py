@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 
 from ralph.changes import ABSENT, Changes, Entries, Entry, after
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.workspace.caches import CACHES
 from ralph.workspace.exact_files import ExactFiles
 from ralph.workspace.file_copies import FileCopies
@@ -17,7 +17,7 @@ from ralph.workspace.work_filter import GeneratedFiles
 
 
 class TreeFiles:
-    def __init__(self, git: Git, store: State) -> None:
+    def __init__(self, git: Git, store: TreeStore) -> None:
         self._git = git
         self.ignored_writes = IgnoredWrites(git.root, store, is_checkout=git.is_checkout)
         self.generated = GeneratedFiles(git, store, self.ignored_writes)
@@ -43,7 +43,7 @@ class TreeFiles:
         self._backed_up = False
         return self.scan(position.commit)
 
-    def visible(self, earlier: Changes, now: Changes) -> Changes:
+    def still_comparable(self, earlier: Changes, now: Changes) -> Changes:
         """An earlier scan, less the files that are now private, or are generated and gone. Those are no deletions."""
 
         def is_left_out(path: str) -> bool:
@@ -59,12 +59,12 @@ class TreeFiles:
         self.snapshots.write(entries)
         self._exact.apply(entries, modes)
 
-    def remember(self, entries: Entries) -> None:
+    def record_exactly(self, entries: Entries) -> None:
         """Records the exact bytes and modes of these files, which are on disk as the entries say."""
         if not self._git.is_checkout:
             self._exact.record(entries)
 
-    def back_up(self, position: Position, uncommitted: Changes) -> None:
+    def record_all_exactly(self, position: Position, uncommitted: Changes) -> None:
         """Records every file exactly, before an agent or a hook can change it, if the user has had the tree since."""
         if position.commit and not (self._backed_up or self._git.is_checkout):
             self._exact.record_all(self.snapshots.entries_in(position.commit) | after(uncommitted))

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ralph.changes import ABSENT, Change, Changes
-from ralph.store.keys import IGNORED_FILES, MADE_BY_CHECKS
-from ralph.store.state import State
+from ralph.store.keys import IGNORED_FILES, UNTRACKED_CHECK_OUTPUT
+from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.files import changed_since
 from ralph.workspace.caches import CACHES, is_in_cache
@@ -19,12 +19,12 @@ from ralph.workspace.ignored_files import IgnoredWrites, files_in
 class GeneratedFiles:
     """New files that are nobody's work: caches, the output of checks, and what git used to ignore."""
 
-    def __init__(self, git: Git, state: State, by_agents: IgnoredWrites) -> None:
+    def __init__(self, git: Git, store: TreeStore, by_agents: IgnoredWrites) -> None:
         self._git = git
         self._by_agents = by_agents
-        self._state = state
-        self._from_checks = state.get(MADE_BY_CHECKS) or set()
-        self._ignored = state.get(IGNORED_FILES) or set()
+        self._store = store
+        self._from_checks = store.get(UNTRACKED_CHECK_OUTPUT) or set()
+        self._ignored = store.get(IGNORED_FILES) or set()
         self._in_ignored_folders: set[str] | None = None
         self._also_from_agent: set[str] = set()
         self._is_ignored: dict[str, bool] | None = None  # None until `note_ignored` has asked git.
@@ -60,7 +60,7 @@ class GeneratedFiles:
         self._ignored = {line[3:] for line in nul_split(status) if line.startswith("!! ")}
         folders = (path for path in self._ignored if path.endswith("/"))
         self._in_ignored_folders = {path for folder in folders for path in files_in(self._git.root, folder)}
-        self._state.set(IGNORED_FILES, self._ignored)
+        self._store.set(IGNORED_FILES, self._ignored)
         self._from_checks = {path for path in self._from_checks if (self._git.root / path).exists()}
 
     def gitignore_committed(self) -> None:
@@ -83,7 +83,7 @@ class GeneratedFiles:
     def made_by_checks(self, paths: Iterable[str]) -> None:
         if new := {path for path in paths if path not in self}:
             self._from_checks |= new
-            self._state.set(MADE_BY_CHECKS, self._from_checks)
+            self._store.set(UNTRACKED_CHECK_OUTPUT, self._from_checks)
 
     @contextlib.contextmanager
     def checks_running(self) -> Iterator[None]:

@@ -49,7 +49,7 @@ class TicketQueue(BacklogFormat):
             [_with_children(task, children.get(task.id)) for task in sorted(tasks, key=lambda task: task.id)],
             unreadable=sorted(reading for reading in readings if isinstance(reading, str)),
             noun="ticket",
-            phased=True,
+            has_phases=True,
         )
 
     def marked(self, files: Files, task: Task, *, done: bool) -> Files:

@@ -6,14 +6,14 @@ from ralph.changes import ABSENT, Change, Changes, Entries, combined
 from ralph.outcomes import Continued, Landed, Verified
 from ralph.report import ChangedTest
 from ralph.store.keys import COMMITTED_SO_FAR, ORIGINAL_FILES, OriginalFile
-from ralph.store.state import State
+from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.workspace.task_tree import TaskTree
 
 _REMEMBERED_COMMITS = 200
 
 
-class Originals(Struct, frozen=True):
+class BeforeTask(Struct, frozen=True):
     """What an attempt is told of them."""
 
     passing: tuple[str, ...] = ()  # The checks that passed before the task.
@@ -24,21 +24,21 @@ class Originals(Struct, frozen=True):
     may_send_back: bool = False
 
 
-class OriginalsRecord:
+class VerificationHistory:
     """An original holds only while its file is as Ralph last committed it. Any later edit is the user's decision."""
 
-    def __init__(self, state: State | None) -> None:
-        """Without `state`, it stores nothing."""
-        self._state = state
-        self._files = (state and state.get(ORIGINAL_FILES)) or {}
+    def __init__(self, store: TreeStore | None) -> None:
+        """Without `store`, it stores nothing."""
+        self._store = store
+        self._files = (store and store.get(ORIGINAL_FILES)) or {}
         self._tests_passed: dict[str, dict[str, int]] = {}  # By commit, and then by command.
         self.any_doubt = False
 
-    def for_attempt(self, tree: TaskTree, task: Task) -> Originals:
+    def for_attempt(self, tree: TaskTree, task: Task) -> BeforeTask:
         base, committed = tree.candidate.base, self._committed(task)
         paths = [*self._files, *committed]
         now = tree.snapshots.entries_in(base, paths) if paths else {}
-        return Originals(
+        return BeforeTask(
             tests_passed=self._tests_passed.get(base, {}),
             files={path: file for path, file in self._files.items() if now.get(path, ABSENT) == file.committed},
             committed={path: change for path, change in committed.items() if now.get(path, ABSENT) == change.new},
@@ -56,8 +56,8 @@ class OriginalsRecord:
             self._note_unfinished(task, tree, base, commit)
             return landed
         earlier = self._still_as_committed(tree, base)
-        files = {path: file for path, file in earlier.items() if path not in work.originals.given_up}
-        unmet = [path for path, file in files.items() if file.disarmed and path not in work.originals.met]
+        files = {path: file for path, file in earlier.items() if path not in work.originals.obsolete}
+        unmet = [path for path, file in files.items() if file.weakened and path not in work.originals.passed]
         work = structs.replace(work, doubted=work.doubted or bool(unmet))
         self.any_doubt |= work.doubted
         if commit:
@@ -69,7 +69,7 @@ class OriginalsRecord:
 
     def run_completed(self) -> None:
         """Forgets the originals that no work has failed. The others hold until the user has dealt with them."""
-        self._keep({path: file for path, file in self._files.items() if file.disarmed})
+        self._keep({path: file for path, file in self._files.items() if file.weakened})
 
     def _still_as_committed(self, tree: TaskTree, commit: str) -> dict[str, OriginalFile]:
         now = _entries(tree, commit, list(self._files))
@@ -78,11 +78,11 @@ class OriginalsRecord:
     def _with_changes_of(
         self, work: Verified, files: dict[str, OriginalFile], tree: TaskTree, commit: str
     ) -> dict[str, OriginalFile]:
-        originals = work.originals.kept | {path: file.entry for path, file in files.items()}
-        disarmed = {*work.originals.disarmed, *(path for path, file in files.items() if file.disarmed)}
+        originals = work.originals.to_keep | {path: file.entry for path, file in files.items()}
+        weakened = {*work.originals.weakened, *(path for path, file in files.items() if file.weakened)}
         now = _entries(tree, commit, list(originals))
         changed = {path: entry for path, entry in originals.items() if entry != now[path]}
-        return {path: OriginalFile(entry, now[path], path in disarmed) for path, entry in changed.items()}
+        return {path: OriginalFile(entry, now[path], path in weakened) for path, entry in changed.items()}
 
     def _note_unfinished(self, task: Task, tree: TaskTree, base: str, commit: str | None) -> None:
         if commit:
@@ -95,15 +95,15 @@ class OriginalsRecord:
             self._keep(self._files | moved)
 
     def _committed(self, task: Task) -> dict[str, Change]:
-        return (self._state and not task.id and self._state.get(COMMITTED_SO_FAR.of(task.key))) or {}
+        return (self._store and not task.id and self._store.get(COMMITTED_SO_FAR.of(task.key))) or {}
 
     def _store_committed(self, task: Task, changes: Changes) -> None:
-        if self._state and not task.id:
-            self._state.set(COMMITTED_SO_FAR.of(task.key), changes or None)
+        if self._store and not task.id:
+            self._store.set(COMMITTED_SO_FAR.of(task.key), changes or None)
 
     def _keep(self, files: dict[str, OriginalFile]) -> None:
-        if self._state and files != self._files:
-            self._state.set(ORIGINAL_FILES, files or None)
+        if self._store and files != self._files:
+            self._store.set(ORIGINAL_FILES, files or None)
         self._files = files
 
 

@@ -20,7 +20,7 @@ class Key(NamedTuple, Generic[T]):
         return Key(f"{self.name}:{subject}", self.kind)
 
 
-class State:
+class TreeStore:
     """The stored values of one work tree."""
 
     def __init__(self, database: Database, root: Path) -> None:

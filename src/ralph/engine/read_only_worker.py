@@ -6,7 +6,7 @@ from ralph.errors import Halt
 from ralph.log import Log
 
 
-class Reader(CheckoutWorker):
+class ReadOnlyWorker(CheckoutWorker):
     def __init__(self, context: AttemptContext, main: Worker, commit: str) -> None:
         super().__init__(context, main, lambda: commit)
         self.commit = commit
