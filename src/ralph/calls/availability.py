@@ -13,7 +13,7 @@ _CALLS_FOR_A_BAD_SET_UP = 2  # One that dies for no known reason may work the ne
 
 
 class Availability:
-    """All workers share this, so that one's findings spare the others a call."""
+    """Knows which agents can still be used. All workers share it, so that one's failure spares the others a call."""
 
     def __init__(self, cooldowns: Cooldowns, control: Control, retry_delay: float) -> None:
         self._cooldowns = cooldowns

@@ -7,11 +7,10 @@ import click
 from ralph.cli.common import current_tree, open_history, say
 from ralph.cli.flags import Duration
 from ralph.jobs.registry import expired_jobs, remove_job
-from ralph.launch.cleanup import remove_checkouts
+from ralph.launch.cleanup import drop_saved_refs, remove_checkouts
 from ralph.store.runs import recent_runs, remove_runs
 from ralph.util.paths import work_trees_of
 from ralph.util.text import count
-from ralph.workspace.saved_work import drop_saved_refs
 
 
 @click.command()

@@ -9,10 +9,10 @@ from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.outcomes import AttemptOutcome, Drafted, Failed
 from ralph.task import Task
+from ralph.util.files import remove
 from ralph.util.text import one_line
 from ralph.verify.check_set import Check
 from ralph.work.findings import MAX_COMMAND_CHARS, MAX_FINDINGS, decode_findings, encode_findings
-from ralph.workspace.checkouts import remove
 from ralph.workspace.git import nul_split
 
 # What shells, interpreters and test runners print when they never reach the project's code.

@@ -45,7 +45,7 @@ class Landing(Protocol):
     def land(
         self, worker: Worker, assignment: Assignment, candidate: Candidate, work: Accepted, log: Log
     ) -> LandingOutcome:
-        """Unless the outcome is `Landed`, the worker still has the task."""
+        """Commits the candidate to the branch. Unless the outcome is `Landed`, the worker still has the task."""
 
 
 class FolderLanding:
@@ -127,7 +127,7 @@ class FolderLanding:
     def _commit_once(
         self, assignment: Assignment, work: Accepted, message: str, log: Log, *, hooks: bool
     ) -> str | NotCommitted:
-        """Hooks that have already accepted the commit need not run again."""
+        """Marks a finished task done, and commits. Hooks that have already accepted the commit need not run again."""
         committer = Committer(self._tree, self._commands, message, log, hooks=hooks, branch=self._branch)
         if not (self._backlog and isinstance(work, Verified)):
             return committer.commit([])

@@ -1,4 +1,4 @@
-"""The worker of `ralph prd`, whose agent only reads and runs things in a copy of the project."""
+"""The worker of `ralph prd` and `ralph review`, whose agent only reads and runs things in a copy of the project."""
 
 from ralph.engine.context import AttemptContext
 from ralph.engine.worker import CheckoutWorker, Worker

@@ -1,7 +1,6 @@
 """Having a second agent review work that has passed the checks."""
 
 from ralph.calls.client import AgentRequest
-from ralph.changes import after, before
 from ralph.engine.context import AttemptContext, AttemptSpec
 from ralph.engine.guards import Guards
 from ralph.events import Reviewed
@@ -22,7 +21,7 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     """Gives the reviewer's findings, if any. A reviewer that fails is asked again, at no cost to the task."""
     task, tree = spec.assignment.task, context.tree
     base, changes, _ = tree.candidate
-    diff = review_diff(tree.git, *(tree.snapshots.tree_id(base, side(changes)) for side in (before, after)))
+    diff = review_diff(tree.git, *tree.snapshots.trees_around(base, changes))
     prompt, problem = context.prompts.render("review", task=task, criteria=criteria_of(task), diff=diff), ""
     for _ in range(_TRIES):
         reminder = problem and retry_block("report", problem, "End your answer with the verdict, as specified.")

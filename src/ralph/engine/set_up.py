@@ -15,14 +15,13 @@ from ralph.workspace.environment import editable_sources
 from ralph.workspace.git import nul_split
 from ralph.workspace.included_files import (
     INCLUDE_FILE,
-    clone_submodules,
     copy_built_by_install,
     copy_included,
-    submodules_of,
 )
 from ralph.workspace.installs import Install, Reuse, digest_of_locks, needs_of
 from ralph.workspace.local_packages import layer_venv, link_node_modules, repoint_node_modules
 from ralph.workspace.side_effects import excluded_from_task
+from ralph.workspace.submodules import clone_submodules, submodules_of
 from ralph.workspace.task_tree import TaskTree
 
 _SUBMODULES = "git submodule update --init --recursive"

@@ -10,9 +10,8 @@ from ralph.outcomes import Failed, Verified
 from ralph.report import Report
 from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.checks import judge
-from ralph.verify.commit_check import CommitVerifier
+from ralph.verify.commit_check import CommitVerifier, why_not_committable
 from ralph.verify.proof import prove
-from ralph.verify.tamper_guard import why_not_committable
 from ralph.verify.weakening import WeakeningVerifier
 
 

@@ -28,7 +28,7 @@ class Worker:
         self.runs_here = True  # False where its attempts and checks run on another machine.
 
     def check_out_newest(self, log: Log) -> None:
-        """Makes the tree ready for a new task, at the newest commit."""
+        """Makes the tree ready for a new task. The main tree is always at the newest commit, so it is only prepared."""
         if self.runs_here:
             self.context.prepare(log)
 

@@ -1,6 +1,6 @@
-"""Removing the checkouts that `--worktree` runs keep for the next run."""
+"""Removing what runs keep in git and on disk: the checkouts of `--worktree`, and saved refs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ralph.backlog.find import open_format
@@ -8,12 +8,21 @@ from ralph.backlog.on_branch import files_at, tasks_in
 from ralph.errors import Refusal
 from ralph.process.lock import lock_work_tree
 from ralph.store.database import Database
-from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG, PREPARED_WITH, PRIVATE_FILES, TASK_PROGRESS, USERS_BACKLOG
+from ralph.store.keys import (
+    CHECKPOINT,
+    CHECKPOINT_BACKLOG,
+    PREPARED_WITH,
+    PRIVATE_FILES,
+    SAVED_TASK,
+    TASK_PROGRESS,
+    USERS_BACKLOG,
+)
 from ralph.store.projects import checkouts_folder
-from ralph.store.tree_store import TreeStore
+from ralph.store.runs import StoredRun
+from ralph.store.tree_store import TreeStore, values_everywhere
 from ralph.util.paths import checkouts_home, git_folder, is_repository
 from ralph.workspace.checkouts import existing_workers, remove_checkout
-from ralph.workspace.git import Git
+from ralph.workspace.git import SAVED_REFS, Git
 
 
 def remove_checkouts(database: Database, tree: Path | None, *, dry_run: bool) -> Iterator[str]:
@@ -36,7 +45,7 @@ def remove_checkouts(database: Database, tree: Path | None, *, dry_run: bool) ->
 
 
 def _has_unfinished_work(store: TreeStore) -> bool:
-    """A parked task's code is under a ref, but its research and plan are only in the checkout."""
+    """Whether removing the checkout would lose a task's files, a worker's, a parked task's plan, or an added task."""
     if not git_folder(store.root).is_dir():  # Its repository has been deleted or moved.
         return bool(store.get(CHECKPOINT))
     plans = store.get_all(TASK_PROGRESS) and _has_uncommitted_artifacts(store.root)
@@ -60,3 +69,14 @@ def _has_tasks_of_its_own(store: TreeStore) -> bool:
 def _has_uncommitted_artifacts(root: Path) -> bool:
     untracked = Git(root).run("ls-files", "--others", "--exclude-standard", "--", "*artifacts/*.md")
     return bool(untracked[1])
+
+
+def drop_saved_refs(runs: Iterable[StoredRun]) -> Iterator[str]:
+    """Deletes what these runs saved in git, except the work that an open task may come back to."""
+    for run in runs:
+        if is_repository(root := Path(run.tree)):
+            git, wanted = Git(root), {saved.ref for saved in values_everywhere(run.database, SAVED_TASK)}
+            for ref in git("for-each-ref", "--format=%(refname)", f"{SAVED_REFS}/{run.id}").splitlines():
+                if ref not in wanted:
+                    git("update-ref", "-d", ref)
+                    yield ref

@@ -57,9 +57,7 @@ def _unmerged_worktree_branch(git: Git, runs: Sequence[StoredRun]) -> str | None
 def _base(git: Git, name: str, tip: str, given: str | None, runs: Sequence[StoredRun]) -> str:
     """Where the branch left what it grew from, or else where Ralph's latest work on it began."""
     if given is not None:
-        if not (given and (commit := git.resolve(f"{given}^{{commit}}"))):
-            raise Refusal(f'--base "{given}" is not a commit, a branch or a tag of this repository.')
-        if not (fork := git.merge_base(tip, commit)):
+        if not (fork := git.merge_base(tip, git.require_base(given))):
             raise Refusal(f"{name} and {given} have no commit in common.")
         return fork
     origins = [*_main_branches(git), *filter(None, (run.request().options.base for run in runs))]

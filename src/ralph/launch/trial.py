@@ -30,13 +30,13 @@ from ralph.store.projects import checkout_path
 from ralph.store.runs import live_runs
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
-from ralph.util.files import content_of
+from ralph.util.files import content_of, remove
 from ralph.util.paths import CHECKOUT_GIT_FOLDERS, run_folder, tree_folder, work_tree_of
 from ralph.util.text import duration
 from ralph.verify.check_set import Check, CheckSet
 from ralph.verify.history import VerificationHistory
 from ralph.workspace.branch import Branch
-from ralph.workspace.checkouts import create_checkout, remove, remove_checkout
+from ralph.workspace.checkouts import create_checkout, remove_checkout
 from ralph.workspace.git import Git
 from ralph.workspace.switching import require_repository
 from ralph.workspace.task_tree import TaskTree

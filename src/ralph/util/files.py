@@ -1,9 +1,11 @@
 """Reading, writing and restoring files that belong to the user."""
 
 import codecs
+import contextlib
 import os
 import re
 import shutil
+import stat
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
@@ -108,3 +110,25 @@ def is_spelled_so(root: Path, path: str) -> bool:
         folder.is_dir() and part in (child.name for child in folder.iterdir())
         for folder, part in zip(folders, parts, strict=True)
     )
+
+
+def remove(path: Path) -> None:
+    """Removes a folder with all that is in it, a file, or a link but not what it leads to."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+    else:
+        _remove_folder(path)
+
+
+def _remove_folder(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():  # Some build tools make their output read-only.
+        for path in (path for path in folder.rglob("*") if path.is_dir() and not path.is_symlink()):
+            with contextlib.suppress(OSError):
+                path.chmod(stat.S_IRWXU)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def is_behind_link(path: Path) -> bool:
+    """Whether a folder above it is a symbolic link. Writing there could change a file outside the tree."""
+    return path.parent.resolve() != path.parent

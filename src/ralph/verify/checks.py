@@ -96,12 +96,17 @@ class CheckRunner:
         return ended
 
 
+def with_outputs(failures: Sequence[tuple[str, str]]) -> str:
+    """Each failure's sentence, and the end of its output. Together they fit a prompt."""
+    share = max(MAX_DETAILS_CHARS // len(failures), 500)
+    return "\n\n".join(f"{sentence}\n{keep_end(output.strip(), share)}".strip() for sentence, output in failures)
+
+
 def judge(work: Verified, results: Sequence[CheckEnded], tree: TaskTree) -> Verified | Failed:
     """Adds the results to `work`. If a check that gates has failed, the agent's report of completion is dropped."""
     if failures := _failures(results):
         tree.record_completion(None)
-        share = max(MAX_DETAILS_CHARS // len(failures), 500)
-        details = "\n\n".join(f"{describe(one)}\n{keep_end(one.output.strip(), share)}".strip() for one in failures)
+        details = with_outputs([(describe(one), one.output) for one in failures])
         red = tuple(one.command for one in failures)
         headline = f"{len(red)} checks failed: {listed([f'`{command}`' for command in red])}.\n\n" if red[1:] else ""
         return Failed("checks", headline + details, work.report, reported=True, red=red)

@@ -6,17 +6,29 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
-from ralph.changes import after, before, is_submodule, object_id
+from ralph.changes import after, before, is_submodule, nested_repositories, object_id
 from ralph.log import Log
 from ralph.outcomes import Failed, Verified
 from ralph.util.text import keep_end, listed
 from ralph.verify.checks import MAX_DETAILS_CHARS
 from ralph.verify.clean_checks import CleanChecks, Version, users_changes
-from ralph.workspace.included_files import submodules_of
+from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 
 _SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|h|exs?|sh|sql|vue|svelte)$")
 _OUTPUT_FOLDER = re.compile(r"(^|/)(dist|_?build|out|target|coverage|te?mp|scratch|generated|vendor|site|\.[^/]+)/")
+
+
+def why_not_committable(tree: TaskTree) -> str | None:
+    """Why a commit would not hold all of the task's work, if it would not."""
+    work = tree.candidate.changes if tree.commits else {}
+    if nested := nested_repositories(work):
+        remedy = "Delete the .git inside it, or the whole folder if it is no part of the work"
+        return f"{listed(nested)} is a git repository of its own, so its files cannot be committed. {remedy}."
+    moved = listed([path for path, change in work.items() if is_submodule(change.new)])
+    if moved and not tree.checkpoint.position.branch:
+        return f"The submodule {moved} cannot be changed in this checkout. Report blocked if the task needs that."
+    return None
 
 
 class CommitVerifier:

@@ -14,7 +14,7 @@ _REMEMBERED_COMMITS = 200
 
 
 class BeforeTask(Struct, frozen=True):
-    """What an attempt is told of them."""
+    """What is known of the checks from before the task, against which its work is compared."""
 
     passing: tuple[str, ...] = ()  # The checks that passed before the task.
     tests_passed: dict[str, int] = {}  # How many tests each of them passed, where that is known.
@@ -25,7 +25,10 @@ class BeforeTask(Struct, frozen=True):
 
 
 class VerificationHistory:
-    """An original holds only while its file is as Ralph last committed it. Any later edit is the user's decision."""
+    """Records how many tests each commit passed, and the originals of test files that tasks have changed.
+
+    An original holds only while its file is as Ralph last committed it. Any later edit is the user's decision.
+    """
 
     def __init__(self, store: TreeStore | None) -> None:
         """Without `store`, it stores nothing."""
@@ -50,7 +53,7 @@ class VerificationHistory:
             del self._tests_passed[oldest]
 
     def take_in(self, landed: Landed, task: Task, tree: TaskTree, base: str) -> Landed:
-        """Notes work that has landed on `base`. It is in doubt unless it has met the originals of disarmed checks."""
+        """Notes work that has landed on `base`. It is in doubt unless it has met the originals of weakened checks."""
         work, commit = landed.work, landed.commit
         if isinstance(work, Continued):
             self._note_unfinished(task, tree, base, commit)

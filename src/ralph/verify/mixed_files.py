@@ -85,9 +85,9 @@ def _with_lines(code: str, checks: str, belongs_to_checks: Callable[[str, str], 
 
 def _only_lists(stems: set[str], ours: str, theirs: str) -> bool:
     """Whether some lines of a Makefile differ only in naming files with these stems, or are new for them."""
-    different = set(ours.split()) ^ set(theirs.split()) - {"\\"}
+    different = (set(ours.split()) ^ set(theirs.split())) - {"\\"}
     named = {word for word in different if PurePosixPath(word.rstrip(":")).stem in stems}
-    return bool(named) and (named == different - {"\\"} or not ((ours and theirs) or (ours + theirs).startswith("\t")))
+    return bool(named) and (named == different or not ((ours and theirs) or (ours + theirs).startswith("\t")))
 
 
 def _with_scripts(code: str, checks: str) -> str:

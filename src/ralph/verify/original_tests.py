@@ -8,11 +8,11 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from ralph.log import Log
-from ralph.util.text import count, gist, keep_end, listed, one_line
+from ralph.util.text import count, gist, listed, one_line
 from ralph.verify import definitions
 from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.check_files import is_linter
-from ralph.verify.checks import MAX_DETAILS_CHARS, CheckRun
+from ralph.verify.checks import CheckRun
 from ralph.verify.clean_checks import CleanChecks
 from ralph.verify.runner_results import RunnerResults
 from ralph.workspace.task_tree import TaskTree
@@ -30,11 +30,6 @@ class Objection(NamedTuple):
     problem: str  # One sentence.
     output: str = ""
     cannot_fail: bool = False  # As it is now, the check runs no test, or ignores those that fail.
-
-
-def in_full(objections: Sequence[Objection]) -> str:
-    share = max(MAX_DETAILS_CHARS // len(objections), 500)
-    return "\n\n".join(f"{one.problem}\n{keep_end(one.output.strip(), share)}".strip() for one in objections)
 
 
 class OriginalTests:
@@ -61,7 +56,7 @@ class OriginalTests:
         return found
 
     def _has_an_original(self, command: str, changed: ChangedCheckFiles) -> bool:
-        """A task's own check may name what the task was to write."""
+        """Whether the check can judge with the old files. A task's own may name one that the task was to write."""
         if command in self._passed_before:
             return True
         added = (PurePosixPath(path).name for path, file in changed.files.items() if file.is_added)

@@ -16,7 +16,7 @@ _FILE_NAME = re.compile(r"[\w./-]+\.(?:json|md|txt)\b")
 
 
 def fault_of_ralphs_files(result: CheckEnded, tree: TaskTree, clean: CleanChecks, log: Log) -> str:
-    """Says so, with the remedy, if the failed check names such files and passes without them.
+    """Gives a message with the remedy if the failed check names such files and passes without them, or else nothing.
 
     A command that itself names one cannot run without it. That counts as evidence, unless work is being judged.
     """

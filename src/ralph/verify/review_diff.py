@@ -57,9 +57,9 @@ def review_diff(git: Git, older: str, newer: str) -> str:
 
 def _sizes(git: Git, changes: Changes) -> dict[str, tuple[int, int]]:
     """Each file's bytes before and after. Asking also makes a partial clone fetch the files."""
-    entries = list({entry for change in changes.values() for entry in change if is_file(entry)})
-    answers = git("cat-file", "--batch-check=%(objectsize)", stdin="".join(f"{object_id(e)}\n" for e in entries))
-    size_of = dict(zip(entries, map(int, answers.split()), strict=True))
+    ids = {entry: object_id(entry) for change in changes.values() for entry in change if is_file(entry)}
+    sizes = git.blob_sizes(set(ids.values()))
+    size_of = {entry: sizes[name] for entry, name in ids.items()}
     return {path: (size_of.get(old, 0), size_of.get(new, 0)) for path, (old, new) in changes.items()}
 
 

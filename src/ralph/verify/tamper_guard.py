@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ralph.changes import ABSENT, is_submodule, nested_repositories
+from ralph.changes import ABSENT
 from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.util.text import listed
@@ -45,18 +45,6 @@ def _matcher(patterns: tuple[str, ...]) -> Callable[[Path], bool]:
         return GitIgnoreSpec.from_lines(patterns).match_file
     except ValueError as error:
         raise Refusal(f'A pattern in "protect" is not valid: {error}') from error
-
-
-def why_not_committable(tree: TaskTree) -> str | None:
-    """Why a commit would not hold all of the task's work, if it would not."""
-    work = tree.candidate.changes if tree.commits else {}
-    if nested := nested_repositories(work):
-        remedy = "Delete the .git inside it, or the whole folder if it is no part of the work"
-        return f"{listed(nested)} is a git repository of its own, so its files cannot be committed. {remedy}."
-    moved = listed([path for path, change in work.items() if is_submodule(change.new)])
-    if moved and not tree.checkpoint.position.branch:
-        return f"The submodule {moved} cannot be changed in this checkout. Report blocked if the task needs that."
-    return None
 
 
 def _deleted_tests(tree: TaskTree, task: Task) -> list[str]:

@@ -14,15 +14,16 @@ from ralph.outcomes import Failed, OriginalsUpdate, Verified
 from ralph.report import ChangedTest
 from ralph.util.text import count, listed, one_line
 from ralph.verify.changed_checks import ChangedCheckFiles
+from ralph.verify.checks import with_outputs
 from ralph.verify.clean_checks import CleanChecks
 from ralph.verify.history import BeforeTask
-from ralph.verify.original_tests import Objection, OriginalTests, in_full
+from ralph.verify.original_tests import Objection, OriginalTests
 from ralph.verify.runner_results import RunnerResults
 from ralph.workspace.task_tree import TaskTree
 
 
 class SentBack(Exception):
-    pass
+    """The work fails the original tests, and gets one more attempt."""
 
 
 class WeakeningVerifier:
@@ -119,7 +120,7 @@ class WeakeningVerifier:
 
     def _send_back_or_doubt(self, what_changed: str, objections: Sequence[Objection]) -> None:
         if self._before_task.may_send_back:
-            raise SentBack(f"{what_changed} {in_full(objections)}")
+            raise SentBack(f"{what_changed} {with_outputs([(one.problem, one.output) for one in objections])}")
         self._doubted = True
         self._flags.append(" ".join([what_changed, *(one.problem for one in objections)]))
 

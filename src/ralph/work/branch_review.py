@@ -43,7 +43,7 @@ class BranchReview(Question):
     def prompt(self, assignment: Assignment) -> Prompt:
         git, base, tip = self._git, self.subject.base, self.subject.tip
         options = ("--no-show-signature", "--no-color", "--format=- %h %<(200,trunc)%s", f"-{_MOST_IN_THE_PROMPT}")
-        commits = git("log", *options, tip, *([] if base == git.empty_tree else [f"^{base}"]), "--")
+        commits = git("log", *options, *git.commits_since(base, tip), "--")
         values: dict[str, object] = {
             "base": base[:12],
             "commits": "\n".join(map(single_spaced, commits.splitlines())),

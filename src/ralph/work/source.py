@@ -1,4 +1,4 @@
-"""What the scheduler needs from a source of work: an objective, a backlog, or a PRD that is to be written."""
+"""What the scheduler needs from a source of work: an objective, a backlog, a PRD to write or a branch to review."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence

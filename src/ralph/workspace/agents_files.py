@@ -11,7 +11,7 @@ from ralph.util.files import MAX_FILE_BYTES
 from ralph.util.paths import make_private, run_folder
 from ralph.util.text import listed, slug
 from ralph.workspace.caches import is_in_cache
-from ralph.workspace.included_files import submodules_of
+from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 
 _MOST_COPIES = 1000

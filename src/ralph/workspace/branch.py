@@ -22,9 +22,7 @@ class Branch:
         _require_valid_name(git, name)
         self.name, self.ref = name, f"refs/heads/{name}"
         self._git, self._remote, self._given_base = git, remote, base
-        self.base = git.resolve(f"{base or 'HEAD'}^{{commit}}")
-        if base is not None and not (base and self.base):
-            raise Refusal(f'--base "{base}" is not a commit, a branch or a tag of this repository.')
+        self.base = git.resolve("HEAD^{commit}") if base is None else git.require_base(base)
         self.commit: str | None = None  # Where the branch is, or will start. None before the first commit.
         self._local: str | None = None
         self._on_remote: tuple[str, str] | None = None  # The commit, and the remote-tracking ref.

@@ -10,11 +10,10 @@ import json
 import os
 import re
 import shutil
-import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from ralph.util.files import content_of, write_atomically
+from ralph.util.files import content_of, remove, write_atomically
 from ralph.util.paths import CHECKOUT_GIT_FOLDERS, git_folder, make_private, tree_folder, workers_folder
 from ralph.workspace.git import SAVED_REFS, Git
 
@@ -50,7 +49,7 @@ def worker_path(main: Path, number: int) -> Path:
 
 
 def clean_checkout_path(tree: Path) -> Path:
-    """It has the name of the tree that it belongs to, since some tools take a project's name from its folder's."""
+    """Where a tree's clean checkout goes. It has the tree's name, which some tools take for the project's."""
     return workers_folder(tree).with_name("clean") / re.sub(r"\s", "-", tree.name)
 
 
@@ -144,25 +143,8 @@ def forget_git_worktrees(git: Git, paths: list[Path]) -> None:
                 record.parent.rmdir()
 
 
-def remove(path: Path) -> None:
-    """Removes a folder with all that is in it, a file, or a link but not what it leads to."""
-    if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
-    else:
-        _remove_folder(path)
-
-
-def _remove_folder(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():  # Some build tools make their output read-only.
-        for path in (path for path in folder.rglob("*") if path.is_dir() and not path.is_symlink()):
-            with contextlib.suppress(OSError):
-                path.chmod(stat.S_IRWXU)
-        shutil.rmtree(folder, ignore_errors=True)
-
-
 def _own_git_folder(git: Git) -> Path:
-    """It keeps its name when the checkout's path changes, as when the user renames their folder."""
+    """The checkout's git folder. It keeps its name when the user renames their folder."""
     known = git_folder(git.root)
     name = known.name if known.parent.match(CHECKOUT_GIT_FOLDERS) else tree_folder(git.root).name
     return git.user_git.common_directory / CHECKOUT_GIT_FOLDERS / name

@@ -12,13 +12,14 @@ from pathlib import Path
 
 from ralph.changes import Entries, after
 from ralph.process.sandbox import SandboxMounts
+from ralph.util.files import is_behind_link, remove
 from ralph.workspace.caches import CACHES
-from ralph.workspace.checkouts import clean_checkout_path, create_checkout, remove
+from ralph.workspace.checkouts import clean_checkout_path, create_checkout
 from ralph.workspace.environment import checkout_variables
 from ralph.workspace.git import nul_split
 from ralph.workspace.ignored_files import files_in, is_build_cache, is_virtual_environment
-from ralph.workspace.included_files import clone_submodules, submodules_of
 from ralph.workspace.local_packages import layer_venv, link_node_modules
+from ralph.workspace.submodules import clone_submodules, submodules_of
 from ralph.workspace.task_tree import TaskTree
 
 # An ignored folder that is over either of these is left out.
@@ -68,7 +69,7 @@ class CleanCheckout:
         untracked = nul_split(self._git("ls-files", "-z", "--others", "--directory"))
         for place in (self.root / path for path in (*untracked, *submodules_of(self._git))):
             is_kept = is_build_cache(place) and place.name not in CACHES  # Python's go by the second, and are stale.
-            if not is_kept and place.parent.resolve() == place.parent:
+            if not is_kept and not is_behind_link(place):
                 remove(place)
 
     def _add_ignored_files(self) -> None:
@@ -85,14 +86,14 @@ class CleanCheckout:
     def _add_packages(self, theirs: Path, own: Path) -> None:
         is_python = is_virtual_environment(theirs) and (theirs / "bin").is_dir()
         is_node = theirs.name == "node_modules" and theirs.is_dir()
-        if (is_python or is_node) and own.parent.is_dir() and own.parent.resolve() == own.parent:
+        if (is_python or is_node) and own.parent.is_dir() and not is_behind_link(own):
             (layer_venv if is_python else link_node_modules)(theirs, own, self._tree.root, self.root)
             self._packages.append(theirs)
 
     def _copy(self, paths: Iterable[str]) -> None:
         for path in itertools.filterfalse(self._tree.files.private.is_hidden, paths):
             source, target = self._tree.root / path, self.root / path
-            if target.parent.resolve() != target.parent:
+            if is_behind_link(target):
                 continue  # Ralph must not write through a link.
             with contextlib.suppress(OSError):  # Such as a socket. The checks will show whether it matters.
                 target.parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ralph.store.keys import FileCopy
-from ralph.util.files import UNFINISHED_SUFFIX
+from ralph.util.files import UNFINISHED_SUFFIX, is_behind_link
 from ralph.util.paths import make_private, run_folder, tree_folder
 
 _KEPT_SECONDS = 30 * 86400
@@ -38,7 +38,7 @@ class FileCopies:
 
     def put_back(self, path: str, copy: FileCopy) -> None:
         file = self._root / path
-        if file.parent.resolve() != file.parent or file.is_dir():
+        if is_behind_link(file) or file.is_dir():
             return  # Ralph must not write through a link that an agent made.
         if copy.link:
             file.parent.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from ralph.errors import GitError
+from ralph.errors import GitError, Refusal
 from ralph.process.identity import TAG_VARIABLE, git_tag
 from ralph.process.runner import Runner, inherited_environment
 from ralph.process.time_limit import ShortProcess, TimeLimit
@@ -155,6 +155,16 @@ class Git:
     def blob_sizes(self, ids: Collection[str]) -> dict[str, int]:
         rows = self("cat-file", "--batch-check", stdin="".join(f"{name}\n" for name in ids)).splitlines()
         return {row.split()[0]: int(row.split()[2]) for row in rows if not row.endswith(" missing")}
+
+    def commits_since(self, base: str, tip: str) -> list[str]:
+        """The arguments that name the commits after `base`. In a new repository that is the empty tree."""
+        return [tip] if base == self.empty_tree else [tip, f"^{base}"]
+
+    def require_base(self, name: str) -> str:
+        """The commit that `--base` names."""
+        if not (name and (commit := self.resolve(f"{name}^{{commit}}"))):
+            raise Refusal(f'--base "{name}" is not a commit, a branch or a tag of this repository.')
+        return commit
 
     def store_blob(self, text: str) -> str:
         return self("hash-object", "-w", "--no-filters", "--stdin", stdin=text)

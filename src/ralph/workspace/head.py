@@ -148,7 +148,7 @@ class Head:
         tip, unborn = git.resolve("HEAD"), base == git.empty_tree
         if not tip or tip == base or not (unborn or git.is_ancestor(base, tip)):
             return base
-        since = ("rev-list", "--first-parent", tip, *([] if unborn else [f"^{base}"]))
+        since = ("rev-list", "--first-parent", *git.commits_since(base, tip))
         unpushed = set(git(*since, "--not", "--remotes").split())
         return next((commit for commit in git(*since).split() if commit not in unpushed), base)
 

@@ -1,4 +1,4 @@
-"""What a checkout gets from the user's folder besides committed files: some ignored ones, and submodules."""
+"""Copying ignored files from the user's folder into a checkout."""
 
 import contextlib
 import itertools
@@ -7,10 +7,8 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ralph.util.files import MAX_FILE_BYTES, prose, read_limited
-from ralph.util.paths import is_repository
+from ralph.util.files import MAX_FILE_BYTES, is_behind_link, prose, read_limited, remove
 from ralph.workspace.caches import CACHES
-from ralph.workspace.checkouts import remove
 from ralph.workspace.git import Git, nul_split
 
 INCLUDE_FILE = ".worktreeinclude"
@@ -53,7 +51,7 @@ def with_users_ignored_files(git: Git) -> Iterator[list[str]]:
         yield list(lent)
     finally:
         for copy in (git.root / entry for entry in lent):
-            if copy.parent.resolve() == copy.parent:
+            if not is_behind_link(copy):
                 remove(copy)
 
 
@@ -65,24 +63,7 @@ def _ignored_by_user(git: Git, *folders: str) -> list[str]:
 
 def _copy(git: Git, paths: list[str]) -> None:
     for source, target in ((git.user_git.root / path, git.root / path) for path in paths):
-        if target.parent.resolve() == target.parent and (source.is_file() or source.is_symlink()):
+        if not is_behind_link(target) and (source.is_file() or source.is_symlink()):
             target.parent.mkdir(parents=True, exist_ok=True)
             target.unlink(missing_ok=True)
             shutil.copy2(source, target, follow_symlinks=source.is_file())
-
-
-def submodules_of(git: Git) -> dict[str, str]:
-    """The commit of each submodule, by its path."""
-    if not (git.root / ".gitmodules").is_file():
-        return {}
-    rows = (line.partition("\t") for line in nul_split(git("ls-files", "-z", "--stage")))
-    return {path: about.split()[1] for about, _, path in rows if about.startswith("160000")}
-
-
-def clone_submodules(git: Git, source: Path) -> None:
-    """Checks out the submodules that another work tree has, from its copies, which needs no network."""
-    listing = git("config", "--file", ".gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$", ok=(0, 1))
-    for key, _, path in (line.partition("\n") for line in nul_split(listing)):
-        if (theirs := (source / path).resolve()).is_relative_to(source) and is_repository(theirs):
-            from_theirs = ("-c", f"{key.removesuffix('.path')}.url={theirs}", "-c", "protocol.file.allow=always")
-            git.run(*from_theirs, "submodule", "--quiet", "update", "--init", "--checkout", "--", path)

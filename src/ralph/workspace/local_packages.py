@@ -8,8 +8,8 @@ import re
 import shutil
 from pathlib import Path
 
+from ralph.util.files import is_behind_link, remove
 from ralph.util.paths import tree_folder
-from ralph.workspace.checkouts import remove
 
 _LARGEST_SCRIPT_BYTES = 1 << 20
 
@@ -56,13 +56,13 @@ def link_node_modules(user_folder: Path, own: Path, users_root: Path, own_root: 
 
 def repoint_node_modules(own: Path, users_root: Path, own_root: Path) -> None:
     """Mends a node_modules, however it was made, whose workspace packages resolve to the user's folder."""
-    entries = [*own.glob("*"), *own.glob("@*/*")] if own.parent.resolve() == own.parent else []
+    entries = [*own.glob("*"), *own.glob("@*/*")] if not is_behind_link(own) else []
     leading_back = {entry: target for entry in entries if (target := _counterpart(entry, users_root, own_root))}
     if leading_back and own.is_symlink():
         link_node_modules(own.resolve(), own, users_root, own_root)
     elif leading_back:
         for entry, target in leading_back.items():
-            if entry.is_symlink() and entry.parent.resolve() == entry.parent:
+            if entry.is_symlink() and not is_behind_link(entry):
                 entry.unlink()
                 entry.symlink_to(target)
 

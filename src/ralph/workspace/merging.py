@@ -26,7 +26,7 @@ def merged_entry(git: Git, base: Entry, ours: Entry, theirs: Entry) -> Entry | N
     if len(contents) < 3 or (merged := merged_text(git, *contents)) is None:
         return None
     mode = theirs[:6] if ours[:6] == base[:6] else ours[:6]
-    return f"{mode} {git('hash-object', '-w', '--no-filters', '--stdin', stdin=os.fsdecode(merged))}"
+    return f"{mode} {git.store_blob(os.fsdecode(merged))}"
 
 
 def merged_text(git: Git, base: bytes, ours: bytes, theirs: bytes, *, prefer_ours: bool = False) -> bytes | None:

@@ -59,8 +59,8 @@ def _find_commit(tree: TaskTree, commit: Committing, moved_branch: str | None) -
     git, (branch, base, _) = tree.git.user_git if moved_branch else tree.git, tree.checkpoint.position
     if not (tip := git.resolve(moved_branch or branch or "HEAD")):
         return None
-    since = [] if base == git.empty_tree else [f"^{base}"]
-    return git("rev-list", "--fixed-strings", f"--grep={commit.subject}", tip, *since, "--").rpartition("\n")[2] or None
+    commits = git.commits_since(base, tip)
+    return git("rev-list", "--fixed-strings", f"--grep={commit.subject}", *commits, "--").rpartition("\n")[2] or None
 
 
 def _stage_again(tree: TaskTree, commit: str, staged: Changes, *, only_if_modified: bool) -> None:

@@ -1,18 +1,15 @@
 """Saving a task's work under a ref, taking it out of the tree so that another task can begin, and putting it back."""
 
-from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Collection, Iterable
 
 from ralph.changes import Changes, after, before, nested_repositories
 from ralph.log import Log
 from ralph.store.keys import SAVED_TASK, SavedTask
-from ralph.store.runs import StoredRun
-from ralph.store.tree_store import TreeStore, values_everywhere
+from ralph.store.tree_store import TreeStore
 from ralph.task import Task
-from ralph.util.paths import is_repository, run_folder
+from ralph.util.paths import run_folder
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Working
-from ralph.workspace.git import SAVED_REFS, Git
 from ralph.workspace.merging import builds_on
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.user_changes import stash_entries, untracked_conflicts
@@ -135,14 +132,3 @@ def _adopt(tree: TaskTree, task: Task, work: Changes, log: Log) -> None:
     tree.begin_task(task, log)
     tree.split_changes(work, tree.uncommitted, tree.checkpoint.position, Working())
     log.info(f"The saved work on {task.label} is back in the tree, so it carries on from there: {listed(list(work))}.")
-
-
-def drop_saved_refs(runs: Iterable[StoredRun]) -> Iterator[str]:
-    """Deletes what these runs saved in git, except the work that an open task may come back to."""
-    for run in runs:
-        if is_repository(root := Path(run.tree)):
-            git, wanted = Git(root), {saved.ref for saved in values_everywhere(run.database, SAVED_TASK)}
-            for ref in git("for-each-ref", "--format=%(refname)", f"{SAVED_REFS}/{run.id}").splitlines():
-                if ref not in wanted:
-                    git("update-ref", "-d", ref)
-                    yield ref

@@ -25,7 +25,7 @@ from ralph.changes import (
     is_submodule,
     nested_repositories,
 )
-from ralph.util.files import content_of, is_spelled_so, write_atomically
+from ralph.util.files import content_of, is_behind_link, is_spelled_so, write_atomically
 from ralph.util.paths import make_private, tree_folder
 from ralph.util.text import keep_start, slug
 from ralph.workspace.caches import CACHES
@@ -127,9 +127,13 @@ class Snapshots:
         patch = self._git.first_bytes(MAX_DIFF_CHARS + 1, *arguments, env=self._env) if some else b""
         return keep_start(patch.decode(errors="replace"), MAX_DIFF_CHARS)
 
+    def trees_around(self, base: str, changes: Changes) -> tuple[str, str]:
+        """The ids of the trees before and after the changes."""
+        return self.tree_id(base, before(changes)), self.tree_id(base, after(changes))
+
     def renames(self, candidate: Candidate) -> dict[str, str]:
         """The new name of each file that the candidate has moved."""
-        older, newer = (self.tree_id(candidate.base, side(candidate.changes)) for side in (before, after))
+        older, newer = self.trees_around(candidate.base, candidate.changes)
         parts = nul_split(self._git("diff-tree", "-r", "-M", "--diff-filter=R", "--name-status", "-z", older, newer))
         return dict(zip(parts[1::3], parts[2::3], strict=True))
 
@@ -211,7 +215,7 @@ class Snapshots:
 
     def _remove(self, file: Path) -> None:
         # A folder here is a nested repository, whose content no snapshot holds.
-        if file.parent.resolve() == file.parent and (file.is_symlink() or file.is_file()):
+        if not is_behind_link(file) and (file.is_symlink() or file.is_file()):
             file.unlink()
             with contextlib.suppress(OSError):
                 for parent in file.parents[: len(file.relative_to(self._git.root).parts) - 1]:

@@ -163,7 +163,7 @@ class TaskTree:
         self._work = {}
 
     def set_state(self, state: TreeState) -> None:
-        """Each state begins and ends in `Working`, and any may be paused."""
+        """Enters the state and stores it. Each state begins and ends in `Working`, and any may be paused."""
         assert self.is_working or isinstance(state, Working | Paused)
         self._save(structs.replace(self.checkpoint, state=state))
 

@@ -95,9 +95,8 @@ class TreeFiles:
 
     def without_private(self, base: str, tip: str) -> str:
         """The commit, or if any commit since `base` holds a private file, one commit with all their other changes."""
-        since = [] if base == self._git.empty_tree else [f"^{base}"]
         options = ("--root", "-m", "--format=", "--name-status", "--no-renames", "--no-show-signature", "-z")
-        parts = nul_split(self._git("log", *options, tip, *since, "--"))
+        parts = nul_split(self._git("log", *options, *self._git.commits_since(base, tip), "--"))
         changed = zip(parts[::2], parts[1::2], strict=True)
         secrets = {
             path for how, path in changed if path in self.private or ("A" in how and self.private.is_new_secret(path))
