@@ -304,3 +304,27 @@ def test_the_reviewer_is_the_configs_unless_a_flag_names_one(branch):
     assert (branch.ralph("review").code, "careful" in branch.calls()[0]["argv"]) == (0, True)
     ran = branch.ralph("review", "--agent-cmd", branch.settings["agentCmd"], "--max-retries", 1)
     assert (ran.code, "missing required field `findings`" in branch.calls()[2]["prompt"]) == (4, True)
+
+
+APPROVES = "emit({'criteria': [{'number': 1, 'met': True, 'finding': ''}]})"
+
+
+def test_a_loops_reviewer_sees_what_earlier_rounds_committed(project):
+    project.prd(1)
+    project.agent(f"""
+        if phase == "review":
+            {APPROVES}
+        elif call == 1:
+            write("first.txt"); carry_on()
+        else:
+            complete()
+    """)
+    assert project.ralph("loop", "Write it", "--commit", "--review").code == 0
+    assert "first.txt" in project.calls()[-1]["prompt"]
+
+
+def test_an_edit_to_the_config_during_a_review_is_put_back_and_flagged(project):
+    project.prd(1)
+    project.agent(f"(write('.ralph/prompts/review.md', 'Mine'), {APPROVES}) if phase == 'review' else work()")
+    assert project.ralph("run", "--review").code == 0
+    assert any("Ralph's settings (.ralph/prompts/review.md)" in text for _, text in flags(project))

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.needs import need
+from tests.support.project import story, wait_until
 
 MODES = pytest.mark.parametrize("flags", [["--worktree"], ["--parallel", 2]], ids=["worktree", "parallel"])
 
@@ -221,3 +222,36 @@ def test_a_missing_script_stops_the_run_only_if_the_user_has_it(project, user_ha
     project.agent("write('check', 'true'); os.chmod('check', 0o755); complete()")
     ran = project.ralph("run", "--worktree", "--check", "./check")
     assert (ran.code, len(project.calls())) == ((4, 0) if user_has_it else (0, 1))
+
+
+@MODES
+def test_an_install_that_a_skip_cuts_short_is_done_again(project, flags):
+    project.write(".gitignore", "node_modules\n")
+    project.write("package.json", "{}")
+    project.write("package-lock.json", "{}")
+    project.prd(1, 2, story(3, dependsOn=["S2"]))
+    hangs = f"grep -q new package-lock.json && touch {project.outside}/hanging && sleep 600"
+    installer(project, "npm", f"rm -rf node_modules; {hangs}; mkdir node_modules; touch node_modules/a")
+    project.agent("""
+        task == "S1" and write("package-lock.json", '{"new": 1}')
+        work()
+    """)
+    process = project.start("run", *flags, "--check", "test -f node_modules/a", "--json")
+    wait_until((project.outside / "hanging").exists)
+    project.ralph("skip", "S1")
+    result = project.finish(process).json
+    assert (result["status"], result["tasks"]["done"], result["agentCalls"]) == ("blocked", 2, 3)
+
+
+def test_a_task_can_be_skipped_while_its_checkout_is_prepared(project):
+    project.prd(1, story(2, dependsOn=["S1"]), story(3, dependsOn=["S1"]))
+    project.configure(setup=f'[ "$RALPH_WORKER" = 1 ] || {{ touch {project.outside}/hanging; sleep 600; }}')
+    project.agent("task == 'S1' or wait_for_test(); work()")
+    process = project.start("run", "--parallel", 2, "--json")
+    wait_until((project.outside / "hanging").exists)
+    [waiting] = {"S2", "S3"} - {wait_until(lambda: project.calls()[1:])[0]["task"]}
+    project.ralph("skip", waiting)
+    wait_until(lambda: project.events("task_parked"))
+    project.release_agent()
+    result = project.finish(process).json
+    assert (result["status"], result["tasks"]["done"]) == ("blocked", 2)

@@ -218,3 +218,19 @@ def test_a_background_run_is_steered_in_the_same_way(project):
     ]
     wait_until(lambda: not project.processes())
     assert project.ralph("job", "list", "--json").json[0]["status"] == "killed"
+
+
+def test_a_note_is_not_spent_on_work_that_only_needs_verifying(project):
+    project.prd(1, 2)
+    project.agent("work()")
+    project.hook("commit-msg", "exit 1")
+    project.ralph("run")
+    project.hook("commit-msg", "exit 0")
+    waits = f"touch {project.outside}/checking; until [ -e {project.outside}/go ]; do sleep 0.05; done"
+    process = project.start("run", "--check", waits)
+    wait_until((project.outside / "checking").exists)
+    project.ralph("note", "Mind the gap")
+    wait_until(lambda: "Mind the gap" in str(project.events()))
+    (project.outside / "go").touch()
+    assert project.finish(process).code == 0
+    assert ["Mind the gap" in call["prompt"] for call in project.calls()] == [False, True]

@@ -115,3 +115,20 @@ def test_a_script_of_the_checks_is_told_from_the_product(tmp_path):
 )
 def test_a_check_that_also_runs_tests_is_no_linter(command, lints):
     assert is_linter(command) == lints
+
+
+@pytest.mark.parametrize(
+    ("command", "only_reads"),
+    [
+        ("ruff check src/ tests/ && ruff format --check .", True),
+        ("cd web && npm run lint", True),
+        ("sh scripts/lint.sh", True),
+        (".venv/bin/mypy --strict", True),
+        ("bundle exec rspec --format progress", False),
+        ("tsc && npx jest", False),
+        ("ruff check . && ./run_tests.sh", False),
+        ("npx mocha spec/format.js", False),
+    ],
+)
+def test_a_check_is_a_linter_only_if_all_that_it_runs_is(command, only_reads):
+    assert is_linter(command) == only_reads

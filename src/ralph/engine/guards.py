@@ -41,7 +41,8 @@ class Guards(CallEnvironment):
                         yield
                     self.marked_done |= edits.marked_done
                 finally:
-                    self.violations += restore_settings(tree.store, self._context.calls.logs, by_git())
+                    for put_back in restore_settings(tree.store, self._context.calls.logs, by_git()):
+                        (log.flag if self._read_only else self.violations.append)(put_back)
         finally:
             if not tree.is_paused:
                 self.violations += self._tamper_guard.enforce(tree, self._task)

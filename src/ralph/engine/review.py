@@ -1,6 +1,7 @@
 """Having a second agent review work that has passed the checks."""
 
 from ralph.calls.client import AgentRequest
+from ralph.changes import combined
 from ralph.engine.context import AttemptContext, AttemptSpec
 from ralph.engine.guards import Guards
 from ralph.events import Reviewed
@@ -20,7 +21,7 @@ _TRIES = 3
 def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log) -> Failed | None:
     """Gives the reviewer's findings, if any. A reviewer that fails is asked again, at no cost to the task."""
     task, tree = spec.assignment.task, context.tree
-    base, changes, _ = tree.candidate
+    base, changes = tree.candidate.base, combined(spec.before_task.committed, tree.candidate.changes)
     diff = review_diff(tree.git, *tree.snapshots.trees_around(base, changes))
     prompt, problem = context.prompts.render("review", task=task, criteria=criteria_of(task), diff=diff), ""
     for _ in range(_TRIES):

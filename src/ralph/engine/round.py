@@ -45,9 +45,9 @@ class Round:
 
 
 def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) -> RoundOutcome:
-    round_ = replace(round_, earlier_work=worker.begin_task(round_.assignment.task, round_.log))
-    retry, files_before = round_.retry, worker.tree.fingerprint()
     try:
+        round_ = replace(round_, earlier_work=worker.begin_task(round_.assignment.task, round_.log))
+        retry, files_before = round_.retry, worker.tree.fingerprint()
         outcome = _attempt_with_retries(run, round_, worker, landing)
     except TaskSkipped:
         return Skipped()
@@ -71,7 +71,8 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
     last_failure = ""
     for number in itertools.count(1):
         log = round_.log.within(attempt=number)
-        notes += control.take_notes() if assignment.costs_a_round else []
+        only_verifies = worker.tree.candidate.completion and not assignment.read_only
+        notes += control.take_notes() if assignment.costs_a_round and not only_verifies else []
         spec = make_spec(run, round_, log, notes, last_failure)
         with landing.around_attempt(worker, assignment.task, log):
             attempted = worker.attempt(structs.replace(spec, before_task=_before_task(run, round_, worker)), log)

@@ -53,10 +53,11 @@ class SetUp:
             return
         needs, submodules = list(needs_of(tree.project, tree.root, git.user_git.root)), submodules_of(git)
         digest = digest_of_locks(needs, str(self._command), *submodules.values())
-        earlier, already_tried, self._tried = tree.store.get(PREPARED_WITH), digest == self._tried, digest
-        if already_tried or digest == earlier:
+        if digest in (self._tried, earlier := tree.store.get(PREPARED_WITH)):
+            self._tried = digest
             return
-        self.failure = ""
+        self.failure, self._tried = "", ""
+        tree.store.set(PREPARED_WITH, None)  # An install that is cut short leaves neither the old packages nor the new.
         with excluded_from_task(tree, log):
             if self._command:
                 self._run_configured(self._command, log)
@@ -64,6 +65,7 @@ class SetUp:
                 self._install(needs, log, submodules=bool(submodules))
             if git.is_checkout and (self._command or needs):
                 self._repoint_workspace_packages()
+        self._tried = digest
         tree.store.set(PREPARED_WITH, None if self.failure else digest)
         if self.failure and self._command and not tree.is_working:
             raise Halt("failed", self.failure)

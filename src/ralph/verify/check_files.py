@@ -54,8 +54,17 @@ def role_of(path: str) -> Role | None:
 
 
 def is_linter(command: str) -> bool:
-    """Whether the check only reads code, so that old tests would be no judge in it, but more code to find fault in."""
-    return bool(_LINTER.search(command)) and not re.search(r"test(?![s/_])", command)
+    """Whether the check only reads code, so that old tests would be no judge in it, but more code to find fault in.
+
+    Each of its commands must name a linter, and not merely in a flag or a file that it is given.
+    """
+    steps = map(str.strip, re.split(r"&&|[;|\n]", command))
+    return all(_runs_a_linter(step) for step in steps if step and not step.startswith("cd "))
+
+
+def _runs_a_linter(step: str) -> bool:
+    without_arguments = re.sub(r"\s--\S*|(?<!sh)\s\S*/\S*", "", step)
+    return bool(_LINTER.search(without_arguments)) and not re.search(r"test(?![s/_])", step)
 
 
 def scripts_of(commands: Iterable[str], root: Path, project: Path) -> set[str]:

@@ -45,10 +45,13 @@ class OriginalTests:
         self.not_judged.update(filter(self._clean.is_tree_only, commands))
         commands = [command for command in commands if command not in self.not_judged]
         settings = [path for path in paths if changed.files[path].role in ("setting", "script")]
+        linters = [
+            command for command in commands if is_linter(command) and not (command in now and now[command].count)
+        ]
         found: list[Objection] = []
         for restored, group in (
-            (paths, [command for command in commands if not is_linter(command)]),
-            (set(settings).intersection(changed.not_additive), list(filter(is_linter, commands))),
+            (paths, [command for command in commands if command not in linters]),
+            (set(settings).intersection(changed.not_additive), linters),
         ):
             version = self._clean.like_the_tree("with the original tests", changed.restored(restored))
             for command, run in self._clean.run(version, group if restored else (), self._log).items():
