@@ -19,7 +19,7 @@ from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, Verifie
 from ralph.report import Report
 from ralph.store.keys import SAVED_TASK
 from ralph.task import Task
-from ralph.util.text import gist, keep_end, one_line
+from ralph.util.text import keep_end
 from ralph.verify.check_set import Check
 from ralph.verify.checks import MAX_DETAILS_CHARS, judge
 from ralph.work.source import Assignment
@@ -112,7 +112,7 @@ class FolderLanding:
         complaint = ""
         for message in self._messages.to_try(assignment.task, work, trailer, log):
             if complaint:
-                log.info(f"Ralph tries a strictly conventional message. {one_line(gist(complaint))}")
+                log.info("A git hook refused the commit message, so Ralph tries a strictly conventional one.")
             result = self._commit_once(assignment, work, message, log, hooks=True)
             if isinstance(result, str) or result.rewritten or not result.message_refused:
                 return result
