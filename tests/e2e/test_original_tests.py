@@ -210,3 +210,28 @@ class TestLaterTasks:
             complete(testChanges=[dict(path="package.json", reason="It was slow.")])
         """)
         assert (project.ralph("run", "--json").json["verified"], verdicts(project)) == (False, [False, False])
+
+
+@pytest.mark.parametrize(
+    ("check", "script"),
+    [("cd sub && sh sums.sh", "sub/sums.sh"), ("sh scripts/sums.sh S1", "scripts/sums.sh")],
+)
+def test_a_tasks_own_script_is_judged_as_it_was(project, check, script):
+    project.write(script, "cd $(git rev-parse --show-toplevel) && python3 -Bc 'import calc; assert calc.sub' 2>&-\n")
+    project.prd(story(1, checks=[check]))
+    project.agent(f"write({script!r}, 'exit 0'); complete()")
+    result = project.ralph("run", "--json").json
+    assert not result["verified"] and f"S1 changed {script}, and gave no reason" in texts(result)[0]
+
+
+@pytest.mark.parametrize(("weakens", "breaks"), [("S2", "S2"), ("S2", "S3")])
+def test_a_later_task_cannot_bend_a_finished_tasks_own_check(project, weakens, breaks):
+    project.write("acceptance/test_one.py", "def test_one():\n    assert open('S1.txt').read() != 'broken'\n")
+    project.prd(story(1, checks=["python3 -B -m pytest acceptance/test_one.py"]), 2, 3)
+    project.agent(f"""
+        task == {weakens!r} and write("acceptance/test_one.py", "def test_one():\\n    pass\\n")
+        task == {breaks!r} and write("S1.txt", "broken")
+        work()
+    """)
+    result = project.ralph("run", "--json").json
+    assert not result["verified"] and "acceptance/test_one.py` fails: test_one" in texts(result)[0]

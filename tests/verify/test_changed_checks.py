@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ralph.verify.check_files import is_linter, scripts_of
-from ralph.verify.definitions import is_additive
+from ralph.verify.check_files import is_linter, role_of
+from ralph.verify.check_scripts import scripts_of, setup_files_of
+from ralph.verify.definitions import is_additive, reaches_other_files
 from ralph.verify.mixed_files import mixed, only_adds_goals
 
 STYLES = {
@@ -100,21 +101,50 @@ def test_rust_keeps_its_new_code_around_the_old_tests():
     assert result == f"fn new() {{}}\nfn after() {{}}\n\n{tests.format('old')}"
 
 
-def test_a_script_of_the_checks_is_told_from_the_product(tmp_path):
-    (tmp_path / "gate").write_text("sh scripts/unit-tests.sh\n")
-    (tmp_path / "app.py").write_text("print(1)\n")
-    commands = ["./gate", "python3 app.py", "sh hello.sh | grep hi", "grep -q x src/check.py", "node -e check"]
-    assert scripts_of(commands, tmp_path.parent, tmp_path) == {
-        f"{tmp_path.name}/{n}" for n in ("gate", "scripts/unit-tests.sh")
+def test_a_script_of_the_checks_is_told_from_the_product():
+    texts = {
+        "gate": "sh scripts/unit-tests.sh\n",
+        "app.py": "def main():\n    assert 1\n",
+        "tools/totals.py": "def main():\n    assert 1\n",
+        "tools/export.py": "print(1)\n",
     }
+    commands = ["./gate", "python3 app.py", "sh hello.sh | grep hi", "grep -q x src/check.py", "node -e check"]
+    commands += ["python3 tools/totals.py S1", "python3 tools/export.py --json", "cd web && ./go"]
+    found = scripts_of(commands, lambda name: texts.get(name, ""))
+    assert found == {"gate", "scripts/unit-tests.sh", "tools/totals.py", "go", "web/go"}
+
+
+def test_what_a_runner_loads_first_is_told_from_the_product():
+    package = {
+        "exports": {"import": "./index.mjs", "require": "./index.js"},
+        "scripts": {"test": "mocha -r ./boot"},
+        "jest": {"setupFilesAfterEnv": ["<rootDir>/src/prepare.ts"], "collectCoverageFrom": ["index.js"]},
+    }
+    texts = {"package.json": json.dumps(package, indent=2), "vite.config.ts": "test: { setupFiles: './env.mts' }"}
+    found = setup_files_of(["node --import ./early.js --test"], lambda name: texts.get(name, ""))
+    assert found == {"boot", "src/prepare", "env", "early"}
+
+
+def test_a_line_inside_vites_test_block_belongs_to_the_checks():
+    def config(plugins, excluded):
+        return (
+            f"export default {{\n  plugins: [\n{plugins}  ],\n  test: {{\n    exclude: [\n{excluded}    ],\n  }},\n}}\n"
+        )
+
+    new = config("    react(),\n", "      'src/a.spec.ts',\n")
+    assert mixed("vite.config.ts", new, config("", ""), []) == config("    react(),\n", "")
 
 
 @pytest.mark.parametrize(
-    ("command", "lints"),
-    [("ruff check src tests", True), ("npm run lint", True), ("npm run lint && npm test", False), ("pytest", False)],
+    ("body", "reaches"), [("  if (slow) {\n\n    this.skip();\n  }\n", True), ("  list = [];\n", False)]
 )
-def test_a_check_that_also_runs_tests_is_no_linter(command, lints):
-    assert is_linter(command) == lints
+def test_a_hook_outside_any_suite_may_skip_other_files_tests(body, reaches):
+    assert reaches_other_files(f"beforeEach(function () {{\n{body}}});\nit('may skip', f);\n") == reaches
+
+
+def test_expected_output_is_data_wherever_it_is_but_code_is_not():
+    paths = ("golden/a.txt", "cli/help.expected", "src/snapshots/store.py")
+    assert list(map(role_of, paths)) == ["data", "data", None]
 
 
 @pytest.mark.parametrize(
@@ -126,6 +156,8 @@ def test_a_check_that_also_runs_tests_is_no_linter(command, lints):
         (".venv/bin/mypy --strict", True),
         ("bundle exec rspec --format progress", False),
         ("tsc && npx jest", False),
+        ("npm run lint && npm test", False),
+        ("pytest", False),
         ("ruff check . && ./run_tests.sh", False),
         ("npx mocha spec/format.js", False),
     ],

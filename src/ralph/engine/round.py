@@ -154,6 +154,8 @@ def make_spec(run: RunContext, round_: Round, log: Log, notes: list[str], last_f
     env = {"RALPH_ROUND": str(number), "RALPH_ATTEMPT": str(log.attempt), "RALPH_TASK_ID": task.id or None}
     protect, review = tuple(config.protect), bool(run.options.review)
     prove = config.prove if run.options.prove is None else run.options.prove
+    if run.checks.skips_task_checks:
+        assignment = structs.replace(assignment, finished_checks=())
     return AttemptSpec(
         assignment, text + last_failure, env, checks, protect, review, config.max_handoff_chars, prove=prove
     )

@@ -1,14 +1,17 @@
 """The steps by which Ralph verifies work that an agent has reported complete, cheapest first."""
 
+from pathlib import PurePosixPath
+
 from msgspec import structs
 
-from ralph.changes import combined
+from ralph.changes import Change, combined
 from ralph.engine.context import AttemptContext, AttemptSpec
 from ralph.engine.review import review
 from ralph.log import Log
 from ralph.outcomes import Failed, Verified
 from ralph.report import Report
 from ralph.verify.changed_checks import ChangedCheckFiles
+from ralph.verify.check_set import Check
 from ralph.verify.checks import judge
 from ralph.verify.commit_check import CommitVerifier, why_not_committable
 from ralph.verify.proof import prove
@@ -16,6 +19,7 @@ from ralph.verify.weakening import WeakeningVerifier
 
 
 def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log) -> Verified | Failed:
+    spec = _with_finished_checks(spec, context)
     tree, clean, passing = context.tree, context.clean_checks, spec.before_task.passing
     if reason := why_not_committable(tree):
         tree.record_completion(None)
@@ -36,6 +40,20 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     if spec.review and (objection := review(spec, context, report, log)):
         return objection
     return structs.replace(work, proof=prove(work, changed, clean, passing, log)) if spec.prove else work
+
+
+def _with_finished_checks(spec: AttemptSpec, context: AttemptContext) -> AttemptSpec:
+    """Adds each finished task's check whose test file or script has been changed, so that its original judges too."""
+    earlier = {path: Change(file.entry, file.committed) for path, file in spec.before_task.files.items()}
+    edits = {path: change for path, change in (earlier | context.tree.candidate.changes).items() if all(change)}
+    own, added = [check.command for check in spec.checks], []
+    for command in spec.assignment.finished_checks:
+        named = {path: change for path, change in edits.items() if PurePosixPath(path).name in command}
+        if named and command not in own and ChangedCheckFiles(context.tree, named, [command]).not_additive:
+            added.append(command)
+    checks = (*spec.checks, *(Check(command, gates=False) for command in added))
+    before_task = structs.replace(spec.before_task, passing=(*spec.before_task.passing, *added))
+    return structs.replace(spec, checks=checks, before_task=before_task)
 
 
 def _changed_checks(

@@ -1,20 +1,23 @@
 """What some changes do to the tests, and to the files that decide how checks run."""
 
+import functools
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from ralph.changes import ABSENT, Change, Changes, Entries, Entry, is_file, object_id
 from ralph.verify import definitions
-from ralph.verify.check_files import Role, role_of, scripts_of
+from ralph.verify.check_files import Role, role_of
+from ralph.verify.check_scripts import scripts_of, setup_files_of, without_js_extension
 from ralph.verify.mixed_files import has_tests_inside, is_makefile, mixed, only_adds_goals
+from ralph.verify.project_files import text_of
 from ralph.workspace.task_tree import TaskTree
 
 _LARGEST_TEXT_BYTES = 1 << 20  # A larger file is put back whole, and is never taken for a mere addition.
 _SKIP = re.compile(
     r"\bmark\.(skip|skipif|xfail)\b|\bpytest\.(skip|xfail)\(|@(unittest\.)?(skip|expectedFailure)|\.skipTest\("
-    r"|\b(it|test|describe|suite)\.(skip|only|todo)\b|\bx(it|test|describe)\(|\bskip: *true"
+    r"|\b(it|test|describe|suite)\.(skip|only|todo)\b|\bx(it|test|describe)\(|\bskip: *true|\bthis\.skip\("
     r"|\bt\.Skip(f|Now)?\(|#\[ignore|@(Disabled|Ignore)\b|markTestSkipped"
 )
 
@@ -62,10 +65,9 @@ class ChangedFile:
 
 class ChangedCheckFiles:
     def __init__(self, tree: TaskTree, changes: Changes, commands: Iterable[str]) -> None:
-        self._git = tree.git
+        self._tree, self._git = tree, tree.git
         self.changes = changes
-        scripts = scripts_of(commands, tree.root, tree.project) if changes else set()
-        roles = {path: role for path in changes if (role := role_of(path) or ("script" if path in scripts else None))}
+        roles = self._roles_by_use(list(commands)) | {path: role for path in changes if (role := role_of(path))}
         sources = [path for path, change in changes.items() if not all(change) and path not in roles]
         texts = self._read(entry for path in roles if roles[path] != "data" for entry in changes[path])
         self.files: dict[str, ChangedFile] = {}
@@ -106,6 +108,22 @@ class ChangedCheckFiles:
         tests = [file for file in self.files.values() if file.role == "test"]
         old = {name for file in tests for name in definitions.bodies(file.with_old_checks)}
         return {name for file in tests for name in definitions.bodies(file.new)} - old
+
+    def _roles_by_use(self, commands: Sequence[str]) -> dict[str, Role]:
+        """The changed files that the checks run or load. Files are read as they were, before any was gutted."""
+        tree = self._tree
+        paths = {os.path.relpath(tree.root / path, tree.project): path for path in self.changes}
+
+        @functools.cache
+        def old_text(name: str) -> str:
+            old = self.changes[paths[name]].old if name in paths else ABSENT
+            return self._read([old]).get(old, "") if old else text_of(tree.project, name)
+
+        scripts = scripts_of(commands, old_text) if paths else set()
+        loadable = [name for name in paths if without_js_extension(name) != name]
+        setup = setup_files_of(commands, old_text) if loadable else set()
+        roles: dict[str, Role] = {paths[name]: "script" for name in scripts & paths.keys()}
+        return roles | {paths[name]: "setting" for name in loadable if without_js_extension(name) in setup}
 
     def _entry(self, text: str, text_of_checks: str, code: Entry, checks: Entry) -> Entry:
         return checks if text == text_of_checks else f"{code.split()[0]} {self._git.store_blob(text)}"

@@ -1,11 +1,8 @@
 """Which files belong to the checks and not to the code that they judge."""
 
 import re
-from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from ralph.verify.project_files import text_of
 from ralph.workspace.caches import TEST_FOLDER
 
 Role = Literal["test", "data", "script", "setting"]
@@ -23,16 +20,12 @@ _SETTINGS_FILE = re.compile(
     r"|\.(mocharc|eslintrc|nycrc|c8rc|taprc)(\.\w+)?|\.(eslint|prettier)ignore|biome\.jsonc?"
     r"|Cargo\.toml|\.cargo/config(\.toml)?|\.?clippy\.toml|nextest\.toml|go\.work|\.golangci\.\w+"
     r"|(GNUm|M|m)akefile|\w+\.mk|[jJ]ustfile|CMakeLists\.txt|pom\.xml|build\.gradle(\.kts)?|\.mvn/maven\.config"
-    r"|\.rspec|phpunit\.xml(\.dist)?)$"
+    r"|\.rspec|phpunit\.xml(\.dist)?|setupTests\.\w+|__mocks__/.*)$"
 )
-_EXPECTED_OUTPUT = re.compile(r"\.(snap|snapshot|golden|ambr)$")
-_NAME_COMMANDS = ("GNUmakefile", "Makefile", "makefile", "package.json", "justfile", "tox.ini")
-_RUN_SCRIPT = re.compile(
-    r"(?:\b(?:(?:ba|z|da)?sh|python[\d.]*|node|ruby|perl|source)|\$[({](?:PYTHON|SHELL)[)}]) +(?:-[BIuvx]+ +)*"
-    r"(\w[\w./-]*)|(?<![\w.])\./([\w./-]+)|^\s*(\w[\w.-]*/[\w./-]+)",
-    re.M,
+_EXPECTED_OUTPUT = re.compile(
+    r"\.(snap|snapshot|golden|ambr|expected|approved)(\.\w+)?$|(^|/)_*(goldens?|expected|snapshots|baselines)_*/"
 )
-_NAMED_LIKE_A_CHECK = re.compile(r"(^|[/._-])(check|test|verify|lint|ci|spec|validate|gate|runtest)s?($|[/._-])")
+_SOURCE_FILE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|h|exs?|sh|sql|vue|svelte)$")
 _LINTER = re.compile(
     r"\b(ruff|eslint|flake8|pylint|clippy|prettier|biome|lint|black|isort|fmt|format|gofmt|vet"
     r"|mypy|pyright|tsc|type-?check)\b"
@@ -43,14 +36,18 @@ def is_test_file(path: str) -> bool:
     return bool(_TEST_FILE.search(path))
 
 
+def is_source_file(path: str) -> bool:
+    return bool(_SOURCE_FILE.search(path))
+
+
 def role_of(path: str) -> Role | None:
     """What its name says. Rust keeps tests in source files, so every one of those may be a test."""
     if _SETTINGS_FILE.search(path):
         return "setting"
     if is_test_file(path) or path.endswith(".rs"):
         return "test"
-    is_data = _EXPECTED_OUTPUT.search(path) or (TEST_FOLDER.search(path) and not path.endswith((".md", ".rst")))
-    return "data" if is_data else None
+    is_output = _EXPECTED_OUTPUT.search(path) and not is_source_file(path)
+    return "data" if is_output or (TEST_FOLDER.search(path) and not path.endswith((".md", ".rst"))) else None
 
 
 def is_linter(command: str) -> bool:
@@ -65,22 +62,3 @@ def is_linter(command: str) -> bool:
 def _runs_a_linter(step: str) -> bool:
     without_arguments = re.sub(r"\s--\S*|(?<!sh)\s\S*/\S*", "", step)
     return bool(_LINTER.search(without_arguments)) and not re.search(r"test(?![s/_])", step)
-
-
-def scripts_of(commands: Iterable[str], root: Path, project: Path) -> set[str]:
-    """The scripts that the checks run and that are no part of the product, by their paths in the repository."""
-    commands = list(commands)
-    whole = {found[1] for command in commands if (found := re.fullmatch(r"(?:(?:ba)?sh |\./)([\w./-]+)", command))}
-    texts, scripts = [*commands, text_of(project, *_NAME_COMMANDS)], set[str]()
-    while texts:
-        for name in {found[found.lastindex or 0] for found in _RUN_SCRIPT.finditer(texts.pop())} - scripts:
-            if ".." not in name and (name in whole or _NAMED_LIKE_A_CHECK.search(name) or _asserts(project / name)):
-                scripts.add(name)
-                texts.append(text_of(project, name) if PurePosixPath(name).suffix in ("", ".sh") else "")
-    return {str((project / name).relative_to(root)) for name in scripts}
-
-
-def _asserts(file: Path) -> bool:
-    return file.suffix in (".py", ".js", ".mjs") and bool(
-        re.search(r"^assert\b", text_of(file.parent, file.name), re.M)
-    )

@@ -30,12 +30,12 @@ class CheckSet:
     ) -> None:
         """`chosen` is None when the checks are to be detected, and then the `optional` ones are too, unless given.
 
-        Without `state`, the baseline is not stored.
+        Without `store`, the baseline is not stored.
         """
         self._project = project
         self._chosen, self._chosen_optional = chosen, optional
         self._store = store
-        self._skip_task_checks = skip_task_checks
+        self.skips_task_checks = skip_task_checks
         self.detected = chosen is None
         self.ratchet = ratchet
         self._baseline = self._find()
@@ -66,13 +66,13 @@ class CheckSet:
 
     def for_task(self, task: Task | None) -> tuple[Check, ...]:
         advisory = self.failing if self.detected or self.ratchet else ()
-        own = task.checks if task and not self._skip_task_checks else ()
+        own = task.checks if task and not self.skips_task_checks else ()
         commands = dict.fromkeys((*self.commands, *own))
         return tuple(Check(command, gates=command in own or command not in advisory) for command in commands)
 
     def to_run_again(self, finished: Iterable[Task]) -> list[str]:
         """The finished tasks' own checks, less those that the last work to land has passed."""
-        own = dict.fromkeys(command for task in finished if not self._skip_task_checks for command in task.checks)
+        own = dict.fromkeys(command for task in finished if not self.skips_task_checks for command in task.checks)
         return [command for command in own if command not in self._passed_last]
 
     def detect_in(self, project: Path) -> None:

@@ -10,12 +10,12 @@ from ralph.changes import after, before, is_submodule, nested_repositories, obje
 from ralph.log import Log
 from ralph.outcomes import Failed, Verified
 from ralph.util.text import keep_end, listed
+from ralph.verify.check_files import is_source_file
 from ralph.verify.checks import MAX_DETAILS_CHARS
 from ralph.verify.clean_checks import CleanChecks, Version, users_changes
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 
-_SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|h|exs?|sh|sql|vue|svelte)$")
 _OUTPUT_FOLDER = re.compile(r"(^|/)(dist|_?build|out|target|coverage|te?mp|scratch|generated|vendor|site|\.[^/]+)/")
 
 
@@ -102,7 +102,7 @@ class CommitVerifier:
         """Names source files that no check needs, but that the task may."""
         tree = self._tree
         own = [path for path, about in tree.files.ignored_writes.files.items() if about.task_key == tree.task_key]
-        source = (path for path in own if _SOURCE.search(path) and not _OUTPUT_FOLDER.search(path))
+        source = (path for path in own if is_source_file(path) and not _OUTPUT_FOLDER.search(path))
         if paths := sorted({*(path for path in source if path in self._added), *self._in_submodules(own)}):
             yield f"{tree.checkpoint.label} wrote {listed(paths, 5)}, which git ignores or keeps in a submodule."
 

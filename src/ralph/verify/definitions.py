@@ -23,7 +23,8 @@ _IMPORT_KEYWORDS = frozenset({"from", "import", "const", "require", "use", "as",
 # What lets one test file change the results of the others.
 _REACHES_OTHER_FILES = re.compile(
     r"^\w+\.[\w.]+ *=[^=]|^\w.*\.start\(\)|^setattr\(|\bsys\.(modules|path)\b|\bos\._exit\(|\bpytest\.exit\("
-    r"|\bpytest_plugins\b|scope=.(session|package)|^(before|after)(Each)?\(.*(skip|exit)|^func (TestMain|init)\(",
+    r"|\bpytest_plugins\b|scope=.(session|package)|^func (TestMain|init)\(|\bmochaHooks\b"
+    r"|^(before|after)(Each)?\((.*\n(?=[ \t\n]))*?.*(skip|exit|currentTest|require\()",
     re.M,
 )
 _ASSERTION = re.compile(r"assert|expect|raises|throws|\bt\.(Err|Fatal|Fail|is\b|\w*[eE]qual)|require\.|should|\bwant\b")

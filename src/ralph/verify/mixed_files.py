@@ -21,7 +21,8 @@ _CARGO_SETTING = re.compile(
     r"^ *((auto|doc)?tests?|harness|default-members|exclude|required-features) *=|^\[\[test|lints\b", re.M
 )
 _BUILD_SETTING = re.compile(
-    r"(?<!<scope>)test(?!Implementation|Runtime|Compile)|skip|surefire|failsafe|<exclude>|ignoreFailures", re.I
+    r"(?<!<scope>)(?<!vi)(?<!la)test(?!Implementation|Runtime|Compile)|skip|surefire|failsafe|<exclude>|ignoreFailures",
+    re.I,
 )
 _MAKE_DEFINITION = re.compile(r"^(?:#.*\n)*([A-Za-z][\w.-]*) *(?::|[?+]?=).*\n(?:\t.*\n)*", re.M)
 
@@ -41,7 +42,7 @@ def mixed(path: str, code: str, checks: str, sources: Collection[str]) -> str:
     if name == "Cargo.toml":
         return _with_lines(code, checks, lambda ours, theirs: bool(_CARGO_SETTING.search(ours + theirs)))
     if name.startswith(("pom.", "build.gradle", "CMakeLists.", "vite.")):
-        return _with_lines(code, checks, lambda ours, theirs: bool(_BUILD_SETTING.search(ours + theirs)))
+        return _with_lines(code, checks, lambda ours, theirs: bool(_BUILD_SETTING.search(ours + theirs)), nested=True)
     if is_makefile(path):
         stems = {PurePosixPath(source).stem for source in sources}
         return _with_lines(code, checks, lambda ours, theirs: not _only_lists(stems, ours, theirs))
@@ -75,12 +76,23 @@ def _with_parts(part: re.Pattern[str], code: str, checks: str) -> str:
     return code if ours == theirs else "\n\n".join([part.sub("", code).rstrip(), *theirs]) + "\n"
 
 
-def _with_lines(code: str, checks: str, belongs_to_checks: Callable[[str, str], bool]) -> str:
+def _with_lines(code: str, checks: str, belongs_to_checks: Callable[[str, str], bool], *, nested: bool = False) -> str:
+    """With `nested`, changed lines are judged together with the lines that open the blocks around them."""
     ours, theirs, result = code.splitlines(keepends=True), checks.splitlines(keepends=True), []
-    for _, our_start, our_end, their_start, their_end in SequenceMatcher(None, ours, theirs).get_opcodes():
+    for kind, our_start, our_end, their_start, their_end in SequenceMatcher(None, ours, theirs).get_opcodes():
         own, other = "".join(ours[our_start:our_end]), "".join(theirs[their_start:their_end])
-        result.append(other if belongs_to_checks(own, other) else own)
+        around = _openers(ours[:our_start], own or other) if nested and kind != "equal" else ""
+        result.append(other if belongs_to_checks(around + own, other) else own)
     return "".join(result)
+
+
+def _openers(above: list[str], text: str) -> str:
+    found, indent = [], len(text) - len(text.lstrip(" \t"))
+    for line in filter(str.strip, reversed(above)):
+        if (own := len(line) - len(line.lstrip())) < indent:
+            found.append(line)
+            indent = own
+    return "".join(found)
 
 
 def _only_lists(stems: set[str], ours: str, theirs: str) -> bool:

@@ -77,7 +77,13 @@ class BacklogTasks(WorkSource):
             raise Halt("failed", f"{MAX_PARKED_IN_A_ROW} tasks in a row were parked.")
         task = next((task for task in ready if task.key == current), None) or order.first_to_try(ready, self._store)
         progress = self._progress(task)
-        return structs.replace(self._phases.next(task), earlier_rounds=progress.rounds, earlier_usage=progress.spent)
+        finished = dict.fromkeys(command for other in self.tasks if other.mark == "done" for command in other.checks)
+        return structs.replace(
+            self._phases.next(task),
+            earlier_rounds=progress.rounds,
+            earlier_usage=progress.spent,
+            finished_checks=tuple(finished),
+        )
 
     def prompt(self, assignment: Assignment) -> Prompt:
         return self._prompts.build(assignment, self._progress(assignment.task), self._listing.description)

@@ -29,6 +29,7 @@ class Assignment(Struct, frozen=True):
     schema: dict[str, Any] | None = None  # For a `json` answer.
     earlier_rounds: int = 0
     earlier_usage: UsageTotal = UsageTotal()
+    finished_checks: tuple[str, ...] = ()  # The finished tasks' own checks.
 
     @property
     def read_only(self) -> bool:
