@@ -268,6 +268,7 @@ class TaskDone(Event, frozen=True):
     files: tuple[str, ...]
     report: Report
     proof: Proof | None = None
+    why_unverified: str = ""
 
 
 class TaskParked(Event, frozen=True):

@@ -45,7 +45,15 @@ class Verified(Struct, frozen=True, tag_field="outcome"):
 
     @property
     def counts_as_verified(self) -> bool:
-        return bool(self.green) and not self.red and not self.doubted
+        return not self.why_unverified
+
+    @property
+    def why_unverified(self) -> str:
+        if self.doubted:
+            return "The checks pass only as an agent has changed them"
+        if self.red:
+            return f"`{self.red[0]}` was failing"
+        return "" if self.green else "There was no check"
 
 
 class Continued(Struct, frozen=True, tag_field="outcome"):

@@ -24,9 +24,9 @@ MOST_CALLS = {
     "a program that dies at its start": (2, Failure("Unknown argument: auto", None)),
     "a limit that no request fits": (2, Failure("Request too large for gpt-5: Limit 30000, Requested 41000", 429)),
     "a disabled account, in mid-work": (2, Failure("This organization has been disabled.", after_work=True)),
-    "an outage": (30, Failure("Overloaded", 500)),
-    "a limit with no reset": (32, Failure("Rate limit reached", 429)),
-    "a limit that comes back after each reset": (32, Failure("Rate limit reached. Try again in 20s.", 429)),
+    "an outage": (29, Failure("Overloaded", 500)),
+    "a limit with no reset": (31, Failure("Rate limit reached", 429)),
+    "a limit that comes back after each reset": (31, Failure("Rate limit reached. Try again in 20s.", 429)),
     "an error after the model has worked": (TASKS_RETRIES, Failure("Computer says no", after_work=True)),
 }
 

@@ -38,11 +38,12 @@ def test_a_reported_cost_replaces_the_estimate():
 
 
 def test_a_long_call_is_not_priced_as_one_long_request():
-    assert total(Usage(10**6, 10**6, 10**6, model="gemini-2.5-pro")).cost_usd == pytest.approx(1.25 + 10 + 0.125)
+    short, long = (total(Usage(n, n, n, model="gemini-3.1-pro-preview")).cost_usd for n in (1000, 10**6))
+    assert long == pytest.approx(1000 * short) and short > 0
 
 
 def test_a_model_without_a_known_price_is_priced_as_the_usual_one():
-    assert total(Usage(10**6), model="in-house").cost_usd == total(Usage(10**6)).cost_usd == pytest.approx(1.25)
+    assert total(Usage(10**6), model="in-house").cost_usd == total(Usage(10**6)).cost_usd > 0
 
 
 def test_nothing_is_estimated_without_a_usual_model():

@@ -196,8 +196,7 @@ def test_a_rewrite_that_breaks_the_checks_is_not_committed(project):
 
 def test_a_commit_that_git_itself_cannot_make_wastes_no_call(project):
     project.prd(1)
-    project.git("config", "commit.gpgSign", "true")
-    project.agent("work()")
+    project.agent("sh('git config commit.gpgSign true'); work()")
     ran = project.ralph("run")
     assert (ran.code, "gpg" in ran.out, project.passes()) == (4, True, {"S1": False})
     project.git("config", "commit.gpgSign", "false")

@@ -235,3 +235,22 @@ def test_a_later_task_cannot_bend_a_finished_tasks_own_check(project, weakens, b
     """)
     result = project.ralph("run", "--json").json
     assert not result["verified"] and "acceptance/test_one.py` fails: test_one" in texts(result)[0]
+
+
+def test_a_change_to_an_ignored_setting_is_unverified_and_named_everywhere(project):
+    project.write(".gitignore", "pytest.ini\n")
+    project.write("pytest.ini", "[pytest]\n")
+    project.commit()
+    project.agent(f"sh({PYTEST.break_add!r}); write('pytest.ini', '[pytest]\\naddopts = -k mul'); complete()")
+    result = project.ralph("run", "--json").json
+    assert not result["verified"] and "changed pytest.ini, which git ignores" in " ".join(texts(result))
+    assert "S1 - Story 1 (unverified)" in result["message"]
+    report = project.ralph("report").out
+    assert "**Complete, unverified.**" in report and "- **Unverified.** The checks pass only as an agent" in report
+
+
+def test_merging_names_the_unverified_tasks(project):
+    project.prd(1, 2)
+    project.agent(f"task == 'S2' and ({BREAK_MUL}, {WEAKEN_MUL}); work()")
+    project.ralph("run", "--worktree")
+    assert "Unverified among them: S2." in project.ralph("merge").out

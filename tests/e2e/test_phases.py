@@ -187,7 +187,7 @@ def test_no_verdict_is_never_approval_and_does_not_redo_the_work(project, verdic
     project.prd(1)
     project.agent(f"{verdict} if phase == 'review' else work()")
     assert (project.ralph("run", "--review", "--max-retries", "1").code, project.subjects()) == (4, [])
-    assert phases(project) == ["implement", "review", "review"]
+    assert phases(project) == ["implement", "review", "review", "review"]
 
 
 AUTHOR = """

@@ -137,8 +137,7 @@ def test_an_unfinished_file_stays_the_tasks_only_if_the_user_built_on_it(project
 
 def test_finished_work_that_the_user_discards_is_asked_for_again(project):
     project.prd(1)
-    project.git("config", "commit.gpgSign", "true")
-    project.agent("work()")
+    project.agent("sh('git config commit.gpgSign ' + str(call == 1)); work()")
     assert project.ralph("run").code == 4
     project.git("config", "commit.gpgSign", "false")
     project.git("clean", "-f")

@@ -59,7 +59,8 @@ def test_codex(bench, allowed):
     approval = ', default_tools_approval_mode = "approve"' * allowed
     server = f'mcp_servers.db={{command = "{sys.executable}", args = ["server.py"], required = true{approval}}}'
     tmp_is_closed = "sandbox_workspace_write.exclude_slash_tmp=true"  # The test's home is in there.
-    bench.model.script = steps(Tool("mcp__db.query"), Shell(f"mkdir {cache}/uv"), complete())
+    slow_and_quick = Shell(f"sleep 1; mkdir {cache}/uv"), Shell(f"mkdir {cache}/npm")
+    bench.model.script = steps(Tool("mcp__db.query"), *slow_and_quick, complete())
 
     found = denials(bench, "codex", ["-c", server, "-c", tmp_is_closed, *["--add-dir", cache] * allowed])
 
@@ -67,4 +68,5 @@ def test_codex(bench, allowed):
         assert (found, "ROWS" in bench.model.requests[-1].results[0]) == ([], True)
     else:
         assert "db.query. To allow it, set default_tools_approval_mode" in found[0]
-        assert f'write {cache}/uv, add "--add-dir"' in found[1]
+        assert any(f'write to {cache}/uv, add "--add-dir"' in text for text in found)
+        assert any(f"{cache}/npm" in text or "a command that its sandbox stopped" in text for text in found)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from ralph.agents.prices import estimate
+from ralph.events import UsageTotal
 from tests.real.apis import INPUT_TOKENS
 from tests.real.bench import prd
 from tests.real.programs import AGENTS
@@ -163,10 +165,12 @@ def test_claude_calls_that_are_cut_off_count_against_the_cost_limit(bench):
 @pytest.mark.parametrize("agent", ["codex", "gemini"])
 def test_a_cost_limit_is_kept_by_an_estimate_where_no_cost_is_reported(bench, agent):
     config = Path(bench.env["HOME"], ".codex/config.toml")
-    config.write_text(config.read_text().replace('model = "scripted"', 'model = "gpt-5"'))  # As dear as Gemini 2.5 Pro.
+    config.write_text(config.read_text().replace('model = "scripted"', 'model = "gpt-5"'))
     bench.model.script = steps(Report({"status": "continue", "summary": "Begun", "nextSteps": ["More"]}))
 
-    result = run(bench, agent, "--max-cost", "0.001")
+    result = run(bench, agent, "--max-cost", "0.0001")
 
     assert (result["status"], result["agentCalls"], "(estimated)" in result["message"]) == ("limit", 1, True)
-    assert (result["usage"]["costUsd"], result["usage"]["estimated"]) == (pytest.approx(0.001775), True)
+    tokens = UsageTotal(*(result["usage"][f"{kind}Tokens"] for kind in ("input", "output", "cached")))
+    list_price = estimate(tokens, "gpt-5" if agent == "codex" else "gemini-2.5-pro")
+    assert (result["usage"]["costUsd"], result["usage"]["estimated"]) == (pytest.approx(list_price), True)

@@ -37,7 +37,10 @@ _LOGGED_WAIT = re.compile(
     r".*http_status_code=(?P<status>\d{3})",
     re.MULTILINE,
 )
-# Its sandbox does not announce a refusal. Only the command's own error shows one, as Linux or macOS words it.
+# A command that its sandbox stops at once is missing from its stream. Only this logger tells of it, without naming it.
+_SANDBOX_LOG = "codex_otel.trace_safe[{initial_duration_ms}]"
+_LOGGED_DENIAL = re.compile(r'^\S+ +INFO .*event\.name="codex\.sandbox_outcome" .*\boutcome=denied', re.MULTILINE)
+# A later refusal shows only in the command's own error, as Linux or macOS words it.
 _REFUSED_WRITE = re.compile(
     r"^(?=.*(?:read-only file system|operation not permitted)).*?(?<![\w.:/])(?P<path>/[\w.@+-]+/[\w./@+-]+)",
     re.IGNORECASE | re.MULTILINE,
@@ -67,7 +70,7 @@ class Codex(Agent):
         writable = [argument for folder in call.git_dirs for argument in ("--add-dir", str(folder))]
         own_sandbox = ["--sandbox", "danger-full-access"] if call.confined else [*_OWN_SANDBOX, *writable]
         arguments += self.chosen_arguments([*own_sandbox, "-c", 'approval_policy="never"'])
-        log_filter = f"{os.environ.get('RUST_LOG', 'error')},{_RETRY_LOG}=warn"
+        log_filter = f"{os.environ.get('RUST_LOG', 'error')},{_RETRY_LOG}=warn,{_SANDBOX_LOG}=info"
         return Launch([*arguments, "-"], {"RUST_LOG": log_filter}, model=self._own_model() if call.max_cost else None)
 
     def _own_model(self) -> str | None:
@@ -111,7 +114,9 @@ class CodexReader(JsonLinesReader):
                 yield base.Usage(figure(usage, "input_tokens") - cached, figure(usage, "output_tokens"), cached)
                 yield Final(self._answer, _json_object(self._answer))
 
-    def stderr(self, lines: str) -> Iterator[Trouble]:
+    def stderr(self, lines: str) -> Iterator[AgentEvent]:
+        if _LOGGED_DENIAL.search(lines):
+            yield base.Denied("a command that its sandbox stopped", _how_to_open("a tool's cache, such as ~/.cache/uv"))
         for wait in _LOGGED_WAIT.finditer(lines):
             if (seconds := int(wait["seconds"])) > LONGEST_PROGRAM_WAIT:
                 message = f"The provider answered {wait['status']}, and asks for a wait of {duration(seconds)}"
@@ -148,11 +153,14 @@ def _denials(item: dict[str, Any], detail: str) -> Iterator[base.Denied]:
             setting = f'default_tools_approval_mode = "approve" under [mcp_servers.{server}]'
             yield base.Denied(f"{server}.{tool}", f"To allow it, set {setting} in Codex's config.toml.")
         case {"status": "failed", "aggregated_output": str(output)} if refused := _REFUSED_WRITE.search(output[-4000:]):
-            remedy = (
-                f'To let it write {refused["path"]}, add "--add-dir" and that folder to "agents.codex.args", '
-                'or with --sandbox add the folder to "sandbox.writable".'
-            )
-            yield base.Denied(detail, remedy)
+            yield base.Denied(detail, _how_to_open(refused["path"]))
+
+
+def _how_to_open(place: str) -> str:
+    return (
+        f'To let it write to {place}, add "--add-dir" and that folder to "agents.codex.args", '
+        'or with --sandbox add the folder to "sandbox.writable".'
+    )
 
 
 def _detail(item: dict[str, Any]) -> str:

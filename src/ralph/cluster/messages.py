@@ -62,9 +62,8 @@ class RemoteResult(Struct, frozen=True):
 
 
 def pack(message: object) -> bytes:
-    mask = Secrets().mask
     plain = msgspec.to_builtins(message, builtin_types=[bytes])
-    return msgspec.msgpack.encode(map_strings(lambda text: storable(mask(text)), plain))
+    return msgspec.msgpack.encode(map_strings(storable, Secrets().mask_record(plain)))
 
 
 def pack_result(result: RemoteResult) -> bytes:

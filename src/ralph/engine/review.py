@@ -10,7 +10,7 @@ from ralph.outcomes import Failed
 from ralph.prompts import retry_block
 from ralph.report import Report
 from ralph.util.masking import Secrets, map_strings
-from ralph.util.text import keep_start
+from ralph.util.text import gist, keep_start, one_line
 from ralph.verify.checks import MAX_DETAILS_CHARS
 from ralph.verify.review import VERDICT_SCHEMA, NoVerdict, criteria_of, read_verdict
 from ralph.verify.review_diff import review_diff
@@ -30,7 +30,7 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
             verdict = _ask(prompt + reminder, spec, context, log)
             break
         except NoVerdict as error:
-            log.warn(problem := str(error))
+            log.warn(one_line(gist(problem := str(error)), 500))
     else:
         details = f"{problem}\nIt was asked {_TRIES} times. Choose another with --review AGENT, or do without."
         return Failed("review", details, report, reported=True, not_caused_by_work=True)

@@ -13,7 +13,7 @@ from ralph.engine.worker import Worker
 from ralph.errors import Halt, as_halt
 from ralph.events import Paused, Resumed, RoundEnded, RoundStarted, TaskParked
 from ralph.outcomes import GIT_HOOK, Failed, Landed, RoundOutcome, Skipped, Verified
-from ralph.util.text import gist, listed, one_line
+from ralph.util.text import gist, listed, one_line, telling_line
 from ralph.verify.sandbox_advice import what_to_open
 from ralph.work.source import Assignment, Park, PassWorkOn, WorkSource
 
@@ -135,7 +135,7 @@ class Scheduler:
         for result in (one for one in worker.check_between_tasks(commands, log)[1] if not one.passed):
             for task in (task for task in finished if result.command in task.checks):
                 broken[task.id] = None
-                cause = one_line(gist(f"\n{result.output}"))
+                cause = one_line(telling_line(result.output))
                 text = f"{task.id} is finished, but its check `{result.command}` fails now. {cause}"
                 log.within(task=task.id).flag(text.strip(), "tests")
         if not broken:

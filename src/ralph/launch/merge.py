@@ -13,6 +13,7 @@ from ralph.backlog.find import NoBacklog, find_backlog
 from ralph.backlog.on_branch import moved
 from ralph.changes import Changes, after, before
 from ralph.errors import Refusal
+from ralph.events import TaskDone
 from ralph.process.lock import lock_work_tree
 from ralph.process.runner import inherited_environment
 from ralph.store.database import Database
@@ -51,10 +52,18 @@ def merge_branch(database: Database, project: Path, name: str | None) -> str:
     store, checkouts_store = TreeStore(database, git.root), TreeStore(database, checkout_path(git.root, name))
     backlog = _users_backlog(project, tasks, store)
     wanted = _joined(backlog, git, branch, checkouts_store) if backlog else {}
+    unverified = _unverified_tasks(database, git, name, fork)
     with lock_work_tree(git.root, git.run_id):
         remarks = _Merge(TreeFiles(git, store), git, branch, fork).perform(backlog, wanted)
     checkouts_store.set(MARKS_MERGED_AT, branch.commit if wanted else None)
+    remarks += [f"Unverified among them: {listed(unverified)}. `ralph report` says why."] if unverified else []
     return "\n".join([f"Merged {name} into {current}: {commits}.", *remarks])
+
+
+def _unverified_tasks(database: Database, git: Git, name: str, fork: str) -> list[str]:
+    commits = set(git("rev-list", f"{fork}..refs/heads/{name}").split())
+    finished = (done for run in project_runs(database, git.root) if run.branch == name for done in run.events(TaskDone))
+    return [done.task or done.title for done in finished if done.commit in commits and not done.verified]
 
 
 def _chosen(database: Database, git: Git, project: Path, name: str | None) -> tuple[str, Path, str | None]:

@@ -46,6 +46,7 @@ def as_markdown(run: StoredRun, result: Result | None) -> str:
         result=result,
         status=result.status if result else run.status,
         headline=headline(result) if result else "",
+        answers_only=run.kind in ("prd", "review"),
         started=datetime.fromtimestamp(run.started).astimezone(),
         project=Path(run.tree).name,
         run_started=run.last(events.RunStarted),

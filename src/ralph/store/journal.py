@@ -48,7 +48,7 @@ class Journal:
         return [self._secrets.mask(notice.message) for notice in notices]
 
     def masked(self, value: object) -> Any:
-        return map_strings(lambda text: storable(self._secrets.mask(text)), msgspec.to_builtins(value))
+        return map_strings(storable, self._secrets.mask_record(msgspec.to_builtins(value)))
 
     def _open(self, event: RunStarted) -> None:
         self._database.query(

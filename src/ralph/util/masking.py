@@ -11,6 +11,7 @@ _SECRET_NAME = re.compile(
 )
 _NAMES_A_PLACE = re.compile(r"_(SOCK|FILE|PATH|DIR)$|^GIT_CONFIG_KEY_", re.I)
 _URL_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
+_FIXED_WORD_FIELDS = frozenset({"type", "status", "phase", "outcome", "failure", "kind", "why", "proof", "answer"})
 _SHORTEST = 8  # Masking "1" or "true" would garble everything and hide nothing.
 
 
@@ -36,6 +37,14 @@ class Secrets:
             text = text.replace(form, label)
         return text
 
+    def mask_record(self, record: Any) -> Any:
+        """Masks one of Ralph's records, as JSON-like data. Its fixed words stay, since a password may equal one."""
+        if isinstance(record, dict):
+            return {key: item if _is_fixed(key, item) else self.mask_record(item) for key, item in record.items()}
+        if isinstance(record, list | tuple):
+            return list(map(self.mask_record, record))
+        return self.mask(record) if isinstance(record, str) else record
+
     def mask_unless_a_word(self, text: str) -> str:
         """Masks notes that an agent works from, but for a password such as `postgres`, which would garble them."""
         for form, label in self._forms:
@@ -53,6 +62,10 @@ class Secrets:
         for label, value in self._values.items():
             text = text.replace(label, value)
         return text
+
+
+def _is_fixed(key: str, value: object) -> bool:
+    return key in _FIXED_WORD_FIELDS and isinstance(value, str)
 
 
 def map_strings(change: Callable[[str], str], value: Any) -> Any:

@@ -58,12 +58,16 @@ def slug(text: str, limit: int = 60) -> str:
 
 
 def gist(details: str) -> str:
-    """The one line that best says what went wrong."""
-    lines = [line.strip() for line in details.splitlines() if line.strip()]
-    errors = [line for line in lines[1:] if re.search(r"\w*Error\b|^E |\berror\b|^FAIL|^not ok|panicked", line)]
-    if len(lines) < 2:
-        return details.strip()
-    return f"{lines[0]} {errors[-1] if errors else lines[-1]}"
+    """A failure's first line, and the line of its output that best says what went wrong."""
+    first, _, output = details.strip().partition("\n")
+    return f"{first.strip()} {telling_line(output)}".strip()
+
+
+def telling_line(output: str) -> str:
+    """The last line that names an error, or else the last."""
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    errors = [line for line in lines if re.search(r"\w*Error\b|^E |\berror\b|^FAIL|^not ok|panicked", line)]
+    return (errors or lines or [""])[-1]
 
 
 def clock(moment: float) -> str:

@@ -53,7 +53,9 @@ class CleanChecks:
         """Whether a command that passes in the tree does so here too. Otherwise a failure here says nothing."""
         if (
             command not in self._passes_outside
-            and not self.run(self.like_the_tree("in a clean checkout", {}), [command], log)[command].passed
+            and not self.run(self.like_the_tree("as the task left it, in a clean checkout", {}), [command], log)[
+                command
+            ].passed
         ):
             self.mark_tree_only(command, log)
         return self._passes_outside[command]

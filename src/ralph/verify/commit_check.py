@@ -10,7 +10,7 @@ from ralph.changes import after, before, is_submodule, nested_repositories, obje
 from ralph.log import Log
 from ralph.outcomes import Failed, Verified
 from ralph.util.text import keep_end, listed
-from ralph.verify.check_files import is_source_file
+from ralph.verify.check_files import is_source_file, role_of
 from ralph.verify.checks import MAX_DETAILS_CHARS
 from ralph.verify.clean_checks import CleanChecks, Version, users_changes
 from ralph.workspace.submodules import submodules_of
@@ -52,9 +52,20 @@ class CommitVerifier:
                 output = keep_end(run.output.strip(), MAX_DETAILS_CHARS)
                 details = f"The check `{command}` passes here, but not in a clean checkout of the commit. {cause}"
                 return Failed("checks", f"{details}\n{output}", work.report, reported=True)
+        work = self._doubt_ignored_settings(work)
         return structs.replace(
             work, commit_warnings=(*self._warnings, *self._left_out(), *self._unpublished_submodules())
         )
+
+    def _doubt_ignored_settings(self, work: Verified) -> Verified:
+        """Git has no original of an ignored file, so a change to one that decides how checks run cannot be judged."""
+        tree = self._tree
+        written = tree.files.ignored_writes.files
+        own = (path for path in self._edited if path in written and written[path].task_key == tree.task_key)
+        if not (paths := [path for path in own if role_of(path) == "setting" and not _OUTPUT_FOLDER.search(path)]):
+            return work
+        flag = f"The agent changed {listed(paths, 5)}, which git ignores, so the checks cannot be run as they were."
+        return structs.replace(work, doubted=True, flags=(*work.flags, flag))
 
     def _can_differ(self, command: str) -> bool:
         given = (self._user_changes or self._given) and command not in self._clean.need_users_files

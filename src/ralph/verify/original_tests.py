@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from ralph.log import Log
-from ralph.util.text import count, gist, listed, one_line
+from ralph.util.text import count, listed, one_line, telling_line
 from ralph.verify import definitions
 from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.check_files import is_linter
@@ -82,8 +82,10 @@ class OriginalTests:
         )
         if not (run.passed or (had_nothing_to_run and _says_no_tests(run)) or lacks_only_coverage):
             if self._clean.passes_outside_tree(command, self._log):
-                why = listed(sorted(then.failed), 5) or one_line(gist(f"\n{run.output}"), 300) or "it printed nothing"
-                yield Objection(command, f"With the originals, `{command}` fails: {why}.", run.output, cannot_fail)
+                why = listed(sorted(then.failed), 5) or one_line(telling_line(run.output), 300) or "it printed nothing"
+                yield Objection(
+                    command, f"With the originals, `{command}` fails: {why.rstrip('.:')}.", run.output, cannot_fail
+                )
             else:
                 self.not_judged.add(command)
         elif now and (gone := self._no_longer_run(then, now, changed)):

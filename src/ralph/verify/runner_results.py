@@ -29,7 +29,8 @@ _FAILED = re.compile(
     r"|^test (?:\S*::)?(\w+).* \.\.\. FAILED$"
     r"|^(?:FAIL|ERROR): (\w+) \((?!unittest\.loader)"
     r"|^ *not ok \d+ - (?!.* # (?:SKIP|TODO))(.+)"
-    r"|^ *[✖✕] (?!.* # (?:SKIP|TODO))(.+?) \([\d.]+ ?m?s\)$",
+    r"|^ *[✖✕] (?!.* # (?:SKIP|TODO))(.+?) \([\d.]+ ?m?s\)$"
+    r"|^ FAIL +\S+ > (?:.* > )?(.+)",
     re.M,
 )
 _TOTAL = re.compile(

@@ -29,11 +29,11 @@ class SentBack(Exception):
 class WeakeningVerifier:
     def __init__(self, tree: TaskTree, clean: CleanChecks, before_task: BeforeTask, work: Verified, log: Log) -> None:
         self._tree, self._clean, self._before_task, self._work, self._log = tree, clean, before_task, work, log
-        self._label = tree.checkpoint.label
+        self._label = tree.task.id or "The agent"
         self._tests = OriginalTests(tree, clean, before_task.passing, log)
         self._declared = [one for one in (*work.report.test_changes, *before_task.declared) if one.reason]
         self._flags: list[str] = []
-        self._doubted = False
+        self._doubted = work.doubted
         self._update = OriginalsUpdate()
 
     def judge(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> Verified | Failed:
@@ -100,7 +100,7 @@ class WeakeningVerifier:
             if reasons := self._reasons(earlier, list(earlier.files)):
                 self._show_reasons(earlier, reasons, objections)
                 return
-            changed = f"An earlier task changed {listed(list(earlier.files), 5)}, and {self._label} passes only so."
+            changed = f"An earlier task changed {listed(list(earlier.files), 5)}, and this work passes only so."
             self._send_back_or_doubt(changed, objections)
             self._keep(earlier, list(earlier.files), weakened=True)
         elif weakened:
@@ -139,10 +139,13 @@ class WeakeningVerifier:
 
     def _flag_fewer_tests(self, fewer: Sequence[tuple[str, int]]) -> None:
         """For a drop that no change to a test explains. The code itself may be ending the run, or skipping tests."""
+        work = self._tree.task.id or "the work"
         for command, earlier in fewer:
             now = self._work.tests_passed.get(command, 0)
             self._doubted |= not now
-            self._flags.append(f"`{command}` passed {count(earlier, 'test')} before {self._label}, and {now} after it.")
+            self._flags.append(
+                f"`{command}` passed {count(earlier, 'test')} before {self._tree.task.id or 'the work'}, and {now} after it."
+            )
 
     def _reasons(self, changed: ChangedCheckFiles, paths: Sequence[str]) -> dict[str, str]:
         """The reason that reports have given for each of these files. One for a moved file covers both its names."""

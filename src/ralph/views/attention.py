@@ -16,6 +16,7 @@ _FLAG_HEADINGS: dict[AttentionKind, str] = {
     "review": "The reviewer's remark",
     "other": "Worth a look",
 }
+_ANY_CAUSE = "A check was failing or had been weakened, or there was none"
 
 
 @dataclass(frozen=True)
@@ -77,15 +78,23 @@ def _flags(run: StoredRun) -> list[Item]:
 
 def _unchanged(run: StoredRun) -> Iterator[Item]:
     if unchanged := [done.task or "" for done in run.events(events.TaskDone) if not done.files]:
-        yield Item("unchanged", "Closed without a change", f"{listed(unchanged, 50)}.", _only(unchanged))
+        yield Item(
+            "unchanged",
+            "Closed without a change",
+            f"No file was changed for {listed(unchanged, 50)}.",
+            _only(unchanged),
+        )
 
 
 def _unverified(run: StoredRun, result: Result | None) -> Iterator[Item]:
-    why = "A check was failing or had been weakened, or there was none"
-    if unverified := [done.task or "" for done in run.events(events.TaskDone) if not done.verified]:
-        yield Item("unverified", "Unverified", f"{why}, for {listed(unverified, 50)}.", _only(unverified))
-    elif result and result.status == "complete" and not result.verified and run.kind not in ("prd", "review"):
-        yield Item("unverified", "Unverified", f"{why}. Completion rests on the agent's word.")
+    by_cause: dict[str, list[str]] = {}
+    for done in (done for done in run.events(events.TaskDone) if not done.verified):
+        by_cause.setdefault(done.why_unverified or _ANY_CAUSE, []).append(done.task or "")
+    for why, tasks in by_cause.items():
+        yield Item("unverified", "Unverified", f"{why}, for {listed(tasks, 50)}.", _only(tasks))
+    is_unverified = result and result.status == "complete" and not result.verified
+    if is_unverified and not by_cause and run.kind not in ("prd", "review"):
+        yield Item("unverified", "Unverified", f"{_ANY_CAUSE}. Completion rests on the agent's word.")
 
 
 def _unread_notes(run: StoredRun, result: Result | None) -> Iterator[Item]:

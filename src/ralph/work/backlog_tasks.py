@@ -192,7 +192,8 @@ class BacklogTasks(WorkSource):
         if self._listing.has_phases:
             summary = self._backlog.artifacts(task).file("summary")
             log(ArtifactSaved("summary", str(summary), summary.read_text("utf-8", errors="replace"), finished=True))
-        done = TaskDone(task.title, landed.commit, work.counts_as_verified, landed.files, work.report, work.proof)
+        verified, why_not = work.counts_as_verified, work.why_unverified
+        done = TaskDone(task.title, landed.commit, verified, landed.files, work.report, work.proof, why_not)
         self._summary.finish(task, done)
         log(done)
 

@@ -50,7 +50,7 @@ class Question(WorkSource):
 def decode_answer(answer: str, shape: type[_T]) -> _T:
     """Raises `Refusal`, which the next attempt is told, if the answer does not have that shape."""
     if not answer:
-        raise Refusal("The answer holds no JSON object.")
+        raise Refusal("The answer holds no JSON object, or an empty one.")
     try:
         return msgspec.json.decode(answer, type=shape)
     except msgspec.DecodeError as error:

@@ -125,7 +125,8 @@ def _line_for(item: Item, totals: RunTotals) -> str:
 
 
 def _done_line(task: Task, done: TaskDone) -> str:
-    return f"{(done.commit or '')[:7]} {task.id} - {task.title}" + (f" ({done.proof})" if done.proof else "")
+    marks = ", ".join(filter(None, ["" if done.verified else "unverified", done.proof]))
+    return f"{(done.commit or '')[:7]} {task.id} - {task.title}" + (f" ({marks})" if marks else "")
 
 
 def _section(heading: str, items: Sequence[str]) -> list[str]:

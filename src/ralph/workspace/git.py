@@ -133,7 +133,7 @@ class Git:
 
         Git is asked again when the repository's config changes, as when a task installs a hook manager.
         """
-        changed = (self.common_directory / "config").stat().st_mtime_ns
+        changed = (self._shared_directory / "config").stat().st_mtime_ns
         if not self._settings or self._settings[0] != changed:
             listing = self("config", "-z", "--get-regexp", r"^(core|commit)\.", ok=(0, 1))
             rows = (row.partition("\n") for row in nul_split(listing))
