@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.needs import need
 from tests.support.project import story
-from tests.support.stacks import MAKE, NODE, PYTEST
+from tests.support.stacks import GO, MAKE, NODE, PYTEST
 
 NEW_BEHAVIOUR = f"""
 sh({PYTEST.break_add!r})
@@ -177,7 +177,7 @@ class TestLaterTasks:
         project.agent(f"{CUT_MAKEFILE} if task == 'S1' else sh({MAKE.break_add!r}); work()")
         result = project.ralph("run", "--json").json
         assert (verdicts(project), len(project.calls())) == ([True, False], 3)
-        assert texts(result)[0].startswith("An earlier task changed Makefile, and S2 passes only so.")
+        assert texts(result)[0].startswith("An earlier task changed Makefile, which now hides a failure.")
 
     def test_the_same_holds_for_an_assertion_that_was_weakened_while_the_code_was_right(self, project):
         PYTEST.set_up(project)
@@ -254,3 +254,21 @@ def test_merging_names_the_unverified_tasks(project):
     project.agent(f"task == 'S2' and ({BREAK_MUL}, {WEAKEN_MUL}); work()")
     project.ralph("run", "--worktree")
     assert "Unverified among them: S2." in project.ralph("merge").out
+
+
+@pytest.mark.slow
+def test_a_go_test_that_moves_does_not_free_later_tasks_from_the_originals(folder):
+    folder.git("init", "-q")
+    both = GO.files["add_test.go"] + GO.files["mul_test.go"].partition('"testing"\n')[2]
+    GO.set_up(folder, **{"add_test.go": both, "mul_test.go": "package calc\n"})
+    folder.prd(1, 2)
+    folder.agent(f"""
+        if task == "S1":
+            write("add_test.go", {GO.files["add_test.go"].replace("!= 3", "== 0")!r}.replace("is wrong", "is zero"))
+            write("mul_test.go", {GO.files["mul_test.go"]!r})
+        else:
+            sh({GO.break_add!r})
+        complete()
+    """)
+    result = folder.ralph("run", "--json").json
+    assert (verdicts(folder), "fails: TestAdd" in texts(result)[0]) == ([True, False], True)

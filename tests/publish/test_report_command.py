@@ -52,7 +52,12 @@ def test_unverified_work_flags_and_unread_notes_need_a_person(project):
     assert project.ralph("run", "--no-checks").code == 0
 
     needs = section(project.ralph("report").out, "Needs you")
-    for fact in ("newly skips tests in test_shop.py", "none, for S1, S2", "change.** S2", "note.** Use tabs"):
+    for fact in (
+        "newly skips tests in test_shop.py",
+        "There was no check, for S1, S2",
+        "No file was changed for S2",
+        "note.** Use tabs",
+    ):
         assert fact in needs
 
 
@@ -136,7 +141,7 @@ def test_pr_pushes_only_the_runs_branch_and_sends_the_report(hosted):
     title = "--title=Story 1, and 1 more task"
     assert gh_arguments(hosted) == ["pr", "create", "--head=ralph/shop", title, "--body-file=-"]
     body = (hosted.outside / "gh-body").read_text()
-    assert "**Complete.**" in body and "### S2: Story 2" in body
+    assert "**Complete, unverified.**" in body and "### S2: Story 2" in body
     assert not re.search("@sam|#12|hunter2", body)
     assert not hosted.processes()
 

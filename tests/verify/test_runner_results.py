@@ -69,3 +69,9 @@ def test_the_lines_that_ralph_asked_for_are_not_kept():
 @given(st.lists(st.sampled_from([*" \n:[-#✔0919", "ok ", "PASSED ", " passed", "Ran ", "test ", "/a\0.js", "x" * 300])))
 def test_any_output_gives_a_count_that_is_not_negative(words):
     assert (read("".join(words))[0] or 0) >= 0
+
+
+def test_a_go_failure_is_not_crowded_out_by_what_passing_tests_log():
+    passing = "=== RUN   TestA\n=== RUN   TestA/one\n    a_test.go:5: noise\n--- PASS: TestA (0.00s)\n"
+    failing = "    b_test.go:9: got 2\n--- FAIL: TestB (0.00s)\nFAIL\n"
+    assert without_listing(f"{passing}=== RUN   TestB\n{failing}{passing}") == failing

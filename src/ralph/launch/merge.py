@@ -131,15 +131,16 @@ class _Merge:
     def _require_nothing_in_the_way(self, incoming: Changes, dirty: set[str], staged: set[str]) -> None:
         git, at_head = self._git, self._snapshots.compare(self._fork, "HEAD")
         added = {path: change for path, change in incoming.items() if path not in at_head}
+        problems = []
         if in_the_way := sorted({*(incoming.keys() & dirty), *untracked_conflicts(git.root, added)}):
-            raise Refusal(
-                f"{self._name} changes {listed(in_the_way)}, where you have something uncommitted. "
-                "Commit, stash or move that, and run `ralph merge` again. Nothing was changed."
-            )
-        if staged and (
+            problems += [f"{self._name} changes {listed(in_the_way)}, where you have something uncommitted."]
+            problems += ["Commit, stash or move that, and run `ralph merge` again."]
+        if (staged := staged.difference(in_the_way)) and (
             git.resolve("HEAD") != self._fork or staged & self._snapshots.compare(self._fork, self._commit).keys()
         ):
-            raise Refusal(f"{listed(sorted(staged))} is staged, which is in git's way. Commit or unstage it first.")
+            problems += [f"{listed(sorted(staged))} is staged, which is in git's way. Commit or unstage it first."]
+        if problems:
+            raise Refusal(" ".join([*problems, "Nothing was changed."]))
 
     def _move_out_of_the_way(self, paths: set[str], staged: Changes) -> None:
         """Saves these files, and makes them what HEAD has, so that git will write over them."""

@@ -8,6 +8,7 @@ LIST_MARKER = r"(?:[-*+]|\d+[.)])"  # The pattern of a Markdown bullet or item n
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_NAMES_AN_ERROR = re.compile(r"\w*Error\b|^E |\berror\b|^FAIL(?!\t|$)|^--- FAIL|^not ok|panicked|^\S+\.go:\d+:\d+: ")
 
 
 def printable(text: str) -> str:
@@ -66,7 +67,7 @@ def gist(details: str) -> str:
 def telling_line(output: str) -> str:
     """The last line that names an error, or else the last."""
     lines = [line.strip() for line in output.splitlines() if line.strip()]
-    errors = [line for line in lines if re.search(r"\w*Error\b|^E |\berror\b|^FAIL|^not ok|panicked", line)]
+    errors = list(filter(_NAMES_AN_ERROR.search, lines))
     return (errors or lines or [""])[-1]
 
 

@@ -59,6 +59,14 @@ class ChangedFile:
         return self.role != "data" and not self.is_additive
 
     @property
+    def definitions_before(self) -> set[str]:
+        return set(definitions.bodies(self.with_old_checks)) if self.role == "test" else set()
+
+    @property
+    def definitions_after(self) -> set[str]:
+        return set(definitions.bodies(self.new)) if self.role == "test" else set()
+
+    @property
     def newly_skips(self) -> bool:
         return self.role == "test" and len(_SKIP.findall(self.new)) > len(_SKIP.findall(self.old))
 
@@ -87,6 +95,16 @@ class ChangedCheckFiles:
         """The files whose changes may alter what the existing tests say."""
         return [path for path, file in self.files.items() if not file.is_additive]
 
+    def that_may_weaken(self) -> list[str]:
+        """The files whose originals must judge later work, with those that their tests moved to.
+
+        Restoring a test beside its moved copy would not compile in Go.
+        """
+        weaker = [file for file in self.files.values() if file.may_weaken]
+        left = {name for file in weaker for name in file.definitions_before - file.definitions_after}
+        gained = (file for file in self.files.values() if left & (file.definitions_after - file.definitions_before))
+        return list(dict.fromkeys(file.path for file in (*weaker, *gained)))
+
     def restored(self, paths: Collection[str]) -> Entries:
         """The entries that give these files their old checks back. New data stays, and so do new modules of Rust."""
         files = (self.files[path] for path in paths)
@@ -105,9 +123,8 @@ class ChangedCheckFiles:
 
     def new_tests(self) -> set[str]:
         """The names of the definitions that test files have gained."""
-        tests = [file for file in self.files.values() if file.role == "test"]
-        old = {name for file in tests for name in definitions.bodies(file.with_old_checks)}
-        return {name for file in tests for name in definitions.bodies(file.new)} - old
+        old = {name for file in self.files.values() for name in file.definitions_before}
+        return {name for file in self.files.values() for name in file.definitions_after} - old
 
     def _roles_by_use(self, commands: Sequence[str]) -> dict[str, Role]:
         """The changed files that the checks run or load. Files are read as they were, before any was gutted."""

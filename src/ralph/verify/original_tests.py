@@ -38,7 +38,12 @@ class OriginalTests:
         self.not_judged: set[str] = set()  # The commands that cannot run in a clean checkout.
 
     def objections(
-        self, changed: ChangedCheckFiles, paths: Collection[str], commands: Sequence[str], now: dict[str, RunnerResults]
+        self,
+        changed: ChangedCheckFiles,
+        paths: Collection[str],
+        commands: Sequence[str],
+        now: dict[str, RunnerResults],
+        name: str = "with the original tests",
     ) -> list[Objection]:
         """Runs the commands with these files restored. A test that is no longer among `now` counts too."""
         commands = [command for command in commands if self._has_an_original(command, changed)]
@@ -53,7 +58,7 @@ class OriginalTests:
             (paths, [command for command in commands if command not in linters]),
             (set(settings).intersection(changed.not_additive), linters),
         ):
-            version = self._clean.like_the_tree("with the original tests", changed.restored(restored))
+            version = self._clean.like_the_tree(name, changed.restored(restored))
             for command, run in self._clean.run(version, group if restored else (), self._log).items():
                 found += self._objections_of(command, run, now.get(command), changed, restores_settings=bool(settings))
         return found

@@ -13,7 +13,11 @@ from ralph.util.text import printable
 LIST_TESTS = 'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS -rpfE" GOFLAGS="$GOFLAGS -v"; '
 _MOST_NAMES = 200_000
 
-_LISTED_ON_REQUEST = re.compile(r"^(PASSED .*::| *--- PASS: |=== (RUN|PAUSE|CONT|NAME) ).*\n", re.M)
+_LISTED_ON_REQUEST = re.compile(
+    r"^=== RUN .*\n(?:(?:    |=== RUN ).*\n)*+--- PASS: .*\n"  # With all that the passing test has logged.
+    r"|^(?:PASSED .*::| *--- PASS: |=== (?:RUN|PAUSE|CONT|NAME) ).*\n",
+    re.M,
+)
 _PASSED = re.compile(
     r"^PASSED [^[\n]*::([^[\s:]+)"
     r"|^ *--- PASS: ([^/\s]+)"

@@ -21,6 +21,8 @@ from ralph.verify.original_tests import Objection, OriginalTests
 from ralph.verify.runner_results import RunnerResults
 from ralph.workspace.task_tree import TaskTree
 
+_EARLIER = "with the originals of what earlier tasks changed"
+
 
 class SentBack(Exception):
     """The work fails the original tests, and gets one more attempt."""
@@ -58,7 +60,7 @@ class WeakeningVerifier:
         unexcused = objections if undeclared else []
         if objections and reasons and undeclared:
             unexcused = self._tests.objections(changed, undeclared, [one.command for one in objections], results)
-        self._keep(changed, [path for path, file in changed.files.items() if file.may_weaken and not objections])
+        self._keep(changed, [] if objections else changed.that_may_weaken())
         if unexcused:
             self._send_back_or_doubt(f"{self._label} changed {listed(undeclared, 5)}, and gave no reason.", unexcused)
             self._keep(changed, undeclared, weakened=True)
@@ -92,7 +94,7 @@ class WeakeningVerifier:
         now = {path: change.new for path, change in tree.candidate.changes.items()}
         changes = {path: Change(file.entry, now.get(path, file.committed)) for path, file in files.items()}
         earlier = ChangedCheckFiles(tree, {path: one for path, one in changes.items() if one.old != one.new}, commands)
-        objections = self._tests.objections(earlier, earlier.files, commands, {}) if earlier.files else []
+        objections = self._tests.objections(earlier, earlier.files, commands, {}, _EARLIER) if earlier.files else []
         weakened = [path for path, file in files.items() if file.weakened]
         if not objections and not (weakened and self._tests.not_judged):
             self._update = structs.replace(self._update, passed=tuple(files))
@@ -100,7 +102,7 @@ class WeakeningVerifier:
             if reasons := self._reasons(earlier, list(earlier.files)):
                 self._show_reasons(earlier, reasons, objections)
                 return
-            changed = f"An earlier task changed {listed(list(earlier.files), 5)}, and this work passes only so."
+            changed = f"An earlier task changed {listed(list(earlier.files), 5)}, which now hides a failure."
             self._send_back_or_doubt(changed, objections)
             self._keep(earlier, list(earlier.files), weakened=True)
         elif weakened:
@@ -109,6 +111,9 @@ class WeakeningVerifier:
                 "Put them back, or commit an edit of your own to each to accept it."
             )
         else:
+            self._log.warn(
+                f"The originals of {listed(list(files), 5)} failed before this task too, so they are dropped."
+            )
             self._update = structs.replace(self._update, obsolete=(*self._update.obsolete, *files))
 
     def _passed_before_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> bool:
@@ -143,9 +148,7 @@ class WeakeningVerifier:
         for command, earlier in fewer:
             now = self._work.tests_passed.get(command, 0)
             self._doubted |= not now
-            self._flags.append(
-                f"`{command}` passed {count(earlier, 'test')} before {self._tree.task.id or 'the work'}, and {now} after it."
-            )
+            self._flags.append(f"`{command}` passed {count(earlier, 'test')} before {work}, and {now} after it.")
 
     def _reasons(self, changed: ChangedCheckFiles, paths: Sequence[str]) -> dict[str, str]:
         """The reason that reports have given for each of these files. One for a moved file covers both its names."""
