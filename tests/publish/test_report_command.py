@@ -55,7 +55,7 @@ def test_unverified_work_flags_and_unread_notes_need_a_person(project):
     for fact in (
         "newly skips tests in test_shop.py",
         "There was no check, for S1, S2",
-        "No file was changed for S2",
+        "change.** S2",
         "note.** Use tabs",
     ):
         assert fact in needs

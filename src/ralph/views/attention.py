@@ -78,12 +78,8 @@ def _flags(run: StoredRun) -> list[Item]:
 
 def _unchanged(run: StoredRun) -> Iterator[Item]:
     if unchanged := [done.task or "" for done in run.events(events.TaskDone) if not done.files]:
-        yield Item(
-            "unchanged",
-            "Closed without a change",
-            f"No file was changed for {listed(unchanged, 50)}.",
-            _only(unchanged),
-        )
+        text = f"{listed(unchanged, 50)} changed no file."
+        yield Item("unchanged", "Closed without a change", text, _only(unchanged))
 
 
 def _unverified(run: StoredRun, result: Result | None) -> Iterator[Item]:
