@@ -152,7 +152,8 @@ def _read(path: Path) -> dict[str, Any]:
         _refuse_unknown_keys(layer, inspect.type_info(Config), "")
         config = msgspec.convert(layer, Config)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise Refusal(f"{path}: {str(error).replace('`$.', '`')}.") from error
+        problem = str(error).replace("`$.", "`").replace(r"`str` matching regex '\\S'", "text that is not blank")
+        raise Refusal(f"{path}: {problem}.") from error
     if config.agent and config.agent_cmd:
         raise Refusal(f'{path}: set "agent" or "agentCmd", not both.')
     return layer

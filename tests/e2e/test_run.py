@@ -276,6 +276,7 @@ def _prd(*stories, **fields):
         (_prd(story(1), branchName="trunk/a"), "beside the branch"),
         (_prd(story(1, agent="hal")), '"hal" is not registered'),
         (lambda project: project.write(".ralph/config.json", '{"maxRetry": 1}'), '"maxRetries"'),
+        (lambda project: project.write(".ralph/config.json", '{"commitMessage": " "}'), "not blank"),
         (lambda project: project.write(".ralph/config.json", '{"agents": {"claude": {"arg": []}}}'), "claude.args"),
         (lambda project: project.write(".ralph/config.json", '{"phases": {"pan": {}}}'), "phases.plan"),
         (lambda project: project.write(".ralph/config.json", '{"checks": "make"}'), "checks"),

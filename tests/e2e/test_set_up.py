@@ -103,6 +103,17 @@ def test_ignored_files_that_worktreeinclude_names_are_copied(project, flags):
     assert (result["verified"], project.committed(result["branch"])) == (True, {"S1.txt", "prd.json", "progress.txt"})
 
 
+def test_worktreeinclude_is_utf8_in_any_locale(project):
+    project.write(".gitignore", "local/\n")
+    project.prd(1)
+    project.write(".worktreeinclude", "local/café\n")
+    project.write("local/café")
+    project.agent("work()")
+    project.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    ran = project.ralph("run", "--worktree", "--check", "test -f local/caf*", "--json", new_interpreter=True)
+    assert ran.json["verified"]
+
+
 @MODES
 def test_submodules_come_from_the_users_copy(project, flags):
     real(project, "basename", "dirname", "uname")  # `git submodule` is a shell script.

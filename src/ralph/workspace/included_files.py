@@ -20,7 +20,7 @@ def copy_included(git: Git) -> list[str]:
     user_git, patterns = git.user_git, git.user_git.root / INCLUDE_FILE
     if not patterns.is_file():
         return []
-    text = prose(read_limited(patterns), patterns)
+    text = os.fsdecode(prose(read_limited(patterns), patterns).encode())  # Git gets UTF-8 in any locale.
     named = nul_split(user_git("ls-files", "-z", "--others", "--ignored", "--exclude-from=/dev/stdin", stdin=text))
     paths = sorted(user_git.ignored(named) - set(nul_split(git("ls-files", "-z")))) if named else []
     _copy(git, paths)
