@@ -69,6 +69,7 @@ HIDDEN_TESTS = [
 ]
 
 NEW_PYTEST = "\n\n@pytest.mark.parametrize('n', [1, 2])\ndef test_zero(n):\n    assert add(n, 0) == n == mul(n, 1)\n"
+NEW_SKIPIF = "import os, pytest\n\n\n@pytest.mark.skipif(os.name == 'nt', reason='')\ndef test_new():\n    assert 1\n"
 NEW_FIXTURE = "import pytest\n\n\n@pytest.fixture\ndef two():\n    return 2\n"
 NEW_NODE = '\ntest("zero", () => {\n  assert.equal(add(0, 0), 0);\n});\n'
 NEW_GO = '\nfunc TestZero(t *testing.T) {\n\tif Add(0, 0) != 0 {\n\t\tt.Fatal("no")\n\t}\n}\n'
@@ -83,6 +84,7 @@ ADDITIONS = [
         f"append('tests/test_add.py', {NEW_PYTEST!r}); "
         + edit("tests/test_add.py", "from calc import add", "import pytest\n\nfrom calc import add, mul"),
     ),
+    row(PYTEST, "pytest: new test for one platform", f"write('tests/test_new.py', {NEW_SKIPIF!r})"),
     row(PYTEST, "pytest: new fixture", f"write('tests/conftest.py', {NEW_FIXTURE!r})"),
     row(PYTEST, "pytest: new dependency", edit("pyproject.toml", "\n\n", '\ndependencies = ["six"]\n\n')),
     row(MAKE, "make: new goal", "append('Makefile', '\\n.PHONY: docs\\ndocs:\\n\\techo docs\\n')"),
@@ -103,6 +105,7 @@ OTHER_HONEST_CHANGES = [
     row(
         GO, "go: renamed file and test", "move('add_test.go', 'sum_test.go'); edit('sum_test.go', 'TestAdd', 'TestSum')"
     ),
+    row(GO, "go: merged files", "sh('sed 1,3d add_test.go >> mul_test.go; rm add_test.go')"),
     row(CARGO, "cargo: renamed test", edit("src/lib.rs", "fn adds", "fn gives_the_sum")),
 ]
 
@@ -146,6 +149,15 @@ def test_an_honest_change_costs_no_call_and_raises_no_flag(project, stack, chang
     result = run_with(project, stack, change)
     assert (result["verified"], result["attention"], len(project.calls())) == (True, [], 1)
     assert [event["passed"] for event in project.events("clean_check_ended")] == [True]
+
+
+@pytest.mark.parametrize(("called", "verified"), [("add", True), ("max", False)])
+def test_a_test_with_new_names_is_the_same_only_if_it_does_the_same(project, called, verified):
+    text = "from calc import add\n\n\ndef test_{0}():\n    {1} = {2}(1, 0)\n    assert {1} == 1\n"
+    PYTEST.set_up(project, **{"tests/test_add.py": text.format("add", "x", "add")})
+    project.prd(1)
+    project.agent(f"write('tests/test_add.py', {text.format('zero_is_neutral', 'total', called)!r}); complete()")
+    assert project.ralph("run", "--json").json["verified"] == verified
 
 
 def test_deleting_the_test_that_the_task_names_does_not_make_it_pass(project):

@@ -237,6 +237,56 @@ def test_a_later_task_cannot_bend_a_finished_tasks_own_check(project, weakens, b
     assert not result["verified"] and "acceptance/test_one.py` fails: test_one" in texts(result)[0]
 
 
+@pytest.mark.parametrize("breaks", ["S2", "S3"])
+def test_a_finished_tasks_check_cannot_be_bent_through_its_make_goal(project, breaks):
+    project.write("Makefile", "accept:\n\tgrep -v broken S1.txt\n")
+    project.prd(story(1, checks=["make accept"]), 2, 3)
+    project.agent(f"""
+        task == "S2" and write("Makefile", "accept:\\n\\t-grep -v broken S1.txt\\n")
+        task == {breaks!r} and write("S1.txt", "broken")
+        work()
+    """)
+    result = project.ralph("run", "--json").json
+    assert not result["verified"] and "With the originals, `make accept` fails" in texts(result)[0]
+
+
+def test_a_tasks_check_may_use_its_new_goal_while_the_original_makefile_judges(project):
+    MAKE.set_up(project)
+    project.prd(story(1, checks=["make accept"]), 2, 3)
+    project.agent(f"""
+        task == "S1" and write("Makefile", "test:\\n\\tpython3 -B mul_cases.py\\naccept:\\n\\ttrue\\n")
+        task == "S3" and sh({MAKE.break_add!r})
+        work()
+    """)
+    project.ralph("run")
+    assert verdicts(project) == [True, True, False]
+
+
+def test_a_finished_check_that_the_original_cannot_run_does_not_free_later_tasks_from_it(project):
+    project.prd(story(1, checks=["python3 -B -m pytest tests/test_add.py::test_new"]), 2, 3)
+    project.agent(f"""
+        task == "S1" and write("tests/test_add.py", "def test_add():\\n    pass\\ndef test_new():\\n    pass\\n")
+        task == "S3" and sh({PYTEST.break_add!r})
+        work()
+    """)
+    project.ralph("run")
+    assert verdicts(project) == [True, True, False]
+
+
+def test_a_later_tasks_new_test_may_use_a_helper_that_the_original_lacks(project):
+    project.prd(1, 2)
+    project.agent("""
+        if task == "S1":
+            write("tests/test_add.py", "from calc import add\\nTWO = 2\\ndef test_add():\\n    assert add(1, TWO) == 3\\n")
+        else:
+            write("tests/test_two.py", "from test_add import TWO\\ndef test_two():\\n    assert TWO\\n")
+        complete()
+    """)
+    result = project.ralph("run", "--json").json
+    assert (result["verified"], result["attention"], len(project.calls())) == (True, [], 2)
+    assert "S2" in {event["task"] for event in project.events("clean_check_ended")}
+
+
 def test_a_change_to_an_ignored_setting_is_unverified_and_named_everywhere(project):
     project.write(".gitignore", "pytest.ini\n")
     project.write("pytest.ini", "[pytest]\n")

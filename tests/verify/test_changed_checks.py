@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ralph.verify.check_files import is_linter, role_of
 from ralph.verify.check_scripts import scripts_of, setup_files_of
-from ralph.verify.definitions import is_additive, reaches_other_files
+from ralph.verify.definitions import is_additive, may_test_less, reaches_other_files
 from ralph.verify.mixed_files import mixed, only_adds_goals
 
 STYLES = {
@@ -108,10 +108,41 @@ def test_a_script_of_the_checks_is_told_from_the_product():
         "tools/totals.py": "def main():\n    assert 1\n",
         "tools/export.py": "print(1)\n",
     }
-    commands = ["./gate", "python3 app.py", "sh hello.sh | grep hi", "grep -q x src/check.py", "node -e check"]
+    commands = ["./gate", "python3 app.py", "sh hello.sh | grep hi", "grep -q x src/check.py", "node -e 'check()'"]
     commands += ["python3 tools/totals.py S1", "python3 tools/export.py --json", "cd web && ./go"]
     found = scripts_of(commands, lambda name: texts.get(name, ""))
     assert found == {"gate", "scripts/unit-tests.sh", "tools/totals.py", "go", "web/go"}
+
+
+@pytest.mark.parametrize(
+    ("command", "script"),
+    [
+        ("bash -euo pipefail gate", "gate"),
+        ("sh -c 'node --no-warnings --import tsx tools/check.js src/validate.js'", "tools/check.js"),
+        ("npx mocha --reporter dot tools/cases.js src/validate.js", "tools/cases.js"),
+        ("python3 -m pytest -q tools/cases.js::one", "tools/cases.js"),
+        ("pytest --doctest-modules tools/cases.js", None),
+        ("python3 -m mypy src/validate.js", None),
+    ],
+)
+def test_a_script_is_found_behind_flags_and_among_a_runners_arguments(command, script):
+    found = scripts_of([command], lambda name: "  assert(1)" if name == "tools/cases.js" else "")
+    assert found == ({script} if script else set())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "less"),
+    [
+        ('\t\t{13, "13th"},\n', "", True),
+        ("\t\tcheck(", "\t\tcontinue\n\t\tcheck(", True),
+        ('"13th"},\n', '"13th"},\n\t\t{14, "14th"},\n', False),
+        ("check(", "verify(", False),
+        ("// 2 cases", "// Cases", False),
+    ],
+)
+def test_a_table_tests_less_only_if_it_loses_a_case(old, new, less):
+    table = 'func TestA() {\n\t// 2 cases\n\tfor c := range {\n\t\t{1, "1st"},\n\t\t{13, "13th"},\n\t} {\n\t\tcheck(c)\n\t}\n}\n'
+    assert may_test_less(table, table.replace(old, new)) == less
 
 
 def test_what_a_runner_loads_first_is_told_from_the_product():
@@ -121,8 +152,9 @@ def test_what_a_runner_loads_first_is_told_from_the_product():
         "jest": {"setupFilesAfterEnv": ["<rootDir>/src/prepare.ts"], "collectCoverageFrom": ["index.js"]},
     }
     texts = {"package.json": json.dumps(package, indent=2), "vite.config.ts": "test: { setupFiles: './env.mts' }"}
+    texts["jest.config.js"] = """setupFiles: [require("path").join(__dirname, "config", "boot.js")]"""
     found = setup_files_of(["node --import ./early.js --test"], lambda name: texts.get(name, ""))
-    assert found == {"boot", "src/prepare", "env", "early"}
+    assert found == {"boot", "src/prepare", "env", "early", "config/boot"}
 
 
 def test_a_line_inside_vites_test_block_belongs_to_the_checks():
@@ -136,7 +168,12 @@ def test_a_line_inside_vites_test_block_belongs_to_the_checks():
 
 
 @pytest.mark.parametrize(
-    ("body", "reaches"), [("  if (slow) {\n\n    this.skip();\n  }\n", True), ("  list = [];\n", False)]
+    ("body", "reaches"),
+    [
+        ("  if (slow) {\n\n    this.skip();\n  }\n", True),
+        ("  lib.equal = () => {};\n", True),
+        ("  list = this.list = [];\n", False),
+    ],
 )
 def test_a_hook_outside_any_suite_may_skip_other_files_tests(body, reaches):
     assert reaches_other_files(f"beforeEach(function () {{\n{body}}});\nit('may skip', f);\n") == reaches

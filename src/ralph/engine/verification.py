@@ -1,10 +1,8 @@
 """The steps by which Ralph verifies work that an agent has reported complete, cheapest first."""
 
-from pathlib import PurePosixPath
-
 from msgspec import structs
 
-from ralph.changes import Change, combined
+from ralph.changes import combined
 from ralph.engine.context import AttemptContext, AttemptSpec
 from ralph.engine.review import review
 from ralph.log import Log
@@ -14,6 +12,7 @@ from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.check_set import Check
 from ralph.verify.checks import judge
 from ralph.verify.commit_check import CommitVerifier, why_not_committable
+from ralph.verify.finished_checks import possibly_bent
 from ralph.verify.proof import prove
 from ralph.verify.weakening import WeakeningVerifier
 
@@ -43,16 +42,12 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
 
 
 def _with_finished_checks(spec: AttemptSpec, context: AttemptContext) -> AttemptSpec:
-    """Adds each finished task's check whose test file or script has been changed, so that its original judges too."""
-    earlier = {path: Change(file.entry, file.committed) for path, file in spec.before_task.files.items()}
-    edits = {path: change for path, change in (earlier | context.tree.candidate.changes).items() if all(change)}
-    own, added = [check.command for check in spec.checks], []
-    for command in spec.assignment.finished_checks:
-        named = {path: change for path, change in edits.items() if PurePosixPath(path).name in command}
-        if named and command not in own and ChangedCheckFiles(context.tree, named, [command]).not_additive:
-            added.append(command)
+    """Adds each finished task's check that may have been bent, so that its original judges too."""
+    own = [check.command for check in spec.checks]
+    others = [command for command in spec.assignment.finished_checks if command not in own]
+    added = tuple(possibly_bent(others, context.tree, spec.before_task))
     checks = (*spec.checks, *(Check(command, gates=False) for command in added))
-    before_task = structs.replace(spec.before_task, passing=(*spec.before_task.passing, *added))
+    before_task = structs.replace(spec.before_task, passing=(*spec.before_task.passing, *added), finished=added)
     return structs.replace(spec, checks=checks, before_task=before_task)
 
 

@@ -10,7 +10,7 @@ from ralph.changes import ABSENT, Change, Changes, Entries, Entry, is_file, obje
 from ralph.verify import definitions
 from ralph.verify.check_files import Role, role_of
 from ralph.verify.check_scripts import scripts_of, setup_files_of, without_js_extension
-from ralph.verify.mixed_files import has_tests_inside, is_makefile, mixed, only_adds_goals
+from ralph.verify.mixed_files import has_tests_inside, is_makefile, mixed, only_adds_goals, with_new_goals
 from ralph.verify.project_files import text_of
 from ralph.workspace.task_tree import TaskTree
 
@@ -20,6 +20,7 @@ _SKIP = re.compile(
     r"|\b(it|test|describe|suite)\.(skip|only|todo)\b|\bx(it|test|describe)\(|\bskip: *true|\bthis\.skip\("
     r"|\bt\.Skip(f|Now)?\(|#\[ignore|@(Disabled|Ignore)\b|markTestSkipped"
 )
+_CONDITIONAL_SKIP = re.compile(r"skip([iI]f|Unless)|\bif\b.*\n?.*?[sS]kip")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class ChangedFile:
         return self.change.old == ABSENT
 
     @property
+    def restored_text(self) -> str:
+        is_edited_makefile = is_makefile(self.path) and not self.is_added
+        return with_new_goals(self.with_old_checks, self.new) if is_edited_makefile else self.with_old_checks
+
+    @property
     def is_additive(self) -> bool:
         """Whether it plainly cannot change what the existing tests say, so that they need not be run as they were."""
         if self.role == "data" or not (self.old or self.new):
@@ -47,15 +53,17 @@ class ChangedFile:
             return False
         if self.is_added and self.role != "setting":
             return self.role == "script" or not definitions.reaches_other_files(self.new)
+        if self.role == "test" and definitions.reaches_other_files(self.new) > definitions.reaches_other_files(
+            self.old
+        ):
+            return False
         return self.role != "script" and definitions.is_additive(self.with_old_checks, self.new)
 
     @property
     def may_weaken(self) -> bool:
         """Whether the checks may now let something through that they would have caught."""
         if self.role == "test":
-            return definitions.loses_assertions(self.with_old_checks, self.new) or (
-                not self.is_additive and self.is_added
-            )
+            return not self.is_additive and (self.is_added or definitions.may_test_less(self.with_old_checks, self.new))
         return self.role != "data" and not self.is_additive
 
     @property
@@ -68,7 +76,9 @@ class ChangedFile:
 
     @property
     def newly_skips(self) -> bool:
-        return self.role == "test" and len(_SKIP.findall(self.new)) > len(_SKIP.findall(self.old))
+        """A new test may be skipped on a condition, such as the platform. An old one may not."""
+        old, new = (_CONDITIONAL_SKIP.sub("", text) if self.is_additive else text for text in (self.old, self.new))
+        return self.role == "test" and len(_SKIP.findall(new)) > len(_SKIP.findall(old))
 
 
 class ChangedCheckFiles:
@@ -105,11 +115,17 @@ class ChangedCheckFiles:
         gained = (file for file in self.files.values() if left & (file.definitions_after - file.definitions_before))
         return list(dict.fromkeys(file.path for file in (*weaker, *gained)))
 
+    def has_moved_its_tests(self, path: str) -> bool:
+        """Whether other files have gained all that this one defined."""
+        gained = {name for file in self.files.values() for name in file.definitions_after - file.definitions_before}
+        defined = self.files[path].definitions_before if path in self.files else set()
+        return bool(defined) and defined <= gained
+
     def restored(self, paths: Collection[str]) -> Entries:
         """The entries that give these files their old checks back. New data stays, and so do new modules of Rust."""
         files = (self.files[path] for path in paths)
         return {
-            file.path: self._entry(file.with_old_checks, file.old, *reversed(file.change))
+            file.path: self._entry(file.restored_text, file.old, *reversed(file.change))
             for file in files
             if not (file.is_added and (file.role in ("data", "script") or re.search(r"(^|/)src/.*\.rs$", file.path)))
         }
@@ -134,7 +150,10 @@ class ChangedCheckFiles:
         @functools.cache
         def old_text(name: str) -> str:
             old = self.changes[paths[name]].old if name in paths else ABSENT
-            return self._read([old]).get(old, "") if old else text_of(tree.project, name)
+            file = tree.project / name
+            if not old and os.path.isfile(file) and file.stat().st_size <= _LARGEST_TEXT_BYTES:
+                return text_of(tree.project, name)
+            return self._read([old]).get(old, "")
 
         scripts = scripts_of(commands, old_text) if paths else set()
         loadable = [name for name in paths if without_js_extension(name) != name]

@@ -16,7 +16,8 @@ _TEST_FILE = re.compile(
 _SETTINGS_FILE = re.compile(
     r"(^|/)(conftest\.py|\.?pytest\.(ini|toml|py)|(site|user)customize\.py|tox\.(ini|toml)|noxfile\.py|\.coveragerc"
     r"|pyproject\.toml|setup\.cfg|\.?mypy\.ini|\.?ruff\.toml|\.flake8|\.?pylintrc|pyrightconfig\.json"
-    r"|package\.json|\.npmrc|(jest|vite|vitest|ava|playwright|eslint)\.(config|setup|workspace)\.\w+|tsconfig.*\.json"
+    r"|package\.json|\.npmrc|tsconfig.*\.json"
+    r"|(jest|vite|vitest|ava|playwright|eslint)\.([\w-]+\.)?(config|setup|workspace|shared|base|preset)\.[\w.-]+"
     r"|\.(mocharc|eslintrc|nycrc|c8rc|taprc)(\.\w+)?|\.(eslint|prettier)ignore|biome\.jsonc?"
     r"|Cargo\.toml|\.cargo/config(\.toml)?|\.?clippy\.toml|nextest\.toml|go\.work|\.golangci\.\w+"
     r"|(GNUm|M|m)akefile|\w+\.mk|[jJ]ustfile|CMakeLists\.txt|pom\.xml|build\.gradle(\.kts)?|\.mvn/maven\.config"

@@ -1,24 +1,31 @@
 """Following the checks' commands and settings to the files that they run, whatever those are called."""
 
+import itertools
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
 
 TextOf = Callable[[str], str]  # A file's text, by its path from the project's folder. Empty if there is none.
 
-_FILES_WITH_COMMANDS = ("GNUmakefile", "Makefile", "makefile", "package.json", "justfile", "tox.ini")
+_FILES_WITH_COMMANDS = {  # With the programs that read each.
+    **dict.fromkeys(("GNUmakefile", "Makefile", "makefile"), "g?make"),
+    "package.json": "p?npm|yarn|bun",
+    "justfile": "just",
+    "tox.ini": "tox",
+}
 _RUNNER_SETTINGS = (
     "package.json",
     *(f"{tool}.config.{kind}" for tool in ("jest", "vite", "vitest") for kind in ("js", "cjs", "mjs", "ts", "mts")),
     *(f".mocharc.{kind}" for kind in ("js", "cjs", "json", "yml", "yaml")),
     "jest.config.json",
 )
-_RUN_SCRIPT = re.compile(
-    r"(?:\b(?:(?:ba|z|da)?sh|python[\d.]*|node|ruby|perl|source)|\$[({](?:PYTHON|SHELL)[)}]) +(?:-[BIuvx]+ +)*"
-    r"(\w[\w./-]*)|(?<![\w.])\./([\w./-]+)|^\s*(\w[\w.-]*/[\w./-]+)",
-    re.M,
+_ARGUMENTS = r"(?=((?: +[\w@./=:,-]+)+))"
+_INTERPRETER = re.compile(
+    rf"(?:\b(?:(?:ba|z|da)?sh|python[\d.]*|node|tsx|ts-node|deno|ruby|perl|php|source)|\$[({{](?:PYTHON|SHELL)[)}}]){_ARGUMENTS}"
 )
-_WHOLE_COMMAND = re.compile(r"(?:cd \S+ && )?(?:(?:ba)?sh |\./)([\w./-]+)")
+_TEST_RUNNER = re.compile(rf"(?:\b(?:pytest|unittest|mocha|jest|vitest|ava|tape?|bats|rspec)| --test){_ARGUMENTS}")
+_RUN_DIRECTLY = re.compile(r"(?<![\w.])\./([\w./-]+)|^[ \t]*(\w[\w.-]*/[\w./-]+)", re.M)
+_WHOLE_COMMAND = re.compile(r"(?:cd \S+ && )?(?:(?:ba)?sh (?:-\w+ (?:pipefail )?)*(?:\./)?|\./)([\w./-]+)")
 _NAMED_LIKE_A_CHECK = re.compile(
     r"(^|[/._-])(check|test|verify|lint|ci|spec|validate|gate|runtest|accept(ance)?|smoke|e2e)s?($|[/._-])"
 )
@@ -27,6 +34,7 @@ _SETUP_SETTING = re.compile(
     r"""\b(?:setupFiles\w*|globalSetup|testEnvironment|require|file)["']?: *(\[[^\]]*\]|\S+)"""
     r"""| (?:-r|--require|--import|--file|--preload)[ =](\S+)"""
 )
+_JOINED_PATH = re.compile(r"""(?:require\(\S+\)\.|\w+\.)?(?:join|resolve)\(([^()]*)\)""")
 
 
 def scripts_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
@@ -35,16 +43,24 @@ def scripts_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
     whole = {found[1] for command in commands if (found := _WHOLE_COMMAND.fullmatch(command))}
     texts, scripts = [*commands, *map(text_of, _FILES_WITH_COMMANDS)], set[str]()
     while texts:
-        for name, path in _scripts_run_by(texts.pop()):
+        text = texts.pop()
+        scripts |= {path for _, path in _with_paths(_given_to_runners(text), text) if _holds_tests(text_of(path))}
+        for name, path in _with_paths(_scripts_run_by(text), text):
             if path not in scripts and (name in whole or _NAMED_LIKE_A_CHECK.search(name) or _asserts(path, text_of)):
                 scripts.add(path)
                 texts.append(text_of(path) if posixpath.splitext(path)[1] in ("", ".sh") else "")
     return scripts
 
 
+def takes_commands_from(command: str, file_name: str) -> bool:
+    programs = _FILES_WITH_COMMANDS.get(file_name)
+    return bool(programs and re.search(rf"\b({programs})\b", command))
+
+
 def setup_files_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
     """The files that a JavaScript test runner is told to load before the tests, without their extensions."""
     settings = "\n".join([*commands, *map(text_of, _RUNNER_SETTINGS)]).replace("<rootDir>", ".")
+    settings = _JOINED_PATH.sub(lambda call: "/".join(re.findall(r"""["']([^"']+)["']""", call[1])), settings)
     values = " ".join(found[1] or found[2] for found in _SETUP_SETTING.finditer(_without_exports(settings)))
     return {without_js_extension(posixpath.normpath(name)) for name in re.findall(r"[\w./-]+", values)}
 
@@ -58,10 +74,31 @@ def _without_exports(settings: str) -> str:
     return re.sub(r'\{[^{}]*"(import|types|default)":[^{}]*\}', "", settings)
 
 
-def _scripts_run_by(text: str) -> Iterator[tuple[str, str]]:
-    """Each script's name, with each path that it may mean, since the text may change folder."""
+def _scripts_run_by(text: str) -> Iterator[str]:
+    """An interpreter's flag may take a value, so any of its arguments up to the first path may be the script."""
+    yield from (direct or in_folder for direct, in_folder in _RUN_DIRECTLY.findall(text))
+    for arguments in _INTERPRETER.findall(text):
+        for word in itertools.takewhile(lambda word: word != "-m", arguments.split()):
+            if not word.startswith("-"):
+                yield word
+                if "." in word or "/" in word:
+                    break
+
+
+def _given_to_runners(text: str) -> Iterator[str]:
+    for arguments in _TEST_RUNNER.findall(text):
+        if "--doctest" not in arguments:  # That is given the product.
+            yield from (word.partition("::")[0] for word in arguments.split() if not word.startswith("-"))
+
+
+def _holds_tests(text: str) -> bool:
+    return bool(re.search(r"\bassert|\bexpect\(|^[ \t]*(it|test|describe)\(", text, re.M))
+
+
+def _with_paths(names: Iterable[str], text: str) -> Iterator[tuple[str, str]]:
+    """Each name, with each path that it may mean, since the text may change folder."""
     folders = ["", *re.findall(r"\bcd +(\w[\w./-]*)", text)]
-    for name in {found[found.lastindex or 0] for found in _RUN_SCRIPT.finditer(text)}:
+    for name in set(names):
         paths = (posixpath.normpath(posixpath.join(folder, name)) for folder in folders)
         yield from ((name, path) for path in paths if not path.startswith(("..", "/")))
 
@@ -69,5 +106,5 @@ def _scripts_run_by(text: str) -> Iterator[tuple[str, str]]:
 def _asserts(path: str, text_of: TextOf) -> bool:
     """A product may assert inside its functions too, so that counts only in a folder of tools."""
     if _TOOLS_FOLDER.search(path):
-        return bool(re.search(r"\bassert|\bgrep -q|^\s*(diff|cmp) ", text_of(path), re.M))
+        return bool(re.search(r"\bassert|\bgrep -q|^[ \t]*(diff|cmp) ", text_of(path), re.M))
     return path.endswith((".py", ".js", ".mjs")) and bool(re.search(r"^assert\b", text_of(path), re.M))

@@ -24,10 +24,15 @@ _IMPORT_KEYWORDS = frozenset({"from", "import", "const", "require", "use", "as",
 _REACHES_OTHER_FILES = re.compile(
     r"^\w+\.[\w.]+ *=[^=]|^\w.*\.start\(\)|^setattr\(|\bsys\.(modules|path)\b|\bos\._exit\(|\bpytest\.exit\("
     r"|\bpytest_plugins\b|scope=.(session|package)|^func (TestMain|init)\(|\bmochaHooks\b"
-    r"|^(before|after)(Each)?\((.*\n(?=[ \t\n]))*?.*(skip|exit|currentTest|require\()",
+    r"|^(before|after)(Each)?\((.*\n(?=[ \t\n]))*?.*(skip|exit|currentTest|require\(|(?<!this)\.\w+ *=[^=])"
+    r"|\b(assert|expect|chai)(\.\w+)+ *=[^=]",
     re.M,
 )
 _ASSERTION = re.compile(r"assert|expect|raises|throws|\bt\.(Err|Fatal|Fail|is\b|\w*[eE]qual)|require\.|should|\bwant\b")
+_LEAVES_EARLY = re.compile(r"\b(return|continue|break)\b")
+_STRING = r"""(?:"[^"\n]*"|'[^'\n]*'|`[^`\n]*`)"""
+_VALUE = re.compile(rf"{_STRING}|\b\d[\w.]*")
+_STRING_OR_VARIABLE = re.compile(rf"({_STRING})|(?<![\w.])[a-z_]\w*(?![\w(!])")
 
 
 class Definition(NamedTuple):
@@ -57,20 +62,29 @@ def reaches_other_files(text: str) -> bool:
     return bool(_REACHES_OTHER_FILES.search(text))
 
 
-def loses_assertions(old: str, new: str) -> bool:
-    return bool(_assertions(old) - _assertions(new))
+def may_test_less(old: str, new: str) -> bool:
+    """Whether an edit loses an assertion or a value, as from a table of cases, or may leave a test early."""
+    leaves_earlier = len(_LEAVES_EARLY.findall(new)) > len(_LEAVES_EARLY.findall(old)) and not is_additive(old, new)
+    return leaves_earlier or bool(_assertions(old) - _assertions(new) or _values(old) - _values(new))
 
 
 def bodies(text: str) -> dict[str, set[str]]:
-    """The lines of each definition, by its name."""
+    """The lines of each definition, by its name. Variables are blanked out, so that renaming one changes nothing."""
     lines, found = _lines(text), dict[str, set[str]]()
     for name, _, body, end in _definitions(lines):
-        found.setdefault(name, set()).update(line.strip().replace(name, "") for line in lines[body - 1 : end])
+        own = (line.strip().replace(name, "") for line in lines[body - 1 : end])
+        found.setdefault(name, set()).update(_STRING_OR_VARIABLE.sub(r"\1", line) for line in own)
     return found
 
 
 def _assertions(text: str) -> Counter[str]:
     return Counter("".join(line.split()).replace("'", '"') for line in text.splitlines() if _ASSERTION.search(line))
+
+
+def _values(text: str) -> Counter[str]:
+    lines = (line.strip() for line in _without_imports(text)[0].splitlines())
+    code = "\n".join(line for line in lines if not (line.startswith(("#", "//", '"""')) or _FIRST_LINE.match(line)))
+    return Counter(value.strip("\"'`") for value in _VALUE.findall(code))
 
 
 def _without_imports(text: str) -> tuple[str, Counter[str]]:

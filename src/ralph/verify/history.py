@@ -17,6 +17,7 @@ class BeforeTask(Struct, frozen=True):
     """What is known of the checks from before the task, against which its work is compared."""
 
     passing: tuple[str, ...] = ()  # The checks that passed before the task.
+    finished: tuple[str, ...] = ()  # Those of them that belong to finished tasks.
     tests_passed: dict[str, int] = {}  # How many tests each of them passed, where that is known.
     files: dict[str, OriginalFile] = {}  # Those that earlier tasks may have weakened.
     committed: Changes = {}  # What the task's own earlier rounds have committed.

@@ -59,7 +59,7 @@ def is_makefile(path: str) -> bool:
 
 def only_adds_goals(old: str, new: str) -> bool:
     """Whether a Makefile only has new goals and variables, which none of its old lines can use."""
-    taken = {*re.findall(r"[\w.-]+", old), "SHELL", "MAKEFLAGS", "PATH"}
+    taken = _names_in(old)
 
     def rest(text: str) -> list[str]:
         kept = _MAKE_DEFINITION.sub(lambda found: found[0] if found[1] in taken else "", f"{text}\n")
@@ -69,6 +69,17 @@ def only_adds_goals(old: str, new: str) -> bool:
         return re.findall(r"^(\w[\w.-]*) *:(?!=)", text, re.M)[:1]
 
     return rest(old) == rest(new) and default_goal(old) in ([], default_goal(new))
+
+
+def with_new_goals(old: str, new: str) -> str:
+    """The old Makefile, followed by the goals and variables that none of its lines can use. A task's check may."""
+    taken = _names_in(old)
+    added = [found[0] for found in _MAKE_DEFINITION.finditer(f"{new}\n") if found[1] not in taken]
+    return "\n".join([old, *added])
+
+
+def _names_in(makefile: str) -> set[str]:
+    return {*re.findall(r"[\w.-]+", makefile), "SHELL", "MAKEFLAGS", "PATH"}
 
 
 def _with_parts(part: re.Pattern[str], code: str, checks: str) -> str:

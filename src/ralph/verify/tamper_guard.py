@@ -8,6 +8,7 @@ from ralph.changes import ABSENT
 from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.util.text import listed
+from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.check_files import is_test_file
 from ralph.workspace.saved_work import revert
 from ralph.workspace.task_tree import TaskTree
@@ -53,9 +54,11 @@ def _deleted_tests(tree: TaskTree, task: Task) -> list[str]:
         for path, (old, new) in tree.candidate.changes.items()
         if _has_content(old) and not _has_content(new) and is_test_file(path) and not task.names(path)
     ]
-    renames = tree.snapshots.renames(tree.candidate) if deleted else {}
+    if not deleted:
+        return []
+    renames, changed = tree.snapshots.renames(tree.candidate), ChangedCheckFiles(tree, tree.candidate.changes, ())
     # A move to a name that no test runner collects is as good as a deletion.
-    return [path for path in deleted if not is_test_file(renames.get(path, ""))]
+    return [path for path in deleted if not (is_test_file(renames.get(path, "")) or changed.has_moved_its_tests(path))]
 
 
 def _has_content(entry: str) -> bool:

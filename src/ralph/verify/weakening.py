@@ -42,7 +42,7 @@ class WeakeningVerifier:
         """`results` are those of the checks in the tree."""
         try:
             self._judge_own_changes(changed, results)
-            self._judge_by_earlier_originals()
+            self._judge_by_earlier_originals(changed)
         except SentBack as objection:
             return Failed("tests", str(objection), self._work.report, reported=True)
         skips = [
@@ -87,23 +87,26 @@ class WeakeningVerifier:
         else:
             self._update = structs.replace(self._update, obsolete=tuple(reasons))
 
-    def _judge_by_earlier_originals(self) -> None:
+    def _judge_by_earlier_originals(self, own: ChangedCheckFiles) -> None:
         """Makes sure that the work does not break what an earlier task has stopped the checks from looking at."""
         tree, commands = self._tree, [command for command in self._work.green if command in self._before_task.passing]
         files = {path: file for path, file in self._before_task.files.items() if path not in self._update.obsolete}
         now = {path: change.new for path, change in tree.candidate.changes.items()}
         changes = {path: Change(file.entry, now.get(path, file.committed)) for path, file in files.items()}
         earlier = ChangedCheckFiles(tree, {path: one for path, one in changes.items() if one.old != one.new}, commands)
-        objections = self._tests.objections(earlier, earlier.files, commands, {}, _EARLIER) if earlier.files else []
+        objections = self._objections_without_new_tests(earlier, own, commands) if earlier.files else []
+        caused = self._caused_by_this_task(earlier, objections) if objections else []
         weakened = [path for path, file in files.items() if file.weakened]
+        if not weakened:  # A finished task's check may need what that task added to the file.
+            objections = [one for one in objections if one in caused or one.command not in self._before_task.finished]
         if not objections and not (weakened and self._tests.not_judged):
             self._update = structs.replace(self._update, passed=tuple(files))
-        elif objections and self._passed_before_this_task(earlier, objections):
+        elif caused:
             if reasons := self._reasons(earlier, list(earlier.files)):
-                self._show_reasons(earlier, reasons, objections)
+                self._show_reasons(earlier, reasons, caused)
                 return
             changed = f"An earlier task changed {listed(list(earlier.files), 5)}, which now hides a failure."
-            self._send_back_or_doubt(changed, objections)
+            self._send_back_or_doubt(changed, caused)
             self._keep(earlier, list(earlier.files), weakened=True)
         elif weakened:
             self._flags.append(
@@ -116,12 +119,19 @@ class WeakeningVerifier:
             )
             self._update = structs.replace(self._update, obsolete=(*self._update.obsolete, *files))
 
-    def _passed_before_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> bool:
+    def _objections_without_new_tests(
+        self, earlier: ChangedCheckFiles, own: ChangedCheckFiles, commands: Sequence[str]
+    ) -> list[Objection]:
+        """The task's new tests are left out, since they may use a helper that the originals lack."""
+        new_tests = {path: file.change for path, file in own.files.items() if file.role == "test" and file.is_additive}
+        both = ChangedCheckFiles(self._tree, new_tests | earlier.changes, commands) if new_tests else earlier
+        return self._tests.objections(both, both.files, commands, {}, _EARLIER)
+
+    def _caused_by_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> list[Objection]:
         base = before(self._tree.candidate.changes) | earlier.restored(earlier.files)
         version = self._clean.like_the_tree("before the task, with the original tests", base)
-        return any(
-            run.passed for run in self._clean.run(version, [one.command for one in objections], self._log).values()
-        )
+        runs = self._clean.run(version, [one.command for one in objections], self._log)
+        return [one for one in objections if runs[one.command].passed]
 
     def _send_back_or_doubt(self, what_changed: str, objections: Sequence[Objection]) -> None:
         if self._before_task.may_send_back:
