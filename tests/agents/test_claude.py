@@ -91,6 +91,13 @@ def test_tokens_are_counted_as_they_come_and_only_once():
     ]
 
 
+def test_a_denial_is_told_once_even_without_a_result():
+    write = {"type": "tool_use", "id": "1", "name": "Write", "input": {"file_path": ".npmrc"}}
+    records = message("assistant", write), {"type": "system", "subtype": "permission_denied", "tool_use_id": "1"}
+    for end in ([], [result(permission_denials=[{"tool_name": "Write", "tool_use_id": "1"}])]):
+        assert [denied.command for denied in only(Denied, read(Claude, *records, *end))] == [".npmrc"]
+
+
 def test_denied_commands_are_named():
     denials = [
         {"tool_name": "Bash", "tool_input": {"command": "npm i"}},

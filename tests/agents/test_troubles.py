@@ -14,6 +14,8 @@ OUT_OF_QUOTA = "You exceeded your current quota, please check your plan and bill
         ("API key not valid. Please pass a valid API key.", 400, "login"),
         ("You have reached your usage limit for this cycle", 403, "limit"),
         ("exception TypeError: fetch failed sending request", None, "outage"),
+        ("[API Error: terminated]", None, "outage"),
+        ('{"type":"server_error","message":"No"}', None, "outage"),
         ("No", 529, "outage"),
         ("Policy-restricted capacity is unavailable. Please try again later.", None, "outage"),
         ("Couldn't connect to the Amp server at https://ampcode.com/.", None, "outage"),

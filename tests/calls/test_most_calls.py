@@ -112,3 +112,12 @@ def test_a_program_that_hangs_at_its_start_is_the_set_ups_fault(project, run):
     project.configure(stuckThresholdMs=100)
     result, failed_attempts = run(agent="gemini")
     assert (result.agent_calls, "printed nothing" in result.message, failed_attempts) == (2, True, [])
+
+
+def test_a_reply_that_begins_and_then_stalls_is_an_outage(project, run):
+    begun = {"type": "assistant", "message": {"id": "1", "content": [], "usage": {"input_tokens": 9}}}
+    project.prd(1)
+    project.fake_claude(f"(print(json.dumps({begun}), flush=True), hang()) if call <= 2 else work()")
+    project.configure(stuckThresholdMs=2000)
+    result, failed_attempts = run()
+    assert (result.status, result.agent_calls, failed_attempts) == ("complete", 3, [])

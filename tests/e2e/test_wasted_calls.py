@@ -132,6 +132,15 @@ def test_if_every_message_is_refused_the_run_names_the_setting_and_keeps_the_wor
     assert subject == "SHOP-S1: Story 1" and max(map(len, body)) <= 72 and body[1].startswith("  ")
 
 
+def test_a_template_that_a_hook_refuses_is_named_in_the_result(project):
+    project.prd(story(1, title="..."))
+    project.hook("commit-msg", """! grep -q SHOP "$1" """)
+    project.agent("work()")
+    project.configure(commitMessage="SHOP: {{ task.title }}")
+    [item] = project.ralph("run", "--check", "true", "--json").json["attention"]
+    assert ('"commitMessage"' in item["text"], project.subjects()) == (True, ["feat: finish the task"])
+
+
 def test_the_default_message_keeps_its_subject_and_wraps_its_body(project):
     project.prd(1)
     project.agent(LONG_SUMMARY)
@@ -181,14 +190,17 @@ def test_a_signer_that_begins_to_wait_in_the_night_costs_no_retry(project):
     assert project.ralph("resume").code == 0 and len(project.calls()) == 1
 
 
-@pytest.mark.parametrize("setting", ["checks", "setup"])
+@pytest.mark.parametrize("setting", ["checks", "setup", "story"])
 def test_what_the_sandbox_must_open_is_said_before_any_call(project, setting):
     need(shutil.which("bwrap"), "bubblewrap")
     project.prd(1)
     project.agent("work()")
     (project.base / "home/.cache").mkdir()
     command = "mkdir -p ~/.cache/uv/wheels"
-    project.configure(**{setting: [command] if setting == "checks" else command})
+    if setting == "story":
+        project.prd(1, story(2, checks=[command]))
+    else:
+        project.configure(**{setting: [command] if setting == "checks" else command})
     ran = project.ralph("run", "--sandbox", "--worktree")
     assert '"sandbox": {"writable": ["~/.cache/uv"]} in the config. Create ~/.cache/uv first.' in ran.out
     assert not project.calls()

@@ -31,7 +31,7 @@ LASTING = [
     ("claude", Fail(400, "This organization has been disabled."), 2, "disabled organization"),
     ("claude+plan", Fail(429, headers=NO_ALLOCATION), 2, "usage allocation has been disabled by your admin"),
     ("claude+plan", Fail(429, "Usage credits are required for long context requests."), 2, "required for 1M context"),
-    ("claude", Filtered(), 2, "safeguards flagged"),
+    ("claude", Filtered(), 2, "may object to the text of US-001"),
     ("codex", Fail(429, headers=SPEND_CAP, details={"type": "usage_limit_reached"}), 1, "spend cap"),
     ("codex", Fail(200, TOO_LARGE, details={"code": "rate_limit_exceeded"}), 2, "Limit 30000"),
     ("codex", Filtered(), 2, "content_filter"),
@@ -56,6 +56,20 @@ def test_a_refusal_that_will_last_ends_the_run_and_parks_nothing(bench, agent, r
 
     assert (result["status"], result["agentCalls"], result["tasks"]["parked"]) == ("failed", calls, 0)
     assert said in result["message"]
+
+
+def test_a_filter_that_refuses_one_story_of_several_parks_only_that_one(bench):
+    bench.commit({"prd.json": prd("One", "Two", "Three"), ".ralph/config.json": {"maxRetries": 0}})
+
+    def script(request):
+        return Filtered() if "US-002" in request.prompt and "US-003" not in request.prompt else complete()
+
+    bench.model.script = script
+
+    result = json.loads(bench.ralph("run", "--agent", "claude", "--json").stdout)
+
+    assert (result["tasks"]["done"], result["agentCalls"]) == (2, 3)
+    assert [item["task"] for item in result["attention"] if "refused this task's text" in item["text"]] == ["US-002"]
 
 
 def test_codex_without_capacity_is_waited_for(bench):
@@ -88,4 +102,5 @@ def test_the_day_on_which_access_returns_is_waited_for(bench):
     bench.env["TZ"] = "Asia/Tokyo"
 
     assert run(bench, "claude", "--max-time", "1h")["agentCalls"] == 1
+    assert any("past --max-time" in event["message"] for event in bench.events("notice"))
     assert bench.events("waiting")[0]["until"] == pytest.approx(day.timestamp(), abs=60)

@@ -24,7 +24,7 @@ AWKWARD = (
 def test_a_story_is_worked_verified_and_committed(bench, agent):
     stories = prd("Greet the world")
     stories["userStories"][0]["description"] = AWKWARD
-    bench.commit({"prd.json": stories, "property_list.txt": "NOT ASKED FOR"})
+    bench.commit({"prd.json": stories, "property_list.txt": "NOT ASKED FOR", "README.md": "NOT ASKED FOR"})
     # What the agent reads must never be taken for its own trouble.
     command = "echo hello $RALPH_TASK_ID > greeting.txt; echo 'Error: 401 Invalid API key; usage limit reached'"
     bench.model.script = steps(Shell(command), complete("Wrote the greeting"))

@@ -162,6 +162,18 @@ def test_claude_calls_that_are_cut_off_count_against_the_cost_limit(bench):
     assert (usage["costUsd"], usage["estimated"], usage["atLeast"]) == (pytest.approx(0.0076, rel=0.25), True, True)
 
 
+def test_codex_calls_that_are_cut_off_count_against_the_cost_limit(bench):
+    without_its_sandbox = {"codex": {"permissions": ["--sandbox", "danger-full-access"]}}  # So that it can be killed.
+    bench.commit({".ralph/config.json": {"maxRetries": 3, "retryDelayMs": 0, "agents": without_its_sandbox}})
+    bench.model.script = steps(Shell("true"), Shell("kill -9 $PPID"))
+
+    result = run(bench, "codex", "--model", "gpt-5", "--max-cost", "0.001")
+
+    usage = result["usage"]
+    assert (result["status"], result["agentCalls"], usage["atLeast"]) == ("limit", 1, True)
+    assert usage["inputTokens"] >= INPUT_TOKENS and usage["costUsd"] > 0.001
+
+
 @pytest.mark.parametrize("agent", ["codex", "gemini"])
 def test_a_cost_limit_is_kept_by_an_estimate_where_no_cost_is_reported(bench, agent):
     config = Path(bench.env["HOME"], ".codex/config.toml")

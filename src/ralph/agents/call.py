@@ -127,9 +127,11 @@ class _OutputMonitor:
 
     def _blame_set_up(self, ending: Final | Trouble | NoAnswer) -> Final | Trouble | NoAnswer:
         """Puts an unexplained failure down to the set-up if the model had done nothing, whatever its wording."""
-        unexplained = not isinstance(ending, Final) and ending.kind in ("error", "timeout", "stuck")
-        if unexplained and self._agent.streams and not self._model_acted:
-            return Trouble("setup", ending.message)
+        if isinstance(ending, Final):
+            return ending
+        if ending.kind in ("error", "timeout", "stuck") and self._agent.streams and not self._model_acted:
+            is_stalled_reply = ending.kind == "stuck" and self._meter.total().tokens  # The provider took the request.
+            return Trouble("outage" if is_stalled_reply else "setup", ending.message)
         return ending
 
     def _no_answer(self, exit_code: int | None) -> NoAnswer:

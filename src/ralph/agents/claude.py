@@ -21,6 +21,8 @@ _DEFAULT_ENV = {
     "BASH_MAX_TIMEOUT_MS": "1800000",
     # Its automatic memory would carry context from one round into the next.
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    # It would send the model any file that the prompt names after an @, such as .env in a check's output.
+    "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1",
 }
 
 _ERROR_KINDS: dict[str, TroubleKind] = {
@@ -67,7 +69,8 @@ class ClaudeReader(JsonLinesReader):
         self._error_kind: TroubleKind | None = None
         self._resets_at: float | None = None
         self._usage = ClaudeUsage()
-        self._denial_reasons: dict[str, str] = {}  # By the id of the tool call.
+        self._running: dict[str, base.ToolCall] = {}
+        self._denied_calls: set[str] = set()
 
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
         yield from self._usage.added_by(record)
@@ -77,29 +80,42 @@ class ClaudeReader(JsonLinesReader):
             case {"type": "assistant" | "user"}:
                 self._retries.reset()
                 self._error_kind = None
-                yield from messages.events_in(record)
+                yield from self._following_tools(messages.events_in(record))
             case {"type": "stream_event", "event": event}:
                 self._retries.reset()
                 if event["type"] == "content_block_start":
                     yield base.Text("")
             case {"type": "system", "subtype": "api_retry"}:
                 yield from self._retries.failed(_retried(record))
-            case {"subtype": "permission_denied", "tool_use_id": str(id), "decision_reason_type": str(reason)}:
-                self._denial_reasons[id] = reason
+            case {"subtype": "permission_denied", "tool_use_id": str(id)} if call := self._running.get(id):
+                self._denied_calls.add(id)  # Told now, since a call that is cut off has no result.
+                yield self._denied(call.name, call.detail, record.get("decision_reason_type"))
             case {"type": "rate_limit_event", "rate_limit_info": limit}:
                 # On paid extra usage it says "rejected" of requests that succeed.
                 is_limited = limit["status"] == "rejected" and not limit.get("isUsingOverage")
                 self._resets_at = figure(limit, "resetsAt") or None if is_limited else None
             case {"type": "result"}:
                 self._retries.reset()
-                yield from map(self._denied, record.get("permission_denials") or [])
+                yield from self._other_denials(record)
                 yield self._outcome(record)
 
     def end(self, exit_code: int | None) -> list[Trouble]:
         return self._retries.unresolved()
 
-    def _denied(self, denial: dict[str, Any]) -> base.Denied:
-        tool, reason = str(denial.get("tool_name")), self._denial_reasons.get(denial.get("tool_use_id", ""))
+    def _following_tools(self, events: Iterator[AgentEvent]) -> Iterator[AgentEvent]:
+        for event in events:
+            if isinstance(event, base.ToolCall):
+                self._running[event.id] = event
+            elif isinstance(event, base.ToolEnd):
+                self._running.pop(event.id, None)
+            yield event
+
+    def _other_denials(self, result: dict[str, Any]) -> Iterator[base.Denied]:
+        for denial in result.get("permission_denials") or []:
+            if denial.get("tool_use_id") not in self._denied_calls:
+                yield self._denied(str(denial.get("tool_name")), tool_detail(denial.get("tool_input")), None)
+
+    def _denied(self, tool: str, detail: str, reason: str | None) -> base.Denied:
         if reason == "rule":
             remedy = "A rule in Claude Code's own settings forbids that."
         elif reason == "workingDir":
@@ -107,11 +123,11 @@ class ClaudeReader(JsonLinesReader):
         elif reason == "safetyCheck" or (tool == "Bash" and self._may_run_commands):
             remedy = (
                 "Claude Code guards files such as .npmrc and .husky/. Make that change yourself, or set "
-                '"agents.claude.permissions" to ["--permission-mode", "bypassPermissions"].'
+                '"agents.claude.permissions" to ["--permission-mode", "bypassPermissions"], which it refuses to root.'
             )
         else:
             remedy = f'To allow it, add "--allowedTools", "{tool}" to "agents.claude.args".'
-        return base.Denied(tool_detail(denial.get("tool_input")) or tool, remedy)
+        return base.Denied(detail or tool, remedy)
 
     def _outcome(self, result: dict[str, Any]) -> Final | Trouble:
         subtype = result.get("subtype", "success")

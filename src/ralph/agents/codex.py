@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import time
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -40,6 +41,13 @@ _LOGGED_WAIT = re.compile(
 # A command that its sandbox stops at once is missing from its stream. Only this logger tells of it, without naming it.
 _SANDBOX_LOG = "codex_otel.trace_safe[{initial_duration_ms}]"
 _LOGGED_DENIAL = re.compile(r'^\S+ +INFO .*event\.name="codex\.sandbox_outcome" .*\boutcome=denied', re.MULTILINE)
+# Its stream has usage only at the end of a call, which may never come. This logger has each reply's.
+_USAGE_LOG = "codex_otel.trace_safe[{input_token_count}]"
+_LOGGED_USAGE = re.compile(
+    r"^\S+ +INFO .*event\.kind=response\.completed input_token_count=(\d{1,12}) output_token_count=(\d{1,12})"
+    r"(?: cached_token_count=(\d{1,12}))?",
+    re.MULTILINE,
+)
 # A later refusal shows only in the command's own error, as Linux or macOS words it.
 _REFUSED_WRITE = re.compile(
     r"^(?=.*(?:read-only file system|operation not permitted)).*?(?<![\w.:/])(?P<path>/[\w.@+-]+/[\w./@+-]+)",
@@ -70,7 +78,7 @@ class Codex(Agent):
         writable = [argument for folder in call.git_dirs for argument in ("--add-dir", str(folder))]
         own_sandbox = ["--sandbox", "danger-full-access"] if call.confined else [*_OWN_SANDBOX, *writable]
         arguments += self.chosen_arguments([*own_sandbox, "-c", 'approval_policy="never"'])
-        log_filter = f"{os.environ.get('RUST_LOG', 'error')},{_RETRY_LOG}=warn,{_SANDBOX_LOG}=info"
+        log_filter = f"{os.environ.get('RUST_LOG', 'error')},{_RETRY_LOG}=warn,{_SANDBOX_LOG}=info,{_USAGE_LOG}=info"
         return Launch([*arguments, "-"], {"RUST_LOG": log_filter}, model=self._own_model() if call.max_cost else None)
 
     def _own_model(self) -> str | None:
@@ -93,6 +101,7 @@ class CodexReader(JsonLinesReader):
         self._retries = Retries()
         self._running: set[str] = set()
         self._answer = ""
+        self._tokens: dict[str, Counter[str]] = {"log": Counter(), "stream": Counter()}
 
     def record(self, record: dict[str, Any]) -> Iterator[AgentEvent]:
         match record:
@@ -109,12 +118,13 @@ class CodexReader(JsonLinesReader):
                 yield _trouble(message)
             case {"type": "turn.completed"}:
                 self._retries.reset()
-                usage = record.get("usage")
-                cached = figure(usage, "cached_input_tokens")
-                yield base.Usage(figure(usage, "input_tokens") - cached, figure(usage, "output_tokens"), cached)
+                counts = (figure(record.get("usage"), f"{kind}_tokens") for kind in ("input", "output", "cached_input"))
+                yield self._usage("stream", *counts)
                 yield Final(self._answer, _json_object(self._answer))
 
     def stderr(self, lines: str) -> Iterator[AgentEvent]:
+        for counts in _LOGGED_USAGE.findall(lines):
+            yield self._usage("log", *(int(number or 0) for number in counts))
         if _LOGGED_DENIAL.search(lines):
             yield base.Denied("a command that its sandbox stopped", _how_to_open("a tool's cache, such as ~/.cache/uv"))
         for wait in _LOGGED_WAIT.finditer(lines):
@@ -125,6 +135,13 @@ class CodexReader(JsonLinesReader):
 
     def end(self, exit_code: int | None) -> list[Trouble]:
         return self._retries.unresolved()
+
+    def _usage(self, source: str, prompt: int, output: int, cached: int) -> base.Usage:
+        """The log and the stream count the same tokens, in either order, so this is what the higher one has gained."""
+        counted = self._tokens["log"] | self._tokens["stream"]
+        self._tokens[source].update(input=prompt - cached, output=output, cached=cached)
+        new = self._tokens[source] - counted
+        return base.Usage(new["input"], new["output"], new["cached"])
 
     def _item(self, item: dict[str, Any], *, completed: bool) -> Iterator[AgentEvent]:
         match item:

@@ -35,12 +35,14 @@ _MESSAGE_PATTERNS: dict[TroubleKind, list[str]] = {
     ],
     "outage": [
         r"overloaded|high demand|at capacity|(capacity|service|temporarily) (is )?unavailable|try again later",
-        r"server error|bad gateway|stream disconnected|(idle|gateway) time-?out|(request|operation) timed out",
+        r"server[ _]error|bad gateway|stream disconnected|(idle|gateway) time-?out|(request|operation) timed out",
         r"fetch failed|network error|socket hang up|(cannot|could not|couldn.t|unable to) connect",
         r"connection (was )?(failed|error|closed|lost|refused|reset)",
+        r"API Error: terminated|other side closed|premature close|error occurred while processing your request",
         r"ECONNREFUSED|ECONNRESET|ENOTFOUND|ETIMEDOUT|EAI_AGAIN",
     ],
 }
+_FILTERED = re.compile(r"content[ _-](filter|management)|safeguards flagged|usage polic|PROHIBITED_CONTENT", re.I)
 _STATUSES: dict[int | None, TroubleKind] = {
     401: "login",
     402: "credit",
@@ -64,6 +66,11 @@ def diagnose(
 def kind_from_message(message: str) -> TroubleKind | None:
     flags = re.IGNORECASE | re.DOTALL
     return next((kind for kind, words in _MESSAGE_PATTERNS.items() if re.search("|".join(words), message, flags)), None)
+
+
+def is_filtered(message: str) -> bool:
+    """Whether the provider has refused a request for what it says."""
+    return bool(_FILTERED.search(message))
 
 
 class Retries:

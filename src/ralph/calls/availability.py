@@ -1,6 +1,7 @@
 """What follows a failure that is not the task's: the agent waits, gets one more call, or is given up for the run."""
 
 from ralph.agents.base import Trouble
+from ralph.agents.troubles import is_filtered
 from ralph.agents.versions import ask_version, too_old
 from ralph.calls.control import Control
 from ralph.calls.cooldowns import Cooldowns
@@ -48,7 +49,12 @@ class Availability:
             log.warn(f"{choice} failed for a reason that is not the task's, and gets one more call: {said}")
             self._control.sleep(self._retry_delay, log)
         else:
-            self._given_up[choice] = (
-                too_old(agent, ask_version(agent))
-                or f"{choice} cannot work as it is set up ({said}). Check its model, its account and its settings."
-            )
+            problem = f"{choice} cannot work as it is set up ({said}). {_what_to_check(choice, said, log.task)}"
+            self._given_up[choice] = too_old(agent, ask_version(agent)) or problem
+
+
+def _what_to_check(choice: Choice, said: str, task_id: str | None) -> str:
+    if task_id and is_filtered(said):
+        return f"Its provider may object to the text of {task_id}. Reword that task, or choose another model."
+    flags = " `ralph resume` keeps the flags, so to change --model, start a new run." if choice.model else ""
+    return f"Check its model, its account and its settings.{flags}"

@@ -14,6 +14,7 @@ from msgspec import Struct
 from ralph.agents.base import Agent, Call, Denied, Final, Trouble
 from ralph.agents.call import CallContext, NoAnswer, Reply, call_agent
 from ralph.agents.registry import BUILT_IN
+from ralph.agents.troubles import is_filtered
 from ralph.calls.availability import Availability
 from ralph.calls.budget import Budget
 from ralph.calls.control import Control
@@ -87,6 +88,7 @@ class AgentClient:
         self._availability = Availability(self._cooldowns, control, retry_delay)
         self._secrets = Secrets()
         self._remedies_flagged: set[str] = set()
+        self._have_answered: set[Choice] = set()
         self._numbers = itertools.count(1)
 
     def ask(self, request: AgentRequest, environment: CallEnvironment, log: Log) -> Answer | Failed:
@@ -117,12 +119,15 @@ class AgentClient:
         match reply.ending:
             case Final(message, structured):
                 self._cooldowns.end(choice.agent.name)
+                self._have_answered.add(choice)
                 without_echo = message.replace(request.prompt.strip(), "")
                 return Answer(message if request.verbatim else without_echo, structured, _commands(reply.denied))
             case Trouble("budget") if self.budget.dollars_left is not None:
                 raise self.budget.out_of_money()
             case Trouble("budget" | "error", message):
                 return Failed("error", f"{choice.agent.name} failed: {keep_end(message, 4000)}")
+            case Trouble("setup", message) if choice in self._have_answered and is_filtered(message):
+                return Failed("error", f"The provider refused this task's text: {keep_end(message, 4000)}")
             case NoAnswer(kind, message) if kind != "stopped":
                 return Failed(kind, message)
         return None

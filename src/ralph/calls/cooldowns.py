@@ -11,9 +11,10 @@ from ralph.agents.base import Trouble
 from ralph.calls.budget import Budget
 from ralph.calls.control import Control
 from ralph.calls.selector import Choice
+from ralph.errors import Halt
 from ralph.events import Resumed, Waiting
 from ralph.log import Log
-from ralph.util.text import one_line
+from ralph.util.text import clock, one_line
 
 _LONGEST_WAIT_HOURS = {"limit": 6, "outage": 2}  # In all, without an answer. A usage window lasts five hours.
 _FURTHEST_RESET_DAYS = 8  # A weekly limit is waited for.
@@ -73,7 +74,13 @@ class Cooldowns:
             return
         name, cooldown = min(waiting.items(), key=lambda pair: pair[1].until)
         log(Waiting(cooldown.reason, name, cooldown.message, cooldown.until))
-        self._budget.require_time_until(cooldown.until)
+        try:
+            self._budget.require_time_until(cooldown.until)
+        except Halt:
+            log.flag(
+                f"The wait for {name} would last until {clock(cooldown.until)}, past --max-time: {cooldown.message}"
+            )
+            raise
         ordered = self._control.retries_ordered
         self._control.wait(lambda: bool(self.first_ready(choices)) or self._control.retries_ordered > ordered, log)
         if self._control.retries_ordered > ordered:

@@ -1,12 +1,13 @@
 """Running the checks before any agent does, to learn which of them fail already."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.events import CheckEnded
 from ralph.log import Log
+from ralph.task import Task
 from ralph.util.text import gist, keep_end, listed, one_line
 from ralph.verify.check_set import CheckSet
 from ralph.verify.checks import describe, tests_passed
@@ -16,7 +17,7 @@ from ralph.workspace.included_files import with_users_ignored_files
 _REMEDIES = 'Commit what it needs, name ignored files in .worktreeinclude, or give a "setup" command in the config.'
 
 
-def establish_baseline(run: RunContext, worker: Worker) -> None:
+def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = ()) -> None:
     """Runs the checks, unless the tree has unfinished work in it, which may be what makes them fail."""
     tree = worker.tree
     if in_own_checkout := tree.git.is_checkout and worker is worker.main:
@@ -32,6 +33,8 @@ def establish_baseline(run: RunContext, worker: Worker) -> None:
         if in_own_checkout:
             run.checks.detect_again()
         measure_baseline(run, worker, run.checks.commands)
+        if run.calls.sandbox and worker.runs_here:
+            _try_tasks_checks_in_the_sandbox(tasks, run, worker)
 
 
 def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -> None:
@@ -70,11 +73,24 @@ def _require_not_the_sandboxs_fault(failing: dict[str, CheckEnded], run: RunCont
     """Stops the run if a check cannot write what it needs. It is not tried outside, as it may run an agent's code."""
     if not run.calls.sandbox:
         return
-    for command, result in failing.items():
-        if advice := what_to_open(result.output, worker.tree.root):
-            output = keep_end(result.output.strip(), 2000)
-            raise Halt("failed", f"`{command}` fails inside the sandbox.\n{output}\n{advice}")
+    _halt_if_denied(failing.values(), worker)
     run.log.warn('If a failing check passes outside the sandbox, give it what it lacks under "sandbox" in the config.')
+
+
+def _try_tasks_checks_in_the_sandbox(tasks: Sequence[Task], run: RunContext, worker: Worker) -> None:
+    """Runs one of the open tasks' own checks for each program. They may fail yet, but not for want of a folder."""
+    own = (check.command for task in tasks if task.mark == "open" for check in run.checks.for_task(task))
+    by_program = {command.partition(" ")[0]: command for command in own if command not in run.checks.commands}
+    if by_program:
+        run.log.info("Trying the tasks' own checks in the sandbox. They need not pass yet.")
+        _halt_if_denied(worker.check_between_tasks(list(by_program.values()), run.log)[1], worker)
+
+
+def _halt_if_denied(results: Iterable[CheckEnded], worker: Worker) -> None:
+    for result in results:
+        if not result.passed and (advice := what_to_open(result.output, worker.tree.root)):
+            output = keep_end(result.output.strip(), 2000)
+            raise Halt("failed", f"`{result.command}` fails inside the sandbox.\n{output}\n{advice}")
 
 
 def _require_not_ralphs_fault(failing: dict[str, CheckEnded], run: RunContext, worker: Worker) -> None:

@@ -17,6 +17,7 @@ from ralph.util.masking import Secrets
 from ralph.util.text import LIST_MARKER, keep_start, one_line, printable
 
 _WIDTH = 72
+_PUNCTUATION = ".,;:… "
 _TRAILER_OR_CODE = re.compile(r"[A-Z][A-Za-z]*(-[A-Za-z]+)+: |(Closes|Fixes|Refs):? | {4}|\t")
 _EXAMPLE_TASK = Task("US-001", "key", "A title", description="A text.", criteria=("A criterion",), checks=("true",))
 _EXAMPLE_REPORT = Report("complete", "A summary.", evidence=("Evidence.",), learnings=("A lesson.",))
@@ -67,8 +68,9 @@ def _default(task: Task, work: Verified | Continued) -> str:
 def _conventional(task: Task, work: Verified | Continued, mask: Callable[[str], str]) -> str:
     """The strictest form of a conventional commit: a short subject that starts in lower case, and no body."""
     kind = "feat" if isinstance(work, Verified) else "chore"
-    first, _, rest = one_line(mask(task.title if task.id else work.report.summary)).partition(" ")
-    subject = textwrap.wrap(f"{kind}: {first.lower()} {rest}", _WIDTH)[0].rstrip(".,;:… ")
+    title = one_line(mask(task.title if task.id else work.report.summary)).rstrip(_PUNCTUATION)
+    first, _, rest = (title or "finish the task").partition(" ")
+    subject = textwrap.wrap(f"{kind}: {first.lower()} {rest}", _WIDTH)[0].rstrip(_PUNCTUATION)
     return f"{subject}\n\nRefs: {one_line(task.id)}\n" if task.id else f"{subject}\n"
 
 

@@ -115,9 +115,12 @@ class FolderLanding:
                 log.info("A git hook refused the commit message, so Ralph tries a strictly conventional one.")
             result = self._commit_once(assignment, work, message, log, hooks=True)
             if isinstance(result, str) or result.rewritten or not result.message_refused:
+                if complaint and self._run.config.commit_message:
+                    log.warn(complaint)
+                    log.flag('A git hook refused the message from "commitMessage", so a plain one was used instead.')
                 return result
             complaint = f"A git hook refused the commit message.\n{keep_end(result.output.strip(), 2000)}"
-        remedy = 'Set "commitMessage" in the config to a form that it accepts.'
+        remedy = 'Set "commitMessage" in the config to a form that it accepts, or mend the hook if it cannot run.'
         raise Halt("failed", f"{complaint}\n{remedy} The work is kept, and costs no further call.")
 
     def _landed(self, landed: Landed, task: Task, base: str) -> Landed:

@@ -58,7 +58,7 @@ class Scheduler:
         while len(ready) < len(workers) and (assignment := self._source.next(current=None, busy=ready)):
             ready.add(assignment.task.key)
         preparing = [pool.submit(worker.check_out_newest, self._run.log) for worker in workers[1 : len(ready)]]
-        establish_baseline(self._run, workers[0])
+        establish_baseline(self._run, workers[0], self._source.tasks)
         for preparation in preparing:
             preparation.result()
 
@@ -128,7 +128,8 @@ class Scheduler:
 
     def _check_finished_tasks(self, worker: Worker) -> None:
         """Keeps the run from completing if a later change has broken a finished task's own check."""
-        finished, log = self._source.finished_tasks(), self._run.log
+        tasks, log = self._source.tasks, self._run.log
+        finished = [] if any(task.mark == "open" for task in tasks) else [task for task in tasks if task.mark == "done"]
         if commands := self._run.checks.to_run_again(finished):
             log.info("Running the finished tasks' own checks again.")
         broken: dict[str, None] = {}

@@ -151,7 +151,7 @@ class ChangedCheckFiles:
         def old_text(name: str) -> str:
             old = self.changes[paths[name]].old if name in paths else ABSENT
             file = tree.project / name
-            if not old and os.path.isfile(file) and file.stat().st_size <= _LARGEST_TEXT_BYTES:
+            if not old and file.is_file() and file.stat().st_size <= _LARGEST_TEXT_BYTES:
                 return text_of(tree.project, name)
             return self._read([old]).get(old, "")
 

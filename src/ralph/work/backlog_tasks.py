@@ -113,10 +113,6 @@ class BacklogTasks(WorkSource):
         self._phases.stop_for_approval(assignment, outcome)
         return decision
 
-    def finished_tasks(self) -> list[Task]:
-        tasks = self.tasks
-        return [] if any(task.mark == "open" for task in tasks) else [task for task in tasks if task.mark == "done"]
-
     def skip(self, task_id: str, log: Log) -> None:
         task = next((task for task in self.tasks if task.id == task_id and task.mark == "open"), None)
         if not task:

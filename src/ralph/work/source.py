@@ -113,8 +113,9 @@ class WorkSource(ABC):
     ) -> Park | PassWorkOn | None:
         """Takes in how a round ended, and says what is to become of its work. Raises `Halt` to end the run."""
 
-    def finished_tasks(self) -> Sequence[Task]:
-        """Once no task is left, the finished ones. Their own checks must still pass."""
+    @property
+    def tasks(self) -> Sequence[Task]:
+        """The backlog's tasks that the run is about, whether open or done."""
         return ()
 
     def skip(self, task_id: str, log: Log) -> None:
