@@ -34,6 +34,9 @@ for line in sys.stdin:
         pathlib.Path("made").write_text(json.loads(next(sys.stdin))["result"]["outcome"]["optionId"])
         update("tool_call_update", toolCallId="1", status="completed")
         update("usage_update", used=1, size=9, cost={"amount": 0.25, "currency": "USD"})
+        update("usage_update", used=1, size=9, cumulativeUsage={"totalTokens": 12, "outputTokens": 2, "cachedReadTokens": 0})
+        if sys.argv[1] == "dies-late":
+            sys.exit()
         say('{"status": "complete", "summary": "s", ')
         say('"evidence": ["e"]}')
         result = {"stopReason": sys.argv[1], "usage": {"totalTokens": 30, "inputTokens": 20, "outputTokens": 10}}
@@ -53,6 +56,11 @@ def test_a_story_is_done_with_live_events_permissions_and_usage(project):
     assert (result["status"], project.git("show", "HEAD:made"), project.processes()) == ("complete", "allow_once", [])
     assert (result["usage"]["costUsd"], result["usage"]["inputTokens"]) == (0.25, 20)
     assert [(event["name"], event["detail"]) for event in project.events("tool_used")] == [("edit", "made")]
+
+
+def test_a_running_total_of_tokens_counts_for_a_call_that_never_answers(project):
+    result = run(project, "dies-late").json
+    assert (result["agentCalls"], result["usage"]["inputTokens"], result["usage"]["outputTokens"]) == (2, 20, 4)
 
 
 @pytest.mark.slow

@@ -3,13 +3,16 @@
 import asyncio
 import os
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Any, cast
 
 import acp
 from acp import schema
 from acp.client.connection import ClientSideConnection
+from acp.connection import StreamEvent
 
+from ralph.agents.base import figure
 from ralph.agents.tools import tool_detail
 from ralph.process.messages import write_json_line
 
@@ -65,6 +68,27 @@ class AutoApprovingClient:
             emit("ToolEnd", id=update.tool_call_id)
 
 
+class TokenCounter:
+    """Reads tokens from the raw messages. That part of the protocol is unstable, and each library knows one form."""
+
+    def __init__(self) -> None:
+        self._counted: Counter[str] = Counter()
+
+    def observe(self, event: StreamEvent) -> None:
+        match event.message:
+            case {"params": {"update": {"cumulativeUsage": usage}}}:
+                self._count(usage, figure(usage, "outputTokens"))
+            case {"result": {"stopReason": _, "usage": usage}}:
+                self._count(usage, figure(usage, "outputTokens", "thoughtTokens"))
+
+    def _count(self, usage: object, output: int) -> None:
+        cached = figure(usage, "cachedReadTokens")
+        rest = figure(usage, "totalTokens") - output - cached
+        if new := Counter(input_tokens=rest, output_tokens=output, cached_tokens=cached) - self._counted:
+            self._counted += new
+            emit("Usage", **new)
+
+
 async def _set_model(agent: ClientSideConnection, session: schema.NewSessionResponse, model: str) -> None:
     offered = (option.id for option in session.config_options or () if option.category == "model")
     try:
@@ -79,7 +103,13 @@ async def _set_model(agent: ClientSideConnection, session: schema.NewSessionResp
 async def run_prompt(model: str, command: list[str], prompt: str) -> None:
     client = AutoApprovingClient()
     transport = {"stderr": None, "limit": _LONGEST_MESSAGE_BYTES, "shutdown_timeout": 0.5}
-    spawned = acp.spawn_agent_process(cast(acp.Client, client), *command, env=os.environ, transport_kwargs=transport)
+    spawned = acp.spawn_agent_process(
+        cast(acp.Client, client),
+        *command,
+        env=os.environ,
+        transport_kwargs=transport,
+        observers=[TokenCounter().observe],
+    )
     async with spawned as (agent, _):
         await agent.initialize(acp.PROTOCOL_VERSION)
         session = await agent.new_session(str(Path.cwd()))
@@ -87,14 +117,6 @@ async def run_prompt(model: str, command: list[str], prompt: str) -> None:
             await _set_model(agent, session, model)
         emit("Busy")
         response = await agent.prompt(session.session_id, [schema.TextContentBlock(type="text", text=prompt)])
-        if usage := response.usage:
-            output, cached = usage.output_tokens + (usage.thought_tokens or 0), usage.cached_read_tokens or 0
-            emit(
-                "Usage",
-                input_tokens=max(usage.total_tokens - output - cached, 0),
-                output_tokens=output,
-                cached_tokens=cached,
-            )
         if response.stop_reason == "end_turn":
             emit("Final", message=client.take_message())
         else:
