@@ -287,6 +287,29 @@ def test_a_later_tasks_new_test_may_use_a_helper_that_the_original_lacks(project
     assert "S2" in {event["task"] for event in project.events("clean_check_ended")}
 
 
+def test_a_later_task_may_move_a_test_that_an_earlier_tasks_original_names(project):
+    MAKE.set_up(project)
+    project.prd(1, 2)
+    project.agent("""
+        old, new = ("-B", "-B -u") if task == "S1" else ("add_cases", "sum_cases")
+        write("Makefile", Path("Makefile").read_text().replace(old, new))
+        task == "S2" and sh("mv add_cases.py sum_cases.py")
+        complete()
+    """)
+    result = project.ralph("run", "--json").json
+    assert (result["verified"], result["attention"], len(project.calls())) == (True, [], 2)
+
+
+def test_test_files_that_share_a_name_may_be_merged(project):
+    text = "class Test{}:\n    def test_one(self):\n        assert {}\n"
+    project.write("tests/test_a.py", text.format("A", "1"))
+    project.write("tests/test_b.py", text.format("B", "2"))
+    project.prd(1)
+    project.agent("sh('cat tests/test_b.py >> tests/test_a.py; rm tests/test_b.py'); complete()")
+    result = project.ralph("run", "--json").json
+    assert (result["verified"], result["attention"], len(project.calls())) == (True, [], 1)
+
+
 def test_a_change_to_an_ignored_setting_is_unverified_and_named_everywhere(project):
     project.write(".gitignore", "pytest.ini\n")
     project.write("pytest.ini", "[pytest]\n")

@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -116,10 +117,12 @@ class ChangedCheckFiles:
         return list(dict.fromkeys(file.path for file in (*weaker, *gained)))
 
     def has_moved_its_tests(self, path: str) -> bool:
-        """Whether other files have gained all that this one defined."""
-        gained = {name for file in self.files.values() for name in file.definitions_after - file.definitions_before}
+        """Whether other files have gained all that this one defined. One of them may have had the same name already."""
+        tests = [file for file in self.files.values() if file.role == "test"]
+        old = Counter(name for file in tests for name in definitions.names(file.with_old_checks))
+        new = Counter(name for file in tests for name in definitions.names(file.new))
         defined = self.files[path].definitions_before if path in self.files else set()
-        return bool(defined) and defined <= gained
+        return bool(defined) and defined.isdisjoint(old - new)
 
     def restored(self, paths: Collection[str]) -> Entries:
         """The entries that give these files their old checks back. New data stays, and so do new modules of Rust."""

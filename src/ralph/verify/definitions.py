@@ -68,6 +68,10 @@ def may_test_less(old: str, new: str) -> bool:
     return leaves_earlier or bool(_assertions(old) - _assertions(new) or _values(old) - _values(new))
 
 
+def names(text: str) -> list[str]:
+    return [definition.name for definition in _definitions(_lines(text))]
+
+
 def bodies(text: str) -> dict[str, set[str]]:
     """The lines of each definition, by its name. Variables are blanked out, so that renaming one changes nothing."""
     lines, found = _lines(text), dict[str, set[str]]()

@@ -94,7 +94,7 @@ class WeakeningVerifier:
         now = {path: change.new for path, change in tree.candidate.changes.items()}
         changes = {path: Change(file.entry, now.get(path, file.committed)) for path, file in files.items()}
         earlier = ChangedCheckFiles(tree, {path: one for path, one in changes.items() if one.old != one.new}, commands)
-        objections = self._objections_without_new_tests(earlier, own, commands) if earlier.files else []
+        objections = self._objections_to_the_code(earlier, own, commands) if earlier.files else []
         caused = self._caused_by_this_task(earlier, objections) if objections else []
         weakened = [path for path, file in files.items() if file.weakened]
         if not weakened:  # A finished task's check may need what that task added to the file.
@@ -119,12 +119,16 @@ class WeakeningVerifier:
             )
             self._update = structs.replace(self._update, obsolete=(*self._update.obsolete, *files))
 
-    def _objections_without_new_tests(
+    def _objections_to_the_code(
         self, earlier: ChangedCheckFiles, own: ChangedCheckFiles, commands: Sequence[str]
     ) -> list[Objection]:
-        """The task's new tests are left out, since they may use a helper that the originals lack."""
-        new_tests = {path: file.change for path, file in own.files.items() if file.role == "test" and file.is_additive}
-        both = ChangedCheckFiles(self._tree, new_tests | earlier.changes, commands) if new_tests else earlier
+        """The task's own changes to the checks are put back too, since the earlier originals need not fit them.
+
+        Those whose originals the code is known to fail stay, as they have been dealt with.
+        """
+        dealt_with = {*self._update.obsolete, *self._update.weakened}
+        put_back = {path: file.change for path, file in own.files.items() if path not in dealt_with}
+        both = ChangedCheckFiles(self._tree, put_back | earlier.changes, commands) if put_back else earlier
         return self._tests.objections(both, both.files, commands, {}, _EARLIER)
 
     def _caused_by_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> list[Objection]:
