@@ -42,7 +42,8 @@ def shape_repository(project, shape):
         return
     for number in range(10_000 if shape == "big" else 1):
         project.write(f"src/{number % 100}/{number}.txt", str(number))
-    project.commit()
+    project.git("add", "--all")
+    project.git("-c", "gc.auto=0", "commit", "-qm", "fixture")  # A gc in the background would pass for Ralph's process.
     if shape == "submodule":
         project.git("clone", "-q", ".", str(project.outside / "library"))
         project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(project.outside / "library"))
