@@ -356,11 +356,12 @@ def test_a_large_file_that_overlaps_another_task_takes_no_memory(project):
         complete()
     """)
     # A small program starts Ralph, since a process's peak begins at its parent's, and pytest's may be large.
-    measure = "import os, sys; print(os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)[2].ru_maxrss)"
+    measure = "import os, sys; _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)"
+    measure += "; print(status, usage.ru_maxrss)"
     command = [sys.executable, "-c", measure, sys.executable, "-m", "ralph", "run", "--parallel", "2"]
     ran = subprocess.run(command, cwd=project.path, env=project.env, capture_output=True, text=True)
-    assert ("Ralph completed all tasks!" in ran.stdout, project.read("file").split()) == (True, ["done", "done"])
-    assert int(ran.stdout.split()[-1]) < 200_000
+    status, peak = map(int, ran.stdout.split()[-2:])
+    assert (status, project.read("file").split(), peak < 200_000) == (0, ["done", "done"], True)
 
 
 def test_a_stash_entry_that_an_agent_pops_in_the_users_folder_is_kept_and_flagged(project):

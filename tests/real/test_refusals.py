@@ -31,7 +31,7 @@ LASTING = [
     ("claude", Fail(400, "This organization has been disabled."), 2, "disabled organization"),
     ("claude+plan", Fail(429, headers=NO_ALLOCATION), 2, "usage allocation has been disabled by your admin"),
     ("claude+plan", Fail(429, "Usage credits are required for long context requests."), 2, "required for 1M context"),
-    ("claude", Filtered(), 2, "may object to the text of US-001"),
+    ("claude", Filtered(), 2, "safeguards flagged"),
     ("codex", Fail(429, headers=SPEND_CAP, details={"type": "usage_limit_reached"}), 1, "spend cap"),
     ("codex", Fail(200, TOO_LARGE, details={"code": "rate_limit_exceeded"}), 2, "Limit 30000"),
     ("codex", Filtered(), 2, "content_filter"),
@@ -56,6 +56,7 @@ def test_a_refusal_that_will_last_ends_the_run_and_parks_nothing(bench, agent, r
 
     assert (result["status"], result["agentCalls"], result["tasks"]["parked"]) == ("failed", calls, 0)
     assert said in result["message"]
+    assert ("may object to the text of US-001" in result["message"]) == isinstance(reply, Filtered)
 
 
 def test_a_filter_that_refuses_one_story_of_several_parks_only_that_one(bench):

@@ -123,7 +123,7 @@ class ClaudeReader(JsonLinesReader):
         elif reason == "safetyCheck" or (tool == "Bash" and self._may_run_commands):
             remedy = (
                 "Claude Code guards files such as .npmrc and .husky/. Make that change yourself, or set "
-                '"agents.claude.permissions" to ["--permission-mode", "bypassPermissions"], which it refuses to root.'
+                '"agents.claude.permissions" to ["--permission-mode", "bypassPermissions"], unless you are root.'
             )
         else:
             remedy = f'To allow it, add "--allowedTools", "{tool}" to "agents.claude.args".'

@@ -43,7 +43,7 @@ class ChangedFile:
         is_edited_makefile = is_makefile(self.path) and not self.is_added
         return with_new_goals(self.with_old_checks, self.new) if is_edited_makefile else self.with_old_checks
 
-    @property
+    @functools.cached_property
     def is_additive(self) -> bool:
         """Whether it plainly cannot change what the existing tests say, so that they need not be run as they were."""
         if self.role == "data" or not (self.old or self.new):
@@ -54,11 +54,13 @@ class ChangedFile:
             return False
         if self.is_added and self.role != "setting":
             return self.role == "script" or not definitions.reaches_other_files(self.new)
-        if self.role == "test" and definitions.reaches_other_files(self.new) > definitions.reaches_other_files(
-            self.old
-        ):
+        if self.role == "test" and self._newly_reaches_other_files:
             return False
         return self.role != "script" and definitions.is_additive(self.with_old_checks, self.new)
+
+    @property
+    def _newly_reaches_other_files(self) -> bool:
+        return definitions.reaches_other_files(self.new) and not definitions.reaches_other_files(self.old)
 
     @property
     def may_weaken(self) -> bool:
@@ -78,8 +80,10 @@ class ChangedFile:
     @property
     def newly_skips(self) -> bool:
         """A new test may be skipped on a condition, such as the platform. An old one may not."""
+        if self.role != "test":
+            return False
         old, new = (_CONDITIONAL_SKIP.sub("", text) if self.is_additive else text for text in (self.old, self.new))
-        return self.role == "test" and len(_SKIP.findall(new)) > len(_SKIP.findall(old))
+        return len(_SKIP.findall(new)) > len(_SKIP.findall(old))
 
 
 class ChangedCheckFiles:
