@@ -117,6 +117,8 @@ class RunStarted(Event, frozen=True):
     max_rounds: int
     rights: str  # What the agent may do unattended, in words.
     branch: str | None = None  # None if it makes no commits.
+    base: str | None = None  # What the branch was started from, by name, if this run started it.
+    title: str = ""  # What the run is for. `label` may be only a file's name.
 
 
 class Notice(Event, frozen=True):

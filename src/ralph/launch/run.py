@@ -74,9 +74,10 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
                 raise
             runner.start_keepers(min(request.options.parallel, 8))
             journal.listeners.append(stack.enter_context(notifier(prepared.run.config.notify, request.project, log)))
+            base = prepared.branch.base_name if prepared.branch else None
             tree = open_tree(request, prepared, git)
             branch = (short_name(store.get(LAST_BRANCH)) or None) if request.commits else None
-            _announce(request, prepared, run_id, branch)
+            _announce(request, prepared, run_id, branch, base)
         except (Refusal, Halt, GitError, OSError, sqlite3.Error) as error:
             warnings = journal.early_warnings() if journal else []  # What recovery put back must still be said.
             raise Refusal("\n".join([*warnings, as_halt(error).reason])) from error
@@ -91,11 +92,11 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
         return result
 
 
-def _announce(request: Request, prepared: PreparedRun, run_id: str, branch: str | None) -> None:
+def _announce(request: Request, prepared: PreparedRun, run_id: str, branch: str | None, base: str | None) -> None:
     calls, log = prepared.run.calls, prepared.run.log
     agent, rights = calls.selector.describe()
     rights += ", inside a sandbox" if calls.sandbox else ""
-    log(RunStarted(run_id, request.kind, prepared.source.label, agent, calls.policy.max_rounds, rights, branch))
+    log(RunStarted(run_id, request.kind, prepared.source.label, agent, calls.policy.max_rounds, rights, branch, base))
     if calls.sandbox and (names := calls.sandbox.withheld(from_agent=True)):
         log.info(f'The sandbox withholds {listed(names)}. "sandbox.env" in the config passes a variable in.')
 

@@ -10,7 +10,7 @@ from ralph.process.runner import Command
 from ralph.util.files import content_of
 from ralph.util.paths import git_folder, is_repository, work_trees_of
 from ralph.util.text import one_line
-from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, Git
+from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, Git, short_name
 
 _FETCH_SECONDS = 30
 _RETURNS_TO = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")  # HEAD is detached meanwhile.
@@ -31,6 +31,14 @@ class Branch:
     @property
     def exists(self) -> bool:
         return bool(self._local or self._on_remote)
+
+    @property
+    def base_name(self) -> str | None:
+        """What the branch is about to be started from. None if it is continued."""
+        if self.exists and self.commit != self.base:
+            return None
+        name = self._given_base or short_name(self._git.branch())
+        return name if name and name != self.name else None
 
     def fetch(self, log: Log) -> None:
         """Asks the remote for a branch that is unknown here, since a shallow or an older clone does not list it."""
