@@ -7,8 +7,9 @@ from msgspec import Struct, to_builtins
 from ralph.errors import Status
 from ralph.outcomes import FailureType, Proof
 from ralph.report import Report
+from ralph.util.text import dollars
 
-Kind = Literal["loop", "run", "do", "prd", "review"]
+Kind = Literal["loop", "run", "do", "prd", "review", "redo"]  # A redo is prepared like a run, but is none.
 Phase = Literal["classify", "research", "plan", "implement", "review"]
 TaskState = Literal["ready", "waiting", "done", "skipped"]
 ParkedFor = Literal["failed", "stalled", "blocked", "skipped"]
@@ -29,6 +30,13 @@ class UsageTotal(Struct, frozen=True, rename="camel"):
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens + self.cached_tokens
 
+    @property
+    def brief(self) -> str:
+        """One figure: the cost if it is known, or else the tokens. It is empty if neither is."""
+        tokens = f"{self.tokens:,} tokens" if self.tokens else ""
+        figure = tokens if self.cost_usd is None else "≈" * self.estimated + dollars(self.cost_usd)
+        return f"≥ {figure}" if figure and self.at_least else figure
+
     def __add__(self, other: "UsageTotal") -> "UsageTotal":
         costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
         return UsageTotal(
@@ -41,7 +49,7 @@ class UsageTotal(Struct, frozen=True, rename="camel"):
         )
 
     def __str__(self) -> str:
-        figures = [] if self.cost_usd is None else [f"${self.cost_usd:,.2f}" + " (estimated)" * self.estimated]
+        figures = [] if self.cost_usd is None else [dollars(self.cost_usd) + " (estimated)" * self.estimated]
         figures += [f"{self.tokens:,} tokens"] if self.tokens else []
         return ("at least " if self.at_least and figures else "") + ", ".join(figures)
 
@@ -91,6 +99,14 @@ class TaskRow(Struct, frozen=True, rename="camel"):
     title: str
     state: TaskState
     depends_on: tuple[str, ...]
+    key: str = ""  # Unlike an id that is a position, it stays the same when tasks are added.
+
+
+class FileChange(Struct, frozen=True, rename="camel"):
+    path: str
+    old_path: str  # It differs from `path` if the file was renamed.
+    added: int | None  # Lines. None for a binary file.
+    removed: int | None
 
 
 def _type_name(class_name: str) -> str:
@@ -178,10 +194,11 @@ class Reported(Event, frozen=True):
 
 
 class Changed(Event, frozen=True):
-    """The task's work so far, after an attempt."""
+    """The task's work so far, after an attempt. `diff` has a part for each of `counts`, and long parts are cut."""
 
     files: tuple[str, ...]
     diff: str
+    counts: tuple[FileChange, ...] = ()
 
 
 class CheckStarted(Event, frozen=True):
@@ -237,8 +254,14 @@ class BranchHeld(Event, frozen=True):
     folder: str
 
 
+class LandingQueued(Event, frozen=True):
+    """Verified work waits while other work lands."""
+
+
 class Paused(Event, frozen=True):
-    pass
+    """No round is open, and none will start."""
+
+    problem: str = ""  # Why the run could not go on when it was told to.
 
 
 class Resumed(Event, frozen=True):
@@ -247,6 +270,7 @@ class Resumed(Event, frozen=True):
 
 class NoteAdded(Event, frozen=True):
     text: str
+    key: str = ""  # Of the task that it is aimed at, if any.
 
 
 class Steered(Event, frozen=True):
@@ -254,6 +278,7 @@ class Steered(Event, frozen=True):
 
     verb: str
     text: str
+    key: str = ""  # Of the task that it is about, if any.
 
 
 class ArtifactSaved(Event, frozen=True):
@@ -278,6 +303,30 @@ class TaskParked(Event, frozen=True):
     why: ParkedFor
     reason: str
     saved_as: str | None  # The git ref that holds its work.
+    key: str = ""
+
+
+class TaskUnparked(Event, frozen=True):
+    """The user has answered a parked task or taken back its skip, so the live run may work on it again."""
+
+    key: str
+
+
+class TaskAnswered(Event, frozen=True):
+    """The user has answered a task that this run parked, or its objective. The run may have ended by then."""
+
+    key: str
+    text: str
+
+
+class TaskRejected(Event, frozen=True):
+    """The user has reopened a task that this run finished. The run has ended by then."""
+
+    key: str
+    title: str
+    why: str
+    commit: str
+    taken_out: bool  # False if its code had to stay.
 
 
 class RoundEnded(Event, frozen=True):

@@ -21,6 +21,7 @@ class Log:
     attempt: int | None = None
     task: str | None = None
     worker: int | None = None
+    task_key: str | None = None  # For orders about the task. It is not recorded.
 
     def __call__(self, event: Event) -> None:
         place = {"round": self.round, "attempt": self.attempt, "task": self.task, "worker": self.worker}

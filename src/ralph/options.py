@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ralph.errors import Refusal
 from ralph.events import Kind
@@ -72,7 +72,16 @@ class Request(Struct, frozen=True, kw_only=True, rename="camel"):
 
     @property
     def commits(self) -> bool:
-        return self.kind in ("run", "do") or (self.kind == "loop" and self.options.commit)
+        return self.kind in ("run", "do", "redo") or (self.kind == "loop" and self.options.commit)
+
+    def resumed(self, limits: dict[str, Any]) -> "Request":
+        """The request that carries on from this one, with some of its limits replaced."""
+        rounds = {"all": False, "max_rounds": None} if limits.keys() & {"all", "max_rounds"} else {}
+        return structs.replace(self, options=structs.replace(self.options, **rounds | limits), resuming=True)
+
+    @property
+    def calls_agents_here(self) -> bool:
+        return self.kind != "redo" and not self.options.temporal
 
 
 def validate_options(options: Options, kind: Kind = "loop") -> None:

@@ -247,7 +247,7 @@ def test_a_nested_repository_is_not_taken_for_committed_work(project, scaffold, 
     """)
     ran = project.ralph("run", "--parallel", workers, "--max-retries", "1")
     assert (project.committed() - BOOKKEEPING, project.dirty()) == ({"S1/index.js"}, set())
-    assert project.committed(ran.out.partition("git cherry-pick -n ")[2].split()[0]) == {"S2/index.js"}
+    assert project.committed(project.events("task_parked")[0]["savedAs"]) == {"S2/index.js"}
 
 
 @pytest.mark.parametrize("hook", ["git add -u", "git add -A", "echo tidy >> 'notes/new ünï.txt'; touch .lintcache"])

@@ -73,7 +73,7 @@ def test_two_tasks_that_pass_alone_and_fail_together_never_both_land(project):
     check = "! ls S1.txt S2.txt"
     ran = project.ralph("run", "--parallel", "2", "--check", check, "--max-retries", "1")
     assert (ran.code, len(project.subjects()), project.has("S1.txt") != project.has("S2.txt")) == (4, 1, True)
-    assert ("It passed alone" in project.calls()[2]["prompt"], "git cherry-pick" in ran.out) == (True, True)
+    assert ("It passed alone" in project.calls()[2]["prompt"], "See its work: ralph diff" in ran.out) == (True, True)
     trees = [event["tree"] for event in project.events("check_ended") if event["passed"]]
     assert len(trees) == len(set(trees)) == 3  # The start, and each task alone.
 

@@ -106,7 +106,8 @@ def test_work_that_failed_is_saved_and_the_next_try_is_pointed_to_it(project):
     project.agent('write("bad") if task == "S1" and call < 4 else None; work()')
     ran = project.ralph("run", "--check", "test ! -e bad", "--max-retries", "1")
     assert (ran.code, project.passes(), project.dirty()) == (4, {"S1": False, "S2": True}, set())
-    ref = ran.out.partition("git cherry-pick -n ")[2].split()[0]
+    ref = project.events("task_parked")[0]["savedAs"]
+    assert "See its work: ralph diff S1" in ran.out
     assert project.committed(ref) == {"bad", "S1.txt"}
     assert project.ralph("run", "--check", "test ! -e bad").code == 0
     assert ref in project.calls()[-1]["prompt"]

@@ -28,11 +28,10 @@ def test_what_needs_a_person_comes_first_then_the_work_then_the_cost(project):
     project.ralph("run", "--check", "true")
     report = project.ralph("report").out
 
-    assert re.findall("^## (.*)", report, re.M) == ["Needs you", "Done", "Still open", "Time and cost"]
+    assert re.findall("^## (.*)", report, re.M) == ["Needs you", "Tasks", "Done", "Still open", "Time and cost"]
     assert "**Blocked.**\n1 of 3 tasks done" in report
     assert "The payment key is missing" in section(report, "Needs you")
-    [ref] = re.findall(r"`git show (\S+)`", report)
-    assert project.git("show", f"{ref}:S2.txt") == "x"
+    assert re.findall("`ralph (.*)`", section(report, "Needs you")) == ["diff S2", 'answer S2 "TEXT"']
     for fact in ("Built it", "Ralph ran `true`: passed", "3 pass", project.git("rev-parse", "HEAD")[:7], "`S1.txt`"):
         assert fact in section(report, "Done")
     assert "S3" in section(report, "Still open")
@@ -79,7 +78,7 @@ def test_a_live_run_and_a_killed_one_have_reports(folder):
     assert "**Running.**" in folder.ralph("report").out
     process.kill()
     folder.finish(process)
-    assert "`ralph resume` carries on" in section(folder.ralph("report").out, "Needs you")
+    assert "Resume: `ralph resume`" in section(folder.ralph("report").out, "Needs you")
 
 
 def test_hostile_text_stays_text_in_the_html(project):
@@ -89,7 +88,7 @@ def test_hostile_text_stays_text_in_the_html(project):
     page = project.ralph("report", "--html").out
 
     assert not re.search(r"<(script|img|a|em|link)\b|\x1b", page) and page.count("<h1>") == 1
-    assert html.unescape(page).count(one_line(HOSTILE)) == 4
+    assert html.unescape(page).count(one_line(HOSTILE)) == 6
     assert "default-src 'none'" in page
 
 

@@ -21,6 +21,8 @@ class Listing:
     noun: str = "task"
     has_phases: bool = False  # Tasks are classified, and an agent may answer with a marker in place of a report.
     notices: list[str] = field(default_factory=list)  # Warnings that do not keep a run from completing.
+    title: str = ""  # What the list is for, in a line, if it says.
+    ignored_edit: str = ""  # Why the user's latest copy cannot be read, if these tasks are from an earlier one.
     notes_in_description: bool = False  # The format has no other place for an agent's notes.
 
     def find(self, key: str) -> Task | None:

@@ -53,7 +53,8 @@ class CheckoutBacklog(BacklogFiles):
 
     def list(self) -> Listing:
         with self.lock:
-            return replace(self._parse(self.current()), notices=self._following.notices if self._following else [])
+            listing, copy = self._parse(self.current()), self._following
+            return replace(listing, notices=copy.notices, ignored_edit=copy.problem) if copy else listing
 
     def current(self) -> Files:
         """The list as the checkout should have it."""

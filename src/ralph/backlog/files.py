@@ -4,6 +4,7 @@ import contextlib
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ralph.backlog import progress_log
@@ -80,11 +81,20 @@ class BacklogFiles:
             if self.progress_file:
                 entry = progress_log.with_entry(self.progress(), task, result.work.report, result.files)
                 beside[self.progress_file] = entry
-            self.guard.back_up(task, beside, closing=True)
-            try:
-                yield self._edit_task(task, self._closed) + _write(beside, {})
-            finally:
-                self.guard.restore(log)
+            yield from self._until_committed(task, lambda: self._edit_task(task, self._closed), beside, log)
+
+    @contextlib.contextmanager
+    def reopening(self, task: Task, why: str, log: Log, *, taken_out: bool) -> Iterator[Written]:
+        """Like `closing`, but it opens a finished task again."""
+        with self.lock:
+            entry = progress_log.with_rejection(self.progress(), task, why, taken_out=taken_out)
+            beside = {self.progress_file: entry} if self.progress_file else {}
+            # With its key, the guard would keep the task open even if the commit fails.
+            yield from self._until_committed(replace(task, key=""), lambda: self.reopen(task), beside, log)
+
+    def reopen(self, task: Task) -> Written:
+        """Marks the task open, and with it every finished epic that it is part of."""
+        return self._edit_task(task, self._reopened)
 
     def committed(self) -> None:
         self.guard.drop_backup()
@@ -100,6 +110,20 @@ class BacklogFiles:
     def _edit_task(self, task: Task, change: Callable[[Files, Task], Files]) -> Written:
         """Edits a task as it is now. Nothing happens to one that the user has removed or renamed meanwhile."""
         return self.edit(lambda files: change(files, found) if (found := self._parse(files).find(task.key)) else files)
+
+    def _until_committed(self, task: Task, edit: Callable[[], Written], beside: Files, log: Log) -> Iterator[Written]:
+        self.guard.back_up(task, beside, closing=True)
+        try:
+            yield edit() + _write(beside, {})
+        finally:
+            self.guard.restore(log)
+
+    def _reopened(self, files: Files, task: Task) -> Files:
+        files = self.format.marked(files, task, done=False)
+        for other in self._parse(files).tasks:
+            if other.is_epic and other.mark == "done" and task.id in other.depends_on:
+                files = self._reopened(files, other)
+        return files
 
     def _closed(self, files: Files, task: Task) -> Files:
         """The files with the task done, and with it every epic whose last open child that was."""

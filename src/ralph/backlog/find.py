@@ -54,12 +54,18 @@ def backlog_to_add_to(project: Path, chosen: str | None) -> BacklogFormat:
 def single_ticket(project: Path, text: str) -> "SingleTicket":
     """The project's tickets, narrowed to the one for this text."""
     from ralph.backlog.tickets.single import SingleTicket
+
+    return SingleTicket(tickets_folder(project), text)
+
+
+def tickets_folder(project: Path) -> Path:
+    """Where `ralph do` puts the project's tickets."""
     from ralph.backlog.tickets.store import FOLDER_NAME, find_folder
 
     folder = find_folder(project)
     # A folder above the repository is another project's, unless the user points to it.
     ours = folder and (folder.is_relative_to(work_tree_of(project)) or "TICKETS_DIR" in os.environ)
-    return SingleTicket(folder if folder and ours else project / FOLDER_NAME, text)
+    return folder if folder and ours else project / FOLDER_NAME
 
 
 def open_format(path: Path, like: BacklogFormat | None = None) -> BacklogFormat:

@@ -11,6 +11,7 @@ from ralph.workspace.git import Git, nul_split
 from ralph.workspace.merging import merged_text
 
 TASK_TRAILER = "Ralph-Task"  # In a checkout's commits, for a backlog that git ignores.
+REOPENED_TRAILER = "Ralph-Reopened"
 
 
 def files_at(git: Git, commit: str | None, backlog: BacklogFormat) -> Files:
@@ -38,10 +39,12 @@ def done_at(git: Git, commit: str, backlog: BacklogFormat, *, since: str | None 
 
 
 def done_since(git: Git, since: str | None, commit: str) -> set[str]:
-    """The keys of the tasks that a checkout's commits have closed after `since`."""
-    options = ("--no-show-signature", "--ignore-missing", f"--format=%(trailers:key={TASK_TRAILER},valueonly)")
-    found = git.run("log", *options, f"--grep=^{TASK_TRAILER}: ", commit, *([f"^{since}"] if since else []), "--")
-    return set(os.fsdecode(found[1]).split())
+    """The keys of the tasks that a checkout's commits have closed after `since`, and not opened again."""
+    trailers = f"--format=%(trailers:key={TASK_TRAILER},key={REOPENED_TRAILER})"
+    options = ("--no-show-signature", "--ignore-missing", "--topo-order", "--reverse", trailers, "--grep=^Ralph-")
+    words = os.fsdecode(git.run("log", *options, commit, *([f"^{since}"] if since else []), "--")[1]).split()
+    last_trailer = dict(zip(words[1::2], words[::2], strict=False))
+    return {key for key, trailer in last_trailer.items() if trailer == f"{TASK_TRAILER}:"}
 
 
 def tasks_in(backlog: BacklogFormat, files: Files) -> list[Task] | None:

@@ -76,7 +76,7 @@ def rows(tasks: Sequence[Task]) -> tuple[TaskRow, ...]:
             return "waiting" if waits.get(task.id) else "ready"
         return task.mark
 
-    return tuple(TaskRow(task.id, task.title, state(task), task.depends_on) for task in tasks)
+    return tuple(TaskRow(task.id, task.title, state(task), task.depends_on, task.key) for task in tasks)
 
 
 def needed_for(task_id: str, tasks: Sequence[Task]) -> list[Task]:
@@ -88,3 +88,11 @@ def needed_for(task_id: str, tasks: Sequence[Task]) -> list[Task]:
             wanted.add(found)
             pending += needs.get(found, ())
     return [task for task in tasks if task.id in wanted]
+
+
+def depending_on(task_id: str, tasks: Sequence[Task]) -> list[Task]:
+    """The tasks that depend on this one, directly or through others."""
+    found, newest = set[str](), {task_id}
+    while newest := {task.id for task in tasks if newest.intersection(task.depends_on)} - found:
+        found |= newest
+    return [task for task in tasks if task.id in found]

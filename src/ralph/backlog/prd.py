@@ -17,7 +17,7 @@ from ralph.errors import Refusal
 from ralph.task import Mark, Task
 from ralph.util.files import decode, encode_like
 from ralph.util.json_text import JsonPath, parse_json, with_items, with_value
-from ralph.util.text import keep_start, one_line
+from ralph.util.text import first_sentence, keep_start, one_line
 
 ALIASES = {
     "list": ("userStories", "stories", "tasks", "features", "user_stories"),
@@ -148,7 +148,9 @@ class Prd(BacklogFormat):
             _Item(place, story, self._task(story, position, branch or "", seen_titles))
             for position, (place, story) in enumerate(self._stories(data), 1)
         ]
-        listing = Listing([item.task for item in items], _text(top.get("description")), branch, noun="story")
+        description = _text(top.get("description"))
+        title = first_sentence(description) or _text(top.get("title"))
+        listing = Listing([item.task for item in items], description, branch, noun="story", title=title)
         return _Document(content, text, items, listing)
 
     def _stories(self, data: object) -> list[tuple[JsonPath, Story]]:

@@ -18,14 +18,23 @@ _PATTERNS = re.compile(r"^## Codebase Patterns[ \t]*\n(.*?)(?=^## |^---|\Z)", re
 
 def with_entry(log: bytes, task: Task, report: Report, files: Sequence[str]) -> bytes:
     lines = [
-        f"## {datetime.now():%Y-%m-%d %H:%M} - {one_line(task.id)}",
         f"- {task.title}: {one_line(report.summary, 2000)}",
         f"- Files changed: {one_line(listed(list(files), 30), 2000) or 'none'}",
         *(["- Learnings:"] if report.learnings else []),
         *(f"  - {one_line(learning, 1000)}" for learning in report.learnings),
-        "---",
-        "",
     ]
+    return _appended(log, one_line(task.id), lines)
+
+
+def with_rejection(log: bytes, task: Task, why: str, *, taken_out: bool) -> bytes:
+    """Tells later agents that an earlier entry no longer holds."""
+    fate = "its code is taken out" if taken_out else "its code stays for now"
+    lines = [f"- {task.title}: the user rejected this work, and {fate}. {one_line(why, 2000)}".rstrip()]
+    return _appended(log, f"{one_line(task.id)} is open again", lines)
+
+
+def _appended(log: bytes, heading: str, entry: list[str]) -> bytes:
+    lines = [f"## {datetime.now():%Y-%m-%d %H:%M} - {heading}", *entry, "---", ""]
     log = log or FRESH
     line_end = "\r\n" if b"\r\n" in log[:4096] else "\n"
     gap = line_end if log.endswith(b"\n") else line_end * 2

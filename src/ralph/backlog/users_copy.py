@@ -18,11 +18,13 @@ class UsersCopy:
         self._seen, self._taken = backlog.load(), start_from
         self._tips_at_start = git("rev-parse", "--branches", "--tags", "--remotes").split()
         self.notices: list[str] = []
+        self.problem = ""  # Why their copy cannot be read, as it is now.
 
     def read(self) -> Files:
         """The last good copy, with whatever the user has edited since."""
         with contextlib.suppress(Refusal):
             if (found := self._backlog.load()) != self._seen:
+                self.problem = ""
                 self._seen, self._taken = found, self._with_edits(found)
         return self._taken
 
@@ -37,6 +39,7 @@ class UsersCopy:
         try:
             branch = read_listing(backlog, taken | edits).branch
         except Refusal as refusal:
+            self.problem = str(refusal)
             self.notices.append(f"Ralph goes on with the backlog as it last read it. {refusal}")
             return taken
         return taken | edits if not taken or branch == backlog.parse(taken).branch else taken

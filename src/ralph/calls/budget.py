@@ -2,16 +2,19 @@
 
 import threading
 import time
+from typing import Any
+
+from msgspec import structs
 
 from ralph.errors import Halt
 from ralph.events import UsageTotal
 from ralph.options import Options
-from ralph.util.text import count, duration
+from ralph.util.text import count, dollars, duration
 
 
 class Budget:
     def __init__(self, max_rounds: int, options: Options) -> None:
-        self._max_rounds = max_rounds
+        self.max_rounds = max_rounds
         self._options = options
         self._lock = threading.Lock()
         self._started = time.time()  # The wall clock: hours that a laptop slept through count too.
@@ -36,9 +39,14 @@ class Budget:
         limit = self._options.max_tokens
         return limit and limit - self._counted.tokens
 
+    def set_limits(self, limits: dict[str, Any]) -> None:
+        """Replaces some of the limits, by their names in `Options`. What has been used still counts."""
+        self._options = structs.replace(self._options, **limits)
+        self.max_rounds = limits.get("max_rounds", self.max_rounds)
+
     def require_round(self) -> None:
-        if self.rounds >= self._max_rounds:
-            raise Halt("limit", f"{count(self._max_rounds, 'round')} limit")
+        if self.rounds >= self.max_rounds:
+            raise Halt("limit", f"{count(self.max_rounds, 'round')} limit")
         self.require_call()
 
     def count_round(self) -> int:
@@ -59,7 +67,7 @@ class Budget:
             raise Halt("limit", f"{duration(limit)} time limit")
 
     def out_of_money(self) -> Halt:
-        return Halt("limit", f"${self._options.max_cost or 0:,.2f} cost limit")
+        return Halt("limit", f"{dollars(self._options.max_cost or 0)} cost limit")
 
     def is_overtime(self) -> bool:
         """Whether a running call must end now. It gets a little longer than the limit, since ending it wastes it."""

@@ -4,12 +4,13 @@ import itertools
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ralph.agents.base import Agent, Call, Denied, Final, Trouble
 from ralph.agents.call import CallContext, NoAnswer, Reply, call_agent
@@ -35,6 +36,8 @@ from ralph.util.paths import work_tree_of
 from ralph.util.text import keep_end, listed
 
 _RECORDED_MESSAGE_CHARS = 20_000
+
+RewritePrompt = Callable[[], str] | None  # Gives the prompt afresh, with whatever the user has said meanwhile.
 
 
 class AgentRequest(Struct, frozen=True):
@@ -83,6 +86,7 @@ class AgentClient:
         self.policy = policy
         self.sandbox = sandbox_for(settings)
         self.budget = Budget(policy.max_rounds, settings.options)
+        control.on_new_limits = self.budget.set_limits
         retry_delay = settings.config.retry_delay_ms / 1000
         self._cooldowns = Cooldowns(retry_delay, control, self.budget)
         self._availability = Availability(self._cooldowns, control, retry_delay)
@@ -91,7 +95,9 @@ class AgentClient:
         self._have_answered: set[Choice] = set()
         self._numbers = itertools.count(1)
 
-    def ask(self, request: AgentRequest, environment: CallEnvironment, log: Log) -> Answer | Failed:
+    def ask(
+        self, request: AgentRequest, environment: CallEnvironment, log: Log, rewrite_prompt: RewritePrompt = None
+    ) -> Answer | Failed:
         """Calls an agent until it answers or fails, waiting out limits. Raises `Halt` if no further call could help."""
         wanted = list(dict.fromkeys([self.selector.choose(request.task, request.phase), *self.selector.fallbacks]))
         troubles: Counter[tuple[Choice, str]] = Counter()
@@ -102,6 +108,7 @@ class AgentClient:
             if not (choice := self._cooldowns.first_ready(choices)):
                 with environment.while_waiting():
                     self._cooldowns.wait(choices, log)
+                request = structs.replace(request, prompt=rewrite_prompt()) if rewrite_prompt else request
                 continue
             if choice != wanted[0]:
                 state = "is limited or unreachable" if wanted[0] in choices else "cannot be used"

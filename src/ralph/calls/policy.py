@@ -8,6 +8,7 @@ from ralph.agents.base import Agent
 from ralph.agents.watchdog import Timeouts
 from ralph.config import Settings
 from ralph.errors import Refusal
+from ralph.options import Options
 
 _T = TypeVar("_T")
 _LONG_SILENCE_MS = 1_800_000
@@ -24,10 +25,7 @@ class Policy:
 
     def adjusted(self, settings: Settings) -> "Policy":
         _, options, config = settings
-        if (options.max_rounds or 0) > self.round_ceiling:
-            raise Refusal(
-                f"--max-rounds is {options.max_rounds}, over the ceiling of {self.round_ceiling} for an objective."
-            )
+        self.require_within_ceiling(options)
         return replace(
             self,
             max_rounds=_first(options.max_rounds, default=self.max_rounds),
@@ -36,6 +34,12 @@ class Policy:
             agent_timeout_ms=_first(config.agent_timeout_ms, default=self.agent_timeout_ms),
             stuck_threshold_ms=_first(config.stuck_threshold_ms, default=self.stuck_threshold_ms),
         )
+
+    def require_within_ceiling(self, options: Options) -> None:
+        if (options.max_rounds or 0) > self.round_ceiling:
+            raise Refusal(
+                f"--max-rounds is {options.max_rounds}, over the ceiling of {self.round_ceiling} for an objective."
+            )
 
     def timeouts_for(self, agent: Agent) -> Timeouts:
         silence = _first(self.stuck_threshold_ms, default=300_000 if agent.streams else _LONG_SILENCE_MS)

@@ -44,16 +44,22 @@ choice_flags = _all(
     click.option("--model", metavar="NAME", help="The agent's model."),
     click.option("--sandbox", is_flag=True, help="Confine agents, checks and hooks with bubblewrap."),
 )
-agent_flags = _all(
-    choice_flags,
-    click.option("--max-retries", type=int, metavar="N", help="Retries of a failed attempt, per task."),
+budget_flags = _all(
     click.option("--max-cost", type=float, metavar="USD", help="Start no call once this much is spent."),
     click.option("--max-tokens", type=int, metavar="N", help="Start no call once this many tokens are used."),
     click.option("--max-time", type=Duration(), help="Stop after this long, such as 8h or 1h30m."),
 )
+rounds_flag = click.option(
+    "--max-rounds", "--max-iterations", "max_rounds", type=int, metavar="N", help="The most rounds."
+)
+agent_flags = _all(
+    choice_flags,
+    click.option("--max-retries", type=int, metavar="N", help="Retries of a failed attempt, per task."),
+    budget_flags,
+)
 loop_flags = _all(
     agent_flags,
-    click.option("--max-rounds", "--max-iterations", "max_rounds", type=int, metavar="N", help="The most rounds."),
+    rounds_flag,
     click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass. Repeatable."),
     click.option("--no-checks", is_flag=True, help="Run no checks: the result is unverified."),
     click.option("--ratchet", is_flag=True, help="A check that starts red gates work only once it has been green."),

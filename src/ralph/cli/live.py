@@ -57,8 +57,8 @@ def _footer(progress: RunProgress, spinner: Spinner) -> RenderableType:
         return Text()
     now = time.time()
     rows: list[RenderableType] = [Text()]
-    for task_id, activity in progress.active.items():
-        name = f"{task_id}, " if task_id else ""
+    for activity in progress.active.values():
+        name = f"{activity.task}, " if activity.task else ""
         label = f"{name}attempt {activity.attempt}, " if activity.round else name
         rows.append(
             _row(spinner, Text(f"{label}{duration(int(now - activity.since))}", "cyan"), Text(activity.doing, "dim"))
@@ -70,7 +70,9 @@ def _footer(progress: RunProgress, spinner: Spinner) -> RenderableType:
         duration(int(now - progress.started)),
         str(progress.usage),
     ]
-    summary = Text(" · ".join(filter(None, [*figures, "paused" if progress.paused else "Ctrl-C stops"])))
+    summary = Text(
+        " · ".join(filter(None, [*figures, "Ctrl-C stops" if progress.state == "running" else progress.state]))
+    )
     if progress.tasks:
         bar = ProgressBar(progress.total, len(progress.done), width=16, complete_style="green")
         return Group(*rows, _row(bar, Text(f"{len(progress.done)}/{progress.total} done", "bold"), summary))

@@ -42,12 +42,17 @@ SECTIONS = {
         "ui": _Entry("ui", "Open the dashboard."),
     },
     "Steer": {
-        "note": _Entry("steering", "Tell the next round something."),
+        "note": _Entry("steering", "Tell the next round, or one task, something."),
         "pause": _Entry("steering", "Pause after this round."),
         "resume": _Entry("running", "Unpause the live run, or carry on with the last unfinished one."),
         "stop": _Entry("steering", "Stop the live run, keeping its work."),
         "skip": _Entry("steering", "Give a task up for this run."),
         "retry": _Entry("steering", "End a wait for a limit, and try now."),
+    },
+    "Decide": {
+        "diff": _Entry("diff", "Show a task's work, or the whole branch's."),
+        "answer": _Entry("answer", "Answer a blocked task, or advise a failed one."),
+        "redo": _Entry("redo", "Reject a finished task, and open it again."),
     },
     "In the background": {
         "job": _Entry("job", "Start, list, read and stop background jobs."),

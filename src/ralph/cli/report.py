@@ -14,4 +14,4 @@ def report(run: str | None, html: bool) -> None:
     """Sum a run up: what needs you, what was done, and what it cost. RUN is an id or part of one (the latest)."""
     with open_history() as database:
         stored = find_run(database, current_tree(), run)
-        say((as_html(stored) if html else as_markdown(stored, stored.result)).rstrip())
+        say((as_html(stored) if html else as_markdown(stored)).rstrip())

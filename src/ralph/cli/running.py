@@ -14,11 +14,13 @@ from ralph.calls.control import Control
 from ralph.cli.common import current_tree, ignore_write_errors, json_flag, open_history, run_flag, say, say_json
 from ralph.cli.flags import (
     agent_flags,
+    budget_flags,
     file_flag,
     loop_flags,
     options_from,
     parallel_flags,
     phase_flags,
+    rounds_flag,
     tasks_flag,
     text_from,
 )
@@ -26,6 +28,7 @@ from ralph.errors import Refusal
 from ralph.events import Event, Kind, Result
 from ralph.launch.preview import preview
 from ralph.launch.run import launch
+from ralph.launch.steering import resume_live_run
 from ralph.log import Listener
 from ralph.options import Request
 from ralph.process.signals import on_stop_signal
@@ -74,18 +77,24 @@ def do(task: str | None, file: str | None, **flags: Any) -> None:
 
 @click.command()
 @click.option("--background", is_flag=True, help="Carry on as a job that outlives this terminal.")
+@rounds_flag
+@click.option("--all", is_flag=True, help="Work until the backlog is finished, for up to 10 rounds a task.")
+@budget_flags
 @run_flag
 @json_flag
-def resume(background: bool, wanted: str | None, as_json: bool) -> None:
-    """Unpause this folder's live run. If there is none, carry on with its last unfinished run."""
+def resume(background: bool, wanted: str | None, as_json: bool, **flags: Any) -> None:
+    """Unpause this folder's live run. If there is none, carry on with its last unfinished run.
+
+    A limit that is given here replaces the run's own. A run that had ended counts from zero again.
+    """
+    limits = {name: value for name, value in flags.items() if value is not None and value is not False}
     with open_history() as database:
         if live := live_run(database, current_tree(), wanted):
-            live.order("resume")
-            say(f"Run {live.id} goes on.", err=as_json)
+            say(resume_live_run(live, limits), err=as_json)
             return
         if not (unfinished := last_unfinished_run(database, current_tree(), wanted)):
             raise Refusal("There is no unfinished run in this folder.")
-        request = msgspec.structs.replace(unfinished.request(), resuming=True)
+        request = unfinished.request().resumed(limits)
     _execute(request, background=background, as_json=as_json)
 
 

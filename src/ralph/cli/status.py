@@ -7,8 +7,13 @@ import click
 import msgspec
 
 from ralph.cli.common import current_tree, json_flag, open_history, run_flag, say, say_json
+from ralph.events import Result
 from ralph.store.runs import StoredRun, find_run, project_runs
 from ralph.util.text import clock, count, duration, one_line
+from ralph.views.aftermath import aftermath_of
+from ralph.views.attention import needs_you
+from ralph.views.held_up import headline
+from ralph.views.lines import line_for_item, section
 from ralph.views.progress import RunProgress
 
 
@@ -28,17 +33,17 @@ def status(wanted: str | None, as_json: bool) -> None:
             if runs[1:]:
                 say("\nOther runs:" if runs[1].status == "running" else "\nEarlier runs:")
             for run in runs[1:]:
-                say(f"  {run.id}  {run.status:<11} {run.kind} {one_line(run.label, 60)}{_on_branch(run)}")
+                say(f"  {run.id}  {run.status:<11} {run.kind} {one_line(run.title, 60)}{_on_branch(run)}")
 
 
 def _show(run: StoredRun) -> None:
-    name = f"Run {run.id} ({run.kind} {run.label}{_on_branch(run)})"
+    name = f"Run {run.id} ({run.kind}: {one_line(run.title)}{_on_branch(run)})"
     if run.result:
-        say(f"{name}: {run.status}, at {clock(run.ended or 0)}.\n\n{run.result.message}")
+        say(f"{name}: {run.status}, at {clock(run.ended or 0)}.\n\n{_result_as_of_now(run, run.result)}")
         return
     progress, now = RunProgress.of(run), time.time()
     live = run.status == "running"
-    say(f"{name}: {'paused' if live and progress.paused else run.status}.")
+    say(f"{name}: {progress.state if live else run.status}.")
     figures = [
         f"{len(progress.done)} of {progress.total} tasks done" if progress.tasks else "",
         f"round {progress.rounds} of {progress.max_rounds}",
@@ -47,15 +52,25 @@ def _show(run: StoredRun) -> None:
         str(progress.usage),
     ]
     say(", ".join(filter(None, figures)) + ".")
-    for task_id, activity in progress.active.items():
-        name = f"{task_id} - {activity.title}" if task_id and activity.title else task_id or "Now"
+    for activity in progress.active.values():
+        name = f"{activity.task} - {activity.title}" if activity.task and activity.title else activity.task or "Now"
         say(f"  {name}, attempt {activity.attempt}: {activity.doing if live else 'unfinished'}")
-    for task_id, parked in progress.parked.items():
-        say(f"  {task_id} is parked ({parked.why}): {one_line(parked.reason)}")
-    if not live:
-        say("Its process is gone, and its work is kept. `ralph resume` carries on.")
-    elif wait := progress.waiting:
+    if live and progress.pause and progress.pause.problem:
+        say(f"It could not go on: {progress.pause.problem}")
+    if live and (wait := progress.waiting):
         say(f"Waiting {duration(max(wait.until - now, 0))} for {wait.agent}, until {clock(wait.until)}: {wait.message}")
+    for line in section("Needs you", [line_for_item(item) for item in needs_you(run, None)]):
+        say(line)
+
+
+def _result_as_of_now(run: StoredRun, result: Result) -> str:
+    """The result as it was printed, or, if its advice no longer holds, its opening and what holds now."""
+    items, aftermath = needs_you(run, result), aftermath_of(run)
+    if not aftermath and tuple(item.as_attention() for item in items) == result.attention:
+        return result.message
+    opening = result.message.partition("\n\n")[0] if result.tasks else headline(result)
+    now = section("Needs you", [line_for_item(item) for item in items]) or ["", "Nothing needs you now."]
+    return "\n".join([opening, *(["", aftermath.text] if aftermath else []), *now])
 
 
 def _on_branch(run: StoredRun) -> str:
@@ -63,14 +78,15 @@ def _on_branch(run: StoredRun) -> str:
 
 
 def _as_dict(run: StoredRun) -> dict[str, Any]:
+    attention = {"attention": [msgspec.to_builtins(item.as_attention()) for item in needs_you(run, run.result)]}
     if run.result:
-        return run.as_dict() | run.result.as_dict()
+        return run.as_dict() | run.result.as_dict() | attention
     progress, live = RunProgress.of(run), run.status == "running"
     done = len(progress.done)
     counts = {"done": done, "open": progress.total - done, "parked": len(progress.parked)}
     active = [
-        {"task": task_id, "round": activity.round, "attempt": activity.attempt, "doing": activity.doing}
-        for task_id, activity in progress.active.items()
+        {"task": activity.task, "round": activity.round, "attempt": activity.attempt, "doing": activity.doing}
+        for activity in progress.active.values()
     ]
     return run.as_dict() | {
         "rounds": progress.rounds,
@@ -80,4 +96,5 @@ def _as_dict(run: StoredRun) -> dict[str, Any]:
         "paused": live and progress.paused,
         "waitingUntil": progress.waiting.until if live and progress.waiting else None,
         "active": active if live else [],
+        **attention,
     }

@@ -7,17 +7,23 @@ import click
 
 from ralph.cli.common import current_tree, open_history, run_flag, say
 from ralph.errors import Refusal
+from ralph.launch.answer import note_for_later
 from ralph.launch.steering import steer, wait_for_end
 from ralph.store.runs import StoredRun, live_run, project_runs
 
 
 @click.command()
 @click.argument("text")
+@click.option("--task", metavar="ID", help="Give it to each attempt at this task instead, even if no run is live.")
 @run_flag
-def note(text: str, wanted: str | None) -> None:
+def note(text: str, task: str | None, wanted: str | None) -> None:
     """Add TEXT to the next round's prompt. It guides the agent, and never changes the objective or the task."""
+    with open_history() as database:
+        if task is not None and not live_run(database, current_tree(), wanted):
+            say(note_for_later(database, current_tree(), task, text, wanted))
+            return
     with _live_run(wanted) as run:
-        say(steer(run, "note", text))
+        say(steer(run, "note", text, task))
 
 
 @click.command()
@@ -44,11 +50,12 @@ def stop(after_round: bool, wanted: str | None) -> None:
 
 @click.command()
 @click.argument("task", metavar="ID")
+@click.option("--undo", is_flag=True, help="Take a skip back, so that this run works on the task after all.")
 @run_flag
-def skip(task: str, wanted: str | None) -> None:
+def skip(task: str, undo: bool, wanted: str | None) -> None:
     """Give the task ID up for this run. If an agent is working on it, that agent is ended and its work saved."""
     with _live_run(wanted) as run:
-        say(steer(run, "skip", task))
+        say(steer(run, "unpark" if undo else "skip", task))
 
 
 @click.command()

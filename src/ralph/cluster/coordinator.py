@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ralph.backlog.worker_copy import WorkerCopy
+from ralph.calls.client import RewritePrompt
 from ralph.changes import between
 from ralph.cluster import lfs
 from ralph.cluster.link import NoResult, TemporalClient
@@ -88,7 +89,8 @@ class RemoteWorker(CheckoutWorker):
         self._cluster = cluster
         self._control, self._budget = context.calls.control, context.calls.budget
 
-    def attempt(self, spec: AttemptSpec, log: Log) -> AttemptOutcome:
+    def attempt(self, spec: AttemptSpec, log: Log, rewrite_prompt: RewritePrompt) -> AttemptOutcome:
+        """The other machine gets the prompt once, so a note that comes while it waits goes to the next round."""
         self._budget.require_call()
         outcome = self._send(spec, (), log).outcome
         assert outcome

@@ -1,10 +1,14 @@
 """One attempt: a fresh agent works and reports, and Ralph verifies what it says it has finished."""
 
-from ralph.calls.client import AgentRequest
+import contextlib
+
+from ralph.calls.client import AgentRequest, RewritePrompt
+from ralph.calls.control import TaskSkipped
 from ralph.engine.answers import read_draft, read_report
 from ralph.engine.context import AttemptContext, AttemptSpec
 from ralph.engine.guards import Guards
 from ralph.engine.verification import verify
+from ralph.errors import GitError, Halt
 from ralph.events import Changed, Reported
 from ralph.log import Log
 from ralph.outcomes import AttemptOutcome, Blocked, Continued, Failed
@@ -12,7 +16,9 @@ from ralph.verify.tamper_guard import TamperGuard
 from ralph.workspace.task_tree import TaskTree
 
 
-def attempt(spec: AttemptSpec, context: AttemptContext, log: Log) -> AttemptOutcome:
+def attempt(
+    spec: AttemptSpec, context: AttemptContext, log: Log, rewrite_prompt: RewritePrompt = None
+) -> AttemptOutcome:
     """Calls the agent, undoes its forbidden edits, and verifies its work if it reports that complete."""
     assignment, tree = spec.assignment, context.tree
     for put_back in TamperGuard(spec.protect).enforce(tree, assignment.task):
@@ -25,7 +31,13 @@ def attempt(spec: AttemptSpec, context: AttemptContext, log: Log) -> AttemptOutc
     guards = Guards(spec, context, log, read_only=assignment.read_only)
     env = spec.env | context.env
     request = AgentRequest(spec.prompt, assignment.phase, assignment.task, assignment.answer_schema, env)
-    answer = context.calls.ask(request, guards, log)
+    try:
+        answer = context.calls.ask(request, guards, log, rewrite_prompt)
+    except (Halt, TaskSkipped):
+        if not assignment.read_only:
+            with contextlib.suppress(GitError):  # The reason for the stop matters more.
+                _log_changes(tree, log)
+        raise
     if assignment.read_only:
         return answer if isinstance(answer, Failed) else read_draft(answer, assignment)
     _log_changes(tree, log)
@@ -45,5 +57,6 @@ def attempt(spec: AttemptSpec, context: AttemptContext, log: Log) -> AttemptOutc
 
 
 def _log_changes(tree: TaskTree, log: Log) -> None:
-    if patch := tree.snapshots.patch(tree.candidate):
-        log(Changed(tuple(tree.candidate.changes), patch))
+    counts, patch = tree.snapshots.patch(tree.candidate)
+    if patch:
+        log(Changed(tuple(tree.candidate.changes), patch, counts))

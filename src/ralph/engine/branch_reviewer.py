@@ -2,6 +2,7 @@
 
 import re
 
+from ralph.calls.client import RewritePrompt
 from ralph.engine.context import AttemptSpec
 from ralph.engine.read_only_worker import ReadOnlyWorker
 from ralph.errors import Refusal
@@ -31,9 +32,9 @@ class BranchReviewer(ReadOnlyWorker):
         super().check_out_newest(log)
         self._installed = self._untracked()
 
-    def attempt(self, spec: AttemptSpec, log: Log) -> AttemptOutcome:
+    def attempt(self, spec: AttemptSpec, log: Log, rewrite_prompt: RewritePrompt) -> AttemptOutcome:
         """Gives the agent's findings, with the `why_unconfirmed` of each filled in."""
-        if not isinstance(outcome := super().attempt(spec, log), Drafted):
+        if not isinstance(outcome := super().attempt(spec, log, rewrite_prompt), Drafted):
             return outcome
         try:
             findings = decode_findings(outcome.text)

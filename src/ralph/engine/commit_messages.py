@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Sequence
 
 from jinja2 import StrictUndefined, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
@@ -40,7 +40,8 @@ class CommitMessages:
         """The usual message, and then one for a hook that refuses it."""
         usual = self._from_template(task, work.report, log) or _default(task, work)
         mask = Secrets().mask  # First, since wrapping may split a secret.
-        messages = [_wrapped(printable(mask(usual))), _conventional(task, work, mask)]
+        kind, title = "feat" if isinstance(work, Verified) else "chore", task.title if task.id else work.report.summary
+        messages = [_wrapped(printable(mask(usual))), _conventional(kind, mask(title), task)]
         return [_with_trailer(message, trailer) if trailer else message for message in messages]
 
     def _from_template(self, task: Task, report: Report, log: Log) -> str:
@@ -49,6 +50,15 @@ class CommitMessages:
         except TEMPLATE_ERRORS as error:
             log.warn(f'"commitMessage" cannot be filled in for {task.label}, so the default is used: {error}')
             return ""
+
+
+def reopening_messages(task: Task, why: str, taken_out: Sequence[str], trailer: str) -> list[str]:
+    """For the commit that opens a task again: the usual message, and then one for a hook that refuses it."""
+    kind, mask = "revert" if taken_out else "chore", Secrets().mask
+    fate = f"This takes out {', '.join(commit[:7] for commit in taken_out)}." if taken_out else "Its code stays."
+    usual = "\n\n".join(filter(None, [f"{kind}: reopen {task.id} - {task.title}", why, fate]))
+    messages = [_wrapped(printable(mask(usual))), _conventional(kind, mask(f"reopen {task.title}"), task)]
+    return [_with_trailer(message, trailer) if trailer else message for message in messages]
 
 
 def _with_trailer(message: str, trailer: str) -> str:
@@ -65,11 +75,9 @@ def _default(task: Task, work: Verified | Continued) -> str:
     return f"{kind}: {one_line(work.report.summary, 66)}\n\nToward: {task.title}"
 
 
-def _conventional(task: Task, work: Verified | Continued, mask: Callable[[str], str]) -> str:
+def _conventional(kind: str, title: str, task: Task) -> str:
     """The strictest form of a conventional commit: a short subject that starts in lower case, and no body."""
-    kind = "feat" if isinstance(work, Verified) else "chore"
-    title = one_line(mask(task.title if task.id else work.report.summary)).rstrip(_PUNCTUATION)
-    first, _, rest = (title or "finish the task").partition(" ")
+    first, _, rest = (one_line(title).rstrip(_PUNCTUATION) or "finish the task").partition(" ")
     subject = textwrap.wrap(f"{kind}: {first.lower()} {rest}", _WIDTH)[0].rstrip(_PUNCTUATION)
     return f"{subject}\n\nRefs: {one_line(task.id)}\n" if task.id else f"{subject}\n"
 

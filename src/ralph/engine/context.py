@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from ralph.backlog.guard import EditGuard
 from ralph.calls.client import AgentClient
 from ralph.config import Config
+from ralph.engine.notes import Notes
 from ralph.engine.set_up import SetUp
 from ralph.events import CheckEnded
 from ralph.log import Log
@@ -17,6 +18,7 @@ from ralph.options import Options
 from ralph.process.commands import CommandRunner
 from ralph.process.lock import TREE_VARIABLE
 from ralph.prompts import Prompts
+from ralph.store.guidance import Guidance
 from ralph.store.memory import Memory
 from ralph.store.tree_store import TreeStore
 from ralph.verify.check_set import Check, CheckSet
@@ -41,6 +43,8 @@ class RunContext:
     history: VerificationHistory
     store: TreeStore
     memory: Memory
+    guidance: Guidance
+    notes: Notes
     log: Log
 
 

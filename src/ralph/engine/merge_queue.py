@@ -13,7 +13,7 @@ from ralph.changes import Candidate
 from ralph.engine.context import RunContext
 from ralph.engine.landing import Accepted, BranchTaken, FolderLanding, LandingOutcome
 from ralph.engine.worker import Worker
-from ralph.events import BranchHeld, CheckEnded
+from ralph.events import BranchHeld, CheckEnded, LandingQueued
 from ralph.log import Log
 from ralph.outcomes import Blocked, Failed, Verified
 from ralph.report import Report
@@ -24,8 +24,7 @@ from ralph.verify.checks import judge
 from ralph.work.source import Assignment
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkpoint import HandedOver
-from ralph.workspace.moving_work import follow_branch, handed_over, move_onto, take_back
-from ralph.workspace.user_changes import untracked_conflicts
+from ralph.workspace.moving_work import follow_branch, handed_over, move_onto, take_back, uncommitted_in_the_way
 
 _CONFLICTS_BEFORE_RUNNING_ALONE = 2
 
@@ -74,7 +73,7 @@ class MergeQueue:
     def land(
         self, worker: Worker, assignment: Assignment, candidate: Candidate, work: Accepted, log: Log
     ) -> LandingOutcome:
-        with self._landing_lock:
+        with self._turn_to_land(log):
             while True:  # The user may commit while the combination is being checked.
                 self._wait_while_checked_out(log)
                 with self._main.lock, self._backlog.lock if self._backlog else contextlib.nullcontext():
@@ -93,6 +92,16 @@ class MergeQueue:
                     work = judged
                 candidate = worker.tree.candidate
 
+    @contextlib.contextmanager
+    def _turn_to_land(self, log: Log) -> Iterator[None]:
+        if not self._landing_lock.acquire(blocking=False):
+            log(LandingQueued())
+            self._landing_lock.acquire()
+        try:
+            yield
+        finally:
+            self._landing_lock.release()
+
     def _wait_while_checked_out(self, log: Log) -> None:
         control, branch = self._run.calls.control, self._branch
         control.raise_if_stopped(log)
@@ -107,12 +116,12 @@ class MergeQueue:
     def _start_over(self, worker: Worker, task: Task, report: Report, log: Log) -> Failed:
         self._conflicts[task.key] += 1
         candidate = worker.tree.candidate
-        patch, ref = worker.tree.snapshots.patch(candidate), worker.set_aside(log, reapply=False)
+        patch, ref = worker.tree.snapshots.patch(candidate, 5000).text, worker.set_aside(log, reapply=False)
         self.require_branch(log)
         worker.begin_task(task, log)
         details = (
             f"The work on {listed(list(candidate.changes))} conflicts with what has landed since. The tree is now at "
-            f"the newest commit, without that work, which is saved as {ref}. It was:\n{keep_start(patch, 5000)}"
+            f"the newest commit, without that work, which is saved as {ref}. It was:\n{keep_start(patch, 6000)}"
         )
         return Failed("conflict", details, report, reported=True)
 
@@ -131,7 +140,7 @@ class MergeQueue:
         if main.candidate.base not in (candidate.base, main.git.empty_tree):
             main.end_task()
             raise BranchTaken
-        if not self._branch and (in_the_way := self._in_the_way(candidate)):
+        if not self._branch and (in_the_way := uncommitted_in_the_way(main, candidate.changes)):
             main.end_task()
             blocker = f"It is verified, but would overwrite what you have not committed: {listed(in_the_way)}."
             return Blocked(Report("blocked", work.report.summary, blocker=f"{blocker} Commit that, or move it."))
@@ -147,10 +156,3 @@ class MergeQueue:
             for remark in main.files.filtered_versions(candidate.changes):
                 log.flag(remark)
             return self._folder.commit(assignment, work, check_in_checkout, log)
-
-    def _in_the_way(self, candidate: Candidate) -> list[str]:
-        main, changes = self._main, candidate.changes
-        dirty = changes.keys() & main.uncommitted.keys()
-        edited = [path for path in sorted(dirty) if path not in main.filter.generated]
-        edited += [path for path in changes if path in main.files.private and changes[path].old]
-        return edited + untracked_conflicts(main.root, {path: changes[path] for path in changes.keys() - dirty})

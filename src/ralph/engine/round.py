@@ -1,6 +1,8 @@
 """One round: attempts at one assignment, until one succeeds or the retries are spent."""
 
+import functools
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
@@ -41,14 +43,17 @@ class Round:
     prompt: Prompt
     retry: RetryState
     log: Log
+    notes: Callable[[], list[str]] = list  # The user's, as they are when it is called.
     earlier_work: str | None = None  # The ref of the task's earlier work, if that is not in the tree.
 
 
 def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) -> RoundOutcome:
+    """Begins the task in the worker's tree and makes the attempts. Rounds that change nothing count toward a stall."""
     try:
-        round_ = replace(round_, earlier_work=worker.begin_task(round_.assignment.task, round_.log))
-        retry, files_before = round_.retry, worker.tree.fingerprint()
-        outcome = _attempt_with_retries(run, round_, worker, landing)
+        with run.notes.for_round() as notes:
+            round_ = replace(round_, notes=notes, earlier_work=worker.begin_task(round_.assignment.task, round_.log))
+            retry, files_before = round_.retry, worker.tree.fingerprint()
+            outcome = _attempt_with_retries(run, round_, worker, landing)
     except TaskSkipped:
         return Skipped()
     may_change = worker.tree.in_git and not round_.assignment.read_only and isinstance(outcome, Continued | Failed)
@@ -67,15 +72,16 @@ def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) 
 
 def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landing: Landing) -> RoundOutcome:
     assignment, retry, control = round_.assignment, round_.retry, run.calls.control
-    notes: list[str] = []
     last_failure = ""
     for number in itertools.count(1):
         log = round_.log.within(attempt=number)
         only_verifies = worker.tree.candidate.completion and not assignment.read_only
-        notes += control.take_notes() if assignment.costs_a_round and not only_verifies else []
-        spec = make_spec(run, round_, log, notes, last_failure)
+        told = replace(round_, notes=list) if only_verifies else round_
+        prompt = functools.partial(write_prompt, run, told, log, last_failure)
+        spec = make_spec(run, round_, log, prompt())
         with landing.around_attempt(worker, assignment.task, log):
-            attempted = worker.attempt(structs.replace(spec, before_task=_before_task(run, round_, worker)), log)
+            spec = structs.replace(spec, before_task=_before_task(run, round_, worker))
+            attempted = worker.attempt(spec, log, prompt)
             _take_in_report(run, retry, attempted, log)
             outcome = _land(round_, attempted, worker, landing, log)
         if not isinstance(outcome, Failed):
@@ -134,16 +140,20 @@ def _land(round_: Round, outcome: AttemptOutcome, worker: Worker, landing: Landi
     return outcome
 
 
-def make_spec(run: RunContext, round_: Round, log: Log, notes: list[str], last_failure: str) -> AttemptSpec:
-    assignment, prompt, task, config = round_.assignment, round_.prompt, round_.assignment.task, run.config
-    checks, number = run.checks.for_task(task), log.round or run.calls.budget.rounds + 1
+def write_prompt(run: RunContext, round_: Round, log: Log, last_failure: str) -> str:
+    """The prompt for one call, with all that the user has said up to now."""
+    prompt, task, config = round_.prompt, round_.assignment.task, run.config
+    advice = run.guidance.advice(task.key)
+    aimed_notes = [item.text for item in advice if item.kind == "note"]
+    notes = [*aimed_notes, *round_.notes()] if round_.assignment.costs_a_round else []
+    run.calls.control.take_orders()  # So that the journal has each of those notes before it has the call.
     text = run.prompts.render(
         prompt.template,
         **prompt.values,
         task=task,
-        round=number,
-        max_rounds=run.calls.policy.max_rounds,
-        checks=checks,
+        round=_number(run, log),
+        max_rounds=run.calls.budget.max_rounds,
+        checks=run.checks.for_task(task),
         red=list(run.checks.failing),
         protect=config.protect,
         max_report_chars=config.max_handoff_chars,
@@ -151,11 +161,21 @@ def make_spec(run: RunContext, round_: Round, log: Log, notes: list[str], last_f
         concerns=run.store.get(CONCERNS) or [],
         earlier_work=round_.earlier_work,
     )
-    env = {"RALPH_ROUND": str(number), "RALPH_ATTEMPT": str(log.attempt), "RALPH_TASK_ID": task.id or None}
-    protect, review = tuple(config.protect), bool(run.options.review)
+    # Added here, so that a project's own template need not know of it.
+    decisions = f"\n{run.prompts.render('_advice', advice=advice)}" if len(advice) > len(aimed_notes) else ""
+    return text + decisions + last_failure
+
+
+def make_spec(run: RunContext, round_: Round, log: Log, prompt: str) -> AttemptSpec:
+    assignment, task, config = round_.assignment, round_.assignment.task, run.config
+    env = {"RALPH_ROUND": str(_number(run, log)), "RALPH_ATTEMPT": str(log.attempt), "RALPH_TASK_ID": task.id or None}
+    checks, protect, review = run.checks.for_task(task), tuple(config.protect), bool(run.options.review)
     prove = config.prove if run.options.prove is None else run.options.prove
     if run.checks.skips_task_checks:
         assignment = structs.replace(assignment, finished_checks=())
-    return AttemptSpec(
-        assignment, text + last_failure, env, checks, protect, review, config.max_handoff_chars, prove=prove
-    )
+    return AttemptSpec(assignment, prompt, env, checks, protect, review, config.max_handoff_chars, prove=prove)
+
+
+def _number(run: RunContext, log: Log) -> int:
+    """The round's number. Classifying is no round, and is given that of the next."""
+    return log.round or run.calls.budget.rounds + 1

@@ -1,10 +1,13 @@
 """The loop. The source of work gives an assignment, a worker runs a round on it, and the source is told the outcome."""
 
+import itertools
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from ralph.calls.control import stopped_by_user
 from ralph.engine.baseline import establish_baseline, measure_baseline
 from ralph.engine.context import RunContext
 from ralph.engine.landing import Landing
@@ -12,12 +15,14 @@ from ralph.engine.round import RetryState, Round, run_round
 from ralph.engine.worker import Worker
 from ralph.errors import Halt, as_halt
 from ralph.events import Paused, Resumed, RoundEnded, RoundStarted, TaskParked
-from ralph.outcomes import GIT_HOOK, Failed, Landed, RoundOutcome, Skipped, Verified
+from ralph.outcomes import GIT_HOOK, Failed, Landed, RoundOutcome, Verified
 from ralph.util.text import gist, listed, one_line, telling_line
 from ralph.verify.sandbox_advice import what_to_open
 from ralph.work.source import Assignment, Park, PassWorkOn, WorkSource
 
 _MEND_THE_HOOK = "It names none of the task's files, so mend the hook."
+_WAIT_SECONDS = 0.1
+_LOOK_SECONDS = 1  # Between looks at the backlog during a pause.
 
 
 class Scheduler:
@@ -29,7 +34,8 @@ class Scheduler:
         self._assigned: dict[Worker, Assignment] = {}
         self._retries: defaultdict[str, RetryState] = defaultdict(RetryState)
         self._halts: list[Halt] = []
-        self._pause_announced = False
+        self._is_paused = False  # The pause has begun: no round is open.
+        self._next_look = 0.0
         self._has_landed = False
 
     def run(self, workers: Sequence[Worker], landing: Landing) -> Halt | None:
@@ -65,17 +71,13 @@ class Scheduler:
     def _next_round(self, worker: Worker, number: int | None, landing: Landing) -> Round | None:
         """Chooses the worker's next task. If none is ready, it waits while other workers' tasks may make one so."""
         while True:
-            self._wait_while_paused(worker)
             with self._lock:
-                self._control.between_rounds()
                 self._assigned.pop(worker, None)
+                self._wait_while_held(worker)
                 landing.require_branch(self._run.log)
                 self._source.refresh(self._run.log)
                 busy = {name for other in self._assigned.values() for name in (other.task.key, other.task.id)}
-                for task_id in self._control.take_skips():
-                    if task_id not in busy:  # Otherwise its own worker stops and parks it.
-                        self._source.skip(task_id, self._run.log)
-                        self._control.end_skip(task_id)
+                self._obey_task_orders()
                 if assignment := self._source.next(current=worker.tree.task_key, busy=busy):
                     return self._begin(worker, number, assignment)
                 if not self._assigned:
@@ -86,7 +88,7 @@ class Scheduler:
         task = assignment.task
         self._budget.require_round()
         self._assigned[worker] = assignment
-        log = self._run.log.within(task=task.id or None, worker=number)
+        log = self._run.log.within(task=task.id or None, worker=number, task_key=task.key)
         if assignment.costs_a_round:
             log = log.within(round=self._budget.count_round())
             log(RoundStarted(task.title, task.key, assignment.phase))
@@ -99,8 +101,6 @@ class Scheduler:
         verified = outcome.work if isinstance(outcome, Landed) and isinstance(outcome.work, Verified) else None
         if assignment.costs_a_round:
             log(RoundEnded(type(outcome).__name__.lower(), outcome.commit if isinstance(outcome, Landed) else None))
-        if isinstance(outcome, Skipped | Landed):
-            self._control.end_skip(task.id)
         self._halt_if_nothing_can_land(worker, assignment, outcome)
         for flag in verified.flags if verified else ():
             log.flag(flag, "tests")
@@ -110,7 +110,7 @@ class Scheduler:
             case Park(why, reason):
                 is_sound = why in ("blocked", "skipped") or (isinstance(outcome, Failed) and outcome.not_caused_by_work)
                 saved_as = worker.set_aside(log, reapply=is_sound)
-                log(TaskParked(task.title, why, reason, saved_as))
+                log(TaskParked(task.title, why, reason, saved_as, task.key))
             case PassWorkOn(key):
                 worker.set_aside(log, reapply=True, key=key)
         if verified:
@@ -119,6 +119,7 @@ class Scheduler:
     def _after_finished_task(self, worker: Worker, assignment: Assignment, work: Verified) -> None:
         """After a finished task, remembers what overcame its last failure, and takes on checks that it has added."""
         run, task = self._run, assignment.task
+        run.guidance.task_finished(task.key)
         if (failures := self._retries.pop(task.key).failures) and failures[-1].type != "conflict":
             overcome, remedy = one_line(gist(failures[-1].details), 300), one_line(work.report.summary, 400)
             lesson = f'On "{task.title}": {overcome} What worked: {remedy}'
@@ -170,19 +171,40 @@ class Scheduler:
                     "failed", f"{names} was failing before the run began, and still is. Mend it, or use --ratchet."
                 )
 
-    def _wait_while_paused(self, worker: Worker) -> None:
-        self._control.between_rounds()
-        if self._control.paused:
-            worker.tree.pause_task()
-            self._announce_pause(paused=True)
-            self._control.wait(lambda: not self._control.paused, self._run.log)
-            self._announce_pause(paused=False)
+    def _obey_task_orders(self) -> None:
+        for order in self._control.take_task_orders({other.task.key for other in self._assigned.values()}):
+            if order.verb == "skip":
+                self._source.skip(order.key or order.task, self._run.log)
+            elif self._source.unpark(order.key, self._run.log):
+                self._retries.pop(order.key, None)
 
-    def _announce_pause(self, *, paused: bool) -> None:
-        with self._lock:
-            if paused != self._pause_announced:
-                self._pause_announced = paused
-                self._run.log(Paused() if paused else Resumed())
+    def _wait_while_held(self, worker: Worker) -> None:
+        """Waits while the user wants no round to start. The pause, or the stop, comes once no round is open."""
+        control, log = self._control, self._run.log
+        for tick in itertools.count():
+            control.between_rounds()
+            if self._is_paused and not control.holds_rounds:
+                self._end_pause()
+            if not control.holds_rounds:
+                return
+            if not tick:
+                worker.tree.pause_task()
+            if control.stops_after_round and not self._assigned:
+                raise stopped_by_user()
+            if not (self._assigned or self._is_paused):
+                self._is_paused = True
+                log(Paused())
+            if self._is_paused and time.monotonic() > self._next_look:
+                if not self._source.show_edits(log):
+                    self._obey_task_orders()
+                self._next_look = time.monotonic() + _LOOK_SECONDS
+            self._lock.wait(_WAIT_SECONDS)
+
+    def _end_pause(self) -> None:
+        """Goes on, unless the user's edits have left the work unreadable. They are at hand to mend that."""
+        problem = self._source.show_edits(self._run.log)
+        self._is_paused = self._control.paused = bool(problem)
+        self._run.log(Paused(problem) if problem else Resumed())
 
     def _work_until_halted(self, worker: Worker, number: int | None, landing: Landing) -> None:
         try:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
+from ralph.calls.client import RewritePrompt
 from ralph.engine.attempt import attempt
 from ralph.engine.context import AttemptContext, AttemptSpec
 from ralph.engine.folder_watch import watch_users_folder
@@ -41,10 +42,10 @@ class Worker:
         self.tree.begin_task(task, log)
         return reapply_work(self.tree, self.main.tree.store, log)
 
-    def attempt(self, spec: AttemptSpec, log: Log) -> AttemptOutcome:
+    def attempt(self, spec: AttemptSpec, log: Log, rewrite_prompt: RewritePrompt) -> AttemptOutcome:
         watched = self.tree.git.is_checkout and not spec.assignment.read_only
         with watch_users_folder(self.tree, self.main.tree, log) if watched else nullcontext(log) as watching:
-            return attempt(spec, self.context, watching)
+            return attempt(spec, self.context, watching, rewrite_prompt)
 
     def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
         return self.context.check(checks, log)

@@ -48,7 +48,7 @@ def require_last_branch(request: Request, git: Git, store: TreeStore) -> None:
 
 def _refuse_what_cannot_work(request: Request, prepared: PreparedRun, git: Git) -> None:
     options = request.options
-    if prepared.run.prompts.are_overridden:
+    if prepared.run.prompts.are_overridden and request.kind != "redo":
         first_attempt(prepared)  # Refuses a template that cannot be filled in.
     if request.commits:
         require_signing(git)
@@ -62,16 +62,16 @@ def _refuse_what_cannot_work(request: Request, prepared: PreparedRun, git: Git) 
 def _open_folder(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     run, backlog = prepared.run, prepared.backlog
     if run.calls.sandbox:
-        refuse_links_leading_out(_task_tree(request, prepared, git).mounts())
+        refuse_links_leading_out(task_tree(request, prepared, git).mounts())
     if not request.commits:
-        return _task_tree(request, prepared, git)
+        return task_tree(request, prepared, git)
     if prepared.create_ticket:
         prepared.create_ticket()
     if backlog:
         drop_obsolete_task(git, run.store, backlog, run.log)
     enter_branch(prepared.branch, backlog, git, run.store, run.log)
     require_last_branch(request, git, run.store)
-    tree = _task_tree(request, prepared, git)
+    tree = task_tree(request, prepared, git)
     run.store.set(LAST_BRANCH, tree.head.pin())
     adopt_restored_work(tree, backlog.list().tasks if backlog else (), run.log)
     return tree
@@ -90,7 +90,7 @@ def _open_checkout(request: Request, prepared: PreparedRun, git: Git) -> TaskTre
     (project := project_in(git, request)).mkdir(parents=True, exist_ok=True)
     run.checks.detect_in(project)
     if run.calls.sandbox:
-        refuse_links_leading_out(_task_tree(request, prepared, git).mounts())
+        refuse_links_leading_out(task_tree(request, prepared, git).mounts())
     if isinstance(backlog, CheckoutBacklog):
         backlog.begin_run()
         archive_last_prd(backlog, git, run.store, log)
@@ -98,7 +98,7 @@ def _open_checkout(request: Request, prepared: PreparedRun, git: Git) -> TaskTre
         prepared.create_ticket()
     if backlog:
         drop_obsolete_task(git, run.store, backlog, log)
-    return _task_tree(request, prepared, git)
+    return task_tree(request, prepared, git)
 
 
 def _check_out(branch: Branch, git: Git, store: TreeStore, log: Log) -> None:
@@ -117,7 +117,7 @@ def _check_out(branch: Branch, git: Git, store: TreeStore, log: Log) -> None:
     create_checkout(git, branch.refresh())
 
 
-def _task_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
+def task_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     paths = prepared.backlog.paths if prepared.backlog else NO_BACKLOG
     return TaskTree(git, project_in(git, request), prepared.run.store, paths, commits=request.commits)
 

@@ -17,8 +17,9 @@ from ralph.calls.selector import AgentSelector, NoAgentSelector
 from ralph.config import Settings, load_settings
 from ralph.engine.commit_messages import CommitMessages
 from ralph.engine.context import RunContext
+from ralph.engine.notes import Notes
 from ralph.errors import Refusal
-from ralph.events import Reported
+from ralph.events import Reported, TasksListed
 from ralph.launch.locate import branch_named_after, project_in, users_backlog
 from ralph.launch.review_subject import subject_of
 from ralph.log import Log
@@ -26,6 +27,7 @@ from ralph.options import Options, Request
 from ralph.process.runner import Runner
 from ralph.prompts import Prompts
 from ralph.report import Report
+from ralph.store.guidance import Guidance
 from ralph.store.memory import Memory
 from ralph.store.runs import recent_runs
 from ralph.store.tree_store import TreeStore
@@ -64,11 +66,12 @@ def prepare_run(
     settings = load_settings(request.project, request.options, request.kind)
     project, options, config = settings = _with_reviewer(settings) if request.kind == "review" else settings
     prompts, memory = Prompts(project), Memory(store.database, git.user_git.root)
+    guidance = Guidance(TreeStore(store.database, git.user_git.root), request)
     TamperGuard(config.protect)  # Refuses a pattern that is not valid.
     CommitMessages(config.commit_message)  # Likewise a template.
 
     def context(policy: Policy, default_checks: Sequence[str] | None, prompt_files: Sequence[str] = ()) -> RunContext:
-        selector = NoAgentSelector() if options.temporal else AgentSelector(settings, prompt_files)
+        selector = AgentSelector(settings, prompt_files) if request.calls_agents_here else NoAgentSelector()
         calls = AgentClient(settings, policy.adjusted(settings), control, runner, run_folder(git.run_id), selector)
         chosen = next((given for given in (options.checks, config.checks) if given is not None), default_checks)
         no_checks = options.checks is not None and not chosen
@@ -77,7 +80,10 @@ def prepare_run(
         checks = CheckSet(
             project, chosen, stored_in, optional=optional, ratchet=options.ratchet, skip_task_checks=no_checks
         )
-        return RunContext(options, config, calls, prompts, checks, VerificationHistory(stored_in), store, memory, log)
+        history = VerificationHistory(stored_in)
+        return RunContext(
+            options, config, calls, prompts, checks, history, store, memory, guidance, Notes(guidance), log
+        )
 
     if request.kind == "loop":
         require_objective(request.text)
@@ -99,7 +105,11 @@ def prepare_run(
         named = None if git.is_checkout else read_listing(file_format).branch
         branch = _branch(request, git, named, branch_named_after(file_format.path.stem))
         backlog = _open_backlog(request, file_format, git, branch, run)
-        if ticket and isinstance(backlog, CheckoutBacklog):
+        if ticket and request.resuming and (earlier_id := _earlier_ticket_id(request, git, store)):
+            ticket.carry_on_with(earlier_id)
+            if all(task.id != earlier_id for task in backlog.list().tasks):
+                raise Refusal(f"The ticket {earlier_id} has been removed, so there is nothing to resume.")
+        elif ticket and isinstance(backlog, CheckoutBacklog):
             ticket.reuse_from(backlog.earlier())
         source = _backlog_tasks(request, run, backlog, git, ralph_sh_prompts, ticket.ticket_id if ticket else None)
         prepared = PreparedRun(run, source, branch, backlog, ticket.create if ticket else None)
@@ -181,7 +191,7 @@ def _backlog_tasks(
     phases = Phases(backlog, options.mode, approve=options.approve)
     source = BacklogTasks(backlog, phases, prompts, run.store, run.calls.policy.max_rounds, only)
     for task in source.tasks:
-        if task.agent and task.mark == "open" and not options.temporal:
+        if task.agent and task.mark == "open" and request.calls_agents_here:
             selector.choose(task, "implement")  # Refuses an agent that is unknown or missing.
     return source
 
@@ -209,3 +219,11 @@ def _last_report(request: Request, git: Git, store: TreeStore) -> Report | None:
         if last := run.last(Reported):
             return last.report
     return None
+
+
+def _earlier_ticket_id(request: Request, git: Git, store: TreeStore) -> str | None:
+    """The id of the ticket that the last `ralph do` with this text worked on."""
+    runs = (run for run in recent_runs(store.database, [git.user_git.root]) if run.kind == "do")
+    run = next((run for run in runs if run.request().work == request.work), None)
+    listed = run and run.last(TasksListed)
+    return next((row.id for row in listed.tasks if row.title == run.label), None) if run and listed else None

@@ -10,7 +10,7 @@ from ralph.agents.base import Call
 from ralph.agents.call import command_line
 from ralph.calls.control import Control
 from ralph.engine.context import AttemptSpec, RunContext
-from ralph.engine.round import RetryState, Round, make_spec
+from ralph.engine.round import RetryState, Round, make_spec, write_prompt
 from ralph.errors import GitError, Refusal
 from ralph.launch.locate import locate
 from ralph.launch.prepare import PreparedRun, prepare_run
@@ -52,8 +52,9 @@ def preview(request: Request) -> Preview:
 def first_attempt(prepared: PreparedRun) -> AttemptSpec | None:
     """What the first agent would be told. It refuses a prompt of the project's own that cannot be filled in."""
     if assignment := prepared.source.next(current=None, busy=()):
-        round_ = Round(assignment, prepared.source.prompt(assignment), RetryState(), NO_LOG.within(round=1, attempt=1))
-        return make_spec(prepared.run, round_, round_.log, [], "")
+        run, log = prepared.run, NO_LOG.within(round=1, attempt=1)
+        round_ = Round(assignment, prepared.source.prompt(assignment), RetryState(), log, run.guidance.notes)
+        return make_spec(run, round_, log, write_prompt(run, round_, log, ""))
     return None
 
 

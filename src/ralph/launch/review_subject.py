@@ -10,7 +10,7 @@ from ralph.backlog.files import BacklogFiles
 from ralph.backlog.find import backlog_to_add_to
 from ralph.backlog.format import BacklogFormat, read_listing
 from ralph.errors import Refusal
-from ralph.events import RoundEnded
+from ralph.events import RoundEnded, RunStarted, TaskRejected
 from ralph.launch.locate import branch_named_after
 from ralph.options import Request
 from ralph.store.projects import checkout_path
@@ -55,25 +55,37 @@ def _unmerged_worktree_branch(git: Git, runs: Sequence[StoredRun]) -> str | None
 
 
 def _base(git: Git, name: str, tip: str, given: str | None, runs: Sequence[StoredRun]) -> str:
-    """Where the branch left what it grew from, or else where Ralph's latest work on it began."""
     if given is not None:
         if not (fork := git.merge_base(tip, git.require_base(given))):
             raise Refusal(f"{name} and {given} have no commit in common.")
         return fork
-    origins = [*_main_branches(git), *filter(None, (run.request().options.base for run in runs))]
-    origins = [ref for ref in origins if ref != f"refs/heads/{name}"]
-    origins += ["HEAD"] if git.resolve("HEAD") != tip else []
-    commits = filter(None, (git.resolve(f"{ref}^{{commit}}") for ref in origins))
-    fork = git.run("merge-base", tip, *commits)[1].decode().strip()  # It is the newest that any of them shares.
-    if fork and fork != tip:
-        return fork
-    if own := [commit for commit in _latest_commits(runs) if git.is_ancestor(commit, tip)]:
-        return git.resolve(f"{own[-1]}^") or git.empty_tree
+    if start := where_branch_began(git, name, tip, runs):
+        return start
+    is_known = _fork(git, name, tip, runs)
     problem = f"There is nothing to review: {name} has no commits of its own."
     raise Refusal(
-        f"{problem if fork else f'Ralph cannot tell where {name} began.'} "
+        f"{problem if is_known else f'Ralph cannot tell where {name} began.'} "
         "Name the commit to start from with --base, or another branch with --branch."
     )
+
+
+def where_branch_began(git: Git, name: str, tip: str, runs: Sequence[StoredRun]) -> str | None:
+    """Where the branch left what it grew from, or else where Ralph's latest work on it began."""
+    if (fork := _fork(git, name, tip, runs)) and fork != tip:
+        return fork
+    own = [commit for commit in _latest_commits(runs) if git.is_ancestor(commit, tip)]
+    return (git.resolve(f"{own[-1]}^") or git.empty_tree) if own else None
+
+
+def _fork(git: Git, name: str, tip: str, runs: Sequence[StoredRun]) -> str:
+    """The newest commit that the branch shares with any that it may have grown from. Empty if there is none."""
+    bases = (
+        run.request().options.base or (started.base if (started := run.last(RunStarted)) else None) for run in runs
+    )
+    origins = [ref for ref in (*_main_branches(git), *filter(None, bases)) if ref not in (name, f"refs/heads/{name}")]
+    origins += ["HEAD"] if git.resolve("HEAD") != tip else []
+    commits = filter(None, (git.resolve(f"{ref}^{{commit}}") for ref in origins))
+    return git.run("merge-base", tip, *commits)[1].decode().strip()
 
 
 def _main_branches(git: Git) -> list[str]:
@@ -90,7 +102,7 @@ def _latest_commits(runs: Sequence[StoredRun]) -> Iterator[str]:
     """The first commit of the last run that made any, and of the unfinished runs that it carried on from."""
     found = False
     for run in runs:
-        if found and run.status == "complete":
+        if found and run.status == "complete" and not run.last(TaskRejected):
             return
         if commit := next((ended.commit for ended in run.events(RoundEnded) if ended.commit), None):
             found = True

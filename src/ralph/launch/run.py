@@ -16,29 +16,29 @@ from ralph.errors import EXPECTED_ERRORS, GitError, Halt, Refusal, as_halt
 from ralph.events import Result, RunEnded, RunStarted
 from ralph.launch.branch_progress import refuse_to_repeat_a_branch
 from ralph.launch.locate import locate
+from ralph.launch.locking import lock_and_recover
 from ralph.launch.opening import open_tree, require_last_branch
 from ralph.launch.prepare import PreparedRun, prepare_run
-from ralph.launch.recovery import recover
 from ralph.launch.workers import open_workers
 from ralph.log import NO_LOG, Listener, Log
 from ralph.options import Request
 from ralph.process.awake import kept_awake
-from ralph.process.lock import lock_work_tree, refuse_nested_run
+from ralph.process.lock import refuse_nested_run
 from ralph.process.runner import Runner
 from ralph.publish.notify import notifier
 from ralph.publish.pull_request import open_pull_request
 from ralph.store.database import Database
 from ralph.store.journal import Journal
 from ralph.store.keys import CONCERNS, LAST_BRANCH
+from ralph.store.orders import take_orders
 from ralph.store.projects import follow_rename
-from ralph.store.runs import StoredRun, run_by_id, take_orders
+from ralph.store.runs import StoredRun, run_by_id
 from ralph.store.tree_store import TreeStore
 from ralph.util.masking import Secrets
 from ralph.util.paths import work_tree_of
 from ralph.util.text import keep_start, listed, printable
-from ralph.views.attention import left_by_rounds, needs_you
+from ralph.views.attention import needs_you, needs_you_at_end
 from ralph.work.source import RunTotals
-from ralph.workspace.checkouts import remove_clean_checkout
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.task_tree import TaskTree
 
@@ -58,13 +58,9 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             place_was_chosen = request.options.worktree is not None
             request, git = locate(request, Git(folder, run_id, runner))
             git.limit.stopped = lambda: control.interrupts(NO_LOG)
-            lock = stack.enter_context(lock_work_tree(git.root, run_id))
-            stack.enter_context(contextlib.closing(runner)).leases.append(lock.lease)
             journal = Journal(database, run_id, folder, request, listeners)
             store, log = TreeStore(database, git.root), Log(journal.record)
-            recover(git, store, lock, log)
-            stack.callback(remove_clean_checkout, git.root)
-            runner.start_keepers(1)  # Only now, since a keeper overwrites the time that recovery goes by.
+            lock_and_recover(git, store, runner, log, stack)
             if not (place_was_chosen or git.is_checkout):
                 refuse_to_repeat_a_branch(request, folder, database)
             try:
@@ -96,7 +92,8 @@ def _announce(request: Request, prepared: PreparedRun, run_id: str, branch: str 
     calls, log = prepared.run.calls, prepared.run.log
     agent, rights = calls.selector.describe()
     rights += ", inside a sandbox" if calls.sandbox else ""
-    log(RunStarted(run_id, request.kind, prepared.source.label, agent, calls.policy.max_rounds, rights, branch, base))
+    label, title = prepared.source.label, prepared.source.title
+    log(RunStarted(run_id, request.kind, label, agent, calls.policy.max_rounds, rights, branch, base, title))
     if calls.sandbox and (names := calls.sandbox.withheld(from_agent=True)):
         log.info(f'The sandbox withholds {listed(names)}. "sandbox.env" in the config passes a variable in.')
 
@@ -112,6 +109,8 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
         with contextlib.suppress(*EXPECTED_ERRORS):  # Git has it too, and the result must still be given.
             backlog.list()  # A damaged one must not replace the last good copy.
             remember_prd(backlog.path, run.store)
+    with contextlib.suppress(*EXPECTED_ERRORS):
+        run.calls.control.take_orders()  # A note that came at the last moment must be listed as unread.
     budget = run.calls.budget
     totals = RunTotals(
         halt=halt,
@@ -120,7 +119,7 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
         doubted=run.history.any_doubt,
         usage=budget.spent,
         seconds=budget.seconds,
-        needs_you=left_by_rounds(stored),
+        needs_you=needs_you_at_end(stored),
         branch=branch,
         own_checkout=tree.git.is_checkout,
     )
@@ -129,6 +128,7 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
         with contextlib.suppress(*EXPECTED_ERRORS):
             run.history.run_completed()
             run.store.remove(CONCERNS)  # The user now has the result, and other work comes next.
+            run.guidance.remove_notes(run.guidance.notes())
     message = printable(Secrets().mask(message))
     figures = budget.rounds, budget.calls, verified, report, budget.spent, tasks
     result = Result(tree.git.run_id, status, message, *figures, stopped_early, branch)

@@ -15,15 +15,18 @@ from ralph.calls.selector import NoAgentSelector
 from ralph.config import PROJECT_CONFIG, load_settings
 from ralph.engine.baseline import establish_baseline, explain_red
 from ralph.engine.context import AttemptContext, RunContext, Slot
+from ralph.engine.notes import Notes
 from ralph.engine.worker import Worker
 from ralph.errors import Refusal
 from ralph.events import CheckEnded, Event
 from ralph.launch.locate import branch_for, branch_named_after
 from ralph.log import Log
+from ralph.options import Request
 from ralph.process.lock import lock_work_tree
 from ralph.process.runner import Runner
 from ralph.prompts import Prompts
 from ralph.store.database import Database, storable
+from ralph.store.guidance import Guidance
 from ralph.store.keys import CHECKPOINT, SETTINGS_BACKUP
 from ralph.store.memory import Memory
 from ralph.store.projects import checkout_path
@@ -75,10 +78,9 @@ def try_checks(project: Path, control: Control, log: Log) -> list[Verdict]:
         with (_checkout if config.worktree else _folder)(project, git, database, log) as tree:
             checks = CheckSet(tree.project, config.checks, None, optional=config.optional_checks)
             prompts, memory = Prompts(project), Memory(database, git.root)
-            originals = VerificationHistory(None)
-            run = RunContext(
-                settings.options, config, calls, prompts, checks, originals, tree.store, memory, Log(record)
-            )
+            guidance = Guidance(tree.store, Request(kind="run", folder=str(project)))
+            stored = VerificationHistory(None), tree.store, memory, guidance, Notes(guidance)
+            run = RunContext(settings.options, config, calls, prompts, checks, *stored, Log(record))
             context = AttemptContext(tree, calls, prompts, no_guard, Slot(int(config.worktree)))
             establish_baseline(run, Worker(context) if config.worktree else _FolderWorker(context))
     return [_verdict(result, checks) for result in results.values()]

@@ -43,7 +43,7 @@ def run_with_timeout(
     )
     stdout.flush()
     stderr.flush()
-    return Finished(exit_code, printable(str(output)), printable(str(errors)))
+    return Finished(exit_code, printable(output.marked()), printable(errors.marked()))
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,11 @@ class Tail:
         while self._size - len(self._pieces[0]) >= self._limit:
             self._size -= len(self._pieces.popleft())
 
+    def marked(self) -> str:
+        """The text, after a line that says how much came before it, if any did."""
+        dropped = self.total - len(text := str(self))
+        return f"… {dropped:,} earlier characters dropped …\n{text}" if dropped else text
+
     def __str__(self) -> str:
         return "".join(self._pieces)[-self._limit :]
 

@@ -92,7 +92,7 @@ class _PullRequest:
         from ralph.publish.run_report import as_markdown  # Only a run with --pr pays for importing the parser.
 
         # A word joiner keeps an agent's words from notifying people or closing issues.
-        return keep_start(_MENTION_OR_ISSUE.sub("\\1\u2060", as_markdown(self._run, self._result)), _BODY_CHARS)
+        return keep_start(_MENTION_OR_ISSUE.sub("\\1\u2060", as_markdown(self._run)), _BODY_CHARS)
 
     def _step(self, *argv: str, stdin: str = "") -> str:
         command = Command(argv, self._git.root, _NO_PROMPTS, stdin.encode())

@@ -1,22 +1,23 @@
-"""A run's report: what needs a person, then what was done, then time and cost."""
+"""A run's report: one screen with the verdict, what needs the user and a line for each task, and then the details."""
 
 import base64
 import hashlib
-from collections import defaultdict
 from datetime import datetime
-from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from ralph import events
-from ralph.events import Result, UsageTotal
 from ralph.publish.markup import html_of, markdown_code, markdown_text
 from ralph.store.runs import StoredRun
 from ralph.util.text import count, duration, listed, printable
-from ralph.views.attention import headline, needs_you
+from ralph.views.aftermath import aftermath_of
+from ralph.views.attention import needs_you
+from ralph.views.held_up import headline
 from ralph.views.progress import RunProgress
-from ralph.views.timeline import Round, last_event_time, rounds_of
+from ralph.views.task_records import task_records
+from ralph.views.timeline import last_event_time, rounds_of
 
+_ANSWERS_ONLY = ("prd", "review")  # These runs verify nothing.
 _TEMPLATES = Environment(
     loader=PackageLoader("ralph.publish"),
     autoescape=select_autoescape(),
@@ -31,46 +32,60 @@ _TEMPLATES.filters |= {
     "duration": duration,
     "counted": count,
     "listed": listed,
+    "round_from": lambda number, rounds: rounds[number - 1],
 }
 
 
-def as_markdown(run: StoredRun, result: Result | None) -> str:
-    """The report as Markdown. The result is passed in because a pull request is opened before it is stored."""
-    progress, until = RunProgress.of(run), last_event_time(run)
-    rounds = rounds_of(run, until)
-    by_task: defaultdict[str | None, list[Round]] = defaultdict(list)
-    for round_ in rounds:
-        by_task[round_.task].append(round_)
-    return _TEMPLATES.get_template("report.md").render(
-        run=run,
-        result=result,
-        status=result.status if result else run.status,
-        headline=headline(result) if result else "",
-        answers_only=run.kind in ("prd", "review"),
-        started=datetime.fromtimestamp(run.started).astimezone(),
-        project=Path(run.tree).name,
-        run_started=run.last(events.RunStarted),
-        progress=progress,
-        needs_you=needs_you(run, result),
-        done=list(run.events(events.TaskDone)),
-        last_report=run.last(events.Reported),
-        rounds=rounds,
-        rounds_by_task=by_task,
-        no_usage=UsageTotal(),
-        remaining=progress.remaining,
-        warnings=list(dict.fromkeys(note.message for note in run.events(events.Notice) if note.level == "warning")),
-        seconds=until - run.started,
-        waited=sum(wait.ended - wait.started for round_ in rounds for wait in round_.waits),
-    )
+def as_markdown(run: StoredRun) -> str:
+    return "\n".join(_parts(run))
 
 
 def as_html(run: StoredRun) -> str:
     """The report as one HTML file that loads and runs nothing. Its policy allows only its own style sheet."""
-    style = _TEMPLATES.get_template("report.css").render()
+    style, (opening, details) = _TEMPLATES.get_template("report.css").render(), _parts(run)
+    sections = (section.partition("\n") for section in f"\n{details}".split("\n## ")[1:])
     return _TEMPLATES.get_template("report.html").render(
-        title=printable(run.label),
+        title=printable(run.title),
         status=run.status,
         style=style,
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
-        body=html_of(as_markdown(run, run.result)),
+        opening=html_of(opening),
+        details={heading: html_of(text) for heading, _, text in sections},
     )
+
+
+def _parts(run: StoredRun) -> tuple[str, str]:
+    """The opening screen and the details, as Markdown."""
+    result, until = run.result, last_event_time(run)
+    rounds = rounds_of(run, until)
+    values = {
+        "run": run,
+        "result": result,
+        "status": run.status,
+        "verdict": _verdict(run),
+        "headline": headline(result) if result else "",
+        "aftermath": aftermath_of(run),
+        "answers_only": run.kind in _ANSWERS_ONLY,
+        "started": datetime.fromtimestamp(run.started).astimezone(),
+        "run_started": run.last(events.RunStarted),
+        "progress": RunProgress.of(run),
+        "needs_you": needs_you(run, result),
+        "tasks": task_records(run),
+        "last_report": run.last(events.Reported),
+        "rounds": rounds,
+        "warnings": list(dict.fromkeys(note.message for note in run.events(events.Notice) if note.level == "warning")),
+        "seconds": until - run.started,
+        "waited": sum(wait.ended - wait.started for round_ in rounds for wait in round_.waits),
+    }
+    opening, details = (_TEMPLATES.get_template(name).render(values) for name in ("report.md", "report_details.md"))
+    return opening, details
+
+
+def _verdict(run: StoredRun) -> str:
+    if run.status == "cancelled":
+        return "Stopped by you. The work is kept"
+    if not (run.result and run.status == "complete") or run.kind in _ANSWERS_ONLY:
+        return run.status.capitalize()
+    reopened = count(len({rejected.key for rejected in run.events(events.TaskRejected)}), "task")
+    since = f", but you have since rejected {reopened}" if run.last(events.TaskRejected) else ""
+    return f"Complete, {'verified' if run.result.verified else 'unverified'}{since}"

@@ -48,8 +48,10 @@ class Database:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        with self._lock, self._connection:
-            self._connection.execute("BEGIN IMMEDIATE")
+        """Within another one, it is part of that."""
+        with self._lock, contextlib.ExitStack() as stack:
+            if not self._connection.in_transaction:
+                stack.enter_context(self._connection).execute("BEGIN IMMEDIATE")
             yield
 
     def close(self) -> None:

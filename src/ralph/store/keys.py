@@ -3,7 +3,7 @@
 Releases have stored these, so keys and fields keep their stored names, and a new field needs a default.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
@@ -106,6 +106,16 @@ class PendingAttempt(Struct, frozen=True):
     base: str
 
 
+class Advice(Struct, frozen=True):
+    """Something that the user has said about one task."""
+
+    kind: Literal["answer", "rejection", "note"]
+    text: str
+    about: str = ""  # The question or the failure that it answers, or the diff that it rejects.
+    commits: tuple[str, ...] = ()  # Those of the rejected work.
+    taken_out: bool = False  # The rejected work is no longer in the code.
+
+
 CHECKPOINT = Key("claim", StoredCheckpoint)
 CHECKPOINT_BACKLOG = Key("list", str)  # The path of the backlog that the checkpoint's task is from.
 SETTINGS_BACKUP = Key("seal", SettingsBackup)  # Only while an agent runs.
@@ -132,4 +142,6 @@ SAVED_TASK = Key("shelf", SavedTask)
 TASK_PROGRESS = Key("dossier", TaskProgress)
 COMMITTED_SO_FAR = Key("committed-so-far", Changes)  # An objective's commits of unfinished work, together.
 PENDING_ATTEMPT = Key("flight", PendingAttempt)
+ADVICE = Key("advice", list[Advice])  # In the user's work tree, wherever the task is worked on.
+NOTES = Key("notes", list[str])  # Likewise. There is one list for each backlog or objective.
 LAST_PRD = Key("last-prd", bytes)

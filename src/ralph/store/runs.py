@@ -1,24 +1,25 @@
-"""Reading runs and their events back, for one project or for all, and sending orders to a live one."""
+"""Reading runs and their events back, for one project or for all."""
 
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
 from ralph.errors import Refusal
-from ralph.events import EVENT_TYPES, Event, Kind, Result, RunStarted
+from ralph.events import EVENT_TYPES, Event, Kind, Result, RunStarted, TaskRejected
 from ralph.options import Request
 from ralph.process.identity import is_running
 from ralph.store.database import Database, storable
+from ralph.store.projects import checkout_path
 from ralph.util.masking import Secrets, map_strings
 from ralph.util.paths import run_folder, work_trees_of
 
 E = TypeVar("E", bound=Event)
-Verb = Literal["note", "pause", "resume", "stop", "stop-after-round", "skip", "retry-now"]
 
 _COLUMNS = "id, tree, kind, label, process, started, ended, result"
 
@@ -57,6 +58,31 @@ class StoredRun:
         options = self.request().options
         return options.branch if options.worktree else None
 
+    @cached_property
+    def title(self) -> str:
+        """What the run is for."""
+        started = self.last(RunStarted)
+        return (started and started.title) or self.label
+
+    @cached_property
+    def subject(self) -> tuple[str | None, ...]:
+        """Equal for two runs if one carries on from the other: the same backlog or text, in the same place."""
+        request = self.request()
+        return (self.kind, request.folder, self.label if self.kind == "run" else request.text, self.own_branch)
+
+    @property
+    def place(self) -> Path:
+        """The work tree in which the run works: the user's, or a checkout."""
+        return checkout_path(Path(self.tree), self.own_branch) if self.own_branch else Path(self.tree)
+
+    def key_of(self, event: Event) -> str:
+        """The key of the task in whose round an event happened."""
+        rows = self.database.query(
+            "SELECT json_extract(data, '$.key') FROM events WHERE run = ? AND round = ? AND type = 'round_started'",
+            *(self.id, event.round),
+        )
+        return rows[0][0] if rows else ""
+
     def is_called(self, wanted: str | None) -> bool:
         return wanted is None or wanted in self.id or wanted == self.branch
 
@@ -76,6 +102,10 @@ class StoredRun:
     def events(self, *kinds: type[E]) -> Iterator[E]:
         return (cast(E, event) for _, event in self.numbered_events(*kinds))
 
+    def has(self, kind: type[Event]) -> bool:
+        tag = kind.__struct_config__.tag
+        return bool(self.database.query("SELECT 1 FROM events WHERE run = ? AND type = ? LIMIT 1", self.id, tag))
+
     def last(self, kind: type[E]) -> E | None:
         rows = self.database.query(
             "SELECT data FROM events WHERE run = ? AND type = ? ORDER BY id DESC LIMIT 1",
@@ -83,8 +113,11 @@ class StoredRun:
         )
         return msgspec.json.decode(rows[0][0], type=kind) if rows else None
 
-    def order(self, verb: Verb, text: str = "") -> None:
-        self.database.query("INSERT INTO orders (run, verb, text) VALUES (?, ?, ?)", self.id, verb, storable(text))
+    def add_event(self, event: Event) -> None:
+        """Records a decision that the user has made about the run's work, from outside the run."""
+        data = Secrets().mask_record(msgspec.to_builtins(msgspec.structs.replace(event, at=time.time())))
+        encoded = msgspec.json.encode(map_strings(storable, data)).decode()
+        self.database.query("INSERT INTO events (run, type, data) VALUES (?, ?, ?)", self.id, event.type, encoded)
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -129,14 +162,59 @@ def live_run(database: Database, tree: Path, wanted: str | None) -> StoredRun | 
 
 def last_unfinished_run(database: Database, tree: Path, wanted: str | None = None) -> StoredRun | None:
     """The newest run that could go on from `tree`, and whose work neither it nor a later run has completed."""
-    finished = set()
+    finished, rejections = set(), project_events(database, storable(tree), TaskRejected)
     for run in project_runs(database, tree):
-        work = run.request().work
-        if run.status in ("complete", "running"):
-            finished.add(work)
-        elif work not in finished and run.is_called(wanted) and (run.tree == storable(tree) or run.own_branch):
+        reopened = any(event.at > run.started and other.subject == run.subject for other, event in rejections)
+        if run.status == "running" or (run.status == "complete" and not reopened):
+            finished.add(run.subject)
+        elif run.subject not in finished and run.is_called(wanted) and (run.tree == storable(tree) or run.own_branch):
             return run
     return None
+
+
+def runs_after(run: StoredRun) -> Iterator[StoredRun]:
+    """The later runs in the same work tree, oldest first."""
+    return _runs_where(run.database, "tree = ? AND started > ? ORDER BY started", run.tree, run.started)
+
+
+def runs_before(run: StoredRun) -> Iterator[StoredRun]:
+    """The earlier runs in the same work tree, newest first."""
+    return _runs_where(run.database, "tree = ? AND started < ? ORDER BY started DESC", run.tree, run.started)
+
+
+def latest_in_each_place(database: Database, tree: str) -> list[StoredRun]:
+    """The newest objective and the newest other run, for the user's folder and for each checkout. Newest first."""
+    own_branch = "iif(json_extract(request, '$.options.worktree'), json_extract(request, '$.options.branch'), NULL)"
+    newest = f"SELECT max(started) FROM runs WHERE tree = ? GROUP BY {own_branch}, kind = 'loop'"
+    return list(_runs_where(database, f"tree = ? AND started IN ({newest}) ORDER BY started DESC", tree, tree))
+
+
+def project_events(database: Database, tree: str, *kinds: type[E]) -> list[tuple[StoredRun, E]]:
+    """The events of these kinds from all the runs in a work tree, in order."""
+    tags = [kind.__struct_config__.tag for kind in kinds]
+    rows = database.query(
+        "SELECT run, type, data FROM events WHERE run IN (SELECT id FROM runs WHERE tree = ?) "
+        f"AND type IN ({', '.join('?' * len(tags))}) ORDER BY id",
+        *(tree, *tags),
+    )
+    runs = {run_id: next(_runs_where(database, "id = ?", run_id)) for run_id in {row[0] for row in rows}}
+    return [(runs[run_id], cast(E, msgspec.json.decode(data, type=EVENT_TYPES[tag]))) for run_id, tag, data in rows]
+
+
+def last_round_starts(database: Database, tree: str, since: float) -> dict[str, float]:
+    """When the work tree's last round on each task began, by the task's key, for the runs since a moment."""
+    return dict(
+        database.query(
+            "SELECT json_extract(data, '$.key'), max(json_extract(data, '$.at')) FROM events WHERE type = "
+            "'round_started' AND run IN (SELECT id FROM runs WHERE tree = ? AND coalesce(ended, ?) >= ?) GROUP BY 1",
+            *(tree, since, since),
+        )
+    )
+
+
+def _runs_where(database: Database, condition: str, *values: object) -> Iterator[StoredRun]:
+    rows = database.query(f"SELECT {_COLUMNS} FROM runs WHERE {condition}", *values)
+    return (StoredRun(database, *row) for row in rows)
 
 
 def has_ended(database: Database, run_id: str) -> bool:
@@ -166,13 +244,6 @@ def run_by_id(database: Database, wanted: str) -> StoredRun:
         problem = "More than one run matches" if rows else "There is no run"
         raise Refusal(f'{problem} "{wanted}". `ralph status` lists the recent ones.')
     return StoredRun(database, *rows[0])
-
-
-def take_orders(database: Database, run_id: str) -> list[tuple[Verb, str]]:
-    rows = database.query("SELECT id, verb, text FROM orders WHERE run = ? ORDER BY id", run_id)
-    if rows:
-        database.query("DELETE FROM orders WHERE run = ? AND id <= ?", run_id, rows[-1][0])
-    return [(verb, text) for _, verb, text in rows]
 
 
 class Totals(NamedTuple):

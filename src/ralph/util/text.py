@@ -35,6 +35,11 @@ def one_line(text: str, limit: int = 200) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def first_sentence(text: str) -> str:
+    """The start of the text, up to the end of a sentence or a paragraph, without its full stop."""
+    return single_spaced(re.split(r"\.\s+(?=[A-Z])|\n\s*\n", text[:2000].strip(), maxsplit=1)[0]).removesuffix(".")
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
@@ -51,6 +56,11 @@ def duration(seconds: float) -> str:
     hours, minutes = divmod(minutes, 60)
     parts = [(hours, "h"), (minutes, "m")] if hours else [(minutes, "m"), (seconds, "s")]
     return " ".join(f"{amount}{unit}" for amount, unit in parts if amount)
+
+
+def dollars(amount: float) -> str:
+    """In cents, unless that would make it nothing."""
+    return f"${amount:.1g}" if 0.0001 <= amount < 0.005 else f"${amount:,.2f}"
 
 
 def slug(text: str, limit: int = 60) -> str:

@@ -1,13 +1,15 @@
-"""What a run leaves for a person to deal with, most pressing first, for the result, the report and the dashboard."""
+"""What needs the user now, most pressing first. The result, the report, the dashboard and the JSON all ask here."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ralph import events
-from ralph.events import Attention, AttentionKind, Result
-from ralph.report import COMPLETE_PROMISE
-from ralph.store.runs import StoredRun
-from ralph.util.text import gist, listed
+from ralph.events import AttentionKind, Result
+from ralph.store.runs import StoredRun, project_events, runs_after, runs_before
+from ralph.util.text import listed
+from ralph.views.held_up import HeldUp
+from ralph.views.items import Item
 
 _FLAG_HEADINGS: dict[AttentionKind, str] = {
     "tests": "Tests",
@@ -17,91 +19,113 @@ _FLAG_HEADINGS: dict[AttentionKind, str] = {
     "other": "Worth a look",
 }
 _ANY_CAUSE = "A check was failing or had been weakened, or there was none"
-
-
-@dataclass(frozen=True)
-class Item:
-    kind: AttentionKind
-    heading: str
-    text: str
-    task: str | None = None
-    saved_as: str | None = None  # The git ref that holds a parked task's work.
-
-    def as_attention(self) -> Attention:
-        return Attention(self.kind, self.task, self.text)
-
-
-def headline(result: Result) -> str:
-    return result.message.removeprefix(COMPLETE_PROMISE).strip().partition("\n")[0]
+_RUNS_LOOKED_BACK = 100
 
 
 def needs_you(run: StoredRun, result: Result | None) -> list[Item]:
-    return [*_ending(run, result), *left_by_rounds(run), *_unverified(run, result), *_unread_notes(run, result)]
+    """What this run, and the unfinished ones that it carried on from, have left and the user has not dealt with.
+
+    The project's latest run also has all that other runs have held up. `result` may not be stored yet.
+    """
+    return _items(run, result, is_over=result is not None)
 
 
-def left_by_rounds(run: StoredRun) -> list[Item]:
-    """The items that do not depend on how the run ends."""
-    return list(dict.fromkeys([*_parked(run), *_flags(run), *_unchanged(run)]))
+def needs_you_at_end(run: StoredRun) -> list[Item]:
+    """The items for the message of a run that is ending. That says by itself how it ended, and what is unverified."""
+    return [item for item in _items(run, None, is_over=True) if item.kind != "unverified"]
 
 
-def _ending(run: StoredRun, result: Result | None) -> Iterator[Item]:
-    if not result:
-        if run.status == "interrupted":
-            text = "Its process is gone, and its work is kept. `ralph resume` carries on."
-            yield Item("unfinished", "Interrupted", text)
-    elif result.status in ("limit", "cancelled"):
-        yield Item("unfinished", "Unfinished", f"{headline(result).rstrip('.')}. `ralph resume` carries on.")
-    elif result.tasks is None and result.report and result.report.blocker:
-        yield Item("unfinished", "Blocked", result.report.blocker)
-    elif result.status != "complete":
-        failure = run.last(events.AttemptFailed) if result.tasks is None else None
-        cause = f" The last failure: {gist(failure.details)}" if failure and not failure.retrying else ""
-        if result.stopped_early or not run.last(events.TaskParked):  # Otherwise the parked tasks say it all.
-            yield Item("unfinished", result.status.capitalize(), headline(result) + cause)
+def _items(run: StoredRun, result: Result | None, *, is_over: bool) -> list[Item]:
+    held_up = HeldUp(run.database, run.tree, run.id if is_over else None)
+    is_latest = held_up.latest_run.id == run.id
+    left = held_up.items() if is_latest else held_up.tasks()
+    ending = held_up.ending(run, result, left)
+    others = [
+        (origin, item)
+        for origin, item in left
+        if (item.task or origin.id != run.id)
+        and (is_latest or (origin.subject == run.subject and origin.started <= run.started))
+    ]
+    work = _FinishedWork(run, result)
+    found = [*([(run, ending)] if ending else []), *others, *((run, item) for item in work.items())]
+    if is_over or run.status == "interrupted":
+        found += [(run, item) for item in _unread_notes(run, result)]
+    return list(dict.fromkeys(held_up.addressed(origin, item) for origin, item in found))
 
 
-def _parked(run: StoredRun) -> Iterator[Item]:
-    for parked in run.events(events.TaskParked):
-        heading = f"{parked.task} is parked ({parked.why}): {parked.title}"
-        yield Item("parked", heading, parked.reason, parked.task, parked.saved_as)
+class _FinishedWork:
+    """The doubts about the work of a run, and of the runs that led up to it without completing."""
 
+    def __init__(self, run: StoredRun, result: Result | None) -> None:
+        self._run, self._result = run, result
+        recent = itertools.islice(runs_before(run), _RUNS_LOOKED_BACK)
+        series = (earlier for earlier in recent if earlier.kind == run.kind and earlier.subject == run.subject)
+        unfinished = itertools.takewhile(lambda old: old.status != "complete" and old.branch == run.branch, series)
+        self._runs = [run, *unfinished][::-1]
+        self._rejected_at = {
+            event.key: event.at for _, event in project_events(run.database, run.tree, events.TaskRejected)
+        }
+        self._done = [
+            (one, done) for one in self._runs for done in one.events(events.TaskDone) if self._stands(one, done)
+        ]
 
-def _flags(run: StoredRun) -> list[Item]:
-    """Each flag once, for the first task that raised it. What agents say is listed for each task that said it."""
-    items: dict[tuple[str, str], Item] = {}
-    for flag in (notice for notice in run.events(events.Notice) if notice.level == "flag"):
-        about = f" about {flag.task}" if flag.task and flag.kind in ("concern", "review") else ""
-        item = Item(flag.kind, _FLAG_HEADINGS[flag.kind] + about, flag.message, flag.task)
-        items.setdefault((item.heading, item.text), item)
-    return sorted(items.values(), key=lambda item: list(_FLAG_HEADINGS).index(item.kind))
+    def items(self) -> list[Item]:
+        return [*self._flags(), *self._unchanged(), *self._unverified()]
 
+    def _stands(self, run: StoredRun, event: events.Event) -> bool:
+        """Whether the user has not rejected the work that the event is about."""
+        return not self._rejected_at or self._rejected_at.get(run.key_of(event), 0) < event.at
 
-def _unchanged(run: StoredRun) -> Iterator[Item]:
-    if unchanged := [done.task or "" for done in run.events(events.TaskDone) if not done.files]:
-        text = f"{listed(unchanged, 50)} changed no file."
-        yield Item("unchanged", "Closed without a change", text, _only(unchanged))
+    def _flags(self) -> list[Item]:
+        """Each flag once, for the first task that raised it. What agents say is listed for each task that said it."""
+        items: dict[tuple[str, str], Item] = {}
+        finished = {done.task for _, done in self._done}
+        for run in self._runs:
+            for flag in (notice for notice in run.events(events.Notice) if notice.level == "flag"):
+                is_about_work = (
+                    flag.kind != "other" and flag.round is not None
+                )  # Any other is raised again if it holds.
+                if (run is self._run or is_about_work) and self._stands(run, flag):
+                    about = f" about {flag.task}" if flag.task and flag.kind in ("concern", "review") else ""
+                    item = Item(flag.kind, _FLAG_HEADINGS[flag.kind] + about, flag.message, run.id, "log", flag.task)
+                    item = replace(item, key=run.key_of(flag), round=flag.round)
+                    can_redo = flag.kind != "other" and flag.task and (flag.task in finished or flag.round is None)
+                    items.setdefault((item.heading, item.text), replace(item, action="redo") if can_redo else item)
+        return sorted(items.values(), key=lambda item: list(_FLAG_HEADINGS).index(item.kind))
 
+    def _unchanged(self) -> Iterator[Item]:
+        if unchanged := [done.task or "" for _, done in self._done if not done.files]:
+            yield self._about(
+                unchanged, "unchanged", "Closed without a change", f"{listed(unchanged, 50)} changed no file."
+            )
 
-def _unverified(run: StoredRun, result: Result | None) -> Iterator[Item]:
-    by_cause: dict[str, list[str]] = {}
-    for done in (done for done in run.events(events.TaskDone) if not done.verified):
-        by_cause.setdefault(done.why_unverified or _ANY_CAUSE, []).append(done.task or "")
-    for why, tasks in by_cause.items():
-        yield Item("unverified", "Unverified", f"{why}, for {listed(tasks, 50)}.", _only(tasks))
-    is_unverified = result and result.status == "complete" and not result.verified
-    if is_unverified and not by_cause and run.kind not in ("prd", "review"):
-        yield Item("unverified", "Unverified", f"{_ANY_CAUSE}. Completion rests on the agent's word.")
+    def _unverified(self) -> Iterator[Item]:
+        by_cause: dict[str, list[str]] = {}
+        for done in (done for _, done in self._done if not done.verified):
+            by_cause.setdefault(done.why_unverified or _ANY_CAUSE, []).append(done.task or "")
+        for why, tasks in by_cause.items():
+            yield self._about(tasks, "unverified", "Unverified", f"{why}, for {listed(tasks, 50)}.")
+        is_unverified = self._result and self._result.status == "complete" and not self._result.verified
+        is_rejected = self._run.last(events.TaskRejected)
+        if is_unverified and not (by_cause or is_rejected) and self._run.kind not in ("prd", "review"):
+            yield self._about([], "unverified", "Unverified", f"{_ANY_CAUSE}. Completion rests on the agent's word.")
+
+    def _about(self, tasks: Sequence[str], kind: AttentionKind, heading: str, text: str) -> Item:
+        if len(tasks) == 1:
+            run, done = next((run, done) for run, done in reversed(self._done) if done.task == tasks[0])
+            return Item(kind, heading, text, run.id, "redo", done.task, run.key_of(done))
+        return Item(kind, heading, text, self._run.id, "diff" if kind == "unverified" else "log")
 
 
 def _unread_notes(run: StoredRun, result: Result | None) -> Iterator[Item]:
-    """The notes that came after the last attempt began, so that no agent read them."""
-    notes = list(run.events(events.NoteAdded)) if result else []
-    if notes:
-        calls = (call for call in run.events(events.CallStarted) if call.phase not in ("classify", "review"))
-        last_read = max((call.at for call in calls), default=0)
-        for text in dict.fromkeys(note.text for note in notes if note.at > last_read):
-            yield Item("unread-note", "No round got your note", text)
-
-
-def _only(tasks: list[str]) -> str | None:
-    return tasks[0] if len(tasks) == 1 else None
+    """The notes that no prompt has carried. A run that carries on gets them."""
+    notes = list(run.events(events.NoteAdded))
+    for one in [run, *(later for later in runs_after(run) if later.subject == run.subject)] if notes else []:
+        for call in one.events(events.CallStarted):
+            in_prompt = [note for note in notes if note.at <= call.at and note.text in call.prompt]
+            notes = [note for note in notes if note not in in_prompt or note.key not in ("", one.key_of(call))]
+    is_over = result is not None and result.status == "complete"
+    for note in notes:
+        yield Item(
+            "unread-note", "No round got your note", note.text, run.id, "log" if is_over else "resume", note.task
+        )

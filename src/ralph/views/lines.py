@@ -2,15 +2,19 @@
 
 import re
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ralph import events
 from ralph.util.text import clock, count, duration, keep_end, one_line
+from ralph.views.items import OBJECTIVE_ID, Item
 
+_MOST_LISTED = 15
 _ORDERS = {
     "pause": "Pausing after this round.",
     "stop-after-round": "Stopping after this round.",
     "skip": "Skipping {}.",
+    "limits": "The limits have changed.",
 }
 
 
@@ -21,10 +25,22 @@ class Line(NamedTuple):
 
 
 def line_for(event: events.Event) -> Line | None:
-    line = _of_the_run(event) or _of_an_agent(event) or _of_verification(event)
+    line = _of_the_run(event) or _of_the_user(event) or _of_an_agent(event) or _of_verification(event)
     if line and event.worker and event.attempt:  # Several tasks' lines are interleaved.
         return line._replace(text=re.sub(r"^  ", lambda _: f"  [{event.task}] ", line.text, flags=re.M))
     return line
+
+
+def line_for_item(item: Item) -> str:
+    """An item of Needs you, ending in its command. The lines after the first are indented."""
+    seeing = [f"See its work: {item.diff_command}"] if item.diff_command else []
+    return "\n    ".join([f"{item.heading}: {one_line(item.text, 1200)}", *seeing, f"{item.verb}: {item.command}"])
+
+
+def section(heading: str, items: Sequence[str]) -> list[str]:
+    """The lines of a list in a result, after an empty one. There are none for an empty list."""
+    more = [f"  … and {len(items) - _MOST_LISTED} more, in `ralph report`"] if len(items) > _MOST_LISTED else []
+    return ["", f"{heading}:", *(f"  {item}" for item in items[:_MOST_LISTED]), *more] if items else []
 
 
 def text_for(event: events.Event) -> str | None:
@@ -35,7 +51,7 @@ def _of_the_run(event: events.Event) -> Line | None:
     match event:
         case events.RunStarted(run_id, _, label, agent, max_rounds, rights):
             line = f"Ralph run {run_id}: {agent} works unattended, with {rights}."
-            return Line(f"{line}\nWorking on {label}, for at most {count(max_rounds, 'round')}.", "bold")
+            return Line(f"{line}\nWorking on {event.title or label}, for at most {count(max_rounds, 'round')}.", "bold")
         case events.Notice(message, level):
             indent = "  " if event.round else ""
             return Line(f"{indent}{message}") if level == "info" else Line(f"{indent}Warning: {message}", "yellow")
@@ -52,12 +68,8 @@ def _of_the_run(event: events.Event) -> Line | None:
                 "  Waiting until you switch away, such as with `git switch -`.",
                 "yellow",
             )
-        case events.Paused():
-            return Line("Paused. `ralph resume` carries on.", "yellow")
-        case events.NoteAdded(text):
-            return Line(f"Note for the next round: {one_line(text)}", "magenta")
-        case events.Steered(verb, text) if verb in _ORDERS:
-            return Line(_ORDERS[verb].format(one_line(text)), "magenta")
+        case events.Paused(problem):
+            return Line(f"{f'Still paused: {problem}' if problem else 'Paused.'} `ralph resume` carries on.", "yellow")
         case events.RunEnded(result) if result.tasks is None and result.report:
             spent = ", ".join(filter(None, [count(result.agent_calls, "agent call"), str(result.usage)]))
             proof = (
@@ -66,7 +78,24 @@ def _of_the_run(event: events.Event) -> Line | None:
                 else "This is unverified: no check proved it."
             )
             step = proof if result.status == "complete" else "`ralph resume` carries on from the last report."
+            if result.status == "blocked" and result.report.blocker:
+                step = f'Answer with `ralph answer {OBJECTIVE_ID} "TEXT"`, and then {step}'
             return Line(f"{spent}. {step} `ralph log` shows each round.", "bold")
+    return None
+
+
+def _of_the_user(event: events.Event) -> Line | None:
+    match event:
+        case events.NoteAdded(text):
+            return Line(f"Note for {event.task or 'the next round'}: {text}", "magenta")
+        case events.Steered(verb, text) if verb in _ORDERS:
+            return Line(_ORDERS[verb].format(one_line(text)), "magenta")
+        case events.TaskAnswered(_, text):
+            return Line(f"Answer for {event.task or 'the objective'}: {text}", "magenta")
+        case events.TaskUnparked():
+            return Line(f"{event.task} is no longer parked.", "magenta")
+        case events.TaskRejected(_, _, why, commit):
+            return Line(f"{event.task} is rejected and open again: commit {commit[:7]}. {why}".strip(), "magenta")
     return None
 
 
@@ -98,6 +127,8 @@ def _of_verification(event: events.Event) -> Line | None:
             return Line(f"  {mark}: {one_line(command)} ({duration(seconds)})", style)
         case events.CleanCheckEnded(command, version, passed, seconds):
             return Line(f"  · {'passes' if passed else 'fails'} {version}: {one_line(command)} ({duration(seconds)})")
+        case events.LandingQueued():
+            return Line("  Waiting for other work to land", "dim", persistent=False)
         case events.Reviewed(approved=True):
             return Line("  ✓ passed: review", "green")
         case events.AttemptFailed(failure, _, details, _, retrying):

@@ -1,5 +1,6 @@
 """Where a run stands, worked out from its events: live from the engine, or later from the journal."""
 
+import json
 from dataclasses import dataclass, field
 
 from ralph import events
@@ -7,12 +8,18 @@ from ralph.events import Event, UsageTotal
 from ralph.store.runs import StoredRun
 from ralph.util.text import one_line
 
+_TOTALS = (events.RunStarted, events.CallEnded, events.RoundStarted, events.RoundEnded)
+_TASK_STATES = (events.TasksListed, events.TaskDone, events.TaskParked, events.TaskUnparked, events.TaskRejected)
+_RUN_STATES = (events.Waiting, events.Paused, events.Resumed, events.Steered)
+_WITH_A_KEY = (events.TaskParked, events.TaskUnparked, events.TaskAnswered, events.TaskRejected, events.NoteAdded)
+
 
 @dataclass
 class Activity:
     """What one worker is doing."""
 
     round: int | None
+    task: str | None  # Its id when the round began.
     title: str
     since: float
     attempt: int = 1
@@ -22,6 +29,8 @@ class Activity:
 
 @dataclass
 class RunProgress:
+    """Tasks are held by their keys, since an id may be a position that shifts during the run."""
+
     started: float = 0.0
     max_rounds: int = 0
     rounds: int = 0
@@ -30,18 +39,21 @@ class RunProgress:
     tasks: dict[str, events.TaskRow] = field(default_factory=dict)
     done: set[str] = field(default_factory=set)
     parked: dict[str, events.TaskParked] = field(default_factory=dict)
-    active: dict[str | None, Activity] = field(default_factory=dict)  # By task id.
-    waits: dict[str | None, events.Waiting] = field(default_factory=dict)  # By task id.
-    paused: bool = False
+    to_skip: set[str] = field(default_factory=set)
+    active: dict[str, Activity] = field(default_factory=dict)
+    waits: dict[str, events.Waiting] = field(default_factory=dict)
+    pause: events.Paused | None = None
+    orders: set[str] = field(default_factory=set)  # The orders to pause or stop that are in force.
+    _keys_by_id: dict[str, str] = field(default_factory=dict)
+    _keys_by_round: dict[int | None, str] = field(default_factory=dict)
+    _rows_have_keys: bool = False  # In an older history they have none, and ids stand in.
 
     @classmethod
     def of(cls, run: StoredRun) -> "RunProgress":
         """Reads the totals, and the detail only of the rounds that are still open."""
         progress = cls()
-        totals = (events.RunStarted, events.TasksListed, events.TaskDone, events.TaskParked, events.CallEnded)
-        states = (events.RoundStarted, events.RoundEnded, events.Waiting, events.Paused, events.Resumed)
         opened_at: dict[int | None, int] = {}
-        for number, event in run.numbered_events(*totals, *states):
+        for number, event in run.numbered_events(*cls.event_kinds()):
             progress.apply(event)
             opened_at.setdefault(event.round, number)
         open_rounds = [opened_at[activity.round] for activity in progress.active.values()]
@@ -49,6 +61,11 @@ class RunProgress:
             for _, event in run.numbered_events(after=min(open_rounds, default=0)):
                 progress._track_activity(event)
         return progress
+
+    @staticmethod
+    def event_kinds() -> tuple[type[Event], ...]:
+        """The events from which all but the workers' activity is known."""
+        return (*_TOTALS, *_TASK_STATES, *_RUN_STATES)
 
     @property
     def usage(self) -> UsageTotal:
@@ -59,62 +76,112 @@ class RunProgress:
         return sum(task.state != "skipped" for task in self.tasks.values())
 
     @property
-    def remaining(self) -> list[events.TaskRow]:
-        """The tasks that are not done, parked or skipped."""
-        over = self.done | self.parked.keys()
-        return [task for task in self.tasks.values() if task.state != "skipped" and task.id not in over]
+    def paused(self) -> bool:
+        return self.pause is not None
+
+    @property
+    def pending_stop(self) -> str | None:
+        """The strongest order in force."""
+        return next((verb for verb in ("stop", "stop-after-round", "pause") if verb in self.orders), None)
 
     @property
     def waiting(self) -> events.Waiting | None:
         """The wait that ends first."""
         return min(self.waits.values(), key=lambda wait: wait.until, default=None)
 
+    @property
+    def state(self) -> str:
+        """What a live run is doing. It is `waiting` only if every worker with a task is."""
+        if self.paused:
+            return "paused"
+        if order := self.pending_stop:
+            return "pausing" if order == "pause" else "stopping"
+        return "waiting" if self.waits and self.active.keys() <= self.waits.keys() else "running"
+
+    def key_of(self, event: Event) -> str:
+        """The key of the task that an event is about. It is empty for an objective."""
+        own = event.key if isinstance(event, _WITH_A_KEY) else self._keys_by_round.get(event.round)
+        return own if own and self._rows_have_keys else self.key_for(event.task or "")
+
+    def key_for(self, task_id: str) -> str:
+        """The key of the task that has this id now."""
+        return self._keys_by_id.get(task_id, task_id)
+
     def apply(self, event: Event) -> None:
-        match event:
-            case events.RunStarted(max_rounds=max_rounds):
-                self.started, self.max_rounds = event.at, max_rounds
-            case events.TasksListed(tasks):
-                self.tasks = {task.id: task for task in tasks}
-                self.done = {task.id for task in tasks if task.state == "done"}
-            case events.TaskDone():
-                self.done.add(event.task or "")
-            case events.TaskParked():
-                self.parked[event.task or ""] = event
-            case events.CallEnded(usage=usage):
-                self.calls += 1
-                self.ended_calls_usage += usage
-            case events.Waiting():
-                self.waits[event.task] = event
-            case events.Resumed() if event.attempt:
-                self.waits.pop(event.task, None)
-            case events.Paused() | events.Resumed():
-                self.paused = isinstance(event, events.Paused)
-            case _:
-                self._track_rounds(event)
+        if isinstance(event, events.RunStarted):
+            self.started, self.max_rounds = event.at, event.max_rounds
+        elif isinstance(event, events.CallEnded):
+            self.calls += 1
+            self.ended_calls_usage += event.usage
+        self._track_rounds(event)
+        self._track_tasks(event)
+        self._track_orders(event)
         self._track_activity(event)
 
     def _track_rounds(self, event: Event) -> None:
-        if isinstance(event, events.RoundStarted):
-            self.rounds = max(self.rounds, event.round or 0)
-            self.active[event.task] = Activity(event.round, event.title, event.at)
-        elif isinstance(event, events.RoundEnded):
-            self.active.pop(event.task, None)
-            self.waits.pop(event.task, None)
-        elif isinstance(event, events.RunEnded):
-            self.active.clear()
-            self.waits, self.paused = {}, False
+        match event:
+            case events.RoundStarted(title, key):
+                self.rounds = max(self.rounds, event.round or 0)
+                self._keys_by_round[event.round] = key
+                self.active[self.key_of(event)] = Activity(event.round, event.task, title, event.at)
+            case events.RoundEnded():
+                self.active.pop(self.key_of(event), None)
+                self.waits.pop(self.key_of(event), None)
+            case events.Waiting():
+                self.waits[self.key_of(event)] = event
+            case events.Resumed() if event.attempt:
+                self.waits.pop(self.key_of(event), None)
+            case events.RunEnded():
+                self.active, self.waits, self.pause = {}, {}, None
+
+    def _track_tasks(self, event: Event) -> None:
+        match event:
+            case events.TasksListed(tasks):
+                self._rows_have_keys = any(task.key for task in tasks)
+                self.tasks = {task.key or task.id: task for task in tasks}
+                self._keys_by_id = {task.id: key for key, task in self.tasks.items()}
+                self.done = {key for key, task in self.tasks.items() if task.state == "done"}
+                still_open = {key for key, task in self.tasks.items() if task.state in ("ready", "waiting")}
+                self.parked = {key: parked for key, parked in self.parked.items() if key in still_open}
+            case events.TaskDone():
+                self.done.add(self.key_of(event))
+            case events.TaskParked():
+                self.parked[self.key_of(event)] = event
+                self.to_skip.discard(self.key_of(event))
+            case events.TaskUnparked():
+                self.parked.pop(self.key_of(event), None)
+            case events.TaskRejected():
+                self.done.discard(self.key_of(event))
+
+    def _track_orders(self, event: Event) -> None:
+        match event:
+            case events.Steered("pause" | "stop" | "stop-after-round" as verb):
+                self.orders.add(verb)
+            case events.Steered("resume"):
+                self.orders &= {"stop"}
+            case events.Steered("skip", task_id, key):
+                self.to_skip.add(key or self.key_for(task_id))
+            case events.Steered("unpark", _, key):
+                self.to_skip.discard(key)
+            case events.Steered("limits", limits):
+                self.max_rounds = json.loads(limits).get("max_rounds", self.max_rounds)
+            case events.Paused():
+                self.pause = event
+                self.orders.add("pause")
+            case events.Resumed() if not event.attempt:
+                self.pause = None
 
     def _track_activity(self, event: Event) -> None:
-        doing = _doing(event)
+        doing, key = _doing(event), self.key_of(event)
         if event.round is None and doing:  # Checks before the first round, or a classification.
-            self.active.setdefault(event.task, Activity(None, "", event.at))
-        if (activity := self.active.get(event.task)) and activity.round == event.round:
+            self.active.setdefault(key, Activity(None, event.task, "", event.at))
+        if (activity := self.active.get(key)) and activity.round == event.round:
             activity.attempt = event.attempt or activity.attempt
             activity.doing = doing or activity.doing
             if isinstance(event, events.UsedSoFar | events.CallEnded):
                 activity.usage = event.usage if isinstance(event, events.UsedSoFar) else UsageTotal()
             if event.round is None and isinstance(event, events.CheckEnded | events.CallEnded):
-                del self.active[event.task]
+                del self.active[key]
 
 
 def _doing(event: Event) -> str:
@@ -127,6 +194,10 @@ def _doing(event: Event) -> str:
             return one_line(f"{name} {detail}")
         case events.CheckStarted(command):
             return one_line(f"checking: {command}")
+        case events.CheckEnded() | events.Reviewed() if event.round:
+            return "verifying and committing"
+        case events.LandingQueued():
+            return "waiting for other work to land"
         case events.AttemptFailed(failure):
             return f"about to retry ({failure})"
         case events.Waiting(agent=agent):

@@ -31,9 +31,7 @@ def activity_of(database: Database, all_jobs: list[Job], page: int) -> FrontPage
     recent = [RunView(run) for run in recent_runs(database, None, end + len(live) + 1)]
     past = _newest_first([*(view for view in recent if not view.live), *(job for job in jobs if job.settled)])
     shown = past[end - ROWS_A_PAGE : end]
-    needs_user: list[Row] = [
-        row for row in shown if isinstance(row, RunView) and row.state in _NEEDS_USER and row.is_latest
-    ]
+    needs_user: list[Row] = [row for row in shown if isinstance(row, RunView) and row.state in _NEEDS_USER]
     running = _newest_first([*live, *(job for job in jobs if not job.settled)])
     earlier = [row for row in shown if row not in needs_user]
     return FrontPage(running, needs_user, earlier, len(past) > end, _last_day(database, live))

@@ -10,11 +10,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
 
+from ralph.events import Changed
 from ralph.jobs import GAP, list_jobs, read_tail
 from ralph.publish.run_report import as_html
 from ralph.store.memory import HEADINGS, Memory
 from ralph.store.runs import projects, revision
 from ralph.views.analysis import analyze
+from ralph.views.task_records import last_changes
 from ralph.views.timeline import events_of_round
 from ralph.web.activity import activity_of
 from ralph.web.lookup import database_of, job_of, page_of, run_of
@@ -41,6 +43,12 @@ def run(request: Request) -> Response:
 def rounds(request: Request) -> Response:
     """What a row of the front page unfolds into."""
     return HTMLResponse(render("unfolded.html", view=RunView(run_of(request))))
+
+
+def diff(request: Request) -> Response:
+    """What a task on the run's page unfolds into: its work, or the objective's."""
+    stored, task = run_of(request), request.query_params.get("task")
+    return HTMLResponse(render("diff.html", changed=last_changes(stored, task) if task else stored.last(Changed)))
 
 
 def one_round(request: Request) -> Response:

@@ -9,8 +9,8 @@ from markupsafe import Markup
 
 from ralph.events import UsageTotal
 from ralph.publish.markup import html_of, markdown_text
-from ralph.util.diff import parse_diff
 from ralph.util.text import count, duration, one_line, printable
+from ralph.views.diff import files_of
 
 
 def render(template: str, **values: object) -> str:
@@ -72,7 +72,7 @@ _TEMPLATES.filters |= {
     "counted": count,
     "dollars": _dollars,
     "duration": lambda seconds: duration(max(seconds, 0)),
-    "files": parse_diff,
+    "files": files_of,
     "line": one_line,
     "markdown": html_of,
     "percent": _percent,

@@ -8,14 +8,14 @@ from msgspec import structs
 from ralph.backlog import order
 from ralph.backlog.base import Backlog
 from ralph.errors import Halt, Refusal
-from ralph.events import ArtifactSaved, TaskDone, TaskParked, TasksListed, UsageTotal
+from ralph.events import ArtifactSaved, TaskDone, TaskParked, TasksListed, TaskUnparked, UsageTotal
 from ralph.log import Log
 from ralph.outcomes import Blocked, Continued, Drafted, Failed, Landed, RoundOutcome, Skipped, Stalled, Verified
 from ralph.report import Report
 from ralph.store.keys import TASK_PROGRESS, TaskProgress
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
-from ralph.util.text import count, gist, keep_start, listed, single_spaced
+from ralph.util.text import count, gist, keep_start, listed, one_line, single_spaced
 from ralph.work.phases import Phases
 from ralph.work.prompt_builder import PromptBuilder
 from ralph.work.source import Assignment, Conclusion, Park, PassWorkOn, Prompt, RunTotals, WorkSource
@@ -46,7 +46,7 @@ class BacklogTasks(WorkSource):
         self._only = only
         self._listing = backlog.list()
         self._summary = RunSummary(self._listing.noun)
-        self._announced: list[str] | None = None  # The keys of the open tasks, as the journal has them.
+        self._announced: dict[str, tuple[str, tuple[str, ...]]] | None = None  # The open tasks in the journal.
         self._warned: set[str] = set()
         self.label = next((task.title for task in self.tasks if task.id == only), prompts.backlog_name)
 
@@ -54,20 +54,32 @@ class BacklogTasks(WorkSource):
     def tasks(self) -> list[Task]:
         return self._listing.tasks if self._only is None else order.needed_for(self._only, self._listing.tasks)
 
+    @property
+    def title(self) -> str:
+        if self._only or self._listing.title:
+            return one_line(self.label if self._only else self._listing.title, 100)
+        to_do = [task for task in self.tasks if task.mark == "open" and not task.is_epic] or self.tasks
+        more = f", and {count(len(to_do) - 1, 'more task')}" if to_do[1:] else ""
+        return one_line(to_do[0].title, 100) + more if to_do else self.label
+
     def refresh(self, log: Log) -> None:
         while epic := order.finished_epic((listing := self._backlog.list()).tasks):  # The user closed its children.
             self._backlog.update(epic, "done")
         self._listing = listing
-        tasks = self.tasks
         self._say_once(listing.notices, log.warn)
         self._say_once(listing.unreadable, log.warn if self._only else log.flag)
-        if (open_now := [task.key for task in tasks if task.mark == "open"]) == self._announced:
-            return
         if self._announced is None:
             self._warn_if_rounds_are_too_few(log)
-        self._announced = open_now
-        log(TasksListed(order.rows(tasks)))
-        self._say_once(order.unknown_dependencies(tasks), log.warn)
+        if self._announce(log):
+            self._say_once(order.unknown_dependencies(self.tasks), log.warn)
+
+    def show_edits(self, log: Log) -> str:
+        try:
+            self._listing = self._backlog.list()
+        except Refusal as refusal:
+            return str(refusal)
+        self._announce(log)
+        return self._listing.ignored_edit
 
     def next(self, *, current: str | None, busy: Collection[str]) -> Assignment | None:
         free = (task for task in order.ready(self.tasks) if task.key not in busy and task.id not in busy)
@@ -113,25 +125,41 @@ class BacklogTasks(WorkSource):
         self._phases.stop_for_approval(assignment, outcome)
         return decision
 
-    def skip(self, task_id: str, log: Log) -> None:
-        task = next((task for task in self.tasks if task.id == task_id and task.mark == "open"), None)
+    def skip(self, name: str, log: Log) -> None:
+        task = self._listing.find(name) or next((task for task in self.tasks if task.id == name), None)
         if not task:
-            super().skip(task_id, log)
-        elif task.key not in self._summary.parked:
+            log.warn("A task that was to be skipped is not in the backlog.")
+        elif task.mark == "open" and task.key not in self._summary.parked:
             self._summary.park(task, _SKIPPED)
-            log.within(task=task.id)(TaskParked(task.title, *_SKIPPED, None))
+            log.within(task=task.id)(TaskParked(task.title, *_SKIPPED, None, task.key))
+
+    def unpark(self, key: str, log: Log) -> bool:
+        if not ((task := self._listing.find(key)) and self._summary.unpark(task)):
+            return False
+        self._store.set(TASK_PROGRESS.of(key), structs.replace(self._progress(task), parked_for=""))
+        log.within(task=task.id)(TaskUnparked(key))
+        return True
 
     def conclude(self, totals: RunTotals) -> Conclusion:
+        done = {task.key for task, _ in self._summary.done}
+        tasks = [replace(task, mark="done") if task.key in done else task for task in self._listing.tasks]
+        self._listing = replace(self._listing, tasks=tasks)
         try:
-            if totals.halt and totals.halt.status == "blocked":  # The folder may be on another branch by now.
-                done = {task.key for task, _ in self._summary.done}
-                tasks = [replace(task, mark="done") if task.key in done else task for task in self._listing.tasks]
-                self._listing = replace(self._listing, tasks=tasks)
-            else:
+            if not (totals.halt and totals.halt.status == "blocked"):  # The folder may be on another branch by now.
                 self._listing = self._backlog.list()
         except Refusal as refusal:
             return Conclusion("failed", str(refusal), self._summary.last_report, tasks=self._summary.counts(self.tasks))
         return self._summary.conclude(self.tasks, [] if self._only else self._listing.unreadable, totals)
+
+    def _announce(self, log: Log) -> bool:
+        """Records the list if it has changed by more than a finished task, and says whether it has."""
+        tasks = self.tasks
+        open_now = {task.key: (task.id, task.depends_on) for task in tasks if task.mark == "open"}
+        if self._announced is not None and [*open_now.items()] == [*self._announced.items()]:
+            return False
+        self._announced = open_now
+        log(TasksListed(order.rows(tasks)))
+        return True
 
     def _warn_if_rounds_are_too_few(self, log: Log) -> None:
         to_do = [task for task in self.tasks if task.mark == "open" and not task.is_epic]
@@ -183,8 +211,8 @@ class BacklogTasks(WorkSource):
     def _finish(self, task: Task, work: Verified, landed: Landed, log: Log) -> None:
         self._take_report(task, work.report)
         self._store.set(TASK_PROGRESS.of(task.key), None)
-        if self._announced and task.key in self._announced:
-            self._announced.remove(task.key)
+        if self._announced:
+            self._announced.pop(task.key, None)
         if self._listing.has_phases:
             summary = self._backlog.artifacts(task).file("summary")
             log(ArtifactSaved("summary", str(summary), summary.read_text("utf-8", errors="replace"), finished=True))

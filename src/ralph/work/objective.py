@@ -12,6 +12,7 @@ from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, RoundOu
 from ralph.report import Report
 from ralph.task import Task
 from ralph.util.text import count, one_line
+from ralph.views.items import Item
 from ralph.work.source import Assignment, Conclusion, Prompt, RunTotals, WorkSource
 
 MAX_OBJECTIVE_BYTES = 256 * 1024
@@ -66,7 +67,7 @@ class Objective(WorkSource):
 
     def conclude(self, totals: RunTotals) -> Conclusion:
         rounds = count(totals.rounds, "round")
-        flags = [item.text for item in totals.needs_you]
+        flags = [_note_for(item) for item in totals.needs_you if not item.holds_up_work]
         where = f"The work is on the branch {totals.branch}. `ralph merge` brings it into yours."
 
         def reported(status: Status, line: str, report: Report | None, *, verified: bool = False) -> Conclusion:
@@ -100,3 +101,7 @@ class Objective(WorkSource):
         return failed(
             totals.halt.reason if totals.halt else f"`{totals.checks.required_but_failing[0]}` is still failing."
         )
+
+
+def _note_for(item: Item) -> str:
+    return f"{item.heading}: {item.text}" if item.kind == "unread-note" else item.text

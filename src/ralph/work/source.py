@@ -13,7 +13,7 @@ from ralph.outcomes import FailureType, RoundOutcome
 from ralph.report import Report, report_schema
 from ralph.task import Task
 from ralph.verify.check_set import CheckSet
-from ralph.views.attention import Item
+from ralph.views.items import Item
 
 AnswerKind = Literal["report", "task-report", "task-report-or-marker", "text", "json"]
 
@@ -90,9 +90,14 @@ class Conclusion(NamedTuple):
 
 
 class WorkSource(ABC):
-    """Only the scheduler calls these methods, one thread at a time."""
+    """Gives out assignments, and takes in their outcomes. Only the scheduler calls it, one thread at a time."""
 
     label: str
+
+    @property
+    def title(self) -> str:
+        """What the work is for."""
+        return self.label
 
     def refresh(self, log: Log) -> None:
         """Takes in what the user has changed. It is called before each `next`."""
@@ -118,9 +123,16 @@ class WorkSource(ABC):
         """The backlog's tasks that the run is about, whether open or done."""
         return ()
 
-    def skip(self, task_id: str, log: Log) -> None:
-        """Parks a task that nobody is working on."""
-        log.warn(f"There is no task {task_id} to skip.")
+    def show_edits(self, log: Log) -> str:
+        """Records what the user has changed during a pause, and writes nothing. Says why if that cannot be read."""
+        return ""
+
+    def skip(self, name: str, log: Log) -> None:
+        """Parks a task that nobody is working on, by its key or else its id."""
+
+    def unpark(self, key: str, log: Log) -> bool:
+        """Lets a parked task be worked on again. False if it is not parked."""
+        return False
 
     @abstractmethod
     def conclude(self, totals: RunTotals) -> Conclusion: ...

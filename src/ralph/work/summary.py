@@ -7,11 +7,9 @@ from ralph.errors import Status
 from ralph.events import TaskCounts, TaskDone
 from ralph.report import COMPLETE_PROMISE, Report
 from ralph.task import Task
-from ralph.util.text import count, duration, listed, one_line
-from ralph.views.attention import Item
+from ralph.util.text import count, duration, listed
+from ralph.views.lines import line_for_item, section
 from ralph.work.source import Conclusion, Park, RunTotals
-
-_MOST_LISTED = 15
 
 
 class RunSummary:
@@ -29,6 +27,12 @@ class RunSummary:
     def park(self, task: Task, park: Park) -> None:
         self.parked[task.key] = task, park
         self.parked_in_a_row += park.why in ("failed", "stalled")  # A question is no sign of a broken run.
+
+    def unpark(self, task: Task) -> bool:
+        """False if it was not parked."""
+        if was_parked := self.parked.pop(task.key, None):
+            self.parked_in_a_row = 0
+        return bool(was_parked)
 
     def note_report(self, report: Report) -> None:
         self.last_report = report
@@ -55,9 +59,9 @@ class RunSummary:
             headline,
             f"{counts.done} of {counts.done + counts.open} {self._plural} done ({spent}){where}.",
             *self._verification(totals, status),
-            *_section("Needs you", [_line_for(item, totals) for item in totals.needs_you]),
-            *_section("Waiting", self._waiting_lines(tasks)),
-            *_section("Done", [_done_line(task, event) for task, event in self.done]),
+            *section("Needs you", [line_for_item(item) for item in totals.needs_you]),
+            *section("Waiting", self._waiting_lines(tasks)),
+            *section("Done", [_done_line(task, event) for task, event in self.done]),
             "",
             self._next_step(status, totals),
         ]
@@ -71,7 +75,7 @@ class RunSummary:
         finished = bool(self.done) and not unchecked and all(task.mark != "open" for task in tasks)
         halt = None if finished and halt and halt.status == "cancelled" else halt
         if halt and halt.status == "cancelled":
-            return "cancelled", "Ralph workflow was cancelled"
+            return "cancelled", "Ralph workflow was cancelled: you stopped the run. Its work is kept."
         if halt and halt.status != "limit":
             return halt.status, f"Ralph stopped: {halt.reason}"
         if halt and ready_left:
@@ -108,27 +112,14 @@ class RunSummary:
 
     def _next_step(self, status: Status, totals: RunTotals) -> str:
         if status == "complete" and totals.own_checkout:
-            return f"Next: review the commits with `git log ..{totals.branch}`, and take them with `ralph merge`."
+            return "Next: `ralph diff` shows the work. `ralph merge` takes it, or `ralph pr` opens a pull request."
         if status == "complete":
-            return "Next: review the commits with `git log`, and each round with `ralph log`."
+            return "Next: `ralph diff` shows the work, and `ralph report` sums it up."
         if status in ("limit", "cancelled"):
             return "Next: `ralph resume` carries on from here. Unfinished work is kept for it."
-        return "Next: `ralph log` shows what happened. Once that is dealt with, `ralph resume` tries again."
-
-
-def _line_for(item: Item, totals: RunTotals) -> str:
-    lines = [f"{item.heading}: {one_line(item.text, 1200)}"]
-    if item.saved_as:
-        lines += [f"Its work is saved. See it: git show {item.saved_as}"]
-        lines += [] if totals.own_checkout else [f"Get it back: git cherry-pick -n {item.saved_as}"]
-    return "\n    ".join(lines)
+        return "Next: deal with that, and then `ralph resume` carries on. `ralph log` shows what happened."
 
 
 def _done_line(task: Task, done: TaskDone) -> str:
     marks = ", ".join(filter(None, ["" if done.verified else "unverified", done.proof]))
     return f"{(done.commit or '')[:7]} {task.id} - {task.title}" + (f" ({marks})" if marks else "")
-
-
-def _section(heading: str, items: Sequence[str]) -> list[str]:
-    more = [f"  … and {len(items) - _MOST_LISTED} more"] if len(items) > _MOST_LISTED else []
-    return ["", f"{heading}:", *(f"  {item}" for item in items[:_MOST_LISTED]), *more] if items else []

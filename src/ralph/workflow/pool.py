@@ -15,7 +15,7 @@ from ralph.jobs.agents import Agents, narrator, require_prompt
 from ralph.outcomes import Failed
 from ralph.process.messages import write_json_line
 from ralph.process.runner import Runner
-from ralph.store.runs import Verb
+from ralph.store.orders import Order
 from ralph.task import Task
 from ralph.util.text import count, gist, one_line
 from ralph.workflow.script import Script
@@ -93,7 +93,7 @@ class AgentPool:
         return value if state == "completed" else None
 
     def _answer(self, agents: Agents, prompt: str, task: Task, schema: "AnswerSchema | None") -> object:
-        log = self._log.within(task=task.id)
+        log = self._log.within(task=task.id, task_key=task.key)
         instruction, native = (schema.instruction, schema.native) if schema else ("", None)
         for _ in range(self._attempts):
             answer = agents.ask(prompt + instruction, task, log, native)
@@ -102,6 +102,6 @@ class AgentPool:
                 break
         return value
 
-    def _skip_orders(self) -> Iterator[tuple[Verb, str]]:
+    def _skip_orders(self) -> Iterator[Order]:
         while self._to_cancel:
-            yield "skip", self._to_cancel.popleft()
+            yield Order("skip", key=self._to_cancel.popleft())

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from ralph.changes import after, between
+from ralph.changes import Changes, after, between
 from ralph.log import Log
 from ralph.store.keys import USERS_BACKLOG
 from ralph.workspace.branch import Branch
@@ -11,6 +11,7 @@ from ralph.workspace.checkpoint import HandedOver, Working
 from ralph.workspace.head import Position
 from ralph.workspace.saved_work import discard_work, set_aside
 from ralph.workspace.task_tree import TaskTree
+from ralph.workspace.user_changes import untracked_conflicts
 
 
 def move_onto(tree: TaskTree, commit: str) -> bool:
@@ -65,3 +66,11 @@ def take_back(tree: TaskTree, holder: TaskTree) -> None:
     """Makes the task's work in `tree` what it has become in the tree that it was handed over to."""
     tree.set_state(Working())
     tree.apply(between(tree.candidate.changes, holder.candidate.changes), holder.candidate.completion)
+
+
+def uncommitted_in_the_way(tree: TaskTree, changes: Changes) -> list[str]:
+    """The user's uncommitted files that writing these changes would overwrite."""
+    dirty = changes.keys() & tree.uncommitted.keys()
+    edited = [path for path in sorted(dirty) if path not in tree.filter.generated]
+    edited += [path for path in changes if path in tree.files.private and changes[path].old]
+    return edited + untracked_conflicts(tree.root, {path: changes[path] for path in changes.keys() - dirty})

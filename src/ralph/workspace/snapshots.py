@@ -27,12 +27,12 @@ from ralph.changes import (
 )
 from ralph.util.files import content_of, is_behind_link, is_spelled_so, write_atomically
 from ralph.util.paths import make_private, tree_folder
-from ralph.util.text import keep_start, slug
+from ralph.util.text import slug
 from ralph.workspace.caches import CACHES
 from ralph.workspace.git import Git, checked, nul_join, nul_split
 from ralph.workspace.merging import file_meets_folder, merged_entry
+from ralph.workspace.patches import MAX_PATCH_BYTES, Patch, read_patch
 
-MAX_DIFF_CHARS = 200_000
 _MOST_PATHS_AS_ARGUMENTS = 500
 _RAW = ("--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
 _AS_RALPH = {
@@ -120,12 +120,13 @@ class Snapshots:
     def compare(self, older: str, newer: str) -> Changes:
         return {} if older == newer else _parse_raw(self._git("diff-tree", "-r", *_RAW, older, newer))
 
-    def patch(self, candidate: Candidate) -> str:
+    def patch(self, candidate: Candidate, limit: int = MAX_PATCH_BYTES) -> Patch:
         """The diff of the candidate that was last scanned or written, for people to read."""
-        base, some = candidate.base, [f":(literal){path}" for path in candidate.changes][:_MOST_PATHS_AS_ARGUMENTS]
-        arguments = ("-c", "core.quotePath=false", "diff-index", "--cached", "--patch", "-M", base, "--", *some)
-        patch = self._git.first_bytes(MAX_DIFF_CHARS + 1, *arguments, env=self._env) if some else b""
-        return keep_start(patch.decode(errors="replace"), MAX_DIFF_CHARS)
+        base, changes, _ = candidate
+        if len(changes) > _MOST_PATHS_AS_ARGUMENTS:
+            return read_patch(self._git, ("diff-tree", "-r", *self.trees_around(base, changes)), limit)
+        command = ("diff-index", "--cached", base, "--", *(f":(literal){path}" for path in changes))
+        return read_patch(self._git, command, limit, self._env) if changes else Patch((), "")
 
     def trees_around(self, base: str, changes: Changes) -> tuple[str, str]:
         """The ids of the trees before and after the changes."""

@@ -34,6 +34,10 @@ class SingleTicket(TicketQueue):
         if self.unwritten and (known := _asking_the_same(tickets, self._new)):
             self.ticket_id, self.unwritten = known.id, {}
 
+    def carry_on_with(self, ticket_id: str) -> None:
+        """Takes the ticket of the run that is being resumed, even if the user has edited or closed it since."""
+        self.ticket_id, self.unwritten = ticket_id, {}
+
     def load(self) -> Files:
         return super().load() | self.unwritten
 

@@ -1,0 +1,75 @@
+"""`ralph answer`: giving the user's reply to the next attempt at work that is held up."""
+
+from pathlib import Path
+
+from msgspec import structs
+
+from ralph.errors import Refusal
+from ralph.events import TaskAnswered, TaskParked
+from ralph.launch.steering import checked_text
+from ralph.launch.task_history import find_task
+from ralph.store.database import Database, storable
+from ralph.store.guidance import guidance_for
+from ralph.store.keys import SAVED_TASK, TASK_PROGRESS, Advice
+from ralph.store.orders import Order, send_order
+from ralph.store.runs import StoredRun, find_run, live_runs
+from ralph.store.tree_store import TreeStore
+from ralph.util.text import listed, one_line
+from ralph.views.held_up import HeldUp
+from ralph.views.items import OBJECTIVE_ID, Item, resume_command
+
+
+def answer_task(database: Database, tree: Path, name: str, text: str, wanted: str | None) -> str:
+    """Answers the task with this id or key, or the objective, and says what will come of it."""
+    text = checked_text(text, "An answer")
+    run, item = _held_up_item(database, tree, name, wanted)
+    is_live = any(live.subject == run.subject for live in live_runs(database))
+    with database.transaction():
+        guidance_for(run).advise(item.key, Advice("answer", text, _question(run, item)))
+        _make_ready(TreeStore(database, run.place), item.key)
+        run.add_event(TaskAnswered(item.key, text, task=item.task))
+        if run.status == "running":
+            send_order(database, run.id, Order("unpark", task=item.task or "", key=item.key))
+    then = "The live run takes it up." if is_live else f"`{resume_command(run)}` carries on."
+    return f"The next attempt at {item.task or 'the objective'} gets your answer. {then}"
+
+
+def note_for_later(database: Database, tree: Path, task_id: str, text: str, wanted: str | None) -> str:
+    """Aims a note at a task while no run is live."""
+    text = checked_text(text, "A note")
+    task, _, run = find_task(database, tree, task_id, wanted)
+    if task.mark != "open":
+        raise Refusal(f"{task.id} is {task.mark}, so no agent would read the note.")
+    guidance_for(run).advise(task.key, Advice("note", text))
+    return f"Each attempt at {task.id} will get your note. No run is live now."
+
+
+def _held_up_item(database: Database, tree: Path, name: str, wanted: str | None) -> tuple[StoredRun, Item]:
+    """Where two backlogs have the id, it is the task of the later run."""
+    chosen = find_run(database, tree, wanted)
+    items = HeldUp(database, chosen.tree if wanted else storable(tree)).items()
+    items = [(run, item) for run, item in items if item.key and (not wanted or run.subject == chosen.subject)]
+    if named := [(run, item) for run, item in items if name in (item.task or OBJECTIVE_ID, item.key)]:
+        return max(named, key=lambda pair: pair[0].started)
+    waiting = list(dict.fromkeys(item.task or OBJECTIVE_ID for _, item in items))
+    others = f"These do: {listed(waiting)}." if waiting else "Nothing here does."
+    raise Refusal(
+        f'No task "{one_line(name)}" waits for an answer. {others} '
+        "`ralph note --task` advises an open task, and `ralph redo` rejects a finished one."
+    )
+
+
+def _question(run: StoredRun, item: Item) -> str:
+    """What the user is replying to. That stays the same if they answer twice."""
+    if parked := [event for event in run.events(TaskParked) if (event.key or run.key_of(event)) == item.key]:
+        return parked[-1].reason
+    blocker = run.result.report.blocker if run.result and run.result.report and not item.task else ""
+    return blocker or item.text
+
+
+def _make_ready(store: TreeStore, key: str) -> None:
+    """Gives the task its usual place in the order, and has an agent called even if its saved work was finished."""
+    if progress := store.get(TASK_PROGRESS.of(key)):
+        store.set(TASK_PROGRESS.of(key), structs.replace(progress, parked_for=""))
+    if saved := store.get(SAVED_TASK.of(key)):
+        store.set(SAVED_TASK.of(key), structs.replace(saved, completion=None))

@@ -1,0 +1,162 @@
+"""`ralph redo`: rejecting a finished task, in the user's folder or on the branch that has it."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import structs
+
+from ralph.backlog.files import BacklogFiles
+from ralph.backlog.of_run import backlog_of
+from ralph.backlog.on_branch import REOPENED_TRAILER, done_at
+from ralph.calls.control import Control
+from ralph.engine.reopening import Commit, Reopening
+from ralph.engine.worker import Worker
+from ralph.errors import EXPECTED_ERRORS, Refusal, as_halt
+from ralph.events import TaskRejected
+from ralph.launch.locate import locate
+from ralph.launch.locking import lock_and_recover
+from ralph.launch.opening import open_tree, task_tree
+from ralph.launch.prepare import PreparedRun, prepare_run
+from ralph.launch.steering import checked_text
+from ralph.launch.task_history import FoundTask, commits_of, completions_of, find_task, work_in
+from ralph.launch.work_diff import patch_of_commits
+from ralph.launch.workers import open_workers
+from ralph.log import Log
+from ralph.options import Options, Request
+from ralph.process.lock import refuse_nested_run
+from ralph.process.runner import Runner
+from ralph.store.database import Database
+from ralph.store.guidance import guidance_for
+from ralph.store.keys import Advice
+from ralph.store.runs import StoredRun, live_runs
+from ralph.store.tree_store import TreeStore
+from ralph.task import Task
+from ralph.util.paths import run_folder
+from ralph.views.items import resume_command
+from ralph.workspace.branch import Branch
+from ralph.workspace.git import Git, short_name
+from ralph.workspace.saved_work import discard_work
+
+_SHOWN_BYTES = 12_000  # Of the rejected work, in the next prompt.
+_TAKING_OUT = Task("", "redo", "Taking a rejected task's code out")
+
+
+def redo_task(
+    database: Database, tree: Path, name: str, why: str, wanted: str | None, control: Control, log: Log
+) -> str:
+    """Reopens the task with this id or key in a new commit, and says what it did."""
+    why = checked_text(why, "A reason") if why.strip() else ""
+    try:
+        found = find_task(database, tree, name, wanted)
+        if (task := found.task).mark != "done" or task.is_epic:
+            state = "an epic, which has no work of its own" if task.is_epic else f"not finished, but {task.mark}"
+            raise Refusal(f"{task.id} is {state}, so there is nothing to reject.")
+        refuse_nested_run(Path(found.run.tree))
+        return _Redo(found, why, control, log).perform()
+    except EXPECTED_ERRORS as error:
+        raise Refusal(as_halt(error).reason) from error
+
+
+class _Redo:
+    def __init__(self, found: FoundTask, why: str, control: Control, log: Log) -> None:
+        self._found, self._why, self._control, self._log = found, why, control, log
+        self._task, self._run = found.task, found.run
+        self._runner = Runner(self._run.id)
+        self._git = Git(Path(self._run.tree), self._run.id, self._runner)
+        self._commits = commits_of(found, self._git)
+        self._other_branch = self._runs_branch_if_not_current()
+        self._in_folder = not self._other_branch or self._is_merged()
+
+    def perform(self) -> str:
+        task, guidance = self._task, guidance_for(self._run)
+        with self._opened() as (prepared, worker):
+            assert prepared.backlog
+            reopening = Reopening(prepared.run, worker, prepared.backlog, task)
+            commits = [Commit(commit, work_in(commit, self._run, worker.tree.snapshots)) for commit in self._commits]
+            why_kept = reopening.take_out(commits)
+            taken_out = [] if why_kept else self._commits
+            shown = patch_of_commits(self._commits, self._run, _SHOWN_BYTES)
+            guidance.advise(task.key, Advice("rejection", self._why, shown, tuple(self._commits), bool(taken_out)))
+            trailer = f"{REOPENED_TRAILER}: {task.key}" if self._other_branch or self._run.own_branch else ""
+            try:
+                commit = reopening.commit(self._why, taken_out, trailer, None if self._in_folder else prepared.branch)
+            except EXPECTED_ERRORS:
+                guidance.task_finished(task.key)
+                raise
+        self._finishing_run().add_event(
+            TaskRejected(task.key, task.title, self._why, commit, bool(taken_out), task=task.id)
+        )
+        remarks = self._update_the_other_copy(commit)
+        place = f"commit {commit[:7]}" + ("" if self._in_folder else f" on {self._run.branch}")
+        what = (
+            f"Its code stays, since {why_kept}: the next agent works on top of it"
+            if why_kept
+            else "Its code is taken out"
+        )
+        return "\n".join(
+            [f"{task.id} is open again, in {place}. {what}.", *remarks, f"`{resume_command(self._run)}` does it again."]
+        )
+
+    def _runs_branch_if_not_current(self) -> Branch | None:
+        name = self._run.branch
+        if not name or name == short_name(self._git.branch()):
+            return None
+        return branch if (branch := Branch(self._git, name)).exists else None
+
+    def _is_merged(self) -> bool:
+        """Whether the user's branch has the task's work, also after a squash or a rebase."""
+        git = self._git
+        if self._commits and git.is_ancestor(self._commits[-1], "HEAD"):
+            return True
+        return self._task.key in done_at(git, "HEAD", backlog_of(self._run))
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[tuple[PreparedRun, Worker]]:
+        """Has the tree as a run would, with the run's checks and sandbox. Whatever is not committed is undone."""
+        log, database = self._log, self._run.database
+        request, git = locate(self._request(), self._git)
+        if live := next((run for run in live_runs(database) if run.place == git.root), None):
+            raise Refusal(
+                f"Run {live.id} is working there. Let it end, or use `ralph stop --after-round`, and try again."
+            )
+        with contextlib.ExitStack() as stack:
+            lock_and_recover(git, store := TreeStore(database, git.root), self._runner, log, stack)
+            prepared = prepare_run(request, git, store, self._control, self._runner, log)
+            tree = (open_tree if git.is_checkout else task_tree)(request, prepared, git)
+            tree.head.pin()
+            [worker], _ = stack.enter_context(open_workers(prepared, tree))
+            worker.set_aside(log, reapply=True)
+            worker.check_out_newest(log)
+            tree.begin_task(_TAKING_OUT, log)
+            try:
+                yield prepared, worker
+            finally:
+                if tree.task_key:
+                    tree.resume_task(log)
+                    discard_work(tree)
+
+    def _request(self) -> Request:
+        was, branch = self._run.request(), short_name(self._git.branch()) if self._in_folder else self._run.branch
+        options = Options(checks=was.options.checks, sandbox=was.options.sandbox, remote=was.options.remote)
+        options = structs.replace(options, worktree=not self._in_folder, branch=branch or None)
+        tasks = os.path.relpath(backlog_of(self._run).path, was.project)
+        return Request(kind="redo", folder=was.folder, tasks=tasks, options=options, resuming=not self._in_folder)
+
+    def _finishing_run(self) -> StoredRun:
+        return completions[-1][0] if (completions := completions_of(self._found)) else self._run
+
+    def _update_the_other_copy(self, commit: str) -> list[str]:
+        """Keeps the run's branch and the user's backlog in agreement, so that the next run finds the task open."""
+        git, branch, run = self._git, self._other_branch, self._run
+        if not branch:
+            return []
+        if self._in_folder:
+            tip = branch.commit or ""
+            if git.is_ancestor(tip, commit) and git.resolve(branch.ref) and branch.move(commit, tip):
+                return [f"{branch.name} was merged, so it has been moved here too."]
+            return [f"{branch.name} still has the rejected work."]
+        users = BacklogFiles(backlog_of(run), TreeStore(run.database, git.root), run_folder(run.id))
+        reopened = users.format.load() and users.reopen(self._task)
+        return [f"Your own {users.path.name} said that it was done, and is changed too."] if reopened else []

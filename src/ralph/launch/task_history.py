@@ -1,0 +1,80 @@
+"""From an id that the user gives to the task that has it today, and to what the project's runs did with that task."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ralph.backlog.base import Listing
+from ralph.backlog.files import BacklogFiles
+from ralph.backlog.of_run import backlog_of, listing_of
+from ralph.changes import Changes
+from ralph.errors import Refusal
+from ralph.events import TaskDone, TaskRejected
+from ralph.store.database import Database
+from ralph.store.runs import StoredRun, find_run, project_events, project_runs
+from ralph.store.tree_store import TreeStore
+from ralph.task import Task
+from ralph.util.paths import run_folder
+from ralph.util.text import one_line
+from ralph.workspace.git import Git
+from ralph.workspace.snapshots import Snapshots
+
+
+class FoundTask(NamedTuple):
+    task: Task
+    listing: Listing
+    run: StoredRun  # The latest run on its backlog, unless the user chose another.
+
+
+def find_task(database: Database, tree: Path, name: str, wanted: str | None) -> FoundTask:
+    """Looks for the id, or the key, in the backlog of the run `wanted`, or else in those of the latest runs."""
+    for run in _runs_to_search(database, tree, wanted):
+        listing = listing_of(run)
+        if task := next((task for task in listing.tasks if name in (task.id, task.key)), None):
+            return FoundTask(task, listing, run)
+    raise Refusal(f'No backlog that Ralph has worked on here has a task "{one_line(name)}". `ralph tasks` lists them.')
+
+
+def completions_of(found: FoundTask) -> list[tuple[StoredRun, TaskDone]]:
+    """Each time that the task was finished since its code was last taken out, oldest first."""
+    task, finished = found.task, list[tuple[StoredRun, TaskDone]]()
+    for run, event in project_events(found.run.database, found.run.tree, TaskDone, TaskRejected):
+        if isinstance(event, TaskDone) and run.key_of(event) == task.key:
+            finished.append((run, event))
+        elif isinstance(event, TaskRejected) and event.key == task.key and event.taken_out:
+            finished.clear()
+    return [pair for pair in finished if pair[0].branch == found.run.branch] or finished
+
+
+def commits_of(found: FoundTask, git: Git) -> list[str]:
+    """The commits that hold the finished task's code, oldest first. Without a record, they go by their subject."""
+    recorded = [done.commit for _, done in completions_of(found) if done.commit]
+    if recorded and not git.missing_objects(recorded):
+        return recorded
+    tip = git.resolve(f"refs/heads/{found.run.branch}") or "HEAD"
+    subject = f"--grep=feat: {found.task.id} - {found.task.title}"
+    return git("rev-list", "-1", "--no-merges", "--fixed-strings", subject, tip, "--").split()
+
+
+def backlog_paths(run: StoredRun, changes: Changes) -> set[str]:
+    """Those of the changed files that belong to the run's backlog, and so are no task's work."""
+    if run.kind not in ("run", "do"):
+        return set()
+    root = Path(run.tree)
+    backlog = BacklogFiles(backlog_of(run), TreeStore(run.database, root), run_folder(run.id))
+    return {path for path in changes if backlog.paths.owns(root / path)}
+
+
+def work_in(commit: str, run: StoredRun, snapshots: Snapshots) -> Changes:
+    """What a task's commit changed, besides the backlog."""
+    changes = snapshots.compare(snapshots.parent(commit), commit)
+    left_out = backlog_paths(run, changes)
+    return {path: change for path, change in changes.items() if path not in left_out}
+
+
+def _runs_to_search(database: Database, tree: Path, wanted: str | None) -> Iterator[StoredRun]:
+    first, seen = find_run(database, tree, wanted), set()
+    for run in [first] if wanted else project_runs(database, tree):
+        if run.kind in ("run", "do") and (backlog := (*run.subject, run.branch)) not in seen:
+            seen.add(backlog)
+            yield run

@@ -1,0 +1,183 @@
+"""The work of a project that goes no further until the user acts: parked tasks, plans, and runs that stopped short.
+
+The journal says what was left. The backlog, which the user may have edited since, says whether it still matters.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from ralph import events
+from ralph.errors import EXPECTED_ERRORS
+from ralph.events import Result
+from ralph.report import COMPLETE_PROMISE
+from ralph.store.database import Database
+from ralph.store.runs import (
+    StoredRun,
+    last_round_starts,
+    latest_in_each_place,
+    live_runs,
+    project_events,
+    recent_runs,
+    runs_after,
+)
+from ralph.util.text import gist, one_line
+from ralph.views.items import Item
+
+_ABOUT_TASKS = (events.TaskParked, events.TaskUnparked, events.TaskAnswered, events.TaskRejected, events.ArtifactSaved)
+
+
+class HeldUp:
+    """One look at one project. Each backlog is read at most once, and only if something was left in it."""
+
+    def __init__(self, database: Database, tree: str, ending_run: str | None = None) -> None:
+        """`ending_run` is the id of a run that is about to give its result, and so no longer counts as live."""
+        self._database, self._tree = database, tree
+        self._live = {run.subject: run.id for run in live_runs(database) if run.tree == tree and run.id != ending_run}
+        self._open_ids: dict[tuple[str | None, ...], dict[str, str] | None] = {}
+
+    @cached_property
+    def latest_run(self) -> StoredRun:
+        return recent_runs(self._database, [Path(self._tree)], 1)[0]
+
+    def addressed(self, run: StoredRun, item: Item) -> Item:
+        """The item with a command that names its run, if it would otherwise choose another."""
+        return replace(item, names_its_run=run.subject != self.latest_run.subject)
+
+    def items(self) -> list[tuple[StoredRun, Item]]:
+        """Everything that is held up, except by a stop that the user ordered."""
+        if not Path(self._tree).is_dir():
+            return []
+        tasks, endings, places = self.tasks(), [], set()
+        for run in latest_in_each_place(self._database, self._tree):
+            ending = None if run.status == "cancelled" else self.ending(run, run.result, tasks)
+            if ending and (run.own_branch not in places or ending.action == "answer"):
+                endings.append((run, ending))
+            places.add(run.own_branch)
+        return [*endings, *tasks]
+
+    def tasks(self) -> list[tuple[StoredRun, Item]]:
+        """The open tasks that are parked, await approval, or have been answered or rejected since their last round."""
+        latest: dict[str, tuple[StoredRun, events.Event, Item | None]] = {}
+        for run, event in project_events(self._database, self._tree, *_ABOUT_TASKS):
+            if event.task and not (isinstance(event, events.ArtifactSaved) and not _awaits_approval(run, event)):
+                key = getattr(event, "key", "") or run.key_of(event)
+                latest[key] = run, event, _item_for(run, event, key, self._live.get(run.subject))
+        if not latest:
+            return []
+        rounds = last_round_starts(self._database, self._tree, min(event.at for _, event, _ in latest.values()))
+        left = ((run, item) for key, (run, event, item) in latest.items() if item and rounds.get(key, 0) < event.at)
+        return [
+            (run, self.addressed(run, current)) for run, item in left if (current := self._if_still_open(run, item))
+        ]
+
+    def ending(self, run: StoredRun, result: Result | None, tasks: list[tuple[StoredRun, Item]]) -> Item | None:
+        """Why the run stopped short, unless the items of its `tasks` say it all, or the work has gone on since."""
+        item = next(_endings(run, result), None)
+        if not item or carried_on_by(run):
+            return None
+        own = [task for origin, task in tasks if origin.id == run.id]
+        if result and result.status == "blocked" and any(task.action == "approve" for task in own):
+            return None
+        if (
+            result
+            and result.status in ("blocked", "failed")
+            and not result.stopped_early
+            and run.last(events.TaskParked)
+        ):
+            if own:
+                return None
+            item = replace(item, heading="Unfinished", text="Its parked tasks are dealt with, and others are open.")
+        had_open_tasks = run.kind in ("run", "do") and (not result or (result.tasks and result.tasks.open))
+        is_history = result is run.result  # A run that is only now ending has just read its backlog.
+        return None if had_open_tasks and is_history and not self._has_open_tasks(run) else item
+
+    def _if_still_open(self, run: StoredRun, item: Item) -> Item | None:
+        """The item under the id that its task has today."""
+        if (open_ids := self._open_tasks(run)) is None:
+            return item
+        if not (task_id := open_ids.get(item.key)):
+            return None
+        return replace(item, task=task_id, heading=task_id + item.heading.removeprefix(item.task or ""))
+
+    def _has_open_tasks(self, run: StoredRun) -> bool:
+        if (open_ids := self._open_tasks(run)) is None or not (listed := run.last(events.TasksListed)):
+            return True
+        return any(row.key in open_ids or row.id in open_ids.values() for row in listed.tasks)
+
+    def _open_tasks(self, run: StoredRun) -> dict[str, str] | None:
+        """The ids of the open tasks by their keys. None if the backlog cannot be read just now."""
+        from ralph.backlog.of_run import listing_of  # Slow to import, and most runs leave nothing.
+
+        if (backlog := (*run.subject, run.branch)) not in self._open_ids:
+            try:
+                self._open_ids[backlog] = {task.key: task.id for task in listing_of(run).tasks if task.mark == "open"}
+            except EXPECTED_ERRORS:
+                self._open_ids[backlog] = None
+        return self._open_ids[backlog]
+
+
+def carried_on_by(run: StoredRun) -> StoredRun | None:
+    """The first later run of the same work."""
+    return next((later for later in runs_after(run) if later.kind == run.kind and later.subject == run.subject), None)
+
+
+def headline(result: Result) -> str:
+    return result.message.removeprefix(COMPLETE_PROMISE).strip().partition("\n")[0]
+
+
+def _awaits_approval(run: StoredRun, saved: events.ArtifactSaved) -> bool:
+    return saved.name == "plan" and saved.finished and run.request().options.approve
+
+
+def _item_for(run: StoredRun, event: events.Event, key: str, live_run: str | None) -> Item | None:
+    """Each heading starts with the task's id. `live_run` is the id of any run that is doing the same work now."""
+    task = event.task
+    match event:
+        case events.TaskParked(why="skipped") if live_run not in (None, run.id):
+            return None
+        case events.TaskParked(title, why, reason, saved_as):
+            item = Item("parked", f"{task} is parked ({why}): {title}", reason, run.id, "answer", task, key)
+            item = replace(item, has_saved_work=bool(saved_as))
+            return replace(item, action="unpark" if live_run else "resume") if why == "skipped" else item
+        case _ if live_run:
+            return None
+        case events.TaskAnswered(_, answer):
+            text = f"No agent has read your answer yet: {one_line(answer, 300)}"
+            return Item("unfinished", f"{task} is answered", text, run.id, "resume", task, key)
+        case events.TaskRejected(_, title):
+            text = "You rejected its work, and it has not been done again."
+            return Item("unfinished", f"{task} is open again: {title}", text, run.id, "resume", task, key)
+        case events.ArtifactSaved(path=path):
+            text = f"The plan for {task} awaits your approval. Read it, and edit it as you like: {path}"
+            return Item("unfinished", f"{task} has a plan", text, run.id, "approve", task, key)
+    return None
+
+
+def _endings(run: StoredRun, result: Result | None) -> Iterator[Item]:
+    def unfinished(heading: str, text: str) -> Item:
+        return Item("unfinished", heading, text, run.id, "resume")
+
+    if not result:
+        if run.status == "interrupted":
+            yield unfinished("Interrupted", "Its process is gone, and its work is kept.")
+    elif result.status == "cancelled":
+        yield unfinished("Stopped", "You stopped this run. Its work is kept.")
+    elif result.status == "limit":
+        yield unfinished("Unfinished", f"{headline(result).rstrip('.')}.")
+    elif answered := run.last(events.TaskAnswered) if result.tasks is None else None:
+        yield unfinished("Answered", f"No agent has read your answer yet: {one_line(answered.text, 300)}")
+    elif result.status != "complete" and result.tasks is None:
+        yield _of_an_objective(run, result)
+    elif result.status != "complete":
+        yield unfinished(result.status.capitalize(), headline(result))
+
+
+def _of_an_objective(run: StoredRun, result: Result) -> Item:
+    key = started.key if (started := run.last(events.RoundStarted)) else ""
+    if result.report and result.report.blocker:
+        return Item("unfinished", "Blocked", result.report.blocker, run.id, "answer", key=key)
+    failure = run.last(events.AttemptFailed)
+    cause = f" The last failure: {gist(failure.details)}" if failure and not failure.retrying else ""
+    return Item("unfinished", result.status.capitalize(), headline(result) + cause, run.id, "resume", key=key)
