@@ -35,7 +35,7 @@ jobs:
         with:
           node-version: "20"
 
-      - name: Install micromamba, which .ci/run gets Temporal and Go with
+      - name: Install micromamba, which .ci/run gets Temporal, Go and gh with
         if: runner.os == 'Linux'
         uses: mamba-org/setup-micromamba@v2
       - name: Allow the user namespaces that the sandbox and the real agents' tests need
@@ -45,9 +45,9 @@ jobs:
         if: runner.os == 'Linux'
         run: .ci/run
 
-      - name: Install Temporal, Go and Git LFS
+      - name: Install Temporal, Go, gh and Git LFS
         if: runner.os == 'macOS'
-        run: brew install temporal go git-lfs
+        run: brew install temporal go gh git-lfs
       - name: Run the tests that need no namespace
         if: runner.os == 'macOS'
         run: env -u CI make test # Without CI, a test that needs Linux is skipped instead of failing.

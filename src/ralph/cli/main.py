@@ -64,6 +64,7 @@ SECTIONS = {
         "report": _Entry("report", "Sum a run up, as Markdown or HTML."),
         "review": _Entry("running", "Have a fresh agent review a branch, and add its findings as tasks."),
         "merge": _Entry("merge", "Bring a run's branch into your current one."),
+        "pr": _Entry("pr", "Open or update the pull request for a run's branch."),
         "analyze": _Entry("analyze", "Show what fails most, and what would help."),
         "memory": _Entry("memory", "Show what earlier runs have learned."),
         "gc": _Entry("gc", "Remove old runs, and the checkouts of --worktree."),

@@ -81,7 +81,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
         stored = run_by_id(database, run_id)
         result = _run_scheduler(prepared, tree, stored, branch)
         if request.options.pr:
-            result = open_pull_request(git.user_git, stored, result, lambda: control.interrupts(log))
+            result = open_pull_request(stored, result, lambda: control.interrupts(log))
         result = structs.replace(result, message=keep_start(result.message, prepared.run.config.max_result_chars))
         with contextlib.suppress(*EXPECTED_ERRORS):  # With a full disk, the user must still hear how it ended.
             log(RunEnded(result))

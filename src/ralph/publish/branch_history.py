@@ -1,0 +1,54 @@
+"""The commits that a branch adds to its base, and the runs that made them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ralph.events import RoundEnded, TaskDone
+from ralph.store.runs import StoredRun
+from ralph.workspace.git import Git, nul_split
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    authored: str  # In seconds since the epoch.
+    author: str
+    subject: str
+
+
+@dataclass(frozen=True)
+class BranchHistory:
+    commits: list[Commit]  # Oldest first.
+    made: dict[str, Commit]  # Those that runs made, by the id that the run recorded. A rebase gives them new ones.
+    runs: list[StoredRun]  # The runs that made them, oldest first.
+
+    @property
+    def other_commits(self) -> list[Commit]:
+        by_runs = set(self.made.values())
+        return [commit for commit in self.commits if commit not in by_runs]
+
+
+def branch_history(git: Git, tip: str, bases: Sequence[str], runs: Sequence[StoredRun]) -> BranchHistory:
+    """What `tip` has that none of `bases` has. A commit that was rebased or amended is known by its time and subject."""
+    commits = _log(git, [tip, *(f"^{base}" for base in bases)], "--reverse", "--topo-order")
+    recorded = {commit: run for run in runs for commit in commits_of(run).values()}
+    made = {commit.id: commit for commit in commits if commit.id in recorded}
+    others = {(commit.authored, commit.subject): commit for commit in commits if commit.id not in made}
+    if others and (elsewhere := [commit for commit in recorded if commit not in made]):
+        for original in _log(git, elsewhere, "--no-walk", "--ignore-missing"):
+            if rewritten := others.get((original.authored, original.subject)):
+                made[original.id] = rewritten
+    makers = {recorded[commit].id: recorded[commit] for commit in made}
+    return BranchHistory(commits, made, sorted(makers.values(), key=lambda run: run.started))
+
+
+def commits_of(run: StoredRun) -> dict[int | None, str]:
+    """The commit of each round that made one."""
+    ended: list[RoundEnded | TaskDone] = [*run.events(RoundEnded), *run.events(TaskDone)]
+    return {event.round: event.commit for event in ended if event.commit}
+
+
+def _log(git: Git, revisions: Sequence[str], *options: str) -> list[Commit]:
+    form = ("-z", "--no-show-signature", "--format=%H%n%at%n%aN%n%s")
+    listing = git("log", *form, *options, "--stdin", "--", stdin="".join(f"{name}\n" for name in revisions))
+    return [Commit(*entry.split("\n", 3)) for entry in nul_split(listing)]

@@ -1,0 +1,34 @@
+"""Running the programs that reach a remote, git and `gh`, with a time limit and with nobody to ask."""
+
+import os
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from ralph.errors import Refusal
+from ralph.process.commands import ProgramFailed, run_program
+from ralph.process.runner import Command
+from ralph.workspace.git import Git
+
+_SECONDS = 600  # A push runs the repository's pre-push hook, which may be a test suite.
+_UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never", "GH_PROMPT_DISABLED": "1"}
+
+
+@dataclass(frozen=True)
+class Programs:
+    git: Git
+    stopped: Callable[[], bool]
+
+    def run(self, *argv: str, failure: str, stdin: str = "", env: Mapping[str, str | None] | None = None) -> str:
+        """Gives all that the program printed, or refuses with `failure` and the program's reason.
+
+        The output goes through a file, since `run_program` cuts and masks it, and a person's text must come back whole.
+        """
+        with tempfile.NamedTemporaryFile() as output:
+            redirected = ("/bin/sh", "-c", 'exec "$@" > "$0"', output.name, *argv)
+            command = Command(redirected, self.git.root, {**_UNATTENDED, **(env or {})}, stdin.encode())
+            try:
+                run_program(self.git.run_id, command, _SECONDS, self.stopped)
+            except ProgramFailed as error:
+                raise Refusal(f"{failure}: {error}") from error
+            return os.fsdecode(output.read()).strip()

@@ -1,0 +1,78 @@
+"""A pull request's title and description, for readers who have the repository and nothing of the user's machine."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ralph.publish.branch_work import BranchWork
+from ralph.publish.markup import markdown_code, markdown_text
+from ralph.store.projects import checkout_path
+from ralph.util.masking import Secrets
+from ralph.util.paths import checkouts_home, state_folder
+from ralph.util.text import count, keep_start, one_line
+
+_TITLE_CHARS = 100
+_DETAILS_CHARS = 40_000  # GitHub takes 65,536 in all, and people add text of their own.
+_MENTION_OR_ISSUE = re.compile(r"((?<!\w)@(?=\w)|(?:#|\bGH-|/issues/)(?=\d))", re.I)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+
+
+class Text(NamedTuple):
+    title: str
+    body: str
+    is_finished: bool
+
+
+def describe(root: Path, work: BranchWork) -> Text:
+    public = _PublicText(root, work)
+    templates = Environment(
+        loader=PackageLoader("ralph.publish"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters |= {
+        "text": lambda text, limit=2000: markdown_text(public.words(text), limit),
+        "prose": lambda text, limit=2000: markdown_text(public.sentences(text), limit),
+        "code": lambda text: markdown_code(public.words(text)),
+        "counted": count,
+        "bounded": lambda text: keep_start(text, _DETAILS_CHARS),
+    }
+    body = templates.get_template("pull_request.md").render(work=work, made=work.history.made)
+    # A word joiner keeps an agent's words from notifying people or closing issues.
+    return Text(_title(work, public), _MENTION_OR_ISSUE.sub("\\1\u2060", body), work.is_finished)
+
+
+def _title(work: BranchWork, public: "_PublicText") -> str:
+    """What the runs were for. A backlog that says nothing of itself is named by its finished tasks."""
+    named = [run.title for run in work.latest_runs if run.kind != "run" or run.title != run.label]
+    titles = named if len(named) == len(work.latest_runs) else [*(task.title for task in work.done), *named]
+    first, *others = list(dict.fromkeys(titles)) or [work.history.commits[0].subject]
+    more = f", and {count(len(others), 'more task')}" if others else ""
+    return (one_line(public.words(first), _TITLE_CHARS) or "Work by Ralph") + more
+
+
+class _PublicText:
+    """Takes secrets out of a text, and all that means something only on the user's machine."""
+
+    def __init__(self, root: Path, work: BranchWork) -> None:
+        self._mask = Secrets().mask
+        checkouts = (checkout_path(Path(run.tree), run.own_branch) for run in work.runs if run.own_branch)
+        trees = {root, *checkouts, *(Path(run.tree) for run in work.runs)}
+        self._tree = re.compile(rf"(?<![\w/.])(?:{_any_of(trees)})(/|(?![\w-]))")
+        self._home = re.compile(rf"(?<![\w/.]){_any_of({Path.home()})}(?=/)")
+        self._local = re.compile(rf"refs/ralph/|(?:`|: )ralph [a-z]|{_any_of({state_folder(), checkouts_home()})}")
+
+    def words(self, text: str) -> str:
+        return self._home.sub("~", self._relative(text))
+
+    def sentences(self, text: str) -> str:
+        """Also leaves out each sentence that names a command, a ref or a file of Ralph's."""
+        sentences = _SENTENCE_END.split(self._relative(text))
+        return self._home.sub("~", " ".join(one for one in sentences if not self._local.search(one)))
+
+    def _relative(self, text: str) -> str:
+        return self._tree.sub(lambda found: "" if found[1] else ".", self._mask(text))
+
+
+def _any_of(paths: set[Path]) -> str:
+    return "|".join(re.escape(name) for name in sorted(map(str, paths), key=len, reverse=True))

@@ -1,0 +1,43 @@
+"""The git remote that a pull request's branch is pushed to, as it is now."""
+
+from ralph.publish.programs import Programs
+from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, short_name
+
+
+class Remote:
+    def __init__(self, programs: Programs, name: str) -> None:
+        """Asks the remote for its branches, since the remote-tracking ones may be old or missing."""
+        self.name, self._programs, git = name, programs, programs.git
+        self._git = (git.program, *QUIET_CONFIG)
+        self.url = git("remote", "get-url", "--push", "--", name)
+        self._source = name if self.url == git("remote", "get-url", "--", name) else self.url
+        listing = programs.run(
+            *(*self._git, "ls-remote", "--symref", "--", self._source, "HEAD", "refs/heads/*"),
+            failure=f"The remote {name} cannot be read",
+        )
+        self.default_branch: str | None = None
+        self.branches: dict[str, str] = {}  # The commit of each, by name.
+        for value, _, ref in (line.partition("\t") for line in listing.splitlines()):
+            if value.startswith("ref: "):
+                self.default_branch = short_name(value.removeprefix("ref: ")) if ref == "HEAD" else self.default_branch
+            elif ref.startswith("refs/heads/"):
+                self.branches[short_name(ref)] = value
+
+    def fetch(self, branch: str) -> str:
+        """Gives the commit of one of its branches, and downloads it if it is not here. No ref changes."""
+        commit = self.branches[branch]
+        if not self._programs.git.resolve(f"{commit}^{{commit}}"):
+            options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
+            self._programs.run(
+                *(*self._git, *NO_HOOKS, "fetch", *options, "--", self._source, f"refs/heads/{branch}"),
+                failure=f"The branch {branch} cannot be fetched from {self.name}",
+            )
+        return commit
+
+    def push(self, branch: str, target: str) -> None:
+        """Pushes one branch and no other ref, never by force, and with the user's hook."""
+        options = ("--no-follow-tags", "--recurse-submodules=no")
+        self._programs.run(
+            *(*self._git, "push", *options, "--", self.name, f"refs/heads/{branch}:refs/heads/{target}"),
+            failure=f"The push to {self.name} failed",
+        )
