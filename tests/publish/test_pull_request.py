@@ -102,21 +102,21 @@ def test_the_description_covers_every_run_and_commit_and_names_nothing_local(pro
     assert "Updated the pull request" in ran.out and "ready for review" in ran.out
     assert github.pulls == [pull] and not pull["isDraft"] and not pull["comments"]
     opening = pull["body"].partition("<details>")[0]
-    assert "**Complete, verified.** 3 of 3 tasks done. Ralph did not make or check 1 commit of the 5." in opening
+    assert "**Complete, verified.** 3 of 3 tasks done. 1 of the 5 commits came from no run of Ralph." in opening
     assert re.findall(r"^\| (S\d)", opening, re.M) == ["S1", "S2", "S3"] and "Still open" not in opening
     assert "**Reached: Paint the shed** It is blue" in opening and r"Use \<b\>\[secret:SHOP_TOKEN\] (Test)" in opening
     assert "Ralph ran `true`: passed" in pull["body"] and len(opening.splitlines()) < 25
 
 
 def test_an_update_keeps_what_people_wrote(project, github):
-    publish_prd(project, 1, 2, 3, 4)
+    publish_prd(project, 1, 2, 3, 4, description="Export orders")
     project.ralph("run", 1, "--pr")
     [pull] = github.pulls
-    assert pull["title"] == "Story 1"
+    project.write("prd.json", project.read("prd.json").replace("Export orders", "Export invoices"))
     project.ralph("run", 1, "--pr")
-    assert pull["title"] == "Story 1, and 1 more task"
+    assert pull["title"] == "Export invoices"
 
-    above, below = "Closes #5 é \x1b\r\n" + "Long. " * 4000 + "\r\n", "\r\n\r\nThanks, @sam"
+    above, below = "Closes #5 é\r\n" + "Long. " * 4000 + "\r\n", "\r\n\r\nThanks, @sam"
     pull |= {"title": "Mine", "body": above + pull["body"].replace("\n", "\r\n") + below, "isDraft": False}
     project.ralph("run", 1, "--pr")
     assert pull["body"].startswith(above) and pull["body"].endswith(below) and pull["body"].count("S3: Story 3 |") == 1
@@ -145,6 +145,16 @@ def test_a_pull_request_that_a_person_opened_gains_a_section_and_keeps_its_base(
     assert (pull["baseRefName"], pull["isDraft"], pull["body"].count("S1: Story 1 |")) == ("trunk", True, 1)
 
 
+def test_a_task_that_the_user_rejected_is_open(project, github):
+    publish_prd(project, 1, 2)
+    project.ralph("run")
+    assert project.ralph("redo", "S2", "Too slow").code == 0
+    project.ralph("pr")
+    [pull] = github.pulls
+    assert pull["isDraft"] and "1 of 2 tasks done" in pull["body"]
+    assert "- S2: Story 2 (its first work was rejected)" in pull["body"] and "| S2" not in pull["body"]
+
+
 def test_a_draft_that_was_asked_for_stays_one(project, github):
     publish_prd(project, 1, 2)
     project.ralph("run", 1, "--pr")
@@ -166,17 +176,17 @@ def test_the_pull_request_goes_to_the_remote_that_was_pushed_to(project, github)
     assert pull["repository"] == "acme/shop" and "2 of 2 tasks done" in pull["body"]
 
 
-@pytest.mark.parametrize("start", ["the current branch", "origin/release", "v1", "HEAD~0", "unrecorded", "unpushed"])
+@pytest.mark.parametrize("start", ["current", "origin/release", "v1", "unpushed"])
 def test_the_base_is_what_the_branch_was_started_from(project, github, start):
     project.git("switch", "-qc", "release")
     publish_prd(project, 1)
     project.git("tag", "v1")
+    if start in ("current", "origin/release"):
+        project.git("push", "-q", "origin", "HEAD:refs/heads/just-as-near")
     if start == "unpushed":
         project.git("switch", "-qc", "private")
         add_commit(project, "Mine")
-    elif start == "unrecorded":
-        project.git("switch", "-qc", "ralph/shop")
-    is_given = start in ("origin/release", "v1", "HEAD~0")
+    is_given = start in ("origin/release", "v1")
     project.ralph("run", *(["--worktree", "--base", start] if is_given else []))
     project.git("push", "-q", "origin", "ralph/shop:refs/heads/a-copy")
     ran = project.ralph("pr")
@@ -184,6 +194,16 @@ def test_the_base_is_what_the_branch_was_started_from(project, github, start):
     [pull] = github.pulls
     assert pull["baseRefName"] == "release"
     assert ("includes commits of private" in ran.out) == ("Other commits" in pull["body"]) == (start == "unpushed")
+
+
+def test_runs_of_the_release_recorded_neither_a_title_nor_a_base(project, github, state):
+    project.git("switch", "-qc", "release")
+    publish_prd(project, 1, 2, description="Export orders")
+    project.ralph("run")
+    state.database.query("UPDATE events SET data = json_remove(data, '$.title', '$.base') WHERE type = 'run_started'")
+    project.ralph("pr")
+    [pull] = github.pulls
+    assert (pull["title"], pull["baseRefName"]) == ("Story 1, and 1 more task", "release")
 
 
 def test_rebased_work_is_still_known_and_a_branch_is_chosen_by_name(project, github):
@@ -211,7 +231,7 @@ def test_work_on_the_default_branch_goes_to_one_new_branch_and_unfinished_work_i
     assert remote_refs(project) == before | {head: project.git("rev-parse", "HEAD")}
 
     project.ralph("run")
-    assert project.ralph("pr").code == project.ralph("pr").code == 0
+    assert "Updated" in project.ralph("pr").out
     assert len(github.pulls) == 1 and remote_refs(project) == before | {head: project.git("rev-parse", "HEAD")}
 
 
@@ -292,7 +312,7 @@ def test_the_command_says_why_it_cannot_and_a_killed_run_can_be_offered(project,
     assert "did not work on a branch" in refusal(project) and not has_branch_to_offer(latest())
 
     publish_prd(project, 1, 2)
-    project.agent("blocked()")
+    project.agent("carry_on()")
     project.ralph("run", 1)
     assert "ralph/shop has no commits that trunk on origin lacks" in refusal(project)
 

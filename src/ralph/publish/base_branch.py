@@ -15,7 +15,7 @@ _MOST_COMPARED = 50
 
 class Base(NamedTuple):
     name: str
-    remark: str = ""  # Why it is not what the branch was started from.
+    remark: str = ""  # A sentence, if the pull request carries commits that were there before the branch.
 
 
 def given_base(git: Git, remote: Remote, name: str) -> Base:
@@ -32,14 +32,12 @@ def find_base(git: Git, remote: Remote, branch: str, runs: Sequence[StoredRun]) 
     if branch == remote.default_branch:
         return Base(branch)
     start = git("config", f"branch.{branch}.gh-merge-base", ok=(0, 1)) or _started_from(runs)
-    if start and (found := _name_on_remote(git, remote, start)) and found != branch:
-        return Base(found)
-    nearest = _nearest(git, remote, branch, runs)
-    if start and (commit := git.resolve(f"refs/heads/{start}")):
-        shared = git.merge_base(commit, f"refs/heads/{branch}")
-        if shared and not git.is_ancestor(shared, remote.fetch(nearest)):
-            return Base(nearest, f"It includes commits of {start}, since that branch is not on {remote.name}.")
-    return Base(nearest)
+    found = _name_on_remote(git, remote, start) if start else None
+    name = found if found and found != branch else _nearest(git, remote, branch, runs)
+    shared = git.merge_base(f"refs/heads/{start}", f"refs/heads/{branch}") if start else None
+    if shared and not git.is_ancestor(shared, remote.fetch(name)):
+        return Base(name, f"It includes commits of {start} that {name} on {remote.name} lacks.")
+    return Base(name)
 
 
 def _started_from(runs: Sequence[StoredRun]) -> str | None:

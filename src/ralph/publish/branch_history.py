@@ -29,7 +29,7 @@ class BranchHistory:
 
 
 def branch_history(git: Git, tip: str, bases: Sequence[str], runs: Sequence[StoredRun]) -> BranchHistory:
-    """What `tip` has that none of `bases` has. A commit that was rebased or amended is known by its time and subject."""
+    """What `tip` has that none of `bases` has. A rebased or amended commit is known by its time and subject."""
     commits = _log(git, [tip, *(f"^{base}" for base in bases)], "--reverse", "--topo-order")
     recorded = {commit: run for run in runs for commit in commits_of(run).values()}
     made = {commit.id: commit for commit in commits if commit.id in recorded}

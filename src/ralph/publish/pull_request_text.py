@@ -13,7 +13,7 @@ from ralph.util.masking import Secrets
 from ralph.util.paths import checkouts_home, state_folder
 from ralph.util.text import count, keep_start, one_line
 
-_TITLE_CHARS = 100
+_TITLE_CHARS = 120
 _DETAILS_CHARS = 40_000  # GitHub takes 65,536 in all, and people add text of their own.
 _MENTION_OR_ISSUE = re.compile(r"((?<!\w)@(?=\w)|(?:#|\bGH-|/issues/)(?=\d))", re.I)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
@@ -38,17 +38,18 @@ def describe(root: Path, work: BranchWork) -> Text:
         "bounded": lambda text: keep_start(text, _DETAILS_CHARS),
     }
     body = templates.get_template("pull_request.md").render(work=work, made=work.history.made)
+    title = one_line(public.words(_title(work)), _TITLE_CHARS) or "Work by Ralph"
     # A word joiner keeps an agent's words from notifying people or closing issues.
-    return Text(_title(work, public), _MENTION_OR_ISSUE.sub("\\1\u2060", body), work.is_finished)
+    return Text(title, _MENTION_OR_ISSUE.sub("\\1\u2060", body), work.is_finished)
 
 
-def _title(work: BranchWork, public: "_PublicText") -> str:
-    """What the runs were for. A backlog that says nothing of itself is named by its finished tasks."""
-    named = [run.title for run in work.latest_runs if run.kind != "run" or run.title != run.label]
-    titles = named if len(named) == len(work.latest_runs) else [*(task.title for task in work.done), *named]
-    first, *others = list(dict.fromkeys(titles)) or [work.history.commits[0].subject]
-    more = f", and {count(len(others), 'more task')}" if others else ""
-    return (one_line(public.words(first), _TITLE_CHARS) or "Work by Ralph") + more
+def _title(work: BranchWork) -> str:
+    """What the runs were for. Runs of the first release know only a backlog's file, so its tasks name those."""
+    titles = [run.title for run in work.latest_runs if run.kind != "run" or run.title != run.label]
+    if work.done and not titles:
+        more = f", and {count(len(work.done) - 1, 'more task')}" if work.done[1:] else ""
+        return work.done[0].title + more
+    return "; ".join(dict.fromkeys(titles)) or work.history.commits[0].subject
 
 
 class _PublicText:
