@@ -206,19 +206,24 @@ def test_runs_of_the_release_recorded_neither_a_title_nor_a_base(project, github
     assert (pull["title"], pull["baseRefName"]) == ("Story 1, and 1 more task", "release")
 
 
-def test_rebased_work_is_still_known_and_a_branch_is_chosen_by_name(project, github):
-    publish_prd(project, 1)
+@pytest.mark.parametrize("rewrite", ["rebase", "squash"])
+def test_rewritten_work_is_still_known_and_a_branch_is_chosen_by_name(project, github, rewrite):
+    publish_prd(project, 1, 2)
     project.ralph("run")
-    project.git("switch", "-q", "trunk")
-    add_commit(project, "Later")
-    project.git("push", "-q", "origin", "trunk")
-    project.git("rebase", "-q", "trunk", "ralph/shop")
+    if rewrite == "squash":
+        project.git("reset", "--soft", "trunk")
+        project.commit("All in one")
+    else:
+        project.git("switch", "-q", "trunk")
+        add_commit(project, "Later")
+        project.git("push", "-q", "origin", "trunk")
+        project.git("rebase", "-q", "trunk", "ralph/shop")
     project.ralph("loop", "Paint", "--commit", "--branch", "other")
     project.ralph("pr", "--run", "ralph/shop")
 
     [pull] = github.pulls
-    assert re.search(rf"S1: Story 1 .* {project.git('rev-parse', 'ralph/shop')[:10]}", pull["body"])
-    assert not re.search("Other commits|Paint", pull["body"])
+    assert re.search(rf"S2: Story 2 .* {project.git('rev-parse', 'ralph/shop')[:10]}", pull["body"])
+    assert "2 of 2 tasks done" in pull["body"] and not re.search("Other commits|Paint", pull["body"])
 
 
 def test_work_on_the_default_branch_goes_to_one_new_branch_and_unfinished_work_is_a_draft(project, github):

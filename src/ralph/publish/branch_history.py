@@ -11,6 +11,7 @@ from ralph.workspace.git import Git, nul_split
 @dataclass(frozen=True)
 class Commit:
     id: str
+    tree: str
     authored: str  # In seconds since the epoch.
     author: str
     subject: str
@@ -29,17 +30,34 @@ class BranchHistory:
 
 
 def branch_history(git: Git, tip: str, bases: Sequence[str], runs: Sequence[StoredRun]) -> BranchHistory:
-    """What `tip` has that none of `bases` has. A rebased or amended commit is known by its time and subject."""
-    commits = _log(git, [tip, *(f"^{base}" for base in bases)], "--reverse", "--topo-order")
+    """What `tip` has that none of `bases` has."""
+    without_bases = [f"^{base}" for base in bases]
+    commits = _log(git, [tip, *without_bases], "--reverse", "--topo-order")
     recorded = {commit: run for run in runs for commit in commits_of(run).values()}
     made = {commit.id: commit for commit in commits if commit.id in recorded}
-    others = {(commit.authored, commit.subject): commit for commit in commits if commit.id not in made}
+    others = [commit for commit in commits if commit.id not in made]
     if others and (elsewhere := [commit for commit in recorded if commit not in made]):
-        for original in _log(git, elsewhere, "--no-walk", "--ignore-missing"):
-            if rewritten := others.get((original.authored, original.subject)):
-                made[original.id] = rewritten
+        made = _rewritten(git, elsewhere, others, without_bases) | made
+    made = {original: commit for original, commit in made.items() if original in recorded}
     makers = {recorded[commit].id: recorded[commit] for commit in made}
     return BranchHistory(commits, made, sorted(makers.values(), key=lambda run: run.started))
+
+
+def _rewritten(git: Git, ids: Sequence[str], commits: Sequence[Commit], without: Sequence[str]) -> dict[str, Commit]:
+    """The one of `commits` that took the place of each id, if any did.
+
+    A rebase keeps a commit's time and subject. A squash or a rewording keeps the files of the last commit in it.
+    """
+    originals = _log(git, ids, "--no-walk", "--ignore-missing")
+    by_subject = {(original.authored, original.subject): original.id for original in originals}
+    by_tree = {original.tree: original.id for original in originals}
+    found: dict[str, Commit] = {}
+    for commit in commits:
+        if last := by_tree.get(commit.tree):
+            found = dict.fromkeys(git("rev-list", last, *without, "--").split(), commit) | found
+        if original := by_subject.get((commit.authored, commit.subject)):
+            found[original] = commit
+    return found
 
 
 def commits_of(run: StoredRun) -> dict[int | None, str]:
@@ -49,6 +67,6 @@ def commits_of(run: StoredRun) -> dict[int | None, str]:
 
 
 def _log(git: Git, revisions: Sequence[str], *options: str) -> list[Commit]:
-    form = ("-z", "--no-show-signature", "--format=%H%n%at%n%aN%n%s")
+    form = ("-z", "--no-show-signature", "--format=%H%n%T%n%at%n%aN%n%s")
     listing = git("log", *form, *options, "--stdin", "--", stdin="".join(f"{name}\n" for name in revisions))
-    return [Commit(*entry.split("\n", 3)) for entry in nul_split(listing)]
+    return [Commit(*entry.split("\n", 4)) for entry in nul_split(listing)]

@@ -33,12 +33,13 @@ class BranchWork:
         self.latest_runs = list(
             {_purpose(run): run for run in self.runs}.values()
         )  # One for each backlog or objective.
+        self._last_run = self.runs[-1] if self.runs else runs_on_branch[0]
         self.done, self.open = self._tasks()
         self.objectives = [self._objective(run) for run in self.latest_runs if run.kind == "loop"]
 
     @property
     def is_finished(self) -> bool:
-        return not self.open and all(run.status == "complete" for run in self.runs[-1:])
+        return not self.open and self._last_run.status == "complete"
 
     @property
     def unverified(self) -> int:
@@ -53,7 +54,7 @@ class BranchWork:
     @property
     def checks(self) -> dict[str, bool]:
         """Whether each check passed when it last ran in a round whose work is on the branch."""
-        passed = {}
+        passed: dict[str, bool] = {}
         for run in self.runs:
             landed = {number for number, commit in commits_of(run).items() if commit in self.history.made}
             passed |= {check.command: check.passed for check in run.events(CheckEnded) if check.round in landed}
