@@ -52,6 +52,9 @@ def running(*scripts):
         "./gradlew spotlessCheck",
         "./gradlew test jacocoTestReport",
         "make -C api lint",
+        "make cover",
+        "bun run editorconfig-checker",
+        "cargo hack --exclude macros check",
         "bash scripts/test.sh",
         "bundle exec rspec",
     ],
@@ -120,6 +123,32 @@ def test_what_the_checks_cover_is_left_out(tmp_path):
     steps = running("pytest --cov -v", "yarn test", "cargo test --all", "go test -race ./...", "cd web && npm test")
     checks = [".venv/bin/python -m pytest", "npm test", "cargo test --workspace", "go test ./..."]
     assert offered(tmp_path, steps, checks) == ["go test -race ./...", "cd web && npm test"]
+
+
+@pytest.mark.parametrize(
+    ("check", "further", "same"),
+    [
+        ("cargo test", "cargo test --manifest-path api/Cargo.toml", "cargo test --manifest-path ./Cargo.toml"),
+        ("cargo test", "cargo test --manifest-path=api/Cargo.toml", "cd api && cargo test"),
+        ("make test", "make -C api test", "cd api && make test"),
+        ("npm test", "npm --prefix web/ui test", "yarn --cwd web/ui test"),
+        ("cargo test", "cargo hack test --feature-powerset", "cargo test -- --test-threads 1"),
+        ("pytest", "pytest --integration", "pytest -v --durations 5 tests/unit"),
+        ("pytest tests/unit", "pytest -v tests/system", "pytest tests/unit/api"),
+        ("go test ./api/...", "go test ./...", "go test ./web/..."),
+        ("pytest", "tox -e ci-py310", "tox -e ci-pypy3"),
+        ("pytest", "tox -e py310-lint", "tox -e py$(echo 3.11 | tr -d .)-lint"),
+    ],
+)
+def test_a_tool_is_offered_again_only_for_further_code(tmp_path, check, further, same):
+    assert offered(tmp_path, running(further, same), [check]) == [further]
+
+
+def test_a_package_script_that_only_checks_is_offered_whatever_its_name(tmp_path):
+    scripts = {"format": "prettier --check src", "tidy": "prettier --write .", "ship": "eslint . && npm publish"}
+    (tmp_path / "package.json").write_text(json.dumps({"scripts": scripts}))
+    steps = running("bun run format", "yarn format", "yarn tidy", "npm run ship", f"cd {'x' * 300} && yarn format")
+    assert read(tmp_path, steps) == ([("bun run format", WORKFLOW)], [], [])
 
 
 def test_matrices_variables_defaults_and_actions(tmp_path):

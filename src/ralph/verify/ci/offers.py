@@ -1,10 +1,11 @@
 """The checks that a project's CI runs beyond those that Ralph has, for the user to accept."""
 
+import functools
 import itertools
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +13,10 @@ from ralph.errors import Refusal
 from ralph.util.paths import work_tree_of
 from ralph.verify.ci.github import github_steps
 from ralph.verify.ci.gitlab import gitlab_steps
-from ralph.verify.ci.purpose import Purpose, purpose_of
+from ralph.verify.ci.purpose import Purpose, purpose_of, purpose_of_script
 from ralph.verify.ci.shell import Command, commands_in
 from ralph.verify.ci.steps import Step, load
+from ralph.verify.project_files import node_scripts
 
 _READERS = {
     ".github/workflows/*.yml": github_steps,
@@ -41,6 +43,7 @@ def read_ci(project: Path, checks: Sequence[str]) -> CiChecks:
     """Gives one command for each purpose that `checks` do not serve."""
     root, here, found = work_tree_of(project), project.resolve(), CiChecks([], [], [])
     candidates: list[tuple[Offer, Purpose]] = []
+    scripts_in = functools.cache(functools.partial(_scripts_in, here))
     for pattern, reader in _READERS.items():
         for file in sorted(filter(os.path.isfile, root.glob(pattern))):
             source = str(file.relative_to(root))
@@ -52,7 +55,8 @@ def read_ci(project: Path, checks: Sequence[str]) -> CiChecks:
                 found.unreadable.append(f"Ralph could not read {source}: {why}.")
                 continue
             for step in dict.fromkeys(steps):
-                candidates += [(Offer(line, source), purpose) for line, purpose in _checks(step, root, here)]
+                checks_of_step = _checks(step, root, here, scripts_in)
+                candidates += [(Offer(line, source), purpose) for line, purpose in checks_of_step]
     served = [purpose for check in checks for purpose in map(purpose_of, commands_in(check)) if purpose]
     for offer, purpose in sorted(candidates, key=lambda pair: _needs_ci(pair[0], pair[1], here)):
         if not any(other.covers(purpose) for other in served):
@@ -66,12 +70,23 @@ def _needs_ci(offer: Offer, purpose: Purpose, project: Path) -> bool:
     return bool(_UNKNOWN_VALUE.search(offer.command)) or not has_folder
 
 
-def _checks(step: Step, root: Path, project: Path) -> Iterator[tuple[str, Purpose]]:
+def _checks(
+    step: Step, root: Path, project: Path, scripts_in: Callable[[str], dict[str, str]]
+) -> Iterator[tuple[str, Purpose]]:
     """The step's checks as lines for the project's folder. One that runs anywhere but in or under it is left out."""
     for words, place in commands_in(step.script, step.folder):
         folder = os.path.relpath(root / place, project)
         line = " ".join(words) if folder == "." else f"cd {shlex.quote(folder)} && {' '.join(words)}"
         # What the user accepts must be exactly what they were shown.
         can_be_shown = line.isprintable() and len(line) <= _LONGEST_COMMAND
-        if can_be_shown and not folder.startswith("..") and (purpose := purpose_of(Command(words, folder))):
-            yield line, purpose
+        if can_be_shown and not folder.startswith(".."):
+            command = Command(words, folder)
+            if purpose := purpose_of(command) or purpose_of_script(command, scripts_in):
+                yield line, purpose
+
+
+def _scripts_in(project: Path, folder: str) -> dict[str, str]:
+    try:
+        return node_scripts(project / folder)
+    except OSError:
+        return {}

@@ -3,10 +3,11 @@
 import itertools
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from ralph.verify.ci.shell import ASSIGNMENT, Command
+from ralph.verify.ci.shell import ASSIGNMENT, Command, commands_in
 
 
 def _names(words: str) -> frozenset[str]:
@@ -37,8 +38,8 @@ _SCRIPT = re.compile(r"[\w.][\w./-]*(\.(sh|py|rb|[cm]?js)|/[\w-]+)")
 _IN_TESTS = re.compile(r"(\./)?tests?/(run|all)")
 # Parts of the name of a goal or a script. Any that ends in "test" or has "lint" in it counts too.
 _CHECKING = _names(
-    "analyse analyze check checks checkstyle ci clippy cov coverage detekt e2e flake8 mypy pyright ruff spec style tsc "
-    "type typecheck types typing unit validate verify vet"
+    "analyse analyze check checker checks checkstyle ci clippy cov cover coverage detekt e2e flake8 mypy pyright ruff "
+    "spec style tsc type typecheck types typing unit validate verify vet"
 )
 _NOT_CHECKING = _names(
     "add bench benchmark codecov deploy download fix fuzz generate get init install mod prepare publish push release "
@@ -48,8 +49,22 @@ _ONLY_BUILDS = _names("assemble report")  # Such a goal is no check, but may sta
 _CHECK_FLAGS = _names("--check --check-only --check-formatted --verify-no-changes")
 _GIVES_NO_VERDICT = re.compile(r"--(version|help|list|fix|write|watch|exit-zero|notest|no-run|(collect|install)-only)")
 _SKIPS_TESTS = re.compile(r"-D(skipTests|maven\.test\.skip)(=true)?")
-_TAKES_A_VALUE = _names("-C -f -p -pl -x --cwd --dir --directory --extra --filter --group --prefix --projects --with")
-_WIDENS = re.compile(r"--(workspace|all-features|all-targets|features|doc|strict|recursive)|-(race|tags)")
+_TAKES_A_VALUE = _names(
+    "-C -f -p -pl -x --cwd --dir --directory --exclude --extra --filter --group --prefix --projects --with"
+)
+_WIDENS = re.compile(
+    r"--(workspace|all-features|all-targets|features|each-feature|feature-powerset|doc|strict|recursive)|-(race|tags)"
+)
+_TURNS_ON_TESTS = re.compile(r"--(integration|e2e|slow|network|run[\w-]+|test-[\w-]+)")  # A project's flags for pytest.
+_NAMES_A_PROJECT = {  # With these, a tool works on another folder than the one that it is started in.
+    "cargo": ("--manifest-path",),
+    "go": ("-C",),
+    "gradle": ("-p", "--project-dir"),
+    "make": ("-C", "--directory"),
+    "npm": ("-C", "--cwd", "--dir", "--prefix"),
+}
+_SUBFOLDER = re.compile(r"(\./)?\w[\w-]*(/[\w-]+)*/([\w-]+/?|\.\.\.)")
+_PYTHON_FACTOR = re.compile(r"(^|-)py(py)?(\$\(.*\)|[\d.]+)")  # As in tox's `py312-lint`.
 
 
 class Purpose(NamedTuple):
@@ -57,9 +72,11 @@ class Purpose(NamedTuple):
     tool: str
     goals: frozenset[str]
     reach: frozenset[str]  # The flags that make it check more than it does by default.
+    part: PurePosixPath  # The subfolder that it is limited to, or `.`.
 
     def covers(self, other: "Purpose") -> bool:
-        return self[:2] == other[:2] and self.goals >= other.goals and self.reach >= other.reach
+        does_as_much = self.goals >= other.goals and self.reach >= other.reach
+        return self[:2] == other[:2] and does_as_much and other.part.is_relative_to(self.part)
 
 
 def purpose_of(command: Command) -> Purpose | None:
@@ -72,9 +89,38 @@ def purpose_of(command: Command) -> Purpose | None:
         arguments += ["-e", variable[1]]
     if not (goals := _goals(program, arguments)):
         return None
-    flags = ("--workspace" if word == "--all" else word.partition("=")[0] for word in arguments)
-    reach = frozenset([*filter(_WIDENS.fullmatch, flags), *_values_of(arguments, "--filter")])
-    return Purpose(command.folder, "npm" if _name(program) in _NODE else _name(program), frozenset(goals), reach)
+    tool = "npm" if _name(program) in _NODE else _name(program)
+    folder = _project_of(tool, arguments, command.folder)
+    return Purpose(folder, tool, frozenset(goals), _reach(tool, arguments), _part(tool, arguments))
+
+
+def purpose_of_script(command: Command, scripts_in: Callable[[str], Mapping[str, str]]) -> Purpose | None:
+    """For a package's script that only checks, whatever its name, as `"format": "prettier --check ."` does."""
+    match list(itertools.dropwhile(ASSIGNMENT.match, command.words)):
+        case [manager, "run", name] | [manager, name] if manager in _NODE and not _does_more([name]):
+            inside = list(commands_in(scripts_in(command.folder).get(name, "")))
+            if inside and all(map(purpose_of, inside)):
+                return Purpose(command.folder, "npm", frozenset([name]), frozenset(), PurePosixPath())
+    return None
+
+
+def _project_of(tool: str, arguments: Sequence[str], folder: str) -> str:
+    words = [piece for word in arguments for piece in word.split("=", 1)]
+    places = [place.removesuffix("Cargo.toml") for place in _values_of(words, *_NAMES_A_PROJECT.get(tool, ()))]
+    return posixpath.normpath(posixpath.join(folder, *places[:1]))
+
+
+def _reach(tool: str, arguments: Sequence[str]) -> frozenset[str]:
+    flags = ["--workspace" if word == "--all" else word.partition("=")[0] for word in arguments]
+    own = filter(_TURNS_ON_TESTS.fullmatch, flags) if tool == "pytest" else ()
+    return frozenset([*filter(_WIDENS.fullmatch, flags), *own, *_values_of(arguments, "--filter")])
+
+
+def _part(tool: str, arguments: Sequence[str]) -> PurePosixPath:
+    """The folder that ends the command, as in `pytest tests/unit` and `go test ./api/...`."""
+    values = _values_of(arguments, "--cov", "--ignore", *_TAKES_A_VALUE, *_NAMES_A_PROJECT.get(tool, ()))
+    folders = (word for word in arguments[-1:] if _SUBFOLDER.fullmatch(word) and word not in values)
+    return PurePosixPath(next(folders, ".").removesuffix("..."))
 
 
 def _name(program: str) -> str:
@@ -122,7 +168,8 @@ def _sessions(arguments: Sequence[str]) -> list[str]:
     """The checks among the sessions of tox or nox. The default ones, and any named after a Python, run the tests."""
     named = _values_of(arguments, "-e", "-f", "-m", "-s", "--session")
     sessions = [name if _is_checking(name) or not re.match(r"py|[\d$]", name) else "test" for name in named]
-    return [] if _does_more(named) else list(filter(_is_checking, sessions or ["test"]))
+    checks = filter(_is_checking, sessions or ["test"])
+    return [] if _does_more(named) else [_PYTHON_FACTOR.sub("", name).strip("-") for name in checks]
 
 
 def _jvm_goals(plain: Sequence[str], arguments: Sequence[str]) -> list[str]:
