@@ -1,6 +1,7 @@
 """Fresh agents outside any run, for subagent jobs and workflows. They are called as a round's agent is."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ralph.log import Log
 from ralph.options import Options
 from ralph.outcomes import Failed
 from ralph.process.runner import Runner
+from ralph.store.job_calls import CallRecorder, remove_old_job_calls
 from ralph.task import Task
 from ralph.util.text import duration, one_line
 
@@ -29,6 +31,7 @@ class Agents:
         self._hooks = CallEnvironment(folder)
         # To anything that it starts, each agent is a round, which does not fan out.
         self._env: dict[str, str | None] = {"RALPH_RUN_ID": name, "RALPH_ROUND": "1", "RALPH_ATTEMPT": "1"}
+        remove_old_job_calls()
 
     def require(self, task: Task) -> None:
         """Refuses if the agent that `task` names cannot be used."""
@@ -37,7 +40,13 @@ class Agents:
     def ask(self, prompt: str, task: Task, log: Log, schema: dict[str, Any] | None = None) -> Answer | Failed:
         """`task` may name the agent and the model. Raises `Halt` when no further call could help."""
         request = AgentRequest(prompt, task=task, schema=schema, env=self._env, verbatim=True)
-        return self._client.ask(request, self._hooks, log)
+        recorder = CallRecorder()
+
+        def record(event: Event) -> None:
+            recorder.record(event)
+            log.record(event)
+
+        return self._client.ask(request, self._hooks, replace(log, record=record))
 
 
 def require_prompt(prompt: object) -> None:

@@ -116,6 +116,14 @@ class Advice(Struct, frozen=True):
     taken_out: bool = False  # The rejected work is no longer in the code.
 
 
+class JobCall(Struct, frozen=True):
+    """An agent call of a subagent job or a workflow, as it last reported."""
+
+    at: float
+    usage: UsageTotal
+    process: str | None = None  # The caller, until the call has ended.
+
+
 CHECKPOINT = Key("claim", StoredCheckpoint)
 CHECKPOINT_BACKLOG = Key("list", str)  # The path of the backlog that the checkpoint's task is from.
 SETTINGS_BACKUP = Key("seal", SettingsBackup)  # Only while an agent runs.
@@ -145,3 +153,5 @@ PENDING_ATTEMPT = Key("flight", PendingAttempt)
 ADVICE = Key("advice", list[Advice])  # In the user's work tree, wherever the task is worked on.
 NOTES = Key("notes", list[str])  # Likewise. There is one list for each backlog or objective.
 LAST_PRD = Key("last-prd", bytes)
+
+JOB_CALL = Key("job-call", JobCall)  # One for each call, under Ralph's own folder: see `job_calls.py`.

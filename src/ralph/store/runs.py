@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -246,11 +246,6 @@ def run_by_id(database: Database, wanted: str) -> StoredRun:
     return StoredRun(database, *rows[0])
 
 
-class Totals(NamedTuple):
-    rounds: int
-    cost_usd: float | None  # None if no agent reported any.
-
-
 def live_runs(database: Database) -> list[StoredRun]:
     rows = database.query("SELECT id, process FROM runs WHERE ended IS NULL ORDER BY started DESC")
     return [run_by_id(database, run_id) for run_id, process in rows if is_running(process)]
@@ -263,16 +258,6 @@ def projects(database: Database) -> list[str]:
         "GROUP BY tree ORDER BY max(at) DESC"
     )
     return [tree for (tree,) in rows]
-
-
-def totals_since(database: Database, moment: float) -> Totals:
-    """The rounds and the cost of the runs that have ended since `moment`."""
-    [(rounds, cost)] = database.query(
-        "SELECT total(json_extract(result, '$.rounds')), sum(json_extract(result, '$.usage.costUsd')) "
-        "FROM runs WHERE ended > ?",
-        moment,
-    )
-    return Totals(int(rounds), cost)
 
 
 def revision(database: Database) -> int:

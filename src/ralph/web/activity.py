@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from ralph.jobs import Job
 from ralph.store.database import Database
-from ralph.store.runs import Totals, live_runs, recent_runs, totals_since
+from ralph.store.runs import live_runs, recent_runs
+from ralph.views.spending import Totals, totals_since
 from ralph.web.run_view import RunView
 
 ROWS_A_PAGE = 50
@@ -34,14 +35,9 @@ def activity_of(database: Database, all_jobs: list[Job], page: int) -> FrontPage
     needs_user: list[Row] = [row for row in shown if isinstance(row, RunView) and row.state in _NEEDS_USER]
     running = _newest_first([*live, *(job for job in jobs if not job.settled)])
     earlier = [row for row in shown if row not in needs_user]
-    return FrontPage(running, needs_user, earlier, len(past) > end, _last_day(database, live))
+    last_day = totals_since(database, time.time() - _DAY_SECONDS)
+    return FrontPage(running, needs_user, earlier, len(past) > end, last_day)
 
 
 def _newest_first(rows: list[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: -(row.run if isinstance(row, RunView) else row).started)
-
-
-def _last_day(database: Database, live: list[RunView]) -> Totals:
-    ended = totals_since(database, time.time() - _DAY_SECONDS)
-    costs = [cost for cost in (ended.cost_usd, *(view.usage.cost_usd for view in live)) if cost is not None]
-    return Totals(ended.rounds + sum(view.round_count for view in live), sum(costs) if costs else None)
