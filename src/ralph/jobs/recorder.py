@@ -10,10 +10,11 @@ from typing import Literal
 
 from ralph.store.database import Database, storable
 from ralph.util.masking import Secrets
-from ralph.util.text import printable
+from ralph.util.text import one_line, printable
 
 Stream = Literal["output", "narration"]  # Narration is for people, and never goes to a model.
 GAP = "… earlier output dropped …"
+_LAST_LINES_BYTES = 4096
 
 
 def read_tail(database: Database, job_id: str, stream: Stream, after: int = 0) -> tuple[str, int]:
@@ -32,6 +33,13 @@ def read_tail(database: Database, job_id: str, stream: Stream, after: int = 0) -
     kept = b"".join(piece for _, piece, _ in rows)[-min(limit, end - after) :]
     text = printable(kept.decode(errors="ignore"))  # All that is stored is UTF-8: only a cut character is lost.
     return (f"{GAP}\n{text}" if len(kept) < end - after else text), end
+
+
+def last_lines(database: Database, job_id: str, stream: Stream, count: int) -> list[str]:
+    """The newest few lines that are not blank, each shortened. It reads only the end of what is kept."""
+    [(end,)] = database.query("SELECT max(up_to) FROM job_text WHERE job = ? AND stream = ?", job_id, stream)
+    text, _ = read_tail(database, job_id, stream, max((end or 0) - _LAST_LINES_BYTES, 0))
+    return [one_line(line) for line in text.splitlines() if line.strip()][-count:]
 
 
 def extend_tail(database: Database, job_id: str, stream: Stream, piece: bytes, up_to: int) -> None:

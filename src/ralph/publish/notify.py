@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import sqlite3
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from datetime import datetime
@@ -10,13 +11,16 @@ from typing import Any
 
 from ralph import events
 from ralph.config import NotifySettings
-from ralph.errors import require_extra
+from ralph.errors import Refusal, require_extra
 from ralph.log import Listener, Log
 from ralph.process.commands import ProgramFailed, run_program
 from ralph.process.messages import python_command
 from ralph.process.runner import Command
 from ralph.report import COMPLETE_PROMISE
+from ralph.store.database import Database, storable
+from ralph.util.paths import work_tree_of
 from ralph.util.text import keep_start, one_line
+from ralph.views.project_names import project_namer
 
 LONG_WAIT_SECONDS = 300
 DELIVERY_SECONDS = 10
@@ -35,6 +39,15 @@ def notifier(settings: NotifySettings, project: Path, log: Log) -> Iterator[List
 def require_notify_extra(settings: NotifySettings) -> None:
     if settings.urls:
         require_extra("notify", "apprise", '"notify.urls"')
+
+
+def _name_of(project: Path) -> str:
+    tree = work_tree_of(project)
+    try:
+        with Database() as database:
+            return project_namer(database)(storable(tree))
+    except (Refusal, sqlite3.Error):  # The notification may be about that very failure.
+        return tree.name
 
 
 class _Notifier:
@@ -65,7 +78,9 @@ class _Notifier:
                 self._send(_ENDINGS[result.status], result.as_dict())
 
     def _send(self, what: str, facts: dict[str, Any]) -> None:
-        title = f"Ralph {what} in {one_line(self._project.name)}"
+        if not (self._settings.command or self._settings.urls):
+            return
+        title = f"Ralph {what} in {one_line(_name_of(self._project))}"
         if command := self._settings.command:
             notice = {"runId": self._run_id, "folder": str(self._project), "title": title} | facts
             self._pool.submit(self._deliver, "notify.command", ["/bin/sh", "-c", command], notice)

@@ -251,15 +251,6 @@ def live_runs(database: Database) -> list[StoredRun]:
     return [run_by_id(database, run_id) for run_id, process in rows if is_running(process)]
 
 
-def projects(database: Database) -> list[str]:
-    """Work trees that have runs or memory, the latest first."""
-    rows = database.query(
-        "SELECT tree FROM (SELECT tree, started AS at FROM runs UNION ALL SELECT tree, added FROM memory) "
-        "GROUP BY tree ORDER BY max(at) DESC"
-    )
-    return [tree for (tree,) in rows]
-
-
 def revision(database: Database) -> int:
     """A number that changes whenever another connection writes to the database."""
     return int(database.query("PRAGMA data_version")[0][0])

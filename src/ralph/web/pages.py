@@ -1,6 +1,7 @@
 """The pages, and the stream that tells them to reload. They show only the history, and open no file of a project."""
 
 import asyncio
+import functools
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -14,18 +15,19 @@ from ralph.events import Changed
 from ralph.jobs import GAP, list_jobs, read_tail
 from ralph.publish.run_report import as_html
 from ralph.store.memory import HEADINGS, Memory
-from ralph.store.runs import projects, revision
+from ralph.store.runs import revision
 from ralph.views.analysis import analyze
 from ralph.views.task_records import last_changes
+from ralph.views.project_names import known_projects, project_namer
 from ralph.views.timeline import events_of_round
 from ralph.web.activity import activity_of
+from ralph.web.job_view import JobView
 from ralph.web.lookup import database_of, job_of, page_of, run_of
 from ralph.web.rendering import render
 from ralph.web.run_view import RunView
 
 _ROUNDS_A_PAGE = 60
 _SETTLED_JOBS_IN_HEADER = 5
-_NARRATED_LINES = 3
 
 
 def activity(request: Request) -> Response:
@@ -37,7 +39,8 @@ def run(request: Request) -> Response:
     view, page = RunView(run_of(request)), page_of(request)
     end = max(len(view.rounds) - (page - 1) * _ROUNDS_A_PAGE, 0)
     shown = view.rounds[max(end - _ROUNDS_A_PAGE, 0) : end]
-    return _page(request, "run.html", view=view, rounds=shown, page=page, has_older=end > _ROUNDS_A_PAGE)
+    has_older = end > _ROUNDS_A_PAGE
+    return _page(request, "run.html", project=view.run.tree, view=view, rounds=shown, page=page, has_older=has_older)
 
 
 def rounds(request: Request) -> Response:
@@ -60,7 +63,7 @@ def one_round(request: Request) -> Response:
     attempts = defaultdict(list)
     for event in events_of_round(view.run, number or None):
         attempts[event.task, event.attempt].append(event)
-    return _page(request, "round.html", view=view, round=round_, attempts=attempts)
+    return _page(request, "round.html", project=view.run.tree, view=view, round=round_, attempts=attempts)
 
 
 def report(request: Request) -> Response:
@@ -72,7 +75,8 @@ def report(request: Request) -> Response:
 def job(request: Request) -> Response:
     database, found = database_of(request), job_of(request)
     output, narration = read_tail(database, found.id, "output")[0], read_tail(database, found.id, "narration")[0]
-    return _page(request, "job.html", job=found, output=output, narration=narration, gap=GAP)
+    project = JobView(database, found).project
+    return _page(request, "job.html", project=project, job=found, output=output, narration=narration, gap=GAP)
 
 
 def analysis(request: Request) -> Response:
@@ -95,23 +99,25 @@ def refused(request: Request, error: Exception) -> Response:
 
 
 def _project(request: Request) -> tuple[str | None, list[str]]:
-    known = projects(database_of(request))
+    known = known_projects(database_of(request))
     chosen = request.query_params.get("project")
     if chosen and chosen not in known:
         raise HTTPException(404, "Ralph has not run in that project.")
     return chosen or next(iter(known), None), known
 
 
-def _page(request: Request, template: str, status: int = 200, **values: object) -> Response:
-    """Renders a page, with the jobs that every page has in its header."""
+def _page(request: Request, template: str, status: int = 200, project: str | None = None, **values: object) -> Response:
+    """Renders a page with its header, which lists the jobs and links to `project`'s analysis and memory."""
     database = database_of(request)
     jobs = list_jobs(database, None)[::-1]
-    running = [job for job in jobs if not job.settled]
-    settled = [job for job in jobs if job.settled][:_SETTLED_JOBS_IN_HEADER]
-    narrated = {job.id: read_tail(database, job.id, "narration")[0].splitlines()[-_NARRATED_LINES:] for job in running}
-    return HTMLResponse(
-        render(template, running_jobs=running, settled_jobs=settled, narrated=narrated, **values), status
-    )
+    shared = {
+        "project": project,
+        "project_name": project_namer(database),
+        "job_view": functools.partial(JobView, database),
+        "running_jobs": [job for job in jobs if not job.settled],
+        "settled_jobs": [job for job in jobs if job.settled][:_SETTLED_JOBS_IN_HEADER],
+    }
+    return HTMLResponse(render(template, **shared, **values), status)
 
 
 _POLL_SECONDS = 0.2

@@ -2,9 +2,9 @@
 
 import time
 from datetime import datetime
-from pathlib import PurePath
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 from markupsafe import Markup
 
 from ralph.events import UsageTotal
@@ -50,6 +50,12 @@ def _percent(part: float, whole: float) -> str:
     return f"{100 * part / whole:.2f}%" if whole > 0 else "0%"
 
 
+@pass_context
+def _project(context: Context, folder: str) -> str:
+    """A project's name. A macro that uses this must be imported `with context`."""
+    return str(context["project_name"](folder))
+
+
 def _sentence(text: str) -> Markup:
     """A message, with what it puts in backticks shown as code."""
     return html_of(markdown_text(text))
@@ -76,7 +82,7 @@ _TEMPLATES.filters |= {
     "line": one_line,
     "markdown": html_of,
     "percent": _percent,
-    "project": lambda folder: PurePath(folder).name or folder,
+    "project": _project,
     "sentence": _sentence,
     "spent": _spent,
 }
