@@ -6,6 +6,7 @@ from functools import cached_property
 from ralph.jobs import Job, read_tail
 from ralph.jobs.recorder import Stream, last_lines
 from ralph.store.database import Database
+from ralph.util.text import one_line
 from ralph.views.project_names import project_of_job
 
 _NARRATED_LINES = 3
@@ -39,7 +40,7 @@ class JobView:
         if self.state not in _TROUBLE_IN_DETAIL:
             return ""
         if self._job.kind == "loop":  # Its output is the run's result, which opens with how it ended.
-            lines = read_tail(self._database, self._job.id, "output")[0].splitlines()[:1]
+            lines = [one_line(read_tail(self._database, self._job.id, "output")[0].partition("\n")[0], 500)]
         else:
             stream: Stream = "narration" if self._job.kind == "workflow" else "output"
             lines = last_lines(self._database, self._job.id, stream, 1)

@@ -52,7 +52,7 @@ def _percent(part: float, whole: float) -> str:
 
 @pass_context
 def _project(context: Context, folder: str) -> str:
-    """A project's name. A macro that uses this must be imported `with context`."""
+    """A project's name. An imported macro has no context, so it must be passed `project_name` instead."""
     return str(context["project_name"](folder))
 
 
