@@ -13,6 +13,9 @@ ONE_AT_A_TIME = """
     wait_for_test(task)
     work()
 """
+CUT_TEXTS = """[...document.querySelectorAll("main *")]
+    .filter((part) => getComputedStyle(part).overflowX === "hidden" && part.scrollWidth > part.clientWidth + 1)
+    .map((part) => part.textContent)"""
 WORKFLOW = """
 from ralph.workflow import agent, phase
 
@@ -164,6 +167,7 @@ def test_hostile_markup_shows_as_text_everywhere_and_fits_a_phone(project, dashb
             page.locator("body script, img:not([src^='/static/']), .prose a[href]:not([href^='http:'])")
         ).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
+        assert address not in paths or not page.evaluate(CUT_TEXTS), address
 
 
 def test_the_page_says_when_the_dashboard_has_stopped(dashboard, page):
