@@ -1,29 +1,43 @@
 // Keeps the page current: when the server says that something changed, it is fetched again.
 
-import { morph } from "./morph.js";
+import { pinProject } from "./opening.js";
+import { patch, scrollTailsToEnd } from "./patch.js";
+import { OUT_OF_DATE, parse, withToken } from "./server.js";
 
 const SHORTEST_REST_MS = 250;
+const STOPPED = "The dashboard has stopped, so this page is out of date. Run ralph ui to open a new one.";
 const offline = document.getElementById("offline");
 let stream;
 let busy = false;
 let stale = false;
 
+function showOffline(message) {
+  if (offline.textContent !== message) offline.textContent = message;
+  offline.hidden = !message;
+}
+
 async function load(address) {
-  const response = await fetch(address);
-  return new DOMParser().parseFromString(await response.text(), "text/html");
+  const response = await fetch(withToken(address));
+  if (response.status === 401) {
+    showOffline(OUT_OF_DATE);
+    throw new Error(OUT_OF_DATE);
+  }
+  return parse(await response.text());
 }
 
 export async function unfold(details) {
   const part = details.open && details.querySelector(":scope > [data-src]");
-  if (part) morph(part, (await load(part.dataset.src)).body);
+  if (!part) return;
+  const loaded = await load(part.dataset.src).catch(console.warn);
+  // A refusal comes as a whole page, of which only the message belongs here.
+  if (loaded && part.isConnected) patch(part, loaded.getElementById("main") ?? loaded.body);
 }
 
 async function update() {
-  const page = (await load(location.href)).getElementById("page");
-  const isAtEnd = (view) => view.scrollHeight - view.scrollTop - view.clientHeight < 24;
-  const scrolledBack = tails().filter((view) => !isAtEnd(view));
-  morph(document.getElementById("page"), page);
-  tails().filter((view) => !scrolledBack.includes(view)).forEach(scrollToEnd);
+  const page = await load(location.href);
+  patch(document.getElementById("page"), page.getElementById("page"));
+  document.title = page.title;
+  pinProject();
   await Promise.all([...document.querySelectorAll("details[open]")].map(unfold));
 }
 
@@ -42,21 +56,21 @@ export async function refresh() {
   busy = false;
 }
 
-const tails = () => [...document.querySelectorAll("[data-follow]")];
-const scrollToEnd = (view) => (view.scrollTop = view.scrollHeight);
-
 // Browsers allow few connections to one host, so a hidden tab gives its stream up.
 function connect() {
   stream?.close();
   if (document.hidden) return;
-  stream = new EventSource("/changes");
+  stream = new EventSource(withToken("/changes"));
   stream.onmessage = refresh;
-  stream.onopen = () => (offline.hidden = true);
-  stream.onerror = () => (offline.hidden = false);
+  stream.onopen = () => showOffline("");
+  // A stream tries again if nothing answers, and closes if it is refused.
+  stream.onerror = () => showOffline(stream.readyState === EventSource.CLOSED ? OUT_OF_DATE : STOPPED);
 }
 
 export function follow() {
-  tails().forEach(scrollToEnd);
+  pinProject();
+  scrollTailsToEnd();
   document.addEventListener("visibilitychange", connect);
+  window.addEventListener("storage", connect); // Another tab has opened the new address.
   connect();
 }

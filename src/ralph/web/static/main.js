@@ -1,10 +1,8 @@
-import { submit } from "./actions.js";
+import { download, submit } from "./actions.js";
+import { guardClicks } from "./clicks.js";
 import { follow, refresh, unfold } from "./live.js";
-
-// The cookie has taken over from the token, which need not stay in the address bar.
-const address = new URL(location);
-address.searchParams.delete("token");
-history.replaceState(null, "", address);
+import { openPage } from "./opening.js";
+import { keepDrafts } from "./patch.js";
 
 function closeMenus(outside) {
   for (const menu of document.querySelectorAll(".menu[open]")) {
@@ -14,13 +12,27 @@ function closeMenus(outside) {
   }
 }
 
-document.addEventListener("click", (event) => closeMenus(event.target));
-document.addEventListener("keydown", (event) => event.key === "Escape" && closeMenus(null));
+document.addEventListener("click", (event) => {
+  closeMenus(event.target);
+  const report = event.target.closest("a[href^='/runs/'][href$='/report']");
+  if (!report) return;
+  event.preventDefault();
+  download(report.href);
+});
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape") closeMenus(null);
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.target.matches("textarea")) {
+    event.preventDefault();
+    event.target.form.requestSubmit(event.target.form.querySelector("button"));
+  }
+});
 document.addEventListener("toggle", (event) => unfold(event.target), true);
 document.addEventListener("submit", async (event) => {
   event.preventDefault();
-  await submit(event.target);
+  await submit(event.target, event.submitter);
   refresh();
 });
 
-follow();
+guardClicks();
+keepDrafts();
+if (openPage()) follow();
