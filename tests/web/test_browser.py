@@ -29,6 +29,16 @@ def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
 
+def watch_a_job_about_to_overflow(folder, page):
+    """Gives the view of its output. Once the file "go" exists, the job prints more than is kept."""
+    folder.configure(jobTailBytes=4096)
+    folder.ralph("job", "shell", "seq 300; until [ -e go ]; do sleep 0.1; done; seq 5000; echo the end")
+    page.goto("/jobs/shell-1")
+    output = page.locator("#output pre")
+    expect(output).to_contain_text("300")
+    return output
+
+
 def test_a_live_run_is_one_row_that_unfolds_by_keyboard_and_advances(project, page):
     expect(page.get_by_text("Nothing has run yet")).to_be_visible()
     assert "token" not in page.url
@@ -106,11 +116,7 @@ def test_a_job_narrates_in_the_header_and_is_stopped_there(folder, page):
 
 
 def test_the_output_view_follows_the_tail_and_marks_a_gap(folder, page):
-    folder.configure(jobTailBytes=4096)
-    folder.ralph("job", "shell", "seq 300; until [ -e go ]; do sleep 0.1; done; seq 5000; echo the end")
-    page.goto("/jobs/shell-1")
-    output = page.locator("#output pre")
-    expect(output).to_contain_text("300")
+    output = watch_a_job_about_to_overflow(folder, page)
     expect(page.locator(".gap")).to_have_count(0)
 
     folder.write("go")

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.project import wait_until
-from tests.web.test_browser import button
+from tests.web.test_browser import button, watch_a_job_about_to_overflow
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
 
@@ -46,11 +46,7 @@ def test_a_double_click_on_resume_leaves_the_run_going_and_focus_is_kept(project
 
 
 def test_lines_stay_while_scrolled_back_although_the_job_drops_them(folder, page):
-    folder.configure(jobTailBytes=4096)
-    folder.ralph("job", "shell", "seq 300; until [ -e go ]; do sleep 0.1; done; seq 5000; echo the end")
-    page.goto("/jobs/shell-1")
-    output = page.locator("#output pre")
-    expect(output).to_contain_text("300")
+    output = watch_a_job_about_to_overflow(folder, page)
     output.evaluate("view => view.scrollTop = 500")
     shown = "view => [view.textContent, view.scrollTop, view.getBoundingClientRect().top - view.parentNode.offsetTop]"
     before = output.evaluate(shown)
