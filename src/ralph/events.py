@@ -329,6 +329,13 @@ class TaskRejected(Event, frozen=True):
     taken_out: bool  # False if its code had to stay.
 
 
+class PullRequestSubmitted(Event, frozen=True):
+    """The pull request for the run's branch was opened or brought up to date. The run may have ended by then."""
+
+    url: str
+    message: str
+
+
 class RoundEnded(Event, frozen=True):
     outcome: str
     commit: str | None = None

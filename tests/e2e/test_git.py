@@ -245,7 +245,7 @@ def test_a_nested_repository_is_not_taken_for_committed_work(project, scaffold, 
             assert "repository of its own" in prompt; sh("rm -rf S1/.git")
         complete()
     """)
-    ran = project.ralph("run", "--parallel", workers, "--max-retries", "1")
+    project.ralph("run", "--parallel", workers, "--max-retries", "1")
     assert (project.committed() - BOOKKEEPING, project.dirty()) == ({"S1/index.js"}, set())
     assert project.committed(project.events("task_parked")[0]["savedAs"]) == {"S2/index.js"}
 

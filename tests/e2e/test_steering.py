@@ -234,3 +234,166 @@ def test_a_note_is_not_spent_on_work_that_only_needs_verifying(project):
     (project.outside / "go").touch()
     assert project.finish(process).code == 0
     assert ["Mind the gap" in call["prompt"] for call in project.calls()] == [False, True]
+
+
+def test_a_parallel_run_is_paused_only_once_every_round_has_ended(project):
+    project.prd(1, 2, 3, 4)
+    project.agent("signal_test(f'at-{task}'); task == 'S4' or wait_for_test(task); work()")
+    process = project.start("run", "--parallel", "3")
+    for task in ("S1", "S2", "S3"):
+        project.wait_for_agent(f"at-{task}")
+    project.ralph("pause")
+    project.release_agent("S1")
+    wait_until(lambda: project.events("task_done"))
+    assert ": pausing." in project.ralph("status").out
+    project.release_agent("S2"), project.release_agent("S3")
+    wait_until(lambda: project.events("paused"))
+
+    assert [event["type"] for event in project.events() if event["type"] in ("task_done", "paused")][3:] == ["paused"]
+    project.ralph("resume")
+    assert project.finish(process).code == 0 and len(project.calls()) == 4
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree"]], ids=["folder", "worktree"])
+def test_a_list_that_was_broken_during_a_pause_keeps_the_run_paused(project, flags):
+    project.prd(1, 2, 3)
+    project.agent(FIRST_CALL_WAITS)
+    process = start(project, "run", *flags)
+    pause(project)
+    good = project.read("prd.json")
+    project.write("prd.json", good.replace('"S2",', '"S2",,'))
+
+    ran = project.ralph("resume")
+    assert ran.code == 2 and "still paused" in ran.err and "prd.json" in ran.err
+    assert "could not go on" in project.ralph("status").out and len(project.calls()) == 1
+    project.write("prd.json", good.replace('"S2",', '"S2", "dependsOn": ["S3"],'))
+    wait_until(lambda: project.events("tasks_listed")[-1]["tasks"][1]["state"] == "waiting")
+    assert project.ralph("resume").code == 0
+    assert project.finish(process).code == 0
+    assert [call["task"] for call in project.calls()] == ["S1", "S3", "S2"]
+
+
+def test_a_list_that_is_broken_as_a_run_ends_costs_no_finished_task(project):
+    project.prd(1, 2)
+    project.agent(FIRST_CALL_WAITS)
+    process = start(project)
+    pause(project)
+    project.write("prd.json", "{,")
+    project.ralph("stop")
+    assert project.finish(process).json["tasks"]["done"] == 1
+
+
+def test_a_note_that_comes_during_a_wait_is_in_the_next_prompt(project):
+    project.prd(1)
+    project.fake_claude('provider_fails(429, "rate_limit", "Limit reached", resets_in=3600) if call == 1 else work()')
+    process = project.start("run")
+    wait_until(lambda: project.ralph("status", "--json").json.get("waitingUntil"))
+    project.ralph("note", "Mind\nthe gap"), project.ralph("retry")
+    assert "No round got" not in project.finish(process).out
+    assert "Mind\nthe gap" in project.calls()[1]["prompt"]
+
+
+def test_a_note_outlives_kills_until_a_round_has_ended_with_it(project):
+    project.prd(1, 2)
+    project.agent("hang() if call < 3 else work()")
+    for command in ("run", "resume"):
+        process = start(project, command)
+        command == "run" and project.ralph("note", "Mind the gap")
+        process.kill(), project.finish(process)
+    assert project.ralph("resume").code == 0
+    assert ["Mind the gap" in call["prompt"] for call in project.calls()] == [False, True, True, False]
+
+
+def test_a_retry_sees_a_note_and_does_not_use_it_up(project):
+    project.prd(1, 2, 3)
+    project.agent("call == 1 and sh('ralph note \"Mind the gap\"'); task == 'S1' and write('bad'); work()")
+    project.ralph("run", "--check", "test ! -e bad", "--max-retries", "1")
+    assert ["Mind the gap" in call["prompt"] for call in project.calls()] == [False, True, True, False]
+
+
+def test_a_note_that_comes_too_late_is_listed_and_not_given_to_other_work(project):
+    project.prd(1)
+    project.agent("call == 1 and sh('ralph note \"Mind the gap\"'); work()")
+    assert "No round got your note: Mind the gap" in project.ralph("run").out
+    project.prd(2)
+    project.ralph("run")
+    assert "Mind the gap" not in project.calls()[1]["prompt"]
+
+
+def test_a_skip_stays_with_its_task_when_positions_shift(project):
+    project.write("fix_plan.md", "- [ ] Big\n- [ ] Unwanted\n- [ ] Last\n")
+    project.commit()
+    project.agent("""
+        if call == 1:
+            sh("ralph skip 2")
+            carry_on(subtasks=[{"title": "Part A"}, {"title": "Part B"}])
+        else:
+            work()
+    """)
+    ran = project.ralph("run", "--json")
+    assert [event["title"] for event in project.events("task_parked")] == ["Unwanted"]
+    assert [subject.split(" - ")[1] for subject in project.subjects()] == ["Part A", "Part B", "Big", "Last"]
+    assert ran.json["attention"][0]["task"] == "4"
+
+
+@pytest.mark.parametrize("task", ["S1", "S3"])
+def test_a_skip_can_be_undone(project, task):
+    project.prd(1, 2, 3)
+    project.agent(
+        f"(write('half'), hang()) if call == 1 and {task == 'S1'} else (signal_test(), wait_for_test(), work())"
+    )
+    process = start(project)
+    assert "has not skipped" in project.ralph("skip", "--undo", task).err
+    project.ralph("skip", task)
+    task == "S1" and project.wait_for_agent()
+    wait_until(lambda: project.events("steered"))
+    assert project.ralph("skip", "--undo", task).code == 0
+    project.release_agent()
+    assert project.finish(process).json["tasks"] == {"done": 3, "open": 0, "parked": 0}
+
+
+def test_resume_withdraws_a_stop_after_the_round_and_takes_new_limits(project):
+    project.prd(1, 2, 3, 4, 5)
+    project.fake_claude(FIRST_CALL_WAITS)
+    process = start(project, "run", "1")
+    project.ralph("stop", "--after-round")
+    assert "above zero" in project.ralph("resume", "--max-cost", "0").err
+    assert "with the new limits" in project.ralph("resume", "--max-rounds", "9", "--max-cost", "0.02").out
+    project.release_agent()
+    assert "$0.02 cost limit" in project.finish(process).json["message"] and len(project.calls()) == 2
+
+    assert "$0.001 cost limit" in project.ralph("resume", "--max-rounds", "9", "--max-cost", "0.001").out
+    assert project.ralph("resume", "--max-cost", "5", "--all").code == 0
+
+
+def test_each_worker_shows_its_own_state(project):
+    project.prd(1, 2, 3)
+    project.fake_claude("""
+        if task == "S3":
+            wait_for_test("limit")
+            provider_fails(429, "rate_limit", "Limit reached", resets_in=3600)
+        wait_for_test(task)
+        work()
+    """)
+    project.hook(
+        "pre-commit", f"touch {project.outside}/reached; until [ -e {project.outside}/go ]; do sleep 0.05; done"
+    )
+    check = f"if [ -e S2.txt ]; then touch {project.outside}/checking; until [ -e {project.outside}/checked ]; do sleep 0.05; done; fi"
+    process = project.start("run", "--parallel", "3", "--check", check)
+    wait_until(lambda: len(project.calls()) == 3)
+    project.release_agent("limit")
+    wait_until(lambda: project.events("waiting"))
+    project.release_agent("S2"), project.wait_for_agent("checking")
+    project.release_agent("S1"), project.wait_for_agent(), project.release_agent("checked")
+    wait_until(lambda: project.events("landing_queued"))
+
+    assert {worker["task"]: worker["doing"] for worker in project.ralph("status", "--json").json["active"]} == {
+        "S1": "verifying and committing",
+        "S2": "waiting for other work to land",
+        "S3": "waiting for claude",
+    }
+    assert ": running." in project.ralph("status").out
+    project.release_agent()
+    wait_until(lambda: ": waiting." in project.ralph("status").out)
+    project.ralph("stop")
+    assert project.finish(process).code == 130

@@ -333,8 +333,10 @@ def test_the_command_says_why_it_cannot_and_a_killed_run_can_be_offered(project,
     project.env["GH_TOKEN"] = token
 
     assert has_branch_to_offer(latest())
-    message, url = submit_pull_request(latest())
-    assert message.startswith("Opened a draft") and url == ADDRESS and "1 of 2 tasks done" in github.pulls[0]["body"]
+    said = submit_pull_request(latest())
+    assert (
+        said.startswith("Opened a draft") and said.endswith(ADDRESS) and "1 of 2 tasks done" in github.pulls[0]["body"]
+    )
 
     project.git("branch", "-m", "renamed")
     assert "no longer exists" in refusal(project) and not has_branch_to_offer(latest())

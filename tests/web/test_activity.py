@@ -72,8 +72,9 @@ def test_a_job_that_ends_badly_is_shown_as_trouble_although_its_status_is_comple
         ("shell-2", "shell-2", 'good">completed', "exit code: 0"),
     ):
         own = element(dashboard.get(f"/jobs/{job}"), 'class="crumbs"', 'class="actions"')
-        for place in (element(front, f'id="menu-{job}"', "</li>"), element(front, f'id="row-{row}"', "</li>"), own):
-            assert pill in place and ">project<" in place and line in text_of(place), place
+        in_menu, in_list = element(front, f'id="menu-{job}"', "</li>"), element(front, f'id="row-{row}"', "</li>")
+        for place, said in ((in_menu, line), (own, line), (in_list, line if row == job else "Blocked: a password")):
+            assert pill in place and ">project<" in place and said in text_of(place), place
 
 
 def test_the_cost_has_runs_subagents_and_workflows(folder, dashboard):

@@ -47,7 +47,7 @@ def test_a_live_run_is_one_row_that_unfolds_by_keyboard_and_advances(project, pa
     project.ralph("run", "--background")
 
     row = page.locator(".rows > li")
-    expect(row.locator(".name")).to_have_text("ralph prd.json")
+    expect(row.locator(".name")).to_have_text("ralph Story 1, and 1 more task")
     row.locator("summary").press("Enter")
     rounds = row.locator(".unfolded li")
     expect(rounds).to_contain_text(["Story 1"])
@@ -71,7 +71,7 @@ def test_a_run_is_steered_from_its_page(project, page):
         work() if call == 1 else hang()
     """)
     process = project.start("run")
-    page.get_by_role("link", name="ralph prd.json").click()
+    page.get_by_role("link", name="ralph Story 1").click()
 
     note = page.get_by_label("A note for the next round")
     note.fill("Mind the gap")
@@ -80,7 +80,7 @@ def test_a_run_is_steered_from_its_page(project, page):
     expect(page.get_by_text("Pausing after this round")).to_be_visible()
     project.release_agent("S1")
     expect(page.locator("h1 .pill")).to_have_text("paused")
-    note.press("Enter")  # What was typed has outlived those updates.
+    note.press("Control+Enter")  # What was typed has outlived those updates.
     expect(page.locator("#timeline")).to_contain_text("Mind the gap")
     project.release_agent("S3")
     button(page, "Resume").click()

@@ -19,7 +19,7 @@ def test_a_double_click_on_resume_leaves_the_run_going_and_focus_is_kept(project
     project.prd(1, 2, 3)
     project.agent("wait_for_test(task); work()")
     project.ralph("run", "--background")
-    page.get_by_role("link", name="ralph prd.json").click()
+    page.get_by_role("link", name="ralph Story 1").click()
     button(page, "Skip S3").press("Enter")
     expect(button(page, "Skip S3")).to_have_count(0)
     expect(page.locator("#tasks :focus")).to_have_count(1)

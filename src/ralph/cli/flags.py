@@ -75,7 +75,7 @@ loop_flags = _all(
     click.option("--branch", metavar="NAME", help="The branch to work on. One that exists is continued."),
     click.option("--base", metavar="REF", help="Where a new branch starts (your current commit)."),
     click.option("--background", is_flag=True, help="Run as a job that outlives this terminal."),
-    click.option("--pr", is_flag=True, help="At the end, push the branch and open a pull request with the report."),
+    click.option("--pr", is_flag=True, help="At the end, push the branch, and open or update its pull request."),
     click.option("--dry-run", is_flag=True, help="Show the agent's command, the checks and the first prompt."),
     click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object."),
 )

@@ -17,4 +17,4 @@ def pr(base: str | None, draft: bool, wanted: str | None) -> None:
         tree = current_tree()
         on_branches = (run for run in project_runs(database, tree) if wanted is None and run.branch)
         run = next(on_branches, None) or find_run(database, tree, wanted)
-        say(str(submit_pull_request(run, base=base, draft=draft)))
+        say(submit_pull_request(run, base=base, draft=draft))

@@ -12,8 +12,9 @@ from ralph.backlog.base import Backlog
 from ralph.changes import Candidate
 from ralph.engine.context import RunContext
 from ralph.engine.landing import Accepted, BranchTaken, FolderLanding, LandingOutcome
+from ralph.engine.landing_wait import after_other_landings
 from ralph.engine.worker import Worker
-from ralph.events import BranchHeld, CheckEnded, LandingQueued
+from ralph.events import BranchHeld, CheckEnded
 from ralph.log import Log
 from ralph.outcomes import Blocked, Failed, Verified
 from ralph.report import Report
@@ -73,7 +74,7 @@ class MergeQueue:
     def land(
         self, worker: Worker, assignment: Assignment, candidate: Candidate, work: Accepted, log: Log
     ) -> LandingOutcome:
-        with self._turn_to_land(log):
+        with after_other_landings(self._landing_lock, log):
             while True:  # The user may commit while the combination is being checked.
                 self._wait_while_checked_out(log)
                 with self._main.lock, self._backlog.lock if self._backlog else contextlib.nullcontext():
@@ -91,16 +92,6 @@ class MergeQueue:
                         return structs.replace(judged, details=f"{newer} {judged.details}")
                     work = judged
                 candidate = worker.tree.candidate
-
-    @contextlib.contextmanager
-    def _turn_to_land(self, log: Log) -> Iterator[None]:
-        if not self._landing_lock.acquire(blocking=False):
-            log(LandingQueued())
-            self._landing_lock.acquire()
-        try:
-            yield
-        finally:
-            self._landing_lock.release()
 
     def _wait_while_checked_out(self, log: Log) -> None:
         control, branch = self._run.calls.control, self._branch

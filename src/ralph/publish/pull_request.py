@@ -4,25 +4,16 @@ import dataclasses
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
 from ralph.errors import GitError, Refusal
-from ralph.events import Result, RoundEnded
+from ralph.events import PullRequestSubmitted, Result, RoundEnded
 from ralph.store.runs import StoredRun
 from ralph.util.masking import Secrets
 from ralph.util.paths import is_repository
 from ralph.util.text import one_line
 from ralph.workspace.git import Git
-
-
-class Submitted(NamedTuple):
-    message: str  # What was done, in sentences.
-    url: str
-
-    def __str__(self) -> str:
-        return f"{self.message}\nPull request: {self.url}"
 
 
 def has_branch_to_offer(run: StoredRun) -> bool:
@@ -38,8 +29,8 @@ def has_branch_to_offer(run: StoredRun) -> bool:
 
 def submit_pull_request(
     run: StoredRun, *, base: str | None = None, draft: bool = False, stopped: Callable[[], bool] = lambda: False
-) -> Submitted:
-    """Pushes the run's branch, and opens or updates the pull request for all of it. Raises `Refusal` if it cannot."""
+) -> str:
+    """Pushes the run's branch, opens or updates the pull request for all of it, and says so. Refuses if it cannot."""
     # Every run imports this module, and few need these.
     from ralph.publish.programs import Programs
     from ralph.publish.submission import Submission
@@ -52,9 +43,11 @@ def submit_pull_request(
     try:
         require_pull_request(git, commits=True)
         submission = Submission(Programs(git, stopped), _remote_name(git), run, run.branch)
-        return Submitted(*submission.submit(base, draft=draft))
+        message, url = submission.submit(base, draft=draft)
     except (Refusal, GitError, OSError) as error:
         raise Refusal(Secrets().mask(str(error))) from error
+    run.add_event(PullRequestSubmitted(url, message))
+    return f"{message}\nPull request: {url}"
 
 
 def require_pull_request(git: Git, *, commits: bool) -> None:
@@ -74,7 +67,7 @@ def open_pull_request(run: StoredRun, result: Result, stopped: Callable[[], bool
     else:
         with_result = dataclasses.replace(run, encoded_result=msgspec.json.encode(result).decode())
         try:
-            outcome = str(submit_pull_request(with_result, stopped=stopped))
+            outcome = submit_pull_request(with_result, stopped=stopped)
         except Refusal as refusal:
             outcome = f"No pull request was opened: {refusal}\nThe commits are safe, and `ralph pr` tries again."
     lines = [one_line(line, 600) for line in outcome.splitlines() if line.strip()]

@@ -182,6 +182,10 @@ def runs_before(run: StoredRun) -> Iterator[StoredRun]:
     return _runs_where(run.database, "tree = ? AND started < ? ORDER BY started DESC", run.tree, run.started)
 
 
+def latest_in_each_project(database: Database) -> Iterator[StoredRun]:
+    return _runs_where(database, "(tree, started) IN (SELECT tree, max(started) FROM runs GROUP BY tree)")
+
+
 def latest_in_each_place(database: Database, tree: str) -> list[StoredRun]:
     """The newest objective and the newest other run, for the user's folder and for each checkout. Newest first."""
     own_branch = "iif(json_extract(request, '$.options.worktree'), json_extract(request, '$.options.branch'), NULL)"

@@ -3,10 +3,12 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from ralph import events
 from ralph.events import AttentionKind, Result
-from ralph.store.runs import StoredRun, project_events, runs_after, runs_before
+from ralph.store.database import Database
+from ralph.store.runs import StoredRun, latest_in_each_project, project_events, runs_after, runs_before
 from ralph.util.text import listed
 from ralph.views.held_up import HeldUp
 from ralph.views.items import Item
@@ -33,6 +35,21 @@ def needs_you(run: StoredRun, result: Result | None) -> list[Item]:
 def needs_you_at_end(run: StoredRun) -> list[Item]:
     """The items for the message of a run that is ending. That says by itself how it ended, and what is unverified."""
     return [item for item in _items(run, None, is_over=True) if item.kind != "unverified"]
+
+
+def needs_you_everywhere(database: Database) -> dict[str, list[Item]]:
+    """The items of every project that still exists, by the id of the run that raised them.
+
+    A stop that the user ordered is left out, since they know of it.
+    """
+    by_run: dict[str, list[Item]] = {}
+    for run in (run for run in latest_in_each_project(database) if Path(run.tree).is_dir()):
+        for item in needs_you(run, run.result):
+            if not (
+                run.status == "cancelled" and item.run_id == run.id and item.kind == "unfinished" and not item.task
+            ):
+                by_run.setdefault(item.run_id, []).append(item)
+    return by_run
 
 
 def _items(run: StoredRun, result: Result | None, *, is_over: bool) -> list[Item]:

@@ -77,7 +77,7 @@ class HeldUp:
         item = next(_endings(run, result), None)
         if not item or carried_on_by(run):
             return None
-        own = [task for origin, task in tasks if origin.id == run.id]
+        own = [task for origin, task in tasks if origin.id == run.id and task.task]
         if result and result.status == "blocked" and any(task.action == "approve" for task in own):
             return None
         if (

@@ -96,6 +96,8 @@ def _of_the_user(event: events.Event) -> Line | None:
             return Line(f"{event.task} is no longer parked.", "magenta")
         case events.TaskRejected(_, _, why, commit):
             return Line(f"{event.task} is rejected and open again: commit {commit[:7]}. {why}".strip(), "magenta")
+        case events.PullRequestSubmitted(url, message):
+            return Line(f"{message} {url}", "magenta")
     return None
 
 

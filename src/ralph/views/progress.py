@@ -194,7 +194,7 @@ def _doing(event: Event) -> str:
             return one_line(f"{name} {detail}")
         case events.CheckStarted(command):
             return one_line(f"checking: {command}")
-        case events.CheckEnded() | events.Reviewed() if event.round:
+        case events.CallEnded() | events.CheckEnded() | events.Reviewed() if event.round:
             return "verifying and committing"
         case events.LandingQueued():
             return "waiting for other work to land"

@@ -20,6 +20,7 @@ from ralph.launch.answer import answer_task
 from ralph.launch.redo import redo_task
 from ralph.launch.steering import steer
 from ralph.log import NO_LOG
+from ralph.publish.pull_request import submit_pull_request
 from ralph.store.runs import StoredRun
 from ralph.web.lookup import database_of, job_of, run_of
 from ralph.web.run_view import RunView
@@ -66,6 +67,10 @@ def resume(request: Request) -> JSONResponse:
     if not (view := RunView(run_of(request))).can_resume:
         raise Refusal(view.aftermath.text if view.aftermath else f"Run {view.run.id} has nothing left to resume.")
     return _carry_on(view.run, "Resumed.")
+
+
+def pull_request(request: Request) -> JSONResponse:
+    return JSONResponse({"message": submit_pull_request(run_of(request))})
 
 
 def stop(request: Request) -> JSONResponse:

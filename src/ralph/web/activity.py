@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from ralph.jobs import Job
 from ralph.store.database import Database
-from ralph.store.runs import live_runs, recent_runs
+from ralph.store.runs import live_runs, recent_runs, run_by_id
+from ralph.views.attention import needs_you_everywhere
+from ralph.views.items import Item
 from ralph.views.spending import Totals, totals_since
 from ralph.web.run_view import RunView
 
 ROWS_A_PAGE = 50
 _DAY_SECONDS = 86400
-_NEEDS_USER = ("blocked", "failed", "interrupted", "limit")
 
 Row = RunView | Job
 
@@ -19,10 +20,11 @@ Row = RunView | Job
 @dataclass(frozen=True)
 class FrontPage:
     running: list[Row]
-    needs_user: list[Row]  # Projects whose latest run stopped short.
+    needs_user: list[Row]  # The ended runs that have `items`, however old they are.
     earlier: list[Row]
     has_older: bool
     last_day: Totals
+    items_by_run: dict[str, list[Item]]  # What needs the user.
 
 
 def activity_of(database: Database, all_jobs: list[Job], page: int) -> FrontPage:
@@ -31,12 +33,13 @@ def activity_of(database: Database, all_jobs: list[Job], page: int) -> FrontPage
     end = page * ROWS_A_PAGE
     recent = [RunView(run) for run in recent_runs(database, None, end + len(live) + 1)]
     past = _newest_first([*(view for view in recent if not view.live), *(job for job in jobs if job.settled)])
-    shown = past[end - ROWS_A_PAGE : end]
-    needs_user: list[Row] = [row for row in shown if isinstance(row, RunView) and row.state in _NEEDS_USER]
+    items = needs_you_everywhere(database)
     running = _newest_first([*live, *(job for job in jobs if not job.settled)])
-    earlier = [row for row in shown if row not in needs_user]
+    with_items = (RunView(run_by_id(database, run_id)) for run_id in items)
+    needs_user = _newest_first([view for view in with_items if not view.live])
+    earlier = [row for row in past[end - ROWS_A_PAGE : end] if not (isinstance(row, RunView) and row.run.id in items)]
     last_day = totals_since(database, time.time() - _DAY_SECONDS)
-    return FrontPage(running, needs_user, earlier, len(past) > end, last_day)
+    return FrontPage(running, needs_user, earlier, len(past) > end, last_day, items)
 
 
 def _newest_first(rows: list[Row]) -> list[Row]:

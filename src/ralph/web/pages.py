@@ -17,8 +17,8 @@ from ralph.publish.run_report import as_html
 from ralph.store.memory import HEADINGS, Memory
 from ralph.store.runs import revision
 from ralph.views.analysis import analyze
-from ralph.views.task_records import last_changes
 from ralph.views.project_names import known_projects, project_namer
+from ralph.views.task_records import last_changes
 from ralph.views.timeline import events_of_round
 from ralph.web.activity import activity_of
 from ralph.web.job_view import JobView

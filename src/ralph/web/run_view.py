@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ralph import events
 from ralph.events import UsageTotal
-from ralph.store.runs import StoredRun, last_unfinished_run
+from ralph.publish.pull_request import has_branch_to_offer
+from ralph.store.runs import StoredRun, last_unfinished_run, project_events
 from ralph.util.masking import Secrets
 from ralph.views.aftermath import Aftermath, aftermath_of
 from ralph.views.attention import needs_you
@@ -68,6 +69,16 @@ class RunView:
     @cached_property
     def aftermath(self) -> Aftermath | None:
         return aftermath_of(self.run)
+
+    @cached_property
+    def pull_request(self) -> events.PullRequestSubmitted | None:
+        """The last one that was opened or updated for the run's branch."""
+        everything = project_events(self.run.database, self.run.tree, events.PullRequestSubmitted)
+        return next((event for run, event in reversed(everything) if run.branch == self.run.branch), None)
+
+    @property
+    def offers_pull_request(self) -> bool:
+        return has_branch_to_offer(self.run)
 
     @cached_property
     def rounds(self) -> list[Round]:

@@ -31,6 +31,7 @@ ROUTES = [
     Route("/runs/{run}/answer", actions.answer, methods=["POST"]),
     Route("/runs/{run}/redo", actions.redo, methods=["POST"]),
     Route("/runs/{run}/resume", actions.resume, methods=["POST"]),
+    Route("/runs/{run}/pr", actions.pull_request, methods=["POST"]),
     Route("/jobs/{job}", pages.job),
     Route("/jobs/{job}/stop", actions.stop, methods=["POST"]),
     Route("/changes", pages.changes),
