@@ -1,4 +1,4 @@
-"""The pages, and the stream that tells them to reload. They show only the history, and open no file of a project."""
+"""The pages, and the stream that tells them to reload. They show only the history, and no file of a project."""
 
 import asyncio
 import functools
