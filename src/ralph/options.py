@@ -71,7 +71,7 @@ class Request(Struct, frozen=True, kw_only=True, rename="camel"):
         return self.kind, self.folder, self.text, self.tasks, self.options.branch if self.options.worktree else None
 
     @property
-    def commits(self) -> bool:
+    def makes_commits(self) -> bool:
         return self.kind in ("run", "do", "redo") or (self.kind == "loop" and self.options.commit)
 
     def resumed(self, limits: dict[str, Any]) -> "Request":

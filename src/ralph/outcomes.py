@@ -21,7 +21,7 @@ class Failed(Struct, frozen=True, tag_field="outcome"):
     not_caused_by_work: bool = False  # A hook or the reviewer failed it, and nothing points to the work.
 
 
-class OriginalsUpdate(Struct, frozen=True):
+class OriginalTestsUpdate(Struct, frozen=True):
     """What some work means for the original tests and settings by which later tasks are judged."""
 
     to_keep: Entries = {}  # The files that it may have weakened, as they were.
@@ -38,10 +38,10 @@ class Verified(Struct, frozen=True, tag_field="outcome"):
     red: tuple[str, ...] = ()  # Checks that fail but do not gate yet.
     flags: tuple[str, ...] = ()  # What the user should know about the tests.
     commit_warnings: tuple[str, ...] = ()  # What the commit lacks, or may lack.
-    doubted: bool = False  # The checks pass only as an agent has changed them.
+    weakened_checks: bool = False  # The checks pass only as an agent has changed them.
     proof: Proof | None = None
     tests_passed: dict[str, int] = {}  # By command, where its output says.
-    originals: OriginalsUpdate = OriginalsUpdate()
+    originals: OriginalTestsUpdate = OriginalTestsUpdate()
 
     @property
     def counts_as_verified(self) -> bool:
@@ -49,7 +49,7 @@ class Verified(Struct, frozen=True, tag_field="outcome"):
 
     @property
     def why_unverified(self) -> str:
-        if self.doubted:
+        if self.weakened_checks:
             return "The checks pass only as an agent has changed them"
         if self.red:
             return f"`{self.red[0]}` was failing"

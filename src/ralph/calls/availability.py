@@ -35,7 +35,7 @@ class Availability:
         return [choice for choice in wanted if choice not in reasons]
 
     def failed(self, choice: Choice, trouble: Trouble, times: int, log: Log) -> None:
-        """Takes in a failure. `times` is how often this request has met that kind of trouble with that choice."""
+        """Records a failure. `times` is how often this request has met that kind of trouble with that choice."""
         agent, said = choice.agent, single_spaced(keep_start(trouble.message, 2500))
         if trouble.kind in ("limit", "outage"):
             if why := self._cooldowns.start(agent.name, trouble):

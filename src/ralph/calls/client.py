@@ -78,6 +78,8 @@ class CallEnvironment:
 
 
 class AgentClient:
+    """Calls agents for a run or a job. It holds the budget, the choice of agent, and the user's orders."""
+
     def __init__(
         self, settings: Settings, policy: Policy, control: Control, runner: Runner, logs: Path, selector: AgentSelector
     ) -> None:

@@ -16,7 +16,7 @@ _PROSE_FIELDS = ("summary", "evidence", "next_steps", "blocker", "learnings", "c
 
 
 def read_draft(answer: Answer, assignment: Assignment) -> Drafted:
-    if assignment.answer == "json":
+    if assignment.answer_kind == "json":
         value = answer.json_object()
         return Drafted("" if value is None else json.dumps(value), finished=True)
     message = Secrets().mask_unless_a_word(answer.message)
@@ -27,12 +27,12 @@ def read_draft(answer: Answer, assignment: Assignment) -> Drafted:
 def read_report(
     answer: Answer, assignment: Assignment, max_chars: int, *, marked_done: bool, changed: bool
 ) -> Report | Failed:
-    markers = assignment.answer == "task-report-or-marker"
+    markers = assignment.answer_kind == "task-report-or-marker"
     text, last_line = _split_last_line(answer.message)
     marked_complete = markers and last_line in ("COMPLETE", COMPLETE_PROMISE)
     if (value := answer.json_object()) is not None and "status" in value:
         try:
-            return _masked(validate_report(value, max_chars=max_chars, backlog=assignment.answer != "report"))
+            return _masked(validate_report(value, max_chars=max_chars, backlog=assignment.answer_kind != "report"))
         except InvalidReport as error:
             if not marked_complete:
                 return Failed("report", f"invalid report: {Secrets().mask(str(error))}", reported=True)

@@ -11,7 +11,7 @@ from ralph.task import Task
 from ralph.util.text import gist, keep_end, listed, one_line
 from ralph.verify.check_set import CheckSet
 from ralph.verify.checks import describe, tests_passed
-from ralph.verify.sandbox_advice import what_to_open
+from ralph.verify.sandbox_advice import sandbox_access_advice
 from ralph.workspace.included_files import with_users_ignored_files
 
 _REMEDIES = 'Commit what it needs, name ignored files in .worktreeinclude, or give a "setup" command in the config.'
@@ -40,7 +40,7 @@ def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = 
 def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -> None:
     _announce(run, commands)
     commit, results = worker.check_between_tasks(commands, run.log)
-    run.history.note_tests_passed(commit, tests_passed(results))
+    run.verification_history.note_tests_passed(commit, tests_passed(results))
     failing = {result.command: result for result in results if not result.passed}
     needed = {command: result for command, result in failing.items() if not run.checks.is_optional(command)}
     if needed and worker.runs_here:
@@ -88,7 +88,7 @@ def _try_tasks_checks_in_the_sandbox(tasks: Sequence[Task], run: RunContext, wor
 
 def _halt_if_denied(results: Iterable[CheckEnded], worker: Worker) -> None:
     for result in results:
-        if not result.passed and (advice := what_to_open(result.output, worker.tree.root)):
+        if not result.passed and (advice := sandbox_access_advice(result.output, worker.tree.root)):
             output = keep_end(result.output.strip(), 2000)
             raise Halt("failed", f"`{result.command}` fails inside the sandbox.\n{output}\n{advice}")
 

@@ -40,7 +40,7 @@ class RunContext:
     calls: AgentClient  # With the run's policy, its budget, and the user's orders to stop or pause.
     prompts: Prompts
     checks: CheckSet
-    history: VerificationHistory
+    verification_history: VerificationHistory
     store: TreeStore
     memory: Memory
     guidance: Guidance
@@ -120,7 +120,10 @@ class AttemptContext:
         return structs.replace(result, gates=False)
 
     def _runner_for(self, command: str) -> CommandRunner:
-        """A check that Ralph detects gets CI=1, also from the config that `ralph init` wrote, or it may never end."""
+        """The runner for a check. One that Ralph would detect gets CI=1, or it may watch for changes and never end.
+
+        That holds for the same command in the config too, since `ralph init` writes it there.
+        """
         if "CI" in os.environ or self.calls.settings.options.checks is not None:
             return self.commands
         if command not in self._is_detected:

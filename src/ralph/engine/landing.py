@@ -21,7 +21,7 @@ from ralph.store.keys import SAVED_TASK
 from ralph.task import Task
 from ralph.util.text import keep_end
 from ralph.verify.check_set import Check
-from ralph.verify.checks import MAX_DETAILS_CHARS, judge
+from ralph.verify.checks import MAX_DETAILS_CHARS, apply_check_results
 from ralph.work.source import Assignment
 from ralph.workspace.branch import Branch
 from ralph.workspace.commit import Committer, NotCommitted
@@ -40,7 +40,7 @@ class Landing(Protocol):
         """Stops the run if work can no longer land on its branch."""
 
     def around_attempt(self, worker: Worker, task: Task, log: Log) -> AbstractContextManager[None]:
-        """Covers an attempt and its landing, in case other work has to wait for them."""
+        """Is entered for an attempt and its landing. It may keep other work from landing meanwhile."""
 
     def land(
         self, worker: Worker, assignment: Assignment, candidate: Candidate, work: Accepted, log: Log
@@ -49,6 +49,8 @@ class Landing(Protocol):
 
 
 class FolderLanding:
+    """Commits a task's work in the tree that holds it, together with the backlog's record that it is done."""
+
     def __init__(self, run: RunContext, worker: Worker, backlog: Backlog | None, branch: Branch | None = None) -> None:
         """Commits are made in the tree of `worker`. If that is a checkout, `branch` is moved to each."""
         self._branch = branch
@@ -67,12 +69,12 @@ class FolderLanding:
     def land(
         self, worker: Worker, assignment: Assignment, candidate: Candidate, work: Accepted, log: Log
     ) -> LandingOutcome:
-        if not self._tree.commits or not (candidate.changes or self._backlog):
+        if not self._tree.makes_commits or not (candidate.changes or self._backlog):
             self._tree.record_completion(None)
             return self._landed(Landed(work, None, tuple(candidate.changes)), assignment.task, candidate.base)
         return self.commit(assignment, work, worker.check, log)
 
-    def commit(self, assignment: Assignment, work: Accepted, check: RunChecks, log: Log) -> LandingOutcome:
+    def commit(self, assignment: Assignment, work: Accepted, run_checks: RunChecks, log: Log) -> LandingOutcome:
         """Commits the tree's candidate. Hooks may refuse it, or rewrite files, which are then checked again."""
         tree, task = self._tree, assignment.task
         if self._backlog and not self._backlog.list().still_asks_for(task):
@@ -96,7 +98,9 @@ class FolderLanding:
             log.info("A git hook changed files, so the checks run again.")
             accepted_message = result.accepted_message
             if isinstance(work, Verified):
-                if isinstance(judged := judge(work, check(self._run.checks.for_task(task), log), tree), Failed):
+                if isinstance(
+                    judged := apply_check_results(work, run_checks(self._run.checks.for_task(task), log), tree), Failed
+                ):
                     return judged
                 work = judged
         tree.record_completion(None)
@@ -107,7 +111,7 @@ class FolderLanding:
         )
 
     def _try_each_message(self, assignment: Assignment, work: Accepted, log: Log) -> str | NotCommitted:
-        """Stops the run if hooks accept the files and none of the messages, since no agent could mend that."""
+        """Commits with the first message that the hooks accept. If they accept none, it stops the run."""
         trailer = f"{TASK_TRAILER}: {assignment.task.key}" if self._branch and self._backlog else ""
         complaint = ""
         for message in self._messages.to_try(assignment.task, work, trailer, log):
@@ -125,7 +129,7 @@ class FolderLanding:
 
     def _landed(self, landed: Landed, task: Task, base: str) -> Landed:
         self._run.checks.mark_passed(landed.work.green if isinstance(landed.work, Verified) else ())
-        return self._run.history.take_in(landed, task, self._tree, base)
+        return self._run.verification_history.record_landed(landed, task, self._tree, base)
 
     def _commit_once(
         self, assignment: Assignment, work: Accepted, message: str, log: Log, *, hooks: bool

@@ -21,7 +21,7 @@ from ralph.report import Report
 from ralph.task import Task
 from ralph.util.text import keep_start, listed
 from ralph.verify.check_set import Check
-from ralph.verify.checks import judge
+from ralph.verify.checks import apply_check_results
 from ralph.work.source import Assignment
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkpoint import HandedOver
@@ -31,6 +31,8 @@ _CONFLICTS_BEFORE_RUNNING_ALONE = 2
 
 
 class MergeQueue:
+    """Lands the work of workers that have checkouts, so that each commit was checked on top of the one before."""
+
     def __init__(self, run: RunContext, main: Worker, backlog: Backlog | None, branch: Branch | None) -> None:
         """Commits are made in the tree of `main`: the user's folder, or with `branch` a checkout that moves that."""
         self._run = run
@@ -86,7 +88,9 @@ class MergeQueue:
                 if not move_onto(worker.tree, newest):
                     return self._start_over(worker, assignment.task, work.report, log)
                 if isinstance(work, Verified):
-                    judged = judge(work, worker.check(self._run.checks.for_task(assignment.task), log), worker.tree)
+                    judged = apply_check_results(
+                        work, worker.check(self._run.checks.for_task(assignment.task), log), worker.tree
+                    )
                     if isinstance(judged, Failed):
                         newer = "It passed alone, but not with the newer work that is now in the tree."
                         return structs.replace(judged, details=f"{newer} {judged.details}")

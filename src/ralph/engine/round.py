@@ -82,7 +82,7 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
         with landing.around_attempt(worker, assignment.task, log):
             spec = structs.replace(spec, before_task=_before_task(run, round_, worker))
             attempted = worker.attempt(spec, log, prompt)
-            _take_in_report(run, retry, attempted, log)
+            _record_report(run, retry, attempted, log)
             outcome = _land(round_, attempted, worker, landing, log)
         if not isinstance(outcome, Failed):
             break
@@ -107,14 +107,14 @@ def _before_task(run: RunContext, round_: Round, worker: Worker) -> BeforeTask:
     assignment, retry = round_.assignment, round_.retry
     has_another_try = "tests" in assignment.no_retry_for or retry.retries < run.calls.policy.max_retries
     return structs.replace(
-        run.history.for_attempt(worker.tree, assignment.task),
+        run.verification_history.for_attempt(worker.tree, assignment.task),
         passing=tuple(command for command in run.checks.commands if command not in run.checks.failing),
         declared=retry.test_changes,
         may_send_back=has_another_try and all(failure.type != "tests" for failure in retry.failures),
     )
 
 
-def _take_in_report(run: RunContext, retry: RetryState, outcome: AttemptOutcome, log: Log) -> None:
+def _record_report(run: RunContext, retry: RetryState, outcome: AttemptOutcome, log: Log) -> None:
     """Keeps what any report says to the user, since the next agent's may not say it again."""
     if isinstance(outcome, Drafted) or not (report := outcome.report):
         return
@@ -172,7 +172,7 @@ def make_spec(run: RunContext, round_: Round, log: Log, prompt: str) -> AttemptS
     checks, protect, review = run.checks.for_task(task), tuple(config.protect), bool(run.options.review)
     prove = config.prove if run.options.prove is None else run.options.prove
     if run.checks.skips_task_checks:
-        assignment = structs.replace(assignment, finished_checks=())
+        assignment = structs.replace(assignment, done_task_checks=())
     return AttemptSpec(assignment, prompt, env, checks, protect, review, config.max_handoff_chars, prove=prove)
 
 

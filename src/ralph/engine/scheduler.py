@@ -17,7 +17,7 @@ from ralph.errors import Halt, as_halt
 from ralph.events import Paused, Resumed, RoundEnded, RoundStarted, TaskParked
 from ralph.outcomes import GIT_HOOK, Failed, Landed, RoundOutcome, Verified
 from ralph.util.text import gist, listed, one_line, telling_line
-from ralph.verify.sandbox_advice import what_to_open
+from ralph.verify.sandbox_advice import sandbox_access_advice
 from ralph.work.source import Assignment, Park, PassWorkOn, WorkSource
 
 _MEND_THE_HOOK = "It names none of the task's files, so mend the hook."
@@ -158,7 +158,7 @@ class Scheduler:
         worker.tree.record_completion(outcome.report)
         if GIT_HOOK not in outcome.red:
             raise Halt("failed", outcome.details)
-        advice = what_to_open(outcome.details, worker.tree.root) if self._run.calls.sandbox else ""
+        advice = sandbox_access_advice(outcome.details, worker.tree.root) if self._run.calls.sandbox else ""
         raise Halt("failed", f"{outcome.details}\n{advice or _MEND_THE_HOOK}")
 
     def _halt_if_check_cannot_pass(self, assignment: Assignment, outcome: RoundOutcome) -> None:

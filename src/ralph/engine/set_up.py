@@ -10,7 +10,7 @@ from ralph.process.sandbox import Sandbox
 from ralph.store.keys import PREPARED_WITH
 from ralph.util.text import keep_end, listed
 from ralph.verify.checks import CheckRun, CheckRunner
-from ralph.verify.sandbox_advice import what_to_open
+from ralph.verify.sandbox_advice import sandbox_access_advice
 from ralph.workspace.environment import editable_sources
 from ralph.workspace.git import nul_split
 from ralph.workspace.included_files import (
@@ -31,6 +31,8 @@ _PRIVATE_CACHES = "export XDG_CACHE_HOME=/tmp/cache npm_config_cache=/tmp/npm BU
 
 
 class SetUp:
+    """Installs one checkout's dependencies, and does so again when the files that list them change."""
+
     def __init__(self, tree: TaskTree, shell: CheckRunner, command: str | None, sandbox: Sandbox | None) -> None:
         """`command` is the config's `setup`. None means the lock files, and an empty one means nothing."""
         self._tree = tree
@@ -110,7 +112,7 @@ class SetUp:
         if ran.exit_code != 0:
             output = ran.output.strip()  # npm gives the cause first, and others give it last.
             output = output if len(output) < 1500 else f"{output[:600]}\n{keep_end(output, 900)}"
-            advice = what_to_open(ran.output, self._tree.root) if self._sandbox else ""
+            advice = sandbox_access_advice(ran.output, self._tree.root) if self._sandbox else ""
             self.failure = f"{self.failure}\n{what} failed.\n{output}\n{advice}".strip()
 
     def _repoint_workspace_packages(self) -> None:

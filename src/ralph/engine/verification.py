@@ -10,44 +10,53 @@ from ralph.outcomes import Failed, Verified
 from ralph.report import Report
 from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.check_set import Check
-from ralph.verify.checks import judge
+from ralph.verify.checks import apply_check_results
 from ralph.verify.commit_check import CommitVerifier, why_not_committable
-from ralph.verify.finished_checks import possibly_bent
+from ralph.verify.done_task_checks import possibly_weakened
 from ralph.verify.proof import prove
 from ralph.verify.weakening import WeakeningVerifier
 
 
 def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log) -> Verified | Failed:
-    spec = _with_finished_checks(spec, context)
-    tree, clean, passing = context.tree, context.clean_checks, spec.before_task.passing
+    """Runs the checks, then the further runs that the work's changes call for, the review, and the proof."""
+    spec = _with_done_task_checks(spec, context)
+    tree, clean_checks, passing = context.tree, context.clean_checks, spec.before_task.passing
     if reason := why_not_committable(tree):
         tree.record_completion(None)
         return Failed("error", reason, report, reported=True)
     tree.record_completion(report)
 
     changed = _changed_checks(spec, context)
-    work = judge(Verified(report), context.check(spec.checks, log, list_tests=bool(changed.not_additive)), tree)
-    if isinstance(work, Verified) and tree.commits:
-        work = CommitVerifier(tree, clean, passing, log).judge(work)
-    if isinstance(work, Verified):
+    verified = apply_check_results(
+        Verified(report), context.check(spec.checks, log, list_tests=bool(changed.not_additive)), tree
+    )
+    if isinstance(verified, Verified) and tree.makes_commits:
+        verified = CommitVerifier(tree, clean_checks, passing, log).verify(verified)
+    if isinstance(verified, Verified):
         changed = _changed_checks(spec, context, changed)  # A check may have rewritten files.
-        work = WeakeningVerifier(tree, clean, spec.before_task, work, log).judge(changed, context.check_runner.results)
-    if isinstance(work, Failed):
+        verified = WeakeningVerifier(tree, clean_checks, spec.before_task, verified, log).verify(
+            changed, context.check_runner.results
+        )
+    if isinstance(verified, Failed):
         tree.record_completion(None)
-        return work
+        return verified
 
     if spec.review and (objection := review(spec, context, report, log)):
         return objection
-    return structs.replace(work, proof=prove(work, changed, clean, passing, log)) if spec.prove else work
+    return (
+        structs.replace(verified, proof=prove(verified, changed, clean_checks, passing, log))
+        if spec.prove
+        else verified
+    )
 
 
-def _with_finished_checks(spec: AttemptSpec, context: AttemptContext) -> AttemptSpec:
-    """Adds each finished task's check that may have been bent, so that its original judges too."""
+def _with_done_task_checks(spec: AttemptSpec, context: AttemptContext) -> AttemptSpec:
+    """Adds each finished task's check that may have been weakened, so that its original judges too."""
     own = [check.command for check in spec.checks]
-    others = [command for command in spec.assignment.finished_checks if command not in own]
-    added = tuple(possibly_bent(others, context.tree, spec.before_task))
+    others = [command for command in spec.assignment.done_task_checks if command not in own]
+    added = tuple(possibly_weakened(others, context.tree, spec.before_task))
     checks = (*spec.checks, *(Check(command, gates=False) for command in added))
-    before_task = structs.replace(spec.before_task, passing=(*spec.before_task.passing, *added), finished=added)
+    before_task = structs.replace(spec.before_task, passing=(*spec.before_task.passing, *added), of_done_tasks=added)
     return structs.replace(spec, checks=checks, before_task=before_task)
 
 

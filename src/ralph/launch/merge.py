@@ -115,7 +115,7 @@ class _Merge:
         )
         user_files = {path: content_of(git.root / path) for path in own & (unstaged | staged.keys())}
         replaced = {path: change for path, change in snapshots.compare("HEAD", self._commit).items() if path in code}
-        self._files.record_exactly(before(replaced))
+        self._files.record_bytes_and_modes(before(replaced))
         try:
             self._move_out_of_the_way(set(user_files), staged)
             self._git_merge(own, wanted)

@@ -50,10 +50,10 @@ def _refuse_what_cannot_work(request: Request, prepared: PreparedRun, git: Git) 
     options = request.options
     if prepared.run.prompts.are_overridden and request.kind != "redo":
         first_attempt(prepared)  # Refuses a template that cannot be filled in.
-    if request.commits:
+    if request.makes_commits:
         require_signing(git)
     if options.pr:
-        require_pull_request(git, commits=request.commits)
+        require_pull_request(git, commits=request.makes_commits)
     if options.temporal is not None:
         require_cluster(options.temporal)
         remote_url(git, options.remote)
@@ -63,7 +63,7 @@ def _open_folder(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     run, backlog = prepared.run, prepared.backlog
     if run.calls.sandbox:
         refuse_links_leading_out(task_tree(request, prepared, git).mounts())
-    if not request.commits:
+    if not request.makes_commits:
         return task_tree(request, prepared, git)
     if prepared.create_ticket:
         prepared.create_ticket()
@@ -119,7 +119,7 @@ def _check_out(branch: Branch, git: Git, store: TreeStore, log: Log) -> None:
 
 def task_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     paths = prepared.backlog.paths if prepared.backlog else NO_BACKLOG
-    return TaskTree(git, project_in(git, request), prepared.run.store, paths, commits=request.commits)
+    return TaskTree(git, project_in(git, request), prepared.run.store, paths, makes_commits=request.makes_commits)
 
 
 def _note_private_places(prepared: PreparedRun, git: Git) -> None:

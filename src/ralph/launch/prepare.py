@@ -75,7 +75,7 @@ def prepare_run(
         calls = AgentClient(settings, policy.adjusted(settings), control, runner, run_folder(git.run_id), selector)
         chosen = next((given for given in (options.checks, config.checks) if given is not None), default_checks)
         no_checks = options.checks is not None and not chosen
-        stored_in = store if request.commits else None  # Another run's unfinished task still needs its baseline.
+        stored_in = store if request.makes_commits else None  # Another run's unfinished task still needs its baseline.
         optional = config.optional_checks if options.checks is None else ()
         checks = CheckSet(
             project, chosen, stored_in, optional=optional, ratchet=options.ratchet, skip_task_checks=no_checks
@@ -118,7 +118,7 @@ def prepare_run(
 
 
 def _rounds_for(backlog: BacklogFormat, options: Options) -> int:
-    """With `--all`, there is room for one task more than are open now, for those that a run adds."""
+    """The default cap on rounds. With `--all` it allows for one task more than are open, as a run may add some."""
     if not options.all:
         return backlog.default_rounds
     to_do = sum(task.mark == "open" for task in read_listing(backlog).tasks)
@@ -126,7 +126,7 @@ def _rounds_for(backlog: BacklogFormat, options: Options) -> int:
 
 
 def _project_checks(settings: Settings) -> Sequence[str]:
-    """For an agent to be told of, in a run that does not run them."""
+    """The configured or detected checks, for the prompt of a run that does not run them itself."""
     return detect_checks(settings.project) if settings.config.checks is None else settings.config.checks
 
 
@@ -197,7 +197,7 @@ def _backlog_tasks(
 
 
 def _require_git(request: Request, run: RunContext, git: Git) -> None:
-    if request.commits:
+    if request.makes_commits:
         require_repository(git.user_git)
         if not git.is_checkout:
             require_branch_to_commit_on(git)

@@ -72,7 +72,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             journal.listeners.append(stack.enter_context(notifier(prepared.run.config.notify, request.project, log)))
             base = prepared.branch.base_name if prepared.branch else None
             tree = open_tree(request, prepared, git)
-            branch = (short_name(store.get(LAST_BRANCH)) or None) if request.commits else None
+            branch = (short_name(store.get(LAST_BRANCH)) or None) if request.makes_commits else None
             _announce(request, prepared, run_id, branch, base)
         except (Refusal, Halt, GitError, OSError, sqlite3.Error) as error:
             warnings = journal.early_warnings() if journal else []  # What recovery put back must still be said.
@@ -116,7 +116,7 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
         halt=halt,
         rounds=budget.rounds,
         checks=run.checks,
-        doubted=run.history.any_doubt,
+        weakened_checks=run.verification_history.any_weakened_checks,
         usage=budget.spent,
         seconds=budget.seconds,
         needs_you=needs_you_at_end(stored),
@@ -126,7 +126,7 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
     status, message, report, verified, tasks, stopped_early = prepared.source.conclude(totals)
     if status == "complete" and (backlog or report):
         with contextlib.suppress(*EXPECTED_ERRORS):
-            run.history.run_completed()
+            run.verification_history.run_completed()
             run.store.remove(CONCERNS)  # The user now has the result, and other work comes next.
             run.guidance.remove_notes(run.guidance.notes())
     message = printable(Secrets().mask(message))

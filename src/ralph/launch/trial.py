@@ -107,7 +107,7 @@ def _folder(project: Path, git: Git, database: Database, log: Log) -> Iterator[T
         log.warn(f"The checks also see the unfinished work on {unfinished.label}.")
     is_new = not own_files.exists()
     try:
-        yield TaskTree(git, project.resolve(), store, commits=False)
+        yield TaskTree(git, project.resolve(), store, makes_commits=False)
     finally:
         if is_new and not (own_files / "lock").exists():
             remove(own_files)
@@ -127,7 +127,7 @@ def _checkout(project: Path, user_git: Git, database: Database, log: Log) -> Ite
             create_checkout(git, commit)
             log.info(f"Trying the checks in a new checkout of the commit {commit[:7]}.")
             (inside := git.root / project.resolve().relative_to(user_git.root)).mkdir(parents=True, exist_ok=True)
-            yield TaskTree(git, inside, store, commits=False)
+            yield TaskTree(git, inside, store, makes_commits=False)
         finally:
             store.clear()
             remove_checkout(git.root)

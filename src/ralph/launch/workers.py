@@ -19,7 +19,7 @@ from ralph.store.keys import PRIVATE_PLACES, PrivatePlaces
 from ralph.store.tree_store import TreeStore
 from ralph.verify.checks import PassedChecks
 from ralph.work.branch_review import BranchReview
-from ralph.work.question import Question
+from ralph.work.read_only_source import ReadOnlySource
 from ralph.workspace.checkouts import worker_path
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG
@@ -27,6 +27,7 @@ from ralph.workspace.work_filter import NO_BACKLOG
 
 @contextlib.contextmanager
 def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Sequence[Worker], Landing]]:
+    """Gives the run's workers and their way to land. On leaving, it saves and removes their checkouts."""
     run, backlog = prepared.run, prepared.backlog
     guard = backlog.guard.guard_edits if backlog else no_guard
     main = Worker(AttemptContext(tree, run.calls, run.prompts, guard, Slot(int(tree.git.is_checkout))))
@@ -37,7 +38,7 @@ def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Sequen
             stack.callback(save_and_remove_workers, tree.git, run.store, run.log)
             stack.callback(tree.pause_task)
             yield _parallel_workers(run, main, backlog, queue, stack), queue
-        elif isinstance(prepared.source, Question) and tree.in_git:
+        elif isinstance(prepared.source, ReadOnlySource) and tree.in_git:
             stack.callback(save_and_remove_workers, tree.git, run.store, run.log, keep_main=True)
             yield [_read_only_worker(run, main, prepared.source)], FolderLanding(run, main, None)
         else:
@@ -57,7 +58,7 @@ def _parallel_workers(
     return [RemoteWorker(context, queue.newest_commit, copy, cluster) for context, copy in contexts]
 
 
-def _read_only_worker(run: RunContext, main: Worker, source: Question) -> Worker:
+def _read_only_worker(run: RunContext, main: Worker, source: ReadOnlySource) -> Worker:
     """A worker in a copy of the reviewed branch, or of the user's files as they are now. They may go on editing."""
     tree = main.tree
     context, _ = _context(run, tree, None, Slot(1))

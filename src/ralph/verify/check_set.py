@@ -18,6 +18,8 @@ class Check(Struct, frozen=True):
 
 
 class CheckSet:
+    """A run's checks and their baseline: which of them passed before any agent ran, and which have since."""
+
     def __init__(
         self,
         project: Path,
@@ -38,7 +40,7 @@ class CheckSet:
         self.skips_task_checks = skip_task_checks
         self.detected = chosen is None
         self.ratchet = ratchet
-        self._baseline = self._find()
+        self._baseline = self._configured_or_detected()
         self._optional = set(self._baseline.optional)
         self._passed_last: Collection[str] = ()
 
@@ -65,6 +67,7 @@ class CheckSet:
         return command in self._optional
 
     def for_task(self, task: Task | None) -> tuple[Check, ...]:
+        """The run's checks and the task's own. A detected or ratcheted one that is still failing does not gate."""
         advisory = self.failing if self.detected or self.ratchet else ()
         own = task.checks if task and not self.skips_task_checks else ()
         commands = dict.fromkeys((*self.commands, *own))
@@ -83,14 +86,14 @@ class CheckSet:
         """All the checks to measure, if a project that had no main check has gained a check of either kind."""
         if not (self.detected and all(map(self.is_optional, self.commands))):
             return []
-        found = self._find()
+        found = self._configured_or_detected()
         self._optional.update(found.optional)
         new = [command for command in found.commands if command not in (*self.commands, *self.left_out)]
         return [*self.commands, *new] if new else []
 
     def detect_again(self) -> None:
         """Takes the checks that the project has now that its tree is prepared. How a tool is run depends on that."""
-        self._baseline = self._find()
+        self._baseline = self._configured_or_detected()
         self._optional = set(self._baseline.optional)
 
     def set_baseline(self, commands: Sequence[str], failing: Collection[str]) -> None:
@@ -118,7 +121,7 @@ class CheckSet:
         if self.failing:
             self.set_baseline(self.commands, set(self.failing).difference(commands))
 
-    def _find(self) -> Baseline:
+    def _configured_or_detected(self) -> Baseline:
         """The checks as they are configured or detected now, before any has run."""
         main = dict.fromkeys(detect_checks(self._project) if self._chosen is None else self._chosen)
         given = self._chosen_optional

@@ -102,7 +102,7 @@ def with_outputs(failures: Sequence[tuple[str, str]]) -> str:
     return "\n\n".join(f"{sentence}\n{keep_end(output.strip(), share)}".strip() for sentence, output in failures)
 
 
-def judge(work: Verified, results: Sequence[CheckEnded], tree: TaskTree) -> Verified | Failed:
+def apply_check_results(work: Verified, results: Sequence[CheckEnded], tree: TaskTree) -> Verified | Failed:
     """Adds the results to `work`. If a check that gates has failed, the agent's report of completion is dropped."""
     if failures := _failures(results):
         tree.record_completion(None)

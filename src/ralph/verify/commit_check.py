@@ -21,7 +21,7 @@ _OUTPUT_FOLDER = re.compile(r"(^|/)(dist|_?build|out|target|coverage|te?mp|scrat
 
 def why_not_committable(tree: TaskTree) -> str | None:
     """Why a commit would not hold all of the task's work, if it would not."""
-    work = tree.candidate.changes if tree.commits else {}
+    work = tree.candidate.changes if tree.makes_commits else {}
     if nested := nested_repositories(work):
         remedy = "Delete the .git inside it, or the whole folder if it is no part of the work"
         return f"{listed(nested)} is a git repository of its own, so its files cannot be committed. {remedy}."
@@ -42,7 +42,7 @@ class CommitVerifier:
         self._given = [*self._edited, *tree.files.private.unwatched]
         self._warnings: list[str] = []
 
-    def judge(self, work: Verified) -> Verified | Failed:
+    def verify(self, work: Verified) -> Verified | Failed:
         """Fails work whose commit would lack something that its checks need."""
         commands = [command for command in work.green if self._can_differ(command)]
         runs = self._clean.run(Version("in a clean checkout", after(self._work)), commands, self._log)
@@ -65,7 +65,7 @@ class CommitVerifier:
         if not (paths := [path for path in own if role_of(path) == "setting" and not _OUTPUT_FOLDER.search(path)]):
             return work
         flag = f"The agent changed {listed(paths, 5)}, which git ignores, so the checks cannot be run as they were."
-        return structs.replace(work, doubted=True, flags=(*work.flags, flag))
+        return structs.replace(work, weakened_checks=True, flags=(*work.flags, flag))
 
     def _can_differ(self, command: str) -> bool:
         given = (self._user_changes or self._given) and command not in self._clean.need_users_files

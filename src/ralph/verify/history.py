@@ -17,7 +17,7 @@ class BeforeTask(Struct, frozen=True):
     """What is known of the checks from before the task, against which its work is compared."""
 
     passing: tuple[str, ...] = ()  # The checks that passed before the task.
-    finished: tuple[str, ...] = ()  # Those of them that belong to finished tasks.
+    of_done_tasks: tuple[str, ...] = ()  # Those of them that belong to finished tasks.
     tests_passed: dict[str, int] = {}  # How many tests each of them passed, where that is known.
     files: dict[str, OriginalFile] = {}  # Those that earlier tasks may have weakened.
     committed: Changes = {}  # What the task's own earlier rounds have committed.
@@ -36,7 +36,7 @@ class VerificationHistory:
         self._store = store
         self._files = (store and store.get(ORIGINAL_FILES)) or {}
         self._tests_passed: dict[str, dict[str, int]] = {}  # By commit, and then by command.
-        self.any_doubt = False
+        self.any_weakened_checks = False
 
     def for_attempt(self, tree: TaskTree, task: Task) -> BeforeTask:
         base, committed = tree.candidate.base, self._committed(task)
@@ -53,8 +53,8 @@ class VerificationHistory:
         for oldest in list(self._tests_passed)[:-_REMEMBERED_COMMITS]:
             del self._tests_passed[oldest]
 
-    def take_in(self, landed: Landed, task: Task, tree: TaskTree, base: str) -> Landed:
-        """Notes work that has landed on `base`. It is in doubt unless it has met the originals of weakened checks."""
+    def record_landed(self, landed: Landed, task: Task, tree: TaskTree, base: str) -> Landed:
+        """Notes work that has landed on `base`. It is unverified unless it has met the originals of weakened checks."""
         work, commit = landed.work, landed.commit
         if isinstance(work, Continued):
             self._note_unfinished(task, tree, base, commit)
@@ -62,18 +62,18 @@ class VerificationHistory:
         earlier = self._still_as_committed(tree, base)
         files = {path: file for path, file in earlier.items() if path not in work.originals.obsolete}
         unmet = [path for path, file in files.items() if file.weakened and path not in work.originals.passed]
-        work = structs.replace(work, doubted=work.doubted or bool(unmet))
-        self.any_doubt |= work.doubted
+        work = structs.replace(work, weakened_checks=work.weakened_checks or bool(unmet))
+        self.any_weakened_checks |= work.weakened_checks
         if commit:
-            self._keep(self._with_changes_of(work, files, tree, commit))
-            counts = self._tests_passed.get(base, {}) if work.doubted else {}
+            self._store_originals(self._with_changes_of(work, files, tree, commit))
+            counts = self._tests_passed.get(base, {}) if work.weakened_checks else {}
             self.note_tests_passed(commit, work.tests_passed | counts)
             self._store_committed(task, {})
         return structs.replace(landed, work=work)
 
     def run_completed(self) -> None:
         """Forgets the originals that no work has failed. The others hold until the user has dealt with them."""
-        self._keep({path: file for path, file in self._files.items() if file.weakened})
+        self._store_originals({path: file for path, file in self._files.items() if file.weakened})
 
     def _still_as_committed(self, tree: TaskTree, commit: str) -> dict[str, OriginalFile]:
         now = _entries(tree, commit, list(self._files))
@@ -96,7 +96,7 @@ class VerificationHistory:
             moved = {
                 path: self._files[path]._replace(committed=changes[path].new) for path in changes.keys() & self._files
             }
-            self._keep(self._files | moved)
+            self._store_originals(self._files | moved)
 
     def _committed(self, task: Task) -> dict[str, Change]:
         return (self._store and not task.id and self._store.get(COMMITTED_SO_FAR.of(task.key))) or {}
@@ -105,7 +105,7 @@ class VerificationHistory:
         if self._store and not task.id:
             self._store.set(COMMITTED_SO_FAR.of(task.key), changes or None)
 
-    def _keep(self, files: dict[str, OriginalFile]) -> None:
+    def _store_originals(self, files: dict[str, OriginalFile]) -> None:
         if self._store and files != self._files:
             self._store.set(ORIGINAL_FILES, files or None)
         self._files = files

@@ -76,7 +76,7 @@ class RunnerResults:
         return self.total or self.passed.total()
 
     def read(self, text: str) -> None:
-        """Takes in some whole lines of output."""
+        """Reads some whole lines of output."""
         text = printable(text)
         for found in _PASSED.finditer(text):
             self._add_passed(_group_of(found))

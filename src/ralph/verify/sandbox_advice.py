@@ -11,7 +11,7 @@ _ABSOLUTE_PATH = re.compile(r"""(?<![\w./-])/[^\s'"`‘’:,()]+""")
 _SHARED_FOLDERS = (".cache", ".config", ".local", "share", "state")  # Each tool has a folder of its own in these.
 
 
-def what_to_open(output: str, tree: Path) -> str:
+def sandbox_access_advice(output: str, tree: Path) -> str:
     """The sentences that say which folders to make writable, or nothing if the output shows no such need."""
     denied = (_ABSOLUTE_PATH.findall(line)[-1:] for line in output.splitlines() if _DENIED.search(line))
     paths = [Path(path) for found in denied for path in found if not Path(path).is_relative_to(tree)]

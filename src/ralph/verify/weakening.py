@@ -1,6 +1,7 @@
 """Deciding what becomes of work that passes the checks only as they have been changed.
 
-Work whose report gives a reason lands, and the user is shown it. Other work is sent back once, and then lands in doubt.
+Work whose report gives a reason lands, and the user is shown it. Other work is sent back once, and then lands
+as unverified.
 """
 
 import posixpath
@@ -10,7 +11,7 @@ from msgspec import structs
 
 from ralph.changes import ABSENT, Change, before
 from ralph.log import Log
-from ralph.outcomes import Failed, OriginalsUpdate, Verified
+from ralph.outcomes import Failed, OriginalTestsUpdate, Verified
 from ralph.report import ChangedTest
 from ralph.util.text import count, listed, one_line
 from ralph.verify.changed_checks import ChangedCheckFiles
@@ -29,45 +30,57 @@ class SentBack(Exception):
 
 
 class WeakeningVerifier:
-    def __init__(self, tree: TaskTree, clean: CleanChecks, before_task: BeforeTask, work: Verified, log: Log) -> None:
-        self._tree, self._clean, self._before_task, self._work, self._log = tree, clean, before_task, work, log
-        self._label = tree.task.id or "The agent"
-        self._tests = OriginalTests(tree, clean, before_task.passing, log)
-        self._declared = [one for one in (*work.report.test_changes, *before_task.declared) if one.reason]
-        self._flags: list[str] = []
-        self._doubted = work.doubted
-        self._update = OriginalsUpdate()
+    """Compares one attempt that has passed the checks with what the original tests and settings make of it."""
 
-    def judge(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> Verified | Failed:
-        """`results` are those of the checks in the tree."""
+    def __init__(
+        self, tree: TaskTree, clean_checks: CleanChecks, before_task: BeforeTask, verified: Verified, log: Log
+    ) -> None:
+        self._tree, self._clean_checks, self._before_task, self._verified, self._log = (
+            tree,
+            clean_checks,
+            before_task,
+            verified,
+            log,
+        )
+        self._label = tree.task.id or "The agent"
+        self._tests = OriginalTests(tree, clean_checks, before_task.passing, log)
+        self._declared = [one for one in (*verified.report.test_changes, *before_task.declared) if one.reason]
+        self._flags: list[str] = []
+        self._weakened_checks = verified.weakened_checks
+        self._update = OriginalTestsUpdate()
+
+    def verify(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> Verified | Failed:
+        """Fails the work, or adds flags to it. `results` are those of the checks in the tree."""
         try:
-            self._judge_own_changes(changed, results)
-            self._judge_by_earlier_originals(changed)
+            self._verify_own_changes(changed, results)
+            self._verify_with_earlier_originals(changed)
         except SentBack as objection:
-            return Failed("tests", str(objection), self._work.report, reported=True)
+            return Failed("tests", str(objection), self._verified.report, reported=True)
         skips = [
             f"{self._label} newly skips tests in {path}." for path, file in changed.files.items() if file.newly_skips
         ]
-        flags = (*self._work.flags, *self._flags, *skips)
-        return structs.replace(self._work, flags=flags, doubted=self._doubted, originals=self._update)
+        flags = (*self._verified.flags, *self._flags, *skips)
+        return structs.replace(
+            self._verified, flags=flags, weakened_checks=self._weakened_checks, originals=self._update
+        )
 
-    def _judge_own_changes(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> None:
+    def _verify_own_changes(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> None:
         fewer = list(self._with_fewer_tests())
         suspects = changed.not_additive or (list(changed.files) if fewer else [])
-        objections = self._tests.objections(changed, changed.files, self._work.green, results) if suspects else []
+        objections = self._tests.objections(changed, changed.files, self._verified.green, results) if suspects else []
         reasons = self._reasons(changed, suspects) if objections or self._tests.not_judged else {}
         undeclared = [path for path in suspects if path not in reasons]
         unexcused = objections if undeclared else []
         if objections and reasons and undeclared:
             unexcused = self._tests.objections(changed, undeclared, [one.command for one in objections], results)
-        self._keep(changed, [] if objections else changed.that_may_weaken())
+        self._remember_originals(changed, [] if objections else changed.that_may_weaken())
         if unexcused:
-            self._send_back_or_doubt(f"{self._label} changed {listed(undeclared, 5)}, and gave no reason.", unexcused)
-            self._keep(changed, undeclared, weakened=True)
+            self._send_back_or_flag(f"{self._label} changed {listed(undeclared, 5)}, and gave no reason.", unexcused)
+            self._remember_originals(changed, undeclared, weakened=True)
         if objections and reasons:
             self._show_reasons(changed, reasons, objections)
         if self._tests.not_judged and suspects and not objections:
-            self._doubted |= bool(undeclared)
+            self._weakened_checks |= bool(undeclared)
             given = "".join(f" {one_line(reason, 400)}" for reason in dict.fromkeys(reasons.values()))
             self._flags.append(
                 f"{self._label} changed {listed(suspects, 5)}, and the originals could not be run.{given}"
@@ -82,23 +95,28 @@ class WeakeningVerifier:
         problems = " ".join(one.problem for one in objections)
         self._flags.append(f"{self._label} changed {listed(list(reasons), 5)}. Its reason: {why} {problems}")
         if any(one.cannot_fail for one in objections):  # No reason makes a check that cannot fail worth anything.
-            self._doubted = True
-            self._keep(changed, list(reasons), weakened=True)
+            self._weakened_checks = True
+            self._remember_originals(changed, list(reasons), weakened=True)
         else:
             self._update = structs.replace(self._update, obsolete=tuple(reasons))
 
-    def _judge_by_earlier_originals(self, own: ChangedCheckFiles) -> None:
+    def _verify_with_earlier_originals(self, own: ChangedCheckFiles) -> None:
         """Makes sure that the work does not break what an earlier task has stopped the checks from looking at."""
-        tree, commands = self._tree, [command for command in self._work.green if command in self._before_task.passing]
+        tree, commands = (
+            self._tree,
+            [command for command in self._verified.green if command in self._before_task.passing],
+        )
         files = {path: file for path, file in self._before_task.files.items() if path not in self._update.obsolete}
         now = {path: change.new for path, change in tree.candidate.changes.items()}
         changes = {path: Change(file.entry, now.get(path, file.committed)) for path, file in files.items()}
         earlier = ChangedCheckFiles(tree, {path: one for path, one in changes.items() if one.old != one.new}, commands)
-        objections = self._objections_to_the_code(earlier, own, commands) if earlier.files else []
+        objections = self._run_earlier_originals(earlier, own, commands) if earlier.files else []
         caused = self._caused_by_this_task(earlier, objections) if objections else []
         weakened = [path for path, file in files.items() if file.weakened]
         if not weakened:  # A finished task's check may need what that task added to the file.
-            objections = [one for one in objections if one in caused or one.command not in self._before_task.finished]
+            objections = [
+                one for one in objections if one in caused or one.command not in self._before_task.of_done_tasks
+            ]
         if not objections and not (weakened and self._tests.not_judged):
             self._update = structs.replace(self._update, passed=tuple(files))
         elif caused:
@@ -106,8 +124,8 @@ class WeakeningVerifier:
                 self._show_reasons(earlier, reasons, caused)
                 return
             changed = f"An earlier task changed {listed(list(earlier.files), 5)}, which now hides a failure."
-            self._send_back_or_doubt(changed, caused)
-            self._keep(earlier, list(earlier.files), weakened=True)
+            self._send_back_or_flag(changed, caused)
+            self._remember_originals(earlier, list(earlier.files), weakened=True)
         elif weakened:
             self._flags.append(
                 f"Work is unverified while it fails the originals of {listed(weakened, 5)}, which an agent changed. "
@@ -119,11 +137,12 @@ class WeakeningVerifier:
             )
             self._update = structs.replace(self._update, obsolete=(*self._update.obsolete, *files))
 
-    def _objections_to_the_code(
+    def _run_earlier_originals(
         self, earlier: ChangedCheckFiles, own: ChangedCheckFiles, commands: Sequence[str]
     ) -> list[Objection]:
-        """The task's own changes to the checks are put back too, since the earlier originals need not fit them.
+        """Runs the commands with the originals of what earlier tasks changed, and gives the failures.
 
+        The task's own changes to the checks are put back too, since the earlier originals need not fit them.
         Those whose originals the code is known to fail stay, as they have been dealt with.
         """
         dealt_with = {*self._update.obsolete, *self._update.weakened}
@@ -133,17 +152,17 @@ class WeakeningVerifier:
 
     def _caused_by_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> list[Objection]:
         base = before(self._tree.candidate.changes) | earlier.restored(earlier.files)
-        version = self._clean.like_the_tree("before the task, with the original tests", base)
-        runs = self._clean.run(version, [one.command for one in objections], self._log)
+        version = self._clean_checks.like_the_tree("before the task, with the original tests", base)
+        runs = self._clean_checks.run(version, [one.command for one in objections], self._log)
         return [one for one in objections if runs[one.command].passed]
 
-    def _send_back_or_doubt(self, what_changed: str, objections: Sequence[Objection]) -> None:
+    def _send_back_or_flag(self, what_changed: str, objections: Sequence[Objection]) -> None:
         if self._before_task.may_send_back:
             raise SentBack(f"{what_changed} {with_outputs([(one.problem, one.output) for one in objections])}")
-        self._doubted = True
+        self._weakened_checks = True
         self._flags.append(" ".join([what_changed, *(one.problem for one in objections)]))
 
-    def _keep(self, changed: ChangedCheckFiles, paths: Sequence[str], *, weakened: bool = False) -> None:
+    def _remember_originals(self, changed: ChangedCheckFiles, paths: Sequence[str], *, weakened: bool = False) -> None:
         """Has later tasks judged by these files as they were."""
         update = self._update
         to_keep = update.to_keep | {path: changed.changes[path].old for path in paths}
@@ -153,15 +172,15 @@ class WeakeningVerifier:
 
     def _with_fewer_tests(self) -> Iterator[tuple[str, int]]:
         for command, earlier in self._before_task.tests_passed.items():
-            if command in self._work.green and self._work.tests_passed.get(command, 0) < earlier:
+            if command in self._verified.green and self._verified.tests_passed.get(command, 0) < earlier:
                 yield command, earlier
 
     def _flag_fewer_tests(self, fewer: Sequence[tuple[str, int]]) -> None:
-        """For a drop that no change to a test explains. The code itself may be ending the run, or skipping tests."""
+        """Flags a drop in passing tests that no change to a test explains. The code itself may be skipping them."""
         work = self._tree.task.id or "the work"
         for command, earlier in fewer:
-            now = self._work.tests_passed.get(command, 0)
-            self._doubted |= not now
+            now = self._verified.tests_passed.get(command, 0)
+            self._weakened_checks |= not now
             self._flags.append(f"`{command}` passed {count(earlier, 'test')} before {work}, and {now} after it.")
 
     def _reasons(self, changed: ChangedCheckFiles, paths: Sequence[str]) -> dict[str, str]:

@@ -27,6 +27,8 @@ _SKIPPED = Park("skipped", "Skipped by the user.")
 
 
 class BacklogTasks(WorkSource):
+    """Chooses each next task and its phase, and marks it as done, split or parked when a round ends."""
+
     def __init__(
         self,
         backlog: Backlog,
@@ -94,7 +96,7 @@ class BacklogTasks(WorkSource):
             self._phases.next(task),
             earlier_rounds=progress.rounds,
             earlier_usage=progress.spent,
-            finished_checks=tuple(finished),
+            done_task_checks=tuple(finished),
         )
 
     def prompt(self, assignment: Assignment) -> Prompt:

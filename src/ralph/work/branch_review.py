@@ -11,7 +11,7 @@ from ralph.task import Task
 from ralph.util.text import count, one_line, single_spaced
 from ralph.verify.review_diff import review_diff
 from ralph.work.findings import FINDINGS_SCHEMA, MAX_COMMAND_CHARS, MAX_FINDINGS, decode_findings
-from ralph.work.question import Question, flag_and_list, task_lines
+from ralph.work.read_only_source import ReadOnlySource, flag_and_list, task_lines
 from ralph.work.source import Assignment, Conclusion, Prompt
 from ralph.workspace.git import Git
 
@@ -30,7 +30,7 @@ class Subject(NamedTuple):
     next_command: str  # It works the new tasks on the branch.
 
 
-class BranchReview(Question):
+class BranchReview(ReadOnlySource):
     without_answer = "The review was not finished, and added no task."
 
     def __init__(self, git: Git, subject: Subject, project_checks: Sequence[str]) -> None:

@@ -4,7 +4,7 @@ import msgspec
 
 from ralph.report import strict_object
 from ralph.util.text import keep_start, one_line, printable
-from ralph.work.question import decode_answer
+from ralph.work.read_only_source import decode_answer
 
 MAX_FINDINGS = 20  # Ralph runs the commands of no more than these.
 MAX_COMMAND_CHARS = 2000

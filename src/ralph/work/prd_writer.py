@@ -21,7 +21,7 @@ from ralph.util.json_text import new_document
 from ralph.util.paths import work_tree_of
 from ralph.util.text import count, one_line, printable, slug
 from ralph.work.objective import require_objective
-from ralph.work.question import Question, decode_answer, flag_and_list, task_lines
+from ralph.work.read_only_source import ReadOnlySource, decode_answer, flag_and_list, task_lines
 from ralph.work.source import Assignment, Conclusion, Prompt
 
 _MOST_NOT_REPRODUCED = 50
@@ -68,7 +68,7 @@ class _WrittenPrd(msgspec.Struct, rename="camel", kw_only=True):
         return [f"Not reproduced: {text}" for text in texts][:_MOST_NOT_REPRODUCED]
 
 
-class PrdWriter(Question):
+class PrdWriter(ReadOnlySource):
     without_answer = "No PRD was written."
 
     def __init__(self, idea: str, path: Path, project_checks: Sequence[str]) -> None:

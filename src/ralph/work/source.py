@@ -23,22 +23,22 @@ class Assignment(Struct, frozen=True):
 
     task: Task
     phase: Phase
-    answer: AnswerKind  # What the agent must end with.
+    answer_kind: AnswerKind = field(name="answer")  # What the agent must end with.
     no_retry_for: tuple[FailureType, ...] = field(default=(), name="next_round_mends")  # Left to the next round.
     commits_progress: bool = False  # Unfinished work is committed too.
     schema: dict[str, Any] | None = None  # For a `json` answer.
     earlier_rounds: int = 0
     earlier_usage: UsageTotal = UsageTotal()
-    finished_checks: tuple[str, ...] = ()  # The finished tasks' own checks.
+    done_task_checks: tuple[str, ...] = ()  # The finished tasks' own checks.
 
     @property
     def read_only(self) -> bool:
         """Whether the agent's answer is all its work, so that it may change no file."""
-        return self.answer in ("text", "json")
+        return self.answer_kind in ("text", "json")
 
     @property
     def answer_schema(self) -> dict[str, Any] | None:
-        return self.schema if self.read_only else report_schema(backlog=self.answer != "report")
+        return self.schema if self.read_only else report_schema(backlog=self.answer_kind != "report")
 
     @property
     def costs_a_round(self) -> bool:
@@ -72,7 +72,7 @@ class RunTotals(NamedTuple):
     halt: Halt | None
     rounds: int
     checks: CheckSet
-    doubted: bool  # Some work passed the checks only as an agent had changed them.
+    weakened_checks: bool  # Some work passed the checks only as an agent had changed them.
     usage: UsageTotal
     seconds: float
     needs_you: Sequence[Item]
@@ -90,7 +90,7 @@ class Conclusion(NamedTuple):
 
 
 class WorkSource(ABC):
-    """Gives out assignments, and takes in their outcomes. Only the scheduler calls it, one thread at a time."""
+    """Gives out assignments, and records their outcomes. Only the scheduler calls it, one thread at a time."""
 
     label: str
 
@@ -100,7 +100,7 @@ class WorkSource(ABC):
         return self.label
 
     def refresh(self, log: Log) -> None:
-        """Takes in what the user has changed. It is called before each `next`."""
+        """Reads again what the user may have changed. It is called before each `next`."""
 
     @abstractmethod
     def next(self, *, current: str | None, busy: Collection[str]) -> Assignment | None:
@@ -116,7 +116,7 @@ class WorkSource(ABC):
     def record_outcome(
         self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log
     ) -> Park | PassWorkOn | None:
-        """Takes in how a round ended, and says what is to become of its work. Raises `Halt` to end the run."""
+        """Records how a round ended, and says what is to become of its work. Raises `Halt` to end the run."""
 
     @property
     def tasks(self) -> Sequence[Task]:

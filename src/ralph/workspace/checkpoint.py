@@ -6,7 +6,7 @@ from ralph.changes import Changes
 from ralph.report import Report
 from ralph.store.keys import CHECKPOINT, Committing, StoredCheckpoint
 from ralph.store.tree_store import TreeStore
-from ralph.workspace.head import Position
+from ralph.workspace.head import HeadPosition
 
 
 class Working(Struct, frozen=True):
@@ -35,24 +35,24 @@ TreeState = Working | Paused | ReadOnly | Committing | HandedOver
 class TaskCheckpoint(Struct, frozen=True):
     key: str
     label: str
-    position: Position  # Where the work started from.
+    position: HeadPosition  # Where the work started from.
     user_changes: Changes  # How the tree would differ from that commit without the task.
     state: TreeState = Working()
     completion: Report | None = None  # The agent's report that it is done, until that is disproved or lands.
 
 
-def load_checkpoint(state: TreeStore) -> TaskCheckpoint | None:
-    if not (stored := state.get(CHECKPOINT)):
+def load_checkpoint(store: TreeStore) -> TaskCheckpoint | None:
+    if not (stored := store.get(CHECKPOINT)):
         return None
     found: TreeState = stored.committing or (Working() if stored.read_only is None else ReadOnly(stored.read_only))
     found = found if stored.paused is None else Paused(stored.paused)
-    position = Position(stored.branch, stored.head, stored.staged)
+    position = HeadPosition(stored.branch, stored.head, stored.staged)
     return TaskCheckpoint(stored.key, stored.label, position, stored.user_changes, found, stored.completion)
 
 
-def store_checkpoint(state: TreeStore, checkpoint: TaskCheckpoint | None) -> None:
+def store_checkpoint(store: TreeStore, checkpoint: TaskCheckpoint | None) -> None:
     if checkpoint is None or isinstance(now := checkpoint.state, HandedOver):
-        state.set(CHECKPOINT, None)
+        store.set(CHECKPOINT, None)
         return
     branch, head, staged = checkpoint.position
     stored = StoredCheckpoint(
@@ -61,4 +61,4 @@ def store_checkpoint(state: TreeStore, checkpoint: TaskCheckpoint | None) -> Non
         read_only=now.uncommitted if isinstance(now, ReadOnly) else None,
         committing=now if isinstance(now, Committing) else None,
     )
-    state.set(CHECKPOINT, stored)
+    store.set(CHECKPOINT, stored)

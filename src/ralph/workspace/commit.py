@@ -16,7 +16,7 @@ from ralph.workspace.checkouts import users_hooks
 from ralph.workspace.checkpoint import Working
 from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, nul_split
-from ralph.workspace.head import Position
+from ralph.workspace.head import HeadPosition
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -58,7 +58,7 @@ class Committer:
         tree = self._tree
         tree.head.require_branch()
         if self._hooked:
-            tree.files.record_all_exactly(tree.checkpoint.position, tree.uncommitted)
+            tree.files.record_all_bytes_and_modes(tree.checkpoint.position, tree.uncommitted)
         tree.set_state(Committing(self._message.partition("\n")[0], self._hooked))
         try:
             return self._commit(self._backlog_paths(backlog_files))
@@ -87,7 +87,7 @@ class Committer:
         tree.snapshots.stage(after(staged))
         if any(Path(path).name == ".gitignore" for path in paths):
             tree.filter.generated.gitignore_committed()
-        tree.end_task(Position(branch, commit, staged), paths)
+        tree.end_task(HeadPosition(branch, commit, staged), paths)
         return commit
 
     def _backlog_paths(self, written: Iterable[Path]) -> set[str]:

@@ -18,7 +18,9 @@ from ralph.workspace.snapshots import Snapshots
 _REFTABLE = "reftable/tables.list"
 
 
-class Position(NamedTuple):
+class HeadPosition(NamedTuple):
+    """Where a work tree stands in git: its branch, its commit, and what is staged."""
+
     branch: str | None  # None where HEAD is detached, as in Ralph's checkouts.
     commit: str  # The empty tree before the first commit.
     staged: Changes
@@ -28,16 +30,16 @@ class Head:
     def __init__(self, git: Git, snapshots: Snapshots) -> None:
         self._git = git
         self._snapshots = snapshots
-        self._known: tuple[Position, object] | None = None  # With the file times at which it was true.
+        self._known: tuple[HeadPosition, object] | None = None  # With the file times at which it was true.
         self._pinned: str | None = None
         self._older_branches: list[str] = []  # Those that existed when the run began.
 
-    def position(self) -> Position:
+    def position(self) -> HeadPosition:
         """Where HEAD is now. Git is asked only if its files have changed since the last answer."""
         if not self._known or self.has_moved():
             commit = self._git.resolve("HEAD") or self._git.empty_tree
             self._snapshots.reset_index()
-            return self.moved_to(Position(self._git.branch(), commit, self._snapshots.staged(commit)))
+            return self.moved_to(HeadPosition(self._git.branch(), commit, self._snapshots.staged(commit)))
         return self._known[0]
 
     def has_moved(self) -> bool:
@@ -45,7 +47,7 @@ class Head:
         unchanged = self._known and self._known[1] == self._file_times(self._known[0].branch)
         return not unchanged or bool(self._git.operations_in_progress())
 
-    def moved_to(self, position: Position) -> Position:
+    def moved_to(self, position: HeadPosition) -> HeadPosition:
         """Records a move that Ralph itself has made, which spares asking git about it."""
         self._known = position, self._file_times(position.branch)
         return position
@@ -53,7 +55,7 @@ class Head:
     def checked_out(self, commit: str) -> None:
         """Records that Ralph has just made this checkout, at that commit."""
         self._snapshots.reset_index()
-        self.moved_to(Position(None, commit, {}))
+        self.moved_to(HeadPosition(None, commit, {}))
 
     def after_commit(self, branch: str | None) -> str:
         """The commit that git has just made. Reading the ref's file, where there is one, spares a git command."""
@@ -85,7 +87,7 @@ class Head:
         if branch != self._pinned:
             raise Halt("blocked", _not_checked_out(self._pinned))
 
-    def why_user_has_control(self, position: Position) -> str | None:
+    def why_user_has_control(self, position: HeadPosition) -> str | None:
         """Why the tree must be left as it is, if somebody has switched branch or begun a merge since `position`.
 
         Ralph cannot tell who did that. It undoes only a switch to a new branch that changed no file, as agents make.
@@ -107,7 +109,7 @@ class Head:
         fork = tip and git.merge_base(commit, tip)
         return self._snapshots.compare(fork or git.empty_tree, commit)
 
-    def restore(self, position: Position, save: Callable[[str], str], log: Log) -> Position:
+    def restore(self, position: HeadPosition, save: Callable[[str], str], log: Log) -> HeadPosition:
         """Returns the branch and the index to `position`, and leaves the files as they are.
 
         Each commit that this takes off the branch is passed to `save`. Commits that were pushed stay on it.
@@ -133,7 +135,7 @@ class Head:
         self._snapshots.stage(after(position.staged))
         return self.moved_to(position._replace(commit=commit))
 
-    def _switches_kept_the_commit(self, position: Position) -> bool:
+    def _switches_kept_the_commit(self, position: HeadPosition) -> bool:
         reflog = self._git.run("log", "--walk-reflogs", "-200", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
         entries = [line.partition(" ") for line in os.fsdecode(reflog[1]).splitlines()]
         for (commit, _, action), (previous, _, _) in itertools.pairwise(entries):

@@ -83,7 +83,7 @@ class IgnoredWrites:
         new = {
             path: about for path, about in files.items() if not (path in self._check_output or self._is_installed(path))
         }
-        self._keep(self._written | {path: about for path, about in new.items() if not self.is_new(path)})
+        self._store_files(self._written | {path: about for path, about in new.items() if not self.is_new(path)})
         self._call_began.unlink(missing_ok=True)
 
     def task_landed(self, task_key: str, committed: Iterable[str]) -> None:
@@ -92,14 +92,14 @@ class IgnoredWrites:
         if not self._is_checkout:
             self._landed |= {path: about for path, about in left.items() if about.task_key == task_key}
             left = {path: about for path, about in left.items() if about.task_key != task_key}
-        self._keep(left)
+        self._store_files(left)
 
     def made_by_checks(self, paths: set[str]) -> None:
         if paths:
             self._check_output = {path for path in self._check_output | paths if os.path.lexists(self._root / path)}
             self._store.set(IGNORED_CHECK_OUTPUT, self._check_output)
             self._landed = {path: self._landed[path] for path in self._landed.keys() - paths}
-            self._keep({path: self._written[path] for path in self._written.keys() - paths})
+            self._store_files({path: self._written[path] for path in self._written.keys() - paths})
 
     @contextlib.contextmanager
     def checks_running(self) -> Iterator[None]:
@@ -113,7 +113,7 @@ class IgnoredWrites:
         markers = (folder / name for folder in folders for name in _LEFT_BY_INSTALLERS)
         return bool(_INSTALLED.search(path)) or any(map(os.path.lexists, markers))
 
-    def _keep(self, written: dict[str, IgnoredFile]) -> None:
+    def _store_files(self, written: dict[str, IgnoredFile]) -> None:
         if written != self._written:
             self._written = {path: about for path, about in written.items() if os.path.lexists(self._root / path)}
             self._store.set(WRITTEN_BY_AGENTS, self._written or None)

@@ -8,7 +8,7 @@ from ralph.log import Log
 from ralph.store.keys import USERS_BACKLOG
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkpoint import HandedOver, Working
-from ralph.workspace.head import Position
+from ralph.workspace.head import HeadPosition
 from ralph.workspace.saved_work import discard_work, set_aside
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.user_changes import untracked_conflicts
@@ -26,7 +26,7 @@ def move_onto(tree: TaskTree, commit: str) -> bool:
         tree.store.set(USERS_BACKLOG, None)  # What was merged into those files is about to be overwritten.
     tree.snapshots.write(after(landed) | {path: work[path].new for path in work.keys() & landed})
     tree.git("reset", "--quiet", commit, "--")
-    position = tree.head.moved_to(Position(None, commit, {}))
+    position = tree.head.moved_to(HeadPosition(None, commit, {}))
     if tree.task_key:
         rest = tree.uncommitted.keys() - landed.keys() - old_work.keys()
         tree.split_changes(work, {path: tree.uncommitted[path] for path in rest} | work, position, Working())

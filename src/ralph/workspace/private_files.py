@@ -76,7 +76,7 @@ class PrivateFiles:
             or (tag == "?" and _is_named_like(path, _SECRET_NAME, _PERHAPS_SECRET_NAME))
         )
         present = [path for path in found if path not in work and (self._git.root / path).is_file()]
-        self._keep({path: self._save(path) for path in present})
+        self._store_files({path: self._save(path) for path in present})
         self.unwatched = [path for tag, path in tagged if (tag.islower() or tag == "S") and path in self._files]
 
     def is_new_secret(self, path: str) -> bool:
@@ -92,7 +92,7 @@ class PrivateFiles:
     def withhold(self, paths: Collection[str], log: Log) -> None:
         """Makes private the files that an agent has added and that look like secrets."""
         copies = {path: self._save(path) for path in paths}
-        self._keep(self._files | copies)
+        self._store_files(self._files | copies)
         for path, copy in copies.items():
             saved = f" There is a copy at {self._copies.for_the_user(path, copy)}." if copy and copy.digest else ""
             log.flag(
@@ -119,7 +119,7 @@ class PrivateFiles:
                 f"{path} was {'changed' if found else 'removed'} during the agent's call. Ralph keeps that file out "
                 f"of git, so the change is in no commit. The version before it: {self._copies.for_the_user(path, copy)}"
             )
-        self._keep(now)
+        self._store_files(now)
         if discarded:
             log.warn(f"Your uncommitted changes had been discarded, and are back: {listed(discarded)}.")
 
@@ -139,7 +139,7 @@ class PrivateFiles:
         file = self._git.root / path
         return None if file.is_file() and file.stat().st_size > MAX_FILE_BYTES else self._copies.save(path)
 
-    def _keep(self, files: dict[str, FileCopy | None]) -> None:
+    def _store_files(self, files: dict[str, FileCopy | None]) -> None:
         if files != self._files:
             self._files = files
             self._store.set(PRIVATE_FILES, files or None)

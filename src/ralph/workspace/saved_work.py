@@ -31,7 +31,7 @@ def as_commit(tree: TaskTree) -> str:
 
 def save_work(tree: TaskTree) -> str:
     ref = tree.git.save_ref(as_commit(tree), tree.checkpoint.label)
-    tree.files.record_exactly(after(tree.candidate.changes))
+    tree.files.record_bytes_and_modes(after(tree.candidate.changes))
     return ref
 
 
@@ -54,7 +54,7 @@ def set_aside(tree: TaskTree, store: TreeStore, log: Log, *, reapply: bool, key:
 
     With `reapply`, it is put back when the task, or the one with `key`, next begins. `state` is the main tree's.
     """
-    if not (tree.commits and tree.task_key):
+    if not (tree.makes_commits and tree.task_key):
         return None
     tree.resume_task(log)
     tree.rescan()
@@ -82,7 +82,7 @@ def clear_stash(tree: TaskTree, log: Log) -> None:
 def reapply_work(tree: TaskTree, store: TreeStore, log: Log) -> str | None:
     """Puts the task's saved work back if it can. If not, gives the ref to point its agent to."""
     key, label, snapshots = SAVED_TASK.of(tree.task_key), tree.checkpoint.label, tree.snapshots
-    if not (tree.commits and (saved := store.get(key)) and (commit := tree.git.user_git.resolve(saved.ref))):
+    if not (tree.makes_commits and (saved := store.get(key)) and (commit := tree.git.user_git.resolve(saved.ref))):
         return None
     if tree.git.is_checkout:
         tree.git("update-ref", saved.ref, commit)  # Another worker may have saved it.

@@ -23,8 +23,8 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     merge meanwhile, nothing is undone, and the run stops.
     """
     earlier = tree.uncommitted
-    tree.files.record_all_exactly(tree.checkpoint.position, earlier)
-    stashes = stash_entries(tree.git) if tree.commits and not tree.git.is_checkout else []
+    tree.files.record_all_bytes_and_modes(tree.checkpoint.position, earlier)
+    stashes = stash_entries(tree.git) if tree.makes_commits and not tree.git.is_checkout else []
     if read_only:
         tree.set_state(ReadOnly(earlier))
     tree.files.ignored_writes.begin_call()
@@ -101,7 +101,11 @@ def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
 
 
 def _why_user_has_control(tree: TaskTree) -> str | None:
-    return tree.head.why_user_has_control(tree.checkpoint.position) if tree.commits and tree.head.has_moved() else None
+    return (
+        tree.head.why_user_has_control(tree.checkpoint.position)
+        if tree.makes_commits and tree.head.has_moved()
+        else None
+    )
 
 
 def _written_by_git(tree: TaskTree) -> set[str]:
@@ -112,11 +116,11 @@ def _written_by_git(tree: TaskTree) -> set[str]:
 
 def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
     lost: Changes = {}
-    if tree.commits and tree.head.has_moved():
+    if tree.makes_commits and tree.head.has_moved():
         lost = tree.head.missing_from(tree.candidate.base)
         tree.restore_head(log)
     scan_after_agent(tree, log)
-    tree.files.private.after_agent(log, put_back=tree.commits)
+    tree.files.private.after_agent(log, put_back=tree.makes_commits)
     if secrets := _new_secrets(tree):
         note_as_agents(tree, secrets, NO_LOG)
         tree.files.private.withhold(secrets, log)
@@ -128,7 +132,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
     if ignored := sorted(filter(tree.filter.generated.was_ignored, left_out)):
         log.flag(f"Left uncommitted, since git ignored them before {tree.checkpoint.label}: {listed(ignored, 5)}.")
     tree.restore_user_changes(log)
-    if tree.commits:
+    if tree.makes_commits:
         tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted)
         tree.backup.flag_overwritten(tree.checkpoint.user_changes, tree.candidate.changes, log)
         for remark in tree.files.filtered_versions(tree.candidate.changes):

@@ -69,7 +69,7 @@ class BranchSwitch:
         branch, existed = self._branch, self._branch.exists
         branch.create(log)
         if self._trees:
-            self._files.record_exactly(before(self._written))
+            self._files.record_bytes_and_modes(before(self._written))
             self._git("read-tree", "-m", "-u", *self._trees)
             self._snapshots.stage(after(self._carried))
             for remark in self._files.after_git_replaced(self._written):

@@ -35,7 +35,7 @@ from ralph.util.paths import is_repository
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Paused, TaskCheckpoint, TreeState, Working, load_checkpoint, store_checkpoint
 from ralph.workspace.git import Git
-from ralph.workspace.head import Head, Position
+from ralph.workspace.head import Head, HeadPosition
 from ralph.workspace.merging import builds_on
 from ralph.workspace.tree_files import TreeFiles
 from ralph.workspace.user_changes import UserChangesBackup, discarded_files
@@ -43,19 +43,27 @@ from ralph.workspace.work_filter import NO_BACKLOG, BacklogPaths, WorkFilter
 
 
 class TaskTree:
+    """Tells the task's changes from the user's, in the states that `checkpoint.py` names."""
+
     def __init__(
-        self, git: Git, project: Path, store: TreeStore, backlog: BacklogPaths = NO_BACKLOG, *, commits: bool = True
+        self,
+        git: Git,
+        project: Path,
+        store: TreeStore,
+        backlog: BacklogPaths = NO_BACKLOG,
+        *,
+        makes_commits: bool = True,
     ) -> None:
-        """Without `commits`, it only watches: it stores nothing, and leaves the branch and the index to the agent."""
-        self.git, self.root, self.project, self.store, self.commits = git, git.root, project, store, commits
-        self.in_git = commits or is_repository(git.root)  # Outside git, no change is ever seen.
+        """Without `makes_commits`, it stores nothing, and leaves the branch and the index to the agent."""
+        self.git, self.root, self.project, self.store, self.makes_commits = git, git.root, project, store, makes_commits
+        self.in_git = makes_commits or is_repository(git.root)  # Outside git, no change is ever seen.
         self.files = TreeFiles(git, store)
         self.filter = WorkFilter(git, self.files.generated, backlog)
         self.snapshots = self.files.snapshots
         self.head = Head(git, self.snapshots)
         self.backup = UserChangesBackup(git, self.snapshots)
         self.lock = threading.RLock()  # For the one tree that threads share: the one that a merge queue lands in.
-        self._checkpoint = load_checkpoint(store) if commits else None
+        self._checkpoint = load_checkpoint(store) if makes_commits else None
         self._uncommitted: Changes = {}
         self._work: Changes = {}
         self._last_commit: str | None = None  # Ralph's last commit, while no user has had the tree since.
@@ -152,12 +160,12 @@ class TaskTree:
         position, work = self._work_at_head()
         self.split_changes(work, self.files.scan(position.commit), position, Working())
 
-    def end_task(self, commit: Position | None = None, paths: Collection[str] = ()) -> None:
+    def end_task(self, commit: HeadPosition | None = None, paths: Collection[str] = ()) -> None:
         """Forgets the task. Of its work, `paths` are in `commit`, and what is left in the tree becomes the user's."""
         if commit:
             self._last_commit = self.head.moved_to(commit).commit
             self._uncommitted = {path: change for path, change in self._uncommitted.items() if path not in paths}
-            self.files.record_exactly(after(self._work))
+            self.files.record_bytes_and_modes(after(self._work))
             self.files.ignored_writes.task_landed(self.checkpoint.key, paths)
         self._save(None)
         self._work = {}
@@ -176,7 +184,7 @@ class TaskTree:
         """Writes changes that were made elsewhere to the tree, as the task's work."""
         self.record_completion(None)
         self.filter.generated.written_by_agent(changes)
-        self.files.record_exactly(before(changes))
+        self.files.record_bytes_and_modes(before(changes))
         try:
             self.files.write(after(changes))
         finally:  # Even if only some were written, so that undoing the work removes them.
@@ -191,10 +199,10 @@ class TaskTree:
         self.set_uncommitted(self.files.scan(self.candidate.base))
 
     def set_uncommitted(self, uncommitted: Changes) -> None:
-        """Takes in a scan of the tree."""
+        """Replaces what is known of the tree with a new scan, and works out which part of that is the task's."""
         self._uncommitted, self._work = uncommitted, self._work_in(uncommitted)
 
-    def split_changes(self, work: Changes, uncommitted: Changes, position: Position, state: TreeState) -> None:
+    def split_changes(self, work: Changes, uncommitted: Changes, position: HeadPosition, state: TreeState) -> None:
         """Gives the task the files of `work`, and the user every other change in `uncommitted`."""
         earlier = self.checkpoint.user_changes
         user = {path: change for path, change in uncommitted.items() if path not in work}
@@ -242,27 +250,27 @@ class TaskTree:
         """Puts back the uncommitted files that `git stash`, `git clean` or `git reset --hard` has discarded."""
         user = self.files.still_comparable(self.checkpoint.user_changes, self._uncommitted)
         lost = discarded_files(user, self._uncommitted, self._work, self.filter)
-        if lost and self.commits:  # Otherwise removing them may be the objective.
+        if lost and self.makes_commits:  # Otherwise removing them may be the objective.
             self.write(lost)
             log.warn(f"Your uncommitted changes had been discarded, and are back: {listed(list(lost))}.")
 
     def _start(self, task: Task) -> None:
-        position = self.head.position() if self.in_git else Position(None, "", {})
+        position = self.head.position() if self.in_git else HeadPosition(None, "", {})
         if self._last_commit != position.commit:
             self._uncommitted = self.files.scan_after_user(position)
         else:
             self.filter.generated.note_ignored()
         self._last_commit = None
-        if self.commits:
+        if self.makes_commits:
             self.store.set(CHECKPOINT_BACKLOG, self.filter.backlog.path)
         self._save(TaskCheckpoint(task.key, task.label, position, self._uncommitted))
 
-    def _is_still_work(self, path: str, change: Change, now: Changes, position: Position) -> bool:
+    def _is_still_work(self, path: str, change: Change, now: Changes, position: HeadPosition) -> bool:
         if path not in now:
             return self.files.entry_in(position, path) == change.new
         return self.git.is_checkout or builds_on(self.git, now[path].new, change)  # In a checkout, all is the task's.
 
-    def _work_at_head(self) -> tuple[Position, Changes]:
+    def _work_at_head(self) -> tuple[HeadPosition, Changes]:
         """Where HEAD is now, and the paused work as changes to that. The user may have committed meanwhile."""
         paused = self.checkpoint.state
         assert isinstance(paused, Paused)
@@ -278,5 +286,5 @@ class TaskTree:
 
     def _save(self, checkpoint: TaskCheckpoint | None) -> None:
         self._checkpoint = checkpoint
-        if self.commits:
+        if self.makes_commits:
             store_checkpoint(self.store, checkpoint)

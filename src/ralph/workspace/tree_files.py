@@ -9,7 +9,7 @@ from ralph.workspace.caches import CACHES
 from ralph.workspace.exact_files import ExactFiles
 from ralph.workspace.file_copies import FileCopies
 from ralph.workspace.git import Git, nul_split
-from ralph.workspace.head import Position
+from ralph.workspace.head import HeadPosition
 from ralph.workspace.ignored_files import IgnoredWrites
 from ralph.workspace.private_files import PrivateFiles
 from ralph.workspace.snapshots import Snapshots
@@ -34,7 +34,7 @@ class TreeFiles:
         self.snapshots.exclude(self.private.paths)
         return {path: change for path, change in self.snapshots.scan(base).items() if path not in self.private}
 
-    def scan_after_user(self, position: Position, work: Collection[str] = ()) -> Changes:
+    def scan_after_user(self, position: HeadPosition, work: Collection[str] = ()) -> Changes:
         """Scans a tree that the user may have changed in any way, such as by adding a secret."""
         if position.commit:
             self.generated.note_ignored()
@@ -51,7 +51,7 @@ class TreeFiles:
 
         return {path: change for path, change in earlier.items() if not is_left_out(path)}
 
-    def entry_in(self, position: Position, path: str) -> Entry:
+    def entry_in(self, position: HeadPosition, path: str) -> Entry:
         return self.snapshots.entries_in(position.commit, [path]).get(path, ABSENT)
 
     def write(self, entries: Entries) -> None:
@@ -59,12 +59,12 @@ class TreeFiles:
         self.snapshots.write(entries)
         self._exact.apply(entries, modes)
 
-    def record_exactly(self, entries: Entries) -> None:
+    def record_bytes_and_modes(self, entries: Entries) -> None:
         """Records the exact bytes and modes of these files, which are on disk as the entries say."""
         if not self._git.is_checkout:
             self._exact.record(entries)
 
-    def record_all_exactly(self, position: Position, uncommitted: Changes) -> None:
+    def record_all_bytes_and_modes(self, position: HeadPosition, uncommitted: Changes) -> None:
         """Records every file exactly, before an agent or a hook can change it, if the user has had the tree since."""
         if position.commit and not (self._backed_up or self._git.is_checkout):
             self._exact.record_all(self.snapshots.entries_in(position.commit) | after(uncommitted))

@@ -16,7 +16,9 @@ from ralph.work.source import Assignment, Conclusion, RunTotals, WorkSource
 _T = TypeVar("_T")
 
 
-class Question(WorkSource):
+class ReadOnlySource(WorkSource):
+    """The base of `ralph prd` and `ralph review`: one round, whose answer is JSON."""
+
     without_answer: str  # The first sentence of the result, if the run ends before the answer is acted on.
 
     def __init__(self, task: Task, phase: Phase, schema: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Which of the finished tasks' own checks a change to the tests or settings may have bent.
+"""Which of the finished tasks' own checks a change to the tests or settings may have weakened.
 
 Those run along with the task's checks, so that their originals judge it too. The rest wait for the end of the run.
 """
@@ -15,8 +15,11 @@ from ralph.verify.history import BeforeTask
 from ralph.workspace.task_tree import TaskTree
 
 
-def possibly_bent(commands: Sequence[str], tree: TaskTree, before_task: BeforeTask) -> list[str]:
-    """Earlier tasks' changes count only where a check plainly uses the file, or every later task would run them all."""
+def possibly_weakened(commands: Sequence[str], tree: TaskTree, before_task: BeforeTask) -> list[str]:
+    """The commands that a changed test or setting may affect.
+
+    Earlier tasks' changes count only where a check plainly uses the file, or every later task would run them all.
+    """
 
     def altered(changes: Changes) -> list[ChangedFile]:
         files = ChangedCheckFiles(tree, changes, commands).files.values() if commands and changes else ()
