@@ -136,3 +136,34 @@ def test_a_tasks_cost_includes_the_call_that_classified_it(project):
     project.ralph("do", "Paint the shed")
     rows = [line for line in project.ralph("report").out.splitlines() if line.startswith("|") and "Paint" in line]
     assert len(project.calls()) == 2 and len(rows) == 2 and all("$0.02" in row for row in rows)
+
+
+def test_rejecting_one_task_of_a_complete_run_keeps_the_concern_about_another(project):
+    project.prd(1, 2)
+    project.agent("write(task); complete(concerns=['No signature check'] if task == 'S1' else [])")
+    project.ralph("run", "--check", "true")
+    project.ralph("redo", "S2")
+    assert "No signature check" in project.ralph("resume").out and attention(project) == [("concern", "S1")]
+
+
+def test_status_after_a_loop_has_every_item_with_its_command(project):
+    project.prd(1)
+    project.agent("blocked()")
+    run_id = project.ralph("run", "--json").json["runId"]
+    assert 'ralph answer objective "TEXT"' in project.ralph("loop", "Tidy up").err
+    status = project.ralph("status").out
+    assert f'ralph answer --run {run_id} S1 "TEXT"' in status and 'ralph answer objective "TEXT"' in status
+
+
+def test_every_view_uses_the_ids_that_a_checklist_has_now(project):
+    project.write("fix_plan.md", "- [ ] Alpha\n- [ ] Beta\n")
+    project.commit()
+    project.agent("write(task); complete(concerns=['Slow']) if task == '1' else blocked()")
+    project.ralph("run", "--check", "true")
+    project.write("fix_plan.md", "- [ ] New\n" + project.read("fix_plan.md"))
+
+    assert commands(project) == ['ralph answer 3 "TEXT"', 'ralph redo 2 "WHY"']
+    assert "| 3: Beta | open: it is parked" in project.ralph("report").out
+    assert "- Beta" in project.ralph("log", "--task", "3", "--short").out
+    assert "3 - Beta gets your answer" in project.ralph("answer", "3", "Go on").out
+    assert "| 3: Beta | open: you have answered it" in project.ralph("report").out

@@ -213,3 +213,30 @@ def test_a_kill_during_its_commit_leaves_the_task_done_or_open_and_never_between
     assert project.ralph("run").code == 0
     assert (files_on(project, "HEAD"), project.dirty()) == ({"1.txt", "2.txt", "3.txt"}, set())
     assert all(project.passes().values())
+
+
+def test_after_a_squash_it_is_rejected_on_the_branch_too_so_no_merge_brings_it_back(project):
+    three_tasks(project, "prd")
+    project.ralph("run", "--worktree", "--check", "true")
+    project.git("merge", "-q", "--squash", "ralph/prd")
+    project.git("commit", "-qm", "Squash")
+
+    assert "It is also open on ralph/prd" in project.ralph("redo", "S1", "Insecure").out
+    assert files_on(project, "HEAD") == files_on(project, "ralph/prd") == {"2.txt", "3.txt"}
+    assert states(project)["Story 1"] == "ready"
+    assert project.ralph("resume").code == project.ralph("merge").code == 0
+    assert project.read("1.txt") == "from call 4\n" and all(project.passes().values())
+
+
+def test_it_says_what_else_its_commit_has_and_what_else_resuming_would_try(project):
+    project.prd(1, 2, 3)
+    project.agent("write(task); blocked() if task == 'S2' else complete(concerns=[f'Doubt about {task}'])")
+    project.ralph("run", "--check", "true")
+    project.write("prd.json", project.read("prd.json").replace("criterion 2", "criterion two"))
+
+    assert "your own words" in project.ralph("redo", "S1", "WHY").err
+    said = project.ralph("redo", "S1").out
+    assert ": Story 1\n" in said and "your edits to the backlog" in said and "also tries S2 again" in said
+    assert "1 of 3 tasks are done" in project.ralph("status").out
+    project.ralph("resume")
+    assert ["Doubt about S1" in (prompt := project.calls()[3]["prompt"]), "Doubt about S3" in prompt] == [False, True]

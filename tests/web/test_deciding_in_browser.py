@@ -55,6 +55,8 @@ def test_a_question_is_answered_and_finished_work_is_redone_from_the_page(projec
     expect(needs_you).to_contain_text("Which currency?")
     needs_you.get_by_text("Its work").click()
     expect(needs_you.locator(".diff .added")).to_have_text("+quiet")
+    page.get_by_label("Your answer for S2").fill("x" * 300)
+    assert needs_you.evaluate("card => card.scrollWidth <= card.clientWidth")
     page.get_by_label("Your answer for S2").fill("Euros,\nalways")
     button(needs_you, "Answer").click()
     expect(needs_you).to_contain_text("S2 is answered")

@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from ralph.cli.common import current_tree, json_flag, open_history, run_flag, say, say_json
-from ralph.events import Result
+from ralph.events import Result, TaskRejected
 from ralph.store.runs import StoredRun, find_run, project_runs
 from ralph.util.text import clock, count, duration, one_line
 from ralph.views.aftermath import aftermath_of
@@ -67,10 +67,17 @@ def _result_as_of_now(run: StoredRun, result: Result) -> str:
     """The result as it was printed, or, if its advice no longer holds, its opening and what holds now."""
     items, aftermath = needs_you(run, result), aftermath_of(run)
     if not aftermath and tuple(item.as_attention() for item in items) == result.attention:
-        return result.message
-    opening = result.message.partition("\n\n")[0] if result.tasks else headline(result)
+        unsaid = [item for item in items if item.command not in result.message and item.kind != "unverified"]
+        return "\n".join([result.message, *section("Needs you", [line_for_item(item) for item in unsaid])])
     now = section("Needs you", [line_for_item(item) for item in items]) or ["", "Nothing needs you now."]
-    return "\n".join([opening, *(["", aftermath.text] if aftermath else []), *now])
+    return "\n".join([_opening(run, result), *(["", aftermath.text] if aftermath else []), *now])
+
+
+def _opening(run: StoredRun, result: Result) -> str:
+    if not run.has(TaskRejected):
+        return result.message.partition("\n\n")[0] if result.tasks else headline(result)
+    progress = RunProgress.of(run)
+    return f"{len(progress.done)} of {progress.total} tasks are done, after what you have rejected."
 
 
 def _on_branch(run: StoredRun) -> str:

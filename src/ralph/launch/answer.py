@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import structs
 
 from ralph.errors import Refusal
-from ralph.events import TaskAnswered, TaskParked
+from ralph.events import RoundStarted, TaskAnswered, TaskParked
 from ralph.launch.steering import checked_text
 from ralph.launch.task_history import find_task
 from ralph.store.database import Database, storable
@@ -16,7 +16,7 @@ from ralph.store.runs import StoredRun, find_run, live_runs
 from ralph.store.tree_store import TreeStore
 from ralph.util.text import listed, one_line
 from ralph.views.held_up import HeldUp
-from ralph.views.items import OBJECTIVE_ID, Item, resume_command
+from ralph.views.items import OBJECTIVE_ID, Item
 
 
 def answer_task(database: Database, tree: Path, name: str, text: str, wanted: str | None) -> str:
@@ -30,8 +30,8 @@ def answer_task(database: Database, tree: Path, name: str, text: str, wanted: st
         run.add_event(TaskAnswered(item.key, text, task=item.task))
         if run.status == "running":
             send_order(database, run.id, Order("unpark", task=item.task or "", key=item.key))
-    then = "The live run takes it up." if is_live else f"`{resume_command(run)}` carries on."
-    return f"The next attempt at {item.task or 'the objective'} gets your answer. {then}"
+    then = "The live run takes it up." if is_live else HeldUp(database, run.tree).about_resuming(run, "carries on")
+    return f"The next attempt at {_name_of(run, item)} gets your answer. {then}"
 
 
 def note_for_later(database: Database, tree: Path, task_id: str, text: str, wanted: str | None) -> str:
@@ -57,6 +57,13 @@ def _held_up_item(database: Database, tree: Path, name: str, wanted: str | None)
         f'No task "{one_line(name)}" waits for an answer. {others} '
         "`ralph note --task` advises an open task, and `ralph redo` rejects a finished one."
     )
+
+
+def _name_of(run: StoredRun, item: Item) -> str:
+    """With its title, since an id that is a position may have moved."""
+    named: list[TaskParked | RoundStarted] = [*run.events(TaskParked), *run.events(RoundStarted)]
+    titles = (event.title for event in named if event.key == item.key)
+    return " - ".join(filter(None, [item.task, one_line(next(titles, ""), 80)])) if item.task else "the objective"
 
 
 def _question(run: StoredRun, item: Item) -> str:

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.of_run import backlog_of
-from ralph.backlog.on_branch import REOPENED_TRAILER, done_at
+from ralph.backlog.on_branch import REOPENED_TRAILER, done_at, files_at
 from ralph.calls.control import Control
 from ralph.engine.reopening import Commit, Reopening
 from ralph.engine.worker import Worker
@@ -23,18 +23,19 @@ from ralph.launch.steering import checked_text
 from ralph.launch.task_history import FoundTask, commits_of, completions_of, find_task, work_in
 from ralph.launch.work_diff import patch_of_commits
 from ralph.launch.workers import open_workers
-from ralph.log import Log
+from ralph.log import NO_LOG, Log
 from ralph.options import Options, Request
 from ralph.process.lock import refuse_nested_run
 from ralph.process.runner import Runner
 from ralph.store.database import Database
 from ralph.store.guidance import guidance_for
-from ralph.store.keys import Advice
+from ralph.store.keys import CONCERNS, Advice
 from ralph.store.runs import StoredRun, live_runs
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.paths import run_folder
-from ralph.views.items import resume_command
+from ralph.util.text import one_line
+from ralph.views.held_up import HeldUp
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.saved_work import discard_work
@@ -70,33 +71,55 @@ class _Redo:
         self._in_folder = not self._other_branch or self._is_merged()
 
     def perform(self) -> str:
+        task, run = self._task, self._run
+        took_edits = self._in_folder and self._has_uncommitted_backlog()
+        commit, why_kept = self._reopen(in_folder=self._in_folder, advise=True)
+        taken_out = not why_kept
+        self._finishing_run().add_event(TaskRejected(task.key, task.title, self._why, commit, taken_out, task=task.id))
+        if taken_out:
+            self._forget_concerns()
+        place = f"commit {commit[:7]}" + ("" if self._in_folder else f" on {run.branch}")
+        fate = "is taken out" if taken_out else f"stays, since {why_kept}: the next agent works on top of it"
+        lines = [
+            f"{task.id} is open again, in {place}: {one_line(task.title, 80)}",
+            f"Its code {fate}.",
+            *(["The commit also has your edits to the backlog, as a task's commit would."] if took_edits else []),
+            *self._update_the_other_copy(commit),
+            HeldUp(run.database, run.tree).about_resuming(run, "does it again"),
+        ]
+        return "\n".join(lines)
+
+    def _reopen(self, *, in_folder: bool, advise: bool) -> tuple[str, str]:
+        """Makes the commit in the user's folder or on the branch. Gives it, and why the code stays, if it does."""
         task, guidance = self._task, guidance_for(self._run)
-        with self._opened() as (prepared, worker):
+        with self._opened(in_folder=in_folder) as (prepared, worker):
             assert prepared.backlog
             reopening = Reopening(prepared.run, worker, prepared.backlog, task)
             commits = [Commit(commit, work_in(commit, self._run, worker.tree.snapshots)) for commit in self._commits]
             why_kept = reopening.take_out(commits)
             taken_out = [] if why_kept else self._commits
-            shown = patch_of_commits(self._commits, self._run, _SHOWN_BYTES)
-            guidance.advise(task.key, Advice("rejection", self._why, shown, tuple(self._commits), bool(taken_out)))
+            if advise:
+                shown = patch_of_commits(self._commits, self._run, _SHOWN_BYTES)
+                guidance.advise(task.key, Advice("rejection", self._why, shown, tuple(self._commits), bool(taken_out)))
             trailer = f"{REOPENED_TRAILER}: {task.key}" if self._other_branch or self._run.own_branch else ""
             try:
-                commit = reopening.commit(self._why, taken_out, trailer, None if self._in_folder else prepared.branch)
+                return reopening.commit(self._why, taken_out, trailer, None if in_folder else prepared.branch), why_kept
             except EXPECTED_ERRORS:
-                guidance.task_finished(task.key)
+                if advise:
+                    guidance.task_finished(task.key)
                 raise
-        self._finishing_run().add_event(
-            TaskRejected(task.key, task.title, self._why, commit, bool(taken_out), task=task.id)
+
+    def _has_uncommitted_backlog(self) -> bool:
+        backlog = backlog_of(self._run)
+        return (
+            bool(committed := files_at(self._git, self._git.resolve("HEAD"), backlog)) and committed != backlog.load()
         )
-        remarks = self._update_the_other_copy(commit)
-        place = f"commit {commit[:7]}" + ("" if self._in_folder else f" on {self._run.branch}")
-        what = (
-            f"Its code stays, since {why_kept}: the next agent works on top of it"
-            if why_kept
-            else "Its code is taken out"
-        )
-        return "\n".join(
-            [f"{task.id} is open again, in {place}. {what}.", *remarks, f"`{resume_command(self._run)}` does it again."]
+
+    def _forget_concerns(self) -> None:
+        """Later prompts need not warn of code that is gone."""
+        store = TreeStore(self._run.database, self._run.place)
+        store.set(
+            CONCERNS, [one for one in store.get(CONCERNS) or () if not one.startswith(f"{self._task.id}: ")] or None
         )
 
     def _runs_branch_if_not_current(self) -> Branch | None:
@@ -113,10 +136,10 @@ class _Redo:
         return self._task.key in done_at(git, "HEAD", backlog_of(self._run))
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[tuple[PreparedRun, Worker]]:
+    def _opened(self, *, in_folder: bool) -> Iterator[tuple[PreparedRun, Worker]]:
         """Has the tree as a run would, with the run's checks and sandbox. Whatever is not committed is undone."""
         log, database = self._log, self._run.database
-        request, git = locate(self._request(), self._git)
+        request, git = locate(self._request(in_folder=in_folder), self._git)
         if live := next((run for run in live_runs(database) if run.place == git.root), None):
             raise Refusal(
                 f"Run {live.id} is working there. Let it end, or use `ralph stop --after-round`, and try again."
@@ -129,7 +152,7 @@ class _Redo:
             [worker], _ = stack.enter_context(open_workers(prepared, tree))
             worker.set_aside(log, reapply=True)
             worker.check_out_newest(log)
-            tree.begin_task(_TAKING_OUT, log)
+            tree.begin_task(_TAKING_OUT, NO_LOG)  # It would say that the user's files are backed up, which alarms.
             try:
                 yield prepared, worker
             finally:
@@ -137,12 +160,12 @@ class _Redo:
                     tree.resume_task(log)
                     discard_work(tree)
 
-    def _request(self) -> Request:
-        was, branch = self._run.request(), short_name(self._git.branch()) if self._in_folder else self._run.branch
+    def _request(self, *, in_folder: bool) -> Request:
+        was, branch = self._run.request(), short_name(self._git.branch()) if in_folder else self._run.branch
         options = Options(checks=was.options.checks, sandbox=was.options.sandbox, remote=was.options.remote)
-        options = structs.replace(options, worktree=not self._in_folder, branch=branch or None)
+        options = structs.replace(options, worktree=not in_folder, branch=branch or None)
         tasks = os.path.relpath(backlog_of(self._run).path, was.project)
-        return Request(kind="redo", folder=was.folder, tasks=tasks, options=options, resuming=not self._in_folder)
+        return Request(kind="redo", folder=was.folder, tasks=tasks, options=options, resuming=not in_folder)
 
     def _finishing_run(self) -> StoredRun:
         return completions[-1][0] if (completions := completions_of(self._found)) else self._run
@@ -156,7 +179,16 @@ class _Redo:
             tip = branch.commit or ""
             if git.is_ancestor(tip, commit) and git.resolve(branch.ref) and branch.move(commit, tip):
                 return [f"{branch.name} was merged, so it has been moved here too."]
-            return [f"{branch.name} still has the rejected work."]
+            return [self._reopen_on_the_branch_too(branch)]
         users = BacklogFiles(backlog_of(run), TreeStore(run.database, git.root), run_folder(run.id))
         reopened = users.format.load() and users.reopen(self._task)
         return [f"Your own {users.path.name} said that it was done, and is changed too."] if reopened else []
+
+    def _reopen_on_the_branch_too(self, branch: Branch) -> str:
+        """For a branch that was squashed, or has newer commits. A later merge would bring the work back."""
+        try:
+            commit, why_kept = self._reopen(in_folder=False, advise=False)
+        except EXPECTED_ERRORS as error:
+            return f"{branch.name} still has the work, and says that it is done: {as_halt(error).reason}"
+        code = f"Its code stays there, since {why_kept}" if why_kept else "Its code is taken out there too"
+        return f"It is also open on {branch.name}, in commit {commit[:7]}. {code}."

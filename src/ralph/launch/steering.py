@@ -70,6 +70,8 @@ def resume_live_run(run: StoredRun, limits: dict[str, Any]) -> str:
 def checked_text(text: str, what: str) -> str:
     """What the user has written for an agent. One that is too long is refused, and never cut."""
     text = printable(text.replace("\r\n", "\n")).strip()
+    if text in ("TEXT", "WHY"):
+        raise Refusal(f'Write your own words in place of "{text}".')
     if not 0 < len(text) <= MAX_NOTE_CHARS:
         raise Refusal(f"{what} must have between 1 and {MAX_NOTE_CHARS:,} characters, and this has {len(text):,}.")
     return text

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ralph.events import RoundEnded, TaskDone
+from ralph.events import RoundEnded, TaskDone, TaskRejected
 from ralph.store.runs import StoredRun
 from ralph.workspace.git import Git, nul_split
 
@@ -33,7 +33,7 @@ def branch_history(git: Git, tip: str, bases: Sequence[str], runs: Sequence[Stor
     """What `tip` has that none of `bases` has."""
     without_bases = [f"^{base}" for base in bases]
     commits = _log(git, [tip, *without_bases], "--reverse", "--topo-order")
-    recorded = {commit: run for run in runs for commit in commits_of(run).values()}
+    recorded = {commit: run for run in runs for commit in (*commits_of(run).values(), *_reopenings(run))}
     made = {commit.id: commit for commit in commits if commit.id in recorded}
     others = [commit for commit in commits if commit.id not in made]
     if others and (elsewhere := [commit for commit in recorded if commit not in made]):
@@ -64,6 +64,10 @@ def commits_of(run: StoredRun) -> dict[int | None, str]:
     """The commit of each round that made one."""
     ended: list[RoundEnded | TaskDone] = [*run.events(RoundEnded), *run.events(TaskDone)]
     return {event.round: event.commit for event in ended if event.commit}
+
+
+def _reopenings(run: StoredRun) -> list[str]:
+    return [rejected.commit for rejected in run.events(TaskRejected)]
 
 
 def _log(git: Git, revisions: Sequence[str], *options: str) -> list[Commit]:

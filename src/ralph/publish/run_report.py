@@ -18,6 +18,7 @@ from ralph.views.task_records import task_records
 from ralph.views.timeline import last_event_time, rounds_of
 
 _ANSWERS_ONLY = ("prd", "review")  # These runs verify nothing.
+_VERDICTS = {"cancelled": "Stopped by you. The work is kept", "limit": "Stopped at its limit"}
 _TEMPLATES = Environment(
     loader=PackageLoader("ralph.publish"),
     autoescape=select_autoescape(),
@@ -82,10 +83,9 @@ def _parts(run: StoredRun) -> tuple[str, str]:
 
 
 def _verdict(run: StoredRun) -> str:
-    if run.status == "cancelled":
-        return "Stopped by you. The work is kept"
     if not (run.result and run.status == "complete") or run.kind in _ANSWERS_ONLY:
-        return run.status.capitalize()
+        is_in_part = run.status == "failed" and run.has(events.TaskDone)
+        return "Failed in part" if is_in_part else _VERDICTS.get(run.status, run.status.capitalize())
     reopened = count(len({rejected.key for rejected in run.events(events.TaskRejected)}), "task")
     since = f", but you have since rejected {reopened}" if run.last(events.TaskRejected) else ""
     return f"Complete, {'verified' if run.result.verified else 'unverified'}{since}"

@@ -106,6 +106,10 @@ class StoredRun:
         tag = kind.__struct_config__.tag
         return bool(self.database.query("SELECT 1 FROM events WHERE run = ? AND type = ? LIMIT 1", self.id, tag))
 
+    def count(self, kind: type[Event]) -> int:
+        tag = kind.__struct_config__.tag
+        return int(self.database.query("SELECT count(*) FROM events WHERE run = ? AND type = ?", self.id, tag)[0][0])
+
     def last(self, kind: type[E]) -> E | None:
         rows = self.database.query(
             "SELECT data FROM events WHERE run = ? AND type = ? ORDER BY id DESC LIMIT 1",

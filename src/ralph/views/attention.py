@@ -71,17 +71,20 @@ def _items(run: StoredRun, result: Result | None, *, is_over: bool) -> list[Item
 
 
 class _FinishedWork:
-    """The doubts about the work of a run, and of the runs that led up to it without completing."""
+    """The doubts about the work of a run, and of the runs that led up to it with work left or reopened."""
 
     def __init__(self, run: StoredRun, result: Result | None) -> None:
         self._run, self._result = run, result
         recent = itertools.islice(runs_before(run), _RUNS_LOOKED_BACK)
         series = (earlier for earlier in recent if earlier.kind == run.kind and earlier.subject == run.subject)
-        unfinished = itertools.takewhile(lambda old: old.status != "complete" and old.branch == run.branch, series)
-        self._runs = [run, *unfinished][::-1]
-        self._rejected_at = {
-            event.key: event.at for _, event in project_events(run.database, run.tree, events.TaskRejected)
-        }
+        rejections = [event for _, event in project_events(run.database, run.tree, events.TaskRejected)]
+        self._rejected_at = {event.key: event.at for event in rejections}
+        self._runs = [run]
+        for old in series:
+            was_reopened = any(old.started < event.at < self._runs[0].started for event in rejections)
+            if old.branch != run.branch or (old.status == "complete" and not was_reopened):
+                break
+            self._runs.insert(0, old)
         self._done = [
             (one, done) for one in self._runs for done in one.events(events.TaskDone) if self._stands(one, done)
         ]

@@ -3,6 +3,7 @@
 The journal says what was left. The backlog, which the user may have edited since, says whether it still matters.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -22,8 +23,9 @@ from ralph.store.runs import (
     recent_runs,
     runs_after,
 )
-from ralph.util.text import gist, one_line
-from ralph.views.items import Item
+from ralph.task import Task
+from ralph.util.text import gist, listed, one_line
+from ralph.views.items import Item, resume_command
 
 _ABOUT_TASKS = (events.TaskParked, events.TaskUnparked, events.TaskAnswered, events.TaskRejected, events.ArtifactSaved)
 
@@ -35,15 +37,33 @@ class HeldUp:
         """`ending_run` is the id of a run that is about to give its result, and so no longer counts as live."""
         self._database, self._tree = database, tree
         self._live = {run.subject: run.id for run in live_runs(database) if run.tree == tree and run.id != ending_run}
-        self._open_ids: dict[tuple[str | None, ...], dict[str, str] | None] = {}
+        self._backlogs: dict[tuple[str | None, ...], list[Task] | None] = {}
 
     @cached_property
     def latest_run(self) -> StoredRun:
         return recent_runs(self._database, [Path(self._tree)], 1)[0]
 
     def addressed(self, run: StoredRun, item: Item) -> Item:
-        """The item with a command that names its run, if it would otherwise choose another."""
+        """The item with a command that finds its task today, and names its run if it would choose another."""
+        if item.task and item.task.isdecimal() and (task_id := self.ids_today(run).get(item.key)):
+            heading = re.sub(rf"^{item.task}\b|\b{item.task}$", task_id, item.heading, count=1)
+            item = replace(item, task=task_id, heading=heading)
         return replace(item, names_its_run=run.subject != self.latest_run.subject)
+
+    def ids_today(self, run: StoredRun) -> dict[str, str]:
+        """The ids of the run's tasks as they are now, by key. One that is a position shifts when tasks are inserted."""
+        return {task.key: task.id for task in self._tasks_today(run) or ()}
+
+    def about_resuming(self, run: StoredRun, does: str) -> str:
+        """Says what the command that carries on `does`, and what else it would pay for or approve."""
+        left = [item for origin, item in self.tasks() if origin.subject == run.subject]
+        parked, plans = ([item.task or "" for item in left if item.action == kind] for kind in ("answer", "approve"))
+        sentences = [
+            f"`{resume_command(run)}` {does}.",
+            f"It also tries {listed(parked)} again, which you have not answered." * bool(parked),
+            f"It also approves the plan for {listed(plans)}." * bool(plans),
+        ]
+        return " ".join(filter(None, sentences))
 
     def items(self) -> list[tuple[StoredRun, Item]]:
         """Everything that is held up, except by a stop that the user ordered."""
@@ -68,9 +88,7 @@ class HeldUp:
             return []
         rounds = last_round_starts(self._database, self._tree, min(event.at for _, event, _ in latest.values()))
         left = ((run, item) for key, (run, event, item) in latest.items() if item and rounds.get(key, 0) < event.at)
-        return [
-            (run, self.addressed(run, current)) for run, item in left if (current := self._if_still_open(run, item))
-        ]
+        return [(run, self.addressed(run, item)) for run, item in left if self._is_still_open(run, item)]
 
     def ending(self, run: StoredRun, result: Result | None, tasks: list[tuple[StoredRun, Item]]) -> Item | None:
         """Why the run stopped short, unless the items of its `tasks` say it all, or the work has gone on since."""
@@ -88,34 +106,35 @@ class HeldUp:
         ):
             if own:
                 return None
-            item = replace(item, heading="Unfinished", text="Its parked tasks are dealt with, and others are open.")
+            item = replace(
+                item, heading="Unfinished", text="You have dealt with what was parked, so the other tasks can go on."
+            )
         had_open_tasks = run.kind in ("run", "do") and (not result or (result.tasks and result.tasks.open))
         is_history = result is run.result  # A run that is only now ending has just read its backlog.
         return None if had_open_tasks and is_history and not self._has_open_tasks(run) else item
 
-    def _if_still_open(self, run: StoredRun, item: Item) -> Item | None:
-        """The item under the id that its task has today."""
-        if (open_ids := self._open_tasks(run)) is None:
-            return item
-        if not (task_id := open_ids.get(item.key)):
-            return None
-        return replace(item, task=task_id, heading=task_id + item.heading.removeprefix(item.task or ""))
+    def _is_still_open(self, run: StoredRun, item: Item) -> bool:
+        return (open_ids := self._open_tasks(run)) is None or item.key in open_ids
 
     def _has_open_tasks(self, run: StoredRun) -> bool:
-        if (open_ids := self._open_tasks(run)) is None or not (listed := run.last(events.TasksListed)):
+        if (open_ids := self._open_tasks(run)) is None or not (event := run.last(events.TasksListed)):
             return True
-        return any(row.key in open_ids or row.id in open_ids.values() for row in listed.tasks)
+        return any(row.key in open_ids or row.id in open_ids.values() for row in event.tasks)
 
     def _open_tasks(self, run: StoredRun) -> dict[str, str] | None:
         """The ids of the open tasks by their keys. None if the backlog cannot be read just now."""
+        tasks = self._tasks_today(run)
+        return None if tasks is None else {task.key: task.id for task in tasks if task.mark == "open"}
+
+    def _tasks_today(self, run: StoredRun) -> list[Task] | None:
         from ralph.backlog.of_run import listing_of  # Slow to import, and most runs leave nothing.
 
-        if (backlog := (*run.subject, run.branch)) not in self._open_ids:
+        if (backlog := (*run.subject, run.branch)) not in self._backlogs:
             try:
-                self._open_ids[backlog] = {task.key: task.id for task in listing_of(run).tasks if task.mark == "open"}
+                self._backlogs[backlog] = listing_of(run).tasks
             except EXPECTED_ERRORS:
-                self._open_ids[backlog] = None
-        return self._open_ids[backlog]
+                self._backlogs[backlog] = None
+        return self._backlogs[backlog]
 
 
 def carried_on_by(run: StoredRun) -> StoredRun | None:
@@ -165,7 +184,7 @@ def _endings(run: StoredRun, result: Result | None) -> Iterator[Item]:
     elif result.status == "cancelled":
         yield unfinished("Stopped", "You stopped this run. Its work is kept.")
     elif result.status == "limit":
-        yield unfinished("Unfinished", f"{headline(result).rstrip('.')}.")
+        yield unfinished("Unfinished", f"{headline(result).rstrip('.')}. Resuming allows as much again.")
     elif answered := run.last(events.TaskAnswered) if result.tasks is None else None:
         yield unfinished("Answered", f"No agent has read your answer yet: {one_line(answered.text, 300)}")
     elif result.status != "complete" and result.tasks is None:

@@ -9,9 +9,10 @@ from ralph.store.runs import StoredRun
 from ralph.util.text import one_line
 
 _TOTALS = (events.RunStarted, events.CallEnded, events.RoundStarted, events.RoundEnded)
-_TASK_STATES = (events.TasksListed, events.TaskDone, events.TaskParked, events.TaskUnparked, events.TaskRejected)
+_DECISIONS = (events.TaskUnparked, events.TaskAnswered, events.TaskRejected)
+_TASK_STATES = (events.TasksListed, events.TaskDone, events.TaskParked, *_DECISIONS)
 _RUN_STATES = (events.Waiting, events.Paused, events.Resumed, events.Steered)
-_WITH_A_KEY = (events.TaskParked, events.TaskUnparked, events.TaskAnswered, events.TaskRejected, events.NoteAdded)
+_WITH_A_KEY = (events.TaskParked, events.NoteAdded, *_DECISIONS)
 
 
 @dataclass
@@ -60,6 +61,8 @@ class RunProgress:
         if open_rounds or not progress.rounds:
             for _, event in run.numbered_events(after=min(open_rounds, default=0)):
                 progress._track_activity(event)
+        if run.status == "interrupted":  # A call that never ended was paid for too.
+            progress.calls = run.count(events.CallStarted)
         return progress
 
     @staticmethod
@@ -148,7 +151,7 @@ class RunProgress:
             case events.TaskParked():
                 self.parked[self.key_of(event)] = event
                 self.to_skip.discard(self.key_of(event))
-            case events.TaskUnparked():
+            case events.TaskUnparked() | events.TaskAnswered():
                 self.parked.pop(self.key_of(event), None)
             case events.TaskRejected():
                 self.done.discard(self.key_of(event))

@@ -10,6 +10,7 @@ from ralph import events
 from ralph.events import Event, FileChange, UsageTotal
 from ralph.store.runs import StoredRun
 from ralph.util.text import count, listed
+from ralph.views.held_up import HeldUp
 from ralph.views.progress import RunProgress
 
 State = Literal["running", "parked", "ready", "waiting", "done", "skipped"]
@@ -40,6 +41,7 @@ class TaskRecord:
     parked: events.TaskParked | None = None
     rejected: events.TaskRejected | None = None
     review: events.Reviewed | None = None  # Of its last attempt.
+    last_step: str = ""  # A sentence, if something other than work on it happened last.
     size: Size | None = None
     rounds: list[int] = field(default_factory=list)
     usage: UsageTotal = field(default_factory=UsageTotal)  # Of all its calls, also outside its rounds.
@@ -73,6 +75,11 @@ class TaskRecord:
             case events.RoundStarted(title):
                 self.id, self.title = event.task or "", title
                 self.rounds.append(event.round or 0)
+                self.last_step = ""
+            case events.TaskAnswered():
+                self.last_step = "You have answered it."
+            case events.ArtifactSaved(name, finished=True):
+                self.last_step = f"Its {name} is written."
             case events.CallEnded(usage=usage):
                 self.usage += usage
             case events.Reviewed():
@@ -86,7 +93,7 @@ class TaskRecord:
 def task_records(run: StoredRun) -> list[TaskRecord]:
     """The run's tasks in the backlog's order, then any that it worked on and that have left the backlog."""
     progress, records = RunProgress(), dict[str, TaskRecord]()
-    for _, event in run.numbered_events(*progress.event_kinds(), events.Reviewed):
+    for _, event in run.numbered_events(*progress.event_kinds(), events.Reviewed, events.ArtifactSaved):
         progress.apply(event)
         if event.task:
             records.setdefault(key := progress.key_of(event), TaskRecord(key)).apply(event)
@@ -96,6 +103,7 @@ def task_records(run: StoredRun) -> list[TaskRecord]:
         record.id, record.title, record.parked = row.id, row.title, progress.parked.get(record.key)
         record.waits_for = [needed for needed in row.depends_on if needed not in finished]
         record.state, record.why_open = _standing(record, row, progress, live=run.status == "running")
+    _renumber(run, listed_now)
     gone = [record for record in records.values() if record.rounds]
     for record in (record for record in gone if not record.done):
         record.state = "skipped"
@@ -129,15 +137,28 @@ def _standing(record: TaskRecord, row: events.TaskRow, progress: RunProgress, *,
         return "done" if record.key in progress.done else "skipped", ""
     if record.parked:
         return "parked", f"It is parked ({record.parked.why})."
-    if live and record.key in progress.active:
-        return "running", "An agent is working on it."
+    if live and (worker := progress.active.get(record.key)):
+        return (
+            "running",
+            f"It is in round {worker.round}: {worker.doing}." if worker.round else "It is being classified.",
+        )
     if record.waits_for:
         return "waiting", f"It waits for {listed(record.waits_for)}."
     if record.rejected:
         return "ready", "You rejected its work."
     if live:
         return "ready", "It waits its turn."
+    if record.last_step:
+        return "ready", record.last_step
     return "ready", "The run ended in the middle of it." if record.rounds else "The run ended before its turn."
+
+
+def _renumber(run: StoredRun, records: list[TaskRecord]) -> None:
+    """Gives the tasks the ids by which commands find them today."""
+    if run.status != "running" and any(record.id.isdecimal() for record in records):
+        today = HeldUp(run.database, run.tree).ids_today(run)
+        for record in records:
+            record.id = today.get(record.key, record.id)
 
 
 def _sizes_by_round(run: StoredRun) -> dict[int, Size]:
