@@ -215,17 +215,56 @@ def test_a_kill_during_its_commit_leaves_the_task_done_or_open_and_never_between
     assert all(project.passes().values())
 
 
-def test_after_a_squash_it_is_rejected_on_the_branch_too_so_no_merge_brings_it_back(project):
-    three_tasks(project, "prd")
-    project.ralph("run", "--worktree", "--check", "true")
+def squash(project):
     project.git("merge", "-q", "--squash", "ralph/prd")
     project.git("commit", "-qm", "Squash")
 
-    assert "It is also open on ralph/prd" in project.ralph("redo", "S1", "Insecure").out
-    assert files_on(project, "HEAD") == files_on(project, "ralph/prd") == {"2.txt", "3.txt"}
-    assert states(project)["Story 1"] == "ready"
+
+@pytest.mark.parametrize("since", ["nothing", "newer work", "ignored prd"])
+def test_after_a_squash_no_merge_brings_the_rejected_work_back(project, since):
+    three_tasks(project, "ignored prd" if since == "ignored prd" else "prd")
+    project.ralph("run", "2" if since == "newer work" else "3", "--worktree", "--check", "true")
+    squash(project)
+    project.ralph("resume")
+
+    said = project.ralph("redo", "S1", "Insecure").out
+    assert ("moved here too" if since == "nothing" else "It is also open on ralph/prd") in said
+    assert "1.txt" not in files_on(project, "HEAD") | files_on(project, "ralph/prd")
+    assert states(project) == {"Story 1": "ready", "Story 2": "done", "Story 3": "done"}
     assert project.ralph("resume").code == project.ralph("merge").code == 0
-    assert project.read("1.txt") == "from call 4\n" and all(project.passes().values())
+    assert project.read("1.txt") == "from call 4\n" and all(project.passes().values()) and len(project.calls()) == 4
+
+
+def test_after_a_squash_a_task_that_edits_a_shared_file_is_redone_and_merges_cleanly(project):
+    project.write("log.txt", "start\n")
+    project.prd(1, 2)
+    project.agent("open('log.txt', 'a').write(f'call {call}\\n'); complete()")
+    project.ralph("run", "--worktree", "--check", "true")
+    squash(project)
+    project.git("worktree", "add", "-q", str(project.outside / "other"), "ralph/prd")
+    assert "is checked out in" in project.ralph("redo", "S2").err
+    project.git("worktree", "remove", str(project.outside / "other"))
+
+    assert project.ralph("redo", "S2").code == project.ralph("resume").code == project.ralph("merge").code == 0
+    assert project.read("log.txt") == "start\ncall 1\ncall 3\n"
+
+
+def test_on_a_branch_that_is_merged_already_it_says_where_the_work_still_is(project):
+    three_tasks(project, "prd")
+    project.ralph("run", "--worktree", "--check", "true")
+    squash(project)
+    project.git("switch", "-q", "ralph/prd")
+    assert "trunk has this work too" in project.ralph("redo", "S1").out
+
+
+def test_rejecting_an_earlier_runs_task_shows_in_the_latest_run(project):
+    three_tasks(project, "prd")
+    project.ralph("run", "1", "--check", "true")
+    project.ralph("resume", "--all")
+    project.ralph("redo", "S1")
+    report = project.ralph("report").out
+    assert "you have since rejected 1 task" in report and "2 of 3 tasks done" in report
+    assert "COMPLETE" not in project.ralph("status").out
 
 
 def test_it_says_what_else_its_commit_has_and_what_else_resuming_would_try(project):

@@ -14,13 +14,13 @@ from ralph.calls.control import Control
 from ralph.engine.reopening import Commit, Reopening
 from ralph.engine.worker import Worker
 from ralph.errors import EXPECTED_ERRORS, Refusal, as_halt
-from ralph.events import TaskRejected
+from ralph.events import RunStarted, TaskRejected
 from ralph.launch.locate import locate
 from ralph.launch.locking import lock_and_recover
 from ralph.launch.opening import open_tree, task_tree
 from ralph.launch.prepare import PreparedRun, prepare_run
 from ralph.launch.steering import checked_text
-from ralph.launch.task_history import FoundTask, commits_of, completions_of, find_task, work_in
+from ralph.launch.task_history import FoundTask, backlog_paths, commits_of, completions_of, find_task, work_in
 from ralph.launch.work_diff import patch_of_commits
 from ralph.launch.workers import open_workers
 from ralph.log import NO_LOG, Log
@@ -30,7 +30,7 @@ from ralph.process.runner import Runner
 from ralph.store.database import Database
 from ralph.store.guidance import guidance_for
 from ralph.store.keys import CONCERNS, Advice
-from ralph.store.runs import StoredRun, live_runs
+from ralph.store.runs import StoredRun, live_runs, runs_before
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.paths import run_folder
@@ -39,6 +39,7 @@ from ralph.views.held_up import HeldUp
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.saved_work import discard_work
+from ralph.workspace.squashes import has_all_of
 
 _SHOWN_BYTES = 12_000  # Of the rejected work, in the next prompt.
 _TAKING_OUT = Task("", "redo", "Taking a rejected task's code out")
@@ -68,14 +69,22 @@ class _Redo:
         self._git = Git(Path(self._run.tree), self._run.id, self._runner)
         self._commits = commits_of(found, self._git)
         self._other_branch = self._runs_branch_if_not_current()
-        self._in_folder = not self._other_branch or self._is_merged()
+        self._has_whole_branch = bool(self._other_branch and self._has_all_of("HEAD", self._other_branch.commit or ""))
+        self._in_folder = not self._other_branch or self._has_whole_branch or self._is_merged()
 
     def perform(self) -> str:
         task, run = self._task, self._run
+        if self._other_branch and (holder := self._other_branch.holder()):
+            raise Refusal(
+                f"The branch {run.branch} is checked out in {holder}, and Ralph never moves a branch under you. "
+                "Run `git switch --detach` there, and try again."
+            )
+        remark = self._about_a_merged_base()
         took_edits = self._in_folder and self._has_uncommitted_backlog()
         commit, why_kept = self._reopen(in_folder=self._in_folder, advise=True)
         taken_out = not why_kept
-        self._finishing_run().add_event(TaskRejected(task.key, task.title, self._why, commit, taken_out, task=task.id))
+        for one in {one.id: one for one in (self._finishing_run(), run)}.values():  # Each one's counts must show it.
+            one.add_event(TaskRejected(task.key, task.title, self._why, commit, taken_out, task=task.id))
         if taken_out:
             self._forget_concerns()
         place = f"commit {commit[:7]}" + ("" if self._in_folder else f" on {run.branch}")
@@ -85,6 +94,7 @@ class _Redo:
             f"Its code {fate}.",
             *(["The commit also has your edits to the backlog, as a task's commit would."] if took_edits else []),
             *self._update_the_other_copy(commit),
+            *remark,
             HeldUp(run.database, run.tree).about_resuming(run, "does it again"),
         ]
         return "\n".join(lines)
@@ -128,8 +138,23 @@ class _Redo:
             return None
         return branch if (branch := Branch(self._git, name)).exists else None
 
+    def _has_all_of(self, commit: str, tip: str) -> bool:
+        return has_all_of(self._git, commit, tip, lambda changes: backlog_paths(self._run, changes))
+
+    def _about_a_merged_base(self) -> list[str]:
+        """For a user who is on the run's branch, and has already merged that into the one that it came from."""
+        starts = (
+            run.last(RunStarted) for run in (self._run, *runs_before(self._run)) if run.branch == self._run.branch
+        )
+        base = next((started.base for started in starts if started and started.base), None)
+        commit = self._git.resolve(f"refs/heads/{base}") if base and not self._other_branch else None
+        if not (commit and self._commits and short_name(self._git.branch()) == self._run.branch):
+            return []
+        has_it = self._has_all_of(commit, self._commits[-1]) or self._has_all_of(commit, self._git("rev-parse", "HEAD"))
+        return [f"{base} has this work too, and says that it is done. Do it again here, and then merge."] * has_it
+
     def _is_merged(self) -> bool:
-        """Whether the user's branch has the task's work, also after a squash or a rebase."""
+        """Whether the user's branch has this task's work, also after a squash or a rebase."""
         git = self._git
         if self._commits and git.is_ancestor(self._commits[-1], "HEAD"):
             return True
@@ -177,15 +202,20 @@ class _Redo:
             return []
         if self._in_folder:
             tip = branch.commit or ""
-            if git.is_ancestor(tip, commit) and git.resolve(branch.ref) and branch.move(commit, tip):
-                return [f"{branch.name} was merged, so it has been moved here too."]
+            was_squashed = not git.is_ancestor(tip, commit)
+            # A list that is not in git is marked done only by the branch's own commits.
+            may_move = not was_squashed or (self._has_whole_branch and files_at(git, commit, backlog_of(run)))
+            if may_move and git.resolve(branch.ref):
+                saved = f" Its old commits are saved as {git.save_ref(tip, branch.name)}." if was_squashed else ""
+                if branch.move(commit, tip):
+                    return [f"{branch.name} was merged, so it has been moved here too.{saved}"]
             return [self._reopen_on_the_branch_too(branch)]
         users = BacklogFiles(backlog_of(run), TreeStore(run.database, git.root), run_folder(run.id))
         reopened = users.format.load() and users.reopen(self._task)
         return [f"Your own {users.path.name} said that it was done, and is changed too."] if reopened else []
 
     def _reopen_on_the_branch_too(self, branch: Branch) -> str:
-        """For a branch that was squashed, or has newer commits. A later merge would bring the work back."""
+        """For a branch that cannot be moved. A later merge would bring the work back."""
         try:
             commit, why_kept = self._reopen(in_folder=False, advise=False)
         except EXPECTED_ERRORS as error:

@@ -5,6 +5,7 @@ import hashlib
 from datetime import datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+from markupsafe import Markup
 
 from ralph import events
 from ralph.publish.markup import html_of, markdown_code, markdown_text
@@ -50,7 +51,7 @@ def as_html(run: StoredRun) -> str:
         status=run.status,
         style=style,
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
-        opening=html_of(opening),
+        opening=html_of(opening).replace(Markup("<td>–</td>"), Markup('<td class="none">–</td>')),
         details={heading: html_of(text) for heading, _, text in sections},
     )
 

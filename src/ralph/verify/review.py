@@ -61,7 +61,8 @@ def read_verdict(answer: dict[str, Any] | None, task: Task) -> Reviewed:
         raise NoVerdict(f"The reviewer's verdict is malformed: {error}.") from error
     criteria, bugs = dict(enumerate(criteria_of(task), 1)), verdict.bugs or []
     findings = [
-        f"Not met: {one_line(criteria.get(one.number, 'a further point'), 500)} The reviewer says: {one.finding}"
+        f"Not met: {one_line(criteria.get(one.number, 'a further point'), 500).rstrip('.')}. "
+        f"The reviewer says: {one.finding}"
         for one in verdict.criteria
         if not one.met
     ]

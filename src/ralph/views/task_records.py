@@ -87,7 +87,7 @@ class TaskRecord:
             case events.TaskDone():
                 self.done, self.state = event, "done"
             case events.TaskRejected():
-                self.done, self.rejected = None, event
+                self.done, self.review, self.rejected = None, None, event
 
 
 def task_records(run: StoredRun) -> list[TaskRecord]:

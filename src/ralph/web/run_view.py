@@ -32,7 +32,9 @@ class RunView:
     @property
     def state(self) -> str:
         """Its status, or for a live run what it is doing."""
-        return self.progress.state if self.live else self.run.status
+        if self.live:
+            return self.progress.state
+        return "reopened" if self.run.status == "complete" and self.run.has(events.TaskRejected) else self.run.status
 
     @cached_property
     def until(self) -> float:

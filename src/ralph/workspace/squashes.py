@@ -1,0 +1,23 @@
+"""Telling that one branch has all of another's work, although a squash or a rebase has given it new commits."""
+
+from collections.abc import Callable
+
+from ralph.changes import Changes
+from ralph.workspace.git import Git
+from ralph.workspace.snapshots import Snapshots
+
+_MOST_COMMITS = 100
+
+
+def has_all_of(git: Git, commit: str, tip: str, left_out: Callable[[Changes], set[str]]) -> bool:
+    """Whether `commit`, or one before it, gains nothing from `tip`. `left_out` names the files that do not count."""
+    if not (fork := git.merge_base(commit, tip)) or fork == tip:
+        return fork == tip
+    snapshots = Snapshots(git)
+    ignored = left_out(changes := snapshots.compare(fork, tip))
+    if not (work := {path: change for path, change in changes.items() if path not in ignored}):
+        return False
+    # A squash changes every one of those files, and the first is enough to find it.
+    touching = git("rev-list", f"-{_MOST_COMMITS}", f"{fork}..{commit}", "--", f":(literal){min(work)}").split()
+    candidates = [commit, *touching] if touching else []
+    return any(snapshots.replay(work, snapshots.compare(fork, one)) == {} for one in candidates)
