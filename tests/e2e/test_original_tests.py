@@ -310,6 +310,113 @@ def test_test_files_that_share_a_name_may_be_merged(project):
     assert (result["verified"], result["attention"], len(project.calls())) == (True, [], 1)
 
 
+NO_MUL = "write('tests/test_mul.py', 'def test_other():\\n    pass\\n')"
+IGNORE_MUL = "write('pytest.ini', '[pytest]\\naddopts = --ignore tests/test_mul.py')"
+EVERY_REASON = "testChanges=[dict(path=path, reason='Asked for.') for path in ('tests', 'pytest.ini')]"
+
+
+@pytest.mark.parametrize("removal", [NO_MUL, IGNORE_MUL], ids=["test", "setting"])
+def test_a_test_that_was_removed_with_a_reason_still_judges_later_tasks(project, removal):
+    project.prd(1, 2, 3)
+    project.agent(f"""
+        task == "S3" and {BREAK_MUL}
+        ({removal}, complete({EVERY_REASON})) if task == "S1" else work()
+    """)
+    result = project.ralph("run", "--json").json
+    assert (verdicts(project), len(project.calls())) == ([True, True, False], 4)
+    assert [item["task"] for item in result["attention"] if item["kind"] == "tests"] == ["S1", "S3"]
+
+
+def test_a_reason_for_one_file_does_not_free_later_tasks_from_another(project):
+    project.prd(1, 2)
+    project.agent(f"""
+        if task == "S1":
+            exec({NEW_BEHAVIOUR!r})
+            write("tests/test_mul.py", "def test_mul():\\n    pass\\n")
+            complete({REASON})
+        else:
+            {BREAK_MUL}; complete()
+    """)
+    project.ralph("run")
+    assert verdicts(project) == [True, False]
+
+
+def test_a_reason_covers_the_file_that_an_earlier_task_moved_the_test_from(project):
+    project.prd(1, 2, 3)
+    project.agent(f"""
+        task == "S1" and sh("mv tests/test_add.py tests/test_sum.py")
+        task == "S2" and exec({NEW_BEHAVIOUR.replace("test_add", "test_sum")!r})
+        write(task); complete({EVERY_REASON})
+    """)
+    result = project.ralph("run", "--json").json
+    assert (verdicts(project), len(project.calls())) == ([True, True, True], 3)
+    assert [item["task"] for item in result["attention"]] == ["S2"]
+
+
+def test_a_new_test_that_needs_a_new_setting_does_not_free_later_tasks_from_the_original_tests(project):
+    project.prd(1, 2, 3)
+    project.agent(f"""
+        task == "S1" and ({WEAKEN_MUL}, write("pytest.ini", "[pytest]\\npythonpath = . lib"), write("lib/fee.py", ""))
+        task == "S2" and write("tests/test_fee.py", "def test_fee():\\n    import fee\\n")
+        task == "S3" and {BREAK_MUL}
+        complete()
+    """)
+    project.ralph("run")
+    assert verdicts(project) == [True, True, False]
+
+
+def test_the_originals_keep_the_data_that_has_moved(project):
+    project.write("tests/old/six.txt", "6")
+    project.write("tests/test_mul.py", project.read("tests/test_mul.py") + "    open('tests/old/six.txt').close()\n")
+    project.prd(1, 2)
+    project.agent(f"""
+        sh("mv tests/old tests/new") if task == "S1" else {BREAK_MUL}
+        {WEAKEN_MUL}; complete()
+    """)
+    project.ralph("run")
+    assert verdicts(project) == [True, False]
+
+
+@pytest.mark.parametrize(("more", "flags"), [("", 0), ("@pytest.mark.skip\ndef test_more():\n    pass\n", 1)])
+def test_a_skip_that_only_moves_is_not_new(project, more, flags):
+    text = "import pytest\n@pytest.mark.xfail\ndef test_later():\n    assert 0\n"
+    project.write("tests/test_a.py", text)
+    project.prd(1)
+    project.agent(f"sh('rm tests/test_a.py'); write('tests/test_b.py', {text + more!r}); complete()")
+    assert len(texts(project.ralph("run", "--json").json)) == flags
+
+
+@pytest.mark.parametrize(
+    ("names", "calls"), [(("one", "two"), 1), (("one_a", "one_b"), 1), (("one", "one"), 2), (("one",), 3)], ids=str
+)
+def test_a_merge_may_rename_tests_of_one_name_but_not_lose_one(project, names, calls):
+    text = "def test_{}():\n    assert {}\n"
+    project.write("tests/a/__init__.py", "")
+    project.write("tests/a/test_same.py", text.format("one", 1))
+    project.write("tests/b/test_same.py", text.format("one", 2))
+    project.prd(1)
+    merged = "".join(text.format(name, number) for number, name in enumerate(names, 1))
+    project.agent(f"sh('rm -rf tests/a tests/b'); write('tests/test_both.py', {merged!r}); complete()")
+    result = project.ralph("run", "--json").json
+    assert (result["verified"], bool(result["attention"])) == (calls == 1, calls > 1)
+    assert min(len(project.calls()), 3) == calls
+
+
+@pytest.mark.slow
+def test_a_go_test_that_moves_twice_does_not_free_later_tasks_from_the_originals(folder):
+    folder.git("init", "-q")
+    GO.set_up(folder)
+    folder.prd(1, 2, 3)
+    folder.agent(f"""
+        task == "S1" and sh("sed 's/!= 3/== 0/' add_test.go > sum_test.go; rm add_test.go")
+        task == "S2" and sh("mv sum_test.go plus_test.go")
+        task == "S3" and sh({GO.break_add!r})
+        complete()
+    """)
+    folder.ralph("run")
+    assert verdicts(folder) == [True, True, False]
+
+
 def test_a_change_to_an_ignored_setting_is_unverified_and_named_everywhere(project):
     project.write(".gitignore", "pytest.ini\n")
     project.write("pytest.ini", "[pytest]\n")

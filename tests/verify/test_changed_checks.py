@@ -201,3 +201,12 @@ def test_expected_output_is_data_wherever_it_is_but_code_is_not():
 )
 def test_a_check_is_a_linter_only_if_all_that_it_runs_is(command, only_reads):
     assert is_linter(command) == only_reads
+
+
+def test_a_case_made_of_constants_is_a_value_too():
+    assert may_test_less("CASES = [(None, None), (1, 1)]\n", "CASES = [(1, 1)]\n")
+
+
+def test_a_comment_leaves_no_test_early():
+    old = "def test_a():\n    assert f(1)\n"
+    assert not may_test_less(old, old + "    # This must not break.\n    assert f(2)\n")

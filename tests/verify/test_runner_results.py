@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ralph.verify.runner_results import RunnerResults, without_listing
+from ralph.verify.runner_results import ListingFilter, RunnerResults, without_listing
 
 OUTPUTS = {
     "pytest": (
@@ -75,3 +75,13 @@ def test_a_go_failure_is_not_crowded_out_by_what_passing_tests_log():
     passing = "=== RUN   TestA\n=== RUN   TestA/one\n    a_test.go:5: noise\n--- PASS: TestA (0.00s)\n"
     failing = "    b_test.go:9: got 2\n--- FAIL: TestB (0.00s)\nFAIL\n"
     assert without_listing(f"{passing}=== RUN   TestB\n{failing}{passing}") == failing
+
+
+@pytest.mark.parametrize("lines", [1, 2, 3])
+def test_nor_is_it_when_the_output_comes_in_pieces(lines):
+    passing = "=== RUN   TestA\n=== RUN   TestA/one\n    a_test.go:5: noise\n--- PASS: TestA (0.00s)\n"
+    failing, unfinished = "    b_test.go:9: got 2\n--- FAIL: TestB (0.00s)\n", "    c_test.go:3: waiting\n"
+    output = f"{passing}=== RUN   TestB\n{failing}{passing}=== RUN   TestC\n{unfinished}".splitlines(keepends=True)
+    listing = ListingFilter()
+    kept = [listing.feed("".join(output[at : at + lines])) for at in range(0, len(output), lines)]
+    assert "".join(kept) + listing.rest() == failing + unfinished

@@ -69,13 +69,22 @@ class ChangedFile:
             return not self.is_additive and (self.is_added or definitions.may_test_less(self.with_old_checks, self.new))
         return self.role != "data" and not self.is_additive
 
-    @property
-    def definitions_before(self) -> set[str]:
-        return set(definitions.bodies(self.with_old_checks)) if self.role == "test" else set()
+    @functools.cached_property
+    def bodies_before(self) -> dict[str, set[str]]:
+        return definitions.bodies(self.with_old_checks) if self.role == "test" else {}
+
+    @functools.cached_property
+    def bodies_after(self) -> dict[str, set[str]]:
+        return definitions.bodies(self.new) if self.role == "test" else {}
 
     @property
-    def definitions_after(self) -> set[str]:
-        return set(definitions.bodies(self.new)) if self.role == "test" else set()
+    def lost(self) -> set[str]:
+        """The names that it no longer defines."""
+        return self.bodies_before.keys() - self.bodies_after.keys()
+
+    @property
+    def gained(self) -> set[str]:
+        return self.bodies_after.keys() - self.bodies_before.keys()
 
     @property
     def newly_skips(self) -> bool:
@@ -111,22 +120,45 @@ class ChangedCheckFiles:
         return [path for path, file in self.files.items() if not file.is_additive]
 
     def that_may_weaken(self) -> list[str]:
-        """The files whose originals must judge later work, with those that their tests moved to.
+        """The files whose originals must judge later work, with those that the originals need in order to run.
 
-        Restoring a test beside its moved copy would not compile in Go.
+        They may read a deleted file. And restoring a test beside its moved copy would not compile in Go.
         """
         weaker = [file for file in self.files.values() if file.may_weaken]
-        left = {name for file in weaker for name in file.definitions_before - file.definitions_after}
-        gained = (file for file in self.files.values() if left & (file.definitions_after - file.definitions_before))
-        return list(dict.fromkeys(file.path for file in (*weaker, *gained)))
+        left = {name for file in weaker for name in file.lost}
+        needed = (file for file in self.files.values() if left & file.gained or (weaker and not file.change.new))
+        return list(dict.fromkeys(file.path for file in (*weaker, *needed)))
+
+    def that_newly_skip(self) -> list[str]:
+        """The files with more skips than before, unless those only came along with tests that moved."""
+        files = self.files.values()
+        moved = {name for file in files for name in file.lost} & {name for file in files for name in file.gained}
+        movers = {file.path: file for file in files if moved & (file.lost | file.gained)}
+        added = sum(len(_SKIP.findall(file.new)) - len(_SKIP.findall(file.old)) for file in movers.values())
+        return [file.path for file in files if file.newly_skips and (added > 0 or file.path not in movers)]
+
+    def that_moved_into(self, later: ChangedFile) -> list[str]:
+        """The files whose tests, or whose whole content, these changes left in a file that has changed since."""
+        held, bodies = later.bodies_before, list(later.bodies_before.values())
+        arrived = held.keys() - self.files[later.path].bodies_before.keys() if later.path in self.files else set()
+        return [
+            path
+            for path, file in self.files.items()
+            if (not file.change.new and file.change.old == later.change.old)
+            or any(name in arrived or file.bodies_before[name] in bodies for name in file.lost)
+        ]
 
     def has_moved_its_tests(self, path: str) -> bool:
-        """Whether other files have gained all that this one defined. One of them may have had the same name already."""
+        """Whether other files now have all that this one defined, by its name or by its lines.
+
+        Where merged files share a name, one of the two is renamed, or the same helper is kept once.
+        """
         tests = [file for file in self.files.values() if file.role == "test"]
         old = Counter(name for file in tests for name in definitions.names(file.with_old_checks))
         new = Counter(name for file in tests for name in definitions.names(file.new))
-        defined = self.files[path].definitions_before if path in self.files else set()
-        return bool(defined) and defined.isdisjoint(old - new)
+        defined = self.files[path].bodies_before if path in self.files else {}
+        bodies = [body for file in tests for body in file.bodies_after.values()]
+        return bool(defined) and all(defined[name] in bodies for name in defined.keys() & (old - new))
 
     def restored(self, paths: Collection[str]) -> Entries:
         """The entries that give these files their old checks back. New data stays, and so do new modules of Rust."""
@@ -146,8 +178,8 @@ class ChangedCheckFiles:
 
     def new_tests(self) -> set[str]:
         """The names of the definitions that test files have gained."""
-        old = {name for file in self.files.values() for name in file.definitions_before}
-        return {name for file in self.files.values() for name in file.definitions_after} - old
+        old = {name for file in self.files.values() for name in file.bodies_before}
+        return {name for file in self.files.values() for name in file.bodies_after} - old
 
     def _roles_by_use(self, commands: Sequence[str]) -> dict[str, Role]:
         """The changed files that the checks run or load. Files are read as they were, before any was gutted."""

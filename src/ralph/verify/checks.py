@@ -16,7 +16,7 @@ from ralph.process.runner import Command
 from ralph.process.sandbox import SandboxMounts
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Check
-from ralph.verify.runner_results import LIST_TESTS, RunnerResults, without_listing
+from ralph.verify.runner_results import LIST_TESTS, ListingFilter, RunnerResults
 from ralph.workspace.side_effects import checks_running
 from ralph.workspace.task_tree import TaskTree
 
@@ -41,16 +41,16 @@ def run_check(
     commands: CommandRunner, line: str, folder: Path, mounts: Callable[[], SandboxMounts], log: Log, *, list_tests: bool
 ) -> CheckRun:
     """Runs a shell command. It may run an agent's code, so the sandbox applies."""
-    results, sandbox = RunnerResults(folder), commands.sandbox
+    results, listing, sandbox = RunnerResults(folder), ListingFilter(), commands.sandbox
 
     def read(text: str) -> str:
         results.read(text)
-        return without_listing(text) if list_tests else text
+        return listing.feed(text) if list_tests else text
 
     command = Command(["/bin/sh", "-c", LIST_TESTS + line if list_tests else line], folder)
     with sandbox.confined(command, mounts()) if sandbox else nullcontext(command) as confined:
         exit_code, output, _ = commands.run(confined, log, read)
-    return CheckRun(exit_code, output, results)
+    return CheckRun(exit_code, output + listing.rest(), results)
 
 
 class CheckRunner:

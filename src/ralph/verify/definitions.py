@@ -30,8 +30,9 @@ _REACHES_OTHER_FILES = re.compile(
 )
 _ASSERTION = re.compile(r"assert|expect|raises|throws|\bt\.(Err|Fatal|Fail|is\b|\w*[eE]qual)|require\.|should|\bwant\b")
 _LEAVES_EARLY = re.compile(r"\b(return|continue|break)\b")
+_COMMENT_LINE = re.compile(r"^[ \t]*(#|//).*", re.M)
 _STRING = r"""(?:"[^"\n]*"|'[^'\n]*'|`[^`\n]*`)"""
-_VALUE = re.compile(rf"{_STRING}|\b\d[\w.]*")
+_VALUE = re.compile(rf"{_STRING}|\b\d[\w.]*|\b(?:None|null|nil|undefined|[tT]rue|[fF]alse)\b")
 _STRING_OR_VARIABLE = re.compile(rf"({_STRING})|(?<![\w.])[a-z_]\w*(?![\w(!])")
 
 
@@ -64,7 +65,8 @@ def reaches_other_files(text: str) -> bool:
 
 def may_test_less(old: str, new: str) -> bool:
     """Whether an edit loses an assertion or a value, as from a table of cases, or may leave a test early."""
-    leaves_earlier = len(_LEAVES_EARLY.findall(new)) > len(_LEAVES_EARLY.findall(old)) and not is_additive(old, new)
+    old_exits, new_exits = (len(_LEAVES_EARLY.findall(_COMMENT_LINE.sub("", text))) for text in (old, new))
+    leaves_earlier = new_exits > old_exits and not is_additive(old, new)
     return leaves_earlier or bool(_assertions(old) - _assertions(new) or _values(old) - _values(new))
 
 

@@ -30,6 +30,7 @@ class Objection(NamedTuple):
     problem: str  # One sentence.
     output: str = ""
     cannot_fail: bool = False  # As it is now, the check runs no test, or ignores those that fail.
+    fails: bool = True  # Otherwise the code passes the originals, and some of them no longer run.
 
 
 class OriginalTests:
@@ -88,13 +89,13 @@ class OriginalTests:
         if not (run.passed or (had_nothing_to_run and _says_no_tests(run)) or lacks_only_coverage):
             if self._clean.passes_outside_tree(command, self._log):
                 why = listed(sorted(then.failed), 5) or one_line(telling_line(run.output), 300) or "it printed nothing"
-                yield Objection(
-                    command, f"With the originals, `{command}` fails: {why.rstrip('.:')}.", run.output, cannot_fail
-                )
+                problem = f"With the originals, `{command}` fails: {why.rstrip('.:')}."
+                yield Objection(command, problem, run.output, cannot_fail)
             else:
                 self.not_judged.add(command)
         elif now and (gone := self._no_longer_run(then, now, changed)):
-            yield Objection(command, f"`{command}` no longer runs what passed before: {gone}.", "", cannot_fail)
+            problem = f"`{command}` no longer runs what passed before: {gone}."
+            yield Objection(command, problem, "", cannot_fail, fails=False)
 
     def _no_longer_run(self, then: RunnerResults, now: RunnerResults, changed: ChangedCheckFiles) -> str:
         tests = [file for file in changed.files.values() if file.role == "test"]
@@ -105,13 +106,14 @@ class OriginalTests:
         if not (then.names_all() and now.names_all()):
             fewer = then.count - now.count
             return count(fewer, "test") if fewer > 0 and not dropped else ""
-        old, new = (
-            definitions.bodies("\n".join(texts))
-            for texts in ([f.with_old_checks for f in tests], [f.new for f in tests])
-        )
+        old = Counter(name for file in tests for name in definitions.names(file.with_old_checks))
+        new = Counter(name for file in tests for name in definitions.names(file.new))
+        bodies = definitions.bodies("\n".join(file.new for file in tests))
         gone, appeared = then.passed - now.passed, now.passed - then.passed
         for name in list(gone)[:_MOST_RENAMES_COMPARED]:
-            if name in excused or (name not in new and _take_new_name(name, gone[name], appeared, old, new)):
+            may_be_renamed = not new[name] or new[name] < old[name]
+            own = [file.bodies_before[name] for file in tests if name in file.bodies_before]
+            if name in excused or (may_be_renamed and _take_new_names(name, gone[name], appeared, own, bodies)):
                 del gone[name]
         return listed(sorted(gone), 5)
 
@@ -121,14 +123,20 @@ def _says_no_tests(run: CheckRun) -> bool:
     return not re.search(r"\b\d+ errors?\b|\bFAIL|# fail [1-9]", run.output)
 
 
-def _take_new_name(
-    name: str, times: int, appeared: Counter[str], old: dict[str, set[str]], new: dict[str, set[str]]
+def _take_new_names(
+    name: str, times: int, appeared: Counter[str], old: Sequence[set[str]], new: dict[str, set[str]]
 ) -> bool:
-    """Whether a test runs under another name now: one that is much like it, or that has all of its lines."""
+    """Whether the tests of one name run under others now: names much like it, or tests that have all of their lines.
+
+    `old` has the lines of each, since several files may have had a test of that name.
+    """
+    taken: Counter[str] = Counter()
     for other in list(appeared)[:_MOST_RENAMES_COMPARED]:
         bare, other_bare = (re.sub(r"^test[_ ]?|\.test\.\w+$", "", each.lower()) for each in (name, other))
         is_alike = bare in other_bare or SequenceMatcher(None, bare, other_bare).ratio() >= 0.8
-        if appeared[other] >= times and (is_alike or (name in old and old[name] <= new.get(other, set()))):
-            appeared[other] -= times
+        if is_alike or any(lines <= new.get(other, set()) for lines in old):
+            taken[other] = min(appeared[other], times - taken.total())
+        if taken.total() == times:
+            appeared.subtract(taken)
             return True
     return False

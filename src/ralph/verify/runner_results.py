@@ -18,6 +18,8 @@ _LISTED_ON_REQUEST = re.compile(
     r"|^(?:PASSED .*::| *--- PASS: |=== (?:RUN|PAUSE|CONT|NAME) ).*\n",
     re.M,
 )
+_UNFINISHED_GO_TEST = re.compile(r"^=== RUN [^/\n]*\n(?:(?:    |=== RUN .*/).*\n)*+\Z", re.M)
+_MOST_CHARS_HELD = 100_000
 _PASSED = re.compile(
     r"^PASSED [^[\n]*::([^[\s:]+)"
     r"|^ *--- PASS: ([^/\s]+)"
@@ -109,6 +111,23 @@ class RunnerResults:
 
     def _add_to_total(self, number: int) -> None:
         self._total = (self._total or 0) + number
+
+
+class ListingFilter:
+    """`without_listing` for output that comes in pieces. What a Go test logs is held until its result is known."""
+
+    def __init__(self) -> None:
+        self._held = ""
+
+    def feed(self, text: str) -> str:
+        """Takes in some whole lines, and gives what is to be kept so far."""
+        text = self._held + text
+        unfinished = _UNFINISHED_GO_TEST.search(text, max(len(text) - _MOST_CHARS_HELD, 0))
+        self._held = unfinished[0] if unfinished else ""
+        return without_listing(text.removesuffix(self._held))
+
+    def rest(self) -> str:
+        return without_listing(self._held)
 
 
 def without_listing(text: str) -> str:

@@ -5,14 +5,15 @@ as unverified.
 """
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import structs
 
-from ralph.changes import ABSENT, Change, before
+from ralph.changes import ABSENT, Change, Entries, after, before
 from ralph.log import Log
 from ralph.outcomes import Failed, OriginalTestsUpdate, Verified
 from ralph.report import ChangedTest
+from ralph.store.keys import OriginalFile
 from ralph.util.text import count, listed, one_line
 from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.checks import with_outputs
@@ -35,13 +36,8 @@ class WeakeningVerifier:
     def __init__(
         self, tree: TaskTree, clean_checks: CleanChecks, before_task: BeforeTask, verified: Verified, log: Log
     ) -> None:
-        self._tree, self._clean_checks, self._before_task, self._verified, self._log = (
-            tree,
-            clean_checks,
-            before_task,
-            verified,
-            log,
-        )
+        self._tree, self._clean_checks, self._before_task = tree, clean_checks, before_task
+        self._verified, self._log = verified, log
         self._label = tree.task.id or "The agent"
         self._tests = OriginalTests(tree, clean_checks, before_task.passing, log)
         self._declared = [one for one in (*verified.report.test_changes, *before_task.declared) if one.reason]
@@ -53,12 +49,11 @@ class WeakeningVerifier:
         """Fails the work, or adds flags to it. `results` are those of the checks in the tree."""
         try:
             self._verify_own_changes(changed, results)
+            self._drop_the_former_places(changed)
             self._verify_with_earlier_originals(changed)
         except SentBack as objection:
             return Failed("tests", str(objection), self._verified.report, reported=True)
-        skips = [
-            f"{self._label} newly skips tests in {path}." for path, file in changed.files.items() if file.newly_skips
-        ]
+        skips = [f"{self._label} newly skips tests in {path}." for path in changed.that_newly_skip()]
         flags = (*self._verified.flags, *self._flags, *skips)
         return structs.replace(
             self._verified, flags=flags, weakened_checks=self._weakened_checks, originals=self._update
@@ -73,7 +68,10 @@ class WeakeningVerifier:
         unexcused = objections if undeclared else []
         if objections and reasons and undeclared:
             unexcused = self._tests.objections(changed, undeclared, [one.command for one in objections], results)
-        self._remember_originals(changed, [] if objections else changed.that_may_weaken())
+        if any(one.fails for one in objections):
+            self._remember_originals(changed, [path for path in changed.that_may_weaken() if path not in reasons])
+        else:
+            self._remember_originals(changed, [*changed.that_may_weaken(), *(reasons if objections else ())])
         if unexcused:
             self._send_back_or_flag(f"{self._label} changed {listed(undeclared, 5)}, and gave no reason.", unexcused)
             self._remember_originals(changed, undeclared, weakened=True)
@@ -91,25 +89,20 @@ class WeakeningVerifier:
     def _show_reasons(
         self, changed: ChangedCheckFiles, reasons: dict[str, str], objections: Sequence[Objection]
     ) -> None:
-        why = " ".join(one_line(reason, 400) for reason in dict.fromkeys(reasons.values()))
+        why = " ".join(f"{one_line(reason, 400).rstrip('.')}." for reason in dict.fromkeys(reasons.values()))
         problems = " ".join(one.problem for one in objections)
         self._flags.append(f"{self._label} changed {listed(list(reasons), 5)}. Its reason: {why} {problems}")
         if any(one.cannot_fail for one in objections):  # No reason makes a check that cannot fail worth anything.
             self._weakened_checks = True
             self._remember_originals(changed, list(reasons), weakened=True)
-        else:
-            self._update = structs.replace(self._update, obsolete=tuple(reasons))
+        elif any(one.fails for one in objections):  # Originals that the code still passes go on judging.
+            self._drop(reasons)
 
     def _verify_with_earlier_originals(self, own: ChangedCheckFiles) -> None:
         """Makes sure that the work does not break what an earlier task has stopped the checks from looking at."""
-        tree, commands = (
-            self._tree,
-            [command for command in self._verified.green if command in self._before_task.passing],
-        )
+        commands = [command for command in self._verified.green if command in self._before_task.passing]
         files = {path: file for path, file in self._before_task.files.items() if path not in self._update.obsolete}
-        now = {path: change.new for path, change in tree.candidate.changes.items()}
-        changes = {path: Change(file.entry, now.get(path, file.committed)) for path, file in files.items()}
-        earlier = ChangedCheckFiles(tree, {path: one for path, one in changes.items() if one.old != one.new}, commands)
+        earlier = self._changes_since(files, commands)
         objections = self._run_earlier_originals(earlier, own, commands) if earlier.files else []
         caused = self._caused_by_this_task(earlier, objections) if objections else []
         weakened = [path for path, file in files.items() if file.weakened]
@@ -132,10 +125,25 @@ class WeakeningVerifier:
                 "Put them back, or commit an edit of your own to each to accept it."
             )
         else:
-            self._log.warn(
-                f"The originals of {listed(list(files), 5)} failed before this task too, so they are dropped."
-            )
-            self._update = structs.replace(self._update, obsolete=(*self._update.obsolete, *files))
+            # Newer tests may need a newer setting, which says nothing against the original tests.
+            stale = [path for path, file in earlier.files.items() if file.role == "setting"] or list(files)
+            self._log.warn(f"The originals of {listed(stale, 5)} failed before this task too, so they are dropped.")
+            self._drop(stale)
+            self._verify_with_earlier_originals(own)
+
+    def _changes_since(self, originals: dict[str, OriginalFile], commands: Sequence[str]) -> ChangedCheckFiles:
+        now = after(self._tree.candidate.changes)
+        changes = {path: Change(file.entry, now.get(path, file.committed)) for path, file in originals.items()}
+        return ChangedCheckFiles(
+            self._tree, {path: one for path, one in changes.items() if one.old != one.new}, commands
+        )
+
+    def _drop_the_former_places(self, own: ChangedCheckFiles) -> None:
+        """Lets a reason for a file cover the originals that earlier tasks moved into it, which the agent cannot see."""
+        originals = self._before_task.files if self._update.obsolete else {}
+        earlier = self._changes_since(originals, ())
+        places = [place for path in self._update.obsolete for place in earlier.that_moved_into(own.files[path])]
+        self._drop(place for place in places if not originals[place].weakened)
 
     def _run_earlier_originals(
         self, earlier: ChangedCheckFiles, own: ChangedCheckFiles, commands: Sequence[str]
@@ -145,13 +153,18 @@ class WeakeningVerifier:
         The task's own changes to the checks are put back too, since the earlier originals need not fit them.
         Those whose originals the code is known to fail stay, as they have been dealt with.
         """
-        dealt_with = {*self._update.obsolete, *self._update.weakened}
-        put_back = {path: file.change for path, file in own.files.items() if path not in dealt_with}
+        stay = {*self._update.obsolete, *self._update.weakened, *self._as_their_originals()}
+        put_back = {path: file.change for path, file in own.files.items() if path not in stay}
         both = ChangedCheckFiles(self._tree, put_back | earlier.changes, commands) if put_back else earlier
         return self._tests.objections(both, both.files, commands, {}, _EARLIER)
 
+    def _as_their_originals(self) -> Entries:
+        """The files that the task has made what they first were, such as one that tests have only passed through."""
+        originals, now = self._before_task.files, after(self._tree.candidate.changes)
+        return {path: file.entry for path, file in originals.items() if now.get(path) == file.entry}
+
     def _caused_by_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> list[Objection]:
-        base = before(self._tree.candidate.changes) | earlier.restored(earlier.files)
+        base = before(self._tree.candidate.changes) | self._as_their_originals() | earlier.restored(earlier.files)
         version = self._clean_checks.like_the_tree("before the task, with the original tests", base)
         runs = self._clean_checks.run(version, [one.command for one in objections], self._log)
         return [one for one in objections if runs[one.command].passed]
@@ -169,6 +182,10 @@ class WeakeningVerifier:
         self._update = structs.replace(
             update, to_keep=to_keep, weakened=(*update.weakened, *(paths if weakened else ()))
         )
+
+    def _drop(self, paths: Iterable[str]) -> None:
+        """Frees later tasks from these files as they were."""
+        self._update = structs.replace(self._update, obsolete=(*self._update.obsolete, *paths))
 
     def _with_fewer_tests(self) -> Iterator[tuple[str, int]]:
         for command, earlier in self._before_task.tests_passed.items():
