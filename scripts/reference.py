@@ -46,6 +46,8 @@ def _config() -> Iterator[str]:
     yield "Ralph reads `.ralph/config.json` in the project over `config.json` in your config folder (`~/.config/ralph`,"
     yield "or `~/Library/Application Support/ralph` on macOS), once, when a run starts. Flags win over both. An unknown"
     yield "key is refused. `ralph init` puts [the schema](config.schema.json) beside the config, for your editor."
+    yield from ("", "A key with a flag's name is that flag's default, for the commands that have it. A flag that is on")
+    yield "or off has an opposite, such as `--no-review`. A resumed run keeps the values that it began with."
     yield from ("", "A config names commands that Ralph runs, so read it in a repository that is not yours.", "")
     yield from ("| Key | Default | Meaning |", "|---|---|---|")
     described = config_schema()["$defs"]["Config"]["properties"]

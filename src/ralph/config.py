@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct, inspect
 
 from ralph.agents.base import AgentSettings
+from ralph.defaults import DURATION, Positive, RunDefaults, Text
 from ralph.errors import Refusal
 from ralph.events import Kind, Phase
 from ralph.options import Options, validate_options
@@ -19,10 +20,9 @@ from ralph.util.paths import user_config_file
 
 PROJECT_CONFIG = Path(".ralph/config.json")
 PROJECT_PROMPTS = Path(".ralph/prompts")
+_AGENT_KEYS = ("agent", "agentCmd", "agentAcp")
 
-_Text = Annotated[str, Meta(pattern=r"\S")]
 _Count = Annotated[int, Meta(ge=0, le=2**53)]
-_Positive = Annotated[int, Meta(gt=0, le=2**53)]
 
 
 def _about(description: str) -> Meta:
@@ -30,8 +30,8 @@ def _about(description: str) -> Meta:
 
 
 class PhaseSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    agent: _Text | None = None
-    model: _Text | None = None
+    agent: Text | None = None
+    model: Text | None = None
 
 
 class Features(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -39,25 +39,26 @@ class Features(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
 
 
 class NotifySettings(Struct, frozen=True, forbid_unknown_fields=True):
-    urls: list[_Text] = []
-    command: _Text | None = None
+    urls: list[Text] = []
+    command: Text | None = None
 
 
-class Config(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+class Config(RunDefaults, frozen=True):
     """Ralph's settings."""
 
     schema: Annotated[str | None, _about("Where editors find this schema.")] = msgspec.field(
         default=None, name="$schema"
     )
     agent: Annotated[
-        _Text | None,
+        Text | None,
         _about(
             "The agent's name. Default: an installed agent whose loop prompt lies beside the PRD, else "
             "the first installed of claude, codex, opencode, gemini and amp."
         ),
     ] = None
-    agent_cmd: Annotated[_Text | None, _about("Any program as the agent, in place of `agent`.")] = None
-    model: Annotated[_Text | None, _about("The model. Default: the agent's own.")] = None
+    agent_cmd: Annotated[Text | None, _about("Any program as the agent, in place of `agent`.")] = None
+    agent_acp: Annotated[Text | None, _about("A program that speaks ACP as the agent, in place of `agent`.")] = None
+    model: Annotated[Text | None, _about("The model. Default: the agent's own.")] = None
     agents: Annotated[
         dict[str, AgentSettings],
         _about("Per agent: `command`, `args`, `permissions`, `structuredOutput` and `inheritsContext`."),
@@ -67,21 +68,21 @@ class Config(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
         _about("An `agent` and a `model` for `classify`, `research`, `plan`, `implement` or `review`."),
     ] = {}
     fallback_agents: Annotated[
-        list[_Text], _about("Agents to use, in order, while the first is limited or unreachable.")
+        list[Text], _about("Agents to use, in order, while the first is limited or unreachable.")
     ] = []
     checks: Annotated[
-        list[_Text] | None, _about("Shell commands that must pass. Default: detected, except for a loop.")
+        list[Text] | None, _about("Shell commands that must pass. Default: detected, except for a loop.")
     ] = None
     optional_checks: Annotated[
-        list[_Text] | None,
+        list[Text] | None,
         _about("Checks that are left out of a run if they fail at its start. Default: detected, if `checks` are."),
     ] = None
-    check_timeout_ms: Annotated[_Positive, _about("How long one check or commit may take.")] = 1_800_000
+    check_timeout_ms: Annotated[Positive, _about("How long one check or commit may take.")] = 1_800_000
     prove: Annotated[bool, _about("True runs a task's new tests without its other changes, as `--prove` does.")] = False
     commit_message: Annotated[
-        _Text | None, _about("A Jinja template for each commit's message, with `task` and `report`.")
+        Text | None, _about("A Jinja template for each commit's message, with `task` and `report`.")
     ] = None
-    protect: Annotated[list[_Text], _about("Paths that an agent may not change, as gitignore-style patterns.")] = []
+    protect: Annotated[list[Text], _about("Paths that an agent may not change, as gitignore-style patterns.")] = []
     max_retries: Annotated[_Count | None, _about("Retries per task. Default: 3, and 0 for a loop.")] = None
     retry_delay_ms: Annotated[
         _Count, _about("The wait before a retry, and the first of the growing waits for a provider.")
@@ -96,8 +97,8 @@ class Config(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     stall_rounds: Annotated[
         _Count | None, _about("Rounds without a change that park a task; 0 is off. Default: 3, and off for a loop.")
     ] = None
-    max_handoff_chars: Annotated[_Positive, _about("The cap on a report, as compact JSON.")] = 16384
-    max_result_chars: Annotated[_Positive, _about("The cap on a run's result.")] = 16384
+    max_handoff_chars: Annotated[Positive, _about("The cap on a report, as compact JSON.")] = 16384
+    max_result_chars: Annotated[Positive, _about("The cap on a run's result.")] = 16384
     job_tail_bytes: Annotated[
         int, Meta(ge=4, le=1 << 24), _about("How much of its newest output a background job keeps.")
     ] = 262_144
@@ -133,9 +134,9 @@ def load_config(project: Path) -> Config:
     for path in (user_config_file(), project / PROJECT_CONFIG):
         if path.exists():
             layer = _read(path)
-            if agent := layer.get("agent") or layer.get("agentCmd"):
+            if agent := next(filter(None, map(layer.get, _AGENT_KEYS)), None):
                 # A model belongs to the agent that it was named with.
-                other = merged.pop("agent", None) or merged.pop("agentCmd", None)
+                other = next(filter(None, [merged.pop(key, None) for key in _AGENT_KEYS]), None)
                 if other not in (None, agent):
                     merged.pop("model", None)
             merged = _merge(merged, layer)
@@ -150,12 +151,13 @@ def _read(path: Path) -> dict[str, Any]:
     layer: dict[str, Any] = parse_json(decode(read_limited(path), path), path)
     try:
         _refuse_unknown_keys(layer, inspect.type_info(Config), "")
-        config = msgspec.convert(layer, Config)
+        msgspec.convert(layer, Config)
     except (msgspec.ValidationError, UnicodeError) as error:
         problem = str(error).replace("`$.", "`").replace(r"`str` matching regex '\\S'", "text that is not blank")
+        problem = problem.replace(f"`str` matching regex {DURATION!r}", "a duration such as 8h or 1h30m")
         raise Refusal(f"{path}: {problem}.") from error
-    if config.agent and config.agent_cmd:
-        raise Refusal(f'{path}: set "agent" or "agentCmd", not both.')
+    if (named := [key for key in _AGENT_KEYS if layer.get(key)])[1:]:
+        raise Refusal(f'{path}: set "{named[0]}" or "{named[1]}", not both.')
     return layer
 
 

@@ -100,6 +100,7 @@ class TaskRow(Struct, frozen=True, rename="camel"):
     state: TaskState
     depends_on: tuple[str, ...]
     key: str = ""  # Unlike an id that is a position, it stays the same when tasks are added.
+    held: bool = False  # It is skipped only for now, so what depends on it waits.
 
 
 class FileChange(Struct, frozen=True, rename="camel"):
@@ -156,6 +157,7 @@ class RoundStarted(Event, frozen=True):
     title: str
     key: str
     phase: Phase
+    others: tuple[str, ...] = ()  # The keys of further tasks that are worked in the same round.
 
 
 class CallStarted(Event, frozen=True):
@@ -296,6 +298,7 @@ class TaskDone(Event, frozen=True):
     report: Report
     proof: Proof | None = None
     why_unverified: str = ""
+    key: str = ""  # Empty for the task that its round is named after.
 
 
 class TaskParked(Event, frozen=True):

@@ -10,7 +10,7 @@ from ralph.errors import Refusal
 from ralph.events import Kind
 
 Mode = Literal["fast", "research", "full"]
-_MOST_WORKERS = 128
+MOST_WORKERS = 128
 
 
 class Options(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -41,6 +41,15 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel"):
     base: str | None = None
     prove: bool | None = None
     all: bool = False
+    batch: bool = False
+    only: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    assignees: Sequence[str] = ()
+
+    @property
+    def choice(self) -> str:
+        """Equal for two runs that are for the same tasks of a backlog."""
+        return ascii([sorted(values) for values in (self.only, self.tags, self.assignees)])
 
     @property
     def is_parallel(self) -> bool:
@@ -60,6 +69,7 @@ class Request(Struct, frozen=True, kw_only=True, rename="camel"):
     tasks: str | None = None
     options: Options = Options()
     resuming: bool = False
+    given: tuple[str, ...] = ()  # The options for which the config's defaults do not count, whatever their values.
 
     @property
     def project(self) -> Path:
@@ -98,13 +108,21 @@ def validate_options(options: Options, kind: Kind = "loop") -> None:
         )
     parallel, checks, modes = options.parallel, options.checks or [], get_args(Mode)
     _require(isinstance(parallel, int), f"--parallel must be a whole number, not {parallel!r}.")
-    _require(parallel <= _MOST_WORKERS, f"--parallel is {parallel}, over the limit of {_MOST_WORKERS}.")
+    _require(parallel <= MOST_WORKERS, f"--parallel is {parallel}, over the limit of {MOST_WORKERS}.")
     _require(_is_count(options.max_retries or 0), f"--max-retries must be zero or more, not {options.max_retries!r}.")
     _require(not options.mode or options.mode in modes, f"The mode must be one of {modes}, not {options.mode!r}.")
     is_list = isinstance(checks, Collection) and not isinstance(options.checks, str)
     are_commands = is_list and all(isinstance(command, str) and command.strip() for command in checks)
     _require(are_commands, "Checks must be a list of commands, none of them empty.")
     _require(kind == "run" or not options.is_parallel, "Only a backlog can be worked in parallel.")
+    for flag, names in {"--only": options.only, "--tag": options.tags, "--assignee": options.assignees}.items():
+        is_list = isinstance(names, Collection) and not isinstance(names, str)
+        _require(
+            is_list and all(isinstance(name, str) and name.strip() for name in names),
+            f"{flag} needs a list of names, none of them empty.",
+        )
+        _require(not names or kind in ("run", "redo"), f"{flag} is for a backlog.")
+    _require(not options.batch or kind == "run", "--batch is for a backlog.")
     _require(not options.all or kind == "run", "--all is for a backlog.")
     _require(not options.all or options.max_rounds is None, "Give --all or a number of rounds, not both.")
     placed = {"--worktree": options.worktree or None, "--branch": options.branch, "--base": options.base}

@@ -25,6 +25,21 @@ class Task:
     model: str | None = None
     complexity: Complexity | None = None
     is_epic: bool = False  # It depends on its children and closes with them; nobody works on it.
+    parent: str | None = None  # The id of the task that it is a part of.
+    section: str = ""  # The phase or the heading that it is listed under.
+    context: str = ""  # What its author wrote around it, and what else its agent should read.
+    tags: tuple[str, ...] = ()
+    assignees: tuple[str, ...] = ()
+    follows: tuple[str, ...] = ()  # Those of `depends_on` that only come before it in the plan's order.
+    why_skipped: str = ""  # Such as "optional" or "deferred".
+    is_held: bool = False  # It is skipped for now and not for good, so what depends on it waits.
+    made_green_by: tuple[str, ...] = ()  # It ends with a failing test, and the tasks with these ids make that pass.
+    steps: tuple["Task", ...] = ()  # The tasks that it stands for in one round. The first has its id and its key.
+
+    @property
+    def members(self) -> tuple["Task", ...]:
+        """The backlog's tasks that are done once this is."""
+        return self.steps or (self,)
 
     @property
     def label(self) -> str:

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ralph.backlog.base import NewTask
-from ralph.backlog.find import open_format
 from ralph.backlog.format import read_listing
+from ralph.backlog.registry import open_format
 from ralph.util.text import one_line, printable
 
 BACKLOGS = [

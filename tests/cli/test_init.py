@@ -6,6 +6,8 @@ import subprocess
 import jsonschema
 import pytest
 
+from tests.support.plans import KIRO, OPENSPEC
+
 WORKFLOW = """
 on: push
 jobs:
@@ -86,3 +88,10 @@ def test_a_broken_workflow_is_named_in_plain_text_and_fails_nothing(with_ci):
     ran = with_ci.ralph("init")
     assert (ran.code, "make lint" in ran.out, config_of(with_ci)["checks"]) == (0, True, ["go test ./..."])
     assert ran.err.startswith("Ralph could not read .github/workflows/red.yml: it is not valid YAML at line 2")
+
+
+def test_at_a_terminal_it_offers_to_record_which_plan_is_meant(project):
+    KIRO.write(project.path)
+    OPENSPEC.write(project.path)
+    assert init_at_a_terminal(project, "2\n").code == 0
+    assert json.loads(project.read(".ralph/config.json"))["tasks"] == OPENSPEC.path

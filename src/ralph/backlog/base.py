@@ -24,12 +24,19 @@ class Listing:
     title: str = ""  # What the list is for, in a line, if it says.
     ignored_edit: str = ""  # Why the user's latest copy cannot be read, if these tasks are from an earlier one.
     notes_in_description: bool = False  # The format has no other place for an agent's notes.
+    ids_are_positions: bool = False  # So an id may shift, and no task can name another as a dependency.
+    checks: tuple[str, ...] = ()  # The commands that the plan gives for checking all its work.
+    other_boxes: tuple[str, ...] = ()  # Open boxes that are not tasks, each with its line.
+    remarks: tuple[str, ...] = ()  # Sentences about other work in the file, which a run leaves alone.
+    tag: str = ""  # Which list this is, in a file that holds several.
 
     def find(self, key: str) -> Task | None:
         return next((task for task in self.tasks if task.key == key), None)
 
     def still_asks_for(self, task: Task) -> bool:
         """Whether the task is still open, with the same text and checks. New notes do not count."""
+        if task.steps:
+            return all(map(self.still_asks_for, task.steps))
         if not (now := self.find(task.key)) or now.mark != "open":
             return False
         if self.notes_in_description and set(task.description.splitlines()) <= {"", *now.description.splitlines()}:
@@ -75,7 +82,7 @@ class Backlog(Protocol):
         """What earlier tasks have left for later agents to read."""
 
     def closing(self, task: Task, result: TaskResult, log: Log) -> AbstractContextManager[Iterable[Path]]:
-        """Marks the task done, and gives the files for its commit. Unless `committed` is called, that is undone."""
+        """Marks the task's members done, and gives the files for its commit. Only `committed` makes that last."""
 
     def committed(self) -> None:
         """The closing task's commit has been made. Recovery may call this again."""

@@ -13,7 +13,6 @@ from pathlib import Path
 from ralph.backlog.artifacts import TaskResult
 from ralph.backlog.base import Listing
 from ralph.backlog.files import LAST_BRANCH_FILE, BacklogFiles, Written
-from ralph.backlog.find import open_format
 from ralph.backlog.format import BacklogFormat, Files, read_listing
 from ralph.backlog.on_branch import done_at, done_since, files_at, joined, moved, tasks_in, with_done
 from ralph.backlog.users_copy import UsersCopy
@@ -40,9 +39,7 @@ class CheckoutBacklog(BacklogFiles):
         resuming: bool = False,
     ) -> None:
         """`git` is in the user's folder, and `store` is the checkout's. Listing needs no checkout yet."""
-        super().__init__(
-            open_format(store.root / user_backlog.path.relative_to(git.root), like=user_backlog), store, copies
-        )
+        super().__init__(user_backlog.at(store.root / user_backlog.path.relative_to(git.root)), store, copies)
         self._user_backlog, self._git, self._branch, self._store = user_backlog, git, branch, store
         self._done: tuple[str, set[str]] | None = None  # As of a commit.
         self._following: UsersCopy | None = None  # None until the run has begun.

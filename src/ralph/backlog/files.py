@@ -12,7 +12,7 @@ from ralph.backlog.artifacts import ARTIFACT_FILES, Artifacts, TaskResult
 from ralph.backlog.base import Listing, NewTask, TaskUpdate
 from ralph.backlog.format import BacklogFormat, Files, read_listing
 from ralph.backlog.guard import BacklogGuard
-from ralph.backlog.order import finished_epic
+from ralph.backlog.order import finished_epic, parents_of
 from ralph.errors import Refusal
 from ralph.log import Log
 from ralph.process.lock import lock_folder
@@ -109,7 +109,13 @@ class BacklogFiles:
 
     def _edit_task(self, task: Task, change: Callable[[Files, Task], Files]) -> Written:
         """Edits a task as it is now. Nothing happens to one that the user has removed or renamed meanwhile."""
-        return self.edit(lambda files: change(files, found) if (found := self._parse(files).find(task.key)) else files)
+
+        def changed(files: Files) -> Files:
+            for step in task.members:
+                files = change(files, found) if (found := self._parse(files).find(step.key)) else files
+            return files
+
+        return self.edit(changed)
 
     def _until_committed(self, task: Task, edit: Callable[[], Written], beside: Files, log: Log) -> Iterator[Written]:
         self.guard.back_up(task, beside, closing=True)
@@ -119,10 +125,9 @@ class BacklogFiles:
             self.guard.restore(log)
 
     def _reopened(self, files: Files, task: Task) -> Files:
-        files = self.format.marked(files, task, done=False)
-        for other in self._parse(files).tasks:
-            if other.is_epic and other.mark == "done" and task.id in other.depends_on:
-                files = self._reopened(files, other)
+        parents = parents_of(task, {other.id: other for other in self._parse(files).tasks})
+        for one in (task, *(parent for parent in parents if parent.is_epic and parent.mark == "done")):
+            files = self.format.marked(files, one, done=False)
         return files
 
     def _closed(self, files: Files, task: Task) -> Files:

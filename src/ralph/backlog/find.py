@@ -1,21 +1,28 @@
 """Finding a project's backlog."""
 
 import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ralph.backlog.format import BacklogFormat
-from ralph.backlog.prd import Prd
+from ralph.backlog.find_plans import choose_plan, find_plans, has_open_tasks
+from ralph.backlog.format import BacklogFormat, read_listing
+from ralph.backlog.registry import open_format
+from ralph.config import load_config
 from ralph.errors import Refusal
 from ralph.report import COMPLETE_PROMISE
 from ralph.util.files import prose, read_limited
 from ralph.util.paths import work_tree_of
+from ralph.util.text import listed
 
 if TYPE_CHECKING:
     from ralph.backlog.tickets.single import SingleTicket
 
 PRD_FOLDERS = (".", "scripts/ralph", "ralph", ".ralph", "tasks", "plans")
 CHECKLISTS = ("fix_plan.md", "IMPLEMENTATION_PLAN.md", "PRD.md")
+_BEADS_EXPORT = ".beads/issues.jsonl"
+_TICKETS_STATUS = re.compile(rb"\A.{0,3}(---|\+\+\+)\s*\n(\w.*\n)*status\b")
 
 
 class NoBacklog(Refusal):
@@ -29,26 +36,50 @@ def project_of(folder: Path) -> Path:
     return root if holds_prd else folder
 
 
-def find_backlog(project: Path, chosen: str | None = None) -> BacklogFormat:
+def find_backlog(
+    project: Path, chosen: str | None = None, tags: Sequence[str] = (), *, only_own_kinds: bool = False
+) -> BacklogFormat:
+    """The backlog that `chosen` or the config names; else one of Ralph's own kinds; else another tool's plan."""
+    chosen = load_config(project).tasks if chosen is None and not only_own_kinds else chosen
     if chosen is not None:
-        if not (project / chosen).exists():
-            raise Refusal(f"{project / chosen} does not exist.")
-        return open_format(project / chosen)
-    if path := _search(project):
-        return open_format(path)
+        return _named(project, project / chosen).with_tags(tags)
+    if found := _own_kind(project) if only_own_kinds else _search(project):
+        return found.with_tags(tags)
     root = work_tree_of(project)
-    if root != project and (path := _search(root)):
-        raise NoBacklog(f"There is no backlog in {project}. There is one at {path}: run Ralph in {root}.")
+    if root != project and (found := _own_kind(root) or next(iter(find_plans(root)), None)):
+        raise NoBacklog(f"There is no backlog in {project}. There is one at {found.path}: run Ralph in {root}.")
+    if (project / _BEADS_EXPORT).exists():
+        raise NoBacklog(f"There is no backlog in {project}. {_about_beads(_BEADS_EXPORT)}")
+    if not only_own_kinds and (finished := [os.path.relpath(plan.path, project) for plan in find_plans(project)]):
+        raise NoBacklog(f"No plan in {project} has an open task. Ralph found {listed(finished)}.")
     raise NoBacklog(
-        f"There is no backlog in {project}: Ralph looked for prd.json, .tickets/, {', '.join(CHECKLISTS)}. "
-        'Write one with `ralph prd "IDEA"`, or name one with --tasks.'
+        f"There is no backlog in {project}: Ralph looked for prd.json, .tickets/, {', '.join(CHECKLISTS)}, and other "
+        'tools\' plans. Write one with `ralph prd "IDEA"`, or name one with --tasks.'
     )
 
 
 def backlog_to_add_to(project: Path, chosen: str | None) -> BacklogFormat:
     """The project's backlog. If it has none, new tasks become tickets, as for `ralph do`."""
-    has_one = chosen is not None or _search(project) or _search(work_tree_of(project))
-    return find_backlog(project, chosen) if has_one else open_format(project / ".tickets")
+    try:
+        return find_backlog(project, chosen)
+    except NoBacklog:
+        if _search(work_tree_of(project)):
+            raise
+        return open_format(project / ".tickets")
+
+
+def plans_checks(project: Path) -> Sequence[str]:
+    """The checks that the project's backlog gives, if it has one that can be read."""
+    try:
+        return read_listing(find_backlog(project)).checks
+    except Refusal:
+        return ()
+
+
+def other_open_plans(project: Path, backlog: BacklogFormat) -> list[str]:
+    """The paths of the plans that also have open tasks, for a user who has not said which backlog they mean."""
+    plans = find_plans(project, plugins=bool(backlog.places))
+    return [os.path.relpath(plan.path, project) for plan in plans if plan.path != backlog.path and has_open_tasks(plan)]
 
 
 def single_ticket(project: Path, text: str) -> "SingleTicket":
@@ -68,21 +99,6 @@ def tickets_folder(project: Path) -> Path:
     return folder if folder and ours else project / FOLDER_NAME
 
 
-def open_format(path: Path, like: BacklogFormat | None = None) -> BacklogFormat:
-    """The format that reads this file or folder. `like` gives the format of a copy that does not exist yet."""
-    # The other formats' libraries load only for those who use them.
-    path = path.parent.resolve() / path.name if path.name != ".." else path.resolve()
-    if path.is_dir() or path.name == ".tickets" or (like and like.is_folder):
-        from ralph.backlog.tickets.queue import TicketQueue
-
-        return TicketQueue(path)
-    if path.suffix.lower() in (".md", ".markdown"):
-        from ralph.backlog.checklist import Checklist
-
-        return Checklist(path)
-    return Prd(path)
-
-
 def find_prd(project: Path) -> Path | None:
     return next((prd for folder in PRD_FOLDERS if (prd := project / folder / "prd.json").is_file()), None)
 
@@ -95,9 +111,35 @@ def find_ralph_sh_prompts(backlog: BacklogFormat) -> dict[str, str]:
     return {file.name: prose(content, file).strip() for file, content in contents.items() if promise in content}
 
 
-def _search(project: Path) -> Path | None:
+def _named(project: Path, path: Path) -> BacklogFormat:
+    """The backlog at the path, or the plan that lies in that folder."""
+    if not path.exists():
+        raise Refusal(f"{path} does not exist.")
+    if path.suffix == ".jsonl":
+        raise Refusal(_about_beads(os.path.relpath(path, project)))
+    backlog = open_format(path)
+    if not path.is_dir() or backlog.places or path.name == ".tickets":
+        return backlog
+    inside = [plan for plan in find_plans(project) if plan.path.is_relative_to(path.resolve())]
+    if inside and (plan := choose_plan(project, inside)):
+        return plan
+    if (file := path / "tasks.md").is_file() and not _TICKETS_STATUS.search(read_limited(file)):
+        return open_format(file)
+    return backlog
+
+
+def _search(project: Path) -> BacklogFormat | None:
+    return _own_kind(project) or choose_plan(project, find_plans(project))
+
+
+def _own_kind(project: Path) -> BacklogFormat | None:
     if prd := find_prd(project):
-        return prd
+        return open_format(prd)
     from ralph.backlog.tickets.store import find_folder
 
-    return find_folder(project) or next((project / name for name in CHECKLISTS if (project / name).is_file()), None)
+    own = find_folder(project) or next((project / name for name in CHECKLISTS if (project / name).is_file()), None)
+    return open_format(own) if own else None
+
+
+def _about_beads(path: str) -> str:
+    return f"{path} is an export of Beads, which an edit would not change. `ralph ticket import` makes tickets of it."

@@ -42,6 +42,7 @@ class BacklogBackup(msgspec.Struct, frozen=True):
     listed: Files
     beside: dict[Path, bytes | None]  # The progress log and the task's artifacts.
     links: list[Path]  # Which of all those were symbolic links.
+    other_keys: tuple[str, ...] = ()  # Of the tasks that are worked together with it.
 
 
 def stored_backup(store: TreeStore) -> BacklogBackup | None:
@@ -73,7 +74,8 @@ class BacklogGuard:
     def back_up(self, task: Task, beside: Iterable[Path], *, closing: bool) -> None:
         listed, others = self._format.load(), {path: content_of(path) for path in beside}
         links = [path for path in (*listed, *others) if path.is_symlink()]
-        self._backup = BacklogBackup(self._format.path, task.key, closing, listed, others, links)
+        other_keys = tuple(step.key for step in task.steps[1:])
+        self._backup = BacklogBackup(self._format.path, task.key, closing, listed, others, links, other_keys)
         write_atomically(self._backup_file, msgspec.msgpack.encode(self._backup, enc_hook=os.fsencode))
 
     def drop_backup(self) -> None:
@@ -113,7 +115,7 @@ class BacklogGuard:
         before = {path: content for path, content in backup.listed.items() if not is_users(path)}
         before |= {path: content for path, content in after.items() if is_users(path)}
         try:
-            kept, marked_done, damaged = self._reconcile(before, after, backup.task_key)
+            kept, marked_done, damaged = self._reconcile(before, after, {backup.task_key, *backup.other_keys})
         except Refusal:
             kept, marked_done, damaged = before, False, True
         restored = restore_files(dict.fromkeys(after) | kept, self._copies, links=backup.links)
@@ -122,15 +124,18 @@ class BacklogGuard:
             log.warn(f"{name} was changed during the round. All but new tasks and notes is put back.{saved}")
         return marked_done
 
-    def _reconcile(self, before: Files, after: Files, key: str) -> tuple[Files, bool, bool]:
-        """The files to keep, whether the task was marked done, and whether any other edit is being dropped."""
-        changed = self._format.parse(after)
-        kept = self._format.with_additions(before, after)
-        if (own := read_listing(self._format, kept).find(key)) and own.mark == "done":
-            kept = self._format.marked(kept, own, done=False)  # No task is done without its commit.
-        reopened = [replace(task, mark="open") if task.key == key else task for task in changed.tasks]
-        marked_done = any(task.key == key and task.mark == "done" for task in changed.tasks)
-        return kept, marked_done, _without_ids(reopened) != _without_ids(self._format.parse(kept).tasks)
+    def _reconcile(self, before: Files, after: Files, keys: set[str]) -> tuple[Files, bool, bool]:
+        """The files to keep, whether the round's tasks were marked done, and whether any other edit is dropped."""
+        marked_done = keys <= {task.key for task in self._format.parse(after).tasks if task.mark == "done"}
+        kept = self._reopened(self._format.with_additions(before, after), keys)  # No task is done without its commit.
+        as_edited = self._format.parse(self._reopened(after, keys)).tasks
+        return kept, marked_done, _without_ids(as_edited) != _without_ids(read_listing(self._format, kept).tasks)
+
+    def _reopened(self, files: Files, keys: set[str]) -> Files:
+        for task in self._format.parse(files).tasks:
+            if task.key in keys and task.mark == "done":
+                files = self._format.marked(files, task, done=False)
+        return files
 
 
 def _backup_file(store: TreeStore) -> Path:

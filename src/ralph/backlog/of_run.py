@@ -4,9 +4,10 @@ from pathlib import Path
 
 from ralph.backlog.base import Listing
 from ralph.backlog.checkout_backlog import CheckoutBacklog
-from ralph.backlog.find import open_format, tickets_folder
+from ralph.backlog.find import tickets_folder
 from ralph.backlog.format import BacklogFormat, read_listing
 from ralph.backlog.on_branch import files_at
+from ralph.backlog.registry import open_format
 from ralph.store.projects import checkout_path
 from ralph.store.runs import StoredRun
 from ralph.store.tree_store import TreeStore
@@ -20,7 +21,7 @@ def backlog_of(run: StoredRun) -> BacklogFormat:
     request = run.request()
     if run.kind == "do":
         return open_format(tickets_folder(request.project))
-    return open_format(request.project / (request.tasks or run.label))
+    return open_format(request.project / (request.tasks or run.label)).with_tags(request.options.tags)
 
 
 def listing_of(run: StoredRun) -> Listing:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ralph.backlog.format import BacklogFormat, Files, read_listing
+from ralph.backlog.order import parents_of
 from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.workspace.git import Git, nul_split
@@ -57,11 +58,16 @@ def tasks_in(backlog: BacklogFormat, files: Files) -> list[Task] | None:
 
 def with_done(backlog: BacklogFormat, files: Files, done: Collection[str], *, reopen: bool = False) -> Files:
     """The files with these tasks done. With `reopen`, no other is, except an epic, which follows its children."""
-    for task in backlog.parse(files).tasks:
+    tasks = {task.id: task for task in backlog.parse(files).tasks}
+    for task in tasks.values():
         if task.mark == "open" and task.key in done:
             files = backlog.marked(files, task, done=True)
         elif reopen and task.mark == "done" and task.key not in done and not task.is_epic:
-            files = backlog.marked(files, task, done=False)
+            for one in (
+                task,
+                *(parent for parent in parents_of(task, tasks) if parent.is_epic and parent.mark == "done"),
+            ):
+                files = backlog.marked(files, one, done=False)
     return files
 
 

@@ -1,8 +1,10 @@
 """Which tasks are ready, and which comes next."""
 
 import graphlib
-from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ralph.errors import Refusal
@@ -24,8 +26,9 @@ def check_dependencies(tasks: Sequence[Task], source: Path) -> None:
         ) from error
 
 
-def unknown_dependencies(tasks: Sequence[Task]) -> list[str]:
-    known = {task.id for task in tasks}
+def unknown_dependencies(tasks: Sequence[Task], among: Sequence[Task] = ()) -> list[str]:
+    """`among` is the whole list, if `tasks` are only some of it."""
+    known = {task.id for task in among or tasks}
     return [
         f'{task.id} waits for "{needed}", which is no task in the list.'
         for task in tasks
@@ -42,8 +45,9 @@ def unfinished_dependencies(tasks: Iterable[Task | TaskRow], finished: Container
 
 
 def waits_for(tasks: Sequence[Task]) -> dict[str, list[str]]:
-    """For each open task's id, its unfinished dependencies. Nothing waits for a skipped task: it will never be done."""
-    return unfinished_dependencies(tasks, {task.id for task in tasks if task.mark != "open"})
+    """For each open task's id, its unfinished dependencies. Nothing waits for a task that is skipped for good."""
+    still_open = [task for task in tasks if task.mark == "open"]
+    return unfinished_dependencies(still_open, {task.id for task in tasks if task.mark != "open" and not task.is_held})
 
 
 def ready(tasks: Sequence[Task]) -> list[Task]:
@@ -76,7 +80,7 @@ def rows(tasks: Sequence[Task]) -> tuple[TaskRow, ...]:
             return "waiting" if waits.get(task.id) else "ready"
         return task.mark
 
-    return tuple(TaskRow(task.id, task.title, state(task), task.depends_on, task.key) for task in tasks)
+    return tuple(TaskRow(task.id, task.title, state(task), task.depends_on, task.key, task.is_held) for task in tasks)
 
 
 def needed_for(task_id: str, tasks: Sequence[Task]) -> list[Task]:
@@ -91,8 +95,34 @@ def needed_for(task_id: str, tasks: Sequence[Task]) -> list[Task]:
 
 
 def depending_on(task_id: str, tasks: Sequence[Task]) -> list[Task]:
-    """The tasks that depend on this one, directly or through others."""
+    """The tasks that depend on this one, directly or through others. Merely coming later in a plan does not count."""
     found, newest = set[str](), {task_id}
-    while newest := {task.id for task in tasks if newest.intersection(task.depends_on)} - found:
+    needs = {task.id: set(task.depends_on).difference(task.follows) for task in tasks}
+    while newest := {other for other, needed in needs.items() if newest & needed} - found:
         found |= newest
     return [task for task in tasks if task.id in found]
+
+
+def with_parts_first(tasks: Sequence[Task], parts: Mapping[str, Sequence[str]]) -> list[Task]:
+    """Has each task that was split wait for its `parts`, and each part for the one before. Both are given by key.
+
+    This is for a list whose tasks cannot name their dependencies.
+    """
+    ids, needs = {task.key: task.id for task in tasks}, defaultdict[str, list[str]](list)
+    for whole, own in parts.items():
+        for earlier, later in itertools.pairwise(key for key in (*own, whole) if key in ids):
+            needs[later].append(ids[earlier])
+    return [
+        replace(task, depends_on=tuple(dict.fromkeys((*task.depends_on, *needs[task.key]))))
+        if task.key in needs
+        else task
+        for task in tasks
+    ]
+
+
+def parents_of(task: Task, by_id: Mapping[str, Task]) -> list[Task]:
+    """Its parent, that one's parent, and so on."""
+    line = {task.id: task}
+    while (parent := by_id.get(task.parent or "")) and parent.id not in line:
+        task = line[parent.id] = parent
+    return list(line.values())[1:]

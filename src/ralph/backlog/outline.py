@@ -3,44 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
+from dataclasses import dataclass, replace
 from textwrap import dedent
 
-from markdown_it import MarkdownIt
-
 from ralph.backlog.format import task_key
+from ralph.backlog.markdown import BOXED_ITEM, Document, Heading, Item
+from ralph.backlog.tests_first import asks_for_failing_test
 from ralph.errors import Refusal
 from ralph.task import Mark, Task
-from ralph.util.files import decode, encode_like
-from ralph.util.text import LIST_MARKER, printable
 
-MAX_NESTING = 100
-
-# One sign at most in the box, and no digit or other letter: `[1]` and `[x](url)` are references.
-BOX = re.compile(r"\[(?P<sign>\s*+(?:[xX]|[^\w\s\]])?\s*+)\](?!\()")
-BOXED_ITEM = re.compile(rf"(?P<bullet>[ \t]*{LIST_MARKER}[ \t]+){BOX.pattern}")
 TASK_HEADING = re.compile(r"[\W_]*Task\s*#?(?P<number>\d+(?:\.\d+)*)[*_]*[\s:.)–—-]*(?P<title>.*)", re.I)
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")  # Where Markdown ends a line; `splitlines` differs.
 _UNSPACED_BOX = re.compile(r"\s*[-*+]\[[ xX-]\] ")
 _ABOUT_CRITERIA = re.compile(r"\bcriteri(a|on)\b|definition of done|^\W*acceptance\W*$", re.I)
-_MARKS: dict[str, Mark] = {"x": "done", "X": "done", "✓": "done", "✔": "done", "✅": "done", "-": "skipped"}
-
-
-@dataclass(frozen=True)
-class Heading:
-    lines: range
-    level: int
-    text: str
-
-
-@dataclass(frozen=True)
-class Item:
-    lines: range
-    parent: "Item | None"
-    mark: Mark | None  # None for an item without a box.
-    headings: tuple[Heading, ...]  # The headings above it, outermost first.
 
 
 @dataclass(frozen=True)
@@ -49,70 +23,51 @@ class TaskEntry:
     lines: range
     boxes: list[Item]  # The checkboxes that say whether it is done.
     spec_lines: frozenset[int]  # The lines of its title and criteria.
-    heading: Heading | None = None  # Of a `Task N` section.
+    heading: Heading | None = None  # Of a task that is a section.
 
 
 @dataclass(frozen=True)
 class Outline:
-    content: bytes
-    lines: tuple[str, ...]
+    document: Document
     entries: list[TaskEntry]
+    has_own_ids: bool = False  # Otherwise each task's id is its position.
+    tick: str = "x"  # What goes in the box of a finished task.
 
     @property
-    def newline(self) -> str:
-        return self.lines[0][len(self.lines[0].rstrip("\r\n")) :] or "\n"
+    def lines(self) -> tuple[str, ...]:
+        return self.document.lines
 
-    def encoded(self, lines: Sequence[str]) -> bytes:
-        ended = [line if line.endswith(("\r", "\n")) else line + self.newline for line in lines[:-1]]
-        return encode_like(self.content, "".join([*ended, *lines[-1:]]))
+    @property
+    def other_lines(self) -> list[int]:
+        """The lines that are no task's."""
+        taken = {n for entry in self.entries for n in entry.lines}
+        return [n for n in range(len(self.lines)) if n not in taken]
 
 
-@lru_cache(maxsize=8)
-def read_outline(path: Path, content: bytes) -> Outline:
-    lines = tuple(_LINE.findall(decode(content, path)))
-    clean = [normalized(line) for line in lines]
-    headings, items = _blocks(path, clean)
-    builder = _EntryBuilder(clean)
-    if any(TASK_HEADING.match(heading.text) for heading in headings):
-        builder.add_sections(headings, items)
+def read_outline(document: Document, task_heading: re.Pattern[str] = TASK_HEADING) -> Outline:
+    """Each section with a task's heading is a task. In a file without those, each box is."""
+    if unspaced := [n for n in sorted(document.text_lines) if _UNSPACED_BOX.match(document.clean[n])]:
+        raise Refusal(f"{document.path}, line {unspaced[0] + 1}: a box needs a space before it, as in '- [ ] Title'.")
+    builder = _EntryBuilder(document.clean, task_heading)
+    if any(task_heading.match(heading.text) for heading in document.headings):
+        builder.add_sections(document.headings, document.items)
     else:
-        builder.add_items(items)
-    return Outline(content, lines, builder.entries)
+        builder.add_items(document.items)
+    return Outline(document, _with_failing_tests_paired(builder.entries))
 
 
-def normalized(line: str) -> str:
-    """The line without no-break spaces and control codes, which would hide a task from the parser."""
-    return printable(line).replace("\xa0", " ").rstrip() + "\n"
-
-
-def _blocks(path: Path, lines: Sequence[str]) -> tuple[list[Heading], list[Item]]:
-    tokens = MarkdownIt("commonmark", {"maxNesting": MAX_NESTING}).disable("inline").parse("".join(lines))
-    headings: list[Heading] = []
-    above: tuple[Heading, ...] = ()
-    items: list[Item] = []
-    enclosing: list[Item] = []
-    for index, token in enumerate(tokens):
-        span = range(*token.map or [0])
-        if token.level >= MAX_NESTING - 1:  # The parser would drop the rest of the file.
-            raise Refusal(f"{path}, line {span.start + 1}: lists are nested too deeply to read.")
-        if token.type == "heading_open" and token.level == 0:
-            headings.append(Heading(span, int(token.tag[1]), tokens[index + 1].content))
-            above = (*(outer for outer in above if outer.level < headings[-1].level), headings[-1])
-        elif token.type == "list_item_open":
-            box = BOXED_ITEM.match(lines[span.start])
-            mark = _MARKS.get(box["sign"].strip(), "open") if box else None
-            items.append(Item(span, enclosing[-1] if enclosing else None, mark, above))
-            enclosing.append(items[-1])
-        elif token.type == "list_item_close":
-            enclosing.pop()
-        elif token.type == "inline" and (unspaced := [n for n in span if _UNSPACED_BOX.match(lines[n])]):
-            raise Refusal(f"{path}, line {unspaced[0] + 1}: a box needs a space before it, as in '- [ ] Title'.")
-    return headings, items
+def _with_failing_tests_paired(entries: list[TaskEntry]) -> list[TaskEntry]:
+    """A task whose title asks for a failing test is made green by the next one."""
+    for index in (n for n, entry in enumerate(entries[:-1]) if asks_for_failing_test(entry.task.title)):
+        task = replace(entries[index].task, made_green_by=(entries[index + 1].task.id,))
+        entries[index] = replace(entries[index], task=task)
+    return entries
 
 
 class _EntryBuilder:
-    def __init__(self, lines: Sequence[str]) -> None:
+    def __init__(self, lines: Sequence[str], task_heading: re.Pattern[str]) -> None:
         self.lines = lines
+        self._task_heading = task_heading
         self.entries: list[TaskEntry] = []
         self._titles: Counter[str] = Counter()
 
@@ -131,10 +86,10 @@ class _EntryBuilder:
     def add_sections(self, headings: list[Heading], items: list[Item]) -> None:
         boxes: dict[Heading, list[Item]] = {}
         for item in items:
-            owners = [heading for heading in item.headings if TASK_HEADING.match(heading.text)]
+            owners = [heading for heading in item.headings if self._task_heading.match(heading.text)]
             if item.mark and owners:
                 boxes.setdefault(owners[-1], []).append(item)
-        for heading, title, next_heading in _sections(headings):
+        for heading, title, next_heading in _sections(headings, self._task_heading):
             if heading not in boxes and next_heading and next_heading.level > heading.level:
                 continue  # It only groups the tasks below it.
             lines = range(heading.lines.start, next_heading.lines.start if next_heading else len(self.lines))
@@ -159,9 +114,10 @@ class _EntryBuilder:
             id=str(len(self.entries) + 1),
             key=task_key(title, str(self._titles[title])),
             title=title,
-            mark=_mark_of(boxes),
+            mark=mark_of(boxes),
             description=prose.strip(),
             criteria=tuple(filter(None, self._criteria(criteria))),
+            section="" if heading else " > ".join(sections) or "the list",
         )
         self.entries.append(TaskEntry(task, lines, boxes, spec_lines, heading))
 
@@ -181,17 +137,17 @@ def _outermost_box(item: Item) -> Item | None:
     return (item.parent and _outermost_box(item.parent)) or (item if item.mark else None)
 
 
-def _sections(headings: list[Heading]) -> Iterator[tuple[Heading, str, Heading | None]]:
+def _sections(headings: list[Heading], task_heading: re.Pattern[str]) -> Iterator[tuple[Heading, str, Heading | None]]:
     """Each `Task N` heading, with its title and the heading that ends its section."""
     for index, heading in enumerate(headings):
-        if label := TASK_HEADING.match(heading.text):
+        if label := task_heading.match(heading.text):
             later = (headings[n] for n in range(index + 1, len(headings)))
-            ends = (other for other in later if other.level <= heading.level or TASK_HEADING.match(other.text))
+            ends = (other for other in later if other.level <= heading.level or task_heading.match(other.text))
             title = label["title"].strip("*_ ") if heading.text.startswith(("*", "_")) else label["title"]
             yield heading, " ".join(title.split()) or f"Task {label['number']}", next(ends, None)
 
 
-def _mark_of(boxes: list[Item]) -> Mark:
+def mark_of(boxes: Sequence[Item]) -> Mark:
     marks = {box.mark for box in boxes}
     if not marks or "open" in marks:
         return "open"

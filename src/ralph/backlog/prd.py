@@ -19,6 +19,7 @@ from ralph.util.files import decode, encode_like
 from ralph.util.json_text import JsonPath, parse_json, with_items, with_value
 from ralph.util.text import first_sentence, keep_start, one_line
 
+MAX_FIELD_CHARS = 100_000
 ALIASES = {
     "list": ("userStories", "stories", "tasks", "features", "user_stories"),
     "branch": ("branchName", "branch", "branch_name"),
@@ -142,15 +143,16 @@ class Prd(BacklogFormat):
         text = decode(content, self.path)
         data = parse_json(text, self.path)
         top = data if isinstance(data, dict) else {}
-        branch = _text(top.get(_key(top, "branch"))) or None
+        branch = text_of(top.get(_key(top, "branch"))) or None
         seen_titles: Counter[str] = Counter()
         items = [
-            _Item(place, story, self._task(story, position, branch or "", seen_titles))
+            _Item(place, story, self._task(story, position, branch or "", _phase_at(place), seen_titles))
             for position, (place, story) in enumerate(self._stories(data), 1)
         ]
-        description = _text(top.get("description"))
-        title = first_sentence(description) or _text(top.get("title"))
-        listing = Listing([item.task for item in items], description, branch, noun="story", title=title)
+        description = text_of(top.get("description"))
+        title = first_sentence(description) or text_of(top.get("title"))
+        tasks, no_ids = [item.task for item in items], any("id" not in item.story for item in items)
+        listing = Listing(tasks, description, branch, noun="story", title=title, ids_are_positions=no_ids)
         return _Document(content, text, items, listing)
 
     def _stories(self, data: object) -> list[tuple[JsonPath, Story]]:
@@ -167,16 +169,16 @@ class Prd(BacklogFormat):
                 raise Refusal(f'{self.path}: task {position} is not an object, such as {{"title": "…"}}.')
         return list(stories)
 
-    def _task(self, story: Story, position: int, branch: str, seen_titles: Counter[str]) -> Task:
-        description = _text(story.get("description"))
-        given_id = _text(story.get("id"))
-        title = one_line(_text(story.get(_key(story, "title"))) or description.partition("\n")[0] or given_id, 300)
+    def _task(self, story: Story, position: int, branch: str, section: str, seen_titles: Counter[str]) -> Task:
+        description = text_of(story.get("description"))
+        given_id = text_of(story.get("id"))
+        title = one_line(text_of(story.get(_key(story, "title"))) or description.partition("\n")[0] or given_id, 300)
         if not title:
             raise Refusal(f"{self.path}: task {position} has no title, name or description.")
         if not given_id:
             seen_titles[title] += 1
         extras = [
-            f"{key}: {keep_start(_text(value), 4000)}"
+            f"{key}: {keep_start(text_of(value), MAX_FIELD_CHARS)}"
             for key, value in story.items()
             if key not in _KNOWN_KEYS and value
         ]
@@ -187,13 +189,16 @@ class Prd(BacklogFormat):
             title=title,
             mark=_mark(story),
             description="\n\n".join(filter(None, [description, *extras])),
-            criteria=_texts(story.get(_key(story, "criteria"))),
-            notes="\n".join(_texts(story.get("notes"))),
-            priority=_priority(story.get("priority")),
-            depends_on=_texts(needs.split(",") if isinstance(needs, str) else needs),
-            checks=_texts(story.get("checks")),
-            agent=_text(story.get("agent")) or None,
-            model=_text(story.get("model")) or None,
+            criteria=texts_of(story.get(_key(story, "criteria"))),
+            notes="\n".join(texts_of(story.get("notes"))),
+            priority=priority_of(story.get("priority")),
+            depends_on=texts_of(needs.split(",") if isinstance(needs, str) else needs),
+            checks=texts_of(story.get("checks")),
+            agent=text_of(story.get("agent")) or None,
+            model=text_of(story.get("model")) or None,
+            section=text_of(story.get("phase")) or section,
+            tags=tuple(tag for key in ("tags", "labels", "category") for tag in texts_of(story.get(key))),
+            assignees=texts_of(story.get("assignee") or story.get("assignees")),
         )
 
 
@@ -208,6 +213,10 @@ def _story_arrays(data: object) -> list[tuple[JsonPath, list[Any]]] | None:
             return inner
     candidates = list(_arrays_of_objects(data, ()))
     return candidates if len(candidates) == 1 else None
+
+
+def _phase_at(place: JsonPath) -> str:
+    return f"Phase {int(place[1]) + 1}" if place[0] == "phases" and place[2:] else ""
 
 
 def _named_arrays(holder: object, place: JsonPath) -> Iterator[tuple[JsonPath, list[Any]]]:
@@ -229,7 +238,7 @@ def _key(story: Story, part: str) -> str:
 
 
 def _identity(item: _Item) -> str:
-    return _text(item.story.get("id")) or item.task.key
+    return text_of(item.story.get("id")) or item.task.key
 
 
 def _word(value: object) -> str:
@@ -261,18 +270,18 @@ def _done_field(story: Story, document: _Document, *, done: bool) -> tuple[str, 
     return "passes", done
 
 
-def _priority(value: object) -> float:
+def priority_of(value: object) -> float:
     word = _word(value)
     number = re.match(r"p?(-?\d+(\.\d+)?)", word)
     return float(number[1]) if number else _PRIORITY_WORDS.get(word, float("inf"))
 
 
-def _text(value: object) -> str:
+def text_of(value: object) -> str:
     if value is None:
         return ""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text.strip().replace("\0", "").encode(errors="replace").decode()
 
 
-def _texts(value: object) -> tuple[str, ...]:
-    return tuple(filter(None, map(_text, value if isinstance(value, list) else [value])))
+def texts_of(value: object) -> tuple[str, ...]:
+    return tuple(filter(None, map(text_of, value if isinstance(value, list) else [value])))

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ralph.backlog.files import BacklogFiles
-from ralph.backlog.find import open_format
 from ralph.backlog.format import Files, read_listing
 from ralph.backlog.guard import AgentEdits
 from ralph.backlog.on_branch import moved
@@ -26,7 +25,7 @@ class WorkerCopy:
         self._root = root
         self._checkout = checkout.root
         self.name = real.path.relative_to(root)
-        self.files = BacklogFiles(open_format(checkout.root / self.name, like=real.format), checkout, copies)
+        self.files = BacklogFiles(real.format.at(checkout.root / self.name), checkout, copies)
 
     def refresh(self, task: Task) -> Files:
         """Brings the copy up to date, and gives the list's files as they now are there."""

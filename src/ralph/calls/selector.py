@@ -11,6 +11,8 @@ from ralph.errors import Refusal
 from ralph.events import Phase
 from ralph.task import Task
 
+_NO_AGENT = (None, None, None)
+
 
 class Choice(NamedTuple):
     agent: Agent
@@ -57,13 +59,11 @@ class AgentSelector:
 
     def _default(self, config: Config, find_ralph_sh_prompts: Collection[str]) -> Choice:
         options = self._options
-        if options.agent_acp is not None:
-            return Choice(
-                self._require_usage_reporting(self._registry.for_command(options.agent_acp, AcpAgent)), options.model
-            )
-        flagged, configured = (options.agent, options.agent_cmd), (config.agent, config.agent_cmd)
-        name, command = flagged if flagged != (None, None) else configured
-        model = options.model or (config.model if configured in ((None, None), (name, command)) else None)
+        flagged, configured = ((one.agent, one.agent_cmd, one.agent_acp) for one in (options, config))
+        name, command, acp = chosen = flagged if flagged != _NO_AGENT else configured
+        model = options.model or (config.model if configured in (_NO_AGENT, chosen) and not options.agent_acp else None)
+        if acp is not None:
+            return Choice(self._require_usage_reporting(self._registry.for_command(acp, AcpAgent)), model)
         if command is not None:
             return Choice(self._require_usage_reporting(self._registry.for_command(command)), model)
         return Choice(self._named(self._detect(find_ralph_sh_prompts) if name is None else name), model)

@@ -11,6 +11,7 @@ import msgspec
 from ralph.cli.common import json_flag, say
 from ralph.cli.flags import agent_flags, options_from
 from ralph.cli.running import finish, run_in_foreground
+from ralph.defaults import RunDefaults
 from ralph.demo.project import create_project
 from ralph.errors import GitError, Refusal
 from ralph.options import Request
@@ -35,7 +36,9 @@ def demo(as_json: bool, **flags: Any) -> None:
         create_project(folder, scripted_agent=is_scripted)
         say(f"A sample project with three stories is in {folder}.", err=True)
         say(f"{_SCRIPTED}\n" if is_scripted else "A real agent works on it, on your account.\n", err=True)
-        result = run_in_foreground(Request(kind="run", folder=str(folder), options=options))
+        own = RunDefaults.__struct_fields__  # The user's config is meant for their own projects.
+        request = Request(kind="run", folder=str(folder), tasks="prd.json", options=options, given=own)
+        result = run_in_foreground(request)
     except (Refusal, GitError) as error:
         shutil.rmtree(folder)
         raise Refusal(str(error)) from error

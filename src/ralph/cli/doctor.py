@@ -11,18 +11,21 @@ import click
 
 from ralph.agents.registry import find_program
 from ralph.backlog import order
-from ralph.backlog.find import NoBacklog, find_backlog, find_ralph_sh_prompts, project_of
+from ralph.backlog.find import NoBacklog, find_backlog, find_ralph_sh_prompts, plans_checks, project_of
+from ralph.backlog.find_plans import SeveralPlans
 from ralph.backlog.format import read_listing
 from ralph.calls.client import sandbox_for
 from ralph.calls.control import Control
 from ralph.calls.selector import AgentSelector
 from ralph.cli.common import json_flag, say, say_json
 from ralph.config import PROJECT_CONFIG, Config, Settings, load_settings
+from ralph.defaults import with_defaults
 from ralph.errors import EXPECTED_ERRORS, GitError, Refusal, as_halt
+from ralph.launch.request import about_other_plans
 from ralph.log import Log
 from ralph.mcp.hosts import hosts_with_preset, missing_programs
 from ralph.mcp.offer import RELENTLESS, loop_offer
-from ralph.options import Options
+from ralph.options import Options, Request
 from ralph.process.signals import on_stop_signal
 from ralph.prompts import Prompts
 from ralph.publish.notify import require_notify_extra
@@ -89,17 +92,21 @@ class _Probes:
     def backlog(self) -> str:
         try:
             task_list = find_backlog(self.project)
-        except NoBacklog as absence:
+        except (NoBacklog, SeveralPlans) as absence:
             raise _Warning(absence) from absence
         listing = read_listing(task_list)
         if warnings := [*listing.unreadable, *order.unknown_dependencies(listing.tasks)]:
             raise _Warning(" ".join(warnings))
         still_open = sum(task.mark == "open" for task in listing.tasks)
-        return f"{task_list.path}, with {still_open} of {len(listing.tasks)} tasks open"
+        found = f"{task_list.path}, with {still_open} of {len(listing.tasks)} tasks open"
+        request = with_defaults(Request(kind="run", folder=str(self.project)), self.settings.config)
+        return ". ".join([found, *about_other_plans(request, task_list)])
 
     def checks(self) -> str:
         config = self.settings.config
-        checks = CheckSet(self.project, config.checks, None, optional=config.optional_checks)
+        checks = CheckSet(
+            self.project, config.checks, None, optional=config.optional_checks, from_plan=plans_checks(self.project)
+        )
         if not checks.commands:
             raise _Warning(
                 f'None, so work would be unverified. List your test command as "checks" in {PROJECT_CONFIG}.'

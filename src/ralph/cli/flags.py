@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
+from ralph.defaults import DURATION, RunDefaults, declaration_of, seconds_in
 from ralph.errors import Refusal
 from ralph.options import Options
 from ralph.util.files import MAX_FILE_BYTES, prose, read_limited
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-_SECONDS = {"s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Duration(click.ParamType):  # type: ignore[type-arg, unused-ignore]  # Older clicks take no type argument.
@@ -21,9 +22,21 @@ class Duration(click.ParamType):  # type: ignore[type-arg, unused-ignore]  # Old
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         text = str(value).lower().replace(" ", "")
-        if not re.fullmatch(r"(\d+(\.\d+)?[smhd])+|\d+(\.\d+)?", text):
+        if not re.fullmatch(DURATION, text):
             self.fail(f"{value!r} is not a duration such as 90s, 45m, 8h or 1h30m.", param, ctx)
-        return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(r"([\d.]+)([smhd]?)", text))
+        return seconds_in(text)
+
+
+def _configurable(name: str, *aliases: str, **settings: Any) -> Callable[[_F], _F]:
+    """The flag for a field of `RunDefaults`. One that is on or off can be given either way, to overrule the config."""
+    declaration, default, flag = declaration_of(name), getattr(RunDefaults(), name), name.replace("_", "-")
+    settings |= {"help": declaration.description, "metavar": (declaration.extra or {})["metavar"]}
+    if isinstance(default, list):
+        settings["help"] += " Repeatable."
+        return click.option(f"--{flag.removesuffix('s')}", name, multiple=True, **settings)
+    if default is False and "flag_value" not in settings:
+        return click.option(f"--{flag}/--no-{flag}", name, default=False, **settings)
+    return click.option(f"--{flag}", *aliases, name, **settings | ({"default": default} if default else {}))
 
 
 def _all(*decorators: Callable[[Any], Any]) -> Callable[[_F], _F]:
@@ -45,13 +58,12 @@ choice_flags = _all(
     click.option("--sandbox", is_flag=True, help="Confine agents, checks and hooks with bubblewrap."),
 )
 budget_flags = _all(
-    click.option("--max-cost", type=float, metavar="USD", help="Start no call once this much is spent."),
-    click.option("--max-tokens", type=int, metavar="N", help="Start no call once this many tokens are used."),
-    click.option("--max-time", type=Duration(), help="Stop after this long, such as 8h or 1h30m."),
+    _configurable("max_cost", type=float),
+    _configurable("max_tokens", type=int),
+    _configurable("max_time", type=Duration()),
 )
-rounds_flag = click.option(
-    "--max-rounds", "--max-iterations", "max_rounds", type=int, metavar="N", help="The most rounds."
-)
+rounds_flag = _configurable("max_rounds", "--max-iterations", type=int)
+all_flag = _configurable("all")
 agent_flags = _all(
     choice_flags,
     click.option("--max-retries", type=int, metavar="N", help="Retries of a failed attempt, per task."),
@@ -62,10 +74,9 @@ loop_flags = _all(
     rounds_flag,
     click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass. Repeatable."),
     click.option("--no-checks", is_flag=True, help="Run no checks: the result is unverified."),
-    click.option("--ratchet", is_flag=True, help="A check that starts red gates work only once it has been green."),
-    click.option(
-        "--review", is_flag=False, flag_value="", metavar="[AGENT]", help="Have a fresh agent judge each finished task."
-    ),
+    _configurable("ratchet"),
+    _configurable("review", is_flag=False, flag_value=""),
+    click.option("--no-review", is_flag=True, help="Have no review, whatever the config says."),
     click.option(
         "--prove/--no-prove", default=None, help="See whether a task's new tests fail without its other changes."
     ),
@@ -73,9 +84,9 @@ loop_flags = _all(
         "--worktree/--no-worktree", default=None, help="Work in a checkout of Ralph's own, and leave your folder alone."
     ),
     click.option("--branch", metavar="NAME", help="The branch to work on. One that exists is continued."),
-    click.option("--base", metavar="REF", help="Where a new branch starts (your current commit)."),
+    _configurable("base"),
     click.option("--background", is_flag=True, help="Run as a job that outlives this terminal."),
-    click.option("--pr", is_flag=True, help="At the end, push the branch, and open or update its pull request."),
+    _configurable("pr"),
     click.option("--dry-run", is_flag=True, help="Show the agent's command, the checks and the first prompt."),
     click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object."),
 )
@@ -83,19 +94,17 @@ phase_flags = _all(
     click.option("--fast", is_flag=True, help="Implement at once."),
     click.option("--research", is_flag=True, help="Research, then implement."),
     click.option("--full", is_flag=True, help="Research, plan, then implement."),
-    click.option("--approve", is_flag=True, help="Stop once a plan is written, for you to read and edit."),
+    _configurable("approve"),
 )
-parallel_flags = _all(
-    click.option("--parallel", type=int, default=1, metavar="N", help="Work on up to N ready tasks at once."),
-    click.option(
-        "--temporal", metavar="HOST:PORT", help="Have `ralph worker`s make the attempts, through this server."
-    ),
-    click.option(
-        "--remote", default="origin", metavar="NAME", help="The git remote that those workers share (origin)."
-    ),
+parallel_flags = _all(_configurable("parallel", type=int), _configurable("temporal"), _configurable("remote"))
+batch_flag = _configurable("batch")
+selection_flags = _all(
+    click.option("--only", multiple=True, metavar="ID", help="Only this task, with its subtasks. Repeatable."),
+    _configurable("tags"),
+    _configurable("assignees"),
 )
 file_flag = click.option("-f", "--file", metavar="FILE", help="Read the text from a file; - is stdin.")
-tasks_flag = click.option("--tasks", metavar="PATH", help="The backlog, if it is not in one of the usual places.")
+tasks_flag = _configurable("tasks")
 
 
 def options_from(flags: dict[str, Any]) -> Options:
@@ -105,10 +114,19 @@ def options_from(flags: dict[str, Any]) -> Options:
     if flags.get("approve") and modes not in ([], ["full"]):
         raise click.UsageError(f"--approve needs a plan, and --{modes[0]} makes none.")
     no_checks, checks, review = (flags.pop("no_checks", False), flags.pop("checks", ()), flags.pop("review", None))
+    if flags.pop("no_review", False) and review is not None:
+        raise click.UsageError("Give --review or --no-review, not both.")
     if no_checks and checks:
         raise click.UsageError("Give --check or --no-checks, not both.")
     flags |= {"mode": modes[0]} if modes else {}
     return Options(**flags, checks=() if no_checks else checks or None, review=review or review == "")
+
+
+def flags_given() -> tuple[str, ...]:
+    """The names of the flags on this command line for which the config could have a default."""
+    context = click.get_current_context()
+    given = (name for name in context.params if context.get_parameter_source(name) is ParameterSource.COMMANDLINE)
+    return tuple(name for name in (name.removeprefix("no_") for name in given) if name in RunDefaults.__struct_fields__)
 
 
 def text_from(argument: str | None, file: str | None) -> str:

@@ -8,7 +8,9 @@ from pathlib import Path
 import click
 
 from ralph.agents.registry import AgentRegistry
-from ralph.backlog.find import find_backlog, find_ralph_sh_prompts, project_of
+from ralph.backlog.find import find_backlog, find_ralph_sh_prompts, other_open_plans, plans_checks, project_of
+from ralph.backlog.find_plans import SeveralPlans
+from ralph.backlog.format import BacklogFormat
 from ralph.cli.common import say, say_json
 from ralph.config import PROJECT_CONFIG, config_schema, load_config
 from ralph.errors import Refusal
@@ -43,11 +45,9 @@ def init(agent: str | None, agent_cmd: str | None, checks: tuple[str, ...], sche
         say(f"{PROJECT_CONFIG} exists already, and is left as it is. `ralph doctor` checks it.")
         known = CheckSet(project, config.checks, None, optional=config.optional_checks)
         _offer_ci_checks(project, known.commands, ask=False)
+        _offer_plans([] if config.tasks else _backlogs(project)[1], ask=False)
         return
-    try:
-        backlog = find_backlog(project)
-    except Refusal:
-        backlog = None
+    backlog, plans = _backlogs(project)
     registry = AgentRegistry(config.agents, project)
     if agent and agent_cmd:
         raise click.UsageError("Give --agent or --agent-cmd, not both.")
@@ -55,9 +55,9 @@ def init(agent: str | None, agent_cmd: str | None, checks: tuple[str, ...], sche
         registry.for_command(agent_cmd)
     elif agent:
         registry.named(agent)
-    elif not (config.agent or config.agent_cmd):
+    elif not (config.agent or config.agent_cmd or config.agent_acp):
         agent = registry.detect(find_ralph_sh_prompts(backlog) if backlog else ())
-    commands = list(checks) or detect_checks(project)
+    commands = list(checks) or list(dict.fromkeys([*detect_checks(project), *plans_checks(project)]))
     optional = [] if checks else detect_optional_checks(project)
     say(f"Agent:  {agent or agent_cmd or config.agent or config.agent_cmd or 'none found; see `ralph doctor`'}")
     none_found = "none but the optional ones" if optional else "none found; list your test command under the key checks"
@@ -66,10 +66,43 @@ def init(agent: str | None, agent_cmd: str | None, checks: tuple[str, ...], sche
         say(f"Optional checks, which a run leaves out if they fail at its start: {listed(optional)}")
     optional += _offer_ci_checks(project, [*commands, *optional], ask=_has_terminal())
     settings: dict[str, object] = {"$schema": _SCHEMA_FILE, "agent": agent, "agentCmd": agent_cmd}
+    settings["tasks"] = _offer_plans(plans, ask=_has_terminal())
     _write(file, settings | {"checks": commands, "optionalChecks": optional, "prove": True})
     say(f"Wrote {PROJECT_CONFIG}, and beside it a schema for your editor. Commit both.")
-    start = "`ralph run` starts" if backlog else '`ralph prd "IDEA"` writes a backlog, and `ralph run` works through it'
+    start = (
+        "`ralph run` starts"
+        if backlog or plans
+        else '`ralph prd "IDEA"` writes a backlog, and `ralph run` works through it'
+    )
     say(f"Next: `ralph doctor --run` tries the checks. Then {start}.")
+
+
+def _backlogs(project: Path) -> tuple[BacklogFormat | None, list[str]]:
+    """The backlog that a run would take, and then the paths of all that have open tasks."""
+    try:
+        backlog = find_backlog(project)
+    except SeveralPlans as several:
+        return None, [os.path.relpath(path, project) for path in several.paths]
+    except Refusal:
+        return None, []
+    return backlog, [os.path.relpath(backlog.path, project), *other_open_plans(project, backlog)]
+
+
+def _offer_plans(plans: Sequence[str], *, ask: bool) -> str | None:
+    """Shows the backlogs if there are several, and gives the one that the user wants recorded."""
+    if len(plans) < 2:
+        return None
+    say("\nThis project has several backlogs:")
+    for number, plan in enumerate(plans, 1):
+        say(f"  {number}. {single_spaced(plan)}")
+    if not ask:
+        say(f'To record your choice, set "tasks" in {PROJECT_CONFIG} to one of those paths.\n')
+        return None
+    try:
+        number = click.prompt("Which should Ralph work on? 0 records none", 0, type=click.IntRange(0, len(plans)))
+    except click.Abort:
+        raise KeyboardInterrupt from None
+    return plans[number - 1] if number else None
 
 
 def _offer_ci_checks(project: Path, checks: Sequence[str], *, ask: bool) -> list[str]:

@@ -14,13 +14,17 @@ from ralph.calls.control import Control
 from ralph.cli.common import current_tree, ignore_write_errors, json_flag, open_history, run_flag, say, say_json
 from ralph.cli.flags import (
     agent_flags,
+    all_flag,
+    batch_flag,
     budget_flags,
     file_flag,
+    flags_given,
     loop_flags,
     options_from,
     parallel_flags,
     phase_flags,
     rounds_flag,
+    selection_flags,
     tasks_flag,
     text_from,
 )
@@ -33,7 +37,7 @@ from ralph.log import Listener
 from ralph.options import Request
 from ralph.process.signals import on_stop_signal
 from ralph.store.runs import last_unfinished_run, live_run
-from ralph.views.lines import line_for
+from ralph.views.lines import line_for, section
 from ralph.work.objective import require_objective
 
 
@@ -51,8 +55,10 @@ def loop(objective: str | None, file: str | None, **flags: Any) -> None:
 
 @click.command()
 @click.argument("rounds", type=int, required=False)
-@click.option("--all", is_flag=True, help="Work until the backlog is finished, for up to 10 rounds a task.")
+@all_flag
 @tasks_flag
+@selection_flags
+@batch_flag
 @loop_flags
 @phase_flags
 @parallel_flags
@@ -78,7 +84,7 @@ def do(task: str | None, file: str | None, **flags: Any) -> None:
 @click.command()
 @click.option("--background", is_flag=True, help="Carry on as a job that outlives this terminal.")
 @rounds_flag
-@click.option("--all", is_flag=True, help="Work until the backlog is finished, for up to 10 rounds a task.")
+@all_flag
 @budget_flags
 @run_flag
 @json_flag
@@ -115,7 +121,7 @@ def finish(result: Result, *, as_json: bool) -> None:
 
 def _start(flags: dict[str, Any], **what: Any) -> None:
     dry_run, as_json, background = flags.pop("dry_run"), flags.pop("as_json"), flags.pop("background")
-    request = Request(options=options_from(flags), **what)
+    request = Request(options=options_from(flags), given=flags_given(), **what)
     if dry_run:
         _show_preview(request, as_json=as_json)
     else:
@@ -142,6 +148,8 @@ def _show_preview(request: Request, *, as_json: bool) -> None:
     say(f"\nAgent command:\n  {shown.command}\n\nChecks:")
     for command in shown.checks or ["none, so the result would be unverified"]:
         say(f"  {command}")
+    for line in section("Warnings", shown.warnings):
+        say(line)
     say(f"\nFirst prompt:\n\n{shown.prompt}" if shown.prompt else "\nNo task is ready, so no agent would be called.")
 
 

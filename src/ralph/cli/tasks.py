@@ -2,16 +2,24 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import click
 
 from ralph.backlog import order
-from ralph.backlog.find import NoBacklog, find_backlog, project_of
+from ralph.backlog.find import NoBacklog, project_of
+from ralph.backlog.passed_over import besides_its_tasks
+from ralph.backlog.selection import Selection
 from ralph.cli.common import current_tree, json_flag, open_history, say, say_json
-from ralph.cli.flags import tasks_flag
+from ralph.cli.flags import flags_given, selection_flags, tasks_flag
+from ralph.config import load_settings
+from ralph.defaults import with_defaults
 from ralph.events import TaskRow
 from ralph.launch.branch_progress import backlog_of_last_checkout, listing_with_branch
+from ralph.launch.request import about_other_plans, backlog_for
+from ralph.options import Options, Request
 from ralph.store.database import Database, storable
+from ralph.store.keys import PARTS
 from ralph.store.projects import checkout_path
 from ralph.store.tree_store import TreeStore
 from ralph.util.text import listed, one_line
@@ -21,35 +29,49 @@ from ralph.views.items import Item
 
 @click.command()
 @tasks_flag
+@selection_flags
 @click.option("--branch", metavar="NAME", help="Show as done what this branch has done (the last run's).")
 @json_flag
-def tasks(tasks: str | None, branch: str | None, as_json: bool) -> None:
+def tasks(tasks: str | None, branch: str | None, as_json: bool, **chosen: Any) -> None:
     """List the backlog's tasks, each as ready, waiting, done or skipped, and the question of any that is parked."""
+    project = Path.cwd() if tasks else project_of(Path.cwd())
+    request = Request(kind="run", folder=str(project), tasks=tasks, options=Options(**chosen), given=flags_given())
+    request = with_defaults(request, load_settings(project, request.options, "run").config)
     with open_history() as database:
         try:
-            task_list = find_backlog(Path.cwd() if tasks else project_of(Path.cwd()), tasks)
+            task_list = backlog_for(request)
         except NoBacklog:
             if not (in_checkout := backlog_of_last_checkout(database, current_tree())):
                 raise
             task_list = in_checkout
         listing, branch = listing_with_branch(database, task_list, branch)
         store = TreeStore(database, checkout_path(current_tree(), branch) if branch else current_tree())
-        questions = _questions(database)
-        ready = [task for task in order.ready(listing.tasks) if task.key not in questions]
+        (selection := Selection.of(request.options)).require_matches(listing)
+        shown, questions = selection.tasks_of(listing, store.get(PARTS) or {}), _questions(database)
+        ready = [task for task in order.ready(shown) if task.key not in questions and not task.is_epic]
         first = order.first_to_try(ready, store).id if ready else None
-    rows = order.rows(listing.tasks)
-    source = f"{task_list.path}, with the branch {branch}" if branch else task_list.path
+    rows = order.rows(shown)
+    source = (
+        f"{task_list.path}{f', tag {listing.tag}' * bool(listing.tag)}{f', with the branch {branch}' * bool(branch)}"
+    )
     states = {row.key: "parked" if row.key in questions else row.state for row in rows}
     say(f"{source}: {', '.join(f'{number} {state}' for state, number in Counter(states.values()).items())}", err=True)
-    for warning in (*order.unknown_dependencies(listing.tasks), *listing.unreadable):
+    for warning in (*order.unknown_dependencies(shown, listing.tasks), *listing.unreadable):
         say(f"Warning: {warning}", err=True)
+    for remark in (*besides_its_tasks(listing), *about_other_plans(request, task_list)):
+        say(remark, err=True)
     if as_json:
         say_json([_as_dict(row, questions.get(row.key)) for row in rows])
         return
     width = max((len(row.id) for row in rows), default=0)
-    waits = order.waits_for(listing.tasks)
-    for row in rows:
-        remark = f"  (waits for {listed(waits[row.id])})" if row.state == "waiting" else "  (next)" * (row.id == first)
+    waits = order.waits_for(shown)
+    for row, task in zip(rows, shown, strict=True):
+        note = (
+            f"waits for {listed(waits[row.id])}"
+            if row.state == "waiting"
+            else task.why_skipped or "next" * (row.id == first)
+        )
+        remark = f"  ({note})" if note else ""
         say(f"{one_line(row.id):<{width}}  {states[row.key]:<7}  {row.title}{remark}")
         if question := questions.get(row.key):
             say(f"{'':<{width}}  {one_line(question.text, 1200)}\n{'':<{width}}  {question.verb}: {question.command}")

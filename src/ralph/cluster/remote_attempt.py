@@ -12,8 +12,8 @@ from pathlib import Path
 from msgspec import structs
 
 from ralph.backlog.files import BacklogFiles
-from ralph.backlog.find import open_format
 from ralph.backlog.guard import no_guard
+from ralph.backlog.registry import open_format
 from ralph.calls.client import AgentClient
 from ralph.calls.control import Control
 from ralph.calls.selector import AgentSelector

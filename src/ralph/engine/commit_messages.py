@@ -70,7 +70,8 @@ def _with_trailer(message: str, trailer: str) -> str:
 
 def _default(task: Task, work: Verified | Continued) -> str:
     if task.id:
-        return f"feat: {task.id} - {task.title}\n\n{keep_start(work.report.summary, 2000)}"
+        steps = "".join(f"\n- {step.id} - {step.title}" for step in task.steps)
+        return f"feat: {task.id} - {task.title}\n\n{keep_start(work.report.summary, 2000)}" + (steps and f"\n{steps}")
     kind = "feat" if isinstance(work, Verified) else "wip"
     return f"{kind}: {one_line(work.report.summary, 66)}\n\nToward: {task.title}"
 

@@ -112,7 +112,8 @@ class FolderLanding:
 
     def _try_each_message(self, assignment: Assignment, work: Accepted, log: Log) -> str | NotCommitted:
         """Commits with the first message that the hooks accept. If they accept none, it stops the run."""
-        trailer = f"{TASK_TRAILER}: {assignment.task.key}" if self._branch and self._backlog else ""
+        steps = assignment.task.members if self._branch and self._backlog else ()
+        trailer = "\n".join(f"{TASK_TRAILER}: {step.key}" for step in steps)
         complaint = ""
         for message in self._messages.to_try(assignment.task, work, trailer, log):
             if complaint:

@@ -52,6 +52,8 @@ def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) 
     try:
         with run.notes.for_round() as notes:
             round_ = replace(round_, notes=notes, earlier_work=worker.begin_task(round_.assignment.task, round_.log))
+            if round_.assignment.has_new_steps:
+                worker.tree.record_completion(None)
             retry, files_before = round_.retry, worker.tree.fingerprint()
             outcome = _attempt_with_retries(run, round_, worker, landing)
     except TaskSkipped:
@@ -143,7 +145,7 @@ def _land(round_: Round, outcome: AttemptOutcome, worker: Worker, landing: Landi
 def write_prompt(run: RunContext, round_: Round, log: Log, last_failure: str) -> str:
     """The prompt for one call, with all that the user has said up to now."""
     prompt, task, config = round_.prompt, round_.assignment.task, run.config
-    advice = run.guidance.advice(task.key)
+    advice = [item for step in task.members for item in run.guidance.advice(step.key)]
     aimed_notes = [item.text for item in advice if item.kind == "note"]
     notes = [*aimed_notes, *round_.notes()] if round_.assignment.costs_a_round else []
     run.calls.control.take_orders()  # So that the journal has each of those notes before it has the call.

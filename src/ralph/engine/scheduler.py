@@ -18,7 +18,7 @@ from ralph.events import Paused, Resumed, RoundEnded, RoundStarted, TaskParked
 from ralph.outcomes import GIT_HOOK, Failed, Landed, RoundOutcome, Verified
 from ralph.util.text import gist, listed, one_line, telling_line
 from ralph.verify.sandbox_advice import sandbox_access_advice
-from ralph.work.source import Assignment, Park, PassWorkOn, WorkSource
+from ralph.work.source import Assignment, Park, PassWorkOn, StartOver, WorkSource
 
 _MEND_THE_HOOK = "It names none of the task's files, so mend the hook."
 _WAIT_SECONDS = 0.1
@@ -60,9 +60,10 @@ class Scheduler:
     def _prepare(self, workers: Sequence[Worker], pool: ThreadPoolExecutor) -> None:
         """Has the first worker run the checks, while as many others as there is work for make their trees."""
         self._source.refresh(self._run.log)
-        ready: set[str] = set()
-        while len(ready) < len(workers) and (assignment := self._source.next(current=None, busy=ready)):
+        ready, steps = set[str](), set[str]()
+        while len(ready) < len(workers) and (assignment := self._source.next(current=None, busy=steps)):
             ready.add(assignment.task.key)
+            steps |= {step.key for step in assignment.task.members}
         preparing = [pool.submit(worker.check_out_newest, self._run.log) for worker in workers[1 : len(ready)]]
         establish_baseline(self._run, workers[0], self._source.tasks)
         for preparation in preparing:
@@ -76,7 +77,8 @@ class Scheduler:
                 self._wait_while_held(worker)
                 landing.require_branch(self._run.log)
                 self._source.refresh(self._run.log)
-                busy = {name for other in self._assigned.values() for name in (other.task.key, other.task.id)}
+                steps = [step for other in self._assigned.values() for step in other.task.members]
+                busy = {name for step in steps for name in (step.key, step.id)}
                 self._obey_task_orders()
                 if assignment := self._source.next(current=worker.tree.task_key, busy=busy):
                     return self._begin(worker, number, assignment)
@@ -91,7 +93,7 @@ class Scheduler:
         log = self._run.log.within(task=task.id or None, worker=number, task_key=task.key)
         if assignment.costs_a_round:
             log = log.within(round=self._budget.count_round())
-            log(RoundStarted(task.title, task.key, assignment.phase))
+            log(RoundStarted(task.title, task.key, assignment.phase, tuple(step.key for step in task.steps[1:])))
         self._source.begin(assignment)
         return Round(assignment, self._source.prompt(assignment), self._retries[task.key], log)
 
@@ -113,13 +115,17 @@ class Scheduler:
                 log(TaskParked(task.title, why, reason, saved_as, task.key))
             case PassWorkOn(key):
                 worker.set_aside(log, reapply=True, key=key)
+            case StartOver():
+                worker.set_aside(log, reapply=False)
+                self._retries.pop(task.key)
         if verified:
             self._after_finished_task(worker, assignment, verified)
 
     def _after_finished_task(self, worker: Worker, assignment: Assignment, work: Verified) -> None:
         """After a finished task, remembers what overcame its last failure, and takes on checks that it has added."""
         run, task = self._run, assignment.task
-        run.guidance.task_finished(task.key)
+        for step in task.members:
+            run.guidance.task_finished(step.key)
         if (failures := self._retries.pop(task.key).failures) and failures[-1].type != "conflict":
             overcome, remedy = one_line(gist(failures[-1].details), 300), one_line(work.report.summary, 400)
             lesson = f'On "{task.title}": {overcome} What worked: {remedy}'

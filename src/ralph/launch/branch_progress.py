@@ -6,11 +6,13 @@ from pathlib import Path
 
 from ralph.backlog.base import Listing
 from ralph.backlog.checkout_backlog import CheckoutBacklog
-from ralph.backlog.find import NoBacklog, find_backlog, open_format
+from ralph.backlog.find import NoBacklog
 from ralph.backlog.format import BacklogFormat, read_listing
+from ralph.backlog.registry import open_format
 from ralph.errors import GitError, Refusal
 from ralph.events import RoundStarted
 from ralph.launch.locate import branch_for
+from ralph.launch.request import backlog_for
 from ralph.options import Request
 from ralph.store.database import Database
 from ralph.store.keys import CHECKPOINT_BACKLOG
@@ -55,7 +57,7 @@ def refuse_to_repeat_a_branch(request: Request, folder: Path, database: Database
     if request.kind != "run" or request.resuming or request.options.branch or not has_had_checkouts:
         return
     with contextlib.suppress(NoBacklog):
-        user_listing = read_listing(backlog := find_backlog(request.project, request.tasks))
+        user_listing = read_listing(backlog := backlog_for(request))
         joined, branch = listing_with_branch(database, backlog, None)
         done = {task.key for task in joined.tasks if task.mark == "done"}
         repeated = [task.id for task in user_listing.tasks if task.mark == "open" and task.key in done]

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ralph.backlog.find import open_format
 from ralph.backlog.on_branch import files_at, tasks_in
+from ralph.backlog.registry import open_format
 from ralph.errors import Refusal
 from ralph.process.lock import lock_work_tree
 from ralph.store.database import Database

@@ -5,10 +5,12 @@ from pathlib import Path
 
 from msgspec import structs
 
-from ralph.backlog.find import NoBacklog, find_backlog, open_format, single_ticket
+from ralph.backlog.find import NoBacklog, single_ticket
 from ralph.backlog.format import BacklogFormat, read_listing
+from ralph.backlog.registry import open_format
 from ralph.config import load_settings
 from ralph.errors import Refusal
+from ralph.launch.request import backlog_for, completed
 from ralph.options import Request
 from ralph.store.keys import CHECKPOINT_BACKLOG
 from ralph.store.projects import checkout_path
@@ -50,11 +52,12 @@ def users_backlog(request: Request, git: Git, store: TreeStore) -> BacklogFormat
     """The backlog in the user's folder. A checkout's run goes on with its own, if the user's is gone for now."""
     stored = store.get(CHECKPOINT_BACKLOG) if git.is_checkout else None
     own = open_format(Path(stored)) if stored and Path(stored).is_relative_to(git.root) else None
-    earlier = own and open_format(git.user_git.root / own.path.relative_to(git.root), like=own)
+    path = own and git.user_git.root / own.path.relative_to(git.root)
+    earlier = own and path and (open_format(path) if path.exists() else own.at(path)).with_tags(request.options.tags)
     if earlier and request.resuming:
         return earlier
     try:
-        return find_backlog(request.project, request.tasks)
+        return backlog_for(request)
     except NoBacklog:
         if earlier:
             return earlier
@@ -63,7 +66,7 @@ def users_backlog(request: Request, git: Git, store: TreeStore) -> BacklogFormat
 
 def branch_for(backlog: BacklogFormat) -> str:
     """The branch of a `--worktree` run that was given none."""
-    return read_listing(backlog).branch or branch_named_after(backlog.path.stem)
+    return read_listing(backlog).branch or branch_named_after(backlog.name)
 
 
 def branch_named_after(name: str) -> str:
@@ -77,4 +80,4 @@ def _default_branch(request: Request) -> str:
         return branch_named_after(request.text)
     if request.kind == "do":
         return branch_named_after(single_ticket(request.project, request.text).path.stem)
-    return branch_for(find_backlog(request.project, request.tasks))
+    return branch_for(backlog_for(completed(request)))

@@ -6,14 +6,18 @@ import subprocess
 from datetime import datetime
 from pathlib import Path
 
+from msgspec import structs
+
 from ralph.backlog import progress_log
 from ralph.backlog.checkout_backlog import CheckoutBacklog
 from ralph.backlog.files import LAST_BRANCH_FILE, BacklogFiles
-from ralph.backlog.find import NoBacklog, find_backlog
+from ralph.backlog.find import NoBacklog
 from ralph.backlog.on_branch import moved
 from ralph.changes import Changes, after, before
 from ralph.errors import Refusal
 from ralph.events import TaskDone
+from ralph.launch.request import backlog_for
+from ralph.options import Request
 from ralph.process.lock import lock_work_tree
 from ralph.process.runner import inherited_environment
 from ralph.store.database import Database
@@ -39,7 +43,7 @@ def merge_branch(database: Database, project: Path, name: str | None) -> str:
     require_repository(git)
     require_branch_to_commit_on(git)
     current = short_name(git.branch())
-    name, project, tasks = _chosen(database, git, project, name)
+    name, request = _chosen(database, git, project, name)
     if not ((branch := Branch(git, name)).exists and branch.commit):
         raise Refusal(f"There is no branch {name}.")
     if name == current:
@@ -50,7 +54,7 @@ def merge_branch(database: Database, project: Path, name: str | None) -> str:
         return f"{current} already has all of {name}."
     commits = count(int(git("rev-list", "--count", f"HEAD..{branch.commit}")), "commit")
     store, checkouts_store = TreeStore(database, git.root), TreeStore(database, checkout_path(git.root, name))
-    backlog = _users_backlog(project, tasks, store)
+    backlog = _users_backlog(request, store)
     wanted = _joined(backlog, git, branch, checkouts_store) if backlog else {}
     unverified = _unverified_tasks(database, git, name, fork)
     with lock_work_tree(git.root, git.run_id):
@@ -66,24 +70,25 @@ def _unverified_tasks(database: Database, git: Git, name: str, fork: str) -> lis
     return [done.task or done.title for done in finished if done.commit in commits and not done.verified]
 
 
-def _chosen(database: Database, git: Git, project: Path, name: str | None) -> tuple[str, Path, str | None]:
-    """The branch, with the project and the `--tasks` of the run that worked on it."""
+def _chosen(database: Database, git: Git, project: Path, name: str | None) -> tuple[str, Request]:
+    """The branch, with a request for the backlog of the run that worked on it."""
     runs = [run for run in project_runs(database, git.root) if run.branch and name in (None, run.branch)]
     if not runs:
         if not name:
             raise Refusal("No run here has worked on a branch of its own. Name the branch: `ralph merge BRANCH`.")
-        return name, project, None
+        return name, Request(kind="run", folder=str(project), resuming=True)
     current = short_name(git.branch())
     run = next((run for run in runs if run.own_branch or run.branch != current), runs[0])
     request = run.request()
-    return run.branch or "", git.root / request.project.resolve().relative_to(run.tree), request.tasks
+    folder = git.root / request.project.resolve().relative_to(run.tree)
+    return run.branch or "", structs.replace(request, folder=str(folder), resuming=True)
 
 
-def _users_backlog(project: Path, tasks: str | None, store: TreeStore) -> BacklogFiles | None:
-    if tasks and not (project / tasks).exists():
+def _users_backlog(request: Request, store: TreeStore) -> BacklogFiles | None:
+    if request.tasks and not (request.project / request.tasks).exists():
         return None
     try:
-        found = find_backlog(project, tasks)
+        found = backlog_for(request)
     except NoBacklog:
         return None
     return BacklogFiles(found, store, store.root) if found.path.is_relative_to(store.root) else None

@@ -1,7 +1,9 @@
 """From a request to all that a run needs, refusing whatever cannot work before anything is changed."""
 
+import functools
 import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import structs
@@ -10,17 +12,19 @@ from ralph.backlog.checkout_backlog import CheckoutBacklog
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.find import find_prd, find_ralph_sh_prompts, single_ticket
 from ralph.backlog.format import BacklogFormat, read_listing
+from ralph.backlog.selection import Selection
 from ralph.calls.client import AgentClient
 from ralph.calls.control import Control
 from ralph.calls.policy import OBJECTIVE_POLICY, Policy
 from ralph.calls.selector import AgentSelector, NoAgentSelector
-from ralph.config import Settings, load_settings
+from ralph.config import Config, Settings, load_settings
 from ralph.engine.commit_messages import CommitMessages
 from ralph.engine.context import RunContext
 from ralph.engine.notes import Notes
 from ralph.errors import Refusal
 from ralph.events import Reported, TasksListed
 from ralph.launch.locate import branch_named_after, project_in, users_backlog
+from ralph.launch.request import about_other_plans
 from ralph.launch.review_subject import subject_of
 from ralph.log import Log
 from ralph.options import Options, Request
@@ -32,6 +36,7 @@ from ralph.store.memory import Memory
 from ralph.store.runs import recent_runs
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
+from ralph.util.files import content_of
 from ralph.util.paths import is_repository, run_folder
 from ralph.verify.check_set import CheckSet
 from ralph.verify.detect import detect_checks
@@ -39,10 +44,12 @@ from ralph.verify.history import VerificationHistory
 from ralph.verify.tamper_guard import TamperGuard
 from ralph.work.backlog_tasks import BacklogTasks
 from ralph.work.branch_review import BranchReview
+from ralph.work.companions import Companions
 from ralph.work.objective import Objective, require_objective
 from ralph.work.phases import Phases
 from ralph.work.prd_writer import PrdWriter
 from ralph.work.prompt_builder import PromptBuilder
+from ralph.work.scope import Scope
 from ralph.work.source import WorkSource
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git
@@ -70,7 +77,12 @@ def prepare_run(
     TamperGuard(config.protect)  # Refuses a pattern that is not valid.
     CommitMessages(config.commit_message)  # Likewise a template.
 
-    def context(policy: Policy, default_checks: Sequence[str] | None, prompt_files: Sequence[str] = ()) -> RunContext:
+    def context(
+        policy: Policy,
+        default_checks: Sequence[str] | None,
+        prompt_files: Sequence[str] = (),
+        from_plan: Sequence[str] = (),
+    ) -> RunContext:
         selector = AgentSelector(settings, prompt_files) if request.calls_agents_here else NoAgentSelector()
         calls = AgentClient(settings, policy.adjusted(settings), control, runner, run_folder(git.run_id), selector)
         chosen = next((given for given in (options.checks, config.checks) if given is not None), default_checks)
@@ -78,7 +90,13 @@ def prepare_run(
         stored_in = store if request.makes_commits else None  # Another run's unfinished task still needs its baseline.
         optional = config.optional_checks if options.checks is None else ()
         checks = CheckSet(
-            project, chosen, stored_in, optional=optional, ratchet=options.ratchet, skip_task_checks=no_checks
+            project,
+            chosen,
+            stored_in,
+            optional=optional,
+            ratchet=options.ratchet,
+            skip_task_checks=no_checks,
+            from_plan=from_plan,
         )
         history = VerificationHistory(stored_in)
         return RunContext(
@@ -91,7 +109,7 @@ def prepare_run(
         branch = _branch(request, git, None, branch_named_after(request.text))
         prepared = PreparedRun(context(OBJECTIVE_POLICY, ()), objective, branch)
     elif request.kind == "prd":
-        path = project / (request.tasks or find_prd(project) or "prd.json")
+        path = project / (request.tasks or _configured_prd(config) or find_prd(project) or "prd.json")
         writer = PrdWriter(request.text, path, _project_checks(settings))
         prepared = PreparedRun(context(Policy(max_rounds=1), ()), writer)
     elif request.kind == "review":
@@ -101,9 +119,9 @@ def prepare_run(
         ticket = single_ticket(project, request.text) if request.kind == "do" else None
         file_format = ticket or users_backlog(request, git, store)
         ralph_sh_prompts = find_ralph_sh_prompts(file_format)
-        run = context(Policy(_rounds_for(file_format, options)), None, list(ralph_sh_prompts))
+        run = context(Policy(_rounds_for(file_format, options)), None, list(ralph_sh_prompts), _checks_of(file_format))
         named = None if git.is_checkout else read_listing(file_format).branch
-        branch = _branch(request, git, named, branch_named_after(file_format.path.stem))
+        branch = _branch(request, git, named, branch_named_after(file_format.name))
         backlog = _open_backlog(request, file_format, git, branch, run)
         if ticket and request.resuming and (earlier_id := _earlier_ticket_id(request, git, store)):
             ticket.carry_on_with(earlier_id)
@@ -111,7 +129,11 @@ def prepare_run(
                 raise Refusal(f"The ticket {earlier_id} has been removed, so there is nothing to resume.")
         elif ticket and isinstance(backlog, CheckoutBacklog):
             ticket.reuse_from(backlog.earlier())
-        source = _backlog_tasks(request, run, backlog, git, ralph_sh_prompts, ticket.ticket_id if ticket else None)
+        (selection := Selection.of(options)).require_matches(backlog.list())
+        remarks, max_rounds = about_other_plans(request, file_format), run.calls.policy.max_rounds
+        scope = Scope(max_rounds, selection, options.batch, ticket.ticket_id if ticket else None, remarks)
+        companions = Companions(file_format, project, _agents_have(options, git.user_git, branch))
+        source = _backlog_tasks(request, run, backlog, git, ralph_sh_prompts, scope, companions)
         prepared = PreparedRun(run, source, branch, backlog, ticket.create if ticket else None)
     _require_git(request, prepared.run, git)
     return prepared
@@ -125,9 +147,26 @@ def _rounds_for(backlog: BacklogFormat, options: Options) -> int:
     return max(backlog.default_rounds, _ROUNDS_A_TASK * (to_do + 1))
 
 
+def _checks_of(backlog: BacklogFormat) -> Sequence[str]:
+    """Only other tools' plans give checks for all their work."""
+    return read_listing(backlog).checks if backlog.places and backlog.path.exists() else ()
+
+
+def _agents_have(options: Options, git: Git, branch: Branch | None) -> Callable[[Path], bool]:
+    """Tells whether the agents' trees have one of the user's files as it is. A checkout has only what is committed."""
+    if not options.uses_worktrees:
+        return lambda _: True
+    commit = (branch and branch.commit) or "HEAD"
+    return functools.cache(lambda file: git.file_at(commit, file) == content_of(file))
+
+
 def _project_checks(settings: Settings) -> Sequence[str]:
     """The configured or detected checks, for the prompt of a run that does not run them itself."""
     return detect_checks(settings.project) if settings.config.checks is None else settings.config.checks
+
+
+def _configured_prd(config: Config) -> str | None:
+    return config.tasks if config.tasks and Path(config.tasks).name.endswith("prd.json") else None
 
 
 def _with_reviewer(settings: Settings) -> Settings:
@@ -175,7 +214,8 @@ def _backlog_tasks(
     backlog: BacklogFiles,
     git: Git,
     ralph_sh_prompts: dict[str, str],
-    only: str | None,
+    scope: Scope,
+    companions: Companions,
 ) -> BacklogTasks:
     options, selector = run.options, run.calls.selector
     project = project_in(git, request)
@@ -187,9 +227,9 @@ def _backlog_tasks(
     progress_file = None if options.is_parallel else backlog.progress_file  # A parallel worker's copy is not kept.
     progress_name = os.path.relpath(progress_file, project) if progress_file else None
     backlog_name = os.path.relpath(backlog.path, project)
-    prompts = PromptBuilder(backlog, run.memory, backlog_name, progress_name, ralph_sh_prompt_for)
+    prompts = PromptBuilder(backlog, run.memory, backlog_name, progress_name, companions, ralph_sh_prompt_for)
     phases = Phases(backlog, options.mode, approve=options.approve)
-    source = BacklogTasks(backlog, phases, prompts, run.store, run.calls.policy.max_rounds, only)
+    source = BacklogTasks(backlog, phases, prompts, run.store, scope)
     for task in source.tasks:
         if task.agent and task.mark == "open" and request.calls_agents_here:
             selector.choose(task, "implement")  # Refuses an agent that is unknown or missing.

@@ -14,6 +14,7 @@ from ralph.engine.round import RetryState, Round, make_spec, write_prompt
 from ralph.errors import GitError, Refusal
 from ralph.launch.locate import locate
 from ralph.launch.prepare import PreparedRun, prepare_run
+from ralph.launch.request import completed
 from ralph.log import NO_LOG
 from ralph.options import Request
 from ralph.process.runner import Runner
@@ -30,6 +31,7 @@ class Preview(Struct, frozen=True, rename="camel"):
     checks: list[str]
     prompt: str | None  # None if nothing is ready to be worked on.
     branch: str | None  # None if it would stay on the current one.
+    warnings: list[str]  # What could not be read, or would be left alone.
 
 
 def preview(request: Request) -> Preview:
@@ -37,6 +39,7 @@ def preview(request: Request) -> Preview:
     with Database(create=False) as database:
         try:
             request, git = locate(request, Git(work_tree_of(request.project)))
+            request = completed(request)
             prepared = prepare_run(request, git, TreeStore(database, git.root), Control(), Runner("dry-run"), NO_LOG)
         except GitError as error:
             raise Refusal(str(error)) from error
@@ -46,7 +49,14 @@ def preview(request: Request) -> Preview:
         "each worker's own" if request.options.temporal else _command(prepared.run, git.user_git, request.project, spec)
     )
     checks = [mask(check.command) for check in prepared.run.checks.for_task(assignment.task if assignment else None)]
-    return Preview(prepared.source.label, mask(command), checks, mask(spec.prompt) if spec else None, branch)
+    return Preview(
+        prepared.source.label,
+        mask(command),
+        checks,
+        mask(spec.prompt) if spec else None,
+        branch,
+        list(map(mask, prepared.source.warnings)),
+    )
 
 
 def first_attempt(prepared: PreparedRun) -> AttemptSpec | None:

@@ -2,18 +2,21 @@
 
 import contextlib
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 from ralph.backlog.files import BacklogFiles
-from ralph.backlog.find import open_format
 from ralph.backlog.guard import stored_backup
+from ralph.backlog.order import parents_of
+from ralph.backlog.registry import open_format
 from ralph.log import Log
 from ralph.process.lock import TreeLock
 from ralph.process.reap import end_tagged
 from ralph.process.runner import Runner
-from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG, LAST_BRANCH
+from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG, LAST_BRANCH, SAVED_TASK
 from ralph.store.runs import has_ended
 from ralph.store.tree_store import TreeStore
+from ralph.task import Task
 from ralph.util.files import changed_since
 from ralph.util.paths import is_repository, run_folder
 from ralph.verify.settings_guard import restore_settings
@@ -45,12 +48,26 @@ def recover(git: Git, store: TreeStore, lock: TreeLock, log: Log) -> None:
 
 def drop_obsolete_task(git: Git, store: TreeStore, backlog: BacklogFiles, log: Log) -> None:
     """Ends the unfinished task in the tree if the user has removed it from the backlog, or marked it done."""
+    listing = backlog.list()
     if tree := open_unfinished_tree(git, store):
-        task = backlog.list().find(tree.checkpoint.key)
-        if not task or (task.mark == "done" and git.is_checkout):
+        task = listing.find(tree.checkpoint.key)
+        if not task or (task.mark == "done" and git.is_checkout) or (task.mark == "open" and task.is_epic):
             set_aside(tree, store, log, reapply=True)
         elif task.mark == "done":  # The user finished it, so its files are theirs now.
             tree.end_task()
+    _pass_work_to_children(listing.tasks, store)
+
+
+def _pass_work_to_children(tasks: Sequence[Task], store: TreeStore) -> None:
+    """Gives the saved work of a task that is now worked through its subtasks to the first of those."""
+    by_id = {task.id: task for task in tasks}
+    for epic in (task for task in tasks if task.is_epic and task.mark == "open"):
+        if saved := store.get(SAVED_TASK.of(epic.key)):
+            steps = (task for task in tasks if task.mark == "open" and not task.is_epic)
+            child = next((task for task in steps if epic in parents_of(task, by_id)), None)
+            if child and not store.get(SAVED_TASK.of(child.key)):
+                store.set(SAVED_TASK.of(child.key), saved)
+                store.set(SAVED_TASK.of(epic.key), None)
 
 
 def save_and_remove_workers(git: Git, store: TreeStore, log: Log, *, keep_main: bool = False) -> None:

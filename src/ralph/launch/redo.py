@@ -20,7 +20,15 @@ from ralph.launch.locking import lock_and_recover
 from ralph.launch.opening import open_tree, task_tree
 from ralph.launch.prepare import PreparedRun, prepare_run
 from ralph.launch.steering import checked_text
-from ralph.launch.task_history import FoundTask, backlog_paths, commits_of, completions_of, find_task, work_in
+from ralph.launch.task_history import (
+    FoundTask,
+    backlog_paths,
+    commits_of,
+    completions_of,
+    find_task,
+    sharing_a_commit,
+    work_in,
+)
 from ralph.launch.work_diff import patch_of_commits
 from ralph.launch.workers import open_workers
 from ralph.log import NO_LOG, Log
@@ -34,7 +42,7 @@ from ralph.store.runs import StoredRun, live_runs, runs_before
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.paths import run_folder
-from ralph.util.text import one_line
+from ralph.util.text import listed, one_line
 from ralph.views.held_up import HeldUp
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git, short_name
@@ -106,7 +114,8 @@ class _Redo:
             assert prepared.backlog
             reopening = Reopening(prepared.run, worker, prepared.backlog, task)
             commits = [Commit(commit, work_in(commit, self._run, worker.tree.snapshots)) for commit in self._commits]
-            why_kept = reopening.take_out(commits)
+            shared = sharing_a_commit(self._found)
+            why_kept = f"its commit also holds {listed(shared)}" if shared else reopening.take_out(commits)
             taken_out = [] if why_kept else self._commits
             if advise:
                 shown = patch_of_commits(self._commits, self._run, _SHOWN_BYTES)
@@ -188,7 +197,7 @@ class _Redo:
     def _request(self, *, in_folder: bool) -> Request:
         was, branch = self._run.request(), short_name(self._git.branch()) if in_folder else self._run.branch
         options = Options(checks=was.options.checks, sandbox=was.options.sandbox, remote=was.options.remote)
-        options = structs.replace(options, worktree=not in_folder, branch=branch or None)
+        options = structs.replace(options, worktree=not in_folder, branch=branch or None, tags=was.options.tags)
         tasks = os.path.relpath(backlog_of(self._run).path, was.project)
         return Request(kind="redo", folder=was.folder, tasks=tasks, options=options, resuming=not in_folder)
 

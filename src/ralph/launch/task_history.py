@@ -46,6 +46,14 @@ def completions_of(found: FoundTask) -> list[tuple[StoredRun, TaskDone]]:
     return [pair for pair in finished if pair[0].branch == found.run.branch] or finished
 
 
+def sharing_a_commit(found: FoundTask) -> list[str]:
+    """The ids of the other finished tasks that were committed together with this one."""
+    commits = {done.commit for _, done in completions_of(found) if done.commit}
+    events = project_events(found.run.database, found.run.tree, TaskDone)
+    keys = {run.key_of(done) for run, done in events if done.commit in commits} - {found.task.key}
+    return [task.id for task in found.listing.tasks if task.key in keys]
+
+
 def commits_of(found: FoundTask, git: Git) -> list[str]:
     """The commits that hold the finished task's code, oldest first. Without a record, they go by their subject."""
     recorded = [done.commit for _, done in completions_of(found) if done.commit]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ralph.backlog.find import NoBacklog, find_backlog
+from ralph.backlog.find import NoBacklog, find_backlog, plans_checks
 from ralph.backlog.guard import no_guard
 from ralph.calls.client import AgentClient
 from ralph.calls.control import Control
@@ -76,7 +76,9 @@ def try_checks(project: Path, control: Control, log: Log) -> list[Verdict]:
         git = Git(work_tree_of(project), run_id, runner)
         calls = AgentClient(settings, Policy(max_rounds=0), control, runner, run_folder(run_id), NoAgentSelector())
         with (_checkout if config.worktree else _folder)(project, git, database, log) as tree:
-            checks = CheckSet(tree.project, config.checks, None, optional=config.optional_checks)
+            checks = CheckSet(
+                tree.project, config.checks, None, optional=config.optional_checks, from_plan=plans_checks(project)
+            )
             prompts, memory = Prompts(project), Memory(database, git.root)
             guidance = Guidance(tree.store, Request(kind="run", folder=str(project)))
             stored = VerificationHistory(None), tree.store, memory, guidance, Notes(guidance)
@@ -143,6 +145,6 @@ def _first_commit(project: Path, git: Git) -> str | None:
     except NoBacklog:
         return git.resolve("HEAD")
     branch = Branch(git, branch_for(backlog))
-    if branch.name == branch_named_after(backlog.path.stem):
+    if branch.name == branch_named_after(backlog.name):
         branch.start_afresh_if_merged()
     return branch.commit

@@ -24,7 +24,7 @@ class Journal:
         self._database = database
         self._run_id = run_id
         self._tree = tree
-        self._request = request
+        self.request = request  # It is stored when the run starts.
         self.listeners = list(listeners)
         self._secrets = Secrets()
         self._lock = threading.RLock()
@@ -57,7 +57,7 @@ class Journal:
             storable(self._tree),
             event.kind,
             self.masked(event.label),
-            _dump(self.masked(self._request)),
+            _dump(self.masked(self.request)),
             identify(),
             event.at,
         )

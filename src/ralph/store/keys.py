@@ -51,6 +51,8 @@ class TaskProgress(Struct):
     splits: int = 0
     rounds: int = 0
     spent: UsageTotal = UsageTotal()
+    steps: tuple[str, ...] = ()  # The keys of the tasks that its last round covered, if there were several.
+    batch_failed: bool = False
 
 
 class Baseline(Struct, frozen=True):
@@ -152,6 +154,7 @@ COMMITTED_SO_FAR = Key("committed-so-far", Changes)  # An objective's commits of
 PENDING_ATTEMPT = Key("flight", PendingAttempt)
 ADVICE = Key("advice", list[Advice])  # In the user's work tree, wherever the task is worked on.
 NOTES = Key("notes", list[str])  # Likewise. There is one list for each backlog or objective.
+PARTS = Key("parts", dict[str, list[str]])  # What each unfinished task has been split into, all by key.
 LAST_PRD = Key("last-prd", bytes)
 
 JOB_CALL = Key("job-call", JobCall)  # One for each call, under Ralph's own folder: see `job_calls.py`.

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 from ralph.errors import Refusal
-from ralph.events import EVENT_TYPES, Event, Kind, Result, RunStarted, TaskRejected
+from ralph.events import EVENT_TYPES, Event, Kind, Result, RunStarted, TaskDone, TaskRejected
 from ralph.options import Request
 from ralph.process.identity import is_running
 from ralph.store.database import Database, storable
@@ -68,7 +68,8 @@ class StoredRun:
     def subject(self) -> tuple[str | None, ...]:
         """Equal for two runs if one carries on from the other: the same backlog or text, in the same place."""
         request = self.request()
-        return (self.kind, request.folder, self.label if self.kind == "run" else request.text, self.own_branch)
+        work = self.label if self.kind == "run" else request.text
+        return self.kind, request.folder, work, self.own_branch, request.options.choice
 
     @property
     def place(self) -> Path:
@@ -77,6 +78,8 @@ class StoredRun:
 
     def key_of(self, event: Event) -> str:
         """The key of the task in whose round an event happened."""
+        if isinstance(event, TaskDone) and event.key:
+            return event.key
         rows = self.database.query(
             "SELECT json_extract(data, '$.key') FROM events WHERE run = ? AND round = ? AND type = 'round_started'",
             *(self.id, event.round),

@@ -29,13 +29,15 @@ class CheckSet:
         optional: Sequence[str] | None = None,
         ratchet: bool = False,
         skip_task_checks: bool = False,
+        from_plan: Sequence[str] = (),
     ) -> None:
         """`chosen` is None when the checks are to be detected, and then the `optional` ones are too, unless given.
 
-        Without `store`, the baseline is not stored.
+        The checks `from_plan` count as detected. Without `store`, the baseline is not stored.
         """
         self._project = project
         self._chosen, self._chosen_optional = chosen, optional
+        self._from_plan = from_plan
         self._store = store
         self.skips_task_checks = skip_task_checks
         self.detected = chosen is None
@@ -123,7 +125,9 @@ class CheckSet:
 
     def _configured_or_detected(self) -> Baseline:
         """The checks as they are configured or detected now, before any has run."""
-        main = dict.fromkeys(detect_checks(self._project) if self._chosen is None else self._chosen)
+        main = dict.fromkeys(
+            [*detect_checks(self._project), *self._from_plan] if self._chosen is None else self._chosen
+        )
         given = self._chosen_optional
         further = detect_optional_checks(self._project) if given is None and self.detected else given or ()
         optional = tuple(command for command in dict.fromkeys(further) if command not in main)

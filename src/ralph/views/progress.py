@@ -12,7 +12,7 @@ _TOTALS = (events.RunStarted, events.CallEnded, events.RoundStarted, events.Roun
 _DECISIONS = (events.TaskUnparked, events.TaskAnswered, events.TaskRejected)
 _TASK_STATES = (events.TasksListed, events.TaskDone, events.TaskParked, *_DECISIONS)
 _RUN_STATES = (events.Waiting, events.Paused, events.Resumed, events.Steered)
-_WITH_A_KEY = (events.TaskParked, events.NoteAdded, *_DECISIONS)
+_WITH_A_KEY = (events.TaskParked, events.TaskDone, events.NoteAdded, *_DECISIONS)
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Activity:
     task: str | None  # Its id when the round began.
     title: str
     since: float
+    others: tuple[str, ...] = ()  # The keys of further tasks in the round.
     attempt: int = 1
     doing: str = "starting"
     usage: UsageTotal = field(default_factory=UsageTotal)  # Of the call that is under way.
@@ -103,7 +104,8 @@ class RunProgress:
 
     def key_of(self, event: Event) -> str:
         """The key of the task that an event is about. It is empty for an objective."""
-        own = event.key if isinstance(event, _WITH_A_KEY) else self._keys_by_round.get(event.round)
+        own = event.key if isinstance(event, _WITH_A_KEY) else ""
+        own = own or self._keys_by_round.get(event.round, "")
         return own if own and self._rows_have_keys else self.key_for(event.task or "")
 
     def key_for(self, task_id: str) -> str:
@@ -123,10 +125,10 @@ class RunProgress:
 
     def _track_rounds(self, event: Event) -> None:
         match event:
-            case events.RoundStarted(title, key):
+            case events.RoundStarted(title, key, _, others):
                 self.rounds = max(self.rounds, event.round or 0)
                 self._keys_by_round[event.round] = key
-                self.active[self.key_of(event)] = Activity(event.round, event.task, title, event.at)
+                self.active[self.key_of(event)] = Activity(event.round, event.task, title, event.at, others)
             case events.RoundEnded():
                 self.active.pop(self.key_of(event), None)
                 self.waits.pop(self.key_of(event), None)

@@ -97,7 +97,13 @@ def task_records(run: StoredRun) -> list[TaskRecord]:
         progress.apply(event)
         if event.task:
             records.setdefault(key := progress.key_of(event), TaskRecord(key)).apply(event)
-    finished = {row.id for key, row in progress.tasks.items() if key in progress.done or row.state == "skipped"}
+        for key in event.others if isinstance(event, events.RoundStarted) else ():
+            records.setdefault(key, TaskRecord(key)).rounds.append(event.round or 0)
+    finished = {
+        row.id
+        for key, row in progress.tasks.items()
+        if key in progress.done or (row.state == "skipped" and not row.held)
+    }
     listed_now = [records.pop(key, TaskRecord(key)) for key in progress.tasks]
     for record, row in zip(listed_now, progress.tasks.values(), strict=True):
         record.id, record.title, record.parked = row.id, row.title, progress.parked.get(record.key)
@@ -114,10 +120,12 @@ def task_records(run: StoredRun) -> list[TaskRecord]:
 
 
 def events_of_task(run: StoredRun, key: str) -> Iterator[Event]:
-    progress = RunProgress()
+    progress, shared_rounds = RunProgress(), set[int | None]()
     for _, event in run.numbered_events():
         progress.apply(event)
-        if event.task and key in (progress.key_of(event), event.task):
+        if isinstance(event, events.RoundStarted) and key in event.others:
+            shared_rounds.add(event.round)
+        if event.task and (key in (progress.key_of(event), event.task) or event.round in shared_rounds):
             yield event
 
 
@@ -125,7 +133,8 @@ def last_changes(run: StoredRun, key: str) -> events.Changed | None:
     """The task's work as the run's last attempt at it left it."""
     rows = run.database.query(
         "SELECT data FROM events WHERE run = ?1 AND type = 'changed' AND round IN (SELECT round FROM events WHERE "
-        "run = ?1 AND type = 'round_started' AND ?2 IN (json_extract(data, '$.key'), json_extract(data, '$.task'))) "
+        "run = ?1 AND type = 'round_started' AND (?2 IN (json_extract(data, '$.key'), json_extract(data, '$.task')) "
+        "OR ?2 IN (SELECT value FROM json_each(data, '$.others')))) "
         "ORDER BY id DESC LIMIT 1",
         *(run.id, key),
     )
@@ -137,11 +146,9 @@ def _standing(record: TaskRecord, row: events.TaskRow, progress: RunProgress, *,
         return "done" if record.key in progress.done else "skipped", ""
     if record.parked:
         return "parked", f"It is parked ({record.parked.why})."
-    if live and (worker := progress.active.get(record.key)):
-        return (
-            "running",
-            f"It is in round {worker.round}: {worker.doing}." if worker.round else "It is being classified.",
-        )
+    workers = (worker for key, worker in progress.active.items() if record.key in (key, *worker.others))
+    if live and (worker := next(workers, None)):
+        return "running", f"It is in round {worker.round}: {worker.doing}." if worker.round else "It is starting."
     if record.waits_for:
         return "waiting", f"It waits for {listed(record.waits_for)}."
     if record.rejected:

@@ -30,6 +30,7 @@ class Assignment(Struct, frozen=True):
     earlier_rounds: int = 0
     earlier_usage: UsageTotal = UsageTotal()
     done_task_checks: tuple[str, ...] = ()  # The finished tasks' own checks.
+    has_new_steps: bool = False  # An earlier report that the work is complete was about fewer tasks.
 
     @property
     def read_only(self) -> bool:
@@ -66,6 +67,13 @@ class PassWorkOn(NamedTuple):
     key: str
 
 
+class StartOver(NamedTuple):
+    """A batch has failed. Its work is to be taken out of the tree, and its tasks are worked one by one."""
+
+
+Decision = Park | PassWorkOn | StartOver | None
+
+
 class RunTotals(NamedTuple):
     """What the engine knows when a run ends."""
 
@@ -99,6 +107,11 @@ class WorkSource(ABC):
         """What the work is for."""
         return self.label
 
+    @property
+    def warnings(self) -> list[str]:
+        """What it cannot read, and what it will leave alone."""
+        return []
+
     def refresh(self, log: Log) -> None:
         """Reads again what the user may have changed. It is called before each `next`."""
 
@@ -113,9 +126,7 @@ class WorkSource(ABC):
         """Records that the assignment is being worked on."""
 
     @abstractmethod
-    def record_outcome(
-        self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log
-    ) -> Park | PassWorkOn | None:
+    def record_outcome(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> Decision:
         """Records how a round ended, and says what is to become of its work. Raises `Halt` to end the run."""
 
     @property

@@ -46,7 +46,9 @@ class RunSummary:
         done = sum(task.mark == "done" for task in tasks)
         return TaskCounts(done, len(still_open), sum(task.key in self.parked for task in still_open))
 
-    def conclude(self, tasks: Sequence[Task], unreadable: Sequence[str], totals: RunTotals) -> Conclusion:
+    def conclude(
+        self, tasks: Sequence[Task], unreadable: Sequence[str], remarks: Sequence[str], totals: RunTotals
+    ) -> Conclusion:
         counts = self.counts(tasks)
         status, headline = self._headline(tasks, unreadable, totals)
         stopped_early = not counts.open or (totals.halt is not None and totals.halt.status == status)
@@ -61,6 +63,7 @@ class RunSummary:
             *self._verification(totals, status),
             *section("Needs you", [line_for_item(item) for item in totals.needs_you]),
             *section("Waiting", self._waiting_lines(tasks)),
+            *section("Left alone", remarks),
             *section("Done", [_done_line(task, event) for task, event in self.done]),
             "",
             self._next_step(status, totals),

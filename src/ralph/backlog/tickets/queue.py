@@ -123,6 +123,9 @@ def as_task(ticket: Ticket) -> Task:
         agent=ticket.text("agent") or None,
         model=ticket.text("model") or None,
         complexity=next((known for known in get_args(Complexity) if known == complexity), None),
+        parent=ticket.text("parent") or None,
+        tags=tuple(ticket.items("tags")),
+        assignees=tuple(ticket.items("assignee")),
     )
 
 

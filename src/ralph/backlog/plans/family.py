@@ -1,0 +1,66 @@
+"""What a parent and its children mean for each other, in any plan that nests its tasks."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ralph.backlog.tests_first import asks_for_failing_test
+from ralph.task import Task
+
+
+def skipped(task: Task, why: str, *, held: bool = False) -> Task:
+    return replace(task, mark="skipped", why_skipped=why, is_held=held)
+
+
+def as_families(tasks: Sequence[Task], *, done_parent_ends_children: bool = True) -> list[Task]:
+    """Parents must come before their children. A parent with work below it becomes an epic, which closes with that."""
+    by_id, children = dict[str, Task](), defaultdict[str, list[str]](list)
+    for task in tasks:
+        if parent := by_id.get(task.parent or ""):
+            children[parent.id].append(task.id)
+        by_id[task.id] = _under(parent, task, done_parent_ends_children) if parent else task
+    for name in (name for name in reversed(by_id) if name in children):
+        by_id[name] = _over(by_id[name], [by_id[child] for child in children[name]])
+    return list(by_id.values())
+
+
+def with_failing_tests_paired(tasks: Sequence[Task]) -> list[Task]:
+    """A task that asks for a failing test is made green by those that depend on it, or else by its next sibling."""
+
+    def greens(index: int, red: Task) -> tuple[str, ...]:
+        siblings = [task.id for task in tasks[index + 1 :] if task.parent == red.parent and not task.is_epic]
+        return tuple([task.id for task in tasks if red.id in task.depends_on and not task.is_epic] or siblings[:1])
+
+    return [
+        replace(task, made_green_by=greens(index, task))
+        if task.mark == "open" and not task.is_epic and asks_for_failing_test(task.title)
+        else task
+        for index, task in enumerate(tasks)
+    ]
+
+
+def part_of(name: str, title: str, text: str) -> str:
+    """What a child's agent is told of its parent."""
+    advice = "Other agents do its other steps. Do whatever it asks that this step needs and that no other covers."
+    return "\n\n".join(filter(None, [f"### This is a step of {name}: {title}", advice, text]))
+
+
+def _under(parent: Task, child: Task, done_parent_ends_children: bool) -> Task:
+    inherited = (name for name in parent.depends_on if not name.startswith(f"{parent.id}."))
+    needs = dict.fromkeys(name for name in (*inherited, *child.depends_on) if name not in (parent.id, child.id))
+    child = replace(child, depends_on=tuple(needs))
+    if child.mark == "open" and parent.mark == "skipped":
+        return skipped(child, parent.why_skipped, held=parent.is_held)
+    if child.mark == "open" and parent.mark == "done" and done_parent_ends_children:
+        return skipped(child, "parts of a finished task")
+    return child
+
+
+def _over(parent: Task, children: Sequence[Task]) -> Task:
+    needed = [child for child in children if child.mark != "skipped" or child.is_held]
+    if not needed:
+        return parent
+    parent = replace(parent, is_epic=True, depends_on=tuple(child.id for child in needed))
+    if parent.mark == "open" and (held := [c for c in needed if c.is_held]) and all(c.mark != "open" for c in needed):
+        return skipped(parent, held[0].why_skipped, held=True)
+    return parent

@@ -1,0 +1,22 @@
+"""Which of a backlog's tasks a run is for, and how it takes them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ralph.backlog import order
+from ralph.backlog.base import Listing
+from ralph.backlog.selection import Selection
+from ralph.task import Task
+
+
+class Scope(NamedTuple):
+    max_rounds: int
+    selection: Selection
+    batch: bool
+    ticket_id: str | None  # For `ralph do`: the run is for this ticket, and whatever it depends on.
+    remarks: Sequence[str]  # About other backlogs, which the run leaves alone.
+
+    def tasks_of(self, listing: Listing, parts: Mapping[str, Sequence[str]]) -> list[Task]:
+        if self.ticket_id is not None:
+            return order.needed_for(self.ticket_id, listing.tasks)
+        return self.selection.tasks_of(listing, parts)
