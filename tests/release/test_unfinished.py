@@ -47,6 +47,14 @@ EXPECTED = {
     "committing-before-the-commit": Expected([], [{"S1.txt"}]),
     "committing-after-the-commit": Expected([], [{"S1.txt"}]),
     "awaiting-approval": Expected(["S1 implement"], [{"S1.txt"}], "The recorded plan"),
+    "working-on-a-spec-kit-step": Expected(
+        [f"{task} implement" for task in ("T002", "T003", "T004", "T046")],
+        [{"half.txt", "T002.txt"}, {"T003.txt"}, {"T004.txt"}, {"T046.txt"}],
+    ),
+    "working-on-a-kiro-parent": Expected(["1.1 implement", "1.2 implement"], [{"half.txt", "1.1.txt"}, {"1.2.txt"}]),
+    "working-on-a-task-master-parent": Expected(
+        ["1.1 implement", "1.2 implement"], [{"half.txt", "1.1.txt"}, {"1.2.txt"}]
+    ),
 }
 
 
@@ -62,7 +70,7 @@ def restore(project, name):
 def work_in_commits(project):
     """Sorted by content, since parallel tasks land in any order."""
     commits = project.git("rev-list", "--min-parents=1", "HEAD").split()
-    own = ("prd.json", "progress.txt", "artifacts/", ".tickets/")
+    own = ("prd.json", "progress.txt", "artifacts/", ".tickets/", "specs/", ".kiro/", ".taskmaster/")
     return sorted(sorted(name for name in project.committed(commit) if not name.startswith(own)) for commit in commits)
 
 
@@ -147,7 +155,8 @@ def stored_names(stored):
     }
 
 
-@pytest.mark.parametrize("name", STATES)
+# A Task Master plan has no progress file, so its `held` has no entry under `beside` to compare with the release's.
+@pytest.mark.parametrize("name", [name for name in STATES if name != "working-on-a-task-master-parent"])
 def test_it_is_still_stored_under_the_same_names(folder, name):
     STATES[name](folder)
     assert_kept(stored_names(recording(name)), stored_names(snapshot.dump(folder)))

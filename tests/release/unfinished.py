@@ -6,6 +6,7 @@ The release ran these to make the recordings in `unfinished-2/`. The tests run t
 import json
 from pathlib import Path
 
+from tests.support.plans import KIRO, SPEC_KIT, one_file, task_master, task_master_task
 from tests.support.project import wait_until
 
 RECORDINGS = Path(__file__).with_name("unfinished-2")
@@ -131,6 +132,29 @@ def committing_after_the_commit(project):
 def awaiting_approval(project):
     _prepare(project, "print(f'The recorded {phase}\\nREADY_FOR_NEXT_TASK')")
     assert project.ralph("run", "--approve").code == 3
+
+
+@state
+def working_on_a_spec_kit_step(project):
+    _kill_in_a_plan(project, SPEC_KIT)
+
+
+@state
+def working_on_a_kiro_parent(project):
+    """The release took a parent with its children for one task."""
+    _kill_in_a_plan(project, one_file(KIRO.path, "- [ ] 1. Lend\n  - [ ] 1.1 Add Loan\n  - [ ] 1.2 Add due dates\n"))
+
+
+@state
+def working_on_a_task_master_parent(project):
+    parent = task_master_task(1, "Lend", subtasks=[task_master_task(1, "Add Loan"), task_master_task(2, "Add dates")])
+    _kill_in_a_plan(project, task_master(master=[parent]))
+
+
+def _kill_in_a_plan(project, plan):
+    plan.write(project.path)
+    _prepare(project, "write('half.txt', 'half\\n'); hang()", stories=0)
+    _kill(project, "run", "--tasks", plan.path)
 
 
 def _prepare(project, agent, *, stories=1, check=CHECK):
