@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 AGENTS := .tools/agents
+TASK_MASTER := .tools/task-master
 PEERS := .tools/peers
 LOWEST := .venv-lowest
 
@@ -31,7 +32,7 @@ docs: $(VENV)/.ralph
 bench: $(VENV)/.dev $(if $(shell command -v npm),$(PEERS)/.installed)
 	$(BIN)/python -m benchmarks
 
-tools: $(if $(shell command -v npm),$(AGENTS)/.installed)
+tools: $(if $(shell command -v npm),$(AGENTS)/.installed $(TASK_MASTER)/.installed)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
@@ -52,9 +53,11 @@ $(LOWEST)/.installed: $(VENV)/.dev
 	touch $@
 
 $(AGENTS)/.installed: tests/real/package.json
+$(TASK_MASTER)/.installed: tests/real/task-master/package.json
+$(TASK_MASTER)/.installed: NPM_FLAGS := --ignore-scripts --omit=optional  # Task Master would bring two agents.
 $(PEERS)/.installed: benchmarks/package.json
-$(AGENTS)/.installed $(PEERS)/.installed:
+$(AGENTS)/.installed $(TASK_MASTER)/.installed $(PEERS)/.installed:
 	mkdir -p $(@D)
 	cp $^ $(@D)/
-	npm install --prefix $(@D) --no-audit --no-fund --no-package-lock
+	npm install --prefix $(@D) --no-audit --no-fund --no-package-lock $(NPM_FLAGS)
 	touch $@

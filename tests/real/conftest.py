@@ -21,7 +21,7 @@ def own_retries() -> bool:
 def bench(tmp_path: Path, own_retries: bool) -> Iterator[Bench]:
     if missing := programs.missing():
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop(f"Not installed: {', '.join(missing)}. With Node present, `make test` installs the agents.")
+        stop(f"Not installed: {', '.join(missing)}. With Node present, `make test` installs them.")
     with loopback_only() as network, closing(ScriptedModel(network.listener)) as model:
         yield Bench(tmp_path, network, model, own_retries=own_retries)
     assert not model.faults

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 INSTALLED = Path(__file__).parents[2] / ".tools/agents/node_modules/.bin"
+TASK_MASTER_PROGRAM = Path(__file__).parents[2] / ".tools/task-master/node_modules/.bin/task-master"
 AGENTS = ("claude", "codex", "opencode", "gemini")
 DUMMY_KEY = "dummy-key-for-the-scripted-model"
 
@@ -13,7 +14,8 @@ OPENCODE_PRICES = {"input": 3, "output": 15, "cache_read": 1}
 
 
 def missing() -> list[str]:
-    absent = [name for name in AGENTS if not (INSTALLED / name).exists()]
+    wanted = [*(INSTALLED / name for name in (*AGENTS, "openspec", "backlog")), TASK_MASTER_PROGRAM]
+    absent = [program.name for program in wanted if not program.exists()]
     return absent if shutil.which("node") else ["node", *absent]
 
 
