@@ -36,7 +36,7 @@ class Log:
     def warn(self, message: str) -> None:
         self(Notice(message, "warning"))
 
-    def flag(self, message: str, kind: FlagKind = "other") -> None:
+    def needs_user(self, message: str, kind: FlagKind = "other") -> None:
         """Warns, and lists the message under Needs you."""
         self(Notice(message, "flag", kind))
 

@@ -180,7 +180,7 @@ class AgentClient:
         for remedy, commands in by_remedy.items():
             if remedy not in self._remedies_flagged:
                 self._remedies_flagged.add(remedy)
-                log.flag(f"{agent.name} was denied: {listed(commands, 5)}. {remedy}")
+                log.needs_user(f"{agent.name} was denied: {listed(commands, 5)}. {remedy}")
 
     def _confined(
         self, command: Command, agent: Agent, environment: CallEnvironment, scratch: Path

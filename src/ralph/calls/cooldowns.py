@@ -77,7 +77,7 @@ class Cooldowns:
         try:
             self._budget.require_time_until(cooldown.until)
         except Halt:
-            log.flag(
+            log.needs_user(
                 f"The wait for {name} would last until {clock(cooldown.until)}, past --max-time: {cooldown.message}"
             )
             raise

@@ -46,7 +46,7 @@ def send_work(request: RemoteRequest, result: RemoteResult, tree: TaskTree, remo
         if not unsent and (bundle := _bundle(git, base, saved)):
             kept = "The work came back through Temporal. The next run, with or without --temporal, goes on from it."
             return structs.replace(sent, bundle=bundle, halt=("failed", f"{failure}\n{kept}"))
-        remote.log.flag(f"The work on {label} is saved only on {host}, as {saved} in {git.root}.")
+        remote.log.needs_user(f"The work on {label} is saved only on {host}, as {saved} in {git.root}.")
         return RemoteResult(halt=("failed", failure))
     return sent
 

@@ -20,7 +20,7 @@ _REMEDIES = 'Commit what it needs, name ignored files in .worktreeinclude, or gi
 def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = ()) -> None:
     """Runs the checks, unless the tree has unfinished work in it, which may be what makes them fail."""
     tree = worker.tree
-    if in_own_checkout := tree.git.is_checkout and worker is worker.main:
+    if in_own_checkout := tree.git.is_ralphs_checkout and worker is worker.main:
         worker.context.prepare(run.log)
     if tree.task_key:  # Resuming works out what is left of its work.
         tree.resume_task(run.log)
@@ -46,7 +46,7 @@ def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -
     if needed and worker.runs_here:
         _require_not_the_sandboxs_fault(needed, run, worker)
         _require_not_ralphs_fault(needed, run, worker)
-        if worker.tree.git.is_checkout:
+        if worker.tree.git.is_ralphs_checkout:
             _require_not_the_checkouts_fault(needed, worker, run.log)
     for result in failing.values():
         run.log.warn(explain_red(result, run.checks))
@@ -100,13 +100,13 @@ def _require_not_ralphs_fault(failing: dict[str, CheckEnded], run: RunContext, w
     for fault in filter(None, faults):
         if not run.checks.detected:
             raise Halt("failed", fault)
-        run.log.flag(fault)
+        run.log.needs_user(fault)
 
 
 def _require_not_the_checkouts_fault(failing: dict[str, CheckEnded], worker: Worker, log: Log) -> None:
     """Stops the run if a check fails because the checkout lacks something, since every agent would be blamed."""
     main, set_up = worker.main, worker.context.set_up
-    if not main.tree.git.is_checkout:
+    if not main.tree.git.is_ralphs_checkout:
         with main.tree.lock:
             main.tree.pause_task()
             in_main = _failing(list(failing), main, log)

@@ -43,7 +43,7 @@ class BranchReviewer(ReadOnlyWorker):
         for finding in findings[:MAX_FINDINGS]:
             finding.why_unconfirmed = self._why_unconfirmed(finding.command, spec.assignment.task, log)
         if self.set_up_failure and not all(finding.why_unconfirmed for finding in findings[:MAX_FINDINGS]):
-            log.flag(
+            log.needs_user(
                 "An install in the reviewed copy failed, so a finding's command may fail for that reason.", "review"
             )
         return Drafted(encode_findings(findings), finished=True)

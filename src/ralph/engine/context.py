@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from ralph.backlog.guard import EditGuard
 from ralph.calls.client import AgentClient
 from ralph.config import Config
-from ralph.engine.notes import Notes
+from ralph.engine.notes import RoundNotes
 from ralph.engine.set_up import SetUp
 from ralph.events import CheckEnded
 from ralph.log import Log
@@ -18,9 +18,9 @@ from ralph.options import Options
 from ralph.process.commands import CommandRunner
 from ralph.process.lock import TREE_VARIABLE
 from ralph.prompts import Prompts
-from ralph.store.guidance import Guidance
 from ralph.store.memory import Memory
 from ralph.store.tree_store import TreeStore
+from ralph.store.user_instructions import UserInstructions
 from ralph.verify.check_set import Check, CheckSet
 from ralph.verify.checks import CheckRunner, PassedChecks
 from ralph.verify.clean_checks import CleanChecks
@@ -43,8 +43,8 @@ class RunContext:
     verification_history: VerificationHistory
     store: TreeStore
     memory: Memory
-    guidance: Guidance
-    notes: Notes
+    user_instructions: UserInstructions
+    notes: RoundNotes
     log: Log
 
 
@@ -84,7 +84,7 @@ class AttemptContext:
         }
         if slot.number:  # TICKETS_DIR points at the user's folder. Agents must not get the Temporal key.
             self.env |= {"TICKETS_DIR": None, "TEMPORAL_API_KEY": None}
-        if tree.git.is_checkout:
+        if tree.git.is_ralphs_checkout:
             self.env |= checkout_variables(tree.root, users_root, tree.users_project)
         seconds = config.check_timeout_ms / 1000
         self.commands = CommandRunner(calls.runner, seconds, self.env, calls.sandbox, calls.control.raise_if_stopped)
@@ -98,7 +98,7 @@ class AttemptContext:
         if self.set_up:
             self.set_up.run_if_needed(log)
             self.env |= (
-                activated(self.tree.project / ".venv", self.env.get("PATH")) if self.tree.git.is_checkout else {}
+                activated(self.tree.project / ".venv", self.env.get("PATH")) if self.tree.git.is_ralphs_checkout else {}
             )
 
     def check(self, checks: Sequence[Check], log: Log, *, list_tests: bool = False) -> list[CheckEnded]:
@@ -116,7 +116,7 @@ class AttemptContext:
         """A check that fails only on Ralph's own files leaves the work unverified, and does not fail it."""
         if not (result.gates and (fault := self.fault_of_ralphs_files(result, log))):
             return result
-        log.flag(fault)
+        log.needs_user(fault)
         return structs.replace(result, gates=False)
 
     def _runner_for(self, command: str) -> CommandRunner:

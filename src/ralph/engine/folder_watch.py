@@ -36,14 +36,14 @@ def watch_users_folder(tree: TaskTree, main: TaskTree, log: Log) -> Iterator[Log
     began, work_before, is_verifying = stamp.stat().st_ctime, tree.candidate.changes, tree.candidate.completion
     yield replace(log, record=record)
     did_nothing = not (is_verifying or work_before or tree.candidate.changes) and tree.candidate.completion
-    if main.git.is_checkout and not (tool_calls or did_nothing):
+    if main.git.is_ralphs_checkout and not (tool_calls or did_nothing):
         return
     with after_other_landings(main.lock, log):
         paths = [path for path in _changed_since(tree, began) if not _is_ralphs(path, main)]
-    if main.git.is_checkout and not did_nothing:
+    if main.git.is_ralphs_checkout and not did_nothing:
         paths = [path for path in paths if any(path in call for call in tool_calls)]
     if paths:
-        log.flag(
+        log.needs_user(
             f"{listed(paths)} changed in your folder while an agent ran. If that was not you, the agent wrote outside "
             "its checkout. The change is in no commit."
         )

@@ -42,7 +42,7 @@ class Guards(CallEnvironment):
                     self.marked_done |= edits.marked_done
                 finally:
                     for put_back in restore_settings(tree.store, self._context.calls.logs, by_git()):
-                        (log.flag if self._read_only else self.violations.append)(put_back)
+                        (log.needs_user if self._read_only else self.violations.append)(put_back)
         finally:
             if not tree.is_paused:
                 self.violations += self._tamper_guard.enforce(tree, self._task)

@@ -122,7 +122,9 @@ class FolderLanding:
             if isinstance(result, str) or result.rewritten or not result.message_refused:
                 if complaint and self._run.config.commit_message:
                     log.warn(complaint)
-                    log.flag('A git hook refused the message from "commitMessage", so a plain one was used instead.')
+                    log.needs_user(
+                        'A git hook refused the message from "commitMessage", so a plain one was used instead.'
+                    )
                 return result
             complaint = f"A git hook refused the commit message.\n{keep_end(result.output.strip(), 2000)}"
         remedy = 'Set "commitMessage" in the config to a form that it accepts, or mend the hook if it cannot run.'

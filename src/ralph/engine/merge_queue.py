@@ -149,5 +149,5 @@ class MergeQueue:
 
         with handed_over(worker.tree, main):
             for remark in main.files.filtered_versions(candidate.changes):
-                log.flag(remark)
+                log.needs_user(remark)
             return self._folder.commit(assignment, work, check_in_checkout, log)

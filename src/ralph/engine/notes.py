@@ -4,14 +4,14 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator
 
-from ralph.store.guidance import Guidance
+from ralph.store.user_instructions import UserInstructions
 
 
-class Notes:
+class RoundNotes:
     """A note belongs to the next round that starts. Rounds that are under way see it meanwhile, if they call again."""
 
-    def __init__(self, guidance: Guidance) -> None:
-        self._guidance = guidance
+    def __init__(self, user_instructions: UserInstructions) -> None:
+        self._user_instructions = user_instructions
         self._taken: list[str] = []  # By the rounds that are open.
         self._lock = threading.Lock()
 
@@ -31,10 +31,10 @@ class Notes:
         try:
             yield for_prompt
             if own and seen:
-                self._guidance.remove_notes(own)
+                self._user_instructions.remove_notes(own)
         finally:
             with self._lock:
                 self._taken = [note for note in self._taken if note not in own]
 
     def _untaken(self) -> list[str]:
-        return [note for note in self._guidance.notes() if note not in self._taken]
+        return [note for note in self._user_instructions.notes() if note not in self._taken]

@@ -37,7 +37,7 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     log(verdict)
     if verdict.approved:
         for remark in verdict.remarks:
-            log.flag(remark, "review")
+            log.needs_user(remark, "review")
         return None
     tree.record_completion(None)
     share = MAX_DETAILS_CHARS // len(verdict.findings) - 1

@@ -122,7 +122,7 @@ def _record_report(run: RunContext, retry: RetryState, outcome: AttemptOutcome, 
         return
     retry.test_changes = tuple(dict.fromkeys((*report.test_changes, *retry.test_changes)))
     for concern in report.concerns:
-        log.flag(concern, "concern")
+        log.needs_user(concern, "concern")
     if new := [one_line(f"{log.task}: {concern}" if log.task else concern, 500) for concern in report.concerns]:
         run.store.set(CONCERNS, list(dict.fromkeys([*(run.store.get(CONCERNS) or ()), *new]))[-_CONCERNS_IN_PROMPTS:])
 
@@ -145,7 +145,7 @@ def _land(round_: Round, outcome: AttemptOutcome, worker: Worker, landing: Landi
 def write_prompt(run: RunContext, round_: Round, log: Log, last_failure: str) -> str:
     """The prompt for one call, with all that the user has said up to now."""
     prompt, task, config = round_.prompt, round_.assignment.task, run.config
-    advice = [item for step in task.members for item in run.guidance.advice(step.key)]
+    advice = [item for step in task.members for item in run.user_instructions.advice(step.key)]
     aimed_notes = [item.text for item in advice if item.kind == "note"]
     notes = [*aimed_notes, *round_.notes()] if round_.assignment.costs_a_round else []
     run.calls.control.take_orders()  # So that the journal has each of those notes before it has the call.

@@ -105,9 +105,9 @@ class Scheduler:
             log(RoundEnded(type(outcome).__name__.lower(), outcome.commit if isinstance(outcome, Landed) else None))
         self._halt_if_nothing_can_land(worker, assignment, outcome)
         for flag in verified.flags if verified else ():
-            log.flag(flag, "tests")
+            log.needs_user(flag, "tests")
         for gap in verified.commit_warnings if verified else ():
-            log.flag(gap, "commit")
+            log.needs_user(gap, "commit")
         match self._source.record_outcome(assignment, outcome, self._budget.take_round_usage(log.task), log):
             case Park(why, reason):
                 is_sound = why in ("blocked", "skipped") or (isinstance(outcome, Failed) and outcome.not_caused_by_work)
@@ -125,7 +125,7 @@ class Scheduler:
         """After a finished task, remembers what overcame its last failure, and takes on checks that it has added."""
         run, task = self._run, assignment.task
         for step in task.members:
-            run.guidance.task_finished(step.key)
+            run.user_instructions.task_finished(step.key)
         if (failures := self._retries.pop(task.key).failures) and failures[-1].type != "conflict":
             overcome, remedy = one_line(gist(failures[-1].details), 300), one_line(work.report.summary, 400)
             lesson = f'On "{task.title}": {overcome} What worked: {remedy}'
@@ -145,7 +145,7 @@ class Scheduler:
                 broken[task.id] = None
                 cause = one_line(telling_line(result.output))
                 text = f"{task.id} is finished, but its check `{result.command}` fails now. {cause}"
-                log.within(task=task.id).flag(text.strip(), "tests")
+                log.within(task=task.id).needs_user(text.strip(), "tests")
         if not broken:
             self._run.checks.mark_passed([command for task in finished for command in task.checks])
         else:

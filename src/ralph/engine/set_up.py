@@ -48,7 +48,7 @@ class SetUp:
     def run_if_needed(self, log: Log) -> None:
         """Prepares a new checkout, or one whose lock files have changed. Only a configured command can stop the run."""
         tree, git = self._tree, self._git
-        if self._tried is None and git.is_checkout and (copied := copy_included(git)):
+        if self._tried is None and git.is_ralphs_checkout and (copied := copy_included(git)):
             log.info(f"Copied into the checkout, as {INCLUDE_FILE} asks: {listed(copied, 5)}.")
         if self._command == "":
             self._tried = ""
@@ -65,14 +65,14 @@ class SetUp:
                 self._run_configured(self._command, log)
             else:
                 self._install(needs, log, submodules=bool(submodules))
-            if git.is_checkout and (self._command or needs):
+            if git.is_ralphs_checkout and (self._command or needs):
                 self._repoint_workspace_packages()
         self._tried = digest
         tree.store.set(PREPARED_WITH, None if self.failure else digest)
         if self.failure and self._command and not tree.is_working:
             raise Halt("failed", self.failure)
         if self.failure and tree.is_working and earlier:
-            log.flag(f"{tree.task.label} changed a lock file, and the set-up then failed. {self.failure}")
+            log.needs_user(f"{tree.task.label} changed a lock file, and the set-up then failed. {self.failure}")
         elif self.failure:
             log.warn(f"{self.failure}\nThe checks will show whether that matters.")
 
@@ -82,13 +82,13 @@ class SetUp:
 
     def _install(self, needs: list[Install | Reuse], log: Log, *, submodules: bool) -> None:
         if submodules:
-            if self._git.is_checkout:
+            if self._git.is_ralphs_checkout:
                 clone_submodules(self._git, self._git.user_git.root)
             self._run(self._tree.root, _SUBMODULES, log)
         for need in needs:
             if isinstance(need, Install):
                 self._run(need.folder, need.command, log)
-            elif self._git.is_checkout:
+            elif self._git.is_ralphs_checkout:
                 self._reuse(need, log)
 
     def _reuse(self, need: Reuse, log: Log) -> None:
@@ -122,7 +122,7 @@ class SetUp:
 
     def _remove_links_to_the_users_folder(self) -> None:
         """A second `ln -s FOLDER NAME` would follow the first one's link, and write inside the user's folder."""
-        for link in self._tree.project.iterdir() if self._git.is_checkout else ():
+        for link in self._tree.project.iterdir() if self._git.is_ralphs_checkout else ():
             leads_there = link.is_symlink() and Path(os.path.realpath(link)).is_relative_to(self._git.user_git.root)
             if leads_there and not self._git("--literal-pathspecs", "ls-files", "--", str(link)):
                 link.unlink()

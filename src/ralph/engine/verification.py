@@ -28,7 +28,7 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
 
     changed = _changed_checks(spec, context)
     verified = apply_check_results(
-        Verified(report), context.check(spec.checks, log, list_tests=bool(changed.not_additive)), tree
+        Verified(report), context.check(spec.checks, log, list_tests=bool(changed.may_alter_existing_tests)), tree
     )
     if isinstance(verified, Verified) and tree.makes_commits:
         verified = CommitVerifier(tree, clean_checks, passing, log).verify(verified)

@@ -43,7 +43,7 @@ class Worker:
         return reapply_work(self.tree, self.main.tree.store, log)
 
     def attempt(self, spec: AttemptSpec, log: Log, rewrite_prompt: RewritePrompt) -> AttemptOutcome:
-        watched = self.tree.git.is_checkout and not spec.assignment.read_only
+        watched = self.tree.git.is_ralphs_checkout and not spec.assignment.read_only
         with watch_users_folder(self.tree, self.main.tree, log) if watched else nullcontext(log) as watching:
             return attempt(spec, self.context, watching, rewrite_prompt)
 

@@ -9,11 +9,11 @@ from ralph.events import RoundStarted, TaskAnswered, TaskParked
 from ralph.launch.steering import checked_text
 from ralph.launch.task_history import find_task
 from ralph.store.database import Database, storable
-from ralph.store.guidance import guidance_for
 from ralph.store.keys import SAVED_TASK, TASK_PROGRESS, Advice
 from ralph.store.orders import Order, send_order
 from ralph.store.runs import StoredRun, find_run, live_runs
 from ralph.store.tree_store import TreeStore
+from ralph.store.user_instructions import user_instructions_for
 from ralph.util.text import listed, one_line
 from ralph.views.held_up import HeldUp
 from ralph.views.items import OBJECTIVE_ID, Item
@@ -25,7 +25,7 @@ def answer_task(database: Database, tree: Path, name: str, text: str, wanted: st
     run, item = _held_up_item(database, tree, name, wanted)
     is_live = any(live.subject == run.subject for live in live_runs(database))
     with database.transaction():
-        guidance_for(run).advise(item.key, Advice("answer", text, _question(run, item)))
+        user_instructions_for(run).advise(item.key, Advice("answer", text, _question(run, item)))
         _make_ready(TreeStore(database, run.place), item.key)
         run.add_event(TaskAnswered(item.key, text, task=item.task))
         if run.status == "running":
@@ -40,7 +40,7 @@ def note_for_later(database: Database, tree: Path, task_id: str, text: str, want
     task, _, run = find_task(database, tree, task_id, wanted)
     if task.mark != "open":
         raise Refusal(f"{task.id} is {task.mark}, so no agent would read the note.")
-    guidance_for(run).advise(task.key, Advice("note", text))
+    user_instructions_for(run).advise(task.key, Advice("note", text))
     return f"Each attempt at {task.id} will get your note. No run is live now."
 
 

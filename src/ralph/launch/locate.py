@@ -50,7 +50,7 @@ def project_in(git: Git, request: Request) -> Path:
 
 def users_backlog(request: Request, git: Git, store: TreeStore) -> BacklogFormat:
     """The backlog in the user's folder. A checkout's run goes on with its own, if the user's is gone for now."""
-    stored = store.get(CHECKPOINT_BACKLOG) if git.is_checkout else None
+    stored = store.get(CHECKPOINT_BACKLOG) if git.is_ralphs_checkout else None
     own = open_format(Path(stored)) if stored and Path(stored).is_relative_to(git.root) else None
     path = own and git.user_git.root / own.path.relative_to(git.root)
     earlier = own and path and (open_format(path) if path.exists() else own.at(path)).with_tags(request.options.tags)

@@ -33,14 +33,14 @@ from ralph.workspace.work_filter import NO_BACKLOG
 def open_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     _refuse_what_cannot_work(request, prepared, git.user_git)
     _note_private_places(prepared, git)
-    tree = (_open_checkout if git.is_checkout else _open_folder)(request, prepared, git)
+    tree = (_open_checkout if git.is_ralphs_checkout else _open_folder)(request, prepared, git)
     register(git.user_git.root)
     make_private(prepared.run.calls.logs)
     return tree
 
 
 def require_last_branch(request: Request, git: Git, store: TreeStore) -> None:
-    last = store.get(LAST_BRANCH) if request.resuming and not git.is_checkout else None
+    last = store.get(LAST_BRANCH) if request.resuming and not git.is_ralphs_checkout else None
     if last and last != git.branch() and git.resolve(last):
         name = short_name(last)
         raise Refusal(f"The last run worked on the branch {name}. Run `git switch {name}`, and resume it there.")
@@ -112,7 +112,7 @@ def _check_out(branch: Branch, git: Git, store: TreeStore, log: Log) -> None:
         return
     if git.root.exists() and (store.get(CHECKPOINT) is not None or not is_known):
         kept = shutil.move(git.root, make_private(run_folder(git.run_id)) / "damaged-checkout")
-        log.flag(f"The checkout that the last run left cannot be used. Its files are now in {kept}.")
+        log.needs_user(f"The checkout that the last run left cannot be used. Its files are now in {kept}.")
     store.remove(CHECKPOINT, PREPARED_WITH, USERS_BACKLOG)
     create_checkout(git, branch.refresh())
 

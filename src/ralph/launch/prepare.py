@@ -20,7 +20,7 @@ from ralph.calls.selector import AgentSelector, NoAgentSelector
 from ralph.config import Config, Settings, load_settings
 from ralph.engine.commit_messages import CommitMessages
 from ralph.engine.context import RunContext
-from ralph.engine.notes import Notes
+from ralph.engine.notes import RoundNotes
 from ralph.errors import Refusal
 from ralph.events import Reported, TasksListed
 from ralph.launch.locate import branch_named_after, project_in, users_backlog
@@ -31,10 +31,10 @@ from ralph.options import Options, Request
 from ralph.process.runner import Runner
 from ralph.prompts import Prompts
 from ralph.report import Report
-from ralph.store.guidance import Guidance
 from ralph.store.memory import Memory
 from ralph.store.runs import recent_runs
 from ralph.store.tree_store import TreeStore
+from ralph.store.user_instructions import UserInstructions
 from ralph.task import Task
 from ralph.util.files import content_of
 from ralph.util.paths import is_repository, run_folder
@@ -73,7 +73,7 @@ def prepare_run(
     settings = load_settings(request.project, request.options, request.kind)
     project, options, config = settings = _with_reviewer(settings) if request.kind == "review" else settings
     prompts, memory = Prompts(project), Memory(store.database, git.user_git.root)
-    guidance = Guidance(TreeStore(store.database, git.user_git.root), request)
+    user_instructions = UserInstructions(TreeStore(store.database, git.user_git.root), request)
     TamperGuard(config.protect)  # Refuses a pattern that is not valid.
     CommitMessages(config.commit_message)  # Likewise a template.
 
@@ -100,7 +100,17 @@ def prepare_run(
         )
         history = VerificationHistory(stored_in)
         return RunContext(
-            options, config, calls, prompts, checks, history, store, memory, guidance, Notes(guidance), log
+            options,
+            config,
+            calls,
+            prompts,
+            checks,
+            history,
+            store,
+            memory,
+            user_instructions,
+            RoundNotes(user_instructions),
+            log,
         )
 
     if request.kind == "loop":
@@ -120,7 +130,7 @@ def prepare_run(
         file_format = ticket or users_backlog(request, git, store)
         ralph_sh_prompts = find_ralph_sh_prompts(file_format)
         run = context(Policy(_rounds_for(file_format, options)), None, list(ralph_sh_prompts), _checks_of(file_format))
-        named = None if git.is_checkout else read_listing(file_format).branch
+        named = None if git.is_ralphs_checkout else read_listing(file_format).branch
         branch = _branch(request, git, named, branch_named_after(file_format.name))
         backlog = _open_backlog(request, file_format, git, branch, run)
         if ticket and request.resuming and (earlier_id := _earlier_ticket_id(request, git, store)):
@@ -186,7 +196,7 @@ def _branch(request: Request, git: Git, named_by_backlog: str | None, default: s
         return None
     require_repository(git.user_git)
     branch = Branch(git.user_git, name, options.base, options.remote)
-    if not git.is_checkout:
+    if not git.is_ralphs_checkout:
         return branch
     if not branch.commit:
         raise Refusal("--worktree needs a commit to start from, and this repository has none. Make one first.")
@@ -203,7 +213,7 @@ def _branch(request: Request, git: Git, named_by_backlog: str | None, default: s
 def _open_backlog(
     request: Request, user_backlog: BacklogFormat, git: Git, branch: Branch | None, run: RunContext
 ) -> BacklogFiles:
-    if git.is_checkout and branch and user_backlog.path.is_relative_to(git.user_git.root):
+    if git.is_ralphs_checkout and branch and user_backlog.path.is_relative_to(git.user_git.root):
         return CheckoutBacklog(user_backlog, git.user_git, branch, run.store, run.calls.logs, resuming=request.resuming)
     return BacklogFiles(user_backlog, run.store, run.calls.logs)
 
@@ -239,7 +249,7 @@ def _backlog_tasks(
 def _require_git(request: Request, run: RunContext, git: Git) -> None:
     if request.makes_commits:
         require_repository(git.user_git)
-        if not git.is_checkout:
+        if not git.is_ralphs_checkout:
             require_branch_to_commit_on(git)
         require_identity(git.user_git)
     elif not is_repository(git.root):
@@ -252,7 +262,7 @@ def _require_git(request: Request, run: RunContext, git: Git) -> None:
 def _last_report(request: Request, git: Git, store: TreeStore) -> Report | None:
     """The report that an objective goes on from, when it is resumed or run again after a crash."""
     for run in recent_runs(store.database, [git.user_git.root], 50):
-        if run.kind != "loop" or run.request().work != request.work:
+        if run.kind != "loop" or run.request().work_identity != request.work_identity:
             continue
         if run.status == "complete" or not (request.resuming or run.status == "interrupted"):
             break
@@ -264,6 +274,6 @@ def _last_report(request: Request, git: Git, store: TreeStore) -> Report | None:
 def _earlier_ticket_id(request: Request, git: Git, store: TreeStore) -> str | None:
     """The id of the ticket that the last `ralph do` with this text worked on."""
     runs = (run for run in recent_runs(store.database, [git.user_git.root]) if run.kind == "do")
-    run = next((run for run in runs if run.request().work == request.work), None)
+    run = next((run for run in runs if run.request().work_identity == request.work_identity), None)
     listed = run and run.last(TasksListed)
     return next((row.id for row in listed.tasks if row.title == run.label), None) if run and listed else None

@@ -63,7 +63,7 @@ def first_attempt(prepared: PreparedRun) -> AttemptSpec | None:
     """What the first agent would be told. It refuses a prompt of the project's own that cannot be filled in."""
     if assignment := prepared.source.next(current=None, busy=()):
         run, log = prepared.run, NO_LOG.within(round=1, attempt=1)
-        round_ = Round(assignment, prepared.source.prompt(assignment), RetryState(), log, run.guidance.notes)
+        round_ = Round(assignment, prepared.source.prompt(assignment), RetryState(), log, run.user_instructions.notes)
         return make_spec(run, round_, log, write_prompt(run, round_, log, ""))
     return None
 

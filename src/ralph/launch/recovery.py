@@ -51,7 +51,7 @@ def drop_obsolete_task(git: Git, store: TreeStore, backlog: BacklogFiles, log: L
     listing = backlog.list()
     if tree := open_unfinished_tree(git, store):
         task = listing.find(tree.checkpoint.key)
-        if not task or (task.mark == "done" and git.is_checkout) or (task.mark == "open" and task.is_epic):
+        if not task or (task.mark == "done" and git.is_ralphs_checkout) or (task.mark == "open" and task.is_epic):
             set_aside(tree, store, log, reapply=True)
         elif task.mark == "done":  # The user finished it, so its files are theirs now.
             tree.end_task()
@@ -85,7 +85,7 @@ def save_and_remove_workers(git: Git, store: TreeStore, log: Log, *, keep_main: 
 
 
 def open_unfinished_tree(git: Git, store: TreeStore, *, even_without_a_task: bool = False) -> TaskTree | None:
-    usable = is_checked_out(git) if git.is_checkout else is_repository(git.root)
+    usable = is_checked_out(git) if git.is_ralphs_checkout else is_repository(git.root)
     if not (usable and (store.get(CHECKPOINT) is not None or even_without_a_task)):
         return None
     path = store.get(CHECKPOINT_BACKLOG)
@@ -103,7 +103,7 @@ def _recover_tree(git: Git, store: TreeStore, last_alive: float, log: Log) -> No
 
     for restored in restore_settings(store, run_folder(git.run_id), is_users):
         log.warn(restored)
-    if tree and git.is_checkout:
+    if tree and git.is_ralphs_checkout:
         recover_task(tree, math.inf, log, store.get(LAST_BRANCH))
     elif tree:
         recover_task(tree, last_alive, log)

@@ -36,10 +36,10 @@ from ralph.options import Options, Request
 from ralph.process.lock import refuse_nested_run
 from ralph.process.runner import Runner
 from ralph.store.database import Database
-from ralph.store.guidance import guidance_for
 from ralph.store.keys import CONCERNS, Advice
 from ralph.store.runs import StoredRun, live_runs, runs_before
 from ralph.store.tree_store import TreeStore
+from ralph.store.user_instructions import user_instructions_for
 from ralph.task import Task
 from ralph.util.paths import run_folder
 from ralph.util.text import listed, one_line
@@ -109,7 +109,7 @@ class _Redo:
 
     def _reopen(self, *, in_folder: bool, advise: bool) -> tuple[str, str]:
         """Makes the commit in the user's folder or on the branch. Gives it, and why the code stays, if it does."""
-        task, guidance = self._task, guidance_for(self._run)
+        task, user_instructions = self._task, user_instructions_for(self._run)
         with self._opened(in_folder=in_folder) as (prepared, worker):
             assert prepared.backlog
             reopening = Reopening(prepared.run, worker, prepared.backlog, task)
@@ -119,13 +119,15 @@ class _Redo:
             taken_out = [] if why_kept else self._commits
             if advise:
                 shown = patch_of_commits(self._commits, self._run, _SHOWN_BYTES)
-                guidance.advise(task.key, Advice("rejection", self._why, shown, tuple(self._commits), bool(taken_out)))
+                user_instructions.advise(
+                    task.key, Advice("rejection", self._why, shown, tuple(self._commits), bool(taken_out))
+                )
             trailer = f"{REOPENED_TRAILER}: {task.key}" if self._other_branch or self._run.own_branch else ""
             try:
                 return reopening.commit(self._why, taken_out, trailer, None if in_folder else prepared.branch), why_kept
             except EXPECTED_ERRORS:
                 if advise:
-                    guidance.task_finished(task.key)
+                    user_instructions.task_finished(task.key)
                 raise
 
     def _has_uncommitted_backlog(self) -> bool:
@@ -181,7 +183,7 @@ class _Redo:
         with contextlib.ExitStack() as stack:
             lock_and_recover(git, store := TreeStore(database, git.root), self._runner, log, stack)
             prepared = prepare_run(request, git, store, self._control, self._runner, log)
-            tree = (open_tree if git.is_checkout else task_tree)(request, prepared, git)
+            tree = (open_tree if git.is_ralphs_checkout else task_tree)(request, prepared, git)
             tree.head.pin()
             [worker], _ = stack.enter_context(open_workers(prepared, tree))
             worker.set_aside(log, reapply=True)

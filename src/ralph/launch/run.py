@@ -63,7 +63,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             store, log = TreeStore(database, git.root), Log(journal.record)
             lock_and_recover(git, store, runner, log, stack)
             request = journal.request = completed(request)  # Only now is the config as the user left it.
-            if not (place_was_chosen or git.is_checkout):
+            if not (place_was_chosen or git.is_ralphs_checkout):
                 refuse_to_repeat_a_branch(request, folder, database)
             try:
                 prepared = prepare_run(request, git, store, control, runner, log)
@@ -123,14 +123,14 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
         seconds=budget.seconds,
         needs_you=needs_you_at_end(stored),
         branch=branch,
-        own_checkout=tree.git.is_checkout,
+        own_checkout=tree.git.is_ralphs_checkout,
     )
     status, message, report, verified, tasks, stopped_early = prepared.source.conclude(totals)
     if status == "complete" and (backlog or report):
         with contextlib.suppress(*EXPECTED_ERRORS):
             run.verification_history.run_completed()
             run.store.remove(CONCERNS)  # The user now has the result, and other work comes next.
-            run.guidance.remove_notes(run.guidance.notes())
+            run.user_instructions.remove_notes(run.user_instructions.notes())
     message = printable(Secrets().mask(message))
     figures = budget.rounds, budget.calls, verified, report, budget.spent, tasks
     result = Result(tree.git.run_id, status, message, *figures, stopped_early, branch)

@@ -9,10 +9,10 @@ from ralph.calls.policy import OBJECTIVE_POLICY
 from ralph.errors import Refusal
 from ralph.options import validate_options
 from ralph.process.lock import is_holding
-from ralph.store.guidance import guidance_for
 from ralph.store.keys import Advice
 from ralph.store.orders import Order, Verb, send_order
 from ralph.store.runs import StoredRun, run_by_id
+from ralph.store.user_instructions import user_instructions_for
 from ralph.util.text import listed, one_line, printable
 from ralph.views.progress import RunProgress
 
@@ -89,9 +89,9 @@ def _note(run: StoredRun, text: str, task_id: str | None) -> str:
     key = _key_of_open_task(run, task_id, "for a note") if task_id is not None else ""
     with run.database.transaction():
         if key:
-            guidance_for(run).advise(key, Advice("note", text))
+            user_instructions_for(run).advise(key, Advice("note", text))
         else:
-            guidance_for(run).add_note(text)
+            user_instructions_for(run).add_note(text)
         send_order(run.database, run.id, Order("note", text, task_id or "", key) if key else Order("note", text))
     return (
         f"Each attempt at {task_id} will get your note."

@@ -15,7 +15,7 @@ from ralph.calls.selector import NoAgentSelector
 from ralph.config import PROJECT_CONFIG, load_settings
 from ralph.engine.baseline import establish_baseline, explain_red
 from ralph.engine.context import AttemptContext, RunContext, Slot
-from ralph.engine.notes import Notes
+from ralph.engine.notes import RoundNotes
 from ralph.engine.worker import Worker
 from ralph.errors import Refusal
 from ralph.events import CheckEnded, Event
@@ -26,12 +26,12 @@ from ralph.process.lock import lock_work_tree
 from ralph.process.runner import Runner
 from ralph.prompts import Prompts
 from ralph.store.database import Database, storable
-from ralph.store.guidance import Guidance
 from ralph.store.keys import CHECKPOINT, SETTINGS_BACKUP
 from ralph.store.memory import Memory
 from ralph.store.projects import checkout_path
 from ralph.store.runs import live_runs
 from ralph.store.tree_store import TreeStore
+from ralph.store.user_instructions import UserInstructions
 from ralph.task import Task
 from ralph.util.files import content_of, remove
 from ralph.util.paths import CHECKOUT_GIT_FOLDERS, run_folder, tree_folder, work_tree_of
@@ -80,8 +80,8 @@ def try_checks(project: Path, control: Control, log: Log) -> list[Verdict]:
                 tree.project, config.checks, None, optional=config.optional_checks, from_plan=plans_checks(project)
             )
             prompts, memory = Prompts(project), Memory(database, git.root)
-            guidance = Guidance(tree.store, Request(kind="run", folder=str(project)))
-            stored = VerificationHistory(None), tree.store, memory, guidance, Notes(guidance)
+            user_instructions = UserInstructions(tree.store, Request(kind="run", folder=str(project)))
+            stored = VerificationHistory(None), tree.store, memory, user_instructions, RoundNotes(user_instructions)
             run = RunContext(settings.options, config, calls, prompts, checks, *stored, Log(record))
             context = AttemptContext(tree, calls, prompts, no_guard, Slot(int(config.worktree)))
             establish_baseline(run, Worker(context) if config.worktree else _FolderWorker(context))

@@ -30,8 +30,8 @@ def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Sequen
     """Gives the run's workers and their way to land. On leaving, it saves and removes their checkouts."""
     run, backlog = prepared.run, prepared.backlog
     guard = backlog.guard.guard_edits if backlog else no_guard
-    main = Worker(AttemptContext(tree, run.calls, run.prompts, guard, Slot(int(tree.git.is_checkout))))
-    queue = MergeQueue(run, main, backlog, prepared.branch if tree.git.is_checkout else None)
+    main = Worker(AttemptContext(tree, run.calls, run.prompts, guard, Slot(int(tree.git.is_ralphs_checkout))))
+    queue = MergeQueue(run, main, backlog, prepared.branch if tree.git.is_ralphs_checkout else None)
     with contextlib.ExitStack() as stack:
         if backlog and run.options.is_parallel:
             main.set_aside(run.log, reapply=True)
@@ -42,7 +42,7 @@ def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Sequen
             stack.callback(save_and_remove_workers, tree.git, run.store, run.log, keep_main=True)
             yield [_read_only_worker(run, main, prepared.source)], FolderLanding(run, main, None)
         else:
-            yield [main], queue if tree.git.is_checkout else FolderLanding(run, main, backlog)
+            yield [main], queue if tree.git.is_ralphs_checkout else FolderLanding(run, main, backlog)
 
 
 def _parallel_workers(

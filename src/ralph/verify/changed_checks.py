@@ -115,7 +115,7 @@ class ChangedCheckFiles:
                 self.files[path] = ChangedFile(path, role, changes[path], old, new, with_old_checks, with_old_code)
 
     @property
-    def not_additive(self) -> list[str]:
+    def may_alter_existing_tests(self) -> list[str]:
         """The files whose changes may alter what the existing tests say."""
         return [path for path, file in self.files.items() if not file.is_additive]
 

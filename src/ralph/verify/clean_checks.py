@@ -65,7 +65,7 @@ class CleanChecks:
 
     def mark_tree_only(self, command: str, log: Log) -> None:
         self._passes_outside[command] = False
-        log.flag(
+        log.needs_user(
             f"`{command}` does not pass outside the project's folder, so Ralph can run it neither on a clean checkout "
             "of a commit nor with the original tests. `ralph log` has its output.",
             "commit",

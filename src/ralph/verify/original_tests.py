@@ -57,7 +57,7 @@ class OriginalTests:
         found: list[Objection] = []
         for restored, group in (
             (paths, [command for command in commands if command not in linters]),
-            (set(settings).intersection(changed.not_additive), linters),
+            (set(settings).intersection(changed.may_alter_existing_tests), linters),
         ):
             version = self._clean.like_the_tree(name, changed.restored(restored))
             for command, run in self._clean.run(version, group if restored else (), self._log).items():

@@ -61,7 +61,7 @@ class WeakeningVerifier:
 
     def _verify_own_changes(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> None:
         fewer = list(self._with_fewer_tests())
-        suspects = changed.not_additive or (list(changed.files) if fewer else [])
+        suspects = changed.may_alter_existing_tests or (list(changed.files) if fewer else [])
         objections = self._tests.objections(changed, changed.files, self._verified.green, results) if suspects else []
         reasons = self._reasons(changed, suspects) if objections or self._tests.not_judged else {}
         undeclared = [path for path in suspects if path not in reasons]
@@ -83,7 +83,7 @@ class WeakeningVerifier:
             self._flags.append(
                 f"{self._label} changed {listed(suspects, 5)}, and the originals could not be run.{given}"
             )
-        if not (objections or changed.not_additive):
+        if not (objections or changed.may_alter_existing_tests):
             self._flag_fewer_tests(fewer)
 
     def _show_reasons(

@@ -85,7 +85,7 @@ class BacklogTasks(WorkSource):
             self._backlog.update(epic, "done")
         self._set_listing(listing)
         self._say_once(listing.notices, log.warn)
-        self._say_once(listing.unreadable, log.warn if self._scope.ticket_id else log.flag)
+        self._say_once(listing.unreadable, log.warn if self._scope.ticket_id else log.needs_user)
         if self._announced is None:
             self._warn_if_rounds_are_too_few(log)
             self._say_once(self._remarks, log.warn)

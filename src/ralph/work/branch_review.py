@@ -77,7 +77,9 @@ class BranchReview(ReadOnlySource):
             others.append(f"Ralph did not try the last {count(untried, 'finding')}. `ralph log` has the whole answer.")
         if added:
             titles = "; ".join(task.title for task, _ in added)
-            log.flag(f"The review added {count(len(added), 'task')} to {subject.backlog_name}: {titles}", "review")
+            log.needs_user(
+                f"The review added {count(len(added), 'task')} to {subject.backlog_name}: {titles}", "review"
+            )
         lines = [
             f"Reviewed {self.label}: {count(len(findings), 'finding')}.",
             *(["", f"Added to {subject.backlog_name}, since Ralph saw each command fail:"] if added else []),

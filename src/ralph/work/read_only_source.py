@@ -62,7 +62,7 @@ def decode_answer(answer: str, shape: type[_T]) -> _T:
 def flag_and_list(texts: Sequence[str], kind: FlagKind, log: Log) -> list[str]:
     """Flags each text, and gives the lines of the result that list them."""
     for text in texts:
-        log.flag(text, kind)
+        log.needs_user(text, kind)
     return ["", "Needs you:", *(f"  {text}" for text in texts)] if texts else []
 
 

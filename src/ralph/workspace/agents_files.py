@@ -46,7 +46,7 @@ def note_as_agents(tree: TaskTree, paths: Collection[str], log: Log) -> None:
     was_there, private = tree.filter.generated.was_there, tree.files.private
     files = {path: IgnoredFile(tree.checkpoint.key, not (was_there(path) or path in private)) for path in paths}
     tree.files.ignored_writes.add(files)
-    recorded = sorted(tree.files.ignored_writes.files.keys() & files) if tree.git.is_checkout else []
+    recorded = sorted(tree.files.ignored_writes.files.keys() & files) if tree.git.is_ralphs_checkout else []
     small = [path for path in recorded if _is_small_file(tree, path)][:_MOST_COPIES]
     folder = run_folder(tree.git.run_id) / "ignored" / slug(tree.checkpoint.label)
     for path in small:

@@ -56,7 +56,7 @@ class CleanCheckout:
     def variables(self, of_the_tree: dict[str, str | None]) -> dict[str, str | None]:
         """What makes commands here use this checkout's code, given the variables that they have in the tree."""
         tree = self._tree
-        if not tree.git.is_checkout:
+        if not tree.git.is_ralphs_checkout:
             return checkout_variables(self.root, tree.root, tree.project)
         return {name: value and value.replace(str(tree.root), str(self.root)) for name, value in of_the_tree.items()}
 

@@ -102,7 +102,7 @@ class Committer:
         self._tree.snapshots.stage(after(self._verified), from_disk=sorted(backlog))
         with contextlib.ExitStack() as stack:
             config: tuple[str, ...] = () if self._hooked else NO_HOOKS
-            if self._hooked and self._git.is_checkout:
+            if self._hooked and self._git.is_ralphs_checkout:
                 stack.enter_context(users_hooks(self._git))
             if self._hooked and (sandbox := self._commands.sandbox):
                 folder = stack.enter_context(confined_hooks(self._git, sandbox, self._tree.mounts()))

@@ -59,7 +59,8 @@ class Git:
         return other
 
     @property
-    def is_checkout(self) -> bool:
+    def is_ralphs_checkout(self) -> bool:
+        """Whether this is a work tree that Ralph made for itself, and not the user's folder."""
         return self.user_git is not self
 
     def __call__(
@@ -182,7 +183,7 @@ class Git:
         if not (held := _HELD_LOCK.search(errors)):
             return False
         lock = (self.root / held[1]).resolve()
-        if lock.is_relative_to(state_folder()) or (self.is_checkout and lock.is_relative_to(self.directory)):
+        if lock.is_relative_to(state_folder()) or (self.is_ralphs_checkout and lock.is_relative_to(self.directory)):
             lock.unlink(missing_ok=True)  # Only Ralph's own processes go there, and those have ended.
         elif not lock.is_relative_to(self.common_directory):
             return False  # A hook can print anything.
@@ -197,12 +198,14 @@ class Git:
     @property
     def common_directory(self) -> Path:
         """Where the refs and the config are. A checkout of Ralph's has its own."""
-        return self.directory if self.is_checkout else self._shared_directory
+        return self.directory if self.is_ralphs_checkout else self._shared_directory
 
     @property
     def directories(self) -> tuple[Path, ...]:
         """All that a git command here may write."""
-        return tuple(dict.fromkeys((self.directory, self._shared_directory / ("objects" if self.is_checkout else ""))))
+        return tuple(
+            dict.fromkeys((self.directory, self._shared_directory / ("objects" if self.is_ralphs_checkout else "")))
+        )
 
     @property
     def hooks_directory(self) -> Path:
@@ -213,7 +216,7 @@ class Git:
 
     @cached_property
     def empty_tree(self) -> str:
-        return self.user_git.empty_tree if self.is_checkout else self("mktree")
+        return self.user_git.empty_tree if self.is_ralphs_checkout else self("mktree")
 
     @cached_property
     def _operation_files(self) -> list[tuple[Path, str]]:

@@ -51,10 +51,10 @@ def files_in(root: Path, place: str, on_skipped: Callable[[str], object] = str) 
 class IgnoredWrites:
     """The files of that kind which agents have written, and which the checks do not write themselves."""
 
-    def __init__(self, root: Path, store: TreeStore, *, is_checkout: bool) -> None:
+    def __init__(self, root: Path, store: TreeStore, *, is_ralphs_checkout: bool) -> None:
         self._root = root
         self._store = store
-        self._is_checkout = is_checkout
+        self._is_ralphs_checkout = is_ralphs_checkout
         self._call_began = tree_folder(root) / "call-began"  # A file, since the clock of files has steps of its own.
         self._written = store.get(WRITTEN_BY_AGENTS) or {}
         self._landed: dict[str, IgnoredFile] = {}
@@ -89,7 +89,7 @@ class IgnoredWrites:
     def task_landed(self, task_key: str, committed: Iterable[str]) -> None:
         """In the user's folder, the next run takes what the task has left for files that were there before."""
         left = {path: self._written[path] for path in self._written.keys() - set(committed)}
-        if not self._is_checkout:
+        if not self._is_ralphs_checkout:
             self._landed |= {path: about for path, about in left.items() if about.task_key == task_key}
             left = {path: about for path, about in left.items() if about.task_key != task_key}
         self._store_files(left)

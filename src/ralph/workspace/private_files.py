@@ -95,7 +95,7 @@ class PrivateFiles:
         self._store_files(self._files | copies)
         for path, copy in copies.items():
             saved = f" There is a copy at {self._copies.for_the_user(path, copy)}." if copy and copy.digest else ""
-            log.flag(
+            log.needs_user(
                 f"The agent added {path}, which looks like a secret, so it is not committed.{saved} "
                 "A task that names such a file may commit it."
             )
@@ -115,7 +115,7 @@ class PrivateFiles:
             now[path] = self._save(path)
             if copy.link:  # It was replaced, but the file that it led to is still there.
                 continue
-            log.flag(
+            log.needs_user(
                 f"{path} was {'changed' if found else 'removed'} during the agent's call. Ralph keeps that file out "
                 f"of git, so the change is in no commit. The version before it: {self._copies.for_the_user(path, copy)}"
             )

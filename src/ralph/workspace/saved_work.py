@@ -72,7 +72,7 @@ def set_aside(tree: TaskTree, store: TreeStore, log: Log, *, reapply: bool, key:
 
 def clear_stash(tree: TaskTree, log: Log) -> None:
     """Saves and drops what an earlier task's agent left in a checkout's stash, so that the next cannot pop it."""
-    if entries := stash_entries(tree.git) if tree.git.is_checkout else []:
+    if entries := stash_entries(tree.git) if tree.git.is_ralphs_checkout else []:
         for entry in entries:
             ref = tree.git.save_ref(tree.files.without_private(tree.snapshots.parent(entry), entry), "stash")
             log.info(f"An earlier agent left work in the checkout's stash. It is saved as {ref}.")
@@ -84,7 +84,7 @@ def reapply_work(tree: TaskTree, store: TreeStore, log: Log) -> str | None:
     key, label, snapshots = SAVED_TASK.of(tree.task_key), tree.checkpoint.label, tree.snapshots
     if not (tree.makes_commits and (saved := store.get(key)) and (commit := tree.git.user_git.resolve(saved.ref))):
         return None
-    if tree.git.is_checkout:
+    if tree.git.is_ralphs_checkout:
         tree.git("update-ref", saved.ref, commit)  # Another worker may have saved it.
     if not saved.reapply or tree.candidate.changes:
         return saved.ref
@@ -120,7 +120,7 @@ def adopt_restored_work(tree: TaskTree, tasks: Iterable[Task], log: Log) -> None
             tree.pause_task()
             tree.store.set(SAVED_TASK.of(task.key), None)
         elif found:
-            log.flag(
+            log.needs_user(
                 f"You have changed {listed(list(found))}, as the saved work on {task.label} does, but differently. "
                 "Those changes stay yours. Commit them if they are part of the task."
             )

@@ -24,7 +24,7 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     """
     earlier = tree.uncommitted
     tree.files.record_all_bytes_and_modes(tree.checkpoint.position, earlier)
-    stashes = stash_entries(tree.git) if tree.makes_commits and not tree.git.is_checkout else []
+    stashes = stash_entries(tree.git) if tree.makes_commits and not tree.git.is_ralphs_checkout else []
     if read_only:
         tree.set_state(ReadOnly(earlier))
     tree.files.ignored_writes.begin_call()
@@ -55,7 +55,7 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
         new = {path: change for path, change in tree.uncommitted.items() if path not in earlier}
         tree.filter.generated.made_by_checks(path for path, change in new.items() if change.old == ABSENT)
     if edited := tree.filter.select(new, tree.uncommitted).keys() - tree.candidate.changes.keys():
-        log.flag(f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted.")
+        log.needs_user(f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted.")
 
 
 @contextlib.contextmanager
@@ -91,10 +91,10 @@ def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
         return
     ref = save_work(tree)
     tree.write(before(stray))
-    if tree.git.is_checkout:
+    if tree.git.is_ralphs_checkout:
         log.warn(f"An agent that should only look changed {listed(list(stray))}. That is set aside as {ref}.")
     else:
-        log.flag(
+        log.needs_user(
             f"{listed(list(stray))} changed while an agent that should only look was running, and is set aside. "
             f"If the change was yours, get it back with: git restore --source {ref} -- FILE"
         )
@@ -130,13 +130,15 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
         return _undo_checkout(tree, written, undone, log)
     left_out = written.keys() - tree.candidate.changes.keys()
     if ignored := sorted(filter(tree.filter.generated.was_ignored, left_out)):
-        log.flag(f"Left uncommitted, since git ignored them before {tree.checkpoint.label}: {listed(ignored, 5)}.")
+        log.needs_user(
+            f"Left uncommitted, since git ignored them before {tree.checkpoint.label}: {listed(ignored, 5)}."
+        )
     tree.restore_user_changes(log)
     if tree.makes_commits:
         tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted)
         tree.backup.flag_overwritten(tree.checkpoint.user_changes, tree.candidate.changes, log)
         for remark in tree.files.filtered_versions(tree.candidate.changes):
-            log.flag(remark)
+            log.needs_user(remark)
     return []
 
 

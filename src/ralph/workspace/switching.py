@@ -73,7 +73,7 @@ class BranchSwitch:
             self._git("read-tree", "-m", "-u", *self._trees)
             self._snapshots.stage(after(self._carried))
             for remark in self._files.after_git_replaced(self._written):
-                log.flag(remark)
+                log.needs_user(remark)
         # `git switch -` reads this message.
         reason = f"checkout: moving from {short_name(self._git.branch())} to {branch.name}"
         self._git("symbolic-ref", "-m", reason, "HEAD", branch.ref)

@@ -132,7 +132,7 @@ class TaskTree:
             self.restore_user_changes(log)  # An agent or a hook may have been killed with them stashed.
         else:
             self._start(task)
-        if not self.git.is_checkout:
+        if not self.git.is_ralphs_checkout:
             self.backup.save(self.checkpoint, self.filter, self.files.private, log)
 
     def pause_task(self) -> None:
@@ -242,7 +242,9 @@ class TaskTree:
         position = self.head.restore(was.position, save, log)
         if position != was.position:
             pushed = self.snapshots.compare(was.position.commit, position.commit)
-            log.flag(f"Commits made for {was.label} were pushed before Ralph verified them, so they stay as they are.")
+            log.needs_user(
+                f"Commits made for {was.label} were pushed before Ralph verified them, so they stay as they are."
+            )
             user = {path: change for path, change in was.user_changes.items() if path not in pushed}
             self._save(structs.replace(was, position=position, user_changes=user))
 
@@ -268,7 +270,9 @@ class TaskTree:
     def _is_still_work(self, path: str, change: Change, now: Changes, position: HeadPosition) -> bool:
         if path not in now:
             return self.files.entry_in(position, path) == change.new
-        return self.git.is_checkout or builds_on(self.git, now[path].new, change)  # In a checkout, all is the task's.
+        return self.git.is_ralphs_checkout or builds_on(
+            self.git, now[path].new, change
+        )  # In a checkout, all is the task's.
 
     def _work_at_head(self) -> tuple[HeadPosition, Changes]:
         """Where HEAD is now, and the paused work as changes to that. The user may have committed meanwhile."""

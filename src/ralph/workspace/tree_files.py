@@ -19,7 +19,7 @@ from ralph.workspace.work_filter import GeneratedFiles
 class TreeFiles:
     def __init__(self, git: Git, store: TreeStore) -> None:
         self._git = git
-        self.ignored_writes = IgnoredWrites(git.root, store, is_checkout=git.is_checkout)
+        self.ignored_writes = IgnoredWrites(git.root, store, is_ralphs_checkout=git.is_ralphs_checkout)
         self.generated = GeneratedFiles(git, store, self.ignored_writes)
         self._copies = FileCopies(git.root, git.run_id)
         self._exact = ExactFiles(git, store, self._copies)
@@ -61,12 +61,12 @@ class TreeFiles:
 
     def record_bytes_and_modes(self, entries: Entries) -> None:
         """Records the exact bytes and modes of these files, which are on disk as the entries say."""
-        if not self._git.is_checkout:
+        if not self._git.is_ralphs_checkout:
             self._exact.record(entries)
 
     def record_all_bytes_and_modes(self, position: HeadPosition, uncommitted: Changes) -> None:
         """Records every file exactly, before an agent or a hook can change it, if the user has had the tree since."""
-        if position.commit and not (self._backed_up or self._git.is_checkout):
+        if position.commit and not (self._backed_up or self._git.is_ralphs_checkout):
             self._exact.record_all(self.snapshots.entries_in(position.commit) | after(uncommitted))
             self._copies.remove_old(self._exact.digests | self.private.digests)
             self._backed_up = True

@@ -45,7 +45,7 @@ class UserChangesBackup:
         )
         entries = {path: entry for path, entry in after(work).items() if object_id(entry) not in missing}
         commit = self._snapshots.commit(checkpoint.position.commit, entries, f"Replaced work on {label}")
-        log.flag(
+        log.needs_user(
             f"You replaced the unfinished work on {label} in {listed(list(work))}, so your version stays yours. "
             f"The task's version: git show {self._git.save_ref(commit, label)}"
         )
@@ -53,7 +53,9 @@ class UserChangesBackup:
     def flag_overwritten(self, user: Changes, work: Changes, log: Log) -> None:
         for path, change in user.items():
             if path in work and (ref := self._refs.get((path, change.new))):
-                log.flag(f"The agent changed {path}, which you had not committed. Your version: git show {ref}:{path}")
+                log.needs_user(
+                    f"The agent changed {path}, which you had not committed. Your version: git show {ref}:{path}"
+                )
 
 
 def stash_entries(git: Git) -> list[str]:
@@ -66,7 +68,7 @@ def stash_entries(git: Git) -> list[str]:
 def save_dropped_stashes(git: Git, earlier: list[str], log: Log) -> None:
     """Keeps each stash entry that is gone, as when an agent runs `git stash pop` with nothing of its own stashed."""
     for commit in set(earlier).difference(stash_entries(git) if earlier else ()):
-        log.flag(
+        log.needs_user(
             "One of your stash entries was popped or dropped during the agent's call, so its changes may be in the "
             f"task's work. To have it back: git stash store {git.save_ref(commit, 'stash')}"
         )

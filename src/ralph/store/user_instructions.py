@@ -15,7 +15,7 @@ from ralph.util.masking import Secrets
 _T = TypeVar("_T")
 
 
-class Guidance:
+class UserInstructions:
     """Commands add to it while a run reads it, so each change is a transaction. Secrets are stored masked."""
 
     def __init__(self, store: TreeStore, request: Request) -> None:
@@ -57,5 +57,5 @@ class Guidance:
             self._store.set(key, [*(self._store.get(key) or ()), value])
 
 
-def guidance_for(run: StoredRun) -> Guidance:
-    return Guidance(TreeStore(run.database, Path(run.tree)), run.request())
+def user_instructions_for(run: StoredRun) -> UserInstructions:
+    return UserInstructions(TreeStore(run.database, Path(run.tree)), run.request())
