@@ -237,7 +237,7 @@ def test_a_git_command_that_hangs_dies_with_ralph(project):
     wait_until(lambda: not project.processes(), 10)
 
 
-@pytest.mark.parametrize("broken", ["ralph.engine.round.make_spec", "ralph.launch.run.recover"])
+@pytest.mark.parametrize("broken", ["ralph.engine.round.make_spec", "ralph.launch.run.lock_and_recover"])
 def test_a_bug_in_ralph_exits_as_failed_and_not_as_a_limit(project, broken):
     project.prd(1)
     project.agent("work()")
