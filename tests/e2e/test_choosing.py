@@ -1,5 +1,7 @@
 """`--only`, `--tag` and `--assignee`."""
 
+import re
+
 import pytest
 
 from tests.support.plans import KIRO, SPEC_KIT
@@ -87,3 +89,22 @@ def test_the_parts_of_a_chosen_task_are_chosen_too(project):
 def test_the_config_chooses_until_a_flag_does(tickets):
     tickets.configure(assignees=["ralph"])
     assert (shown(tickets), shown(tickets, "--assignee", "sam"), shown(tickets, "--only", "a")) == (["c"], ["b"], ["a"])
+
+
+def test_a_chosen_test_that_must_fail_brings_the_steps_that_make_it_pass(project):
+    SPEC_KIT.write(project.path)
+    assert shown(project, "--only", "T046") == ["T046", "T047"]
+
+
+def test_choosing_only_a_task_that_is_passed_over_is_refused(project):
+    KIRO.write(project.path)
+    project.agent("work()")
+    ran = project.ralph("run", "--only", "2.3")
+    assert (ran.code, "2.3 is passed over (optional)" in ran.err) == (2, True)
+
+
+def test_a_rejected_task_is_done_again_by_the_run_that_chose_it(tickets):
+    for name in "ac":
+        tickets.ralph("run", "--fast", "--only", name)
+    command = re.search("`ralph (resume.*?)`", tickets.ralph("redo", "a").out)[1]
+    assert (tickets.ralph(*command.split()).code, worked(tickets)) == (0, ["a", "c", "a"])

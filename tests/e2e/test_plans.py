@@ -163,3 +163,15 @@ def test_a_task_that_was_split_waits_for_its_parts(project, sample):
     assert project.ralph("run", "--parallel", "3").code == 0
     assert [subject.partition(" - ")[2] for subject in project.subjects()] == ["First part", "Second part", "The whole"]
     assert "[ ]" not in project.read(sample.path)
+
+
+def test_a_prd_that_is_only_prose_does_not_hide_the_plan_that_was_made_from_it(project):
+    project.write("PRD.md", "# Library\n\nMembers borrow books.\n")
+    prepare(project, TASK_MASTER)
+    assert (project.ralph("run").code, worked(project)) == (0, WORKED["task-master"])
+
+
+def test_a_parent_that_was_left_open_is_marked_done_and_named(project):
+    prepare(project, one_file(KIRO.path, "- [ ] 1. Lend\n  - [x] 1.1 Add Loan\n"))
+    assert "its parts are done" in project.ralph("tasks").out
+    assert "Marked done, since their parts are, but in no commit yet: 1." in project.ralph("run").out

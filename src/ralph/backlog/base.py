@@ -7,9 +7,14 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from ralph.backlog.artifacts import Artifacts, TaskResult
+from ralph.errors import Refusal
 from ralph.log import Log
 from ralph.task import Complexity, Task
 from ralph.util.text import single_spaced
+
+
+class NoTasks(Refusal):
+    """The file can be read, but it is only prose."""
 
 
 @dataclass(frozen=True)

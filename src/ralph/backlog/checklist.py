@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from ralph.backlog.base import Listing, NewTask
+from ralph.backlog.base import Listing, NewTask, NoTasks
 from ralph.backlog.checklist_additions import with_additions
 from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, paragraph
 from ralph.backlog.markdown import BOXED_ITEM, Document, read_document, ticked
@@ -107,7 +107,7 @@ class Checklist(BacklogFormat):
             outline = self.read(read_document(self.path, content))
             self._outlines = dict([*self._outlines.items(), (content, outline)][-_REMEMBERED_VERSIONS:])
         if not outline.entries:
-            raise Refusal(
+            raise NoTasks(
                 f"{self.path} holds no tasks. Write each as '- [ ] Title', outside code blocks and not "
                 "under a heading about criteria."
             )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ralph.backlog.base import NoTasks
 from ralph.backlog.find_plans import choose_plan, find_plans, has_open_tasks
 from ralph.backlog.format import BacklogFormat, read_listing
 from ralph.backlog.registry import open_format
@@ -129,7 +130,18 @@ def _named(project: Path, path: Path) -> BacklogFormat:
 
 
 def _search(project: Path) -> BacklogFormat | None:
-    return _own_kind(project) or choose_plan(project, find_plans(project))
+    """A `PRD.md` that is only prose gives way, since that is what other tools make their plans from."""
+    if (own := _own_kind(project)) and not (own.path.name in CHECKLISTS and _is_only_prose(own)):
+        return own
+    return choose_plan(project, find_plans(project)) or own
+
+
+def _is_only_prose(checklist: BacklogFormat) -> bool:
+    try:
+        read_listing(checklist)
+    except Refusal as refusal:
+        return isinstance(refusal, NoTasks)
+    return False
 
 
 def _own_kind(project: Path) -> BacklogFormat | None:

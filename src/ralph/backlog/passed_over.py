@@ -13,10 +13,10 @@ _MOST_NAMED = 8
 def passed_over(listing: Listing, chosen: Sequence[Task]) -> list[str]:
     """A sentence for each kind: skipped tasks by their reason, tasks that were not chosen, and other open boxes."""
     by_reason = defaultdict[str, list[str]](list)
-    for task in (task for task in chosen if task.mark == "skipped"):
+    keys, needed = {task.key for task in chosen}, {name for task in chosen for name in task.depends_on}
+    for task in (one for one in listing.tasks if one.mark == "skipped" and (one.key in keys or one.id in needed)):
         by_reason[task.why_skipped or "skipped"].append(f"{task.id} ({one_line(task.title, 50)})")
     lines = [f"Passed over ({reason}): {listed(names, _MOST_NAMED)}." for reason, names in by_reason.items()]
-    keys = {task.key for task in chosen}
     if others := [task.id for task in listing.tasks if task.mark == "open" and task.key not in keys]:
         lines.append(f"Open, but not chosen: {listed(others)}.")
     return [*lines, *besides_its_tasks(listing)]

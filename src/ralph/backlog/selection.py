@@ -33,6 +33,10 @@ class Selection(NamedTuple):
             return tasks
         by_id = {task.id: task for task in tasks}
         keys = {task.key for task in tasks if self._matches([task, *order.parents_of(task, by_id)], listing.tag)}
+        if self.only and not (self.tags or self.assignees):  # A failing test cannot pass alone.
+            keys |= {
+                by_id[name].key for task in tasks if task.key in keys for name in task.made_green_by if name in by_id
+            }
         while more := {part for whole in keys for part in parts.get(whole, ())} - keys:
             keys |= more
         return _narrowed(tasks, {task.id for task in tasks if task.key in keys})
@@ -43,6 +47,12 @@ class Selection(NamedTuple):
         if unknown := [name for name in self.only if not any(is_called(task, name) for task in tasks)]:
             still_open = listed([task.id for task in tasks if task.mark == "open"]) or "none"
             raise Refusal(f'--only: there is no task "{one_line(unknown[0])}". The open ones are: {still_open}.')
+        named = [task for task in tasks if any(is_called(task, name) for name in self.only)]
+        if named and all(task.mark == "skipped" for task in named):
+            why = named[0].why_skipped or "skipped"
+            raise Refusal(
+                f"--only: {named[0].id} is passed over ({why}). Change that in the backlog to have it worked."
+            )
         if any(self) and not self.tasks_of(listing, {}):
             tags = listed(sorted({*filter(None, [listing.tag]), *(tag for task in tasks for tag in task.tags)}), 20)
             people = listed(sorted({name for task in tasks for name in task.assignees}), 20)

@@ -69,7 +69,9 @@ def tasks(tasks: str | None, branch: str | None, as_json: bool, **chosen: Any) -
         note = (
             f"waits for {listed(waits[row.id])}"
             if row.state == "waiting"
-            else task.why_skipped or "next" * (row.id == first)
+            else task.why_skipped
+            or "its parts are done" * (task.is_epic and row.state == "ready")
+            or "next" * (row.id == first)
         )
         remark = f"  ({note})" if note else ""
         say(f"{one_line(row.id):<{width}}  {states[row.key]:<7}  {row.title}{remark}")

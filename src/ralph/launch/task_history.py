@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ralph.backlog.base import Listing
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.of_run import backlog_of, listing_of
+from ralph.backlog.selection import Selection
 from ralph.changes import Changes
 from ralph.errors import Refusal
 from ralph.events import TaskDone, TaskRejected
@@ -23,15 +24,21 @@ from ralph.workspace.snapshots import Snapshots
 class FoundTask(NamedTuple):
     task: Task
     listing: Listing
-    run: StoredRun  # The latest run on its backlog, unless the user chose another.
+    run: StoredRun  # The latest run that would work on it, unless the user chose another.
 
 
 def find_task(database: Database, tree: Path, name: str, wanted: str | None) -> FoundTask:
     """Looks for the id, or the key, in the backlog of the run `wanted`, or else in those of the latest runs."""
+    unchosen: list[FoundTask] = []
     for run in _runs_to_search(database, tree, wanted):
         listing = listing_of(run)
-        if task := next((task for task in listing.tasks if name in (task.id, task.key)), None):
-            return FoundTask(task, listing, run)
+        task = next((task for task in listing.tasks if name in (task.id, task.key)), None)
+        if task and (not unchosen or task.key == unchosen[0].task.key):
+            if any(one.key == task.key for one in Selection.of(run.request().options).tasks_of(listing, {})):
+                return FoundTask(task, listing, run)
+            unchosen.append(FoundTask(task, listing, run))
+    if unchosen:
+        return unchosen[0]
     raise Refusal(f'No backlog that Ralph has worked on here has a task "{one_line(name)}". `ralph tasks` lists them.')
 
 

@@ -56,6 +56,7 @@ class BacklogTasks(WorkSource):
         self._summary = RunSummary(self._listing.noun)
         self._announced: dict[str, tuple[str, tuple[str, ...]]] | None = None  # The open tasks in the journal.
         self._warned: set[str] = set()
+        self._closed_epics: list[str] = []  # Since the last commit.
         self.label = next((task.title for task in self.tasks if task.id == scope.ticket_id), prompts.backlog_name)
 
     @property
@@ -83,6 +84,8 @@ class BacklogTasks(WorkSource):
     def refresh(self, log: Log) -> None:
         while epic := order.finished_epic((listing := self._backlog.list()).tasks):  # The user closed its children.
             self._backlog.update(epic, "done")
+            self._closed_epics.append(epic.id)
+            log.info(f"{epic.id} has no open part left, so it is marked done.")
         self._set_listing(listing)
         self._say_once(listing.notices, log.warn)
         self._say_once(listing.unreadable, log.warn if self._scope.ticket_id else log.needs_user)
@@ -174,7 +177,8 @@ class BacklogTasks(WorkSource):
         except Refusal as refusal:
             return Conclusion("failed", str(refusal), self._summary.last_report, tasks=self._summary.counts(self.tasks))
         unreadable = [] if self._scope.ticket_id else self._listing.unreadable
-        return self._summary.conclude(self.tasks, unreadable, self._remarks, totals)
+        closed = [f"Marked done, since their parts are, but in no commit yet: {listed(self._closed_epics)}."]
+        return self._summary.conclude(self.tasks, unreadable, self._remarks + closed * bool(self._closed_epics), totals)
 
     def _set_listing(self, listing: Listing) -> None:
         self._listing, self._tasks = listing, self._scope.tasks_of(listing, self._parts)
@@ -280,6 +284,7 @@ class BacklogTasks(WorkSource):
 
     def _finish(self, task: Task, work: Verified, landed: Landed, log: Log) -> None:
         self._take_report(task, work.report)
+        self._closed_epics.clear()
         for step in task.members:
             self._store.set(TASK_PROGRESS.of(step.key), None)
             (self._announced or {}).pop(step.key, None)

@@ -30,7 +30,9 @@ def test_the_children_of_an_optional_or_finished_parent_are_passed_over(plan):
 
 
 def test_a_parent_with_only_optional_children_is_worked_itself(plan):
-    assert plan("- [ ] 1. Add it\n  - [ ]* 1.1 Test it\n").waves() == ["1"]
+    read = plan("- [ ] 1. Add it\n  - [ ]* 1.1 Test it\n")
+    assert read["1"].context.endswith("besides these, which may be nothing:\n\n- 1.1 (optional): Test it")
+    assert read.waves() == ["1"]
 
 
 @pytest.mark.parametrize(
@@ -57,3 +59,10 @@ def test_numbered_headings_are_sections_and_not_tasks(plan):
 
 def test_one_title_that_begins_with_a_number_does_not_hide_the_other_tasks(plan):
     assert len(plan("- [ ] Lend\n- [ ] 3 renewals at most\n- [ ] Return\n- [ ] Fine\n").waves()) == 4
+
+
+def test_sprints_are_sections_but_the_heading_of_the_whole_list_is_none(plan):
+    steps = "- [ ] 1. One\n\n{}\n\n- [ ] 2. Two\n"
+    assert [task.section for task in plan("## Aufgaben\n\n" + steps.format("")).listing.tasks] == ["", ""]
+    sprints = plan("## Aufgaben\n\n### Sprint 1\n\n" + steps.format("### Sprint 2"))
+    assert [task.section for task in sprints.listing.tasks] == ["Sprint 1", "Sprint 2"]

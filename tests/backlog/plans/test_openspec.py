@@ -35,3 +35,29 @@ def test_what_keeps_a_change_unfinished_but_is_no_work_is_named(plan):
     read = plan("- [~] 1.1 Half\n- [ ] 1.2 Whole\n\n```\n- [ ] An example\n```\n")
     assert read.marks() == {"1.1": "marked [~]", "1.2": "open"}
     assert read.listing.other_boxes == ("An example (line 5)",)
+
+
+def test_a_numbered_heading_is_a_section_whose_prose_reaches_only_its_own_tasks(plan):
+    read = plan("""\
+        ## 1. Data
+
+        Keep it small.
+
+        - [ ] 1.1 Write a failing test
+        - [ ] 1.2 Add the table
+        - [ ] 1.3 Add the index
+
+        ### Task 1.4: Criteria
+
+        It is quick.
+
+        ## 2. Page
+
+        Keep it plain.
+
+        - [ ] 2.1 Add the button
+        """)
+    assert [task.section for task in read.listing.tasks] == ["1. Data"] * 3 + ["2. Page"]
+    assert read["1.2"].context == "### 1. Data\n\nKeep it small.\n\n#### Task 1.4: Criteria\n\nIt is quick."
+    assert (read["2.1"].context, read["1.1"].made_green_by) == ("### 2. Page\n\nKeep it plain.", ("1.2", "1.3"))
+    assert "Keep it" not in read.listing.description

@@ -65,3 +65,9 @@ def test_a_file_of_that_name_without_such_ids_is_a_plain_checklist(plan):
     assert read.marks() == {"1": "open", "2": "skipped", "3": "open"}
     assert read.waves() == ["1 3"]
     assert read.text == "- [x] 7. Add it\n- [-] Drop it\n- [x] Test it\n"
+
+
+def test_a_section_of_tests_is_known_in_any_language(tmp_path):
+    text = "## 阶段 3\n\n### 用户故事 1 的测试\n\n- [ ] T001 在{}中编写\n\n### 实施\n\n- [ ] T002 在 src/a.py 中\n"
+    plans = (one_file(SPEC_KIT.path, text.format(file)).write(tmp_path) for file in ("tests/a.py", "src/latest_a.py"))
+    assert [plan["T001"].made_green_by for plan in plans] == [("T002",), ()]

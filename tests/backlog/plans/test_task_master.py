@@ -83,3 +83,9 @@ def test_details_are_carried_whole(tmp_path):
 def test_a_file_that_cannot_be_read_is_refused_with_the_cause(tmp_path, text, cause):
     with pytest.raises(Refusal, match=cause):
         one_file(TASK_MASTER.path, text).write(tmp_path).marks()
+
+
+def test_a_parent_whose_subtasks_are_done_still_waits_for_its_own_dependency(tmp_path):
+    parent = task(2, "Two", "in-progress", [1], subtasks=[task(1, "Part", "done")])
+    plan = task_master(master=[task(1, "One"), parent, task(3, "Three", needs=[2])])
+    assert plan.write(tmp_path).waves() == ["1", "3"]

@@ -59,8 +59,13 @@ def _under(parent: Task, child: Task, done_parent_ends_children: bool) -> Task:
 def _over(parent: Task, children: Sequence[Task]) -> Task:
     needed = [child for child in children if child.mark != "skipped" or child.is_held]
     if not needed:
-        return parent
-    parent = replace(parent, is_epic=True, depends_on=tuple(child.id for child in needed))
+        left_out = "".join(f"\n- {child.id} ({child.why_skipped}): {child.title}" for child in children)
+        advice = (
+            f"### Its steps are all left out\n\nDo only what it asks besides these, which may be nothing:\n{left_out}"
+        )
+        return replace(parent, context=f"{parent.context}\n\n{advice}".strip())
+    outside = (name for name in parent.depends_on if not name.startswith(f"{parent.id}."))
+    parent = replace(parent, is_epic=True, depends_on=tuple(dict.fromkeys((*(c.id for c in needed), *outside))))
     if parent.mark == "open" and (held := [c for c in needed if c.is_held]) and all(c.mark != "open" for c in needed):
         return skipped(parent, held[0].why_skipped, held=True)
     return parent

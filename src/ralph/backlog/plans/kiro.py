@@ -31,7 +31,7 @@ class Kiro(NumberedPlan):
 
     def adjusted(self, task: Task, step: Step) -> Task:
         needs = re.findall(r"\d+(?:\.\d+)*", " ".join(_NEEDS.findall(task.description)))
-        task = replace(task, depends_on=tuple(needs), section="")
+        task = replace(task, depends_on=tuple(needs))
         return skipped(task, "optional") if step.is_starred and task.mark == "open" else task
 
     def stages(self, steps: dict[str, Step], document: Document) -> dict[str, float]:

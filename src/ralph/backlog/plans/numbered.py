@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from ralph.backlog.base import Listing, NewTask
-from ralph.backlog.checklist import Checklist, item_lines, text_with_check, under_added_heading
+from ralph.backlog.checklist import MAX_INTRODUCTION_CHARS, Checklist, item_lines, text_with_check, under_added_heading
 from ralph.backlog.format import Files, task_key
 from ralph.backlog.markdown import BOX, MARKS, Document, Heading, Item
 from ralph.backlog.outline import Outline, TaskEntry, mark_of
@@ -77,7 +77,11 @@ class NumberedPlan(Checklist):
     def parse(self, files: Files) -> Listing:
         listing, headings = super().parse(files), self._outline(files).document.headings
         title = next((_GENERIC_TITLE.sub("", heading.text) for heading in headings if heading.level == 1), "")
-        introduction = _LAST_HEADINGS.sub("", listing.description)  # They are the first step's, and no other's.
+        outline = self._outline(files)
+        first = outline.entries[0]  # The sections above it are in its context, and are no other step's business.
+        sections = (one.lines.start for one in first.boxes[0].headings if one.level > 1) if first.boxes else ()
+        introduction = outline.document.text(range(min(sections, default=first.lines.start)))
+        introduction = keep_start(_LAST_HEADINGS.sub("", introduction.strip()), MAX_INTRODUCTION_CHARS)
         return replace(listing, title=single_spaced(title) or self.name, description=introduction)
 
     def part_lines(self, outline: Outline, whole: TaskEntry, number: int, title: str, description: str) -> list[str]:
@@ -104,6 +108,7 @@ class NumberedPlan(Checklist):
     def _entries(self, steps: dict[str, Step], document: Document) -> list[TaskEntry]:
         ids, seen = {step: name for name, step in steps.items()}, Counter[str]()
         prose = _section_prose(document, list(steps.values()))
+        above_all = set(document.headings).intersection(*(step.headings for step in steps.values()))
         entries = []
         for name, step in steps.items():
             seen[step.text] += 1
@@ -122,7 +127,7 @@ class NumberedPlan(Checklist):
                 description="\n\n".join(filter(None, [step.title * (len(step.title) > 200), step.details(document)])),
                 criteria=tuple(single_spaced(BOX.split(document.clean[n], 1)[-1]) for n in step.boxes),
                 parent=ids[step.parent] if step.parent else None,
-                section=sections[0].text if sections else "",
+                section=next((one.text for one in sections if one not in above_all or _is_a_phase(one)), ""),
                 context="\n\n".join(context),
             )
             is_struck_out = task.mark == "open" and step.title.startswith("~~")
@@ -158,14 +163,25 @@ def _place_of(step: Step, tests_section: Heading | None) -> object:
     return step.parent or (sections[:1] if tests_section else sections[-1:])
 
 
+def _is_a_phase(heading: Heading) -> bool:
+    """For a heading that is above every step. Without a number, it is only the title of the list."""
+    return any(char.isdecimal() for char in heading.text)
+
+
 def _is_whole_list(heading: Heading) -> bool:
     return not _GENERIC_TITLE.sub("", heading.text)
 
 
 def _section_prose(document: Document, steps: Sequence[Step]) -> dict[Heading, str]:
-    """What stands under each heading, before the next one, and is no step's."""
-    taken, prose = {n for step in steps for n in range(step.line, step.end)}, {}
+    """What stands under each heading and is no step's, with those of its subsections that have no step."""
+    taken, prose = {n for step in steps for n in range(step.line, step.end)}, dict[Heading, str]()
+    with_steps, holders = {heading for step in steps for heading in (*step.headings, step.heading)}, list[Heading]()
     for heading, lines in document.sections():
-        text = re.sub(r"\n{3,}", "\n\n", document.text(n for n in lines if n not in taken))
-        prose[heading] = keep_start(text.strip("\n -"), MAX_PROSE_CHARS)
-    return prose
+        holders = [outer for outer in holders if outer.level < heading.level]
+        text = re.sub(r"\n{3,}", "\n\n", document.text(n for n in lines if n not in taken)).strip("\n -")
+        if heading in with_steps:
+            prose[heading] = text
+            holders.append(heading)
+        elif holders and text:
+            prose[holders[-1]] += f"\n\n#### {heading.text}\n\n{text}"
+    return {heading: keep_start(text.strip(), MAX_PROSE_CHARS) for heading, text in prose.items()}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ralph.backlog.markdown import Document, Heading
+from ralph.backlog.markdown import BOXED_ITEM, Document, Heading
 from ralph.backlog.outline import Outline, read_outline
 from ralph.backlog.plans.numbered import NumberedPlan
 from ralph.backlog.plans.steps import Step
@@ -21,6 +21,7 @@ _NEEDS = re.compile(
     rf"\b(?:depends?(?: on)?|dependencies|requires|blocked by|after)\W*(?P<ids>(?:{_ID}(?:[\s,+/&–-]|and|to)*)+)", re.I
 )
 _FILE = re.compile(r"(?:[\w.@-]+/)+[\w.@-]+\.\w+")
+_TEST_FILE = re.compile(r"(?<![a-z])(tests?|__tests__)/|(?<![a-z])test_\w+\.|[._](test|spec)\.\w|Tests?\.\w")
 _ABOUT_TESTS = re.compile(r"\b(tests?|TDD)\b", re.I)
 _COMES_FIRST = re.compile(r"^\W*tests for\b|\b(first|TDD|fail)\b", re.I)
 _IMPLEMENTATION = re.compile(r"\bimplementation\b", re.I)
@@ -77,14 +78,21 @@ class SpecKit(NumberedPlan):
         return stages
 
     def tests_section(self, step: Step, document: Document) -> Heading | None:
-        """Tests come first if their heading says so, or if the next section of their phase is the implementation."""
-        for heading in (one for one in step.headings if one.level > 1 and _ABOUT_TESTS.search(one.text)):
-            if _COMES_FIRST.search(heading.text):
-                return heading
+        """Tests come first if their heading says so, or if the next section of their phase is the implementation.
+
+        In other languages they are known as a part of a phase, not its last, in which each step names a file of tests.
+        """
+        for heading in (one for one in step.headings if one.level > 1):
             later = (other for other in document.headings if other.lines.start > heading.lines.start)
             following = next((other for other in later if other.level <= heading.level), None)
-            if following and following.level == heading.level and _IMPLEMENTATION.search(following.text):
-                return heading
+            sibling = following if following and following.level == heading.level else None
+            if _ABOUT_TESTS.search(heading.text):
+                if _COMES_FIRST.search(heading.text) or (sibling and _IMPLEMENTATION.search(sibling.text)):
+                    return heading
+            elif sibling and heading.level > 2 and _TEST_FILE.search(step.title[:2000]):
+                boxes = filter(BOXED_ITEM.match, document.clean[heading.lines.stop : sibling.lines.start])
+                if all(_TEST_FILE.search(line[:2000]) for line in boxes):
+                    return heading
         return None
 
     def next_label(self, labels: Sequence[str]) -> str:

@@ -48,9 +48,9 @@ def find_steps(document: Document, label: re.Pattern[str], *, unlabelled_too: bo
     With `unlabelled_too`, so is any box that is not under a step. With `headings_too`, so is a heading with an id and
     no box, in a file where no box has an id.
     """
-    found = list(_candidates(document, label))
-    headings_count = headings_too and not any(step.label and step.sign is not None for step in found)
-    found = [step for step in found if step.sign is not None or headings_count]
+    found = list(_candidates(document, label, headings_too=False))
+    if headings_too and not any(step.label for step in found):
+        found = list(_candidates(document, label, headings_too=True))
     steps: list[Step] = []
     for step in found:
         last = steps[-1] if steps else None
@@ -69,8 +69,8 @@ def find_steps(document: Document, label: re.Pattern[str], *, unlabelled_too: bo
     return steps
 
 
-def _candidates(document: Document, label: re.Pattern[str]) -> Iterator[Step]:
-    """Each line that has a box in a list, or that has an id after a box or in a heading."""
+def _candidates(document: Document, label: re.Pattern[str], *, headings_too: bool) -> Iterator[Step]:
+    """Each line with a box in a list or before an id, and with `headings_too` each heading with an id."""
     headings = {heading.lines.start: heading for heading in document.headings}
     above: tuple[Heading, ...] = ()
     for number, line in enumerate(document.clean):
@@ -82,7 +82,9 @@ def _candidates(document: Document, label: re.Pattern[str]) -> Iterator[Step]:
         star = _STAR.match(line, start.end()) if start["box"] else None
         rest = single_spaced(line[star.end() :]) if star else text
         named = label.match(rest)
-        is_step = (start["box"] and start["bullet"] and text) or (named and (start["box"] or heading))
+        is_step = (start["box"] and start["bullet"] and text) or (
+            named and (start["box"] or (heading and headings_too))
+        )
         if is_step and number not in document.hidden_lines:
             sign, indent = start["sign"].strip() if start["box"] else None, len(start["indent"].expandtabs(4))
             name, title = (named["id"], rest[named.end() :]) if named else ("", rest)
