@@ -169,7 +169,7 @@ def test_a_reviewers_findings_feed_the_retry_and_its_edits_are_undone(project):
     """)
     assert project.ralph("run", "--review").code == 0
     retry = project.calls()[2]["prompt"]
-    assert ("Failure type: review" in retry, "criterion 1 The reviewer says: no header" in retry) == (True, True)
+    assert ("Failure type: review" in retry, "criterion 1. The reviewer says: no header" in retry) == (True, True)
     assert (project.git("show", "HEAD:S1.txt"), project.git("log", "-1", "--format=%s", "HEAD~")) == ("S1", "Prepare")
 
 

@@ -114,8 +114,8 @@ def test_a_switch_to_an_older_branch_at_the_same_commit_stops_it_too(project):
 def test_parked_work_that_the_user_brings_back_is_the_tasks(project, parked, workers):
     project.prd(1)
     project.agent(f"(write('a.txt'), write('README.md', 'new'), {parked}) if call == 1 else work()")
-    ran = project.ralph("run", "--max-retries", 0)
-    sh(project, "git " + ran.out.partition("Get it back: git ")[2].partition("\n")[0])
+    project.ralph("run", "--max-retries", 0)
+    project.git("cherry-pick", "-n", project.events("task_parked")[0]["savedAs"])
     project.write("a.txt", "mended by hand\n")
     assert project.ralph("run", "--parallel", workers).code == 0
     assert (project.committed() - BOOKKEEPING, project.dirty()) == ({"a.txt", "README.md", "S1.txt"}, set())
