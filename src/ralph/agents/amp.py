@@ -22,6 +22,7 @@ class Amp(Agent):
     resuming_arguments = ("threads", "continue", "last")
     loop_prompt = "prompt.md"
     state_paths = (".config/amp", ".local/share/amp", ".cache/amp", ".amp")
+    provider_hosts = ("ampcode.com", "auth.ampcode.com", "production.ampworkers.com", "$AMP_URL")
 
     def launch(self, call: Call) -> Launch:
         arguments = ["--execute", "--stream-json"]

@@ -147,6 +147,7 @@ class Agent(ABC):
     resuming_arguments: ClassVar[tuple[str, ...]] = ("--continue", "--resume")
     loop_prompt: ClassVar[str | None] = None  # The file beside the PRD that ralph.sh gives it.
     state_paths: tuple[str, ...] = ()  # What it must be able to write, under HOME.
+    provider_hosts: tuple[str, ...] = ()  # What it may reach in a closed network. `$NAME` is a variable with a URL.
     droppings: ClassVar[tuple[str, ...]] = ()  # Empty entries that it may leave in the project.
 
     def __init__(self, name: str, settings: AgentSettings) -> None:

@@ -44,6 +44,8 @@ class Claude(Agent):
     resuming_arguments = ("--continue", "-c", "--resume", "-r", "--from-pr", "--teleport")
     loop_prompt = "CLAUDE.md"
     state_paths = (".claude", ".claude.json")
+    # It renews a sign-in at the second, and older versions do at the third.
+    provider_hosts = ("api.anthropic.com", "platform.claude.com", "console.anthropic.com", "$ANTHROPIC_BASE_URL")
 
     def launch(self, call: Call) -> Launch:
         arguments = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]

@@ -65,6 +65,8 @@ class Codex(Agent):
     usual_model = "gpt-5.5"
     resuming_arguments = ("resume", "fork", "--last")
     state_paths = (".codex",)
+    # A provider in its config.toml is not among these: it can write that file, and could then allow itself any host.
+    provider_hosts = ("api.openai.com", "chatgpt.com", "auth.openai.com", "$OPENAI_BASE_URL", "$CODEX_OSS_BASE_URL")
     droppings = (".agents", ".aws", ".codex")
 
     def launch(self, call: Call) -> Launch:

@@ -26,6 +26,10 @@ class Gemini(Agent):
     usual_model = "gemini-3.1-pro-preview"
     resuming_arguments = ("--resume", "-r", "--session-file")
     state_paths = (".gemini",)
+    provider_hosts = (
+        *(f"{service}.googleapis.com" for service in ("generativelanguage", "cloudcode-pa", "aiplatform", "oauth2")),
+        *("$GOOGLE_GEMINI_BASE_URL", "$GOOGLE_VERTEX_BASE_URL", "$CODE_ASSIST_ENDPOINT"),
+    )
 
     def launch(self, call: Call) -> Launch:
         # The prompt flag makes it headless. Its text must not be empty, and is added after stdin.

@@ -35,6 +35,8 @@ class Opencode(Agent):
     reports_cost = True
     resuming_arguments = ("--continue", "-c", "--session", "-s", "--fork")
     state_paths = (".local/share/opencode", ".local/state/opencode", ".cache/opencode", ".config/opencode")
+    # Its own service and its list of models. Any other provider is chosen in files that it can write.
+    provider_hosts = ("opencode.ai", "models.opencode.ai", "models.dev", "$ANTHROPIC_BASE_URL", "$OPENAI_BASE_URL")
 
     def launch(self, call: Call) -> Launch:
         # Given no title it pays a model to write one. Its retries show only in its log.

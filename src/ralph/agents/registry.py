@@ -60,6 +60,7 @@ class AgentRegistry:
         program, *arguments = (*_words(agent), *agent.settings.args)
         known = BUILT_IN.get(Path(program).name, agent)  # A built-in program may be started as a plain command.
         resuming, agent.state_paths = known.resuming_arguments, agent.state_paths or known.state_paths
+        agent.provider_hosts = agent.provider_hosts or known.provider_hosts
         if agent.settings.inherits_context or any(word.partition("=")[0] in resuming for word in arguments):
             raise Refusal(f"{provider} inherits parent context; Ralph requires a fresh provider")
         if not (path := find_program(agent, self._project)):
