@@ -104,7 +104,10 @@ class Config(RunDefaults, frozen=True):
     ] = 262_144
     sandbox: Annotated[
         bool | SandboxSettings,
-        _about("True confines agents, checks and hooks. An object adds `writable`, `readable`, `hidden` and `env`."),
+        _about(
+            "True confines agents, checks and hooks. An object adds `writable`, `readable`, `hidden`, `env` and "
+            "`network`, the only hosts that they may reach beside an agent's provider."
+        ),
     ] = False
     worktree: Annotated[bool, _about("True works in a checkout of Ralph's own, as `--worktree` does.")] = False
     setup: Annotated[

@@ -158,7 +158,7 @@ class AgentClient:
                 log,
                 lambda: self.control.interrupts(log) or self.budget.is_overtime(),
                 self._secrets,
-                lambda command: self._confined(command, agent, environment, Path(scratch)),
+                lambda command: self._confined(command, agent, environment, Path(scratch), log),
             )
             try:
                 reply = call_agent(agent, call, request.env | {"RALPH_PHASE": request.phase}, context)
@@ -183,13 +183,12 @@ class AgentClient:
                 log.needs_user(f"{agent.name} was denied: {listed(commands, 5)}. {remedy}")
 
     def _confined(
-        self, command: Command, agent: Agent, environment: CallEnvironment, scratch: Path
+        self, command: Command, agent: Agent, environment: CallEnvironment, scratch: Path, log: Log
     ) -> AbstractContextManager[Command]:
         if not self.sandbox:
             return nullcontext(command)
-        return self.sandbox.confined(
-            command, replace(environment.mounts(), writable=[scratch], agent_state=agent.state_paths)
-        )
+        mounts = replace(environment.mounts(), writable=[scratch], agent_state=agent.state_paths)
+        return self.sandbox.confined(command, mounts, log, agent.provider_hosts)
 
 
 def _commands(denials: tuple[Denied, ...]) -> tuple[str, ...]:

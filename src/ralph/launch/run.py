@@ -98,6 +98,9 @@ def _announce(request: Request, prepared: PreparedRun, run_id: str, branch: str 
     log(RunStarted(run_id, request.kind, label, agent, calls.policy.max_rounds, rights, branch, base, title))
     if calls.sandbox and (names := calls.sandbox.withheld(from_agent=True)):
         log.info(f'The sandbox withholds {listed(names)}. "sandbox.env" in the config passes a variable in.')
+    if calls.sandbox and (hosts := calls.sandbox.allowed_hosts) is not None:
+        reachable = listed(["the agent's provider", *hosts])
+        log.info(f'The sandbox reaches only {reachable}. "sandbox.network" in the config allows a host.')
 
 
 def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, branch: str | None) -> Result:

@@ -14,6 +14,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ralph.errors import Refusal
+from ralph.log import Log
 from ralph.process.runner import Command
 from ralph.util.files import content_of
 from ralph.util.masking import looks_secret
@@ -42,6 +43,13 @@ class SandboxSettings(Struct, frozen=True, forbid_unknown_fields=True):
     readable: list[str] = []
     hidden: list[str] = []
     env: list[str] = []  # Secret-looking variables to pass in all the same.
+    network: list[str] | None = None  # The only hosts in reach, beside an agent's provider. None leaves it open.
+
+    def __post_init__(self) -> None:
+        if self.network:
+            from ralph.process.network.hosts import parse_entries  # Only a closed network needs it.
+
+            parse_entries(self.network)
 
 
 @dataclass(frozen=True)
@@ -69,7 +77,13 @@ class SandboxMounts:
 class Sandbox:
     def __init__(self, settings: SandboxSettings, project: Path, agents_state: Iterable[str]) -> None:
         """Refuses unless bubblewrap works here. Each agent's state is hidden from all but that agent."""
-        self._program = _working_bubblewrap()
+        self._isolation = _ISOLATION if settings.network is None else (*_ISOLATION, "--unshare-net")
+        self._program = _working_bubblewrap(self._isolation)
+        self._network = None
+        if settings.network is not None:
+            from ralph.process.network.closed import ClosedNetwork  # Slow to import, and seldom needed.
+
+            self._network = ClosedNetwork(settings.network)
         self._settings = settings
         self._project = project
         self._secrets = [
@@ -82,6 +96,11 @@ class Sandbox:
         """Whether the user has made anything writable, such as the caches of their tools."""
         return bool(self._settings.writable)
 
+    @property
+    def allowed_hosts(self) -> list[str] | None:
+        """What the user has listed, or None if the network is open."""
+        return self._settings.network
+
     def withheld(self, *, from_agent: bool) -> list[str]:
         """The variables that are not passed in: sockets and secrets, except the model key that an agent needs."""
         return [
@@ -93,14 +112,23 @@ class Sandbox:
         ]
 
     @contextlib.contextmanager
-    def confined(self, command: Command, mounts: SandboxMounts) -> Iterator[Command]:
+    def confined(
+        self, command: Command, mounts: SandboxMounts, log: Log, provider_hosts: Sequence[str] = ()
+    ) -> Iterator[Command]:
         refuse_links_leading_out(mounts)  # So that any found afterwards is the command's doing.
         try:
-            yield replace(command, argv=[*self.prefix(mounts, command.argv), *command.argv])
+            with self.network(log, provider_hosts) as network:
+                yield replace(command, argv=[*self.prefix(mounts, command.argv, network), *command.argv])
         finally:
             remove_links_leading_out(mounts)
 
-    def prefix(self, mounts: SandboxMounts, argv: Sequence[str], extra_mounts: Sequence[str] = ()) -> list[str]:
+    def network(self, log: Log, provider_hosts: Sequence[str] = ()) -> contextlib.AbstractContextManager[list[str]]:
+        """Gives the arguments that end a `prefix`. If the network is closed, its proxy runs meanwhile."""
+        return self._network.proxy(provider_hosts, log) if self._network else contextlib.nullcontext(["--"])
+
+    def prefix(
+        self, mounts: SandboxMounts, argv: Sequence[str], network: Sequence[str], extra_mounts: Sequence[str] = ()
+    ) -> list[str]:
         own_state = [_ensure_exists(in_home(name)) for name in mounts.agent_state or ()]
         own_state += [Path.home() / name for name in mounts.agent_state or ()]  # It may ignore such a variable.
         # /tmp and /run are private, for the sockets in them. What the command plainly needs there stays.
@@ -109,7 +137,8 @@ class Sandbox:
         mentioned = " ".join([*argv, *map(str, places)])
         needed = [*_IN_TMP.findall(mentioned), Path("/etc/resolv.conf").resolve(), "/run/current-system"]
         hidden = [path for path in self._secrets if path not in own_state]
-        arguments = [self._program, *_ISOLATION, *_SYSTEM, *_mounts("--ro-bind-try", needed), *_hiding_mounts(hidden)]
+        arguments = [self._program, *self._isolation, *_SYSTEM]
+        arguments += [*_mounts("--ro-bind-try", needed), *_hiding_mounts(hidden)]
         arguments += _mounts("--ro-bind-try", self._paths(self._settings.readable))
         arguments += _mounts("--bind-try", [*own_state, *self._paths(self._settings.writable), *mounts.writable])
         arguments += _mounts("--bind", [mounts.root])
@@ -121,7 +150,7 @@ class Sandbox:
         arguments += [*_mounts("--ro-bind-try", mounts.read_only), *extra_mounts, "--setenv", "TMPDIR", "/tmp"]
         for name in self.withheld(from_agent=mounts.agent_state is not None):
             arguments += ["--unsetenv", name]
-        return [*arguments, "--"]
+        return [*arguments, *network]
 
     def _paths(self, names: Iterable[str], *copies_of_project: Path) -> list[Path]:
         return [project / Path(name).expanduser() for name in names for project in (self._project, *copies_of_project)]
@@ -151,14 +180,14 @@ def _stays_in(target: Path, mounts: SandboxMounts) -> bool:
     return target.is_relative_to(mounts.root) and not target.is_relative_to(mounts.root / ".git")
 
 
-def _working_bubblewrap() -> str:
+def _working_bubblewrap(isolation: Sequence[str]) -> str:
     if sys.platform != "linux":
         raise Refusal(
             "The sandbox needs Linux and bubblewrap. Here, run Ralph inside a container or a virtual machine."
         )
     if not (program := shutil.which("bwrap")):
         raise Refusal("The sandbox needs bubblewrap. Install it, for example with `apt install bubblewrap`.")
-    trial = [program, *_ISOLATION, *_SYSTEM, "--", "/bin/sh", "-c", ":"]
+    trial = [program, *isolation, *_SYSTEM, "--", "/bin/sh", "-c", ":"]
     tried = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if tried.returncode:
         cause = f"{tried.stderr.strip()}{_apparmor_advice(program)}"

@@ -48,7 +48,7 @@ def run_check(
         return listing.feed(text) if list_tests else text
 
     command = Command(["/bin/sh", "-c", LIST_TESTS + line if list_tests else line], folder)
-    with sandbox.confined(command, mounts()) if sandbox else nullcontext(command) as confined:
+    with sandbox.confined(command, mounts(), log) if sandbox else nullcontext(command) as confined:
         exit_code, output, _ = commands.run(confined, log, read)
     return CheckRun(exit_code, output + listing.rest(), results)
 

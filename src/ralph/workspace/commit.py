@@ -105,7 +105,7 @@ class Committer:
             if self._hooked and self._git.is_ralphs_checkout:
                 stack.enter_context(users_hooks(self._git))
             if self._hooked and (sandbox := self._commands.sandbox):
-                folder = stack.enter_context(confined_hooks(self._git, sandbox, self._tree.mounts()))
+                folder = stack.enter_context(confined_hooks(self._git, sandbox, self._tree.mounts(), self._log))
                 config = "-c", f"core.hooksPath={folder}"
             outcome = self._run_git_commit(config)
         if self._hooked:

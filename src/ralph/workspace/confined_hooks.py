@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from ralph.log import Log
 from ralph.process.sandbox import Sandbox, SandboxMounts, remove_links_leading_out
 from ralph.workspace.git import Git
 
@@ -32,10 +33,10 @@ exit $status
 
 
 @contextlib.contextmanager
-def confined_hooks(git: Git, sandbox: Sandbox, mounts: SandboxMounts) -> Iterator[Path]:
+def confined_hooks(git: Git, sandbox: Sandbox, mounts: SandboxMounts, log: Log) -> Iterator[Path]:
     """A folder to use as `core.hooksPath`."""
     (git.common_directory / "packed-refs").touch()  # Or refs could be packed into the copy, and lost.
-    with tempfile.TemporaryDirectory(prefix="ralph-hooks-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="ralph-hooks-") as scratch, sandbox.network(log) as network:
         wrappers, copy = Path(scratch, "hooks"), Path(scratch, "git")
         wrappers.mkdir()
         copy.mkdir()
@@ -46,7 +47,7 @@ def confined_hooks(git: Git, sandbox: Sandbox, mounts: SandboxMounts) -> Iterato
         for name in _SHARED:
             extra += ["--bind-try", *[str(git.common_directory / name)] * 2]
         for hook in git.commit_hooks():
-            confined = shlex.join([*sandbox.prefix(mounts, [str(hook)], extra), "/usr/bin/env", str(hook)])
+            confined = shlex.join([*sandbox.prefix(mounts, [str(hook)], network, extra), "/usr/bin/env", str(hook)])
             folders = {"copy": shlex.quote(str(copy)), "real": shlex.quote(str(git.directory))}
             script = _SCRIPT.format(copied=" ".join(_COPIED), confined=confined, **folders)
             (wrappers / hook.name).write_bytes(os.fsencode(script))
