@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shutil
 import signal
 import time
 
@@ -13,6 +14,7 @@ from ralph.workspace.git import Git
 from tests.support.cluster import Cluster, Server, temporal_program
 from tests.support.needs import need
 from tests.support.project import story, wait_until
+from tests.support.web_server import web_server
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
 
@@ -176,3 +178,14 @@ def test_with_a_checkout_of_its_own_the_coordinator_moves_only_its_branch(cluste
     assert project.finish(cluster.coordinator("--worktree", "--parallel", "2")).code == 0
     assert (project.subjects(), project.dirty(), cluster.refs()) == ([], {"?? prd.json"}, "")
     assert {"S1.txt", "S2.txt"} < set(project.git("ls-tree", "--name-only", "ralph/prd").split())
+
+
+def test_a_host_that_a_workers_closed_network_refuses_is_listed_once(cluster, project):
+    need(shutil.which("bwrap"), "bubblewrap")
+    project.prd(1, 2)
+    with web_server("127.0.0.2") as server:
+        body = f"import contextlib, urllib.request as r\nwith contextlib.suppress(OSError): r.urlopen('http://{server.host}')\nwork()"
+        sandbox = {"writable": [str(project.outside)], "network": []}
+        cluster.worker(body, prepare=lambda machine: machine.configure(sandbox=sandbox))
+        ran = project.finish(cluster.coordinator("--check", "true", "--json"))
+    assert (ran.code, server.asked, [server.host in item["text"] for item in ran.json["attention"]]) == (0, [], [True])

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import socket
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -19,6 +20,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self.script: Script = steps(complete())
         self.requests: list[Request] = []
         self.faults: list[Exception] = []  # What a script raised, for the test to fail with.
+        self.tls: ssl.SSLContext | None = None  # With this it also acts as a proxy, and answers as any HTTPS host.
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def close(self) -> None:
@@ -28,6 +30,17 @@ class ScriptedModel(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     server: ScriptedModel
+
+    def do_CONNECT(self) -> None:
+        if not self.server.tls:
+            self.send_error(501)
+            return
+        self._send(200, {}, "")
+        with contextlib.suppress(OSError), self.server.tls.wrap_socket(self.connection, server_side=True) as tunnel:
+            _Handler(tunnel, self.client_address, self.server)
+
+    def do_GET(self) -> None:
+        self.send_error(404 if self.server.tls else 501)  # From its real host, Claude Code would retry a 501.
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
