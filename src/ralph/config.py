@@ -14,6 +14,7 @@ from ralph.errors import Refusal
 from ralph.events import Kind, Phase
 from ralph.options import Options, validate_options
 from ralph.process.sandbox import SandboxSettings
+from ralph.trackers.settings import TrackerSettings
 from ralph.util.files import decode, read_limited
 from ralph.util.json_text import parse_json
 from ralph.util.paths import user_config_file
@@ -116,6 +117,10 @@ class Config(RunDefaults, frozen=True):
     notify: Annotated[
         NotifySettings, _about("Apprise `urls`, and a shell `command` that gets each event as JSON on stdin.")
     ] = NotifySettings()
+    tracker: Annotated[
+        TrackerSettings | None,
+        _about("For `ralph watch` and `ralph pr`: `kind`, `repo`, `url`, `label` and `maxDailyCost`."),
+    ] = None
     features: Annotated[Features, _about("`ralphLoop` offers the `ralph` tool over MCP.")] = Features()
 
 

@@ -1,0 +1,1 @@
+"""Issue trackers, with the pull requests and commit statuses of their repositories."""
