@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from ralph.errors import Refusal
 from ralph.process.commands import ProgramFailed, run_program
 from ralph.process.runner import Command
-from ralph.workspace.git import Git
+from ralph.trackers.base import Connection
+from ralph.workspace.git import QUIET_CONFIG, Git
 
 _SECONDS = 600  # A push runs the repository's pre-push hook, which may be a test suite.
+_TOKEN_VARIABLE = "RALPH_TRACKER_TOKEN"
+_GIVES_THE_TOKEN = f"!f() {{ echo username=x-access-token; echo \"password=${_TOKEN_VARIABLE}\"; }}; f"
 _UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never", "GH_PROMPT_DISABLED": "1"}
 
 
@@ -18,6 +21,14 @@ _UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never", "GH_PROMP
 class Programs:
     git: Git
     stopped: Callable[[], bool]
+    login: Connection | None = None  # With it, git uses the tracker's token for that site, and for no other.
+
+    def run_git(self, *arguments: str, failure: str) -> str:
+        """Stored logins are left out for the site, since git would also store the token with them."""
+        helper = f"credential.{self.login.url}.helper" if self.login else ""
+        options = ("-c", f"{helper}=", "-c", f"{helper}={_GIVES_THE_TOKEN}") if self.login else ()
+        env = {_TOKEN_VARIABLE: self.login.token} if self.login else {}
+        return self.run(self.git.program, *QUIET_CONFIG, *options, *arguments, failure=failure, env=env)
 
     def run(self, *argv: str, failure: str, stdin: str = "", env: Mapping[str, str | None] | None = None) -> str:
         """Gives all that the program printed, or refuses with `failure` and the program's reason.

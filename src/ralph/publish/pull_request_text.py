@@ -11,11 +11,10 @@ from ralph.publish.markup import markdown_code, markdown_text
 from ralph.store.projects import checkout_path
 from ralph.util.masking import Secrets
 from ralph.util.paths import checkouts_home, state_folder
-from ralph.util.text import count, keep_start, one_line
+from ralph.util.text import count, keep_start, one_line, without_references
 
 _TITLE_CHARS = 120
 _DETAILS_CHARS = 40_000  # GitHub takes 65,536 in all, and people add text of their own.
-_MENTION_OR_ISSUE = re.compile(r"((?<!\w)@(?=\w)|(?:#|\bGH-|/issues/)(?=\d))", re.I)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 
 
@@ -26,7 +25,8 @@ class Text(NamedTuple):
 
 
 def describe(root: Path, work: BranchWork) -> Text:
-    public = _PublicText(root, work)
+    checkouts = (checkout_path(Path(run.tree), run.own_branch) for run in work.runs if run.own_branch)
+    public = PublicText({root, *checkouts, *(Path(run.tree) for run in work.runs)})
     templates = Environment(
         loader=PackageLoader("ralph.publish"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -39,8 +39,7 @@ def describe(root: Path, work: BranchWork) -> Text:
     }
     body = templates.get_template("pull_request.md").render(work=work, made=work.history.made)
     title = one_line(public.words(_title(work)), _TITLE_CHARS) or "Work by Ralph"
-    # A word joiner keeps an agent's words from notifying people or closing issues.
-    return Text(title, _MENTION_OR_ISSUE.sub("\\1\u2060", body), work.is_finished)
+    return Text(title, without_references(body), work.is_finished)
 
 
 def _title(work: BranchWork) -> str:
@@ -52,13 +51,11 @@ def _title(work: BranchWork) -> str:
     return "; ".join(dict.fromkeys(titles)) or work.history.commits[0].subject
 
 
-class _PublicText:
+class PublicText:
     """Takes secrets out of a text, and all that means something only on the user's machine."""
 
-    def __init__(self, root: Path, work: BranchWork) -> None:
+    def __init__(self, trees: set[Path]) -> None:
         self._mask = Secrets().mask
-        checkouts = (checkout_path(Path(run.tree), run.own_branch) for run in work.runs if run.own_branch)
-        trees = {root, *checkouts, *(Path(run.tree) for run in work.runs)}
         self._tree = re.compile(rf"(?<![\w/.])(?:{_any_of(trees)})(/|(?![\w-]))")
         self._home = re.compile(rf"(?<![\w/.]){_any_of({Path.home()})}(?=/)")
         self._local = re.compile(rf"refs/ralph/|(?:`|: )ralph [a-z]|{_any_of({state_folder(), checkouts_home()})}")

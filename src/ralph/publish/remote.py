@@ -1,22 +1,22 @@
 """The git remote that a pull request's branch is pushed to, as it is now."""
 
 from ralph.publish.programs import Programs
-from ralph.workspace.git import NO_HOOKS, QUIET_CONFIG, short_name
+from ralph.workspace.git import NO_HOOKS, short_name
 
 
 class Remote:
     def __init__(self, programs: Programs, name: str) -> None:
         """Asks the remote for its branches, since the remote-tracking ones may be old or missing."""
         self.name, self._programs, git = name, programs, programs.git
-        self._git = (git.program, *QUIET_CONFIG)
         self.url = git("remote", "get-url", "--push", "--", name)
         self._source = name if self.url == git("remote", "get-url", "--", name) else self.url
-        listing = programs.run(
-            *(*self._git, "ls-remote", "--symref", "--", self._source, "HEAD", "refs/heads/*"),
+        listing = programs.run_git(
+            *("ls-remote", "--symref", "--", self._source, "HEAD", "refs/heads/*"),
             failure=f"The remote {name} cannot be read",
         )
         self.default_branch: str | None = None
         self.branches: dict[str, str] = {}  # The commit of each, by name.
+        self._fetched: set[str] = set()
         for value, _, ref in (line.partition("\t") for line in listing.splitlines()):
             if value.startswith("ref: "):
                 self.default_branch = short_name(value.removeprefix("ref: ")) if ref == "HEAD" else self.default_branch
@@ -26,18 +26,26 @@ class Remote:
     def fetch(self, branch: str) -> str:
         """Gives the commit of one of its branches, and downloads it if it is not here. No ref changes."""
         commit = self.branches[branch]
-        if not self._programs.git.resolve(f"{commit}^{{commit}}"):
+        if commit not in self._fetched and not self._programs.git.resolve(f"{commit}^{{commit}}"):
             options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
-            self._programs.run(
-                *(*self._git, *NO_HOOKS, "fetch", *options, "--", self._source, f"refs/heads/{branch}"),
+            self._programs.run_git(
+                *(*NO_HOOKS, "fetch", *options, "--", self._source, f"refs/heads/{branch}"),
                 failure=f"The branch {branch} cannot be fetched from {self.name}",
             )
+        self._fetched.add(commit)
         return commit
 
     def push(self, branch: str, target: str) -> None:
-        """Pushes one branch and no other ref, never by force, and with the user's hook."""
+        self._push(f"refs/heads/{branch}", target)
+
+    def push_commit(self, commit: str, target: str) -> None:
+        self._push(commit, target)
+        self.branches[target] = commit
+
+    def _push(self, source: str, target: str) -> None:
+        """Pushes to one branch and no other ref, never by force, and with the user's hook."""
         options = ("--no-follow-tags", "--recurse-submodules=no")
-        self._programs.run(
-            *(*self._git, "push", *options, "--", self.name, f"refs/heads/{branch}:refs/heads/{target}"),
+        self._programs.run_git(
+            *("push", *options, "--", self.name, f"{source}:refs/heads/{target}"),
             failure=f"The push to {self.name} failed",
         )

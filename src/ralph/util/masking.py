@@ -14,6 +14,16 @@ _URL_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 _FIXED_WORD_FIELDS = frozenset({"type", "status", "phase", "outcome", "failure", "kind", "why", "proof", "answer"})
 _SHORTEST = 8  # Masking "1" or "true" would garble everything and hide nothing.
 
+_withheld: dict[str, str] = {}  # Secrets by their labels. They are masked, and never put back.
+
+
+def withhold(name: str, secret: str) -> None:
+    """Keeps a secret from all that this process starts from now on, under any variable's name, and masks it."""
+    if len(secret) >= _SHORTEST:
+        _withheld[f"[secret:{name}]"] = secret
+    for variable in [name, *(other for other, value in os.environ.items() if secret in _withheld.values() and secret in value)]:
+        os.environ.pop(variable, None)
+
 
 def looks_secret(name: str, value: str) -> bool:
     suspicious = _SECRET_NAME.search(name) or _URL_WITH_PASSWORD.search(value)
@@ -26,7 +36,7 @@ class Secrets:
         # Output is read line by line, and often as JSON, so a value is also known in those forms.
         forms = {
             form: label
-            for label, value in self._values.items()
+            for label, value in (self._values | _withheld).items()
             for form in (value, json.dumps(value)[1:-1], *value.splitlines())
             if len(form) >= _SHORTEST
         }

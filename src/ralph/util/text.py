@@ -8,12 +8,18 @@ LIST_MARKER = r"(?:[-*+]|\d+[.)])"  # The pattern of a Markdown bullet or item n
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_REFERENCE = re.compile(r"((?<!\w)@(?=\w)|(?:[#!]|\bGH-|/issues/|/pulls?/)(?=\d))", re.I)
 _NAMES_AN_ERROR = re.compile(r"\w*Error\b|^E |\berror\b|^FAIL(?!\t|$)|^--- FAIL|^not ok|panicked|^\S+\.go:\d+:\d+: ")
 
 
 def printable(text: str) -> str:
     """The text without anything that a terminal would obey or that cannot be encoded."""
     return _UNPRINTABLE.sub("", _ESCAPE_SEQUENCE.sub("", text))
+
+
+def without_references(text: str) -> str:
+    """The text as it looks, but with a word joiner in whatever would notify a person or close an issue."""
+    return _REFERENCE.sub("\\1\u2060", text)
 
 
 def keep_start(text: str, limit: int) -> str:
