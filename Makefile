@@ -4,6 +4,10 @@ BIN := $(VENV)/bin
 AGENTS := .tools/agents
 TASK_MASTER := .tools/task-master
 PEERS := .tools/peers
+GITHUB_API := .tools/github-api
+OPENAPI_VERSION := 24.0.0
+GRAPHQL_VERSION := 16.0.0
+GITHUB_API_STAMP := $(GITHUB_API)/.installed-$(OPENAPI_VERSION)-$(GRAPHQL_VERSION)
 LOWEST := .venv-lowest
 
 .PHONY: demo test quick lint lowest tools docs bench
@@ -32,7 +36,7 @@ docs: $(VENV)/.ralph
 bench: $(VENV)/.dev $(if $(shell command -v npm),$(PEERS)/.installed)
 	$(BIN)/python -m benchmarks
 
-tools: $(if $(shell command -v npm),$(AGENTS)/.installed $(TASK_MASTER)/.installed)
+tools: $(if $(shell command -v npm),$(AGENTS)/.installed $(TASK_MASTER)/.installed $(GITHUB_API_STAMP))
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
@@ -50,6 +54,16 @@ $(LOWEST)/.installed: $(VENV)/.dev
 	$(BIN)/uv venv --quiet --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct \
 		--requirement pyproject.toml --all-extras --editable .
+	touch $@
+
+# GitHub's descriptions of its API. The tests need one file of each package, and the first has 400 MB of others.
+$(GITHUB_API_STAMP):
+	rm -rf $(@D)
+	mkdir -p $(@D)
+	cd $(@D) && npm pack --silent @octokit/openapi@$(OPENAPI_VERSION) @octokit/graphql-schema@$(GRAPHQL_VERSION)
+	tar -xzf $(@D)/octokit-openapi-*.tgz -C $(@D) --strip-components=2 package/generated/api.github.com.json
+	tar -xzf $(@D)/octokit-graphql-schema-*.tgz -C $(@D) --strip-components=1 package/schema.json
+	rm $(@D)/*.tgz
 	touch $@
 
 $(AGENTS)/.installed: tests/real/package.json

@@ -14,6 +14,7 @@ from ralph.trackers.client import Client, Rejected
 T = TypeVar("T")
 
 _REPO = re.compile(r"(?!\.+/)[\w.-]+/(?!\.+$)[\w.-]+", re.A)
+_LOG_TIME = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ", re.M)
 _MOST_DESCRIPTION_CHARS = 140  # GitHub's limit for a status.
 
 
@@ -55,7 +56,7 @@ class Forge(Tracker):
         try:
             return self.api.get_all(path, shape)
         except Rejected as rejected:
-            if rejected.status not in (404, 410):
+            if rejected.status not in (404, 405, 410):
                 raise
             return []
 
@@ -213,7 +214,7 @@ class ForgeStatuses(_Part):
 
     def _job_log(self, job: str | int) -> str:
         try:
-            return self._api.end_of_text(f"{self._path}/actions/jobs/{job}/logs")
+            return _LOG_TIME.sub("", self._api.end_of_text(f"{self._path}/actions/jobs/{job}/logs"))
         except Rejected:  # It has expired, or the token may not read it. The status is still worth acting on.
             return ""
 

@@ -15,6 +15,7 @@ from ralph.trackers.forge import Forge, ForgeIssues, ForgePullRequests, ForgeRev
 
 _DRAFT = re.compile(r"^(WIP:|\[WIP\])\s*", re.I)  # The prefixes that a server has unless it is told otherwise.
 _ACTIONS_JOB = re.compile(r"/actions/runs/\d+/jobs/\d+$")
+_WRITING = ("write", "admin", "owner")
 _NOT_RUN = ("Has been cancelled", "Has been skipped")  # Actions reports these as a failure and as a success.
 _STATES: dict[str, Literal["pending", "success", "failure"]] = {
     "pending": "pending",
@@ -44,6 +45,16 @@ class _Status(Struct):
     status: str
     description: str = ""
     target_url: str = ""
+
+
+class _Team(Struct):
+    id: int
+    permission: str
+    units_map: dict[str, str] | None = None
+
+    @property
+    def can_write(self) -> bool:
+        return self.permission in ("admin", "owner") or (self.units_map or {}).get("repo.code") in _WRITING
 
 
 class _Run(Struct):
@@ -88,9 +99,23 @@ class Gitea(Forge):
         raise self.missing_label()
 
     def can_write(self, login: str) -> bool:
-        return any(
-            user.login.lower() == login.lower() for user in self.api.get(f"{self.path}/assignees", list[payloads.User])
-        )
+        """Only an admin may ask that. Anyone may list the assignees: the writers, and members of teams that only read.
+
+        Where there is such a team, an assignee counts only if something else shows that they can write.
+        """
+        assignees = self.api.get(f"{self.path}/assignees", list[payloads.User])
+        if not any(user.login.lower() == login.lower() for user in assignees):
+            return False
+        teams = self.optional_list(f"{self.path}/teams", _Team)
+        if len(writing := [team for team in teams if team.can_write]) == len(teams):
+            return True
+        for team in writing:
+            with contextlib.suppress(Rejected):  # Only a team's members and the owners may see who is in it.
+                return bool(self.api.get(f"/teams/{team.id}/members/{login}", payloads.User))
+        with contextlib.suppress(Rejected):
+            found = self.api.get(f"{self.path}/collaborators/{login}/permission", payloads.Permission)
+            return found.permission in _WRITING
+        return False
 
 
 class _Issues(ForgeIssues):
@@ -170,9 +195,14 @@ class _Statuses(ForgeStatuses):
         if not status.log_id:
             return ""
         commit, _, page = status.log_id.partition(" ")
-        with contextlib.suppress(Rejected):
-            for run in self._api.get_all(f"{self._path}/actions/runs", _Run, within="workflow_runs", head_sha=commit):
-                for job in self._api.get_all(f"{self._path}/actions/runs/{run.id}/jobs", _Run, within="jobs"):
+        try:
+            listed = self._api.get_all(f"{self._path}/actions/runs", _Run, within="workflow_runs", head_sha=commit)
+            runs = [str(run.id) for run in listed]
+        except Rejected:  # Gitea 1.25 lists them only for an owner. The number in the link may be the run's id.
+            runs = [page.split("/")[3]]
+        for run in runs:
+            with contextlib.suppress(Rejected):
+                for job in self._api.get_all(f"{self._path}/actions/runs/{run}/jobs", _Run, within="jobs"):
                     if job.html_url.endswith(page):
                         return self._job_log(job.id)
         return ""

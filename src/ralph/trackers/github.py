@@ -1,6 +1,5 @@
 """GitHub, and GitHub Enterprise."""
 
-import re
 import subprocess
 from datetime import datetime
 from typing import Any, Literal
@@ -16,7 +15,6 @@ from ralph.trackers.forge import Forge, ForgeIssues, ForgePullRequests, ForgeRev
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _ACTIONS_LOGIN = "github-actions[bot]"
-_LOG_TIME = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ", re.M)
 _STATES: dict[str | None, Literal["pending", "success", "failure"]] = {
     None: "pending",
     "pending": "pending",
@@ -210,7 +208,7 @@ class _Statuses(ForgeStatuses):
         return [status for status in latest.values() if status]
 
     def log(self, status: Status) -> str:
-        return _LOG_TIME.sub("", self._job_log(status.log_id)) if status.log_id else ""
+        return self._job_log(status.log_id) if status.log_id else ""
 
 
 def _status_of(run: _CheckRun) -> Status | None:

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.forges.gitea import GiteaRepository
 from tests.support.forges.gitea_server import GiteaServer, gitea_program
+from tests.support.forges.github import GitHubRepository
+from tests.support.forges.github_description import DESCRIPTION
 from tests.support.needs import need
 
 
@@ -28,8 +30,11 @@ def gitea(pytestconfig):
 
 
 @pytest.fixture
-def github():
-    pytest.skip("The stand-in for GitHub is not written yet.")
+def github(tmp_path_factory):
+    need(DESCRIPTION.exists(), "GitHub's description of its API, which `make tools` installs")
+    with GitHubRepository(tmp_path_factory.mktemp("github")).running() as repository:
+        yield repository
+    assert not repository.server.violations
 
 
 @pytest.fixture(params=[pytest.param("gitea", marks=pytest.mark.real), "github"])

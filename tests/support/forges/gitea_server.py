@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -36,6 +37,9 @@ PASSWORD_HASH_ALGO = pbkdf2_v1
 DISABLE_WEBHOOKS = true
 [repository]
 DISABLE_MIGRATIONS = true
+[git.config]
+core.hooksPath = {folder}/hooks
+core.fsync = none
 [mirror]
 ENABLED = false
 [cron]
@@ -49,6 +53,11 @@ TYPE = channel
 [log]
 LEVEL = Warn
 logger.router.MODE =
+"""
+# Gitea's own hooks start the whole program three times for each push, even for its internal ones, which they ignore.
+_HOOK = """#!/bin/sh
+[ "$GITEA_INTERNAL_PUSH" = true ] && exec cat >/dev/null
+exec {command} hook {name}
 """
 
 
@@ -65,6 +74,10 @@ class GiteaServer:
         self.tokens = {}
         (folder / "app.ini").write_text(_SETTINGS.format(folder=folder, port=port))
         self._command = [gitea_program(), "--config", str(folder / "app.ini")]
+        (folder / "hooks").mkdir()
+        for name in ("pre-receive", "proc-receive", "post-receive"):
+            (folder / "hooks" / name).write_text(_HOOK.format(command=shlex.join(self._command), name=name))
+            (folder / "hooks" / name).chmod(0o755)
         path = os.pathsep.join([str(Path(gitea_program()).parent), os.defpath])
         self._env = {"HOME": str(folder), "PATH": path, "USER": "git", "GITEA_WORK_DIR": str(folder)}
         self.http = httpx2.Client(base_url=self.url, trust_env=False, timeout=60)
