@@ -6,6 +6,7 @@ from typing import Any, Literal
 from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ralph.errors import Refusal
 from ralph.trackers import payloads
@@ -14,7 +15,7 @@ from ralph.trackers.client import Client, Rejected
 from ralph.trackers.forge import Forge, ForgeIssues, ForgePullRequests, ForgeReviews, ForgeStatuses, person
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
-_ACTIONS_LOGIN = "github-actions[bot]"
+_ACTIONS = "github-actions"
 _STATES: dict[str | None, Literal["pending", "success", "failure"]] = {
     None: "pending",
     "pending": "pending",
@@ -56,9 +57,13 @@ class _CheckRun(Struct):
     id: int
     name: str
     conclusion: str | None
-    output: _Output
+    output: _Output | None = None
     html_url: str | None = None
     app: _App | None = None
+
+
+class _WorkflowRun(Struct):
+    id: int
 
 
 class _GraphError(Struct):
@@ -144,7 +149,7 @@ class GitHub(Forge):
             raise
         except Refusal:
             viewer = None
-        return f"{viewer['login'].removesuffix('[bot]')}[bot]" if viewer else _ACTIONS_LOGIN
+        return f"{viewer['login'].removesuffix('[bot]') if viewer else _ACTIONS}[bot]"
 
 
 class _Issues(ForgeIssues):
@@ -197,24 +202,38 @@ class _Reviews(ForgeReviews):
 
 
 class _Statuses(ForgeStatuses):
+    _may_read_checks = True
+
     def of(self, commit: str) -> list[Status]:
-        path = f"{self._path}/commits/{commit}"
         latest: dict[str, Status | None] = {}
-        for each in self._api.get_all(f"{path}/status", _Status, within="statuses"):
+        for each in self._api.get_all(f"{self._path}/commits/{commit}/status", _Status, within="statuses"):
             state = _STATES.get(each.state, "pending")
             latest[each.context] = Status(each.context, state, each.description or "", each.target_url or "")
-        runs = self._api.get_all(f"{path}/check-runs", _CheckRun, within="check_runs")
-        latest |= {run.name: _status_of(run) for run in sorted(runs, key=lambda run: run.id)}
+        latest |= {run.name: _status_of(run) for run in sorted(self._check_runs(commit), key=lambda run: run.id)}
         return [status for status in latest.values() if status]
 
     def log(self, status: Status) -> str:
         return self._job_log(status.log_id) if status.log_id else ""
+
+    def _check_runs(self, commit: str) -> list[_CheckRun]:
+        """A fine-grained token cannot read those of a private repository, but can read the jobs of Actions."""
+        if self._may_read_checks:
+            try:
+                return self._api.get_all(f"{self._path}/commits/{commit}/check-runs", _CheckRun, within="check_runs")
+            except Rejected as rejected:
+                if rejected.status != 403 or "not accessible by" not in rejected.reason:
+                    raise
+                self._may_read_checks = False  # Each refusal counts against the quota.
+        path = f"{self._path}/actions/runs"
+        runs = self._api.get_all(path, _WorkflowRun, within="workflow_runs", head_sha=commit)
+        jobs = (job for run in runs for job in self._api.get_all(f"{path}/{run.id}/jobs", _CheckRun, within="jobs"))
+        return [replace(job, app=_App(_ACTIONS)) for job in jobs]
 
 
 def _status_of(run: _CheckRun) -> Status | None:
     """A job of Actions has the id of its check run."""
     if run.conclusion not in _STATES:
         return None
-    description = "\n".join(filter(None, (run.output.title, run.output.summary)))
-    log_id = str(run.id) if run.app and run.app.slug == "github-actions" else ""
+    description = "\n".join(filter(None, (run.output.title, run.output.summary))) if run.output else ""
+    log_id = str(run.id) if run.app and run.app.slug == _ACTIONS else ""
     return Status(run.name, _STATES[run.conclusion], description, run.html_url or "", log_id)

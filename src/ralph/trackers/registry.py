@@ -70,6 +70,8 @@ def _kind_at(url: str) -> str:
             return "gitea"
     except TrackerUnavailable as error:
         raise TrackerUnavailable(f"{unknown} {error} {remedy}", error.retry_after) from error
+    except Refusal as error:  # Such as a redirect to a page for logging in.
+        raise Refusal(f"{unknown} {remedy}") from error
     raise Refusal(f"{unknown} {remedy}")
 
 

@@ -2,8 +2,10 @@
 
 import itertools
 import re
+from datetime import UTC, datetime
 
 from tests.support.forges.base import LABEL, Forge, Pull, git
+from tests.support.forges.gitea_server import PAGE_SIZE
 from tests.support.project import wait_until
 
 _numbers = itertools.count(1)
@@ -11,7 +13,7 @@ _VERDICTS = {"changes": "REQUEST_CHANGES", "approve": "APPROVED", "comment": "CO
 
 
 class GiteaRepository(Forge):
-    kind, page_size = "gitea", 50
+    kind, page_size = "gitea", PAGE_SIZE
 
     def __init__(self, server, owner="owner"):
         self.server, name = server, f"shop{next(_numbers)}"
@@ -112,6 +114,27 @@ class GiteaRepository(Forge):
         """Oldest first."""
         posted = sorted(self._all(f"/statuses/{commit}?sort=leastindex"), key=lambda status: status["id"])
         return [(status["context"], status["status"]) for status in posted]
+
+    def fail_waiting_job(self, runs_on, log):
+        """Speaks to Gitea Actions as a runner would."""
+
+        def call(name, headers=None, /, **fields):
+            path = f"/api/actions/runner.v1.RunnerService/{name}"
+            return self.server.http.post(path, json=fields, headers=headers).raise_for_status().json()
+
+        token = self.ask("POST", "/actions/runners/registration-token")["token"]
+        runner = call("Register", name="runner", token=token, labels=[runs_on])["runner"]
+        login = {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+        task = wait_until(lambda: call("FetchTask", login).get("task"))["id"]
+        now = datetime.now(UTC).isoformat()
+        call(
+            "UpdateLog",
+            login,
+            taskId=task,
+            rows=[{"time": now, "content": line} for line in log.splitlines()],
+            noMore=True,
+        )
+        call("UpdateTask", login, state={"id": task, "result": "RESULT_FAILURE", "stoppedAt": now})
 
     def merge(self, number):
         """Gitea answers 405 until it has tried the merge in the background."""

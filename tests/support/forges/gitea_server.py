@@ -13,6 +13,7 @@ import httpx2
 from tests.support.cluster import free_port
 from tests.support.project import wait_until
 
+PAGE_SIZE = 10  # Less than Ralph asks for, as an admin may set it.
 _INSTALLED = Path(__file__).parents[3] / ".tools/gitea/bin"
 _PASSWORD = "not-a-secret-1"
 # The scopes that the docs ask for.
@@ -40,6 +41,8 @@ DISABLE_MIGRATIONS = true
 [git.config]
 core.hooksPath = {folder}/hooks
 core.fsync = none
+[api]
+MAX_RESPONSE_ITEMS = {page_size}
 [mirror]
 ENABLED = false
 [cron]
@@ -72,7 +75,7 @@ class GiteaServer:
         self.folder, port = folder, free_port()
         self.url = f"http://127.0.0.1:{port}"
         self.tokens = {}
-        (folder / "app.ini").write_text(_SETTINGS.format(folder=folder, port=port))
+        (folder / "app.ini").write_text(_SETTINGS.format(folder=folder, port=port, page_size=PAGE_SIZE))
         self._command = [gitea_program(), "--config", str(folder / "app.ini")]
         (folder / "hooks").mkdir()
         for name in ("pre-receive", "proc-receive", "post-receive"):

@@ -61,6 +61,11 @@ class GitHubRepository(Forge):
     def fail_page(self, number):
         self.server.failing_page = number
 
+    def hide_checks(self):
+        """As GitHub does from a fine-grained token."""
+        with self._changing():
+            self._api.hides_checks = True
+
     def add_label(self, name):
         with self._changing():
             self._api.labels.append(name)

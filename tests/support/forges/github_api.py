@@ -21,6 +21,7 @@ class GitHubApi:
     def __init__(self, bare):
         self.bare = bare
         self.issues, self.labels, self.statuses, self.check_runs, self.logs = {}, [LABEL], [], [], {}
+        self.hides_checks = False
         self.server = GitHubServer(self)
 
     def routes(self):
@@ -46,6 +47,8 @@ class GitHubApi:
             ("GET", "/commits/{ref}/status"): self._combined_status,
             ("GET", "/commits/{ref}/check-runs"): self._check_runs,
             ("POST", "/statuses/{sha}"): self._add_status,
+            ("GET", "/actions/runs"): self._workflow_runs,
+            ("GET", "/actions/runs/{run_id}/jobs"): self._jobs,
             ("GET", "/actions/jobs/{job_id}/logs"): self._log,
         }
         routes = {
@@ -184,8 +187,26 @@ class GitHubApi:
         return Reply(200, made("combined-commit-status", statuses=listed, total_count=len(listed)), within="statuses")
 
     def _check_runs(self, _, commit):
+        if self.hides_checks:
+            return error(403, "Resource not accessible by personal access token")
         listed = [replies.check_run(run) for run in reversed(self.check_runs) if run.commit == commit]
         return Reply(200, {"total_count": len(listed), "check_runs": listed}, within="check_runs")
+
+    def _workflow_runs(self, request):
+        """Each job has a run of its own, with the same id."""
+        jobs = (
+            run for run in self.check_runs if (run.commit, run.app) == (request.query["head_sha"], "github-actions")
+        )
+        listed = [made("workflow-run", id=job.id) for job in jobs]
+        return Reply(200, {"total_count": len(listed), "workflow_runs": listed}, within="workflow_runs")
+
+    def _jobs(self, _, run_id):
+        listed = [
+            made("job", id=run.id, name=run.name, conclusion=run.conclusion)
+            for run in self.check_runs
+            if run.id == int(run_id)
+        ]
+        return Reply(200, {"total_count": len(listed), "jobs": listed}, within="jobs")
 
     def _add_status(self, request, commit):
         fields, text = request.body, request.body.get("description") or ""

@@ -23,9 +23,16 @@ def label(name):
 
 def _shared(record, kind, repo=REPO):
     return {
-        **{"id": record.id, "node_id": f"N{record.number}", "number": record.number, "state": record.state},
-        **{"title": record.title, "body": record.body or None, "user": user(record.by)},
-        **{"created_at": record.created, "updated_at": record.updated, "closed_at": record.closed},
+        "id": record.id,
+        "node_id": f"N{record.number}",
+        "number": record.number,
+        "state": record.state,
+        "title": record.title,
+        "body": record.body or None,
+        "user": user(record.by),
+        "created_at": record.created,
+        "updated_at": record.updated,
+        "closed_at": record.closed,
         "html_url": f"{_SITE}/{repo}/{kind}/{record.number}",
         "labels": list(map(label, record.labels)),
     }
@@ -95,7 +102,10 @@ def status(record, schema):
 def check_run(record):
     return made(
         "check-run",
-        **{"id": record.id, "name": record.name, "head_sha": record.commit, "conclusion": record.conclusion},
+        id=record.id,
+        name=record.name,
+        head_sha=record.commit,
+        conclusion=record.conclusion,
         status="completed" if record.conclusion else "in_progress",
         html_url=f"{_SITE}/{REPO}/runs/{record.id}",
         app=made("nullable-integration", slug=record.app, owner=user("owner")) if record.app else None,

@@ -12,7 +12,7 @@ _ids = itertools.count(1000)
 
 
 def now():
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time()))
 
 
 @dataclass(kw_only=True)
