@@ -11,14 +11,16 @@ import msgspec
 from ralph.errors import Refusal
 from ralph.publish.programs import Programs
 from ralph.publish.remote import Remote
+from ralph.trackers.base import PullRequest, PullRequests
 
 T = TypeVar("T")
 
 # The first would choose another repository, and the others would put colours into JSON.
 _UNSET = dict.fromkeys(("GH_REPO", "GH_FORCE_TTY", "CLICOLOR_FORCE"))
+_STATES: dict[str, Literal["open", "closed", "merged"]] = {"OPEN": "open", "CLOSED": "closed", "MERGED": "merged"}
 
 
-class PullRequest(msgspec.Struct, frozen=True, rename="camel"):
+class _Listed(msgspec.Struct, frozen=True, rename="camel"):
     number: int
     url: str
     state: Literal["OPEN", "CLOSED", "MERGED"]
@@ -34,7 +36,7 @@ class _Repository(msgspec.Struct):
     url: str
 
 
-class GitHub:
+class GhPullRequests(PullRequests):
     def __init__(self, programs: Programs, remote: Remote) -> None:
         """Finds the remote's repository, which also shows that `gh` is logged in.
 
@@ -54,14 +56,14 @@ class GitHub:
             )
         self._url = _decoded(found, _Repository).url
 
-    def pull_requests(self, head: str) -> list[PullRequest]:
+    def from_branch(self, head: str) -> list[PullRequest]:
         """Those from this branch, newest first. A fork's branch of the same name does not count."""
-        fields = ",".join(PullRequest.__struct_encode_fields__)
+        fields = ",".join(_Listed.__struct_encode_fields__)
         found = self._pr(
             *("list", f"--head={head}", "--state=all", "--limit=100", f"--json={fields}"),
             failure="`gh` cannot list the pull requests",
         )
-        return [pull for pull in _decoded(found, list[PullRequest]) if not pull.is_cross_repository]
+        return [_pull_request(pull, head) for pull in _decoded(found, list[_Listed]) if not pull.is_cross_repository]
 
     def create(self, head: str, base: str, title: str, body: str, *, draft: bool) -> str:
         """Gives the new pull request's address."""
@@ -88,6 +90,11 @@ class GitHub:
     def _pr(self, *arguments: str, failure: str, stdin: str = "") -> str:
         argv = ("gh", "pr", *arguments, f"--repo={self._url}")
         return self._programs.run(*argv, failure=failure, stdin=stdin, env=_UNSET)
+
+
+def _pull_request(pull: _Listed, head: str) -> PullRequest:
+    state, base, commit = _STATES[pull.state], pull.base_ref_name, pull.head_ref_oid
+    return PullRequest(pull.number, pull.url, state, pull.is_draft, pull.title, pull.body, base, head, commit)
 
 
 def _cannot_update(pull: PullRequest) -> str:

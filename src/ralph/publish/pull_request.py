@@ -1,5 +1,6 @@
 """A run's pull request, for `ralph pr`, `--pr` and the dashboard."""
 
+import contextlib
 import dataclasses
 import shutil
 from collections.abc import Callable
@@ -7,9 +8,17 @@ from pathlib import Path
 
 import msgspec
 
+from ralph.config import PROJECT_CONFIG, load_config
 from ralph.errors import GitError, Refusal
 from ralph.events import PullRequestSubmitted, Result, RoundEnded
+from ralph.publish.programs import Programs
+from ralph.publish.remote import remote_name
+from ralph.store.keys import SETTINGS_BACKUP
 from ralph.store.runs import StoredRun
+from ralph.store.tree_store import TreeStore
+from ralph.trackers.base import Tracker, TrackerUnavailable
+from ralph.trackers.settings import TrackerSettings
+from ralph.util.files import content_of
 from ralph.util.masking import Secrets
 from ralph.util.paths import is_repository
 from ralph.util.text import one_line
@@ -22,7 +31,7 @@ def has_branch_to_offer(run: StoredRun) -> bool:
         return False
     git = Git(Path(run.tree))
     try:
-        return bool(git.resolve(f"refs/heads/{run.branch}") and _remote_name(git))
+        return bool(git.resolve(f"refs/heads/{run.branch}") and remote_name(git))
     except (Refusal, GitError):
         return False
 
@@ -31,31 +40,39 @@ def submit_pull_request(
     run: StoredRun, *, base: str | None = None, draft: bool = False, stopped: Callable[[], bool] = lambda: False
 ) -> str:
     """Pushes the run's branch, opens or updates the pull request for all of it, and says so. Refuses if it cannot."""
-    # Every run imports this module, and few need these.
-    from ralph.publish.programs import Programs
-    from ralph.publish.submission import Submission
+    from ralph.publish.submission import Submission  # Every run imports this module, and few need that one.
 
     if not run.branch:
         raise Refusal(f"Run {run.id} did not work on a branch, so it has nothing for a pull request.")
     if not is_repository(Path(run.tree)):
         raise Refusal(f"Run {run.id} worked in {run.tree}, which is no longer a git repository.")
-    git = Git(Path(run.tree), run.id)
+    git, tracker = Git(Path(run.tree), run.id), None
     try:
-        require_pull_request(git, commits=True)
-        submission = Submission(Programs(git, stopped), _remote_name(git), run, run.branch)
+        if settings := _tracker_settings(_project_of(run)):
+            _require_users_config(TreeStore(run.database, git.root))
+            tracker = _open_tracker(git, settings)
+            tracker.sign_in()
+        programs = Programs(git, stopped, tracker.connection if tracker else None)
+        submission = Submission(programs, remote_name(git), run, run.branch, tracker.pull_requests if tracker else None)
         message, url = submission.submit(base, draft=draft)
     except (Refusal, GitError, OSError) as error:
-        raise Refusal(Secrets().mask(str(error))) from error
+        stored_login = {"TRACKER_TOKEN": tracker.connection.token} if tracker else {}
+        raise Refusal(Secrets(stored_login).mask(Secrets().mask(str(error)))) from error
+    finally:
+        if tracker:
+            tracker.close()
     run.add_event(PullRequestSubmitted(url, message))
     return f"{message}\nPull request: {url}"
 
 
-def require_pull_request(git: Git, *, commits: bool) -> None:
+def require_pull_request(git: Git, *, commits: bool, project: Path | None = None) -> None:
+    """`project` is the folder with the config, if that is not the top of the work tree."""
     if not commits:
         raise Refusal("--pr needs commits to push: add --commit.")
-    if not shutil.which("gh"):
-        raise Refusal("A pull request needs `gh`, GitHub's command line. Install it, and run `gh auth login`.")
-    _remote_name(git)
+    if settings := _tracker_settings(project or git.user_git.root):
+        with contextlib.suppress(TrackerUnavailable):  # It may be back by the time that the run ends.
+            _open_tracker(git, settings).close()
+    remote_name(git)
 
 
 def open_pull_request(run: StoredRun, result: Result, stopped: Callable[[], bool]) -> Result:
@@ -74,8 +91,33 @@ def open_pull_request(run: StoredRun, result: Result, stopped: Callable[[], bool
     return msgspec.structs.replace(result, message="\n".join([result.message, "", *lines]))
 
 
-def _remote_name(git: Git) -> str:
-    remotes = git("remote").splitlines()
-    if "origin" not in remotes and len(remotes) != 1:
-        raise Refusal("A pull request needs a remote to push to: `git remote add origin URL`.")
-    return "origin" if "origin" in remotes else remotes[0]
+def _tracker_settings(project: Path) -> TrackerSettings | None:
+    """Without a tracker in the config, there must be `gh`."""
+    settings = load_config(project).tracker
+    if settings is None and not shutil.which("gh"):
+        raise Refusal(
+            "A pull request needs `gh`, GitHub's command line. Install it, and run `gh auth login`. "
+            'Or set "tracker" in the config.'
+        )
+    return settings
+
+
+def _open_tracker(git: Git, settings: TrackerSettings) -> Tracker:
+    from ralph.trackers.registry import open_tracker
+
+    return open_tracker(settings, git("remote", "get-url", "--push", "--", remote_name(git)))
+
+
+def _require_users_config(store: TreeStore) -> None:
+    """The config says where the token is sent, so an agent's change that has not been put back must not count."""
+    backup = store.get(SETTINGS_BACKUP)
+    if backup and backup.files.get(str(PROJECT_CONFIG)) != content_of(Path(backup.project) / PROJECT_CONFIG):
+        raise Refusal(
+            f"An unfinished run's agent may have changed {PROJECT_CONFIG}. `ralph resume` puts that in order."
+        )
+
+
+def _project_of(run: StoredRun) -> Path:
+    """The repository may have been moved since the run."""
+    project = run.request().project
+    return project if project.is_dir() else Path(run.tree)

@@ -1,7 +1,15 @@
 """The git remote that a pull request's branch is pushed to, as it is now."""
 
+from ralph.errors import Refusal
 from ralph.publish.programs import Programs
-from ralph.workspace.git import NO_HOOKS, short_name
+from ralph.workspace.git import NO_HOOKS, Git, short_name
+
+
+def remote_name(git: Git) -> str:
+    remotes = git("remote").splitlines()
+    if "origin" not in remotes and len(remotes) != 1:
+        raise Refusal("A pull request needs a remote to push to: `git remote add origin URL`.")
+    return "origin" if "origin" in remotes else remotes[0]
 
 
 class Remote:

@@ -7,19 +7,26 @@ from ralph.errors import Refusal
 from ralph.publish.base_branch import Base, find_base, given_base
 from ralph.publish.branch_history import branch_history
 from ralph.publish.branch_work import BranchWork
-from ralph.publish.github import GitHub, PullRequest
+from ralph.publish.github import GhPullRequests
 from ralph.publish.marked_section import Description, marked
 from ralph.publish.programs import Programs
 from ralph.publish.pull_request_text import Text, describe
 from ralph.publish.remote import Remote
 from ralph.store.runs import StoredRun, project_runs
+from ralph.trackers.base import PullRequest, PullRequests
 
 _MOST_BODY_CHARS = 65_536  # GitHub's limit.
+_COMMENT_MARK = "<!-- ralph:description -->"  # So that `ralph watch` does not take the comment for a person's.
 
 
 class Submission:
-    def __init__(self, programs: Programs, remote: str, run: StoredRun, branch: str) -> None:
-        """`run` takes the place of its stored self, since with `--pr` its result is not stored yet."""
+    def __init__(
+        self, programs: Programs, remote: str, run: StoredRun, branch: str, pulls: PullRequests | None
+    ) -> None:
+        """`run` takes the place of its stored self, since with `--pr` its result is not stored yet.
+
+        `pulls` are the tracker's. Without them, `gh` is used.
+        """
         self._git, self._run, self._branch = programs.git, run, branch
         stored = sorted(project_runs(run.database, Path(run.tree), -1), key=lambda other: -other.started)
         self._all_runs = [run if other.id == run.id else other for other in stored if other.branch]
@@ -30,18 +37,18 @@ class Submission:
             raise Refusal(f"The branch {branch} no longer exists, or has no commit.")
         self._tip = tip
         self._remote = Remote(programs, remote)
-        self._github = GitHub(programs, self._remote)
+        self._pulls = pulls or GhPullRequests(programs, self._remote)
 
     def submit(self, given: str | None, *, draft: bool) -> tuple[str, str]:
         """Gives what was done, in sentences, and the address. Nothing is pushed until all else is known to be sound."""
         git, remote, head = self._git, self._remote, self._head()
-        pulls = self._github.pull_requests(head)
-        opened = _among(pulls, "OPEN")
+        pulls = self._pulls.from_branch(head)
+        opened = _among(pulls, "open")
         if given is not None:
             base = given_base(git, remote, given)
-            opened.sort(key=lambda pull: pull.base_ref_name != base.name)
+            opened.sort(key=lambda pull: pull.base != base.name)
         elif opened:
-            base = given_base(git, remote, opened[0].base_ref_name)
+            base = given_base(git, remote, opened[0].base)
         else:
             base = find_base(git, remote, self._branch, self._runs)
         if base.name == head:
@@ -83,23 +90,23 @@ class Submission:
     def _merged_commits(self, pulls: Sequence[PullRequest], base: Base) -> list[str]:
         """The last commits of merged pull requests, which the base lacks after a squash. Refuses if none is newer."""
         commits = []
-        for pull in _among(pulls, "MERGED"):
-            if pull.base_ref_name == base.name and self._git.resolve(f"{pull.head_ref_oid}^{{commit}}"):
-                if self._git.is_ancestor(self._tip, pull.head_ref_oid):
+        for pull in _among(pulls, "merged"):
+            if pull.base == base.name and self._git.resolve(f"{pull.head_commit}^{{commit}}"):
+                if self._git.is_ancestor(self._tip, pull.head_commit):
                     raise Refusal(f"All of {self._branch} is already merged: {pull.url}")
-                commits.append(pull.head_ref_oid)
+                commits.append(pull.head_commit)
         return commits
 
     def _create(
         self, head: str, base: Base, text: Text, earlier: Sequence[PullRequest], *, draft: bool
     ) -> tuple[str, str]:
         body = marked(text.title, text.body, draft_until_finished=not (draft or text.is_finished))
-        url = self._github.create(head, base.name, text.title, body, draft=draft or not text.is_finished)
+        url = self._pulls.create(head, base.name, text.title, body, draft=draft or not text.is_finished)
         said = [
             f"Opened a {'draft ' * (draft or not text.is_finished)}pull request from {head} into {base.name}.",
             "" if draft or text.is_finished else "It is a draft because the work is unfinished.",
             base.remark,
-            f"The one before it was {earlier[0].state.lower()}: {earlier[0].url}" if earlier else "",
+            f"The one before it was {earlier[0].state}: {earlier[0].url}" if earlier else "",
         ]
         return " ".join(filter(None, said)), url
 
@@ -115,18 +122,18 @@ class Submission:
             why = "someone has edited Ralph's part of it" if now.section_was_edited else "it would be too long"
             said.append(f"Its description is left as it is, since {why}.")
         if is_kept and has_new_commits:
-            self._github.comment(pull, text.body)
+            self._pulls.comment(pull, f"{_COMMENT_MARK}\n\n{text.body}")
             said.append("The new one is a comment.")
         if draft and not pull.is_draft:
-            self._github.set_draft(pull, draft=True)
+            self._pulls.set_draft(pull, draft=True)
             said.append("It is now a draft.")
         elif until_finished and text.is_finished:
-            self._github.set_draft(pull, draft=False)
+            self._pulls.set_draft(pull, draft=False)
             said.append("The work is finished, so it is now ready for review.")
         title = text.title if now.title_is_ralphs and not is_kept else pull.title
-        fields = {"title": (pull.title, title), "body": (pull.body, body), "base": (pull.base_ref_name, base.name)}
+        fields = {"title": (pull.title, title), "body": (pull.body, body), "base": (pull.base, base.name)}
         if changes := {field: new for field, (old, new) in fields.items() if new.split() != old.split()}:
-            self._github.edit(pull, changes)
+            self._pulls.edit(pull, changes)
         if changes or has_new_commits or (draft and not pull.is_draft):
             return " ".join([f"Updated the pull request into {base.name}.", *said])
         return " ".join([f"The pull request into {base.name} already has every commit.", *said])
