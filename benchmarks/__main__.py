@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 
-from benchmarks import cluster, commands, memory, parallel, prompt, rounds, scaling, scripts
+from benchmarks import cluster, commands, memory, parallel, prompt, rounds, scaling, scripts, watch
 from benchmarks.figures import Figure, NotMeasured, table
 from benchmarks.suite import Suite
 
@@ -18,7 +18,7 @@ DEFAULT: dict[str, Callable[[Suite], Iterable[Figure]]] = {
     "commands": commands.measure,
     **scripts.MEASURES,
 }
-MEASURES = DEFAULT | {"cluster": cluster.measure}
+MEASURES = DEFAULT | {"cluster": cluster.measure, "watch": watch.measure}
 
 
 def take(name: str, suite: Suite) -> list[Figure]:
@@ -36,7 +36,7 @@ def take(name: str, suite: Suite) -> list[Figure]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(MEASURES)} (all but cluster)")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(MEASURES)} (all but the last two)")
     parser.add_argument("--no-peers", action="store_true", help="leave out ralphy and ralph-tui")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in MEASURES]:

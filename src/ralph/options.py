@@ -69,6 +69,7 @@ class Request(Struct, frozen=True, kw_only=True, rename="camel"):
     tasks: str | None = None
     options: Options = Options()
     resuming: bool = False
+    issue_task: str | None = None  # For a run of `ralph watch`: the key of its one task.
     given: tuple[str, ...] = ()  # The options for which the config's defaults do not count, whatever their values.
 
     @property

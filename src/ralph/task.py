@@ -34,6 +34,8 @@ class Task:
     why_skipped: str = ""  # Such as "optional" or "deferred".
     is_held: bool = False  # It is skipped for now and not for good, so what depends on it waits.
     made_green_by: tuple[str, ...] = ()  # It ends with a failing test, and the tasks with these ids make that pass.
+    is_from_a_tracker: bool = False  # So its commit goes where a `#7` or an `@name` has effects.
+    resolves_a_merge: bool = False  # The commit that it starts from is half of a merge, and may fail any check.
     steps: tuple["Task", ...] = ()  # The tasks that it stands for in one round. The first has its id and its key.
 
     @property

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from ralph.backlog.format import BacklogFormat
+from ralph.backlog.issue_file import FILE_NAME, IssueFile
 from ralph.backlog.prd import Prd
 from ralph.errors import Refusal
 
@@ -27,6 +28,8 @@ BUILT_IN = {
 def open_format(path: Path) -> BacklogFormat:
     """The format that reads this file or folder. A format's libraries load only for those who use it."""
     path = path.parent.resolve() / path.name if path.name != ".." else path.resolve()
+    if path.name == FILE_NAME:
+        return IssueFile(path)
     if path.name not in ("prd.json", ".tickets"):
         for kind in (*_plugins(), *map(_built_in, BUILT_IN)):
             if kind.reads(path):

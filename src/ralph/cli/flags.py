@@ -69,9 +69,7 @@ agent_flags = _all(
     click.option("--max-retries", type=int, metavar="N", help="Retries of a failed attempt, per task."),
     budget_flags,
 )
-loop_flags = _all(
-    agent_flags,
-    rounds_flag,
+check_flags = _all(
     click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass. Repeatable."),
     click.option("--no-checks", is_flag=True, help="Run no checks: the result is unverified."),
     _configurable("ratchet"),
@@ -80,6 +78,11 @@ loop_flags = _all(
     click.option(
         "--prove/--no-prove", default=None, help="See whether a task's new tests fail without its other changes."
     ),
+)
+loop_flags = _all(
+    agent_flags,
+    rounds_flag,
+    check_flags,
     click.option(
         "--worktree/--no-worktree", default=None, help="Work in a checkout of Ralph's own, and leave your folder alone."
     ),

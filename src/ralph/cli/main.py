@@ -35,7 +35,7 @@ SECTIONS = {
         "do": _Entry("running", "Make a ticket, and work it to the end."),
         "completion": _Entry("completion", "Print the script for tab completion."),
     },
-    "Watch": {
+    "Follow": {
         "tasks": _Entry("tasks", "Show what is left."),
         "status": _Entry("status", "Show what is happening."),
         "log": _Entry("log", "Show each round's prompt, report, checks, diff and cost."),
@@ -55,6 +55,7 @@ SECTIONS = {
         "redo": _Entry("redo", "Reject a finished task, and open it again."),
     },
     "In the background": {
+        "watch": _Entry("watch", "Turn a tracker's labelled issues into pull requests."),
         "job": _Entry("job", "Start, list, read and stop background jobs."),
         "workflow": _Entry("workflow", "Run a Python script that fans out over agents."),
         "worker": _Entry("worker", "Make attempts for runs on other machines."),

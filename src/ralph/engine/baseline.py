@@ -18,7 +18,7 @@ _REMEDIES = 'Commit what it needs, name ignored files in .worktreeinclude, or gi
 
 
 def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = ()) -> None:
-    """Runs the checks, unless the tree has unfinished work in it, which may be what makes them fail."""
+    """Runs the checks, unless the tree has unfinished work or half a merge in it, which may be what makes them fail."""
     tree = worker.tree
     if in_own_checkout := tree.git.is_ralphs_checkout and worker is worker.main:
         worker.context.prepare(run.log)
@@ -27,6 +27,10 @@ def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = 
         tree.pause_task()
     if tree.task_key and (tree.candidate.changes or tree.candidate.completion):
         run.log.info(f"Carrying on with the unfinished work on {tree.checkpoint.label}.")
+        run.checks.load_baseline()
+        _announce(run, run.checks.commands)
+    elif any(task.resolves_a_merge and task.mark == "open" for task in tasks):
+        run.checks.detect_again()
         run.checks.load_baseline()
         _announce(run, run.checks.commands)
     else:

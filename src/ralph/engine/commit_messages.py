@@ -3,7 +3,9 @@
 import re
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 
+import msgspec
 from jinja2 import StrictUndefined, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
 
@@ -13,8 +15,8 @@ from ralph.outcomes import Continued, Verified
 from ralph.prompts import TEMPLATE_ERRORS
 from ralph.report import Report
 from ralph.task import Task
-from ralph.util.masking import Secrets
-from ralph.util.text import LIST_MARKER, keep_start, one_line, printable
+from ralph.util.masking import Secrets, map_strings
+from ralph.util.text import LIST_MARKER, keep_start, one_line, printable, without_references
 
 _WIDTH = 72
 _PUNCTUATION = ".,;:… "
@@ -38,6 +40,10 @@ class CommitMessages:
 
     def to_try(self, task: Task, work: Verified | Continued, trailer: str, log: Log) -> list[str]:
         """The usual message, and then one for a hook that refuses it."""
+        if task.is_from_a_tracker:
+            report = msgspec.convert(map_strings(without_references, msgspec.to_builtins(work.report)), Report)
+            task = replace(task, title=without_references(task.title), description=without_references(task.description))
+            work = msgspec.structs.replace(work, report=report)
         usual = self._from_template(task, work.report, log) or _default(task, work)
         mask = Secrets().mask  # First, since wrapping may split a secret.
         kind, title = "feat" if isinstance(work, Verified) else "chore", task.title if task.id else work.report.summary

@@ -30,18 +30,22 @@ def remove_checkouts(database: Database, tree: Path | None, *, dry_run: bool) ->
     if tree and not is_repository(tree):
         return
     for root in sorted(checkouts_folder(tree).glob("*/*") if tree else (checkouts_home() / "checkouts").glob("*/*/*")):
-        store = TreeStore(database, root)
-        try:
-            with lock_work_tree(root, "gc"):
-                if _has_unfinished_work(store):
-                    yield f"Kept the checkout {root}, which has unfinished work, a plan or tasks that no commit has."
-                    continue
-                if not dry_run:
-                    store.remove(PREPARED_WITH, PRIVATE_FILES, USERS_BACKLOG)
-                    remove_checkout(root)
-                yield f"{'Would remove' if dry_run else 'Removed'} the checkout {root}."
-        except Refusal:
-            yield f"Kept the checkout {root}, in which a run is live."
+        yield remove_unused_checkout(TreeStore(database, root), dry_run=dry_run)
+
+
+def remove_unused_checkout(store: TreeStore, *, dry_run: bool) -> str:
+    """Says what became of the checkout whose store this is."""
+    root = store.root
+    try:
+        with lock_work_tree(root, "gc"):
+            if _has_unfinished_work(store):
+                return f"Kept the checkout {root}, which has unfinished work, a plan or tasks that no commit has."
+            if not dry_run:
+                store.remove(PREPARED_WITH, PRIVATE_FILES, USERS_BACKLOG)
+                remove_checkout(root)
+            return f"{'Would remove' if dry_run else 'Removed'} the checkout {root}."
+    except Refusal:
+        return f"Kept the checkout {root}, in which a run is live."
 
 
 def _has_unfinished_work(store: TreeStore) -> bool:

@@ -53,7 +53,7 @@ def _refuse_what_cannot_work(request: Request, prepared: PreparedRun, git: Git) 
     if request.makes_commits:
         require_signing(git)
     if options.pr:
-        require_pull_request(git, commits=request.makes_commits)
+        require_pull_request(git, commits=request.makes_commits, project=request.project)
     if options.temporal is not None:
         require_cluster(options.temporal)
         remote_url(git, options.remote)

@@ -236,7 +236,7 @@ def _backlog_tasks(
 
     progress_file = None if options.is_parallel else backlog.progress_file  # A parallel worker's copy is not kept.
     progress_name = os.path.relpath(progress_file, project) if progress_file else None
-    backlog_name = os.path.relpath(backlog.path, project)
+    backlog_name = backlog.format.name if request.issue_task else os.path.relpath(backlog.path, project)
     prompts = PromptBuilder(backlog, run.memory, backlog_name, progress_name, companions, ralph_sh_prompt_for)
     phases = Phases(backlog, options.mode, approve=options.approve)
     source = BacklogTasks(backlog, phases, prompts, run.store, scope)

@@ -13,7 +13,7 @@ from ralph.workspace.git import QUIET_CONFIG, Git
 
 _SECONDS = 600  # A push runs the repository's pre-push hook, which may be a test suite.
 _TOKEN_VARIABLE = "RALPH_TRACKER_TOKEN"
-_GIVES_THE_TOKEN = f"!f() {{ echo username=x-access-token; echo \"password=${_TOKEN_VARIABLE}\"; }}; f"
+_GIVES_THE_TOKEN = f'!f() {{ echo username=x-access-token; echo "password=${_TOKEN_VARIABLE}"; }}; f'
 _UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never", "GH_PROMPT_DISABLED": "1"}
 
 

@@ -11,6 +11,7 @@ from ralph.changes import Changes, Entry
 from ralph.events import UsageTotal
 from ralph.report import Report
 from ralph.store.tree_store import Key
+from ralph.store.watched import WatchedIssue
 
 
 class Committing(Struct, frozen=True):
@@ -157,4 +158,5 @@ NOTES = Key("notes", list[str])  # Likewise. There is one list for each backlog 
 PARTS = Key("parts", dict[str, list[str]])  # What each unfinished task has been split into, all by key.
 LAST_PRD = Key("last-prd", bytes)
 
+WATCHED_ISSUE = Key("watched-issue", WatchedIssue)  # One for each address, in the user's work tree.
 JOB_CALL = Key("job-call", JobCall)  # One for each call, under Ralph's own folder: see `job_calls.py`.

@@ -189,6 +189,12 @@ def runs_before(run: StoredRun) -> Iterator[StoredRun]:
     return _runs_where(run.database, "tree = ? AND started < ? ORDER BY started DESC", run.tree, run.started)
 
 
+def runs_on_own_branch(database: Database, tree: Path, branch: str) -> list[StoredRun]:
+    """Oldest first."""
+    condition = "tree = ? AND json_extract(request, '$.options.branch') = ? ORDER BY started"
+    return list(_runs_where(database, condition, storable(tree), branch))
+
+
 def latest_in_each_project(database: Database) -> Iterator[StoredRun]:
     return _runs_where(database, "(tree, started) IN (SELECT tree, max(started) FROM runs GROUP BY tree)")
 

@@ -63,5 +63,11 @@ def values_everywhere(database: Database, key: Key[T]) -> list[T]:
     ]
 
 
+def trees_with(database: Database, key: Key[T]) -> list[Path]:
+    """The work trees that have a value under `key.of(...)`."""
+    rows = database.query("SELECT DISTINCT tree FROM state WHERE key GLOB ? ORDER BY tree", f"{key.name}:*")
+    return [Path(tree) for (tree,) in rows]
+
+
 def _decoded(value: str | bytes, key: Key[T]) -> T:
     return msgspec.convert(value if isinstance(value, bytes) else json.loads(value), key.kind)

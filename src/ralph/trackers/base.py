@@ -97,7 +97,7 @@ class Issues(Protocol):
         """Oldest first."""
 
     def write_comment(self, issue: Issue, body: str, replacing: str | None) -> str:
-        """Adds a comment, or edits the one with the id `replacing`. Gives its id."""
+        """Adds a comment, or edits the one with the id `replacing` if that still exists. Gives its id."""
 
 
 class PullRequests(Protocol):

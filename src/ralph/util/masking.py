@@ -21,7 +21,10 @@ def withhold(name: str, secret: str) -> None:
     """Keeps a secret from all that this process starts from now on, under any variable's name, and masks it."""
     if len(secret) >= _SHORTEST:
         _withheld[f"[secret:{name}]"] = secret
-    for variable in [name, *(other for other, value in os.environ.items() if secret in _withheld.values() and secret in value)]:
+    for variable in [
+        name,
+        *(other for other, value in os.environ.items() if secret in _withheld.values() and secret in value),
+    ]:
         os.environ.pop(variable, None)
 
 

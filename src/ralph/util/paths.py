@@ -57,6 +57,11 @@ def tree_folder(work_tree: Path) -> Path:
     return state_folder() / "trees" / hashlib.sha256(bytes(work_tree)).hexdigest()[:16]
 
 
+def issues_folder(work_tree: Path) -> Path:
+    """Where `ralph watch` keeps each issue's task, and its artifacts."""
+    return tree_folder(work_tree) / "issues"
+
+
 def workers_folder(work_tree: Path) -> Path:
     """Where a parallel run keeps its workers' checkouts."""
     return checkouts_home() / "trees" / tree_folder(work_tree).name / "worktrees"

@@ -81,7 +81,7 @@ class HeldUp:
         """The open tasks that are parked, await approval, or have been answered or rejected since their last round."""
         latest: dict[str, tuple[StoredRun, events.Event, Item | None]] = {}
         for run, event in project_events(self._database, self._tree, *_ABOUT_TASKS):
-            if event.task and not (isinstance(event, events.ArtifactSaved) and not _awaits_approval(run, event)):
+            if event.task and not (isinstance(event, events.ArtifactSaved) and not awaits_approval(run, event)):
                 key = getattr(event, "key", "") or run.key_of(event)
                 latest[key] = run, event, _item_for(run, event, key, self._live.get(run.subject))
         if not latest:
@@ -146,7 +146,7 @@ def headline(result: Result) -> str:
     return result.message.removeprefix(COMPLETE_PROMISE).strip().partition("\n")[0]
 
 
-def _awaits_approval(run: StoredRun, saved: events.ArtifactSaved) -> bool:
+def awaits_approval(run: StoredRun, saved: events.ArtifactSaved) -> bool:
     return saved.name == "plan" and saved.finished and run.request().options.approve
 
 

@@ -14,9 +14,12 @@ from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingR
 from ralph.events import Changed
 from ralph.jobs import GAP, list_jobs, read_tail
 from ralph.publish.run_report import as_html
+from ralph.store.keys import WATCHED_ISSUE
 from ralph.store.memory import HEADINGS, Memory
 from ralph.store.runs import revision
+from ralph.store.tree_store import trees_with
 from ralph.views.analysis import analyze
+from ralph.views.issues import watched_repositories
 from ralph.views.project_names import known_projects, project_namer
 from ralph.views.task_records import last_changes
 from ralph.views.timeline import events_of_round
@@ -79,6 +82,10 @@ def job(request: Request) -> Response:
     return _page(request, "job.html", project=project, job=found, output=output, narration=narration, gap=GAP)
 
 
+def issues(request: Request) -> Response:
+    return _page(request, "issues.html", repositories=watched_repositories(database_of(request)))
+
+
 def analysis(request: Request) -> Response:
     project, known = _project(request)
     found = project and analyze(database_of(request), Path(project))
@@ -112,6 +119,7 @@ def _page(request: Request, template: str, status: int = 200, project: str | Non
     jobs = list_jobs(database, None)[::-1]
     shared = {
         "project": project,
+        "has_issues": bool(trees_with(database, WATCHED_ISSUE)),
         "project_name": project_namer(database),
         "job_view": functools.partial(JobView, database),
         "running_jobs": [job for job in jobs if not job.settled],

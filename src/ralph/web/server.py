@@ -19,6 +19,7 @@ from ralph.web.access import AccessControl
 
 ROUTES = [
     Route("/", pages.activity),
+    Route("/issues", pages.issues),
     Route("/analysis", pages.analysis),
     Route("/memory", pages.memory),
     Route("/runs/{run}", pages.run),

@@ -1,0 +1,58 @@
+"""What comes back from a pull request as work: writers' comments, failed CI, and a conflict with the base."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ralph.store.watched import IssueRecord
+from ralph.trackers.base import Comment, Status
+
+OWN_STATUS = "ralph"
+MOST_FRUITLESS = 3
+
+
+class FailedStatus(NamedTuple):
+    commit: str
+    status: Status
+
+    @property
+    def id(self) -> str:
+        return f"{_failed_at(self.commit)}{self.status.name[:100]}"
+
+
+class Conflict(NamedTuple):
+    head: str
+    base: str  # The commit.
+    base_name: str
+
+    @property
+    def id(self) -> str:
+        return f"conflict {self.head} {self.base}"
+
+
+Feedback = Comment | FailedStatus | Conflict
+
+
+def failed_statuses(commit: str, statuses: Sequence[Status]) -> list[FailedStatus]:
+    return [FailedStatus(commit, one) for one in statuses if one.state == "failure" and one.name != OWN_STATUS]
+
+
+def conflict_among(ids: Sequence[str], base_name: str) -> Conflict | None:
+    found = (name.split() for name in ids if name.startswith("conflict "))
+    return next((Conflict(head, base, base_name) for _, head, base in found), None)
+
+
+def fruitless_in_a_row(record: IssueRecord, pending: Sequence[Feedback]) -> int:
+    """How many of the last tasks for the pull request made no commit, or one on which CI has failed."""
+    ids = [*(name for task in record.tasks for name in task.about), *(item.id for item in pending)]
+    first = next((place + 1 for place, task in enumerate(record.tasks) if task.state == "pushed"), len(record.tasks))
+    fruitless = (
+        task.state != "pushed" or any(name.startswith(_failed_at(task.commit)) for name in ids)
+        for task in reversed(record.tasks[max(first, record.counted_from) :])
+        if task is not record.current
+    )
+    return len(list(itertools.takewhile(bool, fruitless)))
+
+
+def _failed_at(commit: str) -> str:
+    return f"status {commit[:12]} "

@@ -1,0 +1,70 @@
+"""What an issue is due next, from its record and from what people and CI have done. It only reads."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ralph.store.watched import IssueRecord, Question
+from ralph.trackers.base import Comment, PullRequest, Statuses
+from ralph.watch.feedback import Feedback, conflict_among, failed_statuses
+from ralph.watch.issue_branch import IssueBranch
+from ralph.watch.task_text import MOST_ITEMS
+
+
+class Due(NamedTuple):
+    """A task to start, or the record's current one to go on with."""
+
+    feedback: Sequence[Feedback]  # Empty for the issue itself.
+    replies: Sequence[Comment]  # To Ralph's questions about the current task.
+
+
+class Situation(NamedTuple):
+    record: IssueRecord
+    branch: IssueBranch
+    pull: PullRequest | None  # If it is open.
+    on_the_issue: Sequence[Comment]  # These and the next are writers' comments.
+    on_the_pull_request: Sequence[Comment]
+    statuses: Statuses
+
+    @property
+    def comments(self) -> list[Comment]:
+        return sorted([*self.on_the_issue, *self.on_the_pull_request], key=lambda comment: comment.created)
+
+    def question(self, text: str, plan: str = "") -> Question:
+        head = self.branch.pushed if self.pull else ""
+        return Question(text, [comment.id for comment in self.comments], head, plan)
+
+    def new_replies(self) -> list[Comment]:
+        question = self.record.question
+        return [comment for comment in self.comments if question and comment.id not in question.heard]
+
+    def someone_has_stepped_in(self) -> bool:
+        head = self.record.question.head if self.record.question else ""
+        return bool(self.new_replies() or (head and head != self.branch.pushed))
+
+    def due(self) -> Due | None:
+        """None if there is nothing to do. That may mean that the current task has nothing left to be about."""
+        record, task = self.record, self.record.current
+        taken_up = {*(task.about if task else ()), *(reply.id for reply in self.new_replies())}
+        comments = [comment for comment in self.comments if comment.id in taken_up]
+        if not (record.has_pushed and self.pull):
+            return Due((), comments)
+        if not task:
+            feedback = self._new_feedback(self.pull)
+            return Due(feedback, ()) if feedback else None
+        if conflict := conflict_among(task.about, self.pull.base):
+            return Due([conflict], comments) if conflict.head == self.branch.pushed else None
+        feedback = [*comments, *(failed for failed in self._failed_statuses() if failed.id in taken_up)]
+        return Due(feedback, ()) if feedback or self.branch.local_commit_of(task.key) else None
+
+    def _new_feedback(self, pull: PullRequest) -> list[Feedback]:
+        """A conflict comes first and alone, since CI must run again after it anyway."""
+        handled = {name for task in self.record.tasks for name in task.about}
+        replies = [reply for reply in self.new_replies() if reply in self.on_the_issue]
+        if (conflict := self.branch.conflict_with(pull.base)) and conflict.id not in handled:
+            return [conflict, *replies]
+        found = [*replies, *self.on_the_pull_request, *self._failed_statuses()]
+        return [item for item in found if item.id not in handled][:MOST_ITEMS]
+
+    def _failed_statuses(self) -> Sequence[Feedback]:
+        head = self.branch.pushed
+        return failed_statuses(head, self.statuses.of(head)) if head else ()
