@@ -37,7 +37,7 @@ class Shop:
 
     @contextlib.contextmanager
     def watching(self, *flags):
-        log = self.project.outside / "watch.log"
+        log, before = self.project.outside / "watch.log", self.project.processes()
         with log.open("w") as stream:
             process = self.project.start("watch", "--interval", "0.1", *flags, stdout=stream, stderr=stream)
         try:
@@ -47,7 +47,7 @@ class Shop:
             process.wait(60)
             print(log.read_text())
         assert (process.returncode, "Traceback" in log.read_text()) == (130, False)
-        wait_until(lambda: not self.project.processes())
+        wait_until(lambda: self.project.processes() == before)
 
     def opened(self, agent=OBEYS, body="DO first.txt"):
         """Takes the first issue as far as its pull request, and gives that one's number."""
