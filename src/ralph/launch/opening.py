@@ -15,7 +15,6 @@ from ralph.log import Log
 from ralph.options import Request
 from ralph.process.log_files import output_files
 from ralph.process.sandbox import SandboxSettings, refuse_links_leading_out
-from ralph.publish.pull_request import require_pull_request
 from ralph.store.keys import CHECKPOINT, LAST_BRANCH, PREPARED_WITH, PRIVATE_PLACES, USERS_BACKLOG, PrivatePlaces
 from ralph.store.projects import register
 from ralph.store.tree_store import TreeStore
@@ -53,6 +52,8 @@ def _refuse_what_cannot_work(request: Request, prepared: PreparedRun, git: Git) 
     if request.makes_commits:
         require_signing(git)
     if options.pr:
+        from ralph.publish.pull_request import require_pull_request  # Slow to import, and seldom needed.
+
         require_pull_request(git, commits=request.makes_commits, project=request.project)
     if options.temporal is not None:
         require_cluster(options.temporal)

@@ -27,7 +27,6 @@ from ralph.process.awake import kept_awake
 from ralph.process.lock import refuse_nested_run
 from ralph.process.runner import Runner
 from ralph.publish.notify import notifier
-from ralph.publish.pull_request import open_pull_request
 from ralph.store.database import Database
 from ralph.store.journal import Journal
 from ralph.store.keys import CONCERNS, LAST_BRANCH
@@ -86,6 +85,8 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
         stored = run_by_id(database, run_id)
         result = _run_scheduler(prepared, tree, stored, branch)
         if request.options.pr:
+            from ralph.publish.pull_request import open_pull_request  # Slow to import, and seldom needed.
+
             result = open_pull_request(stored, result, lambda: control.interrupts(log))
         result = structs.replace(result, message=keep_start(result.message, prepared.run.config.max_result_chars))
         with contextlib.suppress(*EXPECTED_ERRORS):  # With a full disk, the user must still hear how it ended.

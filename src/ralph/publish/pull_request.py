@@ -13,6 +13,7 @@ from ralph.errors import GitError, Refusal
 from ralph.events import PullRequestSubmitted, Result, RoundEnded
 from ralph.publish.programs import Programs
 from ralph.publish.remote import remote_name
+from ralph.publish.submission import Submission
 from ralph.store.keys import SETTINGS_BACKUP
 from ralph.store.runs import StoredRun
 from ralph.store.tree_store import TreeStore
@@ -40,8 +41,6 @@ def submit_pull_request(
     run: StoredRun, *, base: str | None = None, draft: bool = False, stopped: Callable[[], bool] = lambda: False
 ) -> str:
     """Pushes the run's branch, opens or updates the pull request for all of it, and says so. Refuses if it cannot."""
-    from ralph.publish.submission import Submission  # Every run imports this module, and few need that one.
-
     if not run.branch:
         raise Refusal(f"Run {run.id} did not work on a branch, so it has nothing for a pull request.")
     if not is_repository(Path(run.tree)):
