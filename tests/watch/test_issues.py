@@ -54,8 +54,10 @@ def test_a_blocked_issue_is_taken_once_its_blocker_is_closed(shop):
     shop.forge.open_issue("By hand", labelled_by=None)
     shop.forge.block(shop.forge.open_issue("After that", "DO a.txt"), 1)
     assert (shop.states(), shop.forge.comments(2)) == ({2: "waiting"}, [])
-    shop.forge.close(1)
-    assert shop.states() == {2: "in review"}
+    with shop.watching() as log:
+        wait_until(lambda: "It is blocked by #1." in log.read_text())
+        shop.forge.close(1)
+        wait_until(shop.forge.pulls)
 
 
 def test_a_question_is_asked_on_the_issue_and_a_writers_reply_answers_it(shop):

@@ -80,10 +80,9 @@ class IssueWork:
         """Starts what it is due, unless something blocks it. A dry run only finds out whether it would."""
         assert self._due
         (situation, due), record = self._due, self._record
-        may_be_blocked = issue.may_be_blocked and not record.has_pushed
         if why := spent_budget(self._context, record):
             self.stand("waiting", why)
-        elif blockers := self._context.tracker.issues.blockers(issue) if may_be_blocked else []:
+        elif blockers := [] if record.has_pushed else self._context.reader.blockers(issue):
             self.stand("waiting", f"It is blocked by {listed(blockers)}.")
         elif holder := self._branch.holder():
             self.stand("waiting", f"Its branch is checked out on Ralph's machine, in the folder {holder.name}.")

@@ -11,6 +11,7 @@ from ralph.watch.comment import MARK, record_in
 _T = TypeVar("_T")
 _SETTLING_SECONDS = 2  # A tracker's times are whole seconds, so two changes in a row can show as one.
 _MOST_SECONDS_KEPT = 3600
+_TICKS_STILL_BLOCKED = 10
 
 
 class Thread(NamedTuple):
@@ -34,12 +35,25 @@ class Reader:
         self._tracker, self._login = tracker, login
         self._readings: dict[Hashable, _Reading] = {}
         self._writers: dict[str, bool] = {}
+        self._blockers: dict[tuple[str, float], list[str]] = {}
+        self._labelled: list[str] = []
+        self._ticks = 0
 
-    def begin_tick(self) -> None:
-        """Forgets who can write, since that may have changed, and whatever is too old to be used."""
+    def begin_tick(self) -> list[Issue]:
+        """Gives the labelled issues. It forgets who can write, and whatever else may have changed unseen."""
+        issues, self._ticks = self._tracker.issues.labelled(), self._ticks + 1
+        if self._labelled != (labelled := [issue.id for issue in issues]) or self._ticks % _TICKS_STILL_BLOCKED == 0:
+            self._labelled, self._blockers = labelled, {}
         self._writers.clear()
         oldest = time.monotonic() - _MOST_SECONDS_KEPT
         self._readings = {key: one for key, one in self._readings.items() if one.last_read > oldest}
+        return issues
+
+    def blockers(self, issue: Issue) -> list[str]:
+        """A blocked issue is asked about only now and then, since it does not change when its blocker closes."""
+        if issue.may_be_blocked and not self._blockers.get(key := (issue.id, issue.updated)):
+            self._blockers[key] = self._tracker.issues.blockers(issue)
+        return self._blockers.get((issue.id, issue.updated), [])
 
     def thread(self, issue: Issue) -> Thread:
         return self._cached(("thread", issue.id), issue.updated, lambda: self._read_thread(issue))

@@ -61,7 +61,6 @@ class Watcher:
         for issue_id, refusal in context.runs.take_ended().items():
             if refusal:
                 self._works[issue_id].could_not_work(refusal)
-        context.reader.begin_tick()
         context.remote.begin_tick()
         try:
             self._reconcile()
@@ -81,7 +80,7 @@ class Watcher:
 
     def _reconcile(self) -> None:
         context = self._context
-        self._listed = {issue.id: issue for issue in context.tracker.issues.labelled()}
+        self._listed = {issue.id: issue for issue in context.reader.begin_tick()}
         for issue_id in self._works.keys() - self._listed.keys():
             self._guarded(issue_id, functools.partial(self._retire, self._works[issue_id]))
         pulls = {pull.head: pull for pull in context.tracker.reviews.open_pull_requests()} if self._listed else {}
