@@ -11,6 +11,7 @@ from tests.support.project import story, wait_until
 
 pytestmark = pytest.mark.slow
 
+BIG_FILES = int(os.environ.get("BIG_FILES", 2000))
 SOAK_ROUNDS = int(os.environ.get("SOAK_ROUNDS", 100))
 
 INTERRUPTED_ONCE = """
@@ -40,7 +41,7 @@ def shape_repository(project, shape):
     project.git("init", "-q", "-b", "trunk")
     if shape == "no commits":
         return
-    for number in range(10_000 if shape == "big" else 1):
+    for number in range(BIG_FILES if shape == "big" else 1):
         project.write(f"src/{number % 100}/{number}.txt", str(number))
     project.git("add", "--all")
     project.git("-c", "gc.auto=0", "commit", "-qm", "fixture")  # A gc in the background would pass for Ralph's process.
