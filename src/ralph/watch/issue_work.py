@@ -1,4 +1,4 @@
-"""One issue on its way to a merged pull request. It alone changes the issue's record.
+"""One issue on its way to a merged pull request.
 
 Each step is recorded on the tracker before it is taken, and can be repeated. So a kill at any instant loses nothing.
 """
@@ -7,29 +7,23 @@ import time
 from typing import NamedTuple
 
 from ralph.backlog.format import task_key
-from ralph.events import TaskAnswered
 from ralph.launch.cleanup import remove_unused_checkout
-from ralph.process.identity import identify
-from ralph.publish.pull_request_text import PublicText
-from ralph.store.projects import checkout_path
-from ralph.store.runs import StoredRun, runs_on_own_branch
-from ralph.store.tree_store import TreeStore
 from ralph.store.watched import IssueRecord, IssueState, IssueTask, WatchedIssue
 from ralph.trackers.base import Issue, PullRequest
 from ralph.util.files import remove
-from ralph.util.text import keep_start, listed, one_line
-from ralph.watch import publishing, run_endings
+from ralph.util.text import listed
 from ralph.watch.context import WatchContext
-from ralph.watch.dispatch import last_report, spent_budget, start_run, task_file
-from ralph.watch.feedback import MOST_FRUITLESS, conflict_among, fruitless_in_a_row
-from ralph.watch.issue_branch import IssueBranch
+from ralph.watch.dispatch import spent_budget, start_run, task_file
+from ralph.watch.feedback import MOST_FRUITLESS, fruitless_in_a_row
+from ralph.watch.issue_context import IssueContext
 from ralph.watch.issue_store import IssueStore
 from ralph.watch.next_task import Due, Situation
+from ralph.watch.publishing import earlier_work, publish
 from ralph.watch.reader import Thread
+from ralph.watch.task_runs import TaskRuns
 from ralph.watch.task_text import issue_title, title_for
 
 RETRY_SECONDS = 600
-_MOST_CONCERNS = 5
 _TASKS_WITH_TEXTS = 10  # A comment has a limit on its size.
 _EDITED = (
     "Its author cannot write to this repository, and it may have changed since it was labelled. "
@@ -46,7 +40,7 @@ class Standing(NamedTuple):
 class IssueWork:
     def __init__(self, context: WatchContext, watched: WatchedIssue) -> None:
         self.watched, self.store = watched, IssueStore(context, watched)
-        self._context = context
+        self._context, self._own = context, IssueContext(context, watched)
         self._due: tuple[Situation, Due] | None = None
         self._has_lost_its_record = False
         self._retry: tuple[float, str] = 0, ""  # When a run that could not work is tried again, and why it could not.
@@ -59,7 +53,7 @@ class IssueWork:
         self._retry = time.monotonic() + RETRY_SECONDS, f"Its run could not work, and is tried again later. {why}"
 
     def stand(self, state: IssueState, detail: str) -> None:
-        self.watched.state, self.watched.detail = state, self._public(detail, 1500)
+        self.watched.state, self.watched.detail = state, self._own.public_line(detail)
 
     def reconcile(self, issue: Issue, open_pulls: dict[str, PullRequest]) -> None:
         """Takes in what runs and people have done, publishes finished work, and works out where the issue stands."""
@@ -73,18 +67,18 @@ class IssueWork:
                 context.runs.stop(issue.id)
             return
         if hindrance:
-            self._count_runs()
+            TaskRuns(self._own).count_cost()
         self.stand(*hindrance or self._carry_on(issue, thread, pull))
 
     def start(self, issue: Issue) -> None:
         """Starts what it is due, unless something blocks it. A dry run only finds out whether it would."""
         assert self._due
-        (situation, due), record = self._due, self._record
+        (situation, due), record = self._due, self._own.record
         if why := spent_budget(self._context, record):
             self.stand("waiting", why)
         elif blockers := [] if record.has_pushed else self._context.reader.blockers(issue):
             self.stand("waiting", f"It is blocked by {listed(blockers)}.")
-        elif holder := self._branch.holder():
+        elif holder := self._own.branch.holder():
             self.stand("waiting", f"Its branch is checked out on Ralph's machine, in the folder {holder.name}.")
         elif not self._had_work and self._context.tracker.pull_requests.from_branch(self.watched.branch):
             self._has_lost_its_record = True
@@ -106,8 +100,8 @@ class IssueWork:
             context.runs.stop(watched.id)
             return
         self.store.take_in(context.reader.thread(issue).own_comment if issue else None)
-        self._count_runs()
-        pulls = context.tracker.pull_requests.from_branch(self._branch.name)
+        TaskRuns(self._own).count_cost()
+        pulls = context.tracker.pull_requests.from_branch(watched.branch)
         if is_merged := bool(pulls and pulls[0].state == "merged"):
             self.stand("merged", "")
         elif issue and issue.is_open:
@@ -118,31 +112,19 @@ class IssueWork:
             self.store.save(issue)
         if not context.dry_run:
             remove(task_file(context, watched).parent)  # So that nothing of it stays under Needs you.
-        if is_merged and not context.dry_run and self._checkout.root.exists():
-            remove_unused_checkout(self._checkout, dry_run=False)
+        if is_merged and not context.dry_run and self._own.checkout.root.exists():
+            remove_unused_checkout(self._own.checkout, dry_run=False)
         watched.is_retired = True
         self.store.save_here()
 
     @property
-    def _record(self) -> IssueRecord:
-        return self.watched.record
-
-    @property
     def _had_work(self) -> bool:
         """Otherwise an ended pull request is looked for only before it starts, since that can take many requests."""
-        return bool(self._record.tasks) or self._has_lost_its_record
-
-    @property
-    def _checkout(self) -> TreeStore:
-        return TreeStore(self._context.store.database, checkout_path(self._context.git.root, self.watched.branch))
-
-    @property
-    def _branch(self) -> IssueBranch:
-        return IssueBranch(self._context.git, self._context.remote, self.watched.branch, self._checkout)
+        return bool(self._own.record.tasks) or self._has_lost_its_record
 
     def _pull_request(self, issue: Issue, thread: Thread, open_pulls: dict[str, PullRequest]) -> PullRequest | None:
         """The branch's, in any state. Labelling the issue again after that has ended starts a new branch."""
-        record, name = self._record, self.watched.branch
+        record, name = self._own.record, self.watched.branch
         if not (pull := open_pulls.get(name)) and self._had_work:
             pull = self._context.reader.last_pull_request(name, (issue.updated, record.version))
         is_labelled_since = pull and pull.state != "open" and thread.labelling and thread.labelling.at > pull.closed
@@ -162,25 +144,35 @@ class IssueWork:
         return None
 
     def _carry_on(self, issue: Issue, thread: Thread, pull: PullRequest | None) -> Standing:
-        context, record, branch = self._context, self._record, self._branch
+        context, record, branch = self._context, self._own.record, self._own.branch
         on_the_pull_request = context.reader.comments_on(pull) if pull else []
         situation = Situation(record, branch, pull, thread.comments, on_the_pull_request, context.tracker.statuses)
-        if any(map(_is_live_elsewhere, self._runs_of_the_task())):
+        if (runs := TaskRuns(self._own)).is_resumed_by_hand:
             return Standing("working", "A run that was resumed by hand has it.")
-        if ended := self._count_runs():
-            self._apply_ending(ended, situation)
-        if (task := record.current) and task.state == "committed" and (published := self._publish(issue, task)):
-            return published
+        runs.count_cost()
+        if why := runs.apply_ending(situation):
+            self.could_not_work(why)
+        if (task := record.current) and task.state == "committed":
+            if context.dry_run:
+                return Standing("waiting", "Its work is finished, and would be pushed.")
+            publish(self._own, issue, lambda: self._save_as_finished(issue))
+            if not record.current:
+                context.runs.look_again.set()  # Feedback may have come meanwhile.
+                return Standing("in review", "")
         if pull:
-            self._adopt(situation, pull)
+            record.pull_request, record.tasks = pull.url, record.tasks or [earlier_work(situation)]
         if not self._text_is_approved(issue, thread):
             return Standing("asking", _EDITED)
+        if record.question and not (situation.someone_has_stepped_in() or runs.is_answered_here):
+            return Standing("asking", record.question.text)
         return self._next(situation)
 
+    def _save_as_finished(self, issue: Issue) -> None:
+        self.stand("working", "Its work is finished, and has yet to be pushed.")
+        self.store.save(issue)
+
     def _next(self, situation: Situation) -> Standing:
-        record = self._record
-        if record.question and not (situation.someone_has_stepped_in() or self._is_answered_here()):
-            return Standing("asking", record.question.text)
+        record = self._own.record
         if record.has_pushed and not situation.pull:
             return Standing("waiting", "Its pull request cannot be found.")
         if not (due := situation.due()) and record.current:
@@ -203,11 +195,11 @@ class IssueWork:
         """An outsider's text counts as it was when a writer labelled it. Trackers say only when anything changed."""
         text = task_key(issue.title, issue.body)
         if thread.opened_by_a_writer or (thread.labelling and issue.updated <= thread.labelling.at + 1):
-            self._record.approved_text = text
-        return self._record.approved_text == text
+            self._own.record.approved_text = text
+        return self._own.record.approved_text == text
 
     def _take_up(self, issue: Issue, due: Due) -> None:
-        record, ids = self._record, [item.id for item in (*due.feedback, *due.replies)]
+        record, ids = self._own.record, [item.id for item in (*due.feedback, *due.replies)]
         if not record.current:
             key = task_key(issue.url, str(record.start), str(len(record.tasks)), *ids)
             record.tasks.append(IssueTask(key, title_for(due.feedback) if due.feedback else issue_title(issue), []))
@@ -219,94 +211,5 @@ class IssueWork:
             task.asked, record.question, record.counted_from = record.question.text, None, len(record.tasks) - 1
 
     def _close_question(self) -> None:
-        if self._record.question:
-            self._record.question, self._record.counted_from = None, len(self._record.tasks)
-
-    def _runs_of_the_task(self) -> list[StoredRun]:
-        task, database = self._record.current, self._context.store.database
-        runs = runs_on_own_branch(database, self._context.git.root, self.watched.branch) if task else []
-        return [run for run in runs if task and run.request().issue_task == task.key]
-
-    def _is_answered_here(self) -> bool:
-        """With `ralph answer`, or in the dashboard."""
-        return any(run.has(TaskAnswered) for run in self._runs_of_the_task()[-1:])
-
-    def _count_runs(self) -> StoredRun | None:
-        """Adds the cost of the task's runs to the record, and gives the last of them if its ending is news."""
-        runs = [run for run in self._runs_of_the_task() if not _is_live_elsewhere(run)]
-        spending = {run.id: run_endings.spent_by(run) for run in runs if run.id not in self._record.spent}
-        self._record.spent |= {name: spent for name, spent in spending.items() if str(spent.usage)}
-        self._context.runs.count_spending(self._record)
-        return runs[-1] if runs and runs[-1].id != self.watched.last_run else None
-
-    def _apply_ending(self, run: StoredRun, situation: Situation) -> None:
-        record, task = self._record, self._record.tasks[-1]
-        match run_endings.ending_of(run):
-            case run_endings.Committed() as committed:
-                self._note_commit(task, committed, situation)
-            case run_endings.NeedsReply(text, plan):
-                record.question = situation.question(self._public(text, 1500), keep_start(self._words(plan), 12_000))
-            case run_endings.ReachedLimit(why) if not spent_budget(self._context, record):
-                record.question = situation.question(self._public(why, 1500))
-            case run_endings.CouldNotWork(why):
-                self.could_not_work(why)
-        self.watched.last_run = run.id
-        self.store.save_here()
-
-    def _note_commit(self, task: IssueTask, committed: run_endings.Committed, situation: Situation) -> None:
-        record, branch = self._record, situation.branch
-        if not (commit := branch.local_commit_of(task.key)):
-            record.question = situation.question(f"Its run completed, but {branch.name} lacks the commit.")
-            return
-        report = last_report(self._context, branch.name, task.key)
-        task.summary = self._public(report.summary if report else "", 600)
-        task.concerns = list(filter(None, (self._public(text, 300) for text in committed.concerns)))[:_MOST_CONCERNS]
-        task.verified, record.question = committed.verified and branch.is_at(commit), None
-        task.state = "unchanged" if branch.is_empty(commit) and not conflict_among(task.about, "") else "committed"
-        if task.state == "unchanged" and not record.has_pushed:
-            record.question = situation.question(f"The agent found nothing to change. {task.summary}")
-
-    def _publish(self, issue: Issue, task: IssueTask) -> Standing | None:
-        """None if the commit is gone or someone has pushed meanwhile. The task then has another run."""
-        context, record, branch = self._context, self._record, self._branch
-        if context.dry_run:
-            return Standing("waiting", "Its work is finished, and would be pushed.")
-        if pushed := branch.pushed_commit_of(task.key):
-            task.commit = pushed
-        elif (local := branch.local_commit_of(task.key)) and branch.can_push(local):
-            conflict = conflict_among(task.about, "")
-            task.commit = branch.as_merge(local, conflict) if conflict else local
-            self.stand("working", "Its work is finished, and has yet to be pushed.")
-            self.store.save(issue)
-            branch.push(task.commit)
-            branch.replace(local, task.commit)
-        else:
-            task.state = "open"
-            return None
-        publishing.add_status(context.tracker.statuses, task)
-        record.pull_request = record.pull_request or publishing.open_pull_request(context, issue, branch.name, record)
-        task.state = "pushed"
-        context.runs.look_again.set()  # Feedback may have come meanwhile.
-        return Standing("in review", "")
-
-    def _adopt(self, situation: Situation, pull: PullRequest) -> None:
-        """Goes on from a pull request whose record is lost. Comments older than Ralph's last commit count as done."""
-        record = self._record
-        record.pull_request = pull.url
-        if not record.tasks:
-            commit, at = situation.branch.last_commit_by_ralph()
-            about = [comment.id for comment in situation.on_the_pull_request if comment.created <= at]
-            verified = publishing.is_verified(situation.statuses, commit) if commit else False
-            record.tasks.append(IssueTask("", "Earlier work", about, "pushed", commit=commit, verified=verified))
-
-    def _words(self, text: str) -> str:
-        return PublicText({self._context.git.root, self._checkout.root}).words(text)
-
-    def _public(self, text: str, limit: int) -> str:
-        return (
-            one_line(PublicText({self._context.git.root, self._checkout.root}).sentences(text), limit) if text else ""
-        )
-
-
-def _is_live_elsewhere(run: StoredRun) -> bool:
-    return run.status == "running" and run.process != identify()
+        if self._own.record.question:
+            self._own.record.question, self._own.record.counted_from = None, len(self._own.record.tasks)

@@ -1,0 +1,68 @@
+"""Bringing the runs of an issue's current task into its record: their cost, and how the last one ended."""
+
+from ralph.events import TaskAnswered
+from ralph.process.identity import identify
+from ralph.store.runs import StoredRun, runs_on_own_branch
+from ralph.util.text import keep_start
+from ralph.watch import run_endings
+from ralph.watch.dispatch import last_report, spent_budget
+from ralph.watch.feedback import conflict_among
+from ralph.watch.issue_context import IssueContext
+from ralph.watch.next_task import Situation
+
+_MOST_CONCERNS = 5
+_PLAN_CHARS = 12_000
+
+
+class TaskRuns:
+    """One look at the history, while the watcher has no run going for the issue."""
+
+    def __init__(self, context: IssueContext) -> None:
+        self._context, task, watch = context, context.record.current, context.watch
+        runs = runs_on_own_branch(watch.store.database, watch.git.root, context.watched.branch) if task else []
+        runs = [run for run in runs if task and run.request().issue_task == task.key]
+        self._ended = [run for run in runs if run.status != "running" or run.process == identify()]
+        self.is_resumed_by_hand = len(self._ended) < len(runs)
+
+    @property
+    def is_answered_here(self) -> bool:
+        """With `ralph answer`, or in the dashboard."""
+        return any(run.has(TaskAnswered) for run in self._ended[-1:])
+
+    def count_cost(self) -> None:
+        record = self._context.record
+        spending = {run.id: run_endings.spent_by(run) for run in self._ended if run.id not in record.spent}
+        record.spent |= {name: spent for name, spent in spending.items() if str(spent.usage)}
+        self._context.watch.runs.count_spending(record)
+
+    def apply_ending(self, situation: Situation) -> str:
+        """Does so once for each run. If that could not work, it gives the reason."""
+        context, record = self._context, self._context.record
+        run: StoredRun | None = next(reversed(self._ended), None)
+        if not run or run.id == context.watched.last_run:
+            return ""
+        match ending := run_endings.ending_of(run):
+            case run_endings.Committed() as committed:
+                self._note_commit(committed, situation)
+            case run_endings.NeedsReply(text, plan):
+                shown = keep_start(context.public_text.words(plan), _PLAN_CHARS)
+                record.question = situation.question(context.public_line(text), shown)
+            case run_endings.ReachedLimit(why) if not spent_budget(context.watch, record):
+                record.question = situation.question(context.public_line(why))
+        context.watched.last_run = run.id
+        return ending.why if isinstance(ending, run_endings.CouldNotWork) else ""
+
+    def _note_commit(self, committed: run_endings.Committed, situation: Situation) -> None:
+        context, record, branch = self._context, self._context.record, situation.branch
+        task = record.tasks[-1]
+        if not (commit := branch.local_commit_of(task.key)):
+            record.question = situation.question(f"Its run completed, but {branch.name} lacks the commit.")
+            return
+        report = last_report(context.watch, branch.name, task.key)
+        concerns = filter(None, (context.public_line(text, 300) for text in committed.concerns))
+        task.summary = context.public_line(report.summary if report else "", 600)
+        task.concerns = list(concerns)[:_MOST_CONCERNS]
+        task.verified, record.question = committed.verified and branch.is_at(commit), None
+        task.state = "unchanged" if branch.is_empty(commit) and not conflict_among(task.about, "") else "committed"
+        if task.state == "unchanged" and not record.has_pushed:
+            record.question = situation.question(f"The agent found nothing to change. {task.summary}")
