@@ -1,5 +1,7 @@
 """Kills, lost state and a failing tracker cause no second pull request, comment or paid call."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.project import wait_until
@@ -15,11 +17,13 @@ def test_a_kill_just_after_the_push_costs_no_further_call(shop, fresh):
     forge, project = shop.forge, shop.project
     project.agent(OBEYS)
     forge.open_issue("Add a file", "DO first.txt")
+    git = (project.bin / "git").resolve()
+    (project.bin / "git").unlink()
+    project.program(
+        "git",
+        f'case "$*" in *" push "*) {git} "$@"; touch {project.outside}/reached; sleep 600;; esac; exec {git} "$@"',
+    )
     for step in ("the issue", "a review"):
-        project.hook(
-            "reference-transaction",
-            f"[ $1 = committed ] && grep -q remotes/ && rm $0 && touch {project.outside}/reached && sleep 600; true",
-        )
         process = project.start("watch", "--once")
         project.wait_for_agent()
         process.kill()
@@ -30,9 +34,14 @@ def test_a_kill_just_after_the_push_costs_no_further_call(shop, fresh):
         if step == "the issue":
             shop.watch()
             forge.comment(forge.pulls()[0].number, "DO second.txt")
+    project.program("git", f'exec {git} "$@"')
     forge.comment(forge.pulls()[0].number, "DO third.txt")
     shop.watch()
-    assert (len(shop.prompts()), len(shop.subjects()), "second.txt" in shop.prompts()[2]) == (3, 3, False)
+    assert (
+        len(shop.prompts()),
+        len(shop.subjects()),
+        "second.txt" in shop.prompts()[2].partition("as background")[0],
+    ) == (3, 3, False)
     [pull] = forge.pulls()
     assert ("Complete, verified" in pull.body, "complete in call 1" in pull.body) == (True, True)
     assert (forge.statuses(project.git("rev-parse", f"{shop.pushed()}^")), len(forge.comments(1))) == (
@@ -51,14 +60,16 @@ def test_a_deleted_comment_is_written_again_and_nothing_is_repeated(shop):
         assert (shop.states(), len(shop.prompts()), "verified" in shop.comment()) == ({1: "in review"}, 2, True)
 
 
-def test_a_refused_push_keeps_the_work_for_the_next_try(shop):
-    project = shop.project
+@on_github
+def test_a_refused_push_is_told_on_the_issue_and_keeps_the_work_for_the_next_try(shop):
+    project, hooks = shop.project, Path(shop.forge.clone_url, "hooks")
     project.agent(OBEYS)
-    project.hook("pre-push", "echo Not today >&2; exit 1")
+    hooks.mkdir()
+    project.program("pre-receive", "echo Not today >&2; exit 1", hooks)
     shop.forge.open_issue("Add a file", "DO first.txt")
-    ran = project.ralph("watch", "--once")
-    assert (ran.code, "Not today" in ran.err, "has yet to be pushed" in shop.comment()) == (4, True, True)
-    project.hook("pre-push", "true")
+    assert (shop.states(code=4), "Not today" in shop.comment()) == ({1: "waiting"}, True)
+    assert "Removed 0 runs" in project.ralph("gc", "--older-than", "0s", "--keep", "0").out
+    project.program("pre-receive", "true", hooks)
     assert (shop.states(), len(shop.prompts())) == ({1: "in review"}, 1)
 
 

@@ -1,7 +1,10 @@
 """What happens on a pull request comes back as work, once."""
 
+import shutil
+
 import pytest
 
+from tests.support.needs import need
 from tests.support.project import wait_until
 from tests.support.watched import BRANCH, OBEYS
 from tests.watch.conftest import on_both_forges
@@ -30,7 +33,10 @@ def test_each_kind_of_feedback_is_worked_once(shop):
 
     forge.set_status(shop.pushed(), "lint", "failure", "DO third.txt")
     shop.watch()
-    assert '"lint" has failed' in shop.prompts()[2] and "mind the tone" not in shop.prompts()[2]
+    assert (
+        '"lint" has failed' in shop.prompts()[2]
+        and "mind the tone" not in shop.prompts()[2].partition("as background")[0]
+    )
 
     forge.review(pull, "Lovely.", verdict="approve")
     shop.clone()
@@ -62,7 +68,26 @@ def test_feedback_that_asks_for_nothing_pushes_nothing(shop):
     pull = shop.opened(f"if call == 1: {OBEYS}\nelse: complete(summary='It is for the tests.')")
     shop.forge.comment(pull, "What is this for?")
     assert (shop.states(), shop.states(), len(shop.prompts())) == ({1: "in review"}, {1: "in review"}, 2)
-    assert (len(shop.subjects()), "It is for the tests." in shop.comment()) == (1, True)
+    assert (len(shop.subjects()), "It is for the tests." in shop.comment(pull)) == (1, True)
+
+
+def test_thanks_and_words_to_another_person_cost_no_call(shop):
+    pull = shop.opened()
+    for text in ("LGTM, thanks! 🎉", "@owner can you take a look too?"):
+        shop.forge.comment(pull, text)
+    assert (shop.states(), len(shop.prompts())) == ({1: "in review"}, 1)
+
+
+def test_a_comment_on_the_issue_is_feedback_too_and_a_reply_has_its_thread(shop):
+    forge, pull = shop.forge, shop.opened()
+    forge.review(pull, "", verdict="comment", inline=[("first.txt", 1, "DO second.txt")])
+    shop.watch()
+    forge.comment(1, "No. DO third.txt as I said there.")
+    shop.watch()
+    assert ("third.txt" in shop.files(), "DO second.txt" in shop.prompts()[2].partition("as background")[2]) == (
+        True,
+        True,
+    )
 
 
 def test_a_persons_commits_are_kept_whenever_they_come(shop):
@@ -152,3 +177,16 @@ def test_a_branch_that_the_user_has_checked_out_is_not_moved(shop):
     shop.watch()
     assert shop.files() == {"first.txt", "second.txt"}
     assert mine in project.git("for-each-ref", "refs/ralph/saved")
+
+
+@pytest.mark.parametrize("shop", [pytest.param("gitea", marks=pytest.mark.real)], indirect=True)
+def test_files_of_git_lfs_are_pushed_although_no_hook_runs(shop):
+    project = shop.project
+    (project.bin / "git-lfs").symlink_to(need(shutil.which("git-lfs"), "git-lfs"))
+    project.git("lfs", "install")
+    shop.forge.push("main", {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"})
+    project.hook("pre-push", "exit 1")
+    shop.opened(body="DO picture.bin")
+    shop.clone()
+    project.git("switch", "--quiet", BRANCH)
+    assert (project.read("picture.bin"), "oid sha256" in project.git("show", "HEAD:picture.bin")) == ("1\n", True)

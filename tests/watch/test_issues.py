@@ -88,9 +88,16 @@ def test_a_plan_that_needs_approval_is_shown_on_the_issue(shop):
     shop.forge.open_issue("Plan it")
     assert shop.states("--approve") == {1: "asking"}
     assert "Step one of the plan" in shop.comment()
-    shop.forge.comment(1, "Go on.")
+    shop.forge.comment(1, "I do not approve. Use b.txt.")
+    assert shop.states("--approve") == {1: "asking"}
+    assert "Use b.txt." in shop.prompts()[2]
+    shop.forge.comment(1, "Approve!")
+    shop.clone()
     assert shop.states("--approve") == {1: "in review"}
-    assert [call["phase"] for call in shop.project.calls()] == ["research", "plan", "implement"]
+    assert "Step one of the plan" in shop.prompts()[3]
+    shop.forge.comment(shop.forge.pulls()[0].number, "Look again.")
+    shop.watch("--approve")
+    assert [call["phase"] for call in shop.project.calls()] == ["research", "plan", "plan", "implement", "implement"]
     assert shop.files() == {"#1.txt"}
 
 
@@ -179,6 +186,8 @@ def test_an_issue_has_one_budget_over_all_its_runs_and_machines(shop):
     project.fake_claude("write(f'{call}.txt'); carry_on() if call < 3 else complete()")
     shop.forge.open_issue("Take three calls")
     assert "has spent its $1.00" in shop.watch("--max-cost", "1")[1]["detail"]
+    assert "ralph resume" not in project.ralph("status").out
+    assert (project.ralph("resume").code, project.ralph("pr").code) == (2, 2)
     shop.clone()
     assert (shop.states("--max-cost", "1"), len(shop.prompts())) == ({1: "waiting"}, 2)
     assert shop.watch("--max-cost", "2")[1]["usage"]["costUsd"] == 1.8
@@ -225,6 +234,7 @@ def test_it_runs_as_a_job_and_only_one_watches_a_clone(shop):
     second = project.ralph("watch", "--once")
     assert (second.code, "Another `ralph watch`" in second.err) == (2, True)
     wait_until(shop.forge.pulls)
+    assert "#1 Add a file: working." in project.ralph("job", "output", job).out
     assert project.ralph("job", "kill", job).code == 0
     wait_until(lambda: not project.processes())
 
@@ -242,3 +252,16 @@ def test_a_bad_token_repository_or_label_is_one_message(shop):
     project.env |= dict.fromkeys(forge.env, "not-the-token")
     ran = project.ralph("watch", "--once")
     assert (ran.code, "token" in ran.err, ran.err.count("\n"), shop.prompts()) == (2, True, 1, [])
+
+
+def test_a_shallow_clone_is_refused_with_the_remedy(shop):
+    shop.project.write(".git/shallow", shop.project.git("rev-parse", "HEAD") + "\n")
+    ran = shop.project.ralph("watch", "--once")
+    assert (ran.code, "git fetch --unshallow" in ran.err) == (2, True)
+
+
+def test_a_check_that_was_red_before_the_agent_is_named_as_such(shop):
+    shop.forge.push("main", {"broken": "x\n"})
+    shop.project.agent("work()")
+    shop.forge.open_issue("Add a file")
+    assert "was failing before any agent ran" in shop.watch("--max-retries", "0")[1]["detail"]

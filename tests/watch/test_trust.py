@@ -52,6 +52,21 @@ def test_what_a_reader_sees_is_kept():
     )
 
 
+@pytest.mark.parametrize(
+    ("markdown", "text"),
+    [
+        ("2.", "2."),
+        ("1. yes\n3. no\n   - never", "1. yes\n3. no\n    - never"),
+        ("[these](https://example.com/a.py?plain=1#L10-L20)", "these (https://example.com/a.py#L10-L20)"),
+        ("[crash.log](/attachments/abc)", "crash.log (/attachments/abc)"),
+        (f"[far](/{'a' * 400})", f"far (/{'a' * 299}…)"),
+        ("2<sup>10</sup>", "2^10"),
+    ],
+)
+def test_numbers_and_addresses_keep_their_meaning(markdown, text):
+    assert visible_text(markdown) == text
+
+
 @given(
     st.lists(st.sampled_from(["<!--", "-->", "<", ">", "`", "```", "\n", "\n\n", "![", "](", ")", "<![", "<a ", "x"]))
 )

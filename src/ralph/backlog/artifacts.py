@@ -48,6 +48,11 @@ class Artifacts:
                 if not self.is_finished(phase):
                     write_atomically(self._draft_file(phase), b"")
 
+    def reopen(self, phase: Preparation) -> None:
+        """Makes a finished phase's file a draft again."""
+        with self._lock:
+            write_atomically(self._draft_file(phase), b"")
+
     def text(self, phase: Preparation) -> str:
         file = self.file(phase)
         text = prose(read_limited(file), file) if file.exists() else ""

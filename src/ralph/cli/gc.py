@@ -8,7 +8,9 @@ from ralph.cli.common import current_tree, open_history, say
 from ralph.cli.flags import Duration
 from ralph.jobs.registry import expired_jobs, remove_job
 from ralph.launch.cleanup import drop_saved_refs, remove_checkouts
+from ralph.store.keys import WATCHED_ISSUE
 from ralph.store.runs import recent_runs, remove_runs
+from ralph.store.tree_store import values_everywhere
 from ralph.util.paths import work_trees_of
 from ralph.util.text import count
 
@@ -30,10 +32,12 @@ def gc(older_than: float, keep: int, everywhere: bool, refs: bool, dry_run: bool
     """
     with open_history() as database:
         newer: dict[str, int] = {}
-        old = []
+        old, watched = [], values_everywhere(database, WATCHED_ISSUE)
+        unpublished = {task.key for issue in watched if (task := issue.record.current) and not issue.is_retired}
         for run in recent_runs(database, None if everywhere else work_trees_of(current_tree())):
             newer[run.tree] = newer.get(run.tree, 0) + 1
-            if newer[run.tree] > keep and run.started < time.time() - older_than and run.status != "running":
+            is_needed = run.status == "running" or (unpublished and run.request().issue_task in unpublished)
+            if newer[run.tree] > keep and run.started < time.time() - older_than and not is_needed:
                 old.append(run)
                 say(f"{run.id}  {run.status:<11} {run.tree}")
         jobs = expired_jobs(database, None if everywhere else current_tree(), before=time.time() - older_than)

@@ -22,7 +22,7 @@ class WatchWork(JobWork):
             return supervisor.control.stopped
 
         def say(text: str) -> None:
-            supervisor.narrate(text)
+            supervisor.output.add(f"{supervisor.secrets.mask(text)}\n")
             supervisor.show_progress(text)
 
         with open_context(self.request, stopped, say) as context:

@@ -34,7 +34,6 @@ from ralph.store.orders import take_orders
 from ralph.store.projects import follow_rename
 from ralph.store.runs import StoredRun, run_by_id
 from ralph.store.tree_store import TreeStore
-from ralph.trackers.tokens import withhold_tokens
 from ralph.util.masking import Secrets
 from ralph.util.paths import work_tree_of
 from ralph.util.text import keep_start, listed, printable
@@ -50,8 +49,6 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
         raise Refusal(f"{request.project} is not a folder.")
     run_id, folder = f"{datetime.now():%Y%m%d-%H%M%S}-{os.urandom(2).hex()}", work_tree_of(request.project)
     refuse_nested_run(folder)
-    if request.issue_task:
-        withhold_tokens()  # The watcher has done so already, but `ralph resume` has not.
     journal = None
     with contextlib.ExitStack() as stack:
         try:
@@ -131,6 +128,7 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
         needs_you=needs_you_at_end(stored),
         branch=branch,
         own_checkout=tree.git.is_ralphs_checkout,
+        is_watched=stored.is_watched,
     )
     status, message, report, verified, tasks, stopped_early = prepared.source.conclude(totals)
     if status == "complete" and (backlog or report):

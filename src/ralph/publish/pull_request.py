@@ -28,7 +28,7 @@ from ralph.workspace.git import Git
 
 def has_branch_to_offer(run: StoredRun) -> bool:
     """Whether the run is over, and its branch still exists in a repository with a remote. It uses no network."""
-    if not run.branch or run.status == "running" or not is_repository(Path(run.tree)):
+    if not run.branch or run.is_watched or run.status == "running" or not is_repository(Path(run.tree)):
         return False
     git = Git(Path(run.tree))
     try:
@@ -41,6 +41,8 @@ def submit_pull_request(
     run: StoredRun, *, base: str | None = None, draft: bool = False, stopped: Callable[[], bool] = lambda: False
 ) -> str:
     """Pushes the run's branch, opens or updates the pull request for all of it, and says so. Refuses if it cannot."""
+    if run.is_watched:
+        raise Refusal(f"Run {run.id} is for a watched issue, so `ralph watch` opens its pull request.")
     if not run.branch:
         raise Refusal(f"Run {run.id} did not work on a branch, so it has nothing for a pull request.")
     if not is_repository(Path(run.tree)):

@@ -44,16 +44,21 @@ class Remote:
         return commit
 
     def push(self, branch: str, target: str) -> None:
+        """With the user's hook."""
         self._push(f"refs/heads/{branch}", target)
 
-    def push_commit(self, commit: str, target: str) -> None:
-        self._push(commit, target)
+    def push_without_hooks(self, commit: str, target: str, *, with_lfs: bool) -> None:
+        """A hook would run outside any sandbox, on the user's files and not the commit's, and with the token."""
+        if with_lfs:
+            failure = f"The files of Git LFS cannot be pushed to {self.name}"
+            self._programs.run_git(*NO_HOOKS, "lfs", "push", self.name, commit, failure=failure)
+        self._push(commit, target, *NO_HOOKS)
         self.branches[target] = commit
 
-    def _push(self, source: str, target: str) -> None:
-        """Pushes to one branch and no other ref, never by force, and with the user's hook."""
+    def _push(self, source: str, target: str, *config: str) -> None:
+        """Pushes to one branch and no other ref, and never by force."""
         options = ("--no-follow-tags", "--recurse-submodules=no")
         self._programs.run_git(
-            *("push", *options, "--", self.name, f"{source}:refs/heads/{target}"),
+            *(*config, "push", *options, "--", self.name, f"{source}:refs/heads/{target}"),
             failure=f"The push to {self.name} failed",
         )

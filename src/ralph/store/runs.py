@@ -59,6 +59,11 @@ class StoredRun:
         return options.branch if options.worktree else None
 
     @cached_property
+    def is_watched(self) -> bool:
+        """Whether it is a run of `ralph watch`. Only that carries its work on, within the issue's budget."""
+        return self.request().issue_task is not None
+
+    @cached_property
     def title(self) -> str:
         """What the run is for."""
         started = self.last(RunStarted)
@@ -172,7 +177,7 @@ def last_unfinished_run(database: Database, tree: Path, wanted: str | None = Non
     finished, rejections = set(), project_events(database, storable(tree), TaskRejected)
     for run in project_runs(database, tree):
         reopened = any(event.at > run.started and other.subject == run.subject for other, event in rejections)
-        if run.status == "running" or (run.status == "complete" and not reopened):
+        if run.is_watched or run.status == "running" or (run.status == "complete" and not reopened):
             finished.add(run.subject)
         elif run.subject not in finished and run.is_called(wanted) and (run.tree == storable(tree) or run.own_branch):
             return run

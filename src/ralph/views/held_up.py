@@ -48,7 +48,7 @@ class HeldUp:
         if item.task and item.task.isdecimal() and (task_id := self.ids_today(run).get(item.key)):
             heading = re.sub(rf"^{item.task}\b|\b{item.task}$", task_id, item.heading, count=1)
             item = replace(item, task=task_id, heading=heading)
-        return replace(item, names_its_run=run.subject != self.latest_run.subject)
+        return replace(item, names_its_run=run.subject != self.latest_run.subject, is_watched=run.is_watched)
 
     def ids_today(self, run: StoredRun) -> dict[str, str]:
         """The ids of the run's tasks as they are now, by key. One that is a position shifts when tasks are inserted."""

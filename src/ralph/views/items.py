@@ -32,6 +32,7 @@ class Item:
     key: str = ""  # Of the task or the objective.
     round: int | None = None  # The round that raised it, if one did.
     has_saved_work: bool = False
+    is_watched: bool = False  # `ralph watch` carries on, in place of `ralph resume`.
     names_its_run: bool = False  # Without that, its command would choose another run.
 
     @property
@@ -55,8 +56,8 @@ class Item:
         run = f" --run {self.run_id}" if self.names_its_run else ""
         return {
             "answer": f'ralph answer{run} {task} "TEXT"',
-            "approve": f"ralph resume{run}",
-            "resume": f"ralph resume{run}",
+            "approve": f"ralph answer{run} {task} approve" if self.is_watched else f"ralph resume{run}",
+            "resume": "ralph watch" if self.is_watched else f"ralph resume{run}",
             "unpark": f"ralph skip --undo{run} {task}",
             "redo": f'ralph redo{run} {task} "WHY"',
             "diff": f"ralph diff{run}",
@@ -76,6 +77,8 @@ class Item:
 
 def resume_command(run: StoredRun) -> str:
     """It names the run if the project's latest did other work."""
+    if run.is_watched:
+        return "ralph watch"
     is_latest_work = [run, *runs_after(run)][-1].subject == run.subject
     return "ralph resume" if is_latest_work else f"ralph resume --run {run.id}"
 

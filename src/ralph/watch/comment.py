@@ -7,7 +7,7 @@ import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ralph.publish.markup import markdown_text
-from ralph.store.watched import IssueRecord, WatchedIssue
+from ralph.store.watched import IssueRecord, IssueTask, WatchedIssue
 from ralph.util.text import printable, without_references
 
 MARK = "<!-- ralph:"  # All of Ralph's comments begin so. Its login cannot tell them apart, as that may be a person's.
@@ -36,6 +36,11 @@ def comment_for(issue: WatchedIssue) -> str:
 def short_description(record: IssueRecord) -> str:
     """For a pull request whose runs are in another machine's history."""
     return _TEMPLATES.get_template("description.md").render(task=record.tasks[-1]).strip()
+
+
+def reply_for(task: IssueTask) -> tuple[str, str]:
+    """The mark by which the reply is known again, and its text."""
+    return f"{MARK}reply {task.key} -->", f"**Ralph changed nothing.** {_text(task.summary)}"
 
 
 def record_in(comment: str) -> IssueRecord | None:

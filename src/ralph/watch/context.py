@@ -123,6 +123,8 @@ def _for_one_issue(request: Request) -> Request:
 
 def _require_git(git: Git) -> None:
     require_repository(git)
+    if git("rev-parse", "--is-shallow-repository") == "true":
+        raise Refusal("`ralph watch` needs the whole history, to find conflicts. Run `git fetch --unshallow` first.")
     if "--write-tree" not in "".join(map(str, git.run("merge-tree", "-h")[1:])):
         raise Refusal("`ralph watch` needs git 2.38 or later, to find conflicts without a work tree.")
 
@@ -139,4 +141,6 @@ def _lock(root: Path, stack: contextlib.ExitStack) -> None:
     try:
         stack.enter_context(lock_work_tree(issues_folder(root), WATCHER))
     except Refusal as refusal:
-        raise Refusal(f"Another `ralph watch` is already at work in {root}.") from refusal
+        raise Refusal(
+            f"Another `ralph watch` is already at work in {root}. If it is a job, `ralph job list` has it."
+        ) from refusal

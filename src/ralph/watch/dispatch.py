@@ -1,15 +1,18 @@
 """Starting the run for an issue's task: its branch, its file and its request."""
 
+import contextlib
 from pathlib import Path
 
 import msgspec
 from msgspec import structs
 
-from ralph.backlog.issue_file import FILE_NAME, FiledTask
+from ralph.backlog.artifacts import Artifacts
+from ralph.backlog.format import read_listing
+from ralph.backlog.issue_file import FILE_NAME, FiledTask, IssueFile
 from ralph.events import Event, Reported
+from ralph.options import Request
 from ralph.report import Report
 from ralph.store.runs import runs_on_own_branch
-from ralph.store.watched import IssueRecord, WatchedIssue
 from ralph.trackers.base import Comment, Issue
 from ralph.util.files import write_atomically
 from ralph.util.masking import Secrets
@@ -17,19 +20,19 @@ from ralph.util.paths import issues_folder, make_private
 from ralph.util.text import dollars, slug
 from ralph.views.lines import line_for
 from ralph.watch import task_text
-from ralph.watch.context import WatchContext
 from ralph.watch.feedback import Conflict
 from ralph.watch.issue_branch import marker_check
+from ralph.watch.issue_context import IssueContext
 from ralph.watch.next_task import Due, Situation
 
 
-def task_file(context: WatchContext, watched: WatchedIssue) -> Path:
-    return issues_folder(context.git.root) / slug(watched.id) / FILE_NAME
+def task_file(context: IssueContext) -> Path:
+    return issues_folder(context.watch.git.root) / slug(context.watched.id) / FILE_NAME
 
 
-def spent_budget(context: WatchContext, record: IssueRecord) -> str:
+def spent_budget(context: IssueContext) -> str:
     """Says which limit keeps a run from starting, if one does."""
-    options, usage, left_today = context.each_run.options, record.usage, context.runs.left_today
+    options, usage, left_today = context.watch.each_run.options, context.record.usage, context.watch.runs.left_today
     if options.max_cost and (usage.cost_usd or 0) >= options.max_cost:
         return f"This issue has spent its {dollars(options.max_cost)}. A higher --max-cost lets it go on."
     if options.max_tokens and usage.tokens >= options.max_tokens:
@@ -37,59 +40,62 @@ def spent_budget(context: WatchContext, record: IssueRecord) -> str:
     return "The budget for the last 24 hours is spent." if left_today is not None and left_today <= 0 else ""
 
 
-def last_report(context: WatchContext, branch: str, key: str) -> Report | None:
-    runs = reversed(runs_on_own_branch(context.store.database, context.git.root, branch))
+def last_report(context: IssueContext) -> Report | None:
+    """The agent's, on the current task."""
+    watch, key = context.watch, context.record.tasks[-1].key
+    runs = reversed(runs_on_own_branch(watch.store.database, watch.git.root, context.watched.branch))
     reported = (run.last(Reported) for run in runs if run.request().issue_task == key)
     return next((event.report for event in reported if event), None)
 
 
-def start_run(context: WatchContext, issue: Issue, watched: WatchedIssue, situation: Situation, due: Due) -> None:
-    """For the record's current task."""
-    file, options, usage = task_file(context, watched), context.each_run.options, watched.record.usage
-    filed = _prepared_task(context, issue, watched, situation, due)
+def prepare_run(context: IssueContext, issue: Issue, situation: Situation, due: Due, *, plan_again: bool) -> Request:
+    """Puts the branch and the file of the current task in place. Feedback is acted on without research or a plan."""
+    file, each_run, record = task_file(context), context.watch.each_run, context.record
+    filed = _prepared_task(context, issue, situation, due)
     make_private(file.parent)
     write_atomically(file, msgspec.json.encode(filed))
+    _prepare_plan(IssueFile(file), record.tasks[-1].approved_plan, again=plan_again)
     options = structs.replace(
-        options,
-        branch=situation.branch.name,
-        max_cost=options.max_cost and options.max_cost - (usage.cost_usd or 0),
-        max_tokens=options.max_tokens and options.max_tokens - usage.tokens,
+        each_run.options,
+        branch=context.watched.branch,
+        max_cost=each_run.options.max_cost and each_run.options.max_cost - (record.usage.cost_usd or 0),
+        max_tokens=each_run.options.max_tokens and each_run.options.max_tokens - record.usage.tokens,
+        **{"mode": "fast", "approve": False} if record.has_pushed else {},
     )
+    return structs.replace(each_run, tasks=str(file), options=options, issue_task=filed.key)
 
+
+def start_run(context: IssueContext, request: Request) -> None:
     def narrate(event: Event) -> None:
         if (line := line_for(event)) and line.persistent:
-            context.say("\n".join(f"{watched.label}  {part}" for part in line.text.splitlines()))
+            context.watch.say("\n".join(f"{context.watched.label}  {part}" for part in line.text.splitlines()))
 
-    request = structs.replace(context.each_run, tasks=str(file), options=options, issue_task=filed.key)
-    context.runs.start(issue.id, request, narrate)
+    context.watch.runs.start(context.watched.id, request, narrate)
 
 
-def _prepared_task(
-    context: WatchContext, issue: Issue, watched: WatchedIssue, situation: Situation, due: Due
-) -> FiledTask:
-    """Puts the branch in place, and words the task."""
-    task, branch, checks = watched.record.tasks[-1], situation.branch, []
-    replies = due.replies
+def _prepared_task(context: IssueContext, issue: Issue, situation: Situation, due: Due) -> FiledTask:
+    watched, task, branch, checks = context.watched, context.record.tasks[-1], situation.branch, []
+    comments = [item for item in due.feedback if isinstance(item, Comment)]
     if conflict := next((item for item in due.feedback if isinstance(item, Conflict)), None):
         branch.prepare_merge(task.key, conflict)
         paths = branch.conflicting_files(conflict)
-        text, checks = task_text.about_a_conflict(issue, conflict, paths), [marker_check(paths)]
-        replies = [*replies, *(item for item in due.feedback if isinstance(item, Comment))]
+        text, checks = task_text.about_a_conflict(issue, conflict, paths, comments), [marker_check(paths)]
     else:
-        branch.prepare(task.key, context.base, last_report(context, branch.name, task.key))
+        branch.prepare(task.key, context.watch.base, last_report(context))
         if watched.record.has_pushed:
-            text = task_text.about_feedback(issue, due.feedback, situation.statuses)
+            text = task_text.about_feedback(issue, due.feedback, situation.comments, situation.statuses)
         else:
-            text = task_text.about_the_issue(issue, [one for one in situation.on_the_issue if one not in replies])
-    description = "\n\n".join(filter(None, [text, task_text.about_a_question(task.asked, replies)]))
+            text = task_text.about_the_issue(issue, comments)
+    text = Secrets().mask_unless_a_word(f"{text}\n\n{task_text.about_a_question(task.asked)}".strip())
     is_done = bool(branch.local_commit_of(task.key))
-    return FiledTask(
-        watched.label,
-        task.key,
-        task.title,
-        Secrets().mask_unless_a_word(description),
-        watched.title,
-        checks,
-        bool(conflict),
-        is_done,
-    )
+    return FiledTask(watched.label, task.key, task.title, text, watched.title, checks, bool(conflict), is_done)
+
+
+def _prepare_plan(file: IssueFile, approved: str, *, again: bool) -> None:
+    """Makes a plan that was turned down a draft, and gives an approved one to a machine that did not write it."""
+    artifacts = Artifacts(file.artifacts(read_listing(file).tasks[0]), contextlib.nullcontext())
+    if again:
+        artifacts.reopen("plan")
+    elif approved and not artifacts.is_finished("plan"):
+        artifacts.save("research", artifacts.text("research") or "The plan has all that was found.", finished=True)
+        artifacts.save("plan", approved, finished=True)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ralph.backlog.on_branch import TASK_TRAILER
 from ralph.changes import ABSENT
+from ralph.cluster import lfs
 from ralph.errors import GitError
 from ralph.publish.remote import Remote
 from ralph.report import Report
@@ -115,7 +116,8 @@ class IssueBranch:
         in_base, marked = (snapshots.entries_in(side, paths) for side in (conflict.base, tree))
         start = snapshots.commit(conflict.head, merged | {path: in_base.get(path, ABSENT) for path in paths}, subject)
         work = snapshots.commit(start, {path: marked.get(path, ABSENT) for path in paths}, "Conflicts to resolve")
-        self._checkout.set(SAVED_TASK.of(key), SavedTask(self._git.save_ref(work, self.name), reapply=True))
+        if snapshots.compare(start, work):
+            self._checkout.set(SAVED_TASK.of(key), SavedTask(self._git.save_ref(work, self.name), reapply=True))
         self._move_to(start)
 
     def as_merge(self, commit: str, conflict: Conflict) -> str:
@@ -127,7 +129,7 @@ class IssueBranch:
         )
 
     def push(self, commit: str) -> None:
-        self._remote().push_commit(commit, self.name)
+        self._remote().push_without_hooks(commit, self.name, with_lfs=lfs.holds_files(lfs.store_of(self._git)))
 
     def replace(self, commit: str, pushed: str) -> None:
         """Moves the local branch to what was pushed in a commit's place, unless the user has been at it."""

@@ -13,8 +13,8 @@ from ralph.trackers.base import Issue, PullRequest
 from ralph.util.files import remove
 from ralph.util.text import listed
 from ralph.watch.context import WatchContext
-from ralph.watch.dispatch import spent_budget, start_run, task_file
-from ralph.watch.feedback import MOST_FRUITLESS, fruitless_in_a_row
+from ralph.watch.dispatch import prepare_run, spent_budget, start_run, task_file
+from ralph.watch.feedback import MOST_FRUITLESS, approves, fruitless_in_a_row
 from ralph.watch.issue_context import IssueContext
 from ralph.watch.issue_store import IssueStore
 from ralph.watch.next_task import Due, Situation
@@ -29,7 +29,7 @@ _EDITED = (
     "Its author cannot write to this repository, and it may have changed since it was labelled. "
     "Read it again, then remove the label and apply it anew."
 )
-_FRUITLESS = f"{MOST_FRUITLESS} rounds in a row have not mended the pull request."
+_FRUITLESS = f"The last {MOST_FRUITLESS} rounds of feedback each changed nothing, or left CI failing."
 
 
 class Standing(NamedTuple):
@@ -43,14 +43,14 @@ class IssueWork:
         self._context, self._own = context, IssueContext(context, watched)
         self._due: tuple[Situation, Due] | None = None
         self._has_lost_its_record = False
-        self._retry: tuple[float, str] = 0, ""  # When a run that could not work is tried again, and why it could not.
+        self._retry: tuple[float, str] = 0, ""  # When work that a fault has held up is tried again, and what to say.
 
     @property
     def waits_to_retry(self) -> bool:
         return time.monotonic() < self._retry[0]
 
-    def could_not_work(self, why: str) -> None:
-        self._retry = time.monotonic() + RETRY_SECONDS, f"Its run could not work, and is tried again later. {why}"
+    def wait_to_retry(self, why: str) -> None:
+        self._retry = time.monotonic() + RETRY_SECONDS, f"It will try again after this fault: {why}"
 
     def stand(self, state: IssueState, detail: str) -> None:
         self.watched.state, self.watched.detail = state, self._own.public_line(detail)
@@ -70,26 +70,36 @@ class IssueWork:
             TaskRuns(self._own).count_cost()
         self.stand(*hindrance or self._carry_on(issue, thread, pull))
 
-    def start(self, issue: Issue) -> None:
-        """Starts what it is due, unless something blocks it. A dry run only finds out whether it would."""
+    def start(self, issue: Issue, no_slot: str) -> None:
+        """Starts what it is due, unless it must wait. `no_slot` says why no run can start just now, if that is so."""
         assert self._due
-        (situation, due), record = self._due, self._own.record
-        if why := spent_budget(self._context, record):
+        (situation, due), record, reader = self._due, self._own.record, self._context.reader
+        if why := spent_budget(self._own):
             self.stand("waiting", why)
-        elif blockers := [] if record.has_pushed else self._context.reader.blockers(issue):
+        elif blockers := [] if record.has_pushed else reader.blockers(issue, before_starting=not no_slot):
             self.stand("waiting", f"It is blocked by {listed(blockers)}.")
+        elif no_slot:
+            self.stand("waiting", no_slot)
         elif holder := self._own.branch.holder():
             self.stand("waiting", f"Its branch is checked out on Ralph's machine, in the folder {holder.name}.")
         elif not self._had_work and self._context.tracker.pull_requests.from_branch(self.watched.branch):
             self._has_lost_its_record = True
             self.reconcile(issue, {})
             if self._due:
-                self.start(issue)
+                self.start(issue, no_slot)
         elif not self._context.dry_run:
-            self._take_up(issue, due)
+            plan_again = self._take_up(issue, due)
+            request = prepare_run(self._own, issue, situation, due, plan_again=plan_again)
             self.stand("working", f"{record.tasks[-1].title}." if record.has_pushed else "")
             self.store.save(issue)
-            start_run(self._context, issue, self.watched, situation, due)
+            start_run(self._own, request)
+
+    def note_fault(self, fault: str) -> None:
+        """A task that a fault holds up says so on the issue, and waits. Any other fault is only noted here."""
+        self.watched.fault = fault
+        if fault and self._own.record.current and self.watched.id not in self._context.runs:
+            self.wait_to_retry(fault)
+            self.stand("waiting", self._retry[1])
 
     def retire(self) -> None:
         """For an issue that is not in the list. It is asked for by itself, since paging can miss one that moves."""
@@ -111,7 +121,7 @@ class IssueWork:
         if issue:
             self.store.save(issue)
         if not context.dry_run:
-            remove(task_file(context, watched).parent)  # So that nothing of it stays under Needs you.
+            remove(task_file(self._own).parent)  # So that nothing of it stays under Needs you.
         if is_merged and not context.dry_run and self._own.checkout.root.exists():
             remove_unused_checkout(self._own.checkout, dry_run=False)
         watched.is_retired = True
@@ -147,15 +157,17 @@ class IssueWork:
         context, record, branch = self._context, self._own.record, self._own.branch
         on_the_pull_request = context.reader.comments_on(pull) if pull else []
         situation = Situation(record, branch, pull, thread.comments, on_the_pull_request, context.tracker.statuses)
-        if (runs := TaskRuns(self._own)).is_resumed_by_hand:
-            return Standing("working", "A run that was resumed by hand has it.")
+        if (runs := TaskRuns(self._own)).is_live:
+            return Standing("working", "")
         runs.count_cost()
         if why := runs.apply_ending(situation):
-            self.could_not_work(why)
+            self.wait_to_retry(why)
+        if self.waits_to_retry:
+            return Standing("waiting", self._retry[1])
         if (task := record.current) and task.state == "committed":
             if context.dry_run:
                 return Standing("waiting", "Its work is finished, and would be pushed.")
-            publish(self._own, issue, lambda: self._save_as_finished(issue))
+            publish(self._own, issue, pull, lambda: self._save_as_finished(issue))
             if not record.current:
                 context.runs.look_again.set()  # Feedback may have come meanwhile.
                 return Standing("in review", "")
@@ -168,7 +180,7 @@ class IssueWork:
         return self._next(situation)
 
     def _save_as_finished(self, issue: Issue) -> None:
-        self.stand("working", "Its work is finished, and has yet to be pushed.")
+        self.stand("working", "Its work is finished, and has yet to be published.")
         self.store.save(issue)
 
     def _next(self, situation: Situation) -> Standing:
@@ -185,8 +197,6 @@ class IssueWork:
         if not due:
             self._close_question()
             return Standing("in review", "")
-        if self.waits_to_retry:
-            return Standing("waiting", self._retry[1])
         self._due = situation, due
         task = record.current
         return Standing("due", f"{task.title if task else title_for(pending)}." if record.has_pushed else "")
@@ -198,17 +208,24 @@ class IssueWork:
             self._own.record.approved_text = text
         return self._own.record.approved_text == text
 
-    def _take_up(self, issue: Issue, due: Due) -> None:
-        record, ids = self._own.record, [item.id for item in (*due.feedback, *due.replies)]
+    def _take_up(self, issue: Issue, due: Due) -> bool:
+        """Makes it the current task. True if a reply has just turned that one's plan down."""
+        record, question, ids = self._own.record, self._own.record.question, [item.id for item in due.feedback]
         if not record.current:
-            key = task_key(issue.url, str(record.start), str(len(record.tasks)), *ids)
-            record.tasks.append(IssueTask(key, title_for(due.feedback) if due.feedback else issue_title(issue), []))
+            key = task_key(issue.url, str(record.start), str(len(record.tasks)), *ids * record.has_pushed)
+            record.tasks.append(
+                IssueTask(key, title_for(due.feedback) if record.has_pushed else issue_title(issue), [])
+            )
             for old in record.tasks[:-_TASKS_WITH_TEXTS]:
                 old.summary, old.concerns, old.asked = "", [], ""
         task = record.tasks[-1]
         task.about = list(dict.fromkeys([*task.about, *ids]))
-        if record.question:
-            task.asked, record.question, record.counted_from = record.question.text, None, len(record.tasks) - 1
+        if not question:
+            return False
+        task.asked, record.question, record.counted_from = question.text, None, len(record.tasks) - 1
+        if question.plan:
+            task.approved_plan = question.plan if all(map(approves, due.replies[-1:])) else ""
+        return bool(question.plan and not task.approved_plan)
 
     def _close_question(self) -> None:
         if self._own.record.question:

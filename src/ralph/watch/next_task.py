@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ralph.store.watched import IssueRecord, Question
 from ralph.trackers.base import Comment, PullRequest, Statuses
-from ralph.watch.feedback import Feedback, conflict_among, failed_statuses
+from ralph.watch.feedback import Feedback, asks_for_nothing, conflict_among, failed_statuses
 from ralph.watch.issue_branch import IssueBranch
 from ralph.watch.task_text import MOST_ITEMS
 
@@ -13,8 +13,8 @@ from ralph.watch.task_text import MOST_ITEMS
 class Due(NamedTuple):
     """A task to start, or the record's current one to go on with."""
 
-    feedback: Sequence[Feedback]  # Empty for the issue itself.
-    replies: Sequence[Comment]  # To Ralph's questions about the current task.
+    feedback: Sequence[Feedback]  # For the issue itself, these are its comments.
+    replies: Sequence[Comment]  # Those that have just answered Ralph's question.
 
 
 class Situation(NamedTuple):
@@ -43,26 +43,25 @@ class Situation(NamedTuple):
 
     def due(self) -> Due | None:
         """None if there is nothing to do. That may mean that the current task has nothing left to be about."""
-        record, task = self.record, self.record.current
-        taken_up = {*(task.about if task else ()), *(reply.id for reply in self.new_replies())}
-        comments = [comment for comment in self.comments if comment.id in taken_up]
-        if not (record.has_pushed and self.pull):
-            return Due((), comments)
+        task, replies = self.record.current, self.new_replies()
+        if not (self.record.has_pushed and self.pull):
+            return Due(self.on_the_issue, replies)
         if not task:
             feedback = self._new_feedback(self.pull)
-            return Due(feedback, ()) if feedback else None
+            return Due(feedback, replies) if feedback else None
+        taken_up = {*task.about, *(reply.id for reply in replies)}
+        comments = [comment for comment in self.comments if comment.id in taken_up]
         if conflict := conflict_among(task.about, self.pull.base):
-            return Due([conflict], comments) if conflict.head == self.branch.pushed else None
+            return Due([conflict, *comments], replies) if conflict.head == self.branch.pushed else None
         feedback = [*comments, *(failed for failed in self._failed_statuses() if failed.id in taken_up)]
-        return Due(feedback, ()) if feedback or self.branch.local_commit_of(task.key) else None
+        return Due(feedback, replies) if feedback or self.branch.local_commit_of(task.key) else None
 
     def _new_feedback(self, pull: PullRequest) -> list[Feedback]:
         """A conflict comes first and alone, since CI must run again after it anyway."""
         handled = {name for task in self.record.tasks for name in task.about}
-        replies = [reply for reply in self.new_replies() if reply in self.on_the_issue]
         if (conflict := self.branch.conflict_with(pull.base)) and conflict.id not in handled:
-            return [conflict, *replies]
-        found = [*replies, *self.on_the_pull_request, *self._failed_statuses()]
+            return [conflict, *self.new_replies()]
+        found = [*(comment for comment in self.comments if not asks_for_nothing(comment)), *self._failed_statuses()]
         return [item for item in found if item.id not in handled][:MOST_ITEMS]
 
     def _failed_statuses(self) -> Sequence[Feedback]:

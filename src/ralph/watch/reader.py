@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from ralph.trackers.base import Comment, Issue, Labelling, Person, PullRequest, Tracker
 from ralph.watch.comment import MARK, record_in
+from ralph.watch.feedback import is_for_someone_else
 
 _T = TypeVar("_T")
 _SETTLING_SECONDS = 2  # A tracker's times are whole seconds, so two changes in a row can show as one.
@@ -49,11 +50,12 @@ class Reader:
         self._readings = {key: one for key, one in self._readings.items() if one.last_read > oldest}
         return issues
 
-    def blockers(self, issue: Issue) -> list[str]:
-        """A blocked issue is asked about only now and then, since it does not change when its blocker closes."""
-        if issue.may_be_blocked and not self._blockers.get(key := (issue.id, issue.updated)):
-            self._blockers[key] = self._tracker.issues.blockers(issue)
-        return self._blockers.get((issue.id, issue.updated), [])
+    def blockers(self, issue: Issue, *, before_starting: bool = False) -> list[str]:
+        """They are asked for only now and then, since an issue does not change when its blocker closes."""
+        known = self._blockers.get(key := (issue.id, issue.updated))
+        if known is None or (before_starting and not known):
+            self._blockers[key] = self._tracker.issues.blockers(issue) if issue.may_be_blocked else []
+        return self._blockers[key]
 
     def thread(self, issue: Issue) -> Thread:
         return self._cached(("thread", issue.id), issue.updated, lambda: self._read_thread(issue))
@@ -79,7 +81,9 @@ class Reader:
         return Thread(labelling, *trusted, next(own, None), self._by_writers(comments))
 
     def _by_writers(self, comments: list[Comment]) -> list[Comment]:
-        return [one for one in comments if not one.body.startswith(MARK) and self._is_writer(one.author)]
+        """Without Ralph's own, and those that are addressed to another person."""
+        theirs = (one for one in comments if not (one.body.startswith(MARK) or is_for_someone_else(one, self._login)))
+        return [one for one in theirs if self._is_writer(one.author)]
 
     def _is_writer(self, person: Person) -> bool:
         if person.login not in self._writers:

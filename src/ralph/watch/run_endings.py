@@ -48,7 +48,9 @@ def ending_of(run: StoredRun) -> RunEnding:
     if result.status == "complete":
         return Committed(result.verified, [item.text for item in result.attention if item.kind in _FOR_REVIEWERS])
     if parked := run.last(events.TaskParked):
-        return NeedsReply(f"{_WHY_PARKED[parked.why]} {parked.reason}".strip())
+        at_first = (check for check in run.events(events.CheckEnded) if check.round is None and not check.passed)
+        red = (f"`{check.command}` was failing before any agent ran." for check in at_first if parked.why == "failed")
+        return NeedsReply(" ".join([_WHY_PARKED[parked.why], *red, parked.reason]).strip())
     if (saved := run.last(events.ArtifactSaved)) and awaits_approval(run, saved):
         return NeedsReply("This plan awaits approval.", saved.text)
     if result.status == "cancelled":

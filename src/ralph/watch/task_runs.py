@@ -20,25 +20,26 @@ class TaskRuns:
     def __init__(self, context: IssueContext) -> None:
         self._context, task, watch = context, context.record.current, context.watch
         runs = runs_on_own_branch(watch.store.database, watch.git.root, context.watched.branch) if task else []
-        runs = [run for run in runs if task and run.request().issue_task == task.key]
-        self._ended = [run for run in runs if run.status != "running" or run.process == identify()]
-        self.is_resumed_by_hand = len(self._ended) < len(runs)
+        self._runs = [run for run in runs if task and run.request().issue_task == task.key]
+        self.is_live = any(
+            run.status == "running" and run.process != identify() for run in self._runs
+        )  # For a dry run.
 
     @property
     def is_answered_here(self) -> bool:
         """With `ralph answer`, or in the dashboard."""
-        return any(run.has(TaskAnswered) for run in self._ended[-1:])
+        return any(run.has(TaskAnswered) for run in self._runs[-1:])
 
     def count_cost(self) -> None:
         record = self._context.record
-        spending = {run.id: run_endings.spent_by(run) for run in self._ended if run.id not in record.spent}
+        spending = {run.id: run_endings.spent_by(run) for run in self._runs if run.id not in record.spent}
         record.spent |= {name: spent for name, spent in spending.items() if str(spent.usage)}
         self._context.watch.runs.count_spending(record)
 
     def apply_ending(self, situation: Situation) -> str:
         """Does so once for each run. If that could not work, it gives the reason."""
         context, record = self._context, self._context.record
-        run: StoredRun | None = next(reversed(self._ended), None)
+        run: StoredRun | None = next(reversed(self._runs), None)
         if not run or run.id == context.watched.last_run:
             return ""
         match ending := run_endings.ending_of(run):
@@ -47,7 +48,7 @@ class TaskRuns:
             case run_endings.NeedsReply(text, plan):
                 shown = keep_start(context.public_text.words(plan), _PLAN_CHARS)
                 record.question = situation.question(context.public_line(text), shown)
-            case run_endings.ReachedLimit(why) if not spent_budget(context.watch, record):
+            case run_endings.ReachedLimit(why) if not spent_budget(context):
                 record.question = situation.question(context.public_line(why))
         context.watched.last_run = run.id
         return ending.why if isinstance(ending, run_endings.CouldNotWork) else ""
@@ -58,11 +59,13 @@ class TaskRuns:
         if not (commit := branch.local_commit_of(task.key)):
             record.question = situation.question(f"Its run completed, but {branch.name} lacks the commit.")
             return
-        report = last_report(context.watch, branch.name, task.key)
+        report = last_report(context)
         concerns = filter(None, (context.public_line(text, 300) for text in committed.concerns))
         task.summary = context.public_line(report.summary if report else "", 600)
         task.concerns = list(concerns)[:_MOST_CONCERNS]
         task.verified, record.question = committed.verified and branch.is_at(commit), None
-        task.state = "unchanged" if branch.is_empty(commit) and not conflict_among(task.about, "") else "committed"
-        if task.state == "unchanged" and not record.has_pushed:
+        task.is_empty = branch.is_empty(commit) and not conflict_among(task.about, "")
+        task.state, task.approved_plan = "committed", ""
+        if task.is_empty and not record.has_pushed:
+            task.state = "unchanged"
             record.question = situation.question(f"The agent found nothing to change. {task.summary}")

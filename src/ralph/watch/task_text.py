@@ -41,34 +41,37 @@ def about_the_issue(issue: Issue, comments: Sequence[Comment]) -> str:
     return _paragraphs(_FROM_A_TRACKER, visible_text(issue.body), *said)
 
 
-def about_feedback(issue: Issue, feedback: Sequence[Feedback], statuses: Statuses) -> str:
-    comments = (_said(item) for item in feedback if isinstance(item, Comment))
+def about_feedback(issue: Issue, feedback: Sequence[Feedback], comments: Sequence[Comment], statuses: Statuses) -> str:
+    """The last few `comments`, and those on the same files, are given too, since a reply may refer to them."""
+    new = [item for item in feedback if isinstance(item, Comment)]
     failures = (_failure(item, statuses) for item in feedback if isinstance(item, FailedStatus))
-    return _paragraphs(_FROM_A_TRACKER, _ON_THE_PULL_REQUEST, *comments, *failures, _as_background(issue))
+    old, files = [one for one in comments if one not in new], {one.place.rpartition(":")[0] for one in new if one.place}
+    old = [one for one in old if one in old[-5:] or one.place.rpartition(":")[0] in files][-15:]
+    earlier = ["### Earlier comments, as background", *(_said(one, 2000) for one in old)] if old else []
+    return _paragraphs(
+        _FROM_A_TRACKER, _ON_THE_PULL_REQUEST, *map(_said, new), *failures, *earlier, _as_background(issue)
+    )
 
 
-def about_a_conflict(issue: Issue, conflict: Conflict, paths: Sequence[str]) -> str:
+def about_a_conflict(issue: Issue, conflict: Conflict, paths: Sequence[str], comments: Sequence[Comment]) -> str:
     advice = (
         f"The branch has work for the issue below. {conflict.base_name} has been merged into it, and these files "
         f"conflict: {listed(list(paths), 200)}. Resolve each so that what both sides meant still holds, and leave no "
         f"conflict marker. The branch's side is the commit {conflict.head}, and the other is {conflict.base}. "
         "A file without markers was deleted on one side, or is not text."
     )
-    return _paragraphs(_FROM_A_TRACKER, advice, _as_background(issue))
+    return _paragraphs(_FROM_A_TRACKER, advice, *map(_said, comments), _as_background(issue))
 
 
-def about_a_question(question: str, replies: Sequence[Comment]) -> str:
-    return (
-        _paragraphs("### The last attempt stopped for a person", question, *map(_said, replies))
-        if question or replies
-        else ""
-    )
+def about_a_question(question: str) -> str:
+    advice = "Any reply is among the comments above, as the last of those that are not background."
+    return _paragraphs("### The last attempt stopped for a person", question, advice) if question else ""
 
 
-def _said(comment: Comment) -> str:
+def _said(comment: Comment, limit: int = _COMMENT_CHARS) -> str:
     place = f" about {one_line(without_invisible(comment.place))}" if comment.place else ""
     excerpt = _block(keep_end(comment.excerpt, 1000)) if comment.excerpt else ""
-    return _paragraphs(f"{comment.author.login} wrote{place}:", excerpt, visible_text(comment.body, _COMMENT_CHARS))
+    return _paragraphs(f"{comment.author.login} wrote{place}:", excerpt, visible_text(comment.body, limit))
 
 
 def _failure(failed: FailedStatus, statuses: Statuses) -> str:

@@ -15,7 +15,7 @@ from ralph.watch.context import WatchContext
 from ralph.watch.issue_work import IssueWork
 from ralph.watch.request import WatchRequest
 
-_MOST_FAULTY_RUNS = 3  # The fault is then taken to be the machine's, and no further issue is tried for a while.
+_MOST_HELD_UP = 3  # The fault is then taken to be the machine's, and no further issue is tried for a while.
 _LAST_TRIES, _LONGEST_LAST_WAIT = 3, 900  # For `--once`, when the tracker fails while there is work to publish.
 _KEPT_SECONDS = 7 * 86400
 _POLL_SECONDS = 0.1
@@ -50,32 +50,34 @@ class Watcher:
             runs.stop_all()
             self.tick()  # So that the comments have the cost, and no longer say that work is under way.
         issues = [self._works[name].watched for name in self._listed if name in self._works]
-        waiting = [
-            f"{work.watched.label}: {work.watched.detail}" for work in self._works.values() if work.waits_to_retry
-        ]
-        return WatchResult(issues, [*self._faults.values(), *waiting])
+        held_up = {name: work.watched.detail for name, work in self._works.items() if work.waits_to_retry}
+        faults = held_up | self._faults
+        return WatchResult(
+            issues, [f"{self._works[name].watched.label}: {why}" if name else why for name, why in faults.items()]
+        )
 
     def tick(self) -> float | None:
         """If the tracker cannot be used, it gives the seconds for which that has asked to be left alone."""
         context, self._faults = self._context, {}
         for issue_id, refusal in context.runs.take_ended().items():
             if refusal:
-                self._works[issue_id].could_not_work(refusal)
+                self._works[issue_id].wait_to_retry(refusal)
         context.remote.begin_tick()
         try:
             self._reconcile()
             self._dispatch()
             for issue in self._listed.values():
-                (work := self._works[issue.id]).watched.fault = self._faults.get(issue.id, "")
-                self._guarded(issue.id, functools.partial(work.store.save, issue))
+                self._guarded(issue.id, functools.partial(self._save, issue))
         except EXPECTED_ERRORS as error:
+            if self._stopped():
+                return None
             self._faults[""] = Secrets().mask(as_halt(error).reason)
             self._say("", f"{self._faults['']} Runs go on meanwhile." if context.runs else self._faults[""])
             return error.retry_after if isinstance(error, TrackerUnavailable) else 0
         if self._said.pop("", None):
             context.say("The tracker answers again.")
         for issue_id in self._listed if not context.dry_run else ():
-            self._say(issue_id, self._faults.get(issue_id) or line_about(self._works[issue_id].watched))
+            self._say(issue_id, line_about(self._works[issue_id].watched))
         return None
 
     def _reconcile(self) -> None:
@@ -89,6 +91,15 @@ class Watcher:
                 watched = WatchedIssue(context.repository, issue.id, "", issue.url, IssueRecord())
                 self._works[issue.id] = IssueWork(context, watched)
             self._guarded(issue.id, functools.partial(self._works[issue.id].reconcile, issue, pulls))
+
+    def _save(self, issue: Issue) -> None:
+        """After a fault, where an issue stands may not be known. Its comment then stays as it is."""
+        work = self._works[issue.id]
+        work.note_fault(self._faults.get(issue.id, ""))
+        if work.watched.fault and not work.waits_to_retry:
+            work.store.save_here()
+        else:
+            work.store.save(issue)
 
     def _retire(self, work: IssueWork) -> None:
         watched = work.watched
@@ -104,18 +115,18 @@ class Watcher:
     def _dispatch(self) -> None:
         """Work that has begun comes before new issues."""
         works = [self._works[name] for name in self._listed if name not in self._faults]
-        is_paused = sum(work.waits_to_retry for work in works) >= _MOST_FAULTY_RUNS
+        is_paused = sum(work.waits_to_retry for work in works) >= _MOST_HELD_UP
         for work in sorted(works, key=lambda work: not work.watched.record.tasks):
-            if work.watched.state != "due":
-                continue
-            if self._stopped():
-                work.stand("waiting", "The watcher was stopped. It goes on from here when it is started again.")
-            elif is_paused:
-                work.stand("waiting", "Other issues' runs could not work, so none is started for now.")
-            elif not self._context.runs.has_a_free_slot:
-                work.stand("waiting", "Other issues come first.")
-            else:
-                self._guarded(work.watched.id, functools.partial(work.start, self._listed[work.watched.id]))
+            if work.watched.state == "due":
+                start = functools.partial(work.start, self._listed[work.watched.id], self._why_no_slot(is_paused))
+                self._guarded(work.watched.id, start)
+
+    def _why_no_slot(self, is_paused: bool) -> str:
+        if self._stopped():
+            return "The watcher was stopped. It goes on from here when it is started again."
+        if is_paused:
+            return "Faults have held up other issues, so none is started for now."
+        return "" if self._context.runs.has_a_free_slot else "Other issues come first."
 
     def _guarded(self, issue_id: str, step: Callable[[], None]) -> None:
         """One issue's trouble, such as a push that is refused, does not hold up the others."""
@@ -124,8 +135,9 @@ class Watcher:
         except TrackerUnavailable:
             raise
         except EXPECTED_ERRORS as error:
-            reason = one_line(Secrets().mask(as_halt(error).reason), 600)
-            self._faults[issue_id] = f"{self._works[issue_id].watched.label}: {reason}"
+            if self._stopped():
+                raise
+            self._faults[issue_id] = one_line(Secrets().mask(as_halt(error).reason), 600)
 
     def _say(self, subject: str, line: str) -> None:
         if self._said.get(subject) != line:
@@ -142,4 +154,5 @@ class Watcher:
 
 def line_about(watched: WatchedIssue) -> str:
     parts = [f"{watched.label} {one_line(watched.title, 60)}: {watched.state}.", watched.detail]
-    return " ".join(filter(None, [*parts, watched.record.pull_request]))
+    fault = f"A fault: {watched.fault}" if watched.fault and watched.fault[:40] not in watched.detail else ""
+    return " ".join(filter(None, [*parts, watched.record.pull_request, fault]))

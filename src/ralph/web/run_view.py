@@ -115,6 +115,7 @@ class RunView:
     def plans_to_approve(self) -> list[events.ArtifactSaved]:
         """The run's plans that still await approval."""
         keys = {item.key for item in self.needs_you if item.action == "approve" and item.run_id == self.run.id}
+        keys = set() if self.run.is_watched else keys  # Its plan is approved on the issue.
         return [saved for saved in self.artifacts if keys and saved.name == "plan" and self.run.key_of(saved) in keys]
 
     @cached_property

@@ -86,6 +86,7 @@ class RunTotals(NamedTuple):
     needs_you: Sequence[Item]
     branch: str | None
     own_checkout: bool  # The work is not in the user's folder.
+    is_watched: bool = False  # It is a run of `ralph watch`.
 
 
 class Conclusion(NamedTuple):

@@ -114,6 +114,8 @@ class RunSummary:
         return [f"{task_id} waits for {listed(needs)}" for task_id, needs in order.waits_for(tasks).items() if needs]
 
     def _next_step(self, status: Status, totals: RunTotals) -> str:
+        if totals.is_watched:
+            return "Next: `ralph watch` goes on from here, and says so on the issue."
         if status == "complete" and totals.own_checkout:
             return "Next: `ralph diff` shows the work. `ralph merge` takes it, or `ralph pr` opens a pull request."
         if status == "complete":
