@@ -24,7 +24,6 @@ class Remote:
         )
         self.default_branch: str | None = None
         self.branches: dict[str, str] = {}  # The commit of each, by name.
-        self._fetched: set[str] = set()
         for value, _, ref in (line.partition("\t") for line in listing.splitlines()):
             if value.startswith("ref: "):
                 self.default_branch = short_name(value.removeprefix("ref: ")) if ref == "HEAD" else self.default_branch
@@ -34,13 +33,12 @@ class Remote:
     def fetch(self, branch: str) -> str:
         """Gives the commit of one of its branches, and downloads it if it is not here. No ref changes."""
         commit = self.branches[branch]
-        if commit not in self._fetched and not self._programs.git.resolve(f"{commit}^{{commit}}"):
+        if not self._programs.git.resolve(f"{commit}^{{commit}}"):
             options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
             self._programs.run_git(
                 *(*NO_HOOKS, "fetch", *options, "--", self._source, f"refs/heads/{branch}"),
                 failure=f"The branch {branch} cannot be fetched from {self.name}",
             )
-        self._fetched.add(commit)
         return commit
 
     def push(self, branch: str, target: str) -> None:

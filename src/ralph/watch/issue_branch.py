@@ -25,7 +25,6 @@ class Merge(NamedTuple):
     conflicts: tuple[str, ...]
 
 
-@functools.lru_cache(maxsize=1024)
 def merge_of(git: Git, head: str, base: str) -> Merge:
     """What merging the two commits gives. No work tree is touched."""
     exit_code, output, errors = git.run("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", head, base)
@@ -33,6 +32,12 @@ def merge_of(git: Git, head: str, base: str) -> Merge:
         raise GitError(f"git cannot try a merge with the base: {errors.strip()}")
     tree, *paths = nul_split(output.decode(errors="surrogateescape"))
     return Merge(tree, tuple(paths))
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_real(conflict: Conflict, branch: str, git: Git, remote: Callable[[], Remote]) -> bool:
+    """It is remembered, so that a tick starts no process for a pull request whose commits have not changed."""
+    return bool(merge_of(git, remote().fetch(branch), remote().fetch(conflict.base_name)).conflicts)
 
 
 def marker_check(paths: Sequence[str]) -> str:
@@ -59,8 +64,8 @@ class IssueBranch:
         remote = self._remote()
         if not (self.pushed and base_name in remote.branches):
             return None
-        conflict = Conflict(remote.fetch(self.name), remote.fetch(base_name), base_name)
-        return conflict if self.conflicting_files(conflict) else None
+        conflict = Conflict(self.pushed, remote.branches[base_name], base_name)
+        return conflict if _is_real(conflict, self.name, self._git, self._remote) else None
 
     def conflicting_files(self, conflict: Conflict) -> Sequence[str]:
         return merge_of(self._git, conflict.head, conflict.base).conflicts
