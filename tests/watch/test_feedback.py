@@ -65,17 +65,28 @@ def test_the_tokens_own_user_can_review(shop):
 
 
 def test_feedback_that_asks_for_nothing_pushes_nothing(shop):
-    pull = shop.opened(f"if call == 1: {OBEYS}\nelse: complete(summary='It is for the tests.')")
+    pull = shop.opened(
+        f"if call == 1: {OBEYS}\nelse: complete(summary='It is for the tests.\\n' + 'And more. ' * 99 + 'The end.')"
+    )
     shop.forge.comment(pull, "What is this for?")
-    assert (shop.states(), shop.states(), len(shop.prompts())) == ({1: "in review"}, {1: "in review"}, 2)
-    assert (len(shop.subjects()), "It is for the tests." in shop.comment(pull)) == (1, True)
+    assert (shop.states("--review"), shop.states(), len(shop.prompts())) == ({1: "in review"}, {1: "in review"}, 2)
+    assert (len(shop.subjects()), "The end." in shop.comment(pull)) == (1, True)
 
 
 def test_thanks_and_words_to_another_person_cost_no_call(shop):
     pull = shop.opened()
-    for text in ("LGTM, thanks! 🎉", "@owner can you take a look too?"):
+    for text in ("LGTM, thanks! 🎉", "Thanks a lot, @ralph!", "@ralph thanks", "@writer can you take a look too?"):
         shop.forge.comment(pull, text)
     assert (shop.states(), len(shop.prompts())) == ({1: "in review"}, 1)
+
+
+@pytest.mark.parametrize(
+    "text", ["@property would be better.", "@writer agreed. @ralph rename it.", "👎", "Thanks, but no."]
+)
+def test_any_other_comment_is_work(shop, text):
+    shop.forge.comment(shop.opened(), text)
+    shop.watch()
+    assert text in shop.prompts()[1]
 
 
 def test_a_comment_on_the_issue_is_feedback_too_and_a_reply_has_its_thread(shop):

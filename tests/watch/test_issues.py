@@ -1,6 +1,9 @@
 """From a labelled issue to its pull request."""
 
 import time
+from unittest import mock
+
+import pytest
 
 from tests.support.project import wait_until
 from tests.support.watched import BRANCH, OBEYS
@@ -83,22 +86,69 @@ def test_a_question_can_be_answered_on_ralphs_machine_too(shop):
     assert (shop.states(), "Green." in shop.prompts()[1]) == ({1: "in review"}, True)
 
 
-def test_a_plan_that_needs_approval_is_shown_on_the_issue(shop):
-    shop.project.agent("work() if phase == 'implement' else print(f'Step one of the {phase}\\nREADY_FOR_NEXT_TASK')")
+PLANS = "work() if phase == 'implement' else print(f'The {phase} of call {call}.\\n' + SIZE * 'A step.\\n' + 'READY_FOR_NEXT_TASK')"
+
+
+def phases(shop):
+    return [call["phase"] for call in shop.project.calls()]
+
+
+def test_only_the_plan_that_was_shown_and_approved_is_carried_out(shop):
+    project = shop.project
+    project.agent(PLANS.replace("SIZE", "1"))
     shop.forge.open_issue("Plan it")
-    assert shop.states("--approve") == {1: "asking"}
-    assert "Step one of the plan" in shop.comment()
-    shop.forge.comment(1, "I do not approve. Use b.txt.")
-    assert shop.states("--approve") == {1: "asking"}
-    assert "Use b.txt." in shop.prompts()[2]
-    shop.forge.comment(1, "Approve!")
-    shop.clone()
-    assert shop.states("--approve") == {1: "in review"}
-    assert "Step one of the plan" in shop.prompts()[3]
+    assert (shop.states("--approve"), "The plan of call 2." in shop.comment()) == ({1: "asking"}, True)
+    project.ralph("answer", "#1", "No, use b.txt.")
+    assert (shop.states("--approve"), "No, use b.txt." in shop.prompts()[2]) == ({1: "asking"}, True)
+
+    shop.forge.comment(1, "I do not approve.")
+    with mock.patch.dict(project.env, RALPH_HOME=str(project.base / "elsewhere")):
+        assert (shop.states("--approve"), "The plan of call 5." in shop.comment()) == ({1: "asking"}, True)
+    shop.forge.comment(1, "@ralph approve")
+    shop.forge.comment(1, "Thanks!")
+    assert (shop.states("--approve"), "The plan of call 5." in shop.prompts()[5]) == ({1: "in review"}, True)
+
     shop.forge.comment(shop.forge.pulls()[0].number, "Look again.")
     shop.watch("--approve")
-    assert [call["phase"] for call in shop.project.calls()] == ["research", "plan", "plan", "implement", "implement"]
-    assert shop.files() == {"#1.txt"}
+    assert phases(shop) == ["research", "plan", "plan", "research", "plan", "implement", "implement"]
+
+
+@pytest.mark.parametrize(("fresh", "then"), [(False, "implement"), (True, "plan")])
+def test_a_plan_that_is_too_long_to_show_is_never_carried_out_in_part(shop, fresh, then):
+    shop.project.agent(PLANS.replace("SIZE", "3000"))
+    shop.forge.open_issue("Plan it")
+    shop.watch("--approve")
+    shop.forge.comment(1, "Approved.")
+    if fresh:
+        shop.clone()
+    shop.watch("--approve")
+    assert phases(shop) == ["research", "plan", then]
+
+
+def test_a_comment_that_came_while_the_agent_worked_may_answer_its_question(shop):
+    shop.project.agent("(signal_test(), wait_for_test(), blocked('Which colour?')) if call == 1 else work()")
+    shop.forge.open_issue("Paint it")
+    with shop.watching():
+        shop.project.wait_for_agent()
+        shop.forge.comment(1, "Make it blue.")
+        shop.project.release_agent()
+        wait_until(shop.forge.pulls)
+    assert "Make it blue." in shop.prompts()[1]
+
+
+def test_a_comment_is_not_lost_to_a_run_that_only_verifies_finished_work(shop):
+    project = shop.project
+    project.agent("work()")
+    project.configure(
+        checks=[f"test ! -e '#1.txt' || test -e {project.outside}/go || (touch {project.outside}/reached; sleep 600)"]
+    )
+    shop.forge.open_issue("Add a file")
+    with shop.watching():
+        project.wait_for_agent()
+    project.release_agent()
+    shop.forge.comment(1, "Wrong approach.")
+    shop.watch()
+    assert ["Wrong approach." in prompt for prompt in shop.prompts()] == [False, True]
 
 
 def test_failed_work_is_not_pushed_and_not_paid_for_again(shop):
@@ -186,7 +236,7 @@ def test_an_issue_has_one_budget_over_all_its_runs_and_machines(shop):
     project.fake_claude("write(f'{call}.txt'); carry_on() if call < 3 else complete()")
     shop.forge.open_issue("Take three calls")
     assert "has spent its $1.00" in shop.watch("--max-cost", "1")[1]["detail"]
-    assert "ralph resume" not in project.ralph("status").out
+    assert "esum" not in project.ralph("status").out
     assert (project.ralph("resume").code, project.ralph("pr").code) == (2, 2)
     shop.clone()
     assert (shop.states("--max-cost", "1"), len(shop.prompts())) == ({1: "waiting"}, 2)

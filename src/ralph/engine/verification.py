@@ -41,7 +41,9 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
         tree.record_completion(None)
         return verified
 
-    if spec.review and (objection := review(spec, context, report, log)):
+    task = spec.assignment.task
+    is_only_a_reply = task.is_from_a_tracker and not (tree.candidate.changes or task.resolves_a_merge)
+    if spec.review and not is_only_a_reply and (objection := review(spec, context, report, log)):
         return objection
     return (
         structs.replace(verified, proof=prove(verified, changed, clean_checks, passing, log))

@@ -19,6 +19,7 @@ class IssueTask(Struct, omit_defaults=True):
     title: str
     about: list[str]  # The ids of the feedback and the replies that it takes up.
     state: Literal["open", "committed", "pushed", "unchanged"] = "open"
+    unread: list[str] = []  # Those of the comments among them that no agent has had yet.
     asked: str = ""  # What Ralph last asked a person about it.
     approved_plan: str = ""  # Until it is carried out, since another machine would plan again.
     is_empty: bool = False  # Its commit changes nothing, so only its summary is published.

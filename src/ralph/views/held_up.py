@@ -176,7 +176,7 @@ def _item_for(run: StoredRun, event: events.Event, key: str, live_run: str | Non
 
 def _endings(run: StoredRun, result: Result | None) -> Iterator[Item]:
     def unfinished(heading: str, text: str) -> Item:
-        return Item("unfinished", heading, text, run.id, "resume")
+        return Item("unfinished", f"{heading} ({run.title})" if run.is_watched else heading, text, run.id, "resume")
 
     if not result:
         if run.status == "interrupted":
@@ -184,7 +184,8 @@ def _endings(run: StoredRun, result: Result | None) -> Iterator[Item]:
     elif result.status == "cancelled":
         yield unfinished("Stopped", "You stopped this run. Its work is kept.")
     elif result.status == "limit":
-        yield unfinished("Unfinished", f"{headline(result).rstrip('.')}. Resuming allows as much again.")
+        advice = "The issue's comment says what lets it go on" if run.is_watched else "Resuming allows as much again"
+        yield unfinished("Unfinished", f"{headline(result).rstrip('.')}. {advice}.")
     elif answered := run.last(events.TaskAnswered) if result.tasks is None else None:
         yield unfinished("Answered", f"No agent has read your answer yet: {one_line(answered.text, 300)}")
     elif result.status != "complete" and result.tasks is None:

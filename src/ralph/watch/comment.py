@@ -2,6 +2,7 @@
 
 import base64
 import re
+import zlib
 
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,7 +12,9 @@ from ralph.store.watched import IssueRecord, IssueTask, WatchedIssue
 from ralph.util.text import printable, without_references
 
 MARK = "<!-- ralph:"  # All of Ralph's comments begin so. Its login cannot tell them apart, as that may be a person's.
-_RECORD = re.compile(rf"{MARK}record ([A-Za-z0-9+/=]+) -->")
+RECORD_MARK = f"{MARK}record "
+_MOST_RECORD_BYTES = 1 << 20
+_RECORD = re.compile(rf"{RECORD_MARK}([A-Za-z0-9+/=]+) -->")
 
 
 def _text(text: str, limit: int = 2000) -> str:
@@ -29,8 +32,8 @@ _TEMPLATES.filters |= {"text": _text, "block": _block}
 
 
 def comment_for(issue: WatchedIssue) -> str:
-    record = base64.b64encode(msgspec.json.encode(issue.record)).decode()
-    return f"{MARK}record {record} -->\n\n{_TEMPLATES.get_template('comment.md').render(issue=issue).strip()}"
+    record = base64.b64encode(zlib.compress(msgspec.json.encode(issue.record))).decode()
+    return f"{RECORD_MARK}{record} -->\n\n{_TEMPLATES.get_template('comment.md').render(issue=issue).strip()}"
 
 
 def short_description(record: IssueRecord) -> str:
@@ -40,12 +43,13 @@ def short_description(record: IssueRecord) -> str:
 
 def reply_for(task: IssueTask) -> tuple[str, str]:
     """The mark by which the reply is known again, and its text."""
-    return f"{MARK}reply {task.key} -->", f"**Ralph changed nothing.** {_text(task.summary)}"
+    answer = _block(task.summary) if "\n" in task.summary else _text(task.summary, len(task.summary))
+    return f"{MARK}reply {task.key} -->", f"**Ralph changed nothing.**\n\n{answer}"
 
 
 def record_in(comment: str) -> IssueRecord | None:
     try:
-        found = _RECORD.match(comment)
-        return msgspec.json.decode(base64.b64decode(found[1]), type=IssueRecord) if found else None
-    except (ValueError, msgspec.DecodeError):
+        packed = base64.b64decode(found[1]) if (found := _RECORD.match(comment)) else b""
+        return msgspec.json.decode(zlib.decompressobj().decompress(packed, _MOST_RECORD_BYTES), type=IssueRecord)
+    except (ValueError, zlib.error, msgspec.DecodeError):
         return None

@@ -1,6 +1,7 @@
 """Starting the run for an issue's task: its branch, its file and its request."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -17,13 +18,13 @@ from ralph.trackers.base import Comment, Issue
 from ralph.util.files import write_atomically
 from ralph.util.masking import Secrets
 from ralph.util.paths import issues_folder, make_private
-from ralph.util.text import dollars, slug
+from ralph.util.text import TRUNCATED, dollars, slug
 from ralph.views.lines import line_for
 from ralph.watch import task_text
-from ralph.watch.feedback import Conflict
+from ralph.watch.feedback import Conflict, Feedback
 from ralph.watch.issue_branch import marker_check
 from ralph.watch.issue_context import IssueContext
-from ralph.watch.next_task import Due, Situation
+from ralph.watch.next_task import Situation
 
 
 def task_file(context: IssueContext) -> Path:
@@ -48,13 +49,15 @@ def last_report(context: IssueContext) -> Report | None:
     return next((event.report for event in reported if event), None)
 
 
-def prepare_run(context: IssueContext, issue: Issue, situation: Situation, due: Due, *, plan_again: bool) -> Request:
+def prepare_run(
+    context: IssueContext, issue: Issue, situation: Situation, due: Sequence[Feedback], *, plan_again: bool
+) -> Request:
     """Puts the branch and the file of the current task in place. Feedback is acted on without research or a plan."""
     file, each_run, record = task_file(context), context.watch.each_run, context.record
     filed = _prepared_task(context, issue, situation, due)
     make_private(file.parent)
     write_atomically(file, msgspec.json.encode(filed))
-    _prepare_plan(IssueFile(file), record.tasks[-1].approved_plan, again=plan_again)
+    _prepare_plan(context, IssueFile(file), again=plan_again)
     options = structs.replace(
         each_run.options,
         branch=context.watched.branch,
@@ -73,17 +76,17 @@ def start_run(context: IssueContext, request: Request) -> None:
     context.watch.runs.start(context.watched.id, request, narrate)
 
 
-def _prepared_task(context: IssueContext, issue: Issue, situation: Situation, due: Due) -> FiledTask:
+def _prepared_task(context: IssueContext, issue: Issue, situation: Situation, due: Sequence[Feedback]) -> FiledTask:
     watched, task, branch, checks = context.watched, context.record.tasks[-1], situation.branch, []
-    comments = [item for item in due.feedback if isinstance(item, Comment)]
-    if conflict := next((item for item in due.feedback if isinstance(item, Conflict)), None):
+    comments = [item for item in due if isinstance(item, Comment)]
+    if conflict := next((item for item in due if isinstance(item, Conflict)), None):
         branch.prepare_merge(task.key, conflict)
         paths = branch.conflicting_files(conflict)
         text, checks = task_text.about_a_conflict(issue, conflict, paths, comments), [marker_check(paths)]
     else:
         branch.prepare(task.key, context.watch.base, last_report(context))
         if watched.record.has_pushed:
-            text = task_text.about_feedback(issue, due.feedback, situation.comments, situation.statuses)
+            text = task_text.about_feedback(issue, due, situation.comments, situation.statuses)
         else:
             text = task_text.about_the_issue(issue, comments)
     text = Secrets().mask_unless_a_word(f"{text}\n\n{task_text.about_a_question(task.asked)}".strip())
@@ -91,11 +94,17 @@ def _prepared_task(context: IssueContext, issue: Issue, situation: Situation, du
     return FiledTask(watched.label, task.key, task.title, text, watched.title, checks, bool(conflict), is_done)
 
 
-def _prepare_plan(file: IssueFile, approved: str, *, again: bool) -> None:
-    """Makes a plan that was turned down a draft, and gives an approved one to a machine that did not write it."""
+def _prepare_plan(context: IssueContext, file: IssueFile, *, again: bool) -> None:
+    """Makes a plan that was turned down a draft, and puts the approved one in place if another machine wrote it.
+
+    One that was too long for the comment is then only a draft, and is approved again.
+    """
     artifacts = Artifacts(file.artifacts(read_listing(file).tasks[0]), contextlib.nullcontext())
-    if again:
-        artifacts.reopen("plan")
-    elif approved and not artifacts.is_finished("plan"):
+    approved, here = context.record.tasks[-1].approved_plan, context.public_text.words(artifacts.text("plan"))
+    is_cut = approved.endswith(TRUNCATED)
+    is_here = here.startswith(approved.removesuffix(TRUNCATED)) if is_cut else here == approved
+    if approved and not (is_here and artifacts.is_finished("plan")):
         artifacts.save("research", artifacts.text("research") or "The plan has all that was found.", finished=True)
         artifacts.save("plan", approved, finished=True)
+    if again or (is_cut and not is_here):
+        artifacts.reopen("plan")

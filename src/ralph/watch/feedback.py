@@ -1,7 +1,6 @@
 """What comes back from a pull request as work: writers' comments, failed CI, and a conflict with the base."""
 
 import itertools
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,8 +9,6 @@ from ralph.trackers.base import Comment, Status
 
 OWN_STATUS = "ralph"
 MOST_FRUITLESS = 3
-_ONLY_COURTESY = re.compile(r"(?:lgtm|looks good(?: to me)?|thanks|thank you|nice|great|\+1|[\W_])*", re.I)
-_TO_SOMEONE = re.compile(r"\s*@([\w.-]*\w)")
 
 
 class FailedStatus(NamedTuple):
@@ -34,19 +31,6 @@ class Conflict(NamedTuple):
 
 
 Feedback = Comment | FailedStatus | Conflict
-
-
-def is_for_someone_else(comment: Comment, own_login: str) -> bool:
-    found = _TO_SOMEONE.match(comment.body)
-    return bool(found and found[1].casefold() not in ("ralph", own_login.casefold()))
-
-
-def asks_for_nothing(comment: Comment) -> bool:
-    return not comment.place and len(comment.body) < 80 and bool(_ONLY_COURTESY.fullmatch(comment.body))
-
-
-def approves(reply: Comment) -> bool:
-    return bool(re.fullmatch(r"\W*approved?\W*", reply.body[:100], re.I))
 
 
 def failed_statuses(commit: str, statuses: Sequence[Status]) -> list[FailedStatus]:

@@ -9,19 +9,20 @@ from typing import NamedTuple
 from ralph.backlog.format import task_key
 from ralph.launch.cleanup import remove_unused_checkout
 from ralph.store.watched import IssueRecord, IssueState, IssueTask, WatchedIssue
-from ralph.trackers.base import Issue, PullRequest
+from ralph.trackers.base import Comment, Issue, PullRequest
 from ralph.util.files import remove
 from ralph.util.text import listed
 from ralph.watch.context import WatchContext
 from ralph.watch.dispatch import prepare_run, spent_budget, start_run, task_file
-from ralph.watch.feedback import MOST_FRUITLESS, approves, fruitless_in_a_row
+from ralph.watch.feedback import MOST_FRUITLESS, Feedback, fruitless_in_a_row
 from ralph.watch.issue_context import IssueContext
 from ralph.watch.issue_store import IssueStore
-from ralph.watch.next_task import Due, Situation
+from ralph.watch.next_task import Situation
 from ralph.watch.publishing import earlier_work, publish
 from ralph.watch.reader import Thread
 from ralph.watch.task_runs import TaskRuns
 from ralph.watch.task_text import issue_title, title_for
+from ralph.watch.wording import approves
 
 RETRY_SECONDS = 600
 _TASKS_WITH_TEXTS = 10  # A comment has a limit on its size.
@@ -41,7 +42,7 @@ class IssueWork:
     def __init__(self, context: WatchContext, watched: WatchedIssue) -> None:
         self.watched, self.store = watched, IssueStore(context, watched)
         self._context, self._own = context, IssueContext(context, watched)
-        self._due: tuple[Situation, Due] | None = None
+        self._due: tuple[Situation, list[Feedback]] | None = None
         self._has_lost_its_record = False
         self._retry: tuple[float, str] = 0, ""  # When work that a fault has held up is tried again, and what to say.
 
@@ -88,7 +89,7 @@ class IssueWork:
             if self._due:
                 self.start(issue, no_slot)
         elif not self._context.dry_run:
-            plan_again = self._take_up(issue, due)
+            plan_again = self._take_up(issue, situation, due)
             request = prepare_run(self._own, issue, situation, due, plan_again=plan_again)
             self.stand("working", f"{record.tasks[-1].title}." if record.has_pushed else "")
             self.store.save(issue)
@@ -120,8 +121,7 @@ class IssueWork:
             self.stand("closed", "The issue is closed. Its work is kept.")
         if issue:
             self.store.save(issue)
-        if not context.dry_run:
-            remove(task_file(self._own).parent)  # So that nothing of it stays under Needs you.
+        self._remove_task_file()
         if is_merged and not context.dry_run and self._own.checkout.root.exists():
             remove_unused_checkout(self._own.checkout, dry_run=False)
         watched.is_retired = True
@@ -175,7 +175,7 @@ class IssueWork:
             record.pull_request, record.tasks = pull.url, record.tasks or [earlier_work(situation)]
         if not self._text_is_approved(issue, thread):
             return Standing("asking", _EDITED)
-        if record.question and not (situation.someone_has_stepped_in() or runs.is_answered_here):
+        if record.question and not (situation.someone_has_stepped_in() or runs.answers):
             return Standing("asking", record.question.text)
         return self._next(situation)
 
@@ -187,14 +187,15 @@ class IssueWork:
         record = self._own.record
         if record.has_pushed and not situation.pull:
             return Standing("waiting", "Its pull request cannot be found.")
-        if not (due := situation.due()) and record.current:
+        if (due := situation.due()) is None and record.current:
             record.tasks.pop()
+            self._remove_task_file()
             due = situation.due()
-        pending = due.feedback if due else ()
+        pending = due or []
         if not (record.question or record.current) and fruitless_in_a_row(record, pending) >= MOST_FRUITLESS:
             record.question = situation.question(_FRUITLESS)
             return Standing("asking", _FRUITLESS)
-        if not due:
+        if due is None:
             self._close_question()
             return Standing("in review", "")
         self._due = situation, due
@@ -208,24 +209,29 @@ class IssueWork:
             self._own.record.approved_text = text
         return self._own.record.approved_text == text
 
-    def _take_up(self, issue: Issue, due: Due) -> bool:
+    def _take_up(self, issue: Issue, situation: Situation, due: list[Feedback]) -> bool:
         """Makes it the current task. True if a reply has just turned that one's plan down."""
-        record, question, ids = self._own.record, self._own.record.question, [item.id for item in due.feedback]
+        record, question, ids = self._own.record, self._own.record.question, [item.id for item in due]
+        replies = [*(reply.body for reply in situation.new_replies()), *TaskRuns(self._own).answers]
         if not record.current:
             key = task_key(issue.url, str(record.start), str(len(record.tasks)), *ids * record.has_pushed)
-            record.tasks.append(
-                IssueTask(key, title_for(due.feedback) if record.has_pushed else issue_title(issue), [])
-            )
+            record.tasks.append(IssueTask(key, title_for(due) if record.has_pushed else issue_title(issue), []))
             for old in record.tasks[:-_TASKS_WITH_TEXTS]:
                 old.summary, old.concerns, old.asked = "", [], ""
         task = record.tasks[-1]
+        task.unread += [item.id for item in due if isinstance(item, Comment) and item.id not in task.about]
         task.about = list(dict.fromkeys([*task.about, *ids]))
         if not question:
             return False
         task.asked, record.question, record.counted_from = question.text, None, len(record.tasks) - 1
         if question.plan:
-            task.approved_plan = question.plan if all(map(approves, due.replies[-1:])) else ""
+            task.approved_plan = question.plan if any(map(approves, replies[-1:])) else ""
         return bool(question.plan and not task.approved_plan)
+
+    def _remove_task_file(self) -> None:
+        """Then nothing of the task stays under Needs you."""
+        if not self._context.dry_run:
+            remove(task_file(self._own).parent)
 
     def _close_question(self) -> None:
         if self._own.record.question:

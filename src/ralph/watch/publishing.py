@@ -27,7 +27,7 @@ def publish(context: IssueContext, issue: Issue, pull: PullRequest | None, save_
     if task.is_empty:
         save_record()
         _reply(context, pull, task)
-        task.state = "unchanged"
+        task.state, task.summary = "unchanged", context.public_line(task.summary, 300)
         return
     if pushed := branch.pushed_commit_of(task.key):
         task.commit = pushed

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar, cast
 
 from ralph.trackers.base import Comment, Issue, Labelling, Person, PullRequest, Tracker
-from ralph.watch.comment import MARK, record_in
-from ralph.watch.feedback import is_for_someone_else
+from ralph.watch.comment import MARK, RECORD_MARK
+from ralph.watch.wording import addressee
 
 _T = TypeVar("_T")
 _SETTLING_SECONDS = 2  # A tracker's times are whole seconds, so two changes in a row can show as one.
@@ -75,15 +75,16 @@ class Reader:
 
     def _read_thread(self, issue: Issue) -> Thread:
         labelling, comments = self._tracker.issues.labelling(issue), self._tracker.issues.comments(issue)
-        with_records = (comment for comment in comments if record_in(comment.body))
+        with_records = (comment for comment in comments if comment.body.startswith(RECORD_MARK))
         own = (one for one in with_records if one.author.login == self._login or self._is_writer(one.author))
         trusted = bool(labelling and self._is_writer(labelling.by)), self._is_writer(issue.author)
         return Thread(labelling, *trusted, next(own, None), self._by_writers(comments))
 
     def _by_writers(self, comments: list[Comment]) -> list[Comment]:
-        """Without Ralph's own, and those that are addressed to another person."""
-        theirs = (one for one in comments if not (one.body.startswith(MARK) or is_for_someone_else(one, self._login)))
-        return [one for one in theirs if self._is_writer(one.author)]
+        """Without Ralph's own, and those that are addressed to another writer."""
+        theirs = (one for one in comments if not one.body.startswith(MARK) and self._is_writer(one.author))
+        named = ((comment, addressee(comment.body, self._login)) for comment in theirs)
+        return [comment for comment, name in named if not (name and self._is_writer(Person(name)))]
 
     def _is_writer(self, person: Person) -> bool:
         if person.login not in self._writers:

@@ -26,6 +26,7 @@ class Committed(NamedTuple):
 class NeedsReply(NamedTuple):
     text: str
     plan: str = ""
+    by_an_agent: bool = False  # More words for the agent may be all that it needs.
 
 
 class ReachedLimit(NamedTuple):
@@ -50,9 +51,11 @@ def ending_of(run: StoredRun) -> RunEnding:
     if parked := run.last(events.TaskParked):
         at_first = (check for check in run.events(events.CheckEnded) if check.round is None and not check.passed)
         red = (f"`{check.command}` was failing before any agent ran." for check in at_first if parked.why == "failed")
-        return NeedsReply(" ".join([_WHY_PARKED[parked.why], *red, parked.reason]).strip())
+        return NeedsReply(
+            " ".join([_WHY_PARKED[parked.why], *red, parked.reason]).strip(), by_an_agent=parked.why != "skipped"
+        )
     if (saved := run.last(events.ArtifactSaved)) and awaits_approval(run, saved):
-        return NeedsReply("This plan awaits approval.", saved.text)
+        return NeedsReply("This plan awaits approval.", saved.text, by_an_agent=True)
     if result.status == "cancelled":
         by_hand = any(order.verb.startswith("stop") for order in run.events(events.Steered))
         return NeedsReply("Someone stopped its run on Ralph's machine. The work is kept.") if by_hand else None

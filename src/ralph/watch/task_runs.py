@@ -1,6 +1,6 @@
 """Bringing the runs of an issue's current task into its record: their cost, and how the last one ended."""
 
-from ralph.events import TaskAnswered
+from ralph.events import CallStarted, TaskAnswered
 from ralph.process.identity import identify
 from ralph.store.runs import StoredRun, runs_on_own_branch
 from ralph.util.text import keep_start
@@ -11,7 +11,7 @@ from ralph.watch.issue_context import IssueContext
 from ralph.watch.next_task import Situation
 
 _MOST_CONCERNS = 5
-_PLAN_CHARS = 12_000
+_PLAN_CHARS, _REPLY_CHARS = 20_000, 6000
 
 
 class TaskRuns:
@@ -26,9 +26,9 @@ class TaskRuns:
         )  # For a dry run.
 
     @property
-    def is_answered_here(self) -> bool:
-        """With `ralph answer`, or in the dashboard."""
-        return any(run.has(TaskAnswered) for run in self._runs[-1:])
+    def answers(self) -> list[str]:
+        """Those that were given on this machine, with `ralph answer` or in the dashboard."""
+        return [answer.text for run in self._runs[-1:] for answer in run.events(TaskAnswered)]
 
     def count_cost(self) -> None:
         record = self._context.record
@@ -42,12 +42,14 @@ class TaskRuns:
         run: StoredRun | None = next(reversed(self._runs), None)
         if not run or run.id == context.watched.last_run:
             return ""
+        if any(call.phase == "implement" for call in run.events(CallStarted)):
+            record.tasks[-1].unread = []
         match ending := run_endings.ending_of(run):
             case run_endings.Committed() as committed:
                 self._note_commit(committed, situation)
-            case run_endings.NeedsReply(text, plan):
+            case run_endings.NeedsReply(text, plan, by_an_agent):
                 shown = keep_start(context.public_text.words(plan), _PLAN_CHARS)
-                record.question = situation.question(context.public_line(text), shown)
+                record.question = situation.question(context.public_line(text), shown, by_an_agent=by_an_agent)
             case run_endings.ReachedLimit(why) if not spent_budget(context):
                 record.question = situation.question(context.public_line(why))
         context.watched.last_run = run.id
@@ -66,6 +68,9 @@ class TaskRuns:
         task.verified, record.question = committed.verified and branch.is_at(commit), None
         task.is_empty = branch.is_empty(commit) and not conflict_among(task.about, "")
         task.state, task.approved_plan = "committed", ""
+        task.about, task.unread = [name for name in task.about if name not in task.unread], []  # They come back.
+        if task.is_empty and record.has_pushed and report:
+            task.summary = keep_start(context.public_text.words(report.summary), _REPLY_CHARS)
         if task.is_empty and not record.has_pushed:
             task.state = "unchanged"
             record.question = situation.question(f"The agent found nothing to change. {task.summary}")

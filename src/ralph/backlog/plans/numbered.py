@@ -178,7 +178,7 @@ def _section_prose(document: Document, steps: Sequence[Step]) -> dict[Heading, s
     with_steps, holders = {heading for step in steps for heading in (*step.headings, step.heading)}, list[Heading]()
     for heading, lines in document.sections():
         holders = [outer for outer in holders if outer.level < heading.level]
-        text = re.sub(r"\n{3,}", "\n\n", document.text(n for n in lines if n not in taken)).strip("\n -")
+        text = re.sub(r"\n{3,}", "\n\n", document.text(n for n in lines if n not in taken)).rstrip("\n -").strip()
         if heading in with_steps:
             prose[heading] = text
             holders.append(heading)
