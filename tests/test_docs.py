@@ -40,6 +40,25 @@ def test_the_references_are_current(name, text):
     assert (DOCS / name).read_text() == text, "Run `make docs`."
 
 
+def test_the_command_reference_gives_each_command_all_its_options():
+    own, _, shared = PAGES["commands.md"].read_text().partition("## Shared options\n")
+    contexts = [click.Context(ralph, info_name="ralph")]
+    for parent in contexts:
+        if isinstance(group := parent.command, click.Group):
+            inner = {name: group.get_command(parent, name) for name in group.list_commands(parent)}
+            contexts += [click.Context(command, parent, name) for name, command in inner.items() if not command.hidden]
+    assert len(contexts) > 50
+    for context in contexts[1:]:
+        name = context.command_path.removeprefix("ralph ")
+        entries = [next(entry for entry in own.split("\n- ") if re.match(rf"\*\*`ralph {name}[ `]", entry))]
+        entries += [entry for entry in shared.split("\n- ") if f"`{name}`" in entry.partition("\n")[0]]
+        listed = re.findall(r"^  - `(.*?)`", "\n".join(entries), re.M)
+        options = [
+            option for option in context.command.params if isinstance(option, click.Option) and not option.hidden
+        ]
+        assert sorted(listed) == sorted(option.get_help_record(context)[0] for option in options), name
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_links_lead_somewhere(name):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[name].read_text()):
@@ -77,10 +96,7 @@ def test_every_json_example_is_a_valid_config_or_prd(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name",
-    ["getting-started.md", "writing-tasks.md", "ralph-sh.md", "runs.md", "prd.md", "parallel.md", "public-surface.md"],
-)
+@pytest.mark.parametrize("name", ["getting-started.md", "tasks.md", "runs.md", "parallel.md", "public-surface.md"])
 def test_the_examples_of_a_page_run_in_order(project, name):
     project.fake_claude(ALL_ROUNDER)
     project.write("Makefile", "test:\n\ttrue\n")
