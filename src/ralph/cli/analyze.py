@@ -6,12 +6,14 @@ import msgspec
 from ralph.cli.common import current_tree, open_history, say, say_json
 from ralph.util.text import count, duration
 from ralph.views import analysis
+from ralph.views.more_workers import RunTime
+from ralph.views.time_spent import in_words
 
 
 @click.group(invoke_without_command=True)
 @click.pass_context
 def analyze(context: click.Context) -> None:
-    """Show what fails most in this project, what that cost, and what would help."""
+    """Show what fails most in this project, what that cost, where the time went, and what would help."""
     if context.invoked_subcommand is None:
         with open_history() as database:
             _show(analysis.analyze(database, current_tree()))
@@ -47,7 +49,13 @@ def _show(found: analysis.Analysis) -> None:
             for task in found.task_failure_rates
         ],
         "Suggestions": [f"  - {advice}" for advice in found.recommendations],
+        "Time": _about_time(found.last_run) if found.last_run else [],
     }
     for heading, lines in sections.items():
         if lines:
             say("\n".join(["", f"{heading}:", *lines]))
+
+
+def _about_time(run: RunTime) -> list[str]:
+    took = f"The last run, {run.run_id}, took {duration(sum(run.seconds.values()))} with {count(run.workers, 'worker')}"
+    return [f"  {took}.", f"  That went to {in_words(run.seconds)}.", f"  {run.advice}"]

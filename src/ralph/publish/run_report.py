@@ -16,6 +16,7 @@ from ralph.views.attention import needs_you
 from ralph.views.held_up import headline
 from ralph.views.progress import RunProgress
 from ralph.views.task_records import task_records
+from ralph.views.time_spent import in_words, time_spent
 from ralph.views.timeline import last_event_time, rounds_of
 
 _ANSWERS_ONLY = ("prd", "review")  # These runs verify nothing.
@@ -77,7 +78,7 @@ def _parts(run: StoredRun) -> tuple[str, str]:
         "rounds": rounds,
         "warnings": list(dict.fromkeys(note.message for note in run.events(events.Notice) if note.level == "warning")),
         "seconds": until - run.started,
-        "waited": sum(wait.ended - wait.started for round_ in rounds for wait in round_.waits),
+        "time_spent": in_words(time_spent(run, until)),
     }
     opening, details = (_TEMPLATES.get_template(name).render(values) for name in ("report.md", "report_details.md"))
     return opening, details

@@ -17,6 +17,7 @@ from ralph.store.runs import recent_runs
 from ralph.store.tree_store import TreeStore
 from ralph.util.paths import work_trees_of
 from ralph.util.text import count, duration, gist, one_line
+from ralph.views.more_workers import RunTime, run_time
 
 _MOST_LISTED = 10
 _VARYING = re.compile(r"refs/ralph/\S+|/tmp/\S+|\b0x[0-9a-f]+|\b[0-9a-f]{7,}\b|\d+(\.\d+)?")
@@ -55,12 +56,15 @@ class Analysis(Struct, rename="camel"):
     failure_usage: UsageTotal
     failure_seconds: float
     recommendations: list[str]
+    last_run: RunTime | None = None  # The newest that worked on a backlog's tasks, and has ended.
 
 
 def analyze(database: Database, tree: Path) -> Analysis:
     tally = _Tally()
     since = TreeStore(database, tree).get(FAILURES_CLEARED_AT) or 0
-    for run in reversed(recent_runs(database, work_trees_of(tree))):
+    runs = recent_runs(database, work_trees_of(tree))
+    ended = (run for run in runs if run.kind == "run" and run.status != "running" and run.has(events.RoundStarted))
+    for run in reversed(runs):
         if (run.ended or time.time()) > since:
             tally.rounds.clear()
             tally.attempts.clear()
@@ -79,6 +83,7 @@ def analyze(database: Database, tree: Path) -> Analysis:
         tally.wasted,
         round(tally.wasted_seconds, 1),
         [*_about_a_common_cause(tally), *_about_tasks(tally), *_about_the_set_up(tally)],
+        next(map(run_time, ended), None),
     )
 
 

@@ -15,6 +15,7 @@ from ralph.views.attention import needs_you
 from ralph.views.items import Item
 from ralph.views.progress import RunProgress
 from ralph.views.task_records import TaskRecord, task_records
+from ralph.views.time_spent import Use, time_spent
 from ralph.views.timeline import Round, last_event_time, rounds_of
 
 _TASK_ORDER = ("running", "parked", "ready", "waiting", "done", "skipped")
@@ -39,6 +40,10 @@ class RunView:
     @cached_property
     def until(self) -> float:
         return time.time() if self.live else last_event_time(self.run)
+
+    @cached_property
+    def time_spent(self) -> dict[Use, float]:
+        return time_spent(self.run, self.until)
 
     @property
     def usage(self) -> UsageTotal:
