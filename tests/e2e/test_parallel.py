@@ -42,21 +42,6 @@ def test_ready_tasks_run_at_once_in_prepared_worktrees_and_dependencies_wait(pro
     assert_tidy(project)
 
 
-def test_three_tasks_that_edit_one_line_all_land_without_spending_a_retry(project):
-    project.write("line", "start\n")
-    project.prd(1, 2, 3)
-    project.agent(f"""{TOGETHER}
-    line = Path("line").read_text().strip()
-    together(3 if call <= 3 else 5)
-    write("line", f"{{line}} {{task}}\\n"); complete()
-    """)
-    ran = project.ralph("run", "--parallel", "3", "--max-retries", "0")
-    assert (ran.code, sorted(project.read("line").split())) == (0, ["S1", "S2", "S3", "start"])
-    assert [event["failure"] for event in project.events("attempt_failed")] == ["conflict"] * 3
-    assert ("runs alone" in ran.err, "+start S" in project.calls()[3]["prompt"]) == (True, True)
-    assert_tidy(project)
-
-
 def test_edits_to_different_parts_of_a_file_merge_without_another_call(project):
     project.write("file", "S1\n" + "\n" * 9 + "S2\n")
     project.prd(1, 2)

@@ -1,13 +1,13 @@
 """A task's research, plan and summary: files that people review, and that say which phases are done."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ralph.events import UsageTotal
 from ralph.outcomes import Verified
 from ralph.task import Task
+from ralph.util.commit_lock import CommitLock
 from ralph.util.files import prose, read_limited, write_atomically
 from ralph.util.text import keep_start, printable
 
@@ -30,7 +30,7 @@ class TaskResult(NamedTuple):
 class Artifacts:
     """A phase is finished when its file exists and no `.draft` marker lies beside it."""
 
-    def __init__(self, folder: Path, lock: AbstractContextManager[object]) -> None:
+    def __init__(self, folder: Path, lock: CommitLock[Any]) -> None:
         """`lock` keeps writes out of the way of a commit that another thread is making."""
         self.folder = folder
         self._lock = lock
@@ -43,10 +43,13 @@ class Artifacts:
 
     def mark_unfinished(self, phases: Sequence[Preparation]) -> None:
         """Marks them unfinished ahead of time, so that a file that an agent writes itself is only a draft."""
-        with self._lock:
+
+        def mark() -> None:
             for phase in phases:
                 if not self.is_finished(phase):
                     write_atomically(self._draft_file(phase), b"")
+
+        self._lock.now_or_after_commit(mark)
 
     def reopen(self, phase: Preparation) -> None:
         """Makes a finished phase's file a draft again."""

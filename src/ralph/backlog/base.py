@@ -66,8 +66,7 @@ TaskUpdate = Literal["in_progress", "done"] | Complexity
 
 
 class Backlog(Protocol):
-    # Keeps other threads from reading or changing it. The methods take this themselves.
-    lock: AbstractContextManager[object]
+    """Any thread may call these."""
 
     def list(self) -> Listing:
         """The tasks as they are now. Raises `Refusal`, naming the place, if the backlog cannot be read."""

@@ -48,11 +48,6 @@ class CheckoutBacklog(BacklogFiles):
         is_another_prd = resuming and bool(last) and named != user_backlog.parse(last).branch
         self._has_users_copy = bool(found) and not is_another_prd
 
-    def list(self) -> Listing:
-        with self.lock:
-            listing, copy = self._parse(self.current()), self._following
-            return replace(listing, notices=copy.notices, ignored_edit=copy.problem) if copy else listing
-
     def current(self) -> Files:
         """The list as the checkout should have it."""
         return moved(self._joined(self._from_user()), self._git.root, self._store.root)
@@ -87,6 +82,10 @@ class CheckoutBacklog(BacklogFiles):
             merged_in = self._write_list()
             with super().closing(task, result, log) as written:
                 yield merged_in + written
+
+    def _listing_now(self) -> Listing:
+        listing, copy = self._parse(self.current()), self._following
+        return replace(listing, notices=copy.notices, ignored_edit=copy.problem) if copy else listing
 
     def _write_list(self) -> Written:
         user_files = self._from_user()

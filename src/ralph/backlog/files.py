@@ -1,11 +1,12 @@
 """A backlog that is kept in files: the list itself, its progress log, and each task's artifacts."""
 
 import contextlib
+import functools
 import re
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ralph.backlog import progress_log
 from ralph.backlog.artifacts import ARTIFACT_FILES, Artifacts, TaskResult
@@ -18,6 +19,7 @@ from ralph.log import Log
 from ralph.process.lock import lock_folder
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
+from ralph.util.commit_lock import CommitLock
 from ralph.util.files import content_of, write_atomically
 from ralph.workspace.work_filter import BacklogPaths
 
@@ -27,6 +29,14 @@ _ARCHIVE_NAME = re.compile(r"\d{4}-\d\d-\d\d-.+")
 Written = list[Path]  # The files that an edit changed.
 
 
+class Snapshot(NamedTuple):
+    """What other workers read while a commit has the files."""
+
+    listing: Listing
+    files: Files
+    progress: bytes
+
+
 class BacklogFiles:
     """Implements `Backlog` for every file format."""
 
@@ -34,7 +44,7 @@ class BacklogFiles:
         """`copies` is the folder for changed files that Ralph had to put back."""
         path = self.path = file_format.path
         self.format = file_format
-        self.lock: contextlib.AbstractContextManager[object] = threading.RLock()
+        self.lock = CommitLock[Snapshot]()
         self.progress_file = path.with_name(progress_log.NAME) if file_format.keeps_progress else None
         self.guard = BacklogGuard(file_format, self.progress_file, store, copies)
         own = [path, self.progress_file, path.with_name(LAST_BRANCH_FILE)] if self.progress_file else [path]
@@ -43,15 +53,16 @@ class BacklogFiles:
         self._last_read: tuple[Files, Listing] | None = None
 
     def list(self) -> Listing:
-        with self.lock:
-            return self._parse(self.format.load())
+        with self.lock.or_snapshot() as snapshot:
+            return snapshot.listing if snapshot else self._listing_now()
 
     def update(self, task: Task, change: TaskUpdate) -> None:
         if change == "done":
             self._edit_task(task, self._closed)
         else:
             name = "status" if change == "in_progress" else "complexity"
-            self._edit_task(task, lambda files, found: self.format.with_field(files, found, name, change))
+            with_field = functools.partial(self.format.with_field, name=name, value=change)
+            self.lock.now_or_after_commit(lambda: self._edit_task(task, with_field))
 
     def split(self, task: Task, parts: Sequence[tuple[str, str]]) -> None:
         self._edit_task(task, lambda files, found: self.format.split(files, found, parts))
@@ -71,8 +82,12 @@ class BacklogFiles:
         return Artifacts(self.format.artifacts(task), self.lock)
 
     def recent_progress(self) -> str:
+        with self.lock.or_snapshot() as snapshot:
+            return progress_log.excerpt(snapshot.progress if snapshot else self.progress())
+
+    def snapshot(self) -> Snapshot:
         with self.lock:
-            return progress_log.excerpt(self.progress())
+            return Snapshot(self._listing_now(), self.format.load(), self.progress())
 
     @contextlib.contextmanager
     def closing(self, task: Task, result: TaskResult, log: Log) -> Iterator[Written]:
@@ -106,6 +121,9 @@ class BacklogFiles:
         with self.lock, lock_folder(self.path):
             files = self.format.load()
             return _write(change(files), files)
+
+    def _listing_now(self) -> Listing:
+        return self._parse(self.format.load())
 
     def _edit_task(self, task: Task, change: Callable[[Files, Task], Files]) -> Written:
         """Edits a task as it is now. Nothing happens to one that the user has removed or renamed meanwhile."""

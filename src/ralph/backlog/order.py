@@ -1,7 +1,9 @@
 """Which tasks are ready, and which comes next."""
 
+import functools
 import graphlib
 import itertools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -12,6 +14,8 @@ from ralph.events import TaskRow, TaskState
 from ralph.store.keys import TASK_PROGRESS
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
+
+_FILE_NAME = re.compile(r"(?<![\w.-])[\w-]{2,}(?:\.[\w-]+)*\.[A-Za-z]\w{0,7}(?![\w/(-])")  # Without its folders.
 
 
 def check_dependencies(tasks: Sequence[Task], source: Path) -> None:
@@ -54,6 +58,17 @@ def ready(tasks: Sequence[Task]) -> list[Task]:
     """The open tasks that wait for nothing, the most urgent first."""
     waits = waits_for(tasks)
     return sorted((task for task in tasks if waits.get(task.id) == []), key=lambda task: task.priority)
+
+
+def other_files_first(ready: Sequence[Task], under_way: Iterable[Task]) -> list[Task]:
+    """Puts last the tasks that name the most files in common with those under way, since they may conflict."""
+    in_use = {name for task in under_way for name in _file_names(task.text)}
+    return sorted(ready, key=lambda task: len(_file_names(task.text) & in_use)) if in_use else list(ready)
+
+
+@functools.lru_cache(maxsize=4096)
+def _file_names(text: str) -> frozenset[str]:
+    return frozenset(_FILE_NAME.findall(text))
 
 
 def first_to_try(ready: Sequence[Task], store: TreeStore) -> Task:

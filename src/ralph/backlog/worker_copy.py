@@ -30,10 +30,12 @@ class WorkerCopy:
     def refresh(self, task: Task) -> Files:
         """Brings the copy up to date, and gives the list's files as they now are there."""
         real = self._real
-        with real.lock:
-            listed = moved(real.format.load(), self._root, self._checkout)
-            beside = [*filter(None, [real.progress_file]), *real.format.artifacts(task).glob("*.md")]
-            others = moved({path: path.read_bytes() for path in beside if path.is_file()}, self._root, self._checkout)
+        with real.lock.or_snapshot() as snapshot:
+            listed = moved(snapshot.files if snapshot else real.format.load(), self._root, self._checkout)
+            beside = {path: path.read_bytes() for path in real.format.artifacts(task).glob("*.md") if path.is_file()}
+            if real.progress_file and (progress := snapshot.progress if snapshot else real.progress()):
+                beside[real.progress_file] = progress
+        others = moved(beside, self._root, self._checkout)
         present = self.files.format.load()
         for path in present.keys() - listed.keys():
             path.unlink()
@@ -61,7 +63,10 @@ class WorkerCopy:
             read_listing(self._real.format, merged)
             return merged
 
-        try:
-            self._real.edit(with_additions)
-        except Refusal as refusal:
-            log.warn(f"The agent's additions to the list no longer fit it, and are left out: {refusal}")
+        def add() -> None:
+            try:
+                self._real.edit(with_additions)
+            except Refusal as refusal:
+                log.warn(f"The agent's additions to the list no longer fit it, and are left out: {refusal}")
+
+        self._real.lock.now_or_after_commit(add)

@@ -102,7 +102,8 @@ class RemoteWorker(CheckoutWorker):
     def _send(self, spec: AttemptSpec | None, checks: tuple[Check, ...], log: Log) -> RemoteResult:
         store, key = self._cluster.run.store, PENDING_ATTEMPT.of(self.tree.task_key)
         given = self._backlog.refresh(self.tree.task) if self._backlog else {}
-        result = self._pick_up(spec, log) or self._start_until_done(spec, checks, log)
+        with self.context.check_slots.held(log):  # An attempt may run its checks at any time.
+            result = self._pick_up(spec, log) or self._start_until_done(spec, checks, log)
         if result.ref and (pending := store.get(key)):
             self._take_work(pending, result, log)
             if self._backlog:

@@ -23,7 +23,7 @@ from ralph.cluster.remote import Remote
 from ralph.cluster.returned_work import push_commit, send_work
 from ralph.config import Settings
 from ralph.engine.attempt import attempt
-from ralph.engine.context import AttemptContext, Slot
+from ralph.engine.context import AttemptContext
 from ralph.errors import EXPECTED_ERRORS, GitError, Halt, Refusal, as_halt
 from ralph.log import Log
 from ralph.process.commands import CommandRunner
@@ -117,7 +117,7 @@ def _set_up(request: RemoteRequest, git: Git, store: TreeStore, calls: AgentClie
     backlog = BacklogFiles(open_format(git.root / code.backlog), store, calls.logs) if code.backlog else None
     tree = TaskTree(git, project, store, backlog.paths if backlog else NO_BACKLOG)
     guard, number = backlog.guard.guard_edits if backlog else no_guard, int(git.root.name.rpartition("-")[2])
-    context = AttemptContext(tree, calls, Prompts(project), guard, Slot(number))
+    context = AttemptContext(tree, calls, Prompts(project), guard, number)
     context.prepare(log)
     tree.begin_task(request.task, log)
     store.set(SET_UP_FOR_RUN, request.run_id)

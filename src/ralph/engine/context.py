@@ -17,6 +17,7 @@ from ralph.log import Log
 from ralph.options import Options
 from ralph.process.commands import CommandRunner
 from ralph.process.lock import TREE_VARIABLE
+from ralph.process.slots import Slots
 from ralph.prompts import Prompts
 from ralph.store.memory import Memory
 from ralph.store.tree_store import TreeStore
@@ -60,38 +61,47 @@ class AttemptSpec(Struct, frozen=True):
     max_report_chars: int
     before_task: BeforeTask = BeforeTask()
     prove: bool = False
+    conflicted: tuple[str, ...] = ()  # The files in which Ralph has written conflict markers.
 
 
-class Slot(NamedTuple):
-    """Which of a run's workers this is."""
+class SharedChecks(NamedTuple):
+    """What the workers of a parallel run share, so that they run no check twice and not too many at once."""
 
-    number: int  # 0 is the one in the user's folder.
-    passed: PassedChecks | None = None  # Shared by all the workers of a parallel run.
+    passed: PassedChecks | None  # With one worker there is none, since a second run is what shows a flaky check.
+    slots: Slots
 
 
 class AttemptContext:
     """The tree in which a worker's attempts happen, and the means that they have there."""
 
     def __init__(
-        self, tree: TaskTree, calls: AgentClient, prompts: Prompts, guard_edits: EditGuard, slot: Slot
+        self,
+        tree: TaskTree,
+        calls: AgentClient,
+        prompts: Prompts,
+        guard_edits: EditGuard,
+        number: int,
+        shared: SharedChecks | None = None,
     ) -> None:
+        """`number` is the worker's. It is 0 in the user's folder."""
+        passed, self.check_slots = shared or (None, Slots(1))
         self.tree, self.calls, self.prompts, self.guard_edits = tree, calls, prompts, guard_edits
         config, users_root = calls.settings.config, tree.git.user_git.root
         self.env: dict[str, str | None] = {
             "RALPH_RUN_ID": tree.git.run_id,
-            "RALPH_WORKER": str(slot.number),
+            "RALPH_WORKER": str(number),
             TREE_VARIABLE: str(users_root),
         }
-        if slot.number:  # TICKETS_DIR points at the user's folder. Agents must not get the Temporal key.
+        if number:  # TICKETS_DIR points at the user's folder. Agents must not get the Temporal key.
             self.env |= {"TICKETS_DIR": None, "TEMPORAL_API_KEY": None}
         if tree.git.is_ralphs_checkout:
             self.env |= checkout_variables(tree.root, users_root, tree.users_project)
         seconds = config.check_timeout_ms / 1000
         self.commands = CommandRunner(calls.runner, seconds, self.env, calls.sandbox, calls.control.raise_if_stopped)
-        self.check_runner = CheckRunner(tree, self._runner_for, slot.passed)
-        self.clean_checks = CleanChecks(tree, self._runner_for)
+        self.check_runner = CheckRunner(tree, self._runner_for, passed, self.check_slots)
+        self.clean_checks = CleanChecks(tree, self._runner_for, self.check_slots)
         self._is_detected: dict[str, bool] = {}
-        self.set_up = SetUp(tree, self.check_runner, config.setup, calls.sandbox) if slot.number else None
+        self.set_up = SetUp(tree, self.check_runner, config.setup, calls.sandbox) if number else None
 
     def prepare(self, log: Log) -> None:
         """Installs what a checkout needs, if that has changed. The user's own folder is theirs to prepare."""

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ralph.engine.landing_wait import after_other_landings
 from ralph.events import Event, ToolUsed
 from ralph.log import Log
 from ralph.util.files import changed_since
@@ -38,15 +37,18 @@ def watch_users_folder(tree: TaskTree, main: TaskTree, log: Log) -> Iterator[Log
     did_nothing = not (is_verifying or work_before or tree.candidate.changes) and tree.candidate.completion
     if main.git.is_ralphs_checkout and not (tool_calls or did_nothing):
         return
-    with after_other_landings(main.lock, log):
+
+    def flag_changes() -> None:
         paths = [path for path in _changed_since(tree, began) if not _is_ralphs(path, main)]
-    if main.git.is_ralphs_checkout and not did_nothing:
-        paths = [path for path in paths if any(path in call for call in tool_calls)]
-    if paths:
-        log.needs_user(
-            f"{listed(paths)} changed in your folder while an agent ran. If that was not you, the agent wrote outside "
-            "its checkout. The change is in no commit."
-        )
+        if main.git.is_ralphs_checkout and not did_nothing:
+            paths = [path for path in paths if any(path in call for call in tool_calls)]
+        if paths:
+            log.needs_user(
+                f"{listed(paths)} changed in your folder while an agent ran. If that was not you, the agent wrote "
+                "outside its checkout. The change is in no commit."
+            )
+
+    main.lock.now_or_after_commit(flag_changes)
 
 
 def _changed_since(tree: TaskTree, moment: float) -> list[str]:

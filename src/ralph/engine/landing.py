@@ -29,6 +29,7 @@ from ralph.workspace.commit import Committer, NotCommitted
 Accepted = Verified | Continued  # Unfinished work lands only under `ralph loop --commit`.
 LandingOutcome = Landed | Continued | Blocked | Failed
 RunChecks = Callable[[Sequence[Check], Log], list[CheckEnded]]
+UNNOTICED_SECONDS = 0.5  # A landing that takes no longer is not shown as a wait, and its worker waits for it.
 
 
 class BranchTaken(Exception):
@@ -38,6 +39,9 @@ class BranchTaken(Exception):
 class Landing(Protocol):
     def require_branch(self, log: Log) -> None:
         """Stops the run if work can no longer land on its branch."""
+
+    def between_commits(self) -> AbstractContextManager[object]:
+        """Waits for any commit that is under way, and keeps the next from starting."""
 
     def around_attempt(self, worker: Worker, task: Task, log: Log) -> AbstractContextManager[None]:
         """Is entered for an attempt and its landing. It may keep other work from landing meanwhile."""
@@ -62,6 +66,9 @@ class FolderLanding:
 
     def require_branch(self, log: Log) -> None:
         self._tree.head.require_branch()
+
+    def between_commits(self) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def around_attempt(self, worker: Worker, task: Task, log: Log) -> AbstractContextManager[None]:
         return nullcontext()

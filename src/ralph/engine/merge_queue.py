@@ -1,153 +1,129 @@
-"""Landing from a checkout: one candidate at a time is moved onto the newest commit, checked again, and committed."""
+"""The merge queue. Candidates are checked at the same time, each on top of those ahead of it, and land in order."""
 
 import contextlib
 import threading
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 
-from msgspec import structs
-
-from ralph.backlog.base import Backlog
 from ralph.changes import Candidate
+from ralph.engine.branch_landing import BranchLanding
+from ralph.engine.conflicts import Conflicts
 from ralph.engine.context import RunContext
-from ralph.engine.landing import Accepted, BranchTaken, FolderLanding, LandingOutcome
-from ralph.engine.landing_wait import after_other_landings
+from ralph.engine.landing import UNNOTICED_SECONDS, Accepted, BranchTaken, LandingOutcome
+from ralph.engine.queue_order import Place, QueueOrder
+from ralph.engine.queued_work import QueuedWork
 from ralph.engine.worker import Worker
-from ralph.events import BranchHeld, CheckEnded
+from ralph.events import LandingQueued
 from ralph.log import Log
-from ralph.outcomes import Blocked, Failed, Verified
-from ralph.report import Report
+from ralph.outcomes import Failed, Landed
 from ralph.task import Task
-from ralph.util.text import keep_start, listed
-from ralph.verify.check_set import Check
-from ralph.verify.checks import apply_check_results
 from ralph.work.source import Assignment
-from ralph.workspace.branch import Branch
-from ralph.workspace.checkpoint import HandedOver
-from ralph.workspace.moving_work import follow_branch, handed_over, move_onto, take_back, uncommitted_in_the_way
 
-_CONFLICTS_BEFORE_RUNNING_ALONE = 2
+_POLL_SECONDS = 0.1
 
 
 class MergeQueue:
     """Lands the work of workers that have checkouts, so that each commit was checked on top of the one before."""
 
-    def __init__(self, run: RunContext, main: Worker, backlog: Backlog | None, branch: Branch | None) -> None:
-        """Commits are made in the tree of `main`: the user's folder, or with `branch` a checkout that moves that."""
+    def __init__(self, run: RunContext, branch: BranchLanding) -> None:
         self._run = run
-        self._main = main.tree
-        self._main_worker = main
-        self._backlog = backlog
         self._branch = branch
-        self._folder = FolderLanding(run, main, backlog, branch)
-        self._landing_lock = threading.RLock()  # Only its holder may land, so the newest commit stays the newest.
-        self._conflicts: Counter[str] = Counter()
-        self._empty_commit: str | None = None
-
-    def newest_commit(self) -> str:
-        with self._main.lock:
-            if self._branch:
-                return self._branch.refresh()
-            self._main.head.require_branch()
-            if (commit := self._main.head.position().commit) != self._main.git.empty_tree:
-                return commit
-            # A checkout needs a commit, even where the repository has none yet.
-            self._empty_commit = self._empty_commit or self._main.snapshots.commit(commit, {}, "Nothing yet")
-            return self._empty_commit
+        self._conflicts = Conflicts(run.store)
+        self._changed = threading.Condition()  # Guards the fields below.
+        self._order = QueueOrder(Candidate("", {}, None))
+        self._places: dict[Worker, Place[Candidate]] = {}
 
     def require_branch(self, log: Log) -> None:
-        with self._main.lock:
-            if self._branch:
-                follow_branch(self._main, self._branch, log)
-            else:
-                self._main.head.require_branch()
+        self._branch.require_branch(log)
+
+    def between_commits(self) -> AbstractContextManager[object]:
+        return self._branch.between_commits
 
     @contextlib.contextmanager
     def around_attempt(self, worker: Worker, task: Task, log: Log) -> Iterator[None]:
-        if self._conflicts[task.key] < _CONFLICTS_BEFORE_RUNNING_ALONE:
+        """Brings in the work that the task conflicts with. One that keeps conflicting takes its place in advance."""
+        try:
+            if self._conflicts.runs_alone(task):
+                log.info(f"{task.label} has conflicted twice, so it runs alone: nothing else lands until it has.")
+                place = self._place_of(worker)
+                self._wait_until(lambda: self._order.is_first(place), log)
+            if self._conflicts.needs_newest(task):
+                self._conflicts.merge_into(worker.tree, self._branch.newest_commit(), log)
             yield
-            return
-        with self._landing_lock:
-            log.info(f"{task.label} has conflicted twice, so it runs alone: nothing else lands until it has.")
-            move_onto(worker.tree, self.newest_commit())
-            yield
+        finally:
+            self._leave(worker, landed=False)
 
     def land(
         self, worker: Worker, assignment: Assignment, candidate: Candidate, work: Accepted, log: Log
     ) -> LandingOutcome:
-        with after_other_landings(self._landing_lock, log):
-            while True:  # The user may commit while the combination is being checked.
-                self._wait_while_checked_out(log)
-                with self._main.lock, self._backlog.lock if self._backlog else contextlib.nullcontext():
-                    if (newest := self.newest_commit()) == candidate.base:
-                        with contextlib.suppress(BranchTaken):
-                            return self._commit(worker, assignment, candidate, work, log)
-                        candidate = worker.tree.candidate
-                        continue
-                if not move_onto(worker.tree, newest):
-                    return self._start_over(worker, assignment.task, work.report, log)
-                if isinstance(work, Verified):
-                    judged = apply_check_results(
-                        work, worker.check(self._run.checks.for_task(assignment.task), log), worker.tree
-                    )
-                    if isinstance(judged, Failed):
-                        newer = "It passed alone, but not with the newer work that is now in the tree."
-                        return structs.replace(judged, details=f"{newer} {judged.details}")
-                    work = judged
-                candidate = worker.tree.candidate
+        queued, place = QueuedWork(worker, assignment.task, work, self._run.checks, log), self._place_of(worker)
+        while True:
+            if base := self._wait_for_base_or_turn(place, log):
+                queued.put_on(base)
+                self._offer(place, base, queued.result)  # Those behind it need not wait for its checks.
+                queued.check()
+                self._offer(place, base, queued.result)
+            elif outcome := self._finish(worker, assignment, queued, log):
+                self._leave(worker, landed=isinstance(outcome, Landed))
+                return outcome
+            else:
+                self._offer(place, None, None)
 
-    def _wait_while_checked_out(self, log: Log) -> None:
-        control, branch = self._run.calls.control, self._branch
-        control.raise_if_stopped(log)
-        if not (branch and (holder := branch.holder())):
-            return
-        log(BranchHeld(branch.name, str(holder)))
-        while branch.holder():
-            self._run.calls.budget.require_time_until(time.time())
-            control.sleep(0.3, log)
-        log.info(f"{branch.name} is no longer checked out, so the work goes on.")
+    def _wait_for_base_or_turn(self, place: Place[Candidate], log: Log) -> Candidate | None:
+        """Gives what the candidate must be tried on next, or None once it is first and has been tried."""
+        order = self._order
+        while True:
+            self._wait_until(lambda: order.is_first(place) or order.must_move(place), log)
+            with self._changed:
+                is_first, base = order.is_first(place), order.base_for(place) if order.must_move(place) else None
+            if is_first and base:  # Nobody else sets this while it is first.
+                base = order.start = Candidate(self._branch.newest_commit(), {}, None)
+            if is_first or base:
+                return base
 
-    def _start_over(self, worker: Worker, task: Task, report: Report, log: Log) -> Failed:
-        self._conflicts[task.key] += 1
-        candidate = worker.tree.candidate
-        patch, ref = worker.tree.snapshots.patch(candidate, 5000).text, worker.set_aside(log, reapply=False)
-        self.require_branch(log)
-        worker.begin_task(task, log)
-        details = (
-            f"The work on {listed(list(candidate.changes))} conflicts with what has landed since. The tree is now at "
-            f"the newest commit, without that work, which is saved as {ref}. It was:\n{keep_start(patch, 6000)}"
-        )
-        return Failed("conflict", details, report, reported=True)
+    def _finish(self, worker: Worker, assignment: Assignment, queued: QueuedWork, log: Log) -> LandingOutcome | None:
+        """Commits the first candidate, or fails it. None if the user or a hook has changed what it was tried on."""
+        with self._branch.reserved(log) as newest, contextlib.suppress(BranchTaken):
+            if not queued.holds_for(newest):
+                return None
+            queued.settle_on(newest)
+            if isinstance(queued.outcome, Failed):
+                if queued.outcome.type == "conflict":
+                    self._conflicts.note_conflict(assignment.task)
+                return queued.outcome
+            outcome = self._branch.commit(worker, assignment, queued.outcome, log)
+            if isinstance(outcome, Landed) and outcome.commit:
+                self._conflicts.note_landed(assignment.task, outcome.commit)
+            return outcome
+        return None
 
-    def _commit(
-        self, worker: Worker, assignment: Assignment, candidate: Candidate, work: Accepted, log: Log
-    ) -> LandingOutcome:
-        main = self._main
-        if worker.tree is main:
-            return self._folder.land(worker, assignment, candidate, work, log)
-        if self._branch:
-            move_onto(main, candidate.base)
-            if main.git.commit_hooks():  # They may need the project's tools.
-                self._main_worker.context.prepare(log)
-        main.pause_task()  # The user has had the tree since its last commit.
-        main.begin_task(assignment.task, log)
-        if main.candidate.base not in (candidate.base, main.git.empty_tree):
-            main.end_task()
-            raise BranchTaken
-        if not self._branch and (in_the_way := uncommitted_in_the_way(main, candidate.changes)):
-            main.end_task()
-            blocker = f"It is verified, but would overwrite what you have not committed: {listed(in_the_way)}."
-            return Blocked(Report("blocked", work.report.summary, blocker=f"{blocker} Commit that, or move it."))
+    def _wait_until(self, is_over: Callable[[], bool], log: Log) -> None:
+        """A wait that the user could notice is recorded, so that the worker shows as waiting."""
+        noticed_at: float | None = time.monotonic() + UNNOTICED_SECONDS
+        while True:
+            self._run.calls.control.raise_if_stopped(log)
+            with self._changed:
+                if self._changed.wait_for(is_over, _POLL_SECONDS):
+                    return
+            if noticed_at and time.monotonic() > noticed_at:
+                log(LandingQueued())
+                noticed_at = None
 
-        def check_in_checkout(checks: Sequence[Check], log: Log) -> list[CheckEnded]:
-            """Checks what a hook rewrote without the user's uncommitted files, like all the rest."""
-            take_back(worker.tree, main)
-            results = worker.check(checks, log)
-            worker.tree.set_state(HandedOver())
-            return results
+    def _place_of(self, worker: Worker) -> Place[Candidate]:
+        with self._changed:
+            if worker not in self._places:
+                self._places[worker] = Place()
+                self._order.places.append(self._places[worker])
+            return self._places[worker]
 
-        with handed_over(worker.tree, main):
-            for remark in main.files.filtered_versions(candidate.changes):
-                log.needs_user(remark)
-            return self._folder.commit(assignment, work, check_in_checkout, log)
+    def _offer(self, place: Place[Candidate], base: Candidate | None, result: Candidate | None) -> None:
+        with self._changed:
+            place.base, place.result = base, result
+            self._changed.notify_all()
+
+    def _leave(self, worker: Worker, *, landed: bool) -> None:
+        with self._changed:
+            if place := self._places.pop(worker, None):
+                self._order.leave(place, landed=landed)
+                self._changed.notify_all()

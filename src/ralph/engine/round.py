@@ -8,16 +8,18 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from ralph.calls.control import TaskSkipped
+from ralph.engine.conflicts import why_unresolved
 from ralph.engine.context import AttemptSpec, RunContext
-from ralph.engine.landing import Landing
+from ralph.engine.landing import UNNOTICED_SECONDS, Landing
 from ralph.engine.worker import Worker
 from ralph.errors import Refusal
 from ralph.events import AttemptFailed, Notice
 from ralph.log import Log
 from ralph.outcomes import AttemptOutcome, Continued, Drafted, Failed, RoundOutcome, Skipped, Stalled, Verified
+from ralph.process.slots import Slots
 from ralph.prompts import retry_block
 from ralph.report import ChangedTest
-from ralph.store.keys import CONCERNS
+from ralph.store.keys import CONCERNS, CONFLICT
 from ralph.util.text import one_line
 from ralph.verify.diagnosis import category_of, suggestion_for
 from ralph.verify.history import BeforeTask
@@ -45,6 +47,8 @@ class Round:
     log: Log
     notes: Callable[[], list[str]] = list  # The user's, as they are when it is called.
     earlier_work: str | None = None  # The ref of the task's earlier work, if that is not in the tree.
+    # An attempt needs one of these, and work that waits to land does not.
+    slots: Slots = field(default_factory=lambda: Slots(1))
 
 
 def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) -> RoundOutcome:
@@ -77,15 +81,16 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
     last_failure = ""
     for number in itertools.count(1):
         log = round_.log.within(attempt=number)
-        only_verifies = worker.tree.candidate.completion and not assignment.read_only
-        told = replace(round_, notes=list) if only_verifies else round_
-        prompt = functools.partial(write_prompt, run, told, log, last_failure)
-        spec = make_spec(run, round_, log, prompt())
+        round_.slots.take(log)
         with landing.around_attempt(worker, assignment.task, log):
+            only_verifies = worker.tree.candidate.completion and not assignment.read_only
+            told = replace(round_, notes=list) if only_verifies else round_
+            prompt = functools.partial(write_prompt, run, told, log, last_failure)
+            spec = make_spec(run, round_, log, prompt())
             spec = structs.replace(spec, before_task=_before_task(run, round_, worker))
             attempted = worker.attempt(spec, log, prompt)
             _record_report(run, retry, attempted, log)
-            outcome = _land(round_, attempted, worker, landing, log)
+            outcome = _land(run, round_, attempted, worker, landing, log)
         if not isinstance(outcome, Failed):
             break
         suggestion = suggestion_for(outcome, retry.failures)
@@ -127,19 +132,30 @@ def _record_report(run: RunContext, retry: RetryState, outcome: AttemptOutcome, 
         run.store.set(CONCERNS, list(dict.fromkeys([*(run.store.get(CONCERNS) or ()), *new]))[-_CONCERNS_IN_PROMPTS:])
 
 
-def _land(round_: Round, outcome: AttemptOutcome, worker: Worker, landing: Landing, log: Log) -> RoundOutcome:
+def _land(
+    run: RunContext, round_: Round, outcome: AttemptOutcome, worker: Worker, landing: Landing, log: Log
+) -> RoundOutcome:
     assignment, candidate = round_.assignment, worker.tree.candidate
     match outcome:
-        case Verified():
-            return landing.land(worker, assignment, candidate, outcome, log)
-        case Continued() if assignment.commits_progress and candidate.changes:
-            return landing.land(worker, assignment, candidate, outcome, log)
         case Drafted(text):
             try:
                 round_.prompt.validate(text)
             except Refusal as refusal:
                 return Failed("report", str(refusal))
+            return outcome
+        case Continued() if not (assignment.commits_progress and candidate.changes):
+            return outcome
+        case Continued() if why_unresolved(worker.tree, _conflicted(run, assignment)):
+            return outcome
+        case Verified() | Continued():
+            run.store.set(CONFLICT.of(assignment.task.key), None)
+            round_.slots.release(UNNOTICED_SECONDS)
+            return landing.land(worker, assignment, candidate, outcome, log)
     return outcome
+
+
+def _conflicted(run: RunContext, assignment: Assignment) -> tuple[str, ...]:
+    return tuple(conflict.marked) if (conflict := run.store.get(CONFLICT.of(assignment.task.key))) else ()
 
 
 def write_prompt(run: RunContext, round_: Round, log: Log, last_failure: str) -> str:
@@ -163,9 +179,11 @@ def write_prompt(run: RunContext, round_: Round, log: Log, last_failure: str) ->
         concerns=run.store.get(CONCERNS) or [],
         earlier_work=round_.earlier_work,
     )
-    # Added here, so that a project's own template need not know of it.
+    # These are added here, so that a project's own template need not know of them.
     decisions = f"\n{run.prompts.render('_advice', advice=advice)}" if len(advice) > len(aimed_notes) else ""
-    return text + decisions + last_failure
+    conflict = None if round_.assignment.read_only else run.store.get(CONFLICT.of(task.key))
+    to_resolve = f"\n{run.prompts.render('_conflict', conflict=conflict)}" if conflict else ""
+    return text + decisions + to_resolve + last_failure
 
 
 def make_spec(run: RunContext, round_: Round, log: Log, prompt: str) -> AttemptSpec:
@@ -175,7 +193,8 @@ def make_spec(run: RunContext, round_: Round, log: Log, prompt: str) -> AttemptS
     prove = config.prove if run.options.prove is None else run.options.prove
     if run.checks.skips_task_checks:
         assignment = structs.replace(assignment, done_task_checks=())
-    return AttemptSpec(assignment, prompt, env, checks, protect, review, config.max_handoff_chars, prove=prove)
+    spec = AttemptSpec(assignment, prompt, env, checks, protect, review, config.max_handoff_chars, prove=prove)
+    return structs.replace(spec, conflicted=_conflicted(run, assignment))
 
 
 def _number(run: RunContext, log: Log) -> int:

@@ -3,24 +3,23 @@
 import itertools
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import nullcontext
 
 from ralph.calls.control import stopped_by_user
-from ralph.engine.baseline import establish_baseline, measure_baseline
+from ralph.engine.baseline import establish_baseline
 from ralph.engine.context import RunContext
 from ralph.engine.landing import Landing
-from ralph.engine.round import RetryState, Round, run_round
+from ralph.engine.round import Round, run_round
+from ralph.engine.round_endings import RoundEndings
 from ralph.engine.worker import Worker
 from ralph.errors import Halt, as_halt
-from ralph.events import Paused, Resumed, RoundEnded, RoundStarted, TaskParked
-from ralph.outcomes import GIT_HOOK, Failed, Landed, RoundOutcome, Verified
-from ralph.util.text import gist, listed, one_line, telling_line
-from ralph.verify.sandbox_advice import sandbox_access_advice
-from ralph.work.source import Assignment, Park, PassWorkOn, StartOver, WorkSource
+from ralph.events import Paused, Resumed, RoundStarted
+from ralph.outcomes import Continued, Drafted, RoundOutcome
+from ralph.process.slots import Slots
+from ralph.work.source import Assignment, WorkSource
 
-_MEND_THE_HOOK = "It names none of the task's files, so mend the hook."
 _WAIT_SECONDS = 0.1
 _LOOK_SECONDS = 1  # Between looks at the backlog during a pause.
 
@@ -29,32 +28,42 @@ class Scheduler:
     def __init__(self, run: RunContext, source: WorkSource) -> None:
         self._run = run
         self._source = source
+        self._endings = RoundEndings(run, source)
         self._control, self._budget = run.calls.control, run.calls.budget
+        self._slots = Slots(run.options.parallel, self._control.raise_if_stopped)  # For attempts.
         self._lock = threading.Condition()  # Guards the source, and the fields below.
+        self._workers: list[Worker] = []
+        self._ended: set[Worker] = set()
         self._assigned: dict[Worker, Assignment] = {}
-        self._retries: defaultdict[str, RetryState] = defaultdict(RetryState)
         self._halts: list[Halt] = []
         self._is_paused = False  # The pause has begun: no round is open.
         self._next_look = 0.0
-        self._has_landed = False
 
-    def run(self, workers: Sequence[Worker], landing: Landing) -> Halt | None:
-        """Gives each worker a thread. Returns when nothing is left to do, or with the reason why the run ended."""
-        numbers = range(1, len(workers) + 1) if len(workers) > 1 else [None]
-        with ThreadPoolExecutor(len(workers), "ralph-worker") as pool:
-            self._prepare(workers, pool)
-            list(pool.map(self._work_until_halted, workers, numbers, [landing] * len(workers)))
+    def run(self, workers: Iterable[Worker], landing: Landing) -> Halt | None:
+        """Gives each worker a thread. Returns when nothing is left to do, or with the reason why the run ended.
+
+        `--parallel` workers start. A further one joins whenever there is a task for it, and a slot that another has
+        given up while its work waits to land.
+        """
+        further, most = iter(workers), self._run.options.parallel
+        first = self._workers = list(itertools.islice(further, most))
+        with ThreadPoolExecutor(2 * most, "ralph-worker") as pool:
+            self._prepare(first, pool)
+            threads = [pool.submit(self._work_until_halted, worker, landing) for worker in first]
+            while wait(threads, _WAIT_SECONDS).not_done:
+                if worker := self._further_worker(further):
+                    threads.append(pool.submit(self._work_until_halted, worker, landing))
         if all(halt.status == "limit" for halt in self._halts):
-            self._check_finished_tasks(workers[0])
+            self._endings.check_finished_tasks(first[0])
         # A stop by the user outranks a failure, and a failure outranks a limit.
         return min(self._halts, key=lambda halt: (halt.status != "cancelled", halt.status == "limit"), default=None)
 
-    def _run_rounds(self, worker: Worker, number: int | None, landing: Landing) -> None:
-        while round_ := self._next_round(worker, number, landing):
+    def _run_rounds(self, worker: Worker, landing: Landing) -> None:
+        while round_ := self._next_round(worker, landing):
             outcome = run_round(self._run, round_, worker, landing)
-            with self._lock:
-                self._end_round(worker, round_, outcome)
-                self._halt_if_check_cannot_pass(round_.assignment, outcome)
+            # A worker that must wait for a commit before it writes to the backlog does not hold the others up.
+            with landing.between_commits() if _changes_backlog(outcome) else nullcontext(), self._lock:
+                self._endings.end_round(worker, round_, outcome)
                 self._lock.notify_all()
 
     def _prepare(self, workers: Sequence[Worker], pool: ThreadPoolExecutor) -> None:
@@ -69,120 +78,66 @@ class Scheduler:
         for preparation in preparing:
             preparation.result()
 
-    def _next_round(self, worker: Worker, number: int | None, landing: Landing) -> Round | None:
+    def _further_worker(self, further: Iterator[Worker]) -> Worker | None:
+        with self._lock:
+            has_room = len(self._assigned) == len(self._workers) and self._slots.has_room
+            if not (has_room and self._run.options.is_parallel) or self._halts or self._control.holds_rounds:
+                return None
+            try:
+                worker = next(further, None) if self._source.next(current=None, busy=self._busy()) else None
+            except Exception as error:
+                self._halt(error)
+                return None
+            self._workers += [worker] if worker else []
+            return worker
+
+    def _next_round(self, worker: Worker, landing: Landing) -> Round | None:
         """Chooses the worker's next task. If none is ready, it waits while other workers' tasks may make one so."""
         while True:
             with self._lock:
                 self._assigned.pop(worker, None)
+                if not (current := worker.tree.task_key):
+                    self._slots.release()
                 self._wait_while_held(worker)
+                if not (current or self._slots.take_if_free()):
+                    self._lock.wait(_WAIT_SECONDS)
+                    continue
                 landing.require_branch(self._run.log)
                 self._source.refresh(self._run.log)
-                steps = [step for other in self._assigned.values() for step in other.task.members]
-                busy = {name for step in steps for name in (step.key, step.id)}
                 self._obey_task_orders()
-                if assignment := self._source.next(current=worker.tree.task_key, busy=busy):
-                    return self._begin(worker, number, assignment)
-                if not self._assigned:
+                if assignment := self._source.next(current=worker.tree.task_key, busy=self._busy(but=worker)):
+                    return self._begin(worker, assignment)
+                self._slots.release()
+                if not (self._assigned or self._source.next(current=None, busy=())):
                     return None
                 self._lock.wait(1)
 
-    def _begin(self, worker: Worker, number: int | None, assignment: Assignment) -> Round:
+    def _busy(self, but: Worker | None = None) -> set[str]:
+        """The keys and ids of the tasks that workers have. One that a pause has left in a worker's tree stays there."""
+        steps = [step for other in self._assigned.values() for step in other.task.members]
+        in_trees = {other.tree.task_key for other in self._workers if other is not but and other not in self._ended}
+        return {name for step in steps for name in (step.key, step.id)} | set(filter(None, in_trees))
+
+    def _begin(self, worker: Worker, assignment: Assignment) -> Round:
         task = assignment.task
         self._budget.require_round()
         self._assigned[worker] = assignment
+        number = self._workers.index(worker) + 1 if len(self._workers) > 1 else None
         log = self._run.log.within(task=task.id or None, worker=number, task_key=task.key)
         if assignment.costs_a_round:
             log = log.within(round=self._budget.count_round())
             log(RoundStarted(task.title, task.key, assignment.phase, tuple(step.key for step in task.steps[1:])))
         self._source.begin(assignment)
-        return Round(assignment, self._source.prompt(assignment), self._retries[task.key], log)
-
-    def _end_round(self, worker: Worker, round_: Round, outcome: RoundOutcome) -> None:
-        """Tells the source how the round ended, and does with the task's work what it says."""
-        assignment, task, log = round_.assignment, round_.assignment.task, round_.log
-        verified = outcome.work if isinstance(outcome, Landed) and isinstance(outcome.work, Verified) else None
-        if assignment.costs_a_round:
-            log(RoundEnded(type(outcome).__name__.lower(), outcome.commit if isinstance(outcome, Landed) else None))
-        self._halt_if_nothing_can_land(worker, assignment, outcome)
-        for flag in verified.flags if verified else ():
-            log.needs_user(flag, "tests")
-        for gap in verified.commit_warnings if verified else ():
-            log.needs_user(gap, "commit")
-        match self._source.record_outcome(assignment, outcome, self._budget.take_round_usage(log.task), log):
-            case Park(why, reason):
-                is_sound = why in ("blocked", "skipped") or (isinstance(outcome, Failed) and outcome.not_caused_by_work)
-                saved_as = worker.set_aside(log, reapply=is_sound)
-                log(TaskParked(task.title, why, reason, saved_as, task.key))
-            case PassWorkOn(key):
-                worker.set_aside(log, reapply=True, key=key)
-            case StartOver():
-                worker.set_aside(log, reapply=False)
-                self._retries.pop(task.key)
-        if verified:
-            self._after_finished_task(worker, assignment, verified)
-
-    def _after_finished_task(self, worker: Worker, assignment: Assignment, work: Verified) -> None:
-        """After a finished task, remembers what overcame its last failure, and takes on checks that it has added."""
-        run, task = self._run, assignment.task
-        for step in task.members:
-            run.user_instructions.task_finished(step.key)
-        if (failures := self._retries.pop(task.key).failures) and failures[-1].type != "conflict":
-            overcome, remedy = one_line(gist(failures[-1].details), 300), one_line(work.report.summary, 400)
-            lesson = f'On "{task.title}": {overcome} What worked: {remedy}'
-            run.memory.add("success", lesson, task.title)
-        if commands := run.checks.newly_detected():
-            measure_baseline(run, worker, commands)
-
-    def _check_finished_tasks(self, worker: Worker) -> None:
-        """Keeps the run from completing if a later change has broken a finished task's own check."""
-        tasks, log = self._source.tasks, self._run.log
-        finished = [] if any(task.mark == "open" for task in tasks) else [task for task in tasks if task.mark == "done"]
-        if commands := self._run.checks.to_run_again(finished):
-            log.info("Running the finished tasks' own checks again.")
-        broken: dict[str, None] = {}
-        for result in (one for one in worker.check_between_tasks(commands, log)[1] if not one.passed):
-            for task in (task for task in finished if result.command in task.checks):
-                broken[task.id] = None
-                cause = one_line(telling_line(result.output))
-                text = f"{task.id} is finished, but its check `{result.command}` fails now. {cause}"
-                log.within(task=task.id).needs_user(text.strip(), "tests")
-        if not broken:
-            self._run.checks.mark_passed([command for task in finished for command in task.checks])
-        else:
-            remedy = "Mend the code or the check, or open the task again."
-            raise Halt("failed", f"A check of {listed(list(broken))}, which was finished, fails now. {remedy}")
-
-    def _halt_if_nothing_can_land(self, worker: Worker, assignment: Assignment, outcome: RoundOutcome) -> None:
-        """Stops the run if a hook or the reviewer fails its first task for no fault of that. The work is kept."""
-        self._has_landed |= isinstance(outcome, Landed)
-        if (
-            not (isinstance(outcome, Failed) and outcome.not_caused_by_work)
-            or self._has_landed
-            or assignment.no_retry_for
-        ):
-            return
-        worker.tree.record_completion(outcome.report)
-        if GIT_HOOK not in outcome.red:
-            raise Halt("failed", outcome.details)
-        advice = sandbox_access_advice(outcome.details, worker.tree.root) if self._run.calls.sandbox else ""
-        raise Halt("failed", f"{outcome.details}\n{advice or _MEND_THE_HOOK}")
-
-    def _halt_if_check_cannot_pass(self, assignment: Assignment, outcome: RoundOutcome) -> None:
-        """Stops the run if a task has spent its retries on a check that was failing before, as every other would."""
-        checks = self._run.checks
-        if isinstance(outcome, Failed) and outcome.type not in assignment.no_retry_for and not checks.ratchet:
-            names = listed([f"`{command}`" for command in checks.required_but_failing if command in outcome.red])
-            if names:
-                raise Halt(
-                    "failed", f"{names} was failing before the run began, and still is. Mend it, or use --ratchet."
-                )
+        return Round(
+            assignment, self._source.prompt(assignment), self._endings.retries[task.key], log, slots=self._slots
+        )
 
     def _obey_task_orders(self) -> None:
         for order in self._control.take_task_orders({other.task.key for other in self._assigned.values()}):
             if order.verb == "skip":
                 self._source.skip(order.key or order.task, self._run.log)
             elif self._source.unpark(order.key, self._run.log):
-                self._retries.pop(order.key, None)
+                self._endings.retries.pop(order.key, None)
 
     def _wait_while_held(self, worker: Worker) -> None:
         """Waits while the user wants no round to start. The pause, or the stop, comes once no round is open."""
@@ -212,16 +167,26 @@ class Scheduler:
         self._is_paused = self._control.paused = bool(problem)
         self._run.log(Paused(problem) if problem else Resumed())
 
-    def _work_until_halted(self, worker: Worker, number: int | None, landing: Landing) -> None:
+    def _work_until_halted(self, worker: Worker, landing: Landing) -> None:
         try:
             try:
-                self._run_rounds(worker, number, landing)
+                self._run_rounds(worker, landing)
             finally:
                 worker.tree.pause_task()
-        except Exception as error:  # Calls that other workers have under way may finish, since they are paid for.
-            self._halts.append(halt := as_halt(error))
-            self._control.wind_down(halt)
+        except Exception as error:
+            self._halt(error)
         finally:
+            self._slots.release()
             with self._lock:
                 self._assigned.pop(worker, None)
+                self._ended.add(worker)
                 self._lock.notify_all()
+
+    def _halt(self, error: Exception) -> None:
+        """Ends the run. Calls that other workers have under way may finish, since they are paid for."""
+        self._halts.append(halt := as_halt(error))
+        self._control.wind_down(halt)
+
+
+def _changes_backlog(outcome: RoundOutcome) -> bool:
+    return isinstance(outcome, Drafted) or (isinstance(outcome, Continued) and bool(outcome.report.subtasks))

@@ -3,6 +3,7 @@
 from msgspec import structs
 
 from ralph.changes import combined
+from ralph.engine.conflicts import why_unresolved
 from ralph.engine.context import AttemptContext, AttemptSpec
 from ralph.engine.review import review
 from ralph.log import Log
@@ -21,7 +22,7 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     """Runs the checks, then the further runs that the work's changes call for, the review, and the proof."""
     spec = _with_done_task_checks(spec, context)
     tree, clean_checks, passing = context.tree, context.clean_checks, spec.before_task.passing
-    if reason := why_not_committable(tree):
+    if reason := why_not_committable(tree) or why_unresolved(tree, spec.conflicted):
         tree.record_completion(None)
         return Failed("error", reason, report, reported=True)
     tree.record_completion(report)

@@ -14,7 +14,7 @@ from ralph.calls.policy import Policy
 from ralph.calls.selector import NoAgentSelector
 from ralph.config import PROJECT_CONFIG, load_settings
 from ralph.engine.baseline import establish_baseline, explain_red
-from ralph.engine.context import AttemptContext, RunContext, Slot
+from ralph.engine.context import AttemptContext, RunContext
 from ralph.engine.notes import RoundNotes
 from ralph.engine.worker import Worker
 from ralph.errors import Refusal
@@ -83,7 +83,7 @@ def try_checks(project: Path, control: Control, log: Log) -> list[Verdict]:
             user_instructions = UserInstructions(tree.store, Request(kind="run", folder=str(project)))
             stored = VerificationHistory(None), tree.store, memory, user_instructions, RoundNotes(user_instructions)
             run = RunContext(settings.options, config, calls, prompts, checks, *stored, Log(record))
-            context = AttemptContext(tree, calls, prompts, no_guard, Slot(int(config.worktree)))
+            context = AttemptContext(tree, calls, prompts, no_guard, int(config.worktree))
             establish_baseline(run, Worker(context) if config.worktree else _FolderWorker(context))
     return [_verdict(result, checks) for result in results.values()]
 

@@ -1,23 +1,24 @@
 """A run's workers, and how their work lands: straight in the user's folder, or through the merge queue."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.guard import no_guard
 from ralph.backlog.worker_copy import WorkerCopy
 from ralph.changes import after
+from ralph.engine.branch_landing import BranchLanding
 from ralph.engine.branch_reviewer import BranchReviewer
-from ralph.engine.context import AttemptContext, RunContext, Slot
+from ralph.engine.context import AttemptContext, RunContext, SharedChecks
 from ralph.engine.landing import FolderLanding, Landing
 from ralph.engine.merge_queue import MergeQueue
 from ralph.engine.read_only_worker import ReadOnlyWorker
 from ralph.engine.worker import CheckoutWorker, Worker
 from ralph.launch.prepare import PreparedRun
 from ralph.launch.recovery import save_and_remove_workers
+from ralph.process.slots import Slots
 from ralph.store.keys import PRIVATE_PLACES, PrivatePlaces
 from ralph.store.tree_store import TreeStore
-from ralph.verify.checks import PassedChecks
 from ralph.work.branch_review import BranchReview
 from ralph.work.read_only_source import ReadOnlySource
 from ralph.workspace.checkouts import worker_path
@@ -26,18 +27,19 @@ from ralph.workspace.work_filter import NO_BACKLOG
 
 
 @contextlib.contextmanager
-def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Sequence[Worker], Landing]]:
+def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Iterable[Worker], Landing]]:
     """Gives the run's workers and their way to land. On leaving, it saves and removes their checkouts."""
     run, backlog = prepared.run, prepared.backlog
     guard = backlog.guard.guard_edits if backlog else no_guard
-    main = Worker(AttemptContext(tree, run.calls, run.prompts, guard, Slot(int(tree.git.is_ralphs_checkout))))
-    queue = MergeQueue(run, main, backlog, prepared.branch if tree.git.is_ralphs_checkout else None)
+    main = Worker(AttemptContext(tree, run.calls, run.prompts, guard, int(tree.git.is_ralphs_checkout)))
+    branch = BranchLanding(run, main, backlog, prepared.branch if tree.git.is_ralphs_checkout else None)
+    queue = MergeQueue(run, branch)
     with contextlib.ExitStack() as stack:
         if backlog and run.options.is_parallel:
             main.set_aside(run.log, reapply=True)
             stack.callback(save_and_remove_workers, tree.git, run.store, run.log)
             stack.callback(tree.pause_task)
-            yield _parallel_workers(run, main, backlog, queue, stack), queue
+            yield _parallel_workers(run, main, backlog, branch.newest_commit, stack), queue
         elif isinstance(prepared.source, ReadOnlySource) and tree.in_git:
             stack.callback(save_and_remove_workers, tree.git, run.store, run.log, keep_main=True)
             yield [_read_only_worker(run, main, prepared.source)], FolderLanding(run, main, None)
@@ -46,22 +48,23 @@ def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Sequen
 
 
 def _parallel_workers(
-    run: RunContext, main: Worker, backlog: BacklogFiles, queue: MergeQueue, stack: contextlib.ExitStack
-) -> Sequence[Worker]:
-    passed: PassedChecks = {}  # With one worker there is none, since a second run is what shows a flaky check.
-    contexts = [_context(run, main.tree, backlog, Slot(number + 1, passed)) for number in range(run.options.parallel)]
+    run: RunContext, main: Worker, backlog: BacklogFiles, newest_commit: Callable[[], str], stack: contextlib.ExitStack
+) -> Iterable[Worker]:
+    """Makes each worker when it is asked for. A second set can go on while the first one's work is in the queue."""
+    shared = SharedChecks({}, Slots(run.options.parallel, run.calls.control.raise_if_stopped))
+    contexts = (_context(run, main.tree, backlog, number + 1, shared) for number in range(2 * run.options.parallel))
     if not run.options.temporal:
-        return [CheckoutWorker(context, main, queue.newest_commit) for context, _ in contexts]
+        return (CheckoutWorker(context, main, newest_commit) for context, _ in contexts)
     from ralph.cluster.coordinator import RemoteWorker, connect  # Slow to import, and an extra.
 
     cluster = stack.enter_context(connect(run, main))
-    return [RemoteWorker(context, queue.newest_commit, copy, cluster) for context, copy in contexts]
+    return (RemoteWorker(context, newest_commit, copy, cluster) for context, copy in contexts)
 
 
 def _read_only_worker(run: RunContext, main: Worker, source: ReadOnlySource) -> Worker:
     """A worker in a copy of the reviewed branch, or of the user's files as they are now. They may go on editing."""
     tree = main.tree
-    context, _ = _context(run, tree, None, Slot(1))
+    context, _ = _context(run, tree, None, 1)
     if isinstance(source, BranchReview):
         return BranchReviewer(context, main, source.subject.tip)
     position = tree.head.position()
@@ -70,9 +73,9 @@ def _read_only_worker(run: RunContext, main: Worker, source: ReadOnlySource) -> 
 
 
 def _context(
-    run: RunContext, main: TaskTree, backlog: BacklogFiles | None, slot: Slot
+    run: RunContext, main: TaskTree, backlog: BacklogFiles | None, number: int, shared: SharedChecks | None = None
 ) -> tuple[AttemptContext, WorkerCopy | None]:
-    store = TreeStore(run.store.database, worker_path(main.root, slot.number))
+    store = TreeStore(run.store.database, worker_path(main.root, number))
     if (places := main.store.get(PRIVATE_PLACES)) and places.hidden:
         store.set(PRIVATE_PLACES, PrivatePlaces(places.hidden, []))
     copy = None
@@ -80,4 +83,4 @@ def _context(
         copy = WorkerCopy(backlog, main.root, store, run.calls.logs)
     project = store.root / main.project.relative_to(main.root)
     tree = TaskTree(main.git.in_checkout(store.root), project, store, copy.files.paths if copy else NO_BACKLOG)
-    return AttemptContext(tree, run.calls, run.prompts, copy.guard_edits if copy else no_guard, slot), copy
+    return AttemptContext(tree, run.calls, run.prompts, copy.guard_edits if copy else no_guard, number, shared), copy

@@ -44,6 +44,16 @@ class SavedTask(Struct, frozen=True):
     completion: Report | None = None
 
 
+class Conflict(Struct, frozen=True):
+    """What an agent must resolve in a task's work, now that other work has landed first."""
+
+    marked: list[str]  # The files with conflict markers.
+    lock_files: list[str]
+    unmerged: list[str]  # The other files that are as they landed.
+    others: list[str]  # What the other work was for.
+    saved_as: str  # The ref of the task's work from before.
+
+
 class TaskProgress(Struct):
     """What is known of an unfinished task, from this run and earlier ones."""
 
@@ -142,6 +152,7 @@ EXACT_FILES = Key("exact-files", dict[str, dict[str, FileCopy]])  # By path, and
 USERS_BACKLOG = Key("users-backlog", dict[str, bytes])  # In a checkout: the user's copy as it was last merged in.
 MARKS_MERGED_AT = Key("marks-merged-at", str)  # In a checkout: the user's copy has what was done up to this commit.
 PREPARED_WITH = Key("prepared-with", str)  # In a checkout: a hash of the set-up and the lock files.
+QUEUED_COPY = Key("queued-copy", SavedTask)  # In a checkout that holds other tasks' work too: its own, apart.
 BASELINE = Key("baseline", Baseline)
 LAST_BRANCH = Key("branch", str)
 FAILURES_CLEARED_AT = Key("failures-cleared-at", float)
@@ -150,6 +161,7 @@ SET_UP_FOR_RUN = Key("prepared-for", str)  # In a cluster worker's clone.
 
 # Each of these holds one value for each task key, or for each PRD's path: see `Key.of`.
 SAVED_TASK = Key("shelf", SavedTask)
+CONFLICT = Key("conflict", Conflict)
 TASK_PROGRESS = Key("dossier", TaskProgress)
 COMMITTED_SO_FAR = Key("committed-so-far", Changes)  # An objective's commits of unfinished work, together.
 PENDING_ATTEMPT = Key("flight", PendingAttempt)

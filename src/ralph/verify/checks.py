@@ -14,6 +14,7 @@ from ralph.outcomes import Failed, Verified
 from ralph.process.commands import CommandRunner
 from ralph.process.runner import Command
 from ralph.process.sandbox import SandboxMounts
+from ralph.process.slots import Slots
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Check
 from ralph.verify.runner_results import LIST_TESTS, ListingFilter, RunnerResults
@@ -54,11 +55,12 @@ def run_check(
 
 
 class CheckRunner:
-    def __init__(self, tree: TaskTree, runner_for: RunnerFor, passed: PassedChecks | None) -> None:
+    def __init__(self, tree: TaskTree, runner_for: RunnerFor, passed: PassedChecks | None, slots: Slots) -> None:
         """With `passed`, which workers share, no check that has passed runs again on the same files."""
         self._tree = tree
         self._runner_for = runner_for
         self._passed = passed
+        self._slots = slots
         self.results: dict[str, RunnerResults] = {}  # Of the commands that really ran in the last `run`.
 
     def run(self, checks: Sequence[Check], log: Log, *, list_tests: bool = False) -> list[CheckEnded]:
@@ -83,9 +85,10 @@ class CheckRunner:
         if not list_tests and (known := passed.get((command, fingerprint))):
             ended = structs.replace(known, gates=check.gates, seconds=0)
         else:
-            log(CheckStarted(command))
-            started = time.monotonic()
-            exit_code, output, self.results[command] = self.shell(command, log, list_tests=list_tests)
+            with self._slots.held(log):
+                log(CheckStarted(command))
+                started = time.monotonic()
+                exit_code, output, self.results[command] = self.shell(command, log, list_tests=list_tests)
             seconds, tests = time.monotonic() - started, self.results[command].total
             ended = CheckEnded(command, exit_code == 0, check.gates, exit_code, seconds, output, fingerprint, tests)
             if ended.passed:  # A failure may be mended where git does not look, as by installing something.

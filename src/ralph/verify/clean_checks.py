@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ralph.changes import Changes, Entries, after
 from ralph.events import CleanCheckEnded
 from ralph.log import Log
+from ralph.process.slots import Slots
 from ralph.verify.checks import CheckRun, RunnerFor, run_check
 from ralph.workspace.clean_checkout import CleanCheckout
 from ralph.workspace.task_tree import TaskTree
@@ -20,9 +21,10 @@ class Version(NamedTuple):
 
 
 class CleanChecks:
-    def __init__(self, tree: TaskTree, runner_for: RunnerFor) -> None:
+    def __init__(self, tree: TaskTree, runner_for: RunnerFor, slots: Slots) -> None:
         self._tree = tree
         self._runner_for = runner_for
+        self._slots = slots
         self.checkout = CleanCheckout(tree)
         self._passes_outside: dict[
             str, bool
@@ -34,10 +36,12 @@ class CleanChecks:
         for command in commands:
             if not runs:
                 self.checkout.check_out(version.entries, version.from_tree)
-            checkout, runner, started = self.checkout, self._runner_for(command), time.monotonic()
+            checkout, runner = self.checkout, self._runner_for(command)
             runner = replace(runner, env=runner.env | checkout.variables(runner.env))
             line = command.replace(f"{self._tree.root}/", f"{checkout.root}/")
-            run = runs[command] = run_check(runner, line, checkout.project, checkout.mounts, log, list_tests=True)
+            with self._slots.held(log):
+                started = time.monotonic()
+                run = runs[command] = run_check(runner, line, checkout.project, checkout.mounts, log, list_tests=True)
             log(CleanCheckEnded(command, version.name, run.passed, time.monotonic() - started, run.output))
             if run.passed:
                 self._passes_outside[command] = True

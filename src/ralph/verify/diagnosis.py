@@ -33,7 +33,7 @@ _ADVICE = {
     "list each file in `testChanges` with the reason. If a test contradicts the task, report blocked.",
     "report": "See what is already done in the tree, and end your final message with the JSON report as specified.",
     "review": "Mend each finding of the reviewer, and check the other criteria again yourself.",
-    "conflict": "Other work has landed first. Redo this change on top of it, keeping what that work does.",
+    "conflict": "Other work has landed first. Make the two fit, and keep what each of them does.",
     "other": "Reproduce the failure, find its cause, and go on from the files as they are now.",
 }
 

@@ -8,13 +8,10 @@ from pathlib import Path, PurePosixPath
 from ralph.changes import Changes, is_file, object_id
 from ralph.events import FileChange
 from ralph.workspace.git import BIG_FILE_BYTES, Git, nul_join, nul_split
+from ralph.workspace.merging import is_lock_file
 from ralph.workspace.patches import MAX_PATCH_BYTES, PLAIN_NAMES, excerpt, parse_numstat, shares_of, spans_in
 from ralph.workspace.snapshots import Snapshots
 
-_LOCK_FILES = (
-    *("*.lock", "*.lockb", "*.lockfile", "*.lock.json", "*.lock.hcl", "package-lock.json", "npm-shrinkwrap.json"),
-    *("pnpm-lock.yaml", "go.sum", "go.work.sum", "Package.resolved", "pylock.toml"),
-)
 _MINIFIED = ("*.min.js", "*.min.mjs", "*.min.css", "*.js.map", "*.mjs.map", "*.css.map")
 _DIFF = (*PLAIN_NAMES, "diff-tree", "-r", "-M", "--ignore-submodules=none")
 
@@ -80,7 +77,7 @@ def _generated(git: Git, paths: list[str]) -> set[str]:
 def _why_only_named(file: FileChange, generated: Collection[str]) -> str:
     matches = PurePosixPath(file.path).match
     kinds = {
-        "a lock file": any(map(matches, _LOCK_FILES)),
+        "a lock file": is_lock_file(file.path),
         "minified": any(map(matches, _MINIFIED)),
         "generated": file.path in generated,
         "binary": file.added is None,

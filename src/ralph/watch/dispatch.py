@@ -1,6 +1,5 @@
 """Starting the run for an issue's task: its branch, its file and its request."""
 
-import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from ralph.options import Request
 from ralph.report import Report
 from ralph.store.runs import runs_on_own_branch
 from ralph.trackers.base import Comment, Issue
+from ralph.util.commit_lock import CommitLock
 from ralph.util.files import write_atomically
 from ralph.util.masking import Secrets
 from ralph.util.paths import issues_folder, make_private
@@ -99,7 +99,7 @@ def _prepare_plan(context: IssueContext, file: IssueFile, *, again: bool) -> Non
 
     One that was too long for the comment is then only a draft, and is approved again.
     """
-    artifacts = Artifacts(file.artifacts(read_listing(file).tasks[0]), contextlib.nullcontext())
+    artifacts = Artifacts(file.artifacts(read_listing(file).tasks[0]), CommitLock())
     approved, here = context.record.tasks[-1].approved_plan, context.public_text.words(artifacts.text("plan"))
     is_cut = approved.endswith(TRUNCATED)
     is_here = here.startswith(approved.removesuffix(TRUNCATED)) if is_cut else here == approved

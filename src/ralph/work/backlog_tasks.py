@@ -193,6 +193,8 @@ class BacklogTasks(WorkSource):
             return is_free(task) and not self._progress(task).batch_failed
 
         ready = [task for task in order.ready(self.tasks) if is_free(task) and not task.is_epic]
+        if len(ready) > 1 and (in_use := [task for task in self.tasks if task.key in busy] if busy else []):
+            ready = order.other_files_first(ready, in_use)
         while ready:
             task = next((task for task in ready if task.key == current), None) or order.first_to_try(ready, self._store)
             if not (task.made_green_by or self._scope.batch):

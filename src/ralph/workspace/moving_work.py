@@ -3,12 +3,13 @@
 import contextlib
 from collections.abc import Iterator
 
-from ralph.changes import Changes, after, between
+from ralph.changes import Changes, after, before, between
 from ralph.log import Log
 from ralph.store.keys import USERS_BACKLOG
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkpoint import HandedOver, Working
 from ralph.workspace.head import HeadPosition
+from ralph.workspace.merging import merge
 from ralph.workspace.saved_work import discard_work, set_aside
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.user_changes import untracked_conflicts
@@ -19,18 +20,29 @@ def move_onto(tree: TaskTree, commit: str) -> bool:
     if (base := tree.head.position().commit) == commit:
         return True
     landed = tree.snapshots.compare(base, commit)
+    merged = merge(tree.git, tree.candidate.changes if tree.task_key else {}, landed)
+    if not merged.conflicts:
+        _put_on(tree, commit, landed, merged.changes)
+    return not merged.conflicts
+
+
+def put_on(tree: TaskTree, commit: str, work: Changes) -> None:
+    """Puts a checkout on the commit, with `work` in place of its task's work."""
+    if (commit, work) != tree.candidate[:2]:
+        _put_on(tree, commit, tree.snapshots.compare(tree.candidate.base, commit), work)
+
+
+def _put_on(tree: TaskTree, commit: str, landed: Changes, work: Changes) -> None:
     old_work = tree.candidate.changes if tree.task_key else {}
-    if (work := tree.snapshots.replay(old_work, landed)) is None:
-        return False
     if any(map(tree.filter.is_backlog_file, landed)):
         tree.store.set(USERS_BACKLOG, None)  # What was merged into those files is about to be overwritten.
-    tree.snapshots.write(after(landed) | {path: work[path].new for path in work.keys() & landed})
+    wanted, present = before(old_work) | after(landed) | after(work), after(old_work)
+    tree.snapshots.write({path: entry for path, entry in wanted.items() if present.get(path) != entry})
     tree.git("reset", "--quiet", commit, "--")
     position = tree.head.moved_to(HeadPosition(None, commit, {}))
     if tree.task_key:
-        rest = tree.uncommitted.keys() - landed.keys() - old_work.keys()
+        rest = tree.uncommitted.keys() - wanted.keys()
         tree.split_changes(work, {path: tree.uncommitted[path] for path in rest} | work, position, Working())
-    return True
 
 
 def follow_branch(tree: TaskTree, branch: Branch, log: Log) -> str:

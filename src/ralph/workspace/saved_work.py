@@ -2,15 +2,17 @@
 
 from collections.abc import Collection, Iterable
 
+from msgspec import structs
+
 from ralph.changes import Changes, after, before, nested_repositories
 from ralph.log import Log
-from ralph.store.keys import SAVED_TASK, SavedTask
+from ralph.store.keys import CONFLICT, QUEUED_COPY, SAVED_TASK, SavedTask
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.paths import run_folder
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Working
-from ralph.workspace.merging import builds_on
+from ralph.workspace.merging import builds_on, merge
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.user_changes import stash_entries, untracked_conflicts
 
@@ -58,6 +60,13 @@ def set_aside(tree: TaskTree, store: TreeStore, log: Log, *, reapply: bool, key:
         return None
     tree.resume_task(log)
     tree.rescan()
+    _pass_conflict_on(store, tree.task_key, (key or tree.task_key) if reapply else None)
+    if queued := tree.store.get(QUEUED_COPY):
+        store.set(SAVED_TASK.of(tree.task_key), structs.replace(queued, reapply=reapply))
+        log.info(f"Took the work on {tree.checkpoint.label} out of the merge queue, and saved it as {queued.ref}.")
+        discard_work(tree)
+        tree.store.set(QUEUED_COPY, None)
+        return queued.ref
     for path in nested_repositories(tree.candidate.changes):
         tree.snapshots.move_git_folder(path, run_folder(tree.git.run_id))
         tree.rescan()
@@ -68,6 +77,30 @@ def set_aside(tree: TaskTree, store: TreeStore, log: Log, *, reapply: bool, key:
         log.info(f"Took the work on {label} out of the tree, and saved it as {ref}: {listed(list(work))}.")
     discard_work(tree)
     return ref
+
+
+def save_queued_copy(tree: TaskTree, store: TreeStore) -> None:
+    """Saves a task's work before it is merged with work that may never land. A stop or a crash keeps this copy."""
+    (base, work, completion), label = tree.candidate, tree.checkpoint.label
+    if not tree.store.get(QUEUED_COPY):
+        ref = tree.git.user_git.save_ref(tree.snapshots.commit(base, after(work), f"Finished work on {label}"), label)
+        store.set(SAVED_TASK.of(tree.task_key), saved := SavedTask(ref, True, completion))
+        tree.store.set(QUEUED_COPY, saved)
+
+
+def drop_queued_copy(tree: TaskTree, store: TreeStore) -> None:
+    if queued := tree.store.get(QUEUED_COPY):
+        tree.store.set(QUEUED_COPY, None)
+        store.set(SAVED_TASK.of(tree.task_key), None)
+        tree.git.user_git("update-ref", "-d", queued.ref)
+
+
+def _pass_conflict_on(store: TreeStore, key: str, to_key: str | None) -> None:
+    """An unresolved conflict goes with the work that holds it."""
+    if key != to_key and (conflict := store.get(CONFLICT.of(key))):
+        if to_key:
+            store.set(CONFLICT.of(to_key), conflict)
+        store.set(CONFLICT.of(key), None)
 
 
 def clear_stash(tree: TaskTree, log: Log) -> None:
@@ -89,8 +122,10 @@ def reapply_work(tree: TaskTree, store: TreeStore, log: Log) -> str | None:
     if not saved.reapply or tree.candidate.changes:
         return saved.ref
     parent, present = snapshots.parent(commit), snapshots.tree_id(tree.candidate.base, after(tree.uncommitted))
-    changes = snapshots.replay(snapshots.compare(parent, commit), snapshots.compare(parent, present))
-    if changes is None or untracked_conflicts(tree.root, changes) or any(p in tree.files.private for p in changes):
+    merged = merge(tree.git, snapshots.compare(parent, commit), snapshots.compare(parent, present))
+    changes = merged.changes
+    if merged.conflicts or untracked_conflicts(tree.root, changes) or any(p in tree.files.private for p in changes):
+        store.remove(CONFLICT.of(tree.task_key))
         log.info(f"The earlier work on {label} no longer applies. It stays saved as {saved.ref}.")
         return saved.ref
     tree.apply(changes, saved.completion)

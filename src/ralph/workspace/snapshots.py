@@ -21,7 +21,6 @@ from ralph.changes import (
     Entry,
     after,
     before,
-    combined,
     is_submodule,
     nested_repositories,
 )
@@ -30,7 +29,7 @@ from ralph.util.paths import make_private, tree_folder
 from ralph.util.text import slug
 from ralph.workspace.caches import CACHES
 from ralph.workspace.git import Git, checked, nul_join, nul_split
-from ralph.workspace.merging import file_meets_folder, merged_entry
+from ralph.workspace.merging import merge
 from ralph.workspace.patches import MAX_PATCH_BYTES, Patch, read_patch
 
 _MOST_PATHS_AS_ARGUMENTS = 500
@@ -179,12 +178,8 @@ class Snapshots:
 
     def replay(self, work: Changes, landed: Changes) -> Changes | None:
         """`work` as changes to a tree that has `landed`, where both start from the same one. None if they conflict."""
-        replayed = dict(work)
-        for path in work.keys() & landed.keys():
-            if (merged := merged_entry(self._git, *work[path], landed[path].new)) is None:
-                return None
-            replayed[path] = Change(landed[path].new, merged)
-        return None if file_meets_folder(work, landed) else combined(replayed, {})
+        merged = merge(self._git, work, landed)
+        return None if merged.conflicts or merged.files("kept both") else merged.changes
 
     def parent(self, commit: str) -> str:
         return self._git.resolve(f"{commit}^") or self._git.empty_tree

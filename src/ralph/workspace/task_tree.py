@@ -6,7 +6,6 @@ change also has them scanned again, so code outside it always finds `candidate` 
 """
 
 import hashlib
-import threading
 from collections.abc import Collection
 from pathlib import Path
 
@@ -31,6 +30,7 @@ from ralph.report import Report
 from ralph.store.keys import CHECKPOINT_BACKLOG
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
+from ralph.util.commit_lock import CommitLock
 from ralph.util.paths import is_repository
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Paused, TaskCheckpoint, TreeState, Working, load_checkpoint, store_checkpoint
@@ -62,7 +62,7 @@ class TaskTree:
         self.snapshots = self.files.snapshots
         self.head = Head(git, self.snapshots)
         self.backup = UserChangesBackup(git, self.snapshots)
-        self.lock = threading.RLock()  # For the one tree that threads share: the one that a merge queue lands in.
+        self.lock = CommitLock[str]()  # For the main tree, which threads share. Its snapshot is the newest commit.
         self._checkpoint = load_checkpoint(store) if makes_commits else None
         self._uncommitted: Changes = {}
         self._work: Changes = {}

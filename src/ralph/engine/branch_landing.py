@@ -1,0 +1,115 @@
+"""Committing work that was done in a checkout. The commit is made in the run's main tree, one at a time."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+from ralph.backlog.files import BacklogFiles
+from ralph.engine.context import RunContext
+from ralph.engine.landing import Accepted, BranchTaken, FolderLanding, LandingOutcome
+from ralph.engine.worker import Worker
+from ralph.events import BranchHeld, CheckEnded
+from ralph.log import Log
+from ralph.outcomes import Blocked
+from ralph.report import Report
+from ralph.util.text import listed
+from ralph.verify.check_set import Check
+from ralph.work.source import Assignment
+from ralph.workspace.branch import Branch
+from ralph.workspace.checkpoint import HandedOver
+from ralph.workspace.moving_work import follow_branch, handed_over, move_onto, take_back, uncommitted_in_the_way
+
+
+class BranchLanding:
+    """Owns the main tree while workers have checkouts, and knows the branch's newest commit."""
+
+    def __init__(self, run: RunContext, main: Worker, backlog: BacklogFiles | None, branch: Branch | None) -> None:
+        """The tree of `main` is the user's folder, or with `branch` a checkout that moves that."""
+        self._run = run
+        self._main = main.tree
+        self._main_worker = main
+        self._backlog = backlog if run.options.is_parallel else None  # Only other workers need a snapshot of it.
+        self._branch = branch
+        self._folder = FolderLanding(run, main, backlog, branch)
+        self._empty_commit: str | None = None
+        self.between_commits = threading.Lock()
+
+    def newest_commit(self) -> str:
+        with self._main.lock.or_snapshot() as before_commit:
+            if before_commit:
+                return before_commit
+            if self._branch:
+                return self._branch.refresh()
+            self._main.head.require_branch()
+            if (commit := self._main.head.position().commit) != self._main.git.empty_tree:
+                return commit
+            # A checkout needs a commit, even where the repository has none yet.
+            self._empty_commit = self._empty_commit or self._main.snapshots.commit(commit, {}, "Nothing yet")
+            return self._empty_commit
+
+    def require_branch(self, log: Log) -> None:
+        with self._main.lock.or_snapshot() as before_commit:
+            if before_commit:  # The commit that is under way finds out.
+                return
+            if self._branch:
+                follow_branch(self._main, self._branch, log)
+            else:
+                self._main.head.require_branch()
+
+    @contextlib.contextmanager
+    def reserved(self, log: Log) -> Iterator[str]:
+        """Gives the newest commit, and keeps the main tree and the backlog for the next one.
+
+        The backlog is let go last, so that no worker sees a task as done before it can see the task's commit.
+        """
+        self._wait_while_checked_out(log)
+        backlog = (
+            self._backlog.lock.during_commit(self._backlog.snapshot) if self._backlog else contextlib.nullcontext()
+        )
+        with self.between_commits, self._main.lock, backlog:
+            newest = self.newest_commit()
+            with self._main.lock.during_commit(lambda: newest):
+                yield newest
+
+    def commit(self, worker: Worker, assignment: Assignment, work: Accepted, log: Log) -> LandingOutcome:
+        """Commits the worker's candidate, which is on the commit that `reserved` gave."""
+        main, candidate = self._main, worker.tree.candidate
+        if worker.tree is main:
+            return self._folder.land(worker, assignment, candidate, work, log)
+        if self._branch:
+            move_onto(main, candidate.base)
+            if main.git.commit_hooks():  # They may need the project's tools.
+                self._main_worker.context.prepare(log)
+        main.pause_task()  # The user has had the tree since its last commit.
+        main.begin_task(assignment.task, log)
+        if main.candidate.base not in (candidate.base, main.git.empty_tree):
+            main.end_task()
+            raise BranchTaken
+        if not self._branch and (in_the_way := uncommitted_in_the_way(main, candidate.changes)):
+            main.end_task()
+            blocker = f"It is verified, but would overwrite what you have not committed: {listed(in_the_way)}."
+            return Blocked(Report("blocked", work.report.summary, blocker=f"{blocker} Commit that, or move it."))
+
+        def check_in_checkout(checks: Sequence[Check], log: Log) -> list[CheckEnded]:
+            """Checks what a hook rewrote without the user's uncommitted files, like all the rest."""
+            take_back(worker.tree, main)
+            results = worker.check(checks, log)
+            worker.tree.set_state(HandedOver())
+            return results
+
+        with handed_over(worker.tree, main):
+            for remark in main.files.filtered_versions(candidate.changes):
+                log.needs_user(remark)
+            return self._folder.commit(assignment, work, check_in_checkout, log)
+
+    def _wait_while_checked_out(self, log: Log) -> None:
+        control, branch = self._run.calls.control, self._branch
+        control.raise_if_stopped(log)
+        if not (branch and (holder := branch.holder())):
+            return
+        log(BranchHeld(branch.name, str(holder)))
+        while branch.holder():
+            self._run.calls.budget.require_time_until(time.time())
+            control.sleep(0.3, log)
+        log.info(f"{branch.name} is no longer checked out, so the work goes on.")

@@ -1,0 +1,107 @@
+"""What follows when a round has ended: for its task, for its work, and for the run."""
+
+from collections import defaultdict
+
+from ralph.engine.baseline import measure_baseline
+from ralph.engine.context import RunContext
+from ralph.engine.round import RetryState, Round
+from ralph.engine.worker import Worker
+from ralph.errors import Halt
+from ralph.events import RoundEnded, TaskParked
+from ralph.outcomes import GIT_HOOK, Failed, Landed, RoundOutcome, Verified
+from ralph.util.text import gist, listed, one_line, telling_line
+from ralph.verify.sandbox_advice import sandbox_access_advice
+from ralph.work.source import Assignment, Park, PassWorkOn, StartOver, WorkSource
+
+_MEND_THE_HOOK = "It names none of the task's files, so mend the hook."
+
+
+class RoundEndings:
+    """The scheduler calls it for one round at a time."""
+
+    def __init__(self, run: RunContext, source: WorkSource) -> None:
+        self._run = run
+        self._source = source
+        self._has_landed = False
+        self.retries: defaultdict[str, RetryState] = defaultdict(RetryState)
+
+    def end_round(self, worker: Worker, round_: Round, outcome: RoundOutcome) -> None:
+        """Tells the source how the round ended, and does with the task's work what it says."""
+        assignment, task, log = round_.assignment, round_.assignment.task, round_.log
+        verified = outcome.work if isinstance(outcome, Landed) and isinstance(outcome.work, Verified) else None
+        if assignment.costs_a_round:
+            log(RoundEnded(type(outcome).__name__.lower(), outcome.commit if isinstance(outcome, Landed) else None))
+        self._halt_if_nothing_can_land(worker, assignment, outcome)
+        for flag in verified.flags if verified else ():
+            log.needs_user(flag, "tests")
+        for gap in verified.commit_warnings if verified else ():
+            log.needs_user(gap, "commit")
+        match self._source.record_outcome(assignment, outcome, self._run.calls.budget.take_round_usage(log.task), log):
+            case Park(why, reason):
+                is_sound = why in ("blocked", "skipped") or (isinstance(outcome, Failed) and outcome.not_caused_by_work)
+                saved_as = worker.set_aside(log, reapply=is_sound)
+                log(TaskParked(task.title, why, reason, saved_as, task.key))
+            case PassWorkOn(key):
+                worker.set_aside(log, reapply=True, key=key)
+            case StartOver():
+                worker.set_aside(log, reapply=False)
+                self.retries.pop(task.key)
+        if verified:
+            self._after_finished_task(worker, assignment, verified)
+        self._halt_if_check_cannot_pass(assignment, outcome)
+
+    def check_finished_tasks(self, worker: Worker) -> None:
+        """Keeps the run from completing if a later change has broken a finished task's own check."""
+        tasks, log = self._source.tasks, self._run.log
+        finished = [] if any(task.mark == "open" for task in tasks) else [task for task in tasks if task.mark == "done"]
+        if commands := self._run.checks.to_run_again(finished):
+            log.info("Running the finished tasks' own checks again.")
+        broken: dict[str, None] = {}
+        for result in (one for one in worker.check_between_tasks(commands, log)[1] if not one.passed):
+            for task in (task for task in finished if result.command in task.checks):
+                broken[task.id] = None
+                cause = one_line(telling_line(result.output))
+                text = f"{task.id} is finished, but its check `{result.command}` fails now. {cause}"
+                log.within(task=task.id).needs_user(text.strip(), "tests")
+        if not broken:
+            self._run.checks.mark_passed([command for task in finished for command in task.checks])
+        else:
+            remedy = "Mend the code or the check, or open the task again."
+            raise Halt("failed", f"A check of {listed(list(broken))}, which was finished, fails now. {remedy}")
+
+    def _after_finished_task(self, worker: Worker, assignment: Assignment, work: Verified) -> None:
+        """After a finished task, remembers what overcame its last failure, and takes on checks that it has added."""
+        run, task = self._run, assignment.task
+        for step in task.members:
+            run.user_instructions.task_finished(step.key)
+        if (failures := self.retries.pop(task.key).failures) and failures[-1].type != "conflict":
+            overcome, remedy = one_line(gist(failures[-1].details), 300), one_line(work.report.summary, 400)
+            lesson = f'On "{task.title}": {overcome} What worked: {remedy}'
+            run.memory.add("success", lesson, task.title)
+        if commands := run.checks.newly_detected():
+            measure_baseline(run, worker, commands)
+
+    def _halt_if_nothing_can_land(self, worker: Worker, assignment: Assignment, outcome: RoundOutcome) -> None:
+        """Stops the run if a hook or the reviewer fails its first task for no fault of that. The work is kept."""
+        self._has_landed |= isinstance(outcome, Landed)
+        if (
+            not (isinstance(outcome, Failed) and outcome.not_caused_by_work)
+            or self._has_landed
+            or assignment.no_retry_for
+        ):
+            return
+        worker.tree.record_completion(outcome.report)
+        if GIT_HOOK not in outcome.red:
+            raise Halt("failed", outcome.details)
+        advice = sandbox_access_advice(outcome.details, worker.tree.root) if self._run.calls.sandbox else ""
+        raise Halt("failed", f"{outcome.details}\n{advice or _MEND_THE_HOOK}")
+
+    def _halt_if_check_cannot_pass(self, assignment: Assignment, outcome: RoundOutcome) -> None:
+        """Stops the run if a task has spent its retries on a check that was failing before, as every other would."""
+        checks = self._run.checks
+        if isinstance(outcome, Failed) and outcome.type not in assignment.no_retry_for and not checks.ratchet:
+            names = listed([f"`{command}`" for command in checks.required_but_failing if command in outcome.red])
+            if names:
+                raise Halt(
+                    "failed", f"{names} was failing before the run began, and still is. Mend it, or use --ratchet."
+                )
