@@ -5,13 +5,27 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 
-from benchmarks import cluster, commands, memory, parallel, prompt, rounds, scaling, scripts, watch
+from benchmarks import (
+    cluster,
+    commands,
+    memory,
+    merge_queue,
+    parallel,
+    prompt,
+    rounds,
+    scaling,
+    scripts,
+    simulation,
+    watch,
+)
 from benchmarks.figures import Figure, NotMeasured, table
 from benchmarks.suite import Suite
 
 DEFAULT: dict[str, Callable[[Suite], Iterable[Figure]]] = {
     "rounds": rounds.measure,
     "parallel": parallel.measure,
+    "queue": merge_queue.measure,
+    "simulation": simulation.measure,
     "memory": memory.measure,
     "prompt": prompt.measure,
     "scaling": scaling.measure,

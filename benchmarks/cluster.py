@@ -1,52 +1,39 @@
-"""Tasks a minute with 1, 2 and 4 workers on a real Temporal server, and how long a landing holds the merge queue."""
+"""A run with slow checks on a real Temporal server, against its ideal."""
 
 import contextlib
-import itertools
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
-from typing import Any
 
-from benchmarks import agent, journal
+from benchmarks import agent
 from benchmarks.contenders import ralph
-from benchmarks.figures import Figure, NotMeasured, milliseconds
+from benchmarks.figures import Figure, NotMeasured
 from benchmarks.scratch import Scratch
 from benchmarks.suite import Suite
 from tests.support.cluster import Server, temporal_program
 from tests.support.project import Project, wait_until
 
-TASK_SECONDS, TASKS_PER_WORKER = 3, 6
-WORKERS = (1, 2, 4)
+TASKS, TASK_SECONDS, CHECK_SECONDS = 64, 12, 3
+MACHINES, SLOTS_EACH = 2, 8
+SLOTS = MACHINES * SLOTS_EACH
+# A first check, the waves of tasks with their own checks, and a last check, as for a run on one machine.
+IDEAL_SECONDS = CHECK_SECONDS + TASKS / SLOTS * (TASK_SECONDS + CHECK_SECONDS) + CHECK_SECONDS
+LEAST_OF_THE_IDEAL = 0.7
 
 
 def measure(_: Suite) -> Iterator[Figure]:
     if not temporal_program():
         raise NotMeasured("the temporal program is not installed")
-    for workers in WORKERS:
-        tasks = workers * TASKS_PER_WORKER
-        with _cluster(workers) as (scratch, address):
-            timed = ralph("--temporal", address, "--parallel", str(workers)).work(scratch, tasks, timeout=300)
-            holds = queue_holds(journal.events(scratch))
-        rate, ideal = 60 * tasks / timed.seconds, 60 * workers / TASK_SECONDS
-        yield Figure(f"Cluster of {workers}, tasks of {TASK_SECONDS} s", f"{rate:.1f} a minute, of an ideal {ideal:g}")
-        if holds:
-            yield Figure("  a landing holds the merge queue", f"{milliseconds(median(holds))} (median of {len(holds)})")
-
-
-def queue_holds(events: list[dict[str, Any]]) -> list[float]:
-    """The journal does not say when the queue is taken. But a task that was waiting takes it as the last one lands."""
-    verified_at: dict[str, float] = {}
-    for event in events:
-        if event["type"] == "check_ended":
-            verified_at.setdefault(event["task"], event["at"])
-    landings = [event for event in events if event["type"] == "task_done"]
-    return [
-        landing["at"] - previous["at"]
-        for previous, landing in itertools.pairwise(landings)
-        if verified_at[landing["task"]] < previous["at"]
-    ]
+    with _cluster(MACHINES) as (scratch, address):
+        flags = "--temporal", address, "--parallel", str(SLOTS), "--check", f"sleep {CHECK_SECONDS}"
+        share = IDEAL_SECONDS / (seconds := ralph(*flags).work(scratch, TASKS, timeout=400).seconds)
+    yield Figure(
+        f"Cluster of {SLOTS} slots, {TASKS} tasks of {TASK_SECONDS} s, a check of {CHECK_SECONDS} s",
+        f"{seconds:.0f} s, {share:.0%} of the ideal rate",
+        f"at least {LEAST_OF_THE_IDEAL:.0%}",
+        share >= LEAST_OF_THE_IDEAL,
+    )
 
 
 @contextlib.contextmanager
@@ -75,7 +62,15 @@ def _worker(scratch: Scratch, base: Path, address: str) -> Iterator[None]:
     log = base / "worker.log"
     with log.open("w") as output:
         process = machine.start(
-            "worker", "--temporal", address, "--agent", "claude", stdout=output, stderr=subprocess.STDOUT
+            "worker",
+            "--temporal",
+            address,
+            "--agent",
+            "claude",
+            "--slots",
+            str(SLOTS_EACH),
+            stdout=output,
+            stderr=subprocess.STDOUT,
         )
     try:
         wait_until(lambda: "Ready for" in log.read_text() or process.poll() is not None)

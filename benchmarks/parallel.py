@@ -20,7 +20,7 @@ def measure(suite: Suite) -> Iterator[Figure]:
             return contender.work(scratch, TASKS, timeout=20 if contender.is_peer else 120).seconds
 
     ours = ralph("--parallel", str(WORKERS))
-    result = contest([ours, *(_peers() if suite.with_peers else [])], sample, repeats=3, peer_repeats=1)
+    result = contest([ours, *(peers(WORKERS) if suite.with_peers else [])], sample, repeats=3, peer_repeats=1)
     yield Figure(
         f"{TASKS} tasks of {TASK_SECONDS} s on {WORKERS} workers",
         _describe(result.samples[ours]),
@@ -30,10 +30,11 @@ def measure(suite: Suite) -> Iterator[Figure]:
     yield from result.peer_figures(_describe)
 
 
-def _peers() -> list[Contender]:
+def peers(workers: int) -> list[Contender]:
+    """Each with its defaults, and then with its fastest documented settings."""
     # Without --direct-merge, ralph-tui leaves the work on a branch of its own.
-    tui_flags = ("--parallel", str(WORKERS), "--direct-merge")
-    ralphy_flags = ("--parallel", "--max-parallel", str(WORKERS))
+    tui_flags = ("--parallel", str(workers), "--direct-merge")
+    ralphy_flags = ("--parallel", "--max-parallel", str(workers))
     return [
         ralphy(*ralphy_flags),
         ralphy(*ralphy_flags, "--fast"),
