@@ -72,18 +72,18 @@ class BranchLanding:
             with self._main.lock.during_commit(lambda: newest):
                 yield newest
 
-    def commit(self, worker: Worker, assignment: Assignment, work: Accepted, log: Log) -> LandingOutcome:
-        """Commits the worker's candidate, which is on the commit that `reserved` gave."""
+    def commit(self, worker: Worker, assignment: Assignment, work: Accepted, base: str, log: Log) -> LandingOutcome:
+        """Commits the worker's changes on `base`, which `reserved` gave. They must fit that as they are."""
         main, candidate = self._main, worker.tree.candidate
-        if worker.tree is main:
-            return self._folder.land(worker, assignment, candidate, work, log)
         if self._branch:
-            move_onto(main, candidate.base)
-            if main.git.commit_hooks():  # They may need the project's tools.
-                self._main_worker.context.prepare(log)
+            move_onto(main, base)
+        if worker.tree is main:
+            return self._folder.land(worker, assignment, main.candidate, work, log)
+        if self._branch and main.git.commit_hooks():  # They may need the project's tools.
+            self._main_worker.context.prepare(log)
         main.pause_task()  # The user has had the tree since its last commit.
         main.begin_task(assignment.task, log)
-        if main.candidate.base not in (candidate.base, main.git.empty_tree):
+        if main.candidate.base not in (base, main.git.empty_tree):
             main.end_task()
             raise BranchTaken
         if not self._branch and (in_the_way := uncommitted_in_the_way(main, candidate.changes)):

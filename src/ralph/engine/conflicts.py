@@ -31,13 +31,13 @@ class Conflicts:
         self._store = store
         self._counts: Counter[str] = Counter()
         self._unmerged: set[str] = set()
-        self._landed: dict[str, Task] = {}  # By commit.
+        self._landed: dict[str | None, Task] = {}  # By commit.
 
     def note_conflict(self, task: Task) -> None:
         self._counts[task.key] += 1
         self._unmerged.add(task.key)
 
-    def note_landed(self, task: Task, commit: str) -> None:
+    def note_landed(self, task: Task, commit: str | None) -> None:
         self._landed[commit] = task
         del self._counts[task.key]
 

@@ -60,10 +60,8 @@ class MergeQueue:
         queued, place = QueuedWork(worker, assignment.task, work, self._run.checks, log), self._place_of(worker)
         while True:
             if base := self._wait_for_base_or_turn(place, log):
-                queued.put_on(base)
-                self._offer(place, base, queued.result)  # Those behind it need not wait for its checks.
-                queued.check()
-                self._offer(place, base, queued.result)
+                self._offer(place, base, queued.merge_with(base))  # Those behind it need not wait for its checks.
+                self._offer(place, base, queued.verify())
             elif outcome := self._finish(worker, assignment, queued, log):
                 self._leave(worker, landed=isinstance(outcome, Landed))
                 return outcome
@@ -87,14 +85,15 @@ class MergeQueue:
         with self._branch.reserved(log) as newest, contextlib.suppress(BranchTaken):
             if not queued.holds_for(newest):
                 return None
-            queued.settle_on(newest)
-            if isinstance(queued.outcome, Failed):
-                if queued.outcome.type == "conflict":
-                    self._conflicts.note_conflict(assignment.task)
-                return queued.outcome
-            outcome = self._branch.commit(worker, assignment, queued.outcome, log)
-            if isinstance(outcome, Landed) and outcome.commit:
+            queued.settle()
+            work = queued.outcome
+            outcome = work if isinstance(work, Failed) else self._branch.commit(worker, assignment, work, newest, log)
+            if isinstance(outcome, Landed):
                 self._conflicts.note_landed(assignment.task, outcome.commit)
+                return outcome
+            if isinstance(outcome, Failed) and outcome.type == "conflict":
+                self._conflicts.note_conflict(assignment.task)
+            queued.return_to_worker(newest)
             return outcome
         return None
 

@@ -11,7 +11,7 @@ from ralph.task import Task
 from ralph.util.text import listed
 from ralph.verify.check_set import CheckSet
 from ralph.verify.checks import apply_check_results
-from ralph.workspace.merging import merge
+from ralph.workspace.merging import Merged, merge
 from ralph.workspace.moving_work import move_onto, put_on
 from ralph.workspace.saved_work import drop_queued_copy, save_queued_copy
 
@@ -21,48 +21,36 @@ class QueuedWork:
 
     def __init__(self, worker: Worker, task: Task, work: Accepted, checks: CheckSet, log: Log) -> None:
         self._worker, self._tree, self._task, self._check_set, self._log = worker, worker.tree, task, checks, log
+        self._store = worker.main.tree.store
         self._own, self._accepted = worker.tree.candidate, work
         self._tried_on = self._own.base
         self._checks = self._own_checks = checks.for_task(task)
-        self._kept_both: list[str] = []
-        self.conflicts: list[str] = []  # The files, in the last try.
+        self._is_speculative = False
+        self._merged = Merged(self._own.changes, {})
         self.outcome: Accepted | Failed = work  # Of the last try.
 
-    @property
-    def result(self) -> Candidate | None:
-        """What work behind it can be tried on."""
-        return None if isinstance(self.outcome, Failed) else self._tree.candidate._replace(completion=None)
-
-    def put_on(self, base: Candidate) -> None:
-        """Puts the work on top of `base`, whose changes are other work that has not landed yet."""
+    def merge_with(self, base: Candidate) -> Candidate | None:
+        """Gives the work on top of `base`, whose changes are work that has not landed yet. None if they conflict."""
         tree, snapshots, own = self._tree, self._tree.snapshots, self._own
-        commit = base.base
-        if base.changes:
-            save_queued_copy(tree, self._worker.main.tree.store)
-            commit = snapshots.commit(commit, after(base.changes), "Work that is ahead in Ralph's merge queue")
-        merged = merge(tree.git, own.changes, snapshots.compare(own.base, commit), lock_files_conflict=True)
-        self._tried_on, self._kept_both, self.conflicts = commit, merged.files("kept both"), merged.conflicts
-        if self.conflicts:
-            details = f"The work on {listed(self.conflicts)} conflicts with what has landed since."
-            self.outcome = Failed("conflict", details, self._accepted.report, reported=True)
-        else:
-            put_on(tree, commit, merged.changes)
-            self.outcome = self._accepted
+        message, self._is_speculative = "Work that is ahead in Ralph's merge queue", bool(base.changes)
+        self._tried_on = snapshots.commit(base.base, after(base.changes), message) if base.changes else base.base
+        landed = snapshots.compare(own.base, self._tried_on)
+        self._merged = merge(tree.git, own.changes, landed, lock_files_conflict=True)
+        return None if self._merged.conflicts else Candidate(self._tried_on, self._merged.changes, None)
 
-    def check(self) -> None:
-        """Runs the checks on the last try, unless that is just what has passed them already."""
+    def verify(self) -> Candidate | None:
+        """Puts the last merge in the tree and checks it. Gives it as the checks leave it, or None if it cannot land."""
         self._checks = self._check_set.for_task(self._task)
-        is_as_verified = (self._tried_on, self._checks) == (self._own.base, self._own_checks)
-        if is_as_verified or not isinstance(self.outcome, Verified):
-            return
+        if conflicts := self._merged.conflicts:
+            details = f"The work on {listed(conflicts)} conflicts with what has landed since."
+            self.outcome = Failed("conflict", details, self._accepted.report, reported=True)
+            return None
+        if self._is_speculative:
+            save_queued_copy(self._tree, self._store)
+        put_on(self._tree, self._tried_on, self._merged.changes)
         self._tree.record_completion(self._own.completion)
-        self.outcome = apply_check_results(self.outcome, self._worker.check(self._checks, self._log), self._tree)
-        if isinstance(failed := self.outcome, Failed):
-            why = "It passed alone, but not with the newer work that is now in the tree."
-            if self._kept_both:  # Ralph's own merge may be at fault, so this spends no retry.
-                why += f" Both added lines at one place in {listed(self._kept_both)}, and Ralph kept all of them."
-            kind = "conflict" if self._kept_both else failed.type
-            self.outcome = structs.replace(failed, type=kind, details=f"{why} {failed.details}")
+        self.outcome = self._checked()
+        return None if isinstance(self.outcome, Failed) else self._tree.candidate._replace(completion=None)
 
     def holds_for(self, commit: str) -> bool:
         """Whether the last try was made on the same files as this commit has, apart from the backlog's own."""
@@ -70,12 +58,27 @@ class QueuedWork:
         is_the_same = all(map(self._worker.main.tree.filter.is_backlog_file, differences))
         return is_the_same and self._checks == self._check_set.for_task(self._task)
 
-    def settle_on(self, commit: str) -> None:
-        """Leaves the work on a commit of the branch: this one, or after a conflict the one that it was made on."""
-        if self.conflicts:
+    def settle(self) -> None:
+        """Makes the tree the task's only copy again, now that all the work under it has landed."""
+        if self._merged.conflicts:
             put_on(self._tree, self._own.base, self._own.changes)
-        else:
+            self._tree.record_completion(self._own.completion)
+        drop_queued_copy(self._tree, self._store)
+
+    def return_to_worker(self, commit: str) -> None:
+        """Leaves work that has not landed on this commit of the branch, for its next attempt."""
+        if not self._merged.conflicts:
             move_onto(self._tree, commit)
-        is_disproved = isinstance(self.outcome, Failed) and not self.conflicts
-        self._tree.record_completion(None if is_disproved else self._own.completion)
-        drop_queued_copy(self._tree, self._worker.main.tree.store)
+
+    def _checked(self) -> Accepted | Failed:
+        """Runs the checks, unless the tree is just what has passed them already."""
+        is_as_verified = (self._tried_on, self._checks) == (self._own.base, self._own_checks)
+        if is_as_verified or not isinstance(self._accepted, Verified):
+            return self._accepted
+        judged = apply_check_results(self._accepted, self._worker.check(self._checks, self._log), self._tree)
+        if isinstance(judged, Verified):
+            return judged
+        why = "It passed alone, but not with the newer work that is now in the tree."
+        if kept_both := self._merged.files("kept both"):  # Ralph's own merge may be at fault, so this spends no retry.
+            why += f" Both added lines at one place in {listed(kept_both)}, and Ralph kept all of them."
+        return structs.replace(judged, type="conflict" if kept_both else judged.type, details=f"{why} {judged.details}")

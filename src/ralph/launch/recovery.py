@@ -76,7 +76,7 @@ def save_and_remove_workers(git: Git, store: TreeStore, log: Log, *, keep_main: 
         set_aside(main, store, log, reapply=True)
     for path in (paths := existing_workers(git.root)):
         own_state = TreeStore(store.database, path)
-        if worker := open_unfinished_tree(git.in_checkout(path), own_state):
+        if own_state.get(CHECKPOINT) and (worker := open_unfinished_tree(git.in_checkout(path), own_state)):
             recover_task(worker, math.inf, log)
             set_aside(worker, store, log, reapply=True)
         own_state.clear()

@@ -3,6 +3,7 @@
 Each one starts with the text that never changes, so that providers can cache it.
 """
 
+import threading
 from pathlib import Path
 
 from jinja2 import DictLoader, StrictUndefined, TemplateError, TemplateSyntaxError
@@ -21,6 +22,7 @@ class Prompts:
         """Reads them all now, so that nothing an agent writes can change a later prompt."""
         self._folder = project / PROJECT_PROMPTS
         built_in, overrides = _read(_BUILT_IN), _read(self._folder)
+        self._lock = threading.Lock()  # Workers start together, and each would compile the same templates.
         self.are_overridden = bool(overrides)
         loader = DictLoader({f"ralph/{name}": text for name, text in built_in.items()} | built_in | overrides)
         self._templates = SandboxedEnvironment(
@@ -38,7 +40,8 @@ class Prompts:
 
     def render(self, name: str, **values: object) -> str:
         try:
-            text = self._templates.get_template(f"{name}.md").render(values).strip()
+            with self._lock:
+                text = self._templates.get_template(f"{name}.md").render(values).strip()
         except TEMPLATE_ERRORS as error:
             raise Refusal(f"The prompt {self._folder / name}.md cannot be filled in: {error}") from error
         return f" {text}\n" if text.startswith("/") else f"{text}\n"  # A leading slash would run a command.

@@ -57,7 +57,7 @@ def follow_branch(tree: TaskTree, branch: Branch, log: Log) -> str:
 
 @contextlib.contextmanager
 def handed_over(tree: TaskTree, to: TaskTree) -> Iterator[None]:
-    """Lends the task's work to another tree at the same commit, and takes it back unless it was committed there.
+    """Lends the task's work to another tree with the same files, and takes it back unless it was committed there.
 
     At every instant, the stored checkpoint of one of the two trees covers all of the work.
     """
