@@ -1,5 +1,6 @@
 """Masking the values of secret-looking environment variables in whatever Ralph stores or sends."""
 
+import functools
 import json
 import os
 import re
@@ -28,6 +29,7 @@ def withhold(name: str, secret: str) -> None:
         os.environ.pop(variable, None)
 
 
+@functools.lru_cache(maxsize=4096)  # The whole environment is looked through several times in a round.
 def looks_secret(name: str, value: str) -> bool:
     suspicious = _SECRET_NAME.search(name) or _URL_WITH_PASSWORD.search(value)
     return bool(suspicious) and len(value) >= _SHORTEST and not _NAMES_A_PLACE.search(name)

@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -83,6 +83,17 @@ class Git:
             if not (process.returncode and self.wait_for_lock_in(errors)):
                 break
         return process.returncode, output, errors
+
+    @contextlib.contextmanager
+    def meanwhile(self, *arguments: str, env: dict[str, str] | None = None) -> Iterator[Callable[[], str]]:
+        """Starts a command that only reads, and gives a function that waits for its output."""
+        with self._started(arguments, env, "") as process:
+
+            def output() -> str:
+                printed, errors = self.limit.finish(process) or (b"", b"It did not finish in time.")
+                return checked(arguments, process.returncode == 0, printed, os.fsdecode(errors))
+
+            yield output
 
     def first_bytes(self, limit: int, *arguments: str, env: dict[str, str] | None = None) -> bytes:
         """The start of what may be a vast output."""
