@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from ralph.changes import Candidate, after
+from ralph.changes import Candidate, Changes, after
 from ralph.engine.landing import Accepted
 from ralph.engine.worker import Worker
 from ralph.log import Log
@@ -26,6 +26,7 @@ class QueuedWork:
         self._tried_on = self._own.base
         self._checks = self._own_checks = checks.for_task(task)
         self._is_speculative = False
+        self._landed: Changes = {}  # How that differs from the work's own base.
         self._merged = Merged(self._own.changes, {})
         self.outcome: Accepted | Failed = work  # Of the last try.
 
@@ -34,8 +35,8 @@ class QueuedWork:
         tree, snapshots, own = self._tree, self._tree.snapshots, self._own
         message, self._is_speculative = "Work that is ahead in Ralph's merge queue", bool(base.changes)
         self._tried_on = snapshots.commit(base.base, after(base.changes), message) if base.changes else base.base
-        landed = snapshots.compare(own.base, self._tried_on)
-        self._merged = merge(tree.git, own.changes, landed, lock_files_conflict=True)
+        self._landed = snapshots.compare(own.base, self._tried_on)
+        self._merged = merge(tree.git, own.changes, self._landed, lock_files_conflict=True)
         return None if self._merged.conflicts else Candidate(self._tried_on, self._merged.changes, None)
 
     def verify(self) -> Candidate | None:
@@ -47,7 +48,8 @@ class QueuedWork:
             return None
         if self._is_speculative:
             save_queued_copy(self._tree, self._store)
-        put_on(self._tree, self._tried_on, self._merged.changes)
+        is_unmoved = self._tree.candidate.base == self._own.base
+        put_on(self._tree, self._tried_on, self._merged.changes, self._landed if is_unmoved else None)
         self._tree.record_completion(self._own.completion)
         self.outcome = self._checked()
         return None if isinstance(self.outcome, Failed) else self._tree.candidate._replace(completion=None)

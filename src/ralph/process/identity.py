@@ -2,7 +2,6 @@
 
 import os
 import sys
-from pathlib import Path
 
 TAG_VARIABLE = "RALPH_PROCESS_TAG"  # Inherited by all that a keeper starts, so that orphans can be found.
 _START_FIELD = 18  # Of /proc/PID/stat, counted from the one after the state.
@@ -26,7 +25,8 @@ def identify(pid: int | None = None) -> str | None:
 def _seconds_after_boot(pid: int) -> float | None:
     """Reads the kernel's own figure. Psutil adds the time of the boot to it, which moves with the clock."""
     try:
-        state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        with open(f"/proc/{pid}/stat", "rb") as file:  # noqa: PTH123 - Keepers import this, and pathlib is slow to.
+            state, *fields = file.read().rpartition(b")")[2].split()
     except OSError:
         return None
     return None if state == b"Z" else int(fields[_START_FIELD]) / os.sysconf("SC_CLK_TCK")

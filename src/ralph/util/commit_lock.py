@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
-_POLL_SECONDS = 0.01
+_POLL_SECONDS = 0.002
 
 
 class CommitLock(Generic[T]):
@@ -42,7 +42,7 @@ class CommitLock(Generic[T]):
     @contextlib.contextmanager
     def or_snapshot(self) -> Iterator[T | None]:
         """Holds the lock and gives None. While another thread commits, it gives the snapshot instead."""
-        while not self._lock.acquire(timeout=_POLL_SECONDS):
+        while not self._lock.acquire(timeout=_POLL_SECONDS if self._snapshot is None else 0):
             if (snapshot := self._snapshot) is not None:
                 yield snapshot
                 return

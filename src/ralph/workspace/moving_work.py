@@ -22,18 +22,17 @@ def move_onto(tree: TaskTree, commit: str) -> bool:
     landed = tree.snapshots.compare(base, commit)
     merged = merge(tree.git, tree.candidate.changes if tree.task_key else {}, landed)
     if not merged.conflicts:
-        _put_on(tree, commit, landed, merged.changes)
+        put_on(tree, commit, merged.changes, landed)
     return not merged.conflicts
 
 
-def put_on(tree: TaskTree, commit: str, work: Changes) -> None:
-    """Puts a checkout on the commit, with `work` in place of its task's work."""
-    if (commit, work) != tree.candidate[:2]:
-        _put_on(tree, commit, tree.snapshots.compare(tree.candidate.base, commit), work)
-
-
-def _put_on(tree: TaskTree, commit: str, landed: Changes, work: Changes) -> None:
+def put_on(tree: TaskTree, commit: str, work: Changes, landed: Changes | None = None) -> None:
+    """Puts a checkout on the commit, with `work` in place of its task's work. `landed` is how the commits differ."""
+    base = tree.head.position().commit
+    landed = tree.snapshots.compare(base, commit) if landed is None else landed
     old_work = tree.candidate.changes if tree.task_key else {}
+    if (commit, work) == (base, old_work):
+        return
     if any(map(tree.filter.is_backlog_file, landed)):
         tree.store.set(USERS_BACKLOG, None)  # What was merged into those files is about to be overwritten.
     wanted, present = before(old_work) | after(landed) | after(work), after(old_work)
