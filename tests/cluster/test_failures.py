@@ -1,10 +1,13 @@
 """Failures of a cluster that are not a task's: each costs few calls or none, and has an end."""
 
+import asyncio
 import re
 import shutil
 
 import pytest
+from temporalio.client import WorkflowHistoryEventAsyncIterator
 
+import ralph
 from ralph.cluster import link
 from ralph.cluster.messages import RemoteResult, pack_result, unpack
 from ralph.errors import Halt
@@ -181,3 +184,20 @@ def test_the_wait_for_a_server_or_a_worker_has_an_end(server, state, monkeypatch
         with pytest.raises(Halt, match=problem):
             client.run("waiting", b"a request", print, lambda: False, NO_LOG)
         assert client.abandon("waiting") == reachable
+
+
+def test_a_result_arrives_although_a_long_poll_for_it_never_answers(project, cluster, state, monkeypatch):
+    fetch, stalled = WorkflowHistoryEventAsyncIterator.fetch_next_page, {}
+
+    async def fetch_or_stall(events, **options):
+        if events.current_page and stalled.setdefault(events._input.id, events) is events:
+            await asyncio.Event().wait()
+        await fetch(events, **options)
+
+    monkeypatch.setattr(WorkflowHistoryEventAsyncIterator, "fetch_next_page", fetch_or_stall)
+    monkeypatch.setattr(link, "_WORKER_CHECK_SECONDS", 0.3)
+    project.prd(1)
+    cluster.worker("work()")
+    run = ralph.run_backlog(folder=project.path, options=ralph.Options(temporal=cluster.server.address))
+    types = [event.type for event in run]
+    assert (run.result.status, types.count("call_ended"), len(project.calls()), len(stalled)) == ("complete", 1, 1, 1)

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Coroutine
-from typing import Any, NamedTuple, Self, TypeVar
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any, Final, NamedTuple, Self, TypeVar
 
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.api.history.v1 import HistoryEvent
@@ -25,6 +25,7 @@ _POLL_SECONDS = 0.1
 _WORKER_CHECK_SECONDS = 3
 _STOPPING_SECONDS = 20
 _MOST_IDLE_SECONDS = 2 * 3600  # With no worker on any of the run's requests.
+_SIGNAL: Final = "workflow_execution_signaled_event_attributes"
 _RUNNING = (
     PendingActivityState.PENDING_ACTIVITY_STATE_STARTED,
     PendingActivityState.PENDING_ACTIVITY_STATE_CANCEL_REQUESTED,
@@ -105,19 +106,21 @@ class TemporalClient:
     async def _follow(
         self, handle: WorkflowHandle[Any, Any], request: bytes | None, listener: Listener
     ) -> RemoteResult | NoResult:
-        """Reads the workflow's history as it grows. That needs no worker, and misses nothing after a gap."""
-        seen = refusals = 0
+        """Reads the workflow's history as it grows. That needs no worker, and misses nothing after an outage."""
+        relayed, refusals = set[int](), 0
         while True:
             try:
                 if request:
                     await self._start(handle.id, request)
                     request = None
-                async for event in handle.fetch_history_events(wait_new_event=True):
+                async for event in self._history(handle):
                     self._status.update(None)
-                    if event.event_id > seen:
-                        seen, refusals = event.event_id, 0
-                        if done := _handle_event(event, listener):
-                            return done
+                    refusals = 0
+                    if event.HasField(_SIGNAL) and event.event_id not in relayed:
+                        relayed.add(event.event_id)
+                        _relay(event, listener)
+                    if done := _ending(event):
+                        return done
                 return _ENDED
             except temporal.ERRORS as error:
                 if temporal.is_unknown_workflow(error):
@@ -128,6 +131,24 @@ class TemporalClient:
                     raise refusal from error
                 self._status.update(error)
                 await asyncio.sleep(1)
+
+    async def _history(self, handle: WorkflowHandle[Any, Any]) -> AsyncIterator[HistoryEvent]:
+        """Gives each event at least once, until the workflow has ended.
+
+        A busy server's long poll can pass over events, and then wait for ever. So the history is read from its start
+        again whenever it is silent although no worker has the request, and once more at its end.
+        """
+        events = handle.fetch_history_events(wait_new_event=True)
+        while True:
+            try:
+                yield await asyncio.wait_for(anext(events), _WORKER_CHECK_SECONDS)
+            except StopAsyncIteration:
+                break
+            except TimeoutError:
+                if not await self._is_being_worked_on(handle):
+                    events = handle.fetch_history_events(wait_new_event=True)
+        async for event in handle.fetch_history_events():
+            yield event
 
     async def _start(self, name: str, request: bytes) -> None:
         with contextlib.suppress(WorkflowAlreadyStartedError):  # Only the answer to an earlier try was lost.
@@ -170,10 +191,12 @@ class TemporalClient:
         return True
 
 
-def _handle_event(event: HistoryEvent, listener: Listener) -> RemoteResult | NoResult | None:
-    if event.HasField("workflow_execution_signaled_event_attributes"):
-        for relayed in unpack_events(event.workflow_execution_signaled_event_attributes.input.payloads[0].data):
-            listener(relayed)
+def _relay(signal: HistoryEvent, listener: Listener) -> None:
+    for event in unpack_events(getattr(signal, _SIGNAL).input.payloads[0].data):
+        listener(event)
+
+
+def _ending(event: HistoryEvent) -> RemoteResult | NoResult | None:
     # The activity's end, not the workflow's, which would need a worker to be alive.
     if event.HasField("activity_task_completed_event_attributes"):
         return unpack(event.activity_task_completed_event_attributes.result.payloads[0].data, RemoteResult)
