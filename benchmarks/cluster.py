@@ -17,8 +17,8 @@ from tests.support.project import Project, wait_until
 TASKS, TASK_SECONDS, CHECK_SECONDS = 64, 12, 3
 MACHINES, SLOTS_EACH = 2, 8
 SLOTS = MACHINES * SLOTS_EACH
-# A first check, the waves of tasks with their own checks, and a last check, as for a run on one machine.
-IDEAL_SECONDS = CHECK_SECONDS + TASKS / SLOTS * (TASK_SECONDS + CHECK_SECONDS) + CHECK_SECONDS
+# After a first check every slot is always busy. A task needs one for its agent, its own check and the queue's.
+IDEAL_SECONDS = CHECK_SECONDS + TASKS / SLOTS * (TASK_SECONDS + 2 * CHECK_SECONDS)
 LEAST_OF_THE_IDEAL = 0.7
 
 
