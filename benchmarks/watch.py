@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from subprocess import DEVNULL, Popen
+from typing import NamedTuple
 
 import psutil
 
@@ -16,49 +17,75 @@ from tests.support.forges.github import GitHubRepository
 from tests.support.project import Project
 from tests.support.watched import Shop
 
-ISSUES, PULL_REQUESTS, TICKS, FIRST_TICKS = 200, 20, 5000, 200
 MOST_AN_HOUR = 5000 // 5
 MOST_GROWTH = 0.05
+_FIRST_TICKS = 30
+
+
+class Idle(NamedTuple):
+    quota_at_first: int
+    quota: int  # Of the later ticks, like all below.
+    requests: int
+    memory: int
+    growth: float
 
 
 def measure(_: Suite) -> Iterator[Figure]:
+    issues, pull_requests, ticks = 200, 20, 120
+    idle = _idle(issues, pull_requests, ticks)
+    an_hour = idle.quota / ticks * 3600 / DEFAULT_INTERVAL
+    sizes = f"{issues} issues and {pull_requests} pull requests"
+    yield Figure(f"Quota that a watcher's start uses, {sizes}", f"{idle.quota_at_first:,}")
+    yield Figure("Requests of an idle tick, with those that are free", f"{idle.requests / ticks:.0f}")
+    yield Figure("Quota that an idle hour uses", f"{an_hour:.0f}", f"at most {MOST_AN_HOUR:,}", an_hour <= MOST_AN_HOUR)
+
+    issues, pull_requests, ticks = 20, 2, 5000
+    idle = _idle(issues, pull_requests, ticks)
+    yield Figure(
+        f"Memory over {ticks:,} idle ticks, {issues} issues and {pull_requests} pull requests",
+        f"{idle.memory / 1e6:.0f} MB, {idle.growth:+.1%}",
+        f"grows at most {MOST_GROWTH:.0%}",
+        idle.growth <= MOST_GROWTH,
+    )
+
+
+def _idle(issues: int, pull_requests: int, ticks: int) -> Idle:
     with tempfile.TemporaryDirectory() as folder, GitHubRepository(Path(folder)).running() as forge:
-        project = Project(Path(folder).resolve())
+        shop = Shop(Project(Path(folder).resolve()), forge)
         try:
-            yield from _measure(Shop(project, forge))
+            _open(shop, issues, pull_requests)
+            return _watch(shop, ticks)
         finally:
-            project.end_processes()
+            shop.project.end_processes()
 
 
-def _measure(shop: Shop) -> Iterator[Figure]:
+def _open(shop: Shop, issues: int, pull_requests: int) -> None:
     """The issues without a pull request are blocked, which is the dearest way to be idle."""
     forge = shop.forge
     shop.project.agent("work()")
-    for number in range(PULL_REQUESTS):
+    for number in range(pull_requests):
         forge.open_issue(f"Done {number}")
-    for number in range(ISSUES - PULL_REQUESTS):
+    for number in range(issues - pull_requests):
         forge.block(forge.open_issue(f"Blocked {number}"), 1)
     with shop.project.start("watch", "--once", "--parallel", "2", stdout=DEVNULL, stderr=DEVNULL):
         pass
-    if len(forge.pulls()) != PULL_REQUESTS:
+    if len(forge.pulls()) != pull_requests:
         raise NotMeasured("the pull requests were not opened")
+
+
+def _watch(shop: Shop, ticks: int) -> Idle:
+    forge = shop.forge
     forge.quota_used = 0
     forge.requests.clear()
     with shop.project.start("watch", "--interval", "0.001", stdout=DEVNULL, stderr=DEVNULL) as process:
         try:
-            _wait_for_ticks(shop, process, FIRST_TICKS)
+            _wait_for_ticks(shop, process, _FIRST_TICKS)
             at_first, memory, forge.quota_used = forge.quota_used, psutil.Process(process.pid).memory_info().rss, 0
-            requests = _wait_for_ticks(shop, process, TICKS)
+            requests = _wait_for_ticks(shop, process, ticks)
             growth = psutil.Process(process.pid).memory_info().rss / memory - 1
         finally:
             process.send_signal(signal.SIGTERM)
-    an_hour = forge.quota_used / TICKS * 3600 / DEFAULT_INTERVAL
-    sizes = f"{ISSUES} issues and {PULL_REQUESTS} pull requests"
-    yield Figure(f"Quota that a watcher's start uses, {sizes}", f"{at_first:,}")
-    yield Figure("Requests of an idle tick, with those that are free", f"{requests / TICKS:.0f}")
-    yield Figure("Quota that an idle hour uses", f"{an_hour:.0f}", f"at most {MOST_AN_HOUR:,}", an_hour <= MOST_AN_HOUR)
-    change = f"{memory / 1e6:.0f} MB, {growth:+.1%}"
-    yield Figure(f"Memory over {TICKS:,} idle ticks", change, f"grows at most {MOST_GROWTH:.0%}", growth <= MOST_GROWTH)
+    return Idle(at_first, forge.quota_used, requests, memory, growth)
 
 
 def _wait_for_ticks(shop: Shop, process: Popen[str], ticks: int) -> int:
