@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 
+from ralph.cli import running
 from tests.support.project import story
 
 
@@ -215,3 +216,13 @@ def test_a_reader_that_goes_away_changes_neither_the_work_nor_the_exit_code(proj
         process.stdout.close()
         process.stderr.close()
     assert (process.returncode, project.passes()) == (0, {"S1": True})
+
+
+def test_the_help_of_run_lists_each_flag_once_under_a_heading(folder):
+    sections = [part.partition(":\n") for part in folder.ralph("run", "--help").out.split("\n\n")[2:]]
+    flags = {heading: re.findall(r"^  (?:-h, )?(--[\w-]+)", rows, re.M) for heading, _, rows in sections}
+    listed = [flag for some in flags.values() for flag in some]
+    assert sorted(listed) == sorted(
+        {"--help", *(param.opts[0] for param in running.run.params if param.name != "rounds")}
+    )
+    assert (max(map(len, flags.values())) <= 6, "--max-cost" in flags["Limits"]) == (True, True)

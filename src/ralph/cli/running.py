@@ -28,6 +28,7 @@ from ralph.cli.flags import (
     tasks_flag,
     text_from,
 )
+from ralph.cli.grouped_help import GroupedHelp
 from ralph.errors import Refusal
 from ralph.events import Event, Kind, Result
 from ralph.launch.preview import preview
@@ -41,7 +42,7 @@ from ralph.views.lines import line_for, section
 from ralph.work.objective import require_objective
 
 
-@click.command()
+@click.command(cls=GroupedHelp)
 @click.argument("objective", required=False)
 @file_flag
 @click.option("--commit", is_flag=True, help="Commit after each round that changed something.")
@@ -53,7 +54,7 @@ def loop(objective: str | None, file: str | None, **flags: Any) -> None:
     _start(flags, kind="loop", folder=str(Path.cwd()), text=text)
 
 
-@click.command()
+@click.command(cls=GroupedHelp)
 @click.argument("rounds", type=int, required=False)
 @all_flag
 @tasks_flag
@@ -71,7 +72,7 @@ def run(rounds: int | None, tasks: str | None, **flags: Any) -> None:
     _start(flags, kind="run", folder=str(project), tasks=tasks)
 
 
-@click.command()
+@click.command(cls=GroupedHelp)
 @click.argument("task", required=False)
 @file_flag
 @loop_flags

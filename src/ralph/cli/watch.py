@@ -10,6 +10,7 @@ import msgspec
 from ralph.calls.control import Control
 from ralph.cli.common import ignore_write_errors, json_flag, say, say_json
 from ralph.cli.flags import Duration, agent_flags, check_flags, flags_given, options_from, phase_flags, rounds_flag
+from ralph.cli.grouped_help import GroupedHelp
 from ralph.jobs.supervisor import require_no_round
 from ralph.process.signals import on_stop_signal
 from ralph.store.watched import WatchedIssue
@@ -21,7 +22,7 @@ from ralph.watch.watcher import Watcher, WatchResult, line_about
 _ABOVE_ZERO = click.FloatRange(0, 2**53, min_open=True)
 
 
-@click.command()
+@click.command(cls=GroupedHelp)
 @click.option("--once", is_flag=True, help="Do all that is due, and exit.")
 @click.option("--dry-run", is_flag=True, help="Say which issues would be taken, and why not the others.")
 @click.option("--background", is_flag=True, help="Run as a job that outlives this terminal.")
