@@ -54,11 +54,12 @@ def test_an_agent_gets_the_conflict_with_both_tasks_and_the_rest_of_its_work(two
         write("line", " ".join(sides) + "\\n")
     else:
         write("line", f"{{task}}\\n"); write(f"{{task}}.txt")
-    complete()
+    complete(summary=f"The words of {{task}}.")
     """)
     assert two_tasks.ralph("run", "--parallel", "2", "--max-retries", "0").code == 0
     prompt = two_tasks.calls()[2]["prompt"]
     assert all(text in prompt for text in ("S1: Story 1\nGreet the customer.", "S2 - Story 2", "`line` has conflict"))
+    assert "The words of S2." in prompt.partition("## Resolve a conflict")[2]
     assert (two_tasks.read("line"), "S2.txt" in two_tasks.committed(), len(two_tasks.calls())) == ("S1 S2\n", True, 3)
     assert_tidy(two_tasks)
 

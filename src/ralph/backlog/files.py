@@ -1,7 +1,6 @@
 """A backlog that is kept in files: the list itself, its progress log, and each task's artifacts."""
 
 import contextlib
-import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -61,7 +60,10 @@ class BacklogFiles:
             self._edit_task(task, self._closed)
         else:
             name = "status" if change == "in_progress" else "complexity"
-            with_field = functools.partial(self.format.with_field, name=name, value=change)
+
+            def with_field(files: Files, found: Task) -> Files:
+                return self.format.with_field(files, found, name, change) if found.mark == "open" else files
+
             self.lock.now_or_after_commit(lambda: self._edit_task(task, with_field))
 
     def split(self, task: Task, parts: Sequence[tuple[str, str]]) -> None:

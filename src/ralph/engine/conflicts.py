@@ -51,13 +51,13 @@ class Conflicts:
     def merge_into(self, tree: TaskTree, commit: str, log: Log) -> None:
         """Puts the task's work on the commit, with conflict markers, and stores what its agent must be told."""
         self._unmerged.discard(tree.checkpoint.key)
-        base, work, _ = tree.candidate
+        base, work, report = tree.candidate
         merged = merge(tree.git, work, tree.snapshots.compare(base, commit), lock_files_conflict=True)
         if merged.conflicts:
             key, others = CONFLICT.of(tree.task_key), self._others(tree, base, commit, merged.conflicts)
             marked = {*merged.files("marked"), *(earlier.marked if (earlier := self._store.get(key)) else ())}
             left = merged.files("lock file"), merged.files("unmerged")
-            self._store.set(key, Conflict(sorted(marked), *left, others, save_work(tree)))
+            self._store.set(key, Conflict(sorted(marked), *left, others, save_work(tree), report))
             tree.record_completion(None)
             log.info(f"An agent is to resolve the conflict in {listed(merged.conflicts)}.")
         put_on(tree, commit, merged.changes)

@@ -60,7 +60,8 @@ class MergeQueue:
         queued, place = QueuedWork(worker, assignment.task, work, self._run.checks, log), self._place_of(worker)
         while True:
             if base := self._wait_for_base_or_turn(place, log):
-                self._offer(place, base, queued.merge_with(base))  # Those behind it need not wait for its checks.
+                merged = queued.merge_with(base, has_landed=base == self._order.start)
+                self._offer(place, base, merged)  # Those behind it need not wait for its checks.
                 self._offer(place, base, queued.verify())
             elif outcome := self._finish(worker, assignment, queued, log):
                 self._leave(worker, landed=isinstance(outcome, Landed))

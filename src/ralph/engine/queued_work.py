@@ -30,10 +30,10 @@ class QueuedWork:
         self._merged = Merged(self._own.changes, {})
         self.outcome: Accepted | Failed = work  # Of the last try.
 
-    def merge_with(self, base: Candidate) -> Candidate | None:
-        """Gives the work on top of `base`, whose changes are work that has not landed yet. None if they conflict."""
+    def merge_with(self, base: Candidate, *, has_landed: bool) -> Candidate | None:
+        """Gives the work on top of `base`, or None if they conflict."""
         tree, snapshots, own = self._tree, self._tree.snapshots, self._own
-        message, self._is_speculative = "Work that is ahead in Ralph's merge queue", bool(base.changes)
+        message, self._is_speculative = "Work that is ahead in Ralph's merge queue", not has_landed
         self._tried_on = snapshots.commit(base.base, after(base.changes), message) if base.changes else base.base
         self._landed = snapshots.compare(own.base, self._tried_on)
         self._merged = merge(tree.git, own.changes, self._landed, lock_files_conflict=True)

@@ -13,7 +13,7 @@ from ralph.log import Log
 from ralph.process.lock import TreeLock
 from ralph.process.reap import end_tagged
 from ralph.process.runner import Runner
-from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG, LAST_BRANCH, SAVED_TASK
+from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG, CONFLICT, LAST_BRANCH, SAVED_TASK
 from ralph.store.runs import has_ended
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
@@ -54,6 +54,7 @@ def drop_obsolete_task(git: Git, store: TreeStore, backlog: BacklogFiles, log: L
         if not task or (task.mark == "done" and git.is_ralphs_checkout) or (task.mark == "open" and task.is_epic):
             set_aside(tree, store, log, reapply=True)
         elif task.mark == "done":  # The user finished it, so its files are theirs now.
+            store.remove(CONFLICT.of(tree.task_key))
             tree.end_task()
     _pass_work_to_children(listing.tasks, store)
 

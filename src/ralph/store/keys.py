@@ -52,6 +52,7 @@ class Conflict(Struct, frozen=True):
     unmerged: list[str]  # The other files that are as they landed.
     others: list[str]  # What the other work was for.
     saved_as: str  # The ref of the task's work from before.
+    report: Report | None  # On that work.
 
 
 class TaskProgress(Struct):
