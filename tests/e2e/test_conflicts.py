@@ -136,3 +136,60 @@ def test_tasks_that_name_other_files_start_first(project):
     assert [event["task"] for event in project.events("round_started")] == ["S1", "S3"]
     project.release_agent()
     assert project.finish(process).code == 0
+
+
+@pytest.mark.parametrize("mover", ["S1", "S2"])
+@pytest.mark.parametrize("also", ["", "one more line"])
+def test_an_edit_follows_a_file_that_another_task_has_moved(two_tasks, mover, also):
+    two_tasks.write("old", "a\nb\nc\nd\ne\nf\n")
+    two_tasks.commit()
+    two_tasks.agent(f"""{S1_FIRST}
+    text = Path("old").read_text()
+    (Path("old").unlink(), write("new", text + {also!r})) if task == {mover!r} else write("old", text.replace("a", "A"))
+    complete()
+    """)
+    assert (two_tasks.ralph("run", "--parallel", "2").code, len(two_tasks.calls()), two_tasks.has("old")) == (
+        0,
+        2,
+        False,
+    )
+    assert two_tasks.read("new") == f"A\nb\nc\nd\ne\nf\n{also}"
+
+
+def test_markers_do_not_land_under_another_name_either(two_tasks):
+    two_tasks.agent(f"{S1_FIRST}\n    sh('mv line moved') if resolving else write('line', task); complete()")
+    ran = two_tasks.ralph("run", "--parallel", "2", "--max-retries", "0")
+    assert (ran.code, two_tasks.has("moved"), "markers are left in moved" in ran.out) == (4, False, True)
+
+
+@pytest.mark.parametrize("name", ["line", "Cargo.lock"])
+@pytest.mark.parametrize("workers", [1, 2])
+def test_finished_work_that_conflicts_in_a_later_run_is_resolved_and_not_done_again(project, name, workers):
+    project.write(name, "start\n")
+    project.prd(1)
+    project.agent(
+        f"(write({name!r}, 'start\\ntask\\n' if {name!r} != 'line' else 'task'), work()) if call == 1 else (write({name!r}, 'both'), complete())"
+    )
+    process = project.start(
+        "run", "--parallel", "2", "--check", f"test ! -e S1.txt || {{ touch {project.outside}/reached; sleep 600; }}"
+    )
+    project.wait_for_agent()
+    process.terminate()
+    process.communicate()
+    project.write(name, "start\nmine\n")
+    project.commit("Add my line")
+    assert (project.ralph("run", "--parallel", workers).code, project.read(name)) == (0, "both")
+    prompt = project.calls()[1]["prompt"]
+    assert ("## Resolve a conflict" in prompt, "Add my line" in prompt, "S1.txt" in project.committed()) == (True,) * 3
+
+
+def test_a_task_can_be_taken_out_from_among_later_changelog_lines(project):
+    project.write("CHANGES", "old\n")
+    project.prd(1, 2, 3)
+    project.agent("write('CHANGES', task + '\\n' + Path('CHANGES').read_text()); work()")
+    project.ralph("run")
+    assert (project.ralph("redo", "S2").code, project.read("CHANGES"), project.has("S2.txt")) == (
+        0,
+        "S3\nS1\nold\n",
+        False,
+    )

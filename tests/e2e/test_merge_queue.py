@@ -188,3 +188,75 @@ def test_after_a_pause_each_unfinished_task_goes_on_where_its_work_is(project):
     wait_until(lambda: project.events("paused"))
     project.ralph("resume")
     assert (project.finish(process).code, len(project.calls())) == (0, 8)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("only", [("notes",), ("-a",)])
+def test_a_commit_of_the_users_during_a_hook_stays_on_the_branch(project, workers, only):
+    project.write("notes", "old\n")
+    project.prd(1)
+    project.hook(
+        "pre-commit", f"rm $0; touch {project.outside}/reached; until [ -e {project.outside}/go ]; do sleep 0.02; done"
+    )
+    project.agent("work()")
+    process = project.start("run", "--parallel", workers)
+    project.wait_for_agent()
+    project.write("notes", "mine\n")
+    project.git("commit", "-m", "Mine", *only)
+    project.release_agent()
+    ran = project.finish(process)
+    assert (ran.code, "Yours stays" in ran.out, project.git("log", "-1", "--format=%s")) == (3, True, "Mine")
+    assert (project.ralph("resume").code, len(project.calls()), project.dirty()) == (0, 1, set())
+    assert (project.read("notes"), "notes" in project.committed(), project.has("S1.txt")) == ("mine\n", False, True)
+
+
+@pytest.mark.parametrize("flags", [("--parallel", "2"), ("--worktree", "--branch", "night")])
+@pytest.mark.parametrize("red_alone", [True, False])
+def test_a_commit_of_the_users_that_is_red_by_itself_spends_no_retry(project, flags, red_alone):
+    project.prd(1)
+    project.agent("(signal_test(), wait_for_test(), work()) if call == 1 else (write('mended'), complete())")
+    check = "test ! -e mine || test -e mended" + ("" if red_alone else " || test ! -e S1.txt")
+    process = project.start("run", *flags, "--check", check)
+    project.wait_for_agent()
+
+    def commit(name):
+        "night" in flags and project.git("switch", "-q", "night")
+        project.write(name)
+        project.commit(name)
+        "night" in flags and project.git("switch", "-q", "-")
+
+    commit("mine")
+    project.release_agent()
+    ran = project.finish(process)
+    assert (ran.code, len(project.calls()), "did not make" in ran.out) == ((4, 1, True) if red_alone else (0, 2, False))
+    if red_alone:
+        commit("mended")
+        assert (project.ralph("resume").code, len(project.calls())) == (0, 1)
+    assert project.git("ls-tree", "--name-only", "night" if "night" in flags else "HEAD", "S1.txt") == "S1.txt"
+
+
+def test_work_that_was_approved_before_a_stop_is_not_reviewed_again(project):
+    project.prd(1)
+    project.hook("pre-commit", f"rm $0; touch {project.outside}/reached; sleep 600")
+    project.agent("""
+        verdict = {"criteria": [{"number": 1, "met": True}], "remarks": ["Mind this."]}
+        print(json.dumps(verdict)) if phase == "review" else work()
+    """)
+    process = project.start("run", "--parallel", "2", "--review")
+    project.wait_for_agent()
+    process.terminate()
+    process.communicate()
+    ran = project.ralph("resume")
+    assert (ran.code, len(project.calls()), "Mind this." in ran.out) == (0, 2, True)
+
+
+def test_a_check_that_is_stopped_can_still_print_while_it_cleans_up(project):
+    project.prd(1)
+    project.agent("work()")
+    clean_up = f"sleep 0.3; echo tidy; touch {project.outside}/tidied; exit"
+    process = project.start(
+        "run", "--check", f"trap '{clean_up}' TERM; touch {project.outside}/reached; sleep 600 & wait"
+    )
+    project.wait_for_agent()
+    process.terminate()
+    assert (project.finish(process).code, (project.outside / "tidied").exists()) == (130, True)

@@ -88,3 +88,8 @@ def test_the_report_and_the_analysis_of_a_real_run_give_the_split(project):
     assert (last["workers"], last["seconds"]["agents"] >= 0.4, last["seconds"]["waits"]) == (1, True, 0)
     assert last["advice"] in project.ralph("analyze").out
     assert "The time went to agents " in project.ralph("report").out
+
+
+def test_a_later_decision_does_not_lengthen_a_run_that_was_killed(recorded):
+    run = recorded(*a_round(1, 0)[:3], (5000, None, events.TaskRejected("S1", "", "", "", True)))
+    assert sum(run_time(run).seconds.values()) == 90

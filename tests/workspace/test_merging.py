@@ -7,6 +7,7 @@ import pytest
 from ralph.changes import ABSENT, object_id
 from ralph.process.runner import Runner
 from ralph.workspace.git import Git
+from ralph.workspace.line_merge import keep_both, keep_both_under_one_heading, take_out
 from ralph.workspace.merging import has_conflict_markers, merge_file
 
 
@@ -15,9 +16,9 @@ def merged(project):
     runner = Runner("run")
     git = Git(project.path, "run", runner)
 
-    def merge(base, ours, theirs):
+    def merge(base, ours, theirs, settle=keep_both):
         entries = (ABSENT if text is None else f"100644 {git.store_blob(text)}" for text in (base, ours, theirs))
-        entry, how = merge_file(git, *entries)
+        entry, how = merge_file(git, *entries, settle)
         assert has_conflict_markers(git, entry) == (how == "marked")
         return git.run("cat-file", "blob", object_id(entry))[1].decode(), how
 
@@ -38,7 +39,7 @@ def merged(project):
     ],
 )
 def test_lines_that_both_have_added_are_kept_whole(merged, base, ours, theirs, result):
-    assert merged(base, ours, theirs) == (result, "kept both")
+    assert merged(base, ours, theirs) == (result, "settled")
 
 
 @pytest.mark.parametrize(
@@ -67,5 +68,25 @@ def test_random_additions_lose_no_line_and_keep_each_sides_order(merged, seed):
     end = chance.choice([newline, ""])
     text, how = merged(*(newline.join(side) + end for side in sides))
     lines = text.removesuffix(end).split(newline)
-    assert how in ("merged", "kept both")
+    assert how in ("merged", "settled")
     assert [[line for line in lines if not line.startswith(other)] for other in ("theirs", "ours")] == sides[1:]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "result"),
+    [
+        ("### Added\n\n- b\n\n", "### Added\n\n- a\n\n", "### Added\n\n- a\n- b\n\n"),
+        ("2.0\n---\n- b\n", "2.0\n---\n- a\n", "2.0\n---\n- a\n- b\n"),
+        ("### Fixed\n\n- b\n\n", "### Added\n\n- a\n\n", "### Added\n\n- a\n\n### Fixed\n\n- b\n\n"),
+        ("```\nb\n```\n", "```\na\n```\n", "```\na\n```\n```\nb\n```\n"),
+    ],
+)
+def test_in_prose_a_heading_that_both_have_added_is_written_once(merged, ours, theirs, result):
+    texts = (f"top\n{middle}end\n" for middle in ("", ours, theirs))
+    assert merged(*texts, keep_both_under_one_heading) == (f"top\n{result}end\n", "settled")
+
+
+@pytest.mark.parametrize(("now", "result"), [("a\nmine\nb\n", "a\nb\n"), ("mine too\n", None)])
+def test_lines_can_be_taken_out_from_between_later_ones(merged, now, result):
+    text, how = merged("mine\n", "", now, take_out)
+    assert (None if how == "marked" else text) == result

@@ -9,7 +9,7 @@ from ralph.backlog.order import parents_of
 from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.workspace.git import Git, nul_split
-from ralph.workspace.merging import merged_text
+from ralph.workspace.line_merge import merged_text
 
 TASK_TRAILER = "Ralph-Task"  # In a checkout's commits, for a backlog that git ignores.
 REOPENED_TRAILER = "Ralph-Reopened"

@@ -61,7 +61,7 @@ class AttemptSpec(Struct, frozen=True):
     max_report_chars: int
     before_task: BeforeTask = BeforeTask()
     prove: bool = False
-    conflicted: tuple[str, ...] = ()  # The files in which Ralph has written conflict markers.
+    has_conflict: bool = False  # Ralph may have written conflict markers into the work.
 
 
 class SharedChecks(NamedTuple):

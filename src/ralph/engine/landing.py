@@ -17,7 +17,7 @@ from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, Verified
 from ralph.report import Report
-from ralph.store.keys import SAVED_TASK
+from ralph.store.keys import APPROVAL, SAVED_TASK
 from ralph.task import Task
 from ralph.util.text import keep_end
 from ralph.verify.check_set import Check
@@ -138,6 +138,7 @@ class FolderLanding:
         raise Halt("failed", f"{complaint}\n{remedy} The work is kept, and costs no further call.")
 
     def _landed(self, landed: Landed, task: Task, base: str) -> Landed:
+        self._tree.users_store.remove(APPROVAL.of(task.key))
         self._run.checks.mark_passed(landed.work.green if isinstance(landed.work, Verified) else ())
         return self._run.verification_history.record_landed(landed, task, self._tree, base)
 

@@ -83,20 +83,26 @@ class MergeQueue:
 
     def _finish(self, worker: Worker, assignment: Assignment, queued: QueuedWork, log: Log) -> LandingOutcome | None:
         """Commits the first candidate, or fails it. None if the user or a hook has changed what it was tried on."""
-        with self._branch.reserved(log) as newest, contextlib.suppress(BranchTaken):
+        with self._branch.reserved(log) as newest:
             if not queued.holds_for(newest):
                 return None
             queued.settle()
-            work = queued.outcome
-            outcome = work if isinstance(work, Failed) else self._branch.commit(worker, assignment, work, newest, log)
+            try:
+                work = queued.outcome
+                outcome = (
+                    work if isinstance(work, Failed) else self._branch.commit(worker, assignment, work, newest, log)
+                )
+            except BranchTaken:
+                return None
             if isinstance(outcome, Landed):
                 self._conflicts.note_landed(assignment.task, outcome.commit)
                 return outcome
-            if isinstance(outcome, Failed) and outcome.type == "conflict":
-                self._conflicts.note_conflict(assignment.task)
             queued.return_to_worker(newest)
-            return outcome
-        return None
+        if not self._conflicts.has_landed(newest):
+            queued.require_green_without_it(newest)
+        if isinstance(outcome, Failed) and outcome.type == "conflict":
+            self._conflicts.note_conflict(assignment.task)
+        return outcome
 
     def _wait_until(self, is_over: Callable[[], bool], log: Log) -> None:
         """A wait that the user could notice is recorded, so that the worker shows as waiting."""

@@ -5,12 +5,14 @@ from msgspec import structs
 from ralph.changes import Candidate, Changes, after
 from ralph.engine.landing import Accepted
 from ralph.engine.worker import Worker
+from ralph.errors import Halt
 from ralph.log import Log
 from ralph.outcomes import Failed, Verified
 from ralph.task import Task
 from ralph.util.text import listed
 from ralph.verify.check_set import CheckSet
 from ralph.verify.checks import apply_check_results
+from ralph.workspace.conflict import note_kept_lines
 from ralph.workspace.merging import Merged, merge
 from ralph.workspace.moving_work import move_onto, put_on
 from ralph.workspace.saved_work import drop_queued_copy, save_queued_copy
@@ -36,7 +38,7 @@ class QueuedWork:
         message, self._is_speculative = "Work that is ahead in Ralph's merge queue", not has_landed
         self._tried_on = snapshots.commit(base.base, after(base.changes), message) if base.changes else base.base
         self._landed = snapshots.compare(own.base, self._tried_on)
-        self._merged = merge(tree.git, own.changes, self._landed, lock_files_conflict=True)
+        self._merged = merge(tree.git, own.changes, self._landed)
         return None if self._merged.conflicts else Candidate(self._tried_on, self._merged.changes, None)
 
     def verify(self) -> Candidate | None:
@@ -65,12 +67,34 @@ class QueuedWork:
         if self._merged.conflicts:
             put_on(self._tree, self._own.base, self._own.changes)
             self._tree.record_completion(self._own.completion)
+        else:
+            note_kept_lines(self._merged, self._log)
         drop_queued_copy(self._tree, self._store)
 
     def return_to_worker(self, commit: str) -> None:
         """Leaves work that has not landed on this commit of the branch, for its next attempt."""
         if not self._merged.conflicts:
             move_onto(self._tree, commit)
+
+    def require_green_without_it(self, commit: str) -> None:
+        """Stops the run if the checks that have failed the work fail on that commit alone too. The work is kept."""
+        tree, checks, log = self._tree, self._check_set, self._log
+        red = self.outcome.red if isinstance(self.outcome, Failed) else ()
+        if not (
+            commands := [command for command in red if command in checks.commands and command not in checks.failing]
+        ):
+            return
+        log.info(f"Ralph did not make the newest commit, {commit[:7]}, so it checks that alone.")
+        put_on(tree, self._own.base, self._own.changes)
+        tree.record_completion(self._own.completion)
+        self._worker.set_aside(log, reapply=True)
+        move_onto(tree, commit)
+        for result in self._worker.check_between_tasks(commands, log)[1]:
+            if not result.passed:
+                cause = f"`{result.command}` fails on the commit {commit[:7]}, which Ralph did not make."
+                raise Halt("failed", f"{cause} Once that is mended, finished work lands with no further call.")
+        self._worker.begin_task(self._task, log)
+        tree.record_completion(None)
 
     def _checked(self) -> Accepted | Failed:
         """Runs the checks, unless the tree is just what has passed them already."""
@@ -80,7 +104,7 @@ class QueuedWork:
         judged = apply_check_results(self._accepted, self._worker.check(self._checks, self._log), self._tree)
         if isinstance(judged, Verified):
             return judged
-        why = "It passed alone, but not with the newer work that is now in the tree."
-        if kept_both := self._merged.files("kept both"):  # Ralph's own merge may be at fault, so this spends no retry.
+        why = "It passed alone, but not with the newer work that is now in the tree, so only that is to be mended."
+        if kept_both := self._merged.files("settled"):  # Ralph's own merge may be at fault, so this spends no retry.
             why += f" Both added lines at one place in {listed(kept_both)}, and Ralph kept all of them."
         return structs.replace(judged, type="conflict" if kept_both else judged.type, details=f"{why} {judged.details}")

@@ -15,6 +15,8 @@ from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Check
 from ralph.workspace.branch import Branch
 from ralph.workspace.commit import Committer, NotCommitted
+from ralph.workspace.line_merge import take_out
+from ralph.workspace.merging import merge
 from ralph.workspace.moving_work import uncommitted_in_the_way
 
 _HOOK_TRIES = 3
@@ -77,9 +79,10 @@ class Reopening:
         snapshots, base, undone = self._tree.snapshots, self._tree.candidate.base, Changes()
         for commit, work in reversed(commits):
             since = combined(snapshots.compare(commit, base), undone)
-            if (step := snapshots.replay({path: Change(new, old) for path, (old, new) in work.items()}, since)) is None:
+            step = merge(self._tree.git, {path: Change(new, old) for path, (old, new) in work.items()}, since, take_out)
+            if step.conflicts:
                 return None
-            undone = combined(undone, step)
+            undone = combined(undone, step.changes)
         return undone
 
     def _checks_that_need(self, changes: Changes, finished: Sequence[Task]) -> list[str]:

@@ -1,5 +1,7 @@
 """Having a second agent review work that has passed the checks."""
 
+import hashlib
+
 from ralph.calls.client import AgentRequest
 from ralph.changes import combined
 from ralph.engine.context import AttemptContext, AttemptSpec
@@ -9,6 +11,7 @@ from ralph.log import Log
 from ralph.outcomes import Failed
 from ralph.prompts import retry_block
 from ralph.report import Report
+from ralph.store.keys import APPROVAL, Approval
 from ralph.util.masking import Secrets, map_strings
 from ralph.util.text import gist, keep_start, one_line
 from ralph.verify.checks import MAX_DETAILS_CHARS
@@ -23,19 +26,18 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     task, tree = spec.assignment.task, context.tree
     base, changes = tree.candidate.base, combined(spec.before_task.committed, tree.candidate.changes)
     diff = review_diff(tree.git, *tree.snapshots.trees_around(base, changes))
-    prompt, problem = context.prompts.render("review", task=task, criteria=criteria_of(task), diff=diff), ""
-    for _ in range(_TRIES):
-        reminder = problem and retry_block("report", problem, "End your answer with the verdict, as specified.")
-        try:
-            verdict = _ask(prompt + reminder, spec, context, log)
-            break
-        except NoVerdict as error:
-            log.warn(one_line(gist(problem := str(error)), 500))
+    prompt = context.prompts.render("review", task=task, criteria=criteria_of(task), diff=diff)
+    store, digest = tree.users_store, hashlib.sha256(ascii(prompt).encode()).hexdigest()
+    if (approval := store.get(APPROVAL.of(task.key))) and approval.prompt_digest == digest:
+        log.info("A reviewer has already approved these same changes.")
+        verdict = Reviewed(True, (), approval.remarks)
+    elif isinstance(answer := _get_verdict(prompt, spec, context, log), str):
+        return Failed("review", answer, report, reported=True, not_caused_by_work=True)
     else:
-        details = f"{problem}\nIt was asked {_TRIES} times. Choose another with --review AGENT, or do without."
-        return Failed("review", details, report, reported=True, not_caused_by_work=True)
+        verdict = answer
     log(verdict)
     if verdict.approved:
+        store.set(APPROVAL.of(task.key), Approval(digest, verdict.remarks))
         for remark in verdict.remarks:
             log.needs_user(remark, "review")
         return None
@@ -43,6 +45,18 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     share = MAX_DETAILS_CHARS // len(verdict.findings) - 1
     findings = "\n".join(keep_start(finding, share) for finding in verdict.findings)
     return Failed("review", findings, report, reported=True)
+
+
+def _get_verdict(prompt: str, spec: AttemptSpec, context: AttemptContext, log: Log) -> Reviewed | str:
+    """The verdict, or why there is none."""
+    problem = ""
+    for _ in range(_TRIES):
+        reminder = problem and retry_block("report", problem, "End your answer with the verdict, as specified.")
+        try:
+            return _ask(prompt + reminder, spec, context, log)
+        except NoVerdict as error:
+            log.warn(one_line(gist(problem := str(error)), 500))
+    return f"{problem}\nIt was asked {_TRIES} times. Choose another with --review AGENT, or do without."
 
 
 def _ask(prompt: str, spec: AttemptSpec, context: AttemptContext, log: Log) -> Reviewed:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from ralph.calls.control import TaskSkipped
-from ralph.engine.conflicts import why_unresolved
 from ralph.engine.context import AttemptSpec, RunContext
 from ralph.engine.landing import UNNOTICED_SECONDS, Landing
 from ralph.engine.worker import Worker
@@ -24,6 +23,7 @@ from ralph.util.text import one_line
 from ralph.verify.diagnosis import category_of, suggestion_for
 from ralph.verify.history import BeforeTask
 from ralph.work.source import Assignment, Prompt
+from ralph.workspace.conflict import why_unresolved
 
 _CONCERNS_IN_PROMPTS = 10
 
@@ -145,17 +145,13 @@ def _land(
             return outcome
         case Continued() if not (assignment.commits_progress and candidate.changes):
             return outcome
-        case Continued() if why_unresolved(worker.tree, _conflicted(run, assignment)):
+        case Continued() if run.store.get(CONFLICT.of(assignment.task.key)) and why_unresolved(worker.tree):
             return outcome
         case Verified() | Continued():
             run.store.set(CONFLICT.of(assignment.task.key), None)
             round_.slots.release(UNNOTICED_SECONDS)
             return landing.land(worker, assignment, candidate, outcome, log)
     return outcome
-
-
-def _conflicted(run: RunContext, assignment: Assignment) -> tuple[str, ...]:
-    return tuple(conflict.marked) if (conflict := run.store.get(CONFLICT.of(assignment.task.key))) else ()
 
 
 def write_prompt(run: RunContext, round_: Round, log: Log, last_failure: str) -> str:
@@ -194,7 +190,7 @@ def make_spec(run: RunContext, round_: Round, log: Log, prompt: str) -> AttemptS
     if run.checks.skips_task_checks:
         assignment = structs.replace(assignment, done_task_checks=())
     spec = AttemptSpec(assignment, prompt, env, checks, protect, review, config.max_handoff_chars, prove=prove)
-    return structs.replace(spec, conflicted=_conflicted(run, assignment))
+    return structs.replace(spec, has_conflict=bool(run.store.get(CONFLICT.of(task.key))))
 
 
 def _number(run: RunContext, log: Log) -> int:

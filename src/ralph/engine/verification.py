@@ -3,7 +3,6 @@
 from msgspec import structs
 
 from ralph.changes import combined
-from ralph.engine.conflicts import why_unresolved
 from ralph.engine.context import AttemptContext, AttemptSpec
 from ralph.engine.review import review
 from ralph.log import Log
@@ -16,13 +15,14 @@ from ralph.verify.commit_check import CommitVerifier, why_not_committable
 from ralph.verify.done_task_checks import possibly_weakened
 from ralph.verify.proof import prove
 from ralph.verify.weakening import WeakeningVerifier
+from ralph.workspace.conflict import why_unresolved
 
 
 def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log) -> Verified | Failed:
     """Runs the checks, then the further runs that the work's changes call for, the review, and the proof."""
     spec = _with_done_task_checks(spec, context)
     tree, clean_checks, passing = context.tree, context.clean_checks, spec.before_task.passing
-    if reason := why_not_committable(tree) or why_unresolved(tree, spec.conflicted):
+    if reason := why_not_committable(tree) or (why_unresolved(tree) if spec.has_conflict else ""):
         tree.record_completion(None)
         return Failed("error", reason, report, reported=True)
     tree.record_completion(report)

@@ -58,7 +58,20 @@ class CommandRunner:
 
     def run(self, command: Command, log: Log, read: Callable[[str], str] = str) -> Finished:
         command = replace(command, env=self.env | dict(command.env))
-        return run_with_timeout(self.runner, command, self.seconds, lambda: self.raise_if_stopped(log), read=read)
+        stops: list[Exception] = []
+
+        def is_stopped() -> bool:
+            """The stop is raised only once the command has ended, so that it can still print while it cleans up."""
+            try:
+                self.raise_if_stopped(log)
+            except Exception as stop:
+                stops.append(stop)
+            return bool(stops)
+
+        finished = run_with_timeout(self.runner, command, self.seconds, is_stopped, read=read)
+        if stops:
+            raise stops[0]
+        return finished
 
     def unstoppable(self) -> "CommandRunner":
         """For commands that save work or tidy up after a stop."""

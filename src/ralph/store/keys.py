@@ -55,6 +55,13 @@ class Conflict(Struct, frozen=True):
     report: Report | None  # On that work.
 
 
+class Approval(NamedTuple):
+    """A reviewer's approval of work that has not landed yet."""
+
+    prompt_digest: str
+    remarks: tuple[str, ...]
+
+
 class TaskProgress(Struct):
     """What is known of an unfinished task, from this run and earlier ones."""
 
@@ -167,6 +174,7 @@ TASK_PROGRESS = Key("dossier", TaskProgress)
 COMMITTED_SO_FAR = Key("committed-so-far", Changes)  # An objective's commits of unfinished work, together.
 PENDING_ATTEMPT = Key("flight", PendingAttempt)
 ADVICE = Key("advice", list[Advice])  # In the user's work tree, wherever the task is worked on.
+APPROVAL = Key("approval", Approval)  # Likewise.
 NOTES = Key("notes", list[str])  # Likewise. There is one list for each backlog or objective.
 PARTS = Key("parts", dict[str, list[str]])  # What each unfinished task has been split into, all by key.
 LAST_PRD = Key("last-prd", bytes)

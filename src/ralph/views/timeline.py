@@ -91,8 +91,9 @@ def rounds_of(run: StoredRun, until: float) -> list[Round]:
 
 
 def last_event_time(run: StoredRun) -> float:
-    """When it ended, or else the time of its newest event."""
-    newest = "SELECT json_extract(data, '$.at') FROM events WHERE run = ? ORDER BY id DESC LIMIT 1"
+    """When it ended, or else the time of its newest event. The user's later decisions are left out."""
+    own = "type NOT IN ('task_answered', 'task_rejected', 'pull_request_submitted')"
+    newest = f"SELECT json_extract(data, '$.at') FROM events WHERE run = ? AND {own} ORDER BY id DESC LIMIT 1"
     return run.ended or next((at for (at,) in run.database.query(newest, run.id)), run.started)
 
 

@@ -1,23 +1,26 @@
 """Making the one commit that closes a task, with the repository's hooks."""
 
 import contextlib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from ralph.changes import ABSENT, Changes, after, before
-from ralph.errors import GitError
+from ralph.errors import GitError, Halt
 from ralph.log import NO_LOG, Log
 from ralph.process.commands import CommandRunner
 from ralph.process.runner import Command
 from ralph.store.keys import Committing
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkouts import users_hooks
-from ralph.workspace.checkpoint import Working
+from ralph.workspace.checkpoint import Paused, Working
 from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, nul_split
 from ralph.workspace.head import HeadPosition
 from ralph.workspace.task_tree import TaskTree
+
+_BRANCH_MOVED = re.compile(r"^fatal: cannot lock ref 'HEAD': is at \w+ but expected", re.MULTILINE)
 
 
 class NotCommitted(NamedTuple):
@@ -28,6 +31,10 @@ class NotCommitted(NamedTuple):
     accepted_message: str | None  # They accepted the commit with this message, and need not be asked again.
     branch_taken: bool = False  # The user has moved the branch, or checked it out, at the last moment.
     message_refused: bool = False  # They had no objection to the files.
+
+
+class _UserCommitted(Exception):
+    pass
 
 
 class Committer:
@@ -60,10 +67,15 @@ class Committer:
         if self._hooked:
             tree.files.record_all_bytes_and_modes(tree.checkpoint.position, tree.uncommitted)
         tree.set_state(Committing(self._message.partition("\n")[0], self._hooked))
+        uncommitted, backlog = tree.uncommitted, set[str]()
         try:
-            return self._commit(self._backlog_paths(backlog_files))
+            return self._commit(backlog := self._backlog_paths(backlog_files))
+        except _UserCommitted:
+            self._make_way(uncommitted, self._verified.keys() | backlog)
+            why = "You committed while git's hooks ran for Ralph's own commit. Yours stays."
+            raise Halt("blocked", f"{why} `ralph resume` lands the finished work with no further call.") from None
         finally:
-            if tree.task_key:
+            if tree.task_key and not tree.is_working:
                 tree.restore_head(NO_LOG)
                 tree.rescan()
                 tree.restore_user_changes(self._log)  # A hook that was ended may have had them stashed.
@@ -89,6 +101,15 @@ class Committer:
             tree.filter.generated.gitignore_committed()
         tree.end_task(HeadPosition(branch, commit, staged), paths)
         return commit
+
+    def _make_way(self, uncommitted: Changes, paths: set[str]) -> None:
+        """Puts the task's work on top of the user's new commit, as after a pause, and gives them their index back."""
+        tree, tip = self._tree, self._git("rev-parse", "HEAD")
+        (_, base, staged), now = tree.checkpoint.position, tree.snapshots.entries_in(tip, paths)
+        still_staged = staged.keys() - tree.snapshots.compare(base, tip).keys()
+        tree.snapshots.stage({path: now.get(path, ABSENT) for path in paths} | {p: staged[p].new for p in still_staged})
+        tree.set_state(Paused(uncommitted))
+        tree.resume_task(self._log)
 
     def _backlog_paths(self, written: Iterable[Path]) -> set[str]:
         """The backlog's files that had changed before, and those just written, unless git ignores them."""
@@ -136,6 +157,8 @@ class Committer:
         if exit_code is None:
             signing = " Signing may be waiting for a passphrase." if git.is_set("commit.gpgsign") else ""
             raise GitError(f"git commit did not finish in time (checkTimeoutMs).{signing}\n{output}".strip())
+        if exit_code and not git.is_ralphs_checkout and _BRANCH_MOVED.search(output):
+            raise _UserCommitted
         # Hooks answer through exit 1. Anything else is git's own trouble, which no agent can mend.
         if exit_code and (exit_code != 1 or not self._hooked or "No space left" in output):
             raise GitError(f"git commit failed: {output.strip()}")

@@ -2,25 +2,22 @@
 
 import os
 import re
-import tempfile
-from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
 from ralph.changes import ABSENT, Change, Changes, Entry, combined, is_file, is_submodule, object_id
+from ralph.workspace import line_merge
 from ralph.workspace.git import BIG_FILE_BYTES, Git
+from ralph.workspace.line_merge import Settle, Versions
 
-How = Literal["merged", "kept both", "marked", "lock file", "unmerged"]
+How = Literal["merged", "settled", "marked", "lock file", "unmerged"]
 
 _LOCK_FILES = (
     *("*.lock", "*.lockb", "*.lockfile", "*.lock.json", "*.lock.hcl", "package-lock.json", "npm-shrinkwrap.json"),
     *("pnpm-lock.yaml", "go.sum", "go.work.sum", "Package.resolved", "pylock.toml"),
 )
-_LABELS = ("the other work", "before both", "this task")
-_MARKER = re.compile(rb"^(<{7} the other work|\|{7} before both|>{7} this task)\r?$", re.MULTILINE)
-_LONG_MARKERS = "--marker-size=333"  # No heading is underlined with one of these.
-_REPLACED_LINES = re.compile(rb"^\|{333} .*\n(?!={333}\r?\n)", re.MULTILINE)
-_MOST_CONFLICTS_COUNTED = 127  # A higher exit code is an error, as for a binary file.
+_PROSE = re.compile(r"\.(md|markdown|rst|adoc|txt)$|(^|/)(changes|changelog|history|news)$", re.IGNORECASE)
+_MOST_FILES_COMPARED = 100  # To find where an edited file has moved to.
 
 
 class Merged(NamedTuple):
@@ -37,18 +34,45 @@ class Merged(NamedTuple):
         return self.files("marked", "lock file", "unmerged")
 
 
-def merge(git: Git, work: Changes, landed: Changes, *, lock_files_conflict: bool = False) -> Merged:
-    """Both start from the same tree. A file that is not merged by lines stays as it has landed."""
+def merge(git: Git, work: Changes, landed: Changes, settle: Settle | None = None) -> Merged:
+    """Both start from the same tree. A file that is not merged by lines stays as it has landed.
+
+    Without `settle`, lines that both have added are all kept, and a lock file that both have changed is a conflict.
+    """
     changes, how = dict(work), dict[str, How]()
-    for path in work.keys() & landed.keys():
+    for path in sorted(work.keys() & landed.keys()):
         (base, ours), theirs = work[path], landed[path].new
-        is_generated = lock_files_conflict and ours != theirs and is_lock_file(path)
-        entry, how[path] = (theirs, "lock file") if is_generated else merge_file(git, base, ours, theirs)
-        changes[path] = Change(theirs, entry)
-    for path in in_the_way(work, landed):
+        rule = settle or (line_merge.keep_both_under_one_heading if _PROSE.search(path) else line_merge.keep_both)
+        if not settle and ours != theirs and is_lock_file(path):
+            changes[path], how[path] = Change(theirs, theirs), "lock file"
+        elif ours == ABSENT != theirs and (new := _moved_to(git, base, work, landed.keys() | how.keys())):
+            entry, way = merge_file(git, base, work[new].new, theirs, rule)
+            changes[path], changes[new], how[new] = Change(theirs, ABSENT), Change(ABSENT, entry), way
+        elif theirs == ABSENT != ours and (new := _moved_to(git, base, landed, work.keys() | how.keys())):
+            entry, how[new] = merge_file(git, base, ours, landed[new].new, rule)
+            changes[path], changes[new] = Change(ABSENT, ABSENT), Change(landed[new].new, entry)
+        else:
+            entry, how[path] = merge_file(git, base, ours, theirs, rule)
+            changes[path] = Change(theirs, entry)
+    for path in in_the_way(changes, landed):
         del changes[path]
         how[path] = "unmerged"
     return Merged(combined(changes, {}), how)
+
+
+def merge_file(git: Git, base: Entry, ours: Entry, theirs: Entry, settle: Settle) -> tuple[Entry, How]:
+    """Merges a task's version of a file, `ours`, with the one that has landed. A file too large to diff is unmerged."""
+    if base in (ours, theirs) or ours == theirs:
+        return theirs if ours == base else ours, "merged"
+    if not (is_file(ours) and is_file(theirs) and (is_file(base) or base == ABSENT)):
+        return theirs, "unmerged"
+    contents = [content for entry in (theirs, base, ours) if (content := _content(git, entry)) is not None]
+    settle = line_merge.settle_nothing if base == ABSENT else settle  # Two whole files are not additions to one.
+    if len(contents) < 3 or not (merged := line_merge.merge_lines(git, Versions(*contents), settle)):
+        return theirs, "unmerged"
+    mode = theirs[:6] if ours[:6] == base[:6] else ours[:6]
+    entry = f"{mode} {git.store_blob(os.fsdecode(merged.text))}"
+    return entry, "marked" if merged.marked else "settled" if merged.settled else "merged"
 
 
 def builds_on(git: Git, now: Entry, change: Change) -> bool:
@@ -59,28 +83,8 @@ def builds_on(git: Git, now: Entry, change: Change) -> bool:
     return old is not None and new is not None and present is not None and len(present ^ new) < len(present ^ old)
 
 
-def merge_file(git: Git, base: Entry, ours: Entry, theirs: Entry) -> tuple[Entry, How]:
-    """Merges a task's version of a file, `ours`, with the one that has landed. A file too large to diff is unmerged."""
-    if base in (ours, theirs) or ours == theirs:
-        return theirs if ours == base else ours, "merged"
-    if not (is_file(ours) and is_file(theirs) and (is_file(base) or base == ABSENT)):
-        return theirs, "unmerged"
-    contents = [content for entry in (theirs, base, ours) if (content := _content(git, entry)) is not None]
-    if len(contents) < 3:
-        return theirs, "unmerged"
-    text, how = _merge_lines(git, contents, may_keep_both=base != ABSENT)
-    mode = theirs[:6] if ours[:6] == base[:6] else ours[:6]
-    return theirs if how == "unmerged" else f"{mode} {git.store_blob(os.fsdecode(text))}", how
-
-
-def merged_text(git: Git, base: bytes, ours: bytes, theirs: bytes, *, prefer_ours: bool = False) -> bytes | None:
-    conflicts, merged = _run_merge(git, (ours, base, theirs), *(["--ours"] if prefer_ours else []))
-    return None if conflicts else merged
-
-
 def has_conflict_markers(git: Git, entry: Entry) -> bool:
-    """Whether a file has any of the markers that `merge_file` writes. Their labels tell them from its own text."""
-    return bool(_MARKER.search(_content(git, entry) or b""))
+    return line_merge.has_markers(_content(git, entry) or b"")
 
 
 def is_lock_file(path: str) -> bool:
@@ -98,28 +102,18 @@ def _folders(path: str) -> list[str]:
     return [str(folder) for folder in PurePosixPath(path).parents]
 
 
-def _merge_lines(git: Git, versions: Sequence[bytes], *, may_keep_both: bool) -> tuple[bytes, How]:
-    """Where both sides have only added lines at one place, the landed ones come first and the task's follow."""
-    conflicts, text = _run_merge(git, versions)
-    if not conflicts or conflicts > _MOST_CONFLICTS_COUNTED:
-        return text, "unmerged" if conflicts else "merged"
-    # Otherwise a line that is added after an unfinished last line would count as a change to that.
-    newline = b"\r\n" if any(b"\r\n" in version for version in versions) else b"\n"
-    landed_end, base_end, own_end = ends = [newline * (text[-1:] not in (b"", b"\n")) for text in versions]
-    ended = [version + end for version, end in zip(versions, ends, strict=True)]
-    if not may_keep_both or _REPLACED_LINES.search(_run_merge(git, ended, "--diff3", _LONG_MARKERS)[1]):
-        return _run_merge(git, ended, "--diff3", *(part for label in _LABELS for part in ("-L", label)))[1], "marked"
-    _, text = _run_merge(git, ended, "--diff3", "--union")  # Without --diff3, lines that both added would be shared.
-    return text.removesuffix(landed_end if own_end == base_end else own_end), "kept both"
-
-
-def _run_merge(git: Git, versions: Sequence[bytes], *options: str) -> tuple[int, bytes]:
-    """Gives git's count of conflicts, and the text. The common version is the second of the three."""
-    with tempfile.TemporaryDirectory() as scratch:
-        files = [Path(scratch, name) for name in ("first", "base", "second")]
-        for file, content in zip(files, versions, strict=True):
-            file.write_bytes(content)
-        return git.run("merge-file", "-p", *options, *map(str, files))[:2]
+def _moved_to(git: Git, file: Entry, side: Changes, taken: set[str]) -> str | None:
+    """The side's new file that is this one under another name: the same, or with over half of the same lines."""
+    added = {path: new for path, (old, new) in side.items() if old == ABSENT and is_file(new) and path not in taken}
+    if same := [path for path in added if object_id(added[path]) == object_id(file)]:
+        return same[0]
+    if len(added) > _MOST_FILES_COMPARED or not (lines := _lines(git, file)):
+        return None
+    others = ((path, _lines(git, entry) or set()) for path, entry in added.items())
+    share, path = max(
+        ((len(lines & other) / max(len(lines), len(other)), path) for path, other in others), default=(0, "")
+    )
+    return path if share > 0.5 else None
 
 
 def _content(git: Git, entry: Entry) -> bytes | None:

@@ -12,6 +12,7 @@ from ralph.task import Task
 from ralph.util.paths import run_folder
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Working
+from ralph.workspace.conflict import note_kept_lines, purposes_of, store_conflict
 from ralph.workspace.merging import builds_on, merge
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.user_changes import stash_entries, untracked_conflicts
@@ -71,12 +72,12 @@ def set_aside(tree: TaskTree, store: TreeStore, log: Log, *, reapply: bool, key:
         tree.snapshots.move_git_folder(path, run_folder(tree.git.run_id))
         tree.rescan()
     (_, work, completion), label = tree.candidate, tree.checkpoint.label
-    ref = save_work(tree) if work else None
-    if ref:
+    if ref := save_work(tree) if work or (completion and reapply) else None:
         store.set(SAVED_TASK.of(key or tree.task_key), SavedTask(ref, reapply, completion))
+    if work:
         log.info(f"Took the work on {label} out of the tree, and saved it as {ref}: {listed(list(work))}.")
     discard_work(tree)
-    return ref
+    return ref if work else None
 
 
 def save_queued_copy(tree: TaskTree, store: TreeStore) -> None:
@@ -123,14 +124,21 @@ def reapply_work(tree: TaskTree, store: TreeStore, log: Log) -> str | None:
         return saved.ref
     parent, present = snapshots.parent(commit), snapshots.tree_id(tree.candidate.base, after(tree.uncommitted))
     merged = merge(tree.git, snapshots.compare(parent, commit), snapshots.compare(parent, present))
-    changes = merged.changes
-    if merged.conflicts or untracked_conflicts(tree.root, changes) or any(p in tree.files.private for p in changes):
+    changes, conflicts = merged.changes, merged.conflicts
+    # Only finished work is worth resolving, and no marker may go into a file that the user is editing.
+    is_hopeless = conflicts and not (saved.completion and tree.uncommitted.keys().isdisjoint(conflicts))
+    if is_hopeless or untracked_conflicts(tree.root, changes) or any(p in tree.files.private for p in changes):
         store.remove(CONFLICT.of(tree.task_key))
         log.info(f"The earlier work on {label} no longer applies. It stays saved as {saved.ref}.")
         return saved.ref
-    tree.apply(changes, saved.completion)
+    if conflicts:
+        others = purposes_of(tree, f"{parent}..{tree.candidate.base}", conflicts, {})
+        store_conflict(tree, store, merged, others, (saved.ref, saved.completion), log)
+    tree.apply(changes, None if conflicts else saved.completion)
     store.set(key, None)
-    log.info(f"Put the earlier work on {label} back: {listed(list(changes))}.")
+    if changes:
+        log.info(f"Put the earlier work on {label} back: {listed(list(changes))}.")
+    note_kept_lines(merged, log)
     return None
 
 

@@ -29,7 +29,6 @@ from ralph.util.paths import make_private, tree_folder
 from ralph.util.text import slug
 from ralph.workspace.caches import CACHES
 from ralph.workspace.git import Git, checked, nul_join, nul_split
-from ralph.workspace.merging import merge
 from ralph.workspace.patches import MAX_PATCH_BYTES, Patch, read_patch
 
 _MOST_PATHS_AS_ARGUMENTS = 500
@@ -182,11 +181,6 @@ class Snapshots:
         parents = [] if parent == self._git.empty_tree else ["-p", parent]
         tree = self.tree_id(parent, entries)
         return self._git("commit-tree", "--no-gpg-sign", *parents, tree, stdin=message, env=_AS_RALPH)
-
-    def replay(self, work: Changes, landed: Changes) -> Changes | None:
-        """`work` as changes to a tree that has `landed`, where both start from the same one. None if they conflict."""
-        merged = merge(self._git, work, landed)
-        return None if merged.conflicts or merged.files("kept both") else merged.changes
 
     def parent(self, commit: str) -> str:
         return self._git.resolve(f"{commit}^") or self._git.empty_tree

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from ralph.changes import Changes
 from ralph.workspace.git import Git
+from ralph.workspace.line_merge import settle_nothing
+from ralph.workspace.merging import merge
 from ralph.workspace.snapshots import Snapshots
 
 _MOST_COMMITS = 100
@@ -20,4 +22,5 @@ def has_all_of(git: Git, commit: str, tip: str, left_out: Callable[[Changes], se
     # A squash changes every one of those files, and the first is enough to find it.
     touching = git("rev-list", f"-{_MOST_COMMITS}", f"{fork}..{commit}", "--", f":(literal){min(work)}").split()
     candidates = [commit, *touching] if touching else []
-    return any(snapshots.replay(work, snapshots.compare(fork, one)) == {} for one in candidates)
+    merges = (merge(git, work, snapshots.compare(fork, one), settle_nothing) for one in candidates)
+    return any(not (merged.changes or merged.conflicts) for merged in merges)

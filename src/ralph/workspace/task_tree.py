@@ -106,6 +106,11 @@ class TaskTree:
         return self.git.user_git.root / self.project.relative_to(self.root)
 
     @property
+    def users_store(self) -> TreeStore:
+        """The stored values of the user's folder, which outlast a checkout's."""
+        return TreeStore(self.store.database, self.git.user_git.root)
+
+    @property
     def git_dirs(self) -> tuple[Path, ...]:
         return self.git.directories if self.in_git else ()
 

@@ -1,0 +1,43 @@
+"""What an agent is told of a conflict in its task's work, and whether it has resolved that."""
+
+from collections.abc import Mapping
+
+from ralph.log import Log
+from ralph.report import Report
+from ralph.store.keys import CONFLICT, Conflict
+from ralph.store.tree_store import TreeStore
+from ralph.util.text import keep_start, listed
+from ralph.workspace.merging import Merged, has_conflict_markers
+from ralph.workspace.task_tree import TaskTree
+
+_MOST_OTHERS, _MOST_CHARS_EACH, _MOST_PATHS = 5, 3000, 100
+
+
+def store_conflict(
+    tree: TaskTree, store: TreeStore, merged: Merged, others: list[str], saved: tuple[str, Report | None], log: Log
+) -> None:
+    """`saved` is the ref of the task's work from before, and its report. It is stored before any marker is written."""
+    files = merged.files("marked"), merged.files("lock file"), merged.files("unmerged")
+    store.set(CONFLICT.of(tree.task_key), Conflict(*files, others, *saved))
+    log.info(f"An agent is to resolve the conflict in {listed(merged.conflicts)}.")
+
+
+def purposes_of(tree: TaskTree, commits: str, paths: list[str], known: Mapping[str | None, str]) -> list[str]:
+    """What those of the commits that changed these files were for: as `known` has it, or else their messages."""
+    touching = ("rev-list", f"--max-count={_MOST_OTHERS}", commits, "--", *paths[:_MOST_PATHS])
+    texts = (
+        known.get(commit) or tree.git("log", "-1", "--no-show-signature", "--format=%B", commit)
+        for commit in tree.git("--literal-pathspecs", *touching, ok=(0, 128)).split()
+    )
+    return [keep_start(text.strip(), _MOST_CHARS_EACH) for text in texts]
+
+
+def why_unresolved(tree: TaskTree) -> str:
+    """Names the files that still have Ralph's conflict markers. No check may read those files, so Ralph looks."""
+    marked = [path for path, (_, new) in tree.candidate.changes.items() if has_conflict_markers(tree.git, new)]
+    return f"Conflict markers are left in {listed(marked)}. Resolve the conflict, and remove them." if marked else ""
+
+
+def note_kept_lines(merged: Merged, log: Log) -> None:
+    if files := merged.files("settled"):
+        log.info(f"Other work has added lines at the same place in {listed(files)}. Both sets are kept.")
