@@ -33,6 +33,7 @@ def chat(bench, host, *turns, inner):
 
     bench.model.script = script
     bench.env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"  # It starts no server in a folder that it does not trust.
+    bench.env["CLAUDE_CODE_MCP_STARTUP_WAIT_MS"] = "60000"  # Or on a busy machine its first turn has no tool.
     assert bench.ralph("mcp", "install", host).returncode == 0
     assert bench.run(*CHATS[host], stdin=ASK).returncode == 0
     requests = bench.model.requests
