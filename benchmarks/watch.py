@@ -18,19 +18,23 @@ from tests.support.project import Project
 from tests.support.watched import Shop
 
 MOST_AN_HOUR = 5000 // 5
-MOST_GROWTH = 0.05
-_FIRST_TICKS = 30
+MOST_GROWTH_MB = 5  # Python's own table of names takes 2 MB more at some point, and stays so.
+_FIRST_TICKS, _PARTS = 30, 5
 
 
 class Idle(NamedTuple):
     quota_at_first: int
     quota: int  # Of the later ticks, like all below.
     requests: int
-    memory: int
-    growth: float
+    memory: list[int]  # At first, and after each fifth of the ticks.
 
 
 def measure(_: Suite) -> Iterator[Figure]:
+    yield from _quota()
+    yield from _memory()
+
+
+def _quota() -> Iterator[Figure]:
     issues, pull_requests, ticks = 200, 20, 120
     idle = _idle(issues, pull_requests, ticks)
     an_hour = idle.quota / ticks * 3600 / DEFAULT_INTERVAL
@@ -39,13 +43,15 @@ def measure(_: Suite) -> Iterator[Figure]:
     yield Figure("Requests of an idle tick, with those that are free", f"{idle.requests / ticks:.0f}")
     yield Figure("Quota that an idle hour uses", f"{an_hour:.0f}", f"at most {MOST_AN_HOUR:,}", an_hour <= MOST_AN_HOUR)
 
+
+def _memory() -> Iterator[Figure]:
     issues, pull_requests, ticks = 20, 2, 5000
-    idle = _idle(issues, pull_requests, ticks)
+    memory = _idle(issues, pull_requests, ticks).memory
     yield Figure(
         f"Memory over {ticks:,} idle ticks, {issues} issues and {pull_requests} pull requests",
-        f"{idle.memory / 1e6:.0f} MB, {idle.growth:+.1%}",
-        f"grows at most {MOST_GROWTH:.0%}",
-        idle.growth <= MOST_GROWTH,
+        ", ".join(f"{size / 1e6:.1f}" for size in memory) + " MB",
+        f"grows under {MOST_GROWTH_MB} MB",
+        memory[-1] - memory[0] < MOST_GROWTH_MB * 1e6,
     )
 
 
@@ -80,12 +86,14 @@ def _watch(shop: Shop, ticks: int) -> Idle:
     with shop.project.start("watch", "--interval", "0.001", stdout=DEVNULL, stderr=DEVNULL) as process:
         try:
             _wait_for_ticks(shop, process, _FIRST_TICKS)
-            at_first, memory, forge.quota_used = forge.quota_used, psutil.Process(process.pid).memory_info().rss, 0
-            requests = _wait_for_ticks(shop, process, ticks)
-            growth = psutil.Process(process.pid).memory_info().rss / memory - 1
+            at_first, forge.quota_used, requests = forge.quota_used, 0, 0
+            memory = [(watcher := psutil.Process(process.pid)).memory_info().rss]
+            for _ in range(_PARTS):
+                requests += _wait_for_ticks(shop, process, ticks // _PARTS)
+                memory.append(watcher.memory_info().rss)
         finally:
             process.send_signal(signal.SIGTERM)
-    return Idle(at_first, forge.quota_used, requests, memory, growth)
+    return Idle(at_first, forge.quota_used, requests, memory)
 
 
 def _wait_for_ticks(shop: Shop, process: Popen[str], ticks: int) -> int:
