@@ -143,6 +143,7 @@ def test_tasks_that_name_other_files_start_first(project):
 def test_an_edit_follows_a_file_that_another_task_has_moved(two_tasks, mover, also):
     two_tasks.write("old", "a\nb\nc\nd\ne\nf\n")
     two_tasks.commit()
+    (two_tasks.outside / "landed").unlink()
     two_tasks.agent(f"""{S1_FIRST}
     text = Path("old").read_text()
     (Path("old").unlink(), write("new", text + {also!r})) if task == {mover!r} else write("old", text.replace("a", "A"))
@@ -193,3 +194,22 @@ def test_a_task_can_be_taken_out_from_among_later_changelog_lines(project):
         "S3\nS1\nold\n",
         False,
     )
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "calls", "files"),
+    [
+        ("mv line a", "mv line b", 3, {"a"}),
+        ("rm line", "mv line b", 3, set()),
+        ("mv line a", "rm line", 3, {"a"}),
+        ("mv line a; echo more >> a", "mv line a; touch b", 2, {"a", "b"}),
+        ("rm line", "rm line; touch b", 2, {"b"}),
+    ],
+)
+def test_a_move_against_another_move_or_a_deletion_is_a_conflict(two_tasks, first, second, calls, files):
+    two_tasks.write("line", "1\n2\n3\n")
+    two_tasks.commit()
+    (two_tasks.outside / "landed").unlink()
+    two_tasks.agent(f"{S1_FIRST}\n    resolving or sh({first!r} if task == 'S1' else {second!r}); complete()")
+    assert (two_tasks.ralph("run", "--parallel", "2").code, len(two_tasks.calls())) == (0, calls)
+    assert set(filter(two_tasks.has, ("line", "a", "b"))) == files

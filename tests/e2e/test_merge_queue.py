@@ -191,13 +191,33 @@ def test_after_a_pause_each_unfinished_task_goes_on_where_its_work_is(project):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-@pytest.mark.parametrize("only", [("notes",), ("-a",)])
-def test_a_commit_of_the_users_during_a_hook_stays_on_the_branch(project, workers, only):
+def test_a_commit_of_the_users_on_top_of_ralphs_stays_their_own(project, workers):
+    project.write("notes", "old\n")
+    project.prd(1, story(2, dependsOn=["S1"]))
+    project.hook(
+        "post-commit", f"rm $0; touch {project.outside}/reached; until [ -e {project.outside}/go ]; do sleep 0.02; done"
+    )
+    project.agent("work()")
+    process = project.start("run", "--parallel", workers, "--check", "true", "--json")
+    project.wait_for_agent()
+    project.write("notes", "mine\n")
+    project.git("commit", "-am", "Mine")
+    project.release_agent()
+    assert (project.finish(process).json["attention"], project.dirty()) == ([], set())
+    assert project.git("log", "-3", "--format=%s").splitlines() == ["feat: S2 - Story 2", "Mine", "feat: S1 - Story 1"]
+    assert (project.committed("HEAD~"), project.events("task_done")[0]["commit"]) == (
+        {"notes"},
+        project.git("rev-parse", "HEAD~2"),
+    )
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize(("only", "exit_code"), [(("notes",), 0), (("-a",), 0), (("notes",), 1)])
+def test_a_commit_of_the_users_during_a_hook_stays_on_the_branch(project, workers, only, exit_code):
     project.write("notes", "old\n")
     project.prd(1)
-    project.hook(
-        "pre-commit", f"rm $0; touch {project.outside}/reached; until [ -e {project.outside}/go ]; do sleep 0.02; done"
-    )
+    wait = f"until [ -e {project.outside}/go ]; do sleep 0.02; done"
+    project.hook("pre-commit", f"rm $0; touch {project.outside}/reached; {wait}; exit {exit_code}")
     project.agent("work()")
     process = project.start("run", "--parallel", workers)
     project.wait_for_agent()

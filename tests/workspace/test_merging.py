@@ -7,7 +7,7 @@ import pytest
 from ralph.changes import ABSENT, object_id
 from ralph.process.runner import Runner
 from ralph.workspace.git import Git
-from ralph.workspace.line_merge import keep_both, keep_both_under_one_heading, take_out
+from ralph.workspace.line_merge import keep_both, keep_both_by_heading, take_out
 from ralph.workspace.merging import has_conflict_markers, merge_file
 
 
@@ -78,12 +78,20 @@ def test_random_additions_lose_no_line_and_keep_each_sides_order(merged, seed):
         ("### Added\n\n- b\n\n", "### Added\n\n- a\n\n", "### Added\n\n- a\n- b\n\n"),
         ("2.0\n---\n- b\n", "2.0\n---\n- a\n", "2.0\n---\n- a\n- b\n"),
         ("### Fixed\n\n- b\n\n", "### Added\n\n- a\n\n", "### Added\n\n- a\n\n### Fixed\n\n- b\n\n"),
+        (
+            "### Added\n\n- c\n\n",
+            "### Added\n\n- a\n\n### Fixed\n\n- b\n\n",
+            "### Added\n\n- a\n- c\n\n### Fixed\n\n- b\n\n",
+        ),
+        ("- c\n", "- a\n\n### Fixed\n- b\n", "- a\n- c\n\n### Fixed\n- b\n"),
+        ("## 2\n### Added\n- b\n", "## 2\n### Added\n- a\n", "## 2\n### Added\n- a\n- b\n"),
+        ("## 3\n### Added\n- b\n", "## 2\n### Added\n- a\n", "## 2\n### Added\n- a\n## 3\n### Added\n- b\n"),
         ("```\nb\n```\n", "```\na\n```\n", "```\na\n```\n```\nb\n```\n"),
     ],
 )
-def test_in_prose_a_heading_that_both_have_added_is_written_once(merged, ours, theirs, result):
+def test_in_prose_each_added_line_stays_under_its_heading(merged, ours, theirs, result):
     texts = (f"top\n{middle}end\n" for middle in ("", ours, theirs))
-    assert merged(*texts, keep_both_under_one_heading) == (f"top\n{result}end\n", "settled")
+    assert merged(*texts, keep_both_by_heading) == (f"top\n{result}end\n", "settled")
 
 
 @pytest.mark.parametrize(("now", "result"), [("a\nmine\nb\n", "a\nb\n"), ("mine too\n", None)])

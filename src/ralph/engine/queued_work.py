@@ -12,7 +12,7 @@ from ralph.task import Task
 from ralph.util.text import listed
 from ralph.verify.check_set import CheckSet
 from ralph.verify.checks import apply_check_results
-from ralph.workspace.conflict import note_kept_lines
+from ralph.workspace.conflict import say_what_was_merged
 from ralph.workspace.merging import Merged, merge
 from ralph.workspace.moving_work import move_onto, put_on
 from ralph.workspace.saved_work import drop_queued_copy, save_queued_copy
@@ -29,7 +29,7 @@ class QueuedWork:
         self._checks = self._own_checks = checks.for_task(task)
         self._is_speculative = False
         self._landed: Changes = {}  # How that differs from the work's own base.
-        self._merged = Merged(self._own.changes, {})
+        self._merged = Merged(self._own.changes, {}, {})
         self.outcome: Accepted | Failed = work  # Of the last try.
 
     def merge_with(self, base: Candidate, *, has_landed: bool) -> Candidate | None:
@@ -68,7 +68,7 @@ class QueuedWork:
             put_on(self._tree, self._own.base, self._own.changes)
             self._tree.record_completion(self._own.completion)
         else:
-            note_kept_lines(self._merged, self._log)
+            say_what_was_merged(self._merged, self._log)
         drop_queued_copy(self._tree, self._store)
 
     def return_to_worker(self, commit: str) -> None:

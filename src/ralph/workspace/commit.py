@@ -1,7 +1,6 @@
 """Making the one commit that closes a task, with the repository's hooks."""
 
 import contextlib
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, nul_split
 from ralph.workspace.head import HeadPosition
 from ralph.workspace.task_tree import TaskTree
 
-_BRANCH_MOVED = re.compile(r"^fatal: cannot lock ref 'HEAD': is at \w+ but expected", re.MULTILINE)
+_REFLOG_ACTION = "commit (ralph)"
 
 
 class NotCommitted(NamedTuple):
@@ -34,7 +33,8 @@ class NotCommitted(NamedTuple):
 
 
 class _UserCommitted(Exception):
-    pass
+    def __init__(self, own_commit: str | None) -> None:
+        self.own_commit = own_commit  # Ralph's, if it was made first.
 
 
 class Committer:
@@ -70,10 +70,8 @@ class Committer:
         uncommitted, backlog = tree.uncommitted, set[str]()
         try:
             return self._commit(backlog := self._backlog_paths(backlog_files))
-        except _UserCommitted:
-            self._make_way(uncommitted, self._verified.keys() | backlog)
-            why = "You committed while git's hooks ran for Ralph's own commit. Yours stays."
-            raise Halt("blocked", f"{why} `ralph resume` lands the finished work with no further call.") from None
+        except _UserCommitted as event:
+            return self._make_way(event.own_commit, uncommitted, backlog)
         finally:
             if tree.task_key and not tree.is_working:
                 tree.restore_head(NO_LOG)
@@ -102,14 +100,38 @@ class Committer:
         tree.end_task(HeadPosition(branch, commit, staged), paths)
         return commit
 
-    def _make_way(self, uncommitted: Changes, paths: set[str]) -> None:
-        """Puts the task's work on top of the user's new commit, as after a pause, and gives them their index back."""
-        tree, tip = self._tree, self._git("rev-parse", "HEAD")
+    def _make_way(self, own_commit: str | None, uncommitted: Changes, backlog: set[str]) -> str:
+        """Leaves the user's new commit where it is, and gives them their index back.
+
+        If Ralph's own commit was not made, the task's work goes on top of theirs, as after a pause, and the run stops.
+        """
+        tree, tip, paths = self._tree, self._git("rev-parse", "HEAD"), self._verified.keys() | backlog
         (_, base, staged), now = tree.checkpoint.position, tree.snapshots.entries_in(tip, paths)
         still_staged = staged.keys() - tree.snapshots.compare(base, tip).keys()
         tree.snapshots.stage({path: now.get(path, ABSENT) for path in paths} | {p: staged[p].new for p in still_staged})
-        tree.set_state(Paused(uncommitted))
-        tree.resume_task(self._log)
+        if not own_commit:
+            tree.set_state(Paused(uncommitted))
+            tree.resume_task(self._log)
+            why = "You committed while git's hooks ran for Ralph's own commit. Yours stays."
+            raise Halt("blocked", f"{why} `ralph resume` lands the finished work with no further call.")
+        made = after(tree.snapshots.compare(base, own_commit))
+        if {path: made[path] for path in made.keys() - backlog} != after(self._verified):
+            self._log.needs_user(
+                f"The commit {own_commit[:7]} is not quite what passed the checks, since a hook or you changed it. "
+                "It stays, because you committed meanwhile.",
+                "commit",
+            )
+        tree.end_task()
+        return own_commit
+
+    def _raise_if_user_committed(self, *, made_own: bool) -> None:
+        """A hook's own commits are known by the reflog, since hooks inherit the name that Ralph gives its commit."""
+        git, base = self._git, self._tree.checkpoint.position.commit
+        new = git("rev-list", *git.commits_since(base, "HEAD"), "--", ok=(0, 128)).split()
+        reflog = git("log", "-g", "-100", "--no-show-signature", "--format=%H %gs", "HEAD", "--") if new else ""
+        entries = (line.partition(" ") for line in reflog.splitlines())
+        if set(new) - {commit for commit, _, action in entries if action.startswith(_REFLOG_ACTION)} and reflog:
+            raise _UserCommitted(new[-1] if made_own else None)
 
     def _backlog_paths(self, written: Iterable[Path]) -> set[str]:
         """The backlog's files that had changed before, and those just written, unless git ignores them."""
@@ -145,20 +167,22 @@ class Committer:
             "--cleanup=whitespace",
             "-F-",
         ]
-        command = Command(argv, git.root, {"LANGUAGE": "en"}, self._message.encode())
+        command = Command(
+            argv, git.root, {"LANGUAGE": "en", "GIT_REFLOG_ACTION": _REFLOG_ACTION}, self._message.encode()
+        )
         draft = self._message_draft()
         for _ in range(LOCK_TRIES):
             exit_code, output, _errors = self._commands.run(command, self._log)
             if not (exit_code and git.wait_for_lock_in(output)):
                 break
         self._reached_message = self._message_draft() != draft
+        if self._hooked and not git.is_ralphs_checkout:
+            self._raise_if_user_committed(made_own=exit_code == 0)
         if exit_code is None and self._hooked and not self._reached_message:
             return False, f"{output}\nThe pre-commit hook ran past checkTimeoutMs."
         if exit_code is None:
             signing = " Signing may be waiting for a passphrase." if git.is_set("commit.gpgsign") else ""
             raise GitError(f"git commit did not finish in time (checkTimeoutMs).{signing}\n{output}".strip())
-        if exit_code and not git.is_ralphs_checkout and _BRANCH_MOVED.search(output):
-            raise _UserCommitted
         # Hooks answer through exit 1. Anything else is git's own trouble, which no agent can mend.
         if exit_code and (exit_code != 1 or not self._hooked or "No space left" in output):
             raise GitError(f"git commit failed: {output.strip()}")

@@ -38,6 +38,8 @@ def why_unresolved(tree: TaskTree) -> str:
     return f"Conflict markers are left in {listed(marked)}. Resolve the conflict, and remove them." if marked else ""
 
 
-def note_kept_lines(merged: Merged, log: Log) -> None:
+def say_what_was_merged(merged: Merged, log: Log) -> None:
     if files := merged.files("settled"):
         log.info(f"Other work has added lines at the same place in {listed(files)}. Both sets are kept.")
+    for old, new in merged.followed.items():
+        log.info(f"{old} has moved to {new}, so the edit to it is made there.")

@@ -1,6 +1,5 @@
 """Merging two versions of a text by lines. Git does that, and Ralph settles the conflicts that need no judgement."""
 
-import itertools
 import re
 import tempfile
 from collections.abc import Callable, Sequence
@@ -13,7 +12,7 @@ _LABELS = ("the other work", "before both", "this task")
 _MARKER = re.compile(rb"^(<{7} the other work|\|{7} before both|>{7} this task)\r?$", re.MULTILINE)
 _LONG_MARKERS = "--marker-size=333"  # No heading is underlined with one of these.
 _CONFLICT = re.compile(rb"^<{333} [^\n]*\n(.*?)^\|{333} [^\n]*\n(.*?)^={333}\r?\n(.*?)^>{333} [^\n]*\n", re.M | re.S)
-_HEADING = re.compile(rb"^(#+ |([-=~^])\2\2+\r?$)", re.MULTILINE)
+_SECTION_START = re.compile(rb"^(?=#+ |[^\r\n]+\r?\n(?:-{3,}|={3,}|~{3,})\r?$)", re.MULTILINE)
 _MOST_CONFLICTS_COUNTED = 127  # A higher exit code is an error, as for a binary file.
 
 
@@ -70,16 +69,44 @@ def keep_both(lines: Versions) -> bytes | None:
     return None if lines.base else lines.landed + lines.own
 
 
-def keep_both_under_one_heading(lines: Versions) -> bytes | None:
-    """Like `keep_both`, for prose. If both sides begin with the same heading, it is written once."""
-    landed, own = lines.landed.splitlines(keepends=True), lines.own.splitlines(keepends=True)
-    shared = b"".join(
-        one for one, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(landed, own, strict=False))
-    )
-    if lines.base or not _HEADING.search(shared):
-        return keep_both(lines)
-    both_end_a_paragraph = not (landed[-1].strip() or own[-1].strip()) and shared not in (lines.landed, lines.own)
-    return b"".join(landed[:-1] if both_end_a_paragraph else landed) + lines.own.removeprefix(shared)
+def keep_both_by_heading(lines: Versions) -> bytes | None:
+    """Like `keep_both`, for prose. Each line stays under its own heading, and one that both have added is shared."""
+    if lines.base:
+        return None
+    (landed_lead, *landed), (own_lead, *own) = _SECTION_START.split(lines.landed), _SECTION_START.split(lines.own)
+    shared = b""
+    while landed[1:] and own[1:] and landed[0] == own[0]:  # Such as a new version's heading, above its own ones.
+        shared, landed, own = shared + landed[0], landed[1:], own[1:]
+    headings = [_heading(section) for section in landed]
+    is_flat = len({_level(_heading(section)) for section in (*landed, *own)}) == 1
+    for section in own:
+        if is_flat and (heading := _heading(section)) in headings:
+            first = landed[place := headings.index(heading)]
+            landed[place] = _joined(first, section.removeprefix(heading).lstrip(b"\r\n"))
+        else:
+            landed.append(section)
+    lead = _joined(landed_lead, own_lead) if landed or shared else landed_lead + own_lead
+    return lead + shared + b"".join(landed)
+
+
+def _heading(section: bytes) -> bytes:
+    return b"".join(section.splitlines(keepends=True)[: 1 if section.startswith(b"#") else 2])
+
+
+def _level(heading: bytes) -> bytes:
+    return heading.partition(b" ")[0] if heading.startswith(b"#") else heading.rstrip()[-1:]
+
+
+def _joined(first: bytes, more: bytes) -> bytes:
+    """The lines of both. Empty ones at the end of the first go to the end, unless the second has its own."""
+    text, gap = _without_gap(first)
+    return text + more + (b"" if _without_gap(more)[1] else gap)
+
+
+def _without_gap(text: bytes) -> tuple[bytes, bytes]:
+    lines = text.splitlines(keepends=True)
+    end = max((number for number, line in enumerate(lines, 1) if line.strip()), default=0)
+    return b"".join(lines[:end]), b"".join(lines[end:])
 
 
 def take_out(lines: Versions) -> bytes | None:

@@ -25,6 +25,7 @@ class Merged(NamedTuple):
 
     changes: Changes
     how: dict[str, How]  # For each file that both have changed.
+    followed: dict[str, str]  # The new name of each file that one has edited and the other has moved.
 
     def files(self, *kinds: How) -> list[str]:
         return sorted(path for path, how in self.how.items() if how in kinds)
@@ -39,25 +40,37 @@ def merge(git: Git, work: Changes, landed: Changes, settle: Settle | None = None
 
     Without `settle`, lines that both have added are all kept, and a lock file that both have changed is a conflict.
     """
-    changes, how = dict(work), dict[str, How]()
-    for path in sorted(work.keys() & landed.keys()):
-        (base, ours), theirs = work[path], landed[path].new
-        rule = settle or (line_merge.keep_both_under_one_heading if _PROSE.search(path) else line_merge.keep_both)
+    changes, how, followed = dict(work), dict[str, How](), dict[str, str]()
+    bases = {path: work[path].old for path in sorted(work.keys() & landed.keys())}
+    for path in [path for path in bases if work[path].new == landed[path].new == ABSENT]:
+        here, there = (_moved_to(git, bases[path], side, set()) for side in (work, landed))
+        if here and here == there:
+            bases[here] = bases[path]
+        elif here or there:  # One has moved it, and the other has deleted it or moved it elsewhere.
+            if here and here not in landed:
+                changes.pop(here, None)
+            changes[path], how[path] = Change(ABSENT, ABSENT), "unmerged"
+            del bases[path]
+    for path, base in bases.items():
+        ours, theirs = work[path].new, landed[path].new
+        rule = settle or (line_merge.keep_both_by_heading if _PROSE.search(path) else line_merge.keep_both)
         if not settle and ours != theirs and is_lock_file(path):
             changes[path], how[path] = Change(theirs, theirs), "lock file"
         elif ours == ABSENT != theirs and (new := _moved_to(git, base, work, landed.keys() | how.keys())):
             entry, way = merge_file(git, base, work[new].new, theirs, rule)
             changes[path], changes[new], how[new] = Change(theirs, ABSENT), Change(ABSENT, entry), way
+            followed[path] = new
         elif theirs == ABSENT != ours and (new := _moved_to(git, base, landed, work.keys() | how.keys())):
             entry, how[new] = merge_file(git, base, ours, landed[new].new, rule)
             changes[path], changes[new] = Change(ABSENT, ABSENT), Change(landed[new].new, entry)
+            followed[path] = new
         else:
             entry, how[path] = merge_file(git, base, ours, theirs, rule)
             changes[path] = Change(theirs, entry)
     for path in in_the_way(changes, landed):
         del changes[path]
         how[path] = "unmerged"
-    return Merged(combined(changes, {}), how)
+    return Merged(combined(changes, {}), how, followed)
 
 
 def merge_file(git: Git, base: Entry, ours: Entry, theirs: Entry, settle: Settle) -> tuple[Entry, How]:

@@ -12,7 +12,7 @@ from ralph.task import Task
 from ralph.util.paths import run_folder
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Working
-from ralph.workspace.conflict import note_kept_lines, purposes_of, store_conflict
+from ralph.workspace.conflict import purposes_of, say_what_was_merged, store_conflict
 from ralph.workspace.merging import builds_on, merge
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.user_changes import stash_entries, untracked_conflicts
@@ -138,7 +138,7 @@ def reapply_work(tree: TaskTree, store: TreeStore, log: Log) -> str | None:
     store.set(key, None)
     if changes:
         log.info(f"Put the earlier work on {label} back: {listed(list(changes))}.")
-    note_kept_lines(merged, log)
+    say_what_was_merged(merged, log)
     return None
 
 
