@@ -16,7 +16,9 @@ IDEAL_SECONDS = CHECK_SECONDS + TASKS / WORKERS * (TASK_SECONDS + CHECK_SECONDS)
 MOST_TIMES_THE_IDEAL = 1.4
 
 CHANGELOG_TASKS, CHANGELOG_WORKERS = 12, 4
-_ADD_A_LINE = 'sleep 1; { echo "- The change of call $$"; cat CHANGELOG.md; } > new; mv new CHANGELOG.md'
+_ADD_A_LINE = """\
+sleep 1; { echo "- The change of call $$"; cat CHANGELOG.md; } > new; mv new CHANGELOG.md
+if [ -n "$BENCH_AGENT_COMMITS" ]; then git add CHANGELOG.md; fi"""
 
 
 def measure(suite: Suite) -> Iterator[Figure]:
