@@ -67,7 +67,7 @@ class AttemptSpec(Struct, frozen=True):
 class SharedChecks(NamedTuple):
     """What the workers of a parallel run share, so that they run no check twice and not too many at once."""
 
-    passed: PassedChecks | None  # With one worker there is none, since a second run is what shows a flaky check.
+    passed: PassedChecks  # A lone worker remembers none, since a second run is what shows a flaky check.
     slots: Slots
 
 

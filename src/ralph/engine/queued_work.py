@@ -28,7 +28,7 @@ class QueuedWork:
         self._tried_on = self._own.base
         self._checks = self._own_checks = checks.for_task(task)
         self._is_speculative = False
-        self._landed: Changes = {}  # How that differs from the work's own base.
+        self._landed: Changes = {}  # How `_tried_on` differs from the work's own base.
         self._merged = Merged(self._own.changes, {}, {})
         self.outcome: Accepted | Failed = work  # Of the last try.
 
@@ -65,8 +65,7 @@ class QueuedWork:
     def settle(self) -> None:
         """Makes the tree the task's only copy again, now that all the work under it has landed."""
         if self._merged.conflicts:
-            put_on(self._tree, self._own.base, self._own.changes)
-            self._tree.record_completion(self._own.completion)
+            self._restore_own()
         else:
             say_what_was_merged(self._merged, self._log)
         drop_queued_copy(self._tree, self._store)
@@ -80,13 +79,11 @@ class QueuedWork:
         """Stops the run if the checks that have failed the work fail on that commit alone too. The work is kept."""
         tree, checks, log = self._tree, self._check_set, self._log
         red = self.outcome.red if isinstance(self.outcome, Failed) else ()
-        if not (
-            commands := [command for command in red if command in checks.commands and command not in checks.failing]
-        ):
+        commands = [command for command in red if command in checks.commands and command not in checks.failing]
+        if not commands:
             return
         log.info(f"Ralph did not make the newest commit, {commit[:7]}, so it checks that alone.")
-        put_on(tree, self._own.base, self._own.changes)
-        tree.record_completion(self._own.completion)
+        self._restore_own()
         self._worker.set_aside(log, reapply=True)
         move_onto(tree, commit)
         for result in self._worker.check_between_tasks(commands, log)[1]:
@@ -95,6 +92,11 @@ class QueuedWork:
                 raise Halt("failed", f"{cause} Once that is mended, finished work lands with no further call.")
         self._worker.begin_task(self._task, log)
         tree.record_completion(None)
+
+    def _restore_own(self) -> None:
+        """Makes the tree what its agent left, on the commit where it left that."""
+        put_on(self._tree, self._own.base, self._own.changes)
+        self._tree.record_completion(self._own.completion)
 
     def _checked(self) -> Accepted | Failed:
         """Runs the checks, unless the tree is just what has passed them already."""

@@ -189,8 +189,10 @@ def make_spec(run: RunContext, round_: Round, log: Log, prompt: str) -> AttemptS
     prove = config.prove if run.options.prove is None else run.options.prove
     if run.checks.skips_task_checks:
         assignment = structs.replace(assignment, done_task_checks=())
-    spec = AttemptSpec(assignment, prompt, env, checks, protect, review, config.max_handoff_chars, prove=prove)
-    return structs.replace(spec, has_conflict=bool(run.store.get(CONFLICT.of(task.key))))
+    most_chars, has_conflict = config.max_handoff_chars, bool(run.store.get(CONFLICT.of(task.key)))
+    return AttemptSpec(
+        assignment, prompt, env, checks, protect, review, most_chars, prove=prove, has_conflict=has_conflict
+    )
 
 
 def _number(run: RunContext, log: Log) -> int:

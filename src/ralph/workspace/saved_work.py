@@ -126,8 +126,9 @@ def reapply_work(tree: TaskTree, store: TreeStore, log: Log) -> str | None:
     merged = merge(tree.git, snapshots.compare(parent, commit), snapshots.compare(parent, present))
     changes, conflicts = merged.changes, merged.conflicts
     # Only finished work is worth resolving, and no marker may go into a file that the user is editing.
-    is_hopeless = conflicts and not (saved.completion and tree.uncommitted.keys().isdisjoint(conflicts))
-    if is_hopeless or untracked_conflicts(tree.root, changes) or any(p in tree.files.private for p in changes):
+    may_be_resolved = saved.completion and tree.uncommitted.keys().isdisjoint(conflicts)
+    is_in_the_way = untracked_conflicts(tree.root, changes) or any(path in tree.files.private for path in changes)
+    if (conflicts and not may_be_resolved) or is_in_the_way:
         store.remove(CONFLICT.of(tree.task_key))
         log.info(f"The earlier work on {label} no longer applies. It stays saved as {saved.ref}.")
         return saved.ref
