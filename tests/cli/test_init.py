@@ -79,6 +79,15 @@ def test_at_a_terminal_it_asks_for_each_command_and_the_default_is_no(with_ci):
     assert "go vet" not in with_ci.ralph("init").out
 
 
+def test_a_command_that_it_does_not_know_is_shown_apart_until_it_is_accepted(with_ci):
+    with_ci.write(".github/workflows/ci.yml", "on: push\njobs: {test: {steps: [{run: ./ci/duplicates.sh}]}}")
+    assert init_at_a_terminal(with_ci, "y\n").code == 0
+    assert config_of(with_ci)["optionalChecks"] == ["./ci/duplicates.sh"]
+    with_ci.write(".github/workflows/more.yml", "on: push\njobs: {test: {steps: [{run: ./ci/sizes.sh}]}}")
+    out = with_ci.ralph("init").out
+    assert "Read one before you accept it:\n  In .github/workflows/more.yml:\n    ./ci/sizes.sh\nTo accept" in out
+
+
 def test_leaving_the_questions_writes_nothing(with_ci):
     assert (init_at_a_terminal(with_ci, "y\n\x04").code, with_ci.has(".ralph")) == (130, False)
 

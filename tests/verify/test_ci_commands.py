@@ -100,7 +100,7 @@ def test_a_check_is_offered_as_written(tmp_path, command):
     ],
 )
 def test_nothing_else_is_offered(tmp_path, command):
-    assert read(tmp_path, running(command)) == ([], [], [])
+    assert read(tmp_path, running(command)) == ([], [], [], [])
 
 
 def test_a_script_is_taken_apart_with_its_folders_and_variables(tmp_path):
@@ -148,7 +148,7 @@ def test_a_package_script_that_only_checks_is_offered_whatever_its_name(tmp_path
     scripts = {"format": "prettier --check src", "tidy": "prettier --write .", "ship": "eslint . && npm publish"}
     (tmp_path / "package.json").write_text(json.dumps({"scripts": scripts}))
     steps = running("bun run format", "yarn format", "yarn tidy", "npm run ship", f"cd {'x' * 300} && yarn format")
-    assert read(tmp_path, steps) == ([("bun run format", WORKFLOW)], [], [])
+    assert read(tmp_path, steps) == ([("bun run format", WORKFLOW)], [], [], [])
 
 
 def test_matrices_variables_defaults_and_actions(tmp_path):
@@ -195,9 +195,80 @@ def test_matrices_variables_defaults_and_actions(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("trigger", ["release", "{push: {tags: ['v*']}}", "{schedule: [], workflow_dispatch: }"])
+def test_the_projects_own_workflows_and_actions_are_read_with_their_inputs(tmp_path):
+    (tmp_path / ".github/actions/verify").mkdir(parents=True)
+    action = """
+        inputs: {goal: {default: lint}}
+        runs: {steps: [{run: 'make "${GOAL:?}"', shell: bash, env: {GOAL: "${{ inputs.goal }}"}}]}
+    """
+    read(tmp_path, action, name=".github/actions/verify/action.yml")
+    called = """
+        on: {workflow_call: {inputs: {folder: {default: web}}}}
+        jobs: {a: {steps: [{run: npm test, working-directory: "${{ inputs.folder }}"}]}}
+    """
+    read(tmp_path, called, name=".github/workflows/called.yml")
+    workflow = """
+        on: push
+        jobs:
+          a: {uses: ./.github/workflows/called.yml, with: {folder: api}}
+          b: {uses: acme/shared/.github/workflows/lint.yml@v1}
+          c: {uses: acme/shared/.github/workflows/stale.yml@v1}
+          d:
+            steps:
+              - uses: ./.github/actions/verify
+              - {uses: ./.github/actions/verify, with: {goal: test}}
+              - uses: ./.github/actions/missing
+              - {uses: acme/with-a-screen@v1, with: {run: npx vitest}}
+          e: {uses: ./.github/workflows/ci.yml}
+    """
+    found = read(tmp_path, workflow)
+    assert [offer.command for offer in found.offers] == [
+        "cd api && npm test",
+        'GOAL=lint make "lint"',
+        'GOAL=test make "test"',
+        "npx vitest",
+    ]
+    assert found.unreadable == [f"{WORKFLOW} runs acme/shared/.github/workflows/lint.yml, which Ralph cannot read."]
+
+
+def test_an_unknown_command_is_offered_apart_where_the_workflow_calls_it_a_check(tmp_path):
+    workflow = """
+        on: push
+        jobs:
+          lint:
+            steps:
+              - {name: Install tools, run: ./tools.sh}
+              - {name: Show the machine, run: lscpu}
+              - run: mkdir out && python -c pass && ./ci/duplicates.sh && make docs && ./ci/deploy.sh
+              - run: ./ci/fixtures.sh && pytest
+          other:
+            steps:
+              - {name: Run the tests, run: cargo run -p suite}
+              - {name: Upload test results, run: ./send}
+              - run: ./ship
+    """
+    found = read(tmp_path, workflow, ["pytest"])
+    assert found.offers == []
+    assert [offer.command for offer in found.unknown] == ["./ci/duplicates.sh", "cargo run -p suite"]
+
+
+@pytest.mark.parametrize(
+    ("script", "command"),
+    [
+        ("if ! rustfmt --check a.rs; then echo Run rustfmt.; exit 1; fi", "rustfmt --check a.rs"),
+        ('if [ -n "$(gofmt -s -l .)" ]; then exit 1; fi', 'test -z "$(gofmt -l .)"'),
+        ("go fmt ./... && git diff --exit-code", 'test -z "$(gofmt -l .)"'),
+    ],
+)
+def test_a_formatter_is_found_inside_the_shell_that_judges_it(tmp_path, script, command):
+    assert offered(tmp_path, running(script)) == [command]
+
+
+@pytest.mark.parametrize(
+    "trigger", ["workflow_call", "release", "{push: {tags: ['v*']}}", "{schedule: [], workflow_dispatch: }"]
+)
 def test_a_workflow_that_judges_no_change_is_passed_over(tmp_path, trigger):
-    assert read(tmp_path, SMALL.replace("push", trigger)) == ([], [], [])
+    assert read(tmp_path, SMALL.replace("push", trigger)) == ([], [], [], [])
 
 
 def test_a_project_in_a_subfolder_gets_only_its_own_steps(project):
@@ -240,7 +311,7 @@ def test_a_file_that_was_saved_on_windows(tmp_path, encoding):
 )
 def test_a_file_that_cannot_be_read_is_named_and_the_others_still_count(tmp_path, content, cause):
     read(tmp_path, SMALL, name=".github/workflows/good.yaml")
-    offers, _, [message] = read(tmp_path, content)
+    offers, _, [message], _ = read(tmp_path, content)
     assert (len(offers), WORKFLOW in message, cause in message) == (1, True, True)
 
 
@@ -258,7 +329,7 @@ def test_quoted_words_come_back_as_they_were_written(commands):
     assert [command.words for command in commands_in(script)] == written
 
 
-_KEYS = "run uses with env if shell steps strategy matrix include defaults working-directory script extends << a"
+_KEYS = "run uses with env if shell steps strategy matrix include defaults working-directory script name extends << a"
 _PIECES = [
     "pytest",
     "make test",
@@ -290,4 +361,4 @@ def test_any_shape_of_file_gives_only_printable_commands(tmp_path_factory, on, m
     content = json.dumps({"on": {"push": on}, "jobs": {"a": job, "b": step}, "a": job, "b": step})
     found = read(tmp_path_factory.mktemp("ci"), content, name=name)
     assert not found.unreadable
-    assert all(command.isprintable() and "${{" not in command for command, _ in found.offers)
+    assert all(command.isprintable() and "${{" not in command for command, _ in found.offers + found.unknown)

@@ -107,21 +107,28 @@ def _offer_plans(plans: Sequence[str], *, ask: bool) -> str | None:
 
 def _offer_ci_checks(project: Path, checks: Sequence[str], *, ask: bool) -> list[str]:
     """Shows what CI runs beyond the checks, and gives the commands that the user accepts."""
-    offers, incomplete, unreadable = read_ci(project, checks)
+    offers, incomplete, unreadable, unknown = read_ci(project, checks)
     for sentence in unreadable:
         say(single_spaced(sentence), err=True)
     if incomplete:
         _show(
             "These commands of your CI need a value or a folder that only it has, so they are not offered:", incomplete
         )
-    if not offers:
+    if not offers and not unknown:
         return []
-    _show("Your CI also runs these. Ralph runs none of them unless you accept it:", offers)
+    if offers:
+        _show("Your CI also runs these. Ralph runs none of them unless you accept it:", offers)
+    if unknown:
+        _show(
+            "Ralph does not know these, but your CI runs them among its checks. Read one before you accept it:", unknown
+        )
     if not ask:
         say(f'To accept one, add it to the list "optionalChecks" in {PROJECT_CONFIG}.\n')
         return []
     try:
-        return [command for command, _ in offers if click.confirm(f"Add `{command}` as an optional check?")]
+        return [
+            command for command, _ in [*offers, *unknown] if click.confirm(f"Add `{command}` as an optional check?")
+        ]
     except click.Abort:
         raise KeyboardInterrupt from None
 

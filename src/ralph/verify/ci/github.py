@@ -1,47 +1,114 @@
 """The steps of a GitHub Actions workflow that judge a change, as shell scripts."""
 
 import itertools
+import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from ralph.errors import Refusal
 from ralph.verify.ci.shell import with_variables
-from ralph.verify.ci.steps import Step, at, items, mapping, text, texts
+from ralph.verify.ci.steps import ReadFile, Step, at, items, mapping, text, texts
 
 # What each action runs. `{name|default}` is one of its inputs.
 _ACTIONS = {
+    "actions-rust-lang/rustfmt": "cargo fmt --all --check",
     "actions-rs/cargo": "cargo {command|} {args|}",
     "actions-rs/clippy-check": "cargo clippy {args|}",
     "astral-sh/ruff-action": "ruff {args|check} {src|.}",
+    "auguwu/clippy-action": "cargo clippy",
     "chartboost/ruff-action": "ruff {args|check} {src|.}",
     "dominikh/staticcheck-action": "staticcheck ./...",
+    "giraffate/clippy-action": "cargo clippy {clippy_flags|}",
     "golangci/golangci-lint-action": "golangci-lint run {args|}",
-    "gradle/gradle-build-action": "./gradlew {arguments|}",
+    "isort/isort-action": "isort {configuration|--check-only --diff} {sort-paths|.}",
     "j178/prek-action": "prek run {extra-args|--all-files}",
     "jakebailey/pyright-action": "pyright {extra-args|}",
-    "nick-fields/retry": "{command|}",
     "pre-commit/action": "pre-commit run {extra_args|--all-files}",
     "psf/black": "black {options|--check --diff} {src|.}",
     "py-actions/flake8": "flake8 {args|} {path|.}",
-    "reactivecircus/android-emulator-runner": "{script|}",
+    "reviewdog/action-golangci-lint": "golangci-lint run {golangci_lint_flags|}",
+    "reviewdog/action-staticcheck": "staticcheck ./...",
 }
-_ON_A_CHANGE = {"push", "pull_request", "pull_request_target", "merge_group", "workflow_call"}
+_WRAPS_A_SCRIPT = "{run|}\n{command|}\n{script|}"  # As the actions do that retry one, or start an emulator for it.
+_ON_A_CHANGE = {"push", "pull_request", "pull_request_target", "merge_group"}
 _ONLY_ELSEWHERE = re.compile(r"(==\s*|(?<!!)\b(startsWith|contains)\([^,]*,\s*)'(windows|macos)", re.I)
 _EXPRESSION = re.compile(r"\$\{\{([^{}]*)\}\}")
 _LONGEST_VALUE = 1000
-_MOST_COMBINATIONS = 256  # GitHub's own limit.
+_MOST_COMBINATIONS, _MOST_NESTING = 256, 4  # GitHub's own limits.
 
 
-def github_steps(workflow: dict[str, object]) -> Iterator[Step]:
-    if not (jobs := mapping(workflow.get("jobs"))):
+class _Scope(NamedTuple):
+    """What a step gets from the workflow, the job and the action that it is in."""
+
+    read: ReadFile
+    depth: int = 0
+    job: str = ""
+    env: Mapping[str, str] = {}
+    defaults: Mapping[str, object] = {}
+    matrix: object = None
+    inputs: Mapping[str, str] = {}
+
+    def filled(self, value: object) -> str:
+        known = {"github": {"workspace": "."}, "matrix": self.matrix, "env": self.env, "inputs": self.inputs}
+        return _filled(text(value), known)
+
+    def within(self, part: dict[str, object]) -> "_Scope":
+        env = {name: self.filled(value) for name, value in texts(part.get("env"))}
+        return self._replace(
+            env={**self.env, **env}, defaults={**self.defaults, **mapping(at(part, "defaults", "run"))}
+        )
+
+    def calling(self, caller: dict[str, object], declared: object) -> "_Scope":
+        defaults = {name: text(at(value, "default")) for name, value in mapping(declared).items()}
+        inputs = {name: self.filled(value) for name, value in (defaults | mapping(caller.get("with"))).items()}
+        return self._replace(depth=self.depth + 1, inputs=inputs, defaults={})
+
+    def judges_here(self, part: dict[str, object]) -> bool:
+        may_fail = self.filled(part.get("continue-on-error")).lower() == "true"
+        elsewhere = (
+            _ONLY_ELSEWHERE.search(text(part.get("if"))) or "windows" in self.filled(part.get("runs-on")).lower()
+        )
+        return not may_fail and not elsewhere
+
+    def used_file(self, part: dict[str, object], *names: str) -> dict[str, object]:
+        """The workflow or the action of this repository that a job or a step uses. It is empty if there is none."""
+        uses = text(part.get("uses"))
+        if not uses.startswith("./") or ".." in uses or not uses.isprintable() or self.depth >= _MOST_NESTING:
+            return {}
+        return next(filter(None, (self.read(posixpath.join(uses, name)) for name in names)), {})
+
+
+def github_steps(workflow: dict[str, object], read: ReadFile) -> Iterator[Step]:
+    """Gives one for every job and step, even if it has no script, so that the caller can limit their number."""
+    if not mapping(workflow.get("jobs")):
         raise Refusal("it has no jobs")
-    for job in map(mapping, jobs.values()) if _runs_on_a_change(workflow.get("on", "push")) else ():
-        defaults = mapping(at(workflow, "defaults", "run")) | mapping(at(job, "defaults", "run"))
+    if _runs_on_a_change(workflow.get("on", "push")):
+        yield from _jobs(workflow, _Scope(read, env={"GITHUB_WORKSPACE": "."}))
+
+
+def _jobs(workflow: dict[str, object], outer: _Scope) -> Iterator[Step]:
+    for key, written in mapping(workflow.get("jobs")).items():
+        job = mapping(written)
+        called, uses = outer.used_file(job, ""), text(job.get("uses")).partition("@")[0]
         for matrix in itertools.islice(_combinations(at(job, "strategy", "matrix")), _MOST_COMBINATIONS):
-            values = {"matrix": matrix, "github": {"workspace": "."}}
-            for step in map(mapping, items(job.get("steps"))):
-                yield _step(defaults | step, job, mapping(workflow.get("env")), values)
+            scope = outer.within(workflow)._replace(job=f"{key} {text(job.get('name'))}", matrix=matrix).within(job)
+            yield Step("", unread="" if uses.startswith("./") or "/workflows/" not in uses else uses)
+            if scope.judges_here(job):
+                yield from _jobs(called, scope.calling(job, at(called, "on", "workflow_call", "inputs")))
+                yield from _steps(job.get("steps"), scope)
+
+
+def _steps(steps: object, outer: _Scope) -> Iterator[Step]:
+    for step in map(mapping, items(steps)):
+        scope = outer.within(step)
+        if not scope.judges_here(step):
+            yield Step("")
+            continue
+        yield _step({**scope.defaults, **step}, scope)
+        action = scope.used_file(step, "action.yml", "action.yaml")
+        yield from _steps(at(action, "runs", "steps"), scope.calling(step, action.get("inputs")))
 
 
 def _runs_on_a_change(triggers: object) -> bool:
@@ -67,32 +134,27 @@ def _combinations(matrix: object) -> Iterator[object]:
     yield from (first | entry for entry in included)
 
 
-def _step(step: dict[str, object], job: dict[str, object], env: dict[str, object], values: dict[str, object]) -> Step:
-    """The step with its expressions and variables filled in. Its script is empty if it would not judge work here."""
-    every_env = {"GITHUB_WORKSPACE": "."} | env | mapping(job.get("env")) | mapping(step.get("env"))
-    variables = {name: _filled(value, values) for name, value in texts(every_env)}
-    values = values | {"env": variables}
-    for part in (job, step):
-        may_fail = _filled(text(part.get("continue-on-error")), values).lower() == "true"
-        if may_fail or _ONLY_ELSEWHERE.search(text(part.get("if"))):
-            return Step("")
-    is_shell = re.match(r"(ba)?sh\b", text(step.get("shell")) or "sh") or "run" not in step
-    if not is_shell or "windows" in _filled(text(job.get("runs-on")), values).lower():
+def _step(step: dict[str, object], scope: _Scope) -> Step:
+    """The step with its expressions and variables filled in. Its script is empty if it is not for a shell."""
+    if "run" in step and not re.match(r"(ba)?sh\b", text(step.get("shell")) or "sh"):
         return Step("")
-    own = {name: variables[name] for name, _ in texts(step.get("env"))}
+    own = {name: scope.env[name] for name, _ in texts(step.get("env"))}
     exports = [f"export {name}={shlex.quote(value)}" for name, value in own.items() if value and "$" not in value]
-    script = with_variables(_filled(text(step.get("run")) or _action(step), values), variables)
-    folder = text(at(step, "with", "working-directory")) if "uses" in step else text(step.get("working-directory"))
-    return Step("\n".join([*exports, script]), _filled(folder, values))
+    script = with_variables(scope.filled(text(step.get("run")) or _action(step)), scope.env)
+    folder = at(step, "with", "working-directory") if "uses" in step else step.get("working-directory")
+    return Step("\n".join([*exports, script]), scope.filled(folder), scope.filled(step.get("name")), scope.job)
 
 
 def _action(step: dict[str, object]) -> str:
-    template = _ACTIONS.get(text(step.get("uses")).partition("@")[0].lower(), "")
+    action = text(step.get("uses")).partition("@")[0].lower()
+    if action.startswith(("./", "actions/")):  # The first are read whole, and GitHub's own run no shell script.
+        return ""
+    template = "./gradlew {arguments|}" if "gradle" in action else _ACTIONS.get(action, _WRAPS_A_SCRIPT)
     return re.sub(r"\{(.*?)\|(.*?)\}", lambda found: text(at(step, "with", found[1])).strip() or found[2], template)
 
 
 def _filled(template: str, values: dict[str, object]) -> str:
-    """Fills in the expressions that are a matrix value, a variable, a string, or a choice of those with `||`."""
+    """Fills in each expression that is a matrix value, an input, a variable, a string, or a choice with `||`."""
 
     def value_of(expression: re.Match[str]) -> str:
         for term in map(str.strip, expression[1].split("||")):

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from ralph.verify.ci.shell import with_variables
-from ralph.verify.ci.steps import Step, at, items, mapping, text, texts
+from ralph.verify.ci.steps import ReadFile, Step, at, items, mapping, text, texts
 
 
-def gitlab_steps(pipeline: dict[str, object]) -> Iterator[Step]:
+def gitlab_steps(pipeline: dict[str, object], _read: ReadFile) -> Iterator[Step]:
     for name, own in pipeline.items():
         job: dict[str, object] = {}
         for layer in (*(pipeline.get(text(base)) for base in items(at(own, "extends"))), own):
@@ -19,4 +19,4 @@ def gitlab_steps(pipeline: dict[str, object]) -> Iterator[Step]:
         variables = dict(texts(mapping(pipeline.get("variables")) | mapping(job.get("variables"))))
         entries = (*items(job.get("before_script")), *items(job.get("script")))
         script = "\n".join(text(line) for entry in entries for line in items(entry))
-        yield Step(with_variables(script, variables | {"CI_PROJECT_DIR": "."}))
+        yield Step(with_variables(script, variables | {"CI_PROJECT_DIR": "."}), job=name)

@@ -13,7 +13,8 @@ from ralph.errors import Refusal
 from ralph.util.paths import work_tree_of
 from ralph.verify.ci.github import github_steps
 from ralph.verify.ci.gitlab import gitlab_steps
-from ralph.verify.ci.purpose import Purpose, purpose_of, purpose_of_script
+from ralph.verify.ci.names import does_more, is_checking, is_other_work
+from ralph.verify.ci.purpose import Purpose, purpose_in_check_step, purpose_of, purpose_of_script
 from ralph.verify.ci.shell import Command, commands_in
 from ralph.verify.ci.steps import Step, load
 from ralph.verify.project_files import node_scripts
@@ -25,6 +26,7 @@ _READERS = {
 }
 _MOST_STEPS = 20_000  # Aliases and matrices let a small file stand for millions.
 _LONGEST_COMMAND = 500
+_GOFMT = re.compile(r"\b(gofmt|go fmt) ")
 _UNKNOWN_VALUE = re.compile(r"\$(?!\(|\{?(HOME|PATH|PWD)\b)[\w{]")
 
 
@@ -37,32 +39,53 @@ class CiChecks(NamedTuple):
     offers: list[Offer]
     incomplete: list[Offer]  # These need a value or a folder that only CI has.
     unreadable: list[str]  # A sentence for each file.
+    unknown: list[Offer]  # Only the name of their step or job says that these are checks.
 
 
 def read_ci(project: Path, checks: Sequence[str]) -> CiChecks:
     """Gives one command for each purpose that `checks` do not serve."""
-    root, here, found = work_tree_of(project), project.resolve(), CiChecks([], [], [])
-    candidates: list[tuple[Offer, Purpose]] = []
+    root, here, found = work_tree_of(project), project.resolve(), CiChecks([], [], [], [])
     scripts_in = functools.cache(functools.partial(_scripts_in, here))
+    candidates = [
+        (Offer(line, source), purpose)
+        for source, step in _steps(root, found.unreadable.append)
+        for line, purpose in _checks(step, root, here, scripts_in)
+    ]
+    accepted = [command for check in checks for command in commands_in(check)]
+    served = list(filter(None, (purpose_of(command) or purpose_in_check_step(command) for command in accepted)))
+    for offer, purpose in sorted(candidates, key=lambda pair: _needs_ci(pair[0], pair[1], here)):
+        if not any(other.covers(purpose) for other in served):
+            served.append(purpose)
+            if not _needs_ci(offer, purpose, here):
+                (found.offers if purpose.is_known else found.unknown).append(offer)
+            elif purpose.is_known:
+                found.incomplete.append(offer)
+    return found
+
+
+def _steps(root: Path, warn: Callable[[str], None]) -> Iterator[tuple[str, Step]]:
+    """The different steps of each CI file, with that file's path."""
+
+    @functools.cache
+    def read(path: str) -> dict[str, object]:
+        try:
+            return load(root / path) if os.path.isfile(root / path) else {}  # noqa: PTH113 (as in `_needs_ci`)
+        except Refusal as why:
+            raise Refusal(f"{why}, in {os.path.normpath(path)}") from why
+
     for pattern, reader in _READERS.items():
         for file in sorted(filter(os.path.isfile, root.glob(pattern))):
             source = str(file.relative_to(root))
             try:
-                steps = list(itertools.islice(reader(load(file)), _MOST_STEPS + 1))
+                steps = list(itertools.islice(reader(load(file), read), _MOST_STEPS + 1))
                 if len(steps) > _MOST_STEPS:
                     raise Refusal(f"it stands for more than {_MOST_STEPS:,} steps")
             except Refusal as why:
-                found.unreadable.append(f"Ralph could not read {source}: {why}.")
+                warn(f"Ralph could not read {source}: {why}.")
                 continue
-            for step in dict.fromkeys(steps):
-                checks_of_step = _checks(step, root, here, scripts_in)
-                candidates += [(Offer(line, source), purpose) for line, purpose in checks_of_step]
-    served = [purpose for check in checks for purpose in map(purpose_of, commands_in(check)) if purpose]
-    for offer, purpose in sorted(candidates, key=lambda pair: _needs_ci(pair[0], pair[1], here)):
-        if not any(other.covers(purpose) for other in served):
-            served.append(purpose)
-            (found.incomplete if _needs_ci(offer, purpose, here) else found.offers).append(offer)
-    return found
+            for other in dict.fromkeys(step.unread for step in steps if is_checking(step.unread.rpartition("/")[2])):
+                warn(f"{source} runs {other}, which Ralph cannot read.")
+            yield from ((source, step) for step in dict.fromkeys(steps))
 
 
 def _needs_ci(offer: Offer, purpose: Purpose, project: Path) -> bool:
@@ -74,15 +97,29 @@ def _checks(
     step: Step, root: Path, project: Path, scripts_in: Callable[[str], dict[str, str]]
 ) -> Iterator[tuple[str, Purpose]]:
     """The step's checks as lines for the project's folder. One that runs anywhere but in or under it is left out."""
-    for words, place in commands_in(step.script, step.folder):
+    commands = dict(_commands(step, root, project))
+    known = {line: purpose_of(each) or purpose_of_script(each, scripts_in) for line, each in commands.items()}
+    if not any(known.values()) and _is_called_a_check(step):
+        known = {line: purpose_in_check_step(command) for line, command in commands.items()}
+    return ((line, purpose) for line, purpose in known.items() if purpose)
+
+
+def _commands(step: Step, root: Path, project: Path) -> Iterator[tuple[str, Command]]:
+    # Go's formatter exits with 0 whatever it finds, and each project has its own shell around it to get a verdict.
+    gofmt = '\ntest -z "$(gofmt -l .)"' if _GOFMT.search(step.script) else ""
+    for words, place in commands_in(step.script + gofmt, step.folder):
         folder = os.path.relpath(root / place, project)
         line = " ".join(words) if folder == "." else f"cd {shlex.quote(folder)} && {' '.join(words)}"
         # What the user accepts must be exactly what they were shown.
         can_be_shown = line.isprintable() and len(line) <= _LONGEST_COMMAND
         if can_be_shown and not folder.startswith(".."):
-            command = Command(words, folder)
-            if purpose := purpose_of(command) or purpose_of_script(command, scripts_in):
-                yield line, purpose
+            yield line, Command(words, folder)
+
+
+def _is_called_a_check(step: Step) -> bool:
+    return (
+        not does_more([step.name]) if is_checking(step.name) else is_checking(step.job) and not is_other_work(step.name)
+    )
 
 
 def _scripts_in(project: Path, folder: str) -> dict[str, str]:

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-?][^{}]*)?\})")
 _TOKEN = re.compile(
     r"""
       \#[^\n]*                                                             # A comment.
     | <<-?[ ]*['"]?(?P<end>\w+)(?s:.*?)(?:\n[ \t]*(?P=end)$|\Z)            # A here-document.
-    | (?:\d|&)?[<>]+&?[ ]*[^\s;&|()]*                                      # A redirection.
+    | (?:\d|&)?[<>]+&?[ ]*(?:'[^']*'|[^\s;&|()])*                         # A redirection.
     | (?P<operator>&&|\|\||[;&|()\n])
     | (?P<word>(?:\$\{\{[^\n]{0,500}?\}\}|\$\((?:[^()]|\([^()]*\))*+\)|'[^']*'|"(?:\\.|[^"\\])*+"|\\.|[^\s;&|()<>])+)
     """,
@@ -39,6 +39,8 @@ def commands_in(script: str, folder: str = "") -> Iterator[Command]:
                 folders = folders[:-1] or folders
             case ["export", *assignments]:
                 exported += [word for word in assignments if ASSIGNMENT.match(word) and "$" not in word]
+            case ["if", "!", *condition] if condition:  # Its failure is handled, as a rule with a message and `exit 1`.
+                yield Command((*exported, *condition), posixpath.normpath(folders[-1]))
             case [_, *_] if ending not in ("|| true", "|| :", "&"):
                 yield Command((*exported, *words), posixpath.normpath(folders[-1]))
         if ending in ("(", ")"):

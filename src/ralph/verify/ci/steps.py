@@ -1,6 +1,6 @@
 """A CI file as loosely shaped data, and the steps that are taken from it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,11 +8,15 @@ from ralph.errors import Refusal
 from ralph.util.text import one_line
 
 _MOST_BYTES = 500_000  # The YAML library reads about that much in five seconds.
+ReadFile = Callable[[str], dict[str, object]]  # Loads a file by its path in the repository, or gives nothing.
 
 
 class Step(NamedTuple):
     script: str  # For a shell. A value that only CI knows is still a `$` expression.
     folder: str = ""  # From the top of the repository.
+    name: str = ""
+    job: str = ""  # The name of its job.
+    unread: str = ""  # A workflow of another repository that it stands for.
 
 
 def load(file: Path) -> dict[str, object]:
