@@ -68,7 +68,7 @@ def test_without_a_terminal_it_only_shows_what_ci_runs(with_ci):
     process = with_ci.start("init", stdin=subprocess.PIPE)
     assert process.wait(60) == 0  # Its input is still open.
     for out in (with_ci.finish(process).out, with_ci.ralph("init", stdin="y\ny\n").out):
-        assert "  In .github/workflows/ci.yml:\n    make lint\n    go vet ./...\nTo accept one" in out
+        assert "  In .github/workflows/ci.yml:\n    make lint\n    go vet ./...\n\nTo accept any" in out
     assert with_ci.ralph("run", "--dry-run", "--json").json["checks"] == ["go test ./..."]
     assert not with_ci.has("ran")
 
@@ -85,7 +85,7 @@ def test_a_command_that_it_does_not_know_is_shown_apart_until_it_is_accepted(wit
     assert config_of(with_ci)["optionalChecks"] == ["./ci/duplicates.sh"]
     with_ci.write(".github/workflows/more.yml", "on: push\njobs: {test: {steps: [{run: ./ci/sizes.sh}]}}")
     out = with_ci.ralph("init").out
-    assert "Read one before you accept it:\n  In .github/workflows/more.yml:\n    ./ci/sizes.sh\nTo accept" in out
+    assert "among its checks:\n  In .github/workflows/more.yml:\n    ./ci/sizes.sh\n\nTo accept" in out
 
 
 def test_leaving_the_questions_writes_nothing(with_ci):

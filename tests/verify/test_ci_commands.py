@@ -133,6 +133,10 @@ def test_what_the_checks_cover_is_left_out(tmp_path):
         ("make test", "make -C api test", "cd api && make test"),
         ("npm test", "npm --prefix web/ui test", "yarn --cwd web/ui test"),
         ("cargo test", "cargo hack test --feature-powerset", "cargo test -- --test-threads 1"),
+        ("cargo test", "cargo test --no-default-features", "cargo test --no-default-features --locked --target a"),
+        ("cargo test -p a", "cargo test -p b", "cargo test -v -p a"),
+        ("./gradlew build -Djs=false", "./gradlew build", "./gradlew build --stacktrace"),
+        ("go test ./...", "INTEGRATION=1 go test ./...", "GOARCH=386 go test -cover ./..."),
         ("pytest", "pytest --integration", "pytest -v --durations 5 tests/unit"),
         ("pytest tests/unit", "pytest -v tests/system", "pytest tests/unit/api"),
         ("go test ./api/...", "go test ./...", "go test ./web/..."),
@@ -177,6 +181,8 @@ def test_matrices_variables_defaults_and_actions(tmp_path):
               - {run: pylint a, continue-on-error: True}
               - {run: eslint ., if: "runner.os == 'Windows'"}
               - {run: jest, shell: pwsh}
+              - {run: mocha, if: matrix.coverage}
+              - {run: ava, if: "${{ matrix.python == '2.7' }}"}
               - run: cd unpacked && make test
               - run: pytest --db ${{ secrets.DB }}
     """
@@ -218,7 +224,9 @@ def test_the_projects_own_workflows_and_actions_are_read_with_their_inputs(tmp_p
               - uses: ./.github/actions/verify
               - {uses: ./.github/actions/verify, with: {goal: test}}
               - uses: ./.github/actions/missing
-              - {uses: acme/with-a-screen@v1, with: {run: npx vitest}}
+              - parallel: [{uses: acme/with-a-screen@v1, with: {run: npx vitest}}]
+              - uses: acme/go-test@v1
+              - {uses: acme/cargo-deny@v1, with: {command: check advisories}}
           e: {uses: ./.github/workflows/ci.yml}
     """
     found = read(tmp_path, workflow)
@@ -228,7 +236,10 @@ def test_the_projects_own_workflows_and_actions_are_read_with_their_inputs(tmp_p
         'GOAL=test make "test"',
         "npx vitest",
     ]
-    assert found.unreadable == [f"{WORKFLOW} runs acme/shared/.github/workflows/lint.yml, which Ralph cannot read."]
+    assert found.unreadable == [
+        "Ralph cannot read acme/shared/.github/workflows/lint.yml, acme/go-test, "
+        f"which {WORKFLOW} uses. Add any check that is there yourself."
+    ]
 
 
 def test_an_unknown_command_is_offered_apart_where_the_workflow_calls_it_a_check(tmp_path):
@@ -241,6 +252,7 @@ def test_an_unknown_command_is_offered_apart_where_the_workflow_calls_it_a_check
               - {name: Show the machine, run: lscpu}
               - run: mkdir out && python -c pass && ./ci/duplicates.sh && make docs && ./ci/deploy.sh
               - run: ./ci/fixtures.sh && pytest
+              - run: "case $A in\\n one)\\n FEATURES=(fmt json)\\n ;;\\nesac"
           other:
             steps:
               - {name: Run the tests, run: cargo run -p suite}
@@ -257,10 +269,11 @@ def test_an_unknown_command_is_offered_apart_where_the_workflow_calls_it_a_check
     [
         ("if ! rustfmt --check a.rs; then echo Run rustfmt.; exit 1; fi", "rustfmt --check a.rs"),
         ('if [ -n "$(gofmt -s -l .)" ]; then exit 1; fi', 'test -z "$(gofmt -l .)"'),
+        ('CHECK=(cargo hack\n check)\ncase a in\n a) "${CHECK[@]}" -v ;;\nesac', "cargo hack check -v"),
         ("go fmt ./... && git diff --exit-code", 'test -z "$(gofmt -l .)"'),
     ],
 )
-def test_a_formatter_is_found_inside_the_shell_that_judges_it(tmp_path, script, command):
+def test_a_check_is_found_inside_the_shell_around_it(tmp_path, script, command):
     assert offered(tmp_path, running(script)) == [command]
 
 

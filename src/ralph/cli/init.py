@@ -117,13 +117,11 @@ def _offer_ci_checks(project: Path, checks: Sequence[str], *, ask: bool) -> list
     if not offers and not unknown:
         return []
     if offers:
-        _show("Your CI also runs these. Ralph runs none of them unless you accept it:", offers)
+        _show("Your CI also runs these. Ralph runs none unless you accept it, so see first what it does:", offers)
     if unknown:
-        _show(
-            "Ralph does not know these, but your CI runs them among its checks. Read one before you accept it:", unknown
-        )
+        _show("Ralph does not know these, but your CI runs them among its checks:", unknown)
     if not ask:
-        say(f'To accept one, add it to the list "optionalChecks" in {PROJECT_CONFIG}.\n')
+        say(f'\nTo accept any of these, add it to the list "optionalChecks" in {PROJECT_CONFIG}.\n')
         return []
     try:
         return [

@@ -4,6 +4,7 @@ import itertools
 import posixpath
 import re
 import shlex
+import sys
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ _ACTIONS = {
     "chartboost/ruff-action": "ruff {args|check} {src|.}",
     "dominikh/staticcheck-action": "staticcheck ./...",
     "giraffate/clippy-action": "cargo clippy {clippy_flags|}",
+    "dprint/check": "dprint check",
     "golangci/golangci-lint-action": "golangci-lint run {args|}",
     "isort/isort-action": "isort {configuration|--check-only --diff} {sort-paths|.}",
     "j178/prek-action": "prek run {extra-args|--all-files}",
@@ -31,9 +33,10 @@ _ACTIONS = {
     "reviewdog/action-golangci-lint": "golangci-lint run {golangci_lint_flags|}",
     "reviewdog/action-staticcheck": "staticcheck ./...",
 }
-_WRAPS_A_SCRIPT = "{run|}\n{command|}\n{script|}"  # As the actions do that retry one, or start an emulator for it.
 _ON_A_CHANGE = {"push", "pull_request", "pull_request_target", "merge_group"}
-_ONLY_ELSEWHERE = re.compile(r"(==\s*|(?<!!)\b(startsWith|contains)\([^,]*,\s*)'(windows|macos)", re.I)
+_OTHER_SYSTEMS = "windows" if sys.platform == "darwin" else "(windows|macos)"
+_ONLY_ELSEWHERE = re.compile(rf"(==\s*|(?<!!)\b(startsWith|contains)\([^,]*,\s*)'{_OTHER_SYSTEMS}", re.I)
+_ON_THE_MATRIX = re.compile(r"(!?)\s*matrix\.([\w.-]+)(?:\s*([=!]=)\s*'([^']*)')?")
 _EXPRESSION = re.compile(r"\$\{\{([^{}]*)\}\}")
 _LONGEST_VALUE = 1000
 _MOST_COMBINATIONS, _MOST_NESTING = 256, 4  # GitHub's own limits.
@@ -67,10 +70,18 @@ class _Scope(NamedTuple):
 
     def judges_here(self, part: dict[str, object]) -> bool:
         may_fail = self.filled(part.get("continue-on-error")).lower() == "true"
-        elsewhere = (
-            _ONLY_ELSEWHERE.search(text(part.get("if"))) or "windows" in self.filled(part.get("runs-on")).lower()
-        )
-        return not may_fail and not elsewhere
+        condition, machine = text(part.get("if")), self.filled(part.get("runs-on"))
+        elsewhere = _ONLY_ELSEWHERE.search(condition) or re.search(_OTHER_SYSTEMS, machine, re.I)
+        return not (may_fail or elsewhere or self._is_false(condition))
+
+    def _is_false(self, condition: str) -> bool:
+        """Only a condition on one value of the matrix is judged."""
+        if not (found := _ON_THE_MATRIX.fullmatch(condition.strip("${} "))) or not isinstance(self.matrix, dict):
+            return False
+        negated, name, operator, wanted = found.groups()
+        value = text(at(self.matrix, *name.split(".")))
+        holds = (value == wanted) == (operator == "==") if operator else value.lower() not in ("", "false")
+        return holds == bool(negated)
 
     def used_file(self, part: dict[str, object], *names: str) -> dict[str, object]:
         """The workflow or the action of this repository that a job or a step uses. It is empty if there is none."""
@@ -91,10 +102,10 @@ def github_steps(workflow: dict[str, object], read: ReadFile) -> Iterator[Step]:
 def _jobs(workflow: dict[str, object], outer: _Scope) -> Iterator[Step]:
     for key, written in mapping(workflow.get("jobs")).items():
         job = mapping(written)
-        called, uses = outer.used_file(job, ""), text(job.get("uses")).partition("@")[0]
+        called, uses = outer.used_file(job, ""), _used(job)
         for matrix in itertools.islice(_combinations(at(job, "strategy", "matrix")), _MOST_COMBINATIONS):
             scope = outer.within(workflow)._replace(job=f"{key} {text(job.get('name'))}", matrix=matrix).within(job)
-            yield Step("", unread="" if uses.startswith("./") or "/workflows/" not in uses else uses)
+            yield Step("", unread="" if uses.startswith("./") else uses)
             if scope.judges_here(job):
                 yield from _jobs(called, scope.calling(job, at(called, "on", "workflow_call", "inputs")))
                 yield from _steps(job.get("steps"), scope)
@@ -107,6 +118,8 @@ def _steps(steps: object, outer: _Scope) -> Iterator[Step]:
             yield Step("")
             continue
         yield _step({**scope.defaults, **step}, scope)
+        if scope.depth < _MOST_NESTING:
+            yield from _steps(step.get("parallel"), scope._replace(depth=scope.depth + 1))
         action = scope.used_file(step, "action.yml", "action.yaml")
         yield from _steps(at(action, "runs", "steps"), scope.calling(step, action.get("inputs")))
 
@@ -142,14 +155,21 @@ def _step(step: dict[str, object], scope: _Scope) -> Step:
     exports = [f"export {name}={shlex.quote(value)}" for name, value in own.items() if value and "$" not in value]
     script = with_variables(scope.filled(text(step.get("run")) or _action(step)), scope.env)
     folder = at(step, "with", "working-directory") if "uses" in step else step.get("working-directory")
-    return Step("\n".join([*exports, script]), scope.filled(folder), scope.filled(step.get("name")), scope.job)
+    unread = "" if script or _used(step).startswith("./") else _used(step)
+    return Step("\n".join([*exports, script]), scope.filled(folder), scope.filled(step.get("name")), scope.job, unread)
+
+
+def _used(part: dict[str, object]) -> str:
+    return text(part.get("uses")).partition("@")[0]
 
 
 def _action(step: dict[str, object]) -> str:
-    action = text(step.get("uses")).partition("@")[0].lower()
+    action = _used(step).lower()
     if action.startswith(("./", "actions/")):  # The first are read whole, and GitHub's own run no shell script.
         return ""
-    template = "./gradlew {arguments|}" if "gradle" in action else _ACTIONS.get(action, _WRAPS_A_SCRIPT)
+    # Others may be given a script, to retry it or to start a screen or an emulator for it.
+    usual = "./gradlew {arguments|}" if "gradle" in action else "{command|}" if "retry" in action else "{run|}{script|}"
+    template = _ACTIONS.get(action, usual)
     return re.sub(r"\{(.*?)\|(.*?)\}", lambda found: text(at(step, "with", found[1])).strip() or found[2], template)
 
 

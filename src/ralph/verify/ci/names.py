@@ -16,13 +16,13 @@ _CHECKING = word_set(
 )
 NOT_CHECKING = word_set(
     "add bench benchmark benchmarks codecov coveralls deploy download fix fuzz generate get init install mod prepare "
-    "publish push release setup start stop sync update upload watch"
+    "publish push release setup sonar start stop sync update upload watch"
 )
 _ONLY_BUILDS = word_set("assemble report")  # Such a goal is no check, but may stand beside one.
 _OTHER_WORK = word_set(
-    "audit build cache ci clean combine compile config configure copy create develop doc docs down enable ensure env "
-    "html info link list logs migrate pack package pip print remove report rustdoc set show spelling twine uninstall "
-    "up venv version why"
+    "audit build cache ci clean codeql combine comment compile config configure copy create develop doc docs down "
+    "enable ensure env html info link list logs matcher migrate pack package pip print rebuild remove report rustdoc "
+    "set show spelling tool twine uninstall up venv version why"
 )
 
 

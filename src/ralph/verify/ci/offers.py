@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ralph.errors import Refusal
 from ralph.util.paths import work_tree_of
+from ralph.util.text import listed
 from ralph.verify.ci.github import github_steps
 from ralph.verify.ci.gitlab import gitlab_steps
 from ralph.verify.ci.names import does_more, is_checking, is_other_work
@@ -83,9 +84,13 @@ def _steps(root: Path, warn: Callable[[str], None]) -> Iterator[tuple[str, Step]
             except Refusal as why:
                 warn(f"Ralph could not read {source}: {why}.")
                 continue
-            for other in dict.fromkeys(step.unread for step in steps if is_checking(step.unread.rpartition("/")[2])):
-                warn(f"{source} runs {other}, which Ralph cannot read.")
+            if unread := list(dict.fromkeys(step.unread for step in steps if _may_check(step.unread))):
+                warn(f"Ralph cannot read {listed(unread)}, which {source} uses. Add any check that is there yourself.")
             yield from ((source, step) for step in dict.fromkeys(steps))
+
+
+def _may_check(used: str) -> bool:
+    return "/" in used and is_checking(used.rpartition("/")[2]) and not is_other_work(re.sub(r"\bci\b", "", used))
 
 
 def _needs_ci(offer: Offer, purpose: Purpose, project: Path) -> bool:

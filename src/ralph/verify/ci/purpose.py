@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ralph.verify.ci.names import NOT_CHECKING, does_more, is_checking, is_other_work, word_set
 from ralph.verify.ci.shell import ASSIGNMENT, Command, commands_in
+from ralph.verify.ci.variants import checks_as_much, variant_of
 
 # These start another program, which is named among their arguments.
 _STARTERS = word_set(
@@ -24,6 +25,7 @@ _CHECKERS = word_set(
 _FORMATTERS = word_set("black isort prettier rustfmt")
 # What these do depends on the subcommands, scripts or goals that follow.
 _NODE = word_set("npm pnpm yarn bun")
+_SESSIONS = word_set("tox nox")
 _JVM = word_set("mvn gradle")
 _RUNNERS = _NODE.union(_JVM) | word_set(
     "bazel biome cargo composer dart deno dotnet dprint flutter go golangci-lint hatch just mage make manage.py mise "
@@ -41,15 +43,13 @@ _NO_CHECKS = word_set(
     "xargs"
 )
 _CHECK_FLAGS = word_set("--check --check-only --check-formatted --verify-no-changes")
-_GIVES_NO_VERDICT = re.compile(r"--(version|help|list|fix|write|watch|exit-zero|notest|no-run|(collect|install)-only)")
+_GIVES_NO_VERDICT = re.compile(
+    r"--(version|help|list|fix|write|watch|exit-zero|notest|no-run|(collect|install)-only|codspeed|lf)|-fuzz=.*"
+)
 _SKIPS_TESTS = re.compile(r"-D(skipTests|maven\.test\.skip)(=true)?")
 _TAKES_A_VALUE = word_set(
     "-C -f -p -pl -x --cwd --dir --directory --exclude --extra --filter --group --prefix --projects --with"
 )
-_WIDENS = re.compile(
-    r"--(workspace|all-features|all-targets|features|each-feature|feature-powerset|doc|strict|recursive)|-(race|tags)"
-)
-_TURNS_ON_TESTS = re.compile(r"--(integration|e2e|slow|network|run[\w-]+|test-[\w-]+)")  # A project's flags for pytest.
 _NAMES_A_PROJECT = {  # With these, a tool works on another folder than the one that it is started in.
     "cargo": ("--manifest-path",),
     "go": ("-C",),
@@ -65,12 +65,12 @@ class Purpose(NamedTuple):
     folder: str
     tool: str
     goals: frozenset[str]
-    reach: frozenset[str]  # The flags that make it check more than it does by default.
+    variant: frozenset[str]  # Its flags and variables that may change what it checks.
     part: PurePosixPath  # The subfolder that it is limited to, or `.`.
     is_known: bool = True  # Whether the command itself says that it is a check.
 
     def covers(self, other: "Purpose") -> bool:
-        does_as_much = self.goals >= other.goals and self.reach >= other.reach
+        does_as_much = self.goals >= other.goals and checks_as_much(self.variant, other.variant)
         return self[:2] == other[:2] and does_as_much and other.part.is_relative_to(self.part)
 
 
@@ -85,7 +85,8 @@ def purpose_of(command: Command) -> Purpose | None:
         return None
     tool = "npm" if _name(program) in _NODE else _name(program)
     folder = _project_of(tool, arguments, command.folder)
-    return Purpose(folder, tool, frozenset(goals), _reach(tool, arguments), _part(tool, arguments))
+    variant = variant_of(itertools.takewhile(ASSIGNMENT.match, command.words), () if tool in _SESSIONS else arguments)
+    return Purpose(folder, tool, frozenset(goals), variant, _part(tool, arguments))
 
 
 def purpose_of_script(command: Command, scripts_in: Callable[[str], Mapping[str, str]]) -> Purpose | None:
@@ -125,12 +126,6 @@ def _project_of(tool: str, arguments: Sequence[str], folder: str) -> str:
     return posixpath.normpath(posixpath.join(folder, *places[:1]))
 
 
-def _reach(tool: str, arguments: Sequence[str]) -> frozenset[str]:
-    flags = ["--workspace" if word == "--all" else word.partition("=")[0] for word in arguments]
-    own = filter(_TURNS_ON_TESTS.fullmatch, flags) if tool == "pytest" else ()
-    return frozenset([*filter(_WIDENS.fullmatch, flags), *own, *_values_of(arguments, "--filter")])
-
-
 def _part(tool: str, arguments: Sequence[str]) -> PurePosixPath:
     """The folder that ends the command, as in `pytest tests/unit` and `go test ./api/...`."""
     values = _values_of(arguments, "--cov", "--ignore", *_TAKES_A_VALUE, *_NAMES_A_PROJECT.get(tool, ()))
@@ -160,7 +155,7 @@ def _goals(program: str, arguments: Sequence[str]) -> list[str]:
     """What the command checks, in its own words. It is empty if the command is no check."""
     name, values = _name(program), _values_of(arguments, *_TAKES_A_VALUE)
     plain = [word for word in arguments if word not in values and re.fullmatch(r"[\w:][\w:.@-]*", word)]
-    if name in ("tox", "nox"):
+    if name in _SESSIONS:
         return _sessions(arguments)
     if name in _CHECKERS:
         return [name]

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-?][^{}]*)?\})")
+_ARRAY, _WHOLE_ARRAY = re.compile(r"\b(\w+)=\(([^()]*)\)"), re.compile(r'"?\$\{(\w+)\[[@*]]}"?')
 _TOKEN = re.compile(
     r"""
       \#[^\n]*                                                             # A comment.
     | <<-?[ ]*['"]?(?P<end>\w+)(?s:.*?)(?:\n[ \t]*(?P=end)$|\Z)            # A here-document.
+    | \w+\+?=\([^()]*\)                                                  # An array.
     | (?:\d|&)?[<>]+&?[ ]*(?:'[^']*'|[^\s;&|()])*                         # A redirection.
     | (?P<operator>&&|\|\||[;&|()\n])
     | (?P<word>(?:\$\{\{[^\n]{0,500}?\}\}|\$\((?:[^()]|\([^()]*\))*+\)|'[^']*'|"(?:\\.|[^"\\])*+"|\\.|[^\s;&|()<>])+)
@@ -41,6 +43,8 @@ def commands_in(script: str, folder: str = "") -> Iterator[Command]:
                 exported += [word for word in assignments if ASSIGNMENT.match(word) and "$" not in word]
             case ["if", "!", *condition] if condition:  # Its failure is handled, as a rule with a message and `exit 1`.
                 yield Command((*exported, *condition), posixpath.normpath(folders[-1]))
+            case _ if ending == ")" and len(folders) == 1:  # A pattern of a `case`.
+                pass
             case [_, *_] if ending not in ("|| true", "|| :", "&"):
                 yield Command((*exported, *words), posixpath.normpath(folders[-1]))
         if ending in ("(", ")"):
@@ -54,6 +58,8 @@ def with_variables(script: str, variables: Mapping[str, str]) -> str:
 def _split(script: str) -> Iterator[tuple[list[str], str]]:
     """The words of each command, and what ends it. Of a pipeline, only the first command counts."""
     script = script.replace("\\\n", " ") + "\n"
+    arrays = {name: " ".join(items.split()) for name, items in _ARRAY.findall(script) if len(items) < 500}
+    script = _WHOLE_ARRAY.sub(lambda found: arrays.get(found[1], found[0]), script)
     words: list[str] = []
     piped = False
     for token in _TOKEN.finditer(script):

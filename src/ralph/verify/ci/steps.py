@@ -16,7 +16,7 @@ class Step(NamedTuple):
     folder: str = ""  # From the top of the repository.
     name: str = ""
     job: str = ""  # The name of its job.
-    unread: str = ""  # A workflow of another repository that it stands for.
+    unread: str = ""  # A workflow or an action of another repository that it stands for.
 
 
 def load(file: Path) -> dict[str, object]:
