@@ -269,7 +269,7 @@ def test_an_unknown_command_is_offered_apart_where_the_workflow_calls_it_a_check
     [
         ("if ! rustfmt --check a.rs; then echo Run rustfmt.; exit 1; fi", "rustfmt --check a.rs"),
         ('if [ -n "$(gofmt -s -l .)" ]; then exit 1; fi', 'test -z "$(gofmt -l .)"'),
-        ('CHECK=(cargo hack\n check)\ncase a in\n a) "${CHECK[@]}" -v ;;\nesac', "cargo hack check -v"),
+        ("TOOLS=(\n mypy\n)\ncase a in\n flake8) pytest -v ;;\nesac", "pytest -v"),
         ("go fmt ./... && git diff --exit-code", 'test -z "$(gofmt -l .)"'),
     ],
 )

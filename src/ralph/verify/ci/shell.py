@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-?][^{}]*)?\})")
-_ARRAY, _WHOLE_ARRAY = re.compile(r"\b(\w+)=\(([^()]*)\)"), re.compile(r'"?\$\{(\w+)\[[@*]]}"?')
 _TOKEN = re.compile(
     r"""
       \#[^\n]*                                                             # A comment.
@@ -58,8 +57,6 @@ def with_variables(script: str, variables: Mapping[str, str]) -> str:
 def _split(script: str) -> Iterator[tuple[list[str], str]]:
     """The words of each command, and what ends it. Of a pipeline, only the first command counts."""
     script = script.replace("\\\n", " ") + "\n"
-    arrays = {name: " ".join(items.split()) for name, items in _ARRAY.findall(script) if len(items) < 500}
-    script = _WHOLE_ARRAY.sub(lambda found: arrays.get(found[1], found[0]), script)
     words: list[str] = []
     piped = False
     for token in _TOKEN.finditer(script):
