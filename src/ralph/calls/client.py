@@ -1,11 +1,12 @@
 """Getting one answer from an agent, through limits and outages, and within the budget."""
 
 import itertools
-import tempfile
+import shutil
+import threading
 import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -145,9 +146,9 @@ class AgentClient:
         agent, started = choice.agent, time.monotonic()
         log_file = self.logs / f"call-{next(self._numbers)}.log"
         log(CallStarted(agent.name, choice.model, request.phase, request.prompt, log_file.name))
-        with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.logs) as scratch:
+        with self._scratch_folder() as scratch:
             title, dollars = f"ralph {request.task.label}" if request.task else "ralph", self.budget.dollars_left
-            place, confined = (environment.folder, Path(scratch)), self.sandbox is not None
+            place, confined = (environment.folder, scratch), self.sandbox is not None
             call = Call(
                 *place, title, choice.model, request.schema, dollars, environment.git_dirs, confined, request.prompt
             )
@@ -158,7 +159,7 @@ class AgentClient:
                 log,
                 lambda: self.control.interrupts(log) or self.budget.is_overtime(),
                 self._secrets,
-                lambda command: self._confined(command, agent, environment, Path(scratch), log),
+                lambda command: self._confined(command, agent, environment, scratch, log),
             )
             try:
                 reply = call_agent(agent, call, request.env | {"RALPH_PHASE": request.phase}, context)
@@ -170,6 +171,17 @@ class AgentClient:
         log(CallEnded(outcome, message, reply.usage, time.monotonic() - started, _commands(reply.denied)))
         self._flag_denials(agent, reply.denied, log)
         return reply
+
+    @contextmanager
+    def _scratch_folder(self) -> Iterator[Path]:
+        """An empty folder. One that stays empty serves the thread's next call, since removing a folder is slow."""
+        folder = self.logs / f"scratch-{threading.get_native_id()}"
+        folder.mkdir(0o700, exist_ok=True)
+        try:
+            yield folder
+        finally:
+            if any(folder.glob("*")):
+                shutil.rmtree(folder, ignore_errors=True)
 
     def _flag_denials(self, agent: Agent, denials: tuple[Denied, ...], log: Log) -> None:
         """Lists what the agent's permissions refused under Needs you, once in a run for each setting to change."""

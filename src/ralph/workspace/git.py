@@ -70,16 +70,18 @@ class Git:
         exit_code, output, errors = self.run(*arguments, stdin=stdin, env=env)
         return checked(arguments, exit_code in ok, output, errors)
 
-    def run(self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None) -> tuple[int, bytes, str]:
+    def run(
+        self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None, stdout: int = subprocess.PIPE
+    ) -> tuple[int, bytes, str]:
         """The exit code, the output and the errors. It waits for a lock, and raises only if git hangs."""
         for _ in range(LOCK_TRIES):
-            with self._started(arguments, env, stdin) as process:
+            with self._started(arguments, env, stdin, stdout) as process:
                 if not (printed := self.limit.finish(process)):
                     raise GitError(
                         f"git {_verb(arguments)} did not finish in time (checkTimeoutMs), and was ended. "
                         "A filter in .gitattributes may be hanging."
                     )
-            output, errors = printed[0], os.fsdecode(printed[1])
+            output, errors = printed[0] or b"", os.fsdecode(printed[1])
             if not (process.returncode and self.wait_for_lock_in(errors)):
                 break
         return process.returncode, output, errors
@@ -239,7 +241,12 @@ class Git:
 
     @contextlib.contextmanager
     def _started(
-        self, arguments: Sequence[str], env: dict[str, str] | None, stdin: str, stderr: int = subprocess.PIPE
+        self,
+        arguments: Sequence[str],
+        env: dict[str, str] | None,
+        stdin: str,
+        stdout: int = subprocess.PIPE,
+        stderr: int = subprocess.PIPE,
     ) -> Iterator[ShortProcess]:
         config = (*QUIET_CONFIG, "-c", f"core.bigFileThreshold={BIG_FILE_BYTES}")
         with contextlib.ExitStack() as stack:
@@ -252,7 +259,7 @@ class Git:
                     cwd=self.root,
                     env=self._environment | (env or {}),
                     stdin=given or subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
+                    stdout=stdout,
                     stderr=stderr,
                     pass_fds=self._runner.leases if self._runner else (),
                     start_new_session=True,  # Ctrl-C is for Ralph, which stops at a safe point.

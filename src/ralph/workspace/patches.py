@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import IO, NamedTuple
 
 from ralph.events import FileChange
-from ralph.workspace.git import Git, nul_split
+from ralph.workspace.git import Git, checked, nul_split
 
 MAX_PATCH_BYTES = 200_000
 PLAIN_NAMES = ("-c", "core.quotePath=false")
@@ -23,14 +23,15 @@ class Patch(NamedTuple):
 
 def read_patch(git: Git, command: Sequence[str], limit: int, env: dict[str, str] | None = None) -> Patch:
     """Runs a diff command, such as `diff-tree A B`, and cuts the files' parts to about `limit` bytes in all."""
-    with tempfile.NamedTemporaryFile() as temporary:
-        options = ("-M", "--numstat", "-z", "--patch", f"--output={temporary.name}")
-        git(*PLAIN_NAMES, command[0], *options, *command[1:], env=env)
-        if not os.fstat(temporary.fileno()).st_size:
+    with tempfile.TemporaryFile() as output:
+        arguments = (*PLAIN_NAMES, command[0], "-M", "--numstat", "-z", "--patch", *command[1:])
+        exit_code, _, errors = git.run(*arguments, env=env, stdout=output.fileno())
+        checked(arguments, exit_code == 0, b"", errors)
+        if not os.fstat(output.fileno()).st_size:
             return Patch((), "")
-        with mmap.mmap(temporary.fileno(), 0) as content:
+        with mmap.mmap(output.fileno(), 0) as content:
             end_of_list = content.find(b"\0\0") + 1
-        output = temporary.file
+        output.seek(0)
         files = parse_numstat(os.fsdecode(output.read(end_of_list)))
         output.read(1)
         spans = dict(zip((file.path for file in files), spans_in(output), strict=False))
