@@ -11,7 +11,7 @@ from ralph.agents.claude import Claude
 from ralph.calls.budget import Budget
 from ralph.calls.control import Control
 from ralph.calls.cooldowns import Cooldowns
-from ralph.calls.selector import Choice
+from ralph.calls.selector import AgentAndModel
 from ralph.log import Log
 from ralph.options import Options
 
@@ -100,7 +100,7 @@ class Waits:
 
     def sit_out(self, trouble):
         self.cooldowns.start("claude", trouble)
-        self.cooldowns.wait([Choice(Claude("claude", AgentSettings()))], Log(self.events.append))
+        self.cooldowns.wait([AgentAndModel(Claude("claude", AgentSettings()))], Log(self.events.append))
         return self.events[-2].until - self.events[-2].at
 
 

@@ -46,11 +46,11 @@ class AgentRegistry:
             agent.name = Path(_words(agent)[0]).name
         return self._usable(agent)
 
-    def detect(self, find_ralph_sh_prompts: Collection[str]) -> str | None:
+    def detect(self, prompt_files: Collection[str]) -> str | None:
         """An installed agent whose own loop prompt the project has, else the first that is installed."""
         agents = (kind(name, self._settings.get(name, AgentSettings())) for name, kind in BUILT_IN.items())
         installed = [agent for agent in agents if find_program(agent, self._project)]
-        best = min(installed, key=lambda agent: agent.loop_prompt not in find_ralph_sh_prompts, default=None)
+        best = min(installed, key=lambda agent: agent.loop_prompt not in prompt_files, default=None)
         return best.name if best else None
 
     def _usable(self, agent: Agent) -> Agent:

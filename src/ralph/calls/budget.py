@@ -19,7 +19,9 @@ class Budget:
         self._lock = threading.Lock()
         self._started = time.time()  # The wall clock: hours that a laptop slept through count too.
         self._costliest = UsageTotal()
-        self._counted = UsageTotal()  # What was spent, with each call that was cut off counted as the costliest so far.
+        self._spent_with_estimates = (
+            UsageTotal()
+        )  # What was spent, with each call that was cut off counted as the costliest so far.
         self._round_usage: dict[str | None, UsageTotal] = {}
         self.spent = UsageTotal()
         self.rounds = 0
@@ -32,12 +34,12 @@ class Budget:
     @property
     def dollars_left(self) -> float | None:
         limit = self._options.max_cost
-        return limit and limit - (self._counted.cost_usd or 0)
+        return limit and limit - (self._spent_with_estimates.cost_usd or 0)
 
     @property
     def tokens_left(self) -> int | None:
         limit = self._options.max_tokens
-        return limit and limit - self._counted.tokens
+        return limit and limit - self._spent_with_estimates.tokens
 
     def set_limits(self, limits: dict[str, Any]) -> None:
         """Replaces some of the limits, by their names in `Options`. What has been used still counts."""
@@ -56,9 +58,9 @@ class Budget:
 
     def require_call(self) -> None:
         options = self._options
-        if options.max_cost and (self._counted.cost_usd or 0) >= options.max_cost:
+        if options.max_cost and (self._spent_with_estimates.cost_usd or 0) >= options.max_cost:
             raise self.out_of_money()
-        if options.max_tokens and self._counted.tokens >= options.max_tokens:
+        if options.max_tokens and self._spent_with_estimates.tokens >= options.max_tokens:
             raise Halt("limit", f"{options.max_tokens:,} token limit")
         self.require_time_until(time.time())
 
@@ -81,7 +83,7 @@ class Budget:
             self._round_usage[task_id] = self.round_usage(task_id) + usage
             cost = max(usage.cost_usd or 0, self._costliest.cost_usd or 0)
             self._costliest = UsageTotal(max(usage.tokens, self._costliest.tokens), cost_usd=cost)
-            self._counted += self._costliest if usage.at_least else usage
+            self._spent_with_estimates += self._costliest if usage.at_least else usage
 
     def round_usage(self, task_id: str | None) -> UsageTotal:
         """What a task has used in its current round."""

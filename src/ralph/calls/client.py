@@ -17,12 +17,12 @@ from ralph.agents.base import Agent, Call, Denied, Final, Trouble
 from ralph.agents.call import CallContext, NoAnswer, Reply, call_agent
 from ralph.agents.registry import BUILT_IN
 from ralph.agents.troubles import is_filtered
-from ralph.calls.availability import Availability
 from ralph.calls.budget import Budget
 from ralph.calls.control import Control
 from ralph.calls.cooldowns import Cooldowns
 from ralph.calls.policy import Policy
-from ralph.calls.selector import AgentSelector, Choice
+from ralph.calls.selector import AgentAndModel, AgentSelector
+from ralph.calls.usable_agents import UsableAgents
 from ralph.config import Settings
 from ralph.errors import Halt
 from ralph.events import CallEnded, CallStarted, Phase
@@ -92,10 +92,10 @@ class AgentClient:
         control.on_new_limits = self.budget.set_limits
         retry_delay = settings.config.retry_delay_ms / 1000
         self._cooldowns = Cooldowns(retry_delay, control, self.budget)
-        self._availability = Availability(self._cooldowns, control, retry_delay)
+        self._availability = UsableAgents(self._cooldowns, control, retry_delay)
         self._secrets = Secrets()
         self._remedies_flagged: set[str] = set()
-        self._have_answered: set[Choice] = set()
+        self._have_answered: set[AgentAndModel] = set()
         self._numbers = itertools.count(1)
 
     def ask(
@@ -103,7 +103,7 @@ class AgentClient:
     ) -> Answer | Failed:
         """Calls an agent until it answers or fails, waiting out limits. Raises `Halt` if no further call could help."""
         wanted = list(dict.fromkeys([self.selector.choose(request.task, request.phase), *self.selector.fallbacks]))
-        troubles: Counter[tuple[Choice, str]] = Counter()
+        troubles: Counter[tuple[AgentAndModel, str]] = Counter()
         while True:
             self.control.raise_if_stopped(log)
             choices = self._availability.usable(wanted, log)
@@ -124,7 +124,7 @@ class AgentClient:
                 troubles[choice, trouble.kind] += 1
                 self._availability.failed(choice, trouble, troubles[choice, trouble.kind], log)
 
-    def _outcome(self, reply: Reply, choice: Choice, request: AgentRequest) -> Answer | Failed | None:
+    def _outcome(self, reply: Reply, choice: AgentAndModel, request: AgentRequest) -> Answer | Failed | None:
         """What a call's ending means for the task. None means that it is not the task's, and is to be asked again."""
         match reply.ending:
             case Final(message, structured):
@@ -142,7 +142,7 @@ class AgentClient:
                 return Failed(kind, message)
         return None
 
-    def _call(self, choice: Choice, request: AgentRequest, environment: CallEnvironment, log: Log) -> Reply:
+    def _call(self, choice: AgentAndModel, request: AgentRequest, environment: CallEnvironment, log: Log) -> Reply:
         agent, started = choice.agent, time.monotonic()
         log_file = self.logs / f"call-{next(self._numbers)}.log"
         log(CallStarted(agent.name, choice.model, request.phase, request.prompt, log_file.name))

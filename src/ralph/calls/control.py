@@ -27,7 +27,7 @@ class Control:
     def __init__(self) -> None:
         self.paused = False
         self.stops_after_round = False
-        self.retries_ordered = 0
+        self.waits_ended = 0
         self.on_new_limits: Callable[[dict[str, Any]], None] = lambda _: None
         self._stopped = False
         self._winding_down: Halt | None = None
@@ -42,7 +42,7 @@ class Control:
         return self._stopped
 
     @property
-    def holds_rounds(self) -> bool:
+    def blocks_new_rounds(self) -> bool:
         """Whether the user has asked that no further round start. They may still take that back."""
         return self.paused or self.stops_after_round
 
@@ -117,6 +117,6 @@ class Control:
             case "skip" | "unpark":
                 self._task_orders[key or task] = order
             case "retry-now":
-                self.retries_ordered += 1
+                self.waits_ended += 1
             case "limits":
                 self.on_new_limits(json.loads(text))

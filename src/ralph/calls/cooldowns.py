@@ -10,7 +10,7 @@ from msgspec import Struct
 from ralph.agents.base import Trouble
 from ralph.calls.budget import Budget
 from ralph.calls.control import Control
-from ralph.calls.selector import Choice
+from ralph.calls.selector import AgentAndModel
 from ralph.errors import Halt
 from ralph.events import Resumed, Waiting
 from ralph.log import Log
@@ -39,7 +39,7 @@ class Cooldowns:
         self._cooldowns: dict[str, _Cooldown] = {}
         self._lock = threading.Lock()
 
-    def first_ready(self, choices: Sequence[Choice]) -> Choice | None:
+    def first_ready(self, choices: Sequence[AgentAndModel]) -> AgentAndModel | None:
         return next((choice for choice in choices if self._until(choice) <= time.time()), None)
 
     def start(self, name: str, trouble: Trouble) -> str | None:
@@ -68,7 +68,7 @@ class Cooldowns:
             if name in self._cooldowns and self._cooldowns[name].until <= time.time():
                 del self._cooldowns[name]
 
-    def wait(self, choices: Sequence[Choice], log: Log) -> None:
+    def wait(self, choices: Sequence[AgentAndModel], log: Log) -> None:
         waiting = {name: cooldown for choice in choices if (cooldown := self._cooldowns.get(name := choice.agent.name))}
         if not waiting:
             return
@@ -81,12 +81,12 @@ class Cooldowns:
                 f"The wait for {name} would last until {clock(cooldown.until)}, past --max-time: {cooldown.message}"
             )
             raise
-        ordered = self._control.retries_ordered
-        self._control.wait(lambda: bool(self.first_ready(choices)) or self._control.retries_ordered > ordered, log)
-        if self._control.retries_ordered > ordered:
+        ordered = self._control.waits_ended
+        self._control.wait(lambda: bool(self.first_ready(choices)) or self._control.waits_ended > ordered, log)
+        if self._control.waits_ended > ordered:
             self._cooldowns.clear()
         log(Resumed())
 
-    def _until(self, choice: Choice) -> float:
+    def _until(self, choice: AgentAndModel) -> float:
         cooldown = self._cooldowns.get(choice.agent.name)
         return cooldown.until if cooldown else 0

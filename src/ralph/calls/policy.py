@@ -23,7 +23,7 @@ class Policy:
     stuck_threshold_ms: int | None = None  # None depends on whether the agent streams.
     round_ceiling: float = math.inf
 
-    def adjusted(self, settings: Settings) -> "Policy":
+    def with_settings(self, settings: Settings) -> "Policy":
         _, options, config = settings
         self.require_within_ceiling(options)
         return replace(

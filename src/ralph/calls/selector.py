@@ -14,7 +14,7 @@ from ralph.task import Task
 _NO_AGENT = (None, None, None)
 
 
-class Choice(NamedTuple):
+class AgentAndModel(NamedTuple):
     agent: Agent
     model: str | None = None
 
@@ -23,20 +23,20 @@ class Choice(NamedTuple):
 
 
 class AgentSelector:
-    def __init__(self, settings: Settings, find_ralph_sh_prompts: Collection[str] = ()) -> None:
+    def __init__(self, settings: Settings, prompt_files: Collection[str] = ()) -> None:
         """Refuses now, before any round, if an agent that the flags or the config name cannot be used."""
         project, options, config = settings
         self._registry = AgentRegistry(config.agents, project)
         self._options = options
         self._agents: dict[str, Agent] = {}
-        self.default = self._default(config, find_ralph_sh_prompts)
-        self.fallbacks = [Choice(self._named(name)) for name in config.fallback_agents]
+        self.default = self._default(config, prompt_files)
+        self.fallbacks = [AgentAndModel(self._named(name)) for name in config.fallback_agents]
         phases = dict(config.phases)
         if isinstance(options.review, str) and options.review != phases.get("review", PhaseSettings()).agent:
             phases["review"] = PhaseSettings(options.review)
         self._phases = {phase: self._overridden(self.default, own.agent, own.model) for phase, own in phases.items()}
 
-    def choose(self, task: Task | None, phase: Phase) -> Choice:
+    def choose(self, task: Task | None, phase: Phase) -> AgentAndModel:
         """The agent for a phase. One that a task names does its work, but neither classifies nor reviews it."""
         choice = self._phases.get(phase, self.default)
         return (
@@ -52,24 +52,24 @@ class AgentSelector:
         rights = "the permissions in your config" if custom else "the rights to edit files and run commands"
         return str(self.default), rights
 
-    def _overridden(self, choice: Choice, name: str | None, model: str | None) -> Choice:
+    def _overridden(self, choice: AgentAndModel, name: str | None, model: str | None) -> AgentAndModel:
         if name and name != choice.agent.name:
-            return Choice(self._named(name), model)  # A model belongs to the agent that it was named with.
-        return Choice(choice.agent, model or choice.model)
+            return AgentAndModel(self._named(name), model)  # A model belongs to the agent that it was named with.
+        return AgentAndModel(choice.agent, model or choice.model)
 
-    def _default(self, config: Config, find_ralph_sh_prompts: Collection[str]) -> Choice:
+    def _default(self, config: Config, prompt_files: Collection[str]) -> AgentAndModel:
         options = self._options
         flagged, configured = ((one.agent, one.agent_cmd, one.agent_acp) for one in (options, config))
         name, command, acp = chosen = flagged if flagged != _NO_AGENT else configured
         model = options.model or (config.model if configured in (_NO_AGENT, chosen) and not options.agent_acp else None)
         if acp is not None:
-            return Choice(self._require_usage_reporting(self._registry.for_command(acp, AcpAgent)), model)
+            return AgentAndModel(self._require_usage_reporting(self._registry.for_command(acp, AcpAgent)), model)
         if command is not None:
-            return Choice(self._require_usage_reporting(self._registry.for_command(command)), model)
-        return Choice(self._named(self._detect(find_ralph_sh_prompts) if name is None else name), model)
+            return AgentAndModel(self._require_usage_reporting(self._registry.for_command(command)), model)
+        return AgentAndModel(self._named(self._detect(prompt_files) if name is None else name), model)
 
-    def _detect(self, find_ralph_sh_prompts: Collection[str]) -> str:
-        if not (name := self._registry.detect(find_ralph_sh_prompts)):
+    def _detect(self, prompt_files: Collection[str]) -> str:
+        if not (name := self._registry.detect(prompt_files)):
             raise Refusal(
                 f"No coding agent is installed: Ralph looked for {', '.join(BUILT_IN)} on PATH. "
                 f"{BUILT_IN['claude'].install_hint}, or name any program with --agent-cmd."
@@ -102,7 +102,7 @@ class NoAgentSelector(AgentSelector):
     def __init__(self) -> None:
         pass
 
-    def choose(self, task: Task | None, phase: Phase) -> Choice:
+    def choose(self, task: Task | None, phase: Phase) -> AgentAndModel:
         raise Refusal("With --temporal, only workers start agents.")
 
     def loop_prompt_for(self, task: Task) -> str | None:

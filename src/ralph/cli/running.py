@@ -51,7 +51,7 @@ def loop(objective: str | None, file: str | None, **flags: Any) -> None:
     """Work toward OBJECTIVE in fresh rounds, until it is complete, blocked or out of rounds (256)."""
     text = text_from(objective, file)
     require_objective(text)
-    _start(flags, kind="loop", folder=str(Path.cwd()), text=text)
+    _run_from_flags(flags, kind="loop", folder=str(Path.cwd()), text=text)
 
 
 @click.command(cls=GroupedHelp)
@@ -69,7 +69,7 @@ def run(rounds: int | None, tasks: str | None, **flags: Any) -> None:
         raise click.UsageError("Give ROUNDS or --max-rounds, not both.")
     flags |= {} if rounds is None else {"max_rounds": rounds}
     project = Path.cwd() if tasks else project_of(Path.cwd())
-    _start(flags, kind="run", folder=str(project), tasks=tasks)
+    _run_from_flags(flags, kind="run", folder=str(project), tasks=tasks)
 
 
 @click.command(cls=GroupedHelp)
@@ -79,7 +79,7 @@ def run(rounds: int | None, tasks: str | None, **flags: Any) -> None:
 @phase_flags
 def do(task: str | None, file: str | None, **flags: Any) -> None:
     """Make a ticket for TASK, and work it to the end."""
-    _start(flags, kind="do", folder=str(Path.cwd()), text=text_from(task, file))
+    _run_from_flags(flags, kind="do", folder=str(Path.cwd()), text=text_from(task, file))
 
 
 @click.command()
@@ -102,7 +102,7 @@ def resume(background: bool, wanted: str | None, as_json: bool, **flags: Any) ->
         if not (unfinished := last_unfinished_run(database, current_tree(), wanted)):
             raise Refusal("There is no unfinished run in this folder.")
         request = unfinished.request().resumed(limits)
-    _execute(request, background=background, as_json=as_json)
+    _run_request(request, background=background, as_json=as_json)
 
 
 def run_in_foreground(request: Request) -> Result:
@@ -120,16 +120,16 @@ def finish(result: Result, *, as_json: bool) -> None:
     sys.exit(result.exit_code)
 
 
-def _start(flags: dict[str, Any], **what: Any) -> None:
+def _run_from_flags(flags: dict[str, Any], **what: Any) -> None:
     dry_run, as_json, background = flags.pop("dry_run"), flags.pop("as_json"), flags.pop("background")
     request = Request(options=options_from(flags), given=flags_given(), **what)
     if dry_run:
         _show_preview(request, as_json=as_json)
     else:
-        _execute(request, background=background, as_json=as_json)
+        _run_request(request, background=background, as_json=as_json)
 
 
-def _execute(request: Request, *, background: bool, as_json: bool) -> None:
+def _run_request(request: Request, *, background: bool, as_json: bool) -> None:
     if background:
         from ralph.cli.job import start
         from ralph.jobs.loop import LoopWork
@@ -165,7 +165,7 @@ def prd(idea: str | None, file: str | None, tasks: str | None, as_json: bool, **
 
     An existing one is archived first.
     """
-    _ask("prd", tasks, flags, text_from(idea, file), as_json=as_json)
+    _run_read_only("prd", tasks, flags, text_from(idea, file), as_json=as_json)
 
 
 @click.command()
@@ -179,10 +179,10 @@ def review(tasks: str | None, as_json: bool, **flags: Any) -> None:
 
     Each finding whose command Ralph sees fail is added to the backlog as a task.
     """
-    _ask("review", tasks, flags, as_json=as_json)
+    _run_read_only("review", tasks, flags, as_json=as_json)
 
 
-def _ask(kind: Kind, tasks: str | None, flags: dict[str, Any], text: str = "", *, as_json: bool) -> None:
+def _run_read_only(kind: Kind, tasks: str | None, flags: dict[str, Any], text: str = "", *, as_json: bool) -> None:
     """Starts a run that asks a read-only agent one question, and so runs none of the project's checks."""
     folder, options = Path.cwd() if tasks else project_of(Path.cwd()), options_from(flags | {"no_checks": True})
     request = Request(kind=kind, folder=str(folder), text=text, tasks=tasks, options=options)

@@ -27,7 +27,7 @@ class BranchLanding:
     def __init__(self, run: RunContext, main: Worker, backlog: BacklogFiles | None, branch: Branch | None) -> None:
         """The tree of `main` is the user's folder, or with `branch` a checkout that moves that."""
         self._run = run
-        self._main = main.tree
+        self._main_tree = main.tree
         self._main_worker = main
         self._backlog = backlog if run.options.is_parallel else None  # Only other workers need a snapshot of it.
         self._branch = branch
@@ -36,29 +36,29 @@ class BranchLanding:
         self.between_commits = threading.Lock()
 
     def newest_commit(self) -> str:
-        with self._main.lock.or_snapshot() as before_commit:
+        with self._main_tree.lock.or_snapshot() as before_commit:
             if before_commit:
                 return before_commit
             if self._branch:
                 return self._branch.refresh()
-            self._main.head.require_branch()
-            if (commit := self._main.head.position().commit) != self._main.git.empty_tree:
+            self._main_tree.head.require_branch()
+            if (commit := self._main_tree.head.position().commit) != self._main_tree.git.empty_tree:
                 return commit
             # A checkout needs a commit, even where the repository has none yet.
-            self._empty_commit = self._empty_commit or self._main.snapshots.commit(commit, {}, "Nothing yet")
+            self._empty_commit = self._empty_commit or self._main_tree.snapshots.commit(commit, {}, "Nothing yet")
             return self._empty_commit
 
     def require_branch(self, log: Log) -> None:
-        with self._main.lock.or_snapshot() as before_commit:
+        with self._main_tree.lock.or_snapshot() as before_commit:
             if before_commit:  # The commit that is under way finds out.
                 return
             if self._branch:
-                follow_branch(self._main, self._branch, log)
+                follow_branch(self._main_tree, self._branch, log)
             else:
-                self._main.head.require_branch()
+                self._main_tree.head.require_branch()
 
     @contextlib.contextmanager
-    def reserved(self, log: Log) -> Iterator[str]:
+    def locked_for_commit(self, log: Log) -> Iterator[str]:
         """Gives the newest commit, and keeps the main tree and the backlog for the next one.
 
         The backlog is let go last, so that no worker sees a task as done before it can see the task's commit.
@@ -67,14 +67,14 @@ class BranchLanding:
         backlog = (
             self._backlog.lock.during_commit(self._backlog.snapshot) if self._backlog else contextlib.nullcontext()
         )
-        with self.between_commits, self._main.lock, backlog:
+        with self.between_commits, self._main_tree.lock, backlog:
             newest = self.newest_commit()
-            with self._main.lock.during_commit(lambda: newest):
+            with self._main_tree.lock.during_commit(lambda: newest):
                 yield newest
 
     def commit(self, worker: Worker, assignment: Assignment, work: Accepted, base: str, log: Log) -> LandingOutcome:
-        """Commits the worker's changes on `base`, which `reserved` gave. They must fit that as they are."""
-        main, candidate = self._main, worker.tree.candidate
+        """Commits the worker's changes on `base`, which `locked_for_commit` gave. They must fit that as they are."""
+        main, candidate = self._main_tree, worker.tree.candidate
         if self._branch:
             move_onto(main, base)
         if worker.tree is main:

@@ -28,8 +28,8 @@ _DID_NOT_START = re.compile(
 class BranchReviewer(ReadOnlyWorker):
     _installed: frozenset[str] = frozenset()  # The untracked paths that the set-up made.
 
-    def check_out_newest(self, log: Log) -> None:
-        super().check_out_newest(log)
+    def prepare_for_task(self, log: Log) -> None:
+        super().prepare_for_task(log)
         self._installed = self._untracked()
 
     def attempt(self, spec: AttemptSpec, log: Log, rewrite_prompt: RewritePrompt) -> AttemptOutcome:

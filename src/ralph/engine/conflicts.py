@@ -5,9 +5,9 @@ from collections import Counter
 from ralph.log import Log
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
-from ralph.workspace.conflict import purposes_of, store_conflict
+from ralph.workspace.conflict import descriptions_of_commits, store_conflict
 from ralph.workspace.merging import merge
-from ralph.workspace.moving_work import put_on
+from ralph.workspace.moving_work import reset_with_work
 from ralph.workspace.saved_work import save_work
 from ralph.workspace.task_tree import TaskTree
 
@@ -48,7 +48,7 @@ class Conflicts:
         base, work, report = tree.candidate
         merged = merge(tree.git, work, landed := tree.snapshots.compare(base, commit))
         if merged.conflicts:
-            others = purposes_of(tree, f"{base}..{commit}", merged.conflicts, self._purposes)
+            others = descriptions_of_commits(tree, f"{base}..{commit}", merged.conflicts, self._purposes)
             store_conflict(tree, self._store, merged, others, (save_work(tree), report), log)
             tree.record_completion(None)
-        put_on(tree, commit, merged.changes, landed)
+        reset_with_work(tree, commit, merged.changes, landed)

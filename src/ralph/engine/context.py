@@ -113,7 +113,10 @@ class AttemptContext:
 
     def check(self, checks: Sequence[Check], log: Log, *, list_tests: bool = False) -> list[CheckEnded]:
         self.prepare(log)
-        results = [self._excused(result, log) for result in self.check_runner.run(checks, log, list_tests=list_tests)]
+        results = [
+            self._advisory_if_ralphs_fault(result, log)
+            for result in self.check_runner.run(checks, log, list_tests=list_tests)
+        ]
         if not (failure := self.set_up and self.set_up.failure):
             return results
         return [r if r.passed else structs.replace(r, output=f"{r.output}\nBefore that, {failure}") for r in results]
@@ -122,7 +125,7 @@ class AttemptContext:
         can_tell = self.tree.task_key and self.tree.in_git and not result.passed
         return fault_of_ralphs_files(result, self.tree, self.clean_checks, log) if can_tell else ""
 
-    def _excused(self, result: CheckEnded, log: Log) -> CheckEnded:
+    def _advisory_if_ralphs_fault(self, result: CheckEnded, log: Log) -> CheckEnded:
         """A check that fails only on Ralph's own files leaves the work unverified, and does not fail it."""
         if not (result.gates and (fault := self.fault_of_ralphs_files(result, log))):
             return result

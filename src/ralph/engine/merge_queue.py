@@ -26,19 +26,19 @@ _POLL_SECONDS = 0.1
 class MergeQueue:
     """Lands the work of workers that have checkouts, so that each commit was checked on top of the one before."""
 
-    def __init__(self, run: RunContext, branch: BranchLanding) -> None:
+    def __init__(self, run: RunContext, landing: BranchLanding) -> None:
         self._run = run
-        self._branch = branch
+        self._landing = landing
         self._conflicts = Conflicts(run.store)
         self._changed = threading.Condition()  # Guards the fields below.
         self._order = QueueOrder(Candidate("", {}, None))
         self._places: dict[Worker, Place[Candidate]] = {}
 
     def require_branch(self, log: Log) -> None:
-        self._branch.require_branch(log)
+        self._landing.require_branch(log)
 
     def between_commits(self) -> AbstractContextManager[object]:
-        return self._branch.between_commits
+        return self._landing.between_commits
 
     @contextlib.contextmanager
     def around_attempt(self, worker: Worker, task: Task, log: Log) -> Iterator[None]:
@@ -49,7 +49,7 @@ class MergeQueue:
                 place = self._place_of(worker)
                 self._wait_until(lambda: self._order.is_first(place), log)
             if self._conflicts.needs_newest(task):
-                self._conflicts.merge_into(worker.tree, self._branch.newest_commit(), log)
+                self._conflicts.merge_into(worker.tree, self._landing.newest_commit(), log)
             yield
         finally:
             self._leave(worker, landed=False)
@@ -61,13 +61,13 @@ class MergeQueue:
         while True:
             if base := self._wait_for_base_or_turn(place, log):
                 merged = queued.merge_with(base, has_landed=base == self._order.start)
-                self._offer(place, base, merged)  # Those behind it need not wait for its checks.
-                self._offer(place, base, queued.verify())
+                self._publish_result(place, base, merged)  # Those behind it need not wait for its checks.
+                self._publish_result(place, base, queued.verify())
             elif outcome := self._finish(worker, assignment, queued, log):
                 self._leave(worker, landed=isinstance(outcome, Landed))
                 return outcome
             else:
-                self._offer(place, None, None)
+                self._publish_result(place, None, None)
 
     def _wait_for_base_or_turn(self, place: Place[Candidate], log: Log) -> Candidate | None:
         """Gives what the candidate must be tried on next, or None once it is first and has been tried."""
@@ -77,20 +77,20 @@ class MergeQueue:
             with self._changed:
                 is_first, base = order.is_first(place), order.base_for(place) if order.must_move(place) else None
             if is_first and base:  # Nobody else sets this while it is first.
-                base = order.start = Candidate(self._branch.newest_commit(), {}, None)
+                base = order.start = Candidate(self._landing.newest_commit(), {}, None)
             if is_first or base:
                 return base
 
     def _finish(self, worker: Worker, assignment: Assignment, queued: QueuedWork, log: Log) -> LandingOutcome | None:
         """Commits the first candidate, or fails it. None if the user or a hook has changed what it was tried on."""
-        with self._branch.reserved(log) as newest:
-            if not queued.holds_for(newest):
+        with self._landing.locked_for_commit(log) as newest:
+            if not queued.was_checked_on(newest):
                 return None
-            queued.settle()
+            queued.drop_backup()
             try:
                 work = queued.outcome
                 outcome = (
-                    work if isinstance(work, Failed) else self._branch.commit(worker, assignment, work, newest, log)
+                    work if isinstance(work, Failed) else self._landing.commit(worker, assignment, work, newest, log)
                 )
             except BranchTaken:
                 return None
@@ -123,7 +123,7 @@ class MergeQueue:
                 self._order.places.append(self._places[worker])
             return self._places[worker]
 
-    def _offer(self, place: Place[Candidate], base: Candidate | None, result: Candidate | None) -> None:
+    def _publish_result(self, place: Place[Candidate], base: Candidate | None, result: Candidate | None) -> None:
         with self._changed:
             place.base, place.result = base, result
             self._changed.notify_all()

@@ -14,7 +14,7 @@ from ralph.verify.check_set import CheckSet
 from ralph.verify.checks import apply_check_results
 from ralph.workspace.conflict import say_what_was_merged
 from ralph.workspace.merging import Merged, merge
-from ralph.workspace.moving_work import move_onto, put_on
+from ralph.workspace.moving_work import move_onto, reset_with_work
 from ralph.workspace.saved_work import drop_queued_copy, save_queued_copy
 
 
@@ -51,18 +51,18 @@ class QueuedWork:
         if self._is_speculative:
             save_queued_copy(self._tree, self._store)
         is_unmoved = self._tree.candidate.base == self._own.base
-        put_on(self._tree, self._tried_on, self._merged.changes, self._landed if is_unmoved else None)
+        reset_with_work(self._tree, self._tried_on, self._merged.changes, self._landed if is_unmoved else None)
         self._tree.record_completion(self._own.completion)
         self.outcome = self._checked()
         return None if isinstance(self.outcome, Failed) else self._tree.candidate._replace(completion=None)
 
-    def holds_for(self, commit: str) -> bool:
+    def was_checked_on(self, commit: str) -> bool:
         """Whether the last try was made on the same files as this commit has, apart from the backlog's own."""
         differences = self._tree.snapshots.compare(self._tried_on, commit)
         is_the_same = all(map(self._worker.main.tree.filter.is_backlog_file, differences))
         return is_the_same and self._checks == self._check_set.for_task(self._task)
 
-    def settle(self) -> None:
+    def drop_backup(self) -> None:
         """Makes the tree the task's only copy again, now that all the work under it has landed."""
         if self._merged.conflicts:
             self._restore_own()
@@ -95,7 +95,7 @@ class QueuedWork:
 
     def _restore_own(self) -> None:
         """Makes the tree what its agent left, on the commit where it left that."""
-        put_on(self._tree, self._own.base, self._own.changes)
+        reset_with_work(self._tree, self._own.base, self._own.changes)
         self._tree.record_completion(self._own.completion)
 
     def _checked(self) -> Accepted | Failed:

@@ -13,10 +13,10 @@ class ReadOnlyWorker(CheckoutWorker):
         super().__init__(context, main, lambda: commit)
         self.commit = commit
 
-    def check_out_newest(self, log: Log) -> None:
+    def prepare_for_task(self, log: Log) -> None:
         """Goes on if the set-up fails, since the agent can still read the code."""
         try:
-            super().check_out_newest(log)
+            super().prepare_for_task(log)
         except Halt as halt:
             if halt.reason != self.set_up_failure:
                 raise

@@ -11,8 +11,8 @@ from ralph.calls.control import stopped_by_user
 from ralph.engine.baseline import establish_baseline
 from ralph.engine.context import RunContext
 from ralph.engine.landing import Landing
+from ralph.engine.outcome_handler import OutcomeHandler
 from ralph.engine.round import Round, run_round
-from ralph.engine.round_endings import RoundEndings
 from ralph.engine.worker import Worker
 from ralph.errors import Halt, as_halt
 from ralph.events import Paused, Resumed, RoundStarted
@@ -28,7 +28,7 @@ class Scheduler:
     def __init__(self, run: RunContext, source: WorkSource) -> None:
         self._run = run
         self._source = source
-        self._endings = RoundEndings(run, source)
+        self._outcomes = OutcomeHandler(run, source)
         self._control, self._budget = run.calls.control, run.calls.budget
         self._slots = Slots(run.options.parallel, self._control.raise_if_stopped)  # For attempts.
         self._lock = threading.Condition()  # Guards the source, and the fields below.
@@ -54,7 +54,7 @@ class Scheduler:
                 if worker := self._further_worker(further):
                     threads.append(pool.submit(self._work_until_halted, worker, landing))
         if all(halt.status == "limit" for halt in self._halts):
-            self._endings.check_finished_tasks(first[0])
+            self._outcomes.check_finished_tasks(first[0])
         # A stop by the user outranks a failure, and a failure outranks a limit.
         return min(self._halts, key=lambda halt: (halt.status != "cancelled", halt.status == "limit"), default=None)
 
@@ -63,7 +63,7 @@ class Scheduler:
             outcome = run_round(self._run, round_, worker, landing)
             # A worker that must wait for a commit before it writes to the backlog does not hold the others up.
             with landing.between_commits() if _changes_backlog(outcome) else nullcontext(), self._lock:
-                self._endings.end_round(worker, round_, outcome)
+                self._outcomes.end_round(worker, round_, outcome)
                 self._lock.notify_all()
 
     def _prepare(self, workers: Sequence[Worker], pool: ThreadPoolExecutor) -> None:
@@ -73,7 +73,7 @@ class Scheduler:
         while len(ready) < len(workers) and (assignment := self._source.next(current=None, busy=steps)):
             ready.add(assignment.task.key)
             steps |= {step.key for step in assignment.task.members}
-        preparing = [pool.submit(worker.check_out_newest, self._run.log) for worker in workers[1 : len(ready)]]
+        preparing = [pool.submit(worker.prepare_for_task, self._run.log) for worker in workers[1 : len(ready)]]
         establish_baseline(self._run, workers[0], self._source.tasks)
         for preparation in preparing:
             preparation.result()
@@ -81,7 +81,7 @@ class Scheduler:
     def _further_worker(self, further: Iterator[Worker]) -> Worker | None:
         with self._lock:
             has_room = len(self._assigned) == len(self._workers) and self._slots.has_room
-            if not (has_room and self._run.options.is_parallel) or self._halts or self._control.holds_rounds:
+            if not (has_room and self._run.options.is_parallel) or self._halts or self._control.blocks_new_rounds:
                 return None
             try:
                 worker = next(further, None) if self._source.next(current=None, busy=self._busy()) else None
@@ -98,7 +98,7 @@ class Scheduler:
                 self._assigned.pop(worker, None)
                 if not (current := worker.tree.task_key):
                     self._slots.release()
-                self._wait_while_held(worker)
+                self._wait_while_paused(worker)
                 if not (current or self._slots.take_if_free()):
                     self._lock.wait(_WAIT_SECONDS)
                     continue
@@ -129,7 +129,7 @@ class Scheduler:
             log(RoundStarted(task.title, task.key, assignment.phase, tuple(step.key for step in task.steps[1:])))
         self._source.begin(assignment)
         return Round(
-            assignment, self._source.prompt(assignment), self._endings.retries[task.key], log, slots=self._slots
+            assignment, self._source.prompt(assignment), self._outcomes.retries[task.key], log, slots=self._slots
         )
 
     def _obey_task_orders(self) -> None:
@@ -137,16 +137,16 @@ class Scheduler:
             if order.verb == "skip":
                 self._source.skip(order.key or order.task, self._run.log)
             elif self._source.unpark(order.key, self._run.log):
-                self._endings.retries.pop(order.key, None)
+                self._outcomes.retries.pop(order.key, None)
 
-    def _wait_while_held(self, worker: Worker) -> None:
+    def _wait_while_paused(self, worker: Worker) -> None:
         """Waits while the user wants no round to start. The pause, or the stop, comes once no round is open."""
         control, log = self._control, self._run.log
         for tick in itertools.count():
             control.between_rounds()
-            if self._is_paused and not control.holds_rounds:
+            if self._is_paused and not control.blocks_new_rounds:
                 self._end_pause()
-            if not control.holds_rounds:
+            if not control.blocks_new_rounds:
                 return
             if not tick:
                 worker.tree.pause_task()
@@ -156,14 +156,14 @@ class Scheduler:
                 self._is_paused = True
                 log(Paused())
             if self._is_paused and time.monotonic() > self._next_look:
-                if not self._source.show_edits(log):
+                if not self._source.reload_while_paused(log):
                     self._obey_task_orders()
                 self._next_look = time.monotonic() + _LOOK_SECONDS
             self._lock.wait(_WAIT_SECONDS)
 
     def _end_pause(self) -> None:
         """Goes on, unless the user's edits have left the work unreadable. They are at hand to mend that."""
-        problem = self._source.show_edits(self._run.log)
+        problem = self._source.reload_while_paused(self._run.log)
         self._is_paused = self._control.paused = bool(problem)
         self._run.log(Paused(problem) if problem else Resumed())
 

@@ -33,11 +33,11 @@ _PRIVATE_CACHES = "export XDG_CACHE_HOME=/tmp/cache npm_config_cache=/tmp/npm BU
 class SetUp:
     """Installs one checkout's dependencies, and does so again when the files that list them change."""
 
-    def __init__(self, tree: TaskTree, shell: CheckRunner, command: str | None, sandbox: Sandbox | None) -> None:
+    def __init__(self, tree: TaskTree, runner: CheckRunner, command: str | None, sandbox: Sandbox | None) -> None:
         """`command` is the config's `setup`. None means the lock files, and an empty one means nothing."""
         self._tree = tree
         self._git = tree.git
-        self._shell = shell
+        self._runner = runner
         self._command = command
         self._sandbox = sandbox
         home_is_read_only = sandbox and not sandbox.opens_paths
@@ -78,7 +78,7 @@ class SetUp:
 
     def _run_configured(self, command: str, log: Log) -> None:
         self._remove_links_to_the_users_folder()
-        self._note(f"The setup command `{command}`", self._shell.shell(command, log))
+        self._note(f"The setup command `{command}`", self._runner.shell(command, log))
 
     def _install(self, needs: list[Install | Reuse], log: Log, *, submodules: bool) -> None:
         if submodules:
@@ -105,7 +105,7 @@ class SetUp:
         log.info(f"Preparing a checkout with `{command}`{where}.")
         self._note(
             f"`{command}`{where}",
-            self._shell.shell(f"{self._prelude}; cd {shlex.quote(str(folder))} && {command}", log),
+            self._runner.shell(f"{self._prelude}; cd {shlex.quote(str(folder))} && {command}", log),
         )
 
     def _note(self, what: str, ran: CheckRun) -> None:

@@ -4,7 +4,7 @@ from msgspec import structs
 
 from ralph.changes import combined
 from ralph.engine.context import AttemptContext, AttemptSpec
-from ralph.engine.review import review
+from ralph.engine.task_review import review
 from ralph.log import Log
 from ralph.outcomes import Failed, Verified
 from ralph.report import Report

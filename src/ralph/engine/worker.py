@@ -28,7 +28,7 @@ class Worker:
         self.main = main or self
         self.runs_here = True  # False where its attempts and checks run on another machine.
 
-    def check_out_newest(self, log: Log) -> None:
+    def prepare_for_task(self, log: Log) -> None:
         """Makes the tree ready for a new task. The main tree is always at the newest commit, so it is only prepared."""
         if self.runs_here:
             self.context.prepare(log)
@@ -37,7 +37,7 @@ class Worker:
         """Puts the task's earlier work in the tree. Gives the ref of any such work that could not be put there."""
         if self.tree.task_key != task.key:
             self.set_aside(log, reapply=True)
-            self.check_out_newest(log)
+            self.prepare_for_task(log)
             clear_stash(self.tree, log)
         self.tree.begin_task(task, log)
         return reapply_work(self.tree, self.main.tree.store, log)
@@ -79,7 +79,7 @@ class CheckoutWorker(Worker):
         self._newest_commit = newest_commit
         self._exists = False
 
-    def check_out_newest(self, log: Log) -> None:
+    def prepare_for_task(self, log: Log) -> None:
         if self._exists:
             move_onto(self.tree, self._newest_commit())
         else:
@@ -87,4 +87,4 @@ class CheckoutWorker(Worker):
             self.tree.head.checked_out(commit)
             self.tree.project.mkdir(parents=True, exist_ok=True)
             self._exists = True
-        super().check_out_newest(log)
+        super().prepare_for_task(log)

@@ -25,7 +25,7 @@ class Agents:
     def __init__(self, name: str, folder: Path, options: Options, control: Control, runner: Runner, logs: Path):
         """Refuses if there is no usable agent."""
         settings = load_settings(folder, options)
-        policy, selector = OBJECTIVE_POLICY.adjusted(settings), AgentSelector(settings)
+        policy, selector = OBJECTIVE_POLICY.with_settings(settings), AgentSelector(settings)
         self._client = AgentClient(settings, policy, control, runner, logs, selector)
         self.budget = self._client.budget
         self._hooks = CallEnvironment(folder)

@@ -90,11 +90,11 @@ def add_job(database: Database, new_job: NewJob) -> Job:
     """Records a job with this process as its supervisor."""
     kind, session = new_job.kind, session_of(new_job.folder)
     with database.transaction():
-        round_usage = select_jobs(database, "session = ? AND ended IS NULL", session)
-        for job in round_usage:
+        running = select_jobs(database, "session = ? AND ended IS NULL", session)
+        for job in running:
             if job.terminal and job.terminal == new_job.terminal:
                 raise Refusal(f'The terminal "{job.terminal}" is busy with job {job.id}. Wait for it, or kill it.')
-        if len(round_usage) >= MOST_PER_SESSION:
+        if len(running) >= MOST_PER_SESSION:
             raise Refusal(
                 f"This session already has {MOST_PER_SESSION} background jobs running, which is the limit. "
                 "To free a place, wait for one to finish, or stop one with `ralph job kill ID` or the job_kill tool."
@@ -166,7 +166,7 @@ def settle(database: Database, job_id: str, status: Settled, detail: str) -> Non
 def _settle_orphan(database: Database, job_id: str) -> None:
     from ralph.process.reap import end_tagged  # Slow to import, and seldom needed.
 
-    round_usage = "SELECT status, process, run FROM jobs WHERE id = ? AND ended IS NULL"
-    for status, process, run in database.query(round_usage, job_id):
+    query = "SELECT status, process, run FROM jobs WHERE id = ? AND ended IS NULL"
+    for status, process, run in database.query(query, job_id):
         end_tagged(f"{run or process}/")  # In case its keepers were killed with it.
         settle(database, job_id, "killed" if status == "stopping" else "failed", "its supervisor died")

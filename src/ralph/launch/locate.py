@@ -10,7 +10,7 @@ from ralph.backlog.format import BacklogFormat, read_listing
 from ralph.backlog.registry import open_format
 from ralph.config import load_settings
 from ralph.errors import Refusal
-from ralph.launch.request import backlog_for, completed
+from ralph.launch.request import backlog_for, with_config_filled_in
 from ralph.options import Request
 from ralph.store.keys import CHECKPOINT_BACKLOG
 from ralph.store.projects import checkout_path
@@ -80,4 +80,4 @@ def _default_branch(request: Request) -> str:
         return branch_named_after(request.text)
     if request.kind == "do":
         return branch_named_after(single_ticket(request.project, request.text).path.stem)
-    return branch_for(backlog_for(completed(request)))
+    return branch_for(backlog_for(with_config_filled_in(request)))

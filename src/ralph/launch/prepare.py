@@ -25,7 +25,7 @@ from ralph.errors import Refusal
 from ralph.events import Reported, TasksListed
 from ralph.launch.locate import branch_named_after, project_in, users_backlog
 from ralph.launch.request import about_other_plans
-from ralph.launch.review_subject import subject_of
+from ralph.launch.review_target import subject_of
 from ralph.log import Log
 from ralph.options import Options, Request
 from ralph.process.runner import Runner
@@ -44,9 +44,9 @@ from ralph.verify.history import VerificationHistory
 from ralph.verify.tamper_guard import TamperGuard
 from ralph.work.backlog_tasks import BacklogTasks
 from ralph.work.branch_review import BranchReview
-from ralph.work.companions import Companions
 from ralph.work.objective import Objective, require_objective
 from ralph.work.phases import Phases
+from ralph.work.plan_documents import PlanDocuments
 from ralph.work.prd_writer import PrdWriter
 from ralph.work.prompt_builder import PromptBuilder
 from ralph.work.scope import Scope
@@ -84,7 +84,7 @@ def prepare_run(
         from_plan: Sequence[str] = (),
     ) -> RunContext:
         selector = AgentSelector(settings, prompt_files) if request.calls_agents_here else NoAgentSelector()
-        calls = AgentClient(settings, policy.adjusted(settings), control, runner, run_folder(git.run_id), selector)
+        calls = AgentClient(settings, policy.with_settings(settings), control, runner, run_folder(git.run_id), selector)
         chosen = next((given for given in (options.checks, config.checks) if given is not None), default_checks)
         no_checks = options.checks is not None and not chosen
         stored_in = store if request.makes_commits else None  # Another run's unfinished task still needs its baseline.
@@ -142,7 +142,7 @@ def prepare_run(
         (selection := Selection.of(options)).require_matches(backlog.list())
         remarks, max_rounds = about_other_plans(request, file_format), run.calls.policy.max_rounds
         scope = Scope(max_rounds, selection, options.batch, ticket.ticket_id if ticket else None, remarks)
-        companions = Companions(file_format, project, _agents_have(options, git.user_git, branch))
+        companions = PlanDocuments(file_format, project, _is_in_agents_tree(options, git.user_git, branch))
         source = _backlog_tasks(request, run, backlog, git, ralph_sh_prompts, scope, companions)
         prepared = PreparedRun(run, source, branch, backlog, ticket.create if ticket else None)
     _require_git(request, prepared.run, git)
@@ -162,7 +162,7 @@ def _checks_of(backlog: BacklogFormat) -> Sequence[str]:
     return read_listing(backlog).checks if backlog.places and backlog.path.exists() else ()
 
 
-def _agents_have(options: Options, git: Git, branch: Branch | None) -> Callable[[Path], bool]:
+def _is_in_agents_tree(options: Options, git: Git, branch: Branch | None) -> Callable[[Path], bool]:
     """Tells whether the agents' trees have one of the user's files as it is. A checkout has only what is committed."""
     if not options.uses_worktrees:
         return lambda _: True
@@ -225,7 +225,7 @@ def _backlog_tasks(
     git: Git,
     ralph_sh_prompts: dict[str, str],
     scope: Scope,
-    companions: Companions,
+    companions: PlanDocuments,
 ) -> BacklogTasks:
     options, selector = run.options, run.calls.selector
     project = project_in(git, request)

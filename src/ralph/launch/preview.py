@@ -14,7 +14,7 @@ from ralph.engine.round import RetryState, Round, make_spec, write_prompt
 from ralph.errors import GitError, Refusal
 from ralph.launch.locate import locate
 from ralph.launch.prepare import PreparedRun, prepare_run
-from ralph.launch.request import completed
+from ralph.launch.request import with_config_filled_in
 from ralph.log import NO_LOG
 from ralph.options import Request
 from ralph.process.runner import Runner
@@ -39,7 +39,7 @@ def preview(request: Request) -> Preview:
     with Database(create=False) as database:
         try:
             request, git = locate(request, Git(work_tree_of(request.project)))
-            request = completed(request)
+            request = with_config_filled_in(request)
             prepared = prepare_run(request, git, TreeStore(database, git.root), Control(), Runner("dry-run"), NO_LOG)
         except GitError as error:
             raise Refusal(str(error)) from error

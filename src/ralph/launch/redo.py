@@ -187,7 +187,7 @@ class _Redo:
             tree.head.pin()
             [worker], _ = stack.enter_context(open_workers(prepared, tree))
             worker.set_aside(log, reapply=True)
-            worker.check_out_newest(log)
+            worker.prepare_for_task(log)
             tree.begin_task(_TAKING_OUT, NO_LOG)  # It would say that the user's files are backed up, which alarms.
             try:
                 yield prepared, worker

@@ -18,7 +18,7 @@ from ralph.options import Request
 from ralph.util.text import listed
 
 
-def completed(request: Request) -> Request:
+def with_config_filled_in(request: Request) -> Request:
     if request.resuming:
         return request
     config = load_settings(request.project, request.options, request.kind).config
@@ -30,7 +30,7 @@ def completed(request: Request) -> Request:
     options = request.options
     if backlog and (backlog.places or options.only):
         listing = read_listing(backlog)
-        only = [_lasting_name(listing, name) for name in options.only]
+        only = [_key_if_positional(listing, name) for name in options.only]
         options = structs.replace(options, only=tuple(only), tags=(listing.tag,) if listing.tag else options.tags)
     is_to_be_named = backlog and (backlog.places or (request.tasks is None and config.tasks))
     tasks = os.path.relpath(backlog.path, request.project.resolve()) if backlog and is_to_be_named else request.tasks
@@ -49,7 +49,7 @@ def about_other_plans(request: Request, backlog: BacklogFormat) -> list[str]:
     return [f'Other plans have open tasks: {listed(others, 5)}. --tasks, or "tasks" in the config, chooses one.']
 
 
-def _lasting_name(listing: Listing, name: str) -> str:
+def _key_if_positional(listing: Listing, name: str) -> str:
     """The task's key in place of an id that is only a position."""
     keys = (task.key for task in listing.tasks if listing.ids_are_positions and is_called(task, name))
     return next(keys, name)

@@ -19,7 +19,7 @@ from ralph.launch.locate import locate
 from ralph.launch.locking import lock_and_recover
 from ralph.launch.opening import open_tree, require_last_branch
 from ralph.launch.prepare import PreparedRun, prepare_run
-from ralph.launch.request import completed
+from ralph.launch.request import with_config_filled_in
 from ralph.launch.workers import open_workers
 from ralph.log import NO_LOG, Listener, Log
 from ralph.options import Request
@@ -61,7 +61,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             journal = Journal(database, run_id, folder, request, listeners)
             store, log = TreeStore(database, git.root), Log(journal.record)
             lock_and_recover(git, store, runner, log, stack)
-            request = journal.request = completed(request)  # Only now is the config as the user left it.
+            request = journal.request = with_config_filled_in(request)  # Only now is the config as the user left it.
             if not (place_was_chosen or git.is_ralphs_checkout):
                 refuse_to_repeat_a_branch(request, folder, database)
             try:

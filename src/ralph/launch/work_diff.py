@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ralph.errors import Refusal
 from ralph.events import Changed, TaskRejected
-from ralph.launch.review_subject import where_branch_began
+from ralph.launch.review_target import where_branch_began
 from ralph.launch.task_history import FoundTask, backlog_paths, commits_of, find_task
 from ralph.store.database import Database
 from ralph.store.keys import ADVICE, CHECKPOINT, SAVED_TASK

@@ -11,7 +11,7 @@ from ralph.changes import ABSENT, Change, Changes, Entries, Entry, is_file, obje
 from ralph.verify import definitions
 from ralph.verify.check_files import Role, role_of
 from ralph.verify.check_scripts import scripts_of, setup_files_of, without_js_extension
-from ralph.verify.mixed_files import has_tests_inside, is_makefile, mixed, only_adds_goals, with_new_goals
+from ralph.verify.mixed_files import code_with_checks_of, has_tests_inside, is_makefile, only_adds_goals, with_new_goals
 from ralph.verify.project_files import text_of
 from ralph.workspace.task_tree import TaskTree
 
@@ -106,10 +106,10 @@ class ChangedCheckFiles:
         for path, role in roles.items():
             old, new = (texts.get(entry, "") for entry in changes[path])
             with_old_checks, with_old_code = (
-                mixed(path, *pair, sources) if all(pair) else pair[1] for pair in ((new, old), (old, new))
+                code_with_checks_of(path, *pair, sources) if all(pair) else pair[1] for pair in ((new, old), (old, new))
             )
             if not old and new and role == "setting":
-                with_old_checks = "" if is_makefile(path) else mixed(path, new, "", sources)
+                with_old_checks = "" if is_makefile(path) else code_with_checks_of(path, new, "", sources)
             is_only_code = (new and with_old_checks == new) or (has_tests_inside(path) and not (old and new))
             if not is_only_code:
                 self.files[path] = ChangedFile(path, role, changes[path], old, new, with_old_checks, with_old_code)

@@ -75,7 +75,7 @@ class CheckSet:
         commands = dict.fromkeys((*self.commands, *own))
         return tuple(Check(command, gates=command in own or command not in advisory) for command in commands)
 
-    def to_run_again(self, finished: Iterable[Task]) -> list[str]:
+    def done_task_checks_to_rerun(self, finished: Iterable[Task]) -> list[str]:
         """The finished tasks' own checks, less those that the last work to land has passed."""
         own = dict.fromkeys(command for task in finished if not self.skips_task_checks for command in task.checks)
         return [command for command in own if command not in self._passed_last]

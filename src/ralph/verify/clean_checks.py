@@ -47,7 +47,7 @@ class CleanChecks:
                 self._passes_outside[command] = True
         return runs
 
-    def like_the_tree(self, name: str, entries: Entries) -> Version:
+    def tree_version_with(self, name: str, entries: Entries) -> Version:
         """All that the tree has, except for these entries."""
         tree = self._tree
         unseen = [*tree.files.private.unwatched, *tree.files.ignored_writes.files]
@@ -57,7 +57,7 @@ class CleanChecks:
         """Whether a command that passes in the tree does so here too. Otherwise a failure here says nothing."""
         if (
             command not in self._passes_outside
-            and not self.run(self.like_the_tree("as the task left it, in a clean checkout", {}), [command], log)[
+            and not self.run(self.tree_version_with("as the task left it, in a clean checkout", {}), [command], log)[
                 command
             ].passed
         ):

@@ -39,7 +39,7 @@ class CommitVerifier:
         by_agents = tree.files.ignored_writes.files
         self._added = sorted(path for path, about in by_agents.items() if about.is_new)
         self._edited = sorted(by_agents.keys() - set(self._added))
-        self._given = [*self._edited, *tree.files.private.unwatched]
+        self._files_git_cannot_see = [*self._edited, *tree.files.private.unwatched]
         self._warnings: list[str] = []
 
     def verify(self, work: Verified) -> Verified | Failed:
@@ -68,7 +68,7 @@ class CommitVerifier:
         return structs.replace(work, weakened_checks=True, flags=(*work.flags, flag))
 
     def _can_differ(self, command: str) -> bool:
-        given = (self._user_changes or self._given) and command not in self._clean.need_users_files
+        given = (self._user_changes or self._files_git_cannot_see) and command not in self._clean.need_users_files
         differs = given or self._added or self._tree.git.is_set("core.sparsecheckout")
         return bool(differs) and not self._clean.is_tree_only(command)
 
@@ -81,9 +81,11 @@ class CommitVerifier:
 
     def _cause(self, command: str) -> str:
         """What the agent must mend. If the project was like that before, the user is told instead."""
-        with_given = Version("with your uncommitted files", after(self._user_changes | self._work), self._given)
-        earlier = Version("before the task", after(self._user_changes) | before(self._work), self._given)
-        given = listed([*self._user_changes, *self._given], 5)
+        with_given = Version(
+            "with your uncommitted files", after(self._user_changes | self._work), self._files_git_cannot_see
+        )
+        earlier = Version("before the task", after(self._user_changes) | before(self._work), self._files_git_cannot_see)
+        given = listed([*self._user_changes, *self._files_git_cannot_see], 5)
         if given and self._passes(command, with_given):
             if not self._edited and self._passes(command, Version("before the task, in a clean checkout", {})):
                 remedy = "Make it work without them, or report blocked, so that the user can commit them."
@@ -91,7 +93,7 @@ class CommitVerifier:
             self._clean.need_users_files.add(command)
             self._warnings.append(f"`{command}` fails in a clean checkout. It needs uncommitted files, among: {given}.")
             return ""
-        everything = self._clean.like_the_tree("with the files that git does not see", {})
+        everything = self._clean.tree_version_with("with the files that git does not see", {})
         needs_added = self._added and self._passes(command, everything)
         if needs_added and (command not in self._passed_before or self._passes(command, earlier)):
             return self._how_to_commit_the_rest()

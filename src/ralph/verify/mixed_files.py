@@ -27,7 +27,7 @@ _BUILD_SETTING = re.compile(
 _MAKE_DEFINITION = re.compile(r"^(?:#.*\n)*([A-Za-z][\w.-]*) *(?::|[?+]?=).*\n(?:\t.*\n)*", re.M)
 
 
-def mixed(path: str, code: str, checks: str, sources: Collection[str]) -> str:
+def code_with_checks_of(path: str, code: str, checks: str, sources: Collection[str]) -> str:
     """One version of a file, with those parts of another that belong to the checks.
 
     `sources` are the source files that only one of the versions has, since a Makefile may list them.

@@ -59,7 +59,7 @@ class OriginalTests:
             (paths, [command for command in commands if command not in linters]),
             (set(settings).intersection(changed.may_alter_existing_tests), linters),
         ):
-            version = self._clean.like_the_tree(name, changed.restored(restored))
+            version = self._clean.tree_version_with(name, changed.restored(restored))
             for command, run in self._clean.run(version, group if restored else (), self._log).items():
                 found += self._objections_of(command, run, now.get(command), changed, restores_settings=bool(settings))
         return found

@@ -21,7 +21,7 @@ def prove(
     commands = with_tests or [command for command in commands if command in passed_before] or commands
     if not tests or all(file.with_old_checks.split() == file.new.split() and file.new for file in tests):
         return None
-    version = clean.like_the_tree("without the task's other changes", changed.without_the_code())
+    version = clean.tree_version_with("without the task's other changes", changed.without_the_code())
     proof: Proof | None = None
     for command in commands:
         run = clean.run(version, [command], log)[command]

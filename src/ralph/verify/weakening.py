@@ -49,7 +49,7 @@ class WeakeningVerifier:
         """Fails the work, or adds flags to it. `results` are those of the checks in the tree."""
         try:
             self._verify_own_changes(changed, results)
-            self._drop_the_former_places(changed)
+            self._drop_originals_of_moved_tests(changed)
             self._verify_with_earlier_originals(changed)
         except SentBack as objection:
             return Failed("tests", str(objection), self._verified.report, reported=True)
@@ -138,7 +138,7 @@ class WeakeningVerifier:
             self._tree, {path: one for path, one in changes.items() if one.old != one.new}, commands
         )
 
-    def _drop_the_former_places(self, own: ChangedCheckFiles) -> None:
+    def _drop_originals_of_moved_tests(self, own: ChangedCheckFiles) -> None:
         """Lets a reason for a file cover the originals that earlier tasks moved into it, which the agent cannot see."""
         originals = self._before_task.files if self._update.obsolete else {}
         earlier = self._changes_since(originals, ())
@@ -153,19 +153,19 @@ class WeakeningVerifier:
         The task's own changes to the checks are put back too, since the earlier originals need not fit them.
         Those whose originals the code is known to fail stay, as they have been dealt with.
         """
-        stay = {*self._update.obsolete, *self._update.weakened, *self._as_their_originals()}
+        stay = {*self._update.obsolete, *self._update.weakened, *self._files_back_at_original()}
         put_back = {path: file.change for path, file in own.files.items() if path not in stay}
         both = ChangedCheckFiles(self._tree, put_back | earlier.changes, commands) if put_back else earlier
         return self._tests.objections(both, both.files, commands, {}, _EARLIER)
 
-    def _as_their_originals(self) -> Entries:
+    def _files_back_at_original(self) -> Entries:
         """The files that the task has made what they first were, such as one that tests have only passed through."""
         originals, now = self._before_task.files, after(self._tree.candidate.changes)
         return {path: file.entry for path, file in originals.items() if now.get(path) == file.entry}
 
     def _caused_by_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> list[Objection]:
-        base = before(self._tree.candidate.changes) | self._as_their_originals() | earlier.restored(earlier.files)
-        version = self._clean_checks.like_the_tree("before the task, with the original tests", base)
+        base = before(self._tree.candidate.changes) | self._files_back_at_original() | earlier.restored(earlier.files)
+        version = self._clean_checks.tree_version_with("before the task, with the original tests", base)
         runs = self._clean_checks.run(version, [one.command for one in objections], self._log)
         return [one for one in objections if runs[one.command].passed]
 

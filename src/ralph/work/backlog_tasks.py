@@ -95,7 +95,7 @@ class BacklogTasks(WorkSource):
         if self._announce(log):
             self._say_once(order.unknown_dependencies(self.tasks, listing.tasks), log.warn)
 
-    def show_edits(self, log: Log) -> str:
+    def reload_while_paused(self, log: Log) -> str:
         try:
             self._set_listing(self._backlog.list())
         except Refusal as refusal:

@@ -18,7 +18,7 @@ from ralph.workspace.git import Git
 _MOST_IN_THE_PROMPT = 200  # Of commits, and of known tasks.
 
 
-class Subject(NamedTuple):
+class ReviewTarget(NamedTuple):
     """What is reviewed, and what its findings go to."""
 
     branch: str
@@ -33,7 +33,7 @@ class Subject(NamedTuple):
 class BranchReview(ReadOnlySource):
     without_answer = "The review was not finished, and added no task."
 
-    def __init__(self, git: Git, subject: Subject, project_checks: Sequence[str]) -> None:
+    def __init__(self, git: Git, subject: ReviewTarget, project_checks: Sequence[str]) -> None:
         title = f"{subject.branch} since {subject.base[:7]}"
         super().__init__(Task("", task_key("review", subject.tip), title), "review", FINDINGS_SCHEMA)
         self.subject = subject

@@ -135,7 +135,7 @@ class WorkSource(ABC):
         """The backlog's tasks that the run is about, whether open or done."""
         return ()
 
-    def show_edits(self, log: Log) -> str:
+    def reload_while_paused(self, log: Log) -> str:
         """Records what the user has changed during a pause, and writes nothing. Says why if that cannot be read."""
         return ""
 

@@ -74,7 +74,7 @@ class RunSummary:
         halt = totals.halt
         ready_left = any(task.key not in self.parked for task in order.ready(tasks))
         # A stop that came as the last task landed changes nothing. One that cut checks short does.
-        unchecked = totals.checks.to_run_again(task for task in tasks if task.mark == "done")
+        unchecked = totals.checks.done_task_checks_to_rerun(task for task in tasks if task.mark == "done")
         finished = bool(self.done) and not unchecked and all(task.mark != "open" for task in tasks)
         halt = None if finished and halt and halt.status == "cancelled" else halt
         if halt and halt.status == "cancelled":

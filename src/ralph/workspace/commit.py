@@ -71,7 +71,7 @@ class Committer:
         try:
             return self._commit(backlog := self._backlog_paths(backlog_files))
         except _UserCommitted as event:
-            return self._make_way(event.own_commit, uncommitted, backlog)
+            return self._yield_to_user_commit(event.own_commit, uncommitted, backlog)
         finally:
             if tree.task_key and not tree.is_working:
                 tree.restore_head(NO_LOG)
@@ -100,7 +100,7 @@ class Committer:
         tree.end_task(HeadPosition(branch, commit, staged), paths)
         return commit
 
-    def _make_way(self, own_commit: str | None, uncommitted: Changes, backlog: set[str]) -> str:
+    def _yield_to_user_commit(self, own_commit: str | None, uncommitted: Changes, backlog: set[str]) -> str:
         """Leaves the user's new commit where it is, and gives them their index back.
 
         If Ralph's own commit was not made, the task's work goes on top of theirs, as after a pause, and the run stops.

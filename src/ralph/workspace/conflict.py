@@ -22,7 +22,9 @@ def store_conflict(
     log.info(f"An agent is to resolve the conflict in {listed(merged.conflicts)}.")
 
 
-def purposes_of(tree: TaskTree, commits: str, paths: list[str], known: Mapping[str | None, str]) -> list[str]:
+def descriptions_of_commits(
+    tree: TaskTree, commits: str, paths: list[str], known: Mapping[str | None, str]
+) -> list[str]:
     """What those of the commits that changed these files were for: as `known` has it, or else their messages."""
     touching = ("rev-list", f"--max-count={_MOST_OTHERS}", commits, "--", *paths[:_MOST_PATHS])
     texts = (

@@ -87,7 +87,7 @@ class Git:
         return process.returncode, output, errors
 
     @contextlib.contextmanager
-    def meanwhile(self, *arguments: str, env: dict[str, str] | None = None) -> Iterator[Callable[[], str]]:
+    def in_background(self, *arguments: str, env: dict[str, str] | None = None) -> Iterator[Callable[[], str]]:
         """Starts a command that only reads, and gives a function that waits for its output."""
         with self._started(arguments, env, "") as process:
 

@@ -87,7 +87,7 @@ class Head:
         if branch != self._pinned:
             raise Halt("blocked", _not_checked_out(self._pinned))
 
-    def why_user_has_control(self, position: HeadPosition) -> str | None:
+    def why_tree_must_be_left(self, position: HeadPosition) -> str | None:
         """Why the tree must be left as it is, if somebody has switched branch or begun a merge since `position`.
 
         Ralph cannot tell who did that. It undoes only a switch to a new branch that changed no file, as agents make.

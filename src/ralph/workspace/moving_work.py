@@ -22,11 +22,11 @@ def move_onto(tree: TaskTree, commit: str) -> bool:
     landed = tree.snapshots.compare(base, commit)
     merged = merge(tree.git, tree.candidate.changes if tree.task_key else {}, landed)
     if not merged.conflicts:
-        put_on(tree, commit, merged.changes, landed)
+        reset_with_work(tree, commit, merged.changes, landed)
     return not merged.conflicts
 
 
-def put_on(tree: TaskTree, commit: str, work: Changes, landed: Changes | None = None) -> None:
+def reset_with_work(tree: TaskTree, commit: str, work: Changes, landed: Changes | None = None) -> None:
     """Puts a checkout on the commit, with `work` in place of its task's work. `landed` is how the commits differ."""
     base = tree.head.position().commit
     landed = tree.snapshots.compare(base, commit) if landed is None else landed

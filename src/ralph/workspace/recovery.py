@@ -25,7 +25,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     # A commit that hooks may have rewritten was never verified, unless Ralph or the user has gone on from it.
     may_stay = isinstance(state, Committing) and (branch or moved_later or not state.hooked)
     commit = _find_commit(tree, state, branch) if isinstance(state, Committing) and may_stay else None
-    if not commit and tree.head.why_user_has_control(tree.checkpoint.position) and not moved_later:
+    if not commit and tree.head.why_tree_must_be_left(tree.checkpoint.position) and not moved_later:
         pause_in_place(tree, tree.checkpoint.user_changes)
         return
     if commit or moved_later:

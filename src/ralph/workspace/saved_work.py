@@ -12,7 +12,7 @@ from ralph.task import Task
 from ralph.util.paths import run_folder
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Working
-from ralph.workspace.conflict import purposes_of, say_what_was_merged, store_conflict
+from ralph.workspace.conflict import descriptions_of_commits, say_what_was_merged, store_conflict
 from ralph.workspace.merging import builds_on, merge
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.user_changes import stash_entries, untracked_conflicts
@@ -61,7 +61,7 @@ def set_aside(tree: TaskTree, store: TreeStore, log: Log, *, reapply: bool, key:
         return None
     tree.resume_task(log)
     tree.rescan()
-    _pass_conflict_on(store, tree.task_key, (key or tree.task_key) if reapply else None)
+    pass_conflict_on(store, tree.task_key, (key or tree.task_key) if reapply else None)
     if queued := tree.store.get(QUEUED_COPY):
         store.set(SAVED_TASK.of(tree.task_key), structs.replace(queued, reapply=reapply))
         log.info(f"Took the work on {tree.checkpoint.label} out of the merge queue, and saved it as {queued.ref}.")
@@ -96,7 +96,7 @@ def drop_queued_copy(tree: TaskTree, store: TreeStore) -> None:
         tree.git.user_git("update-ref", "-d", queued.ref)
 
 
-def _pass_conflict_on(store: TreeStore, key: str, to_key: str | None) -> None:
+def pass_conflict_on(store: TreeStore, key: str, to_key: str | None) -> None:
     """An unresolved conflict goes with the work that holds it."""
     if key != to_key and (conflict := store.get(CONFLICT.of(key))):
         if to_key:
@@ -133,7 +133,7 @@ def reapply_work(tree: TaskTree, store: TreeStore, log: Log) -> str | None:
         log.info(f"The earlier work on {label} no longer applies. It stays saved as {saved.ref}.")
         return saved.ref
     if conflicts:
-        others = purposes_of(tree, f"{parent}..{tree.candidate.base}", conflicts, {})
+        others = descriptions_of_commits(tree, f"{parent}..{tree.candidate.base}", conflicts, {})
         store_conflict(tree, store, merged, others, (saved.ref, saved.completion), log)
     tree.apply(changes, None if conflicts else saved.completion)
     store.set(key, None)

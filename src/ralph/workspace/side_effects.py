@@ -32,7 +32,7 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
         yield
     finally:
         save_dropped_stashes(tree.git, stashes, log)
-        if reason := _why_user_has_control(tree):
+        if reason := _why_tree_must_be_left(tree):
             pause_in_place(tree, earlier)
             raise Halt("blocked", reason)
         violations += _after_agent(tree, earlier, log)
@@ -71,7 +71,7 @@ def excluded_from_task(tree: TaskTree, log: Log) -> Iterator[None]:
 
 def written_by_git(tree: TaskTree) -> Callable[[Path], bool]:
     """Tells which files a switch or a merge has changed during the call. No guard may put those back."""
-    paths = _written_by_git(tree) if _why_user_has_control(tree) else set()
+    paths = _written_by_git(tree) if _why_tree_must_be_left(tree) else set()
     return {tree.root / path for path in paths}.__contains__
 
 
@@ -85,7 +85,7 @@ def pause_in_place(tree: TaskTree, earlier: Changes) -> None:
 def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
     """Saves and undoes what has changed, under a read-only agent, since the tree was `wanted`."""
     stray = tree.filter.select(
-        between(tree.files.still_comparable(wanted, tree.uncommitted), tree.uncommitted), tree.uncommitted
+        between(tree.files.without_unscanned(wanted, tree.uncommitted), tree.uncommitted), tree.uncommitted
     )
     if not stray:
         return
@@ -100,9 +100,9 @@ def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
         )
 
 
-def _why_user_has_control(tree: TaskTree) -> str | None:
+def _why_tree_must_be_left(tree: TaskTree) -> str | None:
     return (
-        tree.head.why_user_has_control(tree.checkpoint.position)
+        tree.head.why_tree_must_be_left(tree.checkpoint.position)
         if tree.makes_commits and tree.head.has_moved()
         else None
     )

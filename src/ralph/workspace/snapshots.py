@@ -88,7 +88,9 @@ class Snapshots:
             self._follow_changes_of_case()
         exit_code, output, errors = self._git.run(*command, env=self._scan_env)
         touched = checked(command, exit_code in (0, 1), output, errors)
-        with self._git.meanwhile(*_NOT_SCANNED, env=self._env) if list_the_rest else contextlib.nullcontext() as rest:
+        with (
+            self._git.in_background(*_NOT_SCANNED, env=self._env) if list_the_rest else contextlib.nullcontext() as rest
+        ):
             if touched or not self._last_scan or self._last_scan[0] != base:
                 self._last_scan = base, self._index_against(base, self._env)
             self.left_out = nul_split(rest()) if rest else []

@@ -44,7 +44,7 @@ class TreeFiles:
         self._backed_up = False
         return self.scan(position.commit)
 
-    def still_comparable(self, earlier: Changes, now: Changes) -> Changes:
+    def without_unscanned(self, earlier: Changes, now: Changes) -> Changes:
         """An earlier scan, less the files that are now private, or are generated and gone. Those are no deletions."""
 
         def is_left_out(path: str) -> bool:

@@ -14,7 +14,7 @@ _MOST_FILES = 40
 _MOST_QUOTED_CHARS = 150_000
 
 
-class Companions:
+class PlanDocuments:
     def __init__(self, backlog: BacklogFormat, project: Path, agent_has: Callable[[Path], bool]) -> None:
         """`backlog` and `project` are the user's. A checkout has only committed files, so `agent_has` says which."""
         self._backlog, self._project, self._agent_has = backlog, project.resolve(), agent_has

@@ -18,14 +18,14 @@ from ralph.store.runs import StoredRun, project_runs
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.paths import is_repository, run_folder
-from ralph.work.branch_review import Subject
+from ralph.work.branch_review import ReviewTarget
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git, short_name
 
 _MAIN_NAMES = ("main", "master", "trunk")
 
 
-def subject_of(request: Request, git: Git, store: TreeStore) -> Subject:
+def subject_of(request: Request, git: Git, store: TreeStore) -> ReviewTarget:
     """Refuses, before any agent is paid, if there is nothing to review or the backlog cannot be read."""
     if not (is_repository(git.root) and (head := git.resolve("HEAD"))):
         raise Refusal(f"There is nothing to review: {git.root} is not a git repository with a commit.")
@@ -46,7 +46,7 @@ def subject_of(request: Request, git: Git, store: TreeStore) -> Subject:
         os.path.relpath(user_backlog.path, request.project),
     )
     command = _next_command(request, name, named, user_backlog.path, is_current=not other)
-    return Subject(name, base, tip, backlog, shown, lambda: _not_done(user_backlog, git, other, store), command)
+    return ReviewTarget(name, base, tip, backlog, shown, lambda: _not_done(user_backlog, git, other, store), command)
 
 
 def _unmerged_worktree_branch(git: Git, runs: Sequence[StoredRun]) -> str | None:

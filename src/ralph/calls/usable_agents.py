@@ -5,7 +5,7 @@ from ralph.agents.troubles import is_filtered
 from ralph.agents.versions import ask_version, too_old
 from ralph.calls.control import Control
 from ralph.calls.cooldowns import Cooldowns
-from ralph.calls.selector import Choice
+from ralph.calls.selector import AgentAndModel
 from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.text import keep_start, single_spaced
@@ -13,17 +13,17 @@ from ralph.util.text import keep_start, single_spaced
 _CALLS_FOR_A_BAD_SET_UP = 2  # One that dies for no known reason may work the next time.
 
 
-class Availability:
+class UsableAgents:
     """Knows which agents can still be used. All workers share it, so that one's failure spares the others a call."""
 
     def __init__(self, cooldowns: Cooldowns, control: Control, retry_delay: float) -> None:
         self._cooldowns = cooldowns
         self._control = control
         self._retry_delay = retry_delay
-        self._given_up: dict[Choice, str] = {}  # With the reason.
-        self._flagged: set[Choice] = set()
+        self._given_up: dict[AgentAndModel, str] = {}  # With the reason.
+        self._flagged: set[AgentAndModel] = set()
 
-    def usable(self, wanted: list[Choice], log: Log) -> list[Choice]:
+    def usable(self, wanted: list[AgentAndModel], log: Log) -> list[AgentAndModel]:
         """The choices that have not been given up. Raises `Halt` if there is none."""
         reasons = {choice: self._given_up[choice] for choice in wanted if choice in self._given_up}
         if len(reasons) == len(wanted):
@@ -34,7 +34,7 @@ class Availability:
             log.needs_user(f"This run does without {name}. {reasons[choice]}")
         return [choice for choice in wanted if choice not in reasons]
 
-    def failed(self, choice: Choice, trouble: Trouble, times: int, log: Log) -> None:
+    def failed(self, choice: AgentAndModel, trouble: Trouble, times: int, log: Log) -> None:
         """Records a failure. `times` is how often this request has met that kind of trouble with that choice."""
         agent, said = choice.agent, single_spaced(keep_start(trouble.message, 2500))
         if trouble.kind in ("limit", "outage"):
@@ -53,7 +53,7 @@ class Availability:
             self._given_up[choice] = too_old(agent, ask_version(agent)) or problem
 
 
-def _what_to_check(choice: Choice, said: str, task_id: str | None) -> str:
+def _what_to_check(choice: AgentAndModel, said: str, task_id: str | None) -> str:
     if task_id and is_filtered(said):
         return f"Its provider may object to the text of {task_id}. Reword that task, or choose another model."
     flags = " `ralph resume` keeps the flags, so to change --model, start a new run." if choice.model else ""

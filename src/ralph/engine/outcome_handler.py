@@ -16,7 +16,7 @@ from ralph.work.source import Assignment, Park, PassWorkOn, StartOver, WorkSourc
 _MEND_THE_HOOK = "It names none of the task's files, so mend the hook."
 
 
-class RoundEndings:
+class OutcomeHandler:
     """The scheduler calls it for one round at a time."""
 
     def __init__(self, run: RunContext, source: WorkSource) -> None:
@@ -54,7 +54,7 @@ class RoundEndings:
         """Keeps the run from completing if a later change has broken a finished task's own check."""
         tasks, log = self._source.tasks, self._run.log
         finished = [] if any(task.mark == "open" for task in tasks) else [task for task in tasks if task.mark == "done"]
-        if commands := self._run.checks.to_run_again(finished):
+        if commands := self._run.checks.done_task_checks_to_rerun(finished):
             log.info("Running the finished tasks' own checks again.")
         broken: dict[str, None] = {}
         for result in (one for one in worker.check_between_tasks(commands, log)[1] if not one.passed):
