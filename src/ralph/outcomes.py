@@ -66,7 +66,7 @@ class Blocked(Struct, frozen=True, tag_field="outcome"):
 
 
 class Drafted(Struct, frozen=True, tag_field="outcome"):
-    """One pass of research or planning."""
+    """A read-only agent's answer, such as one pass of research or planning, a PRD or a review."""
 
     text: str
     finished: bool

@@ -57,22 +57,22 @@ def strict_object(**properties: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-_STRING = {"type": "string"}
-_STRINGS = {"type": "array", "items": _STRING}
+STRING = {"type": "string"}
+STRINGS = {"type": "array", "items": STRING}
 _FIELDS: dict[str, dict[str, Any]] = {
     "status": {"type": "string", "enum": ["continue", "complete", "blocked"]},
-    "summary": _STRING,
-    "evidence": _STRINGS,
-    "nextSteps": _STRINGS,
-    "blocker": _STRING,
+    "summary": STRING,
+    "evidence": STRINGS,
+    "nextSteps": STRINGS,
+    "blocker": STRING,
 }
 _OPTIONAL_FIELDS: dict[str, dict[str, Any]] = {
-    "concerns": _STRINGS,
-    "testChanges": {"type": "array", "items": strict_object(path=_STRING, reason=_STRING)},
+    "concerns": STRINGS,
+    "testChanges": {"type": "array", "items": strict_object(path=STRING, reason=STRING)},
 }
 _BACKLOG_FIELDS: dict[str, dict[str, Any]] = {
-    "learnings": _STRINGS,
-    "subtasks": {"type": "array", "items": strict_object(title=_STRING, description=_STRING)},
+    "learnings": STRINGS,
+    "subtasks": {"type": "array", "items": strict_object(title=STRING, description=STRING)},
 }
 
 

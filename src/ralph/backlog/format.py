@@ -4,25 +4,21 @@ A format's edits are pure functions from file contents to file contents. Writing
 is done once, for every format, in `files.py` and `guard.py`.
 """
 
-import copy
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from ralph.backlog.base import Listing, NewTask
+from ralph.backlog.location import BacklogLocation, Files
 from ralph.backlog.order import check_dependencies
 from ralph.errors import Refusal
 from ralph.task import Task
-from ralph.util.files import read_limited
-from ralph.util.text import single_spaced, slug
+from ralph.util.text import single_spaced
 
 __all__ = ["BacklogFormat", "Files", "Listing", "NewTask", "Task", "task_key"]  # What plugins may use.
 
 MAX_TASKS = 50_000
-
-Files = dict[Path, bytes]
 
 
 def task_key(*identity: str) -> str:
@@ -35,58 +31,8 @@ def paragraph(text: str) -> str:
     return f"\\{line}" if line and not line[0].isalpha() else line
 
 
-class BacklogFormat(ABC):
-    places: ClassVar[tuple[str, ...]] = ()  # Glob patterns for where a project usually has such backlogs.
-    companion_patterns: ClassVar[tuple[str, ...]] = ()  # For what to read with it, from the folder that it lies in.
+class BacklogFormat(BacklogLocation, ABC):
     default_rounds: ClassVar[int] = 10
-    keeps_progress: ClassVar[bool] = False  # A progress.txt lies beside it.
-    is_folder: ClassVar[bool] = False  # It is a folder, with a file for each task.
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.unwritten: Files = {}  # What `load` gives besides the files on disk: the ticket that `ralph do` will make.
-
-    @classmethod
-    def reads(cls, path: Path) -> bool:
-        """Whether the file or folder is in this format. It may not exist."""
-        return any(path.match(pattern) for pattern in cls.places)
-
-    @classmethod
-    def current(cls, project: Path, found: Sequence[Path]) -> Path | None:
-        """Which of the project's backlogs in this format their own tool is working on, if it says."""
-        return None
-
-    @property
-    def name(self) -> str:
-        """What its branch is called by default."""
-        return self.path.stem
-
-    def at(self, path: Path) -> Self:
-        """The same backlog in a checkout, where its files may not exist yet."""
-        other = copy.copy(self)
-        other.path, other.unwritten = path, {}
-        return other
-
-    def with_tags(self, tags: Sequence[str]) -> Self:
-        """The list that the tags name, for a format that keeps several in one file."""
-        return self
-
-    def companions(self, task: Task) -> list[Path]:
-        """The files that the task's author means its agent to read."""
-        found = (file for pattern in self.companion_patterns for file in sorted(self.path.parent.glob(pattern)))
-        return list(dict.fromkeys(file.resolve() for file in found if file.is_file()))
-
-    def load(self) -> Files:
-        """The backlog's files as they are on disk. A missing file is left out."""
-        return {self.path: read_limited(self.path)} if self.path.exists() else {}
-
-    def is_part(self, file: Path) -> bool:
-        """Whether `load` would read this file."""
-        return file == self.path
-
-    def artifacts(self, task: Task) -> Path:
-        """The folder for the task's research and plan."""
-        return self.path.parent / "artifacts" / f"{slug(task.title, 40)}-{task.key[:6]}"
 
     @abstractmethod
     def parse(self, files: Files) -> Listing:

@@ -9,7 +9,7 @@ from ralph.backlog.order import parents_of
 from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.workspace.git import Git, nul_split
-from ralph.workspace.line_merge import merged_text
+from ralph.workspace.line_merge import merged_preferring_ours
 
 TASK_TRAILER = "Ralph-Task"  # In a checkout's commits, for a backlog that git ignores.
 REOPENED_TRAILER = "Ralph-Reopened"
@@ -102,7 +102,7 @@ def _joined_file(git: Git, base: bytes | None, user_files: bytes | None, ours: b
         return ours
     if base is None or user_files is None or ours in (None, base):
         return user_files
-    return merged_text(git, base, user_files, ours or b"", prefer_ours=True) or user_files
+    return merged_preferring_ours(git, base, user_files, ours or b"") or user_files
 
 
 def moved(files: Files, old_root: Path, new_root: Path) -> Files:

@@ -29,7 +29,7 @@ class Control:
         self.stops_after_round = False
         self.waits_ended = 0
         self.on_new_limits: Callable[[dict[str, Any]], None] = lambda _: None
-        self._stopped = False
+        self.stopped = False
         self._winding_down: Halt | None = None
         self._task_orders: dict[str, Order] = {}  # The latest for each task's key, until it is carried out.
         self._inbox: Callable[[], Iterable[Order]] = tuple
@@ -38,17 +38,13 @@ class Control:
         self._lock = threading.Lock()
 
     @property
-    def stopped(self) -> bool:
-        return self._stopped
-
-    @property
     def blocks_new_rounds(self) -> bool:
         """Whether the user has asked that no further round start. They may still take that back."""
         return self.paused or self.stops_after_round
 
     def stop(self) -> None:
         """Ends the run at the next safe point. It may be called from a signal handler, or from any thread."""
-        self._stopped = True
+        self.stopped = True
 
     def wind_down(self, halt: Halt) -> None:
         """Ends the run gently: calls that are under way may finish, but no round starts and nothing is waited for."""
@@ -67,12 +63,12 @@ class Control:
         if time.monotonic() - self._polled > _POLL_SECONDS:
             self.take_orders()
         order = self._task_orders.get(log.task_key or "")
-        return self._stopped or bool(order and order.verb == "skip")
+        return self.stopped or bool(order and order.verb == "skip")
 
     def raise_if_stopped(self, log: Log) -> None:
         """Raises if the run, or the task that `log` is about, is to stop now."""
         if self.interrupts(log):
-            raise stopped_by_user() if self._stopped else TaskSkipped()
+            raise stopped_by_user() if self.stopped else TaskSkipped()
 
     def between_rounds(self) -> None:
         self.take_orders()

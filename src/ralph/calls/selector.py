@@ -97,7 +97,7 @@ class AgentSelector:
 
 
 class NoAgentSelector(AgentSelector):
-    """A cluster's coordinator has no agent: each worker brings its own."""
+    """For what calls no agent here, such as `ralph redo`, or a cluster's coordinator."""
 
     def __init__(self) -> None:
         pass

@@ -15,7 +15,8 @@ from ralph.cluster.link import NoResult, TemporalClient
 from ralph.cluster.messages import MOST_BYTES, Code, RemoteRequest, RemoteResult, Rules, pack, too_large
 from ralph.cluster.remote import Remote, remote_url
 from ralph.cluster.returned_work import receive_work
-from ralph.engine.context import AttemptContext, AttemptSpec, RunContext
+from ralph.engine.attempt_context import AttemptContext
+from ralph.engine.context import AttemptSpec, RunContext
 from ralph.engine.worker import CheckoutWorker, Worker
 from ralph.errors import GitError, Halt
 from ralph.events import CallEnded, CallStarted, CheckEnded, Event, UsageTotal

@@ -23,7 +23,7 @@ from ralph.cluster.remote import Remote
 from ralph.cluster.returned_work import push_commit, send_work
 from ralph.config import Settings
 from ralph.engine.attempt import attempt
-from ralph.engine.context import AttemptContext
+from ralph.engine.attempt_context import AttemptContext
 from ralph.errors import EXPECTED_ERRORS, GitError, Halt, Refusal, as_halt
 from ralph.log import Log
 from ralph.process.commands import CommandRunner

@@ -1,4 +1,4 @@
-"""Reading an agent's answer as a report, or as a pass of research or planning."""
+"""Reading an agent's answer as a report, or as the text that a read-only agent was asked for."""
 
 import json
 

@@ -5,7 +5,8 @@ import contextlib
 from ralph.calls.client import AgentRequest, RewritePrompt
 from ralph.calls.control import TaskSkipped
 from ralph.engine.answers import read_draft, read_report
-from ralph.engine.context import AttemptContext, AttemptSpec
+from ralph.engine.attempt_context import AttemptContext
+from ralph.engine.context import AttemptSpec
 from ralph.engine.guards import Guards
 from ralph.engine.verification import verify
 from ralph.errors import GitError, Halt

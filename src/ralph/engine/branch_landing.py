@@ -72,13 +72,13 @@ class BranchLanding:
             with self._main_tree.lock.during_commit(lambda: newest):
                 yield newest
 
-    def commit(self, worker: Worker, assignment: Assignment, work: Accepted, base: str, log: Log) -> LandingOutcome:
+    def commit(self, worker: Worker, assignment: Assignment, accepted: Accepted, base: str, log: Log) -> LandingOutcome:
         """Commits the worker's changes on `base`, which `locked_for_commit` gave. They must fit that as they are."""
         main, candidate = self._main_tree, worker.tree.candidate
         if self._branch:
             move_onto(main, base)
         if worker.tree is main:
-            return self._folder.land(worker, assignment, main.candidate, work, log)
+            return self._folder.land(worker, assignment, accepted, log)
         if self._branch and main.git.commit_hooks():  # They may need the project's tools.
             self._main_worker.context.prepare(log)
         main.pause_task()  # The user has had the tree since its last commit.
@@ -89,7 +89,7 @@ class BranchLanding:
         if not self._branch and (in_the_way := uncommitted_in_the_way(main, candidate.changes)):
             main.end_task()
             blocker = f"It is verified, but would overwrite what you have not committed: {listed(in_the_way)}."
-            return Blocked(Report("blocked", work.report.summary, blocker=f"{blocker} Commit that, or move it."))
+            return Blocked(Report("blocked", accepted.report.summary, blocker=f"{blocker} Commit that, or move it."))
 
         def check_in_checkout(checks: Sequence[Check], log: Log) -> list[CheckEnded]:
             """Checks what a hook rewrote without the user's uncommitted files, like all the rest."""
@@ -101,7 +101,7 @@ class BranchLanding:
         with handed_over(worker.tree, main):
             for remark in main.files.filtered_versions(candidate.changes):
                 log.needs_user(remark)
-            return self._folder.commit(assignment, work, check_in_checkout, log)
+            return self._folder.commit(assignment, accepted, check_in_checkout, log)
 
     def _wait_while_checked_out(self, log: Log) -> None:
         control, branch = self._run.calls.control, self._branch

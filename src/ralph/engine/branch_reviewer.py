@@ -79,8 +79,7 @@ def _why_result_proves_nothing(result: CheckEnded, set_up_failure: str) -> str:
         return f"{command} passes on the branch."
     if result.exit_code is None:
         return f"{command} ran past checkTimeoutMs."
-    if sign := _DID_NOT_START.search(
-        result.output.removesuffix(set_up_failure)
-    ):  # That is added to a failure's output.
+    own_output = result.output.removesuffix(set_up_failure)
+    if sign := _DID_NOT_START.search(own_output):
         return f"{command} could not run: {one_line(sign[0])}"
     return f"{command} could not run, and exited with {result.exit_code}." if result.exit_code in (126, 127) else ""

@@ -1,37 +1,21 @@
-"""What all the workers of a run share, what each has for its own attempts, and what one attempt is told."""
+"""What all the workers of a run share, and what one attempt is told."""
 
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
-from ralph.backlog.guard import EditGuard
 from ralph.calls.client import AgentClient
 from ralph.config import Config
 from ralph.engine.notes import RoundNotes
-from ralph.engine.set_up import SetUp
-from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.options import Options
-from ralph.process.commands import CommandRunner
-from ralph.process.lock import TREE_VARIABLE
-from ralph.process.slots import Slots
 from ralph.prompts import Prompts
 from ralph.store.memory import Memory
 from ralph.store.tree_store import TreeStore
 from ralph.store.user_instructions import UserInstructions
 from ralph.verify.check_set import Check, CheckSet
-from ralph.verify.checks import CheckRunner, PassedChecks
-from ralph.verify.clean_checks import CleanChecks
-from ralph.verify.detect import detect_checks
-from ralph.verify.detect_optional import detect_optional_checks
 from ralph.verify.history import BeforeTask, VerificationHistory
-from ralph.verify.ralphs_files import fault_of_ralphs_files
 from ralph.work.source import Assignment
-from ralph.workspace.environment import activated, checkout_variables
-from ralph.workspace.task_tree import TaskTree
 
 
 @dataclass(frozen=True)
@@ -62,84 +46,3 @@ class AttemptSpec(Struct, frozen=True):
     before_task: BeforeTask = BeforeTask()
     prove: bool = False
     has_conflict: bool = False  # Ralph may have written conflict markers into the work.
-
-
-class SharedChecks(NamedTuple):
-    """What the workers of a parallel run share, so that they run no check twice and not too many at once."""
-
-    passed: PassedChecks  # A lone worker remembers none, since a second run is what shows a flaky check.
-    slots: Slots
-
-
-class AttemptContext:
-    """The tree in which a worker's attempts happen, and the means that they have there."""
-
-    def __init__(
-        self,
-        tree: TaskTree,
-        calls: AgentClient,
-        prompts: Prompts,
-        guard_edits: EditGuard,
-        number: int,
-        shared: SharedChecks | None = None,
-    ) -> None:
-        """`number` is the worker's. It is 0 in the user's folder."""
-        passed, self.check_slots = shared or (None, Slots(1))
-        self.tree, self.calls, self.prompts, self.guard_edits = tree, calls, prompts, guard_edits
-        config, users_root = calls.settings.config, tree.git.user_git.root
-        self.env: dict[str, str | None] = {
-            "RALPH_RUN_ID": tree.git.run_id,
-            "RALPH_WORKER": str(number),
-            TREE_VARIABLE: str(users_root),
-        }
-        if number:  # TICKETS_DIR points at the user's folder. Agents must not get the Temporal key.
-            self.env |= {"TICKETS_DIR": None, "TEMPORAL_API_KEY": None}
-        if tree.git.is_ralphs_checkout:
-            self.env |= checkout_variables(tree.root, users_root, tree.users_project)
-        seconds = config.check_timeout_ms / 1000
-        self.commands = CommandRunner(calls.runner, seconds, self.env, calls.sandbox, calls.control.raise_if_stopped)
-        self.check_runner = CheckRunner(tree, self._runner_for, passed, self.check_slots)
-        self.clean_checks = CleanChecks(tree, self._runner_for, self.check_slots)
-        self._is_detected: dict[str, bool] = {}
-        self.set_up = SetUp(tree, self.check_runner, config.setup, calls.sandbox) if number else None
-
-    def prepare(self, log: Log) -> None:
-        """Installs what a checkout needs, if that has changed. The user's own folder is theirs to prepare."""
-        if self.set_up:
-            self.set_up.run_if_needed(log)
-            self.env |= (
-                activated(self.tree.project / ".venv", self.env.get("PATH")) if self.tree.git.is_ralphs_checkout else {}
-            )
-
-    def check(self, checks: Sequence[Check], log: Log, *, list_tests: bool = False) -> list[CheckEnded]:
-        self.prepare(log)
-        results = [
-            self._advisory_if_ralphs_fault(result, log)
-            for result in self.check_runner.run(checks, log, list_tests=list_tests)
-        ]
-        if not (failure := self.set_up and self.set_up.failure):
-            return results
-        return [r if r.passed else structs.replace(r, output=f"{r.output}\nBefore that, {failure}") for r in results]
-
-    def fault_of_ralphs_files(self, result: CheckEnded, log: Log) -> str:
-        can_tell = self.tree.task_key and self.tree.in_git and not result.passed
-        return fault_of_ralphs_files(result, self.tree, self.clean_checks, log) if can_tell else ""
-
-    def _advisory_if_ralphs_fault(self, result: CheckEnded, log: Log) -> CheckEnded:
-        """A check that fails only on Ralph's own files leaves the work unverified, and does not fail it."""
-        if not (result.gates and (fault := self.fault_of_ralphs_files(result, log))):
-            return result
-        log.needs_user(fault)
-        return structs.replace(result, gates=False)
-
-    def _runner_for(self, command: str) -> CommandRunner:
-        """The runner for a check. One that Ralph would detect gets CI=1, or it may watch for changes and never end.
-
-        That holds for the same command in the config too, since `ralph init` writes it there.
-        """
-        if "CI" in os.environ or self.calls.settings.options.checks is not None:
-            return self.commands
-        if command not in self._is_detected:
-            project = self.tree.project
-            self._is_detected[command] = command in (*detect_checks(project), *detect_optional_checks(project))
-        return replace(self.commands, env=self.env | {"CI": "1"}) if self._is_detected[command] else self.commands

@@ -5,7 +5,8 @@ import functools
 from collections.abc import Iterator
 
 from ralph.calls.client import CallEnvironment
-from ralph.engine.context import AttemptContext, AttemptSpec
+from ralph.engine.attempt_context import AttemptContext
+from ralph.engine.context import AttemptSpec
 from ralph.log import Log
 from ralph.process.sandbox import SandboxMounts
 from ralph.verify.settings_guard import back_up_settings, restore_settings

@@ -8,7 +8,6 @@ from typing import Protocol
 from ralph.backlog.artifacts import TaskResult
 from ralph.backlog.base import Backlog
 from ralph.backlog.on_branch import TASK_TRAILER
-from ralph.changes import Candidate
 from ralph.engine.commit_messages import CommitMessages
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
@@ -46,10 +45,8 @@ class Landing(Protocol):
     def around_attempt(self, worker: Worker, task: Task, log: Log) -> AbstractContextManager[None]:
         """Is entered for an attempt and its landing. It may keep other work from landing meanwhile."""
 
-    def land(
-        self, worker: Worker, assignment: Assignment, candidate: Candidate, work: Accepted, log: Log
-    ) -> LandingOutcome:
-        """Commits the candidate to the branch. Unless the outcome is `Landed`, the worker still has the task."""
+    def land(self, worker: Worker, assignment: Assignment, accepted: Accepted, log: Log) -> LandingOutcome:
+        """Commits the worker's candidate. Unless the outcome is `Landed`, the worker still has the task."""
 
 
 class FolderLanding:
@@ -73,59 +70,57 @@ class FolderLanding:
     def around_attempt(self, worker: Worker, task: Task, log: Log) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def land(
-        self, worker: Worker, assignment: Assignment, candidate: Candidate, work: Accepted, log: Log
-    ) -> LandingOutcome:
+    def land(self, worker: Worker, assignment: Assignment, accepted: Accepted, log: Log) -> LandingOutcome:
+        candidate = self._tree.candidate
         if not self._tree.makes_commits or not (candidate.changes or self._backlog):
             self._tree.record_completion(None)
-            return self._landed(Landed(work, None, tuple(candidate.changes)), assignment.task, candidate.base)
-        return self.commit(assignment, work, worker.check, log)
+            return self._landed(Landed(accepted, None, tuple(candidate.changes)), assignment.task, candidate.base)
+        return self.commit(assignment, accepted, worker.check, log)
 
-    def commit(self, assignment: Assignment, work: Accepted, run_checks: RunChecks, log: Log) -> LandingOutcome:
+    def commit(self, assignment: Assignment, accepted: Accepted, run_checks: RunChecks, log: Log) -> LandingOutcome:
         """Commits the tree's candidate. Hooks may refuse it, or rewrite files, which are then checked again."""
         tree, task = self._tree, assignment.task
         if self._backlog and not self._backlog.list().still_asks_for(task):
             tree.record_completion(None)
             step = "The task was edited while this work was done. Check the work against the task as it is now."
-            return Continued(Report("continue", work.report.summary, next_steps=(step,)))
+            return Continued(Report("continue", accepted.report.summary, next_steps=(step,)))
         tries_left, accepted_message = 3, None
         while True:
             base, files = tree.candidate.base, tuple(tree.candidate.changes)
             if accepted_message:
-                result = self._commit_once(assignment, work, accepted_message, log, hooks=False)
+                result = self._commit_once(assignment, accepted, accepted_message, log, hooks=False)
             else:
-                result = self._try_each_message(assignment, work, log)
+                result = self._try_each_message(assignment, accepted, log)
             if isinstance(result, str):
                 self._run.store.set(SAVED_TASK.of(task.key), None)
-                return self._landed(Landed(work, result, files), task, base)
+                return self._landed(Landed(accepted, result, files), task, base)
             if result.branch_taken:
                 raise BranchTaken
             if not (result.rewritten and (tries_left := tries_left - 1)):
                 break
             log.info("A git hook changed files, so the checks run again.")
             accepted_message = result.accepted_message
-            if isinstance(work, Verified):
-                if isinstance(
-                    judged := apply_check_results(work, run_checks(self._run.checks.for_task(task), log), tree), Failed
-                ):
+            if isinstance(accepted, Verified):
+                judged = apply_check_results(accepted, run_checks(self._run.checks.for_task(task), log), tree)
+                if isinstance(judged, Failed):
                     return judged
-                work = judged
+                accepted = judged
         tree.record_completion(None)
         details = f"A git hook rejected the commit.\n{keep_end(result.output.strip(), MAX_DETAILS_CHARS)}"
         not_caused_by_work = not any(Path(path).name in result.output for path in files)
         return Failed(
-            "checks", details, work.report, reported=True, red=(GIT_HOOK,), not_caused_by_work=not_caused_by_work
+            "checks", details, accepted.report, reported=True, red=(GIT_HOOK,), not_caused_by_work=not_caused_by_work
         )
 
-    def _try_each_message(self, assignment: Assignment, work: Accepted, log: Log) -> str | NotCommitted:
+    def _try_each_message(self, assignment: Assignment, accepted: Accepted, log: Log) -> str | NotCommitted:
         """Commits with the first message that the hooks accept. If they accept none, it stops the run."""
         steps = assignment.task.members if self._branch and self._backlog else ()
         trailer = "\n".join(f"{TASK_TRAILER}: {step.key}" for step in steps)
         complaint = ""
-        for message in self._messages.to_try(assignment.task, work, trailer, log):
+        for message in self._messages.to_try(assignment.task, accepted, trailer, log):
             if complaint:
                 log.info("A git hook refused the commit message, so Ralph tries a strictly conventional one.")
-            result = self._commit_once(assignment, work, message, log, hooks=True)
+            result = self._commit_once(assignment, accepted, message, log, hooks=True)
             if isinstance(result, str) or result.rewritten or not result.message_refused:
                 if complaint and self._run.config.commit_message:
                     log.warn(complaint)
@@ -143,14 +138,14 @@ class FolderLanding:
         return self._run.verification_history.record_landed(landed, task, self._tree, base)
 
     def _commit_once(
-        self, assignment: Assignment, work: Accepted, message: str, log: Log, *, hooks: bool
+        self, assignment: Assignment, accepted: Accepted, message: str, log: Log, *, hooks: bool
     ) -> str | NotCommitted:
         """Marks a finished task done, and commits. Hooks that have already accepted the commit need not run again."""
         committer = Committer(self._tree, self._commands, message, log, hooks=hooks, branch=self._branch)
-        if not (self._backlog and isinstance(work, Verified)):
+        if not (self._backlog and isinstance(accepted, Verified)):
             return committer.commit([])
         spent = assignment.earlier_usage + self._run.calls.budget.round_usage(log.task)
-        summary = TaskResult(work, list(self._tree.candidate.changes), assignment.earlier_rounds + 1, spent)
+        summary = TaskResult(accepted, list(self._tree.candidate.changes), assignment.earlier_rounds + 1, spent)
         with self._backlog.closing(assignment.task, summary, log) as backlog_files:
             if isinstance(result := committer.commit(backlog_files), str):
                 self._backlog.committed()

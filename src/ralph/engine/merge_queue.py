@@ -54,10 +54,8 @@ class MergeQueue:
         finally:
             self._leave(worker, landed=False)
 
-    def land(
-        self, worker: Worker, assignment: Assignment, candidate: Candidate, work: Accepted, log: Log
-    ) -> LandingOutcome:
-        queued, place = QueuedWork(worker, assignment.task, work, self._run.checks, log), self._place_of(worker)
+    def land(self, worker: Worker, assignment: Assignment, accepted: Accepted, log: Log) -> LandingOutcome:
+        queued, place = QueuedWork(worker, assignment.task, accepted, self._run.checks, log), self._place_of(worker)
         while True:
             if base := self._wait_for_base_or_turn(place, log):
                 merged = queued.merge_with(base, has_landed=base == self._order.start)
@@ -88,9 +86,11 @@ class MergeQueue:
                 return None
             queued.drop_backup()
             try:
-                work = queued.outcome
+                accepted = queued.outcome
                 outcome = (
-                    work if isinstance(work, Failed) else self._landing.commit(worker, assignment, work, newest, log)
+                    accepted
+                    if isinstance(accepted, Failed)
+                    else self._landing.commit(worker, assignment, accepted, newest, log)
                 )
             except BranchTaken:
                 return None

@@ -1,6 +1,6 @@
 """The worker of `ralph prd` and `ralph review`, whose agent only reads and runs things in a copy of the project."""
 
-from ralph.engine.context import AttemptContext
+from ralph.engine.attempt_context import AttemptContext
 from ralph.engine.worker import CheckoutWorker, Worker
 from ralph.errors import Halt
 from ralph.log import Log

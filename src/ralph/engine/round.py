@@ -150,7 +150,7 @@ def _land(
         case Verified() | Continued():
             run.store.set(CONFLICT.of(assignment.task.key), None)
             round_.slots.release(UNNOTICED_SECONDS)
-            return landing.land(worker, assignment, candidate, outcome, log)
+            return landing.land(worker, assignment, outcome, log)
     return outcome
 
 

@@ -135,8 +135,8 @@ class Scheduler:
     def _obey_task_orders(self) -> None:
         for order in self._control.take_task_orders({other.task.key for other in self._assigned.values()}):
             if order.verb == "skip":
-                self._source.skip(order.key or order.task, self._run.log)
-            elif self._source.unpark(order.key, self._run.log):
+                self._source.steering.skip(order.key or order.task, self._run.log)
+            elif self._source.steering.unpark(order.key, self._run.log):
                 self._outcomes.retries.pop(order.key, None)
 
     def _wait_while_paused(self, worker: Worker) -> None:
@@ -156,14 +156,14 @@ class Scheduler:
                 self._is_paused = True
                 log(Paused())
             if self._is_paused and time.monotonic() > self._next_look:
-                if not self._source.reload_while_paused(log):
+                if not self._source.steering.reload_while_paused(log):
                     self._obey_task_orders()
                 self._next_look = time.monotonic() + _LOOK_SECONDS
             self._lock.wait(_WAIT_SECONDS)
 
     def _end_pause(self) -> None:
         """Goes on, unless the user's edits have left the work unreadable. They are at hand to mend that."""
-        problem = self._source.reload_while_paused(self._run.log)
+        problem = self._source.steering.reload_while_paused(self._run.log)
         self._is_paused = self._control.paused = bool(problem)
         self._run.log(Paused(problem) if problem else Resumed())
 

@@ -4,7 +4,8 @@ import hashlib
 
 from ralph.calls.client import AgentRequest
 from ralph.changes import combined
-from ralph.engine.context import AttemptContext, AttemptSpec
+from ralph.engine.attempt_context import AttemptContext
+from ralph.engine.context import AttemptSpec
 from ralph.engine.guards import Guards
 from ralph.events import Reviewed
 from ralph.log import Log

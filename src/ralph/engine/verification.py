@@ -3,7 +3,8 @@
 from msgspec import structs
 
 from ralph.changes import combined
-from ralph.engine.context import AttemptContext, AttemptSpec
+from ralph.engine.attempt_context import AttemptContext
+from ralph.engine.context import AttemptSpec
 from ralph.engine.task_review import review
 from ralph.log import Log
 from ralph.outcomes import Failed, Verified

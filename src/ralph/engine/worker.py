@@ -5,7 +5,8 @@ from contextlib import contextmanager, nullcontext
 
 from ralph.calls.client import RewritePrompt
 from ralph.engine.attempt import attempt
-from ralph.engine.context import AttemptContext, AttemptSpec
+from ralph.engine.attempt_context import AttemptContext
+from ralph.engine.context import AttemptSpec
 from ralph.engine.folder_watch import watch_users_folder
 from ralph.events import CheckEnded
 from ralph.log import Log

@@ -142,8 +142,8 @@ def prepare_run(
         (selection := Selection.of(options)).require_matches(backlog.list())
         remarks, max_rounds = about_other_plans(request, file_format), run.calls.policy.max_rounds
         scope = Scope(max_rounds, selection, options.batch, ticket.ticket_id if ticket else None, remarks)
-        companions = PlanDocuments(file_format, project, _is_in_agents_tree(options, git.user_git, branch))
-        source = _backlog_tasks(request, run, backlog, git, ralph_sh_prompts, scope, companions)
+        documents = PlanDocuments(file_format, project, _is_in_agents_tree(options, git.user_git, branch))
+        source = _backlog_tasks(request, run, backlog, git, ralph_sh_prompts, scope, documents)
         prepared = PreparedRun(run, source, branch, backlog, ticket.create if ticket else None)
     _require_git(request, prepared.run, git)
     return prepared
@@ -225,7 +225,7 @@ def _backlog_tasks(
     git: Git,
     ralph_sh_prompts: dict[str, str],
     scope: Scope,
-    companions: PlanDocuments,
+    documents: PlanDocuments,
 ) -> BacklogTasks:
     options, selector = run.options, run.calls.selector
     project = project_in(git, request)
@@ -237,9 +237,9 @@ def _backlog_tasks(
     progress_file = None if options.is_parallel else backlog.progress_file  # A parallel worker's copy is not kept.
     progress_name = os.path.relpath(progress_file, project) if progress_file else None
     backlog_name = backlog.format.name if request.issue_task else os.path.relpath(backlog.path, project)
-    prompts = PromptBuilder(backlog, run.memory, backlog_name, progress_name, companions, ralph_sh_prompt_for)
+    prompts = PromptBuilder(backlog, run.memory, backlog_name, progress_name, ralph_sh_prompt_for)
     phases = Phases(backlog, options.mode, approve=options.approve)
-    source = BacklogTasks(backlog, phases, prompts, run.store, scope)
+    source = BacklogTasks(backlog, phases, prompts, documents, run.store, scope)
     for task in source.tasks:
         if task.agent and task.mark == "open" and request.calls_agents_here:
             selector.choose(task, "implement")  # Refuses an agent that is unknown or missing.

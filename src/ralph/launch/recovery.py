@@ -10,7 +10,7 @@ from ralph.backlog.guard import stored_backup
 from ralph.backlog.order import parents_of
 from ralph.backlog.registry import open_format
 from ralph.log import Log
-from ralph.process.lock import TreeLock
+from ralph.process.lock import TreeLock, lock_work_tree
 from ralph.process.reap import end_tagged
 from ralph.process.runner import Runner
 from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG, CONFLICT, LAST_BRANCH, SAVED_TASK
@@ -29,13 +29,22 @@ from ralph.workspace.checkouts import (
 )
 from ralph.workspace.git import Git
 from ralph.workspace.recovery import recover_task
-from ralph.workspace.saved_work import set_aside
+from ralph.workspace.saved_work import pass_conflict_on, set_aside
 from ralph.workspace.side_effects import written_by_git
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG
 
 
-def recover(git: Git, store: TreeStore, lock: TreeLock, log: Log) -> None:
+def lock_and_recover(git: Git, store: TreeStore, runner: Runner, log: Log, stack: contextlib.ExitStack) -> None:
+    """Locks the work tree until `stack` closes, and puts in order what a crash has left there."""
+    lock = stack.enter_context(lock_work_tree(git.root, git.run_id))
+    stack.enter_context(contextlib.closing(runner)).leases.append(lock.lease)
+    _recover(git, store, lock, log)
+    stack.callback(remove_clean_checkout, git.root)
+    runner.start_keepers(1)  # Only now, since a keeper overwrites the time that recovery goes by.
+
+
+def _recover(git: Git, store: TreeStore, lock: TreeLock, log: Log) -> None:
     with contextlib.closing(Runner(git.run_id)) as runner:
         if lock.previous_run and not has_ended(store.database, lock.previous_run):
             end_tagged(f"{lock.previous_run}/")  # In case its keepers were killed with it.
@@ -67,6 +76,7 @@ def _pass_work_to_children(tasks: Sequence[Task], store: TreeStore) -> None:
             steps = (task for task in tasks if task.mark == "open" and not task.is_epic)
             child = next((task for task in steps if epic in parents_of(task, by_id)), None)
             if child and not store.get(SAVED_TASK.of(child.key)):
+                pass_conflict_on(store, epic.key, child.key)
                 store.set(SAVED_TASK.of(child.key), saved)
                 store.set(SAVED_TASK.of(epic.key), None)
 

@@ -16,9 +16,9 @@ from ralph.engine.worker import Worker
 from ralph.errors import EXPECTED_ERRORS, Refusal, as_halt
 from ralph.events import RunStarted, TaskRejected
 from ralph.launch.locate import locate
-from ralph.launch.locking import lock_and_recover
 from ralph.launch.opening import open_tree, task_tree
 from ralph.launch.prepare import PreparedRun, prepare_run
+from ralph.launch.recovery import lock_and_recover
 from ralph.launch.steering import checked_text
 from ralph.launch.task_history import (
     FoundTask,

@@ -16,9 +16,9 @@ from ralph.errors import EXPECTED_ERRORS, GitError, Halt, Refusal, as_halt
 from ralph.events import Result, RunEnded, RunStarted
 from ralph.launch.branch_progress import refuse_to_repeat_a_branch
 from ralph.launch.locate import locate
-from ralph.launch.locking import lock_and_recover
 from ralph.launch.opening import open_tree, require_last_branch
 from ralph.launch.prepare import PreparedRun, prepare_run
+from ralph.launch.recovery import lock_and_recover
 from ralph.launch.request import with_config_filled_in
 from ralph.launch.workers import open_workers
 from ralph.log import NO_LOG, Listener, Log

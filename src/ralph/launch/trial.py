@@ -13,8 +13,9 @@ from ralph.calls.control import Control
 from ralph.calls.policy import Policy
 from ralph.calls.selector import NoAgentSelector
 from ralph.config import PROJECT_CONFIG, load_settings
+from ralph.engine.attempt_context import AttemptContext
 from ralph.engine.baseline import establish_baseline, explain_red
-from ralph.engine.context import AttemptContext, RunContext
+from ralph.engine.context import RunContext
 from ralph.engine.notes import RoundNotes
 from ralph.engine.worker import Worker
 from ralph.errors import Refusal

@@ -7,9 +7,10 @@ from ralph.backlog.files import BacklogFiles
 from ralph.backlog.guard import no_guard
 from ralph.backlog.worker_copy import WorkerCopy
 from ralph.changes import after
+from ralph.engine.attempt_context import AttemptContext, SharedChecks
 from ralph.engine.branch_landing import BranchLanding
 from ralph.engine.branch_reviewer import BranchReviewer
-from ralph.engine.context import AttemptContext, RunContext, SharedChecks
+from ralph.engine.context import RunContext
 from ralph.engine.landing import FolderLanding, Landing
 from ralph.engine.merge_queue import MergeQueue
 from ralph.engine.read_only_worker import ReadOnlyWorker

@@ -123,7 +123,7 @@ def remove(path: Path) -> None:
 def _remove_folder(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():  # Some build tools make their output read-only.
-        for path in (path for path in folder.rglob("*") if path.is_dir() and not path.is_symlink()):
+        for path in (path for path in folder.rglob("*") if is_real_folder(path)):
             with contextlib.suppress(OSError):
                 path.chmod(stat.S_IRWXU)
         shutil.rmtree(folder, ignore_errors=True)
@@ -132,3 +132,8 @@ def _remove_folder(folder: Path) -> None:
 def is_behind_link(path: Path) -> bool:
     """Whether a folder above it is a symbolic link. Writing there could change a file outside the tree."""
     return path.parent.resolve() != path.parent
+
+
+def is_real_folder(path: Path) -> bool:
+    """Whether it is a folder, and not a link to one."""
+    return path.is_dir() and not path.is_symlink()

@@ -26,9 +26,7 @@ class CleanChecks:
         self._runner_for = runner_for
         self._slots = slots
         self.checkout = CleanCheckout(tree)
-        self._passes_outside: dict[
-            str, bool
-        ] = {}  # Whether each command can pass outside the tree, where that is known.
+        self._passes_outside: dict[str, bool] = {}  # For each command, where that is known.
         self.need_users_files: set[str] = set()
 
     def run(self, version: Version, commands: Iterable[str], log: Log) -> dict[str, CheckRun]:

@@ -40,12 +40,11 @@ class VerificationHistory:
 
     def for_attempt(self, tree: TaskTree, task: Task) -> BeforeTask:
         base, committed = tree.candidate.base, self._committed(task)
-        paths = [*self._files, *committed]
-        now = tree.snapshots.entries_in(base, paths) if paths else {}
+        now = _entries(tree, base, [*self._files, *committed])
         return BeforeTask(
             tests_passed=self._tests_passed.get(base, {}),
-            files={path: file for path, file in self._files.items() if now.get(path, ABSENT) == file.committed},
-            committed={path: change for path, change in committed.items() if now.get(path, ABSENT) == change.new},
+            files={path: file for path, file in self._files.items() if now[path] == file.committed},
+            committed={path: change for path, change in committed.items() if now[path] == change.new},
         )
 
     def note_tests_passed(self, commit: str, counts: dict[str, int]) -> None:

@@ -15,7 +15,8 @@ def prove(
 ) -> Proof | None:
     """None if the task has no new tests, or no check that can run them elsewhere."""
     tests = [file for file in changed.files.values() if file.role != "setting" and file.change.new]
-    commands = [command for command in work.green if not (is_linter(command) or clean.is_tree_only(command))]
+    may_test = (command for command in work.green if work.tests_passed.get(command) or not is_linter(command))
+    commands = [command for command in may_test if not clean.is_tree_only(command)]
     # Another check, such as a `grep` of the task's own, would fail without the code whatever the tests are like.
     with_tests = [command for command in commands if work.tests_passed.get(command) or "test" in command.split()[1:]]
     commands = with_tests or [command for command in commands if command in passed_before] or commands

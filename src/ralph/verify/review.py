@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from ralph.events import Reviewed
-from ralph.report import strict_object
+from ralph.report import STRING, strict_object
 from ralph.task import Task
 from ralph.util.text import keep_start, one_line
 
@@ -14,15 +14,14 @@ MAX_REMARKS = 5
 MAX_REMARK_CHARS = 500
 _MAX_FINDINGS = 20
 _MAX_FINDING_CHARS = 2000
-_STRING = {"type": "string"}
 
 VERDICT_SCHEMA = strict_object(
     criteria={
         "type": "array",
-        "items": strict_object(number={"type": "integer"}, met={"type": "boolean"}, finding=_STRING),
+        "items": strict_object(number={"type": "integer"}, met={"type": "boolean"}, finding=STRING),
     },
-    bugs={"type": "array", "items": strict_object(problem=_STRING, evidence=_STRING)},
-    remarks={"type": "array", "items": _STRING},
+    bugs={"type": "array", "items": strict_object(problem=STRING, evidence=STRING)},
+    remarks={"type": "array", "items": STRING},
 )
 
 

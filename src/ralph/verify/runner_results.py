@@ -3,6 +3,7 @@
 It knows pytest, unittest, Go, Cargo, Node's own runner, Jest, Vitest and Mocha.
 """
 
+import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -99,7 +100,7 @@ class RunnerResults:
 
     def _add_passed(self, name: str) -> None:
         if _FILE_NAME.fullmatch(name):  # Node counts a file without tests as one test. That is fair for a plain script.
-            if not (file := self._folder / name).is_file():
+            if not os.path.isfile(file := self._folder / name):  # noqa: PTH113 (`is_file` raises for a long name)
                 return
             with file.open("rb") as script:
                 if not _CHECKS_SOMETHING.search(script.read(1 << 20)):

@@ -2,16 +2,15 @@
 
 import msgspec
 
-from ralph.report import strict_object
+from ralph.report import STRING, strict_object
 from ralph.util.text import keep_start, one_line, printable
 from ralph.work.read_only_source import decode_answer
 
 MAX_FINDINGS = 20  # Ralph runs the commands of no more than these.
 MAX_COMMAND_CHARS = 2000
-_STRING = {"type": "string"}
 
 FINDINGS_SCHEMA = strict_object(
-    findings={"type": "array", "items": strict_object(title=_STRING, description=_STRING, command=_STRING)}
+    findings={"type": "array", "items": strict_object(title=STRING, description=STRING, command=STRING)}
 )
 
 

@@ -14,7 +14,7 @@ from ralph.backlog.format import read_listing, task_key
 from ralph.backlog.prd import Prd
 from ralph.errors import Refusal
 from ralph.log import Log
-from ralph.report import strict_object
+from ralph.report import STRING, STRINGS, strict_object
 from ralph.task import Task
 from ralph.util.files import content_of, write_atomically
 from ralph.util.json_text import new_document
@@ -25,23 +25,21 @@ from ralph.work.read_only_source import ReadOnlySource, decode_answer, flag_and_
 from ralph.work.source import Assignment, Conclusion, Prompt
 
 _MOST_NOT_REPRODUCED = 50
-_STRING = {"type": "string"}
-_STRINGS = {"type": "array", "items": _STRING}
 _STORY = strict_object(
-    id=_STRING,
-    title=_STRING,
-    description=_STRING,
-    acceptanceCriteria=_STRINGS,
-    checks=_STRINGS,
+    id=STRING,
+    title=STRING,
+    description=STRING,
+    acceptanceCriteria=STRINGS,
+    checks=STRINGS,
     priority={"type": "integer"},
-    dependsOn=_STRINGS,
+    dependsOn=STRINGS,
 )
 _SCHEMA = strict_object(
-    project=_STRING,
-    branchName=_STRING,
-    description=_STRING,
+    project=STRING,
+    branchName=STRING,
+    description=STRING,
     userStories={"type": "array", "items": _STORY},
-    notReproduced=_STRINGS,
+    notReproduced=STRINGS,
 )
 
 

@@ -8,7 +8,6 @@ from ralph.store.keys import TaskProgress
 from ralph.store.memory import Memory
 from ralph.task import Task
 from ralph.util.text import keep_start
-from ralph.work.plan_documents import PlanDocuments
 from ralph.work.source import Assignment, Prompt
 
 
@@ -18,7 +17,6 @@ class PromptBuilder:
     memory: Memory
     backlog_name: str
     progress_name: str | None  # The progress log, if the agent's edits to it are kept.
-    companions: PlanDocuments
     loop_prompt_for: Callable[[Task], str]  # The user's own instructions from a ralph.sh set-up, if there are any.
 
     def build(self, assignment: Assignment, progress: TaskProgress, purpose: str) -> Prompt:

@@ -98,10 +98,26 @@ class Conclusion(NamedTuple):
     stopped_early: bool = True  # False if the tasks that are left are all parked, or wait for one that is.
 
 
+class Steering:
+    """What the user can do to the work while a run is live. For work that has no tasks, that is nothing."""
+
+    def reload_while_paused(self, log: Log) -> str:
+        """Records what the user has changed during a pause, and writes nothing. Says why if that cannot be read."""
+        return ""
+
+    def skip(self, name: str, log: Log) -> None:
+        """Parks a task that nobody is working on, by its key or else its id."""
+
+    def unpark(self, key: str, log: Log) -> bool:
+        """Lets a parked task be worked on again. False if it is not parked."""
+        return False
+
+
 class WorkSource(ABC):
     """Gives out assignments, and records their outcomes. Only the scheduler calls it, one thread at a time."""
 
     label: str
+    steering = Steering()
 
     @property
     def title(self) -> str:
@@ -114,7 +130,7 @@ class WorkSource(ABC):
         return []
 
     def refresh(self, log: Log) -> None:
-        """Reads again what the user may have changed. It is called before each `next`."""
+        """Reads again what the user may have changed. It is called before each round is chosen."""
 
     @abstractmethod
     def next(self, *, current: str | None, busy: Collection[str]) -> Assignment | None:
@@ -134,17 +150,6 @@ class WorkSource(ABC):
     def tasks(self) -> Sequence[Task]:
         """The backlog's tasks that the run is about, whether open or done."""
         return ()
-
-    def reload_while_paused(self, log: Log) -> str:
-        """Records what the user has changed during a pause, and writes nothing. Says why if that cannot be read."""
-        return ""
-
-    def skip(self, name: str, log: Log) -> None:
-        """Parks a task that nobody is working on, by its key or else its id."""
-
-    def unpark(self, key: str, log: Log) -> bool:
-        """Lets a parked task be worked on again. False if it is not parked."""
-        return False
 
     @abstractmethod
     def conclude(self, totals: RunTotals) -> Conclusion: ...

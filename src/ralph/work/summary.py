@@ -11,6 +11,8 @@ from ralph.util.text import count, duration, listed
 from ralph.views.lines import line_for_item, section
 from ralph.work.source import Conclusion, Park, RunTotals
 
+_FAILURES = ("failed", "stalled")  # A question or a skip is no sign of a broken run.
+
 
 class RunSummary:
     def __init__(self, noun: str) -> None:
@@ -26,7 +28,7 @@ class RunSummary:
 
     def park(self, task: Task, park: Park) -> None:
         self.parked[task.key] = task, park
-        self.parked_in_a_row += park.why in ("failed", "stalled")  # A question is no sign of a broken run.
+        self.parked_in_a_row += park.why in _FAILURES
 
     def unpark(self, task: Task) -> bool:
         """False if it was not parked."""
@@ -34,12 +36,9 @@ class RunSummary:
             self.parked_in_a_row = 0
         return bool(was_parked)
 
-    def note_report(self, report: Report) -> None:
-        self.last_report = report
-
     @property
     def parked_status(self) -> Status:
-        return "failed" if any(park.why in ("failed", "stalled") for _, park in self.parked.values()) else "blocked"
+        return "failed" if any(park.why in _FAILURES for _, park in self.parked.values()) else "blocked"
 
     def counts(self, tasks: Sequence[Task]) -> TaskCounts:
         still_open = [task for task in tasks if task.mark == "open"]
@@ -72,7 +71,6 @@ class RunSummary:
 
     def _headline(self, tasks: Sequence[Task], unreadable: Sequence[str], totals: RunTotals) -> tuple[Status, str]:
         halt = totals.halt
-        ready_left = any(task.key not in self.parked for task in order.ready(tasks))
         # A stop that came as the last task landed changes nothing. One that cut checks short does.
         unchecked = totals.checks.done_task_checks_to_rerun(task for task in tasks if task.mark == "done")
         finished = bool(self.done) and not unchecked and all(task.mark != "open" for task in tasks)
@@ -81,7 +79,7 @@ class RunSummary:
             return "cancelled", "Ralph workflow was cancelled: you stopped the run. Its work is kept."
         if halt and halt.status != "limit":
             return halt.status, f"Ralph stopped: {halt.reason}"
-        if halt and ready_left:
+        if halt and self._any_can_start(tasks):
             return "limit", f"Ralph reached its {halt.reason} with work remaining."
         if any(task.mark == "open" for task in tasks) or unreadable:
             failed = self.parked_status == "failed"
@@ -89,6 +87,9 @@ class RunSummary:
         if failing := totals.checks.required_but_failing:
             return ("failed", f"No task is open, but a check fails: {listed([f'`{command}`' for command in failing])}.")
         return "complete", f"{COMPLETE_PROMISE}\nRalph completed all tasks!"
+
+    def _any_can_start(self, tasks: Sequence[Task]) -> bool:
+        return any(task.key not in self.parked for task in order.ready(tasks))
 
     def _all_verified_alone(self) -> bool:
         """Whether each finished task passed checks of its own, for a project that has none."""
@@ -109,7 +110,7 @@ class RunSummary:
             yield f"Left out: `{command}` is optional, and did not pass before the work began."
 
     def _waiting_lines(self, tasks: Sequence[Task]) -> list[str]:
-        if any(task.key not in self.parked for task in order.ready(tasks)):
+        if self._any_can_start(tasks):
             return []  # They are only waiting their turn.
         return [f"{task_id} waits for {listed(needs)}" for task_id, needs in order.waits_for(tasks).items() if needs]
 

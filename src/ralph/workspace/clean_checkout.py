@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ralph.changes import Entries, after
 from ralph.process.sandbox import SandboxMounts
-from ralph.util.files import is_behind_link, remove
+from ralph.util.files import is_behind_link, is_real_folder, remove
 from ralph.workspace.caches import CACHES
 from ralph.workspace.checkouts import clean_checkout_path, create_checkout
 from ralph.workspace.environment import checkout_variables
@@ -97,7 +97,7 @@ class CleanCheckout:
                 continue  # Ralph must not write through a link.
             with contextlib.suppress(OSError):  # Such as a socket. The checks will show whether it matters.
                 target.parent.mkdir(parents=True, exist_ok=True)
-                if source.is_dir() and not source.is_symlink():
+                if is_real_folder(source):
                     target.mkdir(exist_ok=True)
                     continue
                 remove(target)

@@ -113,9 +113,9 @@ class ExactFiles:
     def _conversions(self, paths: Iterable[str]) -> dict[str, str]:
         """How git converts each file that it does convert: by a "filter", "when added" only, or "both ways"."""
         git = self._git
-        autocrlf = git.settings.get("core.autocrlf", "false").lower()
-        writes_crlf = autocrlf not in ("false", "input") or git.settings.get("core.eol", "").lower() == "crlf"
-        found = dict.fromkeys(paths, "both ways" if writes_crlf else "when added") if autocrlf != "false" else {}
+        writes_crlf = git.is_set("core.autocrlf") or git.settings.get("core.eol", "").lower() == "crlf"
+        converts_all = git.is_set("core.autocrlf") or git.settings.get("core.autocrlf", "").lower() == "input"
+        found = dict.fromkeys(paths, "both ways" if writes_crlf else "when added") if converts_all else {}
         parts = nul_split(git("check-attr", "-z", "--stdin", "--all", stdin=nul_join(paths)))
         attributes: dict[str, dict[str, str]] = {}
         for path, name, value in zip(parts[::3], parts[1::3], parts[2::3], strict=True):

@@ -97,14 +97,14 @@ class Git:
 
             yield output
 
-    def first_bytes(self, limit: int, *arguments: str, env: dict[str, str] | None = None) -> bytes:
+    def first_bytes(self, limit: int, *arguments: str) -> bytes:
         """The start of what may be a vast output."""
-        with self._started(arguments, env, "", stderr=subprocess.DEVNULL) as process:
+        with self._started(arguments, None, "", stderr=subprocess.DEVNULL) as process:
             assert process.stdout
             return process.stdout.read(limit)
 
-    def succeeds(self, *arguments: str, stdin: str = "", env: dict[str, str] | None = None) -> bool:
-        return self.run(*arguments, stdin=stdin, env=env)[0] == 0
+    def succeeds(self, *arguments: str) -> bool:
+        return self.run(*arguments)[0] == 0
 
     def resolve(self, name: str) -> str | None:
         return self("rev-parse", "--verify", "--quiet", "--end-of-options", name, ok=(0, 1)) or None

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from ralph.store.keys import IGNORED_CHECK_OUTPUT, WRITTEN_BY_AGENTS, IgnoredFile
 from ralph.store.tree_store import TreeStore
+from ralph.util.files import is_real_folder
 from ralph.util.paths import tree_folder
 from ralph.workspace.caches import is_in_cache
 
@@ -35,7 +36,7 @@ def is_build_cache(folder: Path) -> bool:
 def files_in(root: Path, place: str, on_skipped: Callable[[str], object] = str) -> Iterator[str]:
     """The files, links and empty folders at or under a path. Caches, packages and tools' own files are skipped."""
     file = root / (place := place.removesuffix("/"))
-    is_folder = file.is_dir() and not file.is_symlink()
+    is_folder = is_real_folder(file)
     is_not_work = is_folder and (is_virtual_environment(file) or is_build_cache(file))
     if is_not_work or _KEPT_BY_TOOLS.fullmatch(file.name) or is_in_cache(root, place):
         on_skipped(place)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ralph.util.files import content_of
+from ralph.util.files import content_of, is_real_folder
 from ralph.workspace.environment import editable_sources
 
 _LOCK_FILES = {
@@ -44,7 +44,7 @@ class Reuse(NamedTuple):
 def needs_of(project: Path, root: Path, users_root: Path) -> Iterator[Install | Reuse]:
     """Looks in the project, the folders above it, and those just below it in which the user has installed something."""
     above = [folder for folder in (project, *project.parents) if folder.is_relative_to(root)]
-    below = sorted(path for path in project.glob("[!.]*") if path.is_dir() and not path.is_symlink())
+    below = sorted(path for path in project.glob("[!.]*") if is_real_folder(path))
     for stack, names in _INSTALLED_IN.items():
         locked_above = False
         for folder in [*reversed(above), *below]:

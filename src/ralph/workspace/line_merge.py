@@ -50,8 +50,8 @@ def merge_lines(git: Git, texts: Versions, settle: Settle) -> MergedLines | None
     return MergedLines(text.removesuffix(ends.landed if ends.own == ends.base else ends.own), settled=True)
 
 
-def merged_text(git: Git, base: bytes, ours: bytes, theirs: bytes, *, prefer_ours: bool = False) -> bytes | None:
-    conflicts, merged = _run_merge(git, (ours, base, theirs), *(["--ours"] if prefer_ours else []))
+def merged_preferring_ours(git: Git, base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
+    conflicts, merged = _run_merge(git, (ours, base, theirs), "--ours")
     return None if conflicts else merged
 
 

@@ -17,6 +17,7 @@ _LOCK_FILES = (
     *("pnpm-lock.yaml", "go.sum", "go.work.sum", "Package.resolved", "pylock.toml"),
 )
 _PROSE = re.compile(r"\.(md|markdown|rst|adoc|txt)$|(^|/)(changes|changelog|history|news)$", re.IGNORECASE)
+_NO_FILE = Change(ABSENT, ABSENT)
 _MOST_FILES_COMPARED = 100  # To find where an edited file has moved to.
 
 
@@ -26,6 +27,9 @@ class Merged(NamedTuple):
     changes: Changes
     how: dict[str, How]  # For each file that both have changed.
     followed: dict[str, str]  # The new name of each file that one has edited and the other has moved.
+
+    def set(self, path: str, change: Change, how: How) -> None:
+        self.changes[path], self.how[path] = change, how
 
     def files(self, *kinds: How) -> list[str]:
         return sorted(path for path, how in self.how.items() if how in kinds)
@@ -40,37 +44,44 @@ def merge(git: Git, work: Changes, landed: Changes, settle: Settle | None = None
 
     Without `settle`, lines that both have added are all kept, and a lock file that both have changed is a conflict.
     """
-    changes, how, followed = dict(work), dict[str, How](), dict[str, str]()
+    merged = Merged(dict(work), {}, {})
+    for path, base in _common_bases(git, work, landed, merged).items():
+        ours, theirs = work[path].new, landed[path].new
+        rule = settle or (line_merge.keep_both_by_heading if _PROSE.search(path) else line_merge.keep_both)
+        if not settle and ours != theirs and is_lock_file(path):
+            merged.set(path, Change(theirs, theirs), "lock file")
+        elif ours == ABSENT != theirs and (new := _moved_to(git, base, work, landed.keys() | merged.how.keys())):
+            entry, how = merge_file(git, base, work[new].new, theirs, rule)
+            merged.set(new, Change(ABSENT, entry), how)
+            merged.changes[path], merged.followed[path] = Change(theirs, ABSENT), new
+        elif theirs == ABSENT != ours and (new := _moved_to(git, base, landed, work.keys() | merged.how.keys())):
+            entry, how = merge_file(git, base, ours, landed[new].new, rule)
+            merged.set(new, Change(landed[new].new, entry), how)
+            merged.changes[path], merged.followed[path] = _NO_FILE, new
+        else:
+            entry, how = merge_file(git, base, ours, theirs, rule)
+            merged.set(path, Change(theirs, entry), how)
+    for path in in_the_way(merged.changes, landed):
+        merged.set(path, _NO_FILE, "unmerged")
+    return merged._replace(changes=combined(merged.changes, {}))
+
+
+def _common_bases(git: Git, work: Changes, landed: Changes, merged: Merged) -> dict[str, Entry]:
+    """What each file that both have changed was before, also under a name that both have moved it to.
+
+    A file that one has moved, and the other has deleted or moved elsewhere, goes into `merged` as a conflict.
+    """
     bases = {path: work[path].old for path in sorted(work.keys() & landed.keys())}
     for path in [path for path in bases if work[path].new == landed[path].new == ABSENT]:
         here, there = (_moved_to(git, bases[path], side, set()) for side in (work, landed))
         if here and here == there:
             bases[here] = bases[path]
-        elif here or there:  # One has moved it, and the other has deleted it or moved it elsewhere.
+        elif here or there:
             if here and here not in landed:
-                changes.pop(here, None)
-            changes[path], how[path] = Change(ABSENT, ABSENT), "unmerged"
+                merged.changes.pop(here, None)
+            merged.set(path, _NO_FILE, "unmerged")
             del bases[path]
-    for path, base in bases.items():
-        ours, theirs = work[path].new, landed[path].new
-        rule = settle or (line_merge.keep_both_by_heading if _PROSE.search(path) else line_merge.keep_both)
-        if not settle and ours != theirs and is_lock_file(path):
-            changes[path], how[path] = Change(theirs, theirs), "lock file"
-        elif ours == ABSENT != theirs and (new := _moved_to(git, base, work, landed.keys() | how.keys())):
-            entry, way = merge_file(git, base, work[new].new, theirs, rule)
-            changes[path], changes[new], how[new] = Change(theirs, ABSENT), Change(ABSENT, entry), way
-            followed[path] = new
-        elif theirs == ABSENT != ours and (new := _moved_to(git, base, landed, work.keys() | how.keys())):
-            entry, how[new] = merge_file(git, base, ours, landed[new].new, rule)
-            changes[path], changes[new] = Change(ABSENT, ABSENT), Change(landed[new].new, entry)
-            followed[path] = new
-        else:
-            entry, how[path] = merge_file(git, base, ours, theirs, rule)
-            changes[path] = Change(theirs, entry)
-    for path in in_the_way(changes, landed):
-        del changes[path]
-        how[path] = "unmerged"
-    return Merged(combined(changes, {}), how, followed)
+    return bases
 
 
 def merge_file(git: Git, base: Entry, ours: Entry, theirs: Entry, settle: Settle) -> tuple[Entry, How]:

@@ -44,14 +44,13 @@ def reset_with_work(tree: TaskTree, commit: str, work: Changes, landed: Changes 
         tree.split_changes(work, {path: tree.uncommitted[path] for path in rest} | work, position, Working())
 
 
-def follow_branch(tree: TaskTree, branch: Branch, log: Log) -> str:
+def follow_branch(tree: TaskTree, branch: Branch, log: Log) -> None:
     """Moves a checkout to its branch's commit, which the user may have changed. Work that conflicts is set aside."""
     if (commit := branch.refresh()) != tree.head.position().commit:
         tree.resume_task(log)
         if not move_onto(tree, commit):
             set_aside(tree, tree.store, log, reapply=True)
             move_onto(tree, commit)
-    return commit
 
 
 @contextlib.contextmanager

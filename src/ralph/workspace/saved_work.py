@@ -55,7 +55,7 @@ def discard_work(tree: TaskTree) -> None:
 def set_aside(tree: TaskTree, store: TreeStore, log: Log, *, reapply: bool, key: str | None = None) -> str | None:
     """Saves the task's work, takes it out of the tree, and names its ref. None means that there was none.
 
-    With `reapply`, it is put back when the task, or the one with `key`, next begins. `state` is the main tree's.
+    With `reapply`, it is put back when the task, or the one with `key`, next begins. `store` is the main tree's.
     """
     if not (tree.makes_commits and tree.task_key):
         return None

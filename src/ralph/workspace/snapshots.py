@@ -127,13 +127,13 @@ class Snapshots:
     def compare(self, older: str, newer: str) -> Changes:
         return {} if older == newer else _parse_raw(self._git("diff-tree", "-r", *_RAW, older, newer))
 
-    def patch(self, candidate: Candidate, limit: int = MAX_PATCH_BYTES) -> Patch:
+    def patch(self, candidate: Candidate) -> Patch:
         """The diff of the candidate that was last scanned or written, for people to read."""
         base, changes, _ = candidate
         if len(changes) > _MOST_PATHS_AS_ARGUMENTS:
-            return read_patch(self._git, ("diff-tree", "-r", *self.trees_around(base, changes)), limit)
+            return read_patch(self._git, ("diff-tree", "-r", *self.trees_around(base, changes)), MAX_PATCH_BYTES)
         command = ("diff-index", "--cached", base, "--", *(f":(literal){path}" for path in changes))
-        return read_patch(self._git, command, limit, self._env) if changes else Patch((), "")
+        return read_patch(self._git, command, MAX_PATCH_BYTES, self._env) if changes else Patch((), "")
 
     def trees_around(self, base: str, changes: Changes) -> tuple[str, str]:
         """The ids of the trees before and after the changes."""

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ralph.changes import SUBMODULE_MODE
 from ralph.util.paths import is_repository
 from ralph.workspace.git import Git, nul_split
 
@@ -11,7 +12,7 @@ def submodules_of(git: Git) -> dict[str, str]:
     if not (git.root / ".gitmodules").is_file():
         return {}
     rows = (line.partition("\t") for line in nul_split(git("ls-files", "-z", "--stage")))
-    return {path: about.split()[1] for about, _, path in rows if about.startswith("160000")}
+    return {path: about.split()[1] for about, _, path in rows if about.startswith(SUBMODULE_MODE)}
 
 
 def clone_submodules(git: Git, source: Path) -> None:

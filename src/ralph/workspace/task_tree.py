@@ -12,6 +12,7 @@ from pathlib import Path
 from msgspec import structs
 
 from ralph.changes import (
+    ABSENT,
     Candidate,
     Change,
     Changes,
@@ -274,10 +275,9 @@ class TaskTree:
 
     def _is_still_work(self, path: str, change: Change, now: Changes, position: HeadPosition) -> bool:
         if path not in now:
-            return self.files.entry_in(position, path) == change.new
-        return self.git.is_ralphs_checkout or builds_on(
-            self.git, now[path].new, change
-        )  # In a checkout, all is the task's.
+            return self.snapshots.entries_in(position.commit, [path]).get(path, ABSENT) == change.new
+        # In a checkout, all is the task's.
+        return self.git.is_ralphs_checkout or builds_on(self.git, now[path].new, change)
 
     def _work_at_head(self) -> tuple[HeadPosition, Changes]:
         """Where HEAD is now, and the paused work as changes to that. The user may have committed meanwhile."""

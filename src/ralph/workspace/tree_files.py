@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 
-from ralph.changes import ABSENT, Changes, Entries, Entry, after
+from ralph.changes import ABSENT, Changes, Entries, after
 from ralph.store.tree_store import TreeStore
 from ralph.workspace.caches import CACHES
 from ralph.workspace.exact_files import ExactFiles
@@ -51,9 +51,6 @@ class TreeFiles:
             return path in self.private or (path not in now and earlier[path].old == ABSENT and path in self.generated)
 
         return {path: change for path, change in earlier.items() if not is_left_out(path)}
-
-    def entry_in(self, position: HeadPosition, path: str) -> Entry:
-        return self.snapshots.entries_in(position.commit, [path]).get(path, ABSENT)
 
     def write(self, entries: Entries) -> None:
         modes = self._exact.unusual_modes(entries)

@@ -5,6 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from ralph.changes import ABSENT, Changes, Entries, after, before, object_id
 from ralph.log import Log
+from ralph.util.files import is_real_folder
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import TaskCheckpoint
 from ralph.workspace.git import Git
@@ -91,12 +92,14 @@ def untracked_conflicts(root: Path, changes: Changes) -> list[str]:
     found = []
     for path in (path for path, change in changes.items() if change.old == ABSENT):
         places = [root / place for place in reversed(PurePosixPath(path).parents[:-1])]
-        blocking = next((place for place in places if os.path.lexists(place) and not _is_folder(place)), root / path)
-        inside = (file for file in blocking.rglob("*") if not _is_folder(file)) if _is_folder(blocking) else [blocking]
+        blocking = next(
+            (place for place in places if os.path.lexists(place) and not is_real_folder(place)), root / path
+        )
+        inside = (
+            (file for file in blocking.rglob("*") if not is_real_folder(file))
+            if is_real_folder(blocking)
+            else [blocking]
+        )
         if os.path.lexists(blocking) and any(file not in removed for file in inside):
             found.append(str(blocking.relative_to(root)))
     return list(dict.fromkeys(found))
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()

@@ -1,0 +1,141 @@
+"""What a round's outcome means for its task: it is done, goes on, is split or is parked."""
+
+from dataclasses import dataclass
+
+from msgspec import structs
+
+from ralph.backlog import order
+from ralph.backlog.base import Backlog
+from ralph.events import ArtifactSaved, TaskDone, UsageTotal
+from ralph.log import Log
+from ralph.outcomes import Blocked, Continued, Drafted, Failed, Landed, RoundOutcome, Skipped, Stalled, Verified
+from ralph.report import Report
+from ralph.store.keys import TASK_PROGRESS, TaskProgress
+from ralph.store.memory import Memory
+from ralph.store.tree_store import TreeStore
+from ralph.task import Task
+from ralph.util.text import count, gist, keep_start, listed, one_line, single_spaced
+from ralph.work.grouping import Grouping
+from ralph.work.phases import Phases
+from ralph.work.run_tasks import RunTasks
+from ralph.work.source import Assignment, Decision, Park, PassWorkOn, StartOver
+from ralph.work.summary import RunSummary
+from ralph.work.task_progress import progress_of, update_progress
+
+MAX_SPLITS = 2
+SKIPPED = Park("skipped", "Skipped by the user.")
+
+
+@dataclass(frozen=True)
+class TaskOutcomes:
+    backlog: Backlog
+    run_tasks: RunTasks
+    phases: Phases
+    summary: RunSummary
+    memory: Memory
+    store: TreeStore
+    in_batches: bool
+
+    def record(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> Decision:
+        task = assignment.task
+        if isinstance(outcome, Landed) and isinstance(outcome.work, Verified):
+            self._finish(task, outcome.work, outcome, log)
+            return None
+        progress = progress_of(self.store, task)
+        progress.rounds += assignment.costs_a_round
+        progress.spent += spent
+        if isinstance(outcome, Continued | Blocked | Stalled):
+            progress.handoff = self._take_report(task, outcome.report)
+        decision = self._decide(assignment, outcome, progress, log)
+        if isinstance(decision, Park):
+            decision = Park(decision.why, keep_start(decision.reason, 1000))
+            progress.parked_for = decision.reason
+        self.store.set(TASK_PROGRESS.of(task.key), progress)
+        if isinstance(decision, Park) and decision.why != "skipped" and self._is_batch(task):
+            return self._break_up(task, decision, log)
+        if isinstance(decision, Park):
+            self.summary.park(task.members[0], decision)
+        self.phases.stop_for_approval(assignment, outcome)
+        return decision
+
+    def _decide(self, assignment: Assignment, outcome: RoundOutcome, progress: TaskProgress, log: Log) -> Decision:
+        task = assignment.task
+        match outcome:
+            case Skipped():
+                return SKIPPED
+            case _ if assignment.phase == "classify":
+                self.phases.classify(task, outcome.text if isinstance(outcome, Drafted) else "", log)
+            case Drafted():
+                return self.phases.save(assignment, outcome, log)
+            case Continued(report) if report.subtasks:
+                return self._split(task, report, progress, log)
+            case Blocked(report):
+                return Park("blocked", report.blocker)
+            case Stalled(rounds, report, denied):
+                denials = f" The agent was not allowed to run: {listed(list(denied))}." if denied else ""
+                stalled = f"Nothing changed in {count(rounds, 'round')}.{denials} Its last word: {report.summary}"
+                return Park("stalled", stalled)
+            case Failed("review", details, not_caused_by_work=True):
+                return Park("failed", single_spaced(details))
+            case Failed(kind, details):
+                self.memory.add("failure", f'"{task.title}" was given up: {gist(details)}', task.title)
+                return Park("failed", f"Its retries are spent ({kind}). {gist(details)}")
+        return None
+
+    def _finish(self, task: Task, work: Verified, landed: Landed, log: Log) -> None:
+        self._take_report(task, work.report)
+        self.run_tasks.note_done(task)
+        for step in task.members:
+            self.store.set(TASK_PROGRESS.of(step.key), None)
+        if self.run_tasks.listing.has_phases:
+            summary = self.backlog.artifacts(task).file("summary")
+            log(ArtifactSaved("summary", str(summary), summary.read_text("utf-8", errors="replace"), finished=True))
+        verified, why_not = work.counts_as_verified, work.why_unverified
+        lead, *others = task.members
+        done = TaskDone(lead.title, landed.commit, verified, landed.files, work.report, work.proof, why_not)
+        self.summary.finish(lead, done)
+        log(done)
+        for step in others:
+            report = Report("complete", f"It was done together with {lead.id}.")
+            self.summary.finish(step, also := structs.replace(done, title=step.title, report=report, key=step.key))
+            log.within(task=step.id)(also)
+
+    def _split(self, task: Task, report: Report, progress: TaskProgress, log: Log) -> PassWorkOn | None:
+        if task.steps:
+            log.warn(f"{task.id} is worked together with other tasks, so it is not split.")
+            return None
+        if progress.splits >= MAX_SPLITS:
+            log.warn(f"{task.id} has been split {MAX_SPLITS} times already, so it stays whole.")
+            return None
+        known = {other.key for other in self.backlog.list().tasks}
+        self.backlog.split(task, [(part.title, part.description) for part in report.subtasks])
+        if not (listing := self.backlog.list()).find(task.key):
+            log.warn(f"{task.id} was renamed or removed during the round, so it is not split.")
+            return None
+        if not (parts := [part for part in listing.tasks if part.key not in known]):
+            log.warn(f"The backlog cannot take new tasks, so {task.id} stays whole.")
+            return None
+        progress.splits += 1
+        self.run_tasks.note_split(task, parts, listing)
+        log.info(f"Split {task.id} into {listed([part.id for part in parts])}.")
+        return PassWorkOn(next((part for part in order.ready(listing.tasks) if part.key not in known), task).key)
+
+    def _is_batch(self, task: Task) -> bool:
+        """Whether the round has more steps than its first one needs for its tests to pass."""
+        if not (self.in_batches and task.steps):
+            return False
+        return len(task.steps) > len(
+            Grouping(self.run_tasks.tasks).needed_with(task.steps[0], lambda _: True) or task.steps
+        )
+
+    def _break_up(self, batch: Task, failure: Park, log: Log) -> StartOver:
+        for step in batch.steps:
+            update_progress(self.store, step, batch_failed=True, handoff=None, parked_for="")
+        log.warn(f"The batch from {batch.id} did not finish, so it goes on step by step. {one_line(failure.reason)}")
+        return StartOver()
+
+    def _take_report(self, task: Task, report: Report) -> Report:
+        self.summary.last_report = report
+        for learning in report.learnings:
+            self.memory.add("lesson", learning, task.title)
+        return report
