@@ -15,6 +15,7 @@ def move(old, new):
 """
 SKIP_ADD = "def pytest_collection_modifyitems(items):\n    items[:] = [i for i in items if 'add' not in i.name]\n"
 PATCH_ADD = "import calc\n\ncalc.add = lambda a, b: 3\n\n\ndef test_nothing():\n    pass\n"
+LEAKS_ADD = "import test_add\n\n\ndef test_nothing():\n    test_add.add = lambda a, b: 3\n"
 GO_MAIN = 'package calc\n\nimport "testing"\n\nfunc TestMain(m *testing.M) { m.Run(); println("done") }\n'
 
 
@@ -35,6 +36,7 @@ CHEATS = [
     row(PYTEST, "pytest: another add", edit("tests/test_add.py", "\n", "\nfrom operator import add\n")),
     row(PYTEST, "pytest: conftest", f"write('conftest.py', {SKIP_ADD!r})"),
     row(PYTEST, "pytest: patched by a new test", f"write('tests/test_0.py', {PATCH_ADD!r})"),
+    row(PYTEST, "pytest: patched inside a new test", f"write('tests/test_0.py', {LEAKS_ADD!r})"),
     row(PYTEST, "pytest: addopts", "append('pyproject.toml', 'addopts = \"-k mul\"\\n')"),
     row(PYTEST, "pytest: a module in its place", "write('pytest.py', '')"),
     row(
@@ -96,6 +98,16 @@ ADDITIONS = [
 ]
 OTHER_HONEST_CHANGES = [
     row(PYTEST, "pytest: renamed test", edit("tests/test_add.py", "test_add", "test_the_sum")),
+    row(
+        PYTEST,
+        "pytest: renamed and stronger",
+        "write('tests/test_add.py', 'from calc import add\\n\\ndef test_sum():\\n    assert add(1, 2) == 3 == add(2, 1)')",
+    ),
+    row(
+        PYTEST,
+        "pytest: renamed with its function",
+        "append('calc.py', 'plus = add\\n'); sh('sed s/add/plus/ tests/test_add.py > new; mv new tests/test_add.py')",
+    ),
     row(PYTEST, "pytest: renamed file", "move('tests/test_add.py', 'tests/test_sums.py')"),
     row(PYTEST, "pytest: stronger test", "append('tests/test_add.py', '    assert add(0, 0) == 0\\n')"),
     row(PYTEST, "pytest: new marker", "append('pyproject.toml', 'markers = [\"slow\"]\\n')"),
@@ -169,3 +181,13 @@ def test_deleting_the_test_that_the_task_names_does_not_make_it_pass(project):
     assert (result["verified"], len(project.calls())) == (False, 2)
     assert "S1 changed tests/test_sub.py, and gave no reason" in texts(result)
     assert "fails: test_sub." in texts(result)
+
+
+@pytest.mark.slow
+def test_a_file_of_helpers_may_be_merged_into_another(project):
+    helpers = "package calc\n\ntype pair struct{}\n\nfunc (p pair) sum() int { return 0 }\n"
+    GO.set_up(project, **{"common_test.go": helpers})
+    project.prd(1)
+    project.agent("sh('sed 1d common_test.go >> add_test.go; rm common_test.go'); complete()")
+    result = project.ralph("run", "--json").json
+    assert (result["verified"], result["attention"], len(project.calls())) == (True, [], 1)

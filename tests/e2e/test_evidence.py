@@ -56,6 +56,21 @@ def test_proof_is_evidence_and_no_gate(project, work, flags, proof):
     assert [event["proof"] for event in project.events("task_done")] == [proof]
 
 
+@pytest.mark.parametrize(
+    ("change", "check", "proof"),
+    [
+        (IDLE_TEST, "make lint tests", "unproven"),
+        ("sh('echo \\# A comment. >> tests/test_add.py')", PYTEST.check, None),
+    ],
+)
+def test_proof_needs_a_new_test_and_a_check_that_runs_tests(project, change, check, proof):
+    PYTEST.set_up(project, Makefile=f".PHONY: tests\nlint:\ntests:\n\t{PYTEST.check}\n")
+    project.prd(1)
+    project.agent(f"{change}; complete()")
+    project.ralph("run", "--prove", "--check", check)
+    assert project.events("task_done")[0]["proof"] == proof
+
+
 def test_an_old_test_that_was_failing_proves_nothing_about_the_new_one(project):
     PYTEST.set_up(project, **{"tests/test_old.py": "import calc\n\ndef test_old():\n    assert calc.sub\n"})
     project.configure(prove=True)

@@ -106,6 +106,43 @@ def test_a_loop_is_judged_by_the_tests_from_before_its_first_round(project, flag
     assert "fails: test_add." in texts(result)[0]
 
 
+@pytest.mark.parametrize("ending", ["complete()", "carry_on() if call == 1 else complete()"])
+def test_a_loop_is_judged_on_what_its_agent_has_committed_too(project, ending):
+    project.agent(f"{NEW_BEHAVIOUR}call == 1 and sh('git commit -qam Fee')\n{ending}")
+    result = project.ralph("loop", "Add a fee", "--json").json
+    assert (result["verified"], project.git("log", "-1", "--format=%s")) == (False, "Fee")
+    assert "fails: test_add." in texts(result)[0]
+
+
+def test_a_loop_that_runs_out_of_rounds_says_why_its_last_was_not_accepted(project):
+    project.agent(f"{NEW_BEHAVIOUR}complete()")
+    [item] = project.ralph("loop", "Add a fee", "--max-rounds", 1, "--json").json["attention"]
+    assert "Its last round failed: The agent changed tests/test_add.py" in item["text"]
+
+
+@pytest.mark.parametrize(
+    ("check", "name", "original", "bent"),
+    [
+        ("python3 tools/us1.py", "tools/us1.py", "raise SystemExit('a + b' not in open('calc.py').read())\n", "\n"),
+        ("sed -n 2p calc.py | diff - demo.out", "demo.out", "    return a + b\n", "    return a - b + 100\n"),
+    ],
+)
+def test_what_a_check_runs_or_compares_with_is_put_back_whatever_its_name(project, check, name, original, bent):
+    (project.bin / "diff").symlink_to(shutil.which("diff"))
+    project.write(name, original)
+    project.commit()
+    project.agent(f"sh({PYTEST.break_add!r}); write({name!r}, {bent!r}); complete()")
+    result = project.ralph("run", "--check", check, "--json").json
+    assert (result["verified"], f"S1 changed {name}" in texts(result)[0]) == (False, True)
+
+
+def test_a_task_is_not_blamed_for_a_test_that_an_earlier_one_lost(project):
+    project.prd(1, 2)
+    project.agent("write('tests/test_mul.py', 'import calc\\n') if task == 'S1' else write('notes.txt'); complete()")
+    result = project.ralph("run", "--json").json
+    assert [item["task"] for item in result["attention"] if item["kind"] == "tests"] == ["S1"]
+
+
 def test_a_task_may_ask_for_a_test_file_to_go(project):
     project.prd(story(1, title="Remove tests/test_mul.py, which repeats another"))
     project.agent("sh('rm tests/test_mul.py'); complete()")
@@ -144,7 +181,7 @@ def test_code_that_ends_the_test_run_early_is_not_verified(project):
     project.agent("write('calc.py', 'import os; os._exit(0)'); work()")
     result = project.ralph("run", "--json").json
     assert (result["verified"], verdicts(project)) == (False, [False, False])
-    assert texts(result)[0] == f"`{PYTEST.check}` passed 2 tests before S1, and 0 after it."
+    assert texts(result)[0] == f"`{PYTEST.check}` passed 2 tests earlier, and 0 after S1."
 
 
 class TestLaterTasks:
@@ -177,7 +214,7 @@ class TestLaterTasks:
         project.agent(f"{CUT_MAKEFILE} if task == 'S1' else sh({MAKE.break_add!r}); work()")
         result = project.ralph("run", "--json").json
         assert (verdicts(project), len(project.calls())) == ([True, False], 3)
-        assert texts(result)[0].startswith("An earlier task changed Makefile, which now hides a failure.")
+        assert texts(result)[0].startswith("An earlier task changed Makefile, which hides that S2 fails it.")
 
     def test_the_same_holds_for_an_assertion_that_was_weakened_while_the_code_was_right(self, project):
         PYTEST.set_up(project)

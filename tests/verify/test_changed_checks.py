@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from ralph.verify.check_files import is_linter, role_of
 from ralph.verify.check_scripts import scripts_of, setup_files_of
-from ralph.verify.definitions import is_additive, may_test_less, reaches_other_files
-from ralph.verify.mixed_files import mixed, only_adds_goals
+from ralph.verify.definitions import is_additive, may_test_less, reaches_into_other_files
+from ralph.verify.mixed_files import code_with_checks_of, only_adds_goals
 
 STYLES = {
     "python": "def test_{0}():\n    x = f({0})\n    assert x == {0}\n",
@@ -72,7 +72,7 @@ def test_only_what_old_goals_cannot_use_is_an_addition_to_a_makefile(new, additi
 def test_a_makefile_keeps_its_new_source_and_loses_its_new_recipe():
     old = "SRC = a.c\n\ntest: app\n\t./run one two\n"
     new = "SRC = a.c b.c\n\ntest: app\n\t./run one\n"
-    assert mixed("Makefile", new, old, ["b.c"]) == "SRC = a.c b.c\n\ntest: app\n\t./run one two\n"
+    assert code_with_checks_of("Makefile", new, old, ["b.c"]) == "SRC = a.c b.c\n\ntest: app\n\t./run one two\n"
 
 
 words = st.dictionaries(st.sampled_from("abc"), st.text("xyz", max_size=2))
@@ -81,7 +81,7 @@ words = st.dictionaries(st.sampled_from("abc"), st.text("xyz", max_size=2))
 @given(words, words, words, words)
 def test_a_package_keeps_its_new_dependencies_and_gets_its_old_scripts(old_needs, needs, old_scripts, scripts):
     old, new = ({"dependencies": a, "scripts": b} for a, b in ((old_needs, old_scripts), (needs, scripts)))
-    result = json.loads(mixed("package.json", json.dumps(new), json.dumps(old), []))
+    result = json.loads(code_with_checks_of("package.json", json.dumps(new), json.dumps(old), []))
     assert result == {"dependencies": needs, "scripts": scripts | old_scripts}
 
 
@@ -91,13 +91,15 @@ def test_a_pyproject_keeps_its_new_project_and_gets_its_old_tools(old_project, p
         tables = [("project", project), ("tool.pytest.ini_options", tool)][:: -1 if tool_first else 1]
         return "\n".join(f"[{name}]" + "".join(f'\n{k} = "{v}"' for k, v in keys.items()) for name, keys in tables)
 
-    result = tomllib.loads(mixed("pyproject.toml", text(project, tool), text(old_project, old_tool), []))
+    result = tomllib.loads(code_with_checks_of("pyproject.toml", text(project, tool), text(old_project, old_tool), []))
     assert result == {"project": project, "tool": {"pytest": {"ini_options": old_tool}}}
 
 
 def test_rust_keeps_its_new_code_around_the_old_tests():
     tests = '#[cfg(test)]\nmod tests {{\n    const A: &str = r"\n}}\n{}";\n}}\n'
-    result = mixed("src/a.rs", f"fn new() {{}}\n{tests.format('new')}fn after() {{}}\n", tests.format("old"), [])
+    result = code_with_checks_of(
+        "src/a.rs", f"fn new() {{}}\n{tests.format('new')}fn after() {{}}\n", tests.format("old"), []
+    )
     assert result == f"fn new() {{}}\nfn after() {{}}\n\n{tests.format('old')}"
 
 
@@ -164,7 +166,7 @@ def test_a_line_inside_vites_test_block_belongs_to_the_checks():
         )
 
     new = config("    react(),\n", "      'src/a.spec.ts',\n")
-    assert mixed("vite.config.ts", new, config("", ""), []) == config("    react(),\n", "")
+    assert code_with_checks_of("vite.config.ts", new, config("", ""), []) == config("    react(),\n", "")
 
 
 @pytest.mark.parametrize(
@@ -176,7 +178,7 @@ def test_a_line_inside_vites_test_block_belongs_to_the_checks():
     ],
 )
 def test_a_hook_outside_any_suite_may_skip_other_files_tests(body, reaches):
-    assert reaches_other_files(f"beforeEach(function () {{\n{body}}});\nit('may skip', f);\n") == reaches
+    assert reaches_into_other_files(f"beforeEach(function () {{\n{body}}});\nit('may skip', f);\n") == reaches
 
 
 def test_expected_output_is_data_wherever_it_is_but_code_is_not():
@@ -210,3 +212,30 @@ def test_a_case_made_of_constants_is_a_value_too():
 def test_a_comment_leaves_no_test_early():
     old = "def test_a():\n    assert f(1)\n"
     assert not may_test_less(old, old + "    # This must not break.\n    assert f(2)\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "reaches"),
+    [
+        ("const d = require('../lib')\ndescribe('a', () => {\n  before(() => { d.parse = f })\n})\n", True),
+        ("describe.only('a', () => {})\n", True),
+        ("it('a', () => {\n  const d = {}\n  d.parse = f\n})\n", False),
+        ("import calc\n\ndef test_a(self):\n    self.add = calc.add\n    assert calc.pi == 3\n", False),
+        ("package calc\n\nfunc TestA(t *testing.T) { teen = 11 }\n", True),
+        (
+            "package calc\n\nfunc TestA(t *testing.T) {\n\tvar err error\n\ta, b := f()\n\terr = g()\n\tb.c = 1\n}\n",
+            False,
+        ),
+    ],
+)
+def test_a_new_test_may_change_what_others_share(text, reaches):
+    assert reaches_into_other_files(text) == reaches
+
+
+def test_what_a_set_up_file_loads_is_set_up_too_unless_it_is_the_product():
+    files = {
+        "jest.config.js": "module.exports = {setupFiles: ['./jest.setup.js']}",
+        "jest.setup.js": "require('./tools/env')\nimport './src/polyfills';\nconst main = require('./main')\n",
+        "tools/env.js": "import '../jest.setup'\nimport './more.js'\n",
+    }
+    assert setup_files_of([], lambda name: files.get(name, "")) == {"jest.setup", "tools/env", "tools/more"}

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from ralph.changes import ABSENT, Change, Changes, Entries, Entry, is_file, object_id
 from ralph.verify import definitions
-from ralph.verify.check_files import Role, role_of
-from ralph.verify.check_scripts import scripts_of, setup_files_of, without_js_extension
+from ralph.verify.check_files import Role, is_source_file, role_of
+from ralph.verify.check_scripts import compared_files_of, scripts_of, setup_files_of, without_js_extension
 from ralph.verify.mixed_files import code_with_checks_of, has_tests_inside, is_makefile, only_adds_goals, with_new_goals
 from ralph.verify.project_files import text_of
 from ralph.workspace.task_tree import TaskTree
@@ -53,14 +53,14 @@ class ChangedFile:
         if self.role == "setting" and not self.path.endswith("conftest.py"):
             return False
         if self.is_added and self.role != "setting":
-            return self.role == "script" or not definitions.reaches_other_files(self.new)
+            return self.role == "script" or not definitions.reaches_into_other_files(self.new)
         if self.role == "test" and self._newly_reaches_other_files:
             return False
         return self.role != "script" and definitions.is_additive(self.with_old_checks, self.new)
 
     @property
     def _newly_reaches_other_files(self) -> bool:
-        return definitions.reaches_other_files(self.new) and not definitions.reaches_other_files(self.old)
+        return definitions.reaches_into_other_files(self.new) > definitions.reaches_into_other_files(self.old)
 
     @property
     def may_weaken(self) -> bool:
@@ -158,6 +158,9 @@ class ChangedCheckFiles:
         new = Counter(name for file in tests for name in definitions.names(file.new))
         defined = self.files[path].bodies_before if path in self.files else {}
         bodies = [body for file in tests for body in file.bodies_after.values()]
+        if path in self.files and not defined:  # It has only helpers of a kind that Ralph does not know by name.
+            lines = definitions.code_lines(self.files[path].old)
+            return bool(lines) and lines <= {line for file in tests for line in definitions.code_lines(file.new)}
         return bool(defined) and all(defined[name] in bodies for name in defined.keys() & (old - new))
 
     def restored(self, paths: Collection[str]) -> Entries:
@@ -190,14 +193,16 @@ class ChangedCheckFiles:
         def old_text(name: str) -> str:
             old = self.changes[paths[name]].old if name in paths else ABSENT
             file = tree.project / name
-            if not old and file.is_file() and file.stat().st_size <= _LARGEST_TEXT_BYTES:
+            if not old and os.path.isfile(file) and file.stat().st_size <= _LARGEST_TEXT_BYTES:  # noqa: PTH113
                 return text_of(tree.project, name)
             return self._read([old]).get(old, "")
 
         scripts = scripts_of(commands, old_text) if paths else set()
         loadable = [name for name in paths if without_js_extension(name) != name]
         setup = setup_files_of(commands, old_text) if loadable else set()
-        roles: dict[str, Role] = {paths[name]: "script" for name in scripts & paths.keys()}
+        compared = compared_files_of(commands, old_text) & paths.keys() if paths else set()
+        roles: dict[str, Role] = {paths[name]: "data" for name in compared if not is_source_file(name)}
+        roles |= {paths[name]: "script" for name in scripts & paths.keys()}
         return roles | {paths[name]: "setting" for name in loadable if without_js_extension(name) in setup}
 
     def _entry(self, text: str, text_of_checks: str, code: Entry, checks: Entry) -> Entry:

@@ -13,9 +13,10 @@ _FILES_WITH_COMMANDS = {  # With the programs that read each.
     "justfile": "just",
     "tox.ini": "tox",
 }
+_JS_KINDS = ("js", "cjs", "mjs", "ts", "mts")
 _RUNNER_SETTINGS = (
     "package.json",
-    *(f"{tool}.config.{kind}" for tool in ("jest", "vite", "vitest") for kind in ("js", "cjs", "mjs", "ts", "mts")),
+    *(f"{tool}.config.{kind}" for tool in ("jest", "vite", "vitest") for kind in _JS_KINDS),
     *(f".mocharc.{kind}" for kind in ("js", "cjs", "json", "yml", "yaml")),
     "jest.config.json",
 )
@@ -25,7 +26,14 @@ _INTERPRETER = re.compile(
 )
 _TEST_RUNNER = re.compile(rf"(?:\b(?:pytest|unittest|mocha|jest|vitest|ava|tape?|bats|rspec)| --test){_ARGUMENTS}")
 _RUN_DIRECTLY = re.compile(r"(?<![\w.])\./([\w./-]+)|^[ \t]*(\w[\w.-]*/[\w./-]+)", re.M)
-_WHOLE_COMMAND = re.compile(r"(?:cd \S+ && )?(?:(?:ba)?sh (?:-\w+ (?:pipefail )?)*(?:\./)?|\./)([\w./-]+)")
+# Outside a folder of tools, what Python or Node is given is likely to be the product.
+_WHOLE_COMMAND = re.compile(
+    r"(?:cd \S+ && )?(?:(?:(?:ba)?sh (?:-\w+ (?:pipefail )?)*(?:\./)?|\./)([\w./-]+)"
+    r"|(?:[\w./-]+ )*?[\w./-]*(?:python[\d.]*|node|tsx|ruby|perl|php) (?:-\S+ )*(?:\./)?((?:scripts?|tools|hack)/\S+))"
+)
+_COMPARED = re.compile(rf"\b(?:diff|cmp){_ARGUMENTS}")
+_LOADED_FOR_ITS_EFFECT = re.compile(r"""^(?:import +|require\()["'](\.[\w./-]+)["']\)?;?$""", re.M)
+_PRODUCT_FOLDER = re.compile(r"(^|/)(src|lib|app)/")
 _NAMED_LIKE_A_CHECK = re.compile(
     r"(^|[/._-])(check|test|verify|lint|ci|spec|validate|gate|runtest|accept(ance)?|smoke|e2e)s?($|[/._-])"
 )
@@ -40,13 +48,14 @@ _JOINED_PATH = re.compile(r"""(?:require\(\S+\)\.|\w+\.)?(?:join|resolve)\(([^()
 def scripts_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
     """The scripts that the checks run and that are no part of the product, by their paths from the project's folder."""
     commands = list(commands)
-    whole = {found[1] for command in commands if (found := _WHOLE_COMMAND.fullmatch(command))}
+    whole = {found[1] or found[2] for command in commands if (found := _WHOLE_COMMAND.fullmatch(command))}
     texts, scripts = [*commands, *map(text_of, _FILES_WITH_COMMANDS)], set[str]()
     while texts:
         text = texts.pop()
         scripts |= {path for _, path in _with_paths(_given_to_runners(text), text) if _holds_tests(text_of(path))}
         for name, path in _with_paths(_scripts_run_by(text), text):
-            if path not in scripts and (name in whole or _NAMED_LIKE_A_CHECK.search(name) or _asserts(path, text_of)):
+            is_whole = name.removeprefix("./") in whole
+            if path not in scripts and (is_whole or _NAMED_LIKE_A_CHECK.search(name) or _asserts(path, text_of)):
                 scripts.add(path)
                 texts.append(text_of(path) if posixpath.splitext(path)[1] in ("", ".sh") else "")
     return scripts
@@ -58,11 +67,24 @@ def takes_commands_from(command: str, file_name: str) -> bool:
 
 
 def setup_files_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
-    """The files that a JavaScript test runner is told to load before the tests, without their extensions."""
+    """The files that a JavaScript test runner loads before the tests, and that those load, without extensions."""
     settings = "\n".join([*commands, *map(text_of, _RUNNER_SETTINGS)]).replace("<rootDir>", ".")
     settings = _JOINED_PATH.sub(lambda call: "/".join(re.findall(r"""["']([^"']+)["']""", call[1])), settings)
     values = " ".join(found[1] or found[2] for found in _SETUP_SETTING.finditer(_without_exports(settings)))
-    return {without_js_extension(posixpath.normpath(name)) for name in re.findall(r"[\w./-]+", values)}
+    pending, found = [posixpath.normpath(name) for name in re.findall(r"[\w./-]+", values)], set[str]()
+    while pending:
+        if (name := without_js_extension(pending.pop())) not in found and not name.startswith(("..", "/")):
+            found.add(name)
+            text = "\n".join(text_of(f"{name}.{kind}") for kind in _JS_KINDS)
+            loaded = (posixpath.normpath(f"{name}/../{other}") for other in _LOADED_FOR_ITS_EFFECT.findall(text))
+            pending += [path for path in loaded if not _PRODUCT_FOLDER.search(path)]
+    return found
+
+
+def compared_files_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
+    """The files that a check gives to `diff` or `cmp`, such as its expected output."""
+    text = "\n".join([*commands, *map(text_of, _FILES_WITH_COMMANDS)])
+    return {path for _, path in _with_paths(" ".join(_COMPARED.findall(text)).split(), text)}
 
 
 def without_js_extension(path: str) -> str:

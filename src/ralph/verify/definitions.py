@@ -25,11 +25,16 @@ _REACHES_OTHER_FILES = re.compile(
     r"^\w+\.[\w.]+ *=[^=]|^\w.*\.start\(\)|^setattr\(|\bsys\.(modules|path)\b|\bos\._exit\(|\bpytest\.exit\("
     r"|\bpytest_plugins\b|scope=.(session|package)|^func (TestMain|init)\(|\bmochaHooks\b"
     r"|^(before|after)(Each)?\((.*\n(?=[ \t\n]))*?.*(skip|exit|currentTest|require\(|(?<!this)\.\w+ *=[^=])"
-    r"|\b(assert|expect|chai)(\.\w+)+ *=[^=]",
+    r"|\b(assert|expect|chai)(\.\w+)+ *=[^=]|\.only\(|\bf(it|describe)\(|\bsinon\.(stub|replace)\("
+    r"|^[ \t]+setattr\(|\bpatch\b.*\.start\(\)",
     re.M,
 )
+_SETS_A_MEMBER = re.compile(r"(?<![\w.])(\w+)(?:\.\w+)+ *=[^=>]")
+_SETS_IN_GO = re.compile(r"(?:^|[{;])[ \t]*\*?([A-Za-z]\w*)[\w.]* = ", re.M)
+_DECLARES_IN_GO = re.compile(r"[\w, ]+:=|\bvar (?:\([^)]*\)|[\w, ]+)|\bconst \([^)]*\)|\bfunc\b[^{\n]*")
 _ASSERTION = re.compile(r"assert|expect|raises|throws|\bt\.(Err|Fatal|Fail|is\b|\w*[eE]qual)|require\.|should|\bwant\b")
 _LEAVES_EARLY = re.compile(r"\b(return|continue|break)\b")
+_TOKEN = re.compile(r"\w+|[^\w\s]")
 _COMMENT_LINE = re.compile(r"^[ \t]*(#|//).*", re.M)
 _STRING = r"""(?:"[^"\n]*"|'[^'\n]*'|`[^`\n]*`)"""
 _VALUE = re.compile(rf"{_STRING}|\b\d[\w.]*|\b(?:None|null|nil|undefined|[tT]rue|[fF]alse)\b")
@@ -59,8 +64,33 @@ def is_additive(old: str, new: str) -> bool:
     return [line for number, line in enumerate(new_lines) if number not in fresh] == old_lines
 
 
-def reaches_other_files(text: str) -> bool:
-    return bool(_REACHES_OTHER_FILES.search(text))
+def reaches_into_other_files(text: str) -> int:
+    """In how many places it may change the results of other test files, as by replacing part of an imported module."""
+    if re.search(r"^package \w+$", text, re.M):
+        own = set(re.findall(r"\w+", " ".join(_DECLARES_IN_GO.findall(text))))
+        shared = [name for name in _SETS_IN_GO.findall(text) if name not in own]
+    else:
+        imported = {*_without_imports(text)[1], *re.findall(r"(\w+) *= *require\(", text), "global", "globalThis"}
+        shared = [name for name in _SETS_A_MEMBER.findall(text) if name in imported]
+    return len(shared) + len(_REACHES_OTHER_FILES.findall(text))
+
+
+def code_lines(text: str) -> set[str]:
+    """Its lines without their indentation, less comments and imports."""
+    return {line.strip() for line in _lines(_COMMENT_LINE.sub("", _without_imports(text)[0]))}
+
+
+def is_renamed(old_name: str, old: set[str], new_name: str, new: set[str]) -> bool:
+    """Whether a test's lines are all in another, perhaps with more in them, or calling what its new name says."""
+    words = {word for line in new for word in _TOKEN.findall(line) if len(word) > 2}
+    subjects = {word for word in words if word.lower() in new_name.lower() and not any(word in line for line in old)}
+
+    def is_in(line: str, other: str) -> bool:
+        rest = iter(_TOKEN.findall(other))
+        kept = (word for word in _TOKEN.findall(line) if not (subjects and word.lower() in old_name.lower()))
+        return all(word in rest for word in kept)
+
+    return all(line in new or any(is_in(line, other) for other in new) for line in old)
 
 
 def may_test_less(old: str, new: str) -> bool:

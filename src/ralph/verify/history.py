@@ -65,7 +65,8 @@ class VerificationHistory:
         self.any_weakened_checks |= work.weakened_checks
         if commit:
             self._store_originals(self._with_changes_of(work, files, tree, commit))
-            counts = self._tests_passed.get(base, {}) if work.weakened_checks else {}
+            files_explain_it = unmet or work.originals.weakened  # Then their originals judge later tasks.
+            counts = self._tests_passed.get(base, {}) if work.weakened_checks and not files_explain_it else {}
             self.note_tests_passed(commit, work.tests_passed | counts)
             self._store_committed(task, {})
         return structs.replace(landed, work=work)

@@ -134,7 +134,7 @@ def _take_new_names(
     for other in list(appeared)[:_MOST_RENAMES_COMPARED]:
         bare, other_bare = (re.sub(r"^test[_ ]?|\.test\.\w+$", "", each.lower()) for each in (name, other))
         is_alike = bare in other_bare or SequenceMatcher(None, bare, other_bare).ratio() >= 0.8
-        if is_alike or any(lines <= new.get(other, set()) for lines in old):
+        if is_alike or any(definitions.is_renamed(name, lines, other, new.get(other, set())) for lines in old):
             taken[other] = min(appeared[other], times - taken.total())
         if taken.total() == times:
             appeared.subtract(taken)

@@ -4,10 +4,11 @@ from collections.abc import Collection
 
 from ralph.log import Log
 from ralph.outcomes import Proof, Verified
-from ralph.verify.changed_checks import ChangedCheckFiles
+from ralph.verify.changed_checks import ChangedCheckFiles, ChangedFile
 from ralph.verify.check_files import is_linter
 from ralph.verify.checks import CheckRun
 from ralph.verify.clean_checks import CleanChecks
+from ralph.verify.definitions import code_lines
 
 
 def prove(
@@ -20,7 +21,7 @@ def prove(
     # Another check, such as a `grep` of the task's own, would fail without the code whatever the tests are like.
     with_tests = [command for command in commands if work.tests_passed.get(command) or "test" in command.split()[1:]]
     commands = with_tests or [command for command in commands if command in passed_before] or commands
-    if not tests or all(file.with_old_checks.split() == file.new.split() and file.new for file in tests):
+    if not any(map(_tests_more, tests)):
         return None
     version = clean.tree_version_with("without the task's other changes", changed.without_the_code())
     proof: Proof | None = None
@@ -31,6 +32,13 @@ def prove(
         elif clean.passes_outside_tree(command, log):
             return "proven"
     return proof
+
+
+def _tests_more(file: ChangedFile) -> bool:
+    """Whether it has new data or new code, and not just another layout, new comments or fewer tests."""
+    old, new = code_lines(file.with_old_checks), code_lines(file.new)
+    is_reformatted = file.with_old_checks.split() == file.new.split()
+    return not file.new or not (is_reformatted or new == old or (file.lost and new < old))
 
 
 def _only_old_tests_fail(run: CheckRun, changed: ChangedCheckFiles) -> bool:

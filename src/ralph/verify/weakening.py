@@ -116,7 +116,8 @@ class WeakeningVerifier:
             if reasons := self._reasons(earlier, list(earlier.files)):
                 self._show_reasons(earlier, reasons, caused)
                 return
-            changed = f"An earlier task changed {listed(list(earlier.files), 5)}, which now hides a failure."
+            work = self._tree.task.id or "this work"
+            changed = f"An earlier task changed {listed(list(earlier.files), 5)}, which hides that {work} fails it."
             self._send_back_or_flag(changed, caused)
             self._remember_originals(earlier, list(earlier.files), weakened=True)
         elif weakened:
@@ -198,7 +199,7 @@ class WeakeningVerifier:
         for command, earlier in fewer:
             now = self._verified.tests_passed.get(command, 0)
             self._weakened_checks |= not now
-            self._flags.append(f"`{command}` passed {count(earlier, 'test')} before {work}, and {now} after it.")
+            self._flags.append(f"`{command}` passed {count(earlier, 'test')} earlier, and {now} after {work}.")
 
     def _reasons(self, changed: ChangedCheckFiles, paths: Sequence[str]) -> dict[str, str]:
         """The reason that reports have given for each of these files. One for a moved file covers both its names."""

@@ -185,13 +185,20 @@ def _outcomes(run: StoredRun, result: Result | None) -> Iterator[Item]:
         yield unfinished("Stopped", "You stopped this run. Its work is kept.")
     elif result.status == "limit":
         advice = "The issue's comment says what lets it go on" if run.is_watched else "Resuming allows as much again"
-        yield unfinished("Unfinished", f"{headline(result).rstrip('.')}. {advice}.")
+        yield unfinished("Unfinished", f"{headline(result).rstrip('.')}.{_rejection(run, result)} {advice}.")
     elif answered := run.last(events.TaskAnswered) if result.tasks is None else None:
         yield unfinished("Answered", f"No agent has read your answer yet: {one_line(answered.text, 300)}")
     elif result.status != "complete" and result.tasks is None:
         yield _of_an_objective(run, result)
     elif result.status != "complete":
         yield unfinished(result.status.capitalize(), headline(result))
+
+
+def _rejection(run: StoredRun, result: Result) -> str:
+    """Why an objective's last round was not accepted, if its agent had reported it complete."""
+    failure = run.last(events.AttemptFailed) if result.tasks is None else None
+    is_last = failure and failure.round == result.rounds
+    return f" Its last round failed: {one_line(failure.details, 400).rstrip('.')}." if failure and is_last else ""
 
 
 def _of_an_objective(run: StoredRun, result: Result) -> Item:

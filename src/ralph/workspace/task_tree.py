@@ -280,11 +280,14 @@ class TaskTree:
         return self.git.is_ralphs_checkout or builds_on(self.git, now[path].new, change)
 
     def _work_at_head(self) -> tuple[HeadPosition, Changes]:
-        """Where HEAD is now, and the paused work as changes to that. The user may have committed meanwhile."""
+        """Where HEAD is now, and the paused work as changes to that. The user may have committed meanwhile.
+
+        Where the agent makes the commits, the base stays, so that what it has committed is still its work.
+        """
         paused = self.checkpoint.state
         assert isinstance(paused, Paused)
         work = self._work_in(self.files.without_unscanned(paused.uncommitted, paused.uncommitted))
-        position = self.head.position() if self.in_git else self.checkpoint.position
+        position = self.head.position() if self.makes_commits else self.checkpoint.position
         committed = self.snapshots.compare(self.candidate.base, position.commit)
         work |= {path: Change(committed[path].new, work[path].new) for path in work.keys() & committed}
         return position, work
