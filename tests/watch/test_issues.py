@@ -1,5 +1,6 @@
 """From a labelled issue to its pull request."""
 
+import textwrap
 import time
 from unittest import mock
 
@@ -98,7 +99,7 @@ def test_only_the_plan_that_was_shown_and_approved_is_carried_out(shop):
     project.agent(PLANS.replace("SIZE", "1"))
     shop.forge.open_issue("Plan it")
     assert (shop.states("--approve"), "The plan of call 2." in shop.comment()) == ({1: "asking"}, True)
-    project.ralph("answer", "#1", "No, use b.txt.")
+    project.ralph("answer", "1", "No, use b.txt.")
     assert (shop.states("--approve"), "No, use b.txt." in shop.prompts()[2]) == ({1: "asking"}, True)
 
     shop.forge.comment(1, "I do not approve.")
@@ -111,6 +112,50 @@ def test_only_the_plan_that_was_shown_and_approved_is_carried_out(shop):
     shop.forge.comment(shop.forge.pulls()[0].number, "Look again.")
     shop.watch("--approve")
     assert phases(shop) == ["research", "plan", "plan", "research", "plan", "implement", "implement"]
+
+
+def test_an_approval_from_before_the_plan_was_shown_approves_nothing(shop):
+    shop.project.agent("call == 2 and (signal_test(), wait_for_test())\n" + textwrap.dedent(PLANS.replace("SIZE", "1")))
+    shop.forge.open_issue("Plan it")
+    with shop.watching("--approve"):
+        shop.project.wait_for_agent()
+        shop.forge.comment(1, "approve")
+        shop.project.release_agent()
+        shop.wait_for_comment("The plan of call 2.")
+    assert (shop.states("--approve"), phases(shop)) == ({1: "asking"}, ["research", "plan"])
+    shop.forge.comment(1, "LGTM 🚀")
+    assert (shop.states("--approve"), phases(shop)[2:]) == ({1: "in review"}, ["implement"])
+
+
+def test_a_question_keeps_its_lines_and_thanks_do_not_answer_it(shop):
+    shop.project.agent("blocked('Which, @writer?\\n1. cents\\n2. dollars')")
+    shop.forge.open_issue("Price it")
+    shop.watch()
+    assert "\n    1. cents\n    2. dollars\n" in shop.comment()
+    assert "@writer" not in shop.comment()
+    for thanks in ("Thank you! 🙏🏽", "thanks :pray:", "Thanks 👍", "Thanks ❤️ :)"):
+        shop.forge.comment(1, thanks)
+    assert (shop.states(), len(shop.prompts())) == ({1: "asking"}, 1)
+
+
+def test_a_check_that_cannot_start_costs_nothing_and_work_goes_on_once_it_can(shop):
+    shop.project.agent("work()")
+    shop.project.configure(checks=["nosuchtool"])
+    shop.forge.open_issue("Add a file")
+    assert (shop.states(code=4), shop.prompts()) == ({1: "waiting"}, [])
+    assert "`nosuchtool` cannot start" in shop.comment()
+    shop.project.program("nosuchtool", "true")
+    assert shop.states() == {1: "in review"}
+
+
+def test_a_merge_in_mid_task_says_what_it_lacks(shop):
+    pull = shop.opened("write(f'{call}.txt'); call == 2 and (signal_test(), wait_for_test()); complete()")
+    shop.forge.comment(pull, "One more thing.")
+    with shop.watching():
+        shop.project.wait_for_agent()
+        shop.forge.merge(pull)
+        shop.wait_for_comment("is merged")
+    assert "It lacks the last task, which was under way" in shop.comment()
 
 
 @pytest.mark.parametrize(("fresh", "then"), [(False, "implement"), (True, "plan")])

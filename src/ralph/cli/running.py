@@ -1,6 +1,7 @@
 """The commands that start a run: loop, run, do, resume, prd and review."""
 
 import contextlib
+import itertools
 import os
 import sys
 from pathlib import Path
@@ -37,7 +38,7 @@ from ralph.launch.steering import resume_live_run
 from ralph.log import Listener
 from ralph.options import Request
 from ralph.process.signals import on_stop_signal
-from ralph.store.runs import last_unfinished_run, live_run
+from ralph.store.runs import last_unfinished_run, live_run, project_runs
 from ralph.views.lines import line_for, section
 from ralph.work.objective import require_objective
 
@@ -100,7 +101,9 @@ def resume(background: bool, wanted: str | None, as_json: bool, **flags: Any) ->
             say(resume_live_run(live, limits), err=as_json)
             return
         if not (unfinished := last_unfinished_run(database, current_tree(), wanted)):
-            raise Refusal("There is no unfinished run in this folder.")
+            is_watched = any(run.is_watched for run in itertools.islice(project_runs(database, current_tree()), 1))
+            hint = " Only `ralph watch` goes on with its own." if is_watched else ""
+            raise Refusal(f"There is no unfinished run in this folder.{hint}")
         request = unfinished.request().resumed(limits)
     _run_request(request, background=background, as_json=as_json)
 

@@ -36,12 +36,15 @@ def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = 
     else:
         if in_own_checkout:
             run.checks.detect_again()
-        measure_baseline(run, worker, run.checks.commands)
+        failing = measure_baseline(run, worker, run.checks.commands)
+        if any(task.is_from_a_tracker for task in tasks):
+            _require_checks_can_start(failing, run.checks)
         if run.calls.sandbox and worker.runs_here:
             _try_tasks_checks_in_the_sandbox(tasks, run, worker)
 
 
-def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -> None:
+def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -> list[CheckEnded]:
+    """Runs the commands with no task's work in the tree, and gives those that fail."""
     _announce(run, commands)
     commit, results = worker.check_between_tasks(commands, run.log)
     run.verification_history.note_tests_passed(commit, tests_passed(results))
@@ -55,6 +58,7 @@ def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -
     for result in failing.values():
         run.log.warn(explain_red(result, run.checks))
     run.checks.set_baseline(commands, failing)
+    return list(failing.values())
 
 
 def explain_red(result: CheckEnded, checks: CheckSet) -> str:
@@ -71,6 +75,13 @@ def explain_red(result: CheckEnded, checks: CheckSet) -> str:
 
 def _failing(commands: Sequence[str], worker: Worker, log: Log) -> set[str]:
     return {result.command for result in worker.check_between_tasks(commands, log)[1] if not result.passed}
+
+
+def _require_checks_can_start(failing: Iterable[CheckEnded], checks: CheckSet) -> None:
+    """For a watcher, in which every issue would spend its retries on a program that this machine lacks."""
+    for result in failing:
+        if result.exit_code in (126, 127) and result.command in checks.required_but_failing:
+            raise Halt("failed", f"The check `{result.command}` cannot start: {one_line(gist(result.output))}")
 
 
 def _require_not_the_sandboxs_fault(failing: dict[str, CheckEnded], run: RunContext, worker: Worker) -> None:

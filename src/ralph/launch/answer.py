@@ -49,7 +49,8 @@ def _held_up_item(database: Database, tree: Path, name: str, wanted: str | None)
     chosen = find_run(database, tree, wanted)
     items = HeldUp(database, chosen.tree if wanted else storable(tree)).items()
     items = [(run, item) for run, item in items if item.key and (not wanted or run.subject == chosen.subject)]
-    if named := [(run, item) for run, item in items if name in (item.task or OBJECTIVE_ID, item.key)]:
+    names = {name, f"#{name}"}  # A shell takes an issue's `#6` for a comment.
+    if named := [(run, item) for run, item in items if names & {item.task or OBJECTIVE_ID, item.key}]:
         return max(named, key=lambda pair: pair[0].started)
     waiting = list(dict.fromkeys(item.task or OBJECTIVE_ID for _, item in items))
     others = f"These do: {listed(waiting)}." if waiting else "Nothing here does."

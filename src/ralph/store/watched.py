@@ -29,13 +29,14 @@ class IssueTask(Struct, omit_defaults=True):
     concerns: list[str] = []
 
 
-class Question(Struct, frozen=True):
+class Question(Struct, frozen=True, omit_defaults=True):
     """Why no work is done until a writer replies, or pushes to the branch."""
 
     text: str
     heard: list[str]  # The ids of the comments that were there before it.
     head: str  # The commit that the pushed branch was at.
     plan: str = ""  # If that is what awaits a reply.
+    as_written: str = ""  # The text with its line breaks, if it has any.
 
 
 class Spent(Struct, frozen=True):

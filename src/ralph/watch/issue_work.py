@@ -6,12 +6,15 @@ Each step is recorded on the tracker before it is taken, and can be repeated. So
 import time
 from typing import NamedTuple
 
+from msgspec import structs
+
 from ralph.backlog.format import task_key
 from ralph.launch.cleanup import remove_unused_checkout
 from ralph.store.watched import IssueRecord, IssueState, IssueTask, WatchedIssue
 from ralph.trackers.base import Comment, Issue, PullRequest
 from ralph.util.files import remove
 from ralph.util.text import listed
+from ralph.watch.comment import record_in
 from ralph.watch.context import WatchContext
 from ralph.watch.dispatch import prepare_run, spent_budget, start_run, task_file
 from ralph.watch.feedback import MOST_FRUITLESS, Feedback, fruitless_in_a_row
@@ -114,7 +117,7 @@ class IssueWork:
         TaskRuns(self._own).count_cost()
         pulls = context.tracker.pull_requests.from_branch(watched.branch)
         if is_merged := bool(pulls and pulls[0].state == "merged"):
-            self.stand("merged", "")
+            self.stand("merged", self._missed_the_merge())
         elif issue and issue.is_open:
             self.stand("unlabelled", "The label was removed. Its work is kept, and goes on if it is labelled again.")
         else:
@@ -148,10 +151,16 @@ class IssueWork:
             who = thread.labelling.by.login if thread.labelling else "Someone unknown"
             return Standing("ignored", f"{who} applied the label, and is no person who can write to this repository.")
         if pull and pull.state == "merged":
-            return Standing("merged", "To have more work done, apply the label again.")
+            return Standing("merged", f"{self._missed_the_merge()} To have more work done, apply the label again.")
         if pull and pull.state == "closed":
             return Standing("closed", "The pull request was closed. To start afresh, apply the label again.")
         return None
+
+    def _missed_the_merge(self) -> str:
+        record, branch = self._own.record, self.watched.branch
+        if record.has_pushed and (task := record.current) and not task.commit:
+            return f"It lacks the last task, which was under way: {task.title}. Ralph's clone keeps that on {branch}."
+        return ""
 
     def _carry_on(self, issue: Issue, thread: Thread, pull: PullRequest | None) -> Standing:
         context, record, branch = self._context, self._own.record, self._own.branch
@@ -173,11 +182,21 @@ class IssueWork:
                 return Standing("in review", "")
         if pull:
             record.pull_request, record.tasks = pull.url, record.tasks or [earlier_work(situation)]
+        self._ignore_early_approvals(thread, situation)
         if not self._text_is_approved(issue, thread):
             return Standing("asking", _EDITED)
         if record.question and not (situation.someone_has_stepped_in() or runs.answers):
             return Standing("asking", record.question.text)
         return self._next(situation)
+
+    def _ignore_early_approvals(self, thread: Thread, situation: Situation) -> None:
+        """An approval counts only if the issue showed the plan before Ralph first saw that approval."""
+        record = self._own.record
+        if (question := record.question) and question.plan:
+            shown = record_in(thread.own_comment.body) if thread.own_comment else None
+            if not (shown and shown.question and shown.question.plan == question.plan):
+                early = (reply.id for reply in situation.new_replies() if approves(reply.body))
+                record.question = structs.replace(question, heard=[*question.heard, *early])
 
     def _save_as_finished(self, issue: Issue) -> None:
         self.stand("working", "Its work is finished, and has yet to be published.")

@@ -9,8 +9,9 @@ from ralph.views.held_up import awaits_approval, headline
 from ralph.views.progress import RunProgress
 from ralph.views.timeline import last_event_time
 
+ASKS = "The agent asks:"
 _WHY_PARKED = {
-    "blocked": "The agent asks:",
+    "blocked": ASKS,
     "failed": "The work failed.",
     "stalled": "The work stalled.",
     "skipped": "",

@@ -1,5 +1,7 @@
 """Bringing the runs of an issue's current task into its record: their cost, and how the last one ended."""
 
+from msgspec import structs
+
 from ralph.events import CallStarted, TaskAnswered
 from ralph.process.identity import identify
 from ralph.store.runs import StoredRun, runs_on_own_branch
@@ -49,7 +51,9 @@ class TaskRuns:
                 self._note_commit(committed, situation)
             case run_endings.NeedsReply(text, plan, by_an_agent):
                 shown = keep_start(context.public_text.words(plan), _PLAN_CHARS)
-                record.question = situation.question(context.public_line(text), shown, by_an_agent=by_an_agent)
+                question = situation.question(context.public_line(text), shown, by_an_agent=by_an_agent)
+                as_written = context.public_text.words(text) if text.startswith(run_endings.ASKS) else ""
+                record.question = structs.replace(question, as_written=as_written if "\n" in as_written else "")
             case run_endings.ReachedLimit(why) if not spent_budget(context):
                 record.question = situation.question(context.public_line(why))
         context.watched.last_run = run.id
