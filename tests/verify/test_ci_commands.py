@@ -56,6 +56,7 @@ def running(*scripts):
         "bun run editorconfig-checker",
         "cargo hack --exclude macros check",
         "bash scripts/test.sh",
+        "bun ./scripts/test/zones.ts",
         "bundle exec rspec",
     ],
 )
@@ -134,6 +135,7 @@ def test_what_the_checks_cover_is_left_out(tmp_path):
         ("npm test", "npm --prefix web/ui test", "yarn --cwd web/ui test"),
         ("cargo test", "cargo hack test --feature-powerset", "cargo test -- --test-threads 1"),
         ("cargo test", "cargo test --no-default-features", "cargo test --no-default-features --locked --target a"),
+        ("cargo fmt -- --check", "cargo fmt -- --check $(ls)", "cargo fmt -v -- --check"),
         ("cargo test -p a", "cargo test -p b", "cargo test -v -p a"),
         ("./gradlew build -Djs=false", "./gradlew build", "./gradlew build --stacktrace"),
         ("go test ./...", "INTEGRATION=1 go test ./...", "GOARCH=386 go test -cover ./..."),
@@ -181,6 +183,7 @@ def test_matrices_variables_defaults_and_actions(tmp_path):
               - {run: pylint a, continue-on-error: True}
               - {run: eslint ., if: "runner.os == 'Windows'"}
               - {run: jest, shell: pwsh}
+              - {run: xo, continue-on-error: True, id: read-later}
               - {run: mocha, if: matrix.coverage}
               - {run: ava, if: "${{ matrix.python == '2.7' }}"}
               - run: cd unpacked && make test
@@ -194,6 +197,7 @@ def test_matrices_variables_defaults_and_actions(tmp_path):
         "cd go && golangci-lint run --timeout 5m",
         "pre-commit run --all-files",
         "ruff check .",
+        "cd api && xo",
     ]
     assert found.incomplete == [
         ("cd api/unpacked && make test", WORKFLOW),
@@ -270,6 +274,8 @@ def test_an_unknown_command_is_offered_apart_where_the_workflow_calls_it_a_check
         ("if ! rustfmt --check a.rs; then echo Run rustfmt.; exit 1; fi", "rustfmt --check a.rs"),
         ('if [ -n "$(gofmt -s -l .)" ]; then exit 1; fi', 'test -z "$(gofmt -l .)"'),
         ("TOOLS=(\n mypy\n)\ncase a in\n flake8) pytest -v ;;\nesac", "pytest -v"),
+        ("go mod tidy\ngit diff --exit-code go.mod", "go mod tidy -diff"),
+        ("lint() {\n mypy\n}\nlint", "mypy"),
         ("go fmt ./... && git diff --exit-code", 'test -z "$(gofmt -l .)"'),
     ],
 )

@@ -60,7 +60,11 @@ def init(agent: str | None, agent_cmd: str | None, checks: tuple[str, ...], sche
     commands = list(checks) or list(dict.fromkeys([*detect_checks(project), *plans_checks(project)]))
     optional = [] if checks else detect_optional_checks(project)
     say(f"Agent:  {agent or agent_cmd or config.agent or config.agent_cmd or 'none found; see `ralph doctor`'}")
-    none_found = "none but the optional ones" if optional else "none found; list your test command under the key checks"
+    none_found = (
+        "only optional ones, since Ralph cannot tell whether they run here"
+        if optional
+        else "none found; list your test command under the key checks"
+    )
     say(f"Checks: {listed(commands) or none_found}")
     if optional:
         say(f"Optional checks, which a run leaves out if they fail at its start: {listed(optional)}")
@@ -115,13 +119,15 @@ def _offer_ci_checks(project: Path, checks: Sequence[str], *, ask: bool) -> list
             "These commands of your CI need a value or a folder that only it has, so they are not offered:", incomplete
         )
     if not offers and not unknown:
+        if incomplete:
+            say("")
         return []
     if offers:
         _show("Your CI also runs these. Ralph runs none unless you accept it, so see first what it does:", offers)
     if unknown:
         _show("Ralph does not know these, but your CI runs them among its checks:", unknown)
     if not ask:
-        say(f'\nTo accept any of these, add it to the list "optionalChecks" in {PROJECT_CONFIG}.\n')
+        say(f'\nTo accept any of these, add it to a list "optionalChecks" in {PROJECT_CONFIG}.\n')
         return []
     try:
         return [

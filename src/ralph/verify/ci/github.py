@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ralph.errors import Refusal
 from ralph.verify.ci.shell import with_variables
 from ralph.verify.ci.steps import ReadFile, Step, at, items, mapping, text, texts
+from ralph.verify.ci.variants import turns_on_tests
 
 # What each action runs. `{name|default}` is one of its inputs.
 _ACTIONS = {
@@ -69,7 +70,8 @@ class _Scope(NamedTuple):
         return self._replace(depth=self.depth + 1, inputs=inputs, defaults={})
 
     def judges_here(self, part: dict[str, object]) -> bool:
-        may_fail = self.filled(part.get("continue-on-error")).lower() == "true"
+        """A step that may fail still judges if it has an id, by which a later one reads its outcome."""
+        may_fail = self.filled(part.get("continue-on-error")).lower() == "true" and "id" not in part
         condition, machine = text(part.get("if")), self.filled(part.get("runs-on"))
         elsewhere = _ONLY_ELSEWHERE.search(condition) or re.search(_OTHER_SYSTEMS, machine, re.I)
         return not (may_fail or elsewhere or self._is_false(condition))
@@ -151,7 +153,7 @@ def _step(step: dict[str, object], scope: _Scope) -> Step:
     """The step with its expressions and variables filled in. Its script is empty if it is not for a shell."""
     if "run" in step and not re.match(r"(ba)?sh\b", text(step.get("shell")) or "sh"):
         return Step("")
-    own = {name: scope.env[name] for name, _ in texts(step.get("env"))}
+    own = {name: value for name, value in scope.env.items() if name in mapping(step.get("env")) or turns_on_tests(name)}
     exports = [f"export {name}={shlex.quote(value)}" for name, value in own.items() if value and "$" not in value]
     script = with_variables(scope.filled(text(step.get("run")) or _action(step)), scope.env)
     folder = at(step, "with", "working-directory") if "uses" in step else step.get("working-directory")

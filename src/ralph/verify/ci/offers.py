@@ -27,7 +27,11 @@ _READERS = {
 }
 _MOST_STEPS = 20_000  # Aliases and matrices let a small file stand for millions.
 _LONGEST_COMMAND = 500
-_GOFMT = re.compile(r"\b(gofmt|go fmt) ")
+# These tools of Go exit with 0 whatever they find, and each project has its own shell around them to get a verdict.
+_WITH_A_VERDICT = {
+    'test -z "$(gofmt -l .)"': r"\b(gofmt|go fmt) ",
+    "go mod tidy -diff": r"(?s)\A(?=.*\bgo mod tidy\b).*\b(git (diff|status)|changed)\b",
+}
 _UNKNOWN_VALUE = re.compile(r"\$(?!\(|\{?(HOME|PATH|PWD)\b)[\w{]")
 
 
@@ -110,14 +114,14 @@ def _checks(
 
 
 def _commands(step: Step, root: Path, project: Path) -> Iterator[tuple[str, Command]]:
-    # Go's formatter exits with 0 whatever it finds, and each project has its own shell around it to get a verdict.
-    gofmt = '\ntest -z "$(gofmt -l .)"' if _GOFMT.search(step.script) else ""
-    for words, place in commands_in(step.script + gofmt, step.folder):
+    functions = set(re.findall(r"\b(\w+) *\(\)", step.script))
+    verdicts = [command for command, pattern in _WITH_A_VERDICT.items() if re.search(pattern, step.script)]
+    for words, place in commands_in("\n".join([step.script, *verdicts]), step.folder):
         folder = os.path.relpath(root / place, project)
         line = " ".join(words) if folder == "." else f"cd {shlex.quote(folder)} && {' '.join(words)}"
         # What the user accepts must be exactly what they were shown.
         can_be_shown = line.isprintable() and len(line) <= _LONGEST_COMMAND
-        if can_be_shown and not folder.startswith(".."):
+        if can_be_shown and words[0] not in functions and not folder.startswith(".."):
             yield line, Command(words, folder)
 
 

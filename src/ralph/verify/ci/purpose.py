@@ -32,8 +32,8 @@ _RUNNERS = _NODE.union(_JVM) | word_set(
     "cross mix nx pdm pixi playwright poe pre-commit prek rails rake ruff sbt swift task tinygo turbo wasm-pack zig"
 )
 _SAME_AS = {"mvnw": "mvn", "gradlew": "gradle", "gmake": "make", "py.test": "pytest"}
-_SCRIPT = re.compile(r"[\w.][\w./-]*(\.(sh|py|rb|[cm]?js)|/[\w-]+)")
-_IN_TESTS = re.compile(r"(\./)?tests?/(run|all)")
+_SCRIPT = re.compile(r"[\w.][\w./-]*(\.(sh|py|rb|[cm]?[jt]s)|/[\w-]+)")
+_IN_TESTS = re.compile(r"(\./)?(tests?/(run|all)|scripts/tests?/)")
 # In a step that is called a check, these programs still only prepare it or tidy up.
 _NO_CHECKS = word_set(
     ". adb apt apt-get awk break brew case cat chmod chown conda continue corepack coverage cp curl cut date declare "
@@ -42,7 +42,7 @@ _NO_CHECKS = word_set(
     "source sudo tail tar tee test tmux touch trap tree true ulimit uname unset until unzip wait wc wget which while "
     "xargs"
 )
-_CHECK_FLAGS = word_set("--check --check-only --check-formatted --verify-no-changes")
+_CHECK_FLAGS = word_set("--check --diff --check-only --check-formatted --verify-no-changes")
 _GIVES_NO_VERDICT = re.compile(
     r"--(version|help|list|fix|write|watch|exit-zero|notest|no-run|(collect|install)-only|codspeed|lf)|-fuzz=.*"
 )
@@ -163,6 +163,8 @@ def _goals(program: str, arguments: Sequence[str]) -> list[str]:
         return ["format"]
     if name == "test" and any("gofmt" in word for word in arguments):
         return ["gofmt"]
+    if [name, *arguments] == ["go", "mod", "tidy", "-diff"]:
+        return ["tidy"]
     if name in ("pre-commit", "prek", "golangci-lint"):
         return ["run"] if "run" in plain else []
     if does_more([name, *plain]) or (name in _NODE and plain[:1] == ["ci"]):

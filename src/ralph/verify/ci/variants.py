@@ -16,14 +16,20 @@ _NEUTRAL = re.compile(
 )
 _SELECTS = re.compile(r"-(m|p|pl|tags|w)|--(features|filter|package|projects?|test|workspace)")  # Its value matters.
 _WIDENS = re.compile(r"--(workspace|all-targets|strict|recursive)|-race")
-_TURNS_ON_TESTS = re.compile(r"\w*(TEST|E2E|INTEGRATION)\w*(?==)")
+_TURNS_ON_TESTS = re.compile("(?<!PY)TEST|E2E|INTEGRATION")
+
+
+def turns_on_tests(variable: str) -> bool:
+    return bool(_TURNS_ON_TESTS.search(variable)) and "LATEST" not in variable
 
 
 def variant_of(variables: Iterable[str], arguments: Sequence[str]) -> frozenset[str]:
-    found = {name[0] for name in map(_TURNS_ON_TESTS.match, variables) if name and "PYTEST" not in name[0]}
+    found = set(filter(turns_on_tests, (variable.partition("=")[0] for variable in variables)))
     for word, following in itertools.pairwise([*arguments, "-"]):
         flag, _, value = ("--workspace" if word == "--all" else word).partition("=")
-        if flag.startswith("-") and not _NEUTRAL.fullmatch(flag):
+        if word.startswith("$("):  # It lists the files to check.
+            found.add(word)
+        elif flag.startswith("-") and not _NEUTRAL.fullmatch(flag):
             value = value or ("" if following.startswith("-") else following)
             found.add(f"{flag} {value}".strip() if _SELECTS.fullmatch(flag) else flag)
     return frozenset(found)
