@@ -84,6 +84,26 @@ def test_a_conflict_is_still_to_be_resolved_after_a_crash(two_tasks, workers):
     assert "Conflict markers are left" in two_tasks.calls()[4]["prompt"]
 
 
+def test_a_conflict_goes_with_the_work_when_the_user_gives_its_task_a_step(project):
+    plan = ".kiro/specs/shop/tasks.md"
+    project.write("line", "start\n")
+    project.write(plan, "- [ ] 1. Change the line\n")
+    project.commit()
+    project.agent("write('line', 'task') if call == 1 else call == 2 and hang(); complete()")
+    check = f"test -e {project.outside}/go || ! grep -q task line || {{ touch {project.outside}/reached; sleep 600; }}"
+    for change in ({"line": "mine\n"}, {plan: "- [ ] 1. Change the line\n  - [ ] 1.1 A step\n"}):
+        process = project.start("run", "--parallel", "2", "--check", check)
+        project.wait_for_agent()
+        process.terminate()
+        process.communicate()
+        project.write(*change.popitem())
+        project.commit()
+        project.release_agent()
+    ran = project.ralph("run", "--max-retries", "0", "--check", check)
+    assert (ran.code, project.read("line"), project.calls()[2]["task"]) == (4, "mine\n", "1.1")
+    assert "Conflict markers are left in line" in ran.out
+
+
 def test_a_lock_file_is_not_merged_by_lines(project):
     project.write("uv.lock", "S1\n" + "\n" * 9 + "S2\n")
     project.prd(1, 2)

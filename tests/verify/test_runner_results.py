@@ -85,3 +85,9 @@ def test_nor_is_it_when_the_output_comes_in_pieces(lines):
     listing = ListingFilter()
     kept = [listing.feed("".join(output[at : at + lines])) for at in range(0, len(output), lines)]
     assert "".join(kept) + listing.rest() == failing + unfinished
+
+
+def test_a_test_whose_name_is_too_long_for_a_file_is_no_error(tmp_path):
+    results = RunnerResults(tmp_path)
+    results.read(f"ok 1 - {'a' * 260}.js\nok 2 - b\n")
+    assert results.passed == {"b": 1}

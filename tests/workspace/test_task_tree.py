@@ -149,3 +149,11 @@ def test_recovery_ends_a_task_whose_commit_was_made(project, tree, open_tree):
     project.git("commit", "-m", "feat: S1")
     recover_task(tree := open_tree(), math.inf, NO_LOG)
     assert (tree.task_key, project.dirty()) == (None, {"A  staged", "?? untracked"})
+
+
+@pytest.mark.parametrize(("autocrlf", "copied"), [("off", False), ("yes", True)])
+def test_files_are_copied_only_where_git_would_write_them_differently(project, open_tree, autocrlf, copied):
+    project.git("config", "core.autocrlf", autocrlf)
+    (opened := open_tree()).begin_task(FIRST, NO_LOG)
+    with agent(opened):
+        assert any((project.base / "state").glob("trees/*/copies/*")) == copied
