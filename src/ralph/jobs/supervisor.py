@@ -20,7 +20,7 @@ from ralph.util.masking import Secrets
 from ralph.util.paths import make_private
 from ralph.util.text import one_line
 
-TICK_SECONDS = 0.25  # A job may idle for days, so it looks for a stop less often than a run does.
+TICK_SECONDS = 0.4  # A job may idle for days, so it looks for a stop less often than a run does.
 
 
 class Ending(NamedTuple):

@@ -94,7 +94,8 @@ class Keeper:
     def _wait_for(self, child: subprocess.Popen[bytes]) -> None:
         while self._collect() and child.returncode is None:
             self._renew_lease(_LEASE_SECONDS)
-            ready, _, _ = select.select([self.connection.fileno(), self.child_ended], [], [], _LEASE_SECONDS / 2)
+            until_renewal = None if self.lease is None else _LEASE_SECONDS / 2
+            ready, _, _ = select.select([self.connection.fileno(), self.child_ended], [], [], until_renewal)
             if self.connection.fileno() in ready:
                 return
             if ready:
