@@ -1,45 +1,37 @@
 """The backlog that a stored run worked on, as it is today."""
 
+import os
 from pathlib import Path
 
 from ralph.backlog.base import Listing
-from ralph.backlog.checkout_backlog import CheckoutBacklog
-from ralph.backlog.find import tickets_folder
 from ralph.backlog.format import BacklogFormat, read_listing
-from ralph.backlog.on_branch import files_at
 from ralph.backlog.registry import open_format
-from ralph.store.projects import checkout_path
 from ralph.store.runs import StoredRun
-from ralph.store.tree_store import TreeStore
-from ralph.util.paths import is_repository
-from ralph.workspace.branch import Branch
-from ralph.workspace.git import Git
+from ralph.util.files import content_of
+from ralph.util.paths import git_folder, is_repository
 
 
 def backlog_of(run: StoredRun) -> BacklogFormat:
     """The user's copy, which may be gone."""
     request = run.request()
     if run.kind == "do":
+        from ralph.backlog.find import tickets_folder
+
         return open_format(tickets_folder(request.project))
     return open_format(request.project / (request.tasks or run.label)).with_tags(request.options.tags)
 
 
 def listing_of(run: StoredRun) -> Listing:
     """The tasks as a run that carried on would find them. It is empty if the backlog is gone."""
-    backlog, git = backlog_of(run), Git(Path(run.tree))
-    files = backlog.load()
-    if branch := _other_branch(run, git) if backlog.path.is_relative_to(git.root) else None:
-        store = TreeStore(run.database, checkout_path(git.root, branch.name))
-        if run.own_branch:
-            joined = CheckoutBacklog(backlog, git, branch, store, store.root)
-            return joined.list() if joined.current() else Listing([])
-        if not git.is_ancestor(branch.ref, "HEAD"):
-            files = files_at(git, branch.commit, backlog) or files
-    return read_listing(backlog, files) if files else Listing([])
+    backlog, root = backlog_of(run), Path(run.tree)
+    if run.branch and backlog.path.is_relative_to(root) and is_repository(root) and not _is_on(root, run.branch):
+        from ralph.backlog.on_runs_branch import listing_on_branch  # Slow to import, and `status` must be quick.
+
+        if listing := listing_on_branch(run, run.branch, backlog):
+            return listing
+    return read_listing(backlog, files) if (files := backlog.load()) else Listing([])
 
 
-def _other_branch(run: StoredRun, git: Git) -> Branch | None:
-    """The run's branch, if it still exists and is not the user's current one."""
-    if not (run.branch and is_repository(git.root)) or git.branch() == f"refs/heads/{run.branch}":
-        return None
-    return branch if (branch := Branch(git, run.branch)).exists else None
+def _is_on(root: Path, branch: str) -> bool:
+    """Whether HEAD's own file names the branch, which spares asking git."""
+    return content_of(git_folder(root) / "HEAD") == os.fsencode(f"ref: refs/heads/{branch}\n")
