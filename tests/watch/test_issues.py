@@ -85,6 +85,9 @@ def test_a_question_can_be_answered_on_ralphs_machine_too(shop):
     shop.watch()
     assert shop.project.ralph("answer", "#1", "Green.").code == 0
     assert (shop.states(), "Green." in shop.prompts()[1]) == ({1: "in review"}, True)
+    shop.forge.comment(shop.forge.pulls()[0].number, "Darker.")
+    shop.watch()
+    assert "Green." in shop.prompts()[2]
 
 
 PLANS = "work() if phase == 'implement' else print(f'The {phase} of call {call}.\\n' + SIZE * 'A step.\\n' + 'READY_FOR_NEXT_TASK')"

@@ -9,7 +9,7 @@ from msgspec import structs
 from ralph.backlog.artifacts import Artifacts
 from ralph.backlog.format import read_listing
 from ralph.backlog.issue_file import FILE_NAME, FiledTask, IssueFile
-from ralph.events import Event, Reported
+from ralph.events import Event, Reported, TaskAnswered
 from ralph.options import Request
 from ralph.report import Report
 from ralph.store.runs import runs_on_own_branch
@@ -87,11 +87,19 @@ def _prepared_task(context: IssueContext, issue: Issue, situation: Situation, du
         branch.prepare(task.key, context.watch.base, last_report(context))
         if watched.record.has_pushed:
             text = task_text.about_feedback(issue, due, situation.comments, situation.statuses)
+            text += task_text.about_answers(_earlier_answers(context))
         else:
             text = task_text.about_the_issue(issue, comments)
     text = Secrets().mask_unless_a_word(f"{text}\n\n{task_text.about_a_question(task.asked)}".strip())
     is_done = bool(branch.local_commit_of(task.key))
     return FiledTask(watched.label, task.key, task.title, text, watched.title, checks, bool(conflict), is_done)
+
+
+def _earlier_answers(context: IssueContext) -> list[str]:
+    """Those that were given on this machine for the issue's earlier tasks, and so are in no comment."""
+    watch, key = context.watch, context.record.tasks[-1].key
+    runs = runs_on_own_branch(watch.store.database, watch.git.root, context.watched.branch)
+    return [answer.text for run in runs if run.request().issue_task != key for answer in run.events(TaskAnswered)]
 
 
 def _prepare_plan(context: IssueContext, file: IssueFile, *, again: bool) -> None:

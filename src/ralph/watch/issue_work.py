@@ -117,7 +117,7 @@ class IssueWork:
         TaskRuns(self._own).count_cost()
         pulls = context.tracker.pull_requests.from_branch(watched.branch)
         if is_merged := bool(pulls and pulls[0].state == "merged"):
-            self.stand("merged", self._missed_the_merge())
+            self.stand("merged", self._cut_off())
         elif issue and issue.is_open:
             self.stand("unlabelled", "The label was removed. Its work is kept, and goes on if it is labelled again.")
         else:
@@ -151,12 +151,13 @@ class IssueWork:
             who = thread.labelling.by.login if thread.labelling else "Someone unknown"
             return Standing("ignored", f"{who} applied the label, and is no person who can write to this repository.")
         if pull and pull.state == "merged":
-            return Standing("merged", f"{self._missed_the_merge()} To have more work done, apply the label again.")
+            return Standing("merged", f"{self._cut_off()} To have more work done, apply the label again.")
         if pull and pull.state == "closed":
-            return Standing("closed", "The pull request was closed. To start afresh, apply the label again.")
+            remedy = "To start afresh, apply the label again."
+            return Standing("closed", f"The pull request was closed. {self._cut_off()} {remedy}")
         return None
 
-    def _missed_the_merge(self) -> str:
+    def _cut_off(self) -> str:
         record, branch = self._own.record, self.watched.branch
         if record.has_pushed and (task := record.current) and not task.commit:
             return f"It lacks the last task, which was under way: {task.title}. Ralph's clone keeps that on {branch}."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ralph.trackers.base import Comment, Issue, Statuses
 from ralph.util.masking import Secrets
-from ralph.util.text import keep_end, listed, one_line
+from ralph.util.text import keep_end, keep_start, listed, one_line
 from ralph.watch.feedback import Conflict, FailedStatus, Feedback
 from ralph.watch.visible_text import visible_text, without_invisible
 
@@ -61,6 +61,11 @@ def about_a_conflict(issue: Issue, conflict: Conflict, paths: Sequence[str], com
         "A file without markers was deleted on one side, or is not text."
     )
     return _paragraphs(_FROM_A_TRACKER, advice, *map(_said, comments), _as_background(issue))
+
+
+def about_answers(answers: Sequence[str]) -> str:
+    texts = [keep_start(answer, 2000) for answer in answers[-10:]]
+    return "\n\n".join(["", "The user answered earlier questions about this issue so:", *texts]) if texts else ""
 
 
 def about_a_question(question: str) -> str:
