@@ -71,6 +71,13 @@ def test_proof_needs_a_new_test_and_a_check_that_runs_tests(project, change, che
     assert project.events("task_done")[0]["proof"] == proof
 
 
+def test_a_loops_result_has_its_proof(project):
+    PYTEST.set_up(project)
+    project.commit()
+    project.agent(f"{IDLE_TEST}; complete()")
+    assert "Note: Unproven: its new tests also pass" in project.ralph("loop", "Add a test", "--prove").out
+
+
 def test_an_old_test_that_was_failing_proves_nothing_about_the_new_one(project):
     PYTEST.set_up(project, **{"tests/test_old.py": "import calc\n\ndef test_old():\n    assert calc.sub\n"})
     project.configure(prove=True)

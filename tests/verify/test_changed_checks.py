@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ralph.verify.check_files import is_linter, role_of
 from ralph.verify.check_scripts import scripts_of, setup_files_of
-from ralph.verify.definitions import is_additive, may_test_less, reaches_into_other_files
+from ralph.verify.definitions import bodies, is_additive, is_renamed, may_test_less, reaches_into_other_files
 from ralph.verify.mixed_files import code_with_checks_of, only_adds_goals
 
 STYLES = {
@@ -113,7 +113,7 @@ def test_a_script_of_the_checks_is_told_from_the_product():
     commands = ["./gate", "python3 app.py", "sh hello.sh | grep hi", "grep -q x src/check.py", "node -e 'check()'"]
     commands += ["python3 tools/totals.py S1", "python3 tools/export.py --json", "cd web && ./go"]
     found = scripts_of(commands, lambda name: texts.get(name, ""))
-    assert found == {"gate", "scripts/unit-tests.sh", "tools/totals.py", "go", "web/go"}
+    assert found == {"gate", "scripts/unit-tests.sh", "tools/totals.py", "web/go"}
 
 
 @pytest.mark.parametrize(
@@ -218,6 +218,8 @@ def test_a_comment_leaves_no_test_early():
     ("text", "reaches"),
     [
         ("const d = require('../lib')\ndescribe('a', () => {\n  before(() => { d.parse = f })\n})\n", True),
+        ("import os\n\ndef test_a():\n    os.environ['STRICT'] = '1'\n", True),
+        ("const d = require('../lib')\nit('a', () => { Object.assign(d, {parse: f}) })\n", True),
         ("describe.only('a', () => {})\n", True),
         ("it('a', () => {\n  const d = {}\n  d.parse = f\n})\n", False),
         ("import calc\n\ndef test_a(self):\n    self.add = calc.add\n    assert calc.pi == 3\n", False),
@@ -239,3 +241,26 @@ def test_what_a_set_up_file_loads_is_set_up_too_unless_it_is_the_product():
         "tools/env.js": "import '../jest.setup'\nimport './more.js'\n",
     }
     assert setup_files_of([], lambda name: files.get(name, "")) == {"jest.setup", "tools/env", "tools/more"}
+
+
+@pytest.mark.parametrize(
+    ("command", "found"),
+    [
+        ("PYTHONPATH=src uv run python3 -u scripts/a.py", {"scripts/a.py"}),
+        ("cd scripts && python a.py", {"scripts/a.py"}),
+        ("python -m scripts.a", {"scripts/a.py"}),
+        ("CI=1 sh go.sh", {"go.sh"}),
+        ("python scripts/build.py", set()),
+        ("python main.py", set()),
+    ],
+)
+def test_a_script_that_is_the_whole_check_is_known_however_it_is_started(command, found):
+    files = {"scripts/a.py": "sys.exit(1)", "main.py": "sys.exit(main())", "scripts/build.py": "build()"}
+    assert scripts_of([command], lambda name: files.get(name, "")) == found
+
+
+@pytest.mark.parametrize(("numbers", "same"), [(range(6), True), (range(5), False)])
+def test_a_test_that_became_a_table_is_the_same_if_it_has_every_case(numbers, same):
+    old = bodies("def test_old():\n" + "".join(f"    assert nth({n}) == '{n}th'\n" for n in range(6)))
+    new = bodies(f"def test_new():\n    for n, text in {[(n, f'{n}th') for n in numbers]}:\n        check(n, text)\n")
+    assert is_renamed("test_old", old["test_old"], "test_new", new["test_new"]) == same

@@ -26,11 +26,12 @@ _INTERPRETER = re.compile(
 )
 _TEST_RUNNER = re.compile(rf"(?:\b(?:pytest|unittest|mocha|jest|vitest|ava|tape?|bats|rspec)| --test){_ARGUMENTS}")
 _RUN_DIRECTLY = re.compile(r"(?<![\w.])\./([\w./-]+)|^[ \t]*(\w[\w.-]*/[\w./-]+)", re.M)
-# Outside a folder of tools, what Python or Node is given is likely to be the product.
 _WHOLE_COMMAND = re.compile(
-    r"(?:cd \S+ && )?(?:(?:(?:ba)?sh (?:-\w+ (?:pipefail )?)*(?:\./)?|\./)([\w./-]+)"
-    r"|(?:[\w./-]+ )*?[\w./-]*(?:python[\d.]*|node|tsx|ruby|perl|php) (?:-\S+ )*(?:\./)?((?:scripts?|tools|hack)/\S+))"
+    r"(?:cd (?P<folder>\S+) && )?(?:\w+=\S* )*(?:(?:(?:ba)?sh (?:-\w+ (?:pipefail )?)*(?:\./)?|\./)(?P<script>[\w./-]+)"
+    r"|(?:[\w./-]+ )*?[\w./-]*(?:python[\d.]*|node|tsx|ruby|perl|php) (?:-[^m ]\S* )*"
+    r"(?:-m (?P<module>[\w.]+)|(?P<program>[\w./-]+)))"
 )
+_CAN_FAIL = re.compile(r"\b(exit|SystemExit|exitCode|raise|throw|die|abort|assert\w*)\b")
 _COMPARED = re.compile(rf"\b(?:diff|cmp){_ARGUMENTS}")
 _LOADED_FOR_ITS_EFFECT = re.compile(r"""^(?:import +|require\()["'](\.[\w./-]+)["']\)?;?$""", re.M)
 _PRODUCT_FOLDER = re.compile(r"(^|/)(src|lib|app)/")
@@ -48,16 +49,15 @@ _JOINED_PATH = re.compile(r"""(?:require\(\S+\)\.|\w+\.)?(?:join|resolve)\(([^()
 def scripts_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
     """The scripts that the checks run and that are no part of the product, by their paths from the project's folder."""
     commands = list(commands)
-    whole = {found[1] or found[2] for command in commands if (found := _WHOLE_COMMAND.fullmatch(command))}
-    texts, scripts = [*commands, *map(text_of, _FILES_WITH_COMMANDS)], set[str]()
+    scripts = {path for command in commands if (path := _whole_check(command, text_of))}
+    texts = [*commands, *map(text_of, _FILES_WITH_COMMANDS), *(_shell_text(path, text_of) for path in scripts)]
     while texts:
         text = texts.pop()
         scripts |= {path for _, path in _with_paths(_given_to_runners(text), text) if _holds_tests(text_of(path))}
         for name, path in _with_paths(_scripts_run_by(text), text):
-            is_whole = name.removeprefix("./") in whole
-            if path not in scripts and (is_whole or _NAMED_LIKE_A_CHECK.search(name) or _asserts(path, text_of)):
+            if path not in scripts and (_NAMED_LIKE_A_CHECK.search(name) or _asserts(path, text_of)):
                 scripts.add(path)
-                texts.append(text_of(path) if posixpath.splitext(path)[1] in ("", ".sh") else "")
+                texts.append(_shell_text(path, text_of))
     return scripts
 
 
@@ -89,6 +89,24 @@ def compared_files_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
 
 def without_js_extension(path: str) -> str:
     return re.sub(r"\.[cm]?[jt]sx?$", "", path)
+
+
+def _whole_check(command: str, text_of: TextOf) -> str:
+    """The script that is all that the command runs, if there is one.
+
+    What Python or Node is given may be the product. So it counts only in a folder of tools, and if it gives a verdict.
+    """
+    if not (found := _WHOLE_COMMAND.fullmatch(command)):
+        return ""
+    name = found["script"] or found["program"] or f"{found['module'].replace('.', '/')}.py"
+    path = posixpath.normpath(posixpath.join(found["folder"] or "", name))
+    if path.startswith(("..", "/")):
+        return ""
+    return path if found["script"] or (_TOOLS_FOLDER.search(path) and _CAN_FAIL.search(text_of(path))) else ""
+
+
+def _shell_text(path: str, text_of: TextOf) -> str:
+    return text_of(path) if posixpath.splitext(path)[1] in ("", ".sh") else ""
 
 
 def _without_exports(settings: str) -> str:

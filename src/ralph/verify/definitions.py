@@ -26,14 +26,16 @@ _REACHES_OTHER_FILES = re.compile(
     r"|\bpytest_plugins\b|scope=.(session|package)|^func (TestMain|init)\(|\bmochaHooks\b"
     r"|^(before|after)(Each)?\((.*\n(?=[ \t\n]))*?.*(skip|exit|currentTest|require\(|(?<!this)\.\w+ *=[^=])"
     r"|\b(assert|expect|chai)(\.\w+)+ *=[^=]|\.only\(|\bf(it|describe)\(|\bsinon\.(stub|replace)\("
-    r"|^[ \t]+setattr\(|\bpatch\b.*\.start\(\)",
+    r"|^[ \t]+setattr\(|\bpatch\b.*\.start\(\)|\bos\.(Setenv|putenv|environ\.update)\(",
     re.M,
 )
-_SETS_A_MEMBER = re.compile(r"(?<![\w.])(\w+)(?:\.\w+)+ *=[^=>]")
+_SETS_A_MEMBER = re.compile(r"(?<![\w.])(\w+)(?:\.\w+|\[[^]\n]*])+ *=[^=>]|Object\.(?:assign|defineProperty)\((\w+)")
+_ALWAYS_SHARED = ("global", "globalThis", "process")
 _SETS_IN_GO = re.compile(r"(?:^|[{;])[ \t]*\*?([A-Za-z]\w*)[\w.]* = ", re.M)
 _DECLARES_IN_GO = re.compile(r"[\w, ]+:=|\bvar (?:\([^)]*\)|[\w, ]+)|\bconst \([^)]*\)|\bfunc\b[^{\n]*")
 _ASSERTION = re.compile(r"assert|expect|raises|throws|\bt\.(Err|Fatal|Fail|is\b|\w*[eE]qual)|require\.|should|\bwant\b")
 _LEAVES_EARLY = re.compile(r"\b(return|continue|break)\b")
+_FEWEST_CASES = 5  # Unrelated tests may well share fewer values.
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 _COMMENT_LINE = re.compile(r"^[ \t]*(#|//).*", re.M)
 _STRING = r"""(?:"[^"\n]*"|'[^'\n]*'|`[^`\n]*`)"""
@@ -70,8 +72,8 @@ def reaches_into_other_files(text: str) -> int:
         own = set(re.findall(r"\w+", " ".join(_DECLARES_IN_GO.findall(text))))
         shared = [name for name in _SETS_IN_GO.findall(text) if name not in own]
     else:
-        imported = {*_without_imports(text)[1], *re.findall(r"(\w+) *= *require\(", text), "global", "globalThis"}
-        shared = [name for name in _SETS_A_MEMBER.findall(text) if name in imported]
+        imported = {*_without_imports(text)[1], *re.findall(r"(\w+) *= *require\(", text), *_ALWAYS_SHARED}
+        shared = [names for names in _SETS_A_MEMBER.findall(text) if imported.intersection(names)]
     return len(shared) + len(_REACHES_OTHER_FILES.findall(text))
 
 
@@ -81,7 +83,13 @@ def code_lines(text: str) -> set[str]:
 
 
 def is_renamed(old_name: str, old: set[str], new_name: str, new: set[str]) -> bool:
-    """Whether a test's lines are all in another, perhaps with more in them, or calling what its new name says."""
+    """Whether another test has all of a test's cases, or all of its lines.
+
+    The lines may have more in them, or call what the new name says.
+    """
+    cases, new_cases = (set(_VALUE.findall("\n".join(lines))) for lines in (old, new))
+    if len(cases) >= _FEWEST_CASES and cases <= new_cases:
+        return True
     words = {word for line in new for word in _TOKEN.findall(line) if len(word) > 2}
     subjects = {word for word in words if word.lower() in new_name.lower() and not any(word in line for line in old)}
 

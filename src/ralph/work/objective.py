@@ -17,6 +17,10 @@ from ralph.work.source import Assignment, Conclusion, Prompt, RunTotals, WorkSou
 
 MAX_OBJECTIVE_BYTES = 256 * 1024
 MAX_REJECTED_COMMITS = 4  # In a row. A task of a backlog gets as many tries.
+_PROOFS = {
+    "proven": "Proven: its new tests fail without its other changes.",
+    "unproven": "Unproven: its new tests also pass without its other changes.",
+}
 
 
 def require_objective(text: object) -> None:
@@ -81,6 +85,7 @@ class Objective(WorkSource):
         match self._ending, totals.halt:
             case Landed(Verified(report) as verified), _ if not totals.checks.required_but_failing:
                 line = f"Ralph worker reported completion after {rounds}."
+                flags += [_PROOFS[verified.proof]] if verified.proof else []
                 return reported("complete", line, report, verified=verified.counts_as_verified)
             case Blocked(report), _:
                 return reported("blocked", f"Ralph worker reported a blocker after {rounds}.", report)
