@@ -294,3 +294,16 @@ def test_a_story_that_is_retitled_while_its_agent_splits_it_does_not_end_the_run
     project.prd(story(1, title="Another title"), commit=False)
     project.release_agent()
     assert (project.finish(process).code, project.subjects()) == (0, ["feat: S1 - Another title"])
+
+
+def test_a_workers_files_are_kept_if_git_has_pruned_its_commit(project):
+    project.prd(1)
+    project.agent("(write('draft'), sh('git add -A; git commit -qm draft'), hang()) if call == 1 else work()")
+    process = project.start("run", "--parallel", "2")
+    project.wait_for_agent()
+    project.end_processes()
+    process.communicate()
+    project.git("gc", "--quiet", "--prune=now")
+    ran = project.ralph("run", "--parallel", "2")
+    [kept] = (project.base / "state").glob("runs/*/damaged-*/draft")
+    assert (ran.code, f"Its files are now in {kept.parent}" in ran.out) == (0, True)

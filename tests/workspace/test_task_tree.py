@@ -101,7 +101,7 @@ def test_what_a_read_only_agent_changes_is_undone(project, tree):
 
 
 def test_a_commit_holds_just_the_work_and_ends_the_task(project, tree, open_tree):
-    assert commit(tree) == project.git("rev-parse", "HEAD")
+    assert commit(tree).commit == project.git("rev-parse", "HEAD")
     assert (project.committed(), project.dirty()) == ({"work"}, {"A  staged", "?? untracked"})
     assert (tree.task_key, open_tree().task_key) == (None, None)
 

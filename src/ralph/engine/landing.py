@@ -5,9 +5,12 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Protocol
 
+from msgspec import structs
+
 from ralph.backlog.artifacts import TaskResult
 from ralph.backlog.base import Backlog
 from ralph.backlog.on_branch import TASK_TRAILER
+from ralph.changes import Changes
 from ralph.engine.commit_messages import CommitMessages
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
@@ -18,12 +21,12 @@ from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, Verifie
 from ralph.report import Report
 from ralph.store.keys import APPROVAL, SAVED_TASK
 from ralph.task import Task
-from ralph.util.text import keep_end
+from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Check
 from ralph.verify.checks import MAX_DETAILS_CHARS, apply_check_results
 from ralph.work.source import Assignment
 from ralph.workspace.branch import Branch
-from ralph.workspace.commit import Committer, NotCommitted
+from ralph.workspace.commit import Committed, Committer, NotCommitted
 
 Accepted = Verified | Continued  # Unfinished work lands only under `ralph loop --commit`.
 LandingOutcome = Landed | Continued | Blocked | Failed
@@ -56,7 +59,7 @@ class FolderLanding:
         """Commits are made in the tree of `worker`. If that is a checkout, `branch` is moved to each."""
         self._branch = branch
         self._run = run
-        self._tree = worker.tree
+        self._worker, self._tree = worker, worker.tree
         self._commands = worker.context.commands
         self._backlog = backlog
         self._messages = CommitMessages(run.config.commit_message)
@@ -84,35 +87,61 @@ class FolderLanding:
             tree.record_completion(None)
             step = "The task was edited while this work was done. Check the work against the task as it is now."
             return Continued(Report("continue", accepted.report.summary, next_steps=(step,)))
-        tries_left, accepted_message = 3, None
+        tries_left, accepted_message, was_put_back = 3, None, False
         while True:
-            base, files = tree.candidate.base, tuple(tree.candidate.changes)
+            base, work, _ = tree.candidate
             if accepted_message:
                 result = self._commit_once(assignment, accepted, accepted_message, log, hooks=False)
             else:
                 result = self._try_each_message(assignment, accepted, log)
-            if isinstance(result, str):
+            if isinstance(result, Committed):
                 self._run.store.set(SAVED_TASK.of(task.key), None)
-                return self._landed(Landed(accepted, result, files), task, base)
+                accepted = self._check_altered_commit(result.commit, accepted, log) if result.is_altered else accepted
+                return self._landed(Landed(accepted, result.commit, tuple(work)), task, base)
             if result.branch_taken:
                 raise BranchTaken
-            if not (result.rewritten and (tries_left := tries_left - 1)):
-                break
-            log.info("A git hook changed files, so the checks run again.")
-            accepted_message = result.accepted_message
-            if isinstance(accepted, Verified):
+            if not was_put_back and self._put_back_discarded(work, log):  # A hook that does it again means it.
+                accepted_message, was_put_back = None, True
+            elif result.rewritten and (tries_left := tries_left - 1):
+                accepted_message = result.accepted_message
+            else:
+                return self._rejected(result, accepted, work)
+            if isinstance(accepted, Verified) and tree.candidate.changes != work:
+                log.info("A git hook changed files, so the checks run again.")
                 judged = apply_check_results(accepted, run_checks(self._run.checks.for_task(task), log), tree)
                 if isinstance(judged, Failed):
                     return judged
                 accepted = judged
-        tree.record_completion(None)
+
+    def _put_back_discarded(self, work: Changes, log: Log) -> bool:
+        """Restores the files that are back as they were before the task, as after the user's `git stash`."""
+        if lost := {path: change for path, change in work.items() if path not in self._tree.candidate.changes}:
+            log.warn(f"The work on {listed(list(lost), 5)} was discarded while git's hooks ran, and is put back.")
+            self._tree.apply(lost, self._tree.candidate.completion)
+        return bool(lost)
+
+    def _check_altered_commit(self, commit: str, accepted: Accepted, log: Log) -> Accepted:
+        """Runs the checks on a commit that cannot be taken back. If they fail, no further task is begun on it."""
+        altered = f"A hook or you changed the commit {commit[:7]}, and it stays, since it was pushed or built on."
+        log.warn(altered)
+        self._tree.pause_task()
+        if not isinstance(accepted, Verified):
+            return accepted
+        results = self._worker.check_between_tasks(accepted.green, log)[1]
+        if red := tuple(result.command for result in results if not result.passed):
+            self._run.calls.control.wind_down(Halt("failed", f"{altered} `{red[0]}` fails on it."))
+        green = tuple(command for command in accepted.green if command not in red)
+        return structs.replace(accepted, green=green, red=(*red, *accepted.red))
+
+    def _rejected(self, result: NotCommitted, accepted: Accepted, work: Changes) -> Failed:
+        self._tree.record_completion(None)
         details = f"A git hook rejected the commit.\n{keep_end(result.output.strip(), MAX_DETAILS_CHARS)}"
-        not_caused_by_work = not any(Path(path).name in result.output for path in files)
+        not_caused_by_work = not any(Path(path).name in result.output for path in work)
         return Failed(
             "checks", details, accepted.report, reported=True, red=(GIT_HOOK,), not_caused_by_work=not_caused_by_work
         )
 
-    def _try_each_message(self, assignment: Assignment, accepted: Accepted, log: Log) -> str | NotCommitted:
+    def _try_each_message(self, assignment: Assignment, accepted: Accepted, log: Log) -> Committed | NotCommitted:
         """Commits with the first message that the hooks accept. If they accept none, it stops the run."""
         steps = assignment.task.members if self._branch and self._backlog else ()
         trailer = "\n".join(f"{TASK_TRAILER}: {step.key}" for step in steps)
@@ -121,7 +150,7 @@ class FolderLanding:
             if complaint:
                 log.info("A git hook refused the commit message, so Ralph tries a strictly conventional one.")
             result = self._commit_once(assignment, accepted, message, log, hooks=True)
-            if isinstance(result, str) or result.rewritten or not result.message_refused:
+            if isinstance(result, Committed) or result.rewritten or not result.message_refused:
                 if complaint and self._run.config.commit_message:
                     log.warn(complaint)
                     log.needs_user(
@@ -139,7 +168,7 @@ class FolderLanding:
 
     def _commit_once(
         self, assignment: Assignment, accepted: Accepted, message: str, log: Log, *, hooks: bool
-    ) -> str | NotCommitted:
+    ) -> Committed | NotCommitted:
         """Marks a finished task done, and commits. Hooks that have already accepted the commit need not run again."""
         committer = Committer(self._tree, self._commands, message, log, hooks=hooks, branch=self._branch)
         if not (self._backlog and isinstance(accepted, Verified)):
@@ -147,6 +176,6 @@ class FolderLanding:
         spent = assignment.earlier_usage + self._run.calls.budget.round_usage(log.task)
         summary = TaskResult(accepted, list(self._tree.candidate.changes), assignment.earlier_rounds + 1, spent)
         with self._backlog.closing(assignment.task, summary, log) as backlog_files:
-            if isinstance(result := committer.commit(backlog_files), str):
+            if isinstance(result := committer.commit(backlog_files), Committed):
                 self._backlog.committed()
         return result

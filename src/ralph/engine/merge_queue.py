@@ -16,7 +16,7 @@ from ralph.engine.queued_work import QueuedWork
 from ralph.engine.worker import Worker
 from ralph.events import LandingQueued
 from ralph.log import Log
-from ralph.outcomes import Failed, Landed
+from ralph.outcomes import Failed, Landed, Verified
 from ralph.task import Task
 from ralph.work.source import Assignment
 
@@ -95,10 +95,11 @@ class MergeQueue:
             except BranchTaken:
                 return None
             if isinstance(outcome, Landed):
-                self._conflicts.note_landed(assignment.task, outcome.commit)
+                passed = not isinstance(outcome.work, Verified) or outcome.work.counts_as_verified
+                self._conflicts.note_landed(assignment.task, outcome.commit, passed=passed)
                 return outcome
             queued.return_to_worker(newest)
-        if not self._conflicts.has_landed(newest):
+        if not self._conflicts.has_passed(newest):
             queued.require_green_without_it(newest)
         if isinstance(outcome, Failed) and outcome.type == "conflict":
             self._conflicts.note_conflict(assignment.task)

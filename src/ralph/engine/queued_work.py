@@ -82,13 +82,13 @@ class QueuedWork:
         commands = [command for command in red if command in checks.commands and command not in checks.failing]
         if not commands:
             return
-        log.info(f"Ralph did not make the newest commit, {commit[:7]}, so it checks that alone.")
+        log.info(f"The newest commit, {commit[:7]}, is not known to pass, so Ralph checks that alone.")
         self._restore_own()
         self._worker.set_aside(log, reapply=True)
         move_onto(tree, commit)
         for result in self._worker.check_between_tasks(commands, log)[1]:
             if not result.passed:
-                cause = f"`{result.command}` fails on the commit {commit[:7]}, which Ralph did not make."
+                cause = f"`{result.command}` fails on the commit {commit[:7]}, without this work."
                 raise Halt("failed", f"{cause} Once that is mended, finished work lands with no further call.")
         self._worker.begin_task(self._task, log)
         tree.record_completion(None)

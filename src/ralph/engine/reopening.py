@@ -62,7 +62,7 @@ class Reopening:
             with self._backlog.reopening(self._task, why, log, taken_out=bool(taken_out)) as backlog_files:
                 if not isinstance(result := committer.commit(backlog_files), NotCommitted):
                     self._backlog.committed()
-                    return result
+                    return result.commit
             if result.branch_taken:
                 raise Refusal("The branch was moved or checked out meanwhile. Nothing was changed, so try again.")
             if result.message_refused and messages[1:]:

@@ -1,6 +1,7 @@
 """Having a second agent review work that has passed the checks."""
 
 import hashlib
+import re
 
 from ralph.calls.client import AgentRequest
 from ralph.changes import combined
@@ -28,7 +29,9 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     base, changes = tree.candidate.base, combined(spec.before_task.committed, tree.candidate.changes)
     diff = review_diff(tree.git, *tree.snapshots.trees_around(base, changes))
     prompt = context.prompts.render("review", task=task, criteria=criteria_of(task), diff=diff)
-    store, digest = tree.users_store, hashlib.sha256(ascii(prompt).encode()).hexdigest()
+    # The lines around a change differ once other work has landed beside it, which is no reason for a second review.
+    judged = prompt.replace(diff, re.sub(r"(?m)^( |@@ |index ).*\n", "", diff))
+    store, digest = tree.users_store, hashlib.sha256(ascii(judged).encode()).hexdigest()
     if (approval := store.get(APPROVAL.of(task.key))) and approval.prompt_digest == digest:
         log.info("A reviewer has already approved these same changes.")
         verdict = Reviewed(True, (), approval.remarks)

@@ -1,6 +1,5 @@
 """The last refusals of a run, and then its first changes: the branch, the checkout, and the task's tree."""
 
-import shutil
 from pathlib import Path
 
 from ralph.backlog.branch import archive_last_prd, enter_branch
@@ -18,9 +17,9 @@ from ralph.process.sandbox import SandboxSettings, refuse_links_leading_out
 from ralph.store.keys import CHECKPOINT, LAST_BRANCH, PREPARED_WITH, PRIVATE_PLACES, USERS_BACKLOG, PrivatePlaces
 from ralph.store.projects import register
 from ralph.store.tree_store import TreeStore
-from ralph.util.paths import make_private, run_folder
+from ralph.util.paths import make_private
 from ralph.workspace.branch import Branch
-from ralph.workspace.checkouts import copy_refs, create_checkout
+from ralph.workspace.checkouts import copy_refs, create_checkout, keep_damaged_checkout
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.moving_work import follow_branch
 from ralph.workspace.saved_work import adopt_restored_work
@@ -112,8 +111,7 @@ def _check_out(branch: Branch, git: Git, store: TreeStore, log: Log) -> None:
         copy_refs(git)
         return
     if git.root.exists() and (store.get(CHECKPOINT) is not None or not is_known):
-        kept = shutil.move(git.root, make_private(run_folder(git.run_id)) / "damaged-checkout")
-        log.needs_user(f"The checkout that the last run left cannot be used. Its files are now in {kept}.")
+        keep_damaged_checkout(git, "damaged-checkout", log)
     store.remove(CHECKPOINT, PREPARED_WITH, USERS_BACKLOG)
     create_checkout(git, branch.refresh())
 

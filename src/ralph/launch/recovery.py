@@ -24,6 +24,7 @@ from ralph.workspace.checkouts import (
     existing_workers,
     forget_git_worktrees,
     is_checked_out,
+    keep_damaged_checkout,
     remove_checkout,
     remove_clean_checkout,
 )
@@ -87,9 +88,12 @@ def save_and_remove_workers(git: Git, store: TreeStore, log: Log, *, keep_main: 
         set_aside(main, store, log, reapply=True)
     for path in (paths := existing_workers(git.root)):
         own_state = TreeStore(store.database, path)
-        if own_state.get(CHECKPOINT) and (worker := open_unfinished_tree(git.in_checkout(path), own_state)):
+        has_a_task, own_git = own_state.get(CHECKPOINT), git.in_checkout(path)
+        if has_a_task and (worker := open_unfinished_tree(own_git, own_state)):
             recover_task(worker, math.inf, log)
             set_aside(worker, store, log, reapply=True)
+        elif has_a_task:
+            keep_damaged_checkout(own_git, f"damaged-{path.name}", log)
         own_state.clear()
         remove_checkout(path)
     forget_git_worktrees(git.user_git, paths)

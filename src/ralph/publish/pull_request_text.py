@@ -44,7 +44,13 @@ def describe(root: Path, work: BranchWork) -> Text:
 
 def _title(work: BranchWork) -> str:
     """What the runs were for. Runs of the first release know only a backlog's file, so its tasks name those."""
-    titles = [run.title for run in work.latest_runs if run.kind != "run" or run.title != run.label]
+    # A run that carried on is named for what was left, so each backlog goes by its first run.
+    firsts = {run.subject: run for run in sorted(work.runs, key=lambda run: -run.started)}
+    titles = [
+        run.title
+        for run in (firsts[latest.subject] for latest in work.latest_runs)
+        if run.kind != "run" or run.title != run.label
+    ]
     if work.done and not titles:
         more = f", and {count(len(work.done) - 1, 'more task')}" if work.done[1:] else ""
         return work.done[0].title + more

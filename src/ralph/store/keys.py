@@ -19,6 +19,7 @@ class Committing(Struct, frozen=True):
 
     subject: str
     hooked: bool  # Hooks may have rewritten it, so finding it does not prove that it was verified.
+    uncommitted: Changes | None = None  # The tree as it was before any hook.
 
 
 class StoredCheckpoint(Struct, frozen=True):

@@ -13,8 +13,9 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from ralph.log import Log
 from ralph.util.files import content_of, remove, write_atomically
-from ralph.util.paths import CHECKOUT_GIT_FOLDERS, git_folder, make_private, tree_folder, workers_folder
+from ralph.util.paths import CHECKOUT_GIT_FOLDERS, git_folder, make_private, run_folder, tree_folder, workers_folder
 from ralph.workspace.git import SAVED_REFS, Git
 
 _WORKER = "ralph-worker-"
@@ -128,6 +129,23 @@ def users_hooks(git: Git) -> Iterator[None]:
     finally:
         link.unlink()
         config.unlink()
+
+
+@contextlib.contextmanager
+def on_branch(git: Git, ref: str) -> Iterator[None]:
+    """Puts a checkout's HEAD on its own copy of the branch, since hooks often read the branch's name."""
+    git("update-ref", ref, "HEAD")
+    git("symbolic-ref", "HEAD", ref)
+    try:
+        yield
+    finally:
+        git("update-ref", "--no-deref", "HEAD", "HEAD")
+
+
+def keep_damaged_checkout(git: Git, name: str, log: Log) -> None:
+    """Moves the files of a checkout that git can no longer read to the run's folder, and says so."""
+    kept = shutil.move(git.root, make_private(run_folder(git.run_id)) / name)
+    log.needs_user(f"The checkout that the last run left cannot be used. Its files are now in {kept}.")
 
 
 def forget_git_worktrees(git: Git, paths: list[Path]) -> None:

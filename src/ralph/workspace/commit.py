@@ -12,7 +12,7 @@ from ralph.process.commands import CommandRunner
 from ralph.process.runner import Command
 from ralph.store.keys import Committing
 from ralph.workspace.branch import Branch
-from ralph.workspace.checkouts import users_hooks
+from ralph.workspace.checkouts import on_branch, users_hooks
 from ralph.workspace.checkpoint import Paused, Working
 from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, nul_split
@@ -20,6 +20,11 @@ from ralph.workspace.head import HeadPosition
 from ralph.workspace.task_tree import TaskTree
 
 _REFLOG_ACTION = "commit (ralph)"
+
+
+class Committed(NamedTuple):
+    commit: str
+    is_altered: bool = False  # It is not what was verified, but it has been pushed or built on, so it must stay.
 
 
 class NotCommitted(NamedTuple):
@@ -60,13 +65,13 @@ class Committer:
         self._staged_by_hooks: Changes = {}
         self._reached_message = False  # Whether the last `git commit` got past the pre-commit hook.
 
-    def commit(self, backlog_files: Iterable[Path]) -> str | NotCommitted:
+    def commit(self, backlog_files: Iterable[Path]) -> Committed | NotCommitted:
         """Commits the task's work with the backlog's files, and ends the task. Or else leaves both as they were."""
         tree = self._tree
         tree.head.require_branch()
         if self._hooked:
             tree.files.record_all_bytes_and_modes(tree.checkpoint.position, tree.uncommitted)
-        tree.set_state(Committing(self._message.partition("\n")[0], self._hooked))
+        tree.set_state(Committing(self._message.partition("\n")[0], self._hooked, tree.uncommitted))
         uncommitted, backlog = tree.uncommitted, set[str]()
         try:
             return self._commit(backlog := self._backlog_paths(backlog_files))
@@ -79,7 +84,7 @@ class Committer:
                 tree.restore_user_changes(self._log)  # A hook that was ended may have had them stashed.
                 tree.set_state(Working())
 
-    def _commit(self, backlog: set[str]) -> str | NotCommitted:
+    def _commit(self, backlog: set[str]) -> Committed | NotCommitted:
         tree, git, (branch, base, staged) = self._tree, self._git, self._tree.checkpoint.position
         paths = self._verified.keys() | backlog
         tree.snapshots.stage(before(staged))
@@ -87,7 +92,8 @@ class Committer:
         # A formatter that tidied only the backlog's files has no objection to the work.
         if not accepted and not self._was_rewritten(paths) and self._differ_from_index(backlog):
             accepted, output = self._stage_and_commit(backlog)
-        if (rewritten := self._was_rewritten(paths)) or not accepted:
+        rewritten = self._was_rewritten(paths) or (accepted and self._lacks(backlog))
+        if not accepted or (rewritten and not (tree.candidate.changes and tree.head.has_pushed_since(base))):
             message = git("log", "-1", "--no-show-signature", "--format=%B") if accepted else None
             return NotCommitted(output, rewritten, message, message_refused=self._reached_message and not accepted)
         commit = tree.head.after_commit(branch)
@@ -98,9 +104,9 @@ class Committer:
         if any(Path(path).name == ".gitignore" for path in paths):
             tree.filter.generated.gitignore_committed()
         tree.end_task(HeadPosition(branch, commit, staged), paths)
-        return commit
+        return Committed(commit, is_altered=rewritten)
 
-    def _yield_to_user_commit(self, own_commit: str | None, uncommitted: Changes, backlog: set[str]) -> str:
+    def _yield_to_user_commit(self, own_commit: str | None, uncommitted: Changes, backlog: set[str]) -> Committed:
         """Leaves the user's new commit where it is, and gives them their index back.
 
         If Ralph's own commit was not made, the task's work goes on top of theirs, as after a pause, and the run stops.
@@ -115,14 +121,9 @@ class Committer:
             why = "You committed while git's hooks ran for Ralph's own commit. Yours stays."
             raise Halt("blocked", f"{why} `ralph resume` lands the finished work with no further call.")
         made = after(tree.snapshots.compare(base, own_commit))
-        if {path: made[path] for path in made.keys() - backlog} != after(self._verified):
-            self._log.needs_user(
-                f"The commit {own_commit[:7]} is not quite what passed the checks, since a hook or you changed it. "
-                "It stays, because you committed meanwhile.",
-                "commit",
-            )
+        is_altered = {path: made[path] for path in made.keys() - backlog} != after(self._verified)
         tree.end_task()
-        return own_commit
+        return Committed(own_commit, is_altered)
 
     def _raise_if_user_committed(self, *, made_own: bool) -> None:
         """A hook's own commits are known by the reflog, since hooks inherit the name that Ralph gives its commit."""
@@ -147,6 +148,8 @@ class Committer:
             config: tuple[str, ...] = () if self._hooked else NO_HOOKS
             if self._hooked and self._git.is_ralphs_checkout:
                 stack.enter_context(users_hooks(self._git))
+            if self._hooked and self._branch:
+                stack.enter_context(on_branch(self._git, self._branch.ref))
             if self._hooked and (sandbox := self._commands.sandbox):
                 folder = stack.enter_context(confined_hooks(self._git, sandbox, self._tree.mounts(), self._log))
                 config = "-c", f"core.hooksPath={folder}"
@@ -214,6 +217,10 @@ class Committer:
         extra = (path for path in self._staged_by_hooks.keys() - paths if not self._tree.filter.is_backlog_file(path))
         restaged = (self._staged_by_hooks.get(path) != self._tree.uncommitted.get(path) for path in self._verified)
         return self._tree.candidate.changes != self._verified or any(extra) or (self._hooked and any(restaged))
+
+    def _lacks(self, backlog: set[str]) -> bool:
+        """Whether any of the backlog's changes was unstaged meanwhile, as by a `git stash` and its `pop`."""
+        return self._hooked and bool(backlog & self._tree.uncommitted.keys() - self._staged_by_hooks.keys())
 
     def _differ_from_index(self, paths: set[str]) -> bool:
         return not paths.isdisjoint(nul_split(self._git("diff-files", "--name-only", "-z", "--ignore-submodules")))

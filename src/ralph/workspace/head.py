@@ -135,6 +135,9 @@ class Head:
         self._snapshots.stage(after(position.staged))
         return self.moved_to(position._replace(commit=commit))
 
+    def has_pushed_since(self, base: str) -> bool:
+        return self._newest_pushed(base) != base
+
     def _switches_kept_the_commit(self, position: HeadPosition) -> bool:
         reflog = self._git.run("log", "--walk-reflogs", "-200", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
         entries = [line.partition(" ") for line in os.fsdecode(reflog[1]).splitlines()]

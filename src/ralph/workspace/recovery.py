@@ -43,7 +43,11 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     later = {path for path in between(user, tree.uncommitted) if changed_since(tree.root / path, last_alive)}
     if isinstance(state, ReadOnly):
         undo_changes(tree, _overlay(later, source=tree.uncommitted, rest=state.uncommitted), log)
-    tree.set_state(Paused(_overlay(later, source=user, rest=tree.uncommitted)))
+    as_left = user
+    if isinstance(state, Committing) and state.uncommitted is not None:  # The user may have cleared the work away.
+        as_left = state.uncommitted
+        later |= between(user, as_left).keys() - between(user, tree.uncommitted).keys()
+    tree.set_state(Paused(_overlay(later, source=as_left, rest=tree.uncommitted)))
     # Last, because the files that it writes would look as if the user had changed them.
     tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted, last_alive)
 

@@ -1,0 +1,73 @@
+"""What hooks, and the user, can do while Ralph commits."""
+
+import pytest
+
+from tests.e2e.test_crashes import kill_everything
+
+PLACES = [(), ("--parallel", 2)]
+
+
+@pytest.fixture
+def project(project):
+    project.write("code", "old\n")
+    project.prd(1)
+    project.agent("write('code', 'new\\n'); complete()")
+    return project
+
+
+@pytest.mark.parametrize("place", PLACES, ids=str)
+@pytest.mark.parametrize(("text", "status"), [("tidy", "complete"), ("broken", "failed")])
+def test_a_commit_that_a_hook_rewrote_and_pushed_is_checked_as_it_is(project, place, text, status):
+    project.git("init", "--quiet", "--bare", project.outside / "remote")
+    project.git("remote", "add", "origin", project.outside / "remote")
+    project.git("push", "--quiet", "origin", "trunk")
+    project.hook("pre-commit", f"echo {text} > code; git add code")
+    project.hook("post-commit", "git push --quiet origin trunk")
+    result = project.ralph("run", "--json", "--check", "! grep broken code", *place).json
+    [done] = project.events("task_done")
+    assert (result["status"], done["verified"], len(project.calls())) == (status, text == "tidy", 1)
+    assert (len(project.subjects()), done["commit"]) == (1, project.git("rev-parse", "origin/trunk"))
+    assert (project.git("show", "HEAD:code"), project.dirty()) == (text, set())
+
+
+@pytest.mark.parametrize("place", PLACES, ids=str)
+@pytest.mark.parametrize("command", ["git stash", "git reset --hard", "git stash; git stash pop"])
+def test_work_that_is_cleared_away_during_a_hook_still_lands(project, place, command):
+    project.hook("pre-commit", f"rm $0; {command}")
+    assert (project.ralph("run", "--check", "true", *place).code, len(project.calls())) == (0, 1)
+    assert (project.committed(), project.dirty()) == ({"code", "prd.json", "progress.txt"}, set())
+
+
+@pytest.mark.parametrize("place", PLACES, ids=str)
+def test_work_that_the_user_clears_away_after_a_kill_in_a_hook_is_done_again(project, place):
+    project.hook("pre-commit", f"rm $0; touch {project.outside}/reached; sleep 600")
+    process = project.start("run", *place)
+    project.wait_for_agent()
+    kill_everything(project)
+    process.communicate()
+    project.git("reset", "--quiet", "--hard")
+    assert (project.ralph("run", *place).code, project.git("show", "HEAD:code"), len(project.calls())) == (0, "new", 2)
+
+
+@pytest.mark.parametrize("place", PLACES, ids=str)
+def test_hooks_in_a_checkout_see_the_branchs_name(project, place):
+    project.hook("pre-commit", 'test "$(git rev-parse --abbrev-ref HEAD)" = feature/export')
+    assert project.ralph("run", "--worktree", "--branch", "feature/export", *place).code == 0
+    assert (project.git("show", "feature/export:code"), len(project.calls())) == ("new", 1)
+
+
+def test_approved_work_is_not_reviewed_again_because_the_lines_beside_it_have_changed(project):
+    project.write("code", "a\nb\nc\n")
+    project.commit()
+    project.agent("""
+        emit({"criteria": [{"number": 1, "met": True}]}) if phase == "review" else (sh("echo d >> code"), complete())
+    """)
+    project.hook("pre-commit", f"rm $0; touch {project.outside}/reached; sleep 600")
+    process = project.start("run", "--review", "--parallel", 2)
+    project.wait_for_agent()
+    process.terminate()
+    process.communicate()
+    project.write("code", "mine\nb\nc\n")
+    project.commit()
+    assert (project.ralph("run", "--review", "--parallel", 2).code, project.read("code")) == (0, "mine\nb\nc\nd\n")
+    assert [call["phase"] for call in project.calls()] == ["implement", "review"]
