@@ -1,6 +1,7 @@
 """The config files: the project's over the user's."""
 
 import difflib
+import functools
 import json
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -158,7 +159,7 @@ def config_schema() -> dict[str, Any]:
 def _read(path: Path) -> dict[str, Any]:
     layer: dict[str, Any] = parse_json(decode(read_limited(path), path), path)
     try:
-        _refuse_unknown_keys(layer, inspect.type_info(Config), "")
+        _refuse_unknown_keys(layer, _shape(), "")
         msgspec.convert(layer, Config)
     except (msgspec.ValidationError, UnicodeError) as error:
         problem = str(error).replace("`$.", "`").replace(r"`str` matching regex '\\S'", "text that is not blank")
@@ -167,6 +168,11 @@ def _read(path: Path) -> dict[str, Any]:
     if (named := [key for key in _AGENT_KEYS if layer.get(key)])[1:]:
         raise Refusal(f'{path}: set "{named[0]}" or "{named[1]}", not both.')
     return layer
+
+
+@functools.cache
+def _shape() -> inspect.Type:
+    return inspect.type_info(Config)
 
 
 def _refuse_unknown_keys(value: object, expected: inspect.Type, place: str) -> None:
