@@ -248,7 +248,9 @@ def test_a_commit_of_the_users_that_is_red_by_itself_spends_no_retry(project, fl
     commit("mine")
     project.release_agent()
     ran = project.finish(process)
-    assert (ran.code, len(project.calls()), "without this work" in ran.out) == ((4, 1, True) if red_alone else (0, 2, False))
+    assert (ran.code, len(project.calls()), "without this work" in ran.out) == (
+        (4, 1, True) if red_alone else (0, 2, False)
+    )
     if red_alone:
         commit("mended")
         assert (project.ralph("resume").code, len(project.calls())) == (0, 1)

@@ -14,7 +14,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _COMMANDS = "main running answer diff doctor init job log merge pr redo report status steering tasks ticket watch"
 _SLOW_TO_IMPORT = ("backlog.checklist", "backlog.tickets.single", "trackers.gitea", "trackers.github")
 _MODULES = (*(f"cli.{name}" for name in _COMMANDS.split()), *_SLOW_TO_IMPORT)
-_CONTEXT.set_forkserver_preload([__name__, *(f"ralph.{name}" for name in _MODULES)])
+_CONTEXT.set_forkserver_preload([__name__, *(f"ralph.{name}" for name in _MODULES), "tests.support.warm_up"])
 
 
 def run_command_line(arguments, cwd, env, stdin):

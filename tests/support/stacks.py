@@ -10,6 +10,10 @@ from pathlib import Path
 from tests.support.needs import need
 
 _TOOLS = Path(__file__).parents[2] / ".tools"
+_UNUSED_PLUGINS = (  # Of pytest's own. Loading them is a fifth of each of its runs here.
+    "debugging doctest faulthandler junitxml legacypath logging pastebin setuponly setupplan stepwise threadexception "
+    "unittest unraisableexception"
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Stack:
             (project.bin / name).symlink_to(need(_find(name), name))
         project.env |= {"GOCACHE": str(_TOOLS / "go-cache"), "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"}
         project.env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "NPM_CONFIG_UPDATE_NOTIFIER": "false"}
+        project.env |= {"PYTEST_ADDOPTS": " ".join(f"-p no:{name}" for name in _UNUSED_PLUGINS.split())}
         for name, text in (self.files | files).items():
             project.write(name, text)
         project.configure(checks=[self.check])
