@@ -36,7 +36,7 @@ def test_a_draft_is_opened_brought_up_to_date_and_known_to_be_merged(project, fo
     project.ralph("run")
     assert "it is now ready for review" in project.ralph("pr").out
     [pull] = forge.pulls()
-    assert (pull.title, pull.is_draft) == ("Story 2", False) and "### S2: Story 2" in pull.body
+    assert (pull.title, pull.is_draft) == ("Story 1, and 1 more task", False) and "### S2: Story 2" in pull.body
     assert "already has every commit" in project.ralph("pr").out
 
     forge.merge(pull.number)

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ralph.events import TasksListed
 from ralph.publish.branch_work import BranchWork
 from ralph.publish.markup import markdown_code, markdown_text
 from ralph.store.projects import checkout_path
+from ralph.store.runs import StoredRun
 from ralph.util.masking import Secrets
 from ralph.util.paths import checkouts_home, state_folder
 from ralph.util.text import count, keep_start, one_line, without_references
@@ -44,13 +46,8 @@ def describe(root: Path, work: BranchWork) -> Text:
 
 def _title(work: BranchWork) -> str:
     """What the runs were for. Runs of the first release know only a backlog's file, so its tasks name those."""
-    # A run that carried on is named for what was left, so each backlog goes by its first run.
-    firsts = {run.subject: run for run in sorted(work.runs, key=lambda run: -run.started)}
-    titles = [
-        run.title
-        for run in (firsts[latest.subject] for latest in work.latest_runs)
-        if run.kind != "run" or run.title != run.label
-    ]
+    named = (_run_that_names(latest, work) for latest in work.latest_runs)
+    titles = [run.title for run in named if run.kind != "run" or run.title != run.label]
     if work.done and not titles:
         more = f", and {count(len(work.done) - 1, 'more task')}" if work.done[1:] else ""
         return work.done[0].title + more
@@ -80,3 +77,11 @@ class PublicText:
 
 def _any_of(paths: set[Path]) -> str:
     return "|".join(re.escape(name) for name in sorted(map(str, paths), key=len, reverse=True))
+
+
+def _run_that_names(latest: StoredRun, work: BranchWork) -> StoredRun:
+    """A backlog's latest run, unless that is named for the tasks that were left. Then it is its first."""
+    names = {one_line(row.title, 100) for row in event.tasks} if (event := latest.last(TasksListed)) else set()
+    if names.isdisjoint([latest.title, latest.title.rpartition(", and ")[0]]):
+        return latest
+    return min((run for run in work.runs if run.subject == latest.subject), key=lambda run: run.started)

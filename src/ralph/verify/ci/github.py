@@ -40,7 +40,8 @@ _ONLY_ELSEWHERE = re.compile(rf"(==\s*|(?<!!)\b(startsWith|contains)\([^,]*,\s*)
 _ON_THE_MATRIX = re.compile(r"(!?)\s*matrix\.([\w.-]+)(?:\s*([=!]=)\s*'([^']*)')?")
 _EXPRESSION = re.compile(r"\$\{\{([^{}]*)\}\}")
 _LONGEST_VALUE = 1000
-_MOST_COMBINATIONS, _MOST_NESTING = 256, 4  # GitHub's own limits.
+_MOST_COMBINATIONS = 256  # GitHub's own limit.
+_MOST_NESTING = 4
 
 
 class _Scope(NamedTuple):
