@@ -26,10 +26,13 @@ _INTERPRETER = re.compile(
 )
 _TEST_RUNNER = re.compile(rf"(?:\b(?:pytest|unittest|mocha|jest|vitest|ava|tape?|bats|rspec)| --test){_ARGUMENTS}")
 _RUN_DIRECTLY = re.compile(r"(?<![\w.])\./([\w./-]+)|^[ \t]*(\w[\w.-]*/[\w./-]+)", re.M)
-_WHOLE_COMMAND = re.compile(
-    r"(?:cd (?P<folder>\S+) && )?(?:\w+=\S* )*(?:(?:(?:ba)?sh (?:-\w+ (?:pipefail )?)*(?:\./)?|\./)(?P<script>[\w./-]+)"
-    r"|(?:[\w./-]+ )*?[\w./-]*(?:python[\d.]*|node|tsx|ruby|perl|php) (?:-[^m ]\S* )*"
-    r"(?:-m (?P<module>[\w.]+)|(?P<program>[\w./-]+)))"
+_LAST_COMMAND = re.compile(
+    r"""(?:cd[ ](?P<folder>\S+)[ ]&&[ ])? (?:.*[ ]&&[ ])? (?:env[ ])? (?:\w+=\S*[ ])*
+    (?: (?:(?:ba)?sh[ ](?:-\w+[ ](?:pipefail[ ])?)*(?:\./)? | \./) (?P<script>[\w./-]+)
+      | (?:[\w./-]+[ ])*? [\w./-]*(?:python[\d.]*|node|tsx|ruby|perl|php)[ ] (?:-[^m ]\S*[ ])*
+        (?:-m[ ](?P<module>[\w.]+) | (?P<program>[\w./-]+)) )
+    (?P<arguments>(?:[ ][^\s|;&<>]+)*?) (?:[ ]\d?>&?\S+)*""",
+    re.X,
 )
 _CAN_FAIL = re.compile(r"\b(exit|SystemExit|exitCode|raise|throw|die|abort|assert\w*)\b")
 _COMPARED = re.compile(rf"\b(?:diff|cmp){_ARGUMENTS}")
@@ -49,7 +52,7 @@ _JOINED_PATH = re.compile(r"""(?:require\(\S+\)\.|\w+\.)?(?:join|resolve)\(([^()
 def scripts_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
     """The scripts that the checks run and that are no part of the product, by their paths from the project's folder."""
     commands = list(commands)
-    scripts = {path for command in commands if (path := _whole_check(command, text_of))}
+    scripts = {path for command in commands if (path := _last_script(command, text_of))}
     texts = [*commands, *map(text_of, _FILES_WITH_COMMANDS), *(_shell_text(path, text_of) for path in scripts)]
     while texts:
         text = texts.pop()
@@ -91,18 +94,24 @@ def without_js_extension(path: str) -> str:
     return re.sub(r"\.[cm]?[jt]sx?$", "", path)
 
 
-def _whole_check(command: str, text_of: TextOf) -> str:
-    """The script that is all that the command runs, if there is one.
+def _last_script(command: str, text_of: TextOf) -> str:
+    """The script that has the command's last word, if there is one.
 
-    What Python or Node is given may be the product. So it counts only in a folder of tools, and if it gives a verdict.
+    One that gets arguments, or that Python or Node runs, may be the product. So it counts only in a folder of tools,
+    and if it can fail by itself.
     """
-    if not (found := _WHOLE_COMMAND.fullmatch(command)):
+    if not (found := _LAST_COMMAND.fullmatch(command)):
         return ""
     name = found["script"] or found["program"] or f"{found['module'].replace('.', '/')}.py"
     path = posixpath.normpath(posixpath.join(found["folder"] or "", name))
     if path.startswith(("..", "/")):
         return ""
-    return path if found["script"] or (_TOOLS_FOLDER.search(path) and _CAN_FAIL.search(text_of(path))) else ""
+    return (
+        path
+        if (found["script"] and not found["arguments"])
+        or (_TOOLS_FOLDER.search(path) and _CAN_FAIL.search(text_of(path)))
+        else ""
+    )
 
 
 def _shell_text(path: str, text_of: TextOf) -> str:

@@ -87,7 +87,7 @@ def is_renamed(old_name: str, old: set[str], new_name: str, new: set[str]) -> bo
 
     The lines may have more in them, or call what the new name says.
     """
-    cases, new_cases = (set(_VALUE.findall("\n".join(lines))) for lines in (old, new))
+    cases, new_cases = (set(_values("\n".join(lines))) for lines in (old, new))
     if len(cases) >= _FEWEST_CASES and cases <= new_cases:
         return True
     words = {word for line in new for word in _TOKEN.findall(line) if len(word) > 2}
