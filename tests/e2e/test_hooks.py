@@ -15,12 +15,16 @@ def project(project):
     return project
 
 
-@pytest.mark.parametrize("place", PLACES, ids=str)
-@pytest.mark.parametrize(("text", "status"), [("tidy", "complete"), ("broken", "failed")])
-def test_a_commit_that_a_hook_rewrote_and_pushed_is_checked_as_it_is(project, place, text, status):
+def add_remote(project):
     project.git("init", "--quiet", "--bare", project.outside / "remote")
     project.git("remote", "add", "origin", project.outside / "remote")
     project.git("push", "--quiet", "origin", "trunk")
+
+
+@pytest.mark.parametrize("place", PLACES, ids=str)
+@pytest.mark.parametrize(("text", "status"), [("tidy", "complete"), ("broken", "failed")])
+def test_a_commit_that_a_hook_rewrote_and_pushed_is_checked_as_it_is(project, place, text, status):
+    add_remote(project)
     project.hook("pre-commit", f"echo {text} > code; git add code")
     project.hook("post-commit", "git push --quiet origin trunk")
     result = project.ralph("run", "--json", "--check", "! grep broken code", *place).json
@@ -56,18 +60,44 @@ def test_hooks_in_a_checkout_see_the_branchs_name(project, place):
     assert (project.git("show", "feature/export:code"), len(project.calls())) == ("new", 1)
 
 
+@pytest.mark.parametrize("place", [(), ("--worktree",), ("--parallel", 2)], ids=str)
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_stop_after_a_hook_has_pushed_leaves_one_commit_with_the_work(project, place, killed):
+    add_remote(project)
+    project.hook("post-commit", f"rm $0; git push --quiet origin HEAD; touch {project.outside}/reached; sleep 600")
+    process = project.start("run", "--branch", "night", *place)
+    project.wait_for_agent()
+    kill_everything(project) if killed else process.terminate()
+    process.communicate()
+    assert (project.ralph("run", "--branch", "night", *place).code, len(project.calls())) == (0, 1)
+    assert (project.git("show", "night:code"), project.git("rev-list", "--count", "trunk..night")) == ("new", "1")
+    pushed = project.git("ls-remote", "origin", "night")[:40]
+    assert pushed == ("" if "--worktree" in place else project.git("rev-parse", "night"))
+
+
+def test_a_loop_fails_if_its_pushed_commit_does(project):
+    add_remote(project)
+    project.hook("pre-commit", "echo broken > code; git add code")
+    project.hook("post-commit", "git push --quiet origin trunk")
+    ran = project.ralph("loop", "Renew it", "--commit", "--check", "! grep broken code")
+    assert (ran.code, "`! grep broken code` fails on it" in ran.out) == (4, True)
+
+
 def test_approved_work_is_not_reviewed_again_because_the_lines_beside_it_have_changed(project):
-    project.write("code", "a\nb\nc\n")
+    project.write("code", "a\nb\nc\nz\n")
     project.commit()
     project.agent("""
-        emit({"criteria": [{"number": 1, "met": True}]}) if phase == "review" else (sh("echo d >> code"), complete())
+        emit({"criteria": [{"number": 1, "met": True}]}) if phase == "review" else (write("code", "a\\nb\\nc\\nd\\nz\\n"), complete())
     """)
     project.hook("pre-commit", f"rm $0; touch {project.outside}/reached; sleep 600")
     process = project.start("run", "--review", "--parallel", 2)
     project.wait_for_agent()
     process.terminate()
     process.communicate()
-    project.write("code", "mine\nb\nc\n")
+    project.write("code", "mine\nb\nc\nz\ny\n")
     project.commit()
-    assert (project.ralph("run", "--review", "--parallel", 2).code, project.read("code")) == (0, "mine\nb\nc\nd\n")
+    assert (project.ralph("run", "--review", "--parallel", 2).code, project.read("code")) == (
+        0,
+        "mine\nb\nc\nd\nz\ny\n",
+    )
     assert [call["phase"] for call in project.calls()] == ["implement", "review"]

@@ -89,7 +89,7 @@ class FolderLanding:
             return Continued(Report("continue", accepted.report.summary, next_steps=(step,)))
         tries_left, accepted_message, was_put_back = 3, None, False
         while True:
-            base, work, _ = tree.candidate
+            (base, work, _), files = tree.candidate, tuple(tree.whole_work.changes)
             if accepted_message:
                 result = self._commit_once(assignment, accepted, accepted_message, log, hooks=False)
             else:
@@ -97,7 +97,7 @@ class FolderLanding:
             if isinstance(result, Committed):
                 self._run.store.set(SAVED_TASK.of(task.key), None)
                 accepted = self._check_altered_commit(result.commit, accepted, log) if result.is_altered else accepted
-                return self._landed(Landed(accepted, result.commit, tuple(work)), task, base)
+                return self._landed(Landed(accepted, result.commit, files), task, base)
             if result.branch_taken:
                 raise BranchTaken
             if not was_put_back and self._put_back_discarded(work, log):  # A hook that does it again means it.

@@ -26,11 +26,11 @@ _TRIES = 3
 def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log) -> Failed | None:
     """Gives the reviewer's findings, if any. A reviewer that fails is asked again, at no cost to the task."""
     task, tree = spec.assignment.task, context.tree
-    base, changes = tree.candidate.base, combined(spec.before_task.committed, tree.candidate.changes)
+    base, changes = tree.candidate.base, combined(spec.before_task.committed, tree.whole_work.changes)
     diff = review_diff(tree.git, *tree.snapshots.trees_around(base, changes))
     prompt = context.prompts.render("review", task=task, criteria=criteria_of(task), diff=diff)
     # The lines around a change differ once other work has landed beside it, which is no reason for a second review.
-    judged = prompt.replace(diff, re.sub(r"(?m)^( |@@ |index ).*\n", "", diff))
+    judged = prompt.replace(diff, re.sub(r"\n( |@@ |index |To read what is cut).*", "", diff))
     store, digest = tree.users_store, hashlib.sha256(ascii(judged).encode()).hexdigest()
     if (approval := store.get(APPROVAL.of(task.key))) and approval.prompt_digest == digest:
         log.info("A reviewer has already approved these same changes.")

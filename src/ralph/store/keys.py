@@ -23,7 +23,7 @@ class Committing(Struct, frozen=True):
 
 
 class StoredCheckpoint(Struct, frozen=True):
-    """The stored form of `workspace.checkpoint.TaskCheckpoint`, whose state is one of the last three fields."""
+    """The stored form of `workspace.checkpoint.TaskCheckpoint`, whose state is in one of three fields."""
 
     key: str
     label: str
@@ -35,6 +35,7 @@ class StoredCheckpoint(Struct, frozen=True):
     paused: Changes | None = field(default=None, name="left")
     read_only: Changes | None = field(default=None, name="frozen")
     committing: Committing | None = field(default=None, name="landing")
+    pushed: Changes = {}
 
 
 class SavedTask(Struct, frozen=True):

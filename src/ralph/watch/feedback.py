@@ -1,6 +1,7 @@
 """What comes back from a pull request as work: writers' comments, failed CI, and a conflict with the base."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -43,15 +44,22 @@ def conflict_among(ids: Sequence[str], base_name: str) -> Conflict | None:
 
 
 def fruitless_in_a_row(record: IssueRecord, pending: Sequence[Feedback]) -> int:
-    """How many of the last tasks for the pull request made no commit, or one on which CI has failed."""
+    """How many of the pull request's last tasks made no commit, or one that keeps its conflict or fails CI."""
     ids = [*(name for task in record.tasks for name in task.about), *(item.id for item in pending)]
+    bases = Counter(_conflicting_bases(ids))
     first = next((place + 1 for place, task in enumerate(record.tasks) if task.state == "pushed"), len(record.tasks))
     fruitless = (
-        task.state != "pushed" or any(name.startswith(_failed_at(task.commit)) for name in ids)
+        task.state != "pushed"
+        or any(name.startswith(_failed_at(task.commit)) for name in ids)
+        or any(bases[base] > 1 for base in _conflicting_bases(task.about))
         for task in reversed(record.tasks[max(first, record.counted_from) :])
         if task is not record.current
     )
     return len(list(itertools.takewhile(bool, fruitless)))
+
+
+def _conflicting_bases(ids: Sequence[str]) -> list[str]:
+    return [name.split()[2] for name in ids if name.startswith("conflict ")]
 
 
 def _failed_at(commit: str) -> str:

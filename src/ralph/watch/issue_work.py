@@ -33,7 +33,7 @@ _EDITED = (
     "Its author cannot write to this repository, and it may have changed since it was labelled. "
     "Read it again, then remove the label and apply it anew."
 )
-_FRUITLESS = f"The last {MOST_FRUITLESS} rounds of feedback each changed nothing, or left CI failing."
+_FRUITLESS = f"The last {MOST_FRUITLESS} rounds of feedback each changed nothing, or left a conflict or CI failing."
 
 
 class Standing(NamedTuple):

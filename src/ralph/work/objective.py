@@ -83,7 +83,7 @@ class Objective(WorkSource):
             return Conclusion("failed", f"Ralph workflow failed: {cause}", self._handoff)
 
         match self._ending, totals.halt:
-            case Landed(Verified(report) as verified), _ if not totals.checks.required_but_failing:
+            case Landed(Verified(report) as verified), _ if not _has_failed(verified, totals):
                 line = f"Ralph worker reported completion after {rounds}."
                 flags += [_PROOFS[verified.proof]] if verified.proof else []
                 return reported("complete", line, report, verified=verified.counts_as_verified)
@@ -106,6 +106,11 @@ class Objective(WorkSource):
         return failed(
             totals.halt.reason if totals.halt else f"`{totals.checks.required_but_failing[0]}` is still failing."
         )
+
+
+def _has_failed(landed: Verified, totals: RunTotals) -> bool:
+    """Whether a check that must pass fails, or one has stopped the run by failing on a commit that had to stay."""
+    return bool(totals.checks.required_but_failing or (landed.red and totals.halt and totals.halt.status == "failed"))
 
 
 def _note_for(item: Item) -> str:

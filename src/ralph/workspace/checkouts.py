@@ -19,6 +19,7 @@ from ralph.util.paths import CHECKOUT_GIT_FOLDERS, git_folder, make_private, run
 from ralph.workspace.git import SAVED_REFS, Git
 
 _WORKER = "ralph-worker-"
+_NO_PUSH = "/hooks-do-not-push-from-a-checkout/"
 _COPIED_REFS = ("refs/heads", "refs/tags", "refs/remotes", SAVED_REFS)
 _COPIED_FILES = ("info/exclude", "info/attributes", "shallow")
 _LINKED_FOLDERS = ("objects", "git-crypt")
@@ -118,12 +119,15 @@ def remove_clean_checkout(tree: Path) -> None:
 
 @contextlib.contextmanager
 def users_hooks(git: Git) -> Iterator[None]:
-    """Has a checkout's commit run the user's hooks. At other times it has none, so no installer can write to theirs."""
+    """Has a checkout's commit run the user's hooks. At other times it has none, so no installer can write to theirs.
+
+    Their pushes are refused, since the commit is not on the run's branch yet, and may never be.
+    """
     link, config = git.directory / "hooks", git.directory / "commit.config"
     remove(link)
     link.symlink_to(git.hooks_directory)
     quoted = json.dumps(str(git.hooks_directory), ensure_ascii=False)
-    config.write_bytes(os.fsencode(f"[core]\n\thooksPath = {quoted}\n"))
+    config.write_bytes(os.fsencode(f'[core]\n\thooksPath = {quoted}\n[url "{_NO_PUSH}"]\n\tpushInsteadOf =\n'))
     try:
         yield
     finally:

@@ -153,7 +153,12 @@ class Committer:
             if self._hooked and (sandbox := self._commands.sandbox):
                 folder = stack.enter_context(confined_hooks(self._git, sandbox, self._tree.mounts(), self._log))
                 config = "-c", f"core.hooksPath={folder}"
-            outcome = self._run_git_commit(config)
+            try:
+                outcome = self._run_git_commit(config)
+            except Halt:  # Once a hook has pushed the commit, a stop cannot take it back.
+                if not (self._hooked and self._tree.head.has_pushed_since(self._tree.checkpoint.position.commit)):
+                    raise
+                outcome = True, ""
         if self._hooked:
             self._after_hooks()
         return outcome

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ralph.changes import Changes, after
+from ralph.changes import Changes, after, combined
 from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.files import content_of
@@ -112,7 +112,8 @@ class Head:
     def restore(self, position: HeadPosition, save: Callable[[str], str], log: Log) -> HeadPosition:
         """Returns the branch and the index to `position`, and leaves the files as they are.
 
-        Each commit that this takes off the branch is passed to `save`. Commits that were pushed stay on it.
+        Each commit that this takes off the branch is passed to `save`. Commits that were pushed stay on the user's
+        branch. A checkout has none, and the run's branch lacks them, so there they are taken off too.
         """
         git, branch = self._git, position.branch
         for operation in git.operations_in_progress():
@@ -125,6 +126,11 @@ class Head:
         elif not branch and git.branch():  # A checkout has no branch.
             git("update-ref", "--no-deref", "HEAD", git.resolve("HEAD") or position.commit)
         commit = self._newest_pushed(position.commit)
+        if git.is_ralphs_checkout and commit != position.commit:
+            log.needs_user(
+                f"{commit[:7]} was pushed before Ralph verified it. The run's branch gets a commit of its own."
+            )
+            commit = position.commit
         for tip in filter(None, tips - {commit}):
             log.info(f"The agent's own commits are folded into the task's work, and saved as {save(tip)}.")
         if commit != git.empty_tree:
@@ -137,6 +143,15 @@ class Head:
 
     def has_pushed_since(self, base: str) -> bool:
         return self._newest_pushed(base) != base
+
+    def own_changes(self, base: str, tip: str) -> Changes:
+        """What the user's identity, which agents share, has committed in between. Others' commits were only pulled."""
+        git, changes = self._git, Changes()
+        identity = git("var", "GIT_COMMITTER_IDENT").rpartition(">")[0].rpartition("<")[2]
+        own = ("--first-parent", "--no-merges", "--reverse", "--fixed-strings", f"--committer=<{identity}>")
+        for commit in git("rev-list", *own, *git.commits_since(base, tip), "--").split():
+            changes = combined(changes, self._snapshots.compare(self._snapshots.parent(commit), commit))
+        return changes
 
     def _switches_kept_the_commit(self, position: HeadPosition) -> bool:
         reflog = self._git.run("log", "--walk-reflogs", "-200", "--no-show-signature", "--format=%H %gs", "HEAD", "--")

@@ -22,8 +22,9 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     _remove_abandoned_lock(tree, last_alive)
     now = tree.head.position()
     moved_later = tree.head.last_moved(tree.checkpoint.position.branch) > last_alive
-    # A commit that hooks may have rewritten was never verified, unless Ralph or the user has gone on from it.
-    may_stay = isinstance(state, Committing) and (branch or moved_later or not state.hooked)
+    # A commit that hooks may have rewritten was never verified, so it stays only if it is pushed or built on.
+    is_kept = branch or moved_later or tree.head.has_pushed_since(tree.checkpoint.position.commit)
+    may_stay = isinstance(state, Committing) and (is_kept or not state.hooked)
     commit = _find_commit(tree, state, branch) if isinstance(state, Committing) and may_stay else None
     if not commit and tree.head.why_tree_must_be_left(tree.checkpoint.position) and not moved_later:
         pause_in_place(tree, tree.checkpoint.user_changes)

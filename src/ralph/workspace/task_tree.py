@@ -97,6 +97,12 @@ class TaskTree:
         return Candidate(self.checkpoint.position.commit, self._work, self.checkpoint.completion)
 
     @property
+    def whole_work(self) -> Candidate:
+        """The candidate, with what has been pushed of the task's work. That is judged too, but not committed again."""
+        pushed = self.checkpoint.pushed
+        return self.candidate._replace(changes=combined(pushed, self._work)) if pushed else self.candidate
+
+    @property
     def uncommitted(self) -> Changes:
         """Every difference from the task's base: the task's, the user's, the backlog's, and generated files."""
         return self._uncommitted
@@ -252,7 +258,9 @@ class TaskTree:
                 f"Commits made for {was.label} were pushed before Ralph verified them, so they stay as they are."
             )
             user = {path: change for path, change in was.user_changes.items() if path not in pushed}
-            self._save(structs.replace(was, position=position, user_changes=user))
+            own = self.head.own_changes(was.position.commit, position.commit)
+            own = {path: change for path, change in own.items() if self.filter.is_work(path, change)}
+            self._save(structs.replace(was, position=position, user_changes=user, pushed=combined(was.pushed, own)))
 
     def restore_user_changes(self, log: Log) -> None:
         """Puts back the uncommitted files that `git stash`, `git clean` or `git reset --hard` has discarded."""
