@@ -84,20 +84,20 @@ def test_a_loop_fails_if_its_pushed_commit_does(project):
 
 
 def test_approved_work_is_not_reviewed_again_because_the_lines_beside_it_have_changed(project):
-    project.write("code", "a\nb\nc\nz\n")
+    project.write("code", "a\nb\nc\n\n")
     project.commit()
     project.agent("""
-        emit({"criteria": [{"number": 1, "met": True}]}) if phase == "review" else (write("code", "a\\nb\\nc\\nd\\nz\\n"), complete())
+        emit({"criteria": [{"number": 1, "met": True}]}) if phase == "review" else (write("code", "a\\nb\\nc\\nd\\n\\n"), complete())
     """)
     project.hook("pre-commit", f"rm $0; touch {project.outside}/reached; sleep 600")
     process = project.start("run", "--review", "--parallel", 2)
     project.wait_for_agent()
     process.terminate()
     process.communicate()
-    project.write("code", "mine\nb\nc\nz\ny\n")
+    project.write("code", "mine\nb\nc\n\ny\n")
     project.commit()
     assert (project.ralph("run", "--review", "--parallel", 2).code, project.read("code")) == (
         0,
-        "mine\nb\nc\nd\nz\ny\n",
+        "mine\nb\nc\nd\n\ny\n",
     )
     assert [call["phase"] for call in project.calls()] == ["implement", "review"]

@@ -60,3 +60,16 @@ def test_the_reviewer_sees_what_was_pushed_and_not_what_was_pulled(project):
     prompt = project.calls()[1]["prompt"]
     assert ("The agent's line." in prompt, "A teammate's line." in prompt) == (True, False)
     assert project.events("task_done")[0]["files"] == ["own"]
+
+
+@pytest.mark.parametrize("change", ["rm tests/test_add.py", "echo 'def test_add(): pass' > tests/test_add.py"])
+def test_no_later_task_or_run_is_verified_by_what_a_parked_task_has_pushed(project, change):
+    project.prd(1, 2)
+    project.agent(f"""
+        if call == 1:
+            sh({PYTEST.break_add!r}); sh({change!r}); {PUSH}
+        blocked() if call == 1 else work()
+    """)
+    for _ in range(2):
+        assert not project.ralph("run", "--json", "--max-retries", 0).json["verified"]
+        assert not any(done["verified"] for done in project.events("task_done"))

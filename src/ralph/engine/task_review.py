@@ -28,9 +28,12 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     task, tree = spec.assignment.task, context.tree
     base, changes = tree.candidate.base, combined(spec.before_task.committed, tree.whole_work.changes)
     diff = review_diff(tree.git, *tree.snapshots.trees_around(base, changes))
-    prompt = context.prompts.render("review", task=task, criteria=criteria_of(task), diff=diff)
     # The lines around a change differ once other work has landed beside it, which is no reason for a second review.
-    judged = prompt.replace(diff, re.sub(r"\n( |@@ |index |To read what is cut).*", "", diff))
+    changed_lines = re.sub(r"\n( |@@ |index |To read what is cut).*", "", diff)
+    prompt, judged = (
+        context.prompts.render("review", task=task, criteria=criteria_of(task), diff=text)
+        for text in (diff, changed_lines)
+    )
     store, digest = tree.users_store, hashlib.sha256(ascii(judged).encode()).hexdigest()
     if (approval := store.get(APPROVAL.of(task.key))) and approval.prompt_digest == digest:
         log.info("A reviewer has already approved these same changes.")

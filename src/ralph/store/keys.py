@@ -23,7 +23,7 @@ class Committing(Struct, frozen=True):
 
 
 class StoredCheckpoint(Struct, frozen=True):
-    """The stored form of `workspace.checkpoint.TaskCheckpoint`, whose state is in one of three fields."""
+    """The stored form of `workspace.checkpoint.TaskCheckpoint`, whose state is one of the last three fields."""
 
     key: str
     label: str
@@ -35,7 +35,6 @@ class StoredCheckpoint(Struct, frozen=True):
     paused: Changes | None = field(default=None, name="left")
     read_only: Changes | None = field(default=None, name="frozen")
     committing: Committing | None = field(default=None, name="landing")
-    pushed: Changes = {}
 
 
 class SavedTask(Struct, frozen=True):
@@ -173,6 +172,7 @@ SET_UP_FOR_RUN = Key("prepared-for", str)  # In a cluster worker's clone.
 SAVED_TASK = Key("shelf", SavedTask)
 CONFLICT = Key("conflict", Conflict)
 TASK_PROGRESS = Key("dossier", TaskProgress)
+PUSHED = Key("pushed", Changes)  # What agents have pushed from the user's folder, until a task is verified with it.
 COMMITTED_SO_FAR = Key("committed-so-far", Changes)  # An objective's commits of unfinished work, together.
 PENDING_ATTEMPT = Key("flight", PendingAttempt)
 ADVICE = Key("advice", list[Advice])  # In the user's work tree, wherever the task is worked on.

@@ -34,7 +34,7 @@ _LAST_COMMAND = re.compile(
     (?P<arguments>(?:[ ][^\s|;&<>]+)*?) (?:[ ]\d?>&?\S+)*""",
     re.X,
 )
-_CAN_FAIL = re.compile(r"\b(exit|SystemExit|exitCode|raise|throw|die|abort|assert\w*)\b")
+_CAN_FAIL = re.compile(r"\b(exit|SystemExit|exitCode|raise|throw|die|abort|assert\w*|check=True|check_call)\b")
 _COMPARED = re.compile(rf"\b(?:diff|cmp){_ARGUMENTS}")
 _LOADED_FOR_ITS_EFFECT = re.compile(r"""^(?:import +|require\()["'](\.[\w./-]+)["']\)?;?$""", re.M)
 _PRODUCT_FOLDER = re.compile(r"(^|/)(src|lib|app)/")

@@ -39,7 +39,6 @@ class TaskCheckpoint(Struct, frozen=True):
     user_changes: Changes  # How the tree would differ from that commit without the task.
     state: TreeState = Working()
     completion: Report | None = None  # The agent's report that it is done, until that is disproved or lands.
-    pushed: Changes = {}  # The part of its work that is in commits which were pushed, and so is in `position`.
 
 
 def load_checkpoint(store: TreeStore) -> TaskCheckpoint | None:
@@ -48,9 +47,7 @@ def load_checkpoint(store: TreeStore) -> TaskCheckpoint | None:
     found: TreeState = stored.committing or (Working() if stored.read_only is None else ReadOnly(stored.read_only))
     found = found if stored.paused is None else Paused(stored.paused)
     position = HeadPosition(stored.branch, stored.head, stored.staged)
-    return TaskCheckpoint(
-        stored.key, stored.label, position, stored.user_changes, found, stored.completion, stored.pushed
-    )
+    return TaskCheckpoint(stored.key, stored.label, position, stored.user_changes, found, stored.completion)
 
 
 def store_checkpoint(store: TreeStore, checkpoint: TaskCheckpoint | None) -> None:
@@ -63,6 +60,5 @@ def store_checkpoint(store: TreeStore, checkpoint: TaskCheckpoint | None) -> Non
         paused=now.uncommitted if isinstance(now, Paused) else None,
         read_only=now.uncommitted if isinstance(now, ReadOnly) else None,
         committing=now if isinstance(now, Committing) else None,
-        pushed=checkpoint.pushed,
     )
     store.set(CHECKPOINT, stored)

@@ -28,7 +28,7 @@ from ralph.errors import Halt
 from ralph.log import Log
 from ralph.process.sandbox import SandboxMounts
 from ralph.report import Report
-from ralph.store.keys import CHECKPOINT_BACKLOG
+from ralph.store.keys import CHECKPOINT_BACKLOG, PUSHED
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.commit_lock import CommitLock
@@ -98,8 +98,8 @@ class TaskTree:
 
     @property
     def whole_work(self) -> Candidate:
-        """The candidate, with what has been pushed of the task's work. That is judged too, but not committed again."""
-        pushed = self.checkpoint.pushed
+        """The candidate, with any work that was pushed unverified. That is judged too, but not committed again."""
+        pushed = self._pushed()
         return self.candidate._replace(changes=combined(pushed, self._work)) if pushed else self.candidate
 
     @property
@@ -260,7 +260,8 @@ class TaskTree:
             user = {path: change for path, change in was.user_changes.items() if path not in pushed}
             own = self.head.own_changes(was.position.commit, position.commit)
             own = {path: change for path, change in own.items() if self.filter.is_work(path, change)}
-            self._save(structs.replace(was, position=position, user_changes=user, pushed=combined(was.pushed, own)))
+            self.users_store.set(PUSHED, combined(self._pushed(), own) or None)
+            self._save(structs.replace(was, position=position, user_changes=user))
 
     def restore_user_changes(self, log: Log) -> None:
         """Puts back the uncommitted files that `git stash`, `git clean` or `git reset --hard` has discarded."""
@@ -280,6 +281,13 @@ class TaskTree:
         if self.makes_commits:
             self.store.set(CHECKPOINT_BACKLOG, self.filter.backlog.path)
         self._save(TaskCheckpoint(task.key, task.label, position, self._uncommitted))
+
+    def _pushed(self) -> Changes:
+        """It outlasts its task, so that the next is judged with it. A file that has changed since is left out."""
+        if not (self.makes_commits and (pushed := self.users_store.get(PUSHED))):
+            return {}
+        now = self.snapshots.entries_in(self.candidate.base, pushed)
+        return {path: change for path, change in pushed.items() if now.get(path, ABSENT) == change.new}
 
     def _is_still_work(self, path: str, change: Change, now: Changes, position: HeadPosition) -> bool:
         if path not in now:
