@@ -71,5 +71,7 @@ def test_no_later_task_or_run_is_verified_by_what_a_parked_task_has_pushed(proje
         blocked() if call == 1 else work()
     """)
     for _ in range(2):
-        assert not project.ralph("run", "--json", "--max-retries", 0).json["verified"]
+        result = project.ralph("run", "--json", "--max-retries", 0).json
+        assert not result["verified"]
+        assert "tests/test_add.py" in result["message"].partition("Needs you:")[2]
         assert not any(done["verified"] for done in project.events("task_done"))

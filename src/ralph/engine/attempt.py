@@ -13,6 +13,7 @@ from ralph.errors import GitError, Halt
 from ralph.events import Changed, Reported
 from ralph.log import Log
 from ralph.outcomes import AttemptOutcome, Blocked, Continued, Failed
+from ralph.util.text import listed
 from ralph.verify.tamper_guard import TamperGuard
 from ralph.workspace.task_tree import TaskTree
 
@@ -22,8 +23,7 @@ def attempt(
 ) -> AttemptOutcome:
     """Calls the agent, undoes its forbidden edits, and verifies its work if it reports that complete."""
     assignment, tree = spec.assignment, context.tree
-    for put_back in TamperGuard(spec.protect).enforce(tree, assignment.task):
-        log.warn(put_back)  # An agent of a run that was killed did this, so it does not fail this attempt.
+    _deal_with_earlier_agents(spec, tree, log)
     if not assignment.read_only and (completion := tree.candidate.completion):
         log.info("The agent has already finished this work, so Ralph only verifies it.")
         _log_changes(tree, log)
@@ -55,6 +55,16 @@ def attempt(
     if report.status == "complete":
         return verify(spec, context, report, log)
     return Continued(report, answer.denied) if report.status == "continue" else Blocked(report)
+
+
+def _deal_with_earlier_agents(spec: AttemptSpec, tree: TaskTree, log: Log) -> None:
+    """Says what they have pushed, and puts back what they may not change. That does not fail this attempt."""
+    if pushed := sorted(tree.whole_work.changes.keys() - tree.candidate.changes.keys()):
+        log.needs_user(
+            f"An agent pushed changes to {listed(pushed, 5)} unverified, so the next work is judged with them."
+        )
+    for put_back in TamperGuard(spec.protect).enforce(tree, spec.assignment.task):
+        log.warn(put_back)
 
 
 def _log_changes(tree: TaskTree, log: Log) -> None:
