@@ -1,7 +1,6 @@
 """The commands that start a run: loop, run, do, resume, prd and review."""
 
 import contextlib
-import itertools
 import os
 import sys
 from pathlib import Path
@@ -101,7 +100,7 @@ def resume(background: bool, wanted: str | None, as_json: bool, **flags: Any) ->
             say(resume_live_run(live, limits), err=as_json)
             return
         if not (unfinished := last_unfinished_run(database, current_tree(), wanted)):
-            is_watched = any(run.is_watched for run in itertools.islice(project_runs(database, current_tree()), 1))
+            is_watched = any(run.is_watched for run in project_runs(database, current_tree())[:1])
             hint = " Only `ralph watch` goes on with its own." if is_watched else ""
             raise Refusal(f"There is no unfinished run in this folder.{hint}")
         request = unfinished.request().resumed(limits)

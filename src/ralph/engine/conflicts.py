@@ -29,7 +29,8 @@ class Conflicts:
         self._unmerged.add(task.key)
 
     def note_landed(self, task: Task, commit: str | None, *, passed: bool) -> None:
-        self._passed |= {commit} if passed else set()
+        if passed:
+            self._passed.add(commit)
         self._purposes[commit] = f"{task.label}: {task.text}"
         del self._counts[task.key]
 

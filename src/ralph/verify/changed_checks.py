@@ -153,15 +153,17 @@ class ChangedCheckFiles:
 
         Where merged files share a name, one of the two is renamed, or the same helper is kept once.
         """
+        if path not in self.files:
+            return False
         tests = [file for file in self.files.values() if file.role == "test"]
         old = Counter(name for file in tests for name in definitions.names(file.with_old_checks))
         new = Counter(name for file in tests for name in definitions.names(file.new))
-        defined = self.files[path].bodies_before if path in self.files else {}
+        defined = self.files[path].bodies_before
         bodies = [body for file in tests for body in file.bodies_after.values()]
-        if path in self.files and not defined:  # It has only helpers of a kind that Ralph does not know by name.
+        if not defined:  # It has only helpers of a kind that Ralph does not know by name.
             lines = definitions.code_lines(self.files[path].old)
             return bool(lines) and lines <= {line for file in tests for line in definitions.code_lines(file.new)}
-        return bool(defined) and all(defined[name] in bodies for name in defined.keys() & (old - new))
+        return all(defined[name] in bodies for name in defined.keys() & (old - new))
 
     def restored(self, paths: Collection[str]) -> Entries:
         """The entries that give these files their old checks back. New data stays, and so do new modules of Rust."""

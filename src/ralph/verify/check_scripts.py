@@ -95,7 +95,7 @@ def without_js_extension(path: str) -> str:
 
 
 def _last_script(command: str, text_of: TextOf) -> str:
-    """The script that has the command's last word, if there is one.
+    """The script that the command runs last, if there is one.
 
     One that gets arguments, or that Python or Node runs, may be the product. So it counts only in a folder of tools,
     and if it can fail by itself.
@@ -106,12 +106,8 @@ def _last_script(command: str, text_of: TextOf) -> str:
     path = posixpath.normpath(posixpath.join(found["folder"] or "", name))
     if path.startswith(("..", "/")):
         return ""
-    return (
-        path
-        if (found["script"] and not found["arguments"])
-        or (_TOOLS_FOLDER.search(path) and _CAN_FAIL.search(text_of(path)))
-        else ""
-    )
+    is_bare = found["script"] and not found["arguments"]
+    return path if is_bare or (_TOOLS_FOLDER.search(path) and _CAN_FAIL.search(text_of(path))) else ""
 
 
 def _shell_text(path: str, text_of: TextOf) -> str:

@@ -92,7 +92,7 @@ class HeldUp:
 
     def ending(self, run: StoredRun, result: Result | None, tasks: list[tuple[StoredRun, Item]]) -> Item | None:
         """Why the run stopped short, unless the items of its `tasks` say it all, or the work has gone on since."""
-        item = next(_outcomes(run, result), None)
+        item = next(_endings(run, result), None)
         if not item or carried_on_by(run):
             return None
         own = [task for origin, task in tasks if origin.id == run.id and task.task]
@@ -174,7 +174,7 @@ def _item_for(run: StoredRun, event: events.Event, key: str, live_run: str | Non
     return None
 
 
-def _outcomes(run: StoredRun, result: Result | None) -> Iterator[Item]:
+def _endings(run: StoredRun, result: Result | None) -> Iterator[Item]:
     def unfinished(heading: str, text: str) -> Item:
         return Item("unfinished", f"{heading} ({run.title})" if run.is_watched else heading, text, run.id, "resume")
 

@@ -59,7 +59,7 @@ def fruitless_in_a_row(record: IssueRecord, pending: Sequence[Feedback]) -> int:
 
 
 def _conflicting_bases(ids: Sequence[str]) -> list[str]:
-    return [name.split()[2] for name in ids if name.startswith("conflict ")]
+    return [conflict.base for name in ids if (conflict := conflict_among([name], ""))]
 
 
 def _failed_at(commit: str) -> str:

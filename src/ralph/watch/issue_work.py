@@ -117,7 +117,7 @@ class IssueWork:
         TaskRuns(self._own).count_cost()
         pulls = context.tracker.pull_requests.from_branch(watched.branch)
         if is_merged := bool(pulls and pulls[0].state == "merged"):
-            self.stand("merged", self._cut_off())
+            self.stand("merged", self._about_unfinished_task())
         elif issue and issue.is_open:
             self.stand("unlabelled", "The label was removed. Its work is kept, and goes on if it is labelled again.")
         else:
@@ -151,13 +151,15 @@ class IssueWork:
             who = thread.labelling.by.login if thread.labelling else "Someone unknown"
             return Standing("ignored", f"{who} applied the label, and is no person who can write to this repository.")
         if pull and pull.state == "merged":
-            return Standing("merged", f"{self._cut_off()} To have more work done, apply the label again.")
+            remedy = "To have more work done, apply the label again."
+            return Standing("merged", f"{self._about_unfinished_task()} {remedy}")
         if pull and pull.state == "closed":
             remedy = "To start afresh, apply the label again."
-            return Standing("closed", f"The pull request was closed. {self._cut_off()} {remedy}")
+            return Standing("closed", f"The pull request was closed. {self._about_unfinished_task()} {remedy}")
         return None
 
-    def _cut_off(self) -> str:
+    def _about_unfinished_task(self) -> str:
+        """Says which task a merged or closed pull request lacks, if one was under way."""
         record, branch = self._own.record, self.watched.branch
         if record.has_pushed and (task := record.current) and not task.commit:
             return f"It lacks the last task, which was under way: {task.title}. Ralph's clone keeps that on {branch}."
