@@ -1,7 +1,9 @@
 """The exceptions that may reach a front end. Everything else is an outcome, passed as a value."""
 
+import contextlib
 import importlib.util
 import sqlite3
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 Status = Literal["complete", "limit", "blocked", "failed", "cancelled"]
@@ -25,6 +27,15 @@ class GitError(Exception):
 
 
 EXPECTED_ERRORS = (Halt, Refusal, GitError, OSError, sqlite3.Error)
+
+
+@contextlib.contextmanager
+def as_refusal(warnings: Callable[[], list[str]] = list) -> Iterator[None]:
+    """Turns an expected error into a `Refusal`. It opens with the `warnings`, such as what recovery has put back."""
+    try:
+        yield
+    except EXPECTED_ERRORS as error:
+        raise Refusal("\n".join([*warnings(), as_halt(error).reason])) from error
 
 
 def describe_bug(error: Exception) -> str:

@@ -31,7 +31,6 @@ from ralph.cli.flags import (
 from ralph.cli.grouped_help import GroupedHelp
 from ralph.errors import Refusal
 from ralph.events import Event, Kind, Result
-from ralph.launch.preview import preview
 from ralph.launch.run import launch
 from ralph.launch.steering import resume_live_run
 from ralph.log import Listener
@@ -142,6 +141,8 @@ def _run_request(request: Request, *, background: bool, as_json: bool) -> None:
 
 
 def _show_preview(request: Request, *, as_json: bool) -> None:
+    from ralph.launch.preview import preview  # Slow to import. A real run loads all this later.
+
     shown = preview(request)
     if as_json:
         say_json(msgspec.to_builtins(shown))
