@@ -2,18 +2,17 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
+from msgspec import Struct, structs
 
 from ralph.events import Event, FlagKind, Notice
 
 Listener = Callable[[Event], None]
 
 
-@dataclass(frozen=True)
-class Log:
+class Log(Struct, frozen=True):
     """Records events as part of a round, an attempt and a task."""
 
     record: Listener
@@ -28,7 +27,7 @@ class Log:
         self.record(msgspec.structs.replace(event, at=time.time(), **place))
 
     def within(self, **place: Any) -> "Log":
-        return replace(self, **place)
+        return structs.replace(self, **place)
 
     def info(self, message: str) -> None:
         self(Notice(message))

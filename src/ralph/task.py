@@ -1,16 +1,16 @@
 """One piece of work, whatever list it came from. An objective is a task without an id."""
 
 import re
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal
+
+from msgspec import Struct
 
 Mark = Literal["open", "done", "skipped"]
 Complexity = Literal["simple", "medium", "complex"]
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(Struct, frozen=True):
     id: str
     key: str  # Its identity in history: people reuse ids, and positions shift.
     title: str

@@ -6,23 +6,25 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
+from ralph.util.patterns import lazy_compile
+
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _UNIT_SECONDS = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 _LEAD = r"\b(?:resets?|try\sagain|retry(?:ing)?|regain\saccess)\s+"
-_AMOUNT = re.compile(
+_AMOUNT = lazy_compile(
     r"(\d{1,9}(?:\.\d+)?) ?(ms|milliseconds?|s|sec(?:ond)?s?|m|min(?:ute)?s?|h|hours?|hrs?|d|days?)(?![a-z])",
     re.IGNORECASE,
 )
-_DURATION = re.compile(rf"{_LEAD}(?:in|after) (?P<amounts>(?:{_AMOUNT.pattern}(?:,? (?:and )?)?)+)", re.I)
-_CLOCK = re.compile(
+_DURATION = lazy_compile(rf"{_LEAD}(?:in|after) (?P<amounts>(?:{_AMOUNT.pattern}(?:,? (?:and )?)?)+)", re.I)
+_CLOCK = lazy_compile(
     rf"""{_LEAD} (?:(?:at|on)\s)?
     (?:(?P<month>{"|".join(_MONTHS)})[a-z]*\s(?P<day>\d\d?)(?:st|nd|rd|th)?,?\s(?:(?P<year>\d{{4}}),?\s)?(?:at\s)?)?
     (?P<hour>\d\d?) (?=:\d\d|\s?[ap]m) (?::(?P<minute>\d\d))? (?:\s?(?P<half>[ap]m))?
     (?:\s(?:\((?P<zone>[\w/+-]+)\)|(?P<utc>UTC|GMT)\b))?""",
     re.IGNORECASE | re.VERBOSE,
 )
-_ISO_DATE = re.compile(
+_ISO_DATE = lazy_compile(
     rf"""{_LEAD} (?:(?:at|on|after)\s)? (?P<date>\d{{4}}-\d\d-\d\d)
     (?:(?:T|\s|,?\sat\s) (?P<time>\d\d:\d\d(?::\d\d)?) (?:\.\d+)?)?
     (?:\s?\(?(?:(?P<offset>[+-]\d\d:?\d\d)|(?P<utc>Z|UTC|GMT)\b))?""",

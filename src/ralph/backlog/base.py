@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
+
+from msgspec import Struct, field, structs
 
 from ralph.backlog.artifacts import Artifacts, TaskResult
 from ralph.errors import Refusal
@@ -17,8 +18,7 @@ class NoTasks(Refusal):
     """The file can be read, but it is only prose."""
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Struct, frozen=True):
     tasks: list[Task]
     description: str = ""  # What the list as a whole is for.
     branch: str | None = None
@@ -45,7 +45,7 @@ class Listing:
         if not (now := self.find(task.key)) or now.mark != "open":
             return False
         if self.notes_in_description and set(task.description.splitlines()) <= {"", *now.description.splitlines()}:
-            now = replace(now, description=task.description)
+            now = structs.replace(now, description=task.description)
         return (now.text, now.checks) == (task.text, task.checks)
 
 

@@ -6,9 +6,10 @@ The run writes and commits only the checkout's copy. The user's is read before e
 import contextlib
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import structs
 
 from ralph.backlog.artifacts import TaskResult
 from ralph.backlog.base import Listing
@@ -85,7 +86,7 @@ class CheckoutBacklog(BacklogFiles):
 
     def _listing_now(self) -> Listing:
         listing, copy = self._parse(self.current()), self._following
-        return replace(listing, notices=copy.notices, ignored_edit=copy.problem) if copy else listing
+        return structs.replace(listing, notices=copy.notices, ignored_edit=copy.problem) if copy else listing
 
     def _write_list(self) -> Written:
         user_files = self._from_user()

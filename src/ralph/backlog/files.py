@@ -3,9 +3,10 @@
 import contextlib
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import structs
 
 from ralph.backlog import progress_log
 from ralph.backlog.artifacts import ARTIFACT_FILES, Artifacts, TaskResult
@@ -107,7 +108,7 @@ class BacklogFiles:
             entry = progress_log.with_rejection(self.progress(), task, why, taken_out=taken_out)
             beside = {self.progress_file: entry} if self.progress_file else {}
             # With its key, the guard would keep the task open even if the commit fails.
-            yield from self._until_committed(replace(task, key=""), lambda: self.reopen(task), beside, log)
+            yield from self._until_committed(structs.replace(task, key=""), lambda: self.reopen(task), beside, log)
 
     def reopen(self, task: Task) -> Written:
         """Marks the task open, and with it every finished epic that it is part of."""

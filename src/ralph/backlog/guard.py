@@ -4,10 +4,10 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct, structs
 
 from ralph.backlog import progress_log
 from ralph.backlog.format import BacklogFormat, Files, read_listing
@@ -20,8 +20,7 @@ from ralph.util.files import IsUsers, content_of, none_is_users, restore_files, 
 from ralph.util.paths import tree_folder
 
 
-@dataclass
-class AgentEdits:
+class AgentEdits(Struct):
     marked_done: bool = False  # The agent marked its own task done, which counts as a report of completion.
 
 
@@ -148,4 +147,4 @@ def _saved_as(copy: Path | None) -> str:
 
 def _without_ids(tasks: Iterable[Task]) -> dict[str, Task]:
     """The tasks by key, for comparing. An id may be a position, which a new task shifts."""
-    return {task.key: replace(task, id="") for task in tasks}
+    return {task.key: structs.replace(task, id="") for task in tasks}

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from ralph.errors import Refusal
 from ralph.task import Mark
@@ -19,23 +20,20 @@ MARKS: dict[str, Mark] = {"x": "done", "X": "done", "✓": "done", "✔": "done"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")  # Where Markdown ends a line; `splitlines` differs.
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(Struct, frozen=True):
     lines: range
     level: int
     text: str
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(Struct, frozen=True):
     lines: range
     parent: "Item | None"
     mark: Mark | None  # None for an item without a box.
     headings: tuple[Heading, ...]  # The headings above it, outermost first.
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Struct, frozen=True):
     path: Path
     content: bytes
     lines: tuple[str, ...]  # As they are in the file.

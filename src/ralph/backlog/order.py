@@ -6,8 +6,9 @@ import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from ralph.errors import Refusal
 from ralph.events import TaskRow, TaskState
@@ -128,7 +129,7 @@ def with_parts_first(tasks: Sequence[Task], parts: Mapping[str, Sequence[str]]) 
         for earlier, later in itertools.pairwise(key for key in (*own, whole) if key in ids):
             needs[later].append(ids[earlier])
     return [
-        replace(task, depends_on=tuple(dict.fromkeys((*task.depends_on, *needs[task.key]))))
+        structs.replace(task, depends_on=tuple(dict.fromkeys((*task.depends_on, *needs[task.key]))))
         if task.key in needs
         else task
         for task in tasks

@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from textwrap import dedent
+
+from msgspec import Struct, structs
 
 from ralph.backlog.format import task_key
 from ralph.backlog.markdown import BOXED_ITEM, Document, Heading, Item
@@ -17,8 +18,7 @@ _UNSPACED_BOX = re.compile(r"\s*[-*+]\[[ xX-]\] ")
 _ABOUT_CRITERIA = re.compile(r"\bcriteri(a|on)\b|definition of done|^\W*acceptance\W*$", re.I)
 
 
-@dataclass(frozen=True)
-class TaskEntry:
+class TaskEntry(Struct, frozen=True):
     task: Task
     lines: range
     boxes: list[Item]  # The checkboxes that say whether it is done.
@@ -26,8 +26,7 @@ class TaskEntry:
     heading: Heading | None = None  # Of a task that is a section.
 
 
-@dataclass(frozen=True)
-class Outline:
+class Outline(Struct, frozen=True):
     document: Document
     entries: list[TaskEntry]
     has_own_ids: bool = False  # Otherwise each task's id is its position.
@@ -59,8 +58,8 @@ def read_outline(document: Document, task_heading: re.Pattern[str] = TASK_HEADIN
 def _with_failing_tests_paired(entries: list[TaskEntry]) -> list[TaskEntry]:
     """A task whose title asks for a failing test is made green by the next one."""
     for index in (n for n, entry in enumerate(entries[:-1]) if asks_for_failing_test(entry.task.title)):
-        task = replace(entries[index].task, made_green_by=(entries[index + 1].task.id,))
-        entries[index] = replace(entries[index], task=task)
+        task = structs.replace(entries[index].task, made_green_by=(entries[index + 1].task.id,))
+        entries[index] = structs.replace(entries[index], task=task)
     return entries
 
 

@@ -5,11 +5,10 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ralph.backlog.base import Listing, NewTask
 from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, task_key
@@ -75,9 +74,9 @@ class Prd(BacklogFormat):
         text = with_value(document.text, item.place, key, value)
         # This happens in every round, so the one story is changed instead of reading them all again.
         story = item.story | {key: value}
-        changed = _Item(item.place, story, replace(item.task, mark=_mark(story)))
+        changed = _Item(item.place, story, structs.replace(item.task, mark=_mark(story)))
         items = [changed if other is item else other for other in document.items]
-        listing = replace(document.listing, tasks=[other.task for other in items])
+        listing = structs.replace(document.listing, tasks=[other.task for other in items])
         self._last = _Document(encode_like(document.content, text), text, items, listing)
         return {self.path: self._last.content}
 

@@ -2,8 +2,9 @@
 
 import graphlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec import structs
 
 from ralph.backlog import order
 from ralph.backlog.base import Listing
@@ -98,7 +99,9 @@ def _narrowed(tasks: Sequence[Task], chosen: Collection[str]) -> list[Task]:
     def narrowed(task: Task) -> Task:
         needed = (name for name in task.depends_on if name not in task.follows)
         needs = (name for name in needed if name in chosen or name in waits.get(task.id, ()))
-        return replace(task, depends_on=tuple(dict.fromkeys((*earlier[task.id], *needs))), follows=earlier[task.id])
+        return structs.replace(
+            task, depends_on=tuple(dict.fromkeys((*earlier[task.id], *needs))), follows=earlier[task.id]
+        )
 
     kept = [narrowed(task) for task in tasks if task.id in chosen]
     # An epic with a child that is left out cannot close, and is nothing to wait for.

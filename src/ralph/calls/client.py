@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -199,7 +198,7 @@ class AgentClient:
     ) -> AbstractContextManager[Command]:
         if not self.sandbox:
             return nullcontext(command)
-        mounts = replace(environment.mounts(), writable=[scratch], agent_state=agent.state_paths)
+        mounts = structs.replace(environment.mounts(), writable=[scratch], agent_state=agent.state_paths)
         return self.sandbox.confined(command, mounts, log, agent.provider_hosts)
 
 

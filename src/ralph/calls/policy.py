@@ -1,8 +1,9 @@
 """The numbers that govern a run: flags over config, over the defaults for its kind of work."""
 
 import math
-from dataclasses import dataclass, replace
 from typing import TypeVar
+
+from msgspec import Struct, structs
 
 from ralph.agents.base import Agent
 from ralph.agents.watchdog import Timeouts
@@ -14,8 +15,7 @@ _T = TypeVar("_T")
 _LONG_SILENCE_MS = 1_800_000
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Struct, frozen=True):
     max_rounds: int
     max_retries: int = 3
     stall_rounds: int = 3
@@ -26,7 +26,7 @@ class Policy:
     def with_settings(self, settings: Settings) -> "Policy":
         _, options, config = settings
         self.require_within_ceiling(options)
-        return replace(
+        return structs.replace(
             self,
             max_rounds=_first(options.max_rounds, default=self.max_rounds),
             max_retries=_first(options.max_retries, config.max_retries, default=self.max_retries),

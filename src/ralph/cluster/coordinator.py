@@ -3,9 +3,10 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import structs
 
 from ralph.backlog.worker_copy import WorkerCopy
 from ralph.calls.client import RewritePrompt
@@ -69,10 +70,10 @@ def _clean_up(cluster: Cluster) -> None:
     if cluster.unfetched:
         run.log.warn(f"A worker's work is still on the remote, under {cluster.refs}/. The next run picks it up.")
         return
-    remote = cluster.remote(replace(main.context.commands.unstoppable(), seconds=60), run.log)
+    remote = cluster.remote(structs.replace(main.context.commands.unstoppable(), seconds=60), run.log)
     nothing = f"refs/ralph/none/*:{cluster.refs}/*"  # Pruning against refs that do not exist deletes all in one push.
     try:
-        replace(remote, pauses=()).push(nothing, "--prune")
+        structs.replace(remote, pauses=()).push(nothing, "--prune")
     except GitError as error:
         run.log.warn(f"{cluster.refs}/ may be left on the remote, until the next run: {error}")
         return

@@ -3,7 +3,8 @@
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ralph.errors import GitError, Refusal, require_extra
 from ralph.log import Log
@@ -34,8 +35,7 @@ def remote_url(git: Git, remote: str) -> str:
     return re.sub(r"^(https?://)[^/]*@|^(\w+://[^/:@]*):[^/]*(?=@)", r"\1\2", url)
 
 
-@dataclass(frozen=True)
-class Remote:
+class Remote(Struct, frozen=True):
     """Pushes and fetches, with a time limit and in a way that can be stopped. A failure is tried again briefly."""
 
     git: Git

@@ -6,7 +6,6 @@ import itertools
 import os
 import socket
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
@@ -131,7 +130,7 @@ def _check_out(request: RemoteRequest, remote: Remote, *, first: bool) -> None:
     git("init", "--quiet", *(["--object-format=sha256"] if len(code.base) == 64 else []))
     if first:
         git("config", f"remote.{_REMOTE}.url", code.url)
-    replace(remote, pauses=()).fetch(f"+{code.refs}/in:refs/ralph/in")  # The coordinator tries again.
+    structs.replace(remote, pauses=()).fetch(f"+{code.refs}/in:refs/ralph/in")  # The coordinator tries again.
     git("checkout", "--quiet", "--force", "--detach", code.base)
     if code.lfs:
         lfs.fill_in_files(remote)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from msgspec import structs
@@ -102,4 +101,6 @@ class AttemptContext:
         if command not in self._is_detected:
             project = self.tree.project
             self._is_detected[command] = command in (*detect_checks(project), *detect_optional_checks(project))
-        return replace(self.commands, env=self.env | {"CI": "1"}) if self._is_detected[command] else self.commands
+        return (
+            structs.replace(self.commands, env=self.env | {"CI": "1"}) if self._is_detected[command] else self.commands
+        )

@@ -3,11 +3,11 @@
 import re
 import textwrap
 from collections.abc import Sequence
-from dataclasses import replace
 
 import msgspec
 from jinja2 import StrictUndefined, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
+from msgspec import structs
 
 from ralph.errors import Refusal
 from ralph.log import Log
@@ -42,7 +42,9 @@ class CommitMessages:
         """The usual message, and then one for a hook that refuses it."""
         if task.is_from_a_tracker:
             report = msgspec.convert(map_strings(without_references, msgspec.to_builtins(work.report)), Report)
-            task = replace(task, title=without_references(task.title), description=without_references(task.description))
+            task = structs.replace(
+                task, title=without_references(task.title), description=without_references(task.description)
+            )
             work = msgspec.structs.replace(work, report=report)
         usual = self._from_template(task, work.report, log) or _default(task, work)
         mask = Secrets().mask  # First, since wrapping may split a secret.

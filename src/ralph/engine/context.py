@@ -1,7 +1,5 @@
 """What all the workers of a run share, and what one attempt is told."""
 
-from dataclasses import dataclass
-
 from msgspec import Struct
 
 from ralph.calls.client import AgentClient
@@ -18,8 +16,7 @@ from ralph.verify.history import BeforeTask, VerificationHistory
 from ralph.work.source import Assignment
 
 
-@dataclass(frozen=True)
-class RunContext:
+class RunContext(Struct, frozen=True):
     options: Options
     config: Config
     calls: AgentClient  # With the run's policy, its budget, and the user's orders to stop or pause.

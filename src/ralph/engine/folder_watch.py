@@ -2,8 +2,9 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from ralph.events import Event, ToolUsed
 from ralph.log import Log
@@ -33,7 +34,7 @@ def watch_users_folder(tree: TaskTree, main: TaskTree, log: Log) -> Iterator[Log
 
     (stamp := tree_folder(tree.root) / "attempt-began").touch()  # The clock of files moves in steps of its own.
     began, work_before, is_verifying = stamp.stat().st_ctime, tree.candidate.changes, tree.candidate.completion
-    yield replace(log, record=record)
+    yield structs.replace(log, record=record)
     did_nothing = not (is_verifying or work_before or tree.candidate.changes) and tree.candidate.completion
     if main.git.is_ralphs_checkout and not (tool_calls or did_nothing):
         return

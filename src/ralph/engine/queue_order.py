@@ -1,13 +1,13 @@
 """Which version of the project each candidate in the merge queue is to be checked on. It knows nothing of git."""
 
-from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 Version = TypeVar("Version")
 
 
-@dataclass(eq=False)
-class Place(Generic[Version]):
+class Place(Struct, Generic[Version], eq=False):
     """One candidate's place in the queue."""
 
     base: Version | None = None  # What it was last put on top of.

@@ -3,9 +3,8 @@
 import functools
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 
-from msgspec import structs
+from msgspec import Struct, field, structs
 
 from ralph.calls.control import TaskSkipped
 from ralph.engine.context import AttemptSpec, RunContext
@@ -28,8 +27,7 @@ from ralph.workspace.conflict import why_unresolved
 _CONCERNS_IN_PROMPTS = 10
 
 
-@dataclass
-class RetryState:
+class RetryState(Struct):
     """How one task has fared over its rounds in this run."""
 
     retries: int = 0
@@ -39,8 +37,7 @@ class RetryState:
     test_changes: tuple[ChangedTest, ...] = ()  # A fresh agent does not know what earlier ones have declared.
 
 
-@dataclass(frozen=True)
-class Round:
+class Round(Struct, frozen=True):
     assignment: Assignment
     prompt: Prompt
     retry: RetryState
@@ -55,7 +52,9 @@ def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) 
     """Begins the task in the worker's tree and makes the attempts. Rounds that change nothing count toward a stall."""
     try:
         with run.notes.for_round() as notes:
-            round_ = replace(round_, notes=notes, earlier_work=worker.begin_task(round_.assignment.task, round_.log))
+            round_ = structs.replace(
+                round_, notes=notes, earlier_work=worker.begin_task(round_.assignment.task, round_.log)
+            )
             if round_.assignment.has_new_steps:
                 worker.tree.record_completion(None)
             retry, files_before = round_.retry, worker.tree.fingerprint()
@@ -84,7 +83,7 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
         round_.slots.take(log)
         with landing.around_attempt(worker, assignment.task, log):
             only_verifies = worker.tree.candidate.completion and not assignment.read_only
-            told = replace(round_, notes=list) if only_verifies else round_
+            told = structs.replace(round_, notes=list) if only_verifies else round_
             prompt = functools.partial(write_prompt, run, told, log, last_failure)
             spec = make_spec(run, round_, log, prompt())
             spec = structs.replace(spec, before_task=_before_task(run, round_, worker))

@@ -1,9 +1,10 @@
 """Fresh agents outside any run, for subagent jobs and workflows. They are called as a round's agent is."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import structs
 
 from ralph.calls.client import AgentClient, AgentRequest, Answer, CallEnvironment
 from ralph.calls.control import Control
@@ -46,7 +47,7 @@ class Agents:
             recorder.record(event)
             log.record(event)
 
-        return self._client.ask(request, self._hooks, replace(log, record=record))
+        return self._client.ask(request, self._hooks, structs.replace(log, record=record))
 
 
 def require_prompt(prompt: object) -> None:

@@ -5,12 +5,11 @@ import contextlib
 import itertools
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from ralph.calls.control import Control
 from ralph.events import Event, RoundStarted
@@ -35,8 +34,7 @@ _HEARTBEAT_SECONDS = 10  # Hosts give up on a call that is silent for long.
 _JobId = Annotated[str, Meta(description="Such as shell-1.")]
 
 
-@dataclass(frozen=True)
-class ChatContext:
+class ChatContext(Struct, frozen=True):
     """What a tool call needs from the server."""
 
     database: Database

@@ -3,8 +3,9 @@
 import contextlib
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from ralph.log import Log
 from ralph.process.output import Lines, Tail
@@ -46,8 +47,7 @@ def run_with_timeout(
     return Finished(exit_code, printable(output.marked()), printable(errors.marked()))
 
 
-@dataclass(frozen=True)
-class CommandRunner:
+class CommandRunner(Struct, frozen=True):
     """Runs the commands of one worker, all with the same time limit and variables."""
 
     runner: Runner
@@ -57,7 +57,7 @@ class CommandRunner:
     raise_if_stopped: Callable[[Log], None] = lambda _: None  # Raises if the run, or the log's task, has been stopped.
 
     def run(self, command: Command, log: Log, read: Callable[[str], str] = str) -> Finished:
-        command = replace(command, env=self.env | dict(command.env))
+        command = structs.replace(command, env=self.env | dict(command.env))
         stops: list[Exception] = []
 
         def is_stopped() -> bool:

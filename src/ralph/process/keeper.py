@@ -5,6 +5,8 @@ every orphan below it, so no descendant can slip away. When its connection to Ra
 even after SIGKILL, it ends them all, and Ralph's own git commands too, and exits.
 """
 
+from __future__ import annotations
+
 import contextlib
 import ctypes
 import os
@@ -14,10 +16,13 @@ import socket
 import subprocess
 import sys
 import time
-from typing import Any
 
 from ralph.process.identity import TAG_VARIABLE, git_tag
 from ralph.process.messages import receive, send
+
+TYPE_CHECKING = False  # Not from `typing`, which is slow to import.
+if TYPE_CHECKING:
+    from typing import Any
 
 START = b"s"
 STOP = b"x"

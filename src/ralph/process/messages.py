@@ -1,9 +1,14 @@
 """Starting a Python child and exchanging messages with it. Every keeper imports this, so it must load quickly."""
 
+from __future__ import annotations
+
 import json
 import socket
 import sys
-from typing import Any, TextIO
+
+TYPE_CHECKING = False  # Not from `typing`, which is slow to import.
+if TYPE_CHECKING:
+    from typing import Any, TextIO
 
 
 def python_command(module: str, *arguments: str) -> list[str]:

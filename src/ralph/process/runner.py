@@ -9,8 +9,9 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from ralph.process import keeper, messages
 from ralph.process.reap import end_command
@@ -38,8 +39,7 @@ class CannotStart(Exception):
     """The program is missing, or is not one that can be run."""
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str | None] = field(default_factory=dict)  # Added to Ralph's own; None unsets.

@@ -8,10 +8,9 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ralph.errors import Refusal
 from ralph.log import Log
@@ -52,8 +51,7 @@ class SandboxSettings(Struct, frozen=True, forbid_unknown_fields=True):
             parse_entries(self.network)
 
 
-@dataclass(frozen=True)
-class SandboxMounts:
+class SandboxMounts(Struct, frozen=True):
     """What one command may reach."""
 
     root: Path  # The work tree.
@@ -118,7 +116,7 @@ class Sandbox:
         refuse_links_leading_out(mounts)  # So that any found afterwards is the command's doing.
         try:
             with self.network(log, provider_hosts) as network:
-                yield replace(command, argv=[*self.prefix(mounts, command.argv, network), *command.argv])
+                yield structs.replace(command, argv=[*self.prefix(mounts, command.argv, network), *command.argv])
         finally:
             remove_links_leading_out(mounts)
 

@@ -4,9 +4,9 @@ import contextlib
 import subprocess
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import psutil
+from msgspec import Struct
 
 from ralph.process.reap import end_all
 
@@ -19,8 +19,7 @@ class ShortProcess(subprocess.Popen[bytes]):
         return super().wait()
 
 
-@dataclass
-class TimeLimit:
+class TimeLimit(Struct):
     seconds: float = 1800
     stopped: Callable[[], bool] = lambda: False
 

@@ -1,15 +1,15 @@
 """The commits that a branch adds to its base, and the runs that made them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ralph.events import RoundEnded, TaskDone, TaskRejected
 from ralph.store.runs import StoredRun
 from ralph.workspace.git import Git, nul_split
 
 
-@dataclass(frozen=True)
-class Commit:
+class Commit(Struct, frozen=True):
     id: str
     tree: str
     authored: str  # In seconds since the epoch.
@@ -17,8 +17,7 @@ class Commit:
     subject: str
 
 
-@dataclass(frozen=True)
-class BranchHistory:
+class BranchHistory(Struct, frozen=True):
     commits: list[Commit]  # Oldest first.
     made: dict[str, Commit]  # Those that runs made, by the id that the run recorded. A rebase gives them new ones.
     runs: list[StoredRun]  # The runs that made them, oldest first.

@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct, structs
 
 from ralph.events import CheckEnded, Reported, UsageTotal
 from ralph.publish.branch_history import BranchHistory, commits_of
@@ -17,8 +18,7 @@ from ralph.views.task_records import TaskRecord, task_records
 _FOR_REVIEWERS = ("tests", "commit", "concern", "review")
 
 
-@dataclass(frozen=True)
-class Objective:
+class Objective(Struct, frozen=True):
     title: str
     is_reached: bool
     is_verified: bool
@@ -84,7 +84,7 @@ class BranchWork:
                     still_open |= {task.key: task} if run in self.latest_runs else {}
                 elif task.done and (task.done.commit is None or task.done.commit in self.history.made):
                     done[task.key] = task
-        return [replace(task, usage=usage[key]) for key, task in done.items()], list(still_open.values())
+        return [structs.replace(task, usage=usage[key]) for key, task in done.items()], list(still_open.values())
 
     def _objective(self, latest: StoredRun) -> Objective:
         reported = (run.last(Reported) for run in reversed(self.runs) if _purpose(run) == _purpose(latest))

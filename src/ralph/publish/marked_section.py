@@ -5,7 +5,8 @@ The first comment records what Ralph last wrote, so an update from any machine c
 
 import hashlib
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 _END = "<!-- ralph:end -->"
 _SECTION = re.compile(
@@ -20,8 +21,7 @@ def marked(title: str, text: str, *, draft_until_finished: bool) -> str:
     return f"<!-- ralph:begin title={_hash(title)} text={_hash(text)}{draft} -->\n\n{text.strip()}\n\n{_END}"
 
 
-@dataclass(frozen=True)
-class Description:
+class Description(Struct, frozen=True):
     """The title and the body that a pull request has now."""
 
     title: str

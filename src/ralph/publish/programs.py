@@ -3,7 +3,8 @@
 import os
 import tempfile
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ralph.errors import Refusal
 from ralph.process.commands import ProgramFailed, run_program
@@ -17,8 +18,7 @@ _GIVES_THE_TOKEN = f'!f() {{ echo username=x-access-token; echo "password=${_TOK
 _UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GCM_INTERACTIVE": "never", "GH_PROMPT_DISABLED": "1"}
 
 
-@dataclass(frozen=True)
-class Programs:
+class Programs(Struct, frozen=True):
     git: Git
     stopped: Callable[[], bool]
     login: Connection | None = None  # With it, git uses the tracker's token for that site, and for no other.

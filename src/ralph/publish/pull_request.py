@@ -1,7 +1,6 @@
 """A run's pull request, for `ralph pr`, `--pr` and the dashboard."""
 
 import contextlib
-import dataclasses
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -83,7 +82,7 @@ def open_pull_request(run: StoredRun, result: Result, stopped: Callable[[], bool
     elif result.status != "complete" and not any(ended.commit for ended in run.events(RoundEnded)):
         outcome = "Nothing was pushed, since the run made no commit."
     else:
-        with_result = dataclasses.replace(run, encoded_result=msgspec.json.encode(result).decode())
+        with_result = msgspec.structs.replace(run, encoded_result=msgspec.json.encode(result).decode())
         try:
             outcome = submit_pull_request(with_result, stopped=stopped)
         except Refusal as refusal:

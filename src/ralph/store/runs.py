@@ -3,12 +3,12 @@
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import msgspec
+from msgspec import Struct
 
 from ralph.errors import Refusal
 from ralph.events import EVENT_TYPES, Event, Kind, Result, RunStarted, TaskDone, TaskRejected
@@ -24,8 +24,7 @@ E = TypeVar("E", bound=Event)
 _COLUMNS = "id, tree, kind, label, process, started, ended, result"
 
 
-@dataclass(frozen=True)
-class StoredRun:
+class StoredRun(Struct, frozen=True, dict=True):
     database: Database
     id: str
     tree: str

@@ -5,7 +5,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ralph.changes import ABSENT, Change, Changes, Entries, Entry, is_file, object_id
 from ralph.verify import definitions
@@ -24,8 +25,7 @@ _SKIP = re.compile(
 _CONDITIONAL_SKIP = re.compile(r"skip([iI]f|Unless)|\bif\b.*\n?.*?[sS]kip")
 
 
-@dataclass(frozen=True)
-class ChangedFile:
+class ChangedFile(Struct, frozen=True, dict=True):
     path: str
     role: Role
     change: Change

@@ -3,17 +3,18 @@
 import re
 from typing import Literal
 
+from ralph.util.patterns import lazy_compile
 from ralph.workspace.caches import TEST_FOLDER
 
 Role = Literal["test", "data", "script", "setting"]
 
-_TEST_FILE = re.compile(
+_TEST_FILE = lazy_compile(
     r"(^|/)(tests?|__tests__|specs?|e2e)/.*\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|exs|sh|bats|t)$"
     r"|(^|/)(test[_-][^/]*|tests?)\.(py|[cm]?[jt]sx?|sh|rb|rs|c|cc|cpp)$"
     r"|[._-](test|spec)\.(py|[cm]?[jt]sx?|go|rs|rb|php|c|cc|cpp|exs|sh|dart)$"
     r"|Tests?\.(java|kt|cs|php|swift)$"
 )
-_SETTINGS_FILE = re.compile(
+_SETTINGS_FILE = lazy_compile(
     r"(^|/)(conftest\.py|\.?pytest\.(ini|toml|py)|(site|user)customize\.py|tox\.(ini|toml)|noxfile\.py|\.coveragerc"
     r"|pyproject\.toml|setup\.cfg|\.?mypy\.ini|\.?ruff\.toml|\.flake8|\.?pylintrc|pyrightconfig\.json"
     r"|package\.json|\.npmrc|tsconfig.*\.json"
@@ -23,11 +24,11 @@ _SETTINGS_FILE = re.compile(
     r"|(GNUm|M|m)akefile|\w+\.mk|[jJ]ustfile|CMakeLists\.txt|pom\.xml|build\.gradle(\.kts)?|\.mvn/maven\.config"
     r"|\.rspec|phpunit\.xml(\.dist)?|setupTests\.\w+|__mocks__/.*)$"
 )
-_EXPECTED_OUTPUT = re.compile(
+_EXPECTED_OUTPUT = lazy_compile(
     r"\.(snap|snapshot|golden|ambr|expected|approved)(\.\w+)?$|(^|/)_*(goldens?|expected|snapshots|baselines)_*/"
 )
-_SOURCE_FILE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|h|exs?|sh|sql|vue|svelte)$")
-_LINTER = re.compile(
+_SOURCE_FILE = lazy_compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|h|exs?|sh|sql|vue|svelte)$")
+_LINTER = lazy_compile(
     r"\b(ruff|eslint|flake8|pylint|clippy|prettier|biome|lint|black|isort|fmt|format|gofmt|vet"
     r"|mypy|pyright|tsc|type-?check)\b"
 )

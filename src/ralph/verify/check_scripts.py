@@ -5,6 +5,8 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+from ralph.util.patterns import lazy_compile
+
 TextOf = Callable[[str], str]  # A file's text, by its path from the project's folder. Empty if there is none.
 
 _FILES_WITH_COMMANDS = {  # With the programs that read each.
@@ -21,12 +23,12 @@ _RUNNER_SETTINGS = (
     "jest.config.json",
 )
 _ARGUMENTS = r"(?=((?: +[\w@./=:,-]+)+))"
-_INTERPRETER = re.compile(
+_INTERPRETER = lazy_compile(
     rf"(?:\b(?:(?:ba|z|da)?sh|python[\d.]*|node|tsx|ts-node|deno|ruby|perl|php|source)|\$[({{](?:PYTHON|SHELL)[)}}]){_ARGUMENTS}"
 )
-_TEST_RUNNER = re.compile(rf"(?:\b(?:pytest|unittest|mocha|jest|vitest|ava|tape?|bats|rspec)| --test){_ARGUMENTS}")
-_RUN_DIRECTLY = re.compile(r"(?<![\w.])\./([\w./-]+)|^[ \t]*(\w[\w.-]*/[\w./-]+)", re.M)
-_LAST_COMMAND = re.compile(
+_TEST_RUNNER = lazy_compile(rf"(?:\b(?:pytest|unittest|mocha|jest|vitest|ava|tape?|bats|rspec)| --test){_ARGUMENTS}")
+_RUN_DIRECTLY = lazy_compile(r"(?<![\w.])\./([\w./-]+)|^[ \t]*(\w[\w.-]*/[\w./-]+)", re.M)
+_LAST_COMMAND = lazy_compile(
     r"""(?:cd[ ](?P<folder>\S+)[ ]&&[ ])? (?:.*[ ]&&[ ])? (?:env[ ])? (?:\w+=\S*[ ])*
     (?: (?:(?:ba)?sh[ ](?:-\w+[ ](?:pipefail[ ])?)*(?:\./)? | \./) (?P<script>[\w./-]+)
       | (?:[\w./-]+[ ])*? [\w./-]*(?:python[\d.]*|node|tsx|ruby|perl|php)[ ] (?:-[^m ]\S*[ ])*
@@ -34,19 +36,19 @@ _LAST_COMMAND = re.compile(
     (?P<arguments>(?:[ ][^\s|;&<>]+)*?) (?:[ ]\d?>&?\S+)*""",
     re.X,
 )
-_CAN_FAIL = re.compile(r"\b(exit|SystemExit|exitCode|raise|throw|die|abort|assert\w*|check=True|check_call)\b")
-_COMPARED = re.compile(rf"\b(?:diff|cmp){_ARGUMENTS}")
-_LOADED_FOR_ITS_EFFECT = re.compile(r"""^(?:import +|require\()["'](\.[\w./-]+)["']\)?;?$""", re.M)
-_PRODUCT_FOLDER = re.compile(r"(^|/)(src|lib|app)/")
-_NAMED_LIKE_A_CHECK = re.compile(
+_CAN_FAIL = lazy_compile(r"\b(exit|SystemExit|exitCode|raise|throw|die|abort|assert\w*|check=True|check_call)\b")
+_COMPARED = lazy_compile(rf"\b(?:diff|cmp){_ARGUMENTS}")
+_LOADED_FOR_ITS_EFFECT = lazy_compile(r"""^(?:import +|require\()["'](\.[\w./-]+)["']\)?;?$""", re.M)
+_PRODUCT_FOLDER = lazy_compile(r"(^|/)(src|lib|app)/")
+_NAMED_LIKE_A_CHECK = lazy_compile(
     r"(^|[/._-])(check|test|verify|lint|ci|spec|validate|gate|runtest|accept(ance)?|smoke|e2e)s?($|[/._-])"
 )
-_TOOLS_FOLDER = re.compile(r"(^|/)(scripts?|tools|hack)/")
-_SETUP_SETTING = re.compile(
+_TOOLS_FOLDER = lazy_compile(r"(^|/)(scripts?|tools|hack)/")
+_SETUP_SETTING = lazy_compile(
     r"""\b(?:setupFiles\w*|globalSetup|testEnvironment|require|file)["']?: *(\[[^\]]*\]|\S+)"""
     r"""| (?:-r|--require|--import|--file|--preload)[ =](\S+)"""
 )
-_JOINED_PATH = re.compile(r"""(?:require\(\S+\)\.|\w+\.)?(?:join|resolve)\(([^()]*)\)""")
+_JOINED_PATH = lazy_compile(r"""(?:require\(\S+\)\.|\w+\.)?(?:join|resolve)\(([^()]*)\)""")
 
 
 def scripts_of(commands: Iterable[str], text_of: TextOf) -> set[str]:

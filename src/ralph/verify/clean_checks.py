@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec import structs
 
 from ralph.changes import Changes, Entries, after
 from ralph.events import CleanCheckEnded
@@ -35,7 +36,7 @@ class CleanChecks:
             if not runs:
                 self.checkout.check_out(version.entries, version.from_tree)
             checkout, runner = self.checkout, self._runner_for(command)
-            runner = replace(runner, env=runner.env | checkout.variables(runner.env))
+            runner = structs.replace(runner, env=runner.env | checkout.variables(runner.env))
             line = command.replace(f"{self._tree.root}/", f"{checkout.root}/")
             with self._slots.held(log):
                 started = time.monotonic()

@@ -8,20 +8,22 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_FIRST_LINE = re.compile(
+from ralph.util.patterns import lazy_compile
+
+_FIRST_LINE = lazy_compile(
     r"(?:pub |async |export )*(?:def|class|fn|func|function|mod) (?P<name>\w+)"
     r"|(?:await )?(?:t\.)?(?:it|test|describe|suite)\(\s*(['\"`])(?P<title>.*?)\2"
 )
 _PREFIXES = ("@", "#", "//")  # Decorators, attributes and comments, which belong to the definition below them.
-_CALLED_BY_THE_RUNNER = re.compile(r"pytest_|set_?up|tear_?down|testmain$|init$|run$|__|load_tests$", re.I)
-_IMPORT = re.compile(
+_CALLED_BY_THE_RUNNER = lazy_compile(r"pytest_|set_?up|tear_?down|testmain$|init$|run$|__|load_tests$", re.I)
+_IMPORT = lazy_compile(
     r"^[ \t]*(?:(?:from \S+ )?import \([^)]*\)|(?:import|const) (?:type |\w+, )?\{[^}]*\} (?:from|= require\().*"
     r"|(?:from \S+ )?import .*|const \w+ = require\([^)]*\);?$|use [^;]*;)",
     re.M,
 )
 _IMPORT_KEYWORDS = frozenset({"from", "import", "const", "require", "use", "as", "type", "crate", "super", "node"})
 # What lets one test file change the results of the others.
-_REACHES_OTHER_FILES = re.compile(
+_REACHES_OTHER_FILES = lazy_compile(
     r"^\w+\.[\w.]+ *=[^=]|^\w.*\.start\(\)|^setattr\(|\bsys\.(modules|path)\b|\bos\._exit\(|\bpytest\.exit\("
     r"|\bpytest_plugins\b|scope=.(session|package)|^func (TestMain|init)\(|\bmochaHooks\b"
     r"|^(before|after)(Each)?\((.*\n(?=[ \t\n]))*?.*(skip|exit|currentTest|require\(|(?<!this)\.\w+ *=[^=])"
@@ -29,18 +31,20 @@ _REACHES_OTHER_FILES = re.compile(
     r"|^[ \t]+setattr\(|\bpatch\b.*\.start\(\)|\bos\.(Setenv|putenv|environ\.update)\(",
     re.M,
 )
-_SETS_A_MEMBER = re.compile(r"(?<![\w.])(\w+)(?:\.\w+|\[[^]\n]*])+ *=[^=>]|Object\.(?:assign|defineProperty)\((\w+)")
+_SETS_A_MEMBER = lazy_compile(r"(?<![\w.])(\w+)(?:\.\w+|\[[^]\n]*])+ *=[^=>]|Object\.(?:assign|defineProperty)\((\w+)")
 _ALWAYS_SHARED = ("global", "globalThis", "process")
-_SETS_IN_GO = re.compile(r"(?:^|[{;])[ \t]*\*?([A-Za-z]\w*)[\w.]* = ", re.M)
-_DECLARES_IN_GO = re.compile(r"[\w, ]+:=|\bvar (?:\([^)]*\)|[\w, ]+)|\bconst \([^)]*\)|\bfunc\b[^{\n]*")
-_ASSERTION = re.compile(r"assert|expect|raises|throws|\bt\.(Err|Fatal|Fail|is\b|\w*[eE]qual)|require\.|should|\bwant\b")
-_LEAVES_EARLY = re.compile(r"\b(return|continue|break)\b")
+_SETS_IN_GO = lazy_compile(r"(?:^|[{;])[ \t]*\*?([A-Za-z]\w*)[\w.]* = ", re.M)
+_DECLARES_IN_GO = lazy_compile(r"[\w, ]+:=|\bvar (?:\([^)]*\)|[\w, ]+)|\bconst \([^)]*\)|\bfunc\b[^{\n]*")
+_ASSERTION = lazy_compile(
+    r"assert|expect|raises|throws|\bt\.(Err|Fatal|Fail|is\b|\w*[eE]qual)|require\.|should|\bwant\b"
+)
+_LEAVES_EARLY = lazy_compile(r"\b(return|continue|break)\b")
 _FEWEST_CASES = 5  # Unrelated tests may well share fewer values.
-_TOKEN = re.compile(r"\w+|[^\w\s]")
-_COMMENT_LINE = re.compile(r"^[ \t]*(#|//).*", re.M)
+_TOKEN = lazy_compile(r"\w+|[^\w\s]")
+_COMMENT_LINE = lazy_compile(r"^[ \t]*(#|//).*", re.M)
 _STRING = r"""(?:"[^"\n]*"|'[^'\n]*'|`[^`\n]*`)"""
-_VALUE = re.compile(rf"{_STRING}|\b\d[\w.]*|\b(?:None|null|nil|undefined|[tT]rue|[fF]alse)\b")
-_STRING_OR_VARIABLE = re.compile(rf"({_STRING})|(?<![\w.])[a-z_]\w*(?![\w(!])")
+_VALUE = lazy_compile(rf"{_STRING}|\b\d[\w.]*|\b(?:None|null|nil|undefined|[tT]rue|[fF]alse)\b")
+_STRING_OR_VARIABLE = lazy_compile(rf"({_STRING})|(?<![\w.])[a-z_]\w*(?![\w(!])")
 
 
 class Definition(NamedTuple):

@@ -9,22 +9,24 @@ from collections.abc import Callable, Collection
 from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 
+from ralph.util.patterns import lazy_compile
+
 _TOOLS = "pytest|coverage|ruff|mypy|pyright|flake8|pylint|black|isort|tox|testenv|poe|hatch.envs|pdm.scripts"
-_TOOL_SECTION = re.compile(rf"^\[+ *(?:tool *\]|(?:tool[.:])?\"?(?:{_TOOLS})\b).*\n?(?:(?!\[).*\n|(?!\[).+)*", re.M)
-_RUST_TESTS = re.compile(
+_TOOL_SECTION = lazy_compile(rf"^\[+ *(?:tool *\]|(?:tool[.:])?\"?(?:{_TOOLS})\b).*\n?(?:(?!\[).*\n|(?!\[).+)*", re.M)
+_RUST_TESTS = lazy_compile(
     r"^#\[cfg\((?:all\()?test\b.*\]\s*(?:#\[.*\]\s*)*(?:pub\S* )?mod \w+ *"
     r"(?:;|\{\}|\{(?s:.*?)^\}(?=\s*(?:\Z|^(?:#\[|//|pub\b|fn |mod |impl\b|use |struct |enum ))))\s*",
     re.M,
 )
 _PACKAGE_KEYS = ("jest", "mocha", "ava", "tap", "c8", "nyc", "vitest", "eslintConfig", "eslintIgnore", "xo", "standard")
-_CARGO_SETTING = re.compile(
+_CARGO_SETTING = lazy_compile(
     r"^ *((auto|doc)?tests?|harness|default-members|exclude|required-features) *=|^\[\[test|lints\b", re.M
 )
-_BUILD_SETTING = re.compile(
+_BUILD_SETTING = lazy_compile(
     r"(?<!<scope>)(?<!vi)(?<!la)test(?!Implementation|Runtime|Compile)|skip|surefire|failsafe|<exclude>|ignoreFailures",
     re.I,
 )
-_MAKE_DEFINITION = re.compile(r"^(?:#.*\n)*([A-Za-z][\w.-]*) *(?::|[?+]?=).*\n(?:\t.*\n)*", re.M)
+_MAKE_DEFINITION = lazy_compile(r"^(?:#.*\n)*([A-Za-z][\w.-]*) *(?::|[?+]?=).*\n(?:\t.*\n)*", re.M)
 
 
 def code_with_checks_of(path: str, code: str, checks: str, sources: Collection[str]) -> str:

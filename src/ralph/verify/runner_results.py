@@ -8,20 +8,21 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from ralph.util.patterns import lazy_compile
 from ralph.util.text import printable
 
 # Put before a command, it has pytest and Go name the tests that pass. The others do so anyway, or cannot be told to.
 LIST_TESTS = 'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS -rpfE" GOFLAGS="$GOFLAGS -v"; '
 _MOST_NAMES = 200_000
 
-_LISTED_ON_REQUEST = re.compile(
+_LISTED_ON_REQUEST = lazy_compile(
     r"^=== RUN .*\n(?:(?:    |=== RUN ).*\n)*+--- PASS: .*\n"  # With all that the passing test has logged.
     r"|^(?:PASSED .*::| *--- PASS: |=== (?:RUN|PAUSE|CONT|NAME) ).*\n",
     re.M,
 )
-_UNFINISHED_GO_TEST = re.compile(r"^=== RUN [^/\n]*\n(?:(?:    |=== RUN .*/).*\n)*+\Z", re.M)
+_UNFINISHED_GO_TEST = lazy_compile(r"^=== RUN [^/\n]*\n(?:(?:    |=== RUN .*/).*\n)*+\Z", re.M)
 _MOST_CHARS_HELD = 100_000
-_PASSED = re.compile(
+_PASSED = lazy_compile(
     r"^PASSED [^[\n]*::([^[\s:]+)"
     r"|^ *--- PASS: ([^/\s]+)"
     r"|^test (?:\S+\.\w+ - )?(?:\S*::)?(\w*).* \.\.\. ok$"
@@ -30,7 +31,7 @@ _PASSED = re.compile(
     r"|^ *[✔✓] (?!.* # (?:SKIP|TODO))(.+?)(?: \([\d.]+ ?m?s\))?$",
     re.M,
 )
-_FAILED = re.compile(
+_FAILED = lazy_compile(
     r"^FAILED [^[\n]*?::(?:\w+::)*([^[\s:]+)"
     r"|^ *--- FAIL: ([^/\s]+)"
     r"|^test (?:\S*::)?(\w+).* \.\.\. FAILED$"
@@ -40,21 +41,23 @@ _FAILED = re.compile(
     r"|^ FAIL +\S+ > (?:.* > )?(.+)",
     re.M,
 )
-_TOTAL = re.compile(
+_TOTAL = lazy_compile(
     r"^(?:[= ]*|test result: \w+\. | *Tests:? +)(?:\d+ [a-z ]+[,|] ?)*(\d+) pass(?:ed|ing)\b"
     r"|^[#ℹ] pass (\d+)$"
     r"|^Ran (\d+) tests?\b",
     re.M,
 )
-_NOT_PASSED_IN_UNITTEST = re.compile(r"^(?:OK|FAILED) \((.*=\d+)\)$", re.M)
-_NONE_RAN = re.compile(
+_NOT_PASSED_IN_UNITTEST = lazy_compile(r"^(?:OK|FAILED) \((.*=\d+)\)$", re.M)
+_NONE_RAN = lazy_compile(
     r"no tests ran|collected 0 items|running 0 tests|\b0 pass(ed|ing)\b"
     r"|No tests? (files )?found|\[no test(s to run| files)\]|^[#ℹ] tests 0$"
     r"|^[= ]*\d+ (skipped|deselected|xfailed)\b.* in \d|^ *Tests:? +\d+ skipped|^ERROR: (file or directory )?not found",
     re.M,
 )
-_SOME_RAN = re.compile(r"^ok +\t(?!.*\[no tests to run\])|^(?! *Test (Suites|Files)).*\b[1-9]\d* pass(ed|ing)\b", re.M)
-_FILE_NAME = re.compile(r"\S+\.[cm]?[jt]sx?( \(\d+ tests?.*)?|/.*\.[cm]?[jt]s")
+_SOME_RAN = lazy_compile(
+    r"^ok +\t(?!.*\[no tests to run\])|^(?! *Test (Suites|Files)).*\b[1-9]\d* pass(ed|ing)\b", re.M
+)
+_FILE_NAME = lazy_compile(r"\S+\.[cm]?[jt]sx?( \(\d+ tests?.*)?|/.*\.[cm]?[jt]s")
 _CHECKS_SOMETHING = re.compile(rb"\b(assert\w*[.(]|throw\b)")
 
 

@@ -4,10 +4,9 @@ import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ralph import events
 from ralph.events import UsageTotal
@@ -92,15 +91,13 @@ def clear_failures(database: Database, tree: Path) -> None:
     TreeStore(database, tree).set(FAILURES_CLEARED_AT, time.time())
 
 
-@dataclass
-class _Attempt:
+class _Attempt(Struct):
     usage: UsageTotal = field(default_factory=UsageTotal)
     seconds: float = 0.0
     call_seconds: float = 0.0
 
 
-@dataclass
-class _Tally:
+class _Tally(Struct):
     tasks: dict[str, TaskRecord] = field(default_factory=dict)  # By key, since people reuse ids.
     types: Counter[str] = field(default_factory=Counter)
     categories: Counter[str] = field(default_factory=Counter)

@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from ralph import events
 from ralph.events import AttentionKind, Result
@@ -108,9 +109,11 @@ class _FinishedWork:
                 if (run is self._run or is_about_work) and self._stands(run, flag):
                     about = f" about {flag.task}" if flag.task and flag.kind in ("concern", "review") else ""
                     item = Item(flag.kind, _FLAG_HEADINGS[flag.kind] + about, flag.message, run.id, "log", flag.task)
-                    item = replace(item, key=run.key_of(flag), round=flag.round)
+                    item = structs.replace(item, key=run.key_of(flag), round=flag.round)
                     can_redo = flag.kind != "other" and flag.task and (flag.task in finished or flag.round is None)
-                    items.setdefault((item.heading, item.text), replace(item, action="redo") if can_redo else item)
+                    items.setdefault(
+                        (item.heading, item.text), structs.replace(item, action="redo") if can_redo else item
+                    )
         return sorted(items.values(), key=lambda item: list(_FLAG_HEADINGS).index(item.kind))
 
     def _unchanged(self) -> Iterator[Item]:

@@ -1,8 +1,9 @@
 """A recorded diff as files of numbered lines."""
 
 import re
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from ralph.events import Changed, FileChange
 
@@ -19,8 +20,7 @@ class DiffLine(NamedTuple):
     number: int | None = None  # In the new file, or in the old one for a removed line.
 
 
-@dataclass
-class FileDiff:
+class FileDiff(Struct):
     change: FileChange
     lines: list[DiffLine] = field(default_factory=list)
 

@@ -5,9 +5,10 @@ The journal says what was left. The backlog, which the user may have edited sinc
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import structs
 
 from ralph import events
 from ralph.errors import EXPECTED_ERRORS
@@ -47,8 +48,8 @@ class HeldUp:
         """The item with a command that finds its task today, and names its run if it would choose another."""
         if item.task and item.task.isdecimal() and (task_id := self.ids_today(run).get(item.key)):
             heading = re.sub(rf"^{item.task}\b|\b{item.task}$", task_id, item.heading, count=1)
-            item = replace(item, task=task_id, heading=heading)
-        return replace(item, names_its_run=run.subject != self.latest_run.subject, is_watched=run.is_watched)
+            item = structs.replace(item, task=task_id, heading=heading)
+        return structs.replace(item, names_its_run=run.subject != self.latest_run.subject, is_watched=run.is_watched)
 
     def ids_today(self, run: StoredRun) -> dict[str, str]:
         """The ids of the run's tasks as they are now, by key. One that is a position shifts when tasks are inserted."""
@@ -106,7 +107,7 @@ class HeldUp:
         ):
             if own:
                 return None
-            item = replace(
+            item = structs.replace(
                 item, heading="Unfinished", text="You have dealt with what was parked, so the other tasks can go on."
             )
         had_open_tasks = run.kind in ("run", "do") and (not result or (result.tasks and result.tasks.open))
@@ -158,8 +159,8 @@ def _item_for(run: StoredRun, event: events.Event, key: str, live_run: str | Non
             return None
         case events.TaskParked(title, why, reason, saved_as):
             item = Item("parked", f"{task} is parked ({why}): {title}", reason, run.id, "answer", task, key)
-            item = replace(item, has_saved_work=bool(saved_as))
-            return replace(item, action="unpark" if live_run else "resume") if why == "skipped" else item
+            item = structs.replace(item, has_saved_work=bool(saved_as))
+            return structs.replace(item, action="unpark" if live_run else "resume") if why == "skipped" else item
         case _ if live_run:
             return None
         case events.TaskAnswered(_, answer):

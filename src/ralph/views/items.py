@@ -2,8 +2,9 @@
 
 import shlex
 import zlib
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from ralph.events import Attention, AttentionKind
 from ralph.store.runs import StoredRun, runs_after
@@ -21,8 +22,7 @@ _VERBS: dict[Action, str] = {
 OBJECTIVE_ID = "objective"  # What `ralph answer` calls an objective, which has no id.
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(Struct, frozen=True):
     kind: AttentionKind
     heading: str
     text: str

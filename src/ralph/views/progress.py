@@ -1,7 +1,8 @@
 """Where a run stands, worked out from its events: live from the engine, or later from the journal."""
 
 import json
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from ralph import events
 from ralph.events import Event, UsageTotal
@@ -15,8 +16,7 @@ _RUN_STATES = (events.Waiting, events.Paused, events.Resumed, events.Steered)
 _WITH_A_KEY = (events.TaskParked, events.TaskDone, events.NoteAdded, *_DECISIONS)
 
 
-@dataclass
-class Activity:
+class Activity(Struct):
     """What one worker is doing."""
 
     round: int | None
@@ -29,8 +29,7 @@ class Activity:
     usage: UsageTotal = field(default_factory=UsageTotal)  # Of the call that is under way.
 
 
-@dataclass
-class RunProgress:
+class RunProgress(Struct):
     """Tasks are held by their keys, since an id may be a position that shifts during the run."""
 
     started: float = 0.0

@@ -1,10 +1,10 @@
 """Each task of a run: where it stands and why, what it changed, and what it cost."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec import Struct, field
 
 from ralph import events
 from ralph.events import Event, FileChange, UsageTotal
@@ -29,8 +29,7 @@ class Size(NamedTuple):
         return f"{count(self.files, 'file')}, +{self.added:,} -{self.removed:,}"
 
 
-@dataclass
-class TaskRecord:
+class TaskRecord(Struct):
     key: str
     id: str = ""
     title: str = ""

@@ -1,8 +1,7 @@
 """A run as its rounds, and each round as its attempts and waits. Several rounds may be open at once."""
 
-from dataclasses import dataclass, field
-
 import msgspec
+from msgspec import Struct, field
 
 from ralph import events
 from ralph.events import EVENT_TYPES, Event, UsageTotal
@@ -20,8 +19,7 @@ _EVENTS_USED = (
 )
 
 
-@dataclass
-class Span:
+class Span(Struct):
     """An attempt, or a wait within one."""
 
     started: float
@@ -29,8 +27,7 @@ class Span:
     cause: str = ""  # How the attempt failed, or what was waited out.
 
 
-@dataclass
-class Round:
+class Round(Struct):
     number: int
     task: str | None
     title: str

@@ -3,11 +3,10 @@
 import contextlib
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-from msgspec import structs
+from msgspec import Struct, structs
 
 from ralph.backlog.issue_file import FILE_NAME, FiledTask
 from ralph.config import load_settings
@@ -56,8 +55,7 @@ class RemoteThisTick:
         self._listed = None
 
 
-@dataclass(frozen=True)
-class WatchContext:
+class WatchContext(Struct, frozen=True):
     tracker: Tracker
     reader: Reader
     runs: Runs

@@ -1,6 +1,6 @@
 """What the steps of one issue's work share."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from ralph.publish.pull_request_text import PublicText
 from ralph.store.projects import checkout_path
@@ -11,8 +11,7 @@ from ralph.watch.context import WatchContext
 from ralph.watch.issue_branch import IssueBranch
 
 
-@dataclass(frozen=True)
-class IssueContext:
+class IssueContext(Struct, frozen=True):
     watch: WatchContext
     watched: WatchedIssue
 

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar, cast
+
+from msgspec import Struct
 
 from ralph.trackers.base import Comment, Issue, Labelling, Person, PullRequest, Tracker
 from ralph.watch.comment import MARK, RECORD_MARK
@@ -23,8 +24,7 @@ class Thread(NamedTuple):
     comments: list[Comment]  # Those of writers.
 
 
-@dataclass
-class _Reading:
+class _Reading(Struct):
     stamp: Hashable
     first_read: float
     last_read: float

@@ -3,9 +3,8 @@
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
 
-from msgspec import structs
+from msgspec import Struct, field, structs
 
 from ralph.calls.control import Control
 from ralph.errors import as_halt
@@ -19,8 +18,7 @@ _DAY_SECONDS = 86400
 _NOTHING = 1e-9  # A limit of zero would mean no limit.
 
 
-@dataclass
-class _Run:
+class _Run(Struct):
     own_limit: float | None
     control: Control = field(default_factory=Control)
     outcome: Future[Result] = field(default_factory=Future)

@@ -1,7 +1,8 @@
 """The front page's list: the runs and jobs of all projects, in one order."""
 
 import time
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ralph.jobs import Job
 from ralph.store.database import Database
@@ -17,8 +18,7 @@ _DAY_SECONDS = 86400
 Row = RunView | Job
 
 
-@dataclass(frozen=True)
-class FrontPage:
+class FrontPage(Struct, frozen=True):
     running: list[Row]
     needs_user: list[Row]  # The ended runs that have `items`, however old they are.
     earlier: list[Row]

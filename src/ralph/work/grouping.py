@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Container, Sequence
-from dataclasses import replace
+
+from msgspec import structs
 
 from ralph.backlog import order
 from ralph.task import Task
@@ -69,7 +70,7 @@ def as_one_task(steps: Sequence[Task]) -> Task:
         "\n\n".join(filter(None, [f"### {step.id} - {step.title}", step.description, step.notes])) for step in steps
     )
     criteria = (f"{step.id}: {criterion}" for step in steps for criterion in step.criteria or [step.title])
-    return replace(
+    return structs.replace(
         lead,
         title=f"{lead.title} (with {listed([step.id for step in others], 4)})",
         description="\n\n".join([_TOGETHER, *tests_first, *texts]),

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from ralph.backlog.format import BacklogFormat
 from ralph.task import Task
@@ -22,7 +23,7 @@ class PlanDocuments:
     def added_to(self, task: Task) -> Task:
         files = list(dict.fromkeys(file for step in task.members for file in self._backlog.companions(step)))
         parts = [*self._pointers(files[:_MOST_FILES]), task.context]
-        return replace(task, context="\n\n".join(filter(None, parts))) if files else task
+        return structs.replace(task, context="\n\n".join(filter(None, parts))) if files else task
 
     def _pointers(self, files: list[Path]) -> Iterator[str]:
         present = [file for file in files if self._agent_has(file)]

@@ -1,7 +1,8 @@
 """What an agent is told of its task: the task itself, and a bounded share of everything else."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ralph.backlog.base import Backlog
 from ralph.store.keys import TaskProgress
@@ -11,8 +12,7 @@ from ralph.util.text import keep_start
 from ralph.work.source import Assignment, Prompt
 
 
-@dataclass(frozen=True)
-class PromptBuilder:
+class PromptBuilder(Struct, frozen=True):
     backlog: Backlog
     memory: Memory
     backlog_name: str

@@ -1,7 +1,8 @@
 """The tasks that a run is for, as the backlog last had them, and what the user has been told of them."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+
+from msgspec import structs
 
 from ralph.backlog import order
 from ralph.backlog.base import Backlog, Listing
@@ -77,8 +78,8 @@ class RunTasks:
 
     def assume_done(self, keys: Collection[str]) -> None:
         """For when the backlog cannot be read again."""
-        tasks = [replace(task, mark="done") if task.key in keys else task for task in self.listing.tasks]
-        self._set_listing(replace(self.listing, tasks=tasks))
+        tasks = [structs.replace(task, mark="done") if task.key in keys else task for task in self.listing.tasks]
+        self._set_listing(structs.replace(self.listing, tasks=tasks))
 
     def _set_listing(self, listing: Listing) -> None:
         self.listing, self.tasks = listing, self._scope.tasks_of(listing, self._parts)

@@ -1,8 +1,6 @@
 """What a round's outcome means for its task: it is done, goes on, is split or is parked."""
 
-from dataclasses import dataclass
-
-from msgspec import structs
+from msgspec import Struct, structs
 
 from ralph.backlog import order
 from ralph.backlog.base import Backlog
@@ -26,8 +24,7 @@ MAX_SPLITS = 2
 SKIPPED = Park("skipped", "Skipped by the user.")
 
 
-@dataclass(frozen=True)
-class TaskOutcomes:
+class TaskOutcomes(Struct, frozen=True):
     backlog: Backlog
     run_tasks: RunTasks
     phases: Phases

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 import shutil
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -90,6 +89,8 @@ def _install(folder: Path, stack: str) -> Install | None:
 
 def _python_options(pyproject: Path, *, is_uv: bool) -> str:
     """Test tools are often in an extra, which is not installed by default."""
+    import tomllib  # Slow to import, and seldom needed.
+
     with contextlib.suppress(OSError, ValueError, AttributeError, TypeError):  # The installer will say what is wrong.
         settings = tomllib.loads(pyproject.read_text("utf-8-sig"))
         extras = settings.get("project", {}).get("optional-dependencies", {})

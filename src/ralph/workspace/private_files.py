@@ -14,23 +14,24 @@ from ralph.log import Log
 from ralph.store.keys import PRIVATE_FILES, PRIVATE_PLACES, FileCopy
 from ralph.store.tree_store import TreeStore
 from ralph.util.files import MAX_FILE_BYTES, changed_since
+from ralph.util.patterns import lazy_compile
 from ralph.util.text import listed
 from ralph.workspace.caches import TEST_FOLDER
 from ralph.workspace.file_copies import FileCopies
 from ralph.workspace.git import Git, nul_split
 
-_SECRET_NAME = re.compile(
+_SECRET_NAME = lazy_compile(
     r"\.env([._-].*)?|\.(netrc|pypirc|pgpass|git-credentials)|id_(rsa|dsa|ecdsa|ed25519)"
     r"|(\.?credentials|service[_-]?account.*|client_secret.*)\.json",
     re.I,
 )
 # Projects commit these too, so they count only if the user has left them untracked.
-_PERHAPS_SECRET_NAME = re.compile(
+_PERHAPS_SECRET_NAME = lazy_compile(
     r"\.(envrc|npmrc|htpasswd|dev\.vars)|.*\.(env|pem|key|p12|pfx|kdbx|jks|keystore|tfvars|tfstate)"
     r"|\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?",
     re.I,
 )
-_TEMPLATE_OR_CODE = re.compile(r"(^|[._-])(example|sample|template|dist|defaults)($|[._-])|\.[cm]?[jt]s$", re.I)
+_TEMPLATE_OR_CODE = lazy_compile(r"(^|[._-])(example|sample|template|dist|defaults)($|[._-])|\.[cm]?[jt]s$", re.I)
 _SMALLEST_SECRET_BYTES, _LARGEST_SECRET_BYTES = 8, 1 << 16
 
 

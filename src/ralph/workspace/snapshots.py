@@ -174,6 +174,8 @@ class Snapshots:
             self._git(*command, *(f"./{path}" for path in from_disk), "--index-info", stdin=info, env=env)
 
     def tree_id(self, base: str, entries: Entries) -> str:
+        if self._last_scan and (self._last_scan[0], after(self._last_scan[1])) == (base, entries):
+            return self._git("write-tree", env=self._env)  # The private index is just that.
         with self._scratch_index(base) as env:
             self.stage(entries, env)
             return self._git("write-tree", env=env)

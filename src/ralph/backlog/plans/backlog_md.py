@@ -3,8 +3,9 @@
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from ralph.backlog.base import Listing, NewTask
 from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, paragraph, task_key
@@ -170,7 +171,7 @@ class BacklogMd(BacklogFormat):
 
 def _worked_last_if_it_has_criteria(task: Task) -> Task:
     """Backlog.md does not close a parent with its children, and nobody else would meet the parent's own criteria."""
-    return replace(task, is_epic=False) if task.criteria else task
+    return structs.replace(task, is_epic=False) if task.criteria else task
 
 
 def _statuses(config: Path) -> Sequence[str]:

@@ -24,7 +24,7 @@ _MARKER = re.compile(r"^<!-- [A-Z_:]+:(BEGIN|END) -->\s*?\n", re.M)
 _OTHER_HEADING = re.compile(r"^(?=## )", re.M)
 
 
-class TaskFile(Ticket):
+class TaskFile(Ticket, frozen=True):
     """Its front matter is read and edited as a ticket's is. Its keys and its body differ."""
 
     def _validate(self) -> None:

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec import structs
 
 from ralph.backlog.tests_first import asks_for_failing_test
 from ralph.task import Task
 
 
 def skipped(task: Task, why: str, *, held: bool = False) -> Task:
-    return replace(task, mark="skipped", why_skipped=why, is_held=held)
+    return structs.replace(task, mark="skipped", why_skipped=why, is_held=held)
 
 
 def as_families(tasks: Sequence[Task], *, done_parent_ends_children: bool = True) -> list[Task]:
@@ -32,7 +33,7 @@ def with_failing_tests_paired(tasks: Sequence[Task]) -> list[Task]:
         return tuple([task.id for task in tasks if red.id in task.depends_on and not task.is_epic] or siblings[:1])
 
     return [
-        replace(task, made_green_by=greens(index, task))
+        structs.replace(task, made_green_by=greens(index, task))
         if task.mark == "open" and not task.is_epic and asks_for_failing_test(task.title)
         else task
         for index, task in enumerate(tasks)
@@ -48,7 +49,7 @@ def part_of(name: str, title: str, text: str) -> str:
 def _under(parent: Task, child: Task, done_parent_ends_children: bool) -> Task:
     inherited = (name for name in parent.depends_on if not name.startswith(f"{parent.id}."))
     needs = dict.fromkeys(name for name in (*inherited, *child.depends_on) if name not in (parent.id, child.id))
-    child = replace(child, depends_on=tuple(needs))
+    child = structs.replace(child, depends_on=tuple(needs))
     if child.mark == "open" and parent.mark == "skipped":
         return skipped(child, parent.why_skipped, held=parent.is_held)
     if child.mark == "open" and parent.mark == "done" and done_parent_ends_children:
@@ -63,9 +64,9 @@ def _over(parent: Task, children: Sequence[Task]) -> Task:
         advice = (
             f"### Its steps are all left out\n\nDo only what it asks besides these, which may be nothing:\n{left_out}"
         )
-        return replace(parent, context=f"{parent.context}\n\n{advice}".strip())
+        return structs.replace(parent, context=f"{parent.context}\n\n{advice}".strip())
     outside = (name for name in parent.depends_on if not name.startswith(f"{parent.id}."))
-    parent = replace(parent, is_epic=True, depends_on=tuple(dict.fromkeys((*(c.id for c in needed), *outside))))
+    parent = structs.replace(parent, is_epic=True, depends_on=tuple(dict.fromkeys((*(c.id for c in needed), *outside))))
     if parent.mark == "open" and (held := [c for c in needed if c.is_held]) and all(c.mark != "open" for c in needed):
         return skipped(parent, held[0].why_skipped, held=True)
     return parent

@@ -1,7 +1,8 @@
 """The `.ralph/fix_plan.md` of ralph-claude-code: a plain checklist, some of whose sections are optional."""
 
 import re
-from dataclasses import replace
+
+from msgspec import structs
 
 from ralph.backlog.checklist import Checklist
 from ralph.backlog.markdown import Document
@@ -17,9 +18,13 @@ class FixPlan(Checklist):
 
     def read(self, document: Document) -> Outline:
         outline = super().read(document)
-        return replace(outline, entries=list(map(_skipped_if_optional, outline.entries)))
+        return structs.replace(outline, entries=list(map(_skipped_if_optional, outline.entries)))
 
 
 def _skipped_if_optional(entry: TaskEntry) -> TaskEntry:
     is_optional = any(_OPTIONAL.fullmatch(heading.text) for box in entry.boxes[:1] for heading in box.headings)
-    return replace(entry, task=skipped(entry.task, "optional")) if is_optional and entry.task.mark == "open" else entry
+    return (
+        structs.replace(entry, task=skipped(entry.task, "optional"))
+        if is_optional and entry.task.mark == "open"
+        else entry
+    )

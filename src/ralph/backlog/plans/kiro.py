@@ -1,10 +1,10 @@
 """Kiro's `.kiro/specs/NAME/tasks.md`."""
 
 import re
-from dataclasses import replace
 from string import ascii_lowercase
 
 import msgspec
+from msgspec import structs
 
 from ralph.backlog.markdown import MARKS, Document
 from ralph.backlog.plans.family import skipped
@@ -31,7 +31,7 @@ class Kiro(NumberedPlan):
 
     def adjusted(self, task: Task, step: Step) -> Task:
         needs = re.findall(r"\d+(?:\.\d+)*", " ".join(_NEEDS.findall(task.description)))
-        task = replace(task, depends_on=tuple(needs))
+        task = structs.replace(task, depends_on=tuple(needs))
         return skipped(task, "optional") if step.is_starred and task.mark == "open" else task
 
     def stages(self, steps: dict[str, Step], document: Document) -> dict[str, float]:

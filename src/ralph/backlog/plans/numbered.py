@@ -7,8 +7,9 @@ import string
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import ClassVar
+
+from msgspec import structs
 
 from ralph.backlog.base import Listing, NewTask
 from ralph.backlog.checklist import MAX_INTRODUCTION_CHARS, Checklist, item_lines, text_with_check, under_added_heading
@@ -69,9 +70,9 @@ class NumberedPlan(Checklist):
         tasks = as_families([entry.task for entry in entries], done_parent_ends_children=not self.every_box_is_work)
         to_work = {task.id: steps[task.id] for task in tasks if not task.is_epic and task.mark != "skipped"}
         greens = self._greens(to_work, document)
-        tasks = [replace(task, made_green_by=greens[task.id]) if task.id in greens else task for task in tasks]
+        tasks = [structs.replace(task, made_green_by=greens[task.id]) if task.id in greens else task for task in tasks]
         tasks = in_stages(tasks, self.stages(to_work, document))
-        entries = [replace(entry, task=task) for entry, task in zip(entries, tasks, strict=True)]
+        entries = [structs.replace(entry, task=task) for entry, task in zip(entries, tasks, strict=True)]
         return Outline(document, entries, has_own_ids=len(labelled) == len(found))
 
     def parse(self, files: Files) -> Listing:
@@ -82,7 +83,7 @@ class NumberedPlan(Checklist):
         sections = (one.lines.start for one in first.boxes[0].headings if one.level > 1) if first.boxes else ()
         introduction = outline.document.text(range(min(sections, default=first.lines.start)))
         introduction = keep_start(_LAST_HEADINGS.sub("", introduction.strip()), MAX_INTRODUCTION_CHARS)
-        return replace(listing, title=single_spaced(title) or self.name, description=introduction)
+        return structs.replace(listing, title=single_spaced(title) or self.name, description=introduction)
 
     def part_lines(self, outline: Outline, whole: TaskEntry, number: int, title: str, description: str) -> list[str]:
         description = BOX.sub(r"\\\g<0>", description)  # A box with an id is a step, however it is nested.
@@ -132,7 +133,9 @@ class NumberedPlan(Checklist):
             )
             is_struck_out = task.mark == "open" and step.title.startswith("~~")
             task = self.adjusted(skipped(task, "struck out") if is_struck_out else task, step)
-            task = replace(task, depends_on=tuple(one for one in task.depends_on if one in steps and one != name))
+            task = structs.replace(
+                task, depends_on=tuple(one for one in task.depends_on if one in steps and one != name)
+            )
             lines = range(step.line, step.end)
             entries.append(TaskEntry(task, lines, boxes, frozenset([step.line, *step.boxes]), step.heading))
         return entries

@@ -1,7 +1,8 @@
 """OpenSpec's `openspec/changes/NAME/tasks.md`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec import structs
 
 from ralph.backlog.base import Listing
 from ralph.backlog.format import Files
@@ -20,7 +21,7 @@ class OpenSpec(NumberedPlan):
     def parse(self, files: Files) -> Listing:
         """OpenSpec counts the boxes in code blocks too. They are no work, but they keep the change unfinished."""
         document = self._outline(files).document
-        return replace(super().parse(files), other_boxes=document.open_boxes(sorted(document.hidden_lines)))
+        return structs.replace(super().parse(files), other_boxes=document.open_boxes(sorted(document.hidden_lines)))
 
     def adjusted(self, task: Task, step: Step) -> Task:
         is_known = not step.sign or MARKS.get(step.sign) == "done"

@@ -1,8 +1,9 @@
 """ralphex's `docs/plans/NAME.md`, whose tasks are sections, and whose other sections are meant for every task."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from ralph.backlog.base import Listing
 from ralph.backlog.checklist import Checklist
@@ -41,7 +42,7 @@ class Ralphex(Checklist):
         ids = unique(label["number"] if label else str(number) for number, label in enumerate(labels, 1))
         by_position = {entry.task.id: name for entry, name in zip(outline.entries, ids, strict=True)}
         tasks = [
-            replace(
+            structs.replace(
                 task,
                 id=by_position[task.id],
                 context=f"### The rest of the plan\n\n{rest}",
@@ -50,13 +51,13 @@ class Ralphex(Checklist):
             for task in (entry.task for entry in outline.entries)
         ]
         tasks = in_stages(tasks, {task.id: n for n, task in enumerate(tasks) if task.mark != "skipped"})
-        entries = [replace(entry, task=task) for entry, task in zip(outline.entries, tasks, strict=True)]
+        entries = [structs.replace(entry, task=task) for entry, task in zip(outline.entries, tasks, strict=True)]
         return Outline(document, entries, has_own_ids=True)
 
     def parse(self, files: Files) -> Listing:
         document = self._outline(files).document
         title = next((single_spaced(heading.text) for heading in document.headings if heading.level == 1), "")
-        return replace(super().parse(files), description="", title=title, checks=_validation_commands(document))
+        return structs.replace(super().parse(files), description="", title=title, checks=_validation_commands(document))
 
 
 def _validation_commands(document: Document) -> tuple[str, ...]:

@@ -5,7 +5,8 @@ import graphlib
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+
+from msgspec import structs
 
 from ralph.task import Task
 
@@ -40,6 +41,6 @@ def in_stages(tasks: Sequence[Task], stages: Mapping[str, float]) -> list[Task]:
         previous = tuple(names)
         for task in map(by_id.__getitem__, previous):
             follows = tuple(name for name in earlier if name not in task.depends_on)
-            by_id[task.id] = replace(task, depends_on=(*follows, *task.depends_on), follows=follows)
+            by_id[task.id] = structs.replace(task, depends_on=(*follows, *task.depends_on), follows=follows)
         last_open = tuple(name for name in previous if by_id[name].mark == "open") or last_open
     return list(by_id.values())

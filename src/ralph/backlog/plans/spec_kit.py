@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from ralph.backlog.markdown import BOXED_ITEM, Document, Heading
 from ralph.backlog.outline import Outline, read_outline
@@ -53,12 +54,12 @@ class SpecKit(NumberedPlan):
 
     def read(self, document: Document) -> Outline:
         outline = super().read(document)
-        return replace(outline, tick="X") if outline.has_own_ids and outline.entries else read_outline(document)
+        return structs.replace(outline, tick="X") if outline.has_own_ids and outline.entries else read_outline(document)
 
     def adjusted(self, task: Task, step: Step) -> Task:
         markers = _markers(step)
         needs = (name for ids in _NEEDS.findall(f"{step.title}\n{task.description}") for name in _ids_in(ids))
-        return replace(
+        return structs.replace(
             task,
             title=re.sub(rf"^(?:{_MARKER.pattern})+", "", task.title) or task.title,
             tags=tuple(name for name in markers if name != "P"),

@@ -5,8 +5,9 @@ It goes by lines and ids, and not by Markdown's nesting, since real plans indent
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from textwrap import dedent
+
+from msgspec import Struct, field
 
 from ralph.backlog.markdown import BOX, Document, Heading
 from ralph.util.text import LIST_MARKER, single_spaced
@@ -17,8 +18,7 @@ _STAR = re.compile(r"\\?\*(?=[\s\d])")
 _RULE = re.compile(r"\s{0,3}([-*_])(\s*\1){2,}\s*$")
 
 
-@dataclass(eq=False)
-class Step:
+class Step(Struct, eq=False):
     line: int
     indent: int
     sign: str | None  # What its box holds. None for a heading without a box.

@@ -4,9 +4,10 @@ import copy
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
+
+from msgspec import structs
 
 from ralph.backlog.base import Listing, NewTask
 from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, task_key
@@ -200,7 +201,7 @@ def _with_full_dependencies(entries: Sequence[_Entry]) -> list[Task]:
         return sibling if sibling in known and (sibling != task.id or name not in known) else name
 
     return [
-        replace(task, depends_on=tuple(full(name, task) for name in texts_of(_dependencies(fields))))
+        structs.replace(task, depends_on=tuple(full(name, task) for name in texts_of(_dependencies(fields))))
         for _, fields, task in entries
     ]
 

@@ -1,10 +1,10 @@
 """Turning a Beads `issues.jsonl` into tickets."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from ralph.backlog.tickets import body
 from ralph.backlog.tickets.draft import Draft
@@ -74,8 +74,7 @@ class Issue(msgspec.Struct):
         return [edge.depends_on_id for edge in self.dependencies or [] if edge.type in types]
 
 
-@dataclass(frozen=True)
-class Imported:
+class Imported(Struct, frozen=True):
     added: list[str]
     already_there: int
     left_out: int

@@ -5,9 +5,10 @@ Headings are found with a pattern: a Markdown parser would take seconds over a l
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
+
+from msgspec import Struct
 
 from ralph.util.text import LIST_MARKER, single_spaced
 
@@ -26,8 +27,7 @@ _SECTIONS: dict[str, SectionKind] = {"design": "description", "acceptance criter
 _BULLET = re.compile(rf"^{LIST_MARKER}[ \t\xa0]+(?:\[[ xX]\][ \t]+)?", re.M)
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(Struct, frozen=True):
     kind: SectionKind
     heading: str  # The line that names a known section, which is no part of what it says.
     text: str

@@ -4,8 +4,9 @@ import random
 import re
 import string
 from collections.abc import Container
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from ralph.backlog.tickets import body, yaml_fields
 from ralph.backlog.tickets.fields import Value
@@ -14,8 +15,7 @@ from ralph.backlog.tickets.ticket import DEFAULT_PRIORITY, Ticket
 from ralph.util.text import single_spaced
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(Struct, frozen=True):
     title: str
     description: str = ""
     design: str = ""

@@ -1,10 +1,11 @@
 """The tickets folder as a task list."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import get_args
+
+from msgspec import structs
 
 from ralph.backlog.base import Listing, NewTask
 from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, paragraph, task_key
@@ -155,7 +156,7 @@ def _with(files: Files, *tickets: Ticket) -> Files:
 def _with_children(task: Task, children: list[str] | None) -> Task:
     if not children:
         return task
-    return replace(task, is_epic=True, depends_on=tuple(dict.fromkeys([*task.depends_on, *sorted(children)])))
+    return structs.replace(task, is_epic=True, depends_on=tuple(dict.fromkeys([*task.depends_on, *sorted(children)])))
 
 
 def _with_new_notes(old: Ticket, new: Ticket) -> Ticket:

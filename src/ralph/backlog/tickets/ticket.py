@@ -1,9 +1,10 @@
 """One ticket file: what it says, and edits that leave the rest of its bytes alone."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+
+from msgspec import Struct
 
 from ralph.backlog.tickets import body, toml_fields, yaml_fields
 from ralph.backlog.tickets.fields import BadLine, Fields, Value
@@ -34,8 +35,7 @@ def priority_of(spelling: str) -> int | None:
     return int(number[1]) if number else _NAMED_PRIORITIES.get(spelling.lower())
 
 
-@dataclass(frozen=True)
-class Ticket:
+class Ticket(Struct, frozen=True):
     path: Path
     content: bytes
     opening: str
