@@ -1,3 +1,4 @@
+import gc
 import os
 from unittest import mock
 
@@ -12,6 +13,10 @@ from tests.support.project import Project
 reset_inherited_state()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The collected tests live to the end, so looking through them for garbage only takes time.
 
 
 def pytest_xdist_auto_num_workers():
@@ -31,7 +36,9 @@ def folder(tmp_path):
 @pytest.fixture
 def project(folder):
     """A git repository with one commit."""
-    folder.git("init", "-q", "-b", "trunk")
+    folder.git("init", "-q", "-b", "trunk", "--template=")
+    for name in ("hooks", "info"):  # Git's own template also has a dozen sample hooks to copy.
+        (folder.path / ".git" / name).mkdir()
     folder.write("README.md", "A project.\n")
     folder.commit("Start")
     return folder

@@ -212,7 +212,7 @@ def test_a_package_adds_an_agent_through_the_entry_point(folder):
 def test_a_reader_that_goes_away_changes_neither_the_work_nor_the_exit_code(project):
     project.prd(1)
     project.agent("work()")
-    with project.start("run") as process:
+    with project.start("run", new_interpreter=True) as process:
         process.stdout.close()
         process.stderr.close()
     assert (process.returncode, project.passes()) == (0, {"S1": True})

@@ -62,7 +62,7 @@ def crash_repeatedly(project, seed, kills, *arguments, longest=0.45):
         process = project.start("run", 100, "--check", "echo checked > check.log", *arguments)
         began = False
         if chance.random() < 0.85:
-            began = any("Round" in line for line in process.stderr)  # Most instants should fall in the work.
+            began = process.wait_until_it_prints("Round")  # Most instants should fall in the work.
         time.sleep(chance.uniform(0, longest))  # The instant itself: it waits for nothing.
         process.kill()
         if chance.random() < 0.3:

@@ -8,27 +8,57 @@ import signal
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_COMMANDS = "main running answer diff doctor init job log merge pr redo report status steering tasks ticket watch"
-_SLOW_TO_IMPORT = ("backlog.checklist", "backlog.tickets.single", "trackers.gitea", "trackers.github")
-_MODULES = (*(f"cli.{name}" for name in _COMMANDS.split()), *_SLOW_TO_IMPORT)
+_COMMANDS = "main running answer diff doctor init job log merge pr redo report status steering tasks ticket ui watch"
+_SLOW_TO_IMPORT = (
+    "backlog.checklist backlog.of_run backlog.on_runs_branch backlog.tickets.single launch.execute launch.preview "
+    "publish.pull_request trackers.gitea trackers.github web.server"
+)
+_MODULES = (*(f"cli.{name}" for name in _COMMANDS.split()), *_SLOW_TO_IMPORT.split())
 _CONTEXT.set_forkserver_preload([__name__, *(f"ralph.{name}" for name in _MODULES), "tests.support.warm_up"])
 
 
-def run_command_line(arguments, cwd, env, stdin):
-    """Runs `ralph` with these arguments, and gives its exit code, its output and its errors."""
-    with tempfile.TemporaryDirectory() as folder:
-        streams = [Path(folder, name) for name in ("in", "out", "err")]
-        streams[0].write_text(stdin or "")
-        process = _CONTEXT.Process(target=_command_line, args=(arguments, cwd, env, streams))
-        process.start()
-        process.join(90)
-        if process.exitcode is None:
-            process.kill()
-            raise TimeoutError(streams[2].read_text())
-        return process.exitcode, streams[1].read_text(), streams[2].read_text()
+class ForkedRalph:
+    """The `ralph` command as a process, with as much of `Popen`'s interface as the tests use."""
+
+    def __init__(self, arguments, cwd, env, stdin, folder):
+        """Its three streams are files in `folder`."""
+        self._streams = [folder / name for name in ("in", "out", "err")]
+        for stream, text in zip(self._streams, (stdin, "", ""), strict=True):
+            stream.write_text(text)
+        self._process = _CONTEXT.Process(target=_command_line, args=(arguments, cwd, env, self._streams))
+        self._process.start()
+        self.pid, self.kill, self.terminate = self._process.pid, self._process.kill, self._process.terminate
+
+    def poll(self):
+        return self._process.exitcode
+
+    returncode = property(poll)
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        if self.poll() is None:
+            raise TimeoutError(self._streams[2].read_text())
+        return self.poll()
+
+    def communicate(self, _stdin=None, timeout=None):
+        self.wait(timeout)
+        return self.printed()
+
+    def printed(self):
+        """Its output and its errors so far."""
+        return tuple(stream.read_text() for stream in self._streams[1:])
+
+    def wait_until_it_prints(self, text):
+        """Gives False if it ends first."""
+        while self.poll() is None and text not in "".join(self.printed()):
+            self._process.join(0.01)
+        return text in "".join(self.printed())
 
 
 def _command_line(arguments, cwd, env, streams):
@@ -37,7 +67,7 @@ def _command_line(arguments, cwd, env, streams):
     _enter(env)
     os.chdir(cwd)
     for number, file in enumerate(streams):
-        os.dup2(os.open(file, os.O_RDWR | os.O_CREAT), number)
+        os.dup2(os.open(file, os.O_RDWR), number)
     sys.stdin = os.fdopen(0, closefd=False)
     sys.argv[1:] = arguments
     main()

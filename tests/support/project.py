@@ -1,11 +1,14 @@
 """A scratch project, and real `ralph` processes in it, in an environment built from nothing."""
 
 import contextlib
+import functools
 import json
+import os
 import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from dataclasses import dataclass
@@ -13,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.forked import run_command_line
+from tests.support.forked import ForkedRalph
 
 _AGENT = Path(__file__).with_name("agent.py")
 # PATH holds just these, so no coding agent of this machine can be detected or started.
@@ -30,6 +33,7 @@ _PYTHON = """
     esac
     exec PYTHON "$@"
 """
+_which = functools.cache(shutil.which)
 
 
 def wait_until(condition, seconds=60):
@@ -68,10 +72,11 @@ class Project:
         self.path = base / "project"
         self.outside = base / "outside"
         self.bin = base / "bin"
-        for folder in (self.path, self.outside, self.bin, base / "home", base / "tmp"):
+        self._streams, self._forked = base / "streams", []
+        for folder in (self.path, self.outside, self.bin, self._streams, base / "home", base / "tmp"):
             folder.mkdir()
         for name in _PROGRAMS.split():
-            if found := shutil.which(name):
+            if found := _which(name):
                 (self.bin / name).symlink_to(found)
         self.program("python3", _PYTHON.replace("PYTHON", shlex.quote(sys.executable)))
         self.program("ralph", f'exec {shlex.quote(sys.executable)} -m ralph "$@"')
@@ -109,7 +114,13 @@ class Project:
         self.program(name, script, self.path / ".git/hooks")
 
     def git(self, *arguments):
-        done = subprocess.run(["git", *arguments], cwd=self.path, env=self.env, capture_output=True, text=True)
+        done = subprocess.run(
+            ["git", "-c", "maintenance.auto=false", *arguments],
+            cwd=self.path,
+            env=self.env,
+            capture_output=True,
+            text=True,
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout.rstrip("\n")
 
@@ -160,20 +171,25 @@ class Project:
         file = self.outside / "calls.jsonl"
         return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
 
-    def start(self, *arguments, cwd=None, **options):
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = [sys.executable, "-m", "ralph", *map(str, arguments)]
-        return subprocess.Popen(command, cwd=cwd or self.path, env=self.env, text=True, **streams | options)
+    def start(self, *arguments, cwd=None, given="", new_interpreter=False, **options):
+        """Starts the command line. It is forked, unless it needs a new Python, pipes, or options for `Popen`."""
+        words, cwd = list(map(str, arguments)), cwd or self.path
+        if new_interpreter or options or "PYTHONPATH" in self.env:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+            command = [sys.executable, "-m", "ralph", *words]
+            return subprocess.Popen(command, cwd=cwd, env=self.env, text=True, **streams | options)
+        self._forked.append(ForkedRalph(words, cwd, self.env, given, Path(tempfile.mkdtemp(dir=self._streams))))
+        return self._forked[-1]
 
     def finish(self, process, stdin=None):
         out, err = process.communicate(stdin, timeout=90)
         return _ran(process.returncode, out, err)
 
     def ralph(self, *arguments, stdin="", cwd=None, new_interpreter=False, **options):
-        """Runs the command line to its end. It is forked, unless it needs a new Python or options for `Popen`."""
+        """Runs the command line to its end."""
         if new_interpreter or options or "PYTHONPATH" in self.env:
-            return self.finish(self.start(*arguments, cwd=cwd, stdin=subprocess.PIPE, **options), stdin)
-        return _ran(*run_command_line(list(map(str, arguments)), cwd or self.path, self.env, stdin))
+            options["stdin"] = subprocess.PIPE
+        return self.finish(self.start(*arguments, cwd=cwd, given=stdin or "", **options), stdin)
 
     def events(self, kind=None):
         return [event for event in self.ralph("log", "--json").json["events"] if kind in (None, event["type"])]
@@ -186,13 +202,16 @@ class Project:
         (self.outside / name).touch()
 
     def processes(self):
-        """Everything alive that was started from this project."""
-        return [
-            process
-            for process in psutil.process_iter(["environ", "status", "cmdline"])
-            if (process.info["environ"] or {}).get("TEST_PROJECT") == str(self.base)
-            and process.info["status"] != psutil.STATUS_ZOMBIE
-        ]
+        """Everything alive that was started from this project. A forked process shows its parent's environment."""
+        forked, found = {process.pid for process in self._forked if process.poll() is None}, []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                if os.getsid(0) and not os.getsid(process.pid):  # One of the kernel's many threads.
+                    continue
+                if process.pid in forked or process.environ().get("TEST_PROJECT") == str(self.base):
+                    process.info = process.as_dict(["status", "cmdline"])
+                    found += [process] * (process.info["status"] != psutil.STATUS_ZOMBIE)
+        return found
 
     def end_processes(self):
         for process in self.processes():

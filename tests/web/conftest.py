@@ -17,8 +17,8 @@ class Dashboard:
     def __init__(self, project, *arguments):
         self._project = project
         self.process = project.start("ui", *arguments)
-        self.address = self.process.stdout.readline().strip()
-        assert self.address, self.process.stderr.read()
+        assert self.process.wait_until_it_prints("token="), self.process.printed()
+        self.address = self.process.printed()[0].strip()
         parts = urlsplit(self.address)
         self.port, self.token = parts.port, parts.query.removeprefix("token=")
         self.origin, self.cookie = f"http://{parts.netloc}", {"Cookie": f"ralph-{self.port}={self.token}"}
