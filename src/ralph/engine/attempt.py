@@ -59,7 +59,7 @@ def attempt(
 
 def _deal_with_earlier_agents(spec: AttemptSpec, tree: TaskTree, log: Log) -> None:
     """Says what they have pushed, and puts back what they may not change. That does not fail this attempt."""
-    if pushed := sorted(tree.whole_work.changes.keys() - tree.candidate.changes.keys()):
+    if pushed := sorted(tree.candidate_with_pushed.changes.keys() - tree.candidate.changes.keys()):
         log.needs_user(
             f"An agent pushed changes to {listed(pushed, 5)} unverified, so the next work is judged with them."
         )

@@ -19,7 +19,7 @@ from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, Verified
 from ralph.report import Report
-from ralph.store.keys import APPROVAL, PUSHED, SAVED_TASK
+from ralph.store.keys import APPROVAL, SAVED_TASK
 from ralph.task import Task
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Check
@@ -89,16 +89,17 @@ class FolderLanding:
             return Continued(Report("continue", accepted.report.summary, next_steps=(step,)))
         tries_left, accepted_message, was_put_back = 3, None, False
         while True:
-            (base, work, _), whole_work = tree.candidate, tree.whole_work.changes
+            (base, work, _), judged_changes = tree.candidate, tree.candidate_with_pushed.changes
             if accepted_message:
                 result = self._commit_once(assignment, accepted, accepted_message, log, hooks=False)
             else:
                 result = self._try_each_message(assignment, accepted, log)
             if isinstance(result, Committed):
                 self._run.store.set(SAVED_TASK.of(task.key), None)
-                self._forget_pushed(accepted, was_judged=whole_work != work)
+                if judged_changes != work and isinstance(accepted, Verified):
+                    tree.pushed.forget()
                 accepted = self._check_altered_commit(result.commit, accepted, log) if result.is_altered else accepted
-                return self._landed(Landed(accepted, result.commit, tuple(whole_work)), task, base)
+                return self._landed(Landed(accepted, result.commit, tuple(judged_changes)), task, base)
             if result.branch_taken:
                 raise BranchTaken
             if not was_put_back and self._put_back_discarded(work, log):  # A hook that does it again means it.
@@ -113,10 +114,6 @@ class FolderLanding:
                 if isinstance(judged, Failed):
                     return judged
                 accepted = judged
-
-    def _forget_pushed(self, accepted: Accepted, *, was_judged: bool) -> None:
-        if was_judged and isinstance(accepted, Verified):
-            self._tree.users_store.remove(PUSHED)
 
     def _put_back_discarded(self, work: Changes, log: Log) -> bool:
         """Restores the files that are back as they were before the task, as after the user's `git stash`."""

@@ -8,6 +8,7 @@ from ralph.engine.round import RetryState, Round
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.events import RoundEnded, TaskParked
+from ralph.log import Log
 from ralph.outcomes import GIT_HOOK, Failed, Landed, RoundOutcome, Verified
 from ralph.util.text import gist, listed, one_line, telling_line
 from ralph.verify.sandbox_advice import sandbox_access_advice
@@ -41,6 +42,7 @@ class OutcomeHandler:
                 is_sound = why in ("blocked", "skipped") or (isinstance(outcome, Failed) and outcome.not_caused_by_work)
                 saved_as = worker.set_aside(log, reapply=is_sound)
                 log(TaskParked(task.title, why, reason, saved_as, task.key))
+                self._halt_if_pushed_work_is_broken(worker, log)
             case PassWorkOn(key):
                 worker.set_aside(log, reapply=True, key=key)
             case StartOver():
@@ -95,6 +97,17 @@ class OutcomeHandler:
             raise Halt("failed", outcome.details)
         advice = sandbox_access_advice(outcome.details, worker.tree.root) if self._run.calls.sandbox else ""
         raise Halt("failed", f"{outcome.details}\n{advice or _MEND_THE_HOOK}")
+
+    def _halt_if_pushed_work_is_broken(self, worker: Worker, log: Log) -> None:
+        """Stops the run if what a parked task's agent has pushed fails a check, as every later task then would."""
+        tree, checks = worker.tree, self._run.checks
+        if tree.git.is_ralphs_checkout or not (pushed := tree.pushed.still_in(tree.head.position().commit)):
+            return
+        passing = [command for command in checks.commands if command not in checks.failing]
+        for result in worker.check_between_tasks(passing, log)[1]:
+            if not result.passed:
+                cause = f"`{result.command}` fails since an agent pushed its changes to {listed(sorted(pushed), 5)}."
+                raise Halt("failed", f"{cause} Mend or revert those, and resume.")
 
     def _halt_if_check_cannot_pass(self, assignment: Assignment, outcome: RoundOutcome) -> None:
         """Stops the run if a task has spent its retries on a check that was failing before, as every other would."""

@@ -26,7 +26,7 @@ _TRIES = 3
 def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log) -> Failed | None:
     """Gives the reviewer's findings, if any. A reviewer that fails is asked again, at no cost to the task."""
     task, tree = spec.assignment.task, context.tree
-    base, changes = tree.candidate.base, combined(spec.before_task.committed, tree.whole_work.changes)
+    base, changes = tree.candidate.base, combined(spec.before_task.committed, tree.candidate_with_pushed.changes)
     diff = review_diff(tree.git, *tree.snapshots.trees_around(base, changes))
     # The lines around a change differ once other work has landed beside it, which is no reason for a second review.
     changed_lines = re.sub(r"\n( |@@ |index |To read what is cut).*", "", diff)

@@ -44,7 +44,7 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
         return verified
 
     task = spec.assignment.task
-    is_only_a_reply = task.is_from_a_tracker and not (tree.whole_work.changes or task.resolves_a_merge)
+    is_only_a_reply = task.is_from_a_tracker and not (tree.candidate_with_pushed.changes or task.resolves_a_merge)
     if spec.review and not is_only_a_reply and (objection := review(spec, context, report, log)):
         return objection
     return (
@@ -67,7 +67,7 @@ def _with_done_task_checks(spec: AttemptSpec, context: AttemptContext) -> Attemp
 def _changed_checks(
     spec: AttemptSpec, context: AttemptContext, known: ChangedCheckFiles | None = None
 ) -> ChangedCheckFiles:
-    changes = combined(spec.before_task.committed, context.tree.whole_work.changes)
+    changes = combined(spec.before_task.committed, context.tree.candidate_with_pushed.changes)
     if known and known.changes == changes:
         return known
     return ChangedCheckFiles(context.tree, changes, (check.command for check in spec.checks))

@@ -25,7 +25,7 @@ def possibly_weakened(commands: Sequence[str], tree: TaskTree, before_task: Befo
         files = ChangedCheckFiles(tree, changes, commands).files.values() if commands and changes else ()
         return [file for file in files if not file.is_additive]
 
-    own = altered(tree.whole_work.changes)
+    own = altered(tree.candidate_with_pushed.changes)
     earlier = altered({path: Change(file.entry, file.committed) for path, file in before_task.files.items()})
     return [
         command

@@ -133,7 +133,7 @@ class WeakeningVerifier:
             self._verify_with_earlier_originals(own)
 
     def _changes_since(self, originals: dict[str, OriginalFile], commands: Sequence[str]) -> ChangedCheckFiles:
-        now = after(self._tree.whole_work.changes)
+        now = after(self._tree.candidate_with_pushed.changes)
         changes = {path: Change(file.entry, now.get(path, file.committed)) for path, file in originals.items()}
         return ChangedCheckFiles(
             self._tree, {path: one for path, one in changes.items() if one.old != one.new}, commands
@@ -161,11 +161,11 @@ class WeakeningVerifier:
 
     def _files_back_at_original(self) -> Entries:
         """The files that the task has made what they first were, such as one that tests have only passed through."""
-        originals, now = self._before_task.files, after(self._tree.whole_work.changes)
+        originals, now = self._before_task.files, after(self._tree.candidate_with_pushed.changes)
         return {path: file.entry for path, file in originals.items() if now.get(path) == file.entry}
 
     def _caused_by_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> list[Objection]:
-        base = before(self._tree.whole_work.changes) | self._files_back_at_original() | earlier.restored(earlier.files)
+        base = before(self._tree.candidate_with_pushed.changes) | self._files_back_at_original() | earlier.restored(earlier.files)
         version = self._clean_checks.tree_version_with("before the task, with the original tests", base)
         runs = self._clean_checks.run(version, [one.command for one in objections], self._log)
         return [one for one in objections if runs[one.command].passed]
@@ -204,7 +204,7 @@ class WeakeningVerifier:
     def _reasons(self, changed: ChangedCheckFiles, paths: Sequence[str]) -> dict[str, str]:
         """The reason that reports have given for each of these files. One for a moved file covers both its names."""
         moved = any(changed.changes[path].new == ABSENT for path in paths) and self._declared
-        renames = self._tree.snapshots.renames(self._tree.whole_work) if moved else {}
+        renames = self._tree.snapshots.renames(self._tree.candidate_with_pushed) if moved else {}
         other_names = renames | {new: old for old, new in renames.items()}
         return {
             path: one.reason

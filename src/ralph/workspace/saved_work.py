@@ -40,7 +40,7 @@ def save_work(tree: TaskTree) -> str:
 
 def revert(tree: TaskTree, paths: Collection[str]) -> str:
     """Undoes the task's changes to these files, and names the ref under which all its work was saved first."""
-    ref, work = save_work(tree), tree.whole_work.changes
+    ref, work = save_work(tree), tree.candidate_with_pushed.changes
     tree.write({path: work[path].old for path in paths})
     return ref
 

@@ -28,7 +28,7 @@ from ralph.errors import Halt
 from ralph.log import Log
 from ralph.process.sandbox import SandboxMounts
 from ralph.report import Report
-from ralph.store.keys import CHECKPOINT_BACKLOG, PUSHED
+from ralph.store.keys import CHECKPOINT_BACKLOG
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.commit_lock import CommitLock
@@ -38,6 +38,7 @@ from ralph.workspace.checkpoint import Paused, TaskCheckpoint, TreeState, Workin
 from ralph.workspace.git import Git
 from ralph.workspace.head import Head, HeadPosition
 from ralph.workspace.merging import builds_on
+from ralph.workspace.pushed_work import PushedWork
 from ralph.workspace.tree_files import TreeFiles
 from ralph.workspace.user_changes import UserChangesBackup, discarded_files
 from ralph.workspace.work_filter import NO_BACKLOG, BacklogPaths, WorkFilter
@@ -63,6 +64,7 @@ class TaskTree:
         self.snapshots = self.files.snapshots
         self.head = Head(git, self.snapshots)
         self.backup = UserChangesBackup(git, self.snapshots)
+        self.pushed = PushedWork(self.users_store, self.snapshots)
         self.lock = CommitLock[str]()  # For the main tree, which threads share. Its snapshot is the newest commit.
         self._checkpoint = load_checkpoint(store) if makes_commits else None
         self._uncommitted: Changes = {}
@@ -97,9 +99,9 @@ class TaskTree:
         return Candidate(self.checkpoint.position.commit, self._work, self.checkpoint.completion)
 
     @property
-    def whole_work(self) -> Candidate:
+    def candidate_with_pushed(self) -> Candidate:
         """The candidate, with any work that was pushed unverified. That is judged too, but not committed again."""
-        pushed = self._pushed()
+        pushed = self.pushed.still_in(self.candidate.base) if self.makes_commits else {}
         return self.candidate._replace(changes=combined(pushed, self._work)) if pushed else self.candidate
 
     @property
@@ -260,7 +262,7 @@ class TaskTree:
             user = {path: change for path, change in was.user_changes.items() if path not in pushed}
             own = self.head.own_changes(was.position.commit, position.commit)
             own = {path: change for path, change in own.items() if self.filter.is_work(path, change)}
-            self.users_store.set(PUSHED, combined(self._pushed(), own) or None)
+            self.pushed.add(was.position.commit, own)
             self._save(structs.replace(was, position=position, user_changes=user))
 
     def restore_user_changes(self, log: Log) -> None:
@@ -281,13 +283,6 @@ class TaskTree:
         if self.makes_commits:
             self.store.set(CHECKPOINT_BACKLOG, self.filter.backlog.path)
         self._save(TaskCheckpoint(task.key, task.label, position, self._uncommitted))
-
-    def _pushed(self) -> Changes:
-        """It outlasts its task, so that the next is judged with it. A file that has changed since is left out."""
-        if not (self.makes_commits and (pushed := self.users_store.get(PUSHED))):
-            return {}
-        now = self.snapshots.entries_in(self.candidate.base, pushed)
-        return {path: change for path, change in pushed.items() if now.get(path, ABSENT) == change.new}
 
     def _is_still_work(self, path: str, change: Change, now: Changes, position: HeadPosition) -> bool:
         if path not in now:
