@@ -77,7 +77,7 @@ class Request(Struct, frozen=True, kw_only=True, rename="camel"):
         return Path(self.folder)
 
     @property
-    def work_identity(self) -> tuple[str | None, ...]:
+    def work_identity(self) -> tuple[Kind, str, str, str | None, str | None]:
         """Equal for two requests if they ask for the same work in the same place."""
         return self.kind, self.folder, self.text, self.tasks, self.options.branch if self.options.worktree else None
 

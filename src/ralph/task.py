@@ -54,6 +54,10 @@ class Task(Struct, frozen=True):
 
     def names(self, path: str) -> bool:
         """Whether it mentions this file, by its path or by a name with an extension."""
-        name = PurePosixPath(path).name
-        names = "|".join(re.escape(form) for form in (path, name) if "." in form or "/" in form)
-        return bool(names and name in self.text and re.search(rf"(?<![\w.-])({names})(?![\w-]|\.\w)", self.text))
+        return names_file(self.text, path)
+
+
+def names_file(text: str, path: str) -> bool:
+    name = PurePosixPath(path).name
+    names = "|".join(re.escape(form) for form in (path, name) if "." in form or "/" in form)
+    return bool(names and name in text and re.search(rf"(?<![\w.-])({names})(?![\w-]|\.\w)", text))

@@ -489,3 +489,17 @@ def test_a_go_test_that_moves_does_not_free_later_tasks_from_the_originals(folde
     """)
     result = folder.ralph("run", "--json").json
     assert (verdicts(folder), "fails: TestAdd" in texts(result)[0]) == ([True, False], True)
+
+
+@pytest.mark.parametrize(
+    ("title", "criterion", "verified"),
+    [
+        ("Add a delete endpoint", "tests/test_mul.py still passes", False),
+        ("Simplify the sums", "Delete tests/test_mul.py", True),
+        ("Remove multiplication", "tests/test_mul.py is gone", True),
+    ],
+)
+def test_a_test_file_may_go_only_if_the_task_asks_for_that(project, title, criterion, verified):
+    project.prd(story(1, title=title, acceptanceCriteria=[criterion]))
+    project.agent("os.remove('tests/test_mul.py'); work()")
+    assert project.ralph("run", "--json", "--max-retries", 0).json["verified"] == verified

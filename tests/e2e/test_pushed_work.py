@@ -75,3 +75,11 @@ def test_no_later_task_or_run_is_verified_by_what_a_parked_task_has_pushed(proje
         assert not result["verified"]
         assert "tests/test_add.py" in result["message"].partition("Needs you:")[2]
         assert not any(done["verified"] for done in project.events("task_done"))
+
+
+def test_no_other_task_spends_its_retries_on_broken_work_that_was_pushed(project):
+    project.prd(1, 2)
+    project.agent(f"if call == 1: write('broken'); {PUSH}\nwork()")
+    result = project.ralph("run", "--json", "--check", "test ! -e broken", "--max-retries", 1).json
+    assert (result["status"], [call["task"] for call in project.calls()]) == ("failed", ["S1", "S1"])
+    assert "`test ! -e broken` fails since an agent pushed its changes to broken" in result["message"]

@@ -397,3 +397,28 @@ def test_each_worker_shows_its_own_state(project):
     wait_until(lambda: ": waiting." in project.ralph("status").out)
     project.ralph("stop")
     assert project.finish(process).code == 130
+
+
+def test_a_note_that_was_not_read_stays_with_its_own_backlog(project):
+    project.prd(1, name="one.json")
+    project.prd(2, name="other.json")
+    project.agent("hang() if call == 1 else work()")
+    process = project.start("run", "--tasks", "one.json")
+    project.wait_for_agent()
+    project.ralph("note", "Use euros")
+    project.ralph("stop")
+    project.finish(process)
+    for name in ("other.json", "one.json"):
+        project.ralph("run", "--tasks", name)
+    assert ["Use euros" in call["prompt"] for call in project.calls()] == [False, False, True]
+
+
+def test_a_live_run_takes_no_limit_that_its_agent_could_not_keep(project):
+    project.prd(1)
+    project.agent("signal_test(); wait_for_test(); work()")
+    process = project.start("run")
+    project.wait_for_agent()
+    refused, taken = project.ralph("resume", "--max-cost", 1), project.ralph("resume", "--max-time", "1h")
+    project.release_agent()
+    assert (refused.code, "reports no cost" in refused.err, taken.code) == (2, True, 0)
+    assert project.finish(process).code == 0

@@ -14,6 +14,10 @@ from ralph.task import Task
 _NO_AGENT = (None, None, None)
 
 
+class UsageNotReported(Refusal):
+    """A limit on cost or tokens cannot be kept with this agent."""
+
+
 class AgentAndModel(NamedTuple):
     agent: Agent
     model: str | None = None
@@ -88,9 +92,11 @@ class AgentSelector:
                 if agent.reports_tokens
                 else "--max-tokens with an agent that reports tokens, or --max-time"
             )
-            raise Refusal(f"The agent {agent.name} reports no cost, so --max-cost could not be kept. Use {others}.")
+            raise UsageNotReported(
+                f"The agent {agent.name} reports no cost, so --max-cost could not be kept. Use {others}."
+            )
         if self._options.max_tokens and not agent.reports_tokens:
-            raise Refusal(
+            raise UsageNotReported(
                 f"The agent {agent.name} reports no tokens, so --max-tokens could not be kept. Use --max-time."
             )
         return agent

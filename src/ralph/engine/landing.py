@@ -10,7 +10,7 @@ from msgspec import structs
 from ralph.backlog.artifacts import TaskResult
 from ralph.backlog.base import Backlog
 from ralph.backlog.on_branch import TASK_TRAILER
-from ralph.changes import Changes
+from ralph.changes import Candidate, Changes
 from ralph.engine.commit_messages import CommitMessages
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
@@ -89,17 +89,13 @@ class FolderLanding:
             return Continued(Report("continue", accepted.report.summary, next_steps=(step,)))
         tries_left, accepted_message, was_put_back = 3, None, False
         while True:
-            (base, work, _), judged_changes = tree.candidate, tree.candidate_with_pushed.changes
+            work, judged = tree.candidate.changes, tree.candidate_with_pushed
             if accepted_message:
                 result = self._commit_once(assignment, accepted, accepted_message, log, hooks=False)
             else:
                 result = self._try_each_message(assignment, accepted, log)
             if isinstance(result, Committed):
-                self._run.store.set(SAVED_TASK.of(task.key), None)
-                if judged_changes != work and isinstance(accepted, Verified):
-                    tree.pushed.forget()
-                accepted = self._check_altered_commit(result.commit, accepted, log) if result.is_altered else accepted
-                return self._landed(Landed(accepted, result.commit, tuple(judged_changes)), task, base)
+                return self._after_commit(result, task, accepted, judged, work, log)
             if result.branch_taken:
                 raise BranchTaken
             if not was_put_back and self._put_back_discarded(work, log):  # A hook that does it again means it.
@@ -110,10 +106,19 @@ class FolderLanding:
                 return self._rejected(result, accepted, work)
             if isinstance(accepted, Verified) and tree.candidate.changes != work:
                 log.info("A git hook changed files, so the checks run again.")
-                judged = apply_check_results(accepted, run_checks(self._run.checks.for_task(task), log), tree)
-                if isinstance(judged, Failed):
-                    return judged
-                accepted = judged
+                rechecked = apply_check_results(accepted, run_checks(self._run.checks.for_task(task), log), tree)
+                if isinstance(rechecked, Failed):
+                    return rechecked
+                accepted = rechecked
+
+    def _after_commit(
+        self, made: Committed, task: Task, accepted: Accepted, judged: Candidate, committed: Changes, log: Log
+    ) -> Landed:
+        self._run.store.remove(SAVED_TASK.of(task.key))
+        if judged.changes != committed and isinstance(accepted, Verified):
+            self._tree.pushed.forget()
+        accepted = self._check_altered_commit(made.commit, accepted, log) if made.is_altered else accepted
+        return self._landed(Landed(accepted, made.commit, tuple(judged.changes)), task, judged.base)
 
     def _put_back_discarded(self, work: Changes, log: Log) -> bool:
         """Restores the files that are back as they were before the task, as after the user's `git stash`."""

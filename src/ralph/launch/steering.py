@@ -6,8 +6,10 @@ from typing import Any
 
 from ralph import events
 from ralph.calls.policy import OBJECTIVE_POLICY
+from ralph.calls.selector import AgentSelector, UsageNotReported
+from ralph.config import load_settings
 from ralph.errors import Refusal
-from ralph.options import validate_options
+from ralph.options import Request, validate_options
 from ralph.process.lock import is_holding
 from ralph.store.keys import Advice
 from ralph.store.orders import Order, Verb, send_order
@@ -57,7 +59,9 @@ def resume_live_run(run: StoredRun, limits: dict[str, Any]) -> str:
     if "all" in limits:
         raise Refusal(f"Run {run.id} is live, so --all cannot count its tasks. Give a number with --max-rounds.")
     if limits:
-        validate_options(options := run.request().resumed(limits).options, run.kind)
+        request = run.request().resumed(limits)
+        validate_options(options := request.options, run.kind)
+        _require_usage_reporting(request)
         if run.kind == "loop":
             OBJECTIVE_POLICY.require_within_ceiling(options)
         send_order(run.database, run.id, Order("limits", json.dumps(limits)))
@@ -65,6 +69,16 @@ def resume_live_run(run: StoredRun, limits: dict[str, Any]) -> str:
     if progress.pause and (problem := _why_still_paused(run, progress.pause)):
         raise Refusal(f"Run {run.id} is still paused: {problem}")
     return f"Run {run.id} goes on{', with the new limits' if limits else ''}."
+
+
+def _require_usage_reporting(request: Request) -> None:
+    """Refuses a limit that the run's agents could not keep. Other refusals may be due to this shell's PATH."""
+    try:
+        if request.calls_agents_here:
+            AgentSelector(load_settings(request.project, request.options, request.kind))
+    except Refusal as refusal:
+        if isinstance(refusal, UsageNotReported):
+            raise
 
 
 def checked_text(text: str, what: str) -> str:

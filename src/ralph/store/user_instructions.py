@@ -1,6 +1,7 @@
 """What the user has told Ralph's agents, kept until an agent has had it. It outlives a stop and a crash."""
 
 import hashlib
+import os
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,8 +22,9 @@ class UserInstructions:
     def __init__(self, store: TreeStore, request: Request) -> None:
         """`store` is that of the user's work tree."""
         self._store = store
-        work = ascii((request.kind, request.text, request.options.branch if request.options.worktree else None))
-        self._notes = NOTES.of(hashlib.sha256(work.encode()).hexdigest()[:12])
+        kind, folder, text, tasks, branch = request.work_identity
+        backlog = os.path.relpath(Path(folder, tasks or "").resolve(), store.root)  # The same after a rename.
+        self._notes = NOTES.of(hashlib.sha256(ascii((kind, backlog, text, branch)).encode()).hexdigest()[:12])
 
     def notes(self) -> list[str]:
         """The notes for the next round."""

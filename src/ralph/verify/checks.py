@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from ralph.changes import Changes, between
 from ralph.events import CheckEnded, CheckStarted
 from ralph.log import Log
 from ralph.outcomes import Failed, Verified
@@ -72,9 +73,14 @@ class CheckRunner:
             fingerprint, work = self._tree.fingerprint(), self._tree.candidate.changes
             with checks_running(self._tree, log):
                 ended = [self.run_one(check, fingerprint, log, list_tests=list_tests) for check in checks]
-            if _failures(ended) or self._tree.candidate.changes.items() <= work.items():
+            if _failures(ended) or not self._was_rewritten(work):
                 break
         return ended
+
+    def _was_rewritten(self, work: Changes) -> bool:
+        """Whether checks have changed or undone any of the work. Their own output, such as a log, is no part of it."""
+        now, generated = self._tree.candidate.changes, self._tree.filter.generated
+        return any(path in now or work[path].old or path not in generated for path in between(work, now))
 
     def shell(self, line: str, log: Log, *, list_tests: bool = False) -> CheckRun:
         tree, runner = self._tree, self._runner_for(line)

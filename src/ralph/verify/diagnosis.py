@@ -41,7 +41,8 @@ _ADVICE = {
 def category_of(failure: Failed) -> str:
     if failure.type not in ("checks", "error"):
         return failure.type
-    found = (name for name, sign in _SIGNS.items() if re.search(sign, failure.details, re.I))
+    details = re.sub(r"check `[^`]*(&&|;)[^`]*`", "", failure.details)  # It is not known which of those failed.
+    found = (name for name, sign in _SIGNS.items() if re.search(sign, details, re.I))
     return next(found, "other")
 
 

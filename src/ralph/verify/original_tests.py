@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from ralph.log import Log
+from ralph.task import Task
 from ralph.util.text import count, listed, one_line, telling_line
 from ralph.verify import definitions
 from ralph.verify.changed_checks import ChangedCheckFiles
@@ -99,9 +100,7 @@ class OriginalTests:
 
     def _no_longer_run(self, then: RunnerResults, now: RunnerResults, changed: ChangedCheckFiles) -> str:
         tests = [file for file in changed.files.values() if file.role == "test"]
-        task = self._tree.task
-        asked = _ASKS_FOR_REMOVAL.search(task.text)
-        dropped = [file for file in tests if asked and not file.change.new and task.names(file.path)]
+        dropped = [file for file in tests if not file.change.new and _asks_to_remove(self._tree.task, file.path)]
         excused = {name for file in dropped for name in definitions.bodies(file.old)}
         if not (then.names_all() and now.names_all()):
             fewer = then.count - now.count
@@ -116,6 +115,13 @@ class OriginalTests:
             if name in excused or (may_be_renamed and _take_new_names(name, gone[name], appeared, own, bodies)):
                 del gone[name]
         return listed(sorted(gone), 5)
+
+
+def _asks_to_remove(task: Task, path: str) -> bool:
+    """Whether the task names the file, and its title opens with a word for removing, or that sentence has one."""
+    sentences = re.split(r"\n|(?<=[.;!?])\s", task.text)
+    in_its_sentence = any(names_file(one, path) and _ASKS_FOR_REMOVAL.search(one) for one in sentences)
+    return in_its_sentence or (task.names(path) and bool(_ASKS_FOR_REMOVAL.match(task.title)))
 
 
 def _says_no_tests(run: CheckRun) -> bool:

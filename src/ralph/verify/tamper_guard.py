@@ -25,7 +25,9 @@ class TamperGuard:
 
     def enforce(self, tree: TaskTree, task: Task) -> list[str]:
         """Puts back what the task may not change, and says what that was, if anything."""
-        protected = [path for path in tree.candidate_with_pushed.changes if self._is_protected(tree.root / path, tree.project)]
+        protected = [
+            path for path in tree.candidate_with_pushed.changes if self._is_protected(tree.root / path, tree.project)
+        ]
         deleted = _deleted_tests(tree, task)
         if not (protected or deleted):
             return []
@@ -56,7 +58,10 @@ def _deleted_tests(tree: TaskTree, task: Task) -> list[str]:
     ]
     if not deleted:
         return []
-    renames, changed = tree.snapshots.renames(tree.candidate_with_pushed), ChangedCheckFiles(tree, tree.candidate_with_pushed.changes, ())
+    renames, changed = (
+        tree.snapshots.renames(tree.candidate_with_pushed),
+        ChangedCheckFiles(tree, tree.candidate_with_pushed.changes, ()),
+    )
     # A move to a name that no test runner collects is as good as a deletion.
     return [path for path in deleted if not (is_test_file(renames.get(path, "")) or changed.has_moved_its_tests(path))]
 

@@ -165,7 +165,11 @@ class WeakeningVerifier:
         return {path: file.entry for path, file in originals.items() if now.get(path) == file.entry}
 
     def _caused_by_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> list[Objection]:
-        base = before(self._tree.candidate_with_pushed.changes) | self._files_back_at_original() | earlier.restored(earlier.files)
+        base = (
+            before(self._tree.candidate_with_pushed.changes)
+            | self._files_back_at_original()
+            | earlier.restored(earlier.files)
+        )
         version = self._clean_checks.tree_version_with("before the task, with the original tests", base)
         runs = self._clean_checks.run(version, [one.command for one in objections], self._log)
         return [one for one in objections if runs[one.command].passed]
