@@ -13,15 +13,17 @@ from ralph import events
 from ralph.log import Log
 from ralph.options import Request
 from ralph.report import Report
+from ralph.result import Result, TaskCounts
 from ralph.store.database import Database
 from ralph.store.journal import Journal
+from ralph.usage import UsageTotal
 
 ENDED_RUNS, ROUNDS_EACH = 450, 20
 LIVE_ROUNDS = 1_000  # A live run has no stored totals, so it is the dearest row.
 REQUESTS = 20
 TARGET_MS = 200
 
-USAGE = events.UsageTotal(12_000, 3_000, 200_000, 0.42)
+USAGE = UsageTotal(12_000, 3_000, 200_000, 0.42)
 REPORT = Report("complete", "The case is handled. " * 10, ("42 tests pass",))
 
 
@@ -34,8 +36,8 @@ def write_run(database: Database, number: int, rounds: int, *, ends: bool) -> No
     for n in range(1, rounds + 1):
         write_round(log.within(round=n, attempt=1, task=f"S{n}"))
     if ends:
-        counts = events.TaskCounts(rounds, 0, 0)
-        log(events.RunEnded(events.Result(run_id, "complete", "Done.", rounds, rounds, True, REPORT, USAGE, counts)))
+        counts = TaskCounts(rounds, 0, 0)
+        log(events.RunEnded(Result(run_id, "complete", "Done.", rounds, rounds, True, REPORT, USAGE, counts)))
 
 
 def write_round(log: Log) -> None:

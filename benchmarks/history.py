@@ -10,15 +10,17 @@ from ralph.backlog import progress_log
 from ralph.log import Log
 from ralph.options import Request
 from ralph.report import Report
+from ralph.result import Result, TaskCounts
 from ralph.store.database import Database
 from ralph.store.journal import Journal
 from ralph.store.memory import Memory
 from ralph.task import Task
+from ralph.usage import UsageTotal
 
 RUNS, ROUNDS_EACH = 100, 100
 ROUNDS = RUNS * ROUNDS_EACH
 
-_USAGE = events.UsageTotal(12_000, 3_000, 200_000, 0.42)
+_USAGE = UsageTotal(12_000, 3_000, 200_000, 0.42)
 _COMMIT = "0" * 40
 _FILES = ("src/module_1.py",)
 
@@ -53,8 +55,8 @@ def _write_run(database: Database, tree: Path, run_number: int) -> None:
         number = run_number * ROUNDS_EACH + round_number
         _write_round(log.within(round=round_number, attempt=1, task=f"P{number}"), number)
         memory.add("lesson", _report(number).learnings[0], _title(number))
-    counts = events.TaskCounts(ROUNDS_EACH, 0, 0)
-    result = events.Result(run_id, "complete", "Done.", ROUNDS_EACH, ROUNDS_EACH, True, None, _USAGE, counts)
+    counts = TaskCounts(ROUNDS_EACH, 0, 0)
+    result = Result(run_id, "complete", "Done.", ROUNDS_EACH, ROUNDS_EACH, True, None, _USAGE, counts)
     log(events.RunEnded(result))
 
 

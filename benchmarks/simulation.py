@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from benchmarks.figures import Figure
 from benchmarks.suite import Suite
-from ralph.engine.queue_order import Place, QueueOrder
+from ralph.engine.queue_order import QueueEntry, QueueOrder
 
 HOURS, AGENT_SECONDS, CHECK_SECONDS, COMMIT_SECONDS = 8, 300, 60, 0.4
 CASES = ((10, 0.1), (25, 0.1), (50, 0.1), (100, 0.1), (100, 0.02), (100, 0))  # Workers, and the share that fails.
@@ -18,7 +18,7 @@ CASES = ((10, 0.1), (25, 0.1), (50, 0.1), (100, 0.1), (100, 0.02), (100, 0))  # 
 class _Candidate:
     number: int
     fails: bool  # It passes alone, and fails in the queue.
-    place: Place[int] = field(default_factory=Place)
+    entry: QueueEntry[int] = field(default_factory=QueueEntry)
     is_busy: bool = False
 
 
@@ -55,7 +55,7 @@ class _Run:
         def join_queue() -> None:
             self._attempts -= 1
             self._queued.append(candidate)
-            self._order.places.append(candidate.place)
+            self._order.entries.append(candidate.entry)
 
         self._attempts += 1
         self._after(AGENT_SECONDS, lambda: heapq.heappush(self._to_check, (candidate.number, join_queue)))
@@ -71,7 +71,7 @@ class _Run:
 
     def _advance_queue(self) -> None:
         for candidate in self._queued:
-            if not candidate.is_busy and self._order.must_move(candidate.place):
+            if not candidate.is_busy and self._order.must_move(candidate.entry):
                 self._try(candidate)
         if self._queued and not (first := self._queued[0]).is_busy:
             first.is_busy = True
@@ -80,15 +80,15 @@ class _Run:
     def _try(self, candidate: _Candidate) -> None:
         def end() -> None:
             candidate.is_busy = False
-            candidate.place.result = None if candidate.fails else candidate.place.result
+            candidate.entry.result = None if candidate.fails else candidate.entry.result
 
-        candidate.place.base, candidate.place.result = self._order.base_for(candidate.place), next(self._numbers)
+        candidate.entry.base, candidate.entry.result = self._order.base_for(candidate.entry), next(self._numbers)
         candidate.is_busy = True
         heapq.heappush(self._to_check, (candidate.number, end))
 
     def _finish_first(self) -> None:
         first = self._queued.pop(0)
-        self._order.leave(first.place, landed=not first.fails)
+        self._order.leave(first.entry, landed=not first.fails)
         self.landed += not first.fails
 
 

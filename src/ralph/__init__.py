@@ -12,13 +12,14 @@ TYPE_CHECKING = False  # Not from `typing`: every command and every keeper start
 if TYPE_CHECKING:
     from ralph.api import Run, run_backlog, run_objective
     from ralph.errors import Refusal
-    from ralph.events import Event, Result
+    from ralph.events import Event
     from ralph.options import Options
     from ralph.report import Report
+    from ralph.result import Result
 
 __all__ = ["Event", "Options", "Refusal", "Report", "Result", "Run", "run_backlog", "run_objective"]
 
-_MODULES = {"Event": "events", "Result": "events", "Options": "options", "Refusal": "errors", "Report": "report"}
+_MODULES = {"Event": "events", "Result": "result", "Options": "options", "Refusal": "errors", "Report": "report"}
 
 if not TYPE_CHECKING:
 

@@ -7,9 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from ralph.calls.control import Control
-from ralph.events import Event, Result
+from ralph.events import Event
 from ralph.launch.run import launch
 from ralph.options import Options, Request
+from ralph.result import Result
 
 StrPath = str | os.PathLike[str]
 

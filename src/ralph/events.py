@@ -2,96 +2,17 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct
 
-from ralph.errors import Status
 from ralph.outcomes import FailureType, Proof
 from ralph.report import Report
-from ralph.util.text import dollars
+from ralph.result import FlagKind, Result
+from ralph.usage import UsageTotal
 
 Kind = Literal["loop", "run", "do", "prd", "review", "redo"]  # A redo is prepared like a run, but is none.
 Phase = Literal["classify", "research", "plan", "implement", "review"]
 TaskState = Literal["ready", "waiting", "done", "skipped"]
 ParkedFor = Literal["failed", "stalled", "blocked", "skipped"]
-# What a flag is about: an agent's concern, a reviewer's remark, changed tests, or what the commit lacks.
-FlagKind = Literal["concern", "review", "tests", "commit", "other"]
-AttentionKind = FlagKind | Literal["unfinished", "parked", "unverified", "unchanged", "unread-note"]
-
-
-class UsageTotal(Struct, frozen=True, rename="camel"):
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_tokens: int = 0
-    cost_usd: float | None = None  # None when the agent reports no cost.
-    at_least: bool = False  # A call was cut off before it reported, so the true figures are higher.
-    estimated: bool = False  # Some of the cost was worked out from tokens and list prices.
-
-    @property
-    def tokens(self) -> int:
-        return self.input_tokens + self.output_tokens + self.cached_tokens
-
-    @property
-    def brief(self) -> str:
-        """One figure: the cost if it is known, or else the tokens. It is empty if neither is."""
-        tokens = f"{self.tokens:,} tokens" if self.tokens else ""
-        figure = tokens if self.cost_usd is None else "≈" * self.estimated + dollars(self.cost_usd)
-        return f"≥ {figure}" if figure and self.at_least else figure
-
-    def __add__(self, other: "UsageTotal") -> "UsageTotal":
-        costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
-        return UsageTotal(
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.cached_tokens + other.cached_tokens,
-            round(sum(costs), 9) if costs else None,
-            self.at_least or other.at_least,
-            self.estimated or other.estimated,
-        )
-
-    def __str__(self) -> str:
-        figures = [] if self.cost_usd is None else [dollars(self.cost_usd) + " (estimated)" * self.estimated]
-        figures += [f"{self.tokens:,} tokens"] if self.tokens else []
-        return ("at least " if self.at_least and figures else "") + ", ".join(figures)
-
-
-class TaskCounts(Struct, frozen=True):
-    done: int
-    open: int  # Parked tasks stay open, so they count here too.
-    parked: int
-
-
-class Attention(Struct, frozen=True):
-    """One item under Needs you."""
-
-    kind: AttentionKind
-    task: str | None
-    text: str
-
-
-class Result(Struct, frozen=True, rename="camel"):
-    run_id: str
-    status: Status
-    message: str
-    rounds: int
-    agent_calls: int
-    verified: bool
-    report: Report | None
-    usage: UsageTotal
-    tasks: TaskCounts | None = None
-    stopped_early: bool = True  # False if all that is left is parked, or waits for a task that is. Not public.
-    branch: str | None = None  # None if the run makes no commits.
-    attention: tuple[Attention, ...] = ()
-
-    def as_dict(self) -> dict[str, Any]:
-        """The object that `--json` prints."""
-        fields: dict[str, Any] = to_builtins(self) | {"report": self.report and self.report.as_dict()}
-        fields["attention"] = list(fields["attention"])
-        del fields["stoppedEarly"]
-        return {key: value for key, value in fields.items() if key not in ("tasks", "branch") or value}
-
-    @property
-    def exit_code(self) -> int:
-        return {"complete": 0, "limit": 1, "blocked": 3, "failed": 4, "cancelled": 130}[self.status]
 
 
 class TaskRow(Struct, frozen=True, rename="camel"):

@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from ralph.events import Event, FlagKind, Notice
+from ralph.events import Event, Notice
+from ralph.result import FlagKind
 
 Listener = Callable[[Event], None]
 

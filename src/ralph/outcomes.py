@@ -7,6 +7,7 @@ from msgspec import Struct
 from ralph.changes import Entries
 from ralph.report import Report
 
+# "checks" is any failing check. "tests" is a failure with the original tests only.
 FailureType = Literal["error", "timeout", "stuck", "checks", "tampered", "tests", "review", "report", "conflict"]
 Proof = Literal["proven", "unproven"]  # Whether a task's new tests fail without its other changes.
 GIT_HOOK = "a git hook"  # In `Failed.red` if a hook rejected the commit.
@@ -16,7 +17,7 @@ class Failed(Struct, frozen=True, tag_field="outcome"):
     type: FailureType
     details: str
     report: Report | None = None  # The valid report that it gave, if it got that far.
-    reported: bool = False  # It gave something meant as a report, valid or not.
+    reported: bool = False  # It gave something that was meant as a report, and is not valid.
     red: tuple[str, ...] = ()  # The checks that failed it.
     not_caused_by_work: bool = False  # A hook or the reviewer failed it, and nothing points to the work.
 
@@ -73,7 +74,7 @@ class Drafted(Struct, frozen=True, tag_field="outcome"):
 
 
 class Landed(Struct, frozen=True):
-    work: Verified | Continued
+    accepted: Verified | Continued
     commit: str | None
     files: tuple[str, ...]
 

@@ -8,10 +8,10 @@ from ralph.backlog.artifacts import TaskResult
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.guard import stored_backup
 from ralph.backlog.prd import Prd
-from ralph.events import UsageTotal
 from ralph.log import NO_LOG, Log
 from ralph.outcomes import Verified
 from ralph.report import Report
+from ralph.usage import UsageTotal
 from tests.support.project import story
 
 RESULT = TaskResult(Verified(Report("complete", "Done.", ("looked",))), ["a.py"], 1, UsageTotal())

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ralph.agents.prices import estimate
-from ralph.events import UsageTotal
+from ralph.usage import UsageTotal
 from tests.real.apis import INPUT_TOKENS
 from tests.real.bench import prd
 from tests.real.programs import AGENTS

@@ -17,6 +17,7 @@ from ralph import events, jobs, outcomes, workflow
 from ralph.agents import base, troubles
 from ralph.cli.main import ralph as ralph_command
 from ralph.errors import Status
+from ralph.usage import UsageTotal
 from ralph.web.server import ROUTES
 from tests.release.descriptions import REQUIRED, described, fields_of, keys_of
 from tests.support.project import wait_until
@@ -137,7 +138,7 @@ def outcome_classes(_):
 
 def exit_codes(_):
     return {
-        status: ralph.Result("", status, "", 0, 0, False, None, events.UsageTotal()).exit_code
+        status: ralph.Result("", status, "", 0, 0, False, None, UsageTotal()).exit_code
         for status in typing.get_args(Status)
     }
 

@@ -12,7 +12,7 @@ import time
 _CONTEXT = multiprocessing.get_context("forkserver")
 _COMMANDS = "main running answer diff doctor init job log merge pr redo report status steering tasks ticket ui watch"
 _SLOW_TO_IMPORT = (
-    "backlog.checklist backlog.of_run backlog.on_runs_branch backlog.tickets.single launch.execute launch.preview "
+    "backlog.checklist backlog.of_run backlog.of_run_on_branch backlog.tickets.single launch.execute launch.preview "
     "publish.pull_request trackers.gitea trackers.github web.server"
 )
 _MODULES = (*(f"cli.{name}" for name in _COMMANDS.split()), *_SLOW_TO_IMPORT.split())

@@ -8,12 +8,13 @@ from ralph.options import Options, Request
 from ralph.store.database import Database
 from ralph.store.journal import Journal
 from ralph.store.runs import run_by_id
+from ralph.usage import UsageTotal
 from ralph.views.more_workers import run_time
 from ralph.views.time_spent import time_spent
 
 CALL, CALLED = (
     events.CallStarted("claude", None, "implement", "", ""),
-    events.CallEnded("answered", "", events.UsageTotal(), 0),
+    events.CallEnded("answered", "", UsageTotal(), 0),
 )
 CHECK, CHECKED = events.CheckStarted("make"), events.CheckEnded("make", True, True, 0, 0, "", "")
 REPORTED = events.Reported(events.Report("complete", "Done."))

@@ -7,6 +7,7 @@ from ralph.options import Request
 from ralph.store.database import Database
 from ralph.store.journal import Journal
 from ralph.store.runs import run_by_id
+from ralph.usage import UsageTotal
 from ralph.views.timeline import Span, events_of_round, rounds_of
 
 
@@ -17,9 +18,9 @@ def test_interleaved_rounds_keep_their_own_attempts_waits_and_cost(tmp_path, mon
         (1, events.RoundStarted("One", "one", "implement")),
         (2, events.RoundStarted("Two", "two", "implement")),
         (2, events.Waiting("limit", "claude", "Limit reached", 99)),
-        (1, events.CallEnded("answered", "", events.UsageTotal(cost_usd=1), 1)),
+        (1, events.CallEnded("answered", "", UsageTotal(cost_usd=1), 1)),
         (1, events.AttemptFailed("checks", "test", "", "", retrying=True)),
-        (1, events.CallEnded("answered", "", events.UsageTotal(cost_usd=2), 1)),
+        (1, events.CallEnded("answered", "", UsageTotal(cost_usd=2), 1)),
         (1, events.RoundEnded("landed", "abc")),
     ]
     with Database() as database:

@@ -9,10 +9,11 @@ import msgspec
 import pytest
 
 from ralph import events
-from ralph.events import UsageTotal
 from ralph.options import Request
+from ralph.result import Result
 from ralph.store.job_calls import CallRecorder, job_calls_since, remove_old_job_calls
 from ralph.store.journal import Journal
+from ralph.usage import UsageTotal
 from ralph.views.spending import totals_since
 from tests.calls.test_usage import STREAMS_THEN_HANGS
 from tests.jobs.support import Jobs
@@ -115,7 +116,7 @@ def test_calls_count_by_when_they_were_made(state):
         ):
             journal.record(timed := msgspec.structs.replace(event, at=at, round=number))
             recorder.record(timed)
-    result = events.Result("long", "complete", "Done.", 2, 2, True, None, UsageTotal(cost_usd=101))
+    result = Result("long", "complete", "Done.", 2, 2, True, None, UsageTotal(cost_usd=101))
     journal.record(events.RunEnded(result, at=now))
 
     assert totals_since(state.database, now - day) == (1, UsageTotal(cost_usd=2))

@@ -17,6 +17,7 @@ from ralph.agents.watchdog import EndReason, Timeouts, Watchdog
 from ralph.log import Listener
 from ralph.process.output import CappedLog, Lines, Tail
 from ralph.process.runner import Command, Runner
+from ralph.usage import UsageTotal
 from ralph.util.masking import Secrets
 from ralph.util.text import duration, keep_start, one_line
 
@@ -33,7 +34,7 @@ class NoAnswer(Struct, frozen=True):
 
 class Reply(Struct, frozen=True):
     ending: Final | Trouble | NoAnswer
-    usage: events.UsageTotal
+    usage: UsageTotal
     denied: tuple[base.Denied, ...]
 
 
@@ -85,7 +86,7 @@ class _OutputMonitor:
         self._ending: Final | Trouble | None = None
         self._end_reason: EndReason | Literal["stopped"] | None = None
         self._meter = meter
-        self._usage_shown, self._usage_shown_at = events.UsageTotal(), time.monotonic()
+        self._usage_shown, self._usage_shown_at = UsageTotal(), time.monotonic()
         self._denied: dict[base.Denied, None] = {}
         self._running_tools: set[str] = set()
         self._used_tools = False
@@ -120,9 +121,9 @@ class _OutputMonitor:
         if ending is None or (self._end_reason and isinstance(ending, Trouble) and ending.kind == "error"):
             ending = self._no_answer(exit_code)
         usage = self._meter.total()
-        silent_on_usage = usage == events.UsageTotal()
+        silent_on_usage = usage == UsageTotal()
         cut_off = isinstance(ending, NoAnswer) or (silent_on_usage and self._used_tools and isinstance(ending, Trouble))
-        usage += events.UsageTotal(at_least=cut_off and self._agent.reports_tokens)
+        usage += UsageTotal(at_least=cut_off and self._agent.reports_tokens)
         return Reply(self._blame_set_up(ending), usage, tuple(self._denied))
 
     def _blame_set_up(self, ending: Final | Trouble | NoAnswer) -> Final | Trouble | NoAnswer:

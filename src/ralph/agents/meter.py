@@ -2,7 +2,7 @@
 
 from ralph.agents.base import Usage
 from ralph.agents.prices import estimate
-from ralph.events import UsageTotal
+from ralph.usage import UsageTotal
 
 
 class Meter:

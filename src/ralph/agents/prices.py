@@ -2,7 +2,7 @@
 
 import functools
 
-from ralph.events import UsageTotal
+from ralph.usage import UsageTotal
 
 _SAMPLE_TOKENS = 1000  # Some models charge more for a long request, and a call's total is not one request.
 

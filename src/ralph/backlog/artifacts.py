@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from ralph.events import UsageTotal
 from ralph.outcomes import Verified
 from ralph.task import Task
+from ralph.usage import UsageTotal
 from ralph.util.commit_lock import CommitLock
 from ralph.util.files import prose, read_limited, write_atomically
 from ralph.util.text import keep_start, printable

@@ -31,7 +31,7 @@ class Listing(Struct, frozen=True):
     notes_in_description: bool = False  # The format has no other place for an agent's notes.
     ids_are_positions: bool = False  # So an id may shift, and no task can name another as a dependency.
     checks: tuple[str, ...] = ()  # The commands that the plan gives for checking all its work.
-    other_boxes: tuple[str, ...] = ()  # Open boxes that are not tasks, each with its line.
+    other_boxes: tuple[str, ...] = ()  # Open checkboxes that are not tasks, each with its line.
     remarks: tuple[str, ...] = ()  # Sentences about other work in the file, which a run leaves alone.
     tag: str = ""  # Which list this is, in a file that holds several.
 

@@ -35,12 +35,12 @@ class CheckoutBacklog(BacklogFiles):
         git: Git,
         branch: Branch,
         store: TreeStore,
-        copies: Path,
+        copies_folder: Path,
         *,
         resuming: bool = False,
     ) -> None:
         """`git` is in the user's folder, and `store` is the checkout's. Listing needs no checkout yet."""
-        super().__init__(user_backlog.at(store.root / user_backlog.path.relative_to(git.root)), store, copies)
+        super().__init__(user_backlog.at(store.root / user_backlog.path.relative_to(git.root)), store, copies_folder)
         self._user_backlog, self._git, self._branch, self._store = user_backlog, git, branch, store
         self._done: tuple[str, set[str]] | None = None  # As of a commit.
         self._following: UsersCopy | None = None  # None until the run has begun.
@@ -64,11 +64,14 @@ class CheckoutBacklog(BacklogFiles):
         beside = [self.progress_file, self.path.with_name(LAST_BRANCH_FILE)] if self.progress_file else []
         folders = [self.format.artifacts(task) for task in self.list().tasks if task.mark == "open"]
         artifacts = (
-            folder / file.name for folder in folders if not folder.exists() for file in self._theirs(folder).glob("*")
+            folder / file.name
+            for folder in folders
+            if not folder.exists()
+            for file in self._in_users_folder(folder).glob("*")
         )
         for file in [*beside, *artifacts]:
-            if not file.exists() and self._theirs(file).is_file():
-                write_atomically(file, self._theirs(file).read_bytes())
+            if not file.exists() and self._in_users_folder(file).is_file():
+                write_atomically(file, self._in_users_folder(file).read_bytes())
         self._user_backlog.unwritten.clear()  # The checkout has them now.
         self._store.set(CHECKPOINT_BACKLOG, str(self.path))
         self._following = UsersCopy(self._user_backlog, self._git, self._branch, self._from_user())
@@ -155,5 +158,5 @@ class CheckoutBacklog(BacklogFiles):
             return self._following.read()
         return self._user_backlog.load() if self._has_users_copy else self._last_merged()
 
-    def _theirs(self, path: Path) -> Path:
+    def _in_users_folder(self, path: Path) -> Path:
         return self._git.root / path.relative_to(self._store.root)

@@ -11,9 +11,9 @@ from msgspec import structs
 from ralph.backlog import progress_log
 from ralph.backlog.artifacts import ARTIFACT_FILES, Artifacts, TaskResult
 from ralph.backlog.base import Listing, NewTask, TaskUpdate
-from ralph.backlog.format import BacklogFormat, Files, read_listing
+from ralph.backlog.format import BacklogFormat, Files, read_listing, reopened
 from ralph.backlog.guard import BacklogGuard
-from ralph.backlog.order import finished_epic, parents_of
+from ralph.backlog.order import finished_epic
 from ralph.errors import Refusal
 from ralph.log import Log
 from ralph.process.lock import lock_folder
@@ -40,13 +40,13 @@ class Snapshot(NamedTuple):
 class BacklogFiles:
     """Implements `Backlog` for every file format."""
 
-    def __init__(self, file_format: BacklogFormat, store: TreeStore, copies: Path) -> None:
+    def __init__(self, file_format: BacklogFormat, store: TreeStore, copies_folder: Path) -> None:
         """`copies` is the folder for changed files that Ralph had to put back."""
         path = self.path = file_format.path
         self.format = file_format
         self.lock = CommitLock[Snapshot]()
         self.progress_file = path.with_name(progress_log.NAME) if file_format.keeps_progress else None
-        self.guard = BacklogGuard(file_format, self.progress_file, store, copies)
+        self.guard = BacklogGuard(file_format, self.progress_file, store, copies_folder)
         own = [path, self.progress_file, path.with_name(LAST_BRANCH_FILE)] if self.progress_file else [path]
         self._own = {*own, *(file.resolve() for file in own)}
         self.paths = BacklogPaths(str(path), [*own, path.with_name("archive"), path.with_name("artifacts")], self._owns)
@@ -95,20 +95,20 @@ class BacklogFiles:
     @contextlib.contextmanager
     def closing(self, task: Task, result: TaskResult, log: Log) -> Iterator[Written]:
         with self.lock:
-            beside = self.artifacts(task).summary(task, result) if self.list().has_phases else {}
+            side_files = self.artifacts(task).summary(task, result) if self.list().has_phases else {}
             if self.progress_file:
                 entry = progress_log.with_entry(self.progress(), task, result.work.report, result.files)
-                beside[self.progress_file] = entry
-            yield from self._until_committed(task, lambda: self._edit_task(task, self._closed), beside, log)
+                side_files[self.progress_file] = entry
+            yield from self._until_committed(task, lambda: self._edit_task(task, self._closed), side_files, log)
 
     @contextlib.contextmanager
     def reopening(self, task: Task, why: str, log: Log, *, taken_out: bool) -> Iterator[Written]:
         """Like `closing`, but it opens a finished task again."""
         with self.lock:
             entry = progress_log.with_rejection(self.progress(), task, why, taken_out=taken_out)
-            beside = {self.progress_file: entry} if self.progress_file else {}
+            side_files = {self.progress_file: entry} if self.progress_file else {}
             # With its key, the guard would keep the task open even if the commit fails.
-            yield from self._until_committed(structs.replace(task, key=""), lambda: self.reopen(task), beside, log)
+            yield from self._until_committed(structs.replace(task, key=""), lambda: self.reopen(task), side_files, log)
 
     def reopen(self, task: Task) -> Written:
         """Marks the task open, and with it every finished epic that it is part of."""
@@ -138,18 +138,17 @@ class BacklogFiles:
 
         return self.edit(changed)
 
-    def _until_committed(self, task: Task, edit: Callable[[], Written], beside: Files, log: Log) -> Iterator[Written]:
-        self.guard.back_up(task, beside, closing=True)
+    def _until_committed(
+        self, task: Task, edit: Callable[[], Written], side_files: Files, log: Log
+    ) -> Iterator[Written]:
+        self.guard.back_up(task, side_files, closing=True)
         try:
-            yield edit() + _write(beside, {})
+            yield edit() + _write(side_files, {})
         finally:
             self.guard.restore(log)
 
     def _reopened(self, files: Files, task: Task) -> Files:
-        parents = parents_of(task, {other.id: other for other in self._parse(files).tasks})
-        for one in (task, *(parent for parent in parents if parent.is_epic and parent.mark == "done")):
-            files = self.format.marked(files, one, done=False)
-        return files
+        return reopened(self.format, files, task, {other.id: other for other in self._parse(files).tasks})
 
     def _closed(self, files: Files, task: Task) -> Files:
         """The files with the task done, and with it every epic whose last open child that was."""

@@ -79,7 +79,7 @@ def plans_checks(project: Path) -> Sequence[str]:
 
 def other_open_plans(project: Path, backlog: BacklogFormat) -> list[str]:
     """The paths of the plans that also have open tasks, for a user who has not said which backlog they mean."""
-    plans = find_plans(project, plugins=bool(backlog.places))
+    plans = find_plans(project, plugins=backlog.is_a_plan)
     return [os.path.relpath(plan.path, project) for plan in plans if plan.path != backlog.path and has_open_tasks(plan)]
 
 
@@ -119,7 +119,7 @@ def _named(project: Path, path: Path) -> BacklogFormat:
     if path.suffix == ".jsonl":
         raise Refusal(_about_beads(os.path.relpath(path, project)))
     backlog = open_format(path)
-    if not path.is_dir() or backlog.places or path.name == ".tickets":
+    if not path.is_dir() or backlog.is_a_plan or path.name == ".tickets":
         return backlog
     inside = [plan for plan in find_plans(project) if plan.path.is_relative_to(path.resolve())]
     if inside and (plan := choose_plan(project, inside)):

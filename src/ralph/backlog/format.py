@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from ralph.backlog.base import Listing, NewTask
 from ralph.backlog.location import BacklogLocation, Files
-from ralph.backlog.order import check_dependencies
+from ralph.backlog.order import check_dependencies, parents_of
 from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.util.text import single_spaced
@@ -64,3 +64,10 @@ def read_listing(backlog: BacklogFormat, files: Files | None = None) -> Listing:
     listing = backlog.parse(backlog.load() if files is None else files)
     check_dependencies(listing.tasks, backlog.path)
     return listing
+
+
+def reopened(backlog: BacklogFormat, files: Files, task: Task, tasks: dict[str, Task]) -> Files:
+    """The files with the task open again, and each finished epic above it. `tasks` has them all by id."""
+    for one in (task, *(parent for parent in parents_of(task, tasks) if parent.is_epic and parent.mark == "done")):
+        files = backlog.marked(files, one, done=False)
+    return files

@@ -17,7 +17,7 @@ from ralph.process.lock import lock_folder
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.files import IsUsers, content_of, none_is_users, restore_files, write_atomically
-from ralph.util.paths import tree_folder
+from ralph.util.paths import BACKLOG_BACKUP_NAME, tree_folder
 
 
 class AgentEdits(Struct):
@@ -38,8 +38,8 @@ class BacklogBackup(msgspec.Struct, frozen=True):
     list_path: Path
     task_key: str
     closing: bool  # It was made before the task's commit, and not before an agent.
-    listed: Files
-    beside: dict[Path, bytes | None]  # The progress log and the task's artifacts.
+    task_files: Files = msgspec.field(name="listed")
+    side_files: dict[Path, bytes | None] = msgspec.field(name="beside")  # The progress log and the task's artifacts.
     links: list[Path]  # Which of all those were symbolic links.
     other_keys: tuple[str, ...] = ()  # Of the tasks that are worked together with it.
 
@@ -51,30 +51,32 @@ def stored_backup(store: TreeStore) -> BacklogBackup | None:
 
 
 class BacklogGuard:
-    def __init__(self, file_format: BacklogFormat, progress_file: Path | None, store: TreeStore, copies: Path) -> None:
+    def __init__(
+        self, file_format: BacklogFormat, progress_file: Path | None, store: TreeStore, copies_folder: Path
+    ) -> None:
         self._format = file_format
         self._progress_file = progress_file
         self._store = store
         self._backup_file = _backup_file(store)
-        self._copies = copies
+        self._copies_folder = copies_folder
         self._backup: BacklogBackup | None = None  # Also in memory, since an agent can delete the stored one.
 
     @contextlib.contextmanager
-    def guard_edits(self, task: Task, log: Log, is_users: IsUsers = none_is_users) -> Iterator[AgentEdits]:
+    def guard_edits(self, task: Task, log: Log, is_users: IsUsers) -> Iterator[AgentEdits]:
         """Runs around an agent. Afterwards the backlog has its new tasks and notes, and none of its other edits."""
-        beside = [*filter(None, [self._progress_file]), *self._format.artifacts(task).glob("*")]
-        self.back_up(task, beside, closing=False)
+        side_files = [*filter(None, [self._progress_file]), *self._format.artifacts(task).glob("*")]
+        self.back_up(task, side_files, closing=False)
         edits = AgentEdits()
         try:
             yield edits
         finally:
             edits.marked_done = self.restore(log, is_users)
 
-    def back_up(self, task: Task, beside: Iterable[Path], *, closing: bool) -> None:
-        listed, others = self._format.load(), {path: content_of(path) for path in beside}
-        links = [path for path in (*listed, *others) if path.is_symlink()]
+    def back_up(self, task: Task, side_files: Iterable[Path], *, closing: bool) -> None:
+        task_files, others = self._format.load(), {path: content_of(path) for path in side_files}
+        links = [path for path in (*task_files, *others) if path.is_symlink()]
         other_keys = tuple(step.key for step in task.steps[1:])
-        self._backup = BacklogBackup(self._format.path, task.key, closing, listed, others, links, other_keys)
+        self._backup = BacklogBackup(self._format.path, task.key, closing, task_files, others, links, other_keys)
         write_atomically(self._backup_file, msgspec.msgpack.encode(self._backup, enc_hook=os.fsencode))
 
     def drop_backup(self) -> None:
@@ -88,11 +90,13 @@ class BacklogGuard:
         """
         if not (backup := self._backup or stored_backup(self._store)):
             return False
-        for path in {*backup.listed, *backup.beside}.difference(backup.links):
+        for path in {*backup.task_files, *backup.side_files}.difference(backup.links):
             if path.is_symlink():
                 path.unlink()  # Ralph must not read or write through a link that an agent made.
-        wanted = {path: old for path, old in backup.beside.items() if backup.closing or self._lost_content(path, old)}
-        for path, copy in restore_files(wanted, self._copies, is_users, backup.links).items():
+        wanted = {
+            path: old for path, old in backup.side_files.items() if backup.closing or self._lost_content(path, old)
+        }
+        for path, copy in restore_files(wanted, self._copies_folder, is_users, backup.links).items():
             if not backup.closing:
                 log.warn(f"{path.name} lost some of its content during the round. It is put back.{_saved_as(copy)}")
         with lock_folder(self._format.path):
@@ -109,15 +113,15 @@ class BacklogGuard:
         after: Files = {}
         with contextlib.suppress(Refusal):
             after = self._format.load()
-        if after == backup.listed:
+        if after == backup.task_files:
             return False
-        before = {path: content for path, content in backup.listed.items() if not is_users(path)}
+        before = {path: content for path, content in backup.task_files.items() if not is_users(path)}
         before |= {path: content for path, content in after.items() if is_users(path)}
         try:
             kept, marked_done, damaged = self._reconcile(before, after, {backup.task_key, *backup.other_keys})
         except Refusal:
             kept, marked_done, damaged = before, False, True
-        restored = restore_files(dict.fromkeys(after) | kept, self._copies, links=backup.links)
+        restored = restore_files(dict.fromkeys(after) | kept, self._copies_folder, links=backup.links)
         if damaged and restored and not backup.closing:
             name, saved = self._format.path.name, _saved_as(next(filter(None, restored.values()), None))
             log.warn(f"{name} was changed during the round. All but new tasks and notes is put back.{saved}")
@@ -138,7 +142,7 @@ class BacklogGuard:
 
 
 def _backup_file(store: TreeStore) -> Path:
-    return tree_folder(store.root) / "held"
+    return tree_folder(store.root) / BACKLOG_BACKUP_NAME
 
 
 def _saved_as(copy: Path | None) -> str:

@@ -33,6 +33,11 @@ class BacklogLocation:
         return None
 
     @property
+    def is_a_plan(self) -> bool:
+        """Whether it is another tool's plan. Ralph's own formats are found by other means than `places`."""
+        return bool(self.places)
+
+    @property
     def name(self) -> str:
         """What its branch is called by default."""
         return self.path.stem

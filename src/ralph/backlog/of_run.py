@@ -25,7 +25,7 @@ def listing_of(run: StoredRun) -> Listing:
     """The tasks as a run that carried on would find them. It is empty if the backlog is gone."""
     backlog, root = backlog_of(run), Path(run.tree)
     if run.branch and backlog.path.is_relative_to(root) and is_repository(root) and not _is_on(root, run.branch):
-        from ralph.backlog.on_runs_branch import listing_on_branch  # Slow to import, and `status` must be quick.
+        from ralph.backlog.of_run_on_branch import listing_on_branch  # Slow to import, and `status` must be quick.
 
         if listing := listing_on_branch(run, run.branch, backlog):
             return listing

@@ -4,8 +4,7 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from ralph.backlog.format import BacklogFormat, Files, read_listing
-from ralph.backlog.order import parents_of
+from ralph.backlog.format import BacklogFormat, Files, read_listing, reopened
 from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.workspace.git import Git, nul_split
@@ -24,12 +23,8 @@ def files_at(git: Git, commit: str | None, backlog: BacklogFormat) -> Files:
     listing = git("--literal-pathspecs", "ls-tree", "-z", commit, "--", f"{backlog.path.relative_to(git.root)}/")
     rows = ((about.split(), git.root / name) for about, _, name in (row.partition("\t") for row in nul_split(listing)))
     blobs = {path: about[2] for about, path in rows if about[0].startswith("100") and backlog.is_part(path)}
-    output, files, start = git.run("cat-file", "--batch", stdin="".join(f"{b}\n" for b in blobs.values()))[1], {}, 0
-    for path in blobs:
-        end_of_header = output.index(b"\n", start)
-        size = int(output[start:end_of_header].split()[2])
-        files[path], start = output[end_of_header + 1 : end_of_header + 1 + size], end_of_header + size + 2
-    return files
+    contents = git.read_blobs(blobs.values())
+    return {path: contents[name] for path, name in blobs.items()}
 
 
 def done_at(git: Git, commit: str, backlog: BacklogFormat, *, since: str | None = None) -> set[str]:
@@ -63,46 +58,45 @@ def with_done(backlog: BacklogFormat, files: Files, done: Collection[str], *, re
         if task.mark == "open" and task.key in done:
             files = backlog.marked(files, task, done=True)
         elif reopen and task.mark == "done" and task.key not in done and not task.is_epic:
-            for one in (
-                task,
-                *(parent for parent in parents_of(task, tasks) if parent.is_epic and parent.mark == "done"),
-            ):
-                files = backlog.marked(files, one, done=False)
+            files = reopened(backlog, files, task, tasks)
     return files
 
 
-def joined(git: Git, backlog: BacklogFormat, base: Files, user_files: Files, ours: Files) -> Files:
-    """The user's copy, with what a run has added to `ours` since both were `base`. The user's edits win.
+def joined(git: Git, backlog: BacklogFormat, base: Files, user_files: Files, runs_files: Files) -> Files:
+    """The user's copy, with what a run has added to `runs_files` since both were `base`. The user's edits win.
 
     Which tasks are done in the result is left to the caller.
     """
-    if not (our_tasks := tasks_in(backlog, ours)) or backlog.parse(ours).branch != backlog.parse(user_files).branch:
+    if (
+        not (runs_tasks := tasks_in(backlog, runs_files))
+        or backlog.parse(runs_files).branch != backlog.parse(user_files).branch
+    ):
         return user_files
     if user_files == base:
-        return ours
+        return runs_files
     base_tasks = tasks_in(backlog, base) or []
-    ours = with_done(backlog, ours, {task.key for task in base_tasks if task.mark == "done"}, reopen=True)
+    runs_files = with_done(backlog, runs_files, {task.key for task in base_tasks if task.mark == "done"}, reopen=True)
     merged = {
         path: content
-        for path in {**user_files, **ours}
-        if (content := _joined_file(git, base.get(path), user_files.get(path), ours.get(path))) is not None
+        for path in {**user_files, **runs_files}
+        if (content := _joined_file(git, base.get(path), user_files.get(path), runs_files.get(path))) is not None
     }
     merged = merged if tasks_in(backlog, merged) else user_files
     tasks = {task.key for task in backlog.parse(merged).tasks}
     # Where both sides added a task in the same place, the text of only the user's is left.
-    if base_tasks and (lost := {task.key for task in our_tasks} - {task.key for task in base_tasks} - tasks):
-        restored = backlog.with_additions(merged, ours)
+    if base_tasks and (lost := {task.key for task in runs_tasks} - {task.key for task in base_tasks} - tasks):
+        restored = backlog.with_additions(merged, runs_files)
         if {task.key for task in tasks_in(backlog, restored) or ()} == tasks | lost:
             return restored
     return merged
 
 
-def _joined_file(git: Git, base: bytes | None, user_files: bytes | None, ours: bytes | None) -> bytes | None:
-    if user_files == base:
-        return ours
-    if base is None or user_files is None or ours in (None, base):
-        return user_files
-    return merged_preferring_ours(git, base, user_files, ours or b"") or user_files
+def _joined_file(git: Git, base: bytes | None, users_copy: bytes | None, runs_copy: bytes | None) -> bytes | None:
+    if users_copy == base:
+        return runs_copy
+    if base is None or users_copy is None or runs_copy in (None, base):
+        return users_copy
+    return merged_preferring_ours(git, base, users_copy, runs_copy or b"") or users_copy
 
 
 def moved(files: Files, old_root: Path, new_root: Path) -> Files:

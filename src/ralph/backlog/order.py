@@ -5,7 +5,7 @@ import graphlib
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import structs
@@ -43,16 +43,11 @@ def unknown_dependencies(tasks: Sequence[Task], among: Sequence[Task] = ()) -> l
     ]
 
 
-def unfinished_dependencies(tasks: Iterable[Task | TaskRow], finished: Container[str]) -> dict[str, list[str]]:
-    """For the id of each task that is not in `finished`, its dependencies that are not in it either."""
-    unfinished = (task for task in tasks if task.id not in finished)
-    return {task.id: [needed for needed in task.depends_on if needed not in finished] for task in unfinished}
-
-
 def waits_for(tasks: Sequence[Task]) -> dict[str, list[str]]:
     """For each open task's id, its unfinished dependencies. Nothing waits for a task that is skipped for good."""
-    still_open = [task for task in tasks if task.mark == "open"]
-    return unfinished_dependencies(still_open, {task.id for task in tasks if task.mark != "open" and not task.is_held})
+    finished = {task.id for task in tasks if task.mark != "open" and not task.is_held}
+    still_open = (task for task in tasks if task.mark == "open")
+    return {task.id: [needed for needed in task.depends_on if needed not in finished] for task in still_open}
 
 
 def ready(tasks: Sequence[Task]) -> list[Task]:

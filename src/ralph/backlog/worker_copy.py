@@ -19,13 +19,13 @@ from ralph.util.files import IsUsers, write_atomically
 
 
 class WorkerCopy:
-    def __init__(self, real: BacklogFiles, root: Path, checkout: TreeStore, copies: Path) -> None:
+    def __init__(self, real: BacklogFiles, root: Path, checkout: TreeStore, copies_folder: Path) -> None:
         """`root` is the work tree that holds the real files."""
         self._real = real
         self._root = root
         self._checkout = checkout.root
         self.name = real.path.relative_to(root)
-        self.files = BacklogFiles(real.format.at(checkout.root / self.name), checkout, copies)
+        self.files = BacklogFiles(real.format.at(checkout.root / self.name), checkout, copies_folder)
 
     def refresh(self, task: Task) -> Files:
         """Brings the copy up to date, and gives the list's files as they now are there."""

@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import structs
 
 from ralph.errors import Halt
-from ralph.events import UsageTotal
 from ralph.options import Options
+from ralph.usage import UsageTotal
 from ralph.util.text import count, dollars, duration
 
 

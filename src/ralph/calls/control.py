@@ -27,7 +27,7 @@ class Control:
     def __init__(self) -> None:
         self.paused = False
         self.stops_after_round = False
-        self.waits_ended = 0
+        self.retry_now_orders = 0
         self.on_new_limits: Callable[[dict[str, Any]], None] = lambda _: None
         self.stopped = False
         self._winding_down: Halt | None = None
@@ -113,6 +113,6 @@ class Control:
             case "skip" | "unpark":
                 self._task_orders[key or task] = order
             case "retry-now":
-                self.waits_ended += 1
+                self.retry_now_orders += 1
             case "limits":
                 self.on_new_limits(json.loads(text))

@@ -81,9 +81,9 @@ class Cooldowns:
                 f"The wait for {name} would last until {clock(cooldown.until)}, past --max-time: {cooldown.message}"
             )
             raise
-        ordered = self._control.waits_ended
-        self._control.wait(lambda: bool(self.first_ready(choices)) or self._control.waits_ended > ordered, log)
-        if self._control.waits_ended > ordered:
+        ordered = self._control.retry_now_orders
+        self._control.wait(lambda: bool(self.first_ready(choices)) or self._control.retry_now_orders > ordered, log)
+        if self._control.retry_now_orders > ordered:
             self._cooldowns.clear()
         log(Resumed())
 

@@ -21,7 +21,7 @@ from ralph.cli.common import json_flag, say, say_json
 from ralph.config import PROJECT_CONFIG, Config, Settings, load_settings
 from ralph.defaults import with_defaults
 from ralph.errors import EXPECTED_ERRORS, GitError, Refusal, as_halt
-from ralph.launch.request import about_other_plans
+from ralph.launch.request_defaults import about_other_plans
 from ralph.log import Log
 from ralph.mcp.hosts import hosts_with_preset, missing_programs
 from ralph.mcp.offer import RELENTLESS, loop_offer

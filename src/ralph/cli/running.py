@@ -30,12 +30,13 @@ from ralph.cli.flags import (
 )
 from ralph.cli.grouped_help import GroupedHelp
 from ralph.errors import Refusal
-from ralph.events import Event, Kind, Result
+from ralph.events import Event, Kind
 from ralph.launch.run import launch
 from ralph.launch.steering import resume_live_run
 from ralph.log import Listener
 from ralph.options import Request
 from ralph.process.signals import on_stop_signal
+from ralph.result import Result
 from ralph.store.runs import last_unfinished_run, live_run, project_runs
 from ralph.views.lines import line_for, section
 from ralph.work.objective import require_objective

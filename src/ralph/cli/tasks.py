@@ -16,7 +16,7 @@ from ralph.config import load_settings
 from ralph.defaults import with_defaults
 from ralph.events import TaskRow
 from ralph.launch.branch_progress import backlog_of_last_checkout, listing_with_branch
-from ralph.launch.request import about_other_plans, backlog_for
+from ralph.launch.request_defaults import about_other_plans, backlog_for
 from ralph.options import Options, Request
 from ralph.store.database import Database, storable
 from ralph.store.keys import PARTS

@@ -20,12 +20,13 @@ from ralph.engine.attempt_context import AttemptContext
 from ralph.engine.context import AttemptSpec, RunContext
 from ralph.engine.worker import CheckoutWorker, Worker
 from ralph.errors import GitError, Halt
-from ralph.events import CallEnded, CallStarted, CheckEnded, Event, UsageTotal
+from ralph.events import CallEnded, CallStarted, CheckEnded, Event
 from ralph.log import Log
 from ralph.outcomes import AttemptOutcome, Blocked
 from ralph.process.commands import CommandRunner
 from ralph.report import Report
 from ralph.store.keys import CLUSTER_REFS, PENDING_ATTEMPT, PendingAttempt
+from ralph.usage import UsageTotal
 from ralph.verify.check_set import Check
 from ralph.workspace.moving_work import move_onto
 from ralph.workspace.saved_work import as_commit
@@ -78,7 +79,7 @@ def _clean_up(cluster: Cluster) -> None:
         run.log.warn(f"{cluster.refs}/ may be left on the remote, until the next run: {error}")
         return
     for key in attempts:
-        run.store.set(key, None)
+        run.store.remove(key)
 
 
 class RemoteWorker(CheckoutWorker):
@@ -110,7 +111,7 @@ class RemoteWorker(CheckoutWorker):
             self._take_work(pending, result, log)
             if self._backlog:
                 self._backlog.send_back(given, log)
-        store.set(key, None)
+        store.remove(key)
         if result.halt:
             self._raise_if_stopped(log)
             if result.halt[0] == "limit":

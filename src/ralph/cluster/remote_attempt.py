@@ -105,13 +105,13 @@ def _set_up(request: RemoteRequest, git: Git, store: TreeStore, calls: AgentClie
     code, project = request.code, git.root / request.code.project
     # A checkpoint that is still stored means that the last request here was cut short, and left its files.
     stale = store.get(CHECKPOINT) or store.get(SET_UP_FOR_RUN) != request.run_id
-    store.set(SET_UP_FOR_RUN, None)
-    store.set(CHECKPOINT, None)
+    store.remove(SET_UP_FOR_RUN)
+    store.remove(CHECKPOINT)
     commands = CommandRunner(calls.runner, git.limit.seconds, {}, None, calls.control.raise_if_stopped)
     _check_out(request, Remote(git, _REMOTE, commands, log), first=bool(stale))
     if stale:
         git("clean", "-ffdq")
-        store.set(PREPARED_WITH, None)
+        store.remove(PREPARED_WITH)
     project.mkdir(parents=True, exist_ok=True)
     backlog = BacklogFiles(open_format(git.root / code.backlog), store, calls.logs) if code.backlog else None
     tree = TaskTree(git, project, store, backlog.paths if backlog else NO_BACKLOG)

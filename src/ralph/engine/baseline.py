@@ -74,7 +74,7 @@ def explain_red(result: CheckEnded, checks: CheckSet) -> str:
 
 
 def _failing(commands: Sequence[str], worker: Worker, log: Log) -> set[str]:
-    return {result.command for result in worker.check_between_tasks(commands, log)[1] if not result.passed}
+    return {result.command for result in worker.failing_between_tasks(commands, log)}
 
 
 def _require_checks_can_start(failing: Iterable[CheckEnded], checks: CheckSet) -> None:
@@ -98,12 +98,12 @@ def _try_tasks_checks_in_the_sandbox(tasks: Sequence[Task], run: RunContext, wor
     by_program = {command.partition(" ")[0]: command for command in own if command not in run.checks.commands}
     if by_program:
         run.log.info("Trying the tasks' own checks in the sandbox. They need not pass yet.")
-        _halt_if_denied(worker.check_between_tasks(list(by_program.values()), run.log)[1], worker)
+        _halt_if_denied(worker.failing_between_tasks(list(by_program.values()), run.log), worker)
 
 
-def _halt_if_denied(results: Iterable[CheckEnded], worker: Worker) -> None:
-    for result in results:
-        if not result.passed and (advice := sandbox_access_advice(result.output, worker.tree.root)):
+def _halt_if_denied(failures: Iterable[CheckEnded], worker: Worker) -> None:
+    for result in failures:
+        if advice := sandbox_access_advice(result.output, worker.tree.root):
             output = keep_end(result.output.strip(), 2000)
             raise Halt("failed", f"`{result.command}` fails inside the sandbox.\n{output}\n{advice}")
 

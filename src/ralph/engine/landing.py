@@ -134,8 +134,7 @@ class FolderLanding:
         self._tree.pause_task()
         if not isinstance(accepted, Verified):
             return accepted
-        results = self._worker.check_between_tasks(accepted.green, log)[1]
-        if red := tuple(result.command for result in results if not result.passed):
+        if red := tuple(result.command for result in self._worker.failing_between_tasks(accepted.green, log)):
             self._run.calls.control.wind_down(Halt("failed", f"{altered} `{red[0]}` fails on it."))
         green = tuple(command for command in accepted.green if command not in red)
         return structs.replace(accepted, green=green, red=(*red, *accepted.red))
@@ -144,9 +143,7 @@ class FolderLanding:
         self._tree.record_completion(None)
         details = f"A git hook rejected the commit.\n{keep_end(result.output.strip(), MAX_DETAILS_CHARS)}"
         not_caused_by_work = not any(Path(path).name in result.output for path in work)
-        return Failed(
-            "checks", details, accepted.report, reported=True, red=(GIT_HOOK,), not_caused_by_work=not_caused_by_work
-        )
+        return Failed("checks", details, accepted.report, red=(GIT_HOOK,), not_caused_by_work=not_caused_by_work)
 
     def _try_each_message(self, assignment: Assignment, accepted: Accepted, log: Log) -> Committed | NotCommitted:
         """Commits with the first message that the hooks accept. If they accept none, it stops the run."""
@@ -170,7 +167,7 @@ class FolderLanding:
 
     def _landed(self, landed: Landed, task: Task, base: str) -> Landed:
         self._tree.users_store.remove(APPROVAL.of(task.key))
-        self._run.checks.mark_passed(landed.work.green if isinstance(landed.work, Verified) else ())
+        self._run.checks.mark_passed(landed.accepted.green if isinstance(landed.accepted, Verified) else ())
         return self._run.verification_history.record_landed(landed, task, self._tree, base)
 
     def _commit_once(

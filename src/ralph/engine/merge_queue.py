@@ -11,7 +11,7 @@ from ralph.engine.branch_landing import BranchLanding
 from ralph.engine.conflicts import Conflicts
 from ralph.engine.context import RunContext
 from ralph.engine.landing import UNNOTICED_SECONDS, Accepted, BranchTaken, LandingOutcome
-from ralph.engine.queue_order import Place, QueueOrder
+from ralph.engine.queue_order import QueueEntry, QueueOrder
 from ralph.engine.queued_work import QueuedWork
 from ralph.engine.worker import Worker
 from ralph.events import LandingQueued
@@ -32,7 +32,7 @@ class MergeQueue:
         self._conflicts = Conflicts(run.store)
         self._changed = threading.Condition()  # Guards the fields below.
         self._order = QueueOrder(Candidate("", {}, None))
-        self._places: dict[Worker, Place[Candidate]] = {}
+        self._entries: dict[Worker, QueueEntry[Candidate]] = {}
 
     def require_branch(self, log: Log) -> None:
         self._landing.require_branch(log)
@@ -46,8 +46,8 @@ class MergeQueue:
         try:
             if self._conflicts.runs_alone(task):
                 log.info(f"{task.label} has conflicted twice, so it runs alone: nothing else lands until it has.")
-                place = self._place_of(worker)
-                self._wait_until(lambda: self._order.is_first(place), log)
+                entry = self._entry_of(worker)
+                self._wait_until(lambda: self._order.is_first(entry), log)
             if self._conflicts.needs_newest(task):
                 self._conflicts.merge_into(worker.tree, self._landing.newest_commit(), log)
             yield
@@ -55,25 +55,25 @@ class MergeQueue:
             self._leave(worker, landed=False)
 
     def land(self, worker: Worker, assignment: Assignment, accepted: Accepted, log: Log) -> LandingOutcome:
-        queued, place = QueuedWork(worker, assignment.task, accepted, self._run.checks, log), self._place_of(worker)
+        queued, entry = QueuedWork(worker, assignment.task, accepted, self._run.checks, log), self._entry_of(worker)
         while True:
-            if base := self._wait_for_base_or_turn(place, log):
+            if base := self._wait_for_base_or_turn(entry, log):
                 merged = queued.merge_with(base, has_landed=base == self._order.start)
-                self._publish_result(place, base, merged)  # Those behind it need not wait for its checks.
-                self._publish_result(place, base, queued.verify())
+                self._publish_result(entry, base, merged)  # Those behind it need not wait for its checks.
+                self._publish_result(entry, base, queued.verify())
             elif outcome := self._finish(worker, assignment, queued, log):
                 self._leave(worker, landed=isinstance(outcome, Landed))
                 return outcome
             else:
-                self._publish_result(place, None, None)
+                self._publish_result(entry, None, None)
 
-    def _wait_for_base_or_turn(self, place: Place[Candidate], log: Log) -> Candidate | None:
+    def _wait_for_base_or_turn(self, entry: QueueEntry[Candidate], log: Log) -> Candidate | None:
         """Gives what the candidate must be tried on next, or None once it is first and has been tried."""
         order = self._order
         while True:
-            self._wait_until(lambda: order.is_first(place) or order.must_move(place), log)
+            self._wait_until(lambda: order.is_first(entry) or order.must_move(entry), log)
             with self._changed:
-                is_first, base = order.is_first(place), order.base_for(place) if order.must_move(place) else None
+                is_first, base = order.is_first(entry), order.base_for(entry) if order.must_move(entry) else None
             if is_first and base:  # Nobody else sets this while it is first.
                 base = order.start = Candidate(self._landing.newest_commit(), {}, None)
             if is_first or base:
@@ -84,7 +84,7 @@ class MergeQueue:
         with self._landing.locked_for_commit(log) as newest:
             if not queued.was_checked_on(newest):
                 return None
-            queued.drop_backup()
+            queued.drop_saved_copy()
             try:
                 accepted = queued.outcome
                 outcome = (
@@ -95,7 +95,7 @@ class MergeQueue:
             except BranchTaken:
                 return None
             if isinstance(outcome, Landed):
-                passed = not isinstance(outcome.work, Verified) or outcome.work.counts_as_verified
+                passed = not isinstance(outcome.accepted, Verified) or outcome.accepted.counts_as_verified
                 self._conflicts.note_landed(assignment.task, outcome.commit, passed=passed)
                 return outcome
             queued.return_to_worker(newest)
@@ -117,20 +117,20 @@ class MergeQueue:
                 log(LandingQueued())
                 noticed_at = None
 
-    def _place_of(self, worker: Worker) -> Place[Candidate]:
+    def _entry_of(self, worker: Worker) -> QueueEntry[Candidate]:
         with self._changed:
-            if worker not in self._places:
-                self._places[worker] = Place()
-                self._order.places.append(self._places[worker])
-            return self._places[worker]
+            if worker not in self._entries:
+                self._entries[worker] = QueueEntry()
+                self._order.entries.append(self._entries[worker])
+            return self._entries[worker]
 
-    def _publish_result(self, place: Place[Candidate], base: Candidate | None, result: Candidate | None) -> None:
+    def _publish_result(self, entry: QueueEntry[Candidate], base: Candidate | None, result: Candidate | None) -> None:
         with self._changed:
-            place.base, place.result = base, result
+            entry.base, entry.result = base, result
             self._changed.notify_all()
 
     def _leave(self, worker: Worker, *, landed: bool) -> None:
         with self._changed:
-            if place := self._places.pop(worker, None):
-                self._order.leave(place, landed=landed)
+            if entry := self._entries.pop(worker, None):
+                self._order.leave(entry, landed=landed)
                 self._changed.notify_all()

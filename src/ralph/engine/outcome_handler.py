@@ -29,7 +29,7 @@ class OutcomeHandler:
     def end_round(self, worker: Worker, round_: Round, outcome: RoundOutcome) -> None:
         """Tells the source how the round ended, and does with the task's work what it says."""
         assignment, task, log = round_.assignment, round_.assignment.task, round_.log
-        verified = outcome.work if isinstance(outcome, Landed) and isinstance(outcome.work, Verified) else None
+        verified = outcome.accepted if isinstance(outcome, Landed) and isinstance(outcome.accepted, Verified) else None
         if assignment.costs_a_round:
             log(RoundEnded(type(outcome).__name__.lower(), outcome.commit if isinstance(outcome, Landed) else None))
         self._halt_if_nothing_can_land(worker, assignment, outcome)
@@ -59,7 +59,7 @@ class OutcomeHandler:
         if commands := self._run.checks.done_task_checks_to_rerun(finished):
             log.info("Running the finished tasks' own checks again.")
         broken: dict[str, None] = {}
-        for result in (one for one in worker.check_between_tasks(commands, log)[1] if not one.passed):
+        for result in worker.failing_between_tasks(commands, log):
             for task in (task for task in finished if result.command in task.checks):
                 broken[task.id] = None
                 cause = one_line(telling_line(result.output))
@@ -104,10 +104,9 @@ class OutcomeHandler:
         if tree.git.is_ralphs_checkout or not (pushed := tree.pushed.still_in(tree.head.position().commit)):
             return
         passing = [command for command in checks.commands if command not in checks.failing]
-        for result in worker.check_between_tasks(passing, log)[1]:
-            if not result.passed:
-                cause = f"`{result.command}` fails since an agent pushed its changes to {listed(sorted(pushed), 5)}."
-                raise Halt("failed", f"{cause} Mend or revert those, and resume.")
+        if failures := worker.failing_between_tasks(passing, log):
+            cause = f"`{failures[0].command}` fails since an agent pushed its changes to {listed(sorted(pushed), 5)}."
+            raise Halt("failed", f"{cause} Mend or revert those, and resume.")
 
     def _halt_if_check_cannot_pass(self, assignment: Assignment, outcome: RoundOutcome) -> None:
         """Stops the run if a task has spent its retries on a check that was failing before, as every other would."""

@@ -7,7 +7,7 @@ from msgspec import Struct
 Version = TypeVar("Version")
 
 
-class Place(Struct, Generic[Version], eq=False):
+class QueueEntry(Struct, Generic[Version], eq=False):
     """One candidate's place in the queue."""
 
     base: Version | None = None  # What it was last put on top of.
@@ -19,25 +19,25 @@ class QueueOrder(Generic[Version]):
 
     def __init__(self, start: Version) -> None:
         self.start = start  # What the first one goes on top of.
-        self.places: list[Place[Version]] = []
+        self.entries: list[QueueEntry[Version]] = []
 
-    def is_first(self, place: Place[Version]) -> bool:
-        return self.places[0] is place
+    def is_first(self, entry: QueueEntry[Version]) -> bool:
+        return self.entries[0] is entry
 
-    def base_for(self, place: Place[Version]) -> Version | None:
+    def base_for(self, entry: QueueEntry[Version]) -> Version | None:
         """None while one ahead of it has yet to be put in its own place."""
         base = self.start
-        for ahead in self.places[: self.places.index(place)]:
+        for ahead in self.entries[: self.entries.index(entry)]:
             if ahead.base != base:
                 return None
             base = base if ahead.result is None else ahead.result
         return base
 
-    def must_move(self, place: Place[Version]) -> bool:
-        return self.base_for(place) not in (None, place.base)
+    def must_move(self, entry: QueueEntry[Version]) -> bool:
+        return self.base_for(entry) not in (None, entry.base)
 
-    def leave(self, place: Place[Version], *, landed: bool) -> None:
+    def leave(self, entry: QueueEntry[Version], *, landed: bool) -> None:
         """Takes a candidate out. If it has landed, those behind it stay where they are."""
-        self.places.remove(place)
-        if landed and place.result is not None:
-            self.start = place.result
+        self.entries.remove(entry)
+        if landed and entry.result is not None:
+            self.start = entry.result

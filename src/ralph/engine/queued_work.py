@@ -28,7 +28,7 @@ class QueuedWork:
         self._tried_on = self._own.base
         self._checks = self._own_checks = checks.for_task(task)
         self._is_speculative = False
-        self._landed: Changes = {}  # How `_tried_on` differs from the work's own base.
+        self._upstream: Changes = {}  # How `_tried_on` differs from the work's own base.
         self._merged = Merged(self._own.changes, {}, {})
         self.outcome: Accepted | Failed = work  # Of the last try.
 
@@ -37,8 +37,8 @@ class QueuedWork:
         tree, snapshots, own = self._tree, self._tree.snapshots, self._own
         message, self._is_speculative = "Work that is ahead in Ralph's merge queue", not has_landed
         self._tried_on = snapshots.commit(base.base, after(base.changes), message) if base.changes else base.base
-        self._landed = snapshots.compare(own.base, self._tried_on)
-        self._merged = merge(tree.git, own.changes, self._landed)
+        self._upstream = snapshots.compare(own.base, self._tried_on)
+        self._merged = merge(tree.git, own.changes, self._upstream)
         return None if self._merged.conflicts else Candidate(self._tried_on, self._merged.changes, None)
 
     def verify(self) -> Candidate | None:
@@ -46,12 +46,12 @@ class QueuedWork:
         self._checks = self._check_set.for_task(self._task)
         if conflicts := self._merged.conflicts:
             details = f"The work on {listed(conflicts)} conflicts with what has landed since."
-            self.outcome = Failed("conflict", details, self._accepted.report, reported=True)
+            self.outcome = Failed("conflict", details, self._accepted.report)
             return None
         if self._is_speculative:
             save_queued_copy(self._tree, self._store)
         is_unmoved = self._tree.candidate.base == self._own.base
-        reset_with_work(self._tree, self._tried_on, self._merged.changes, self._landed if is_unmoved else None)
+        reset_with_work(self._tree, self._tried_on, self._merged.changes, self._upstream if is_unmoved else None)
         self._tree.record_completion(self._own.completion)
         self.outcome = self._checked()
         return None if isinstance(self.outcome, Failed) else self._tree.candidate._replace(completion=None)
@@ -62,7 +62,7 @@ class QueuedWork:
         is_the_same = all(map(self._worker.main.tree.filter.is_backlog_file, differences))
         return is_the_same and self._checks == self._check_set.for_task(self._task)
 
-    def drop_backup(self) -> None:
+    def drop_saved_copy(self) -> None:
         """Makes the tree the task's only copy again, now that all the work under it has landed."""
         if self._merged.conflicts:
             self._restore_own()
@@ -86,10 +86,9 @@ class QueuedWork:
         self._restore_own()
         self._worker.set_aside(log, reapply=True)
         move_onto(tree, commit)
-        for result in self._worker.check_between_tasks(commands, log)[1]:
-            if not result.passed:
-                cause = f"`{result.command}` fails on the commit {commit[:7]}, without this work."
-                raise Halt("failed", f"{cause} Once that is mended, finished work lands with no further call.")
+        if failures := self._worker.failing_between_tasks(commands, log):
+            cause = f"`{failures[0].command}` fails on the commit {commit[:7]}, without this work."
+            raise Halt("failed", f"{cause} Once that is mended, finished work lands with no further call.")
         self._worker.begin_task(self._task, log)
         tree.record_completion(None)
 

@@ -147,7 +147,7 @@ def _land(
         case Continued() if run.store.get(CONFLICT.of(assignment.task.key)) and why_unresolved(worker.tree):
             return outcome
         case Verified() | Continued():
-            run.store.set(CONFLICT.of(assignment.task.key), None)
+            run.store.remove(CONFLICT.of(assignment.task.key))
             round_.slots.release(UNNOTICED_SECONDS)
             return landing.land(worker, assignment, outcome, log)
     return outcome

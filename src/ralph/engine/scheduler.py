@@ -69,10 +69,10 @@ class Scheduler:
     def _prepare(self, workers: Sequence[Worker], pool: ThreadPoolExecutor) -> None:
         """Has the first worker run the checks, while as many others as there is work for make their trees."""
         self._source.refresh(self._run.log)
-        ready, steps = set[str](), set[str]()
-        while len(ready) < len(workers) and (assignment := self._source.next(current=None, busy=steps)):
+        ready, busy_keys = set[str](), set[str]()
+        while len(ready) < len(workers) and (assignment := self._source.next(current=None, busy=busy_keys)):
             ready.add(assignment.task.key)
-            steps |= {step.key for step in assignment.task.members}
+            busy_keys |= {step.key for step in assignment.task.members}
         preparing = [pool.submit(worker.prepare_for_task, self._run.log) for worker in workers[1 : len(ready)]]
         establish_baseline(self._run, workers[0], self._source.tasks)
         for preparation in preparing:

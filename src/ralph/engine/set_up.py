@@ -9,7 +9,7 @@ from ralph.log import Log
 from ralph.process.sandbox import Sandbox
 from ralph.store.keys import PREPARED_WITH
 from ralph.util.text import keep_end, listed
-from ralph.verify.checks import CheckRun, CheckRunner
+from ralph.verify.checks import CheckResult, CheckRunner
 from ralph.verify.sandbox_advice import sandbox_access_advice
 from ralph.workspace.environment import editable_sources
 from ralph.workspace.git import nul_split
@@ -59,7 +59,7 @@ class SetUp:
             self._tried = digest
             return
         self.failure, self._tried = "", ""
-        tree.store.set(PREPARED_WITH, None)  # An install that is cut short leaves neither the old packages nor the new.
+        tree.store.remove(PREPARED_WITH)  # An install that is cut short leaves neither the old packages nor the new.
         with excluded_from_task(tree, log):
             if self._command:
                 self._run_configured(self._command, log)
@@ -108,7 +108,7 @@ class SetUp:
             self._runner.shell(f"{self._prelude}; cd {shlex.quote(str(folder))} && {command}", log),
         )
 
-    def _note(self, what: str, ran: CheckRun) -> None:
+    def _note(self, what: str, ran: CheckResult) -> None:
         if ran.exit_code != 0:
             output = ran.output.strip()  # npm gives the cause first, and others give it last.
             output = output if len(output) < 1500 else f"{output[:600]}\n{keep_end(output, 900)}"

@@ -17,8 +17,8 @@ from ralph.store.keys import APPROVAL, Approval
 from ralph.util.masking import Secrets, map_strings
 from ralph.util.text import gist, keep_start, one_line
 from ralph.verify.checks import MAX_DETAILS_CHARS
-from ralph.verify.review import VERDICT_SCHEMA, NoVerdict, criteria_of, read_verdict
 from ralph.verify.review_diff import review_diff
+from ralph.verify.verdict import VERDICT_SCHEMA, NoVerdict, criteria_of, read_verdict
 
 _TRIES = 3
 
@@ -39,7 +39,7 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
         log.info("A reviewer has already approved these same changes.")
         verdict = Reviewed(True, (), approval.remarks)
     elif isinstance(answer := _get_verdict(prompt, spec, context, log), str):
-        return Failed("review", answer, report, reported=True, not_caused_by_work=True)
+        return Failed("review", answer, report, not_caused_by_work=True)
     else:
         verdict = answer
     log(verdict)
@@ -51,7 +51,7 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     tree.record_completion(None)
     share = MAX_DETAILS_CHARS // len(verdict.findings) - 1
     findings = "\n".join(keep_start(finding, share) for finding in verdict.findings)
-    return Failed("review", findings, report, reported=True)
+    return Failed("review", findings, report)
 
 
 def _get_verdict(prompt: str, spec: AttemptSpec, context: AttemptContext, log: Log) -> Reviewed | str:

@@ -25,7 +25,7 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     tree, clean_checks, passing = context.tree, context.clean_checks, spec.before_task.passing
     if reason := why_not_committable(tree) or (why_unresolved(tree) if spec.has_conflict else ""):
         tree.record_completion(None)
-        return Failed("error", reason, report, reported=True)
+        return Failed("error", reason, report)
     tree.record_completion(report)
 
     changed = _changed_checks(spec, context)

@@ -59,6 +59,9 @@ class Worker:
             results = self.check([Check(command, gates=False) for command in commands], log)
             return self.tree.candidate.base if self.tree.task_key else "", results
 
+    def failing_between_tasks(self, commands: Sequence[str], log: Log) -> list[CheckEnded]:
+        return [result for result in self.check_between_tasks(commands, log)[1] if not result.passed]
+
     @contextmanager
     def between_tasks(self, log: Log) -> Iterator[None]:
         """Has the tree at the newest commit, with no task's work in it."""

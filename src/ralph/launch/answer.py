@@ -23,10 +23,10 @@ def answer_task(database: Database, tree: Path, name: str, text: str, wanted: st
     """Answers the task with this id or key, or the objective, and says what will come of it."""
     text = checked_text(text, "An answer")
     run, item = _held_up_item(database, tree, name, wanted)
-    is_live = any(live.subject == run.subject for live in live_runs(database))
+    is_live = any(live.series_key == run.series_key for live in live_runs(database))
     with database.transaction():
         user_instructions_for(run).advise(item.key, Advice("answer", text, _question(run, item)))
-        _make_ready(TreeStore(database, run.place), item.key)
+        _make_ready(TreeStore(database, run.work_tree), item.key)
         run.add_event(TaskAnswered(item.key, text, task=item.task))
         if run.status == "running":
             send_order(database, run.id, Order("unpark", task=item.task or "", key=item.key))
@@ -48,7 +48,7 @@ def _held_up_item(database: Database, tree: Path, name: str, wanted: str | None)
     """Where two backlogs have the id, it is the task of the later run."""
     chosen = find_run(database, tree, wanted)
     items = HeldUp(database, chosen.tree if wanted else storable(tree)).items()
-    items = [(run, item) for run, item in items if item.key and (not wanted or run.subject == chosen.subject)]
+    items = [(run, item) for run, item in items if item.key and (not wanted or run.series_key == chosen.series_key)]
     names = {name, f"#{name}"}  # A shell takes an issue's `#6` for a comment.
     if named := [(run, item) for run, item in items if names & {item.task or OBJECTIVE_ID, item.key}]:
         return max(named, key=lambda pair: pair[0].started)

@@ -12,7 +12,7 @@ from ralph.backlog.registry import open_format
 from ralph.errors import GitError, Refusal
 from ralph.events import RoundStarted
 from ralph.launch.locate import branch_for
-from ralph.launch.request import backlog_for
+from ralph.launch.request_defaults import backlog_for
 from ralph.options import Request
 from ralph.store.database import Database
 from ralph.store.keys import CHECKPOINT_BACKLOG

@@ -9,7 +9,7 @@ from ralph.backlog.find import NoBacklog
 from ralph.calls.control import Control
 from ralph.engine.scheduler import Scheduler
 from ralph.errors import EXPECTED_ERRORS, as_halt, as_refusal
-from ralph.events import Result, RunEnded, RunStarted
+from ralph.events import RunEnded, RunStarted
 from ralph.launch.opening import open_tree, require_last_branch
 from ralph.launch.prepare import PreparedRun, prepare_run
 from ralph.launch.workers import open_workers
@@ -18,6 +18,7 @@ from ralph.options import Request
 from ralph.process.awake import kept_awake
 from ralph.process.runner import Runner
 from ralph.publish.notify import notifier
+from ralph.result import Result
 from ralph.store.database import Database
 from ralph.store.journal import Journal
 from ralph.store.keys import CONCERNS, LAST_BRANCH

@@ -10,7 +10,7 @@ from ralph.backlog.format import BacklogFormat, read_listing
 from ralph.backlog.registry import open_format
 from ralph.config import load_settings
 from ralph.errors import Refusal
-from ralph.launch.request import backlog_for, with_config_filled_in
+from ralph.launch.request_defaults import backlog_for, with_config_filled_in
 from ralph.options import Request
 from ralph.store.keys import CHECKPOINT_BACKLOG
 from ralph.store.projects import checkout_path

@@ -16,7 +16,7 @@ from ralph.backlog.on_branch import moved
 from ralph.changes import Changes, after, before
 from ralph.errors import Refusal
 from ralph.events import TaskDone
-from ralph.launch.request import backlog_for
+from ralph.launch.request_defaults import backlog_for
 from ralph.options import Request
 from ralph.process.lock import lock_work_tree
 from ralph.process.runner import inherited_environment

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ralph.backlog.branch import archive_last_prd, enter_branch
 from ralph.backlog.checkout_backlog import CheckoutBacklog
+from ralph.backlog.entering_branch import archive_last_prd, enter_branch
 from ralph.cluster.remote import remote_url, require_cluster
 from ralph.errors import Refusal
 from ralph.launch.locate import project_in

@@ -24,7 +24,7 @@ from ralph.engine.notes import RoundNotes
 from ralph.errors import Refusal
 from ralph.events import Reported, TasksListed
 from ralph.launch.locate import branch_named_after, project_in, users_backlog
-from ralph.launch.request import about_other_plans
+from ralph.launch.request_defaults import about_other_plans
 from ralph.launch.review_target import subject_of
 from ralph.log import Log
 from ralph.options import Options, Request
@@ -159,7 +159,7 @@ def _rounds_for(backlog: BacklogFormat, options: Options) -> int:
 
 def _checks_of(backlog: BacklogFormat) -> Sequence[str]:
     """Only other tools' plans give checks for all their work."""
-    return read_listing(backlog).checks if backlog.places and backlog.path.exists() else ()
+    return read_listing(backlog).checks if backlog.is_a_plan and backlog.path.exists() else ()
 
 
 def _is_in_agents_tree(options: Options, git: Git, branch: Branch | None) -> Callable[[Path], bool]:

@@ -14,7 +14,7 @@ from ralph.engine.round import RetryState, Round, make_spec, write_prompt
 from ralph.errors import GitError, Refusal
 from ralph.launch.locate import locate
 from ralph.launch.prepare import PreparedRun, prepare_run
-from ralph.launch.request import with_config_filled_in
+from ralph.launch.request_defaults import with_config_filled_in
 from ralph.log import NO_LOG
 from ralph.options import Request
 from ralph.process.runner import Runner

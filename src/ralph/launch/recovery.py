@@ -79,7 +79,7 @@ def _pass_work_to_children(tasks: Sequence[Task], store: TreeStore) -> None:
             if child and not store.get(SAVED_TASK.of(child.key)):
                 pass_conflict_on(store, epic.key, child.key)
                 store.set(SAVED_TASK.of(child.key), saved)
-                store.set(SAVED_TASK.of(epic.key), None)
+                store.remove(SAVED_TASK.of(epic.key))
 
 
 def save_and_remove_workers(git: Git, store: TreeStore, log: Log, *, keep_main: bool = False) -> None:

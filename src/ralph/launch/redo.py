@@ -138,7 +138,7 @@ class _Redo:
 
     def _forget_concerns(self) -> None:
         """Later prompts need not warn of code that is gone."""
-        store = TreeStore(self._run.database, self._run.place)
+        store = TreeStore(self._run.database, self._run.work_tree)
         store.set(
             CONCERNS, [one for one in store.get(CONCERNS) or () if not one.startswith(f"{self._task.id}: ")] or None
         )
@@ -176,7 +176,7 @@ class _Redo:
         """Has the tree as a run would, with the run's checks and sandbox. Whatever is not committed is undone."""
         log, database = self._log, self._run.database
         request, git = locate(self._request(in_folder=in_folder), self._git)
-        if live := next((run for run in live_runs(database) if run.place == git.root), None):
+        if live := next((run for run in live_runs(database) if run.work_tree == git.root), None):
             raise Refusal(
                 f"Run {live.id} is working there. Let it end, or use `ralph stop --after-round`, and try again."
             )

@@ -7,15 +7,15 @@ from datetime import datetime
 
 from ralph.calls.control import Control
 from ralph.errors import Refusal, as_refusal
-from ralph.events import Result
 from ralph.launch.branch_progress import refuse_to_repeat_a_branch
 from ralph.launch.locate import locate
 from ralph.launch.recovery import lock_and_recover
-from ralph.launch.request import with_config_filled_in
+from ralph.launch.request_defaults import with_config_filled_in
 from ralph.log import NO_LOG, Listener, Log
 from ralph.options import Request
 from ralph.process.lock import refuse_nested_run
 from ralph.process.runner import Runner
+from ralph.result import Result
 from ralph.store.database import Database
 from ralph.store.journal import Journal
 from ralph.store.projects import follow_rename

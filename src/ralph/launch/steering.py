@@ -93,7 +93,7 @@ def checked_text(text: str, what: str) -> str:
 
 def wait_for_end(run: StoredRun) -> StoredRun:
     """Returns once another run could start in the same work tree."""
-    while (run := run_by_id(run.database, run.id)).status == "running" or is_holding(run.place, run.id):
+    while (run := run_by_id(run.database, run.id)).status == "running" or is_holding(run.work_tree, run.id):
         time.sleep(_POLL_SECONDS)
     return run
 

@@ -90,6 +90,6 @@ def work_in(commit: str, run: StoredRun, snapshots: Snapshots) -> Changes:
 def _runs_to_search(database: Database, tree: Path, wanted: str | None) -> Iterator[StoredRun]:
     first, seen = find_run(database, tree, wanted), set()
     for run in [first] if wanted else project_runs(database, tree):
-        if run.kind in ("run", "do") and (backlog := (*run.subject, run.branch)) not in seen:
+        if run.kind in ("run", "do") and (backlog := (*run.series_key, run.branch)) not in seen:
             seen.add(backlog)
             yield run

@@ -34,7 +34,7 @@ def task_diff(database: Database, tree: Path, task_id: str, wanted: str | None) 
         if not (commits := commits_of(found, git)):
             raise Refusal(f"{task.id} is done, but Ralph did not commit it, or its commit is gone.")
         return WorkDiff(f"{name}: done in {_short(commits)}.", patch_of_commits(commits, run))
-    store = TreeStore(database, run.place)
+    store = TreeStore(database, run.work_tree)
     is_in_tree = (checkpoint := store.get(CHECKPOINT)) and checkpoint.key == task.key
     if not is_in_tree and (saved := store.get(SAVED_TASK.of(task.key))) and (commit := git.resolve(saved.ref)):
         return WorkDiff(f"{name}: not finished, and saved as {saved.ref}.", patch_of_commits([commit], run))
@@ -43,7 +43,7 @@ def task_diff(database: Database, tree: Path, task_id: str, wanted: str | None) 
     advice = TreeStore(database, git.root).get(ADVICE.of(task.key)) or ()
     if rejected := next((list(item.commits) for item in reversed(advice) if item.commits), None):
         return WorkDiff(f"{name}: you rejected this work, from {_short(rejected)}.", patch_of_commits(rejected, run))
-    where = f" Any files that its agent has written are in {run.place}." if is_in_tree else ""
+    where = f" Any files that its agent has written are in {run.work_tree}." if is_in_tree else ""
     raise Refusal(f"No attempt at {task.id} has ended with a change.{where}")
 
 

@@ -3,10 +3,10 @@
 import asyncio
 
 from ralph.calls.control import Control
-from ralph.events import Result
 from ralph.launch.run import launch
 from ralph.log import Listener
 from ralph.options import Request
+from ralph.result import Result
 
 
 class Loops:

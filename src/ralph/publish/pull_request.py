@@ -9,10 +9,11 @@ import msgspec
 
 from ralph.config import PROJECT_CONFIG, load_config
 from ralph.errors import GitError, Refusal
-from ralph.events import PullRequestSubmitted, Result, RoundEnded
+from ralph.events import PullRequestSubmitted, RoundEnded
 from ralph.publish.programs import Programs
 from ralph.publish.remote import remote_name
 from ralph.publish.submission import Submission
+from ralph.result import Result
 from ralph.store.keys import SETTINGS_BACKUP
 from ralph.store.runs import StoredRun
 from ralph.store.tree_store import TreeStore

@@ -84,4 +84,4 @@ def _run_that_names(latest: StoredRun, work: BranchWork) -> StoredRun:
     names = {one_line(row.title, 100) for row in event.tasks} if (event := latest.last(TasksListed)) else set()
     if names.isdisjoint([latest.title, latest.title.rpartition(", and ")[0]]):
         return latest
-    return min((run for run in work.runs if run.subject == latest.subject), key=lambda run: run.started)
+    return min((run for run in work.runs if run.series_key == latest.series_key), key=lambda run: run.started)

@@ -6,11 +6,12 @@ import time
 import uuid
 
 from ralph.errors import Refusal
-from ralph.events import CallEnded, CallStarted, Event, UsageTotal, UsedSoFar
+from ralph.events import CallEnded, CallStarted, Event, UsedSoFar
 from ralph.process.identity import identify
 from ralph.store.database import Database
 from ralph.store.keys import JOB_CALL, JobCall
 from ralph.store.tree_store import TreeStore, values_everywhere
+from ralph.usage import UsageTotal
 from ralph.util.paths import state_folder
 
 KEPT_SECONDS = 86400

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field
 
 from ralph.changes import Changes, Entry
-from ralph.events import UsageTotal
 from ralph.report import Report
 from ralph.store.tree_store import Key
 from ralph.store.watched import WatchedIssue
+from ralph.usage import UsageTotal
 
 
 class Committing(Struct, frozen=True):
@@ -167,18 +167,18 @@ LAST_BRANCH = Key("branch", str)
 FAILURES_CLEARED_AT = Key("failures-cleared-at", float)
 CLUSTER_REFS = Key("cluster-refs", str)  # This work tree's own folder of refs on the remote.
 SET_UP_FOR_RUN = Key("prepared-for", str)  # In a cluster worker's clone.
+PUSHED = Key("pushed", Changes)  # What agents have pushed from the user's folder, until a task is verified with it.
+PARTS = Key("parts", dict[str, list[str]])  # What each unfinished task has been split into, all by key.
 
 # Each of these holds one value for each task key, or for each PRD's path: see `Key.of`.
 SAVED_TASK = Key("shelf", SavedTask)
 CONFLICT = Key("conflict", Conflict)
 TASK_PROGRESS = Key("dossier", TaskProgress)
-PUSHED = Key("pushed", Changes)  # What agents have pushed from the user's folder, until a task is verified with it.
 COMMITTED_SO_FAR = Key("committed-so-far", Changes)  # An objective's commits of unfinished work, together.
 PENDING_ATTEMPT = Key("flight", PendingAttempt)
 ADVICE = Key("advice", list[Advice])  # In the user's work tree, wherever the task is worked on.
 APPROVAL = Key("approval", Approval)  # Likewise.
 NOTES = Key("notes", list[str])  # Likewise. There is one list for each backlog or objective.
-PARTS = Key("parts", dict[str, list[str]])  # What each unfinished task has been split into, all by key.
 LAST_PRD = Key("last-prd", bytes)
 
 WATCHED_ISSUE = Key("watched-issue", WatchedIssue)  # One for each address, in the user's work tree.

@@ -15,6 +15,7 @@ from pathlib import Path
 from ralph.store.database import Database, storable
 from ralph.util.files import content_of, write_atomically
 from ralph.util.paths import (
+    BACKLOG_BACKUP_NAME,
     checkouts_home,
     git_folder,
     is_repository,
@@ -86,7 +87,7 @@ def _copy_state(database: Database, old: Path, new: Path) -> None:
     with contextlib.suppress(FileNotFoundError):  # With its times, which recovery goes by.
         skipped = shutil.ignore_patterns("worktrees", "lock")
         shutil.copytree(tree_folder(old), tree_folder(new), ignore=skipped, dirs_exist_ok=True)
-    if packed := content_of(backup := tree_folder(new) / "held"):
+    if packed := content_of(backup := tree_folder(new) / BACKLOG_BACKUP_NAME):
         import msgspec  # Every command imports this module, and few need that one.
 
         write_atomically(backup, msgspec.msgpack.encode(_with_new_paths(msgspec.msgpack.decode(packed), old, new)))

@@ -11,9 +11,10 @@ import msgspec
 from msgspec import Struct
 
 from ralph.errors import Refusal
-from ralph.events import EVENT_TYPES, Event, Kind, Result, RunStarted, TaskDone, TaskRejected
+from ralph.events import EVENT_TYPES, Event, Kind, RunStarted, TaskDone, TaskRejected
 from ralph.options import Request
 from ralph.process.identity import is_running
+from ralph.result import Result
 from ralph.store.database import Database, storable
 from ralph.store.projects import checkout_path
 from ralph.util.masking import Secrets, map_strings
@@ -69,14 +70,14 @@ class StoredRun(Struct, frozen=True, dict=True):
         return (started and started.title) or self.label
 
     @cached_property
-    def subject(self) -> tuple[str | None, ...]:
+    def series_key(self) -> tuple[str | None, ...]:
         """Equal for two runs if one carries on from the other: the same backlog or text, in the same place."""
         request = self.request()
         work = self.label if self.kind == "run" else request.text
-        return self.kind, request.folder, work, self.own_branch, request.options.choice
+        return self.kind, request.folder, work, self.own_branch, request.options.selection_key
 
     @property
-    def place(self) -> Path:
+    def work_tree(self) -> Path:
         """The work tree in which the run works: the user's, or a checkout."""
         return checkout_path(Path(self.tree), self.own_branch) if self.own_branch else Path(self.tree)
 
@@ -175,10 +176,12 @@ def last_unfinished_run(database: Database, tree: Path, wanted: str | None = Non
     """The newest run that could go on from `tree`, and whose work neither it nor a later run has completed."""
     finished, rejections = set(), project_events(database, storable(tree), TaskRejected)
     for run in project_runs(database, tree):
-        reopened = any(event.at > run.started and other.subject == run.subject for other, event in rejections)
+        reopened = any(event.at > run.started and other.series_key == run.series_key for other, event in rejections)
         if run.is_watched or run.status == "running" or (run.status == "complete" and not reopened):
-            finished.add(run.subject)
-        elif run.subject not in finished and run.is_called(wanted) and (run.tree == storable(tree) or run.own_branch):
+            finished.add(run.series_key)
+        elif (
+            run.series_key not in finished and run.is_called(wanted) and (run.tree == storable(tree) or run.own_branch)
+        ):
             return run
     return None
 

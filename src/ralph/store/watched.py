@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ralph.events import UsageTotal
+from ralph.usage import UsageTotal
 from ralph.util.text import slug
 
 WATCHER = "watch"  # What a watcher is called where a run has its id.

@@ -8,6 +8,7 @@ import platformdirs
 from platformdirs.unix import Unix
 
 CHECKOUT_GIT_FOLDERS = "ralph/checkouts"  # Inside the user's git folder.
+BACKLOG_BACKUP_NAME = "held"  # Inside `tree_folder`.
 
 # The variables that move a program's files out of the home folder, with the place that each then names.
 _MOVED_BY = {

@@ -31,8 +31,10 @@ class ChangedFile(Struct, frozen=True, dict=True):
     change: Change
     old: str  # Both texts are empty for data, and for what is no text file of a modest size.
     new: str
-    with_old_checks: str  # The new code with the old checks.
-    with_old_code: str  # The old code with the new checks.
+    new_code_old_tests: (
+        str  # These differ from `old` and `new` where one file has both code and tests or their settings.
+    )
+    old_code_new_tests: str
 
     @property
     def is_added(self) -> bool:
@@ -41,7 +43,7 @@ class ChangedFile(Struct, frozen=True, dict=True):
     @property
     def restored_text(self) -> str:
         is_edited_makefile = is_makefile(self.path) and not self.is_added
-        return with_new_goals(self.with_old_checks, self.new) if is_edited_makefile else self.with_old_checks
+        return with_new_goals(self.new_code_old_tests, self.new) if is_edited_makefile else self.new_code_old_tests
 
     @functools.cached_property
     def is_additive(self) -> bool:
@@ -49,14 +51,14 @@ class ChangedFile(Struct, frozen=True, dict=True):
         if self.role == "data" or not (self.old or self.new):
             return self.is_added and self.role in ("data", "test")
         if is_makefile(self.path):
-            return only_adds_goals(self.with_old_checks, self.new)
+            return only_adds_goals(self.new_code_old_tests, self.new)
         if self.role == "setting" and not self.path.endswith("conftest.py"):
             return False
         if self.is_added and self.role != "setting":
             return self.role == "script" or not definitions.reaches_into_other_files(self.new)
         if self.role == "test" and self._newly_reaches_other_files:
             return False
-        return self.role != "script" and definitions.is_additive(self.with_old_checks, self.new)
+        return self.role != "script" and definitions.is_additive(self.new_code_old_tests, self.new)
 
     @property
     def _newly_reaches_other_files(self) -> bool:
@@ -66,12 +68,14 @@ class ChangedFile(Struct, frozen=True, dict=True):
     def may_weaken(self) -> bool:
         """Whether the checks may now let something through that they would have caught."""
         if self.role == "test":
-            return not self.is_additive and (self.is_added or definitions.may_test_less(self.with_old_checks, self.new))
+            return not self.is_additive and (
+                self.is_added or definitions.may_test_less(self.new_code_old_tests, self.new)
+            )
         return self.role != "data" and not self.is_additive
 
     @functools.cached_property
     def bodies_before(self) -> dict[str, set[str]]:
-        return definitions.bodies(self.with_old_checks) if self.role == "test" else {}
+        return definitions.bodies(self.new_code_old_tests) if self.role == "test" else {}
 
     @functools.cached_property
     def bodies_after(self) -> dict[str, set[str]]:
@@ -105,14 +109,16 @@ class ChangedCheckFiles:
         self.files: dict[str, ChangedFile] = {}
         for path, role in roles.items():
             old, new = (texts.get(entry, "") for entry in changes[path])
-            with_old_checks, with_old_code = (
+            new_code_old_tests, old_code_new_tests = (
                 code_with_checks_of(path, *pair, sources) if all(pair) else pair[1] for pair in ((new, old), (old, new))
             )
             if not old and new and role == "setting":
-                with_old_checks = "" if is_makefile(path) else code_with_checks_of(path, new, "", sources)
-            is_only_code = (new and with_old_checks == new) or (has_tests_inside(path) and not (old and new))
+                new_code_old_tests = "" if is_makefile(path) else code_with_checks_of(path, new, "", sources)
+            is_only_code = (new and new_code_old_tests == new) or (has_tests_inside(path) and not (old and new))
             if not is_only_code:
-                self.files[path] = ChangedFile(path, role, changes[path], old, new, with_old_checks, with_old_code)
+                self.files[path] = ChangedFile(
+                    path, role, changes[path], old, new, new_code_old_tests, old_code_new_tests
+                )
 
     @property
     def may_alter_existing_tests(self) -> list[str]:
@@ -156,14 +162,19 @@ class ChangedCheckFiles:
         if path not in self.files:
             return False
         tests = [file for file in self.files.values() if file.role == "test"]
-        old = Counter(name for file in tests for name in definitions.names(file.with_old_checks))
-        new = Counter(name for file in tests for name in definitions.names(file.new))
+        old, new = self.names_before_and_after()
         defined = self.files[path].bodies_before
         bodies = [body for file in tests for body in file.bodies_after.values()]
         if not defined:  # It has only helpers of a kind that Ralph does not know by name.
             lines = definitions.code_lines(self.files[path].old)
             return bool(lines) and lines <= {line for file in tests for line in definitions.code_lines(file.new)}
         return all(defined[name] in bodies for name in defined.keys() & (old - new))
+
+    def names_before_and_after(self) -> tuple[Counter[str], Counter[str]]:
+        """How often each name was defined in the changed test files, and how often it is now."""
+        tests = [file for file in self.files.values() if file.role == "test"]
+        old = Counter(name for file in tests for name in definitions.names(file.new_code_old_tests))
+        return old, Counter(name for file in tests for name in definitions.names(file.new))
 
     def restored(self, paths: Collection[str]) -> Entries:
         """The entries that give these files their old checks back. New data stays, and so do new modules of Rust."""
@@ -178,7 +189,7 @@ class ChangedCheckFiles:
         """The entries that make the old code meet the new checks."""
         old = {path: change.old for path, change in self.changes.items()}
         return old | {
-            path: self._entry(file.with_old_code, file.new, *file.change) for path, file in self.files.items()
+            path: self._entry(file.old_code_new_tests, file.new, *file.change) for path, file in self.files.items()
         }
 
     def new_tests(self) -> set[str]:

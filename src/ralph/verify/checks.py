@@ -29,7 +29,7 @@ PassedChecks = dict[tuple[str, str], CheckEnded]  # By command, and the fingerpr
 RunnerFor = Callable[[str], CommandRunner]  # By command, since some get further variables.
 
 
-class CheckRun(NamedTuple):
+class CheckResult(NamedTuple):
     exit_code: int | None  # None if it ran out of time.
     output: str
     results: RunnerResults
@@ -41,7 +41,7 @@ class CheckRun(NamedTuple):
 
 def run_check(
     commands: CommandRunner, line: str, folder: Path, mounts: Callable[[], SandboxMounts], log: Log, *, list_tests: bool
-) -> CheckRun:
+) -> CheckResult:
     """Runs a shell command. It may run an agent's code, so the sandbox applies."""
     results, listing, sandbox = RunnerResults(folder), ListingFilter(), commands.sandbox
 
@@ -52,7 +52,7 @@ def run_check(
     command = Command(["/bin/sh", "-c", LIST_TESTS + line if list_tests else line], folder)
     with sandbox.confined(command, mounts(), log) if sandbox else nullcontext(command) as confined:
         exit_code, output, _ = commands.run(confined, log, read)
-    return CheckRun(exit_code, output + listing.rest(), results)
+    return CheckResult(exit_code, output + listing.rest(), results)
 
 
 class CheckRunner:
@@ -82,7 +82,7 @@ class CheckRunner:
         now, generated = self._tree.candidate.changes, self._tree.filter.generated
         return any(path in now or work[path].old or path not in generated for path in between(work, now))
 
-    def shell(self, line: str, log: Log, *, list_tests: bool = False) -> CheckRun:
+    def shell(self, line: str, log: Log, *, list_tests: bool = False) -> CheckResult:
         tree, runner = self._tree, self._runner_for(line)
         return run_check(runner, line, tree.project, tree.mounts, log, list_tests=list_tests)
 
@@ -111,19 +111,19 @@ def with_outputs(failures: Sequence[tuple[str, str]]) -> str:
     return "\n\n".join(f"{sentence}\n{keep_end(output.strip(), share)}".strip() for sentence, output in failures)
 
 
-def apply_check_results(work: Verified, results: Sequence[CheckEnded], tree: TaskTree) -> Verified | Failed:
-    """Adds the results to `work`. If a check that gates has failed, the agent's report of completion is dropped."""
+def apply_check_results(verified: Verified, results: Sequence[CheckEnded], tree: TaskTree) -> Verified | Failed:
+    """Adds the results to `verified`. If a check that gates has failed, the agent's report of completion is dropped."""
     if failures := _failures(results):
         tree.record_completion(None)
         details = with_outputs([(describe(one), one.output) for one in failures])
         red = tuple(one.command for one in failures)
         headline = f"{len(red)} checks failed: {listed([f'`{command}`' for command in red])}.\n\n" if red[1:] else ""
-        return Failed("checks", headline + details, work.report, reported=True, red=red)
+        return Failed("checks", headline + details, verified.report, red=red)
     green = tuple(result.command for result in results if result.passed)
     red = tuple(result.command for result in results if not result.passed)
     no_tests = [f"The check `{one.command}` ran no test." for one in results if one.passed and one.tests_passed == 0]
-    flags = tuple(dict.fromkeys((*work.flags, *no_tests)))
-    return structs.replace(work, green=green, red=red, flags=flags, tests_passed=tests_passed(results))
+    flags = tuple(dict.fromkeys((*verified.flags, *no_tests)))
+    return structs.replace(verified, green=green, red=red, flags=flags, tests_passed=tests_passed(results))
 
 
 def tests_passed(results: Sequence[CheckEnded]) -> dict[str, int]:

@@ -10,7 +10,7 @@ from ralph.changes import Changes, Entries, after
 from ralph.events import CleanCheckEnded
 from ralph.log import Log
 from ralph.process.slots import Slots
-from ralph.verify.checks import CheckRun, RunnerFor, run_check
+from ralph.verify.checks import CheckResult, RunnerFor, run_check
 from ralph.workspace.clean_checkout import CleanCheckout
 from ralph.workspace.task_tree import TaskTree
 
@@ -30,8 +30,8 @@ class CleanChecks:
         self._passes_outside: dict[str, bool] = {}  # For each command, where that is known.
         self.need_users_files: set[str] = set()
 
-    def run(self, version: Version, commands: Iterable[str], log: Log) -> dict[str, CheckRun]:
-        runs: dict[str, CheckRun] = {}
+    def run(self, version: Version, commands: Iterable[str], log: Log) -> dict[str, CheckResult]:
+        runs: dict[str, CheckResult] = {}
         for command in commands:
             if not runs:
                 self.checkout.check_out(version.entries, version.from_tree)
@@ -60,13 +60,13 @@ class CleanChecks:
                 command
             ].passed
         ):
-            self.mark_tree_only(command, log)
+            self.note_fails_in_clean_checkout(command, log)
         return self._passes_outside[command]
 
-    def is_tree_only(self, command: str) -> bool:
+    def fails_in_clean_checkout(self, command: str) -> bool:
         return self._passes_outside.get(command) is False
 
-    def mark_tree_only(self, command: str, log: Log) -> None:
+    def note_fails_in_clean_checkout(self, command: str, log: Log) -> None:
         self._passes_outside[command] = False
         log.needs_user(
             f"`{command}` does not pass outside the project's folder, so Ralph can run it neither on a clean checkout "

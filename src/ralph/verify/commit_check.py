@@ -42,56 +42,58 @@ class CommitVerifier:
         self._files_git_cannot_see = [*self._edited, *tree.files.private.unwatched]
         self._warnings: list[str] = []
 
-    def verify(self, work: Verified) -> Verified | Failed:
+    def verify(self, verified: Verified) -> Verified | Failed:
         """Fails work whose commit would lack something that its checks need."""
-        commands = [command for command in work.green if self._can_differ(command)]
+        commands = [command for command in verified.green if self._can_differ(command)]
         runs = self._clean.run(Version("in a clean checkout", after(self._work)), commands, self._log)
         self._forget_output_of_checks(ran=bool(runs))
         for command, run in runs.items():
             if not run.passed and (cause := self._cause(command)):
                 output = keep_end(run.output.strip(), MAX_DETAILS_CHARS)
                 details = f"The check `{command}` passes here, but not in a clean checkout of the commit. {cause}"
-                return Failed("checks", f"{details}\n{output}", work.report, reported=True)
-        work = self._doubt_ignored_settings(work)
+                return Failed("checks", f"{details}\n{output}", verified.report)
+        verified = self._doubt_ignored_settings(verified)
         return structs.replace(
-            work, commit_warnings=(*self._warnings, *self._left_out(), *self._unpublished_submodules())
+            verified, commit_warnings=(*self._warnings, *self._left_out(), *self._unpublished_submodules())
         )
 
-    def _doubt_ignored_settings(self, work: Verified) -> Verified:
+    def _doubt_ignored_settings(self, verified: Verified) -> Verified:
         """Git has no original of an ignored file, so a change to one that decides how checks run cannot be judged."""
         tree = self._tree
         written = tree.files.ignored_writes.files
         own = (path for path in self._edited if path in written and written[path].task_key == tree.task_key)
         if not (paths := [path for path in own if role_of(path) == "setting" and not _OUTPUT_FOLDER.search(path)]):
-            return work
+            return verified
         flag = f"The agent changed {listed(paths, 5)}, which git ignores, so the checks cannot be run as they were."
-        return structs.replace(work, weakened_checks=True, flags=(*work.flags, flag))
+        return structs.replace(verified, weakened_checks=True, flags=(*verified.flags, flag))
 
     def _can_differ(self, command: str) -> bool:
-        given = (self._user_changes or self._files_git_cannot_see) and command not in self._clean.need_users_files
-        differs = given or self._added or self._tree.git.is_set("core.sparsecheckout")
-        return bool(differs) and not self._clean.is_tree_only(command)
+        uncommitted = (self._user_changes or self._files_git_cannot_see) and command not in self._clean.need_users_files
+        differs = uncommitted or self._added or self._tree.git.is_set("core.sparsecheckout")
+        return bool(differs) and not self._clean.fails_in_clean_checkout(command)
 
     def _forget_output_of_checks(self, *, ran: bool) -> None:
         """What the checks have just made for themselves is not lacking."""
-        root, theirs = self._clean.checkout.root, (*self._added, *self._edited) if ran else ()
-        committed = self._tree.snapshots.entries_in(self._tree.candidate.base, theirs) if theirs else {}
-        made = {path for path in theirs if os.path.lexists(root / path) and path not in committed}
+        root, agents_files = self._clean.checkout.root, (*self._added, *self._edited) if ran else ()
+        committed = self._tree.snapshots.entries_in(self._tree.candidate.base, agents_files) if agents_files else {}
+        made = {path for path in agents_files if os.path.lexists(root / path) and path not in committed}
         self._tree.files.ignored_writes.made_by_checks(made - set(self._in_submodules(made)))
 
     def _cause(self, command: str) -> str:
         """What the agent must mend. If the project was like that before, the user is told instead."""
-        with_given = Version(
+        with_uncommitted = Version(
             "with your uncommitted files", after(self._user_changes | self._work), self._files_git_cannot_see
         )
         earlier = Version("before the task", after(self._user_changes) | before(self._work), self._files_git_cannot_see)
-        given = listed([*self._user_changes, *self._files_git_cannot_see], 5)
-        if given and self._passes(command, with_given):
+        uncommitted = listed([*self._user_changes, *self._files_git_cannot_see], 5)
+        if uncommitted and self._passes(command, with_uncommitted):
             if not self._edited and self._passes(command, Version("before the task, in a clean checkout", {})):
                 remedy = "Make it work without them, or report blocked, so that the user can commit them."
-                return f"It now needs files that the user has not committed, among these: {given}. {remedy}"
+                return f"It now needs files that the user has not committed, among these: {uncommitted}. {remedy}"
             self._clean.need_users_files.add(command)
-            self._warnings.append(f"`{command}` fails in a clean checkout. It needs uncommitted files, among: {given}.")
+            self._warnings.append(
+                f"`{command}` fails in a clean checkout. It needs uncommitted files, among: {uncommitted}."
+            )
             return ""
         everything = self._clean.tree_version_with("with the files that git does not see", {})
         needs_added = self._added and self._passes(command, everything)
@@ -99,7 +101,7 @@ class CommitVerifier:
             return self._how_to_commit_the_rest()
         if not needs_added and self._passes(command, earlier):
             return "It passed there before this work. A clean checkout has all committed files, and no others."
-        self._clean.mark_tree_only(command, self._log)
+        self._clean.note_fails_in_clean_checkout(command, self._log)
         return ""
 
     def _how_to_commit_the_rest(self) -> str:

@@ -40,10 +40,10 @@ class VerificationHistory:
 
     def for_attempt(self, tree: TaskTree, task: Task) -> BeforeTask:
         base, committed = tree.candidate.base, self._committed(task)
-        now = _entries(tree, base, [*self._files, *committed])
+        now = _entries(tree, base, list(committed))
         return BeforeTask(
             tests_passed=self._tests_passed.get(base, {}),
-            files={path: file for path, file in self._files.items() if now[path] == file.committed},
+            files=self._still_as_committed(tree, base),
             committed={path: change for path, change in committed.items() if now[path] == change.new},
         )
 
@@ -54,7 +54,7 @@ class VerificationHistory:
 
     def record_landed(self, landed: Landed, task: Task, tree: TaskTree, base: str) -> Landed:
         """Notes work that has landed on `base`. It is unverified unless it has met the originals of weakened checks."""
-        work, commit = landed.work, landed.commit
+        work, commit = landed.accepted, landed.commit
         if isinstance(work, Continued):
             self._note_unfinished(task, tree, base, commit)
             return landed
@@ -69,7 +69,7 @@ class VerificationHistory:
             counts = self._tests_passed.get(base, {}) if work.weakened_checks and not files_explain_it else {}
             self.note_tests_passed(commit, work.tests_passed | counts)
             self._store_committed(task, {})
-        return structs.replace(landed, work=work)
+        return structs.replace(landed, accepted=work)
 
     def run_completed(self) -> None:
         """Forgets the originals that no work has failed. The others hold until the user has dealt with them."""

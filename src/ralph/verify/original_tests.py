@@ -8,12 +8,12 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from ralph.log import Log
-from ralph.task import Task
+from ralph.task import Task, names_file
 from ralph.util.text import count, listed, one_line, telling_line
 from ralph.verify import definitions
 from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.check_files import is_linter
-from ralph.verify.checks import CheckRun
+from ralph.verify.checks import CheckResult
 from ralph.verify.clean_checks import CleanChecks
 from ralph.verify.runner_results import RunnerResults
 from ralph.workspace.task_tree import TaskTree
@@ -49,7 +49,7 @@ class OriginalTests:
     ) -> list[Objection]:
         """Runs the commands with these files restored. A test that is no longer among `now` counts too."""
         commands = [command for command in commands if self._has_an_original(command, changed)]
-        self.not_judged.update(filter(self._clean.is_tree_only, commands))
+        self.not_judged.update(filter(self._clean.fails_in_clean_checkout, commands))
         commands = [command for command in commands if command not in self.not_judged]
         settings = [path for path in paths if changed.files[path].role in ("setting", "script")]
         linters = [
@@ -75,7 +75,7 @@ class OriginalTests:
     def _objections_of(
         self,
         command: str,
-        run: CheckRun,
+        run: CheckResult,
         now: RunnerResults | None,
         changed: ChangedCheckFiles,
         *,
@@ -105,8 +105,7 @@ class OriginalTests:
         if not (then.names_all() and now.names_all()):
             fewer = then.count - now.count
             return count(fewer, "test") if fewer > 0 and not dropped else ""
-        old = Counter(name for file in tests for name in definitions.names(file.with_old_checks))
-        new = Counter(name for file in tests for name in definitions.names(file.new))
+        old, new = changed.names_before_and_after()
         bodies = definitions.bodies("\n".join(file.new for file in tests))
         gone, appeared = then.passed - now.passed, now.passed - then.passed
         for name in list(gone)[:_MOST_RENAMES_COMPARED]:
@@ -124,7 +123,7 @@ def _asks_to_remove(task: Task, path: str) -> bool:
     return in_its_sentence or (task.names(path) and bool(_ASKS_FOR_REMOVAL.match(task.title)))
 
 
-def _says_no_tests(run: CheckRun) -> bool:
+def _says_no_tests(run: CheckResult) -> bool:
     """Whether there was nothing to run, rather than something that could not be loaded."""
     return not re.search(r"\b\d+ errors?\b|\bFAIL|# fail [1-9]", run.output)
 

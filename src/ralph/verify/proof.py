@@ -6,7 +6,7 @@ from ralph.log import Log
 from ralph.outcomes import Proof, Verified
 from ralph.verify.changed_checks import ChangedCheckFiles, ChangedFile
 from ralph.verify.check_files import is_linter
-from ralph.verify.checks import CheckRun
+from ralph.verify.checks import CheckResult
 from ralph.verify.clean_checks import CleanChecks
 from ralph.verify.definitions import code_lines
 
@@ -17,7 +17,7 @@ def prove(
     """None if the task has no new tests, or no check that can run them elsewhere."""
     tests = [file for file in changed.files.values() if file.role != "setting" and file.change.new]
     may_test = (command for command in work.green if work.tests_passed.get(command) or not is_linter(command))
-    commands = [command for command in may_test if not clean.is_tree_only(command)]
+    commands = [command for command in may_test if not clean.fails_in_clean_checkout(command)]
     # Another check, such as a `grep` of the task's own, would fail without the code whatever the tests are like.
     with_tests = [command for command in commands if work.tests_passed.get(command) or "test" in command.split()[1:]]
     commands = with_tests or [command for command in commands if command in passed_before] or commands
@@ -36,12 +36,12 @@ def prove(
 
 def _tests_more(file: ChangedFile) -> bool:
     """Whether it has new data or new code, and not just another layout, new comments or fewer tests."""
-    old, new = code_lines(file.with_old_checks), code_lines(file.new)
-    is_reformatted = file.with_old_checks.split() == file.new.split()
+    old, new = code_lines(file.new_code_old_tests), code_lines(file.new)
+    is_reformatted = file.new_code_old_tests.split() == file.new.split()
     return not file.new or not (is_reformatted or new == old or (file.lost and new < old))
 
 
-def _only_old_tests_fail(run: CheckRun, changed: ChangedCheckFiles) -> bool:
+def _only_old_tests_fail(run: CheckResult, changed: ChangedCheckFiles) -> bool:
     new = changed.new_tests()
     return (
         bool(new and run.results.failed)

@@ -25,7 +25,7 @@ def restore_settings(store: TreeStore, copies: Path, is_users: IsUsers) -> list[
     project = Path(backup.project)
     wanted = dict.fromkeys(_settings_files(project)) | {project / name: data for name, data in backup.files.items()}
     restored = restore_files(wanted, copies, is_users)
-    store.set(SETTINGS_BACKUP, None)
+    store.remove(SETTINGS_BACKUP)
     names, saved = [str(path.relative_to(project)) for path in restored], [str(c) for c in restored.values() if c]
     kept = f"; its version is saved as {listed(saved)}" if saved else ""
     return [f"The attempt changed Ralph's settings ({listed(names)}). They have been put back{kept}."] if names else []

@@ -52,7 +52,7 @@ class WeakeningVerifier:
             self._drop_originals_of_moved_tests(changed)
             self._verify_with_earlier_originals(changed)
         except SentBack as objection:
-            return Failed("tests", str(objection), self._verified.report, reported=True)
+            return Failed("tests", str(objection), self._verified.report)
         skips = [f"{self._label} newly skips tests in {path}." for path in changed.that_newly_skip()]
         flags = (*self._verified.flags, *self._flags, *skips)
         return structs.replace(

@@ -33,7 +33,7 @@ def _runs_that_carried_on(run: StoredRun) -> list[StoredRun]:
     return [
         later
         for later in runs_after(run)
-        if (later.subject == run.subject and later.branch == run.branch)
+        if (later.series_key == run.series_key and later.branch == run.branch)
         or (ticket and any(started.key == ticket for started in later.events(events.RoundStarted)))
     ]
 

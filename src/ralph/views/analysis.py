@@ -9,11 +9,11 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from ralph import events
-from ralph.events import UsageTotal
 from ralph.store.database import Database
 from ralph.store.keys import FAILURES_CLEARED_AT
 from ralph.store.runs import recent_runs
 from ralph.store.tree_store import TreeStore
+from ralph.usage import UsageTotal
 from ralph.util.paths import work_trees_of
 from ralph.util.text import count, duration, gist, one_line
 from ralph.views.more_workers import RunTime, run_time

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import structs
 
 from ralph import events
-from ralph.events import AttentionKind, Result
+from ralph.result import AttentionKind, Result
 from ralph.store.database import Database
 from ralph.store.runs import StoredRun, latest_in_each_project, project_events, runs_after, runs_before
 from ralph.util.text import listed
@@ -62,7 +62,7 @@ def _items(run: StoredRun, result: Result | None, *, is_over: bool) -> list[Item
         (origin, item)
         for origin, item in left
         if (item.task or origin.id != run.id)
-        and (is_latest or (origin.subject == run.subject and origin.started <= run.started))
+        and (is_latest or (origin.series_key == run.series_key and origin.started <= run.started))
     ]
     work = _FinishedWork(run, result)
     found = [*([(run, ending)] if ending else []), *others, *((run, item) for item in work.items())]
@@ -77,7 +77,7 @@ class _FinishedWork:
     def __init__(self, run: StoredRun, result: Result | None) -> None:
         self._run, self._result = run, result
         recent = itertools.islice(runs_before(run), _RUNS_LOOKED_BACK)
-        series = (earlier for earlier in recent if earlier.kind == run.kind and earlier.subject == run.subject)
+        series = (earlier for earlier in recent if earlier.kind == run.kind and earlier.series_key == run.series_key)
         rejections = [event for _, event in project_events(run.database, run.tree, events.TaskRejected)]
         self._rejected_at = {event.key: event.at for event in rejections}
         self._runs = [run]
@@ -143,7 +143,7 @@ class _FinishedWork:
 def _unread_notes(run: StoredRun, result: Result | None) -> Iterator[Item]:
     """The notes that no prompt has carried. A run that carries on gets them."""
     notes = list(run.events(events.NoteAdded))
-    for one in [run, *(later for later in runs_after(run) if later.subject == run.subject)] if notes else []:
+    for one in [run, *(later for later in runs_after(run) if later.series_key == run.series_key)] if notes else []:
         for call in one.events(events.CallStarted):
             in_prompt = [note for note in notes if note.at <= call.at and note.text in call.prompt]
             notes = [note for note in notes if note not in in_prompt or note.key not in ("", one.key_of(call))]

@@ -12,8 +12,8 @@ from msgspec import structs
 
 from ralph import events
 from ralph.errors import EXPECTED_ERRORS
-from ralph.events import Result
 from ralph.report import COMPLETE_PROMISE
+from ralph.result import Result
 from ralph.store.database import Database
 from ralph.store.runs import (
     StoredRun,
@@ -37,7 +37,9 @@ class HeldUp:
     def __init__(self, database: Database, tree: str, ending_run: str | None = None) -> None:
         """`ending_run` is the id of a run that is about to give its result, and so no longer counts as live."""
         self._database, self._tree = database, tree
-        self._live = {run.subject: run.id for run in live_runs(database) if run.tree == tree and run.id != ending_run}
+        self._live = {
+            run.series_key: run.id for run in live_runs(database) if run.tree == tree and run.id != ending_run
+        }
         self._backlogs: dict[tuple[str | None, ...], list[Task] | None] = {}
 
     @cached_property
@@ -49,7 +51,9 @@ class HeldUp:
         if item.task and item.task.isdecimal() and (task_id := self.ids_today(run).get(item.key)):
             heading = re.sub(rf"^{item.task}\b|\b{item.task}$", task_id, item.heading, count=1)
             item = structs.replace(item, task=task_id, heading=heading)
-        return structs.replace(item, names_its_run=run.subject != self.latest_run.subject, is_watched=run.is_watched)
+        return structs.replace(
+            item, names_its_run=run.series_key != self.latest_run.series_key, is_watched=run.is_watched
+        )
 
     def ids_today(self, run: StoredRun) -> dict[str, str]:
         """The ids of the run's tasks as they are now, by key. One that is a position shifts when tasks are inserted."""
@@ -57,7 +61,7 @@ class HeldUp:
 
     def about_resuming(self, run: StoredRun, does: str) -> str:
         """Says what the command that carries on `does`, and what else it would pay for or approve."""
-        left = [item for origin, item in self.tasks() if origin.subject == run.subject]
+        left = [item for origin, item in self.tasks() if origin.series_key == run.series_key]
         parked, plans = ([item.task or "" for item in left if item.action == kind] for kind in ("answer", "approve"))
         sentences = [
             f"`{resume_command(run)}` {does}.",
@@ -84,7 +88,7 @@ class HeldUp:
         for run, event in project_events(self._database, self._tree, *_ABOUT_TASKS):
             if event.task and not (isinstance(event, events.ArtifactSaved) and not awaits_approval(run, event)):
                 key = getattr(event, "key", "") or run.key_of(event)
-                latest[key] = run, event, _item_for(run, event, key, self._live.get(run.subject))
+                latest[key] = run, event, _item_for(run, event, key, self._live.get(run.series_key))
         if not latest:
             return []
         rounds = last_round_starts(self._database, self._tree, min(event.at for _, event, _ in latest.values()))
@@ -130,7 +134,7 @@ class HeldUp:
     def _tasks_today(self, run: StoredRun) -> list[Task] | None:
         from ralph.backlog.of_run import listing_of  # Slow to import, and most runs leave nothing.
 
-        if (backlog := (*run.subject, run.branch)) not in self._backlogs:
+        if (backlog := (*run.series_key, run.branch)) not in self._backlogs:
             try:
                 self._backlogs[backlog] = listing_of(run).tasks
             except EXPECTED_ERRORS:
@@ -140,7 +144,9 @@ class HeldUp:
 
 def carried_on_by(run: StoredRun) -> StoredRun | None:
     """The first later run of the same work."""
-    return next((later for later in runs_after(run) if later.kind == run.kind and later.subject == run.subject), None)
+    return next(
+        (later for later in runs_after(run) if later.kind == run.kind and later.series_key == run.series_key), None
+    )
 
 
 def headline(result: Result) -> str:

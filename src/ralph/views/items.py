@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ralph.events import Attention, AttentionKind
+from ralph.result import Attention, AttentionKind
 from ralph.store.runs import StoredRun, runs_after
 
 Action = Literal["answer", "approve", "resume", "unpark", "redo", "diff", "log"]
@@ -79,7 +79,7 @@ def resume_command(run: StoredRun) -> str:
     """It names the run if the project's latest did other work."""
     if run.is_watched:
         return "ralph watch"
-    is_latest_work = [run, *runs_after(run)][-1].subject == run.subject
+    is_latest_work = [run, *runs_after(run)][-1].series_key == run.series_key
     return "ralph resume" if is_latest_work else f"ralph resume --run {run.id}"
 
 

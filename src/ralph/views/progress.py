@@ -5,8 +5,9 @@ import json
 from msgspec import Struct, field
 
 from ralph import events
-from ralph.events import Event, UsageTotal
+from ralph.events import Event
 from ralph.store.runs import StoredRun
+from ralph.usage import UsageTotal
 from ralph.util.text import one_line
 
 _TOTALS = (events.RunStarted, events.CallEnded, events.RoundStarted, events.RoundEnded)

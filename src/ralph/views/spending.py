@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from ralph.events import UsageTotal
 from ralph.process.identity import is_running
 from ralph.store.database import Database
 from ralph.store.job_calls import job_calls_since
+from ralph.usage import UsageTotal
 
 _CUT_OFF = UsageTotal(at_least=True)
 _RECENT = "json_extract(data, '$.at') > ?"

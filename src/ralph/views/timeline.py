@@ -4,8 +4,9 @@ import msgspec
 from msgspec import Struct, field
 
 from ralph import events
-from ralph.events import EVENT_TYPES, Event, UsageTotal
+from ralph.events import EVENT_TYPES, Event
 from ralph.store.runs import StoredRun
+from ralph.usage import UsageTotal
 
 _EVENTS_USED = (
     events.RoundStarted,

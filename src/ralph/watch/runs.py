@@ -8,10 +8,11 @@ from msgspec import Struct, field, structs
 
 from ralph.calls.control import Control
 from ralph.errors import as_halt
-from ralph.events import CallEnded, Event, Result, RunStarted
+from ralph.events import CallEnded, Event, RunStarted
 from ralph.launch.run import launch
 from ralph.log import Listener
 from ralph.options import Request
+from ralph.result import Result
 from ralph.store.watched import IssueRecord
 
 _DAY_SECONDS = 86400

@@ -7,8 +7,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
-from ralph.events import UsageTotal
 from ralph.publish.markup import html_of, markdown_text
+from ralph.usage import UsageTotal
 from ralph.util.text import count, duration, one_line, printable
 from ralph.views.diff import files_of
 

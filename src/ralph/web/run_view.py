@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 
 from ralph import events
-from ralph.events import UsageTotal
 from ralph.publish.pull_request import has_branch_to_offer
 from ralph.store.runs import StoredRun, last_unfinished_run, project_events
+from ralph.usage import UsageTotal
 from ralph.util.masking import Secrets
 from ralph.views.aftermath import Aftermath, aftermath_of
 from ralph.views.attention import needs_you

@@ -7,11 +7,11 @@ from msgspec import structs
 from ralph.backlog import order
 from ralph.backlog.base import Backlog
 from ralph.errors import Halt, Refusal
-from ralph.events import UsageTotal
 from ralph.log import Log
 from ralph.outcomes import RoundOutcome
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
+from ralph.usage import UsageTotal
 from ralph.util.text import count, listed, one_line
 from ralph.work.grouping import Grouping, as_one_task
 from ralph.work.phases import Phases

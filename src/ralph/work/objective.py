@@ -6,11 +6,11 @@ from msgspec import structs
 
 from ralph.backlog.format import task_key
 from ralph.errors import Refusal, Status
-from ralph.events import UsageTotal
 from ralph.log import Log
 from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, RoundOutcome, Stalled, Verified
 from ralph.report import Report
 from ralph.task import Task
+from ralph.usage import UsageTotal
 from ralph.util.text import count, one_line
 from ralph.views.items import Item
 from ralph.work.source import Assignment, Conclusion, Prompt, RunTotals, WorkSource
@@ -91,7 +91,7 @@ class Objective(WorkSource):
                 return reported("blocked", f"Ralph worker reported a blocker after {rounds}.", report)
             case Stalled(idle), _:
                 return failed(f"nothing changed in {count(idle, 'round')}.")
-            case Failed(kind, details, reported=gave_one), _ if gave_one or kind == "tampered":
+            case Failed(kind, details, report, gave_invalid_one), _ if report or gave_invalid_one or kind == "tampered":
                 return failed(details)
             case Failed(), _:
                 last = self._handoff and f"Last successful handoff:\n{self._handoff.indented()}"
@@ -108,9 +108,9 @@ class Objective(WorkSource):
         )
 
 
-def _has_failed(landed: Verified, totals: RunTotals) -> bool:
+def _has_failed(verified: Verified, totals: RunTotals) -> bool:
     """Whether a check that must pass fails, or one has stopped the run by failing on a commit that had to stay."""
-    return bool(totals.checks.required_but_failing or (landed.red and totals.halt and totals.halt.status == "failed"))
+    return bool(totals.checks.required_but_failing or (verified.red and totals.halt and totals.halt.status == "failed"))
 
 
 def _note_for(item: Item) -> str:

@@ -7,10 +7,12 @@ from typing import Any, TypeVar
 import msgspec
 
 from ralph.errors import Refusal
-from ralph.events import FlagKind, Phase, UsageTotal
+from ralph.events import Phase
 from ralph.log import Log
 from ralph.outcomes import Drafted, Failed, RoundOutcome
+from ralph.result import FlagKind
 from ralph.task import Task
+from ralph.usage import UsageTotal
 from ralph.work.source import Assignment, Conclusion, RunTotals, WorkSource
 
 _T = TypeVar("_T")

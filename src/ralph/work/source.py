@@ -7,11 +7,13 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct, field
 
 from ralph.errors import Halt, Status
-from ralph.events import ParkedFor, Phase, TaskCounts, UsageTotal
+from ralph.events import ParkedFor, Phase
 from ralph.log import Log
 from ralph.outcomes import FailureType, RoundOutcome
 from ralph.report import Report, report_schema
+from ralph.result import TaskCounts
 from ralph.task import Task
+from ralph.usage import UsageTotal
 from ralph.verify.check_set import CheckSet
 from ralph.views.items import Item
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from ralph.backlog import order
 from ralph.errors import Status
-from ralph.events import TaskCounts, TaskDone
+from ralph.events import TaskDone
 from ralph.report import COMPLETE_PROMISE, Report
+from ralph.result import TaskCounts
 from ralph.task import Task
 from ralph.util.text import count, duration, listed
 from ralph.views.lines import line_for_item, section

@@ -4,7 +4,7 @@ from msgspec import Struct, structs
 
 from ralph.backlog import order
 from ralph.backlog.base import Backlog
-from ralph.events import ArtifactSaved, TaskDone, UsageTotal
+from ralph.events import ArtifactSaved, TaskDone
 from ralph.log import Log
 from ralph.outcomes import Blocked, Continued, Drafted, Failed, Landed, RoundOutcome, Skipped, Stalled, Verified
 from ralph.report import Report
@@ -12,6 +12,7 @@ from ralph.store.keys import TASK_PROGRESS, TaskProgress
 from ralph.store.memory import Memory
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
+from ralph.usage import UsageTotal
 from ralph.util.text import count, gist, keep_start, listed, one_line, single_spaced
 from ralph.work.grouping import Grouping
 from ralph.work.phases import Phases
@@ -35,8 +36,8 @@ class TaskOutcomes(Struct, frozen=True):
 
     def record(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> Decision:
         task = assignment.task
-        if isinstance(outcome, Landed) and isinstance(outcome.work, Verified):
-            self._finish(task, outcome.work, outcome, log)
+        if isinstance(outcome, Landed) and isinstance(outcome.accepted, Verified):
+            self._finish(task, outcome.accepted, outcome, log)
             return None
         progress = progress_of(self.store, task)
         progress.rounds += assignment.costs_a_round
@@ -83,7 +84,7 @@ class TaskOutcomes(Struct, frozen=True):
         self._take_report(task, work.report)
         self.run_tasks.note_done(task)
         for step in task.members:
-            self.store.set(TASK_PROGRESS.of(step.key), None)
+            self.store.remove(TASK_PROGRESS.of(step.key))
         if self.run_tasks.listing.has_phases:
             summary = self.backlog.artifacts(task).file("summary")
             log(ArtifactSaved("summary", str(summary), summary.read_text("utf-8", errors="replace"), finished=True))

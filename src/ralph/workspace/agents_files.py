@@ -23,11 +23,11 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
     if not tree.in_git:
         return
     tree.snapshots.include(tree.filter.named_in_caches())
-    now = tree.files.scan(tree.candidate.base, list_the_rest=True)
+    now = tree.files.scan(tree.candidate.base, list_unscanned=True)
     generated.written_by_agent(between(earlier, now).keys() & now.keys())
     no_longer_ignored = [path for path, change in now.items() if change.old == ABSENT and generated.was_ignored(path)]
     submodules = tuple(f"{path}/" for path in submodules_of(tree.git))
-    written = writes.written_in_call([*tree.snapshots.left_out, *no_longer_ignored, *submodules], last_alive)
+    written = writes.written_in_call([*tree.snapshots.unscanned, *no_longer_ignored, *submodules], last_alive)
     written = [path for path in written if not (tree.filter.is_backlog_file(path) or tree.files.private.is_log(path))]
     if fixtures := _unignored_fixtures(tree, [path for path in written if not path.startswith(submodules)]):
         tree.snapshots.include(fixtures)
@@ -43,8 +43,8 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
 
 def note_as_agents(tree: TaskTree, paths: Collection[str], log: Log) -> None:
     """Records files that no commit can hold. In a checkout, which will be removed, each also gets a copy."""
-    was_there, private = tree.filter.generated.was_there, tree.files.private
-    files = {path: IgnoredFile(tree.checkpoint.key, not (was_there(path) or path in private)) for path in paths}
+    existed_at_start, private = tree.filter.generated.existed_at_start, tree.files.private
+    files = {path: IgnoredFile(tree.checkpoint.key, not (existed_at_start(path) or path in private)) for path in paths}
     tree.files.ignored_writes.add(files)
     recorded = sorted(tree.files.ignored_writes.files.keys() & files) if tree.git.is_ralphs_checkout else []
     small = [path for path in recorded if _is_small_file(tree, path)][:_MOST_COPIES]

@@ -52,7 +52,7 @@ def load_checkpoint(store: TreeStore) -> TaskCheckpoint | None:
 
 def store_checkpoint(store: TreeStore, checkpoint: TaskCheckpoint | None) -> None:
     if checkpoint is None or isinstance(now := checkpoint.state, HandedOver):
-        store.set(CHECKPOINT, None)
+        store.remove(CHECKPOINT)
         return
     branch, head, staged = checkpoint.position
     stored = StoredCheckpoint(

@@ -75,7 +75,10 @@ class CleanCheckout:
     def _add_ignored_files(self) -> None:
         tree, skipped = self._tree, list[str]()
         by_agents = tree.files.ignored_writes.files
-        for place in (*tree.snapshots.not_scanned(), *filter(tree.filter.generated.was_ignored, tree.uncommitted)):
+        for place in (
+            *tree.snapshots.list_unscanned_now(),
+            *filter(tree.filter.generated.was_ignored, tree.uncommitted),
+        ):
             files = list(itertools.islice(files_in(tree.root, place, skipped.append), _MOST_COPIED_FILES))
             if len(files) < _MOST_COPIED_FILES and _size_of(tree.root / path for path in files) < _MOST_COPIED_BYTES:
                 self._copy(path for path in files if path not in by_agents and not os.path.lexists(self.root / path))

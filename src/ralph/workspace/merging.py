@@ -39,62 +39,66 @@ class Merged(NamedTuple):
         return self.files("marked", "lock file", "unmerged")
 
 
-def merge(git: Git, work: Changes, landed: Changes, settle: Settle | None = None) -> Merged:
+def merge(git: Git, work: Changes, upstream: Changes, settle: Settle | None = None) -> Merged:
     """Both start from the same tree. A file that is not merged by lines stays as it has landed.
 
     Without `settle`, lines that both have added are all kept, and a lock file that both have changed is a conflict.
     """
     merged = Merged(dict(work), {}, {})
-    for path, base in _common_bases(git, work, landed, merged).items():
-        ours, theirs = work[path].new, landed[path].new
+    for path, base in _common_bases(git, work, upstream, merged).items():
+        in_work, in_upstream = work[path].new, upstream[path].new
         rule = settle or (line_merge.keep_both_by_heading if _PROSE.search(path) else line_merge.keep_both)
-        if not settle and ours != theirs and is_lock_file(path):
-            merged.set(path, Change(theirs, theirs), "lock file")
-        elif ours == ABSENT != theirs and (new := _moved_to(git, base, work, landed.keys() | merged.how.keys())):
-            entry, how = merge_file(git, base, work[new].new, theirs, rule)
+        if not settle and in_work != in_upstream and is_lock_file(path):
+            merged.set(path, Change(in_upstream, in_upstream), "lock file")
+        elif in_work == ABSENT != in_upstream and (
+            new := _moved_to(git, base, work, upstream.keys() | merged.how.keys())
+        ):
+            entry, how = merge_file(git, base, work[new].new, in_upstream, rule)
             merged.set(new, Change(ABSENT, entry), how)
-            merged.changes[path], merged.followed[path] = Change(theirs, ABSENT), new
-        elif theirs == ABSENT != ours and (new := _moved_to(git, base, landed, work.keys() | merged.how.keys())):
-            entry, how = merge_file(git, base, ours, landed[new].new, rule)
-            merged.set(new, Change(landed[new].new, entry), how)
+            merged.changes[path], merged.followed[path] = Change(in_upstream, ABSENT), new
+        elif in_upstream == ABSENT != in_work and (
+            new := _moved_to(git, base, upstream, work.keys() | merged.how.keys())
+        ):
+            entry, how = merge_file(git, base, in_work, upstream[new].new, rule)
+            merged.set(new, Change(upstream[new].new, entry), how)
             merged.changes[path], merged.followed[path] = _NO_FILE, new
         else:
-            entry, how = merge_file(git, base, ours, theirs, rule)
-            merged.set(path, Change(theirs, entry), how)
-    for path in in_the_way(merged.changes, landed):
+            entry, how = merge_file(git, base, in_work, in_upstream, rule)
+            merged.set(path, Change(in_upstream, entry), how)
+    for path in in_the_way(merged.changes, upstream):
         merged.set(path, _NO_FILE, "unmerged")
     return merged._replace(changes=combined(merged.changes, {}))
 
 
-def _common_bases(git: Git, work: Changes, landed: Changes, merged: Merged) -> dict[str, Entry]:
+def _common_bases(git: Git, work: Changes, upstream: Changes, merged: Merged) -> dict[str, Entry]:
     """What each file that both have changed was before, also under a name that both have moved it to.
 
     A file that one has moved, and the other has deleted or moved elsewhere, goes into `merged` as a conflict.
     """
-    bases = {path: work[path].old for path in sorted(work.keys() & landed.keys())}
-    for path in [path for path in bases if work[path].new == landed[path].new == ABSENT]:
-        here, there = (_moved_to(git, bases[path], side, set()) for side in (work, landed))
+    bases = {path: work[path].old for path in sorted(work.keys() & upstream.keys())}
+    for path in [path for path in bases if work[path].new == upstream[path].new == ABSENT]:
+        here, there = (_moved_to(git, bases[path], side, set()) for side in (work, upstream))
         if here and here == there:
             bases[here] = bases[path]
         elif here or there:
-            if here and here not in landed:
+            if here and here not in upstream:
                 merged.changes.pop(here, None)
             merged.set(path, _NO_FILE, "unmerged")
             del bases[path]
     return bases
 
 
-def merge_file(git: Git, base: Entry, ours: Entry, theirs: Entry, settle: Settle) -> tuple[Entry, How]:
-    """Merges a task's version of a file, `ours`, with the one that has landed. A file too large to diff is unmerged."""
-    if base in (ours, theirs) or ours == theirs:
-        return theirs if ours == base else ours, "merged"
-    if not (is_file(ours) and is_file(theirs) and (is_file(base) or base == ABSENT)):
-        return theirs, "unmerged"
-    contents = [content for entry in (theirs, base, ours) if (content := _content(git, entry)) is not None]
+def merge_file(git: Git, base: Entry, in_work: Entry, in_upstream: Entry, settle: Settle) -> tuple[Entry, How]:
+    """Merges a task's version of a file with the one that has landed. A file too large to diff is unmerged."""
+    if base in (in_work, in_upstream) or in_work == in_upstream:
+        return in_upstream if in_work == base else in_work, "merged"
+    if not (is_file(in_work) and is_file(in_upstream) and (is_file(base) or base == ABSENT)):
+        return in_upstream, "unmerged"
+    contents = [content for entry in (in_upstream, base, in_work) if (content := _content(git, entry)) is not None]
     settle = line_merge.settle_nothing if base == ABSENT else settle  # Two whole files are not additions to one.
     if len(contents) < 3 or not (merged := line_merge.merge_lines(git, Versions(*contents), settle)):
-        return theirs, "unmerged"
-    mode = theirs[:6] if ours[:6] == base[:6] else ours[:6]
+        return in_upstream, "unmerged"
+    mode = in_upstream[:6] if in_work[:6] == base[:6] else in_work[:6]
     entry = f"{mode} {git.store_blob(os.fsdecode(merged.text))}"
     return entry, "marked" if merged.marked else "settled" if merged.settled else "merged"
 
@@ -115,9 +119,9 @@ def is_lock_file(path: str) -> bool:
     return any(map(PurePosixPath(path).match, _LOCK_FILES))
 
 
-def in_the_way(ours: Changes, theirs: Changes) -> set[str]:
-    """Those of our files that are where they have a folder, or inside what is a file of theirs."""
-    our_files, their_files = ({path for path in side if side[path].new != ABSENT} for side in (ours, theirs))
+def in_the_way(in_work: Changes, in_upstream: Changes) -> set[str]:
+    """Those of the work's files that are where upstream has a folder, or inside what is a file there."""
+    our_files, their_files = ({path for path in side if side[path].new != ABSENT} for side in (in_work, in_upstream))
     their_folders = {folder for path in their_files for folder in _folders(path)}
     return {path for path in our_files if path in their_folders or not their_files.isdisjoint(_folders(path))}
 

@@ -19,23 +19,23 @@ def move_onto(tree: TaskTree, commit: str) -> bool:
     """Puts a checkout, with its task's work if it has any, on another commit. False if they conflict."""
     if (base := tree.head.position().commit) == commit:
         return True
-    landed = tree.snapshots.compare(base, commit)
-    merged = merge(tree.git, tree.candidate.changes if tree.task_key else {}, landed)
+    upstream = tree.snapshots.compare(base, commit)
+    merged = merge(tree.git, tree.candidate.changes if tree.task_key else {}, upstream)
     if not merged.conflicts:
-        reset_with_work(tree, commit, merged.changes, landed)
+        reset_with_work(tree, commit, merged.changes, upstream)
     return not merged.conflicts
 
 
-def reset_with_work(tree: TaskTree, commit: str, work: Changes, landed: Changes | None = None) -> None:
-    """Puts a checkout on the commit, with `work` in place of its task's work. `landed` is how the commits differ."""
+def reset_with_work(tree: TaskTree, commit: str, work: Changes, upstream: Changes | None = None) -> None:
+    """Puts a checkout on the commit, with `work` in place of its task's work. `upstream` is how the commits differ."""
     base = tree.head.position().commit
-    landed = tree.snapshots.compare(base, commit) if landed is None else landed
+    upstream = tree.snapshots.compare(base, commit) if upstream is None else upstream
     old_work = tree.candidate.changes if tree.task_key else {}
     if (commit, work) == (base, old_work):
         return
-    if any(map(tree.filter.is_backlog_file, landed)):
-        tree.store.set(USERS_BACKLOG, None)  # What was merged into those files is about to be overwritten.
-    wanted, present = before(old_work) | after(landed) | after(work), after(old_work)
+    if any(map(tree.filter.is_backlog_file, upstream)):
+        tree.store.remove(USERS_BACKLOG)  # What was merged into those files is about to be overwritten.
+    wanted, present = before(old_work) | after(upstream) | after(work), after(old_work)
     tree.snapshots.write({path: entry for path, entry in wanted.items() if present.get(path) != entry})
     tree.git("reset", "--quiet", commit, "--")
     position = tree.head.moved_to(HeadPosition(None, commit, {}))

@@ -60,12 +60,14 @@ def _remove_abandoned_lock(tree: TaskTree, last_alive: float) -> None:
         lock.unlink(missing_ok=True)
 
 
-def _find_commit(tree: TaskTree, commit: Committing, moved_branch: str | None) -> str | None:
+def _find_commit(tree: TaskTree, committing: Committing, moved_branch: str | None) -> str | None:
     git, (branch, base, _) = tree.git.user_git if moved_branch else tree.git, tree.checkpoint.position
     if not (tip := git.resolve(moved_branch or branch or "HEAD")):
         return None
     commits = git.commits_since(base, tip)
-    return git("rev-list", "--fixed-strings", f"--grep={commit.subject}", *commits, "--").rpartition("\n")[2] or None
+    return (
+        git("rev-list", "--fixed-strings", f"--grep={committing.subject}", *commits, "--").rpartition("\n")[2] or None
+    )
 
 
 def _stage_again(tree: TaskTree, commit: str, staged: Changes, *, only_if_modified: bool) -> None:

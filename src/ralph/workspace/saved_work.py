@@ -14,8 +14,9 @@ from ralph.util.text import listed
 from ralph.workspace.checkpoint import Working
 from ralph.workspace.conflict import descriptions_of_commits, say_what_was_merged, store_conflict
 from ralph.workspace.merging import builds_on, merge
+from ralph.workspace.stash import stash_entries
 from ralph.workspace.task_tree import TaskTree
-from ralph.workspace.user_changes import stash_entries, untracked_conflicts
+from ralph.workspace.user_changes import untracked_conflicts
 
 
 def as_commit(tree: TaskTree) -> str:
@@ -66,7 +67,7 @@ def set_aside(tree: TaskTree, store: TreeStore, log: Log, *, reapply: bool, key:
         store.set(SAVED_TASK.of(tree.task_key), structs.replace(queued, reapply=reapply))
         log.info(f"Took the work on {tree.checkpoint.label} out of the merge queue, and saved it as {queued.ref}.")
         discard_work(tree)
-        tree.store.set(QUEUED_COPY, None)
+        tree.store.remove(QUEUED_COPY)
         return queued.ref
     for path in nested_repositories(tree.candidate.changes):
         tree.snapshots.move_git_folder(path, run_folder(tree.git.run_id))
@@ -91,8 +92,8 @@ def save_queued_copy(tree: TaskTree, store: TreeStore) -> None:
 
 def drop_queued_copy(tree: TaskTree, store: TreeStore) -> None:
     if queued := tree.store.get(QUEUED_COPY):
-        tree.store.set(QUEUED_COPY, None)
-        store.set(SAVED_TASK.of(tree.task_key), None)
+        tree.store.remove(QUEUED_COPY)
+        store.remove(SAVED_TASK.of(tree.task_key))
         tree.git.user_git("update-ref", "-d", queued.ref)
 
 
@@ -101,7 +102,7 @@ def pass_conflict_on(store: TreeStore, key: str, to_key: str | None) -> None:
     if key != to_key and (conflict := store.get(CONFLICT.of(key))):
         if to_key:
             store.set(CONFLICT.of(to_key), conflict)
-        store.set(CONFLICT.of(key), None)
+        store.remove(CONFLICT.of(key))
 
 
 def clear_stash(tree: TaskTree, log: Log) -> None:
@@ -136,7 +137,7 @@ def reapply_work(tree: TaskTree, store: TreeStore, log: Log) -> str | None:
         others = descriptions_of_commits(tree, f"{parent}..{tree.candidate.base}", conflicts, {})
         store_conflict(tree, store, merged, others, (saved.ref, saved.completion), log)
     tree.apply(changes, None if conflicts else saved.completion)
-    store.set(key, None)
+    store.remove(key)
     if changes:
         log.info(f"Put the earlier work on {label} back: {listed(list(changes))}.")
     say_what_was_merged(merged, log)
@@ -162,7 +163,7 @@ def adopt_restored_work(tree: TaskTree, tasks: Iterable[Task], log: Log) -> None
             _adopt(tree, task, found, log)
             tree.record_completion(saved.completion if after(found) == after(work) else None)
             tree.pause_task()
-            tree.store.set(SAVED_TASK.of(task.key), None)
+            tree.store.remove(SAVED_TASK.of(task.key))
         elif found:
             log.needs_user(
                 f"You have changed {listed(list(found))}, as the saved work on {task.label} does, but differently. "

@@ -11,8 +11,8 @@ from ralph.util.text import listed
 from ralph.workspace.agents_files import note_as_agents, scan_after_agent
 from ralph.workspace.checkpoint import Paused, ReadOnly, Working
 from ralph.workspace.saved_work import save_work
+from ralph.workspace.stash import save_dropped_stashes, stash_entries
 from ralph.workspace.task_tree import TaskTree
-from ralph.workspace.user_changes import save_dropped_stashes, stash_entries
 
 
 @contextlib.contextmanager
@@ -136,7 +136,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
     tree.restore_user_changes(log)
     if tree.makes_commits:
         tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted)
-        tree.backup.flag_overwritten(tree.checkpoint.user_changes, tree.candidate.changes, log)
+        tree.users_backup.flag_overwritten(tree.checkpoint.user_changes, tree.candidate.changes, log)
         for remark in tree.files.filtered_versions(tree.candidate.changes):
             log.needs_user(remark)
     return []

@@ -49,7 +49,7 @@ class Snapshots:
         self._env = {"GIT_INDEX_FILE": str(self._index)}
         self._scan_env = self._env | {"GIT_EXEC_PATH": str(_without_status(git, folder / "bin"))}
         self._last_scan: tuple[str, Changes] | None = None
-        self.left_out: list[str] = []  # As `not_scanned` gives it.
+        self.unscanned: list[str] = []  # As `list_unscanned_now` gives it.
         self._excluding: tuple[str, ...] = ()
         self._excluded: Collection[str] = ()
 
@@ -77,10 +77,10 @@ class Snapshots:
         with contextlib.suppress(FileNotFoundError):
             shutil.copy2(self._git.directory / "index", self._index)  # Git trusts entries by its time.
 
-    def scan(self, base: str, *, list_the_rest: bool = False) -> Changes:
+    def scan(self, base: str, *, list_unscanned: bool = False) -> Changes:
         """How the work tree differs from a commit. Every file's content is then in git's store.
 
-        With `list_the_rest`, `left_out` is brought up to date at the same time.
+        With `list_unscanned`, `unscanned` is brought up to date at the same time.
         """
         # Exit 1 is something that git cannot take, such as a nested repository without a commit.
         command = (*self._excluding, "add", "--all", "--verbose", "--ignore-errors", *self._outside_sparse_patterns)
@@ -89,23 +89,25 @@ class Snapshots:
         exit_code, output, errors = self._git.run(*command, env=self._scan_env)
         touched = checked(command, exit_code in (0, 1), output, errors)
         with (
-            self._git.in_background(*_NOT_SCANNED, env=self._env) if list_the_rest else contextlib.nullcontext() as rest
+            self._git.in_background(*_NOT_SCANNED, env=self._env)
+            if list_unscanned
+            else contextlib.nullcontext() as listed
         ):
             if touched or not self._last_scan or self._last_scan[0] != base:
                 self._last_scan = base, self._index_against(base, self._env)
-            self.left_out = nul_split(rest()) if rest else []
+            self.unscanned = nul_split(listed()) if listed else []
         changes = dict(self._last_scan[1])
         if stale := [path for path in nested_repositories(changes) if not (self._git.root / path / ".git").exists()]:
             self.stage(dict.fromkeys(stale, ABSENT), self._env)  # Git goes on taking the folder for a repository.
             self._last_scan = None
-            return self.scan(base, list_the_rest=list_the_rest)
+            return self.scan(base, list_unscanned=list_unscanned)
         if exit_code:
             left = nul_split(self._git(*self._excluding, "ls-files", "-zo", "--exclude-standard", env=self._env))
             nested = Change(ABSENT, f"{SUBMODULE_MODE} {self._git.empty_tree}")
             changes |= {path.removesuffix("/"): nested for path in left if path.endswith("/")}
         return changes
 
-    def not_scanned(self) -> list[str]:
+    def list_unscanned_now(self) -> list[str]:
         """What the last scan left out: ignored and private files, caches and empty folders. Folders come whole."""
         return nul_split(self._git(*_NOT_SCANNED, env=self._env))
 

@@ -63,7 +63,7 @@ class TaskTree:
         self.filter = WorkFilter(git, self.files.generated, backlog)
         self.snapshots = self.files.snapshots
         self.head = Head(git, self.snapshots)
-        self.backup = UserChangesBackup(git, self.snapshots)
+        self.users_backup = UserChangesBackup(git, self.snapshots)
         self.pushed = PushedWork(self.users_store, self.snapshots)
         self.lock = CommitLock[str]()  # For the main tree, which threads share. Its snapshot is the newest commit.
         self._checkpoint = load_checkpoint(store) if makes_commits else None
@@ -125,7 +125,7 @@ class TaskTree:
 
     def mounts(self) -> SandboxMounts:
         git = [self.git.user_git.common_directory, self.git.directory, self.git.hooks_directory] if self.in_git else []
-        return SandboxMounts.around(self.root, self.project, git, self.filter.backlog.places)
+        return SandboxMounts.around(self.root, self.project, git, self.filter.backlog.locations)
 
     def fingerprint(self) -> str:
         """A short hash of all the files that are anybody's work. It is empty outside git."""
@@ -147,7 +147,7 @@ class TaskTree:
         else:
             self._start(task)
         if not self.git.is_ralphs_checkout:
-            self.backup.save(self.checkpoint, self.filter, self.files.private, log)
+            self.users_backup.save(self.checkpoint, self.filter, self.files.private, log)
 
     def pause_task(self) -> None:
         """From now on, changes are the user's. A step that failed halfway keeps its state, for recovery."""
@@ -166,7 +166,7 @@ class TaskTree:
         if dropped := {path: change for path, change in work.items() if path not in kept}:
             self.record_completion(None)
             replaced = {path: change for path, change in dropped.items() if path in now and now[path].new != change.old}
-            self.backup.flag_replaced(replaced, self.checkpoint, log)
+            self.users_backup.flag_replaced(replaced, self.checkpoint, log)
         self.split_changes(kept, now, position, Working())
 
     def resume_after_checks(self) -> None:
@@ -174,10 +174,10 @@ class TaskTree:
         position, work = self._work_at_head()
         self.split_changes(work, self.files.scan(position.commit), position, Working())
 
-    def end_task(self, commit: HeadPosition | None = None, paths: Collection[str] = ()) -> None:
-        """Forgets the task. Of its work, `paths` are in `commit`, and what is left in the tree becomes the user's."""
-        if commit:
-            self._last_commit = self.head.moved_to(commit).commit
+    def end_task(self, new_position: HeadPosition | None = None, paths: Collection[str] = ()) -> None:
+        """Forgets the task. Its `paths` were committed at `new_position`. The rest of its work becomes the user's."""
+        if new_position:
+            self._last_commit = self.head.moved_to(new_position).commit
             self._uncommitted = {path: change for path, change in self._uncommitted.items() if path not in paths}
             self.files.record_bytes_and_modes(after(self._work))
             self.files.ignored_writes.task_landed(self.checkpoint.key, paths)

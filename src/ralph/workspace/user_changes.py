@@ -59,22 +59,6 @@ class UserChangesBackup:
                 )
 
 
-def stash_entries(git: Git) -> list[str]:
-    """The commits in the stash. Git is asked only if there may be any, since this runs around every call."""
-    if not any((git.common_directory / name).exists() for name in ("logs/refs/stash", "reftable")):
-        return []
-    return git("stash", "list", "--format=%H").split()
-
-
-def save_dropped_stashes(git: Git, earlier: list[str], log: Log) -> None:
-    """Keeps each stash entry that is gone, as when an agent runs `git stash pop` with nothing of its own stashed."""
-    for commit in set(earlier).difference(stash_entries(git) if earlier else ()):
-        log.needs_user(
-            "One of your stash entries was popped or dropped during the agent's call, so its changes may be in the "
-            f"task's work. To have it back: git stash store {git.save_ref(commit, 'stash')}"
-        )
-
-
 def discarded_files(user: Changes, uncommitted: Changes, work: Changes, work_filter: WorkFilter) -> Entries:
     """The user's version of each of their files that is back at its committed state, unless the task names it."""
 

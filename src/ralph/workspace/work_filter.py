@@ -43,7 +43,7 @@ class GeneratedFiles:
         places = [path, *("/".join(parts[:depth]) + "/" for depth in range(1, len(parts)))]
         return not (self._ignored.isdisjoint(places) or self._by_agents.is_new(path))
 
-    def was_there(self, path: str) -> bool:
+    def existed_at_start(self, path: str) -> bool:
         """Whether this very file was there, and ignored, when the run began. After a crash, it is taken to be."""
         known = self._in_ignored_folders
         return self.was_ignored(path) and (known is None or path in known or path in self._ignored)
@@ -102,7 +102,7 @@ class BacklogPaths(NamedTuple):
     """Where a backlog's files are. Ralph writes them itself, so they are neither the task's nor the user's."""
 
     path: str | None = None
-    places: Sequence[Path] = ()  # The files and folders in which they lie.
+    locations: Sequence[Path] = ()  # The files and folders in which they lie.
     owns: Callable[[Path], bool] = lambda _: False
 
 
@@ -132,10 +132,12 @@ class WorkFilter(NamedTuple):
         generated = change.old == ABSENT and path in self.generated and not self.is_named(path)
         return not (generated or self.is_backlog_file(path))
 
-    def select(self, changes: Changes, tree: Changes) -> Changes:
-        """Those of `changes` that are work. `tree` is how the whole tree differs from its commit."""
-        work = {path: change for path, change in changes.items() if self.is_work(path, tree.get(path, change))}
-        if any(Path(path).name == ".gitignore" for path in tree):  # Files that were scanned may be ignored by now.
+    def select(self, changes: Changes, uncommitted: Changes) -> Changes:
+        """Those of `changes` that are work. `uncommitted` is how the whole tree differs from its commit."""
+        work = {path: change for path, change in changes.items() if self.is_work(path, uncommitted.get(path, change))}
+        if any(
+            Path(path).name == ".gitignore" for path in uncommitted
+        ):  # Files that were scanned may be ignored by now.
             for path in self.git.ignored((path for path in work if work[path].old == ABSENT), "--no-index"):
                 del work[path]
         return work

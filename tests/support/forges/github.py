@@ -163,7 +163,7 @@ class GitHubRepository(Forge):
 
     def add_check_run(self, commit, name, conclusion, *, app="github-actions", summary=None):
         with self._changing():
-            self._api.check_runs.append(run := records.CheckRun(commit, name, conclusion, app, summary))
+            self._api.check_runs.append(run := records.CheckResult(commit, name, conclusion, app, summary))
         return run.id
 
     def fail_job(self, commit, name, log):

@@ -50,7 +50,7 @@ class Status(Record):
 
 
 @dataclass
-class CheckRun(Record):
+class CheckResult(Record):
     commit: str
     name: str
     conclusion: str | None

@@ -37,13 +37,17 @@ def archive_last_prd(backlog: BacklogFiles, git: Git, store: TreeStore, log: Log
 def _copy_done_marks(backlog: BacklogFiles, git: Git, commit: str) -> None:
     """Marks as done what the branch has done, since the backlog at hand may be an older copy."""
     file_format = backlog.format
-    theirs, done = files_at(git, commit, file_format), done_at(git, commit, file_format)
-    same = bool(tasks_in(file_format, theirs)) and file_format.parse(theirs).branch == backlog.list().branch
+    on_branch, done = files_at(git, commit, file_format), done_at(git, commit, file_format)
+    same = bool(tasks_in(file_format, on_branch)) and file_format.parse(on_branch).branch == backlog.list().branch
     at_fork = files_at(git, git.merge_base("HEAD", commit), file_format)
 
     def merged(files: Files) -> Files:
-        return theirs if same and at_fork == files else with_done(file_format, theirs | files if same else files, done)
+        return (
+            on_branch
+            if same and at_fork == files
+            else with_done(file_format, on_branch | files if same else files, done)
+        )
 
     backlog.edit(merged)
-    if same and backlog.progress_file and (their_log := git.file_at(commit, backlog.progress_file)):
-        write_atomically(backlog.progress_file, progress_log.merged(their_log, backlog.progress()))
+    if same and backlog.progress_file and (log_on_branch := git.file_at(commit, backlog.progress_file)):
+        write_atomically(backlog.progress_file, progress_log.merged(log_on_branch, backlog.progress()))

@@ -28,11 +28,11 @@ def with_config_filled_in(request: Request) -> Request:
     except NoBacklog:
         return request  # The run may yet find it on its branch.
     options = request.options
-    if backlog and (backlog.places or options.only):
+    if backlog and (backlog.is_a_plan or options.only):
         listing = read_listing(backlog)
         only = [_key_if_positional(listing, name) for name in options.only]
         options = structs.replace(options, only=tuple(only), tags=(listing.tag,) if listing.tag else options.tags)
-    is_to_be_named = backlog and (backlog.places or (request.tasks is None and config.tasks))
+    is_to_be_named = backlog and (backlog.is_a_plan or (request.tasks is None and config.tasks))
     tasks = os.path.relpath(backlog.path, request.project.resolve()) if backlog and is_to_be_named else request.tasks
     return structs.replace(request, tasks=tasks, options=options)
 
