@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ralph.changes import Entries
 from ralph.report import Report
@@ -74,7 +74,7 @@ class Drafted(Struct, frozen=True, tag_field="outcome"):
 
 
 class Landed(Struct, frozen=True):
-    accepted: Verified | Continued
+    accepted: Verified | Continued = field(name="work")
     commit: str | None
     files: tuple[str, ...]
 

@@ -87,11 +87,11 @@ def test_both_sides_say_what_they_wait_for_and_keep_waiting(offline, project):
     project.prd(1)
     coordinator, early = offline.coordinator(), offline.worker("work()")
     wait_until(lambda: "Cannot reach the Temporal server" in early.log.read_text())
-    assert any("Cannot reach the Temporal server" in line for line in coordinator.stderr)
+    assert coordinator.wait_until_it_prints("Cannot reach the Temporal server")
     early.process.terminate()
     assert early.process.wait() == 0
     offline.server.start()
-    assert any("No worker" in line for line in coordinator.stderr)
+    assert coordinator.wait_until_it_prints("No worker")
     offline.worker("work()")
     assert (project.finish(coordinator).code, project.passes()) == (0, {"S1": True})
 

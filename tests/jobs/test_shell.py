@@ -30,7 +30,7 @@ def test_output_is_read_once_and_ends_with_the_status(folder, jobs):
 
 def test_following_streams_and_uses_nothing_up(folder, jobs):
     jobs.start("shell", f"echo one; {UNTIL_GO}; printf two")
-    viewer = folder.start("job", "output", "shell-1", "--follow")
+    viewer = folder.start("job", "output", "shell-1", "--follow", new_interpreter=True)
     assert viewer.stdout.readline().startswith("shell-1 [shell] running — ")
     assert viewer.stdout.readline() == "one\n"
     folder.write("go")
@@ -41,7 +41,7 @@ def test_following_streams_and_uses_nothing_up(folder, jobs):
 
 def test_ctrl_c_ends_only_the_watching(folder, jobs):
     jobs.start("shell", "sleep 600")
-    viewer = folder.start("job", "output", "shell-1", "--follow")
+    viewer = folder.start("job", "output", "shell-1", "--follow", new_interpreter=True)
     viewer.stdout.readline()
 
     viewer.send_signal(signal.SIGINT)

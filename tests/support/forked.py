@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -43,7 +44,7 @@ class ForkedRalph:
     def wait(self, timeout=None):
         self._process.join(timeout)
         if self.poll() is None:
-            raise TimeoutError(self._streams[2].read_text())
+            raise subprocess.TimeoutExpired(self._streams[2].read_text(), timeout)
         return self.poll()
 
     def communicate(self, _stdin=None, timeout=None):

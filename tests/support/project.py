@@ -37,10 +37,10 @@ _which = functools.cache(shutil.which)
 
 
 def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
+        assert (waited := time.monotonic() - started) < seconds, "the condition never came true"
+        time.sleep(min(0.02 + waited / 20, 0.2))  # Asking takes time from what is waited for.
     return value
 
 

@@ -62,7 +62,7 @@ class BacklogGuard:
         self._backup: BacklogBackup | None = None  # Also in memory, since an agent can delete the stored one.
 
     @contextlib.contextmanager
-    def guard_edits(self, task: Task, log: Log, is_users: IsUsers) -> Iterator[AgentEdits]:
+    def guard_edits(self, task: Task, log: Log, is_users: IsUsers = none_is_users) -> Iterator[AgentEdits]:
         """Runs around an agent. Afterwards the backlog has its new tasks and notes, and none of its other edits."""
         side_files = [*filter(None, [self._progress_file]), *self._format.artifacts(task).glob("*")]
         self.back_up(task, side_files, closing=False)
