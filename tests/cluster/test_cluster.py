@@ -77,7 +77,7 @@ def test_a_late_result_from_a_worker_that_was_given_up_does_not_land(cluster, pr
     cluster.worker("signal_test(); wait_for_test('again'); work()")
     project.wait_for_agent()
     slow.process.send_signal(signal.SIGCONT)
-    wait_until(lambda: re.search("Finished|Gave up", slow.log.read_text()))
+    wait_until(lambda: re.search("Finished|Gave up", "".join(slow.process.printed())))
     project.release_agent("again")
     assert project.finish(coordinator).code == 0
     assert (project.subjects(), project.has("late"), cluster.refs()) == (["feat: S1 - Story 1"], False, "")
@@ -86,7 +86,7 @@ def test_a_late_result_from_a_worker_that_was_given_up_does_not_land(cluster, pr
 def test_both_sides_say_what_they_wait_for_and_keep_waiting(offline, project):
     project.prd(1)
     coordinator, early = offline.coordinator(), offline.worker("work()")
-    wait_until(lambda: "Cannot reach the Temporal server" in early.log.read_text())
+    assert early.process.wait_until_it_prints("Cannot reach the Temporal server")
     assert coordinator.wait_until_it_prints("Cannot reach the Temporal server")
     early.process.terminate()
     assert early.process.wait() == 0

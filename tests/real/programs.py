@@ -92,7 +92,8 @@ def _gemini(home: Path, model_url: str, own_retries: bool) -> dict[str, str]:
         "privacy": {"usageStatisticsEnabled": False},
     }
     _write(home / ".gemini/settings.json", json.dumps(settings))
-    return {"GOOGLE_GEMINI_BASE_URL": model_url, "GEMINI_API_KEY": DUMMY_KEY}
+    # Unless it is told not to, it starts itself a second time, which takes as long again.
+    return {"GEMINI_CLI_NO_RELAUNCH": "true", "GOOGLE_GEMINI_BASE_URL": model_url, "GEMINI_API_KEY": DUMMY_KEY}
 
 
 def _write(path: Path, text: str) -> None:

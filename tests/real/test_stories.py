@@ -22,6 +22,7 @@ AWKWARD = (
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_a_story_is_worked_verified_and_committed(bench, agent):
+    del bench.env["GEMINI_CLI_NO_RELAUNCH"]  # As users have it.
     stories = prd("Greet the world")
     stories["userStories"][0]["description"] = AWKWARD
     bench.commit({"prd.json": stories, "property_list.txt": "NOT ASKED FOR", "README.md": "NOT ASKED FOR"})

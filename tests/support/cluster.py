@@ -69,11 +69,8 @@ class Cluster:
         machine.env |= env or {}
         prepare(machine)
         self.machines.append(machine)
-        machine.log = base / "worker.log"
         command = self.project.agent_command(body, base.name)
-        with machine.log.open("w") as log:
-            flags = ("--temporal", self.server.address, "--agent-cmd", command, *arguments)
-            machine.process = machine.start("worker", *flags, stdout=log, stderr=log)
+        machine.process = machine.start("worker", "--temporal", self.server.address, "--agent-cmd", command, *arguments)
         return machine
 
     def coordinator(self, *arguments):

@@ -11,13 +11,17 @@ import tempfile
 import time
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_COMMANDS = "main running answer diff doctor init job log merge pr redo report status steering tasks ticket ui watch"
+_COMMANDS = (
+    "main running answer diff doctor init job log merge pr redo report status steering tasks ticket ui watch worker"
+)
 _SLOW_TO_IMPORT = (
     "backlog.checklist backlog.of_run backlog.of_run_on_branch backlog.tickets.single launch.execute launch.preview "
-    "publish.pull_request trackers.gitea trackers.github web.server"
+    "cluster.coordinator cluster.worker jobs.shell publish.pull_request trackers.gitea trackers.github web.server"
 )
 _MODULES = (*(f"cli.{name}" for name in _COMMANDS.split()), *_SLOW_TO_IMPORT.split())
-_CONTEXT.set_forkserver_preload([__name__, *(f"ralph.{name}" for name in _MODULES), "tests.support.warm_up"])
+_CONTEXT.set_forkserver_preload(
+    [__name__, "httpcore2", *(f"ralph.{name}" for name in _MODULES), "tests.support.warm_up"]
+)
 
 
 class ForkedRalph:

@@ -24,22 +24,14 @@ _PROGRAMS = (
     "git sh bash cat cp cut date env echo false grep head ls mkdir mv printf rm sed seq setsid sleep "
     "sort tail tee test touch tr true wc yes chmod ln make bwrap mkfifo"
 )
-# Pytest is started hundreds of times, and is a fifth quicker without garbage collection.
-_PYTHON = """
-    case "$*" in "-B -m pytest"*)
-        shift 3
-        no_gc='import atexit, gc; gc.disable(); atexit.register(gc.freeze)'
-        exec PYTHON -B -c "$no_gc; import runpy; runpy.run_module('pytest', run_name='__main__')" "$@"
-    esac
-    exec PYTHON "$@"
-"""
 _which = functools.cache(shutil.which)
 
 
 def wait_until(condition, seconds=60):
     started = time.monotonic()
     while not (value := condition()):
-        assert (waited := time.monotonic() - started) < seconds, "the condition never came true"
+        waited = time.monotonic() - started
+        assert waited < seconds, "the condition never came true"
         time.sleep(min(0.02 + waited / 20, 0.2))  # Asking takes time from what is waited for.
     return value
 
@@ -78,7 +70,7 @@ class Project:
         for name in _PROGRAMS.split():
             if found := _which(name):
                 (self.bin / name).symlink_to(found)
-        self.program("python3", _PYTHON.replace("PYTHON", shlex.quote(sys.executable)))
+        self.program("python3", f'exec {shlex.quote(sys.executable)} "$@"')
         self.program("ralph", f'exec {shlex.quote(sys.executable)} -m ralph "$@"')
         (base / "home/.gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
         self.env = {

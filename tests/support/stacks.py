@@ -2,11 +2,14 @@
 
 import functools
 import os
+import shlex
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support import forked_pytest
 from tests.support.needs import need
 
 _TOOLS = Path(__file__).parents[2] / ".tools"
@@ -14,6 +17,17 @@ _UNUSED_PLUGINS = (  # Of pytest's own. Loading them is a fifth of each of its r
     "debugging doctest faulthandler junitxml legacypath logging pastebin setuponly setupplan stepwise threadexception "
     "unittest unraisableexception"
 )
+
+# A fork cannot be reached from a sandbox, and would not see a module that takes pytest's place.
+_PYTHON = """
+case "$*" in "-B -m pytest"*)
+    if [ -S {address} ] && [ ! -e pytest.py ]; then
+        shift 3
+        exec {python} -ISc {client} {address} "$@"
+    fi
+esac
+exec {python} "$@"
+"""
 
 
 @dataclass(frozen=True)
@@ -29,6 +43,13 @@ class Stack:
         project.env |= {"GOCACHE": str(_TOOLS / "go-cache"), "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"}
         project.env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "NPM_CONFIG_UPDATE_NOTIFIER": "false"}
         project.env |= {"PYTEST_ADDOPTS": " ".join(f"-p no:{name}" for name in _UNUSED_PLUGINS.split())}
+        if "pytest" in self.check:
+            words = {
+                "python": sys.executable,
+                "client": forked_pytest.CLIENT,
+                "address": forked_pytest.server_address(),
+            }
+            project.program("python3", _PYTHON.format_map({name: shlex.quote(word) for name, word in words.items()}))
         for name, text in (self.files | files).items():
             project.write(name, text)
         project.configure(checks=[self.check])
