@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 from unittest import mock
 
 import pytest
@@ -20,8 +21,8 @@ def pytest_collection_finish():
 
 
 def pytest_xdist_auto_num_workers():
-    """One more than there are cores, since many tests spend their time waiting."""
-    return len(os.sched_getaffinity(0)) + 1 if hasattr(os, "sched_getaffinity") else None
+    """Two more than there are cores, since many tests spend their time waiting."""
+    return len(os.sched_getaffinity(0)) + 2 if hasattr(os, "sched_getaffinity") else None
 
 
 @pytest.fixture
@@ -33,14 +34,22 @@ def folder(tmp_path):
     made.end_processes()
 
 
+@pytest.fixture(scope="session")
+def first_commit(tmp_path_factory):
+    """A repository to copy, which is quicker than making each with git."""
+    made = Project(tmp_path_factory.mktemp("repository"))
+    made.git("init", "-q", "-b", "trunk", "--template=")
+    for name in ("hooks", "info"):
+        (made.path / ".git" / name).mkdir()
+    made.write("README.md", "A project.\n")
+    made.commit("Start")
+    return made.path
+
+
 @pytest.fixture
-def project(folder):
+def project(folder, first_commit):
     """A git repository with one commit."""
-    folder.git("init", "-q", "-b", "trunk", "--template=")
-    for name in ("hooks", "info"):  # Git's own template also has a dozen sample hooks to copy.
-        (folder.path / ".git" / name).mkdir()
-    folder.write("README.md", "A project.\n")
-    folder.commit("Start")
+    shutil.copytree(first_commit, folder.path, dirs_exist_ok=True)
     return folder
 
 

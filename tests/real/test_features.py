@@ -13,9 +13,8 @@ from tests.support.needs import need
 pytestmark = pytest.mark.real
 
 
-def test_opencode_takes_a_complex_ticket_through_every_phase(bench):
+def test_opencode_takes_a_ticket_through_every_phase(bench):
     scripts = {
-        "Judge how much preparation": steps(Say("complex")),
         "You are the researcher": steps(Shell("cat README.md"), Say("README.md is all.\nREADY_FOR_NEXT_TASK")),
         "You are the planner": steps(Say("1. Write greeting.txt.\nREADY_FOR_NEXT_TASK")),
         "independent reviewer": steps(Say(json.dumps({"criteria": [{"number": 1, "met": True, "finding": "seen"}]}))),
@@ -25,11 +24,11 @@ def test_opencode_takes_a_complex_ticket_through_every_phase(bench):
         request
     )
 
-    run = bench.ralph("do", "Greet the world", "--agent", "opencode", "--review", "--check", "true", "--json")
+    run = bench.ralph("do", "Greet the world", "--agent", "opencode", "--full", "--review", "--check", "true", "--json")
 
     assert (run.returncode, json.loads(run.stdout)["verified"]) == (0, True)
     phases = [event["phase"] for event in bench.events("call_started")]
-    assert phases == ["classify", "research", "plan", "implement", "review"]
+    assert phases == ["research", "plan", "implement", "review"]
     [ticket] = bench.project.glob(".tickets/*.md")
     assert "status: closed" in ticket.read_text()
     artifacts = {f".tickets/artifacts/{ticket.stem}/{name}.md" for name in ("research", "plan", "summary")}

@@ -43,7 +43,8 @@ def test_task_master_reads_the_statuses_that_ralph_wrote(bench):
     bench.commit({**TASK_MASTER.files, ".taskmaster/config.json": {"global": {"anonymousTelemetry": False}}})
     run_ralph(bench)
     assert statuses("holds") == [["done"], ["done", "done", "done"], ["deferred"], ["review"], ["done"]]
-    assert statuses("master") == [["pending"]]
+    untouched = json.loads((bench.project / ".taskmaster/tasks/tasks.json").read_text())["master"]["tasks"]
+    assert [task["status"] for task in untouched] == ["pending"]
 
 
 def test_backlog_md_reads_the_status_and_criteria_that_ralph_wrote(bench):

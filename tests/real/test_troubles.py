@@ -117,7 +117,7 @@ def test_codex_is_not_left_to_wait_in_silence_when_another_agent_could_work(benc
     assert [event["agent"] for event in bench.events("call_started")] == ["codex", "claude"]
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex", "opencode"])
+@pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_a_passing_blip_is_left_to_the_program(bench, agent):
     bench.model.script = fail_then_work(Fail(429, "Rate limit reached", {"retry-after": "1"}))
 

@@ -79,7 +79,6 @@ class Project:
             "TMPDIR": str(base / "tmp"),
             "RALPH_HOME": str(base / "state"),
             "GIT_CONFIG_NOSYSTEM": "1",
-            "LANG": "C.UTF-8",
             "TEST_PROJECT": str(base),
         }
         self.settings = {"retryDelayMs": 0}

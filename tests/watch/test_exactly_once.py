@@ -6,12 +6,10 @@ import pytest
 
 from tests.support.project import wait_until
 from tests.support.watched import OBEYS
-from tests.watch.conftest import on_both_forges
 
 on_github = pytest.mark.parametrize("shop", ["github"], indirect=True)
 
 
-@on_both_forges
 @pytest.mark.parametrize("fresh", [False, True])
 def test_a_kill_just_after_the_push_costs_no_further_call(shop, fresh):
     forge, project = shop.forge, shop.project

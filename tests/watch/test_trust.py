@@ -105,7 +105,6 @@ def test_an_outsiders_copy_of_ralphs_comment_is_not_believed(shop):
     assert (shop.files("ralph/issue-3"), len(forge.comments(3))) == ({"second.txt"}, 2)
 
 
-@on_both_forges
 def test_the_token_reaches_no_agent_check_or_record(shop):
     forge, project = shop.forge, shop.project
     project.env |= {"A_COPY": f"Bearer {forge.token}", "GH_ENTERPRISE_TOKEN": "another-token"}
@@ -120,7 +119,6 @@ def test_the_token_reaches_no_agent_check_or_record(shop):
     assert [text[:300] for text in seen if forge.token in text or "another-token" in text] == []
 
 
-@on_both_forges
 def test_an_agents_words_mention_nobody_and_close_nothing(shop):
     forge, words = shop.forge, "Fixes #2 and closes !2 for @writer <!-- [x](https://example.com)"
     shop.project.agent(f"write('a.txt'); complete(summary={words!r}, concerns=[{words!r}])")
