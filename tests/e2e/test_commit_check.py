@@ -202,14 +202,3 @@ def test_the_clean_checkout_is_gone_when_the_run_ends(project):
     assert project.events("clean_check_ended")
     assert [*(project.base / "state").rglob("run-all"), *(project.path / ".git").glob("ralph/*/*")] == []
     assert json.loads(project.git("show", "HEAD:prd.json"))["userStories"][0]["passes"]
-
-
-@pytest.mark.parametrize(
-    ("edit", "undo"), [("write('table', 'right')", "echo wrong > table"), ("write('extra', 'right')", "rm -f extra")]
-)
-def test_checks_run_again_when_one_of_them_undoes_part_of_the_work(project, edit, undo):
-    project.write("table", "wrong\n")
-    project.prd(story(1, checks=["grep -qs right table extra", undo]))
-    project.agent(f"{edit}; work()")
-    result = project.ralph("run", "--json", "--max-retries", 0).json
-    assert (result["status"], project.subjects()) == ("failed", [])

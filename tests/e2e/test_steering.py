@@ -422,3 +422,15 @@ def test_a_live_run_takes_no_limit_that_its_agent_could_not_keep(project):
     project.release_agent()
     assert (refused.code, "reports no cost" in refused.err, taken.code) == (2, True, 0)
     assert project.finish(process).code == 0
+
+
+def test_a_limit_that_a_live_run_was_given_holds_after_a_kill(project):
+    project.prd(1, 2, 3)
+    project.agent("hang() if call == 1 else work()")
+    process = project.start("run", "--all")
+    project.wait_for_agent()
+    project.ralph("resume", "--max-rounds", 1)
+    process.kill()
+    process.wait()
+    result = project.ralph("resume", "--json").json
+    assert (result["status"], result["rounds"]) == ("limit", 1)

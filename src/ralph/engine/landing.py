@@ -27,6 +27,7 @@ from ralph.verify.checks import MAX_DETAILS_CHARS, apply_check_results
 from ralph.work.source import Assignment
 from ralph.workspace.branch import Branch
 from ralph.workspace.commit import Committed, Committer, NotCommitted
+from ralph.workspace.saved_work import flag_undone_work
 
 Accepted = Verified | Continued  # Unfinished work lands only under `ralph loop --commit`.
 LandingOutcome = Landed | Continued | Blocked | Failed
@@ -101,6 +102,7 @@ class FolderLanding:
             if not was_put_back and self._put_back_discarded(work, log):  # A hook that does it again means it.
                 accepted_message, was_put_back = None, True
             elif result.rewritten and (tries_left := tries_left - 1):
+                flag_undone_work(tree, work, "git's hooks", log)
                 accepted_message = result.accepted_message
             else:
                 return self._rejected(result, accepted, work)

@@ -64,6 +64,7 @@ def resume_live_run(run: StoredRun, limits: dict[str, Any]) -> str:
         _require_usage_reporting(request)
         if run.kind == "loop":
             OBJECTIVE_POLICY.require_within_ceiling(options)
+        run.replace_options(options)
         send_order(run.database, run.id, Order("limits", json.dumps(limits)))
     send_order(run.database, run.id, Order("resume"))
     if progress.pause and (problem := _why_still_paused(run, progress.pause)):

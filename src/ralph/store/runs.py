@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ralph.errors import Refusal
 from ralph.events import EVENT_TYPES, Event, Kind, RunStarted, TaskDone, TaskRejected
-from ralph.options import Request
+from ralph.options import Options, Request
 from ralph.process.identity import is_running
 from ralph.result import Result
 from ralph.store.database import Database, storable
@@ -97,6 +97,12 @@ class StoredRun(Struct, frozen=True, dict=True):
     def request(self) -> Request:
         [(encoded,)] = self.database.query("SELECT request FROM runs WHERE id = ?", self.id)
         return msgspec.convert(map_strings(Secrets().unmask, msgspec.json.decode(encoded)), Request)
+
+    def replace_options(self, options: Options) -> None:
+        """Stores new limits, so that they also hold for a run that resumes this one."""
+        old, new = msgspec.to_builtins(self.request().options), msgspec.to_builtins(options)
+        patch = msgspec.json.encode({"options": {name: new[name] for name in new if new[name] != old[name]}})
+        self.database.query("UPDATE runs SET request = json_patch(request, ?) WHERE id = ?", patch.decode(), self.id)
 
     def numbered_events(self, *kinds: type[Event], after: int = 0) -> Iterator[tuple[int, Event]]:
         """Events in order, all or of some kinds, each with a number to pass as `after` next time."""

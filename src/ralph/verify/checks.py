@@ -69,18 +69,25 @@ class CheckRunner:
         self.results = {}
         if not checks:
             return []
-        for _ in range(2):  # If a check rewrites the work, as a formatter does, the others saw something else.
+        for is_last in (
+            False,
+            True,
+        ):  # If a check rewrites the work, as a formatter does, the others saw something else.
             fingerprint, work = self._tree.fingerprint(), self._tree.candidate.changes
             with checks_running(self._tree, log):
                 ended = [self.run_one(check, fingerprint, log, list_tests=list_tests) for check in checks]
-            if _failures(ended) or not self._was_rewritten(work):
+            if _failures(ended) or not (rewritten := self._rewritten(work)):
                 break
+            if is_last and self._tree.makes_commits:  # What is committed must be what a passing run began with.
+                log.warn(f"The checks change {listed(list(rewritten), 5)} every time. The last change is undone.")
+                self._tree.apply(between(rewritten, {}), self._tree.candidate.completion)
         return ended
 
-    def _was_rewritten(self, work: Changes) -> bool:
-        """Whether checks have changed or undone any of the work. Their own output, such as a log, is no part of it."""
+    def _rewritten(self, work: Changes) -> Changes:
+        """How checks have changed or undone the work. Their own output, such as a log, is no part of it."""
         now, generated = self._tree.candidate.changes, self._tree.filter.generated
-        return any(path in now or work[path].old or path not in generated for path in between(work, now))
+        changes = between(work, now).items()
+        return {path: change for path, change in changes if path in now or work[path].old or path not in generated}
 
     def shell(self, line: str, log: Log, *, list_tests: bool = False) -> CheckResult:
         tree, runner = self._tree, self._runner_for(line)

@@ -36,6 +36,8 @@ class CommitVerifier:
         self._tree, self._clean, self._passed_before, self._log = tree, clean, passed_before, log
         self._work = tree.candidate.changes
         self._user_changes = users_changes(tree)
+        left = tree.filter.generated.left_by_checks(tree.uncommitted)
+        self._from_checks = {path: change for path, change in left.items() if path not in self._work}
         by_agents = tree.files.ignored_writes.files
         self._added = sorted(path for path, about in by_agents.items() if about.is_new)
         self._edited = sorted(by_agents.keys() - set(self._added))
@@ -69,7 +71,7 @@ class CommitVerifier:
 
     def _can_differ(self, command: str) -> bool:
         uncommitted = (self._user_changes or self._files_git_cannot_see) and command not in self._clean.need_users_files
-        differs = uncommitted or self._added or self._tree.git.is_set("core.sparsecheckout")
+        differs = uncommitted or self._added or self._from_checks or self._tree.git.is_set("core.sparsecheckout")
         return bool(differs) and not self._clean.fails_in_clean_checkout(command)
 
     def _forget_output_of_checks(self, *, ran: bool) -> None:
@@ -81,6 +83,11 @@ class CommitVerifier:
 
     def _cause(self, command: str) -> str:
         """What the agent must mend. If the project was like that before, the user is told instead."""
+        with_output = Version("with what the checks wrote", after(self._from_checks | self._work))
+        if self._from_checks and self._passes(command, with_output):
+            self._tree.adopt(self._from_checks)
+            remedy = "They are now part of your work. Look through them, and undo any that should not be committed."
+            return f"It needs files that the checks wrote, among these: {listed(list(self._from_checks))}. {remedy}"
         with_uncommitted = Version(
             "with your uncommitted files", after(self._user_changes | self._work), self._files_git_cannot_see
         )

@@ -46,6 +46,17 @@ def revert(tree: TaskTree, paths: Collection[str]) -> str:
     return ref
 
 
+def flag_undone_work(tree: TaskTree, work: Changes, commands: str, log: Log) -> None:
+    """Saves the work as it was before these commands ran, if they have undone any file of it, and says so."""
+    label, now, left = tree.checkpoint.label, tree.uncommitted, sorted(work.keys() - tree.candidate.changes.keys())
+    undone = [path for path in left if path not in now or now[path].new == work[path].old]
+    if undone and tree.makes_commits:
+        ref = tree.git.save_ref(
+            tree.snapshots.commit(tree.candidate.base, after(work), f"Undone work on {label}"), label
+        )
+        log.needs_user(f"The work on {listed(undone, 5)} was undone while {commands} ran. It is saved as {ref}.")
+
+
 def discard_work(tree: TaskTree) -> None:
     """Undoes the task's work, which must be safe elsewhere, and ends the task."""
     tree.record_completion(None)

@@ -10,7 +10,7 @@ from ralph.log import NO_LOG, Log
 from ralph.util.text import listed
 from ralph.workspace.agents_files import note_as_agents, scan_after_agent
 from ralph.workspace.checkpoint import Paused, ReadOnly, Working
-from ralph.workspace.saved_work import save_work
+from ralph.workspace.saved_work import flag_undone_work, save_work
 from ralph.workspace.stash import save_dropped_stashes, stash_entries
 from ralph.workspace.task_tree import TaskTree
 
@@ -44,18 +44,28 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
 @contextlib.contextmanager
 def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
     """Pauses the task, so that what checks write is not its work, except in its own files."""
-    earlier = tree.uncommitted
+    earlier, (base, work, _), generated = tree.uncommitted, tree.candidate, tree.filter.generated
     tree.set_state(Paused(earlier))
     try:
-        with tree.filter.generated.checks_running(), tree.files.ignored_writes.checks_running():
+        with generated.checks_running(), tree.files.ignored_writes.checks_running():
             yield
     finally:
         tree.head.require_branch()
         tree.resume_after_checks()
         new = {path: change for path, change in tree.uncommitted.items() if path not in earlier}
-        tree.filter.generated.made_by_checks(path for path, change in new.items() if change.old == ABSENT)
+        generated.made_by_checks(path for path, change in new.items() if change.old == ABSENT)
+        if tree.candidate.base == base:  # Otherwise the user has committed what is gone.
+            flag_undone_work(tree, work, "the checks", log)
+            _flag_discarded_user_changes(tree, earlier, work, log)
     if edited := tree.filter.select(new, tree.uncommitted).keys() - tree.candidate.changes.keys():
+        generated.edited_by_checks |= {path: new[path] for path in edited}
         log.needs_user(f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted.")
+
+
+def _flag_discarded_user_changes(tree: TaskTree, earlier: Changes, work: Changes, log: Log) -> None:
+    """They are not put back, since the user may have discarded them."""
+    gone = {path: earlier[path] for path in earlier.keys() - tree.uncommitted.keys() - work.keys()}
+    tree.users_backup.flag_discarded(gone, log)
 
 
 @contextlib.contextmanager

@@ -205,6 +205,11 @@ class TaskTree:
             self.set_uncommitted(combined(self._uncommitted, changes))
         self.record_completion(completion)
 
+    def adopt(self, changes: Changes) -> None:
+        """Makes changes that are already in the tree part of the task's work."""
+        self.filter.generated.written_by_agent(changes)
+        self.split_changes(self._work | changes, self._uncommitted, self.checkpoint.position, self.checkpoint.state)
+
     def write(self, entries: Entries) -> None:
         self.files.write(entries)
         self.rescan()

@@ -1,6 +1,7 @@
 """Telling changes that are somebody's work from the backlog's files and generated ones, such as caches."""
 
 import contextlib
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -27,6 +28,8 @@ class GeneratedFiles:
         self._ignored = store.get(IGNORED_FILES) or set()
         self._in_ignored_folders: set[str] | None = None
         self._also_from_agent: set[str] = set()
+        self._from_earlier_checks: set[str] = set()  # Those that the last run of the checks did not write.
+        self.edited_by_checks: Changes = {}  # Tracked files that changed while checks ran.
         self._is_ignored: dict[str, bool] | None = None  # None until `note_ignored` has asked git.
 
     def __contains__(self, path: str) -> bool:
@@ -88,14 +91,23 @@ class GeneratedFiles:
     @contextlib.contextmanager
     def checks_running(self) -> Iterator[None]:
         """Afterwards, a file that an agent wrote over is generated again if a check has written it once more."""
-        root = self._git.root
-        times = {path: (root / path).stat().st_ctime for path in self._also_from_agent if (root / path).exists()}
+        root, known = self._git.root, self._from_checks | self._also_from_agent
+        times = {path: (root / path).lstat().st_ctime for path in known if os.path.lexists(root / path)}
         try:
             yield
         finally:
             rewritten = {path for path, time in times.items() if changed_since(root / path, time)}
+            self._from_earlier_checks = self._from_checks - rewritten
             self._also_from_agent -= rewritten
             self.made_by_checks(rewritten)
+
+    def left_by_checks(self, uncommitted: Changes) -> Changes:
+        """What checks have written and may since have read. That leaves out what each run writes anew, as a log."""
+        return {
+            path: change
+            for path, change in uncommitted.items()
+            if path in self._from_earlier_checks or self.edited_by_checks.get(path) == change
+        }
 
 
 class BacklogPaths(NamedTuple):

@@ -1,0 +1,71 @@
+"""Checks and hooks that write files: formatters, generators and snapshot tools."""
+
+import pytest
+
+from tests.support.project import story
+
+PLACES = pytest.mark.parametrize("place", [(), ("--worktree",), ("--parallel", 2)], ids=str)
+
+
+def run_on_branch(project, check, *place):
+    return project.ralph("run", "--json", "--branch", "night", "--check", check, *place).json
+
+
+@pytest.mark.parametrize(
+    ("edit", "undo"), [("write('table', 'right')", "echo wrong > table"), ("write('extra', 'right')", "rm -f extra")]
+)
+def test_checks_run_again_when_one_of_them_undoes_part_of_the_work(project, edit, undo):
+    project.write("table", "wrong\n")
+    project.prd(story(1, checks=["grep -qs right table extra", undo]))
+    project.agent(f"{edit}; work()")
+    result = project.ralph("run", "--json", "--max-retries", 0).json
+    assert (result["status"], project.subjects()) == ("failed", [])
+
+
+@PLACES
+@pytest.mark.parametrize("is_tracked", [False, True])
+def test_a_file_that_a_failing_check_wrote_and_now_needs_is_committed(project, place, is_tracked):
+    project.write("snapshot" if is_tracked else "other", "")
+    project.prd(1)
+    project.agent("work()")
+    check = "test ! -e S1.txt || grep -qs S1 snapshot || { cp S1.txt snapshot; false; }"
+    assert run_on_branch(project, check, *place)["verified"]
+    assert project.git("show", "night:snapshot") == "S1"
+    assert "It needs files that the checks wrote, among these: snapshot" in project.calls()[-1]["prompt"]
+
+
+def test_a_log_that_every_run_of_the_checks_writes_costs_no_further_run(project):
+    project.prd(1, 2)
+    project.agent("work()")
+    assert run_on_branch(project, "echo ran > check.log")["verified"]
+    assert (project.events("clean_check_ended"), project.dirty()) == ([], {"?? check.log"})
+
+
+@PLACES
+@pytest.mark.parametrize("by", ["check", "hook"])
+def test_work_that_a_check_or_a_hook_undoes_is_saved_and_flagged(project, place, by):
+    project.prd(1)
+    project.agent("write('README.md', 'By hand'); work()")
+    undo = "git checkout -q HEAD -- README.md"
+    project.hook("pre-commit", undo if by == "hook" else "true")
+    result = run_on_branch(project, undo if by == "check" else "true", *place)
+    [flag] = [item["text"] for item in result["attention"] if "The work on README.md was undone" in item["text"]]
+    assert project.git("show", f"{flag.rpartition(' ')[2].rstrip('.')}:README.md") == "By hand"
+
+
+@PLACES
+def test_what_is_committed_is_what_a_passing_run_began_with_although_a_check_always_rewrites_it(project, place):
+    project.prd(1)
+    project.agent("work()")
+    check = "test ! -e S1.txt || { test $(wc -l < S1.txt) -lt 3 && echo more >> S1.txt; }"
+    assert run_on_branch(project, check, *place)["verified"]
+    assert project.git("show", "night:S1.txt") == "S1\nmore"
+
+
+def test_the_user_is_pointed_to_their_change_that_a_check_discarded(project):
+    project.prd(1)
+    project.write("README.md", "Mine")
+    project.agent("work()")
+    result = run_on_branch(project, "test ! -e S1.txt || git checkout -q README.md")
+    [flag] = [item["text"] for item in result["attention"] if "README.md went" in item["text"]]
+    assert project.git("show", flag.rpartition(" ")[2]) == "Mine"
