@@ -225,7 +225,7 @@ def test_a_commit_of_the_users_during_a_hook_stays_on_the_branch(project, worker
     project.git("commit", "-m", "Mine", *only)
     project.release_agent()
     ran = project.finish(process)
-    assert (ran.code, "Yours stays" in ran.out, project.git("log", "-1", "--format=%s")) == (3, True, "Mine")
+    assert (ran.code, "commit stays" in ran.out, project.git("log", "-1", "--format=%s")) == (3, True, "Mine")
     assert (project.ralph("resume").code, len(project.calls()), project.dirty()) == (0, 1, set())
     assert (project.read("notes"), "notes" in project.committed(), project.has("S1.txt")) == ("mine\n", False, True)
 

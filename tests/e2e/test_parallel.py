@@ -307,3 +307,17 @@ def test_a_workers_files_are_kept_if_git_has_pruned_its_commit(project):
     ran = project.ralph("run", "--parallel", "2")
     [kept] = (project.base / "state").glob("runs/*/damaged-*/draft")
     assert (ran.code, f"Its files are now in {kept.parent}" in ran.out) == (0, True)
+
+
+@pytest.mark.parametrize("then", ["pass", "sh('git add -A; git commit -qm Half')"])
+def test_a_workers_files_are_kept_although_the_history_is_lost(project, then):
+    project.prd(1)
+    project.agent(f"if call == 1: write('half.txt', 'Half'); {then}; hang()\nwork()")
+    process = project.start("run", "--parallel", 2)
+    project.wait_for_agent()
+    kill_everything(project)
+    process.wait()
+    for file in (project.base / "state").glob("history.db*"):
+        file.write_bytes(b"Not a database" * 100)
+    assert "Its files are now in" in project.ralph("run", "--parallel", 2).out
+    assert [file.read_text() for file in project.base.glob("state/runs/*/*/half.txt")] == ["Half"]

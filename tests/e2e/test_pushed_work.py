@@ -82,4 +82,4 @@ def test_no_other_task_spends_its_retries_on_broken_work_that_was_pushed(project
     project.agent(f"if call == 1: write('broken'); {PUSH}\nwork()")
     result = project.ralph("run", "--json", "--check", "test ! -e broken", "--max-retries", 1).json
     assert (result["status"], [call["task"] for call in project.calls()]) == ("failed", ["S1", "S1"])
-    assert "`test ! -e broken` fails since an agent pushed its changes to broken" in result["message"]
+    assert "`test ! -e broken` fails now, and Ralph cannot take out an agent's changes to broken" in result["message"]

@@ -401,3 +401,46 @@ def test_what_a_check_made_and_an_agent_cleaned_away_is_nobodys_loss(project):
     project.agent("sh('git clean -f'); work()")
     ran = project.ralph("run", "--check", "touch check.log")
     assert ("discarded" in ran.err, project.events("task_done")[0]["files"]) == (False, ["S1.txt"])
+
+
+COMMIT_WITHOUT_README = 'git -C "$TEST_PROJECT/project" commit -qm Mine -- README.md'
+
+
+@pytest.mark.parametrize(("where", "status"), [("test -d .git", "failed"), ("test -f .git", "blocked")])
+def test_work_is_checked_again_on_a_commit_that_the_user_makes_meanwhile(project, where, status):
+    """The check stands in for the user, in their folder or in the clean checkout, and commits a file's removal."""
+    project.prd(1)
+    project.write("notes.txt")
+    project.agent("work()")
+    once = f'test -e S1.txt && {where} && rm "$TEST_PROJECT/project/README.md" && {COMMIT_WITHOUT_README}'
+    run = ("run", "--json", "--max-retries", 0, "--check", f"test -e README.md && {{ {once}; true; }}")
+    assert project.ralph(*run).json["status"] == status
+    assert (project.git("log", "-1", "--format=%s"), len(project.calls())) == ("Mine", 1)
+
+
+def test_a_commit_whose_message_is_still_being_written_when_the_agent_ends_is_saved(project):
+    project.prd(1)
+    project.write("README.md", "Mine")
+    project.program(
+        "editor", f'touch "$1.open"; until test -e {project.outside}/save; do sleep 0.05; done; echo Mine > "$1"'
+    )
+    project.agent("sh('git add -A'); signal_test(); wait_for_test(); work()")
+    process = project.start("run")
+    project.wait_for_agent()
+    env = project.env | {"GIT_EDITOR": "editor"}
+    with subprocess.Popen(["git", "commit", "-qa"], cwd=project.path, env=env):
+        wait_until((project.path / ".git/COMMIT_EDITMSG.open").exists)
+        project.release_agent()
+        wait_until(lambda: project.has("S1.txt") and not any("agent.py" in str(p.info) for p in project.processes()))
+        project.release_agent("save")
+    assert project.finish(process).code == 0
+    assert "Mine" in project.git("log", "--glob=refs/ralph/saved", "--format=%s").splitlines()
+
+
+def test_no_other_task_spends_its_retries_on_an_ignored_file_that_a_parked_task_has_left(project):
+    project.write(".gitignore", "broken\n")
+    project.prd(1, 2)
+    project.agent("write('broken'); work()")
+    result = project.ralph("run", "--json", "--check", "test ! -e broken", "--max-retries", 0).json
+    assert (result["status"], len(project.calls())) == ("failed", 1)
+    assert "cannot take out an agent's changes to broken" in result["message"]

@@ -42,7 +42,7 @@ class OutcomeHandler:
                 is_sound = why in ("blocked", "skipped") or (isinstance(outcome, Failed) and outcome.not_caused_by_work)
                 saved_as = worker.set_aside(log, reapply=is_sound)
                 log(TaskParked(task.title, why, reason, saved_as, task.key))
-                self._halt_if_pushed_work_is_broken(worker, log)
+                self._halt_if_leftovers_fail(worker, log)
             case PassWorkOn(key):
                 worker.set_aside(log, reapply=True, key=key)
             case StartOver():
@@ -98,14 +98,20 @@ class OutcomeHandler:
         advice = sandbox_access_advice(outcome.details, worker.tree.root) if self._run.calls.sandbox else ""
         raise Halt("failed", f"{outcome.details}\n{advice or _MEND_THE_HOOK}")
 
-    def _halt_if_pushed_work_is_broken(self, worker: Worker, log: Log) -> None:
-        """Stops the run if what a parked task's agent has pushed fails a check, as every later task then would."""
+    def _halt_if_leftovers_fail(self, worker: Worker, log: Log) -> None:
+        """Stops the run if a check fails on what could not be taken out with a parked task, as every later task would.
+
+        That is what its agent has pushed, or has written where git does not look.
+        """
         tree, checks = worker.tree, self._run.checks
-        if tree.git.is_ralphs_checkout or not (pushed := tree.pushed.still_in(tree.head.position().commit)):
+        if tree.git.is_ralphs_checkout:
             return
-        passing = [command for command in checks.commands if command not in checks.failing]
+        left = sorted({*tree.pushed.still_in(tree.head.position().commit), *tree.files.ignored_writes.files})
+        passing = [command for command in checks.commands if left and command not in checks.failing]
         if failures := worker.failing_between_tasks(passing, log):
-            cause = f"`{failures[0].command}` fails since an agent pushed its changes to {listed(sorted(pushed), 5)}."
+            cause = (
+                f"`{failures[0].command}` fails now, and Ralph cannot take out an agent's changes to {listed(left, 5)}."
+            )
             raise Halt("failed", f"{cause} Mend or revert those, and resume.")
 
     def _halt_if_check_cannot_pass(self, assignment: Assignment, outcome: RoundOutcome) -> None:

@@ -28,7 +28,7 @@ from ralph.workspace.checkouts import (
     remove_checkout,
     remove_clean_checkout,
 )
-from ralph.workspace.git import Git
+from ralph.workspace.git import Git, nul_split
 from ralph.workspace.recovery import recover_task
 from ralph.workspace.saved_work import pass_conflict_on, set_aside
 from ralph.workspace.side_effects import written_by_git
@@ -53,7 +53,7 @@ def _recover(git: Git, store: TreeStore, lock: TreeLock, log: Log) -> None:
         _recover_tree(git, store, lock.last_alive, log)
         remove_clean_checkout(git.root)
         if existing_workers(git.root) and is_repository(git.user_git.root):
-            save_and_remove_workers(git, store, log)
+            save_and_remove_workers(git, store, log, after_crash=True)
 
 
 def drop_obsolete_task(git: Git, store: TreeStore, backlog: BacklogFiles, log: Log) -> None:
@@ -82,7 +82,9 @@ def _pass_work_to_children(tasks: Sequence[Task], store: TreeStore) -> None:
                 store.remove(SAVED_TASK.of(epic.key))
 
 
-def save_and_remove_workers(git: Git, store: TreeStore, log: Log, *, keep_main: bool = False) -> None:
+def save_and_remove_workers(
+    git: Git, store: TreeStore, log: Log, *, keep_main: bool = False, after_crash: bool = False
+) -> None:
     """Saves the unfinished work in a parallel run's checkouts, for whoever takes its task next, and removes them."""
     if not keep_main and (main := open_unfinished_tree(git, store)):  # First, since a worker with its task has more.
         set_aside(main, store, log, reapply=True)
@@ -92,11 +94,23 @@ def save_and_remove_workers(git: Git, store: TreeStore, log: Log, *, keep_main: 
         if has_a_task and (worker := open_unfinished_tree(own_git, own_state)):
             recover_task(worker, math.inf, log)
             set_aside(worker, store, log, reapply=True)
-        elif has_a_task:
+        elif has_a_task or (
+            after_crash and own_state.is_empty() and _has_changes(own_git)
+        ):  # The history may have been lost.
             keep_damaged_checkout(own_git, f"damaged-{path.name}", log)
         own_state.clear()
         remove_checkout(path)
     forget_git_worktrees(git.user_git, paths)
+
+
+def _has_changes(checkout: Git) -> bool:
+    """Whether it has files or commits of its own. Deletions do not count, since its removal may have been cut short."""
+    if not is_checked_out(checkout):
+        return False
+    written = nul_split(checkout("ls-files", "-z", "--modified", "--others", "--exclude-standard"))
+    staged = checkout("diff-index", "--cached", "--name-only", "HEAD", "--")
+    own_commit = checkout.user_git("rev-list", "-1", checkout("rev-parse", "HEAD"), "--not", "--all")
+    return bool(staged or own_commit) or any((checkout.root / path).exists() for path in written)
 
 
 def open_unfinished_tree(git: Git, store: TreeStore, *, even_without_a_task: bool = False) -> TaskTree | None:

@@ -52,6 +52,9 @@ class TreeStore:
         for key in keys:
             self.set(key, None)
 
+    def is_empty(self) -> bool:
+        return not self.database.query("SELECT 1 FROM state WHERE tree = ? LIMIT 1", self._tree)
+
     def clear(self) -> None:
         self.database.query("DELETE FROM state WHERE tree = ?", self._tree)
 

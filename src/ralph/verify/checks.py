@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from ralph.changes import Changes, between
+from ralph.errors import Halt
 from ralph.events import CheckEnded, CheckStarted
 from ralph.log import Log
 from ralph.outcomes import Failed, Verified
@@ -69,15 +70,15 @@ class CheckRunner:
         self.results = {}
         if not checks:
             return []
-        for is_last in (
-            False,
-            True,
-        ):  # If a check rewrites the work, as a formatter does, the others saw something else.
-            fingerprint, work = self._tree.fingerprint(), self._tree.candidate.changes
+        for is_last in (False, True):  # If a formatter rewrites the work, or the user commits, some saw other files.
+            fingerprint, (base, work, completion) = self._tree.fingerprint(), self._tree.candidate
             with checks_running(self._tree, log):
                 ended = [self.run_one(check, fingerprint, log, list_tests=list_tests) for check in checks]
-            if _failures(ended) or not (rewritten := self._rewritten(work)):
+            has_moved, rewritten = completion and self._tree.candidate.base != base, self._rewritten(work)
+            if _failures(ended) or not (has_moved or rewritten):
                 break
+            if is_last and has_moved:
+                raise Halt("blocked", "A commit was made while the checks ran once more. `ralph resume` carries on.")
             if is_last and self._tree.makes_commits:  # What is committed must be what a passing run began with.
                 log.warn(f"The checks change {listed(list(rewritten), 5)} every time. The last change is undone.")
                 self._tree.apply(between(rewritten, {}), self._tree.candidate.completion)

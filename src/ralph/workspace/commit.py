@@ -63,6 +63,7 @@ class Committer:
         self._hooked = hooks and bool(tree.git.commit_hooks())
         self._verified = tree.candidate.changes
         self._staged_by_hooks: Changes = {}
+        self._hooks_have_run = False  # They may have made commits of their own.
         self._reached_message = False  # Whether the last `git commit` got past the pre-commit hook.
 
     def commit(self, backlog_files: Iterable[Path]) -> Committed | NotCommitted:
@@ -96,7 +97,7 @@ class Committer:
         if not accepted or (rewritten and not (tree.candidate.changes and tree.head.has_pushed_since(base))):
             message = git("log", "-1", "--no-show-signature", "--format=%B") if accepted else None
             return NotCommitted(output, rewritten, message, message_refused=self._reached_message and not accepted)
-        commit = tree.head.after_commit(branch)
+        commit = tree.head.tip(branch)
         if self._branch and not self._branch.move(commit, base):
             return NotCommitted(output, rewritten=False, accepted_message=None, branch_taken=True)
         staged = {path: change for path, change in staged.items() if path not in paths}
@@ -118,12 +119,18 @@ class Committer:
         if not own_commit:
             tree.set_state(Paused(uncommitted))
             tree.resume_task(self._log)
-            why = "You committed while git's hooks ran for Ralph's own commit. Yours stays."
+            why = "You committed after this work's checks had passed. Your commit stays."
             raise Halt("blocked", f"{why} `ralph resume` lands the finished work with no further call.")
         made = after(tree.snapshots.compare(base, own_commit))
         is_altered = {path: made[path] for path in made.keys() - backlog} != after(self._verified)
         tree.end_task()
         return Committed(own_commit, is_altered)
+
+    def _raise_if_head_moved(self) -> None:
+        """The work was verified on its base, so it must not go on top of what the user has committed since."""
+        branch, base, _ = self._tree.checkpoint.position
+        if not (self._git.is_ralphs_checkout or self._hooks_have_run) and self._tree.head.tip(branch) != base:
+            raise _UserCommitted(None)
 
     def _raise_if_user_committed(self, *, made_own: bool) -> None:
         """A hook's own commits are known by the reflog, since hooks inherit the name that Ralph gives its commit."""
@@ -160,6 +167,7 @@ class Committer:
                     raise
                 outcome = True, ""
         if self._hooked:
+            self._hooks_have_run = True
             self._after_hooks()
         return outcome
 
@@ -180,6 +188,7 @@ class Committer:
         )
         draft = self._message_draft()
         for _ in range(LOCK_TRIES):
+            self._raise_if_head_moved()
             exit_code, output, _errors = self._commands.run(command, self._log)
             if not (exit_code and git.wait_for_lock_in(output)):
                 break

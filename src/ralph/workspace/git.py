@@ -193,9 +193,12 @@ class Git:
 
     def wait_for_lock_in(self, errors: str) -> bool:
         """If these errors are about a lock, waits until it is gone and returns True."""
-        if not (held := _HELD_LOCK.search(errors)):
-            return False
-        lock = (self.root / held[1]).resolve()
+        return bool((held := _HELD_LOCK.search(errors)) and self._wait_for((self.root / held[1]).resolve()))
+
+    def wait_for_index(self) -> None:
+        self._wait_for(self.directory / "index.lock")
+
+    def _wait_for(self, lock: Path) -> bool:
         if lock.is_relative_to(state_folder()) or (self.is_ralphs_checkout and lock.is_relative_to(self.directory)):
             lock.unlink(missing_ok=True)  # Only Ralph's own processes go there, and those have ended.
         elif not lock.is_relative_to(self.common_directory):

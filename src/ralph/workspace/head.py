@@ -57,14 +57,14 @@ class Head:
         self._snapshots.reset_index()
         self.moved_to(HeadPosition(None, commit, {}))
 
-    def after_commit(self, branch: str | None) -> str:
-        """The commit that git has just made. Reading the ref's file, where there is one, spares a git command."""
+    def tip(self, branch: str | None) -> str:
+        """The commit that HEAD is at this moment. Reading the ref's file, where there is one, spares a git command."""
         file = self._git.common_directory / branch if branch else self._git.directory / "HEAD"
         written = (content_of(file) or b"").strip().decode(errors="replace")
         return (
             written
             if len(written) == len(self._git.empty_tree) and written.isalnum()
-            else self._git("rev-parse", "HEAD")
+            else self._git.resolve("HEAD") or self._git.empty_tree
         )
 
     def last_moved(self, branch: str | None) -> float:
@@ -116,6 +116,7 @@ class Head:
         branch. A checkout has none, and the run's branch lacks them, so there they are taken off too.
         """
         git, branch = self._git, position.branch
+        git.wait_for_index()  # The user may be writing a commit's message, and that commit must be saved too.
         for operation in git.operations_in_progress():
             git.succeeds(operation, *(("reset", "HEAD") if operation == "bisect" else ("--quit",)))
         tips = {git.resolve("HEAD")}

@@ -59,7 +59,9 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
             _flag_discarded_user_changes(tree, earlier, work, log)
     if edited := tree.filter.select(new, tree.uncommitted).keys() - tree.candidate.changes.keys():
         generated.edited_by_checks |= {path: new[path] for path in edited}
-        log.needs_user(f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted.")
+        log.needs_user(
+            f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted, unless they need it."
+        )
 
 
 def _flag_discarded_user_changes(tree: TaskTree, earlier: Changes, work: Changes, log: Log) -> None:
