@@ -2,11 +2,12 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 
 from tests.support.needs import need
-from tests.support.project import story
+from tests.support.project import story, wait_until
 
 BUG = {"title": "Mend the total", "description": "It is wrong.\n- [x] Done", "command": "grep -q right total.txt"}
 AGENT = """
@@ -328,3 +329,48 @@ def test_an_edit_to_the_config_during_a_review_is_put_back_and_flagged(project):
     project.agent(f"(write('.ralph/prompts/review.md', 'Mine'), {APPROVES}) if phase == 'review' else work()")
     assert project.ralph("run", "--review").code == 0
     assert any("Ralph's settings (.ralph/prompts/review.md)" in text for _, text in flags(project))
+
+
+APPROVE = "report('complete', criteria=[{'number': 1, 'met': True, 'finding': ''}])"
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "phases"),
+    [
+        ("echo mine > notes", ["review"]),
+        ("git stash -uq", ["implement", "review"]),
+        ("echo broken >> S1.txt", ["implement", "review"]),
+        ("echo broken > other.txt; git add other.txt; git commit -qm Mine", ["implement", "review"]),
+        ("echo fine > other.txt; git add other.txt; git commit -qm Mine", ["review"]),
+    ],
+)
+def test_what_the_user_changes_while_the_reviewer_is_limited_is_checked_before_it_lands(project, meanwhile, phases):
+    project.prd(1)
+    project.fake_claude(f"""
+        if call == 2:
+            provider_fails(429, "rate_limit", "limit", resets_in=3600)
+        {APPROVE} if phase == "review" else (sh("sed -i.old /broken/d *.txt; rm -f *.old; true"), work())
+    """)
+    process = project.start(
+        "run", "--review", "--check", "! grep broken /dev/null $(ls | grep txt$ | grep -v progress)"
+    )
+    wait_until(lambda: project.ralph("status", "--json").json.get("waitingUntil"))
+    subprocess.run(["sh", "-c", meanwhile], cwd=project.path, env=project.env, check=True)
+    project.ralph("retry")
+    assert project.finish(process).code == 0
+    assert [call["phase"] for call in project.calls()[2:]] == phases
+    assert project.git("show", "HEAD:S1.txt") == "S1"
+    assert "broken" not in project.git("grep", "-h", "", "HEAD", "--", "S1.txt", "other.txt")
+
+
+@pytest.mark.parametrize(("second_try", "reviews"), [("authorize write", 1), ("write authorize", 2)])
+def test_an_approval_covers_only_the_same_lines_in_the_same_places(project, second_try, reviews):
+    project.write("steps", "write\n")
+    project.prd(1)
+    project.hook("pre-commit", "rm $0; echo steps; exit 1")
+    project.agent(f"""
+        lines = "authorize write" if attempt == 1 else {second_try!r}
+        {APPROVE} if phase == "review" else (write("steps", lines.replace(" ", "\\n") + "\\n"), complete())
+    """)
+    assert project.ralph("run", "--review").code == 0
+    assert [call["phase"] for call in project.calls()].count("review") == reviews

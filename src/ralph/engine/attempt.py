@@ -8,6 +8,7 @@ from ralph.engine.answers import read_draft, read_report
 from ralph.engine.attempt_context import AttemptContext
 from ralph.engine.context import AttemptSpec
 from ralph.engine.guards import Guards
+from ralph.engine.task_review import CandidateChanged
 from ralph.engine.verification import verify
 from ralph.errors import GitError, Halt
 from ralph.events import Changed, Reported
@@ -22,6 +23,16 @@ def attempt(
     spec: AttemptSpec, context: AttemptContext, log: Log, rewrite_prompt: RewritePrompt = None
 ) -> AttemptOutcome:
     """Calls the agent, undoes its forbidden edits, and verifies its work if it reports that complete."""
+    while True:
+        try:
+            return _call_and_verify(spec, context, log, rewrite_prompt)
+        except CandidateChanged:
+            log.info("The work is no longer what passed the checks, since you have changed or committed files.")
+
+
+def _call_and_verify(
+    spec: AttemptSpec, context: AttemptContext, log: Log, rewrite_prompt: RewritePrompt
+) -> AttemptOutcome:
     assignment, tree = spec.assignment, context.tree
     _deal_with_earlier_agents(spec, tree, log)
     if not assignment.read_only and (completion := tree.candidate.completion):

@@ -1,10 +1,11 @@
 """Having a second agent review work that has passed the checks."""
 
+import contextlib
 import hashlib
-import re
+from collections.abc import Iterator
 
 from ralph.calls.client import AgentRequest
-from ralph.changes import combined
+from ralph.changes import Change, Changes, combined
 from ralph.engine.attempt_context import AttemptContext
 from ralph.engine.context import AttemptSpec
 from ralph.engine.guards import Guards
@@ -19,8 +20,24 @@ from ralph.util.text import gist, keep_start, one_line
 from ralph.verify.checks import MAX_DETAILS_CHARS
 from ralph.verify.review_diff import review_diff
 from ralph.verify.verdict import VERDICT_SCHEMA, NoVerdict, criteria_of, read_verdict
+from ralph.workspace.git import Git
+from ralph.workspace.merging import merge
 
 _TRIES = 3
+
+
+class CandidateChanged(Exception):
+    """The user changed the task's files, or committed, while Ralph waited for the reviewer's provider."""
+
+
+class _ReviewGuards(Guards):
+    @contextlib.contextmanager
+    def while_waiting(self) -> Iterator[None]:
+        checked = self._context.tree.candidate
+        with super().while_waiting():
+            yield
+        if self._context.tree.candidate != checked:
+            raise CandidateChanged
 
 
 def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log) -> Failed | None:
@@ -28,14 +45,12 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     task, tree = spec.assignment.task, context.tree
     base, changes = tree.candidate.base, combined(spec.before_task.committed, tree.candidate_with_pushed.changes)
     diff = review_diff(tree.git, *tree.snapshots.trees_around(base, changes))
-    # The lines around a change differ once other work has landed beside it, which is no reason for a second review.
-    changed_lines = re.sub(r"\n( |@@ |index |To read what is cut).*", "", diff)
-    prompt, judged = (
-        context.prompts.render("review", task=task, criteria=criteria_of(task), diff=text)
-        for text in (diff, changed_lines)
+    prompt, question = (
+        context.prompts.render("review", task=task, criteria=criteria_of(task), diff=text) for text in (diff, "")
     )
-    store, digest = tree.users_store, hashlib.sha256(ascii(judged).encode()).hexdigest()
-    if (approval := store.get(APPROVAL.of(task.key))) and approval.prompt_digest == digest:
+    store, digest = tree.users_store, hashlib.sha256(ascii(question).encode()).hexdigest()
+    approval = store.get(APPROVAL.of(task.key))
+    if approval and approval.prompt_digest == digest and _is_same_work(tree.git, approval.changes, changes):
         log.info("A reviewer has already approved these same changes.")
         verdict = Reviewed(True, (), approval.remarks)
     elif isinstance(answer := _get_verdict(prompt, spec, context, log), str):
@@ -44,7 +59,7 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
         verdict = answer
     log(verdict)
     if verdict.approved:
-        store.set(APPROVAL.of(task.key), Approval(digest, verdict.remarks))
+        store.set(APPROVAL.of(task.key), Approval(digest, verdict.remarks, changes))
         for remark in verdict.remarks:
             log.needs_user(remark, "review")
         return None
@@ -52,6 +67,14 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     share = MAX_DETAILS_CHARS // len(verdict.findings) - 1
     findings = "\n".join(keep_start(finding, share) for finding in verdict.findings)
     return Failed("review", findings, report)
+
+
+def _is_same_work(git: Git, approved: Changes | None, changes: Changes) -> bool:
+    """Whether the changes are the approved ones, merged with whatever has landed in the same files since."""
+    if approved is None or approved.keys() != changes.keys():
+        return False
+    landed = {path: Change(approved[path].old, old) for path, (old, _) in changes.items() if approved[path].old != old}
+    return merge(git, approved, landed).changes == changes
 
 
 def _get_verdict(prompt: str, spec: AttemptSpec, context: AttemptContext, log: Log) -> Reviewed | str:
@@ -68,7 +91,7 @@ def _get_verdict(prompt: str, spec: AttemptSpec, context: AttemptContext, log: L
 
 def _ask(prompt: str, spec: AttemptSpec, context: AttemptContext, log: Log) -> Reviewed:
     request = AgentRequest(prompt, "review", spec.assignment.task, VERDICT_SCHEMA, spec.env | context.env)
-    answer = context.calls.ask(request, Guards(spec, context, log, read_only=True), log)
+    answer = context.calls.ask(request, _ReviewGuards(spec, context, log, read_only=True), log)
     if isinstance(answer, Failed):
         raise NoVerdict(f"The reviewer failed. {answer.details}")
     return read_verdict(map_strings(Secrets().mask, answer.json_object()), spec.assignment.task)

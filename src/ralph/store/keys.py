@@ -59,8 +59,9 @@ class Conflict(Struct, frozen=True):
 class Approval(NamedTuple):
     """A reviewer's approval of work that has not landed yet."""
 
-    prompt_digest: str
+    prompt_digest: str  # Of the prompt without its diff.
     remarks: tuple[str, ...]
+    changes: Changes | None = None
 
 
 class TaskProgress(Struct):
