@@ -21,6 +21,7 @@ from ralph.task import Task
 from ralph.work.source import Assignment
 
 _POLL_SECONDS = 0.1
+_QUICK_LANDING_SECONDS = 0.15
 
 
 class MergeQueue:
@@ -56,6 +57,7 @@ class MergeQueue:
 
     def land(self, worker: Worker, assignment: Assignment, accepted: Accepted, log: Log) -> LandingOutcome:
         queued, entry = QueuedWork(worker, assignment.task, accepted, self._run.checks, log), self._entry_of(worker)
+        self._wait_while_others_land_quickly(entry)
         while True:
             if base := self._wait_for_base_or_turn(entry, log):
                 merged = queued.merge_with(base, has_landed=base == self._order.start)
@@ -66,6 +68,13 @@ class MergeQueue:
                 return outcome
             else:
                 self._publish_result(entry, None, None)
+
+    def _wait_while_others_land_quickly(self, entry: QueueEntry[Candidate]) -> None:
+        """Where checks are instant, going on top of work that has not landed costs more time than it saves."""
+        with self._changed:
+            while (first := self._order.entries[0]) is not entry:
+                if not self._changed.wait_for(lambda: not self._order.is_first(first), _QUICK_LANDING_SECONDS):
+                    return
 
     def _wait_for_base_or_turn(self, entry: QueueEntry[Candidate], log: Log) -> Candidate | None:
         """Gives what the candidate must be tried on next, or None once it is first and has been tried."""
