@@ -12,7 +12,7 @@ from ralph.process.runner import Runner
 from ralph.report import Report
 from ralph.store.keys import Committing
 from ralph.task import Task
-from ralph.workspace.checkpoint import HandedOver, Paused, ReadOnly, Working
+from ralph.workspace.checkpoint import HandedOver, ReadOnly, Suspended, Working
 from ralph.workspace.commit import Committer, NotCommitted
 from ralph.workspace.git import Git
 from ralph.workspace.recovery import recover_task
@@ -57,7 +57,7 @@ def test_the_work_is_what_changed_since_the_task_began(tree):
 
 
 def test_what_changes_in_a_pause_is_the_users_except_in_the_tasks_files(project, tree, open_tree):
-    tree.pause_task()
+    tree.suspend_task()
     project.write("later")
     project.write("work", "x\nimproved\n")
     tree = open_tree()
@@ -67,7 +67,7 @@ def test_what_changes_in_a_pause_is_the_users_except_in_the_tasks_files(project,
 
 
 def test_a_commit_in_a_pause_becomes_the_base(project, tree):
-    tree.pause_task()
+    tree.suspend_task()
     project.git("commit", "-m", "Mine")
     tree.begin_task(FIRST, NO_LOG)
     assert (tree.candidate.base, set(tree.candidate.changes)) == (project.git("rev-parse", "HEAD"), {"work"})
@@ -108,7 +108,7 @@ def test_a_commit_holds_just_the_work_and_ends_the_task(project, tree, open_tree
 
 def test_a_rejected_commit_leaves_the_task_working(project, tree):
     project.hook("pre-commit", "echo no; exit 1")
-    assert commit(tree) == NotCommitted("no\n", rewritten=False, accepted_message=None)
+    assert commit(tree) == NotCommitted("no\n", rewritten=False, approved_message=None)
     assert (tree.checkpoint.state, project.dirty()) == (Working(), {"A  staged", "?? untracked", "?? work"})
 
 
@@ -123,7 +123,7 @@ def test_another_task_cannot_begin_until_the_first_is_set_aside(project, tree, s
     assert (set(tree.candidate.changes), tree.candidate.completion) == ({"work"}, DONE)
 
 
-@pytest.mark.parametrize("entered", [Working(), Paused({}), ReadOnly({}), Committing("feat: S1", hooked=True)])
+@pytest.mark.parametrize("entered", [Working(), Suspended({}), ReadOnly({}), Committing("feat: S1", hooked=True)])
 def test_each_state_is_stored(tree, open_tree, entered):
     tree.set_state(entered)
     assert open_tree().checkpoint == tree.checkpoint
@@ -139,7 +139,7 @@ def test_recovery_stages_again_what_was_unstaged_for_the_commit(project, tree, o
     tree.set_state(Committing("feat: S1", hooked=False))
     project.git("reset", "--quiet")
     recover_task(tree := open_tree(), last_alive, NO_LOG)
-    assert (type(tree.checkpoint.state), project.dirty()) == (Paused, {"A  staged", "?? untracked", "?? work"})
+    assert (type(tree.checkpoint.state), project.dirty()) == (Suspended, {"A  staged", "?? untracked", "?? work"})
 
 
 def test_recovery_ends_a_task_whose_commit_was_made(project, tree, open_tree):

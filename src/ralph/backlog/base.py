@@ -88,5 +88,5 @@ class Backlog(Protocol):
     def closing(self, task: Task, result: TaskResult, log: Log) -> AbstractContextManager[Iterable[Path]]:
         """Marks the task's members done, and gives the files for its commit. Only `committed` makes that last."""
 
-    def committed(self) -> None:
+    def confirm_commit(self) -> None:
         """The closing task's commit has been made. Recovery may call this again."""

@@ -53,7 +53,7 @@ class BacklogFiles:
         self._last_read: tuple[Files, Listing] | None = None
 
     def list(self) -> Listing:
-        with self.lock.or_snapshot() as snapshot:
+        with self.lock.or_earlier_value() as snapshot:
             return snapshot.listing if snapshot else self._listing_now()
 
     def update(self, task: Task, change: TaskUpdate) -> None:
@@ -85,7 +85,7 @@ class BacklogFiles:
         return Artifacts(self.format.artifacts(task), self.lock)
 
     def recent_progress(self) -> str:
-        with self.lock.or_snapshot() as snapshot:
+        with self.lock.or_earlier_value() as snapshot:
             return progress_log.excerpt(snapshot.progress if snapshot else self.progress())
 
     def snapshot(self) -> Snapshot:
@@ -114,7 +114,7 @@ class BacklogFiles:
         """Marks the task open, and with it every finished epic that it is part of."""
         return self._edit_task(task, self._reopened)
 
-    def committed(self) -> None:
+    def confirm_commit(self) -> None:
         self.guard.drop_backup()
 
     def progress(self) -> bytes:

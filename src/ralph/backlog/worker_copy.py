@@ -30,10 +30,10 @@ class WorkerCopy:
     def refresh(self, task: Task) -> Files:
         """Brings the copy up to date, and gives the list's files as they now are there."""
         real = self._real
-        with real.lock.or_snapshot() as snapshot:
-            listed = moved(snapshot.files if snapshot else real.format.load(), self._root, self._checkout)
+        with real.lock.or_earlier_value() as earlier:
+            listed = moved(earlier.files if earlier else real.format.load(), self._root, self._checkout)
             beside = {path: path.read_bytes() for path in real.format.artifacts(task).glob("*.md") if path.is_file()}
-            if real.progress_file and (progress := snapshot.progress if snapshot else real.progress()):
+            if real.progress_file and (progress := earlier.progress if earlier else real.progress()):
                 beside[real.progress_file] = progress
         others = moved(beside, self._root, self._checkout)
         present = self.files.format.load()

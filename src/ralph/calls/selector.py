@@ -47,7 +47,7 @@ class AgentSelector:
             self._overridden(choice, task.agent, task.model) if task and phase not in ("review", "classify") else choice
         )
 
-    def loop_prompt_for(self, task: Task) -> str | None:
+    def ralph_sh_prompt_name(self, task: Task) -> str | None:
         return self.choose(task, "implement").agent.loop_prompt
 
     def describe(self) -> tuple[str, str]:
@@ -111,7 +111,7 @@ class NoAgentSelector(AgentSelector):
     def choose(self, task: Task | None, phase: Phase) -> AgentAndModel:
         raise Refusal("With --temporal, only workers start agents.")
 
-    def loop_prompt_for(self, task: Task) -> str | None:
+    def ralph_sh_prompt_name(self, task: Task) -> str | None:
         return None
 
     def describe(self) -> tuple[str, str]:

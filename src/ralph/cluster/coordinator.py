@@ -37,7 +37,7 @@ _MOST_BEGUN_TRIES = 3  # Each of these may have cost a call.
 
 class Cluster(NamedTuple):
     run: RunContext
-    main: Worker
+    main_worker: Worker
     client: TemporalClient
     url: str
     refs: str  # This work tree's own folder of refs on the remote.
@@ -45,17 +45,17 @@ class Cluster(NamedTuple):
     unfetched: set[str]  # The attempts that have ended, and whose work is still only on the remote.
 
     def remote(self, commands: CommandRunner, log: Log) -> Remote:
-        return Remote(self.main.tree.git.user_git, self.run.options.remote, commands, log)
+        return Remote(self.main_worker.tree.git.user_git, self.run.options.remote, commands, log)
 
 
 @contextlib.contextmanager
-def connect(run: RunContext, main: Worker) -> Iterator[Cluster]:
+def connect(run: RunContext, main_worker: Worker) -> Iterator[Cluster]:
     """Afterwards, nothing of the run is left on the cluster or on the remote, if they can be reached."""
     refs = run.store.get(CLUSTER_REFS) or f"refs/ralph/cluster/{os.urandom(6).hex()}"
     run.store.set(CLUSTER_REFS, refs)
-    git = main.tree.git.user_git
+    git = main_worker.tree.git.user_git
     with TemporalClient(run.options.temporal or "", run.log) as client:
-        cluster = Cluster(run, main, client, remote_url(git, run.options.remote), refs, lfs.store_of(git), set())
+        cluster = Cluster(run, main_worker, client, remote_url(git, run.options.remote), refs, lfs.store_of(git), set())
         try:
             yield cluster
         finally:
@@ -63,7 +63,7 @@ def connect(run: RunContext, main: Worker) -> Iterator[Cluster]:
 
 
 def _clean_up(cluster: Cluster) -> None:
-    run, main = cluster.run, cluster.main
+    run, main_worker = cluster.run, cluster.main_worker
     attempts = run.store.get_all(PENDING_ATTEMPT)
     if not all(cluster.client.abandon(pending.name) for pending in attempts.values()):
         run.log.warn("Attempts may still be queued or running on the cluster. The next run picks them up.")
@@ -71,7 +71,7 @@ def _clean_up(cluster: Cluster) -> None:
     if cluster.unfetched:
         run.log.warn(f"A worker's work is still on the remote, under {cluster.refs}/. The next run picks it up.")
         return
-    remote = cluster.remote(structs.replace(main.context.commands.unstoppable(), seconds=60), run.log)
+    remote = cluster.remote(structs.replace(main_worker.context.commands.unstoppable(), seconds=60), run.log)
     nothing = f"refs/ralph/none/*:{cluster.refs}/*"  # Pruning against refs that do not exist deletes all in one push.
     try:
         structs.replace(remote, pauses=()).push(nothing, "--prune")
@@ -86,11 +86,11 @@ class RemoteWorker(CheckoutWorker):
     def __init__(
         self, context: AttemptContext, newest_commit: Callable[[], str], backlog: WorkerCopy | None, cluster: Cluster
     ) -> None:
-        super().__init__(context, cluster.main, newest_commit)
+        super().__init__(context, cluster.main_worker, newest_commit)
         self.runs_here = False  # Each machine sets up its own clone.
         self._backlog = backlog
         self._cluster = cluster
-        self._control, self._budget = context.calls.control, context.calls.budget
+        self._control, self._budget = context.client.control, context.client.budget
 
     def attempt(self, spec: AttemptSpec, log: Log, rewrite_prompt: RewritePrompt) -> AttemptOutcome:
         """The other machine gets the prompt once, so a note that comes while it waits goes to the next round."""
@@ -169,7 +169,7 @@ class RemoteWorker(CheckoutWorker):
         base, has_lfs = tree.git("rev-parse", f"{work}^"), lfs.holds_files(cluster.lfs_store)
         code = Code(cluster.url, f"{cluster.refs}/{name}", base, work, project, backlog, has_lfs)
         left = (self._budget.dollars_left, self._budget.tokens_left) if spec else (None, None)
-        rules = Rules(run.calls.policy, run.config.check_timeout_ms, run.config.retry_delay_ms, run.config.setup, *left)
+        rules = Rules(run.policy, run.config.check_timeout_ms, run.config.retry_delay_ms, run.config.setup, *left)
         return RemoteRequest(tree.git.run_id, tree.task, code, rules, spec, checks, tree.candidate.completion)
 
     def _wait(self, name: str, request: bytes | None, log: Log) -> RemoteResult | NoResult:

@@ -59,8 +59,8 @@ def perform(
         git.limit.seconds = max(rules.check_timeout_ms / 1000, 10)
         logs = make_private(run_folder(request.run_id) / request.code.refs.rpartition("/")[2])
         try:
-            calls = AgentClient(settings, rules.policy, control, runner, logs, AgentSelector(settings))
-            context = _set_up(request, git, TreeStore(database, git.root), calls, log)
+            client = AgentClient(settings, rules.policy, control, runner, logs, AgentSelector(settings))
+            context = _set_up(request, git, TreeStore(database, git.root), client, log)
         except Halt as halt:
             return RemoteResult(halt=(halt.status, halt.reason))
         except Refusal as refusal:
@@ -101,22 +101,22 @@ def _free_clone(request: RemoteRequest) -> Iterator[tuple[Path, int]]:
         yield root, lock.lease
 
 
-def _set_up(request: RemoteRequest, git: Git, store: TreeStore, calls: AgentClient, log: Log) -> AttemptContext:
+def _set_up(request: RemoteRequest, git: Git, store: TreeStore, client: AgentClient, log: Log) -> AttemptContext:
     code, project = request.code, git.root / request.code.project
     # A checkpoint that is still stored means that the last request here was cut short, and left its files.
     stale = store.get(CHECKPOINT) or store.get(SET_UP_FOR_RUN) != request.run_id
     store.remove(SET_UP_FOR_RUN)
     store.remove(CHECKPOINT)
-    commands = CommandRunner(calls.runner, git.limit.seconds, {}, None, calls.control.raise_if_stopped)
+    commands = CommandRunner(client.runner, git.limit.seconds, {}, None, client.control.raise_if_stopped)
     _check_out(request, Remote(git, _REMOTE, commands, log), first=bool(stale))
     if stale:
         git("clean", "-ffdq")
         store.remove(PREPARED_WITH)
     project.mkdir(parents=True, exist_ok=True)
-    backlog = BacklogFiles(open_format(git.root / code.backlog), store, calls.logs) if code.backlog else None
+    backlog = BacklogFiles(open_format(git.root / code.backlog), store, client.logs) if code.backlog else None
     tree = TaskTree(git, project, store, backlog.paths if backlog else NO_BACKLOG)
     guard, number = backlog.guard.guard_edits if backlog else no_guard, int(git.root.name.rpartition("-")[2])
-    context = AttemptContext(tree, calls, Prompts(project), guard, number)
+    context = AttemptContext(tree, client, Prompts(project), guard, number)
     context.prepare(log)
     tree.begin_task(request.task, log)
     store.set(SET_UP_FOR_RUN, request.run_id)

@@ -7,7 +7,7 @@ from ralph.calls.control import TaskSkipped
 from ralph.engine.answers import read_draft, read_report
 from ralph.engine.attempt_context import AttemptContext
 from ralph.engine.context import AttemptSpec
-from ralph.engine.guards import Guards
+from ralph.engine.guards import GuardedEnvironment
 from ralph.engine.task_review import CandidateChanged
 from ralph.engine.verification import verify
 from ralph.errors import GitError, Halt
@@ -40,11 +40,11 @@ def _call_and_verify(
         _log_changes(tree, log)
         return verify(spec, context, completion, log)
 
-    guards = Guards(spec, context, log, read_only=assignment.read_only)
+    environment = GuardedEnvironment(spec, context, log, read_only=assignment.read_only)
     env = spec.env | context.env
     request = AgentRequest(spec.prompt, assignment.phase, assignment.task, assignment.answer_schema, env)
     try:
-        answer = context.calls.ask(request, guards, log, rewrite_prompt)
+        answer = context.client.ask(request, environment, log, rewrite_prompt)
     except (Halt, TaskSkipped):
         if not assignment.read_only:
             with contextlib.suppress(GitError):  # The reason for the stop matters more.
@@ -53,13 +53,15 @@ def _call_and_verify(
     if assignment.read_only:
         return answer if isinstance(answer, Failed) else read_draft(answer, assignment)
     _log_changes(tree, log)
-    if guards.violations:
-        return Failed("tampered", " ".join(guards.violations))
+    if environment.violations:
+        return Failed("tampered", " ".join(environment.violations))
     if isinstance(answer, Failed):
         return answer
 
     changed = bool(tree.candidate.changes)
-    report = read_report(answer, assignment, spec.max_report_chars, marked_done=guards.marked_done, changed=changed)
+    report = read_report(
+        answer, assignment, spec.max_report_chars, marked_done=environment.marked_done, changed=changed
+    )
     if isinstance(report, Failed):
         return report
     log(Reported(report))

@@ -36,31 +36,31 @@ class AttemptContext:
     def __init__(
         self,
         tree: TaskTree,
-        calls: AgentClient,
+        client: AgentClient,
         prompts: Prompts,
         guard_edits: EditGuard,
-        number: int,
+        worker_number: int,
         shared: SharedChecks | None = None,
     ) -> None:
-        """`number` is the worker's. It is 0 in the user's folder."""
+        """`worker_number` is 0 in the user's folder."""
         passed, self.check_slots = shared or (None, Slots(1))
-        self.tree, self.calls, self.prompts, self.guard_edits = tree, calls, prompts, guard_edits
-        config, users_root = calls.settings.config, tree.git.user_git.root
+        self.tree, self.client, self.prompts, self.guard_edits = tree, client, prompts, guard_edits
+        config, users_root = client.settings.config, tree.git.user_git.root
         self.env: dict[str, str | None] = {
             "RALPH_RUN_ID": tree.git.run_id,
-            "RALPH_WORKER": str(number),
+            "RALPH_WORKER": str(worker_number),
             TREE_VARIABLE: str(users_root),
         }
-        if number:  # TICKETS_DIR points at the user's folder. Agents must not get the Temporal key.
+        if worker_number:  # TICKETS_DIR points at the user's folder. Agents must not get the Temporal key.
             self.env |= {"TICKETS_DIR": None, "TEMPORAL_API_KEY": None}
         if tree.git.is_ralphs_checkout:
             self.env |= checkout_variables(tree.root, users_root, tree.users_project)
         seconds = config.check_timeout_ms / 1000
-        self.commands = CommandRunner(calls.runner, seconds, self.env, calls.sandbox, calls.control.raise_if_stopped)
+        self.commands = CommandRunner(client.runner, seconds, self.env, client.sandbox, client.control.raise_if_stopped)
         self.check_runner = CheckRunner(tree, self._runner_for, passed, self.check_slots)
         self.clean_checks = CleanChecks(tree, self._runner_for, self.check_slots)
         self._is_detected: dict[str, bool] = {}
-        self.set_up = SetUp(tree, self.check_runner, config.setup, calls.sandbox) if number else None
+        self.set_up = SetUp(tree, self.check_runner, config.setup, client.sandbox) if worker_number else None
 
     def prepare(self, log: Log) -> None:
         """Installs what a checkout needs, if that has changed. The user's own folder is theirs to prepare."""
@@ -96,7 +96,7 @@ class AttemptContext:
 
         That holds for the same command in the config too, since `ralph init` writes it there.
         """
-        if "CI" in os.environ or self.calls.settings.options.checks is not None:
+        if "CI" in os.environ or self.client.settings.options.checks is not None:
             return self.commands
         if command not in self._is_detected:
             project = self.tree.project

@@ -20,11 +20,11 @@ _REMEDIES = 'Commit what it needs, name ignored files in .worktreeinclude, or gi
 def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = ()) -> None:
     """Runs the checks, unless the tree has unfinished work or half a merge in it, which may be what makes them fail."""
     tree = worker.tree
-    if in_own_checkout := tree.git.is_ralphs_checkout and worker is worker.main:
+    if in_own_checkout := tree.git.is_ralphs_checkout and worker is worker.main_worker:
         worker.context.prepare(run.log)
     if tree.task_key:  # Resuming works out what is left of its work.
         tree.resume_task(run.log)
-        tree.pause_task()
+        tree.suspend_task()
     if tree.task_key and (tree.candidate.changes or tree.candidate.completion):
         run.log.info(f"Carrying on with the unfinished work on {tree.checkpoint.label}.")
         run.checks.load_baseline()
@@ -39,7 +39,7 @@ def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = 
         failing = measure_baseline(run, worker, run.checks.commands)
         if any(task.is_from_a_tracker for task in tasks):
             _require_checks_can_start(failing, run.checks)
-        if run.calls.sandbox and worker.runs_here:
+        if run.client.sandbox and worker.runs_here:
             _try_tasks_checks_in_the_sandbox(tasks, run, worker)
 
 
@@ -86,7 +86,7 @@ def _require_checks_can_start(failing: Iterable[CheckEnded], checks: CheckSet) -
 
 def _require_not_the_sandboxs_fault(failing: dict[str, CheckEnded], run: RunContext, worker: Worker) -> None:
     """Stops the run if a check cannot write what it needs. It is not tried outside, as it may run an agent's code."""
-    if not run.calls.sandbox:
+    if not run.client.sandbox:
         return
     _halt_if_denied(failing.values(), worker)
     run.log.warn('If a failing check passes outside the sandbox, give it what it lacks under "sandbox" in the config.')
@@ -120,17 +120,17 @@ def _require_not_ralphs_fault(failing: dict[str, CheckEnded], run: RunContext, w
 
 def _require_not_the_checkouts_fault(failing: dict[str, CheckEnded], worker: Worker, log: Log) -> None:
     """Stops the run if a check fails because the checkout lacks something, since every agent would be blamed."""
-    main, set_up = worker.main, worker.context.set_up
-    if not main.tree.git.is_ralphs_checkout:
-        with main.tree.lock:
-            main.tree.pause_task()
-            in_main = _failing(list(failing), main, log)
+    main_worker, set_up = worker.main_worker, worker.context.set_up
+    if not main_worker.tree.git.is_ralphs_checkout:
+        with main_worker.tree.lock:
+            main_worker.tree.suspend_task()
+            in_main = _failing(list(failing), main_worker, log)
         _halt_for(failing.keys() - in_main, failing, "passes in your folder, but not in a checkout", _REMEDIES)
         return
     # Under --worktree nothing may run in the user's folder, so it takes other evidence.
     lacking = failing if set_up and set_up.failure else [c for c in failing if _program_is_only_the_users(c, worker)]
     _halt_for(lacking, failing, "cannot run in Ralph's checkout", _REMEDIES)
-    worker.tree.pause_task()
+    worker.tree.suspend_task()
     with with_users_ignored_files(worker.tree.git) as lent:
         if lent:
             log.info("Trying the failing checks once more, with a copy of your ignored files.")

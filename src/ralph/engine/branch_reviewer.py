@@ -53,7 +53,7 @@ class BranchReviewer(ReadOnlyWorker):
             return "The reviewer gave no command that shows it."
         if len(command) > MAX_COMMAND_CHARS:
             return f"Its command is over the limit of {MAX_COMMAND_CHARS:,} characters."
-        if self.set_up_failure and self.context.calls.settings.config.setup:
+        if self.set_up_failure and self.context.client.settings.config.setup:
             return f"The setup command failed, so Ralph did not run `{one_line(command)}`."
         if str(self.tree.root) in command:
             return "Its command names the path of the copy, which is now removed."

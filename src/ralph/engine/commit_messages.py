@@ -38,17 +38,18 @@ class CommitMessages:
         except TEMPLATE_ERRORS as error:
             raise Refusal(f'"commitMessage" in the config cannot be filled in: {error}') from error
 
-    def to_try(self, task: Task, work: Verified | Continued, trailer: str, log: Log) -> list[str]:
+    def to_try(self, task: Task, accepted: Verified | Continued, trailer: str, log: Log) -> list[str]:
         """The usual message, and then one for a hook that refuses it."""
         if task.is_from_a_tracker:
-            report = msgspec.convert(map_strings(without_references, msgspec.to_builtins(work.report)), Report)
+            report = msgspec.convert(map_strings(without_references, msgspec.to_builtins(accepted.report)), Report)
             task = structs.replace(
                 task, title=without_references(task.title), description=without_references(task.description)
             )
-            work = msgspec.structs.replace(work, report=report)
-        usual = self._from_template(task, work.report, log) or _default(task, work)
+            accepted = msgspec.structs.replace(accepted, report=report)
+        usual = self._from_template(task, accepted.report, log) or _default(task, accepted)
         mask = Secrets().mask  # First, since wrapping may split a secret.
-        kind, title = "feat" if isinstance(work, Verified) else "chore", task.title if task.id else work.report.summary
+        kind = "feat" if isinstance(accepted, Verified) else "chore"
+        title = task.title if task.id else accepted.report.summary
         messages = [_wrapped(printable(mask(usual))), _conventional(kind, mask(title), task)]
         return [_with_trailer(message, trailer) if trailer else message for message in messages]
 
@@ -76,12 +77,13 @@ def _with_trailer(message: str, trailer: str) -> str:
     return message.rstrip("\n") + ("\n" if has_trailers else "\n\n") + f"{trailer}\n"
 
 
-def _default(task: Task, work: Verified | Continued) -> str:
+def _default(task: Task, accepted: Verified | Continued) -> str:
     if task.id:
         steps = "".join(f"\n- {step.id} - {step.title}" for step in task.steps)
-        return f"feat: {task.id} - {task.title}\n\n{keep_start(work.report.summary, 2000)}" + (steps and f"\n{steps}")
-    kind = "feat" if isinstance(work, Verified) else "wip"
-    return f"{kind}: {one_line(work.report.summary, 66)}\n\nToward: {task.title}"
+        body = keep_start(accepted.report.summary, 2000) + (steps and f"\n{steps}")
+        return f"feat: {task.id} - {task.title}\n\n{body}"
+    kind = "feat" if isinstance(accepted, Verified) else "wip"
+    return f"{kind}: {one_line(accepted.report.summary, 66)}\n\nToward: {task.title}"
 
 
 def _conventional(kind: str, title: str, task: Task) -> str:

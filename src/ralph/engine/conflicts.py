@@ -22,21 +22,14 @@ class Conflicts:
         self._counts: Counter[str] = Counter()
         self._unmerged: set[str] = set()
         self._purposes: dict[str | None, str] = {}  # By commit.
-        self._passed: set[str | None] = set()
 
     def note_conflict(self, task: Task) -> None:
         self._counts[task.key] += 1
         self._unmerged.add(task.key)
 
-    def note_landed(self, task: Task, commit: str | None, *, passed: bool) -> None:
-        if passed:
-            self._passed.add(commit)
+    def note_landed(self, task: Task, commit: str | None) -> None:
         self._purposes[commit] = f"{task.label}: {task.text}"
         del self._counts[task.key]
-
-    def has_passed(self, commit: str) -> bool:
-        """Whether this run has made the commit, and it has passed the checks."""
-        return commit in self._passed
 
     def runs_alone(self, task: Task) -> bool:
         return self._counts[task.key] >= _BEFORE_RUNNING_ALONE

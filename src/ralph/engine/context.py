@@ -2,7 +2,10 @@
 
 from msgspec import Struct
 
+from ralph.calls.budget import Budget
 from ralph.calls.client import AgentClient
+from ralph.calls.control import Control
+from ralph.calls.policy import Policy
 from ralph.config import Config
 from ralph.engine.notes import RoundNotes
 from ralph.log import Log
@@ -19,7 +22,7 @@ from ralph.work.source import Assignment
 class RunContext(Struct, frozen=True):
     options: Options
     config: Config
-    calls: AgentClient  # With the run's policy, its budget, and the user's orders to stop or pause.
+    client: AgentClient
     prompts: Prompts
     checks: CheckSet
     verification_history: VerificationHistory
@@ -28,6 +31,18 @@ class RunContext(Struct, frozen=True):
     user_instructions: UserInstructions
     notes: RoundNotes
     log: Log
+
+    @property
+    def policy(self) -> Policy:
+        return self.client.policy
+
+    @property
+    def budget(self) -> Budget:
+        return self.client.budget
+
+    @property
+    def control(self) -> Control:
+        return self.client.control
 
 
 class AttemptSpec(Struct, frozen=True):

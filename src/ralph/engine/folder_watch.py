@@ -19,7 +19,7 @@ _READING_TOOLS = ("read", "grep", "glob", "ls", "list", "search")
 
 
 @contextlib.contextmanager
-def watch_users_folder(tree: TaskTree, main: TaskTree, log: Log) -> Iterator[Log]:
+def watch_users_folder(tree: TaskTree, main_tree: TaskTree, log: Log) -> Iterator[Log]:
     """Runs around an attempt in a checkout, and gives the log for it. Nothing in the user's folder is touched.
 
     Under `--worktree` the user is expected to work meanwhile, so a change is flagged only if there is a sign that it
@@ -36,12 +36,12 @@ def watch_users_folder(tree: TaskTree, main: TaskTree, log: Log) -> Iterator[Log
     began, work_before, is_verifying = stamp.stat().st_ctime, tree.candidate.changes, tree.candidate.completion
     yield structs.replace(log, record=record)
     did_nothing = not (is_verifying or work_before or tree.candidate.changes) and tree.candidate.completion
-    if main.git.is_ralphs_checkout and not (tool_calls or did_nothing):
+    if main_tree.git.is_ralphs_checkout and not (tool_calls or did_nothing):
         return
 
     def flag_changes() -> None:
-        paths = [path for path in _changed_since(tree, began) if not _is_ralphs(path, main)]
-        if main.git.is_ralphs_checkout and not did_nothing:
+        paths = [path for path in _changed_since(tree, began) if not _is_ralphs(path, main_tree)]
+        if main_tree.git.is_ralphs_checkout and not did_nothing:
             paths = [path for path in paths if any(path in call for call in tool_calls)]
         if paths:
             log.needs_user(
@@ -49,7 +49,7 @@ def watch_users_folder(tree: TaskTree, main: TaskTree, log: Log) -> Iterator[Log
                 "outside its checkout. The change is in no commit."
             )
 
-    main.lock.now_or_after_commit(flag_changes)
+    main_tree.lock.now_or_after_commit(flag_changes)
 
 
 def _changed_since(tree: TaskTree, moment: float) -> list[str]:
@@ -70,5 +70,9 @@ def _nearest_existing(path: Path) -> Path:
     return next(place for place in (path, *path.parents) if place.exists() or place.is_symlink())
 
 
-def _is_ralphs(path: str, main: TaskTree) -> bool:
-    return main.filter.is_backlog_file(path) or path in main.filter.generated or main.files.private.is_log(path)
+def _is_ralphs(path: str, main_tree: TaskTree) -> bool:
+    return (
+        main_tree.filter.is_backlog_file(path)
+        or path in main_tree.filter.generated
+        or main_tree.files.private.is_log(path)
+    )

@@ -14,7 +14,7 @@ from ralph.verify.tamper_guard import TamperGuard
 from ralph.workspace.side_effects import agent_running, written_by_git
 
 
-class Guards(CallEnvironment):
+class GuardedEnvironment(CallEnvironment):
     """Puts back what an agent may not change, as soon as its call ends and however it ends."""
 
     def __init__(self, spec: AttemptSpec, context: AttemptContext, log: Log, *, read_only: bool) -> None:
@@ -42,15 +42,15 @@ class Guards(CallEnvironment):
                         yield
                     self.marked_done |= edits.marked_done
                 finally:
-                    for put_back in restore_settings(tree.store, self._context.calls.logs, by_git()):
+                    for put_back in restore_settings(tree.store, self._context.client.logs, by_git()):
                         (log.needs_user if self._read_only else self.violations.append)(put_back)
         finally:
-            if not tree.is_paused:
+            if not tree.is_suspended:
                 self.violations += self._tamper_guard.enforce(tree, self._task)
 
     @contextlib.contextmanager
     def while_waiting(self) -> Iterator[None]:
-        self._context.tree.pause_task()  # It may be hours, and the user may edit files meanwhile.
+        self._context.tree.suspend_task()  # It may be hours, and the user may edit files meanwhile.
         try:
             yield
         finally:

@@ -35,7 +35,7 @@ RunChecks = Callable[[Sequence[Check], Log], list[CheckEnded]]
 UNNOTICED_SECONDS = 0.5  # A landing that takes no longer is not shown as a wait, and its worker waits for it.
 
 
-class BranchTaken(Exception):
+class BranchChanged(Exception):
     """The user moved the branch, or checked it out, just as the merge queue was committing. The work is kept."""
 
 
@@ -53,7 +53,7 @@ class Landing(Protocol):
         """Commits the worker's candidate. Unless the outcome is `Landed`, the worker still has the task."""
 
 
-class FolderLanding:
+class InPlaceLanding:
     """Commits a task's work in the tree that holds it, together with the backlog's record that it is done."""
 
     def __init__(self, run: RunContext, worker: Worker, backlog: Backlog | None, branch: Branch | None = None) -> None:
@@ -88,22 +88,22 @@ class FolderLanding:
             tree.record_completion(None)
             step = "The task was edited while this work was done. Check the work against the task as it is now."
             return Continued(Report("continue", accepted.report.summary, next_steps=(step,)))
-        tries_left, accepted_message, was_put_back = 3, None, False
+        tries_left, approved_message, was_put_back = 3, None, False
         while True:
             work, judged = tree.candidate.changes, tree.candidate_with_pushed
-            if accepted_message:
-                result = self._commit_once(assignment, accepted, accepted_message, log, hooks=False)
+            if approved_message:
+                result = self._commit_once(assignment, accepted, approved_message, log, hooks=False)
             else:
                 result = self._try_each_message(assignment, accepted, log)
             if isinstance(result, Committed):
                 return self._after_commit(result, task, accepted, judged, work, log)
-            if result.branch_taken:
-                raise BranchTaken
+            if result.branch_changed:
+                raise BranchChanged
             if not was_put_back and self._put_back_discarded(work, log):  # A hook that does it again means it.
-                accepted_message, was_put_back = None, True
+                approved_message, was_put_back = None, True
             elif result.rewritten and (tries_left := tries_left - 1):
                 flag_undone_work(tree, work, "git's hooks", log)
-                accepted_message = result.accepted_message
+                approved_message = result.approved_message
             else:
                 return self._rejected(result, accepted, work)
             if isinstance(accepted, Verified) and tree.candidate.changes != work:
@@ -133,11 +133,11 @@ class FolderLanding:
         """Runs the checks on a commit that cannot be taken back. If they fail, no further task is begun on it."""
         altered = f"A hook or you changed the commit {commit[:7]}, and it stays, since it was pushed or built on."
         log.warn(altered)
-        self._tree.pause_task()
+        self._tree.suspend_task()
         if not isinstance(accepted, Verified):
             return accepted
         if red := tuple(result.command for result in self._worker.failing_between_tasks(accepted.green, log)):
-            self._run.calls.control.wind_down(Halt("failed", f"{altered} `{red[0]}` fails on it."))
+            self._run.control.wind_down(Halt("failed", f"{altered} `{red[0]}` fails on it."))
         green = tuple(command for command in accepted.green if command not in red)
         return structs.replace(accepted, green=green, red=(*red, *accepted.red))
 
@@ -179,9 +179,9 @@ class FolderLanding:
         committer = Committer(self._tree, self._commands, message, log, hooks=hooks, branch=self._branch)
         if not (self._backlog and isinstance(accepted, Verified)):
             return committer.commit([])
-        spent = assignment.earlier_usage + self._run.calls.budget.round_usage(log.task)
+        spent = assignment.earlier_usage + self._run.budget.round_usage(log.task)
         summary = TaskResult(accepted, list(self._tree.candidate.changes), assignment.earlier_rounds + 1, spent)
         with self._backlog.closing(assignment.task, summary, log) as backlog_files:
             if isinstance(result := committer.commit(backlog_files), Committed):
-                self._backlog.committed()
+                self._backlog.confirm_commit()
         return result

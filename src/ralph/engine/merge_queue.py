@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 from ralph.changes import Candidate
-from ralph.engine.branch_landing import BranchLanding
 from ralph.engine.conflicts import Conflicts
 from ralph.engine.context import RunContext
-from ralph.engine.landing import UNNOTICED_SECONDS, Accepted, BranchTaken, LandingOutcome
+from ralph.engine.landing import UNNOTICED_SECONDS, Accepted, BranchChanged, LandingOutcome
+from ralph.engine.main_tree_committer import MainTreeCommitter
 from ralph.engine.queue_order import QueueEntry, QueueOrder
 from ralph.engine.queued_work import QueuedWork
 from ralph.engine.worker import Worker
@@ -27,19 +27,20 @@ _QUICK_LANDING_SECONDS = 0.15
 class MergeQueue:
     """Lands the work of workers that have checkouts, so that each commit was checked on top of the one before."""
 
-    def __init__(self, run: RunContext, landing: BranchLanding) -> None:
+    def __init__(self, run: RunContext, committer: MainTreeCommitter) -> None:
         self._run = run
-        self._landing = landing
+        self._committer = committer
         self._conflicts = Conflicts(run.store)
+        self._passing_commits: set[str | None] = set()  # Those that this run has made.
         self._changed = threading.Condition()  # Guards the fields below.
         self._order = QueueOrder(Candidate("", {}, None))
         self._entries: dict[Worker, QueueEntry[Candidate]] = {}
 
     def require_branch(self, log: Log) -> None:
-        self._landing.require_branch(log)
+        self._committer.require_branch(log)
 
     def between_commits(self) -> AbstractContextManager[object]:
-        return self._landing.between_commits
+        return self._committer.between_commits
 
     @contextlib.contextmanager
     def around_attempt(self, worker: Worker, task: Task, log: Log) -> Iterator[None]:
@@ -50,7 +51,7 @@ class MergeQueue:
                 entry = self._entry_of(worker)
                 self._wait_until(lambda: self._order.is_first(entry), log)
             if self._conflicts.needs_newest(task):
-                self._conflicts.merge_into(worker.tree, self._landing.newest_commit(), log)
+                self._conflicts.merge_into(worker.tree, self._committer.newest_commit(), log)
             yield
         finally:
             self._leave(worker, landed=False)
@@ -84,13 +85,13 @@ class MergeQueue:
             with self._changed:
                 is_first, base = order.is_first(entry), order.base_for(entry) if order.must_move(entry) else None
             if is_first and base:  # Nobody else sets this while it is first.
-                base = order.start = Candidate(self._landing.newest_commit(), {}, None)
+                base = order.start = Candidate(self._committer.newest_commit(), {}, None)
             if is_first or base:
                 return base
 
     def _finish(self, worker: Worker, assignment: Assignment, queued: QueuedWork, log: Log) -> LandingOutcome | None:
         """Commits the first candidate, or fails it. None if the user or a hook has changed what it was tried on."""
-        with self._landing.locked_for_commit(log) as newest:
+        with self._committer.locked_for_commit(log) as newest:
             if not queued.was_checked_on(newest):
                 return None
             queued.drop_saved_copy()
@@ -99,16 +100,17 @@ class MergeQueue:
                 outcome = (
                     accepted
                     if isinstance(accepted, Failed)
-                    else self._landing.commit(worker, assignment, accepted, newest, log)
+                    else self._committer.commit(worker, assignment, accepted, newest, log)
                 )
-            except BranchTaken:
+            except BranchChanged:
                 return None
             if isinstance(outcome, Landed):
-                passed = not isinstance(outcome.accepted, Verified) or outcome.accepted.counts_as_verified
-                self._conflicts.note_landed(assignment.task, outcome.commit, passed=passed)
+                if not isinstance(outcome.accepted, Verified) or outcome.accepted.counts_as_verified:
+                    self._passing_commits.add(outcome.commit)
+                self._conflicts.note_landed(assignment.task, outcome.commit)
                 return outcome
             queued.return_to_worker(newest)
-        if not self._conflicts.has_passed(newest):
+        if newest not in self._passing_commits:
             queued.require_green_without_it(newest)
         if isinstance(outcome, Failed) and outcome.type == "conflict":
             self._conflicts.note_conflict(assignment.task)
@@ -118,7 +120,7 @@ class MergeQueue:
         """A wait that the user could notice is recorded, so that the worker shows as waiting."""
         noticed_at: float | None = time.monotonic() + UNNOTICED_SECONDS
         while True:
-            self._run.calls.control.raise_if_stopped(log)
+            self._run.control.raise_if_stopped(log)
             with self._changed:
                 if self._changed.wait_for(is_over, _POLL_SECONDS):
                     return

@@ -21,16 +21,16 @@ from ralph.workspace.saved_work import drop_queued_copy, save_queued_copy
 class QueuedWork:
     """Each try starts from the work as its agent left it, so nothing stays of other work that has since failed."""
 
-    def __init__(self, worker: Worker, task: Task, work: Accepted, checks: CheckSet, log: Log) -> None:
+    def __init__(self, worker: Worker, task: Task, accepted: Accepted, checks: CheckSet, log: Log) -> None:
         self._worker, self._tree, self._task, self._check_set, self._log = worker, worker.tree, task, checks, log
-        self._store = worker.main.tree.store
-        self._own, self._accepted = worker.tree.candidate, work
+        self._store = worker.main_worker.tree.store
+        self._own, self._accepted = worker.tree.candidate, accepted
         self._tried_on = self._own.base
         self._checks = self._own_checks = checks.for_task(task)
         self._is_speculative = False
         self._upstream: Changes = {}  # How `_tried_on` differs from the work's own base.
         self._merged = Merged(self._own.changes, {}, {})
-        self.outcome: Accepted | Failed = work  # Of the last try.
+        self.outcome: Accepted | Failed = accepted  # Of the last try.
 
     def merge_with(self, base: Candidate, *, has_landed: bool) -> Candidate | None:
         """Gives the work on top of `base`, or None if they conflict."""
@@ -59,7 +59,7 @@ class QueuedWork:
     def was_checked_on(self, commit: str) -> bool:
         """Whether the last try was made on the same files as this commit has, apart from the backlog's own."""
         differences = self._tree.snapshots.compare(self._tried_on, commit)
-        is_the_same = all(map(self._worker.main.tree.filter.is_backlog_file, differences))
+        is_the_same = all(map(self._worker.main_worker.tree.filter.is_backlog_file, differences))
         return is_the_same and self._checks == self._check_set.for_task(self._task)
 
     def drop_saved_copy(self) -> None:

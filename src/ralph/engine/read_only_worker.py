@@ -9,8 +9,8 @@ from ralph.log import Log
 class ReadOnlyWorker(CheckoutWorker):
     """Works in a checkout of one fixed commit. Nothing that it changes lands."""
 
-    def __init__(self, context: AttemptContext, main: Worker, commit: str) -> None:
-        super().__init__(context, main, lambda: commit)
+    def __init__(self, context: AttemptContext, main_worker: Worker, commit: str) -> None:
+        super().__init__(context, main_worker, lambda: commit)
         self.commit = commit
 
     def prepare_for_task(self, log: Log) -> None:

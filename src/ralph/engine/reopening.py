@@ -61,9 +61,9 @@ class Reopening:
             )
             with self._backlog.reopening(self._task, why, log, taken_out=bool(taken_out)) as backlog_files:
                 if not isinstance(result := committer.commit(backlog_files), NotCommitted):
-                    self._backlog.committed()
+                    self._backlog.confirm_commit()
                     return result.commit
-            if result.branch_taken:
+            if result.branch_changed:
                 raise Refusal("The branch was moved or checked out meanwhile. Nothing was changed, so try again.")
             if result.message_refused and messages[1:]:
                 del messages[0]

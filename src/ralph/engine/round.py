@@ -66,7 +66,7 @@ def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) 
     retry.unchanged_rounds = retry.unchanged_rounds + 1 if unchanged else 0
     if unchanged and isinstance(outcome, Continued) and not outcome.report.subtasks:
         retry.idle_rounds += 1
-        if 0 < run.calls.policy.stall_rounds <= retry.idle_rounds:
+        if 0 < run.policy.stall_rounds <= retry.idle_rounds:
             return Stalled(retry.idle_rounds, outcome.report, outcome.denied)
     else:
         retry.idle_rounds = 0
@@ -76,7 +76,7 @@ def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) 
 
 
 def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landing: Landing) -> RoundOutcome:
-    assignment, retry, control = round_.assignment, round_.retry, run.calls.control
+    assignment, retry, control = round_.assignment, round_.retry, run.control
     last_failure = ""
     for number in itertools.count(1):
         log = round_.log.within(attempt=number)
@@ -97,13 +97,13 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
         is_free = outcome.type == "conflict"  # It is nobody's fault, and waiting would not help.
         may_retry = assignment.costs_a_round and outcome.type not in assignment.no_retry_for
         is_reviewers = outcome.type == "review" and outcome.not_caused_by_work  # It has had its own retries.
-        retrying = may_retry and not is_reviewers and (is_free or retry.retries < run.calls.policy.max_retries)
+        retrying = may_retry and not is_reviewers and (is_free or retry.retries < run.policy.max_retries)
         log(AttemptFailed(outcome.type, category_of(outcome), outcome.details, suggestion, retrying))
         if not retrying:
             break
         if not is_free:
             retry.retries += 1
-            run.calls.budget.require_call()
+            run.budget.require_call()
             control.sleep(run.config.retry_delay_ms / 1000, log)
         last_failure = retry_block(outcome.type, outcome.details, suggestion)
     return outcome
@@ -111,7 +111,7 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
 
 def _before_task(run: RunContext, round_: Round, worker: Worker) -> BeforeTask:
     assignment, retry = round_.assignment, round_.retry
-    has_another_try = "tests" in assignment.no_retry_for or retry.retries < run.calls.policy.max_retries
+    has_another_try = "tests" in assignment.no_retry_for or retry.retries < run.policy.max_retries
     return structs.replace(
         run.verification_history.for_attempt(worker.tree, assignment.task),
         passing=tuple(command for command in run.checks.commands if command not in run.checks.failing),
@@ -159,13 +159,13 @@ def write_prompt(run: RunContext, round_: Round, log: Log, last_failure: str) ->
     advice = [item for step in task.members for item in run.user_instructions.advice(step.key)]
     aimed_notes = [item.text for item in advice if item.kind == "note"]
     notes = [*aimed_notes, *round_.notes()] if round_.assignment.costs_a_round else []
-    run.calls.control.take_orders()  # So that the journal has each of those notes before it has the call.
+    run.control.take_orders()  # So that the journal has each of those notes before it has the call.
     text = run.prompts.render(
         prompt.template,
         **prompt.values,
         task=task,
         round=_number(run, log),
-        max_rounds=run.calls.budget.max_rounds,
+        max_rounds=run.budget.max_rounds,
         checks=run.checks.for_task(task),
         red=list(run.checks.failing),
         protect=config.protect,
@@ -196,4 +196,4 @@ def make_spec(run: RunContext, round_: Round, log: Log, prompt: str) -> AttemptS
 
 def _number(run: RunContext, log: Log) -> int:
     """The round's number. Classifying is no round, and is given that of the next."""
-    return log.round or run.calls.budget.rounds + 1
+    return log.round or run.budget.rounds + 1

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
 
 from ralph.calls.control import stopped_by_user
+from ralph.engine.after_round import AfterRound
 from ralph.engine.baseline import establish_baseline
 from ralph.engine.context import RunContext
 from ralph.engine.landing import Landing
-from ralph.engine.outcome_handler import OutcomeHandler
 from ralph.engine.round import Round, run_round
 from ralph.engine.worker import Worker
 from ralph.errors import Halt, as_halt
@@ -28,8 +28,8 @@ class Scheduler:
     def __init__(self, run: RunContext, source: WorkSource) -> None:
         self._run = run
         self._source = source
-        self._outcomes = OutcomeHandler(run, source)
-        self._control, self._budget = run.calls.control, run.calls.budget
+        self._outcomes = AfterRound(run, source)
+        self._control, self._budget = run.control, run.budget
         self._slots = Slots(run.options.parallel, self._control.raise_if_stopped)  # For attempts.
         self._lock = threading.Condition()  # Guards the source, and the fields below.
         self._workers: list[Worker] = []
@@ -149,7 +149,7 @@ class Scheduler:
             if not control.blocks_new_rounds:
                 return
             if not tick:
-                worker.tree.pause_task()
+                worker.tree.suspend_task()
             if control.stops_after_round and not self._assigned:
                 raise stopped_by_user()
             if not (self._assigned or self._is_paused):
@@ -172,7 +172,7 @@ class Scheduler:
             try:
                 self._run_rounds(worker, landing)
             finally:
-                worker.tree.pause_task()
+                worker.tree.suspend_task()
         except Exception as error:
             self._halt(error)
         finally:

@@ -8,7 +8,7 @@ from ralph.calls.client import AgentRequest
 from ralph.changes import Change, Changes, combined
 from ralph.engine.attempt_context import AttemptContext
 from ralph.engine.context import AttemptSpec
-from ralph.engine.guards import Guards
+from ralph.engine.guards import GuardedEnvironment
 from ralph.events import Reviewed
 from ralph.log import Log
 from ralph.outcomes import Failed
@@ -30,7 +30,7 @@ class CandidateChanged(Exception):
     """The user changed the task's files, or committed, while Ralph waited for the reviewer's provider."""
 
 
-class _ReviewGuards(Guards):
+class _ReviewEnvironment(GuardedEnvironment):
     @contextlib.contextmanager
     def while_waiting(self) -> Iterator[None]:
         checked = self._context.tree.candidate
@@ -91,7 +91,7 @@ def _get_verdict(prompt: str, spec: AttemptSpec, context: AttemptContext, log: L
 
 def _ask(prompt: str, spec: AttemptSpec, context: AttemptContext, log: Log) -> Reviewed:
     request = AgentRequest(prompt, "review", spec.assignment.task, VERDICT_SCHEMA, spec.env | context.env)
-    answer = context.calls.ask(request, _ReviewGuards(spec, context, log, read_only=True), log)
+    answer = context.client.ask(request, _ReviewEnvironment(spec, context, log, read_only=True), log)
     if isinstance(answer, Failed):
         raise NoVerdict(f"The reviewer failed. {answer.details}")
     return read_verdict(map_strings(Secrets().mask, answer.json_object()), spec.assignment.task)

@@ -23,10 +23,10 @@ _NO_TASK = Task("", "baseline", "A run of the checks")
 class Worker:
     """Works in the run's main tree: the user's folder, or the checkout of a `--worktree` run."""
 
-    def __init__(self, context: AttemptContext, main: "Worker | None" = None) -> None:
+    def __init__(self, context: AttemptContext, main_worker: "Worker | None" = None) -> None:
         self.context = context
         self.tree = context.tree
-        self.main = main or self
+        self.main_worker = main_worker or self
         self.runs_here = True  # False where its attempts and checks run on another machine.
 
     def prepare_for_task(self, log: Log) -> None:
@@ -41,11 +41,11 @@ class Worker:
             self.prepare_for_task(log)
             clear_stash(self.tree, log)
         self.tree.begin_task(task, log)
-        return reapply_work(self.tree, self.main.tree.store, log)
+        return reapply_work(self.tree, self.main_worker.tree.store, log)
 
     def attempt(self, spec: AttemptSpec, log: Log, rewrite_prompt: RewritePrompt) -> AttemptOutcome:
         watched = self.tree.git.is_ralphs_checkout and not spec.assignment.read_only
-        with watch_users_folder(self.tree, self.main.tree, log) if watched else nullcontext(log) as watching:
+        with watch_users_folder(self.tree, self.main_worker.tree, log) if watched else nullcontext(log) as watching:
             return attempt(spec, self.context, watching, rewrite_prompt)
 
     def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
@@ -72,14 +72,14 @@ class Worker:
             self.tree.end_task()
 
     def set_aside(self, log: Log, *, reapply: bool, key: str | None = None) -> str | None:
-        return set_aside(self.tree, self.main.tree.store, log, reapply=reapply, key=key)
+        return set_aside(self.tree, self.main_worker.tree.store, log, reapply=reapply, key=key)
 
 
 class CheckoutWorker(Worker):
     """Works in a further checkout, which is made when it is first needed and removed when the run ends."""
 
-    def __init__(self, context: AttemptContext, main: Worker, newest_commit: Callable[[], str]) -> None:
-        super().__init__(context, main)
+    def __init__(self, context: AttemptContext, main_worker: Worker, newest_commit: Callable[[], str]) -> None:
+        super().__init__(context, main_worker)
         self._newest_commit = newest_commit
         self._exists = False
 

@@ -63,14 +63,14 @@ def execute(git: Git, database: Database, journal: Journal, control: Control, ru
 
 
 def _announce(request: Request, prepared: PreparedRun, run_id: str, branch: str | None, base: str | None) -> None:
-    calls, log = prepared.run.calls, prepared.run.log
-    agent, rights = calls.selector.describe()
-    rights += ", inside a sandbox" if calls.sandbox else ""
+    client, log = prepared.run.client, prepared.run.log
+    agent, rights = client.selector.describe()
+    rights += ", inside a sandbox" if client.sandbox else ""
     label, title = prepared.source.label, prepared.source.title
-    log(RunStarted(run_id, request.kind, label, agent, calls.policy.max_rounds, rights, branch, base, title))
-    if calls.sandbox and (names := calls.sandbox.withheld(from_agent=True)):
+    log(RunStarted(run_id, request.kind, label, agent, client.policy.max_rounds, rights, branch, base, title))
+    if client.sandbox and (names := client.sandbox.withheld(from_agent=True)):
         log.info(f'The sandbox withholds {listed(names)}. "sandbox.env" in the config passes a variable in.')
-    if calls.sandbox and (hosts := calls.sandbox.allowed_hosts) is not None:
+    if client.sandbox and (hosts := client.sandbox.allowed_hosts) is not None:
         reachable = listed(["the agent's provider", *hosts])
         log.info(f'The sandbox reaches only {reachable}. "sandbox.network" in the config allows a host.')
 
@@ -87,8 +87,8 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
             backlog.list()  # A damaged one must not replace the last good copy.
             remember_prd(backlog.path, run.store)
     with contextlib.suppress(*EXPECTED_ERRORS):
-        run.calls.control.take_orders()  # A note that came at the last moment must be listed as unread.
-    budget = run.calls.budget
+        run.control.take_orders()  # A note that came at the last moment must be listed as unread.
+    budget = run.budget
     totals = RunTotals(
         halt=halt,
         rounds=budget.rounds,

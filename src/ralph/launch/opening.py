@@ -33,7 +33,7 @@ def open_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     _note_private_places(prepared, git)
     tree = (_open_checkout if git.is_ralphs_checkout else _open_folder)(request, prepared, git)
     register(git.user_git.root)
-    make_private(prepared.run.calls.logs)
+    make_private(prepared.run.client.logs)
     return tree
 
 
@@ -61,7 +61,7 @@ def _refuse_what_cannot_work(request: Request, prepared: PreparedRun, git: Git) 
 
 def _open_folder(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     run, backlog = prepared.run, prepared.backlog
-    if run.calls.sandbox:
+    if run.client.sandbox:
         refuse_links_leading_out(task_tree(request, prepared, git).mounts())
     if not request.makes_commits:
         return task_tree(request, prepared, git)
@@ -89,7 +89,7 @@ def _open_checkout(request: Request, prepared: PreparedRun, git: Git) -> TaskTre
         log.warn(f"A run without --worktree left unfinished work on {left.label} in your folder. It stays there.")
     (project := project_in(git, request)).mkdir(parents=True, exist_ok=True)
     run.checks.detect_in(project)
-    if run.calls.sandbox:
+    if run.client.sandbox:
         refuse_links_leading_out(task_tree(request, prepared, git).mounts())
     if isinstance(backlog, CheckoutBacklog):
         backlog.begin_run()
@@ -107,7 +107,7 @@ def _check_out(branch: Branch, git: Git, store: TreeStore, log: Log) -> None:
     store.set(LAST_BRANCH, branch.ref)
     if is_known and (tree := open_unfinished_tree(git, store, even_without_a_task=True)):
         follow_branch(tree, branch, log)
-        tree.pause_task()
+        tree.suspend_task()
         copy_refs(git)
         return
     if git.root.exists() and (store.get(CHECKPOINT) is not None or not is_known):
@@ -124,7 +124,7 @@ def task_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
 def _note_private_places(prepared: PreparedRun, git: Git) -> None:
     run, root = prepared.run, git.user_git.root
     named = run.config.sandbox.hidden if isinstance(run.config.sandbox, SandboxSettings) else []
-    hidden = [(run.calls.settings.project / Path(name).expanduser()).resolve() for name in named]
+    hidden = [(run.client.settings.project / Path(name).expanduser()).resolve() for name in named]
 
     def inside(paths: list[Path]) -> list[str]:
         return sorted(str(path.relative_to(root)) for path in paths if root in path.parents)

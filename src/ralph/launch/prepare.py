@@ -84,7 +84,9 @@ def prepare_run(
         from_plan: Sequence[str] = (),
     ) -> RunContext:
         selector = AgentSelector(settings, prompt_files) if request.calls_agents_here else NoAgentSelector()
-        calls = AgentClient(settings, policy.with_settings(settings), control, runner, run_folder(git.run_id), selector)
+        client = AgentClient(
+            settings, policy.with_settings(settings), control, runner, run_folder(git.run_id), selector
+        )
         chosen = next((given for given in (options.checks, config.checks) if given is not None), default_checks)
         no_checks = options.checks is not None and not chosen
         stored_in = store if request.makes_commits else None  # Another run's unfinished task still needs its baseline.
@@ -102,7 +104,7 @@ def prepare_run(
         return RunContext(
             options,
             config,
-            calls,
+            client,
             prompts,
             checks,
             history,
@@ -140,7 +142,7 @@ def prepare_run(
         elif ticket and isinstance(backlog, CheckoutBacklog):
             ticket.reuse_from(backlog.earlier())
         (selection := Selection.of(options)).require_matches(backlog.list())
-        remarks, max_rounds = about_other_plans(request, file_format), run.calls.policy.max_rounds
+        remarks, max_rounds = about_other_plans(request, file_format), run.policy.max_rounds
         scope = Scope(max_rounds, selection, options.batch, ticket.ticket_id if ticket else None, remarks)
         documents = PlanDocuments(file_format, project, _is_in_agents_tree(options, git.user_git, branch))
         source = _backlog_tasks(request, run, backlog, git, ralph_sh_prompts, scope, documents)
@@ -214,8 +216,10 @@ def _open_backlog(
     request: Request, user_backlog: BacklogFormat, git: Git, branch: Branch | None, run: RunContext
 ) -> BacklogFiles:
     if git.is_ralphs_checkout and branch and user_backlog.path.is_relative_to(git.user_git.root):
-        return CheckoutBacklog(user_backlog, git.user_git, branch, run.store, run.calls.logs, resuming=request.resuming)
-    return BacklogFiles(user_backlog, run.store, run.calls.logs)
+        return CheckoutBacklog(
+            user_backlog, git.user_git, branch, run.store, run.client.logs, resuming=request.resuming
+        )
+    return BacklogFiles(user_backlog, run.store, run.client.logs)
 
 
 def _backlog_tasks(
@@ -227,11 +231,11 @@ def _backlog_tasks(
     scope: Scope,
     documents: PlanDocuments,
 ) -> BacklogTasks:
-    options, selector = run.options, run.calls.selector
+    options, selector = run.options, run.client.selector
     project = project_in(git, request)
 
     def ralph_sh_prompt_for(task: Task) -> str:
-        name = selector.loop_prompt_for(task)  # An agent that ralph.sh never ran gets whichever prompt there is.
+        name = selector.ralph_sh_prompt_name(task)  # An agent that ralph.sh never ran gets whichever prompt there is.
         return ralph_sh_prompts.get(name, "") if name else next(iter(ralph_sh_prompts.values()), "")
 
     progress_file = None if options.is_parallel else backlog.progress_file  # A parallel worker's copy is not kept.

@@ -69,10 +69,10 @@ def first_attempt(prepared: PreparedRun) -> AttemptSpec | None:
 
 
 def _command(run: RunContext, git: Git, project: Path, spec: AttemptSpec | None) -> str:
-    selector, assignment, prompt = run.calls.selector, spec.assignment if spec else None, spec.prompt if spec else ""
+    selector, assignment, prompt = run.client.selector, spec.assignment if spec else None, spec.prompt if spec else ""
     agent, model = selector.choose(assignment.task, assignment.phase) if assignment else selector.default
     git_dirs = (git.directory,) if is_repository(git.root) else ()
-    schema, confined = assignment.answer_schema if assignment else None, bool(run.calls.sandbox)
+    schema, confined = assignment.answer_schema if assignment else None, bool(run.client.sandbox)
     with tempfile.TemporaryDirectory() as scratch:
         call = Call(project, Path(scratch), "ralph", model, schema, run.options.max_cost, git_dirs, confined, prompt)
         return shlex.join(command_line(agent, agent.launch(call)))

@@ -23,10 +23,10 @@ from ralph.verify.settings_guard import restore_settings
 from ralph.workspace.checkouts import (
     existing_workers,
     forget_git_worktrees,
-    is_checked_out,
     keep_damaged_checkout,
     remove_checkout,
     remove_clean_checkout,
+    repair_checkout,
 )
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.recovery import recover_task
@@ -86,8 +86,10 @@ def save_and_remove_workers(
     git: Git, store: TreeStore, log: Log, *, keep_main: bool = False, after_crash: bool = False
 ) -> None:
     """Saves the unfinished work in a parallel run's checkouts, for whoever takes its task next, and removes them."""
-    if not keep_main and (main := open_unfinished_tree(git, store)):  # First, since a worker with its task has more.
-        set_aside(main, store, log, reapply=True)
+    if not keep_main and (
+        main_tree := open_unfinished_tree(git, store)
+    ):  # First, since a worker with its task has more.
+        set_aside(main_tree, store, log, reapply=True)
     for path in (paths := existing_workers(git.root)):
         own_state = TreeStore(store.database, path)
         has_a_task, own_git = own_state.get(CHECKPOINT), git.in_checkout(path)
@@ -105,7 +107,7 @@ def save_and_remove_workers(
 
 def _has_changes(checkout: Git) -> bool:
     """Whether it has files or commits of its own. Deletions do not count, since its removal may have been cut short."""
-    if not is_checked_out(checkout):
+    if not repair_checkout(checkout):
         return False
     written = nul_split(checkout("ls-files", "-z", "--modified", "--others", "--exclude-standard"))
     staged = checkout("diff-index", "--cached", "--name-only", "HEAD", "--")
@@ -114,7 +116,7 @@ def _has_changes(checkout: Git) -> bool:
 
 
 def open_unfinished_tree(git: Git, store: TreeStore, *, even_without_a_task: bool = False) -> TaskTree | None:
-    usable = is_checked_out(git) if git.is_ralphs_checkout else is_repository(git.root)
+    usable = repair_checkout(git) if git.is_ralphs_checkout else is_repository(git.root)
     if not (usable and (store.get(CHECKPOINT) is not None or even_without_a_task)):
         return None
     path = store.get(CHECKPOINT_BACKLOG)
@@ -125,7 +127,7 @@ def open_unfinished_tree(git: Git, store: TreeStore, *, even_without_a_task: boo
 def _recover_tree(git: Git, store: TreeStore, last_alive: float, log: Log) -> None:
     tree = open_unfinished_tree(git, store)
     other_history = bool(tree and tree.forget_missing_objects())  # Then backups of files are of no use here.
-    by_git = written_by_git(tree) if tree and not tree.is_paused else lambda _: False
+    by_git = written_by_git(tree) if tree and not tree.is_suspended else lambda _: False
 
     def is_users(path: Path) -> bool:
         return other_history or changed_since(path, last_alive) or by_git(path)
@@ -139,6 +141,6 @@ def _recover_tree(git: Git, store: TreeStore, last_alive: float, log: Log) -> No
     if backup := stored_backup(store):
         backlog = BacklogFiles(open_format(backup.list_path), store, run_folder(git.run_id))
         if (backup.closing and not (tree and tree.task_key)) or not git.root.exists():
-            backlog.committed()
+            backlog.confirm_commit()
         else:
             backlog.guard.restore(log, is_users)

@@ -75,7 +75,7 @@ def try_checks(project: Path, control: Control, log: Log) -> list[Verdict]:
 
     with Database(create=False) as database, contextlib.closing(Runner(run_id)) as runner:
         git = Git(work_tree_of(project), run_id, runner)
-        calls = AgentClient(settings, Policy(max_rounds=0), control, runner, run_folder(run_id), NoAgentSelector())
+        client = AgentClient(settings, Policy(max_rounds=0), control, runner, run_folder(run_id), NoAgentSelector())
         with (_checkout if config.worktree else _folder)(project, git, database, log) as tree:
             checks = CheckSet(
                 tree.project, config.checks, None, optional=config.optional_checks, from_plan=plans_checks(project)
@@ -83,8 +83,8 @@ def try_checks(project: Path, control: Control, log: Log) -> list[Verdict]:
             prompts, memory = Prompts(project), Memory(database, git.root)
             user_instructions = UserInstructions(tree.store, Request(kind="run", folder=str(project)))
             stored = VerificationHistory(None), tree.store, memory, user_instructions, RoundNotes(user_instructions)
-            run = RunContext(settings.options, config, calls, prompts, checks, *stored, Log(record))
-            context = AttemptContext(tree, calls, prompts, no_guard, int(config.worktree))
+            run = RunContext(settings.options, config, client, prompts, checks, *stored, Log(record))
+            context = AttemptContext(tree, client, prompts, no_guard, int(config.worktree))
             establish_baseline(run, Worker(context) if config.worktree else _FolderWorker(context))
     return [_verdict(result, checks) for result in results.values()]
 

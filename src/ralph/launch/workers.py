@@ -8,10 +8,10 @@ from ralph.backlog.guard import no_guard
 from ralph.backlog.worker_copy import WorkerCopy
 from ralph.changes import after
 from ralph.engine.attempt_context import AttemptContext, SharedChecks
-from ralph.engine.branch_landing import BranchLanding
 from ralph.engine.branch_reviewer import BranchReviewer
 from ralph.engine.context import RunContext
-from ralph.engine.landing import FolderLanding, Landing
+from ralph.engine.landing import InPlaceLanding, Landing
+from ralph.engine.main_tree_committer import MainTreeCommitter
 from ralph.engine.merge_queue import MergeQueue
 from ralph.engine.read_only_worker import ReadOnlyWorker
 from ralph.engine.worker import CheckoutWorker, Worker
@@ -32,56 +32,62 @@ def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Iterab
     """Gives the run's workers and their way to land. On leaving, it saves and removes their checkouts."""
     run, backlog = prepared.run, prepared.backlog
     guard = backlog.guard.guard_edits if backlog else no_guard
-    main = Worker(AttemptContext(tree, run.calls, run.prompts, guard, int(tree.git.is_ralphs_checkout)))
-    branch = BranchLanding(run, main, backlog, prepared.branch if tree.git.is_ralphs_checkout else None)
-    queue = MergeQueue(run, branch)
+    main_worker = Worker(AttemptContext(tree, run.client, run.prompts, guard, int(tree.git.is_ralphs_checkout)))
+    committer = MainTreeCommitter(run, main_worker, backlog, prepared.branch if tree.git.is_ralphs_checkout else None)
+    queue = MergeQueue(run, committer)
     with contextlib.ExitStack() as stack:
         if backlog and run.options.is_parallel:
-            main.set_aside(run.log, reapply=True)
+            main_worker.set_aside(run.log, reapply=True)
             stack.callback(save_and_remove_workers, tree.git, run.store, run.log)
-            stack.callback(tree.pause_task)
-            yield _parallel_workers(run, main, backlog, branch.newest_commit, stack), queue
+            stack.callback(tree.suspend_task)
+            yield _parallel_workers(run, main_worker, backlog, committer.newest_commit, stack), queue
         elif isinstance(prepared.source, ReadOnlySource) and tree.in_git:
             stack.callback(save_and_remove_workers, tree.git, run.store, run.log, keep_main=True)
-            yield [_read_only_worker(run, main, prepared.source)], FolderLanding(run, main, None)
+            yield [_read_only_worker(run, main_worker, prepared.source)], InPlaceLanding(run, main_worker, None)
         else:
-            yield [main], queue if tree.git.is_ralphs_checkout else FolderLanding(run, main, backlog)
+            yield [main_worker], queue if tree.git.is_ralphs_checkout else InPlaceLanding(run, main_worker, backlog)
 
 
 def _parallel_workers(
-    run: RunContext, main: Worker, backlog: BacklogFiles, newest_commit: Callable[[], str], stack: contextlib.ExitStack
+    run: RunContext,
+    main_worker: Worker,
+    backlog: BacklogFiles,
+    newest_commit: Callable[[], str],
+    stack: contextlib.ExitStack,
 ) -> Iterable[Worker]:
     """Makes each worker when it is asked for. A second set can go on while the first one's work is in the queue."""
-    shared = SharedChecks({}, Slots(run.options.parallel, run.calls.control.raise_if_stopped))
-    contexts = (_context(run, main.tree, backlog, number + 1, shared) for number in range(2 * run.options.parallel))
+    shared = SharedChecks({}, Slots(run.options.parallel, run.control.raise_if_stopped))
+    contexts = (
+        _context(run, main_worker.tree, backlog, number + 1, shared) for number in range(2 * run.options.parallel)
+    )
     if not run.options.temporal:
-        return (CheckoutWorker(context, main, newest_commit) for context, _ in contexts)
+        return (CheckoutWorker(context, main_worker, newest_commit) for context, _ in contexts)
     from ralph.cluster.coordinator import RemoteWorker, connect  # Slow to import, and an extra.
 
-    cluster = stack.enter_context(connect(run, main))
+    cluster = stack.enter_context(connect(run, main_worker))
     return (RemoteWorker(context, newest_commit, copy, cluster) for context, copy in contexts)
 
 
-def _read_only_worker(run: RunContext, main: Worker, source: ReadOnlySource) -> Worker:
+def _read_only_worker(run: RunContext, main_worker: Worker, source: ReadOnlySource) -> Worker:
     """A worker in a copy of the reviewed branch, or of the user's files as they are now. They may go on editing."""
-    tree = main.tree
+    tree = main_worker.tree
     context, _ = _context(run, tree, None, 1)
     if isinstance(source, BranchReview):
-        return BranchReviewer(context, main, source.subject.tip)
+        return BranchReviewer(context, main_worker, source.subject.tip)
     position = tree.head.position()
     commit = tree.snapshots.commit(position.commit, after(tree.files.scan_after_user(position)), "Uncommitted files")
-    return ReadOnlyWorker(context, main, commit)
+    return ReadOnlyWorker(context, main_worker, commit)
 
 
 def _context(
-    run: RunContext, main: TaskTree, backlog: BacklogFiles | None, number: int, shared: SharedChecks | None = None
+    run: RunContext, main_tree: TaskTree, backlog: BacklogFiles | None, number: int, shared: SharedChecks | None = None
 ) -> tuple[AttemptContext, WorkerCopy | None]:
-    store = TreeStore(run.store.database, worker_path(main.root, number))
-    if (places := main.store.get(PRIVATE_PLACES)) and places.hidden:
+    store = TreeStore(run.store.database, worker_path(main_tree.root, number))
+    if (places := main_tree.store.get(PRIVATE_PLACES)) and places.hidden:
         store.set(PRIVATE_PLACES, PrivatePlaces(places.hidden, []))
     copy = None
-    if backlog and backlog.path.is_relative_to(main.root):
-        copy = WorkerCopy(backlog, main.root, store, run.calls.logs)
-    project = store.root / main.project.relative_to(main.root)
-    tree = TaskTree(main.git.in_checkout(store.root), project, store, copy.files.paths if copy else NO_BACKLOG)
-    return AttemptContext(tree, run.calls, run.prompts, copy.guard_edits if copy else no_guard, number, shared), copy
+    if backlog and backlog.path.is_relative_to(main_tree.root):
+        copy = WorkerCopy(backlog, main_tree.root, store, run.client.logs)
+    project = store.root / main_tree.project.relative_to(main_tree.root)
+    tree = TaskTree(main_tree.git.in_checkout(store.root), project, store, copy.files.paths if copy else NO_BACKLOG)
+    return AttemptContext(tree, run.client, run.prompts, copy.guard_edits if copy else no_guard, number, shared), copy

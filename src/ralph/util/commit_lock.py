@@ -11,17 +11,17 @@ _POLL_SECONDS = 0.002
 
 
 class CommitLock(Generic[T]):
-    """A re-entrant lock. During a commit it offers other threads a snapshot, and keeps their writes for later."""
+    """A re-entrant lock. During a commit, other threads get the value from before it, and their writes wait."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._snapshot: T | None = None
+        self._earlier_value: T | None = None
         self._postponed: deque[Callable[[], object]] = deque()
 
     def __enter__(self) -> None:
         self._lock.acquire()
         try:
-            while self._postponed and self._snapshot is None:
+            while self._postponed and self._earlier_value is None:
                 self._postponed.popleft()()
         except BaseException:
             self._lock.release()
@@ -31,20 +31,20 @@ class CommitLock(Generic[T]):
         self._lock.release()
 
     @contextlib.contextmanager
-    def during_commit(self, take_snapshot: Callable[[], T]) -> Iterator[None]:
+    def during_commit(self, read_value: Callable[[], T]) -> Iterator[None]:
         with self:
-            self._snapshot = take_snapshot()
+            self._earlier_value = read_value()
             try:
                 yield
             finally:
-                self._snapshot = None
+                self._earlier_value = None
 
     @contextlib.contextmanager
-    def or_snapshot(self) -> Iterator[T | None]:
-        """Holds the lock and gives None. While another thread commits, it gives the snapshot instead."""
-        while not self._lock.acquire(timeout=_POLL_SECONDS if self._snapshot is None else 0):
-            if (snapshot := self._snapshot) is not None:
-                yield snapshot
+    def or_earlier_value(self) -> Iterator[T | None]:
+        """Holds the lock and gives None. While another thread commits, it gives the earlier value instead."""
+        while not self._lock.acquire(timeout=_POLL_SECONDS if self._earlier_value is None else 0):
+            if (earlier := self._earlier_value) is not None:
+                yield earlier
                 return
         try:
             with self:
@@ -54,8 +54,8 @@ class CommitLock(Generic[T]):
 
     def now_or_after_commit(self, action: Callable[[], object]) -> None:
         """Runs the action with the lock held. While another thread commits, it is left to the lock's next holder."""
-        with self.or_snapshot() as snapshot:
-            if snapshot is None:
+        with self.or_earlier_value() as earlier:
+            if earlier is None:
                 action()
             else:
                 self._postponed.append(action)

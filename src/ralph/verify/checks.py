@@ -33,7 +33,7 @@ RunnerFor = Callable[[str], CommandRunner]  # By command, since some get further
 class CheckResult(NamedTuple):
     exit_code: int | None  # None if it ran out of time.
     output: str
-    results: RunnerResults
+    tests: RunnerResults
 
     @property
     def passed(self) -> bool:

@@ -15,7 +15,7 @@ from ralph.workspace.clean_checkout import CleanCheckout
 from ralph.workspace.task_tree import TaskTree
 
 
-class Version(NamedTuple):
+class TreeVariant(NamedTuple):
     name: str  # It follows "passes" or "fails" in the log.
     entries: Entries  # How it differs from the task's base.
     from_tree: Collection[str] = ()  # Files that git does not see, to be copied as they are.
@@ -30,33 +30,35 @@ class CleanChecks:
         self._passes_outside: dict[str, bool] = {}  # For each command, where that is known.
         self.need_users_files: set[str] = set()
 
-    def run(self, version: Version, commands: Iterable[str], log: Log) -> dict[str, CheckResult]:
-        runs: dict[str, CheckResult] = {}
+    def run(self, variant: TreeVariant, commands: Iterable[str], log: Log) -> dict[str, CheckResult]:
+        results: dict[str, CheckResult] = {}
         for command in commands:
-            if not runs:
-                self.checkout.check_out(version.entries, version.from_tree)
+            if not results:
+                self.checkout.check_out(variant.entries, variant.from_tree)
             checkout, runner = self.checkout, self._runner_for(command)
             runner = structs.replace(runner, env=runner.env | checkout.variables(runner.env))
             line = command.replace(f"{self._tree.root}/", f"{checkout.root}/")
             with self._slots.held(log):
                 started = time.monotonic()
-                run = runs[command] = run_check(runner, line, checkout.project, checkout.mounts, log, list_tests=True)
-            log(CleanCheckEnded(command, version.name, run.passed, time.monotonic() - started, run.output))
-            if run.passed:
+                result = results[command] = run_check(
+                    runner, line, checkout.project, checkout.mounts, log, list_tests=True
+                )
+            log(CleanCheckEnded(command, variant.name, result.passed, time.monotonic() - started, result.output))
+            if result.passed:
                 self._passes_outside[command] = True
-        return runs
+        return results
 
-    def tree_version_with(self, name: str, entries: Entries) -> Version:
+    def tree_variant_with(self, name: str, entries: Entries) -> TreeVariant:
         """All that the tree has, except for these entries."""
         tree = self._tree
         unseen = [*tree.files.private.unwatched, *tree.files.ignored_writes.files]
-        return Version(name, after(users_changes(tree) | tree.candidate.changes) | entries, unseen)
+        return TreeVariant(name, after(users_changes(tree) | tree.candidate.changes) | entries, unseen)
 
     def passes_outside_tree(self, command: str, log: Log) -> bool:
         """Whether a command that passes in the tree does so here too. Otherwise a failure here says nothing."""
         if (
             command not in self._passes_outside
-            and not self.run(self.tree_version_with("as the task left it, in a clean checkout", {}), [command], log)[
+            and not self.run(self.tree_variant_with("as the task left it, in a clean checkout", {}), [command], log)[
                 command
             ].passed
         ):

@@ -12,7 +12,7 @@ from ralph.outcomes import Failed, Verified
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_files import is_source_file, role_of
 from ralph.verify.checks import MAX_DETAILS_CHARS
-from ralph.verify.clean_checks import CleanChecks, Version, users_changes
+from ralph.verify.clean_checks import CleanChecks, TreeVariant, users_changes
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 
@@ -47,11 +47,11 @@ class CommitVerifier:
     def verify(self, verified: Verified) -> Verified | Failed:
         """Fails work whose commit would lack something that its checks need."""
         commands = [command for command in verified.green if self._can_differ(command)]
-        runs = self._clean.run(Version("in a clean checkout", after(self._work)), commands, self._log)
-        self._forget_output_of_checks(ran=bool(runs))
-        for command, run in runs.items():
-            if not run.passed and (cause := self._cause(command)):
-                output = keep_end(run.output.strip(), MAX_DETAILS_CHARS)
+        results = self._clean.run(TreeVariant("in a clean checkout", after(self._work)), commands, self._log)
+        self._forget_output_of_checks(ran=bool(results))
+        for command, result in results.items():
+            if not result.passed and (cause := self._cause(command)):
+                output = keep_end(result.output.strip(), MAX_DETAILS_CHARS)
                 details = f"The check `{command}` passes here, but not in a clean checkout of the commit. {cause}"
                 return Failed("checks", f"{details}\n{output}", verified.report)
         verified = self._doubt_ignored_settings(verified)
@@ -83,18 +83,20 @@ class CommitVerifier:
 
     def _cause(self, command: str) -> str:
         """What the agent must mend. If the project was like that before, the user is told instead."""
-        with_output = Version("with what the checks wrote", after(self._from_checks | self._work))
+        with_output = TreeVariant("with what the checks wrote", after(self._from_checks | self._work))
         if self._from_checks and self._passes(command, with_output):
             self._tree.adopt(self._from_checks)
             remedy = "They are now part of your work. Look through them, and undo any that should not be committed."
             return f"It needs files that the checks wrote, among these: {listed(list(self._from_checks))}. {remedy}"
-        with_uncommitted = Version(
+        with_uncommitted = TreeVariant(
             "with your uncommitted files", after(self._user_changes | self._work), self._files_git_cannot_see
         )
-        earlier = Version("before the task", after(self._user_changes) | before(self._work), self._files_git_cannot_see)
+        earlier = TreeVariant(
+            "before the task", after(self._user_changes) | before(self._work), self._files_git_cannot_see
+        )
         uncommitted = listed([*self._user_changes, *self._files_git_cannot_see], 5)
         if uncommitted and self._passes(command, with_uncommitted):
-            if not self._edited and self._passes(command, Version("before the task, in a clean checkout", {})):
+            if not self._edited and self._passes(command, TreeVariant("before the task, in a clean checkout", {})):
                 remedy = "Make it work without them, or report blocked, so that the user can commit them."
                 return f"It now needs files that the user has not committed, among these: {uncommitted}. {remedy}"
             self._clean.need_users_files.add(command)
@@ -102,7 +104,7 @@ class CommitVerifier:
                 f"`{command}` fails in a clean checkout. It needs uncommitted files, among: {uncommitted}."
             )
             return ""
-        everything = self._clean.tree_version_with("with the files that git does not see", {})
+        everything = self._clean.tree_variant_with("with the files that git does not see", {})
         needs_added = self._added and self._passes(command, everything)
         if needs_added and (command not in self._passed_before or self._passes(command, earlier)):
             return self._how_to_commit_the_rest()
@@ -117,8 +119,8 @@ class CommitVerifier:
         remedy = "Move them, or change .gitignore so that git sees them. An empty folder needs a file in it."
         return f"It needs files that git ignores or does not see, among these: {listed(self._added)}. {remedy}"
 
-    def _passes(self, command: str, version: Version) -> bool:
-        return self._clean.run(version, [command], self._log)[command].passed
+    def _passes(self, command: str, variant: TreeVariant) -> bool:
+        return self._clean.run(variant, [command], self._log)[command].passed
 
     def _left_out(self) -> Iterator[str]:
         """Names source files that no check needs, but that the task may."""

@@ -54,22 +54,22 @@ class VerificationHistory:
 
     def record_landed(self, landed: Landed, task: Task, tree: TaskTree, base: str) -> Landed:
         """Notes work that has landed on `base`. It is unverified unless it has met the originals of weakened checks."""
-        work, commit = landed.accepted, landed.commit
-        if isinstance(work, Continued):
+        accepted, commit = landed.accepted, landed.commit
+        if isinstance(accepted, Continued):
             self._note_unfinished(task, tree, base, commit)
             return landed
         earlier = self._still_as_committed(tree, base)
-        files = {path: file for path, file in earlier.items() if path not in work.originals.obsolete}
-        unmet = [path for path, file in files.items() if file.weakened and path not in work.originals.passed]
-        work = structs.replace(work, weakened_checks=work.weakened_checks or bool(unmet))
-        self.any_weakened_checks |= work.weakened_checks
+        files = {path: file for path, file in earlier.items() if path not in accepted.originals.obsolete}
+        unmet = [path for path, file in files.items() if file.weakened and path not in accepted.originals.passed]
+        accepted = structs.replace(accepted, weakened_checks=accepted.weakened_checks or bool(unmet))
+        self.any_weakened_checks |= accepted.weakened_checks
         if commit:
-            self._store_originals(self._with_changes_of(work, files, tree, commit))
-            files_explain_it = unmet or work.originals.weakened  # Then their originals judge later tasks.
-            counts = self._tests_passed.get(base, {}) if work.weakened_checks and not files_explain_it else {}
-            self.note_tests_passed(commit, work.tests_passed | counts)
+            self._store_originals(self._with_changes_of(accepted, files, tree, commit))
+            files_explain_it = unmet or accepted.originals.weakened  # Then their originals judge later tasks.
+            counts = self._tests_passed.get(base, {}) if accepted.weakened_checks and not files_explain_it else {}
+            self.note_tests_passed(commit, accepted.tests_passed | counts)
             self._store_committed(task, {})
-        return structs.replace(landed, accepted=work)
+        return structs.replace(landed, accepted=accepted)
 
     def run_completed(self) -> None:
         """Forgets the originals that no work has failed. The others hold until the user has dealt with them."""
@@ -80,10 +80,10 @@ class VerificationHistory:
         return {path: file for path, file in self._files.items() if now[path] == file.committed}
 
     def _with_changes_of(
-        self, work: Verified, files: dict[str, OriginalFile], tree: TaskTree, commit: str
+        self, accepted: Verified, files: dict[str, OriginalFile], tree: TaskTree, commit: str
     ) -> dict[str, OriginalFile]:
-        originals = work.originals.to_keep | {path: file.entry for path, file in files.items()}
-        weakened = {*work.originals.weakened, *(path for path, file in files.items() if file.weakened)}
+        originals = accepted.originals.to_keep | {path: file.entry for path, file in files.items()}
+        weakened = {*accepted.originals.weakened, *(path for path, file in files.items() if file.weakened)}
         now = _entries(tree, commit, list(originals))
         changed = {path: entry for path, entry in originals.items() if entry != now[path]}
         return {path: OriginalFile(entry, now[path], path in weakened) for path, entry in changed.items()}

@@ -60,9 +60,11 @@ class OriginalTests:
             (paths, [command for command in commands if command not in linters]),
             (set(settings).intersection(changed.may_alter_existing_tests), linters),
         ):
-            version = self._clean.tree_version_with(name, changed.restored(restored))
-            for command, run in self._clean.run(version, group if restored else (), self._log).items():
-                found += self._objections_of(command, run, now.get(command), changed, restores_settings=bool(settings))
+            variant = self._clean.tree_variant_with(name, changed.restored(restored))
+            for command, result in self._clean.run(variant, group if restored else (), self._log).items():
+                found += self._objections_of(
+                    command, result, now.get(command), changed, restores_settings=bool(settings)
+                )
         return found
 
     def _has_an_original(self, command: str, changed: ChangedCheckFiles) -> bool:
@@ -75,23 +77,25 @@ class OriginalTests:
     def _objections_of(
         self,
         command: str,
-        run: CheckResult,
+        result: CheckResult,
         now: RunnerResults | None,
         changed: ChangedCheckFiles,
         *,
         restores_settings: bool,
     ) -> Iterator[Objection]:
-        then = run.results
+        then = result.tests
         cannot_fail = bool(now and (now.failed or (not now.count and (then.count or then.failed))))
         had_nothing_to_run = then.total == 0 and not then.failed and command not in self._passed_before
         lacks_only_coverage = (
-            then.count and not (then.failed or restores_settings) and _TOO_LITTLE_COVERAGE.search(run.output)
+            then.count and not (then.failed or restores_settings) and _TOO_LITTLE_COVERAGE.search(result.output)
         )
-        if not (run.passed or (had_nothing_to_run and _says_no_tests(run)) or lacks_only_coverage):
+        if not (result.passed or (had_nothing_to_run and _says_no_tests(result)) or lacks_only_coverage):
             if self._clean.passes_outside_tree(command, self._log):
-                why = listed(sorted(then.failed), 5) or one_line(telling_line(run.output), 300) or "it printed nothing"
+                why = (
+                    listed(sorted(then.failed), 5) or one_line(telling_line(result.output), 300) or "it printed nothing"
+                )
                 problem = f"With the originals, `{command}` fails: {why.rstrip('.:')}."
-                yield Objection(command, problem, run.output, cannot_fail)
+                yield Objection(command, problem, result.output, cannot_fail)
             else:
                 self.not_judged.add(command)
         elif now and (gone := self._no_longer_run(then, now, changed)):
@@ -123,9 +127,9 @@ def _asks_to_remove(task: Task, path: str) -> bool:
     return in_its_sentence or (task.names(path) and bool(_ASKS_FOR_REMOVAL.match(task.title)))
 
 
-def _says_no_tests(run: CheckResult) -> bool:
+def _says_no_tests(result: CheckResult) -> bool:
     """Whether there was nothing to run, rather than something that could not be loaded."""
-    return not re.search(r"\b\d+ errors?\b|\bFAIL|# fail [1-9]", run.output)
+    return not re.search(r"\b\d+ errors?\b|\bFAIL|# fail [1-9]", result.output)
 
 
 def _take_new_names(

@@ -12,22 +12,24 @@ from ralph.verify.definitions import code_lines
 
 
 def prove(
-    work: Verified, changed: ChangedCheckFiles, clean: CleanChecks, passed_before: Collection[str], log: Log
+    verified: Verified, changed: ChangedCheckFiles, clean: CleanChecks, passed_before: Collection[str], log: Log
 ) -> Proof | None:
     """None if the task has no new tests, or no check that can run them elsewhere."""
     tests = [file for file in changed.files.values() if file.role != "setting" and file.change.new]
-    may_test = (command for command in work.green if work.tests_passed.get(command) or not is_linter(command))
+    may_test = (command for command in verified.green if verified.tests_passed.get(command) or not is_linter(command))
     commands = [command for command in may_test if not clean.fails_in_clean_checkout(command)]
     # Another check, such as a `grep` of the task's own, would fail without the code whatever the tests are like.
-    with_tests = [command for command in commands if work.tests_passed.get(command) or "test" in command.split()[1:]]
+    with_tests = [
+        command for command in commands if verified.tests_passed.get(command) or "test" in command.split()[1:]
+    ]
     commands = with_tests or [command for command in commands if command in passed_before] or commands
     if not any(map(_tests_more, tests)):
         return None
-    version = clean.tree_version_with("without the task's other changes", changed.without_the_code())
+    variant = clean.tree_variant_with("without the task's other changes", changed.without_the_code())
     proof: Proof | None = None
     for command in commands:
-        run = clean.run(version, [command], log)[command]
-        if run.passed or (command not in passed_before and _only_old_tests_fail(run, changed)):
+        result = clean.run(variant, [command], log)[command]
+        if result.passed or (command not in passed_before and _only_old_tests_fail(result, changed)):
             proof = "unproven"
         elif clean.passes_outside_tree(command, log):
             return "proven"
@@ -41,10 +43,10 @@ def _tests_more(file: ChangedFile) -> bool:
     return not file.new or not (is_reformatted or new == old or (file.lost and new < old))
 
 
-def _only_old_tests_fail(run: CheckResult, changed: ChangedCheckFiles) -> bool:
+def _only_old_tests_fail(result: CheckResult, changed: ChangedCheckFiles) -> bool:
     new = changed.new_tests()
     return (
-        bool(new and run.results.failed)
-        and new.isdisjoint(run.results.failed)
-        and not new.isdisjoint(run.results.passed)
+        bool(new and result.tests.failed)
+        and new.isdisjoint(result.tests.failed)
+        and not new.isdisjoint(result.tests.passed)
     )

@@ -23,7 +23,7 @@ def fault_of_ralphs_files(result: CheckEnded, tree: TaskTree, clean: CleanChecks
     if not (paths := _named_in(result.output, tree)):
         return ""
     if tree.candidate.completion or not _named_in(result.command, tree):
-        without = clean.tree_version_with(f"without {listed(paths, 3)}", dict.fromkeys(paths, ABSENT))
+        without = clean.tree_variant_with(f"without {listed(paths, 3)}", dict.fromkeys(paths, ABSENT))
         if not clean.run(without, [result.command], log)[result.command].passed:
             return ""
     return (

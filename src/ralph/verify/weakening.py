@@ -170,9 +170,9 @@ class WeakeningVerifier:
             | self._files_back_at_original()
             | earlier.restored(earlier.files)
         )
-        version = self._clean_checks.tree_version_with("before the task, with the original tests", base)
-        runs = self._clean_checks.run(version, [one.command for one in objections], self._log)
-        return [one for one in objections if runs[one.command].passed]
+        variant = self._clean_checks.tree_variant_with("before the task, with the original tests", base)
+        before_task = self._clean_checks.run(variant, [one.command for one in objections], self._log)
+        return [one for one in objections if before_task[one.command].passed]
 
     def _send_back_or_flag(self, what_changed: str, objections: Sequence[Objection]) -> None:
         if self._before_task.may_send_back:

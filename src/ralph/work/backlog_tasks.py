@@ -21,7 +21,7 @@ from ralph.work.run_tasks import RunTasks
 from ralph.work.scope import Scope
 from ralph.work.source import Assignment, Conclusion, Decision, Prompt, RunTotals, WorkSource
 from ralph.work.summary import RunSummary
-from ralph.work.task_outcomes import TaskOutcomes
+from ralph.work.task_decisions import TaskDecisions
 from ralph.work.task_progress import progress_of, update_progress
 from ralph.work.task_steering import TaskSteering
 
@@ -42,7 +42,7 @@ class BacklogTasks(WorkSource):
         self._store, self._scope = store, scope
         run_tasks = self._run_tasks = RunTasks(backlog, phases, store, scope)
         summary = self._summary = RunSummary(run_tasks.listing.noun)
-        self._outcomes = TaskOutcomes(backlog, run_tasks, phases, summary, prompts.memory, store, scope.batch)
+        self._outcomes = TaskDecisions(backlog, run_tasks, phases, summary, prompts.memory, store, scope.batch)
         self.steering = TaskSteering(run_tasks, summary, store)
         self.label = next((task.title for task in self.tasks if task.id == scope.ticket_id), prompts.backlog_name)
 

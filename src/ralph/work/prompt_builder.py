@@ -17,7 +17,7 @@ class PromptBuilder(Struct, frozen=True):
     memory: Memory
     backlog_name: str
     progress_name: str | None  # The progress log, if the agent's edits to it are kept.
-    loop_prompt_for: Callable[[Task], str]  # The user's own instructions from a ralph.sh set-up, if there are any.
+    ralph_sh_prompt: Callable[[Task], str]  # The user's own instructions from a ralph.sh set-up, if there are any.
 
     def build(self, assignment: Assignment, progress: TaskProgress, purpose: str) -> Prompt:
         task, phase = assignment.task, assignment.phase
@@ -31,7 +31,7 @@ class PromptBuilder(Struct, frozen=True):
             values |= {
                 "purpose": keep_start(purpose, 2000),
                 "backlog": True,
-                "loop_prompt": self.loop_prompt_for(task),
+                "loop_prompt": self.ralph_sh_prompt(task),
                 "list_name": self.backlog_name,
                 "progress_name": self.progress_name,
                 "progress": recent,

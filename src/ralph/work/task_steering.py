@@ -7,7 +7,7 @@ from ralph.store.tree_store import TreeStore
 from ralph.work.run_tasks import RunTasks
 from ralph.work.source import Steering
 from ralph.work.summary import RunSummary
-from ralph.work.task_outcomes import SKIPPED
+from ralph.work.task_decisions import SKIPPED
 from ralph.work.task_progress import update_progress
 
 

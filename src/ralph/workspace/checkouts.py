@@ -46,8 +46,8 @@ _CONFIG = """\
 """
 
 
-def worker_path(main: Path, number: int) -> Path:
-    return workers_folder(main) / f"{_WORKER}{number}"
+def worker_path(main_root: Path, number: int) -> Path:
+    return workers_folder(main_root) / f"{_WORKER}{number}"
 
 
 def clean_checkout_path(tree: Path) -> Path:
@@ -55,13 +55,16 @@ def clean_checkout_path(tree: Path) -> Path:
     return workers_folder(tree).with_name("clean") / re.sub(r"\s", "-", tree.name)
 
 
-def existing_workers(main: Path) -> list[Path]:
-    folders = {workers_folder(main), tree_folder(main) / "worktrees"}  # They differ if the second has a space.
+def existing_workers(main_root: Path) -> list[Path]:
+    folders = {
+        workers_folder(main_root),
+        tree_folder(main_root) / "worktrees",
+    }  # They differ if the second has a space.
     return sorted(path for folder in folders for path in folder.glob(f"{_WORKER}*"))
 
 
-def is_checked_out(git: Git) -> bool:
-    """Whether the checkout was completed, and can be used. It is first pointed at the user's folder as that is now."""
+def repair_checkout(git: Git) -> bool:
+    """Points the checkout at the user's folder as that is now. Returns whether it was completed, and can be used."""
     if (git.root / ".git").is_file() and (own := _own_git_folder(git)).is_dir() and git_folder(git.root) != own:
         _point_at(git, own)
     completed = (git.root / ".git").is_file() and (git_folder(git.root) / "index").exists()

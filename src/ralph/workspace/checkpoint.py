@@ -13,10 +13,10 @@ class Working(Struct, frozen=True):
     """Whatever changes in the tree is the task's work."""
 
 
-class Paused(Struct, frozen=True):
+class Suspended(Struct, frozen=True):
     """Whatever changes in the tree is the user's."""
 
-    uncommitted: Changes  # How it differed from its commit when it was paused.
+    uncommitted: Changes  # How it differed from its commit when it was suspended.
 
 
 class ReadOnly(Struct, frozen=True):
@@ -29,7 +29,7 @@ class HandedOver(Struct, frozen=True):
     """Another tree holds the work while it lands. This state is not stored, so recovery finds only that copy."""
 
 
-TreeState = Working | Paused | ReadOnly | Committing | HandedOver
+TreeState = Working | Suspended | ReadOnly | Committing | HandedOver
 
 
 class TaskCheckpoint(Struct, frozen=True):
@@ -45,7 +45,7 @@ def load_checkpoint(store: TreeStore) -> TaskCheckpoint | None:
     if not (stored := store.get(CHECKPOINT)):
         return None
     found: TreeState = stored.committing or (Working() if stored.read_only is None else ReadOnly(stored.read_only))
-    found = found if stored.paused is None else Paused(stored.paused)
+    found = found if stored.paused is None else Suspended(stored.paused)
     position = HeadPosition(stored.branch, stored.head, stored.staged)
     return TaskCheckpoint(stored.key, stored.label, position, stored.user_changes, found, stored.completion)
 
@@ -57,7 +57,7 @@ def store_checkpoint(store: TreeStore, checkpoint: TaskCheckpoint | None) -> Non
     branch, head, staged = checkpoint.position
     stored = StoredCheckpoint(
         *(checkpoint.key, checkpoint.label, branch, head, checkpoint.user_changes, staged, checkpoint.completion),
-        paused=now.uncommitted if isinstance(now, Paused) else None,
+        paused=now.uncommitted if isinstance(now, Suspended) else None,
         read_only=now.uncommitted if isinstance(now, ReadOnly) else None,
         committing=now if isinstance(now, Committing) else None,
     )

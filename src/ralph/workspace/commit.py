@@ -13,7 +13,7 @@ from ralph.process.runner import Command
 from ralph.store.keys import Committing
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkouts import on_branch, users_hooks
-from ralph.workspace.checkpoint import Paused, Working
+from ralph.workspace.checkpoint import Suspended, Working
 from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, nul_split
 from ralph.workspace.head import HeadPosition
@@ -32,8 +32,8 @@ class NotCommitted(NamedTuple):
 
     output: str
     rewritten: bool
-    accepted_message: str | None  # They accepted the commit with this message, and need not be asked again.
-    branch_taken: bool = False  # The user has moved the branch, or checked it out, at the last moment.
+    approved_message: str | None  # They accepted the commit with this message, and need not be asked again.
+    branch_changed: bool = False  # The user has moved the branch, or checked it out, at the last moment.
     message_refused: bool = False  # They had no objection to the files.
 
 
@@ -99,7 +99,7 @@ class Committer:
             return NotCommitted(output, rewritten, message, message_refused=self._reached_message and not accepted)
         commit = tree.head.tip(branch)
         if self._branch and not self._branch.move(commit, base):
-            return NotCommitted(output, rewritten=False, accepted_message=None, branch_taken=True)
+            return NotCommitted(output, rewritten=False, approved_message=None, branch_changed=True)
         staged = {path: change for path, change in staged.items() if path not in paths}
         tree.snapshots.stage(after(staged))
         if any(Path(path).name == ".gitignore" for path in paths):
@@ -110,14 +110,14 @@ class Committer:
     def _yield_to_user_commit(self, own_commit: str | None, uncommitted: Changes, backlog: set[str]) -> Committed:
         """Leaves the user's new commit where it is, and gives them their index back.
 
-        If Ralph's own commit was not made, the task's work goes on top of theirs, as after a pause, and the run stops.
+        If Ralph's own commit was not made, the task is resumed on top of theirs, and the run stops.
         """
         tree, tip, paths = self._tree, self._git("rev-parse", "HEAD"), self._verified.keys() | backlog
         (_, base, staged), now = tree.checkpoint.position, tree.snapshots.entries_in(tip, paths)
         still_staged = staged.keys() - tree.snapshots.compare(base, tip).keys()
         tree.snapshots.stage({path: now.get(path, ABSENT) for path in paths} | {p: staged[p].new for p in still_staged})
         if not own_commit:
-            tree.set_state(Paused(uncommitted))
+            tree.set_state(Suspended(uncommitted))
             tree.resume_task(self._log)
             why = "You committed after this work's checks had passed. Your commit stays."
             raise Halt("blocked", f"{why} `ralph resume` lands the finished work with no further call.")
@@ -225,7 +225,7 @@ class Committer:
             or (path not in checkpoint.user_changes and (change.old != ABSENT or path in staged))
         }
         if work != tree.candidate.changes:
-            tree.split_changes(work, tree.uncommitted, checkpoint.position, checkpoint.state)
+            tree.assign_changes(work, tree.uncommitted, checkpoint.position, checkpoint.state)
 
     def _was_rewritten(self, paths: set[str]) -> bool:
         extra = (path for path in self._staged_by_hooks.keys() - paths if not self._tree.filter.is_backlog_file(path))

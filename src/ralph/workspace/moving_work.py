@@ -41,7 +41,7 @@ def reset_with_work(tree: TaskTree, commit: str, work: Changes, upstream: Change
     position = tree.head.moved_to(HeadPosition(None, commit, {}))
     if tree.task_key:
         rest = tree.uncommitted.keys() - wanted.keys()
-        tree.split_changes(work, {path: tree.uncommitted[path] for path in rest} | work, position, Working())
+        tree.assign_changes(work, {path: tree.uncommitted[path] for path in rest} | work, position, Working())
 
 
 def follow_branch(tree: TaskTree, branch: Branch, log: Log) -> None:

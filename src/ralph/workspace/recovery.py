@@ -5,19 +5,19 @@ from ralph.log import Log
 from ralph.store.keys import Committing
 from ralph.util.files import changed_since
 from ralph.workspace.agents_files import scan_after_agent
-from ralph.workspace.checkpoint import Paused, ReadOnly
+from ralph.workspace.checkpoint import ReadOnly, Suspended
 from ralph.workspace.git_locks import lock_holder
-from ralph.workspace.side_effects import pause_in_place, undo_changes
+from ralph.workspace.side_effects import suspend_in_place, undo_changes
 from ralph.workspace.task_tree import TaskTree
 
 
 def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None = None) -> None:
-    """Leaves the task as a clean stop would have: ended if its commit was made, and otherwise paused.
+    """Leaves the task as a clean stop would have: ended if its commit was made, and otherwise suspended.
 
     No process of the crashed run was alive after `last_alive`, so whatever changed later is the user's doing.
     In a checkout, `branch` is the ref that the run moved.
     """
-    if not tree.task_key or isinstance(state := tree.checkpoint.state, Paused):
+    if not tree.task_key or isinstance(state := tree.checkpoint.state, Suspended):
         return
     _remove_abandoned_lock(tree, last_alive)
     now = tree.head.position()
@@ -27,7 +27,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     may_stay = isinstance(state, Committing) and (is_kept or not state.hooked)
     commit = _find_commit(tree, state, branch) if isinstance(state, Committing) and may_stay else None
     if not commit and tree.head.why_tree_must_be_left(tree.checkpoint.position) and not moved_later:
-        pause_in_place(tree, tree.checkpoint.user_changes)
+        suspend_in_place(tree, tree.checkpoint.user_changes)
         return
     if commit or moved_later:
         _stage_again(tree, now.commit, now.staged, only_if_modified=moved_later)
@@ -48,7 +48,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     if isinstance(state, Committing) and state.uncommitted is not None:  # The user may have cleared the work away.
         as_left = state.uncommitted
         later |= between(user, as_left).keys() - between(user, tree.uncommitted).keys()
-    tree.set_state(Paused(_overlay(later, source=as_left, rest=tree.uncommitted)))
+    tree.set_state(Suspended(_overlay(later, source=as_left, rest=tree.uncommitted)))
     # Last, because the files that it writes would look as if the user had changed them.
     tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted, last_alive)
 

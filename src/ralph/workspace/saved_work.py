@@ -163,7 +163,7 @@ def adopt_restored_work(tree: TaskTree, tasks: Iterable[Task], log: Log) -> None
         if task.mark != "open" or task.key == tree.task_key or not (saved and (commit := tree.git.resolve(saved.ref))):
             continue
         tree.resume_task(log)
-        tree.pause_task()
+        tree.suspend_task()
         position, work = tree.head.position(), tree.snapshots.compare(tree.snapshots.parent(commit), commit)
         user_changes = tree.checkpoint.user_changes if tree.task_key else tree.files.scan_after_user(position)
         found = {
@@ -173,7 +173,7 @@ def adopt_restored_work(tree: TaskTree, tasks: Iterable[Task], log: Log) -> None
         if any(builds_on(tree.git, entry, work[path]) for path, entry in versions):
             _adopt(tree, task, found, log)
             tree.record_completion(saved.completion if after(found) == after(work) else None)
-            tree.pause_task()
+            tree.suspend_task()
             tree.store.remove(SAVED_TASK.of(task.key))
         elif found:
             log.needs_user(
@@ -186,5 +186,5 @@ def _adopt(tree: TaskTree, task: Task, work: Changes, log: Log) -> None:
     set_aside(tree, tree.store, log, reapply=True)
     tree.snapshots.stage(before(work))  # Staged changes are the user's, so these must not stay staged.
     tree.begin_task(task, log)
-    tree.split_changes(work, tree.uncommitted, tree.checkpoint.position, Working())
+    tree.assign_changes(work, tree.uncommitted, tree.checkpoint.position, Working())
     log.info(f"The saved work on {task.label} is back in the tree, so it carries on from there: {listed(list(work))}.")

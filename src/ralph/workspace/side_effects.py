@@ -9,7 +9,7 @@ from ralph.errors import Halt
 from ralph.log import NO_LOG, Log
 from ralph.util.text import listed
 from ralph.workspace.agents_files import note_as_agents, scan_after_agent
-from ralph.workspace.checkpoint import Paused, ReadOnly, Working
+from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
 from ralph.workspace.saved_work import flag_undone_work, save_work
 from ralph.workspace.stash import save_dropped_stashes, stash_entries
 from ralph.workspace.task_tree import TaskTree
@@ -33,7 +33,7 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     finally:
         save_dropped_stashes(tree.git, stashes, log)
         if reason := _why_tree_must_be_left(tree):
-            pause_in_place(tree, earlier)
+            suspend_in_place(tree, earlier)
             raise Halt("blocked", reason)
         violations += _after_agent(tree, earlier, log)
         if read_only:
@@ -43,9 +43,9 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
 
 @contextlib.contextmanager
 def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
-    """Pauses the task, so that what checks write is not its work, except in its own files."""
+    """Suspends the task, so that what checks write is not its work, except in its own files."""
     earlier, (base, work, _), generated = tree.uncommitted, tree.candidate, tree.filter.generated
-    tree.set_state(Paused(earlier))
+    tree.set_state(Suspended(earlier))
     try:
         with generated.checks_running(), tree.files.ignored_writes.checks_running():
             yield
@@ -77,7 +77,7 @@ def excluded_from_task(tree: TaskTree, log: Log) -> Iterator[None]:
         with checks_running(tree, log):
             yield
     else:
-        tree.pause_task()
+        tree.suspend_task()
         yield
 
 
@@ -87,11 +87,11 @@ def written_by_git(tree: TaskTree) -> Callable[[Path], bool]:
     return {tree.root / path for path in paths}.__contains__
 
 
-def pause_in_place(tree: TaskTree, earlier: Changes) -> None:
-    """Pauses the task in a tree that is on another branch or in mid-merge. What git itself wrote is not its work."""
+def suspend_in_place(tree: TaskTree, earlier: Changes) -> None:
+    """Suspends the task in a tree that is on another branch or in mid-merge. What git itself wrote is not its work."""
     by_git, now = _written_by_git(tree), tree.files.scan(tree.head.position().commit)
     written = {path: change for path, change in now.items() if path not in by_git}
-    tree.set_state(Paused(earlier if isinstance(tree.checkpoint.state, ReadOnly) else earlier | written))
+    tree.set_state(Suspended(earlier if isinstance(tree.checkpoint.state, ReadOnly) else earlier | written))
 
 
 def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
@@ -139,7 +139,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
         tree.rescan()
     written = between(earlier, tree.uncommitted)
     if undone := {path: written[path] for path in lost.keys() & written if written[path].new == lost[path].old}:
-        return _undo_checkout(tree, written, undone, log)
+        return _undo_move_to_older_commit(tree, written, undone, log)
     left_out = written.keys() - tree.candidate.changes.keys()
     if ignored := sorted(filter(tree.filter.generated.was_ignored, left_out)):
         log.needs_user(
@@ -149,7 +149,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
     if tree.makes_commits:
         tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted)
         tree.users_backup.flag_overwritten(tree.checkpoint.user_changes, tree.candidate.changes, log)
-        for remark in tree.files.filtered_versions(tree.candidate.changes):
+        for remark in tree.files.warnings_of_filtered_files(tree.candidate.changes):
             log.needs_user(remark)
     return []
 
@@ -159,7 +159,7 @@ def _new_secrets(tree: TaskTree) -> list[str]:
     return [path for path in added if tree.files.private.is_new_secret(path) and not tree.filter.is_named(path)]
 
 
-def _undo_checkout(tree: TaskTree, written: Changes, undone: Changes, log: Log) -> list[str]:
+def _undo_move_to_older_commit(tree: TaskTree, written: Changes, undone: Changes, log: Log) -> list[str]:
     """Undoes a move to a commit that lacks earlier work, since keeping its files would delete that work."""
     harmless = all(map(tree.filter.is_backlog_file, undone))
     ref = save_work(tree)

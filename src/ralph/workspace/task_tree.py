@@ -34,7 +34,7 @@ from ralph.task import Task
 from ralph.util.commit_lock import CommitLock
 from ralph.util.paths import is_repository
 from ralph.util.text import listed
-from ralph.workspace.checkpoint import Paused, TaskCheckpoint, TreeState, Working, load_checkpoint, store_checkpoint
+from ralph.workspace.checkpoint import Suspended, TaskCheckpoint, TreeState, Working, load_checkpoint, store_checkpoint
 from ralph.workspace.git import Git
 from ralph.workspace.head import Head, HeadPosition
 from ralph.workspace.merging import builds_on
@@ -65,7 +65,7 @@ class TaskTree:
         self.head = Head(git, self.snapshots)
         self.users_backup = UserChangesBackup(git, self.snapshots)
         self.pushed = PushedWork(self.users_store, self.snapshots)
-        self.lock = CommitLock[str]()  # For the main tree, which threads share. Its snapshot is the newest commit.
+        self.lock = CommitLock[str]()  # For the main tree, which threads share. Its value is the newest commit.
         self._checkpoint = load_checkpoint(store) if makes_commits else None
         self._uncommitted: Changes = {}
         self._work: Changes = {}
@@ -81,8 +81,8 @@ class TaskTree:
         return bool(self._checkpoint and isinstance(self._checkpoint.state, Working))
 
     @property
-    def is_paused(self) -> bool:
-        return bool(self._checkpoint and isinstance(self._checkpoint.state, Paused))
+    def is_suspended(self) -> bool:
+        return bool(self._checkpoint and isinstance(self._checkpoint.state, Suspended))
 
     @property
     def checkpoint(self) -> TaskCheckpoint:
@@ -138,7 +138,7 @@ class TaskTree:
             label = self.checkpoint.label
             raise Halt("failed", f"The work on {label} could not be put away. The same command carries on.")
         self.filter = self.filter._replace(task=task)
-        if self._checkpoint and not self.is_paused:
+        if self._checkpoint and not self.is_suspended:
             return
         self.head.require_branch()
         if self._checkpoint:
@@ -149,16 +149,16 @@ class TaskTree:
         if not self.git.is_ralphs_checkout:
             self.users_backup.save(self.checkpoint, self.filter, self.files.private, log)
 
-    def pause_task(self) -> None:
+    def suspend_task(self) -> None:
         """From now on, changes are the user's. A step that failed halfway keeps its state, for recovery."""
         self._last_commit = None
         if self.is_working:
             self.rescan()
-            self.set_state(Paused(self._uncommitted))
+            self.set_state(Suspended(self._uncommitted))
 
     def resume_task(self, log: Log) -> None:
-        """Ends a pause. What the user changed stays theirs, except where they built on the task's version of a file."""
-        if not self.is_paused:
+        """Resumes a suspended task. What the user changed stays theirs, unless it builds on the task's own file."""
+        if not self.is_suspended:
             return
         position, work = self._work_at_head()
         now = self.files.scan_after_user(position, work)
@@ -167,12 +167,12 @@ class TaskTree:
             self.record_completion(None)
             replaced = {path: change for path, change in dropped.items() if path in now and now[path].new != change.old}
             self.users_backup.flag_replaced(replaced, self.checkpoint, log)
-        self.split_changes(kept, now, position, Working())
+        self.assign_changes(kept, now, position, Working())
 
     def resume_after_checks(self) -> None:
-        """Ends a pause in which only Ralph's commands ran. Whatever they did to the task's files is its work."""
+        """Resumes a task where only Ralph's commands have run. Whatever they did to its files is its work."""
         position, work = self._work_at_head()
-        self.split_changes(work, self.files.scan(position.commit), position, Working())
+        self.assign_changes(work, self.files.scan(position.commit), position, Working())
 
     def end_task(self, new_position: HeadPosition | None = None, paths: Collection[str] = ()) -> None:
         """Forgets the task. Its `paths` were committed at `new_position`. The rest of its work becomes the user's."""
@@ -185,8 +185,8 @@ class TaskTree:
         self._work = {}
 
     def set_state(self, state: TreeState) -> None:
-        """Enters the state and stores it. Each state begins and ends in `Working`, and any may be paused."""
-        assert self.is_working or isinstance(state, Working | Paused)
+        """Enters the state and stores it. Each state begins and ends in `Working`, and any may be suspended."""
+        assert self.is_working or isinstance(state, Working | Suspended)
         self._save(structs.replace(self.checkpoint, state=state))
 
     def record_completion(self, report: Report | None) -> None:
@@ -208,7 +208,7 @@ class TaskTree:
     def adopt(self, changes: Changes) -> None:
         """Makes changes that are already in the tree part of the task's work."""
         self.filter.generated.written_by_agent(changes)
-        self.split_changes(self._work | changes, self._uncommitted, self.checkpoint.position, self.checkpoint.state)
+        self.assign_changes(self._work | changes, self._uncommitted, self.checkpoint.position, self.checkpoint.state)
 
     def write(self, entries: Entries) -> None:
         self.files.write(entries)
@@ -221,7 +221,7 @@ class TaskTree:
         """Replaces what is known of the tree with a new scan, and works out which part of that is the task's."""
         self._uncommitted, self._work = uncommitted, self._work_in(uncommitted)
 
-    def split_changes(self, work: Changes, uncommitted: Changes, position: HeadPosition, state: TreeState) -> None:
+    def assign_changes(self, work: Changes, uncommitted: Changes, position: HeadPosition, state: TreeState) -> None:
         """Gives the task the files of `work`, and the user every other change in `uncommitted`."""
         earlier = self.checkpoint.user_changes
         user = {path: change for path, change in uncommitted.items() if path not in work}
@@ -244,9 +244,9 @@ class TaskTree:
             return {path: change for path, change in changes.items() if object_id(change.new) not in missing}
 
         if was.position.commit in missing:  # The task's files, if they are still there, carry on from the new HEAD.
-            state = was.state if isinstance(was.state, Paused) else Paused(was.user_changes)
+            state = was.state if isinstance(was.state, Suspended) else Suspended(was.user_changes)
             self._save(structs.replace(was, position=self.head.position(), state=state))
-        elif missing and not isinstance(was.state, Paused):
+        elif missing and not isinstance(was.state, Suspended):
             position = was.position._replace(staged=available(was.position.staged))
             self._save(structs.replace(was, position=position, user_changes=available(was.user_changes)))
         return was.position.commit in missing
@@ -296,13 +296,13 @@ class TaskTree:
         return self.git.is_ralphs_checkout or builds_on(self.git, now[path].new, change)
 
     def _work_at_head(self) -> tuple[HeadPosition, Changes]:
-        """Where HEAD is now, and the paused work as changes to that. The user may have committed meanwhile.
+        """Where HEAD is now, and the suspended work as changes to that. The user may have committed meanwhile.
 
         Where the agent makes the commits, the base stays, so that what it has committed is still its work.
         """
-        paused = self.checkpoint.state
-        assert isinstance(paused, Paused)
-        work = self._work_in(self.files.without_unscanned(paused.uncommitted, paused.uncommitted))
+        suspended = self.checkpoint.state
+        assert isinstance(suspended, Suspended)
+        work = self._work_in(self.files.without_unscanned(suspended.uncommitted, suspended.uncommitted))
         position = self.head.position() if self.makes_commits else self.checkpoint.position
         committed = self.snapshots.compare(self.candidate.base, position.commit)
         work |= {path: Change(committed[path].new, work[path].new) for path in work.keys() & committed}

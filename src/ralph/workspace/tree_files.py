@@ -76,7 +76,7 @@ class TreeFiles:
             current = {path: uncommitted[path].new if path in uncommitted else committed.get(path) for path in paths}
             self._exact.undo_rewrites({path: entry for path, entry in current.items() if entry}, last_alive)
 
-    def filtered_versions(self, changes: Changes) -> list[str]:
+    def warnings_of_filtered_files(self, changes: Changes) -> list[str]:
         """Says where the user's version is of each changed file that git had only part of, such as a notebook."""
         copies = {path: self._exact.copy_of(path, change.old) for path, change in changes.items()}
         return [
@@ -89,7 +89,7 @@ class TreeFiles:
         """After a switch or a merge, gives the remembered files their modes back, and points to filtered versions."""
         copies = {path: self._exact.copy_of(path, change.old) for path, change in changes.items()}
         self._exact.apply(after(changes), {path: copy.mode for path, copy in copies.items() if copy})
-        return self.filtered_versions(changes)
+        return self.warnings_of_filtered_files(changes)
 
     def without_private(self, base: str, tip: str) -> str:
         """The commit, or if any commit since `base` holds a private file, one commit with all their other changes."""

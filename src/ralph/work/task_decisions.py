@@ -25,7 +25,7 @@ MAX_SPLITS = 2
 SKIPPED = Park("skipped", "Skipped by the user.")
 
 
-class TaskOutcomes(Struct, frozen=True):
+class TaskDecisions(Struct, frozen=True):
     backlog: Backlog
     run_tasks: RunTasks
     phases: Phases
@@ -80,17 +80,17 @@ class TaskOutcomes(Struct, frozen=True):
                 return Park("failed", f"Its retries are spent ({kind}). {gist(details)}")
         return None
 
-    def _finish(self, task: Task, work: Verified, landed: Landed, log: Log) -> None:
-        self._take_report(task, work.report)
+    def _finish(self, task: Task, verified: Verified, landed: Landed, log: Log) -> None:
+        self._take_report(task, verified.report)
         self.run_tasks.note_done(task)
         for step in task.members:
             self.store.remove(TASK_PROGRESS.of(step.key))
         if self.run_tasks.listing.has_phases:
             summary = self.backlog.artifacts(task).file("summary")
             log(ArtifactSaved("summary", str(summary), summary.read_text("utf-8", errors="replace"), finished=True))
-        verified, why_not = work.counts_as_verified, work.why_unverified
+        is_verified, why_not = verified.counts_as_verified, verified.why_unverified
         lead, *others = task.members
-        done = TaskDone(lead.title, landed.commit, verified, landed.files, work.report, work.proof, why_not)
+        done = TaskDone(lead.title, landed.commit, is_verified, landed.files, verified.report, verified.proof, why_not)
         self.summary.finish(lead, done)
         log(done)
         for step in others:

@@ -17,7 +17,7 @@ from ralph.work.source import Assignment, Park, PassWorkOn, StartOver, WorkSourc
 _MEND_THE_HOOK = "It names none of the task's files, so mend the hook."
 
 
-class OutcomeHandler:
+class AfterRound:
     """The scheduler calls it for one round at a time."""
 
     def __init__(self, run: RunContext, source: WorkSource) -> None:
@@ -37,7 +37,7 @@ class OutcomeHandler:
             log.needs_user(flag, "tests")
         for gap in verified.commit_warnings if verified else ():
             log.needs_user(gap, "commit")
-        match self._source.record_outcome(assignment, outcome, self._run.calls.budget.take_round_usage(log.task), log):
+        match self._source.record_outcome(assignment, outcome, self._run.budget.take_round_usage(log.task), log):
             case Park(why, reason):
                 is_sound = why in ("blocked", "skipped") or (isinstance(outcome, Failed) and outcome.not_caused_by_work)
                 saved_as = worker.set_aside(log, reapply=is_sound)
@@ -71,13 +71,13 @@ class OutcomeHandler:
             remedy = "Mend the code or the check, or open the task again."
             raise Halt("failed", f"A check of {listed(list(broken))}, which was finished, fails now. {remedy}")
 
-    def _after_finished_task(self, worker: Worker, assignment: Assignment, work: Verified) -> None:
+    def _after_finished_task(self, worker: Worker, assignment: Assignment, verified: Verified) -> None:
         """After a finished task, remembers what overcame its last failure, and takes on checks that it has added."""
         run, task = self._run, assignment.task
         for step in task.members:
             run.user_instructions.task_finished(step.key)
         if (failures := self.retries.pop(task.key).failures) and failures[-1].type != "conflict":
-            overcome, remedy = one_line(gist(failures[-1].details), 300), one_line(work.report.summary, 400)
+            overcome, remedy = one_line(gist(failures[-1].details), 300), one_line(verified.report.summary, 400)
             lesson = f'On "{task.title}": {overcome} What worked: {remedy}'
             run.memory.add("success", lesson, task.title)
         if commands := run.checks.newly_detected():
@@ -95,7 +95,7 @@ class OutcomeHandler:
         worker.tree.record_completion(outcome.report)
         if GIT_HOOK not in outcome.red:
             raise Halt("failed", outcome.details)
-        advice = sandbox_access_advice(outcome.details, worker.tree.root) if self._run.calls.sandbox else ""
+        advice = sandbox_access_advice(outcome.details, worker.tree.root) if self._run.client.sandbox else ""
         raise Halt("failed", f"{outcome.details}\n{advice or _MEND_THE_HOOK}")
 
     def _halt_if_leftovers_fail(self, worker: Worker, log: Log) -> None:

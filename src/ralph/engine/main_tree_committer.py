@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from ralph.backlog.files import BacklogFiles
 from ralph.engine.context import RunContext
-from ralph.engine.landing import Accepted, BranchTaken, FolderLanding, LandingOutcome
+from ralph.engine.landing import Accepted, BranchChanged, InPlaceLanding, LandingOutcome
 from ralph.engine.worker import Worker
 from ralph.events import BranchHeld, CheckEnded
 from ralph.log import Log
@@ -21,22 +21,24 @@ from ralph.workspace.checkpoint import HandedOver
 from ralph.workspace.moving_work import follow_branch, handed_over, move_onto, take_back, uncommitted_in_the_way
 
 
-class BranchLanding:
+class MainTreeCommitter:
     """Owns the main tree while workers have checkouts, and knows the branch's newest commit."""
 
-    def __init__(self, run: RunContext, main: Worker, backlog: BacklogFiles | None, branch: Branch | None) -> None:
-        """The tree of `main` is the user's folder, or with `branch` a checkout that moves that."""
+    def __init__(
+        self, run: RunContext, main_worker: Worker, backlog: BacklogFiles | None, branch: Branch | None
+    ) -> None:
+        """The tree of `main_worker` is the user's folder, or with `branch` a checkout that moves that."""
         self._run = run
-        self._main_tree = main.tree
-        self._main_worker = main
+        self._main_tree = main_worker.tree
+        self._main_worker = main_worker
         self._backlog = backlog if run.options.is_parallel else None  # Only other workers need a snapshot of it.
         self._branch = branch
-        self._folder = FolderLanding(run, main, backlog, branch)
+        self._in_place = InPlaceLanding(run, main_worker, backlog, branch)
         self._empty_commit: str | None = None
         self.between_commits = threading.Lock()
 
     def newest_commit(self) -> str:
-        with self._main_tree.lock.or_snapshot() as before_commit:
+        with self._main_tree.lock.or_earlier_value() as before_commit:
             if before_commit:
                 return before_commit
             if self._branch:
@@ -49,7 +51,7 @@ class BranchLanding:
             return self._empty_commit
 
     def require_branch(self, log: Log) -> None:
-        with self._main_tree.lock.or_snapshot() as before_commit:
+        with self._main_tree.lock.or_earlier_value() as before_commit:
             if before_commit:  # The commit that is under way finds out.
                 return
             if self._branch:
@@ -74,42 +76,42 @@ class BranchLanding:
 
     def commit(self, worker: Worker, assignment: Assignment, accepted: Accepted, base: str, log: Log) -> LandingOutcome:
         """Commits the worker's changes on `base`, which `locked_for_commit` gave. They must fit that as they are."""
-        main, candidate = self._main_tree, worker.tree.candidate
+        main_tree, candidate = self._main_tree, worker.tree.candidate
         if self._branch:
-            move_onto(main, base)
-        if worker.tree is main:
-            return self._folder.land(worker, assignment, accepted, log)
-        if self._branch and main.git.commit_hooks():  # They may need the project's tools.
+            move_onto(main_tree, base)
+        if worker.tree is main_tree:
+            return self._in_place.land(worker, assignment, accepted, log)
+        if self._branch and main_tree.git.commit_hooks():  # They may need the project's tools.
             self._main_worker.context.prepare(log)
-        main.pause_task()  # The user has had the tree since its last commit.
-        main.begin_task(assignment.task, log)
-        if main.candidate.base not in (base, main.git.empty_tree):
-            main.end_task()
-            raise BranchTaken
-        if not self._branch and (in_the_way := uncommitted_in_the_way(main, candidate.changes)):
-            main.end_task()
+        main_tree.suspend_task()  # The user has had the tree since its last commit.
+        main_tree.begin_task(assignment.task, log)
+        if main_tree.candidate.base not in (base, main_tree.git.empty_tree):
+            main_tree.end_task()
+            raise BranchChanged
+        if not self._branch and (in_the_way := uncommitted_in_the_way(main_tree, candidate.changes)):
+            main_tree.end_task()
             blocker = f"It is verified, but would overwrite what you have not committed: {listed(in_the_way)}."
             return Blocked(Report("blocked", accepted.report.summary, blocker=f"{blocker} Commit that, or move it."))
 
         def check_in_checkout(checks: Sequence[Check], log: Log) -> list[CheckEnded]:
             """Checks what a hook rewrote without the user's uncommitted files, like all the rest."""
-            take_back(worker.tree, main)
+            take_back(worker.tree, main_tree)
             results = worker.check(checks, log)
             worker.tree.set_state(HandedOver())
             return results
 
-        with handed_over(worker.tree, main):
-            for remark in main.files.filtered_versions(candidate.changes):
+        with handed_over(worker.tree, main_tree):
+            for remark in main_tree.files.warnings_of_filtered_files(candidate.changes):
                 log.needs_user(remark)
-            return self._folder.commit(assignment, accepted, check_in_checkout, log)
+            return self._in_place.commit(assignment, accepted, check_in_checkout, log)
 
     def _wait_while_checked_out(self, log: Log) -> None:
-        control, branch = self._run.calls.control, self._branch
+        control, branch = self._run.control, self._branch
         control.raise_if_stopped(log)
         if not (branch and (holder := branch.holder())):
             return
         log(BranchHeld(branch.name, str(holder)))
         while branch.holder():
-            self._run.calls.budget.require_time_until(time.time())
+            self._run.budget.require_time_until(time.time())
             control.sleep(0.3, log)
         log.info(f"{branch.name} is no longer checked out, so the work goes on.")
