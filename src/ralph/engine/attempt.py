@@ -81,6 +81,6 @@ def _deal_with_earlier_agents(spec: AttemptSpec, tree: TaskTree, log: Log) -> No
 
 
 def _log_changes(tree: TaskTree, log: Log) -> None:
-    counts, patch = tree.snapshots.patch(tree.candidate)
+    counts, patch, _ = tree.snapshots.patch(tree.candidate)
     if patch:
         log(Changed(tuple(tree.candidate.changes), patch, counts))

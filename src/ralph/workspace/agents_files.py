@@ -23,7 +23,7 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
     if not tree.in_git:
         return
     tree.snapshots.include(tree.filter.named_in_caches())
-    now = tree.files.scan(tree.candidate.base, list_unscanned=True)
+    now = tree.files.scan(tree.candidate.base, list_unscanned=True, with_patch=not tree.checkpoint.user_changes)
     generated.written_by_agent(between(earlier, now).keys() & now.keys())
     no_longer_ignored = [path for path, change in now.items() if change.old == ABSENT and generated.was_ignored(path)]
     submodules = tuple(f"{path}/" for path in submodules_of(tree.git))

@@ -4,39 +4,59 @@ import itertools
 import mmap
 import os
 import tempfile
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import IO, NamedTuple
 
+from ralph.changes import ABSENT, Change, Changes
 from ralph.events import FileChange
-from ralph.workspace.git import Git, checked, nul_split
+from ralph.workspace.git import Git, checked, nul_join, nul_split
 
 MAX_PATCH_BYTES = 200_000
 PLAIN_NAMES = ("-c", "core.quotePath=false")
+RAW = ("--raw", "-z", "--no-abbrev", "--ignore-submodules=none")
 _LEAST_SHARE = 1000  # Less than this would show little more than a header.
 
 
 class Patch(NamedTuple):
     files: tuple[FileChange, ...]
     text: str  # It has a part for each of the files, in their order.
+    changes: Changes
+
+
+NO_PATCH = Patch((), "", {})
 
 
 def read_patch(git: Git, command: Sequence[str], limit: int, env: dict[str, str] | None = None) -> Patch:
     """Runs a diff command, such as `diff-tree A B`, and cuts the files' parts to about `limit` bytes in all."""
     with tempfile.TemporaryFile() as output:
-        arguments = (*PLAIN_NAMES, command[0], "-M", "--numstat", "-z", "--patch", *command[1:])
+        arguments = (*PLAIN_NAMES, command[0], "-M", *RAW, "--numstat", "--patch", *command[1:])
         exit_code, _, errors = git.run(*arguments, env=env, stdout=output.fileno())
         checked(arguments, exit_code == 0, b"", errors)
         if not os.fstat(output.fileno()).st_size:
-            return Patch((), "")
+            return NO_PATCH
         with mmap.mmap(output.fileno(), 0) as content:
             end_of_list = content.find(b"\0\0") + 1
         output.seek(0)
-        files = parse_numstat(os.fsdecode(output.read(end_of_list)))
+        changes, numstat = parse_raw(os.fsdecode(output.read(end_of_list)))
+        files = parse_numstat(numstat)
         output.read(1)
         spans = dict(zip((file.path for file in files), spans_in(output), strict=False))
         shares = shares_of({path: len(span) for path, span in spans.items()}, limit)
-        return Patch(tuple(files), "".join(excerpt(output, span, shares[path]) for path, span in spans.items()))
+        text = "".join(excerpt(output, span, shares[path]) for path, span in spans.items())
+        return Patch(tuple(files), text, changes)
+
+
+def parse_raw(output: str) -> tuple[Changes, str]:
+    """Reads git's `--raw -z`, and also gives what follows that. A rename becomes a removal and an addition."""
+    parts, changes = deque(nul_split(output)), {}
+    while parts and parts[0].startswith(":"):
+        old_mode, new_mode, old_id, new_id, status = parts.popleft()[1:].split()
+        old = f"{old_mode} {old_id}" if int(old_mode) else ABSENT
+        if status.startswith("R"):
+            changes[parts.popleft()], old = Change(old, ABSENT), ABSENT
+        changes[parts.popleft()] = Change(old, f"{new_mode} {new_id}" if int(new_mode) else ABSENT)
+    return dict(sorted(changes.items())), nul_join(parts)
 
 
 def parse_numstat(output: str) -> list[FileChange]:

@@ -18,7 +18,6 @@ from ralph.changes import (
     Change,
     Changes,
     Entries,
-    Entry,
     after,
     before,
     is_submodule,
@@ -29,10 +28,10 @@ from ralph.util.paths import make_private, tree_folder
 from ralph.util.text import slug
 from ralph.workspace.caches import CACHES
 from ralph.workspace.git import Git, checked, nul_join, nul_split
-from ralph.workspace.patches import MAX_PATCH_BYTES, Patch, read_patch
+from ralph.workspace.patches import MAX_PATCH_BYTES, NO_PATCH, RAW, Patch, parse_raw, read_patch
 
 _MOST_PATHS_AS_ARGUMENTS = 500
-_RAW = ("--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
+_INDEX_DIFF = ("diff-index", "--cached", "--ita-invisible-in-index")
 _NOT_SCANNED = ("ls-files", "-z", "--others", "--directory")
 _AS_RALPH = {
     f"GIT_{role}_{part}": value
@@ -49,6 +48,7 @@ class Snapshots:
         self._env = {"GIT_INDEX_FILE": str(self._index)}
         self._scan_env = self._env | {"GIT_EXEC_PATH": str(_without_status(git, folder / "bin"))}
         self._last_scan: tuple[str, Changes] | None = None
+        self._last_patch = NO_PATCH
         self.unscanned: list[str] = []  # As `list_unscanned_now` gives it.
         self._excluding: tuple[str, ...] = ()
         self._excluded: Collection[str] = ()
@@ -77,10 +77,11 @@ class Snapshots:
         with contextlib.suppress(FileNotFoundError):
             shutil.copy2(self._git.directory / "index", self._index)  # Git trusts entries by its time.
 
-    def scan(self, base: str, *, list_unscanned: bool = False) -> Changes:
+    def scan(self, base: str, *, list_unscanned: bool = False, with_patch: bool = False) -> Changes:
         """How the work tree differs from a commit. Every file's content is then in git's store.
 
-        With `list_unscanned`, `unscanned` is brought up to date at the same time.
+        With `list_unscanned`, `unscanned` is brought up to date at the same time. With `with_patch`, the same git
+        command also makes the diff of all the changes, in case `patch` is asked for just that.
         """
         # Exit 1 is something that git cannot take, such as a nested repository without a commit.
         command = (*self._excluding, "add", "--all", "--verbose", "--ignore-errors", *self._outside_sparse_patterns)
@@ -93,7 +94,10 @@ class Snapshots:
             if list_unscanned
             else contextlib.nullcontext() as listed
         ):
-            if touched or not self._last_scan or self._last_scan[0] != base:
+            if touched and with_patch:
+                self._last_patch = read_patch(self._git, (*_INDEX_DIFF, base, "--"), MAX_PATCH_BYTES, self._env)
+                self._last_scan = base, self._last_patch.changes
+            elif touched or not self._last_scan or self._last_scan[0] != base:
                 self._last_scan = base, self._index_against(base, self._env)
             self.unscanned = nul_split(listed()) if listed else []
         changes = dict(self._last_scan[1])
@@ -127,15 +131,17 @@ class Snapshots:
         return self._index_against(base, None)
 
     def compare(self, older: str, newer: str) -> Changes:
-        return {} if older == newer else _parse_raw(self._git("diff-tree", "-r", *_RAW, older, newer))
+        return {} if older == newer else parse_raw(self._git("diff-tree", "-r", *RAW, older, newer))[0]
 
     def patch(self, candidate: Candidate) -> Patch:
         """The diff of the candidate that was last scanned or written, for people to read."""
         base, changes, _ = candidate
+        if changes == self._last_patch.changes:
+            return self._last_patch
         if len(changes) > _MOST_PATHS_AS_ARGUMENTS:
             return read_patch(self._git, ("diff-tree", "-r", *self.trees_around(base, changes)), MAX_PATCH_BYTES)
         command = ("diff-index", "--cached", base, "--", *(f":(literal){path}" for path in changes))
-        return read_patch(self._git, command, MAX_PATCH_BYTES, self._env) if changes else Patch((), "")
+        return read_patch(self._git, command, MAX_PATCH_BYTES, self._env) if changes else NO_PATCH
 
     def trees_around(self, base: str, changes: Changes) -> tuple[str, str]:
         """The ids of the trees before and after the changes."""
@@ -204,7 +210,7 @@ class Snapshots:
         self.stage({path: ABSENT for path in twins if not is_spelled_so(self._git.root, path)}, self._env)
 
     def _index_against(self, base: str, env: dict[str, str] | None) -> Changes:
-        return _parse_raw(self._git("diff-index", "--cached", "--ita-invisible-in-index", *_RAW, base, "--", env=env))
+        return parse_raw(self._git(*_INDEX_DIFF, *RAW, base, "--", env=env))[0]
 
     @contextlib.contextmanager
     def _scratch_index(self, base: str) -> Iterator[dict[str, str]]:
@@ -237,22 +243,8 @@ def _without_status(git: Git, folder: Path) -> Path:
     return folder
 
 
-def _parse_raw(output: str) -> Changes:
-    """Reads git's `--raw -z --no-renames`."""
-    parts = nul_split(output)
-    changes = {}
-    for summary, path in zip(parts[::2], parts[1::2], strict=True):
-        old_mode, new_mode, old_id, new_id, _ = summary.removeprefix(":").split()
-        changes[path] = Change(_entry(old_mode, old_id), _entry(new_mode, new_id))
-    return changes
-
-
 def _index_info(entries: Entries, id_length: int) -> str:
     """Input for `git update-index -z --index-info`. Removals go first, to make room for additions."""
     removal = f"0 {'0' * id_length}"
     ordered = sorted(entries.items(), key=lambda pair: pair[1] != ABSENT)
     return nul_join(f"{entry or removal}\t{path}" for path, entry in ordered)
-
-
-def _entry(mode: str, identifier: str) -> Entry:
-    return f"{mode} {identifier}" if int(mode) else ABSENT

@@ -27,12 +27,12 @@ class TreeFiles:
         self.snapshots = Snapshots(git)
         self.private = PrivateFiles(git, store, self._copies)
 
-    def scan(self, base: str, *, list_unscanned: bool = False) -> Changes:
+    def scan(self, base: str, *, list_unscanned: bool = False, with_patch: bool = False) -> Changes:
         """How the work tree differs from a commit. It is empty outside git, where `base` is."""
         if not base:
             return {}
         self.snapshots.exclude(self.private.paths)
-        changes = self.snapshots.scan(base, list_unscanned=list_unscanned)
+        changes = self.snapshots.scan(base, list_unscanned=list_unscanned, with_patch=with_patch)
         return {path: change for path, change in changes.items() if path not in self.private}
 
     def scan_after_user(self, position: HeadPosition, work: Collection[str] = ()) -> Changes:
