@@ -69,3 +69,24 @@ def test_the_user_is_pointed_to_their_change_that_a_check_discarded(project):
     result = run_on_branch(project, "test ! -e S1.txt || git checkout -q README.md")
     [flag] = [item["text"] for item in result["attention"] if "README.md went" in item["text"]]
     assert project.git("show", flag.rpartition(" ")[2]) == "Mine"
+
+
+def test_a_second_change_during_the_checks_may_be_the_users_so_it_is_saved_and_flagged(project):
+    project.prd(1)
+    project.agent("work()")
+    result = run_on_branch(project, "test ! -e S1.txt || echo save >> S1.txt")
+    [flag] = [item["text"] for item in result["attention"] if "If it was yours" in item["text"]]
+    assert project.git("show", f"{flag.split()[-3]}:S1.txt").split() == ["S1", "save", "save"]
+
+
+@PLACES
+@pytest.mark.parametrize("by", ["check", "hook"])
+def test_a_task_is_not_closed_once_all_its_work_has_been_undone(project, place, by):
+    project.prd(1)
+    project.configure(maxRetries=0)
+    project.agent("write('README.md', 'By hand'); complete()")
+    undo = "git checkout -q HEAD -- README.md"
+    project.hook("pre-commit", undo if by == "hook" else "true")
+    result = run_on_branch(project, undo if by == "check" else "true", *place)
+    assert (result["status"], project.git("log", "-1", "--format=%s", "night")) == ("failed", "Prepare")
+    assert any("The work on README.md was undone" in item["text"] for item in result["attention"])

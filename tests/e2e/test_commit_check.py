@@ -202,3 +202,72 @@ def test_the_clean_checkout_is_gone_when_the_run_ends(project):
     assert project.events("clean_check_ended")
     assert [*(project.base / "state").rglob("run-all"), *(project.path / ".git").glob("ralph/*/*")] == []
     assert json.loads(project.git("show", "HEAD:prd.json"))["userStories"][0]["passes"]
+
+
+BUILDS = "mkdir -p build && cp src/* build/ && for name in $(cat needs); do test -e build/$name || exit 1; done\n"
+
+
+@pytest.fixture
+def built(project):
+    """Its check copies `src` to an ignored folder, and looks there for each name in `needs`."""
+    project.write("run-all", BUILDS)
+    project.write("needs", "main\n")
+    for name in ("main", "util"):
+        project.write(f"src/{name}", name)
+    project.commit()
+    return project
+
+
+@PLACES
+def test_output_whose_source_the_task_has_removed_does_not_pass_the_work(built, place):
+    body = "sh('sh run-all; mv src/main src/app') if attempt == 1 else write('needs', 'app')"
+    result = run(built, body if place[1:] else body.replace("sh run-all; ", ""), *place)
+    assert (result["verified"], passes_in_a_clone(built, result), len(built.calls())) == (True, True, 2)
+    assert "not in a clean checkout" in built.calls()[1]["prompt"]
+
+
+def test_nor_does_output_whose_source_an_earlier_task_has_removed(built):
+    built.prd(1, 2)
+    result = run(built, "sh('rm src/util') if task == 'S1' else needs('util') if attempt == 1 else write('src/util')")
+    assert (result["verified"], passes_in_a_clone(built, result)) == (True, True)
+    assert "stale output, in build/" in built.calls()[2]["prompt"]
+
+
+def test_nor_does_output_whose_source_was_removed_by_work_ahead_in_the_queue(built):
+    built.prd(1, 2)
+    built.hook("post-commit", f"touch {built.outside}/landed")
+    body = """
+if task == 'S1':
+    wait_for_test('started'); sh('rm src/util')
+elif attempt == 1:
+    signal_test('started'); wait_for_test('landed'); needs('util')
+else:
+    write('src/util')
+"""
+    result = run(built, body, "--parallel", 2)
+    assert (result["verified"], passes_in_a_clone(built, result)) == (True, True)
+    assert "stale output, in build/" in built.calls()[2]["prompt"]
+
+
+def test_nor_does_output_that_the_build_no_longer_makes(built):
+    built.write("Makefile", "all:\n\tmkdir -p build && cp src/* build/\n")
+    built.write("run-all", "make && test -e build/util\n")
+    built.commit()
+    result = run(built, "write('Makefile', 'all:\\n\\tmkdir -p build && cp src/main build/\\n')")
+    assert (result["status"], "stale output, in build/" in built.calls()[1]["prompt"]) == ("failed", True)
+
+
+def test_a_build_that_needs_its_earlier_output_is_named_once_and_fails_nothing(built):
+    built.write("build/downloaded")
+    built.write("needs", "downloaded\n")
+    built.prd(1, 2)
+    result = run(built, "sh('rm -f src/util'); write(task)")
+    assert (result["status"], len(built.calls()), len(built.events("clean_check_ended"))) == ("complete", 2, 2)
+    assert texts(result) == [f"`{CHECK}` fails in a clean checkout without build/, which may be stale."]
+
+
+def test_a_hooks_rewrite_that_needs_the_users_untracked_file_fails_the_attempt(project):
+    project.write("mine")
+    project.hook("pre-commit", "rm $0; echo mine >> needs; git add needs")
+    result = run(project, "write('needs', 'README.md\\nrun-all\\n')")
+    assert (result["verified"], passes_in_a_clone(project, result), len(project.calls())) == (True, True, 2)

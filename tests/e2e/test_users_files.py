@@ -12,7 +12,7 @@ import pytest
 
 from tests.e2e.test_crashes import kill_everything
 from tests.e2e.test_git import BOOKKEEPING
-from tests.support.project import wait_until
+from tests.support.project import story, wait_until
 
 WAITS_IN_ITS_FIRST_CALL = "(write('half'), signal_test(), wait_for_test()) if call == 1 else None; work()"
 LEAVES_A_HALF = "(write('a.txt', 'one\\ntwo\\n'), carry_on()) if call == 1 else work()"
@@ -332,6 +332,22 @@ def test_a_corrupt_history_is_set_aside(project, damage):
     [aside] = file.parent.glob("history.corrupt-*.db")
     assert (ran.code, str(aside) in ran.err, project.ralph("run").code) == (0, True, 0)
     assert ("a.txt" in project.committed(), project.has("a.txt")) == (damage == "the runs", True)
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree", "--parallel", 2)], ids=["folder", "checkouts"])
+def test_a_run_goes_on_when_its_history_is_corrupted_meanwhile(project, place):
+    project.prd(1, story(2, dependsOn=["S1"]))
+    project.agent("call == 1 and (signal_test(), wait_for_test()); work()")
+    process = project.start("run", "--json", "--check", "true", *place)
+    project.wait_for_agent()
+    for file in (project.base / "state").glob("history.db*"):
+        with file.open("r+b") as history:
+            history.write(b"garbage!" * 1024)
+    project.release_agent()
+    ran = project.finish(process)
+    assert (ran.json["status"], ran.json["verified"], len(project.calls())) == ("complete", True, 2)
+    assert project.ralph("status", "--json").json["status"] == "complete"
+    assert len(list((project.base / "state").glob("history.corrupt-*.db"))) == 1
 
 
 def test_an_unignored_node_modules_is_never_read(project):

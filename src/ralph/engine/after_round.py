@@ -107,8 +107,7 @@ class AfterRound:
         if tree.git.is_ralphs_checkout:
             return
         left = sorted({*tree.pushed.still_in(tree.head.position().commit), *tree.files.ignored_writes.files})
-        passing = [command for command in checks.commands if left and command not in checks.failing]
-        if failures := worker.failing_between_tasks(passing, log):
+        if failures := worker.failing_between_tasks(checks.passing if left else (), log):
             cause = (
                 f"`{failures[0].command}` fails now, and Ralph cannot take out an agent's changes to {listed(left, 5)}."
             )

@@ -72,6 +72,8 @@ class AttemptContext:
 
     def check(self, checks: Sequence[Check], log: Log, *, list_tests: bool = False) -> list[CheckEnded]:
         self.prepare(log)
+        if checks and self.tree.makes_commits:
+            self.clean_checks.build_output.note_checks_begin()
         results = [
             self._advisory_if_ralphs_fault(result, log)
             for result in self.check_runner.run(checks, log, list_tests=list_tests)

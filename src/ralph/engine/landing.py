@@ -1,6 +1,6 @@
 """How a candidate becomes a commit on the branch. Here it is committed in the folder where it was made."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Protocol
@@ -15,23 +15,22 @@ from ralph.engine.commit_messages import CommitMessages
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
-from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, Verified
 from ralph.report import Report
 from ralph.store.keys import APPROVAL, SAVED_TASK
 from ralph.task import Task
 from ralph.util.text import keep_end, listed
-from ralph.verify.check_set import Check
-from ralph.verify.checks import MAX_DETAILS_CHARS, apply_check_results
+from ralph.verify.check_set import CheckSet
+from ralph.verify.checks import MAX_DETAILS_CHARS
 from ralph.work.source import Assignment
 from ralph.workspace.branch import Branch
 from ralph.workspace.commit import Committed, Committer, NotCommitted
-from ralph.workspace.saved_work import flag_undone_work
+from ralph.workspace.saved_work import flag_undone_work, is_all_undone
 
 Accepted = Verified | Continued  # Unfinished work lands only under `ralph loop --commit`.
 LandingOutcome = Landed | Continued | Blocked | Failed
-RunChecks = Callable[[Sequence[Check], Log], list[CheckEnded]]
+CheckAgain = Callable[[Verified, Task, CheckSet, Log], Verified | Failed]
 UNNOTICED_SECONDS = 0.5  # A landing that takes no longer is not shown as a wait, and its worker waits for it.
 
 
@@ -79,9 +78,9 @@ class InPlaceLanding:
         if not self._tree.makes_commits or not (candidate.changes or self._backlog):
             self._tree.record_completion(None)
             return self._landed(Landed(accepted, None, tuple(candidate.changes)), assignment.task, candidate.base)
-        return self.commit(assignment, accepted, worker.check, log)
+        return self.commit(assignment, accepted, worker.check_again, log)
 
-    def commit(self, assignment: Assignment, accepted: Accepted, run_checks: RunChecks, log: Log) -> LandingOutcome:
+    def commit(self, assignment: Assignment, accepted: Accepted, check_again: CheckAgain, log: Log) -> LandingOutcome:
         """Commits the tree's candidate. Hooks may refuse it, or rewrite files, which are then checked again."""
         tree, task = self._tree, assignment.task
         if self._backlog and not self._backlog.list().still_asks_for(task):
@@ -106,12 +105,20 @@ class InPlaceLanding:
                 approved_message = result.approved_message
             else:
                 return self._rejected(result, accepted, work)
-            if isinstance(accepted, Verified) and tree.candidate.changes != work:
-                log.info("A git hook changed files, so the checks run again.")
-                rechecked = apply_check_results(accepted, run_checks(self._run.checks.for_task(task), log), tree)
-                if isinstance(rechecked, Failed):
-                    return rechecked
-                accepted = rechecked
+            if isinstance(judged_again := self._judge_after_hooks(task, accepted, work, check_again, log), Failed):
+                tree.record_completion(None)
+                return judged_again
+            accepted = judged_again
+
+    def _judge_after_hooks(
+        self, task: Task, accepted: Accepted, work: Changes, check_again: CheckAgain, log: Log
+    ) -> Accepted | Failed:
+        if not isinstance(accepted, Verified) or self._tree.candidate.changes == work:
+            return accepted
+        if is_all_undone(self._tree, work):
+            return Failed("checks", "A git hook undid all of the work.", accepted.report, red=(GIT_HOOK,))
+        log.info("A git hook changed files, so the checks run again.")
+        return check_again(accepted, task, self._run.checks, log)
 
     def _after_commit(
         self, made: Committed, task: Task, accepted: Accepted, judged: Candidate, committed: Changes, log: Log

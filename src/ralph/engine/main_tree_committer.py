@@ -3,18 +3,19 @@
 import contextlib
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ralph.backlog.files import BacklogFiles
 from ralph.engine.context import RunContext
 from ralph.engine.landing import Accepted, BranchChanged, InPlaceLanding, LandingOutcome
 from ralph.engine.worker import Worker
-from ralph.events import BranchHeld, CheckEnded
+from ralph.events import BranchHeld
 from ralph.log import Log
-from ralph.outcomes import Blocked
+from ralph.outcomes import Blocked, Failed, Verified
 from ralph.report import Report
+from ralph.task import Task
 from ralph.util.text import listed
-from ralph.verify.check_set import Check
+from ralph.verify.check_set import CheckSet
 from ralph.work.source import Assignment
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkpoint import HandedOver
@@ -93,12 +94,12 @@ class MainTreeCommitter:
             blocker = f"It is verified, but would overwrite what you have not committed: {listed(in_the_way)}."
             return Blocked(Report("blocked", accepted.report.summary, blocker=f"{blocker} Commit that, or move it."))
 
-        def check_in_checkout(checks: Sequence[Check], log: Log) -> list[CheckEnded]:
+        def check_in_checkout(verified: Verified, task: Task, checks: CheckSet, log: Log) -> Verified | Failed:
             """Checks what a hook rewrote without the user's uncommitted files, like all the rest."""
             take_back(worker.tree, main_tree)
-            results = worker.check(checks, log)
+            judged = worker.check_again(verified, task, checks, log)
             worker.tree.set_state(HandedOver())
-            return results
+            return judged
 
         with handed_over(worker.tree, main_tree):
             for remark in main_tree.files.warnings_of_filtered_files(candidate.changes):

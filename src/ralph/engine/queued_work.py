@@ -11,7 +11,6 @@ from ralph.outcomes import Failed, Verified
 from ralph.task import Task
 from ralph.util.text import listed
 from ralph.verify.check_set import CheckSet
-from ralph.verify.checks import apply_check_results
 from ralph.workspace.conflict import say_what_was_merged
 from ralph.workspace.merging import Merged, merge
 from ralph.workspace.moving_work import move_onto, reset_with_work
@@ -79,7 +78,7 @@ class QueuedWork:
         """Stops the run if the checks that have failed the work fail on that commit alone too. The work is kept."""
         tree, checks, log = self._tree, self._check_set, self._log
         red = self.outcome.red if isinstance(self.outcome, Failed) else ()
-        commands = [command for command in red if command in checks.commands and command not in checks.failing]
+        commands = [command for command in red if command in checks.passing]
         if not commands:
             return
         log.info(f"The newest commit, {commit[:7]}, is not known to pass, so Ralph checks that alone.")
@@ -102,7 +101,7 @@ class QueuedWork:
         is_as_verified = (self._tried_on, self._checks) == (self._own.base, self._own_checks)
         if is_as_verified or not isinstance(self._accepted, Verified):
             return self._accepted
-        judged = apply_check_results(self._accepted, self._worker.check(self._checks, self._log), self._tree)
+        judged = self._worker.check_again(self._accepted, self._task, self._check_set, self._log)
         if isinstance(judged, Verified):
             return judged
         why = "It passed alone, but not with the newer work that is now in the tree, so only that is to be mended."

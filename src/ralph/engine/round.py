@@ -114,7 +114,7 @@ def _before_task(run: RunContext, round_: Round, worker: Worker) -> BeforeTask:
     has_another_try = "tests" in assignment.no_retry_for or retry.retries < run.policy.max_retries
     return structs.replace(
         run.verification_history.for_attempt(worker.tree, assignment.task),
-        passing=tuple(command for command in run.checks.commands if command not in run.checks.failing),
+        passing=run.checks.passing,
         declared=retry.test_changes,
         may_send_back=has_another_try and all(failure.type != "tests" for failure in retry.failures),
     )

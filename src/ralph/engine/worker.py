@@ -10,9 +10,11 @@ from ralph.engine.context import AttemptSpec
 from ralph.engine.folder_watch import watch_users_folder
 from ralph.events import CheckEnded
 from ralph.log import Log
-from ralph.outcomes import AttemptOutcome
+from ralph.outcomes import AttemptOutcome, Failed, Verified
 from ralph.task import Task
-from ralph.verify.check_set import Check
+from ralph.verify.check_set import Check, CheckSet
+from ralph.verify.checks import apply_check_results
+from ralph.verify.commit_check import CommitVerifier
 from ralph.workspace.checkouts import create_checkout
 from ralph.workspace.moving_work import move_onto
 from ralph.workspace.saved_work import clear_stash, reapply_work, set_aside
@@ -50,6 +52,14 @@ class Worker:
 
     def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
         return self.context.check(checks, log)
+
+    def check_again(self, verified: Verified, task: Task, checks: CheckSet, log: Log) -> Verified | Failed:
+        """Repeats the first two steps of verification, after a hook or newer work has changed the files."""
+        judged = apply_check_results(verified, self.check(checks.for_task(task), log), self.tree)
+        if isinstance(judged, Failed) or not (self.runs_here and self.tree.makes_commits):
+            return judged
+        self.tree.snapshots.list_unscanned_now()  # The last checks may have built something.
+        return CommitVerifier(self.tree, self.context.clean_checks, checks.passing, log).verify(judged)
 
     def check_between_tasks(self, commands: Sequence[str], log: Log) -> tuple[str, list[CheckEnded]]:
         """Runs the commands on the newest commit, and gives that with the results."""

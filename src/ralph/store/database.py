@@ -5,7 +5,7 @@ import fcntl
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,6 +25,7 @@ class Database:
         _require_sqlite()
         self.path = state_folder() / "history.db"
         self._lock = threading.RLock()
+        self.on_replaced: Callable[[], None] = lambda: None  # Called once a corrupt history has been set aside.
         self._on_disk = create or self.path.exists()
         try:
             try:
@@ -93,9 +94,10 @@ class Database:
         for table, rows in saved.items():
             for row in rows:
                 self._connection.execute(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+        self.on_replaced()
         import logging  # Slow to import. With no handler configured, it prints to stderr.
 
-        lost = "" if saved["state"] else " Files that an unfinished task has left in your folder now count as yours."
+        lost = "" if saved["state"] else " Files that an earlier run has left in your folder now count as yours."
         logging.getLogger("ralph").warning(
             f"Ralph's history is corrupt ({error}). It is set aside as {aside}, and a new one is begun. "
             f"Commits, branches and saved work in git are not affected.{lost}"

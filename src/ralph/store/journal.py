@@ -36,6 +36,7 @@ class Journal:
                 self._store(event)
             elif isinstance(event, RunStarted):
                 self._open(event)
+                self._database.on_replaced = lambda: self._open_again(event)
                 early, self._early = self._early, None
                 for waiting in (event, *early):
                     self._store(waiting)
@@ -62,7 +63,17 @@ class Journal:
             event.at,
         )
 
+    def _open_again(self, event: RunStarted) -> None:
+        """Enters the run in a history that has replaced a corrupt one, so that the run can go on."""
+        self._open(event)
+        self._insert(event)
+
     def _store(self, event: Event) -> None:
+        masked = self._insert(event)
+        for listener in self.listeners:
+            listener(masked)
+
+    def _insert(self, event: Event) -> Event:
         data = self.masked(event) | {"type": event.type}
         event = msgspec.convert(data, type(event))
         self._database.query(
@@ -73,8 +84,7 @@ class Journal:
             self._database.query(
                 "UPDATE runs SET ended = ?, result = ? WHERE id = ?", event.at, _dump(data["result"]), self._run_id
             )
-        for listener in self.listeners:
-            listener(event)
+        return event
 
 
 def _dump(data: object) -> str:

@@ -68,6 +68,10 @@ class CheckSet:
     def is_optional(self, command: str) -> bool:
         return command in self._optional
 
+    @property
+    def passing(self) -> tuple[str, ...]:
+        return tuple(command for command in self.commands if command not in self.failing)
+
     def for_task(self, task: Task | None) -> tuple[Check, ...]:
         """The run's checks and the task's own. A detected or ratcheted one that is still failing does not gate."""
         advisory = self.failing if self.detected or self.ratchet else ()

@@ -20,6 +20,7 @@ from ralph.process.slots import Slots
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Check
 from ralph.verify.runner_results import LIST_TESTS, ListingFilter, RunnerResults
+from ralph.workspace.saved_work import save_work
 from ralph.workspace.side_effects import checks_running
 from ralph.workspace.task_tree import TaskTree
 
@@ -80,9 +81,17 @@ class CheckRunner:
             if is_last and has_moved:
                 raise Halt("blocked", "A commit was made while the checks ran once more. `ralph resume` carries on.")
             if is_last and self._tree.makes_commits:  # What is committed must be what a passing run began with.
-                log.warn(f"The checks change {listed(list(rewritten), 5)} every time. The last change is undone.")
-                self._tree.apply(between(rewritten, {}), self._tree.candidate.completion)
+                self._undo(rewritten, log)
         return ended
+
+    def _undo(self, rewritten: Changes, log: Log) -> None:
+        tree, ref = self._tree, save_work(self._tree)
+        undone = f"{listed(list(rewritten), 5)} changed during both runs of the checks. The last change is undone."
+        if tree.git.is_ralphs_checkout:
+            log.warn(f"{undone} It is saved as {ref}.")
+        else:
+            log.needs_user(f"{undone} If it was yours, get it back with: git restore --source {ref} -- FILE")
+        tree.apply(between(rewritten, {}), tree.candidate.completion)
 
     def _rewritten(self, work: Changes) -> Changes:
         """How checks have changed or undone the work. Their own output, such as a log, is no part of it."""

@@ -10,6 +10,7 @@ from ralph.changes import Changes, Entries, after
 from ralph.events import CleanCheckEnded
 from ralph.log import Log
 from ralph.process.slots import Slots
+from ralph.verify.build_output import BuildOutput
 from ralph.verify.checks import CheckResult, RunnerFor, run_check
 from ralph.workspace.clean_checkout import CleanCheckout
 from ralph.workspace.task_tree import TaskTree
@@ -19,6 +20,7 @@ class TreeVariant(NamedTuple):
     name: str  # It follows "passes" or "fails" in the log.
     entries: Entries  # How it differs from the task's base.
     from_tree: Collection[str] = ()  # Files that git does not see, to be copied as they are.
+    without: Collection[str] = ()  # Ignored files and folders that are not to be copied.
 
 
 class CleanChecks:
@@ -29,12 +31,14 @@ class CleanChecks:
         self.checkout = CleanCheckout(tree)
         self._passes_outside: dict[str, bool] = {}  # For each command, where that is known.
         self.need_users_files: set[str] = set()
+        self.need_earlier_output: set[str] = set()
+        self.build_output = BuildOutput(tree)
 
     def run(self, variant: TreeVariant, commands: Iterable[str], log: Log) -> dict[str, CheckResult]:
         results: dict[str, CheckResult] = {}
         for command in commands:
             if not results:
-                self.checkout.check_out(variant.entries, variant.from_tree)
+                self.checkout.check_out(variant.entries, variant.from_tree, variant.without)
             checkout, runner = self.checkout, self._runner_for(command)
             runner = structs.replace(runner, env=runner.env | checkout.variables(runner.env))
             line = command.replace(f"{self._tree.root}/", f"{checkout.root}/")

@@ -11,7 +11,7 @@ from ralph.log import Log
 from ralph.outcomes import Failed, Verified
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_files import is_source_file, role_of
-from ralph.verify.checks import MAX_DETAILS_CHARS
+from ralph.verify.checks import MAX_DETAILS_CHARS, CheckResult
 from ralph.verify.clean_checks import CleanChecks, TreeVariant, users_changes
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
@@ -31,6 +31,11 @@ def why_not_committable(tree: TaskTree) -> str | None:
     return None
 
 
+def _fault(command: str, cause: str, result: CheckResult) -> str:
+    output = keep_end(result.output.strip(), MAX_DETAILS_CHARS)
+    return f"The check `{command}` passes here, but not in a clean checkout of the commit. {cause}\n{output}"
+
+
 class CommitVerifier:
     def __init__(self, tree: TaskTree, clean: CleanChecks, passed_before: Sequence[str], log: Log) -> None:
         self._tree, self._clean, self._passed_before, self._log = tree, clean, passed_before, log
@@ -46,18 +51,42 @@ class CommitVerifier:
 
     def verify(self, verified: Verified) -> Verified | Failed:
         """Fails work whose commit would lack something that its checks need."""
-        commands = [command for command in verified.green if self._can_differ(command)]
+        if problem := self._fault_in_clean_checkout(verified.green) or self._fault_in_fresh_build(verified.green):
+            self._tree.record_completion(None)
+            return Failed("checks", problem, verified.report)
+        verified = self._doubt_ignored_settings(verified)
+        warnings = (*verified.commit_warnings, *self._warnings, *self._left_out(), *self._unpublished_submodules())
+        return structs.replace(verified, commit_warnings=tuple(dict.fromkeys(warnings)))
+
+    def _fault_in_clean_checkout(self, green: Sequence[str]) -> str:
+        commands = [command for command in green if self._can_differ(command)]
         results = self._clean.run(TreeVariant("in a clean checkout", after(self._work)), commands, self._log)
         self._forget_output_of_checks(ran=bool(results))
         for command, result in results.items():
             if not result.passed and (cause := self._cause(command)):
-                output = keep_end(result.output.strip(), MAX_DETAILS_CHARS)
-                details = f"The check `{command}` passes here, but not in a clean checkout of the commit. {cause}"
-                return Failed("checks", f"{details}\n{output}", verified.report)
-        verified = self._doubt_ignored_settings(verified)
-        return structs.replace(
-            verified, commit_warnings=(*self._warnings, *self._left_out(), *self._unpublished_submodules())
-        )
+                return _fault(command, cause, result)
+        return ""
+
+    def _fault_in_fresh_build(self, green: Sequence[str]) -> str:
+        """Runs the checks without what earlier runs of them have built, if that may be stale."""
+        clean = self._clean
+        stale, cannot_tell = clean.build_output.possibly_stale(), clean.need_users_files | clean.need_earlier_output
+        commands = [one for one in green if stale and one not in cannot_tell and not clean.fails_in_clean_checkout(one)]
+        fresh = TreeVariant("without earlier build output", after(self._work), without=stale)
+        results = clean.run(fresh, commands, self._log)
+        if not (failing := [command for command in commands if not results[command].passed]):
+            return ""
+        # They all run again, since one may build what the next needs.
+        earlier = clean.run(TreeVariant("before the task, without that output", {}, without=stale), commands, self._log)
+        for command in failing:
+            if earlier[command].passed:
+                return _fault(command, f"Here it uses stale output, in {listed(stale, 5)}.", results[command])
+            if command in self._passed_before:
+                clean.need_earlier_output.add(command)
+            self._warnings.append(
+                f"`{command}` fails in a clean checkout without {listed(stale, 5)}, which may be stale."
+            )
+        return ""
 
     def _doubt_ignored_settings(self, verified: Verified) -> Verified:
         """Git has no original of an ignored file, so a change to one that decides how checks run cannot be judged."""

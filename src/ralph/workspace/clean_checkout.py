@@ -36,8 +36,11 @@ class CleanCheckout:
         self._exists = False
         self._packages: list[Path] = []  # The tree's folders that this checkout links to.
 
-    def check_out(self, entries: Entries, also: Collection[str]) -> None:
-        """Makes it the task's base with these entries, and with the paths in `also` as they are in the tree."""
+    def check_out(self, entries: Entries, also: Collection[str], without: Collection[str]) -> None:
+        """Makes it the task's base with these entries, and with the paths in `also` as they are in the tree.
+
+        It gets no copy of the ignored files and folders in `without`.
+        """
         tree = self._tree
         backlog = {path: change for path, change in tree.uncommitted.items() if tree.filter.is_backlog_file(path)}
         commit = tree.snapshots.commit(tree.candidate.base, after(backlog) | entries, "A version to check")
@@ -49,7 +52,7 @@ class CleanCheckout:
             self._exists = True
         if submodules_of(self._git):
             clone_submodules(self._git, tree.root)
-        self._add_ignored_files()
+        self._add_ignored_files(without)
         self._copy(path for path in also if path not in entries)
         self.project.mkdir(parents=True, exist_ok=True)
 
@@ -72,7 +75,7 @@ class CleanCheckout:
             if not is_kept and not is_behind_link(place):
                 remove(place)
 
-    def _add_ignored_files(self) -> None:
+    def _add_ignored_files(self, without: Collection[str]) -> None:
         tree, skipped = self._tree, list[str]()
         by_agents = tree.files.ignored_writes.files
         for place in (
@@ -80,7 +83,9 @@ class CleanCheckout:
             *filter(tree.filter.generated.was_ignored, tree.uncommitted),
         ):
             files = list(itertools.islice(files_in(tree.root, place, skipped.append), _MOST_COPIED_FILES))
-            if len(files) < _MOST_COPIED_FILES and _size_of(tree.root / path for path in files) < _MOST_COPIED_BYTES:
+            if place in without or len(files) == _MOST_COPIED_FILES:
+                continue
+            if _size_of(tree.root / path for path in files) < _MOST_COPIED_BYTES:
                 self._copy(path for path in files if path not in by_agents and not os.path.lexists(self.root / path))
         self._packages = []
         for path in skipped:

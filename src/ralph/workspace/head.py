@@ -133,7 +133,7 @@ class Head:
             )
             commit = position.commit
         for tip in filter(None, tips - {commit}):
-            log.info(f"The agent's own commits are folded into the task's work, and saved as {save(tip)}.")
+            log.info(f"Commits made during the call are folded into the task's work, and saved as {save(tip)}.")
         if commit != git.empty_tree:
             git("reset", "--quiet", "--mixed", commit, "--")
         else:

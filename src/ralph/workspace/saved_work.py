@@ -48,13 +48,21 @@ def revert(tree: TaskTree, paths: Collection[str]) -> str:
 
 def flag_undone_work(tree: TaskTree, work: Changes, commands: str, log: Log) -> None:
     """Saves the work as it was before these commands ran, if they have undone any file of it, and says so."""
-    label, now, left = tree.checkpoint.label, tree.uncommitted, sorted(work.keys() - tree.candidate.changes.keys())
-    undone = [path for path in left if path not in now or now[path].new == work[path].old]
-    if undone and tree.makes_commits:
+    label = tree.checkpoint.label
+    if undone := _undone_files(tree, work):
         ref = tree.git.save_ref(
             tree.snapshots.commit(tree.candidate.base, after(work), f"Undone work on {label}"), label
         )
         log.needs_user(f"The work on {listed(undone, 5)} was undone while {commands} ran. It is saved as {ref}.")
+
+
+def is_all_undone(tree: TaskTree, work: Changes) -> bool:
+    return not tree.candidate.changes and bool(_undone_files(tree, work))
+
+
+def _undone_files(tree: TaskTree, work: Changes) -> list[str]:
+    now, gone = tree.uncommitted, sorted(work.keys() - tree.candidate.changes.keys()) if tree.makes_commits else []
+    return [path for path in gone if path not in now or now[path].new == work[path].old]
 
 
 def discard_work(tree: TaskTree) -> None:

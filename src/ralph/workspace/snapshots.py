@@ -49,7 +49,7 @@ class Snapshots:
         self._scan_env = self._env | {"GIT_EXEC_PATH": str(_without_status(git, folder / "bin"))}
         self._last_scan: tuple[str, Changes] | None = None
         self._last_patch = NO_PATCH
-        self.unscanned: list[str] = []  # As `list_unscanned_now` gives it.
+        self.unscanned: list[str] = []  # As `list_unscanned_now` last gave it.
         self._excluding: tuple[str, ...] = ()
         self._excluded: Collection[str] = ()
 
@@ -99,7 +99,7 @@ class Snapshots:
                 self._last_scan = base, self._last_patch.changes
             elif touched or not self._last_scan or self._last_scan[0] != base:
                 self._last_scan = base, self._index_against(base, self._env)
-            self.unscanned = nul_split(listed()) if listed else []
+            self.unscanned = nul_split(listed()) if listed else self.unscanned
         changes = dict(self._last_scan[1])
         if stale := [path for path in nested_repositories(changes) if not (self._git.root / path / ".git").exists()]:
             self.stage(dict.fromkeys(stale, ABSENT), self._env)  # Git goes on taking the folder for a repository.
@@ -113,7 +113,8 @@ class Snapshots:
 
     def list_unscanned_now(self) -> list[str]:
         """What the last scan left out: ignored and private files, caches and empty folders. Folders come whole."""
-        return nul_split(self._git(*_NOT_SCANNED, env=self._env))
+        self.unscanned = nul_split(self._git(*_NOT_SCANNED, env=self._env))
+        return self.unscanned
 
     def forget(self, paths: Iterable[str]) -> None:
         """Has scans stop reading these new files, now that git ignores them."""
