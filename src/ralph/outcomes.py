@@ -32,7 +32,10 @@ class OriginalTestsUpdate(Struct, frozen=True):
 
 
 class Verified(Struct, frozen=True, tag_field="outcome"):
-    """The agent reported the work complete, and it has passed the checks and any review."""
+    """The agent reported the work complete, and it has passed the checks that gate it and any review.
+
+    The user is told that it is verified only if it also `counts_as_verified`.
+    """
 
     report: Report
     green: tuple[str, ...] = ()

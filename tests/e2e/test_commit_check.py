@@ -271,3 +271,20 @@ def test_a_hooks_rewrite_that_needs_the_users_untracked_file_fails_the_attempt(p
     project.hook("pre-commit", "rm $0; echo mine >> needs; git add needs")
     result = run(project, "write('needs', 'README.md\\nrun-all\\n')")
     assert (result["verified"], passes_in_a_clone(project, result), len(project.calls())) == (True, True, 2)
+
+
+def test_output_that_was_built_before_the_run_and_is_not_built_again_does_not_pass_the_work(project):
+    project.write("Makefile", "all: lib/old.o\nlib/%.o: %.c\n\tmkdir -p lib && cp $< $@\n")
+    project.write("run-all", "make\n")
+    project.write("old.c")
+    project.commit()
+    project.write("lib/old.o")
+    assert run(project, "sh('rm -f old.c')")["status"] == "failed"
+    assert "stale output, in lib/" in project.calls()[1]["prompt"]
+
+
+def test_finished_work_that_is_resumed_is_also_checked_without_stale_output(built):
+    stop_once = f"test -e src/main || ! mkdir {built.outside}/once || {{ ralph stop & sleep 60; }}"
+    built.configure(checks=[CHECK, stop_once], maxRetries=0)
+    assert run(built, "sh('mv src/main src/app')")["status"] == "cancelled"
+    assert (built.ralph("resume", "--json").json["status"], built.subjects(), len(built.calls())) == ("failed", [], 1)

@@ -460,3 +460,38 @@ def test_no_other_task_spends_its_retries_on_an_ignored_file_that_a_parked_task_
     result = project.ralph("run", "--json", "--check", "test ! -e broken", "--max-retries", 0).json
     assert (result["status"], len(project.calls())) == ("failed", 1)
     assert "cannot take out an agent's changes to broken" in result["message"]
+
+
+def test_a_secret_in_an_ignored_folder_is_put_back(project):
+    project.write(".gitignore", "certs/\ndist/\n")
+    project.prd(1)
+    project.write("certs/server.pem", "mine")
+    project.write("dist/copied.pem")
+    project.agent("sh('git clean -fdx'); work()")
+    assert project.ralph("run").code == 0
+    assert (project.read("certs/server.pem"), project.has("dist")) == ("mine", False)
+
+
+def test_a_loop_without_commits_saves_a_stash_entry_that_its_agent_drops(project):
+    project.write("README.md", "Mine")
+    project.git("stash", "-q")
+    project.agent("sh('git stash drop'); work()")
+    [flag] = [item for item in project.ralph("loop", "Tidy", "--json").json["attention"] if "stash" in item["text"]]
+    assert project.git("show", f"{flag['text'].split()[-1]}:README.md") == "Mine"
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",), ("--parallel", 2)], ids=str)
+def test_a_kill_during_the_call_does_not_keep_a_reset_or_a_new_secret(project, place):
+    project.prd(1, story(2, dependsOn=["S1"]), branchName="ralph/a")
+    project.agent("""
+        if call == 2:
+            sh("git reset -q --hard HEAD~"); write(".env", "agents" + "-secret"); hang()
+        work()
+    """)
+    process = project.start("run", *place)
+    project.wait_for_agent()
+    kill_everything(project)
+    process.wait()
+    assert project.ralph("run", *place).code == 0
+    assert (project.committed("ralph/a") - BOOKKEEPING, project.git("show", "ralph/a:S1.txt")) == ({"S2.txt"}, "S1")
+    assert "agents-secret" not in project.git("log", "--all", "-p")

@@ -45,7 +45,7 @@ class CommitMessages:
             task = structs.replace(
                 task, title=without_references(task.title), description=without_references(task.description)
             )
-            accepted = msgspec.structs.replace(accepted, report=report)
+            accepted = structs.replace(accepted, report=report)
         usual = self._from_template(task, accepted.report, log) or _default(task, accepted)
         mask = Secrets().mask  # First, since wrapping may split a secret.
         kind = "feat" if isinstance(accepted, Verified) else "chore"

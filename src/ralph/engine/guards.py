@@ -9,7 +9,7 @@ from ralph.engine.attempt_context import AttemptContext
 from ralph.engine.context import AttemptSpec
 from ralph.log import Log
 from ralph.process.sandbox import SandboxMounts
-from ralph.verify.settings_guard import back_up_settings, restore_settings
+from ralph.verify.config_guard import back_up_config, restore_config
 from ralph.verify.tamper_guard import TamperGuard
 from ralph.workspace.side_effects import agent_running, written_by_git
 
@@ -33,7 +33,7 @@ class GuardedEnvironment(CallEnvironment):
     @contextlib.contextmanager
     def during_call(self) -> Iterator[None]:
         tree, log = self._context.tree, self._log
-        back_up_settings(tree.project, tree.store)
+        back_up_config(tree.project, tree.store)
         try:
             with agent_running(tree, self.violations, log, read_only=self._read_only):
                 by_git = functools.cache(lambda: written_by_git(tree))  # Known only once the call has ended.
@@ -42,7 +42,7 @@ class GuardedEnvironment(CallEnvironment):
                         yield
                     self.marked_done |= edits.marked_done
                 finally:
-                    for put_back in restore_settings(tree.store, self._context.client.logs, by_git()):
+                    for put_back in restore_config(tree.store, self._context.client.logs, by_git()):
                         (log.needs_user if self._read_only else self.violations.append)(put_back)
         finally:
             if not tree.is_suspended:

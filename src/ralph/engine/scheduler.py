@@ -28,7 +28,7 @@ class Scheduler:
     def __init__(self, run: RunContext, source: WorkSource) -> None:
         self._run = run
         self._source = source
-        self._outcomes = AfterRound(run, source)
+        self._after_round = AfterRound(run, source)
         self._control, self._budget = run.control, run.budget
         self._slots = Slots(run.options.parallel, self._control.raise_if_stopped)  # For attempts.
         self._lock = threading.Condition()  # Guards the source, and the fields below.
@@ -54,7 +54,7 @@ class Scheduler:
                 if worker := self._further_worker(further):
                     threads.append(pool.submit(self._work_until_halted, worker, landing))
         if all(halt.status == "limit" for halt in self._halts):
-            self._outcomes.check_finished_tasks(first[0])
+            self._after_round.check_finished_tasks(first[0])
         # A stop by the user outranks a failure, and a failure outranks a limit.
         return min(self._halts, key=lambda halt: (halt.status != "cancelled", halt.status == "limit"), default=None)
 
@@ -63,7 +63,7 @@ class Scheduler:
             outcome = run_round(self._run, round_, worker, landing)
             # A worker that must wait for a commit before it writes to the backlog does not hold the others up.
             with landing.between_commits() if _changes_backlog(outcome) else nullcontext(), self._lock:
-                self._outcomes.end_round(worker, round_, outcome)
+                self._after_round.end_round(worker, round_, outcome)
                 self._lock.notify_all()
 
     def _prepare(self, workers: Sequence[Worker], pool: ThreadPoolExecutor) -> None:
@@ -129,7 +129,7 @@ class Scheduler:
             log(RoundStarted(task.title, task.key, assignment.phase, tuple(step.key for step in task.steps[1:])))
         self._source.begin(assignment)
         return Round(
-            assignment, self._source.prompt(assignment), self._outcomes.retries[task.key], log, slots=self._slots
+            assignment, self._source.prompt(assignment), self._after_round.retries[task.key], log, slots=self._slots
         )
 
     def _obey_task_orders(self) -> None:
@@ -137,7 +137,7 @@ class Scheduler:
             if order.verb == "skip":
                 self._source.steering.skip(order.key or order.task, self._run.log)
             elif self._source.steering.unpark(order.key, self._run.log):
-                self._outcomes.retries.pop(order.key, None)
+                self._after_round.retries.pop(order.key, None)
 
     def _wait_while_paused(self, worker: Worker) -> None:
         """Waits while the user wants no round to start. The pause, or the stop, comes once no round is open."""

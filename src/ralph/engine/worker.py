@@ -58,7 +58,7 @@ class Worker:
         judged = apply_check_results(verified, self.check(checks.for_task(task), log), self.tree)
         if isinstance(judged, Failed) or not (self.runs_here and self.tree.makes_commits):
             return judged
-        self.tree.snapshots.list_unscanned_now()  # The last checks may have built something.
+        self.tree.snapshots.list_ignored()  # The last checks may have built something.
         return CommitVerifier(self.tree, self.context.clean_checks, checks.passing, log).verify(judged)
 
     def check_between_tasks(self, commands: Sequence[str], log: Log) -> tuple[str, list[CheckEnded]]:

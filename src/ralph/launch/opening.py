@@ -32,7 +32,6 @@ def open_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     _refuse_what_cannot_work(request, prepared, git.user_git)
     _note_private_places(prepared, git)
     tree = (_open_checkout if git.is_ralphs_checkout else _open_folder)(request, prepared, git)
-    register(git.user_git.root)
     make_private(prepared.run.client.logs)
     return tree
 
@@ -63,6 +62,7 @@ def _open_folder(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     run, backlog = prepared.run, prepared.backlog
     if run.client.sandbox:
         refuse_links_leading_out(task_tree(request, prepared, git).mounts())
+    register(git.root)
     if not request.makes_commits:
         return task_tree(request, prepared, git)
     if prepared.create_ticket:

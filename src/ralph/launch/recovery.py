@@ -19,7 +19,7 @@ from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.files import changed_since
 from ralph.util.paths import is_repository, run_folder
-from ralph.verify.settings_guard import restore_settings
+from ralph.verify.config_guard import restore_config
 from ralph.workspace.checkouts import (
     existing_workers,
     forget_git_worktrees,
@@ -132,7 +132,7 @@ def _recover_tree(git: Git, store: TreeStore, last_alive: float, log: Log) -> No
     def is_users(path: Path) -> bool:
         return other_history or changed_since(path, last_alive) or by_git(path)
 
-    for restored in restore_settings(store, run_folder(git.run_id), is_users):
+    for restored in restore_config(store, run_folder(git.run_id), is_users):
         log.warn(restored)
     if tree and git.is_ralphs_checkout:
         recover_task(tree, math.inf, log, store.get(LAST_BRANCH))

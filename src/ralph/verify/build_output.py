@@ -11,13 +11,13 @@ from ralph.workspace.task_tree import TaskTree
 
 
 class BuildOutput:
-    """The ignored files and folders of one tree that have been written since checks first ran there."""
+    """Follows the versions of one tree that checks run on. Builds seldom remove what they no longer make."""
 
     def __init__(self, tree: TaskTree) -> None:
         self._tree = tree
         self._first_checked_at = 0.0
-        self._checked: list[Candidate] = []  # What checks have run on, since `possibly_stale` last looked.
-        self._has_lost_a_file = False
+        self._checked: list[Candidate] = []  # Since `possibly_stale` last looked.
+        self._removed_names: set[str] = set()
 
     def note_checks_begin(self) -> None:
         candidate = self._tree.candidate
@@ -28,28 +28,28 @@ class BuildOutput:
         self._checked.append(candidate)
 
     def possibly_stale(self) -> list[str]:
-        """All of it, if the work changes how it is built, or a file has gone since checks first ran. Otherwise none.
+        """The ignored files and folders that hold the name of a removed file, as `dist/util.js` has `src/util.ts`'s.
 
-        Builds replace the output of a file that has changed, but few remove the output of one that has gone.
+        If the work changes how the project is built, so may be all that has been built.
         """
-        checked, self._checked = self._checked, self._checked[-1:]
-        if not (built := list(filter(self._was_built, self._tree.snapshots.unscanned))):
+        tree, checked, self._checked = self._tree, self._checked, self._checked[-1:]
+        if not (places := tree.snapshots.last_listed_ignored):
             return []
-        self._has_lost_a_file = self._has_lost_a_file or any(
-            self._lacks_a_file(*pair) for pair in itertools.pairwise(checked)
-        )
-        changes_the_build = any(role_of(path) == "setting" for path in self._tree.candidate.changes)
-        return built if self._has_lost_a_file or changes_the_build else []
+        for earlier, later in itertools.pairwise(checked):
+            changes = between(
+                earlier.changes, combined(tree.snapshots.compare(earlier.base, later.base), later.changes)
+            )
+            self._removed_names |= {_bare_name(path) for path, change in changes.items() if change.new == ABSENT}
+        changes_the_build = any(role_of(path) == "setting" for path in tree.candidate.changes)
 
-    def _was_built(self, place: str) -> bool:
-        tree = self._tree
-        files = (path for path in files_in(tree.root, place) if path not in tree.files.private)
-        return any(
-            changed_since(tree.root / path, self._first_checked_at) and not tree.filter.is_backlog_file(path)
-            for path in files
-        )
+        def may_be_stale(path: str) -> bool:
+            is_built = changes_the_build and changed_since(tree.root / path, self._first_checked_at)
+            is_output = path not in tree.files.private and not tree.filter.is_backlog_file(path)
+            return (is_built or _bare_name(path) in self._removed_names) and is_output
 
-    def _lacks_a_file(self, earlier: Candidate, later: Candidate) -> bool:
-        landed = self._tree.snapshots.compare(earlier.base, later.base)
-        changes = between(earlier.changes, combined(landed, later.changes))
-        return any(change.new == ABSENT for change in changes.values())
+        suspects = places if self._removed_names or changes_the_build else []
+        return [place for place in suspects if any(map(may_be_stale, files_in(tree.root, place)))]
+
+
+def _bare_name(path: str) -> str:
+    return path.rpartition("/")[2].lstrip(".").partition(".")[0]

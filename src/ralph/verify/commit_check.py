@@ -13,10 +13,11 @@ from ralph.util.text import keep_end, listed
 from ralph.verify.check_files import is_source_file, role_of
 from ralph.verify.checks import MAX_DETAILS_CHARS, CheckResult
 from ralph.verify.clean_checks import CleanChecks, TreeVariant, users_changes
+from ralph.workspace.caches import BUILD_FOLDER
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 
-_OUTPUT_FOLDER = re.compile(r"(^|/)(dist|_?build|out|target|coverage|te?mp|scratch|generated|vendor|site|\.[^/]+)/")
+_OUTPUT_FOLDER = re.compile(rf"{BUILD_FOLDER.pattern}|(^|/)\.[^/]+/")
 
 
 def why_not_committable(tree: TaskTree) -> str | None:
@@ -44,9 +45,9 @@ class CommitVerifier:
         left = tree.filter.generated.left_by_checks(tree.uncommitted)
         self._from_checks = {path: change for path, change in left.items() if path not in self._work}
         by_agents = tree.files.ignored_writes.files
-        self._added = sorted(path for path, about in by_agents.items() if about.is_new)
-        self._edited = sorted(by_agents.keys() - set(self._added))
-        self._files_git_cannot_see = [*self._edited, *tree.files.private.unwatched]
+        self._added_ignored = sorted(path for path, about in by_agents.items() if about.is_new)
+        self._edited_ignored = sorted(by_agents.keys() - set(self._added_ignored))
+        self._files_git_cannot_see = [*self._edited_ignored, *tree.files.private.unwatched]
         self._warnings: list[str] = []
 
     def verify(self, verified: Verified) -> Verified | Failed:
@@ -61,9 +62,9 @@ class CommitVerifier:
     def _fault_in_clean_checkout(self, green: Sequence[str]) -> str:
         commands = [command for command in green if self._can_differ(command)]
         results = self._clean.run(TreeVariant("in a clean checkout", after(self._work)), commands, self._log)
-        self._forget_output_of_checks(ran=bool(results))
+        self._credit_files_to_checks(ran=bool(results))
         for command, result in results.items():
-            if not result.passed and (cause := self._cause(command)):
+            if not result.passed and (cause := self._find_and_record_cause(command)):
                 return _fault(command, cause, result)
         return ""
 
@@ -92,7 +93,7 @@ class CommitVerifier:
         """Git has no original of an ignored file, so a change to one that decides how checks run cannot be judged."""
         tree = self._tree
         written = tree.files.ignored_writes.files
-        own = (path for path in self._edited if path in written and written[path].task_key == tree.task_key)
+        own = (path for path in self._edited_ignored if path in written and written[path].task_key == tree.task_key)
         if not (paths := [path for path in own if role_of(path) == "setting" and not _OUTPUT_FOLDER.search(path)]):
             return verified
         flag = f"The agent changed {listed(paths, 5)}, which git ignores, so the checks cannot be run as they were."
@@ -100,17 +101,19 @@ class CommitVerifier:
 
     def _can_differ(self, command: str) -> bool:
         uncommitted = (self._user_changes or self._files_git_cannot_see) and command not in self._clean.need_users_files
-        differs = uncommitted or self._added or self._from_checks or self._tree.git.is_set("core.sparsecheckout")
+        differs = (
+            uncommitted or self._added_ignored or self._from_checks or self._tree.git.is_set("core.sparsecheckout")
+        )
         return bool(differs) and not self._clean.fails_in_clean_checkout(command)
 
-    def _forget_output_of_checks(self, *, ran: bool) -> None:
-        """What the checks have just made for themselves is not lacking."""
-        root, agents_files = self._clean.checkout.root, (*self._added, *self._edited) if ran else ()
+    def _credit_files_to_checks(self, *, ran: bool) -> None:
+        """Records the agent's ignored files that the checks have just made for themselves, and so do not lack."""
+        root, agents_files = self._clean.checkout.root, (*self._added_ignored, *self._edited_ignored) if ran else ()
         committed = self._tree.snapshots.entries_in(self._tree.candidate.base, agents_files) if agents_files else {}
         made = {path for path in agents_files if os.path.lexists(root / path) and path not in committed}
         self._tree.files.ignored_writes.made_by_checks(made - set(self._in_submodules(made)))
 
-    def _cause(self, command: str) -> str:
+    def _find_and_record_cause(self, command: str) -> str:
         """What the agent must mend. If the project was like that before, the user is told instead."""
         with_output = TreeVariant("with what the checks wrote", after(self._from_checks | self._work))
         if self._from_checks and self._passes(command, with_output):
@@ -125,7 +128,9 @@ class CommitVerifier:
         )
         uncommitted = listed([*self._user_changes, *self._files_git_cannot_see], 5)
         if uncommitted and self._passes(command, with_uncommitted):
-            if not self._edited and self._passes(command, TreeVariant("before the task, in a clean checkout", {})):
+            if not self._edited_ignored and self._passes(
+                command, TreeVariant("before the task, in a clean checkout", {})
+            ):
                 remedy = "Make it work without them, or report blocked, so that the user can commit them."
                 return f"It now needs files that the user has not committed, among these: {uncommitted}. {remedy}"
             self._clean.need_users_files.add(command)
@@ -134,7 +139,7 @@ class CommitVerifier:
             )
             return ""
         everything = self._clean.tree_variant_with("with the files that git does not see", {})
-        needs_added = self._added and self._passes(command, everything)
+        needs_added = self._added_ignored and self._passes(command, everything)
         if needs_added and (command not in self._passed_before or self._passes(command, earlier)):
             return self._how_to_commit_the_rest()
         if not needs_added and self._passes(command, earlier):
@@ -143,10 +148,10 @@ class CommitVerifier:
         return ""
 
     def _how_to_commit_the_rest(self) -> str:
-        if inside := self._in_submodules(self._added):
+        if inside := self._in_submodules(self._added_ignored):
             return f"A commit cannot hold files inside a submodule: {listed(inside)}. Do without, or report blocked."
         remedy = "Move them, or change .gitignore so that git sees them. An empty folder needs a file in it."
-        return f"It needs files that git ignores or does not see, among these: {listed(self._added)}. {remedy}"
+        return f"It needs files that git ignores or does not see, among these: {listed(self._added_ignored)}. {remedy}"
 
     def _passes(self, command: str, variant: TreeVariant) -> bool:
         return self._clean.run(variant, [command], self._log)[command].passed
@@ -156,7 +161,7 @@ class CommitVerifier:
         tree = self._tree
         own = [path for path, about in tree.files.ignored_writes.files.items() if about.task_key == tree.task_key]
         source = (path for path in own if is_source_file(path) and not _OUTPUT_FOLDER.search(path))
-        if paths := sorted({*(path for path in source if path in self._added), *self._in_submodules(own)}):
+        if paths := sorted({*(path for path in source if path in self._added_ignored), *self._in_submodules(own)}):
             yield f"{tree.checkpoint.label} wrote {listed(paths, 5)}, which git ignores or keeps in a submodule."
 
     def _unpublished_submodules(self) -> Iterator[str]:

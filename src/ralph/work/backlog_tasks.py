@@ -42,7 +42,7 @@ class BacklogTasks(WorkSource):
         self._store, self._scope = store, scope
         run_tasks = self._run_tasks = RunTasks(backlog, phases, store, scope)
         summary = self._summary = RunSummary(run_tasks.listing.noun)
-        self._outcomes = TaskDecisions(backlog, run_tasks, phases, summary, prompts.memory, store, scope.batch)
+        self._decisions = TaskDecisions(backlog, run_tasks, phases, summary, prompts.memory, store, scope.batch)
         self.steering = TaskSteering(run_tasks, summary, store)
         self.label = next((task.title for task in self.tasks if task.id == scope.ticket_id), prompts.backlog_name)
 
@@ -95,7 +95,7 @@ class BacklogTasks(WorkSource):
         self._phases.begin(task)
 
     def record_outcome(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> Decision:
-        return self._outcomes.record(assignment, outcome, spent, log)
+        return self._decisions.record(assignment, outcome, spent, log)
 
     def conclude(self, totals: RunTotals) -> Conclusion:
         run_tasks, summary = self._run_tasks, self._summary

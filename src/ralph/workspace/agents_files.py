@@ -23,11 +23,11 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
     if not tree.in_git:
         return
     tree.snapshots.include(tree.filter.named_in_caches())
-    now = tree.files.scan(tree.candidate.base, list_unscanned=True, with_patch=not tree.checkpoint.user_changes)
+    now = tree.files.scan(tree.candidate.base, with_ignored=True, with_patch=not tree.checkpoint.user_changes)
     generated.written_by_agent(between(earlier, now).keys() & now.keys())
     no_longer_ignored = [path for path, change in now.items() if change.old == ABSENT and generated.was_ignored(path)]
     submodules = tuple(f"{path}/" for path in submodules_of(tree.git))
-    written = writes.written_in_call([*tree.snapshots.unscanned, *no_longer_ignored, *submodules], last_alive)
+    written = writes.written_in_call([*tree.snapshots.last_listed_ignored, *no_longer_ignored, *submodules], last_alive)
     written = [path for path in written if not (tree.filter.is_backlog_file(path) or tree.files.private.is_log(path))]
     if fixtures := _unignored_fixtures(tree, [path for path in written if not path.startswith(submodules)]):
         tree.snapshots.include(fixtures)

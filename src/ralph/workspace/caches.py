@@ -10,6 +10,7 @@ CACHES = frozenset(
     {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".venv", ".tox", ".nox"}
     | {"node_modules", ".pnpm-store", ".next", ".turbo", ".gradle", ".DS_Store"}
 )
+BUILD_FOLDER = re.compile(r"(^|/)(dist|_?build|out|target|coverage|te?mp|scratch|generated|vendor|site)/")
 TEST_FOLDER = re.compile(r"(^|/)_*(tests?|testdata|fixtures?|specs?)_*/")
 _LEFT_BY_INSTALLERS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml", ".bin")
 

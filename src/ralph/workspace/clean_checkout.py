@@ -79,7 +79,7 @@ class CleanCheckout:
         tree, skipped = self._tree, list[str]()
         by_agents = tree.files.ignored_writes.files
         for place in (
-            *tree.snapshots.list_unscanned_now(),
+            *tree.snapshots.list_ignored(),
             *filter(tree.filter.generated.was_ignored, tree.uncommitted),
         ):
             files = list(itertools.islice(files_in(tree.root, place, skipped.append), _MOST_COPIED_FILES))

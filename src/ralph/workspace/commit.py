@@ -215,7 +215,7 @@ class Committer:
         tree, checkpoint = self._tree, self._tree.checkpoint
         tree.rescan()
         tree.restore_user_changes(self._log)
-        tree.files.private.after_agent(self._log, put_back=True)
+        tree.files.private.restore_or_flag(self._log, put_back=True)
         tree.files.undo_rewrites(checkpoint.position.commit, tree.uncommitted)
         staged = self._staged_by_hooks = tree.snapshots.staged(checkpoint.position.commit)
         work = {

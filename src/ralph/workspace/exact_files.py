@@ -113,8 +113,8 @@ class ExactFiles:
     def _conversions(self, paths: Iterable[str]) -> dict[str, str]:
         """How git converts each file that it does convert: by a "filter", "when added" only, or "both ways"."""
         git = self._git
-        writes_crlf = git.is_set("core.autocrlf") or git.settings.get("core.eol", "").lower() == "crlf"
-        converts_all = git.is_set("core.autocrlf") or git.settings.get("core.autocrlf", "").lower() == "input"
+        writes_crlf = git.is_set("core.autocrlf") or git.config.get("core.eol", "").lower() == "crlf"
+        converts_all = git.is_set("core.autocrlf") or git.config.get("core.autocrlf", "").lower() == "input"
         found = dict.fromkeys(paths, "both ways" if writes_crlf else "when added") if converts_all else {}
         parts = nul_split(git("check-attr", "-z", "--stdin", "--all", stdin=nul_join(paths)))
         attributes: dict[str, dict[str, str]] = {}

@@ -48,7 +48,7 @@ class Git:
         self.limit = TimeLimit()
         self.user_git = self  # In a checkout of Ralph's own, this is git in the user's folder.
         self._runner = runner
-        self._settings: tuple[int, dict[str, str]] | None = None  # With the time of the config file.
+        self._config: tuple[int, dict[str, str]] | None = None  # With the time of the config file.
         self._environment = inherited_environment() | {"LANGUAGE": "en", "GIT_TERMINAL_PROMPT": "0"}
         self._environment |= {TAG_VARIABLE: git_tag(runner.owner)} if runner else {}
 
@@ -142,20 +142,20 @@ class Git:
         return {path.removeprefix("./") for path in nul_split(found)}
 
     @property
-    def settings(self) -> dict[str, str]:
+    def config(self) -> dict[str, str]:
         """Git's `core.*` and `commit.*` settings, by their names in lower case.
 
         Git is asked again when the repository's config changes, as when a task installs a hook manager.
         """
         changed = (self._shared_directory / "config").stat().st_mtime_ns
-        if not self._settings or self._settings[0] != changed:
+        if not self._config or self._config[0] != changed:
             listing = self("config", "-z", "--get-regexp", r"^(core|commit)\.", ok=(0, 1))
             rows = (row.partition("\n") for row in nul_split(listing))
-            self._settings = changed, {name: value if has_value else "true" for name, has_value, value in rows}
-        return self._settings[1]
+            self._config = changed, {name: value if has_value else "true" for name, has_value, value in rows}
+        return self._config[1]
 
     def is_set(self, setting: str) -> bool:
-        return self.settings.get(setting, "").lower() in ("true", "yes", "on", "1")
+        return self.config.get(setting, "").lower() in ("true", "yes", "on", "1")
 
     def read_blobs(self, ids: Collection[str]) -> dict[str, bytes]:
         """The content of each, by its id."""
@@ -226,7 +226,7 @@ class Git:
     @property
     def hooks_directory(self) -> Path:
         """Where the user's hooks are. A checkout uses its own copy of a folder of hooks only if it has one."""
-        folder = Path(self.user_git.settings.get("core.hookspath") or self._shared_directory / "hooks").expanduser()
+        folder = Path(self.user_git.config.get("core.hookspath") or self._shared_directory / "hooks").expanduser()
         own = self.root / folder
         return own if own.is_dir() else self.user_git.root / folder
 

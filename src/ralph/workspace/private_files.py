@@ -101,7 +101,7 @@ class PrivateFiles:
                 "A task that names such a file may commit it."
             )
 
-    def after_agent(self, log: Log, *, put_back: bool, last_alive: float = math.inf) -> None:
+    def restore_or_flag(self, log: Log, *, put_back: bool, last_alive: float = math.inf) -> None:
         """Flags each one that has been edited, and puts back those that were discarded before `last_alive`."""
         now, discarded = dict(self._files), []
         for path, copy in self._files.items():

@@ -7,7 +7,7 @@ from ralph.util.files import changed_since
 from ralph.workspace.agents_files import scan_after_agent
 from ralph.workspace.checkpoint import ReadOnly, Suspended
 from ralph.workspace.git_locks import lock_holder
-from ralph.workspace.side_effects import suspend_in_place, undo_changes
+from ralph.workspace.side_effects import suspend_in_place, undo_changes, undo_move_to_older_commit, withhold_new_secrets
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -29,19 +29,32 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     if not commit and tree.head.why_tree_must_be_left(tree.checkpoint.position) and not moved_later:
         suspend_in_place(tree, tree.checkpoint.user_changes)
         return
+    lost: Changes = {}
     if commit or moved_later:
         _stage_again(tree, now.commit, now.staged, only_if_modified=moved_later)
     else:
+        lost = tree.head.missing_from(tree.candidate.base)
         tree.restore_head(log)
         tree.snapshots.reset_index()
     if commit:
         log.info(f"The interrupted run had already committed {tree.checkpoint.label}, as {commit[:7]}.")
         tree.end_task()
-        return
+    else:
+        _suspend(tree, lost, last_alive, log)
+
+
+def _suspend(tree: TaskTree, lost: Changes, last_alive: float, log: Log) -> None:
+    """Does what would have followed the agent's call, but leaves alone the files that the user has changed since."""
+    state, user = tree.checkpoint.state, tree.checkpoint.user_changes
     scan_after_agent(tree, log, last_alive)
-    tree.files.private.after_agent(log, put_back=True, last_alive=last_alive)
-    user = tree.checkpoint.user_changes
-    later = {path for path in between(user, tree.uncommitted) if changed_since(tree.root / path, last_alive)}
+    tree.files.private.restore_or_flag(log, put_back=True, last_alive=last_alive)
+    withhold_new_secrets(tree, log, last_alive)
+    written = between(user, tree.uncommitted)
+    later = {path for path in written if changed_since(tree.root / path, last_alive)}
+    if violation := undo_move_to_older_commit(
+        tree, {path: written[path] for path in written.keys() - later}, lost, log
+    ):
+        log.warn(violation)
     if isinstance(state, ReadOnly):
         undo_changes(tree, _overlay(later, source=tree.uncommitted, rest=state.uncommitted), log)
     as_left = user

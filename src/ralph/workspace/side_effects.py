@@ -1,12 +1,14 @@
 """Sorting out what an agent or a check did to the tree: what is the task's work, and what must be undone."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ralph.changes import ABSENT, Changes, before, between
 from ralph.errors import Halt
 from ralph.log import NO_LOG, Log
+from ralph.util.files import changed_since
 from ralph.util.text import listed
 from ralph.workspace.agents_files import note_as_agents, scan_after_agent
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
@@ -24,7 +26,7 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     """
     earlier = tree.uncommitted
     tree.files.record_all_bytes_and_modes(tree.checkpoint.position, earlier)
-    stashes = stash_entries(tree.git) if tree.makes_commits and not tree.git.is_ralphs_checkout else []
+    stashes = stash_entries(tree.git) if tree.in_git and not tree.git.is_ralphs_checkout else []
     if read_only:
         tree.set_state(ReadOnly(earlier))
     tree.files.ignored_writes.begin_call()
@@ -97,7 +99,7 @@ def suspend_in_place(tree: TaskTree, earlier: Changes) -> None:
 def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
     """Saves and undoes what has changed, under a read-only agent, since the tree was `wanted`."""
     stray = tree.filter.select(
-        between(tree.files.without_unscanned(wanted, tree.uncommitted), tree.uncommitted), tree.uncommitted
+        between(tree.files.without_private_or_vanished(wanted, tree.uncommitted), tree.uncommitted), tree.uncommitted
     )
     if not stray:
         return
@@ -132,15 +134,11 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
         lost = tree.head.missing_from(tree.candidate.base)
         tree.restore_head(log)
     scan_after_agent(tree, log)
-    tree.files.private.after_agent(log, put_back=tree.makes_commits)
-    if secrets := _new_secrets(tree):
-        note_as_agents(tree, secrets, NO_LOG)
-        tree.files.private.withhold(secrets, log)
-        tree.rescan()
-    written = between(earlier, tree.uncommitted)
-    if undone := {path: written[path] for path in lost.keys() & written if written[path].new == lost[path].old}:
-        return _undo_move_to_older_commit(tree, written, undone, log)
-    left_out = written.keys() - tree.candidate.changes.keys()
+    tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)
+    withhold_new_secrets(tree, log)
+    if violation := undo_move_to_older_commit(tree, between(earlier, tree.uncommitted), lost, log):
+        return [violation]
+    left_out = between(earlier, tree.uncommitted).keys() - tree.candidate.changes.keys()
     if ignored := sorted(filter(tree.filter.generated.was_ignored, left_out)):
         log.needs_user(
             f"Left uncommitted, since git ignored them before {tree.checkpoint.label}: {listed(ignored, 5)}."
@@ -154,16 +152,27 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
     return []
 
 
-def _new_secrets(tree: TaskTree) -> list[str]:
+def withhold_new_secrets(tree: TaskTree, log: Log, last_alive: float = math.inf) -> None:
     added = (path for path, change in tree.candidate.changes.items() if change.old == ABSENT)
-    return [path for path in added if tree.files.private.is_new_secret(path) and not tree.filter.is_named(path)]
+    by_agent = (path for path in added if not changed_since(tree.root / path, last_alive))
+    if secrets := [
+        path for path in by_agent if tree.files.private.is_new_secret(path) and not tree.filter.is_named(path)
+    ]:
+        note_as_agents(tree, secrets, NO_LOG)
+        tree.files.private.withhold(secrets, log)
+        tree.rescan()
 
 
-def _undo_move_to_older_commit(tree: TaskTree, written: Changes, undone: Changes, log: Log) -> list[str]:
-    """Undoes a move to a commit that lacks earlier work, since keeping its files would delete that work."""
+def undo_move_to_older_commit(tree: TaskTree, written: Changes, lost: Changes, log: Log) -> str | None:
+    """Undoes what an agent has `written`, if it moved to a commit without the `lost` changes, and says so.
+
+    Keeping those files would delete earlier tasks' work. If only the backlog's are older, just they are put back.
+    """
+    if not (undone := {path: written[path] for path in lost.keys() & written if written[path].new == lost[path].old}):
+        return None
     harmless = all(map(tree.filter.is_backlog_file, undone))
     ref = save_work(tree)
     tree.write(before(undone if harmless else undone | tree.filter.select(written, tree.uncommitted)))
     tree.restore_user_changes(log)
     violation = f"The attempt moved to a commit without the earlier tasks' work. That is undone, and saved as {ref}."
-    return [] if harmless else [violation]
+    return None if harmless else violation

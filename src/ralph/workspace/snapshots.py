@@ -49,7 +49,7 @@ class Snapshots:
         self._scan_env = self._env | {"GIT_EXEC_PATH": str(_without_status(git, folder / "bin"))}
         self._last_scan: tuple[str, Changes] | None = None
         self._last_patch = NO_PATCH
-        self.unscanned: list[str] = []  # As `list_unscanned_now` last gave it.
+        self.last_listed_ignored: list[str] = []
         self._excluding: tuple[str, ...] = ()
         self._excluded: Collection[str] = ()
 
@@ -57,7 +57,7 @@ class Snapshots:
         """Keeps scans from reading these untracked paths and the caches, so that git's store gets no copy of them."""
         if self._excluding and paths == self._excluded:
             return
-        configured = self._git.settings.get("core.excludesfile", "")
+        configured = self._git.config.get("core.excludesfile", "")
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
         literal = ("/" + re.sub(r"[\\*?[ ]", r"\\\g<0>", path).replace("\n", "?") for path in paths)
         user_patterns = content_of(self._git.root / Path(configured).expanduser() if configured else default) or b""
@@ -77,11 +77,11 @@ class Snapshots:
         with contextlib.suppress(FileNotFoundError):
             shutil.copy2(self._git.directory / "index", self._index)  # Git trusts entries by its time.
 
-    def scan(self, base: str, *, list_unscanned: bool = False, with_patch: bool = False) -> Changes:
+    def scan(self, base: str, *, with_ignored: bool = False, with_patch: bool = False) -> Changes:
         """How the work tree differs from a commit. Every file's content is then in git's store.
 
-        With `list_unscanned`, `unscanned` is brought up to date at the same time. With `with_patch`, the same git
-        command also makes the diff of all the changes, in case `patch` is asked for just that.
+        With `with_ignored`, `last_listed_ignored` is brought up to date at the same time. With `with_patch`, the same
+        git command also makes the diff of all the changes, in case `patch` is asked for just that.
         """
         # Exit 1 is something that git cannot take, such as a nested repository without a commit.
         command = (*self._excluding, "add", "--all", "--verbose", "--ignore-errors", *self._outside_sparse_patterns)
@@ -91,7 +91,7 @@ class Snapshots:
         touched = checked(command, exit_code in (0, 1), output, errors)
         with (
             self._git.in_background(*_NOT_SCANNED, env=self._env)
-            if list_unscanned
+            if with_ignored
             else contextlib.nullcontext() as listed
         ):
             if touched and with_patch:
@@ -99,22 +99,22 @@ class Snapshots:
                 self._last_scan = base, self._last_patch.changes
             elif touched or not self._last_scan or self._last_scan[0] != base:
                 self._last_scan = base, self._index_against(base, self._env)
-            self.unscanned = nul_split(listed()) if listed else self.unscanned
+            self.last_listed_ignored = nul_split(listed()) if listed else self.last_listed_ignored
         changes = dict(self._last_scan[1])
         if stale := [path for path in nested_repositories(changes) if not (self._git.root / path / ".git").exists()]:
             self.stage(dict.fromkeys(stale, ABSENT), self._env)  # Git goes on taking the folder for a repository.
             self._last_scan = None
-            return self.scan(base, list_unscanned=list_unscanned)
+            return self.scan(base, with_ignored=with_ignored)
         if exit_code:
             left = nul_split(self._git(*self._excluding, "ls-files", "-zo", "--exclude-standard", env=self._env))
             nested = Change(ABSENT, f"{SUBMODULE_MODE} {self._git.empty_tree}")
             changes |= {path.removesuffix("/"): nested for path in left if path.endswith("/")}
         return changes
 
-    def list_unscanned_now(self) -> list[str]:
+    def list_ignored(self) -> list[str]:
         """What the last scan left out: ignored and private files, caches and empty folders. Folders come whole."""
-        self.unscanned = nul_split(self._git(*_NOT_SCANNED, env=self._env))
-        return self.unscanned
+        self.last_listed_ignored = nul_split(self._git(*_NOT_SCANNED, env=self._env))
+        return self.last_listed_ignored
 
     def forget(self, paths: Iterable[str]) -> None:
         """Has scans stop reading these new files, now that git ignores them."""

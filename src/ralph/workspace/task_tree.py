@@ -272,7 +272,7 @@ class TaskTree:
 
     def restore_user_changes(self, log: Log) -> None:
         """Puts back the uncommitted files that `git stash`, `git clean` or `git reset --hard` has discarded."""
-        user = self.files.without_unscanned(self.checkpoint.user_changes, self._uncommitted)
+        user = self.files.without_private_or_vanished(self.checkpoint.user_changes, self._uncommitted)
         lost = discarded_files(user, self._uncommitted, self._work, self.filter)
         if lost and self.makes_commits:  # Otherwise removing them may be the objective.
             self.write(lost)
@@ -302,14 +302,14 @@ class TaskTree:
         """
         suspended = self.checkpoint.state
         assert isinstance(suspended, Suspended)
-        work = self._work_in(self.files.without_unscanned(suspended.uncommitted, suspended.uncommitted))
+        work = self._work_in(self.files.without_private_or_vanished(suspended.uncommitted, suspended.uncommitted))
         position = self.head.position() if self.makes_commits else self.checkpoint.position
         committed = self.snapshots.compare(self.candidate.base, position.commit)
         work |= {path: Change(committed[path].new, work[path].new) for path in work.keys() & committed}
         return position, work
 
     def _work_in(self, uncommitted: Changes) -> Changes:
-        user = self.files.without_unscanned(self.checkpoint.user_changes, uncommitted)
+        user = self.files.without_private_or_vanished(self.checkpoint.user_changes, uncommitted)
         return self.filter.select(between(user, uncommitted), uncommitted)
 
     def _save(self, checkpoint: TaskCheckpoint | None) -> None:

@@ -27,12 +27,12 @@ class TreeFiles:
         self.snapshots = Snapshots(git)
         self.private = PrivateFiles(git, store, self._copies)
 
-    def scan(self, base: str, *, list_unscanned: bool = False, with_patch: bool = False) -> Changes:
+    def scan(self, base: str, *, with_ignored: bool = False, with_patch: bool = False) -> Changes:
         """How the work tree differs from a commit. It is empty outside git, where `base` is."""
         if not base:
             return {}
         self.snapshots.exclude(self.private.paths)
-        changes = self.snapshots.scan(base, list_unscanned=list_unscanned, with_patch=with_patch)
+        changes = self.snapshots.scan(base, with_ignored=with_ignored, with_patch=with_patch)
         return {path: change for path, change in changes.items() if path not in self.private}
 
     def scan_after_user(self, position: HeadPosition, work: Collection[str] = ()) -> Changes:
@@ -40,11 +40,11 @@ class TreeFiles:
         if position.commit:
             self.generated.note_ignored()
             newly_staged = (path for path, change in position.staged.items() if change.old == ABSENT)
-            self.private.find(CACHES, [*newly_staged, *self.generated.ignored_files], work)
+            self.private.find(CACHES, [*newly_staged, *self.generated.users_ignored_files], work)
         self._backed_up = False
         return self.scan(position.commit)
 
-    def without_unscanned(self, earlier: Changes, now: Changes) -> Changes:
+    def without_private_or_vanished(self, earlier: Changes, now: Changes) -> Changes:
         """An earlier scan, less the files that are now private, or are generated and gone. Those are no deletions."""
 
         def is_left_out(path: str) -> bool:

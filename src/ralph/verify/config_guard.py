@@ -13,12 +13,12 @@ from ralph.util.files import IsUsers, restore_files
 from ralph.util.text import listed
 
 
-def back_up_settings(project: Path, store: TreeStore) -> None:
+def back_up_config(project: Path, store: TreeStore) -> None:
     files = {str(file.relative_to(project)): file.read_bytes() for file in _settings_files(project)}
     store.set(SETTINGS_BACKUP, SettingsBackup(str(project), files))
 
 
-def restore_settings(store: TreeStore, copies: Path, is_users: IsUsers) -> list[str]:
+def restore_config(store: TreeStore, copies: Path, is_users: IsUsers) -> list[str]:
     """Says what had to be put back, if anything."""
     if not (backup := store.get(SETTINGS_BACKUP)):
         return []
