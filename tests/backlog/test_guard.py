@@ -63,7 +63,7 @@ def test_a_task_stays_closed_only_if_its_commit_was_made(project, state, open_ba
     with backlog.closing(backlog.list().tasks[0], RESULT, NO_LOG) as files:
         assert ({file.name for file in files}, project.passes()["S1"]) == ({"prd.json", "progress.txt"}, True)
         if committed:
-            backlog.committed()
+            backlog.confirm_commit()
     assert (project.passes()["S1"], "Done." in project.read("progress.txt")) == (committed, committed)
     assert stored_backup(state) is None
 

@@ -90,3 +90,18 @@ def test_a_task_is_not_closed_once_all_its_work_has_been_undone(project, place, 
     result = run_on_branch(project, undo if by == "check" else "true", *place)
     assert (result["status"], project.git("log", "-1", "--format=%s", "night")) == ("failed", "Prepare")
     assert any("The work on README.md was undone" in item["text"] for item in result["attention"])
+
+
+def test_a_file_that_the_user_adds_during_the_checks_is_saved_and_flagged_if_an_agent_removes_it(project):
+    project.prd(1)
+    project.agent("sh('git clean -fdq'); write('second' if attempt == 2 else 'first'); complete()")
+    result = run_on_branch(project, "date > check.log; test ! -e first || { echo Mine > design.md; false; }")
+    flags = [item["text"] for item in result["attention"] if "The agent removed design.md," in item["text"]]
+    assert [project.git("show", f"{flag.split()[-3]}:design.md") for flag in flags] == ["Mine"]
+
+
+def test_a_remembered_pass_does_not_land_work_that_the_check_undoes(project):
+    project.prd(1)
+    project.agent("write('README.md', 'By hand'); complete()")
+    result = run_on_branch(project, "git checkout -q HEAD -- README.md", "--parallel", 2)
+    assert (result["status"], project.git("log", "-1", "--format=%s", "night")) == ("failed", "Prepare")

@@ -226,9 +226,13 @@ def test_output_whose_source_the_task_has_removed_does_not_pass_the_work(built, 
     assert "not in a clean checkout" in built.calls()[1]["prompt"]
 
 
-def test_nor_does_output_whose_source_an_earlier_task_has_removed(built):
+@pytest.mark.parametrize("in_an_earlier_run", [False, True])
+def test_nor_does_output_whose_source_an_earlier_task_has_removed(built, in_an_earlier_run):
     built.prd(1, 2)
-    result = run(built, "sh('rm src/util') if task == 'S1' else needs('util') if attempt == 1 else write('src/util')")
+    body = "sh('rm src/util') if task == 'S1' else needs('util') if attempt == 1 else write('src/util')"
+    if in_an_earlier_run:
+        run(built, body, 1)
+    result = run(built, body)
     assert (result["verified"], passes_in_a_clone(built, result)) == (True, True)
     assert "stale output, in build/" in built.calls()[2]["prompt"]
 

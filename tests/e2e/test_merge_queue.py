@@ -80,7 +80,8 @@ def test_when_one_fails_only_those_behind_it_are_checked_again_and_keep_nothing_
     wait_until(lambda: "124" in queue.checked)  # S2 has not landed yet.
     queue.end_checks("124", "12")
     assert (project.finish(queue.process).code, queue.landed) == (4, ["S1", "S2", "S4"])
-    assert (queue.checked.count("12"), project.has("S3.txt"), project.read("shared")) == (1, False, "top\nimport x\n")
+    assert (project.has("S3.txt"), project.read("shared")) == (False, "top\nimport x\n")
+    assert queue.checked.count("12") <= 2  # In the queue, and perhaps before S3 is given up.
     assert len(project.calls()) == 4
     assert_tidy(project)
 

@@ -60,7 +60,7 @@ def test_two_tasks_that_pass_alone_and_fail_together_never_both_land(project):
     assert (ran.code, len(project.subjects()), project.has("S1.txt") != project.has("S2.txt")) == (4, 1, True)
     assert ("It passed alone" in project.calls()[2]["prompt"], "See its work: ralph diff" in ran.out) == (True, True)
     trees = [event["tree"] for event in project.events("check_ended") if event["passed"]]
-    assert len(trees) == len(set(trees)) == 3  # The start, and each task alone.
+    assert len(trees) == len(set(trees)) == 4  # The start, each task alone, and the commit without the failed one.
 
 
 def test_only_the_coordinator_writes_the_list_but_additions_reach_it(project):

@@ -340,7 +340,7 @@ APPROVE = "report('complete', criteria=[{'number': 1, 'met': True, 'finding': ''
         ("echo mine > notes", ["review"]),
         ("git stash -uq", ["implement", "review"]),
         ("echo broken >> S1.txt", ["implement", "review"]),
-        ("echo broken > other.txt; git add other.txt; git commit -qm Mine", ["implement", "review"]),
+        ("echo broken > other.txt; git add other.txt; git commit -qm Mine", []),
         ("echo fine > other.txt; git add other.txt; git commit -qm Mine", ["review"]),
     ],
 )
@@ -349,7 +349,7 @@ def test_what_the_user_changes_while_the_reviewer_is_limited_is_checked_before_i
     project.fake_claude(f"""
         if call == 2:
             provider_fails(429, "rate_limit", "limit", resets_in=3600)
-        {APPROVE} if phase == "review" else (sh("sed -i.old /broken/d *.txt; rm -f *.old; true"), work())
+        {APPROVE} if phase == "review" else work()
     """)
     process = project.start(
         "run", "--review", "--check", "! grep broken /dev/null $(ls | grep txt$ | grep -v progress)"
@@ -357,10 +357,9 @@ def test_what_the_user_changes_while_the_reviewer_is_limited_is_checked_before_i
     wait_until(lambda: project.ralph("status", "--json").json.get("waitingUntil"))
     subprocess.run(["sh", "-c", meanwhile], cwd=project.path, env=project.env, check=True)
     project.ralph("retry")
-    assert project.finish(process).code == 0
+    assert (project.finish(process).code, project.passes()) == (0 if phases else 4, {"S1": bool(phases)})
     assert [call["phase"] for call in project.calls()[2:]] == phases
-    assert project.git("show", "HEAD:S1.txt") == "S1"
-    assert "broken" not in project.git("grep", "-h", "", "HEAD", "--", "S1.txt", "other.txt")
+    assert not phases or project.git("show", "HEAD:S1.txt") == "S1"
 
 
 @pytest.mark.parametrize(("second_try", "reviews"), [("authorize write", 1), ("write authorize", 2)])

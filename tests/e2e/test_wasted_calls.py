@@ -2,11 +2,12 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from tests.support.needs import need
-from tests.support.project import story
+from tests.support.project import story, wait_until
 
 KEEP_WRITING = "write(f'{call}.txt'); carry_on()"
 NO_VERDICT = "print('Looks fine to me.') if phase == 'review' else work()"
@@ -249,3 +250,42 @@ def test_with_two_red_checks_the_headline_names_both(project):
     ran = project.ralph("run", "--max-retries", 0, "--json")
     [parked] = (item["text"] for item in ran.json["attention"] if item["kind"] == "parked")
     assert "2 checks failed: `echo 'error: one'; false`, `echo 'error: two'; exit 2`." in parked
+
+
+@pytest.mark.parametrize(
+    ("place", "commits"), [((), False), ((), True), (("--parallel", 2), True), (("--worktree",), True)], ids=str
+)
+def test_a_check_that_the_user_breaks_during_a_pause_costs_no_retry(project, place, commits):
+    project.prd(1, story(2, dependsOn=["S1"]), story(3, dependsOn=["S2"]))
+    project.agent("call == 1 and (signal_test(), wait_for_test()); work()")
+    process = project.start("run", "--json", "--branch", "night", "--check", "test ! -e broken", *place)
+    project.wait_for_agent()
+    project.ralph("pause")
+    project.release_agent()
+    wait_until(lambda: "paused." in project.ralph("status").out)
+
+    def edit(change):
+        project.git("switch", "-q", "night")
+        change(project.path / "broken")
+        if commits:
+            project.commit()
+        if "--worktree" in place:
+            project.git("switch", "-q", "trunk")
+
+    edit(Path.touch)
+    project.ralph("resume")
+    result = project.finish(process).json
+    assert (result["status"], len(project.calls()), "without this work" in result["message"]) == ("failed", 2, True)
+    assert commits or "with your changes to broken" in result["message"]
+    edit(Path.unlink)
+    assert (project.ralph("resume").code, len(project.calls())) == (0, 3)
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",), ("--parallel", 2)], ids=str)
+def test_a_service_that_goes_down_costs_one_tasks_retries_and_its_work_is_kept(project, place):
+    project.prd(1, story(2, dependsOn=["S1"]))
+    project.agent("call == 1 and signal_test('down'); work()")
+    ran = project.ralph("run", "--check", f"test ! -e {project.outside}/down", *place)
+    assert (ran.code, len(project.calls()), "without this work" in ran.out) == (4, 4, True)
+    (project.outside / "down").unlink()
+    assert (project.ralph("resume").code, len(project.calls())) == (0, 5)

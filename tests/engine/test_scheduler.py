@@ -55,7 +55,7 @@ def schedule(project, state):
         with contextlib.closing(Runner("run")) as runner:
             git = Git(project.path, "run", runner)
             prepared = prepare_run(request, git, state, Control(), runner, Log(events.append))
-            make_private(prepared.run.calls.logs)
+            make_private(prepared.run.client.logs)
             tree = TaskTree(git, project.path, state, prepared.backlog.paths)
             scheduler = Scheduler(prepared.run, source := Recorder(prepared.source))
             with open_workers(prepared, tree) as (workers, landing):

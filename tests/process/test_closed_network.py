@@ -133,7 +133,6 @@ def test_a_jobs_agent_has_the_network_closed(closed):
 
 
 def test_a_command_starts_and_ends_as_it_does_with_the_network_open(closed):
-    closed.env.pop("LANG")  # Python would add a locale to the environment.
     state = "grep -E '^Sig(Ign|Blk)' /proc/self/status; ls /proc/self/fd; echo $$ $LC_CTYPE; cat"
     closed.configure(checks=[f"({state}) > {closed.outside}/state; exit 7", "kill -TERM $$"])
     seen = []

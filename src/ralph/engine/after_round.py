@@ -4,11 +4,11 @@ from collections import defaultdict
 
 from ralph.engine.baseline import measure_baseline
 from ralph.engine.context import RunContext
+from ralph.engine.outside_failures import halt_if_leftovers_fail
 from ralph.engine.round import RetryState, Round
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.events import RoundEnded, TaskParked
-from ralph.log import Log
 from ralph.outcomes import GIT_HOOK, Failed, Landed, RoundOutcome, Verified
 from ralph.util.text import gist, listed, one_line, telling_line
 from ralph.verify.sandbox_advice import sandbox_access_advice
@@ -42,7 +42,7 @@ class AfterRound:
                 is_sound = why in ("blocked", "skipped") or (isinstance(outcome, Failed) and outcome.not_caused_by_work)
                 saved_as = worker.set_aside(log, reapply=is_sound)
                 log(TaskParked(task.title, why, reason, saved_as, task.key))
-                self._halt_if_leftovers_fail(worker, log)
+                halt_if_leftovers_fail(self._run, worker, log)
             case PassWorkOn(key):
                 worker.set_aside(log, reapply=True, key=key)
             case StartOver():
@@ -97,21 +97,6 @@ class AfterRound:
             raise Halt("failed", outcome.details)
         advice = sandbox_access_advice(outcome.details, worker.tree.root) if self._run.client.sandbox else ""
         raise Halt("failed", f"{outcome.details}\n{advice or _MEND_THE_HOOK}")
-
-    def _halt_if_leftovers_fail(self, worker: Worker, log: Log) -> None:
-        """Stops the run if a check fails on what could not be taken out with a parked task, as every later task would.
-
-        That is what its agent has pushed, or has written where git does not look.
-        """
-        tree, checks = worker.tree, self._run.checks
-        if tree.git.is_ralphs_checkout:
-            return
-        left = sorted({*tree.pushed.still_in(tree.head.position().commit), *tree.files.ignored_writes.files})
-        if failures := worker.failing_between_tasks(checks.passing if left else (), log):
-            cause = (
-                f"`{failures[0].command}` fails now, and Ralph cannot take out an agent's changes to {listed(left, 5)}."
-            )
-            raise Halt("failed", f"{cause} Mend or revert those, and resume.")
 
     def _halt_if_check_cannot_pass(self, assignment: Assignment, outcome: RoundOutcome) -> None:
         """Stops the run if a task has spent its retries on a check that was failing before, as every other would."""

@@ -46,8 +46,12 @@ def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = 
 def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -> list[CheckEnded]:
     """Runs the commands with no task's work in the tree, and gives those that fail."""
     _announce(run, commands)
-    commit, results = worker.check_between_tasks(commands, run.log)
-    run.verification_history.note_tests_passed(commit, tests_passed(results))
+    results: list[CheckEnded] = []
+    if commands:
+        with worker.between_tasks(run.log):
+            results = worker.check_commands(commands, run.log)
+            run.verification_history.note_tests_passed(worker.tree.candidate.base, tests_passed(results))
+            run.checks.passed_on.add(worker.tree.fingerprint())
     failing = {result.command: result for result in results if not result.passed}
     needed = {command: result for command, result in failing.items() if not run.checks.is_optional(command)}
     if needed and worker.runs_here:

@@ -126,7 +126,11 @@ class InPlaceLanding:
         self._run.store.remove(SAVED_TASK.of(task.key))
         if judged.changes != committed and isinstance(accepted, Verified):
             self._tree.pushed.forget()
-        accepted = self._check_altered_commit(made.commit, accepted, log) if made.is_altered else accepted
+        if made.is_altered:
+            accepted = self._check_altered_commit(made.commit, accepted, log)
+        else:
+            tree = self._tree
+            self._run.checks.passed_on |= {tree.fingerprint_of(made.commit, left) for left in ({}, tree.uncommitted)}
         return self._landed(Landed(accepted, made.commit, tuple(judged.changes)), task, judged.base)
 
     def _put_back_discarded(self, work: Changes, log: Log) -> bool:

@@ -16,7 +16,7 @@ from ralph.engine.queued_work import QueuedWork
 from ralph.engine.worker import Worker
 from ralph.events import LandingQueued
 from ralph.log import Log
-from ralph.outcomes import Failed, Landed, Verified
+from ralph.outcomes import Failed, Landed
 from ralph.task import Task
 from ralph.work.source import Assignment
 
@@ -31,7 +31,6 @@ class MergeQueue:
         self._run = run
         self._committer = committer
         self._conflicts = Conflicts(run.store)
-        self._passing_commits: set[str | None] = set()  # Those that this run has made.
         self._changed = threading.Condition()  # Guards the fields below.
         self._order = QueueOrder(Candidate("", {}, None))
         self._entries: dict[Worker, QueueEntry[Candidate]] = {}
@@ -105,13 +104,9 @@ class MergeQueue:
             except BranchChanged:
                 return None
             if isinstance(outcome, Landed):
-                if not isinstance(outcome.accepted, Verified) or outcome.accepted.counts_as_verified:
-                    self._passing_commits.add(outcome.commit)
                 self._conflicts.note_landed(assignment.task, outcome.commit)
                 return outcome
             queued.return_to_worker(newest)
-        if newest not in self._passing_commits:
-            queued.require_green_without_it(newest)
         if isinstance(outcome, Failed) and outcome.type == "conflict":
             self._conflicts.note_conflict(assignment.task)
         return outcome

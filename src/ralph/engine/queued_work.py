@@ -5,7 +5,6 @@ from msgspec import structs
 from ralph.changes import Candidate, Changes, after
 from ralph.engine.landing import Accepted
 from ralph.engine.worker import Worker
-from ralph.errors import Halt
 from ralph.log import Log
 from ralph.outcomes import Failed, Verified
 from ralph.task import Task
@@ -73,23 +72,6 @@ class QueuedWork:
         """Leaves work that has not landed on this commit of the branch, for its next attempt."""
         if not self._merged.conflicts:
             move_onto(self._tree, commit)
-
-    def require_green_without_it(self, commit: str) -> None:
-        """Stops the run if the checks that have failed the work fail on that commit alone too. The work is kept."""
-        tree, checks, log = self._tree, self._check_set, self._log
-        red = self.outcome.red if isinstance(self.outcome, Failed) else ()
-        commands = [command for command in red if command in checks.passing]
-        if not commands:
-            return
-        log.info(f"The newest commit, {commit[:7]}, is not known to pass, so Ralph checks that alone.")
-        self._restore_own()
-        self._worker.set_aside(log, reapply=True)
-        move_onto(tree, commit)
-        if failures := self._worker.failing_between_tasks(commands, log):
-            cause = f"`{failures[0].command}` fails on the commit {commit[:7]}, without this work."
-            raise Halt("failed", f"{cause} Once that is mended, finished work lands with no further call.")
-        self._worker.begin_task(self._task, log)
-        tree.record_completion(None)
 
     def _restore_own(self) -> None:
         """Makes the tree what its agent left, on the commit where it left that."""

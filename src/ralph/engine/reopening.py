@@ -12,7 +12,6 @@ from ralph.engine.worker import Worker
 from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.util.text import keep_end, listed
-from ralph.verify.check_set import Check
 from ralph.workspace.branch import Branch
 from ralph.workspace.commit import Committer, NotCommitted
 from ralph.workspace.line_merge import take_out
@@ -88,6 +87,7 @@ class Reopening:
     def _checks_that_need(self, changes: Changes, finished: Sequence[Task]) -> list[str]:
         """The checks that fail with the changes and pass without. If there are any, the changes are undone."""
         checks = self._run.checks
+        checks.load_baseline()  # An optional check that the last run left out stays out.
         own = [] if checks.skips_task_checks else [command for task in finished for command in task.checks]
         if not (failing := self._failing([*checks.commands, *own])):
             return []
@@ -98,5 +98,4 @@ class Reopening:
         return broken
 
     def _failing(self, commands: Sequence[str]) -> list[str]:
-        checks = [Check(command, gates=False) for command in dict.fromkeys(commands)]
-        return [result.command for result in self._worker.check(checks, self._run.log) if not result.passed]
+        return [result.command for result in self._worker.failing_checks(list(dict.fromkeys(commands)), self._run.log)]

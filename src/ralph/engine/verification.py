@@ -11,13 +11,12 @@ from ralph.outcomes import Failed, Verified
 from ralph.report import Report
 from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.check_set import Check
-from ralph.verify.checks import apply_check_results
+from ralph.verify.checks import judge_work
 from ralph.verify.commit_check import CommitVerifier, why_not_committable
 from ralph.verify.done_task_checks import possibly_weakened
 from ralph.verify.proof import prove
 from ralph.verify.weakening import WeakeningVerifier
 from ralph.workspace.conflict import why_unresolved
-from ralph.workspace.saved_work import is_all_undone
 
 
 def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log) -> Verified | Failed:
@@ -29,12 +28,9 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
         return Failed("error", reason, report)
     tree.record_completion(report)
 
-    changed, (base, work, _) = _changed_checks(spec, context), tree.candidate
-    verified = apply_check_results(
-        Verified(report), context.check(spec.checks, log, list_tests=bool(changed.may_alter_existing_tests)), tree
-    )
-    if isinstance(verified, Verified) and tree.candidate.base == base and is_all_undone(tree, work):
-        verified = Failed("checks", "All of the work was undone while the checks ran.", report)
+    changed, checked = _changed_checks(spec, context), tree.candidate
+    results = context.check(spec.checks, log, list_tests=bool(changed.may_alter_existing_tests))
+    verified = judge_work(Verified(report), checked, results, tree)
     if isinstance(verified, Verified) and tree.makes_commits:
         verified = CommitVerifier(tree, clean_checks, passing, log).verify(verified)
     if isinstance(verified, Verified):

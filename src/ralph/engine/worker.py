@@ -13,7 +13,7 @@ from ralph.log import Log
 from ralph.outcomes import AttemptOutcome, Failed, Verified
 from ralph.task import Task
 from ralph.verify.check_set import Check, CheckSet
-from ralph.verify.checks import apply_check_results
+from ralph.verify.checks import judge_work
 from ralph.verify.commit_check import CommitVerifier
 from ralph.workspace.checkouts import create_checkout
 from ralph.workspace.moving_work import move_onto
@@ -55,22 +55,25 @@ class Worker:
 
     def check_again(self, verified: Verified, task: Task, checks: CheckSet, log: Log) -> Verified | Failed:
         """Repeats the first two steps of verification, after a hook or newer work has changed the files."""
-        judged = apply_check_results(verified, self.check(checks.for_task(task), log), self.tree)
+        checked = self.tree.candidate
+        judged = judge_work(verified, checked, self.check(checks.for_task(task), log), self.tree)
         if isinstance(judged, Failed) or not (self.runs_here and self.tree.makes_commits):
             return judged
         self.tree.snapshots.list_ignored()  # The last checks may have built something.
         return CommitVerifier(self.tree, self.context.clean_checks, checks.passing, log).verify(judged)
 
-    def check_between_tasks(self, commands: Sequence[str], log: Log) -> tuple[str, list[CheckEnded]]:
-        """Runs the commands on the newest commit, and gives that with the results."""
-        if not commands:
-            return "", []
-        with self.between_tasks(log):
-            results = self.check([Check(command, gates=False) for command in commands], log)
-            return self.tree.candidate.base if self.tree.task_key else "", results
+    def check_commands(self, commands: Sequence[str], log: Log) -> list[CheckEnded]:
+        """Runs commands whose failure fails no task."""
+        return self.check([Check(command, gates=False) for command in commands], log)
+
+    def failing_checks(self, commands: Sequence[str], log: Log) -> list[CheckEnded]:
+        return [result for result in self.check_commands(commands, log) if not result.passed]
 
     def failing_between_tasks(self, commands: Sequence[str], log: Log) -> list[CheckEnded]:
-        return [result for result in self.check_between_tasks(commands, log)[1] if not result.passed]
+        if not commands:
+            return []
+        with self.between_tasks(log):
+            return self.failing_checks(commands, log)
 
     @contextmanager
     def between_tasks(self, log: Log) -> Iterator[None]:

@@ -154,6 +154,7 @@ UNTRACKED_CHECK_OUTPUT = Key("litter", set[str])
 IGNORED_FILES = Key("ignored", set[str])  # Folders end in a slash.
 WRITTEN_BY_AGENTS = Key("ignored-by-agents", dict[str, IgnoredFile])
 IGNORED_CHECK_OUTPUT = Key("ignored-by-checks", set[str])
+REMOVED_NAMES = Key("removed-names", set[str])  # Of removed files, while ignored ones still have those names.
 ORIGINAL_FILES = Key("original-files", dict[str, OriginalFile])
 CONCERNS = Key("concerns", list[str])  # The newest few, for prompts.
 PRIVATE_PLACES = Key("private-places", PrivatePlaces)

@@ -3,6 +3,7 @@
 import itertools
 
 from ralph.changes import ABSENT, Candidate, between, combined
+from ralph.store.keys import REMOVED_NAMES
 from ralph.util.files import changed_since
 from ralph.util.paths import tree_folder
 from ralph.verify.check_files import role_of
@@ -17,7 +18,6 @@ class BuildOutput:
         self._tree = tree
         self._first_checked_at = 0.0
         self._checked: list[Candidate] = []  # Since `possibly_stale` last looked.
-        self._removed_names: set[str] = set()
 
     def note_checks_begin(self) -> None:
         candidate = self._tree.candidate
@@ -35,20 +35,28 @@ class BuildOutput:
         tree, checked, self._checked = self._tree, self._checked, self._checked[-1:]
         if not (places := tree.snapshots.last_listed_ignored):
             return []
-        for earlier, later in itertools.pairwise(checked):
-            changes = between(
-                earlier.changes, combined(tree.snapshots.compare(earlier.base, later.base), later.changes)
-            )
-            self._removed_names |= {_bare_name(path) for path, change in changes.items() if change.new == ABSENT}
+        stored = tree.store.get(REMOVED_NAMES) or set()
+        removed = stored.union(*itertools.starmap(self._names_removed, itertools.pairwise(checked)))
         changes_the_build = any(role_of(path) == "setting" for path in tree.candidate.changes)
+        output = {place: self._output_in(place) for place in places if removed or changes_the_build}
+        if (still_there := removed & {_bare_name(path) for paths in output.values() for path in paths}) != stored:
+            tree.store.set(REMOVED_NAMES, still_there or None)
 
         def may_be_stale(path: str) -> bool:
             is_built = changes_the_build and changed_since(tree.root / path, self._first_checked_at)
-            is_output = path not in tree.files.private and not tree.filter.is_backlog_file(path)
-            return (is_built or _bare_name(path) in self._removed_names) and is_output
+            return is_built or _bare_name(path) in removed
 
-        suspects = places if self._removed_names or changes_the_build else []
-        return [place for place in suspects if any(map(may_be_stale, files_in(tree.root, place)))]
+        return [place for place, paths in output.items() if any(map(may_be_stale, paths))]
+
+    def _names_removed(self, earlier: Candidate, later: Candidate) -> set[str]:
+        landed = self._tree.snapshots.compare(earlier.base, later.base)
+        changes = between(earlier.changes, combined(landed, later.changes))
+        return {_bare_name(path) for path, change in changes.items() if change.new == ABSENT}
+
+    def _output_in(self, place: str) -> list[str]:
+        tree = self._tree
+        files = files_in(tree.root, place)
+        return [path for path in files if path not in tree.files.private and not tree.filter.is_backlog_file(path)]
 
 
 def _bare_name(path: str) -> str:

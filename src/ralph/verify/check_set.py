@@ -45,6 +45,7 @@ class CheckSet:
         self._baseline = self._configured_or_detected()
         self._optional = set(self._baseline.optional)
         self._passed_last: Collection[str] = ()
+        self.passed_on: set[str] = set()  # The fingerprints of trees on which all of `passing` have passed.
 
     @property
     def commands(self) -> Sequence[str]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from ralph.changes import Changes, between
+from ralph.changes import Candidate, Changes, between
 from ralph.errors import Halt
 from ralph.events import CheckEnded, CheckStarted
 from ralph.log import Log
@@ -20,7 +20,7 @@ from ralph.process.slots import Slots
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Check
 from ralph.verify.runner_results import LIST_TESTS, ListingFilter, RunnerResults
-from ralph.workspace.saved_work import save_work
+from ralph.workspace.saved_work import is_all_undone, save_work
 from ralph.workspace.side_effects import checks_running
 from ralph.workspace.task_tree import TaskTree
 
@@ -76,6 +76,8 @@ class CheckRunner:
             with checks_running(self._tree, log):
                 ended = [self.run_one(check, fingerprint, log, list_tests=list_tests) for check in checks]
             has_moved, rewritten = completion and self._tree.candidate.base != base, self._rewritten(work)
+            if rewritten:  # A remembered pass would not rewrite the work again.
+                self.forget_passes()
             if _failures(ended) or not (has_moved or rewritten):
                 break
             if is_last and has_moved:
@@ -83,6 +85,10 @@ class CheckRunner:
             if is_last and self._tree.makes_commits:  # What is committed must be what a passing run began with.
                 self._undo(rewritten, log)
         return ended
+
+    def forget_passes(self) -> None:
+        if self._passed:
+            self._passed.clear()
 
     def _undo(self, rewritten: Changes, log: Log) -> None:
         tree, ref = self._tree, save_work(self._tree)
@@ -128,14 +134,19 @@ def with_outputs(failures: Sequence[tuple[str, str]]) -> str:
     return "\n\n".join(f"{sentence}\n{keep_end(output.strip(), share)}".strip() for sentence, output in failures)
 
 
-def apply_check_results(verified: Verified, results: Sequence[CheckEnded], tree: TaskTree) -> Verified | Failed:
-    """Adds the results to `verified`. If a check that gates has failed, the agent's report of completion is dropped."""
+def judge_work(
+    verified: Verified, checked: Candidate, results: Sequence[CheckEnded], tree: TaskTree
+) -> Verified | Failed:
+    """Adds the results of checks that began on `checked`. If the work fails, its report of completion is dropped."""
     if failures := _failures(results):
         tree.record_completion(None)
         details = with_outputs([(describe(one), one.output) for one in failures])
         red = tuple(one.command for one in failures)
         headline = f"{len(red)} checks failed: {listed([f'`{command}`' for command in red])}.\n\n" if red[1:] else ""
         return Failed("checks", headline + details, verified.report, red=red)
+    if tree.candidate.base == checked.base and is_all_undone(tree, checked.changes):
+        tree.record_completion(None)
+        return Failed("checks", "All of the work was undone while the checks ran.", verified.report)
     green = tuple(result.command for result in results if result.passed)
     red = tuple(result.command for result in results if not result.passed)
     no_tests = [f"The check `{one.command}` ran no test." for one in results if one.passed and one.tests_passed == 0]

@@ -129,8 +129,11 @@ class TaskTree:
 
     def fingerprint(self) -> str:
         """A short hash of all the files that are anybody's work. It is empty outside git."""
-        files = sorted((p, change.new) for p, change in self._uncommitted.items() if self.filter.is_work(p, change))
-        return self.candidate.base and hashlib.sha256(ascii((self.candidate.base, files)).encode()).hexdigest()[:16]
+        return self.fingerprint_of(self.candidate.base, self._uncommitted)
+
+    def fingerprint_of(self, commit: str, changes: Changes) -> str:
+        files = sorted((path, change.new) for path, change in changes.items() if self.filter.is_work(path, change))
+        return commit and hashlib.sha256(ascii((commit, files)).encode()).hexdigest()[:16]
 
     def begin_task(self, task: Task, log: Log) -> None:
         """Starts the task, or resumes it. From now on, changes are its work."""
