@@ -11,7 +11,7 @@ from benchmarks.suite import Suite
 
 ROUNDS = 21
 ROUNDS_WITH_PAUSES = 3  # By default ralph-tui sleeps for a second after each.
-MOST_TIMES_THE_FLOOR = 3
+MOST_TIMES_THE_FLOOR = 2.5
 
 
 class Pace(NamedTuple):
@@ -32,7 +32,7 @@ def measure(suite: Suite) -> Iterator[Figure]:
             return Pace(seconds_per_round(calls), calls[0] - timed.started)
 
     floor, ours = shell_loop(), ralph()
-    result = contest([floor, ours, *(serial_peers() if suite.with_peers else [])], sample, repeats=5, peer_repeats=3)
+    result = contest([floor, ours, *(serial_peers() if suite.with_peers else [])], sample, repeats=11, peer_repeats=3)
     floor_seconds = _median_round(result.samples[floor])
 
     def describe(paces: list[Pace]) -> str:
