@@ -292,3 +292,12 @@ def test_finished_work_that_is_resumed_is_also_checked_without_stale_output(buil
     built.configure(checks=[CHECK, stop_once], maxRetries=0)
     assert run(built, "sh('mv src/main src/app')")["status"] == "cancelled"
     assert (built.ralph("resume", "--json").json["status"], built.subjects(), len(built.calls())) == ("failed", [], 1)
+
+
+def test_output_of_a_file_that_the_user_removed_between_runs_does_not_pass_the_work(built):
+    built.prd(1, 2)
+    run(built, "write('a')", 1)
+    built.git("rm", "-q", "src/util")
+    built.commit()
+    assert run(built, "needs('util')")["status"] == "failed"
+    assert "stale output, in build/" in built.calls()[2]["prompt"]

@@ -81,7 +81,7 @@ def test_when_one_fails_only_those_behind_it_are_checked_again_and_keep_nothing_
     queue.end_checks("124", "12")
     assert (project.finish(queue.process).code, queue.landed) == (4, ["S1", "S2", "S4"])
     assert (project.has("S3.txt"), project.read("shared")) == (False, "top\nimport x\n")
-    assert queue.checked.count("12") <= 2  # In the queue, and perhaps before S3 is given up.
+    assert queue.checked.count("12") <= 2  # In the queue, and once S3 is parked if S4 has not landed by then.
     assert len(project.calls()) == 4
     assert_tidy(project)
 

@@ -279,3 +279,24 @@ def test_it_says_what_else_its_commit_has_and_what_else_resuming_would_try(proje
     assert "1 of 3 tasks are done" in project.ralph("status").out
     project.ralph("resume")
     assert ["Doubt about S1" in (prompt := project.calls()[3]["prompt"]), "Doubt about S3" in prompt] == [False, True]
+
+
+def test_the_users_own_branch_does_not_get_the_commits_of_the_one_that_they_are_on(project):
+    project.prd(1)
+    project.agent("work()")
+    project.ralph("run")
+    project.git("switch", "-qc", "experiment")
+    project.write("experiment")
+    project.commit("Experiment")
+    assert project.ralph("redo", "S1", "Wrong.").code == 0
+    assert {"experiment", "S1.txt"}.isdisjoint(project.git("ls-tree", "--name-only", "trunk").split())
+
+
+def test_a_secret_in_the_reason_is_masked(project):
+    project.env["API_KEY2"] = "a-long-secret"
+    project.prd(1)
+    project.agent("work()")
+    project.ralph("run")
+    project.ralph("redo", "S1", "It fails with a-long-secret.")
+    written = project.git("log", "-p") + project.ralph("log", "--json").out
+    assert ("a-long-secret" in written, "[secret:API_KEY2]" in written) == (False, True)

@@ -472,6 +472,24 @@ def test_a_secret_in_an_ignored_folder_is_put_back(project):
     assert (project.read("certs/server.pem"), project.has("dist")) == ("mine", False)
 
 
+def test_a_secret_that_the_user_adds_during_the_checks_is_in_no_ref(project):
+    project.prd(1, 2)
+    project.write("notes")
+    project.agent("write('notes', task); work()")
+    assert project.ralph("run", "--check", "test -e .env || echo users-secret > .env").code == 0
+    assert ("users-secret" in project.git("log", "--all", "-p"), project.has(".env")) == (False, True)
+
+
+def test_a_secret_that_the_task_asks_for_is_committed_after_a_kill(project):
+    project.prd(story(1, title="Add .env.test"))
+    project.agent("(write('.env.test'), hang()) if call == 1 else complete()")
+    process = project.start("run")
+    project.wait_for_agent()
+    kill_everything(project)
+    process.wait()
+    assert (project.ralph("run").code, project.committed() - BOOKKEEPING) == (0, {".env.test"})
+
+
 def test_a_loop_without_commits_saves_a_stash_entry_that_its_agent_drops(project):
     project.write("README.md", "Mine")
     project.git("stash", "-q")

@@ -282,10 +282,18 @@ def test_a_check_that_the_user_breaks_during_a_pause_costs_no_retry(project, pla
 
 
 @pytest.mark.parametrize("place", [(), ("--worktree",), ("--parallel", 2)], ids=str)
-def test_a_service_that_goes_down_costs_one_tasks_retries_and_its_work_is_kept(project, place):
-    project.prd(1, story(2, dependsOn=["S1"]))
+def test_a_service_that_goes_down_costs_one_tasks_retries_and_ends_the_run(project, place):
+    project.prd(*range(1, 2 if "--parallel" in place else 4))
     project.agent("call == 1 and signal_test('down'); work()")
     ran = project.ralph("run", "--check", f"test ! -e {project.outside}/down", *place)
     assert (ran.code, len(project.calls()), "without this work" in ran.out) == (4, 4, True)
-    (project.outside / "down").unlink()
-    assert (project.ralph("resume").code, len(project.calls())) == (0, 5)
+
+
+def test_output_that_a_parked_task_has_left_does_not_stop_the_run(project):
+    project.write(".gitignore", "dist/\n")
+    project.write("src/a")
+    project.prd(1, 2)
+    project.configure(maxRetries=0, checks=["mkdir -p dist && cp src/* dist && test ! -e dist/bad"])
+    project.agent("write('src/bad') if task == 'S1' else sh('rm -r dist'); work()")
+    project.ralph("run")
+    assert project.passes() == {"S1": False, "S2": True}

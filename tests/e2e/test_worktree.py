@@ -1,6 +1,7 @@
 """`--worktree`: Ralph works in a checkout of its own, and moves only its branch."""
 
 import json
+import signal
 from pathlib import Path
 
 import pytest
@@ -287,6 +288,36 @@ def test_gc_removes_the_checkout_and_the_next_run_makes_it_again(project):
         [],
     )
     assert (project.ralph("resume").code, subjects(project)) == (0, ["S1", "S2"])
+
+
+@pytest.mark.parametrize("since", ["the folder was renamed", "the history was lost"])
+def test_gc_keeps_unfinished_work_that_git_or_the_history_no_longer_knows_of(project, since):
+    project.prd(1)
+    if since == "the history was lost":
+        project.agent("write('half'); carry_on()")
+        project.ralph("run", 1, "--worktree")
+        for file in (project.base / "state").glob("history.db*"):
+            file.unlink()
+    else:
+        project.agent("edit_prd(lambda s: s.append({'id': 'A1', 'title': 'New', 'passes': False})); blocked()")
+        project.ralph("run", 1, "--worktree")
+        project.path = project.path.rename(project.base / "renamed")
+    assert "Kept the checkout" in project.ralph("gc", "--all").out
+    assert Path(project.calls()[0]["cwd"]).exists()
+
+
+def test_a_merge_whose_terminal_is_closed_puts_the_users_backlog_back(project):
+    project.prd(1, commit=False)
+    project.agent("work()")
+    project.ralph("run", "--worktree")
+    project.git("commit", "--allow-empty", "-m", "Mine")
+    project.prd(1, 2, commit=False)
+    project.hook("pre-merge-commit", f"touch {project.outside}/reached; exec sleep 60 >/dev/null 2>&1")
+    process = project.start("merge")
+    project.wait_for_agent()
+    process.send_signal(signal.SIGHUP)
+    assert (project.finish(process).code, project.passes()) == (130, {"S1": False, "S2": False})
+    assert project.dirty() == {"?? prd.json"}
 
 
 def test_the_default_branch_starts_afresh_once_it_is_merged(project):

@@ -160,7 +160,8 @@ class Project:
 
     def calls(self):
         file = self.outside / "calls.jsonl"
-        return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+        *whole_lines, _ = file.read_text().split("\n") if file.exists() else [""]  # An agent may be writing the last.
+        return list(map(json.loads, whole_lines))
 
     def start(self, *arguments, cwd=None, given="", new_interpreter=False, **options):
         """Starts the command line. It is forked, unless it needs a new Python, pipes, or options for `Popen`."""

@@ -18,7 +18,7 @@ def listing_on_branch(run: StoredRun, name: str, backlog: BacklogFormat) -> List
     git = Git(Path(run.tree))
     if git.branch() == f"refs/heads/{name}" or not (branch := Branch(git, name)).exists:
         return None
-    if run.own_branch:
+    if run.worktree_branch:
         store = TreeStore(run.database, checkout_path(git.root, name))
         joined = CheckoutBacklog(backlog, git, branch, store, store.root)
         return joined.list() if joined.current() else Listing([])

@@ -82,7 +82,7 @@ def _opening(run: StoredRun, result: Result) -> str:
 
 
 def _on_branch(run: StoredRun) -> str:
-    return f" on {run.own_branch}" if run.own_branch else ""
+    return f" on {run.worktree_branch}" if run.worktree_branch else ""
 
 
 def _as_dict(run: StoredRun) -> dict[str, Any]:

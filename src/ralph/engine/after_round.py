@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from ralph.engine.baseline import measure_baseline
 from ralph.engine.context import RunContext
-from ralph.engine.outside_failures import halt_if_leftovers_fail
+from ralph.engine.outside_failures import halt_if_still_red
 from ralph.engine.round import RetryState, Round
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
@@ -42,7 +42,7 @@ class AfterRound:
                 is_sound = why in ("blocked", "skipped") or (isinstance(outcome, Failed) and outcome.not_caused_by_work)
                 saved_as = worker.set_aside(log, reapply=is_sound)
                 log(TaskParked(task.title, why, reason, saved_as, task.key))
-                halt_if_leftovers_fail(self._run, worker, log)
+                halt_if_still_red(self._run, worker, outcome, log)
             case PassWorkOn(key):
                 worker.set_aside(log, reapply=True, key=key)
             case StartOver():

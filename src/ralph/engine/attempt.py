@@ -38,8 +38,6 @@ def _call_and_verify(
     if not assignment.read_only and (completion := tree.candidate.completion):
         log.info("The agent has already finished this work, so Ralph only verifies it.")
         _log_changes(tree, log)
-        if tree.in_git:
-            tree.snapshots.list_ignored()  # As after an agent's call.
         return verify(spec, context, completion, log)
 
     environment = GuardedEnvironment(spec, context, log, read_only=assignment.read_only)

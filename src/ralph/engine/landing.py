@@ -129,8 +129,8 @@ class InPlaceLanding:
         if made.is_altered:
             accepted = self._check_altered_commit(made.commit, accepted, log)
         else:
-            tree = self._tree
-            self._run.checks.passed_on |= {tree.fingerprint_of(made.commit, left) for left in ({}, tree.uncommitted)}
+            fingerprints = (self._tree.fingerprint_of(made.commit, left) for left in ({}, self._tree.uncommitted))
+            self._run.checks.note_passing(made.commit, *fingerprints)
         return self._landed(Landed(accepted, made.commit, tuple(judged.changes)), task, judged.base)
 
     def _put_back_discarded(self, work: Changes, log: Log) -> bool:
@@ -179,7 +179,7 @@ class InPlaceLanding:
         raise Halt("failed", f"{complaint}\n{remedy} The work is kept, and costs no further call.")
 
     def _landed(self, landed: Landed, task: Task, base: str) -> Landed:
-        self._tree.users_store.remove(APPROVAL.of(task.key))
+        self._tree.user_folder_store.remove(APPROVAL.of(task.key))
         self._run.checks.mark_passed(landed.accepted.green if isinstance(landed.accepted, Verified) else ())
         return self._run.verification_history.record_landed(landed, task, self._tree, base)
 

@@ -109,10 +109,10 @@ class MainTreeCommitter:
     def _wait_while_checked_out(self, log: Log) -> None:
         control, branch = self._run.control, self._branch
         control.raise_if_stopped(log)
-        if not (branch and (holder := branch.holder())):
+        if not (branch and (holder := branch.checked_out_in())):
             return
         log(BranchHeld(branch.name, str(holder)))
-        while branch.holder():
+        while branch.checked_out_in():
             self._run.budget.require_time_until(time.time())
             control.sleep(0.3, log)
         log.info(f"{branch.name} is no longer checked out, so the work goes on.")

@@ -1,62 +1,73 @@
 """Finding out whether checks fail for a reason outside the task, so that no retries are spent on that."""
 
+from ralph.changes import Entries, after, before
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.log import Log
-from ralph.outcomes import Failed
+from ralph.outcomes import Failed, RoundOutcome
 from ralph.util.text import listed
-from ralph.verify.clean_checks import users_changes
+from ralph.verify.clean_checks import TreeVariant, users_changes
 from ralph.work.source import Assignment
-from ralph.workspace.task_tree import TaskTree
 
 
-def halt_if_red_without_task(
-    run: RunContext, worker: Worker, assignment: Assignment, failure: Failed, log: Log, *, is_last_try: bool
+def halt_if_user_broke_checks(
+    run: RunContext, worker: Worker, assignment: Assignment, failure: Failed, log: Log
 ) -> None:
-    """Stops the run if the checks that failed the work fail without it too. The work is kept.
+    """Stops the run if the user has made the checks fail since they last passed. The finished work is kept.
 
-    Ralph looks if the user has changed something since they passed, and before it gives the task up, since a
-    service that they need may have gone down.
+    It compares two versions in the clean checkout, so that nothing which the work has left in the tree can mislead it.
     """
-    tree, task, checks = worker.tree, assignment.task, run.checks
+    tree, checks, clean = worker.tree, run.checks, worker.context.clean_checks
     commands = [command for command in failure.red if command in checks.passing]
-    may_start_red = assignment.commits_progress or task.resolves_a_merge
-    if not (commands and tree.makes_commits) or may_start_red or _has_work_that_stays(tree):
+    may_start_red = assignment.commits_progress or assignment.task.resolves_a_merge
+    if not (commands and tree.makes_commits and worker.runs_here and checks.last_passing_commit) or may_start_red:
         return
-    if not is_last_try and tree.fingerprint_of(tree.candidate.base, tree.checkpoint.user_changes) in checks.passed_on:
+    base, work, _ = tree.candidate
+    fingerprint = tree.fingerprint_of(base, tree.checkpoint.user_changes)
+    if fingerprint in checks.passing_fingerprints or tree.candidate_with_pushed.changes != work:
         return
-    log.info("Ralph runs the failing checks without this work, to see whether it is the cause.")
+    user, built = users_changes(tree), clean.build_output.since_first_check()
+
+    def failing(name: str, entries: Entries) -> list[str]:
+        results = clean.run(TreeVariant(name, entries, tree.files.private.unwatched, built), commands, log)
+        return [command for command in commands if not results[command].passed]
+
+    red = failing("without this work", after(user) | before(work))
+    undone = before(tree.snapshots.compare(checks.last_passing_commit, base))
+    red_anyway = failing("on the last commit that passed", undone) if red else []
+    if not (broken := [command for command in red if command not in red_anyway]):
+        checks.passing_fingerprints.add(fingerprint)
+        return
     tree.record_completion(failure.report)
-    worker.set_aside(log, reapply=True)
+    yours = f" with your changes to {listed(list(user), 5)}" if user else ""
+    cause = f"`{broken[0]}` fails on the commit {base[:7]}{yours}, without this work."
+    raise Halt("failed", f"{cause} Once that is mended, finished work lands with no further call.")
+
+
+def halt_if_still_red(run: RunContext, worker: Worker, outcome: RoundOutcome, log: Log) -> None:
+    """Stops the run if a check fails although a parked task's work has been taken out, as every later task would.
+
+    Its agent may have pushed, or written where git does not look, or a service that the check needs may be down.
+    """
+    tree, clean = worker.tree, worker.context.clean_checks
+    left: list[str] = []
+    if not tree.git.is_ralphs_checkout:
+        left = sorted({*tree.pushed.still_in(tree.head.position().commit), *tree.files.ignored_writes.files})
+    red = outcome.red if isinstance(outcome, Failed) else ()
+    if not (commands := [command for command in run.checks.passing if left or command in red]):
+        return
     worker.context.check_runner.forget_passes()
     with worker.between_tasks(log):
-        failing = worker.failing_checks(commands, log)
-        commit, uncommitted = tree.candidate.base, list(users_changes(tree))
-        checks.passed_on |= set() if failing else {tree.fingerprint()}
-    if failing:
-        yours = f" with your changes to {listed(uncommitted, 5)}" if uncommitted else ""
-        cause = f"`{failing[0].command}` fails on the commit {commit[:7]}{yours}, without this work."
-        raise Halt("failed", f"{cause} Once that is mended, finished work lands with no further call.")
-    worker.begin_task(task, log)
-    tree.record_completion(None)
-
-
-def halt_if_leftovers_fail(run: RunContext, worker: Worker, log: Log) -> None:
-    """Stops the run if a check fails on what could not be taken out with a parked task, as every later task would.
-
-    That is what its agent has pushed, or has written where git does not look.
-    """
-    tree = worker.tree
-    if tree.git.is_ralphs_checkout:
-        return
-    left = sorted({*tree.pushed.still_in(tree.head.position().commit), *tree.files.ignored_writes.files})
-    if failures := worker.failing_between_tasks(run.checks.passing if left else (), log):
-        cause = f"`{failures[0].command}` fails now, and Ralph cannot take out an agent's changes to {listed(left, 5)}."
+        failing = [result.command for result in worker.failing_checks(commands, log)]
+        if failing and not left and worker.runs_here and (built := clean.build_output.since_first_check()):
+            fresh = TreeVariant("without earlier build output", after(users_changes(tree)), without=built)
+            failing = [command for command, result in clean.run(fresh, failing, log).items() if not result.passed]
+    if failing and left:
+        cause = f"`{failing[0]}` fails now, and Ralph cannot take out an agent's changes to {listed(left, 5)}."
         raise Halt("failed", f"{cause} Mend or revert those, and resume.")
-
-
-def _has_work_that_stays(tree: TaskTree) -> bool:
-    """Whether some of the work cannot be taken out of the tree, and so may be what fails."""
-    unseen = any(file.task_key == tree.task_key for file in tree.files.ignored_writes.files.values())
-    return unseen or tree.candidate_with_pushed != tree.candidate
+    if failing:
+        raise Halt(
+            "failed",
+            f"`{failing[0]}` fails now even without this work, so no task could pass it. Mend that, and resume.",
+        )

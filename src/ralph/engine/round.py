@@ -9,7 +9,7 @@ from msgspec import Struct, field, structs
 from ralph.calls.control import TaskSkipped
 from ralph.engine.context import AttemptSpec, RunContext
 from ralph.engine.landing import UNNOTICED_SECONDS, Landing
-from ralph.engine.outside_failures import halt_if_red_without_task
+from ralph.engine.outside_failures import halt_if_user_broke_checks
 from ralph.engine.worker import Worker
 from ralph.errors import Refusal
 from ralph.events import AttemptFailed, Notice
@@ -99,7 +99,7 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
         may_retry = assignment.costs_a_round and outcome.type not in assignment.no_retry_for
         is_reviewers = outcome.type == "review" and outcome.not_caused_by_work  # It has had its own retries.
         retrying = may_retry and not is_reviewers and (is_free or retry.retries < run.policy.max_retries)
-        halt_if_red_without_task(run, worker, assignment, outcome, log, is_last_try=may_retry and not retrying)
+        halt_if_user_broke_checks(run, worker, assignment, outcome, log)
         log(AttemptFailed(outcome.type, category_of(outcome), outcome.details, suggestion, retrying))
         if not retrying:
             break

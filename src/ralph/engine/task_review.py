@@ -48,7 +48,7 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     prompt, question = (
         context.prompts.render("review", task=task, criteria=criteria_of(task), diff=text) for text in (diff, "")
     )
-    store, digest = tree.users_store, hashlib.sha256(ascii(question).encode()).hexdigest()
+    store, digest = tree.user_folder_store, hashlib.sha256(ascii(question).encode()).hexdigest()
     approval = store.get(APPROVAL.of(task.key))
     if approval and approval.prompt_digest == digest and _is_same_work(tree.git, approval.changes, changes):
         log.info("A reviewer has already approved these same changes.")

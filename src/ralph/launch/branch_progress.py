@@ -46,7 +46,7 @@ def listing_with_branch(database: Database, backlog: BacklogFormat, name: str | 
 
 def backlog_of_last_checkout(database: Database, tree: Path) -> BacklogFormat | None:
     """The last `--worktree` run's own copy, for when the user has switched to a commit without theirs."""
-    branches = (run.own_branch for run in project_runs(database, tree, 20) if run.own_branch)
+    branches = (run.worktree_branch for run in project_runs(database, tree, 20) if run.worktree_branch)
     paths = (TreeStore(database, checkout_path(tree, branch)).get(CHECKPOINT_BACKLOG) for branch in branches)
     return next((open_format(Path(path)) for path in paths if path and Path(path).exists()), None)
 
@@ -71,7 +71,7 @@ def refuse_to_repeat_a_branch(request: Request, folder: Path, database: Database
 def _last_branch_of(database: Database, backlog: BacklogFormat, root: Path, listing: Listing) -> str | None:
     """The branch that the last `--worktree` run on these tasks was given."""
     keys = {task.key for task in listing.tasks}
-    for run in (run for run in project_runs(database, root, 20) if run.own_branch):
+    for run in (run for run in project_runs(database, root, 20) if run.worktree_branch):
         if run.label.endswith(backlog.path.name) and any(started.key in keys for started in run.events(RoundStarted)):
-            return run.own_branch
+            return run.worktree_branch
     return None

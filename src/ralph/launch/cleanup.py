@@ -11,6 +11,7 @@ from ralph.store.database import Database
 from ralph.store.keys import (
     CHECKPOINT,
     CHECKPOINT_BACKLOG,
+    LAST_BRANCH,
     PREPARED_WITH,
     PRIVATE_FILES,
     SAVED_TASK,
@@ -50,10 +51,18 @@ def remove_unused_checkout(store: TreeStore, *, dry_run: bool) -> str:
 
 def _has_unfinished_work(store: TreeStore) -> bool:
     """Whether removing the checkout would lose a task's files, a worker's, a parked task's plan, or an added task."""
-    if not git_folder(store.root).is_dir():  # Its repository has been deleted or moved.
-        return bool(store.get(CHECKPOINT))
-    plans = store.get_all(TASK_PROGRESS) and _has_uncommitted_artifacts(store.root)
-    return bool(store.get(CHECKPOINT) or existing_workers(store.root) or plans or _has_tasks_of_its_own(store))
+    if store.get(CHECKPOINT) or existing_workers(store.root):
+        return True
+    if not git_folder(store.root).is_dir():  # Its repository has been deleted or moved, so git cannot be asked.
+        return bool(store.get_all(TASK_PROGRESS)) or _has_open_tasks(store)
+    if store.get(LAST_BRANCH) is None:  # The history has been lost.
+        return bool(Git(store.root).run("status", "--porcelain")[1])
+    return bool(store.get_all(TASK_PROGRESS) and _has_uncommitted_artifacts(store.root)) or _has_tasks_of_its_own(store)
+
+
+def _has_open_tasks(store: TreeStore) -> bool:
+    backlog = open_format(Path(path)) if (path := store.get(CHECKPOINT_BACKLOG)) else None
+    return bool(backlog and any(task.mark == "open" for task in tasks_in(backlog, backlog.load()) or ()))
 
 
 def _has_tasks_of_its_own(store: TreeStore) -> bool:
@@ -71,7 +80,7 @@ def _has_tasks_of_its_own(store: TreeStore) -> bool:
 
 
 def _has_uncommitted_artifacts(root: Path) -> bool:
-    untracked = Git(root).run("ls-files", "--others", "--exclude-standard", "--", "*artifacts/*.md")
+    untracked = Git(root).run("ls-files", "--others", "--", "*artifacts/*.md")
     return bool(untracked[1])
 
 

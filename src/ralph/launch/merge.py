@@ -78,7 +78,7 @@ def _chosen(database: Database, git: Git, project: Path, name: str | None) -> tu
             raise Refusal("No run here has worked on a branch of its own. Name the branch: `ralph merge BRANCH`.")
         return name, Request(kind="run", folder=str(project), resuming=True)
     current = short_name(git.branch())
-    run = next((run for run in runs if run.own_branch or run.branch != current), runs[0])
+    run = next((run for run in runs if run.worktree_branch or run.branch != current), runs[0])
     request = run.request()
     folder = git.root / request.project.resolve().relative_to(run.tree)
     return run.branch or "", structs.replace(request, folder=str(folder), resuming=True)
@@ -125,8 +125,10 @@ class _Merge:
             self._move_out_of_the_way(set(user_files), staged)
             self._git_merge(own, wanted)
         except BaseException:
-            if git.operations_in_progress():
-                git("merge", "--abort")
+            if (
+                git.operations_in_progress() or staged.keys() <= own
+            ):  # During its hooks, git has not recorded the merge.
+                git("reset", "--quiet", "--merge")
             self._write(user_files)
             snapshots.stage(after({path: staged[path] for path in own & staged.keys()}))
             self._files.undo_rewrites("HEAD", {})

@@ -202,7 +202,7 @@ def _branch(request: Request, git: Git, named_by_backlog: str | None, default: s
         return branch
     if not branch.commit:
         raise Refusal("--worktree needs a commit to start from, and this repository has none. Make one first.")
-    if holder := branch.holder():
+    if holder := branch.checked_out_in():
         raise Refusal(
             f"The branch {name} is checked out in {holder}, and Ralph never moves a branch under you. "
             "Run `git switch -` or `git switch --detach` there, or name another branch with --branch."

@@ -41,6 +41,7 @@ from ralph.store.runs import StoredRun, live_runs, runs_before
 from ralph.store.tree_store import TreeStore
 from ralph.store.user_instructions import user_instructions_for
 from ralph.task import Task
+from ralph.util.masking import Secrets
 from ralph.util.paths import run_folder
 from ralph.util.text import listed, one_line
 from ralph.views.held_up import HeldUp
@@ -57,7 +58,7 @@ def redo_task(
     database: Database, tree: Path, name: str, why: str, wanted: str | None, control: Control, log: Log
 ) -> str:
     """Reopens the task with this id or key in a new commit, and says what it did."""
-    why = checked_text(why, "A reason") if why.strip() else ""
+    why = Secrets().mask(checked_text(why, "A reason")) if why.strip() else ""
     try:
         found = find_task(database, tree, name, wanted)
         if (task := found.task).mark != "done" or task.is_epic:
@@ -82,7 +83,7 @@ class _Redo:
 
     def perform(self) -> str:
         task, run = self._task, self._run
-        if self._other_branch and (holder := self._other_branch.holder()):
+        if self._other_branch and (holder := self._other_branch.checked_out_in()):
             raise Refusal(
                 f"The branch {run.branch} is checked out in {holder}, and Ralph never moves a branch under you. "
                 "Run `git switch --detach` there, and try again."
@@ -122,7 +123,7 @@ class _Redo:
                 user_instructions.advise(
                     task.key, Advice("rejection", self._why, shown, tuple(self._commits), bool(taken_out))
                 )
-            trailer = f"{REOPENED_TRAILER}: {task.key}" if self._other_branch or self._run.own_branch else ""
+            trailer = f"{REOPENED_TRAILER}: {task.key}" if self._other_branch or self._run.worktree_branch else ""
             try:
                 return reopening.commit(self._why, taken_out, trailer, None if in_folder else prepared.branch), why_kept
             except EXPECTED_ERRORS:
@@ -152,12 +153,14 @@ class _Redo:
     def _has_all_of(self, commit: str, tip: str) -> bool:
         return has_all_of(self._git, commit, tip, lambda changes: backlog_paths(self._run, changes))
 
+    def _base_of_branch(self) -> str | None:
+        """What a run started the branch from. It is None for one that the user made, such as their main branch."""
+        runs = (run for run in (self._run, *runs_before(self._run)) if run.branch == self._run.branch)
+        return next((started.base for run in runs if (started := run.last(RunStarted)) and started.base), None)
+
     def _about_a_merged_base(self) -> list[str]:
         """For a user who is on the run's branch, and has already merged that into the one that it came from."""
-        starts = (
-            run.last(RunStarted) for run in (self._run, *runs_before(self._run)) if run.branch == self._run.branch
-        )
-        base = next((started.base for started in starts if started and started.base), None)
+        base = self._base_of_branch()
         commit = self._git.resolve(f"refs/heads/{base}") if base and not self._other_branch else None
         if not (commit and self._commits and short_name(self._git.branch()) == self._run.branch):
             return []
@@ -216,7 +219,7 @@ class _Redo:
             was_squashed = not git.is_ancestor(tip, commit)
             # A list that is not in git is marked done only by the branch's own commits.
             may_move = not was_squashed or (self._has_whole_branch and files_at(git, commit, backlog_of(run)))
-            if may_move and git.resolve(branch.ref):
+            if may_move and (run.worktree_branch or self._base_of_branch()) and git.resolve(branch.ref):
                 saved = f" Its old commits are saved as {git.save_ref(tip, branch.name)}." if was_squashed else ""
                 if branch.move(commit, tip):
                     return [f"{branch.name} was merged, so it has been moved here too.{saved}"]

@@ -50,7 +50,7 @@ def subject_of(request: Request, git: Git, store: TreeStore) -> ReviewTarget:
 
 
 def _unmerged_worktree_branch(git: Git, runs: Sequence[StoredRun]) -> str | None:
-    name = runs[0].own_branch if runs else None
+    name = runs[0].worktree_branch if runs else None
     return name if name and git.resolve(ref := f"refs/heads/{name}") and not git.is_ancestor(ref, "HEAD") else None
 
 

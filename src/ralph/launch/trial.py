@@ -101,7 +101,7 @@ def _folder(project: Path, git: Git, database: Database, log: Log) -> Iterator[T
     """The user's folder. It is not locked, since the lock's file tells the next run what to recover."""
     store, own_files = TreeStore(database, git.root), tree_folder(git.root)
     for run in live_runs(database):
-        if run.tree == storable(git.root) and not run.own_branch:
+        if run.tree == storable(git.root) and not run.worktree_branch:
             raise Refusal(f"Run {run.id} is working in this folder, and would take the checks' files for its own.")
     backup = store.get(SETTINGS_BACKUP)
     if backup and backup.files.get(str(PROJECT_CONFIG)) != content_of(Path(backup.project) / PROJECT_CONFIG):

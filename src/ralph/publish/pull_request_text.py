@@ -27,7 +27,7 @@ class Text(NamedTuple):
 
 
 def describe(root: Path, work: BranchWork) -> Text:
-    checkouts = (checkout_path(Path(run.tree), run.own_branch) for run in work.runs if run.own_branch)
+    checkouts = (checkout_path(Path(run.tree), run.worktree_branch) for run in work.runs if run.worktree_branch)
     public = PublicText({root, *checkouts, *(Path(run.tree) for run in work.runs)})
     templates = Environment(
         loader=PackageLoader("ralph.publish"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True

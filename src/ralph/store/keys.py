@@ -149,11 +149,13 @@ class JobCall(Struct, frozen=True):
 
 CHECKPOINT = Key("claim", StoredCheckpoint)
 CHECKPOINT_BACKLOG = Key("list", str)  # The path of the backlog that the checkpoint's task is from.
+CHECKPOINT_TASK_TEXT = Key("task-text", str)  # What that task asks for, which says what files it may touch.
 SETTINGS_BACKUP = Key("seal", SettingsBackup)  # Only while an agent runs.
 UNTRACKED_CHECK_OUTPUT = Key("litter", set[str])
 IGNORED_FILES = Key("ignored", set[str])  # Folders end in a slash.
 WRITTEN_BY_AGENTS = Key("ignored-by-agents", dict[str, IgnoredFile])
 IGNORED_CHECK_OUTPUT = Key("ignored-by-checks", set[str])
+LAST_CHECKED = Key("last-checked", tuple[str, Changes])  # The commit and the work that checks last ran on.
 REMOVED_NAMES = Key("removed-names", set[str])  # Of removed files, while ignored ones still have those names.
 ORIGINAL_FILES = Key("original-files", dict[str, OriginalFile])
 CONCERNS = Key("concerns", list[str])  # The newest few, for prompts.

@@ -53,7 +53,7 @@ class StoredRun(Struct, frozen=True, dict=True):
         return started.branch if started else None
 
     @cached_property
-    def own_branch(self) -> str | None:
+    def worktree_branch(self) -> str | None:
         """The branch, if the run works on it in a checkout of its own."""
         options = self.request().options
         return options.branch if options.worktree else None
@@ -74,12 +74,12 @@ class StoredRun(Struct, frozen=True, dict=True):
         """Equal for two runs if one carries on from the other: the same backlog or text, in the same place."""
         request = self.request()
         work = self.label if self.kind == "run" else request.text
-        return self.kind, request.folder, work, self.own_branch, request.options.selection_key
+        return self.kind, request.folder, work, self.worktree_branch, request.options.selection_key
 
     @property
     def work_tree(self) -> Path:
         """The work tree in which the run works: the user's, or a checkout."""
-        return checkout_path(Path(self.tree), self.own_branch) if self.own_branch else Path(self.tree)
+        return checkout_path(Path(self.tree), self.worktree_branch) if self.worktree_branch else Path(self.tree)
 
     def key_of(self, event: Event) -> str:
         """The key of the task in whose round an event happened."""
@@ -164,7 +164,7 @@ def project_runs(database: Database, tree: Path, limit: int = 100) -> list[Store
     Live runs come before others, and new before old. A run that works in another of the user's work trees comes last.
     """
     runs = recent_runs(database, trees := work_trees_of(tree), limit)
-    elsewhere = {run.id for run in runs if trees[1:] and run.tree != storable(tree) and not run.own_branch}
+    elsewhere = {run.id for run in runs if trees[1:] and run.tree != storable(tree) and not run.worktree_branch}
     return sorted(runs, key=lambda run: (run.id in elsewhere, run.ended is not None or run.status != "running"))
 
 
@@ -172,7 +172,7 @@ def live_run(database: Database, tree: Path, wanted: str | None) -> StoredRun | 
     """The project's live run, or the one that `wanted` names. Refuses to choose among several."""
     live = [run for run in project_runs(database, tree) if run.ended is None and run.status == "running"]
     live = [run for run in live if run.is_called(wanted)]
-    if len(live) > 1 and not (live[0].tree == storable(tree) and not any(run.own_branch for run in live)):
+    if len(live) > 1 and not (live[0].tree == storable(tree) and not any(run.worktree_branch for run in live)):
         names = "".join(f"\n  {run.id}  {run.branch or run.tree}" for run in live)
         raise Refusal(f"Several runs are live in this project. Choose one by its id or branch, with --run:{names}")
     return next(iter(live), None)
@@ -186,7 +186,9 @@ def last_unfinished_run(database: Database, tree: Path, wanted: str | None = Non
         if run.is_watched or run.status == "running" or (run.status == "complete" and not reopened):
             finished.add(run.series_key)
         elif (
-            run.series_key not in finished and run.is_called(wanted) and (run.tree == storable(tree) or run.own_branch)
+            run.series_key not in finished
+            and run.is_called(wanted)
+            and (run.tree == storable(tree) or run.worktree_branch)
         ):
             return run
     return None
@@ -214,8 +216,10 @@ def latest_in_each_project(database: Database) -> Iterator[StoredRun]:
 
 def latest_in_each_place(database: Database, tree: str) -> list[StoredRun]:
     """The newest objective and the newest other run, for the user's folder and for each checkout. Newest first."""
-    own_branch = "iif(json_extract(request, '$.options.worktree'), json_extract(request, '$.options.branch'), NULL)"
-    newest = f"SELECT max(started) FROM runs WHERE tree = ? GROUP BY {own_branch}, kind = 'loop'"
+    worktree_branch = (
+        "iif(json_extract(request, '$.options.worktree'), json_extract(request, '$.options.branch'), NULL)"
+    )
+    newest = f"SELECT max(started) FROM runs WHERE tree = ? GROUP BY {worktree_branch}, kind = 'loop'"
     return list(_runs_where(database, f"tree = ? AND started IN ({newest}) ORDER BY started DESC", tree, tree))
 
 

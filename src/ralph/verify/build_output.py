@@ -1,9 +1,10 @@
 """Noticing when what the checks have built may have outlasted its source, and so let broken work pass."""
 
-import itertools
+import contextlib
 
-from ralph.changes import ABSENT, Candidate, between, combined
-from ralph.store.keys import REMOVED_NAMES
+from ralph.changes import ABSENT, between, combined
+from ralph.errors import GitError
+from ralph.store.keys import LAST_CHECKED, REMOVED_NAMES
 from ralph.util.files import changed_since
 from ralph.util.paths import tree_folder
 from ralph.verify.check_files import role_of
@@ -17,41 +18,43 @@ class BuildOutput:
     def __init__(self, tree: TaskTree) -> None:
         self._tree = tree
         self._first_checked_at = 0.0
-        self._checked: list[Candidate] = []  # Since `possibly_stale` last looked.
+        self._ignored: list[str] = []  # The files and folders that were there when the last checks began.
 
     def note_checks_begin(self) -> None:
-        candidate = self._tree.candidate
-        if not self._checked:
-            (stamp := tree_folder(self._tree.root) / "checks-began").touch()  # The clock of files has its own steps.
+        """Stores the names of the files that have gone since checks last ran here."""
+        tree, (base, work, _) = self._tree, self._tree.candidate
+        if not self._first_checked_at:
+            (stamp := tree_folder(tree.root) / "checks-began").touch()  # The clock of files has its own steps.
             self._first_checked_at = stamp.stat().st_ctime - 1e-6
-            self._checked.append(Candidate(candidate.base, {}, None))
-        self._checked.append(candidate)
+        self._ignored = tree.snapshots.take_ignored_listing()
+        if self._ignored:
+            (earlier_base, earlier_work), changes = tree.store.get(LAST_CHECKED) or (base, {}), dict(work)
+            with contextlib.suppress(GitError):  # The earlier commit may have been pruned.
+                changes |= between(earlier_work, combined(tree.snapshots.compare(earlier_base, base), work))
+            if names := {_bare_name(path) for path, change in changes.items() if change.new == ABSENT}:
+                tree.store.set(REMOVED_NAMES, names.union(tree.store.get(REMOVED_NAMES) or ()))
+        tree.store.set(LAST_CHECKED, (base, work))
 
     def possibly_stale(self) -> list[str]:
         """The ignored files and folders that hold the name of a removed file, as `dist/util.js` has `src/util.ts`'s.
 
         If the work changes how the project is built, so may be all that has been built.
         """
-        tree, checked, self._checked = self._tree, self._checked, self._checked[-1:]
-        if not (places := tree.snapshots.last_listed_ignored):
-            return []
-        stored = tree.store.get(REMOVED_NAMES) or set()
-        removed = stored.union(*itertools.starmap(self._names_removed, itertools.pairwise(checked)))
-        changes_the_build = any(role_of(path) == "setting" for path in tree.candidate.changes)
-        output = {place: self._output_in(place) for place in places if removed or changes_the_build}
-        if (still_there := removed & {_bare_name(path) for paths in output.values() for path in paths}) != stored:
-            tree.store.set(REMOVED_NAMES, still_there or None)
+        tree, stale = self._tree, []
+        if self._ignored and (removed := tree.store.get(REMOVED_NAMES)):
+            names = {place: removed.intersection(map(_bare_name, self._output_in(place))) for place in self._ignored}
+            tree.store.set(REMOVED_NAMES, set().union(*names.values()) or None)
+            stale = [place for place in self._ignored if names[place]]
+        if self._ignored and any(role_of(path) == "setting" for path in tree.candidate.changes):
+            stale += filter(self._was_built, self._ignored)
+        return sorted(set(stale))
 
-        def may_be_stale(path: str) -> bool:
-            is_built = changes_the_build and changed_since(tree.root / path, self._first_checked_at)
-            return is_built or _bare_name(path) in removed
+    def since_first_check(self) -> list[str]:
+        """The ignored files and folders that have been written since checks first ran here."""
+        return list(filter(self._was_built, self._tree.snapshots.list_ignored()))
 
-        return [place for place, paths in output.items() if any(map(may_be_stale, paths))]
-
-    def _names_removed(self, earlier: Candidate, later: Candidate) -> set[str]:
-        landed = self._tree.snapshots.compare(earlier.base, later.base)
-        changes = between(earlier.changes, combined(landed, later.changes))
-        return {_bare_name(path) for path, change in changes.items() if change.new == ABSENT}
+    def _was_built(self, place: str) -> bool:
+        return any(changed_since(self._tree.root / path, self._first_checked_at) for path in self._output_in(place))
 
     def _output_in(self, place: str) -> list[str]:
         tree = self._tree

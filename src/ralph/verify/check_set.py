@@ -45,7 +45,8 @@ class CheckSet:
         self._baseline = self._configured_or_detected()
         self._optional = set(self._baseline.optional)
         self._passed_last: Collection[str] = ()
-        self.passed_on: set[str] = set()  # The fingerprints of trees on which all of `passing` have passed.
+        self.last_passing_commit = ""
+        self.passing_fingerprints: set[str] = set()  # Of the trees that tasks can start from.
 
     @property
     def commands(self) -> Sequence[str]:
@@ -121,6 +122,10 @@ class CheckSet:
             commands = tuple(dict.fromkeys((*stored.commands, *stored.optional)))
             self._optional = set(stored.optional)
         self.set_baseline(commands, {*failing, *self._optional.difference(earlier)})
+
+    def note_passing(self, commit: str, *fingerprints: str) -> None:
+        self.last_passing_commit = commit
+        self.passing_fingerprints.update(fingerprints)
 
     def mark_passed(self, commands: Collection[str]) -> None:
         """From now on these checks gate every task, in this run and in one that resumes it."""

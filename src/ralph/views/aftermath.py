@@ -22,7 +22,7 @@ def aftermath_of(run: StoredRun) -> Aftermath | None:
         last = finished or later[-1]
         did = "has finished this work" if finished else "is carrying on" if last.status == "running" else "carried on"
         return Aftermath(f"Run {last.id} {did}{'' if finished else ' from here'}.", last)
-    return Aftermath(f"{run.own_branch} has been merged.") if _is_merged(run) else None
+    return Aftermath(f"{run.worktree_branch} has been merged.") if _is_merged(run) else None
 
 
 def _runs_that_carried_on(run: StoredRun) -> list[StoredRun]:
@@ -39,10 +39,12 @@ def _runs_that_carried_on(run: StoredRun) -> list[StoredRun]:
 
 
 def _is_merged(run: StoredRun) -> bool:
-    if not (run.own_branch and is_repository(root := Path(run.tree))):
+    if not (run.worktree_branch and is_repository(root := Path(run.tree))):
         return False
     from ralph.workspace.git import Git  # Slow to import, and only a run with a branch of its own needs it.
 
     git, commits = Git(root), [ended.commit for ended in run.events(events.RoundEnded) if ended.commit]
-    tip = git.resolve(f"refs/heads/{run.own_branch}") or (commits[-1] if commits else None)
-    return bool(commits and tip and git.branch() != f"refs/heads/{run.own_branch}" and git.is_ancestor(tip, "HEAD"))
+    tip = git.resolve(f"refs/heads/{run.worktree_branch}") or (commits[-1] if commits else None)
+    return bool(
+        commits and tip and git.branch() != f"refs/heads/{run.worktree_branch}" and git.is_ancestor(tip, "HEAD")
+    )

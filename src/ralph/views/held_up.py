@@ -77,9 +77,9 @@ class HeldUp:
         tasks, endings, places = self.tasks(), [], set()
         for run in latest_in_each_place(self._database, self._tree):
             ending = None if run.status == "cancelled" else self.ending(run, run.result, tasks)
-            if ending and (run.own_branch not in places or ending.action == "answer"):
+            if ending and (run.worktree_branch not in places or ending.action == "answer"):
                 endings.append((run, ending))
-            places.add(run.own_branch)
+            places.add(run.worktree_branch)
         return [*endings, *tasks]
 
     def tasks(self) -> list[tuple[StoredRun, Item]]:

@@ -57,8 +57,8 @@ class IssueBranch:
         """The commit that it has on the remote, or nothing."""
         return self._remote().branches.get(self.name, "")
 
-    def holder(self) -> Path | None:
-        return Branch(self._git, self.name).holder()
+    def checked_out_in(self) -> Path | None:
+        return Branch(self._git, self.name).checked_out_in()
 
     def conflict_with(self, base_name: str) -> Conflict | None:
         remote = self._remote()

@@ -84,7 +84,7 @@ class IssueWork:
             self.stand("waiting", f"It is blocked by {listed(blockers)}.")
         elif no_slot:
             self.stand("waiting", no_slot)
-        elif holder := self._own.branch.holder():
+        elif holder := self._own.branch.checked_out_in():
             self.stand("waiting", f"Its branch is checked out on Ralph's machine, in the folder {holder.name}.")
         elif not self._had_work and self._context.tracker.pull_requests.from_branch(self.watched.branch):
             self._has_lost_its_record = True

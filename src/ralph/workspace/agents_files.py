@@ -27,21 +27,23 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
     generated.written_by_agent(between(earlier, now).keys() & now.keys())
     no_longer_ignored = [path for path, change in now.items() if change.old == ABSENT and generated.was_ignored(path)]
     submodules = tuple(f"{path}/" for path in submodules_of(tree.git))
-    written = writes.written_in_call([*tree.snapshots.last_listed_ignored, *no_longer_ignored, *submodules], last_alive)
+    written = writes.written_in_call(
+        [*(tree.snapshots.listed_with_scan or ()), *no_longer_ignored, *submodules], last_alive
+    )
     written = [path for path in written if not (tree.filter.is_backlog_file(path) or tree.files.private.is_log(path))]
     if fixtures := _unignored_fixtures(tree, [path for path in written if not path.startswith(submodules)]):
         tree.snapshots.include(fixtures)
         now = tree.files.scan(tree.candidate.base)
-    note_as_agents(tree, [path for path in written if path not in fixtures], log)
+    record_written_by_agent(tree, [path for path in written if path not in fixtures], log)
     tree.set_uncommitted(now)
     others = tree.candidate.changes.keys() | tree.checkpoint.user_changes.keys()
     if newly_ignored := [path for path in now.keys() - others if tree.filter.is_work(path, now[path])]:
         tree.snapshots.forget(newly_ignored)
-        note_as_agents(tree, newly_ignored, log)
+        record_written_by_agent(tree, newly_ignored, log)
         tree.rescan()
 
 
-def note_as_agents(tree: TaskTree, paths: Collection[str], log: Log) -> None:
+def record_written_by_agent(tree: TaskTree, paths: Collection[str], log: Log) -> None:
     """Records files that no commit can hold. In a checkout, which will be removed, each also gets a copy."""
     existed_at_start, private = tree.filter.generated.existed_at_start, tree.files.private
     files = {path: IgnoredFile(tree.checkpoint.key, not (existed_at_start(path) or path in private)) for path in paths}

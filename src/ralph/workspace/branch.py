@@ -77,7 +77,7 @@ class Branch:
         self.commit = commit
         return commit
 
-    def holder(self) -> Path | None:
+    def checked_out_in(self) -> Path | None:
         """The user's work tree in which the branch is checked out, also under a rebase or a bisect."""
         if path := self._git("for-each-ref", "--format=%(worktreepath)", self.ref):
             return self._git.root if self._git.branch() == self.ref else Path(path)
@@ -89,7 +89,7 @@ class Branch:
 
     def move(self, new: str, old: str) -> bool:
         """Moves the branch, unless the user has it checked out or has moved it from `old`."""
-        if self.holder():
+        if self.checked_out_in():
             return False
         try:
             self._git("update-ref", "-m", "commit: Made by Ralph", self.ref, new, old)

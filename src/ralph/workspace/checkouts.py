@@ -121,7 +121,7 @@ def remove_clean_checkout(tree: Path) -> None:
 
 
 @contextlib.contextmanager
-def users_hooks(git: Git) -> Iterator[None]:
+def user_hooks(git: Git) -> Iterator[None]:
     """Has a checkout's commit run the user's hooks. At other times it has none, so no installer can write to theirs.
 
     Their pushes are refused, since the commit is not on the run's branch yet, and may never be.

@@ -12,7 +12,7 @@ from ralph.process.commands import CommandRunner
 from ralph.process.runner import Command
 from ralph.store.keys import Committing
 from ralph.workspace.branch import Branch
-from ralph.workspace.checkouts import on_branch, users_hooks
+from ralph.workspace.checkouts import on_branch, user_hooks
 from ralph.workspace.checkpoint import Suspended, Working
 from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, nul_split
@@ -154,7 +154,7 @@ class Committer:
         with contextlib.ExitStack() as stack:
             config: tuple[str, ...] = () if self._hooked else NO_HOOKS
             if self._hooked and self._git.is_ralphs_checkout:
-                stack.enter_context(users_hooks(self._git))
+                stack.enter_context(user_hooks(self._git))
             if self._hooked and self._branch:
                 stack.enter_context(on_branch(self._git, self._branch.ref))
             if self._hooked and (sandbox := self._commands.sandbox):

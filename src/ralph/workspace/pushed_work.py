@@ -10,8 +10,8 @@ from ralph.workspace.snapshots import Snapshots
 
 
 class PushedWork:
-    def __init__(self, users_store: TreeStore, snapshots: Snapshots) -> None:
-        self._store = users_store
+    def __init__(self, user_folder_store: TreeStore, snapshots: Snapshots) -> None:
+        self._store = user_folder_store
         self._snapshots = snapshots
 
     def still_in(self, commit: str) -> Changes:

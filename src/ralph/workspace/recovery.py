@@ -2,7 +2,7 @@
 
 from ralph.changes import Changes, between
 from ralph.log import Log
-from ralph.store.keys import Committing
+from ralph.store.keys import CHECKPOINT_TASK_TEXT, Committing
 from ralph.util.files import changed_since
 from ralph.workspace.agents_files import scan_after_agent
 from ralph.workspace.checkpoint import ReadOnly, Suspended
@@ -48,7 +48,8 @@ def _suspend(tree: TaskTree, lost: Changes, last_alive: float, log: Log) -> None
     state, user = tree.checkpoint.state, tree.checkpoint.user_changes
     scan_after_agent(tree, log, last_alive)
     tree.files.private.restore_or_flag(log, put_back=True, last_alive=last_alive)
-    withhold_new_secrets(tree, log, last_alive)
+    if task_text := tree.store.get(CHECKPOINT_TASK_TEXT):
+        withhold_new_secrets(tree, task_text, log, last_alive)
     written = between(user, tree.uncommitted)
     later = {path for path in written if changed_since(tree.root / path, last_alive)}
     if violation := undo_move_to_older_commit(

@@ -9,9 +9,10 @@ from pathlib import Path
 from ralph.changes import ABSENT, Changes, before, between
 from ralph.errors import Halt
 from ralph.log import NO_LOG, Log
+from ralph.task import names_file
 from ralph.util.files import changed_since
 from ralph.util.text import listed
-from ralph.workspace.agents_files import note_as_agents, scan_after_agent
+from ralph.workspace.agents_files import record_written_by_agent, scan_after_agent
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
 from ralph.workspace.saved_work import flag_undone_work, save_work
 from ralph.workspace.stash import save_dropped_stashes, stash_entries
@@ -30,8 +31,8 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     stashes, unsure = [], {}
     if tree.in_git and not tree.git.is_ralphs_checkout:
         stashes, unsure = stash_entries(tree.git), tree.filter.generated.may_be_users(earlier)
-        tree.users_backup.save(tree.checkpoint, tree.filter, tree.files.private, log)
-        tree.users_backup.save_unsure(tree.candidate.base, unsure)
+        tree.user_changes_backup.save(tree.checkpoint, tree.filter, tree.files.private, log)
+        tree.user_changes_backup.save_unsure(tree.candidate.base, unsure)
     if read_only:
         tree.set_state(ReadOnly(earlier))
     tree.files.ignored_writes.begin_call()
@@ -44,7 +45,7 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
             raise Halt("blocked", reason)
         violations += _after_agent(tree, earlier, log)
         removed = {path: change for path, change in unsure.items() if not os.path.lexists(tree.root / path)}
-        tree.users_backup.flag_unsure_removed(removed, log)
+        tree.user_changes_backup.flag_unsure_removed(removed, log)
         if read_only:
             undo_changes(tree, earlier, log)
             tree.set_state(Working())
@@ -61,6 +62,7 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
     finally:
         tree.head.require_branch()
         tree.resume_after_checks()
+        _keep_users_new_secrets_private(tree, earlier)
         new = {path: change for path, change in tree.uncommitted.items() if path not in earlier}
         generated.made_by_checks(path for path, change in new.items() if change.old == ABSENT)
         if tree.candidate.base == base:  # Otherwise the user has committed what is gone.
@@ -73,10 +75,20 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
         )
 
 
+def _keep_users_new_secrets_private(tree: TaskTree, earlier: Changes) -> None:
+    """A secret that appeared while the checks ran would otherwise be saved under a ref, with the user's other files."""
+    new = () if tree.git.is_ralphs_checkout else tree.uncommitted.keys() - earlier.keys()
+    if secrets := [
+        path for path in new if tree.uncommitted[path].old == ABSENT and tree.files.private.is_new_secret(path)
+    ]:
+        tree.files.private.withhold(secrets, NO_LOG)
+        tree.rescan()
+
+
 def _flag_discarded_user_changes(tree: TaskTree, earlier: Changes, work: Changes, log: Log) -> None:
     """They are not put back, since the user may have discarded them."""
     gone = {path: earlier[path] for path in earlier.keys() - tree.uncommitted.keys() - work.keys()}
-    tree.users_backup.flag_discarded(gone, log)
+    tree.user_changes_backup.flag_discarded(gone, log)
 
 
 @contextlib.contextmanager
@@ -142,7 +154,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
         tree.restore_head(log)
     scan_after_agent(tree, log)
     tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)
-    withhold_new_secrets(tree, log)
+    withhold_new_secrets(tree, tree.task.text, log)
     if violation := undo_move_to_older_commit(tree, between(earlier, tree.uncommitted), lost, log):
         return [violation]
     left_out = between(earlier, tree.uncommitted).keys() - tree.candidate.changes.keys()
@@ -153,19 +165,19 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
     tree.restore_user_changes(log)
     if tree.makes_commits:
         tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted)
-        tree.users_backup.flag_overwritten(tree.checkpoint.user_changes, tree.candidate.changes, log)
+        tree.user_changes_backup.flag_overwritten(tree.checkpoint.user_changes, tree.candidate.changes, log)
         for remark in tree.files.warnings_of_filtered_files(tree.candidate.changes):
             log.needs_user(remark)
     return []
 
 
-def withhold_new_secrets(tree: TaskTree, log: Log, last_alive: float = math.inf) -> None:
+def withhold_new_secrets(tree: TaskTree, task_text: str, log: Log, last_alive: float = math.inf) -> None:
     added = (path for path, change in tree.candidate.changes.items() if change.old == ABSENT)
     by_agent = (path for path in added if not changed_since(tree.root / path, last_alive))
     if secrets := [
-        path for path in by_agent if tree.files.private.is_new_secret(path) and not tree.filter.is_named(path)
+        path for path in by_agent if tree.files.private.is_new_secret(path) and not names_file(task_text, path)
     ]:
-        note_as_agents(tree, secrets, NO_LOG)
+        record_written_by_agent(tree, secrets, NO_LOG)
         tree.files.private.withhold(secrets, log)
         tree.rescan()
 

@@ -47,7 +47,7 @@ class BranchSwitch:
         self._files = TreeFiles(git, store)
         self._snapshots = self._files.snapshots
         self._trees: tuple[str, ...] = ()
-        if branch.holder():
+        if branch.checked_out_in():
             raise Refusal(f"The branch {branch.name} is checked out in another worktree. Run Ralph there.")
         origin = git.resolve("HEAD") or git.empty_tree
         if not branch.commit or branch.commit == origin:

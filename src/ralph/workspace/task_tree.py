@@ -28,7 +28,7 @@ from ralph.errors import Halt
 from ralph.log import Log
 from ralph.process.sandbox import SandboxMounts
 from ralph.report import Report
-from ralph.store.keys import CHECKPOINT_BACKLOG
+from ralph.store.keys import CHECKPOINT_BACKLOG, CHECKPOINT_TASK_TEXT
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.commit_lock import CommitLock
@@ -63,8 +63,8 @@ class TaskTree:
         self.filter = WorkFilter(git, self.files.generated, backlog)
         self.snapshots = self.files.snapshots
         self.head = Head(git, self.snapshots)
-        self.users_backup = UserChangesBackup(git, self.snapshots)
-        self.pushed = PushedWork(self.users_store, self.snapshots)
+        self.user_changes_backup = UserChangesBackup(git, self.snapshots)
+        self.pushed = PushedWork(self.user_folder_store, self.snapshots)
         self.lock = CommitLock[str]()  # For the main tree, which threads share. Its value is the newest commit.
         self._checkpoint = load_checkpoint(store) if makes_commits else None
         self._uncommitted: Changes = {}
@@ -115,7 +115,7 @@ class TaskTree:
         return self.git.user_git.root / self.project.relative_to(self.root)
 
     @property
-    def users_store(self) -> TreeStore:
+    def user_folder_store(self) -> TreeStore:
         """The stored values of the user's folder, which outlast a checkout's."""
         return TreeStore(self.store.database, self.git.user_git.root)
 
@@ -150,7 +150,7 @@ class TaskTree:
         else:
             self._start(task)
         if not self.git.is_ralphs_checkout:
-            self.users_backup.save(self.checkpoint, self.filter, self.files.private, log)
+            self.user_changes_backup.save(self.checkpoint, self.filter, self.files.private, log)
 
     def suspend_task(self) -> None:
         """From now on, changes are the user's. A step that failed halfway keeps its state, for recovery."""
@@ -169,7 +169,7 @@ class TaskTree:
         if dropped := {path: change for path, change in work.items() if path not in kept}:
             self.record_completion(None)
             replaced = {path: change for path, change in dropped.items() if path in now and now[path].new != change.old}
-            self.users_backup.flag_replaced(replaced, self.checkpoint, log)
+            self.user_changes_backup.flag_replaced(replaced, self.checkpoint, log)
         self.assign_changes(kept, now, position, Working())
 
     def resume_after_checks(self) -> None:
@@ -290,6 +290,7 @@ class TaskTree:
         self._last_commit = None
         if self.makes_commits:
             self.store.set(CHECKPOINT_BACKLOG, self.filter.backlog.path)
+            self.store.set(CHECKPOINT_TASK_TEXT, task.text)
         self._save(TaskCheckpoint(task.key, task.label, position, self._uncommitted))
 
     def _is_still_work(self, path: str, change: Change, now: Changes, position: HeadPosition) -> bool:
