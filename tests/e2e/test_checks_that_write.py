@@ -95,9 +95,17 @@ def test_a_task_is_not_closed_once_all_its_work_has_been_undone(project, place, 
 def test_a_file_that_the_user_adds_during_the_checks_is_saved_and_flagged_if_an_agent_removes_it(project):
     project.prd(1)
     project.agent("sh('git clean -fdq'); write('second' if attempt == 2 else 'first'); complete()")
-    result = run_on_branch(project, "date > check.log; test ! -e first || { echo Mine > design.md; false; }")
-    flags = [item["text"] for item in result["attention"] if "The agent removed design.md," in item["text"]]
-    assert [project.git("show", f"{flag.split()[-3]}:design.md") for flag in flags] == ["Mine"]
+    result = run_on_branch(project, "test ! -e first || { echo Mine > design.md; false; }")
+    [flag] = [item["text"] for item in result["attention"] if "removed or replaced design.md" in item["text"]]
+    assert project.git("show", f"{flag.split()[-3]}:design.md") == "Mine"
+
+
+def test_so_is_its_latest_version_if_the_user_saves_it_during_later_checks(project):
+    project.prd(1, 2, 3)
+    project.agent("task == 'S3' and sh('git clean -fdq'); work()")
+    result = run_on_branch(project, "ls *.txt | grep S >> design.md; true")
+    [flag] = [item["text"] for item in result["attention"] if "removed or replaced design.md" in item["text"]]
+    assert project.git("show", f"{flag.split()[-3]}:design.md").split() == ["S1.txt", "S1.txt", "S2.txt"]
 
 
 def test_a_remembered_pass_does_not_land_work_that_the_check_undoes(project):

@@ -321,3 +321,16 @@ def test_a_workers_files_are_kept_although_the_history_is_lost(project, then):
         file.write_bytes(b"Not a database" * 100)
     assert "Its files are now in" in project.ralph("run", "--parallel", 2).out
     assert [file.read_text() for file in project.base.glob("state/runs/*/*/half.txt")] == ["Half"]
+
+
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_work_that_an_agent_has_stashed_outlasts_its_checkout(project, ending):
+    project.prd(1)
+    project.agent("(write('README.md', 'Stashed work'), sh('git stash'), hang()) if call == 1 else work()")
+    process = project.start("run", "--parallel", 2)
+    project.wait_for_agent()
+    project.ralph("stop") if ending == "stop" else process.kill()
+    process.wait()
+    assert project.ralph("run", "--parallel", 2).code == 0
+    [ref] = project.git("for-each-ref", "--format=%(refname)", "refs/ralph/saved/*/stash-*").split()
+    assert project.git("show", f"{ref}:README.md") == "Stashed work"

@@ -297,3 +297,25 @@ def test_output_that_a_parked_task_has_left_does_not_stop_the_run(project):
     project.agent("write('src/bad') if task == 'S1' else sh('rm -r dist'); work()")
     project.ralph("run")
     assert project.passes() == {"S1": False, "S2": True}
+
+
+def test_a_service_that_the_tasks_own_checks_need_costs_one_tasks_retries(project):
+    project.prd(*(story(number, checks=[f"test ! -e {project.outside}/down"]) for number in range(1, 5)))
+    project.agent("call == 2 and signal_test('down'); work()")
+    ran = project.ralph("run")
+    assert (ran.code, len(project.calls()), "without this work" in ran.out) == (4, 5, True)
+
+
+def test_gos_cache_of_results_does_not_hide_that_a_service_is_down(project):
+    cached = f'case "$GOFLAGS" in *-count=1*) ;; *) test -e S1.txt || exit 0;; esac; test ! -e {project.outside}/down'
+    project.prd(1, 2)
+    project.agent("signal_test('down'); work()")
+    ran = project.ralph("run", "--check", cached)
+    assert (ran.code, len(project.calls()), "without this work" in ran.out) == (4, 4, True)
+
+
+def test_stall_rounds_ends_a_loop_whose_agent_only_repeats_that_it_is_done(project):
+    project.configure(stallRounds=2)
+    project.agent("write('a'); complete()")
+    ran = project.ralph("loop", "Tidy up", "--check", "false")
+    assert (ran.code, len(project.calls()), "nothing changed in 2 rounds" in ran.out) == (4, 3, True)

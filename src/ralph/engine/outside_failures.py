@@ -55,10 +55,10 @@ def halt_if_still_red(run: RunContext, worker: Worker, outcome: RoundOutcome, lo
     if not tree.git.is_ralphs_checkout:
         left = sorted({*tree.pushed.still_in(tree.head.position().commit), *tree.files.ignored_writes.files})
     red = outcome.red if isinstance(outcome, Failed) else ()
-    if not (commands := [command for command in run.checks.passing if left or command in red]):
+    passed = dict.fromkeys((*run.checks.passing, *run.checks.passed_last))
+    if not (commands := [command for command in passed if left or command in red]):
         return
-    worker.context.check_runner.forget_passes()
-    with worker.between_tasks(log):
+    with worker.context.check_runner.without_caches(), worker.between_tasks(log):
         failing = [result.command for result in worker.failing_checks(commands, log)]
         if failing and not left and worker.runs_here and (built := clean.build_output.since_first_check()):
             fresh = TreeVariant("without earlier build output", after(users_changes(tree)), without=built)

@@ -17,7 +17,7 @@ from ralph.log import Log
 from ralph.outcomes import AttemptOutcome, Continued, Drafted, Failed, RoundOutcome, Skipped, Stalled, Verified
 from ralph.process.slots import Slots
 from ralph.prompts import retry_block
-from ralph.report import ChangedTest
+from ralph.report import ChangedTest, Report
 from ralph.store.keys import CONCERNS, CONFLICT
 from ralph.util.text import one_line
 from ralph.verify.diagnosis import category_of, suggestion_for
@@ -33,7 +33,7 @@ class RetryState(Struct):
 
     retries: int = 0
     failures: list[Failed] = field(default_factory=list)
-    idle_rounds: int = 0  # Those in a row in which an agent reported progress, and changed nothing.
+    idle_rounds: int = 0  # Those in a row in which an agent changed nothing, and left the task for the next.
     unchanged_rounds: int = 0  # Those in a row that changed nothing, however they ended.
     test_changes: tuple[ChangedTest, ...] = ()  # A fresh agent does not know what earlier ones have declared.
 
@@ -65,15 +65,25 @@ def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) 
     may_change = worker.tree.in_git and not round_.assignment.read_only and isinstance(outcome, Continued | Failed)
     unchanged = may_change and worker.tree.fingerprint() == files_before
     retry.unchanged_rounds = retry.unchanged_rounds + 1 if unchanged else 0
-    if unchanged and isinstance(outcome, Continued) and not outcome.report.subtasks:
-        retry.idle_rounds += 1
+    if unchanged and (stalled := _as_stalled(outcome, round_.assignment, retry.idle_rounds + 1)):
+        retry.idle_rounds = stalled.rounds
         if 0 < run.policy.stall_rounds <= retry.idle_rounds:
-            return Stalled(retry.idle_rounds, outcome.report, outcome.denied)
+            return stalled
     else:
         retry.idle_rounds = 0
     if retry.unchanged_rounds == 5:
         round_.log(Notice("Five rounds in a row changed nothing.", "warning", notify=True))
     return outcome
+
+
+def _as_stalled(outcome: RoundOutcome, assignment: Assignment, rounds: int) -> Stalled | None:
+    """For an outcome after which the task would simply get another round."""
+    match outcome:
+        case Continued(report, denied) if not report.subtasks:
+            return Stalled(rounds, report, denied)
+        case Failed(kind, report=Report() as report) if kind in assignment.no_retry_for:
+            return Stalled(rounds, report, ())
+    return None
 
 
 def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landing: Landing) -> RoundOutcome:

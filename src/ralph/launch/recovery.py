@@ -30,8 +30,9 @@ from ralph.workspace.checkouts import (
 )
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.recovery import recover_task
-from ralph.workspace.saved_work import pass_conflict_on, set_aside
+from ralph.workspace.saved_work import clear_stash, pass_conflict_on, set_aside
 from ralph.workspace.side_effects import written_by_git
+from ralph.workspace.stash import stash_entries
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG
 
@@ -100,6 +101,8 @@ def save_and_remove_workers(
             after_crash and own_state.is_empty() and _has_changes(own_git)
         ):  # The history may have been lost.
             keep_damaged_checkout(own_git, f"damaged-{path.name}", log)
+        if stash_entries(own_git) and (worker := open_unfinished_tree(own_git, own_state, even_without_a_task=True)):
+            clear_stash(worker, log)
         own_state.clear()
         remove_checkout(path)
     forget_git_worktrees(git.user_git, paths)

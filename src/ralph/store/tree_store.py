@@ -9,6 +9,8 @@ import msgspec
 from ralph.store.database import Database, storable
 
 T = TypeVar("T")
+# Unlike REPLACE, this leaves the index's page alone.
+_UPSERT = "INSERT INTO state VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
 
 
 class Key(NamedTuple, Generic[T]):
@@ -46,7 +48,7 @@ class TreeStore:
             return
         # The standard encoder, because it carries file names that are not UTF-8 there and back.
         encoded = value if isinstance(value, bytes) else json.dumps(msgspec.to_builtins(value))
-        self.database.query("INSERT OR REPLACE INTO state VALUES (?, ?, ?)", self._tree, key.name, encoded)
+        self.database.query(_UPSERT, self._tree, key.name, encoded)
 
     def remove(self, *keys: Key[Any]) -> None:
         for key in keys:

@@ -1,8 +1,8 @@
 """Running checks on a task's tree, and judging the work by their results."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,6 +64,7 @@ class CheckRunner:
         self._runner_for = runner_for
         self._passed = passed
         self._slots = slots
+        self._prefix = ""  # For each command's line.
         self.results: dict[str, RunnerResults] = {}  # Of the commands that really ran in the last `run`.
 
     def run(self, checks: Sequence[Check], log: Log, *, list_tests: bool = False) -> list[CheckEnded]:
@@ -77,7 +78,7 @@ class CheckRunner:
                 ended = [self.run_one(check, fingerprint, log, list_tests=list_tests) for check in checks]
             has_moved, rewritten = completion and self._tree.candidate.base != base, self._rewritten(work)
             if rewritten:  # A remembered pass would not rewrite the work again.
-                self.forget_passes()
+                self._forget_passes()
             if _failures(ended) or not (has_moved or rewritten):
                 break
             if is_last and has_moved:
@@ -86,7 +87,17 @@ class CheckRunner:
                 self._undo(rewritten, log)
         return ended
 
-    def forget_passes(self) -> None:
+    @contextmanager
+    def without_caches(self) -> Iterator[None]:
+        """Has checks really run, although Ralph or Go remembers that they passed on the same files."""
+        self._forget_passes()
+        self._prefix = 'export GOFLAGS="$(go env GOFLAGS 2>/dev/null) -count=1"; '
+        try:
+            yield
+        finally:
+            self._prefix = ""
+
+    def _forget_passes(self) -> None:
         if self._passed:
             self._passed.clear()
 
@@ -107,7 +118,7 @@ class CheckRunner:
 
     def shell(self, line: str, log: Log, *, list_tests: bool = False) -> CheckResult:
         tree, runner = self._tree, self._runner_for(line)
-        return run_check(runner, line, tree.project, tree.mounts, log, list_tests=list_tests)
+        return run_check(runner, self._prefix + line, tree.project, tree.mounts, log, list_tests=list_tests)
 
     def run_one(self, check: Check, fingerprint: str, log: Log, *, list_tests: bool = False) -> CheckEnded:
         passed, command = {} if self._passed is None else self._passed, check.command

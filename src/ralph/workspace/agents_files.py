@@ -24,6 +24,9 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
         return
     tree.snapshots.include(tree.filter.named_in_caches())
     now = tree.files.scan(tree.candidate.base, with_ignored=True, with_patch=not tree.checkpoint.user_changes)
+    if not tree.git.is_ralphs_checkout:
+        output = generated.appeared_during_checks(tree.checkpoint.user_changes)
+        tree.user_changes_backup.save_replaced_output(tree.candidate.base, output, now, log)
     generated.written_by_agent(between(earlier, now).keys() & now.keys())
     no_longer_ignored = [path for path, change in now.items() if change.old == ABSENT and generated.was_ignored(path)]
     submodules = tuple(f"{path}/" for path in submodules_of(tree.git))

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -28,11 +27,10 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     """
     earlier = tree.uncommitted
     tree.files.record_all_bytes_and_modes(tree.checkpoint.position, earlier)
-    stashes, unsure = [], {}
+    stashes = []
     if tree.in_git and not tree.git.is_ralphs_checkout:
-        stashes, unsure = stash_entries(tree.git), tree.filter.generated.may_be_users(earlier)
+        stashes = stash_entries(tree.git)
         tree.user_changes_backup.save(tree.checkpoint, tree.filter, tree.files.private, log)
-        tree.user_changes_backup.save_unsure(tree.candidate.base, unsure)
     if read_only:
         tree.set_state(ReadOnly(earlier))
     tree.files.ignored_writes.begin_call()
@@ -44,8 +42,6 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
             suspend_in_place(tree, earlier)
             raise Halt("blocked", reason)
         violations += _after_agent(tree, earlier, log)
-        removed = {path: change for path, change in unsure.items() if not os.path.lexists(tree.root / path)}
-        tree.user_changes_backup.flag_unsure_removed(removed, log)
         if read_only:
             undo_changes(tree, earlier, log)
             tree.set_state(Working())

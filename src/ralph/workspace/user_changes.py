@@ -1,6 +1,5 @@
 """Protecting the user's uncommitted files: saving them, noticing when they are gone, and not writing over them."""
 
-import itertools
 import os
 from pathlib import Path, PurePosixPath
 
@@ -20,7 +19,7 @@ class UserChangesBackup:
         self._git = git
         self._snapshots = snapshots
         self._refs: dict[tuple[str, str], str] = {}  # The ref that holds each version of each file.
-        self._unsure_refs: dict[tuple[str, str], str] = {}  # Likewise, for files that may be the checks' output.
+        self._saved_output: Changes = {}
 
     def save(self, checkpoint: TaskCheckpoint, work_filter: WorkFilter, private: PrivateFiles, log: Log) -> None:
         """Saves the tree and the index as they are without the task, unless every such file is saved already."""
@@ -38,19 +37,24 @@ class UserChangesBackup:
             log.info(f"Your uncommitted files are saved as {ref}: {listed(list(files), 5)}.")
         self._refs |= dict.fromkeys(files.items(), ref)
 
-    def save_unsure(self, base: str, files: Changes) -> None:
-        """Saves files that are taken for the output of checks, but that the user may have made while those ran."""
-        if (entries := after(files)).items() - self._unsure_refs.keys() - self._refs.keys():
-            commit = self._snapshots.commit(base, entries, "Files that appeared while the checks ran")
-            self._unsure_refs |= dict.fromkeys(entries.items(), self._git.save_ref(commit, "uncommitted"))
+    def save_replaced_output(self, base: str, output: Changes, now: Changes, log: Log) -> None:
+        """Saves what an agent has removed or overwritten of the files that appeared while the checks ran.
 
-    def flag_unsure_removed(self, files: Changes, log: Log) -> None:
-        refs = self._refs | self._unsure_refs
-        for ref, paths in itertools.groupby(files, lambda path: refs[path, files[path].new]):
-            log.needs_user(
-                f"The agent removed {listed(list(paths), 5)}, which had appeared while the checks ran. "
-                f"If that was yours, get it back with: git restore --source {ref} -- FILE"
-            )
+        The user may have made them. Most are logs, so after the first time only a removal is saved, and not flagged.
+        """
+        unsaved = {path: change for path, change in output.items() if self._saved_output.get(path) != change}
+        new = unsaved.keys() - self._saved_output.keys()
+        lost = {path: was for path, was in unsaved.items() if path not in now or (path in new and now[path] != was)}
+        if not lost:
+            return
+        ref = self._git.save_ref(
+            self._snapshots.commit(base, after(lost), "Files that appeared during checks"), "output"
+        )
+        self._saved_output |= lost
+        (log.needs_user if new & lost.keys() - now.keys() else log.info)(
+            f"The agent removed or replaced {listed(list(lost), 5)}, which had appeared while the checks ran. "
+            f"If that was yours, get it back with: git restore --source {ref} -- FILE"
+        )
 
     def flag_replaced(self, work: Changes, checkpoint: TaskCheckpoint, log: Log) -> None:
         """Saves the task's version of files that the user has since written differently, and says so."""

@@ -29,7 +29,6 @@ class GeneratedFiles:
         self._in_ignored_folders: set[str] | None = None
         self._also_from_agent: set[str] = set()
         self._from_earlier_checks: set[str] = set()  # Those that the last run of the checks did not write.
-        self._written_again: set[str] = set()
         self.edited_by_checks: Changes = {}  # Tracked files that changed while checks ran.
         self._is_ignored: dict[str, bool] | None = None  # None until `note_ignored` has asked git.
 
@@ -105,13 +104,10 @@ class GeneratedFiles:
             rewritten = {path for path, time in times.items() if changed_since(root / path, time)}
             self._from_earlier_checks = self._from_checks - rewritten
             self._also_from_agent -= rewritten
-            self._written_again |= rewritten
             self.made_by_checks(rewritten)
 
-    def may_be_users(self, uncommitted: Changes) -> Changes:
-        """The files that appeared while checks ran, and that no check has written since."""
-        paths = (self._from_checks - self._written_again) & uncommitted.keys()
-        return {path: uncommitted[path] for path in sorted(paths) if uncommitted[path].old == ABSENT}
+    def appeared_during_checks(self, changes: Changes) -> Changes:
+        return {path: change for path, change in changes.items() if path in self._from_checks and change.old == ABSENT}
 
     def left_by_checks(self, uncommitted: Changes) -> Changes:
         """What checks have written and may since have read. That leaves out what each run writes anew, as a log."""
