@@ -289,11 +289,13 @@ def test_a_service_that_goes_down_costs_one_tasks_retries_and_ends_the_run(proje
     assert (ran.code, len(project.calls()), "without this work" in ran.out) == (4, 4, True)
 
 
-def test_output_that_a_parked_task_has_left_does_not_stop_the_run(project):
+@pytest.mark.parametrize("joint", [" && ", "\n"], ids=["one check", "two checks"])
+def test_output_that_a_parked_task_has_left_does_not_stop_the_run(project, joint):
     project.write(".gitignore", "dist/\n")
     project.write("src/a")
     project.prd(1, 2)
-    project.configure(maxRetries=0, checks=["mkdir -p dist && cp src/* dist && test ! -e dist/bad"])
+    checks = f"mkdir -p dist && cp src/* dist{joint}test -e dist/a && test ! -e dist/bad"
+    project.configure(maxRetries=0, checks=checks.splitlines())
     project.agent("write('src/bad') if task == 'S1' else sh('rm -r dist'); work()")
     project.ralph("run")
     assert project.passes() == {"S1": False, "S2": True}
@@ -319,3 +321,13 @@ def test_stall_rounds_ends_a_loop_whose_agent_only_repeats_that_it_is_done(proje
     project.agent("write('a'); complete()")
     ran = project.ralph("loop", "Tidy up", "--check", "false")
     assert (ran.code, len(project.calls()), "nothing changed in 2 rounds" in ran.out) == (4, 3, True)
+
+
+def test_skipping_a_task_that_left_an_ignored_file_does_not_end_the_run(project):
+    project.write(".gitignore", "*.local\n")
+    project.prd(1, 2)
+    project.agent("(write('a.local'), hang()) if task == 'S1' else work()")
+    process = project.start("run", "--check", "sleep 0.2")
+    project.wait_for_agent()
+    project.ralph("skip", "S1")
+    assert (project.finish(process).code, project.passes()) == (3, {"S1": False, "S2": True})

@@ -306,6 +306,16 @@ def test_gc_keeps_unfinished_work_that_git_or_the_history_no_longer_knows_of(pro
     assert Path(project.calls()[0]["cwd"]).exists()
 
 
+def test_a_merge_that_git_will_not_begin_puts_the_users_backlog_back(project):
+    project.prd(1, commit=False)
+    project.agent("work()")
+    project.ralph("run", "--worktree")
+    project.git("commit", "--allow-empty", "-m", "Mine")
+    project.write("notes")
+    project.git("add", "--intent-to-add", "notes")
+    assert (project.ralph("merge").code, project.passes(), project.read("notes")) == (2, {"S1": False}, "x\n")
+
+
 def test_a_merge_whose_terminal_is_closed_puts_the_users_backlog_back(project):
     project.prd(1, commit=False)
     project.agent("work()")

@@ -42,7 +42,7 @@ class AfterRound:
                 is_sound = why in ("blocked", "skipped") or (isinstance(outcome, Failed) and outcome.not_caused_by_work)
                 saved_as = worker.set_aside(log, reapply=is_sound)
                 log(TaskParked(task.title, why, reason, saved_as, task.key))
-                halt_if_still_red(self._run, worker, outcome, log)
+                halt_if_still_red(self._run, worker, outcome)
             case PassWorkOn(key):
                 worker.set_aside(log, reapply=True, key=key)
             case StartOver():

@@ -50,8 +50,9 @@ def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -
     if commands:
         with worker.between_tasks(run.log):
             results = worker.check_commands(commands, run.log)
-            run.verification_history.note_tests_passed(worker.tree.candidate.base, tests_passed(results))
-            run.checks.note_passing(worker.tree.candidate.base, worker.tree.fingerprint())
+            if worker.tree.task_key:  # `ralph doctor` begins none.
+                run.verification_history.note_tests_passed(worker.tree.candidate.base, tests_passed(results))
+                run.checks.note_passing(worker.tree.candidate.base, worker.tree.fingerprint())
     failing = {result.command: result for result in results if not result.passed}
     needed = {command: result for command, result in failing.items() if not run.checks.is_optional(command)}
     if needed and worker.runs_here:

@@ -27,10 +27,10 @@ def halt_if_user_broke_checks(
     fingerprint = tree.fingerprint_of(base, tree.checkpoint.user_changes)
     if fingerprint in checks.passing_fingerprints or tree.candidate_with_pushed.changes != work:
         return
-    user, built = users_changes(tree), clean.build_output.since_first_check()
+    user, built = users_changes(tree), clean.build_output.built_paths()
 
     def failing(name: str, entries: Entries) -> list[str]:
-        results = clean.run(TreeVariant(name, entries, tree.files.private.unwatched, built), commands, log)
+        results = clean.run(TreeVariant(name, entries, tree.files.private.unwatched, built), checks.passing, log)
         return [command for command in commands if not results[command].passed]
 
     red = failing("without this work", after(user) | before(work))
@@ -45,29 +45,29 @@ def halt_if_user_broke_checks(
     raise Halt("failed", f"{cause} Once that is mended, finished work lands with no further call.")
 
 
-def halt_if_still_red(run: RunContext, worker: Worker, outcome: RoundOutcome, log: Log) -> None:
+def halt_if_still_red(run: RunContext, worker: Worker, outcome: RoundOutcome) -> None:
     """Stops the run if a check fails although a parked task's work has been taken out, as every later task would.
 
     Its agent may have pushed, or written where git does not look, or a service that the check needs may be down.
     """
-    tree, clean = worker.tree, worker.context.clean_checks
-    left: list[str] = []
+    tree, clean, log = worker.tree, worker.context.clean_checks, run.log
+    leftovers: list[str] = []
     if not tree.git.is_ralphs_checkout:
-        left = sorted({*tree.pushed.still_in(tree.head.position().commit), *tree.files.ignored_writes.files})
+        leftovers = sorted({*tree.pushed.still_in(tree.head.position().commit), *tree.files.ignored_writes.files})
+    # They all run, since one may build what the next needs.
+    commands = list(dict.fromkeys((*run.checks.passing, *run.checks.last_green_commands)))
     red = outcome.red if isinstance(outcome, Failed) else ()
-    passed = dict.fromkeys((*run.checks.passing, *run.checks.passed_last))
-    if not (commands := [command for command in passed if left or command in red]):
+    if not (suspects := [command for command in commands if leftovers or command in red]):
         return
     with worker.context.check_runner.without_caches(), worker.between_tasks(log):
-        failing = [result.command for result in worker.failing_checks(commands, log)]
-        if failing and not left and worker.runs_here and (built := clean.build_output.since_first_check()):
+        failing = [result.command for result in worker.failing_checks(commands, log) if result.command in suspects]
+        if failing and not leftovers and worker.runs_here and (built := clean.build_output.built_paths()):
             fresh = TreeVariant("without earlier build output", after(users_changes(tree)), without=built)
-            failing = [command for command, result in clean.run(fresh, failing, log).items() if not result.passed]
-    if failing and left:
-        cause = f"`{failing[0]}` fails now, and Ralph cannot take out an agent's changes to {listed(left, 5)}."
+            results = clean.run(fresh, commands, log)
+            failing = [command for command in failing if not results[command].passed]
+    if failing and leftovers:
+        cause = f"`{failing[0]}` fails now, and Ralph cannot take out an agent's changes to {listed(leftovers, 5)}."
         raise Halt("failed", f"{cause} Mend or revert those, and resume.")
     if failing:
-        raise Halt(
-            "failed",
-            f"`{failing[0]}` fails now even without this work, so no task could pass it. Mend that, and resume.",
-        )
+        cause = f"`{failing[0]}` fails now even without this work, so no task could pass it."
+        raise Halt("failed", f"{cause} Mend that, and resume.")

@@ -128,7 +128,7 @@ class _Merge:
             if (
                 git.operations_in_progress() or staged.keys() <= own
             ):  # During its hooks, git has not recorded the merge.
-                git("reset", "--quiet", "--merge")
+                git.run("reset", "--quiet", "--merge")  # It may refuse where git has not begun to merge.
             self._write(user_files)
             snapshots.stage(after({path: staged[path] for path in own & staged.keys()}))
             self._files.undo_rewrites("HEAD", {})

@@ -9,6 +9,7 @@ from ralph.backlog.files import BacklogFiles
 from ralph.backlog.guard import stored_backup
 from ralph.backlog.order import parents_of
 from ralph.backlog.registry import open_format
+from ralph.errors import GitError
 from ralph.log import Log
 from ralph.process.lock import TreeLock, lock_work_tree
 from ralph.process.reap import end_tagged
@@ -101,8 +102,9 @@ def save_and_remove_workers(
             after_crash and own_state.is_empty() and _has_changes(own_git)
         ):  # The history may have been lost.
             keep_damaged_checkout(own_git, f"damaged-{path.name}", log)
-        if stash_entries(own_git) and (worker := open_unfinished_tree(own_git, own_state, even_without_a_task=True)):
-            clear_stash(worker, log)
+        with contextlib.suppress(GitError):  # The user's `git gc` may have pruned the entries.
+            if stash_entries(own_git) and (tree := open_unfinished_tree(own_git, own_state, even_without_a_task=True)):
+                clear_stash(tree, log)
         own_state.clear()
         remove_checkout(path)
     forget_git_worktrees(git.user_git, paths)

@@ -49,7 +49,7 @@ class BuildOutput:
             stale += filter(self._was_built, self._ignored)
         return sorted(set(stale))
 
-    def since_first_check(self) -> list[str]:
+    def built_paths(self) -> list[str]:
         """The ignored files and folders that have been written since checks first ran here."""
         return list(filter(self._was_built, self._tree.snapshots.list_ignored()))
 

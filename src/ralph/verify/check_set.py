@@ -44,7 +44,7 @@ class CheckSet:
         self.ratchet = ratchet
         self._baseline = self._configured_or_detected()
         self._optional = set(self._baseline.optional)
-        self.passed_last: Collection[str] = ()  # On the last work to land, with that task's own.
+        self.last_green_commands: Collection[str] = ()  # On the last work to land, with that task's own.
         self.last_passing_commit = ""
         self.passing_fingerprints: set[str] = set()  # Of the trees that tasks can start from.
 
@@ -84,7 +84,7 @@ class CheckSet:
     def done_task_checks_to_rerun(self, finished: Iterable[Task]) -> list[str]:
         """The finished tasks' own checks, less those that the last work to land has passed."""
         own = dict.fromkeys(command for task in finished if not self.skips_task_checks for command in task.checks)
-        return [command for command in own if command not in self.passed_last]
+        return [command for command in own if command not in self.last_green_commands]
 
     def detect_in(self, project: Path) -> None:
         """Looks for checks in a checkout from now on, since its branch may have others than the user's."""
@@ -129,7 +129,7 @@ class CheckSet:
 
     def mark_passed(self, commands: Collection[str]) -> None:
         """From now on these checks gate every task, in this run and in one that resumes it."""
-        self.passed_last = commands
+        self.last_green_commands = commands
         if self.failing:
             self.set_baseline(self.commands, set(self.failing).difference(commands))
 

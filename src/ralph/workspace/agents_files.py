@@ -4,7 +4,7 @@ import math
 import shutil
 from collections.abc import Collection
 
-from ralph.changes import ABSENT, between
+from ralph.changes import ABSENT, Changes, between
 from ralph.log import Log
 from ralph.store.keys import IgnoredFile
 from ralph.util.files import MAX_FILE_BYTES
@@ -24,14 +24,12 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
         return
     tree.snapshots.include(tree.filter.named_in_caches())
     now = tree.files.scan(tree.candidate.base, with_ignored=True, with_patch=not tree.checkpoint.user_changes)
-    if not tree.git.is_ralphs_checkout:
-        output = generated.appeared_during_checks(tree.checkpoint.user_changes)
-        tree.user_changes_backup.save_replaced_output(tree.candidate.base, output, now, log)
+    save_replaced_output(tree, now, log)
     generated.written_by_agent(between(earlier, now).keys() & now.keys())
     no_longer_ignored = [path for path, change in now.items() if change.old == ABSENT and generated.was_ignored(path)]
     submodules = tuple(f"{path}/" for path in submodules_of(tree.git))
     written = writes.written_in_call(
-        [*(tree.snapshots.listed_with_scan or ()), *no_longer_ignored, *submodules], last_alive
+        [*(tree.snapshots.ignored_at_last_scan or ()), *no_longer_ignored, *submodules], last_alive
     )
     written = [path for path in written if not (tree.filter.is_backlog_file(path) or tree.files.private.is_log(path))]
     if fixtures := _unignored_fixtures(tree, [path for path in written if not path.startswith(submodules)]):
@@ -44,6 +42,12 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
         tree.snapshots.forget(newly_ignored)
         record_written_by_agent(tree, newly_ignored, log)
         tree.rescan()
+
+
+def save_replaced_output(tree: TaskTree, now: Changes, log: Log) -> None:
+    if not tree.git.is_ralphs_checkout:
+        output = tree.filter.generated.appeared_during_checks(tree.checkpoint.user_changes)
+        tree.user_changes_backup.save_replaced_output(tree.candidate.base, output, now, log)
 
 
 def record_written_by_agent(tree: TaskTree, paths: Collection[str], log: Log) -> None:

@@ -11,7 +11,7 @@ from ralph.log import NO_LOG, Log
 from ralph.task import names_file
 from ralph.util.files import changed_since
 from ralph.util.text import listed
-from ralph.workspace.agents_files import record_written_by_agent, scan_after_agent
+from ralph.workspace.agents_files import record_written_by_agent, save_replaced_output, scan_after_agent
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
 from ralph.workspace.saved_work import flag_undone_work, save_work
 from ralph.workspace.stash import save_dropped_stashes, stash_entries
@@ -39,7 +39,7 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     finally:
         save_dropped_stashes(tree.git, stashes, log)
         if reason := _why_tree_must_be_left(tree):
-            suspend_in_place(tree, earlier)
+            suspend_in_place(tree, earlier, log)
             raise Halt("blocked", reason)
         violations += _after_agent(tree, earlier, log)
         if read_only:
@@ -104,9 +104,10 @@ def written_by_git(tree: TaskTree) -> Callable[[Path], bool]:
     return {tree.root / path for path in paths}.__contains__
 
 
-def suspend_in_place(tree: TaskTree, earlier: Changes) -> None:
+def suspend_in_place(tree: TaskTree, earlier: Changes, log: Log) -> None:
     """Suspends the task in a tree that is on another branch or in mid-merge. What git itself wrote is not its work."""
     by_git, now = _written_by_git(tree), tree.files.scan(tree.head.position().commit)
+    save_replaced_output(tree, now, log)
     written = {path: change for path, change in now.items() if path not in by_git}
     tree.set_state(Suspended(earlier if isinstance(tree.checkpoint.state, ReadOnly) else earlier | written))
 

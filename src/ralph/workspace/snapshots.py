@@ -49,7 +49,7 @@ class Snapshots:
         self._scan_env = self._env | {"GIT_EXEC_PATH": str(_without_status(git, folder / "bin"))}
         self._last_scan: tuple[str, Changes] | None = None
         self._last_patch = NO_PATCH
-        self.listed_with_scan: list[str] | None = None  # What `list_ignored` would have given at that scan.
+        self.ignored_at_last_scan: list[str] | None = None  # Only a scan `with_ignored` sets it.
         self._excluding: tuple[str, ...] = ()
         self._excluded: Collection[str] = ()
 
@@ -80,7 +80,7 @@ class Snapshots:
     def scan(self, base: str, *, with_ignored: bool = False, with_patch: bool = False) -> Changes:
         """How the work tree differs from a commit. Every file's content is then in git's store.
 
-        With `with_ignored`, `listed_with_scan` is brought up to date at the same time. With `with_patch`, the same
+        With `with_ignored`, it sets `ignored_at_last_scan` at the same time. With `with_patch`, the same
         git command also makes the diff of all the changes, in case `patch` is asked for just that.
         """
         # Exit 1 is something that git cannot take, such as a nested repository without a commit.
@@ -99,7 +99,7 @@ class Snapshots:
                 self._last_scan = base, self._last_patch.changes
             elif touched or not self._last_scan or self._last_scan[0] != base:
                 self._last_scan = base, self._index_against(base, self._env)
-            self.listed_with_scan = nul_split(listed()) if listed else self.listed_with_scan
+            self.ignored_at_last_scan = nul_split(listed()) if listed else self.ignored_at_last_scan
         changes = dict(self._last_scan[1])
         if stale := [path for path in nested_repositories(changes) if not (self._git.root / path / ".git").exists()]:
             self.stage(dict.fromkeys(stale, ABSENT), self._env)  # Git goes on taking the folder for a repository.
@@ -117,7 +117,7 @@ class Snapshots:
 
     def take_ignored_listing(self) -> list[str]:
         """As `list_ignored`. The listing that came with the scan after an agent's call serves once."""
-        listing, self.listed_with_scan = self.listed_with_scan, None
+        listing, self.ignored_at_last_scan = self.ignored_at_last_scan, None
         return self.list_ignored() if listing is None else listing
 
     def forget(self, paths: Iterable[str]) -> None:
