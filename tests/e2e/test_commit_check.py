@@ -301,3 +301,13 @@ def test_output_of_a_file_that_the_user_removed_between_runs_does_not_pass_the_w
     built.commit()
     assert run(built, "needs('util')")["status"] == "failed"
     assert "stale output, in build/" in built.calls()[2]["prompt"]
+
+
+@PLACES
+def test_a_new_script_is_committed_as_executable_although_git_ignores_modes(project, place):
+    project.write("run-all", "test ! -e smoke || ./smoke\n")
+    project.commit()
+    project.git("config", "core.fileMode", "false")
+    result = run(project, "write('smoke', '#!/bin/sh'); write('data'); sh('chmod +x smoke data')", *place)
+    assert (result["verified"], passes_in_a_clone(project, result)) == (True, True)
+    assert project.git("ls-tree", result["branch"], "data").startswith("100644")

@@ -334,3 +334,15 @@ def test_work_that_an_agent_has_stashed_outlasts_its_checkout(project, ending):
     assert project.ralph("run", "--parallel", 2).code == 0
     [ref] = project.git("for-each-ref", "--format=%(refname)", "refs/ralph/saved/*/stash-*").split()
     assert project.git("show", f"{ref}:README.md") == "Stashed work"
+
+
+@pytest.mark.parametrize("place", [("--worktree",), ("--parallel", 2)], ids=str)
+def test_commits_on_a_branch_that_the_agent_has_left_are_saved_and_flagged_once(project, place):
+    project.prd(1, story(2, dependsOn=["S1"]))
+    project.agent("""
+        sh(f"git checkout -qb feat/{task} && touch {task} && git add {task} && git commit -qm Side")
+        sh("git checkout -q HEAD~" if task == "S1" else "true"); complete()
+    """)
+    result = project.ralph("run", "--json", *place).json
+    [flag] = [item["text"] for item in result["attention"] if "left commits" in item["text"]]
+    assert ("feat/S1" in flag, project.committed(flag.split()[-1].rstrip("."))) == (True, {"S1"})

@@ -490,6 +490,20 @@ def test_a_secret_that_the_task_asks_for_is_committed_after_a_kill(project):
     assert (project.ralph("run").code, project.committed() - BOOKKEEPING) == (0, {".env.test"})
 
 
+def test_an_ignored_secret_that_the_user_adds_during_a_pause_is_put_back(project):
+    project.write(".gitignore", ".env\n")
+    project.prd(1, 2)
+    project.agent("(signal_test(), wait_for_test()) if call == 1 else sh('git clean -fdx'); work()")
+    process = project.start("run")
+    project.wait_for_agent()
+    project.ralph("pause")
+    project.release_agent()
+    wait_until(lambda: "paused." in project.ralph("status").out)
+    project.write(".env", "mine")
+    project.ralph("resume")
+    assert (project.finish(process).code, project.read(".env")) == (0, "mine")
+
+
 def test_a_loop_without_commits_saves_a_stash_entry_that_its_agent_drops(project):
     project.write("README.md", "Mine")
     project.git("stash", "-q")

@@ -134,6 +134,13 @@ def is_behind_link(path: Path) -> bool:
     return path.parent.resolve() != path.parent
 
 
+def is_executable_script(path: Path) -> bool:
+    """It must begin with `#!`, since on some disks every file is executable."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return bool(path.stat().st_mode & stat.S_IXUSR) and file.read(2) == b"#!"
+    return False
+
+
 def is_real_folder(path: Path) -> bool:
     """Whether it is a folder, and not a link to one."""
     return path.is_dir() and not path.is_symlink()

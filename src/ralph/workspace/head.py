@@ -32,6 +32,7 @@ class Head:
         self._snapshots = snapshots
         self._known: tuple[HeadPosition, object] | None = None  # With the file times at which it was true.
         self._pinned: str | None = None
+        self._seen_tips: set[str] = set()  # Of the branches that agents have made in a checkout.
         self._older_branches: list[str] = []  # Those that existed when the run began.
 
     def position(self) -> HeadPosition:
@@ -134,6 +135,8 @@ class Head:
             commit = position.commit
         for tip in filter(None, tips - {commit}):
             log.info(f"Commits made during the call are folded into the task's work, and saved as {save(tip)}.")
+        if git.is_ralphs_checkout:
+            self._save_side_branches({position.commit, *filter(None, tips)}, save, log)
         if commit != git.empty_tree:
             git("reset", "--quiet", "--mixed", commit, "--")
         else:
@@ -153,6 +156,18 @@ class Head:
         for commit in git("rev-list", *own, *git.commits_since(base, tip), "--").split():
             changes = combined(changes, self._snapshots.compare(self._snapshots.parent(commit), commit))
         return changes
+
+    def _save_side_branches(self, kept: set[str], save: Callable[[str], str], log: Log) -> None:
+        """Saves what an agent has committed on a branch that it then left. A checkout's branches go with it."""
+        git, folder = self._git, self._git.directory / "refs/heads"
+        for file in sorted(file for file in folder.rglob("*") if file.is_file()):  # The user's are packed.
+            name = str(file.relative_to(folder))
+            if (tip := git.resolve(f"refs/heads/{name}")) and tip not in self._seen_tips:
+                self._seen_tips.add(tip)
+                if git.user_git("rev-list", "-1", tip, "--not", "--branches", "--remotes", "--tags", *kept, "--"):
+                    log.needs_user(
+                        f"The agent left commits on a branch {name}, which do not land. They are saved as {save(tip)}."
+                    )
 
     def _switches_kept_the_commit(self, position: HeadPosition) -> bool:
         reflog = self._git.run("log", "--walk-reflogs", "-200", "--no-show-signature", "--format=%H %gs", "HEAD", "--")

@@ -20,10 +20,12 @@ from ralph.changes import (
     Entries,
     after,
     before,
+    is_executable,
+    is_file,
     is_submodule,
     nested_repositories,
 )
-from ralph.util.files import content_of, is_behind_link, is_spelled_so, write_atomically
+from ralph.util.files import content_of, is_behind_link, is_executable_script, is_spelled_so, write_atomically
 from ralph.util.paths import make_private, tree_folder
 from ralph.util.text import slug
 from ralph.workspace.caches import CACHES
@@ -103,6 +105,10 @@ class Snapshots:
         changes = dict(self._last_scan[1])
         if stale := [path for path in nested_repositories(changes) if not (self._git.root / path / ".git").exists()]:
             self.stage(dict.fromkeys(stale, ABSENT), self._env)  # Git goes on taking the folder for a repository.
+            self._last_scan = None
+            return self.scan(base, with_ignored=with_ignored)
+        if scripts := self._new_scripts_without_their_mode(changes):
+            self._git("update-index", "--chmod=+x", "-z", "--stdin", stdin=nul_join(scripts), env=self._env)
             self._last_scan = None
             return self.scan(base, with_ignored=with_ignored)
         if exit_code:
@@ -205,6 +211,15 @@ class Snapshots:
     @property
     def _outside_sparse_patterns(self) -> tuple[str, ...]:
         return ("--sparse",) if self._git.is_set("core.sparsecheckout") else ()
+
+    def _new_scripts_without_their_mode(self, changes: Changes) -> list[str]:
+        """With `core.fileMode` off, git does not see that a new script is executable, and a clone could not run it."""
+        if "core.filemode" not in self._git.config or self._git.is_set("core.filemode"):
+            return []
+        new = (
+            path for path, (old, now) in changes.items() if old == ABSENT and is_file(now) and not is_executable(now)
+        )
+        return [path for path in new if is_executable_script(self._git.root / path)]
 
     def _follow_changes_of_case(self) -> None:
         """Drops each file whose name has changed only in case, which git would not notice, so that it is added anew."""

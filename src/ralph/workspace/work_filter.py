@@ -12,7 +12,7 @@ from ralph.store.keys import IGNORED_FILES, UNTRACKED_CHECK_OUTPUT
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.files import changed_since
-from ralph.workspace.caches import BUILD_FOLDER, CACHES, TEST_FOLDER, is_in_cache
+from ralph.workspace.caches import CACHES, is_in_cache
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.ignored_files import IgnoredWrites, files_in
 
@@ -34,16 +34,6 @@ class GeneratedFiles:
 
     def __contains__(self, path: str) -> bool:
         return is_in_cache(self._git.root, path) or path in self._from_checks or self.was_ignored(path)
-
-    @property
-    def users_ignored_files(self) -> list[str]:
-        """Those that git ignored when the run began, except in folders of build output, dependencies or tests."""
-        in_folders = (
-            path
-            for path in self._in_ignored_folders or ()
-            if not (BUILD_FOLDER.search(path) or TEST_FOLDER.search(path))
-        )
-        return [*(path for path in self._ignored if not path.endswith("/")), *in_folders]
 
     def was_ignored(self, path: str) -> bool:
         """Whether git ignored it, or its folder, when the run began. That does not hold for an agent's own new file."""
