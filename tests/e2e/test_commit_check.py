@@ -311,3 +311,34 @@ def test_a_new_script_is_committed_as_executable_although_git_ignores_modes(proj
     result = run(project, "write('smoke', '#!/bin/sh'); write('data'); sh('chmod +x smoke data')", *place)
     assert (result["verified"], passes_in_a_clone(project, result)) == (True, True)
     assert project.git("ls-tree", result["branch"], "data").startswith("100644")
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",)], ids=str)
+@pytest.mark.parametrize(
+    ("setting", "check", "body", "cause"),
+    [
+        (
+            "core.autocrlf input",
+            "test ! -e a.csv || test $(wc -c < a.csv) = 3",
+            "write('a.csv', 'a\\r\\n')",
+            "line ends",
+        ),
+        ("core.fileMode false", "test ! -e a || test -x needs", "write('a'); sh('chmod +x needs')", "core.fileMode"),
+    ],
+    ids=["line ends", "modes"],
+)
+def test_work_that_git_records_differently_fails_the_attempt(project, place, setting, check, body, cause):
+    project.write("run-all", check)
+    project.commit()
+    project.git("config", *setting.split())
+    assert run(project, body, *place)["status"] == "failed"
+    assert cause in project.calls()[1]["prompt"]
+
+
+@PLACES
+def test_a_removed_package_whose_cache_is_left_does_not_pass_the_work(project, place):
+    project.write("run-all", "python3 -c 'import legacy'")
+    project.write("legacy/__init__.py", "")
+    project.commit()
+    assert run(project, "sh('sh run-all; rm -f legacy/*.py')", *place)["status"] == "failed"
+    assert "stale output, in legacy/" in project.calls()[1]["prompt"]

@@ -504,6 +504,15 @@ def test_an_ignored_secret_that_the_user_adds_during_a_pause_is_put_back(project
     assert (project.finish(process).code, project.read(".env")) == (0, "mine")
 
 
+def test_the_users_nested_repository_is_never_said_to_be_saved(project):
+    project.prd(1)
+    project.git("clone", "-q", ".", "prototype")
+    project.agent("sh('rm -rf prototype'); work()")
+    ran = project.ralph("run")
+    assert (ran.code, "Ralph cannot save it" in ran.err, "Ralph has no copy" in ran.out) == (0, True, True)
+    assert ("are saved as" in ran.err, "are back" in ran.err) == (False, False)
+
+
 def test_a_loop_without_commits_saves_a_stash_entry_that_its_agent_drops(project):
     project.write("README.md", "Mine")
     project.git("stash", "-q")

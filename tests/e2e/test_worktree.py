@@ -306,6 +306,15 @@ def test_gc_keeps_unfinished_work_that_git_or_the_history_no_longer_knows_of(pro
     assert Path(project.calls()[0]["cwd"]).exists()
 
 
+def test_a_stash_that_the_last_agent_left_outlasts_gc(project):
+    project.prd(1)
+    project.agent("write('README.md', 'Stashed work'); sh('git stash'); work()")
+    project.ralph("run", "--worktree")
+    assert "Removed the checkout" in project.ralph("gc").out
+    [ref] = project.git("for-each-ref", "--format=%(refname)", "refs/ralph/saved/*/stash-*").split()
+    assert project.git("show", f"{ref}:README.md") == "Stashed work"
+
+
 def test_a_merge_that_git_will_not_begin_puts_the_users_backlog_back(project):
     project.prd(1, commit=False)
     project.agent("work()")

@@ -17,12 +17,14 @@ from ralph.engine.read_only_worker import ReadOnlyWorker
 from ralph.engine.worker import CheckoutWorker, Worker
 from ralph.launch.prepare import PreparedRun
 from ralph.launch.recovery import save_and_remove_workers
+from ralph.log import Log
 from ralph.process.slots import Slots
 from ralph.store.keys import PRIVATE_PLACES, PrivatePlaces
 from ralph.store.tree_store import TreeStore
 from ralph.work.branch_review import BranchReview
 from ralph.work.read_only_source import ReadOnlySource
 from ralph.workspace.checkouts import worker_path
+from ralph.workspace.saved_work import clear_stash
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG
 
@@ -36,6 +38,7 @@ def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Iterab
     committer = MainTreeCommitter(run, main_worker, backlog, prepared.branch if tree.git.is_ralphs_checkout else None)
     queue = MergeQueue(run, committer)
     with contextlib.ExitStack() as stack:
+        stack.callback(_save_stash_if_no_task_needs_it, tree, run.log)
         if backlog and run.options.is_parallel:
             main_worker.set_aside(run.log, reapply=True)
             stack.callback(save_and_remove_workers, tree.git, run.store, run.log)
@@ -46,6 +49,12 @@ def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Iterab
             yield [_read_only_worker(run, main_worker, prepared.source)], InPlaceLanding(run, main_worker, None)
         else:
             yield [main_worker], queue if tree.git.is_ralphs_checkout else InPlaceLanding(run, main_worker, backlog)
+
+
+def _save_stash_if_no_task_needs_it(tree: TaskTree, log: Log) -> None:
+    """`ralph gc` may remove the checkout before another task begins there."""
+    if not tree.task_key:
+        clear_stash(tree, log)
 
 
 def _parallel_workers(

@@ -1,6 +1,8 @@
 """Noticing when what the checks have built may have outlasted its source, and so let broken work pass."""
 
 import contextlib
+from collections.abc import Iterable
+from pathlib import PurePosixPath
 
 from ralph.changes import ABSENT, between, combined
 from ralph.errors import GitError
@@ -31,7 +33,7 @@ class BuildOutput:
             (earlier_base, earlier_work), changes = tree.store.get(LAST_CHECKED) or (base, {}), dict(work)
             with contextlib.suppress(GitError):  # The earlier commit may have been pruned.
                 changes |= between(earlier_work, combined(tree.snapshots.compare(earlier_base, base), work))
-            if names := {_bare_name(path) for path, change in changes.items() if change.new == ABSENT}:
+            if names := _names_in(path for path, change in changes.items() if change.new == ABSENT):
                 tree.store.set(REMOVED_NAMES, names.union(tree.store.get(REMOVED_NAMES) or ()))
         tree.store.set(LAST_CHECKED, (base, work))
 
@@ -42,7 +44,7 @@ class BuildOutput:
         """
         tree, stale = self._tree, []
         if self._ignored and (removed := tree.store.get(REMOVED_NAMES)):
-            names = {place: removed.intersection(map(_bare_name, self._output_in(place))) for place in self._ignored}
+            names = {place: removed & self._names_of_output(place) for place in self._ignored}
             tree.store.set(REMOVED_NAMES, set().union(*names.values()) or None)
             stale = [place for place in self._ignored if names[place]]
         if self._ignored and any(role_of(path) == "setting" for path in tree.candidate.changes):
@@ -53,6 +55,11 @@ class BuildOutput:
         """The ignored files and folders that have been written since checks first ran here."""
         return list(filter(self._was_built, self._tree.snapshots.list_ignored()))
 
+    def _names_of_output(self, place: str) -> set[str]:
+        """With a folder's own, since Python imports a removed package's folder while its `__pycache__` is left."""
+        own = [f"{PurePosixPath(place).name}/"] if place.endswith("/") else []
+        return {*own, *map(_bare_name, self._output_in(place))}
+
     def _was_built(self, place: str) -> bool:
         return any(changed_since(self._tree.root / path, self._first_checked_at) for path in self._output_in(place))
 
@@ -60,6 +67,11 @@ class BuildOutput:
         tree = self._tree
         files = files_in(tree.root, place)
         return [path for path in files if path not in tree.files.private and not tree.filter.is_backlog_file(path)]
+
+
+def _names_in(paths: Iterable[str]) -> set[str]:
+    """The files' names without extensions, and those of their folders, which end in a slash."""
+    return {name for path in paths for name in (_bare_name(path), *(f"{part}/" for part in path.split("/")[:-1]))}
 
 
 def _bare_name(path: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
-from ralph.changes import after, before, is_submodule, nested_repositories, object_id
+from ralph.changes import after, before, is_file, is_submodule, nested_repositories, object_id
 from ralph.log import Log
 from ralph.outcomes import Failed, Verified
 from ralph.util.text import keep_end, listed
@@ -14,6 +14,7 @@ from ralph.verify.check_files import is_source_file, role_of
 from ralph.verify.checks import MAX_DETAILS_CHARS, CheckResult
 from ralph.verify.clean_checks import CleanChecks, TreeVariant, users_changes
 from ralph.workspace.caches import BUILD_FOLDER
+from ralph.workspace.exact_files import is_blob
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 
@@ -48,6 +49,8 @@ class CommitVerifier:
         self._added_ignored = sorted(path for path, about in by_agents.items() if about.is_new)
         self._edited_ignored = sorted(by_agents.keys() - set(self._added_ignored))
         self._files_git_cannot_see = [*self._edited_ignored, *tree.files.private.unwatched]
+        files = (path for path, change in self._work.items() if is_file(change.new))
+        self._converted = [path for path in files if not is_blob(tree.root / path, self._work[path].new)]
         self._warnings: list[str] = []
 
     def verify(self, verified: Verified) -> Verified | Failed:
@@ -101,9 +104,9 @@ class CommitVerifier:
 
     def _can_differ(self, command: str) -> bool:
         uncommitted = (self._user_changes or self._files_git_cannot_see) and command not in self._clean.need_users_files
-        differs = (
-            uncommitted or self._added_ignored or self._from_checks or self._tree.git.is_set("core.sparsecheckout")
-        )
+        git = self._tree.git
+        seen_differently = self._converted or git.ignores_modes or git.is_set("core.sparsecheckout")
+        differs = uncommitted or self._added_ignored or self._from_checks or seen_differently
         return bool(differs) and not self._clean.fails_in_clean_checkout(command)
 
     def _credit_files_to_checks(self, *, ran: bool) -> None:
@@ -143,9 +146,19 @@ class CommitVerifier:
         if needs_added and (command not in self._passed_before or self._passes(command, earlier)):
             return self._how_to_commit_the_rest()
         if not needs_added and self._passes(command, earlier):
-            return "It passed there before this work. A clean checkout has all committed files, and no others."
+            return f"It passed there before this work. {self._how_a_checkout_differs()}"
         self._clean.note_fails_in_clean_checkout(command, self._log)
         return ""
+
+    def _how_a_checkout_differs(self) -> str:
+        sentences = ["A clean checkout has all committed files, and no others."]
+        if self._converted:
+            sentences += [
+                f"Git changes the line ends or the content of {listed(self._converted, 5)}: see .gitattributes."
+            ]
+        if self._tree.git.ignores_modes:
+            sentences += ["Git does not see a change of a file's mode here, since core.fileMode is off."]
+        return " ".join(sentences)
 
     def _how_to_commit_the_rest(self) -> str:
         if inside := self._in_submodules(self._added_ignored):

@@ -157,6 +157,10 @@ class Git:
     def is_set(self, setting: str) -> bool:
         return self.config.get(setting, "").lower() in ("true", "yes", "on", "1")
 
+    @property
+    def ignores_modes(self) -> bool:
+        return "core.filemode" in self.config and not self.is_set("core.filemode")
+
     def read_blobs(self, ids: Collection[str]) -> dict[str, bytes]:
         """The content of each, by its id."""
         output = io.BytesIO(self.run("cat-file", "--batch", stdin="".join(f"{name}\n" for name in ids))[1])

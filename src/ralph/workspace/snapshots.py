@@ -214,7 +214,7 @@ class Snapshots:
 
     def _new_scripts_without_their_mode(self, changes: Changes) -> list[str]:
         """With `core.fileMode` off, git does not see that a new script is executable, and a clone could not run it."""
-        if "core.filemode" not in self._git.config or self._git.is_set("core.filemode"):
+        if not self._git.ignores_modes:
             return []
         new = (
             path for path, (old, now) in changes.items() if old == ABSENT and is_file(now) and not is_executable(now)

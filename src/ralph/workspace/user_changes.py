@@ -3,7 +3,7 @@
 import os
 from pathlib import Path, PurePosixPath
 
-from ralph.changes import ABSENT, Changes, Entries, after, before, object_id
+from ralph.changes import ABSENT, Change, Changes, Entries, after, before, is_submodule, object_id
 from ralph.log import Log
 from ralph.util.files import is_real_folder
 from ralph.util.text import listed
@@ -19,12 +19,20 @@ class UserChangesBackup:
         self._git = git
         self._snapshots = snapshots
         self._refs: dict[tuple[str, str], str] = {}  # The ref that holds each version of each file.
+        self._not_saved: set[str] = set()
         self._saved_output: Changes = {}
 
     def save(self, checkpoint: TaskCheckpoint, work_filter: WorkFilter, private: PrivateFiles, log: Log) -> None:
         """Saves the tree and the index as they are without the task, unless every such file is saved already."""
         user = {path: change for path, change in checkpoint.user_changes.items() if path not in private}
         files = {path: change.new for path, change in user.items() if work_filter.is_work(path, change)}
+        for path in {path for path in files if _is_nested_repository(user[path])}:
+            del files[path]
+            if path not in self._not_saved:
+                self._not_saved.add(path)
+                log.warn(
+                    f"{path} is a git repository of its own, so Ralph cannot save it. --worktree keeps agents away."
+                )
         if not files.items() - self._refs.keys():
             return
         _, parent, staged = checkpoint.position
@@ -80,10 +88,16 @@ class UserChangesBackup:
 
     def flag_overwritten(self, user: Changes, work: Changes, log: Log) -> None:
         for path, change in user.items():
-            if path in work and (ref := self._refs.get((path, change.new))):
+            if path in work and path in self._not_saved and work[path].new == ABSENT:
+                log.needs_user(f"The agent removed the repository {path}. Ralph has no copy of it.")
+            elif path in work and (ref := self._refs.get((path, change.new))):
                 log.needs_user(
                     f"The agent changed {path}, which you had not committed. Your version: git show {ref}:{path}"
                 )
+
+
+def _is_nested_repository(change: Change) -> bool:
+    return change.old == ABSENT and is_submodule(change.new)
 
 
 def discarded_files(user: Changes, uncommitted: Changes, work: Changes, work_filter: WorkFilter) -> Entries:
@@ -92,6 +106,8 @@ def discarded_files(user: Changes, uncommitted: Changes, work: Changes, work_fil
     def is_discarded(path: str) -> bool:
         if work_filter.is_backlog_file(path):  # Such as another task's plan. A draft marker is Ralph's own to remove.
             return user[path].old == ABSENT and not path.endswith(".draft")
+        if _is_nested_repository(user[path]):
+            return False
         return path in work and work_filter.is_work(path, user[path]) and not work_filter.is_named(path)
 
     return {path: change.new for path, change in user.items() if path not in uncommitted and is_discarded(path)}
