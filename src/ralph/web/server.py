@@ -1,7 +1,7 @@
 """The dashboard's routes, and serving them on loopback."""
 
-import contextlib
 import secrets
+import signal
 import socket
 from collections.abc import Callable
 
@@ -46,7 +46,7 @@ def serve(port: int, announce: Callable[[str], None]) -> None:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise Refusal(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
-    with listener, Database() as database, contextlib.suppress(KeyboardInterrupt):
+    with listener, Database() as database:
         port, token = listener.getsockname()[1], secrets.token_urlsafe(32)
         app = Starlette(
             routes=ROUTES,
@@ -55,5 +55,6 @@ def serve(port: int, announce: Callable[[str], None]) -> None:
         )
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", lifespan="off"))
         app.state.database, app.state.server = database, server
+        signal.signal(signal.SIGINT, server.handle_exit)  # Ctrl-C may come before the server listens for it.
         announce(f"http://127.0.0.1:{port}/?token={token}")
         server.run([listener])
