@@ -116,7 +116,7 @@ def test_another_task_cannot_begin_until_the_first_is_set_aside(project, tree, s
     with pytest.raises(Halt, match="could not be put away"):
         tree.begin_task(SECOND, NO_LOG)
     tree.record_completion(DONE)
-    assert set_aside(tree, state, NO_LOG, reapply=True)
+    assert set_aside(tree, state, NO_LOG, reapply_later=True)
     assert not project.has("work")
     tree.begin_task(FIRST, NO_LOG)
     assert reapply_work(tree, state, NO_LOG) is None

@@ -86,7 +86,7 @@ class Backlog(Protocol):
         """What earlier tasks have left for later agents to read."""
 
     def closing(self, task: Task, result: TaskResult, log: Log) -> AbstractContextManager[Iterable[Path]]:
-        """Marks the task's members done, and gives the files for its commit. Only `committed` makes that last."""
+        """Marks the task's members done, and gives the files for its commit. Only `confirm_commit` makes that last."""
 
     def confirm_commit(self) -> None:
         """The closing task's commit has been made. Recovery may call this again."""

@@ -46,17 +46,17 @@ class Budget:
         self._options = structs.replace(self._options, **limits)
         self.max_rounds = limits.get("max_rounds", self.max_rounds)
 
-    def require_round(self) -> None:
+    def require_room_for_round(self) -> None:
         if self.rounds >= self.max_rounds:
             raise Halt("limit", f"{count(self.max_rounds, 'round')} limit")
-        self.require_call()
+        self.require_room_for_call()
 
     def count_round(self) -> int:
         """Gives the new round's number."""
         self.rounds += 1
         return self.rounds
 
-    def require_call(self) -> None:
+    def require_room_for_call(self) -> None:
         options = self._options
         if options.max_cost and (self._spent_with_estimates.cost_usd or 0) >= options.max_cost:
             raise self.out_of_money()

@@ -106,7 +106,7 @@ class AgentClient:
         while True:
             self.control.raise_if_stopped(log)
             choices = self._availability.usable(wanted, log)
-            self.budget.require_call()
+            self.budget.require_room_for_call()
             if not (choice := self._cooldowns.first_ready(choices)):
                 with environment.while_waiting():
                     self._cooldowns.wait(choices, log)

@@ -94,7 +94,7 @@ class RemoteWorker(CheckoutWorker):
 
     def attempt(self, spec: AttemptSpec, log: Log, rewrite_prompt: RewritePrompt) -> AttemptOutcome:
         """The other machine gets the prompt once, so a note that comes while it waits goes to the next round."""
-        self._budget.require_call()
+        self._budget.require_room_for_call()
         outcome = self._send(spec, (), log).outcome
         assert outcome
         return outcome
@@ -115,7 +115,7 @@ class RemoteWorker(CheckoutWorker):
         if result.halt:
             self._raise_if_stopped(log)
             if result.halt[0] == "limit":
-                self._budget.require_call()  # Its message names the whole budget, and not what was left of it.
+                self._budget.require_room_for_call()  # Its message names the whole budget, and not what was left of it.
             raise Halt(*result.halt)
         return result
 
@@ -142,7 +142,7 @@ class RemoteWorker(CheckoutWorker):
             log.warn(f"The cluster gave no result, so this is queued again. {result.reason}")
             self._control.sleep(self._cluster.run.config.retry_delay_ms / 1000, log)
             if spec:
-                self._budget.require_call()
+                self._budget.require_room_for_call()
         return result
 
     def _start(self, spec: AttemptSpec | None, checks: tuple[Check, ...], log: Log) -> RemoteResult | NoResult:
@@ -200,7 +200,7 @@ class RemoteWorker(CheckoutWorker):
     def _raise_if_stopped(self, log: Log) -> None:
         self._control.raise_if_stopped(log)
         if self._budget.is_overtime():
-            self._budget.require_call()
+            self._budget.require_room_for_call()
 
     def _take_work(self, pending: PendingAttempt, result: RemoteResult, log: Log) -> None:
         """Replaces the task's work in this tree with what the other machine has sent."""

@@ -56,7 +56,7 @@ def perform(
     with Database() as database, _free_clone(request) as (root, lease), contextlib.ExitStack() as stack:
         runner = stack.enter_context(contextlib.closing(Runner(f"{request.run_id}-{os.getpid()}-{root.name}", lease)))
         git = Git(root, request.run_id, runner)
-        git.limit.seconds = max(rules.check_timeout_ms / 1000, 10)
+        git.time_limit.seconds = max(rules.check_timeout_ms / 1000, 10)
         logs = make_private(run_folder(request.run_id) / request.code.refs.rpartition("/")[2])
         try:
             client = AgentClient(settings, rules.policy, control, runner, logs, AgentSelector(settings))
@@ -107,7 +107,7 @@ def _set_up(request: RemoteRequest, git: Git, store: TreeStore, client: AgentCli
     stale = store.get(CHECKPOINT) or store.get(SET_UP_FOR_RUN) != request.run_id
     store.remove(SET_UP_FOR_RUN)
     store.remove(CHECKPOINT)
-    commands = CommandRunner(client.runner, git.limit.seconds, {}, None, client.control.raise_if_stopped)
+    commands = CommandRunner(client.runner, git.time_limit.seconds, {}, None, client.control.raise_if_stopped)
     _check_out(request, Remote(git, _REMOTE, commands, log), first=bool(stale))
     if stale:
         git("clean", "-ffdq")

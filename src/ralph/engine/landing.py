@@ -31,7 +31,7 @@ from ralph.workspace.saved_work import flag_undone_work, is_all_undone
 Accepted = Verified | Continued  # Unfinished work lands only under `ralph loop --commit`.
 LandingOutcome = Landed | Continued | Blocked | Failed
 CheckAgain = Callable[[Verified, Task, CheckSet, Log], Verified | Failed]
-UNNOTICED_SECONDS = 0.5  # A landing that takes no longer is not shown as a wait, and its worker waits for it.
+SHORT_WAIT_SECONDS = 0.5  # A landing that takes no longer is not shown as a wait, and its worker waits for it.
 
 
 class BranchChanged(Exception):

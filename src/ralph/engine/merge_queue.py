@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from ralph.changes import Candidate
 from ralph.engine.conflicts import Conflicts
 from ralph.engine.context import RunContext
-from ralph.engine.landing import UNNOTICED_SECONDS, Accepted, BranchChanged, LandingOutcome
+from ralph.engine.landing import SHORT_WAIT_SECONDS, Accepted, BranchChanged, LandingOutcome
 from ralph.engine.main_tree_committer import MainTreeCommitter
 from ralph.engine.queue_order import QueueEntry, QueueOrder
 from ralph.engine.queued_work import QueuedWork
@@ -113,7 +113,7 @@ class MergeQueue:
 
     def _wait_until(self, is_over: Callable[[], bool], log: Log) -> None:
         """A wait that the user could notice is recorded, so that the worker shows as waiting."""
-        noticed_at: float | None = time.monotonic() + UNNOTICED_SECONDS
+        noticed_at: float | None = time.monotonic() + SHORT_WAIT_SECONDS
         while True:
             self._run.control.raise_if_stopped(log)
             with self._changed:

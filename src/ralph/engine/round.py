@@ -8,7 +8,7 @@ from msgspec import Struct, field, structs
 
 from ralph.calls.control import TaskSkipped
 from ralph.engine.context import AttemptSpec, RunContext
-from ralph.engine.landing import UNNOTICED_SECONDS, Landing
+from ralph.engine.landing import SHORT_WAIT_SECONDS, Landing
 from ralph.engine.outside_failures import halt_if_user_broke_checks
 from ralph.engine.worker import Worker
 from ralph.errors import Refusal
@@ -56,7 +56,7 @@ def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) 
             round_ = structs.replace(
                 round_, notes=notes, earlier_work=worker.begin_task(round_.assignment.task, round_.log)
             )
-            if round_.assignment.has_new_steps:
+            if round_.assignment.group_has_changed:
                 worker.tree.record_completion(None)
             retry, files_before = round_.retry, worker.tree.fingerprint()
             outcome = _attempt_with_retries(run, round_, worker, landing)
@@ -94,8 +94,8 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
         round_.slots.take(log)
         with landing.around_attempt(worker, assignment.task, log):
             only_verifies = worker.tree.candidate.completion and not assignment.read_only
-            told = structs.replace(round_, notes=list) if only_verifies else round_
-            prompt = functools.partial(write_prompt, run, told, log, last_failure)
+            round_for_prompt = structs.replace(round_, notes=list) if only_verifies else round_
+            prompt = functools.partial(write_prompt, run, round_for_prompt, log, last_failure)
             spec = make_spec(run, round_, log, prompt())
             spec = structs.replace(spec, before_task=_before_task(run, round_, worker))
             attempted = worker.attempt(spec, log, prompt)
@@ -115,7 +115,7 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
             break
         if not is_free:
             retry.retries += 1
-            run.budget.require_call()
+            run.budget.require_room_for_call()
             control.sleep(run.config.retry_delay_ms / 1000, log)
         last_failure = retry_block(outcome.type, outcome.details, suggestion)
     return outcome
@@ -128,7 +128,7 @@ def _before_task(run: RunContext, round_: Round, worker: Worker) -> BeforeTask:
         run.verification_history.for_attempt(worker.tree, assignment.task),
         passing=run.checks.passing,
         declared=retry.test_changes,
-        may_send_back=has_another_try and all(failure.type != "tests" for failure in retry.failures),
+        may_retry_for_tests=has_another_try and all(failure.type != "tests" for failure in retry.failures),
     )
 
 
@@ -160,7 +160,7 @@ def _land(
             return outcome
         case Verified() | Continued():
             run.store.remove(CONFLICT.of(assignment.task.key))
-            round_.slots.release(UNNOTICED_SECONDS)
+            round_.slots.release(SHORT_WAIT_SECONDS)
             return landing.land(worker, assignment, outcome, log)
     return outcome
 

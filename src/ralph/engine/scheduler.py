@@ -120,7 +120,7 @@ class Scheduler:
 
     def _begin(self, worker: Worker, assignment: Assignment) -> Round:
         task = assignment.task
-        self._budget.require_round()
+        self._budget.require_room_for_round()
         self._assigned[worker] = assignment
         number = self._workers.index(worker) + 1 if len(self._workers) > 1 else None
         log = self._run.log.within(task=task.id or None, worker=number, task_key=task.key)

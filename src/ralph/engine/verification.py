@@ -28,13 +28,13 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
         return Failed("error", reason, report)
     tree.record_completion(report)
 
-    changed, checked = _changed_checks(spec, context), tree.candidate
+    changed, checked = _changed_check_files(spec, context), tree.candidate
     results = context.check(spec.checks, log, list_tests=bool(changed.may_alter_existing_tests))
     verified = judge_work(Verified(report), checked, results, tree)
     if isinstance(verified, Verified) and tree.makes_commits:
         verified = CommitVerifier(tree, clean_checks, passing, log).verify(verified)
     if isinstance(verified, Verified):
-        changed = _changed_checks(spec, context, changed)  # A check may have rewritten files.
+        changed = _changed_check_files(spec, context, changed)  # A check may have rewritten files.
         verified = WeakeningVerifier(tree, clean_checks, spec.before_task, verified, log).verify(
             changed, context.check_runner.results
         )
@@ -63,7 +63,7 @@ def _with_done_task_checks(spec: AttemptSpec, context: AttemptContext) -> Attemp
     return structs.replace(spec, checks=checks, before_task=before_task)
 
 
-def _changed_checks(
+def _changed_check_files(
     spec: AttemptSpec, context: AttemptContext, known: ChangedCheckFiles | None = None
 ) -> ChangedCheckFiles:
     changes = combined(spec.before_task.committed, context.tree.candidate_with_pushed.changes)

@@ -39,7 +39,7 @@ class Worker:
     def begin_task(self, task: Task, log: Log) -> str | None:
         """Puts the task's earlier work in the tree. Gives the ref of any such work that could not be put there."""
         if self.tree.task_key != task.key:
-            self.set_aside(log, reapply=True)
+            self.set_aside(log, reapply_later=True)
             self.prepare_for_task(log)
             clear_stash(self.tree, log)
         self.tree.begin_task(task, log)
@@ -83,8 +83,8 @@ class Worker:
         finally:
             self.tree.end_task()
 
-    def set_aside(self, log: Log, *, reapply: bool, key: str | None = None) -> str | None:
-        return set_aside(self.tree, self.main_worker.tree.store, log, reapply=reapply, key=key)
+    def set_aside(self, log: Log, *, reapply_later: bool, key: str | None = None) -> str | None:
+        return set_aside(self.tree, self.main_worker.tree.store, log, reapply_later=reapply_later, key=key)
 
 
 class CheckoutWorker(Worker):

@@ -33,7 +33,7 @@ def locate(request: Request, git: Git) -> tuple[Request, Git]:
         if options.worktree:
             raise
         return request, git  # A killed run's agent may have damaged the config. Recovery puts it back.
-    git.limit.seconds = max(config.check_timeout_ms / 1000, 10)
+    git.time_limit.seconds = max(config.check_timeout_ms / 1000, 10)
     by_config = config.worktree and request.makes_commits and not request.resuming
     if not (by_config if options.worktree is None else options.worktree):
         return structs.replace(request, options=structs.replace(options, worktree=False)), git

@@ -64,7 +64,7 @@ def drop_obsolete_task(git: Git, store: TreeStore, backlog: BacklogFiles, log: L
     if tree := open_unfinished_tree(git, store):
         task = listing.find(tree.checkpoint.key)
         if not task or (task.mark == "done" and git.is_ralphs_checkout) or (task.mark == "open" and task.is_epic):
-            set_aside(tree, store, log, reapply=True)
+            set_aside(tree, store, log, reapply_later=True)
         elif task.mark == "done":  # The user finished it, so its files are theirs now.
             store.remove(CONFLICT.of(tree.task_key))
             tree.end_task()
@@ -91,13 +91,13 @@ def save_and_remove_workers(
     if not keep_main and (
         main_tree := open_unfinished_tree(git, store)
     ):  # First, since a worker with its task has more.
-        set_aside(main_tree, store, log, reapply=True)
+        set_aside(main_tree, store, log, reapply_later=True)
     for path in (paths := existing_workers(git.root)):
         own_state = TreeStore(store.database, path)
         has_a_task, own_git = own_state.get(CHECKPOINT), git.in_checkout(path)
         if has_a_task and (worker := open_unfinished_tree(own_git, own_state)):
             recover_task(worker, math.inf, log)
-            set_aside(worker, store, log, reapply=True)
+            set_aside(worker, store, log, reapply_later=True)
         elif has_a_task or (
             after_crash and own_state.is_empty() and _has_changes(own_git)
         ):  # The history may have been lost.

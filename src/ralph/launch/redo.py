@@ -189,7 +189,7 @@ class _Redo:
             tree = (open_tree if git.is_ralphs_checkout else task_tree)(request, prepared, git)
             tree.head.pin()
             [worker], _ = stack.enter_context(open_workers(prepared, tree))
-            worker.set_aside(log, reapply=True)
+            worker.set_aside(log, reapply_later=True)
             worker.prepare_for_task(log)
             tree.begin_task(_TAKING_OUT, NO_LOG)  # It would say that the user's files are backed up, which alarms.
             try:

@@ -40,7 +40,7 @@ def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Iterab
     with contextlib.ExitStack() as stack:
         stack.callback(_save_stash_if_no_task_needs_it, tree, run.log)
         if backlog and run.options.is_parallel:
-            main_worker.set_aside(run.log, reapply=True)
+            main_worker.set_aside(run.log, reapply_later=True)
             stack.callback(save_and_remove_workers, tree.git, run.store, run.log)
             stack.callback(tree.suspend_task)
             yield _parallel_workers(run, main_worker, backlog, committer.newest_commit, stack), queue

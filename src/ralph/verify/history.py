@@ -22,7 +22,7 @@ class BeforeTask(Struct, frozen=True):
     files: dict[str, OriginalFile] = {}  # Those that earlier tasks may have weakened.
     committed: Changes = {}  # What the task's own earlier rounds have committed.
     declared: tuple[ChangedTest, ...] = ()  # By the task's earlier reports.
-    may_send_back: bool = False
+    may_retry_for_tests: bool = False
 
 
 class VerificationHistory:

@@ -175,7 +175,7 @@ class WeakeningVerifier:
         return [one for one in objections if before_task[one.command].passed]
 
     def _send_back_or_flag(self, what_changed: str, objections: Sequence[Objection]) -> None:
-        if self._before_task.may_send_back:
+        if self._before_task.may_retry_for_tests:
             raise SentBack(f"{what_changed} {with_outputs([(one.problem, one.output) for one in objections])}")
         self._weakened_checks = True
         self._flags.append(" ".join([what_changed, *(one.problem for one in objections)]))

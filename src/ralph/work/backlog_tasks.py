@@ -66,7 +66,7 @@ class BacklogTasks(WorkSource):
         self._run_tasks.refresh(log)
 
     def next(self, *, current: str | None, busy: Collection[str]) -> Assignment | None:
-        if not (steps := self._next_steps(current, busy)):
+        if not (steps := self._next_task_group(current, busy)):
             return None
         if self._summary.parked_in_a_row >= MAX_PARKED_IN_A_ROW:
             raise Halt("failed", f"{MAX_PARKED_IN_A_ROW} tasks in a row were parked.")
@@ -78,7 +78,7 @@ class BacklogTasks(WorkSource):
             earlier_rounds=progress.rounds,
             earlier_usage=progress.spent,
             done_task_checks=tuple(finished),
-            has_new_steps=any(step.key not in progress.steps for step in task.steps),
+            group_has_changed=any(step.key not in progress.steps for step in task.steps),
         )
 
     def prompt(self, assignment: Assignment) -> Prompt:
@@ -90,7 +90,7 @@ class BacklogTasks(WorkSource):
         task = assignment.task
         for step in task.members:
             self._backlog.update(step, "in_progress")
-        if assignment.has_new_steps:
+        if assignment.group_has_changed:
             update_progress(self._store, task, steps=tuple(step.key for step in task.steps))
         self._phases.begin(task)
 
@@ -110,7 +110,7 @@ class BacklogTasks(WorkSource):
             remarks.append(f"Marked done, since their parts are, but in no commit yet: {listed(epics)}.")
         return summary.conclude(self.tasks, unreadable, remarks, totals)
 
-    def _next_steps(self, current: str | None, busy: Collection[str]) -> list[Task]:
+    def _next_task_group(self, current: str | None, busy: Collection[str]) -> list[Task]:
         """The task to work on next, and any that share its round."""
 
         def is_free(task: Task) -> bool:

@@ -32,7 +32,7 @@ class Assignment(Struct, frozen=True):
     earlier_rounds: int = 0
     earlier_usage: UsageTotal = UsageTotal()
     done_task_checks: tuple[str, ...] = ()  # The finished tasks' own checks.
-    has_new_steps: bool = False  # An earlier report that the work is complete was about fewer tasks.
+    group_has_changed: bool = False  # An earlier report that the work is complete was about fewer tasks.
 
     @property
     def read_only(self) -> bool:

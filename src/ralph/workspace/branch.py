@@ -49,7 +49,7 @@ class Branch:
         refspec = f"+{self.ref}:refs/remotes/{remote}/{self.name}"
         argv = [git.program, *QUIET_CONFIG, *NO_HOOKS, "fetch", *options, "--", remote, refspec]
         try:
-            run_program(git.run_id, Command(argv, git.root, _UNATTENDED), _FETCH_SECONDS, git.limit.stopped)
+            run_program(git.run_id, Command(argv, git.root, _UNATTENDED), _FETCH_SECONDS, git.time_limit.stopped)
         except ProgramFailed as failure:
             if "find remote ref" not in str(failure):
                 log.info(f"Could not ask {remote} whether it has {self.name}: {one_line(str(failure))}")

@@ -45,7 +45,7 @@ class Git:
         self.root = root
         self.run_id = run_id
         self.program = shutil.which("git") or "git"
-        self.limit = TimeLimit()
+        self.time_limit = TimeLimit()
         self.user_git = self  # In a checkout of Ralph's own, this is git in the user's folder.
         self._runner = runner
         self._config: tuple[int, dict[str, str]] | None = None  # With the time of the config file.
@@ -55,7 +55,7 @@ class Git:
     def in_checkout(self, root: Path) -> "Git":
         """Git in one of Ralph's checkouts of the same repository."""
         other = Git(root, self.run_id, self._runner)
-        other.user_git, other.limit = self.user_git, self.limit
+        other.user_git, other.time_limit = self.user_git, self.time_limit
         return other
 
     @property
@@ -76,7 +76,7 @@ class Git:
         """The exit code, the output and the errors. It waits for a lock, and raises only if git hangs."""
         for _ in range(LOCK_TRIES):
             with self._started(arguments, env, stdin, stdout) as process:
-                if not (printed := self.limit.finish(process)):
+                if not (printed := self.time_limit.finish(process)):
                     raise GitError(
                         f"git {_verb(arguments)} did not finish in time (checkTimeoutMs), and was ended. "
                         "A filter in .gitattributes may be hanging."
@@ -92,7 +92,7 @@ class Git:
         with self._started(arguments, env, "") as process:
 
             def output() -> str:
-                printed, errors = self.limit.finish(process) or (b"", b"It did not finish in time.")
+                printed, errors = self.time_limit.finish(process) or (b"", b"It did not finish in time.")
                 return checked(arguments, process.returncode == 0, printed, os.fsdecode(errors))
 
             yield output
@@ -207,7 +207,7 @@ class Git:
             lock.unlink(missing_ok=True)  # Only Ralph's own processes go there, and those have ended.
         elif not lock.is_relative_to(self.common_directory):
             return False  # A hook can print anything.
-        elif holder := wait_for_lock(lock, work_trees_of(self.user_git.root), self.limit.stopped):
+        elif holder := wait_for_lock(lock, work_trees_of(self.user_git.root), self.time_limit.stopped):
             raise GitError(f"{holder} is holding {lock}. Once it has finished, the same command carries on.")
         return True
 

@@ -49,7 +49,7 @@ def follow_branch(tree: TaskTree, branch: Branch, log: Log) -> None:
     if (commit := branch.refresh()) != tree.head.position().commit:
         tree.resume_task(log)
         if not move_onto(tree, commit):
-            set_aside(tree, tree.store, log, reapply=True)
+            set_aside(tree, tree.store, log, reapply_later=True)
             move_onto(tree, commit)
 
 

@@ -72,18 +72,18 @@ def discard_work(tree: TaskTree) -> None:
     tree.end_task()
 
 
-def set_aside(tree: TaskTree, store: TreeStore, log: Log, *, reapply: bool, key: str | None = None) -> str | None:
+def set_aside(tree: TaskTree, store: TreeStore, log: Log, *, reapply_later: bool, key: str | None = None) -> str | None:
     """Saves the task's work, takes it out of the tree, and names its ref. None means that there was none.
 
-    With `reapply`, it is put back when the task, or the one with `key`, next begins. `store` is the main tree's.
+    With `reapply_later`, it is put back when the task, or the one with `key`, next begins. `store` is the main tree's.
     """
     if not (tree.makes_commits and tree.task_key):
         return None
     tree.resume_task(log)
     tree.rescan()
-    pass_conflict_on(store, tree.task_key, (key or tree.task_key) if reapply else None)
+    pass_conflict_on(store, tree.task_key, (key or tree.task_key) if reapply_later else None)
     if queued := tree.store.get(QUEUED_COPY):
-        store.set(SAVED_TASK.of(tree.task_key), structs.replace(queued, reapply=reapply))
+        store.set(SAVED_TASK.of(tree.task_key), structs.replace(queued, reapply=reapply_later))
         log.info(f"Took the work on {tree.checkpoint.label} out of the merge queue, and saved it as {queued.ref}.")
         discard_work(tree)
         tree.store.remove(QUEUED_COPY)
@@ -92,8 +92,8 @@ def set_aside(tree: TaskTree, store: TreeStore, log: Log, *, reapply: bool, key:
         tree.snapshots.move_git_folder(path, run_folder(tree.git.run_id))
         tree.rescan()
     (_, work, completion), label = tree.candidate, tree.checkpoint.label
-    if ref := save_work(tree) if work or (completion and reapply) else None:
-        store.set(SAVED_TASK.of(key or tree.task_key), SavedTask(ref, reapply, completion))
+    if ref := save_work(tree) if work or (completion and reapply_later) else None:
+        store.set(SAVED_TASK.of(key or tree.task_key), SavedTask(ref, reapply_later, completion))
     if work:
         log.info(f"Took the work on {label} out of the tree, and saved it as {ref}: {listed(list(work))}.")
     discard_work(tree)
@@ -191,7 +191,7 @@ def adopt_restored_work(tree: TaskTree, tasks: Iterable[Task], log: Log) -> None
 
 
 def _adopt(tree: TaskTree, task: Task, work: Changes, log: Log) -> None:
-    set_aside(tree, tree.store, log, reapply=True)
+    set_aside(tree, tree.store, log, reapply_later=True)
     tree.snapshots.stage(before(work))  # Staged changes are the user's, so these must not stay staged.
     tree.begin_task(task, log)
     tree.assign_changes(work, tree.uncommitted, tree.checkpoint.position, Working())

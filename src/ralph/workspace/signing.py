@@ -14,7 +14,7 @@ def require_signing(git: Git) -> None:
         return
     command = Command([git.program, "commit-tree", "-S", "-m", "A trial of signing", git.empty_tree], git.root)
     try:
-        run_program(git.run_id, command, min(git.limit.seconds, _MOST_SECONDS), git.limit.stopped)
+        run_program(git.run_id, command, min(git.time_limit.seconds, _MOST_SECONDS), git.time_limit.stopped)
     except ProgramFailed as failure:
         raise Refusal(
             f"Git signs commits here, and a trial of that failed: {failure}\n"
