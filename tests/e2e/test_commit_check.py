@@ -342,3 +342,28 @@ def test_a_removed_package_whose_cache_is_left_does_not_pass_the_work(project, p
     project.commit()
     assert run(project, "sh('sh run-all; rm -f legacy/*.py')", *place)["status"] == "failed"
     assert "stale output, in legacy/" in project.calls()[1]["prompt"]
+
+
+def test_an_agents_ignored_file_is_remembered_until_a_run_completes(project):
+    project.prd(1, 2)
+    body = "(write('a'), write('a.local')) if task == 'S1' else needs('a.local')"
+    run(project, body, 1)
+    assert run(project, body)["status"] == "failed"
+    assert "among these: a.local" in project.calls()[2]["prompt"]
+
+
+def test_a_source_that_was_moved_with_its_old_date_is_built_again(project):
+    project.write("Makefile", "lib/app.o: app.c\n\tmkdir -p lib && cp $< $@\n")
+    project.write("run-all", "make && grep -q right lib/app.o\n")
+    project.write("app.c", "right")
+    project.write("next.c", "wrong")
+    project.commit()
+    assert run(project, "attempt == 1 and (os.utime('next.c', (1, 1)), sh('mv next.c app.c'))")["status"] == "failed"
+    assert "stale output, in lib/" in project.calls()[1]["prompt"]
+
+
+def test_a_removed_name_that_a_fresh_build_also_makes_costs_later_tasks_no_second_run(built):
+    built.write("old/main")
+    built.prd(1, 2, 3)
+    assert run(built, "sh('rm -rf old'); write(task)")["verified"]
+    assert len(built.events("clean_check_ended")) == 1

@@ -105,6 +105,7 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
     if status == "complete" and (backlog or report):
         with contextlib.suppress(*EXPECTED_ERRORS):
             run.verification_history.run_completed()
+            tree.files.ignored_writes.run_completed()
             run.store.remove(CONCERNS)  # The user now has the result, and other work comes next.
             run.user_instructions.remove_notes(run.user_instructions.notes())
     message = printable(Secrets().mask(message))

@@ -1,8 +1,9 @@
 """Noticing when what the checks have built may have outlasted its source, and so let broken work pass."""
 
 import contextlib
+import os
 from collections.abc import Iterable
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from ralph.changes import ABSENT, between, combined
 from ralph.errors import GitError
@@ -40,25 +41,36 @@ class BuildOutput:
     def possibly_stale(self) -> list[str]:
         """The ignored files and folders that hold the name of a removed file, as `dist/util.js` has `src/util.ts`'s.
 
-        If the work changes how the project is built, so may be all that has been built.
+        So may those with the name of a file that has an old date, and all that was built if the work changes the build.
         """
-        tree, stale = self._tree, []
-        if self._ignored and (removed := tree.store.get(REMOVED_NAMES)):
-            names = {place: removed & self._names_of_output(place) for place in self._ignored}
-            tree.store.set(REMOVED_NAMES, set().union(*names.values()) or None)
-            stale = [place for place in self._ignored if names[place]]
-        if self._ignored and any(role_of(path) == "setting" for path in tree.candidate.changes):
-            stale += filter(self._was_built, self._ignored)
-        return sorted(set(stale))
+        tree, work = self._tree, self._tree.candidate.changes
+        if not self._ignored:
+            return []
+        names = {_bare_name(path) for path in work if _is_backdated(tree.root / path)}
+        names |= tree.store.get(REMOVED_NAMES) or set()
+        changes_the_build = any(role_of(path) == "setting" for path in work)
+        return [
+            place
+            for place in self._ignored
+            if (names and names.intersection(self._names_of_output(place).values()))
+            or (changes_the_build and self._was_built(place))
+        ]
+
+    def compare_with_fresh_build(self, root: Path, places: list[str]) -> None:
+        """Forgets the removed names that no stale output has, so that later tasks need no second run for them."""
+        names = {path: name for place in places for path, name in self._names_of_output(place).items()}
+        stale = {name for path, name in names.items() if not os.path.lexists(root / path)}
+        if self._ignored and (removed := self._tree.store.get(REMOVED_NAMES)):
+            self._tree.store.set(REMOVED_NAMES, removed & stale or None)
 
     def built_paths(self) -> list[str]:
         """The ignored files and folders that have been written since checks first ran here."""
         return list(filter(self._was_built, self._tree.snapshots.list_ignored()))
 
-    def _names_of_output(self, place: str) -> set[str]:
-        """With a folder's own, since Python imports a removed package's folder while its `__pycache__` is left."""
-        own = [f"{PurePosixPath(place).name}/"] if place.endswith("/") else []
-        return {*own, *map(_bare_name, self._output_in(place))}
+    def _names_of_output(self, place: str) -> dict[str, str]:
+        """By path. A folder has one too, since Python imports a removed package while its `__pycache__` is left."""
+        own = {place: f"{PurePosixPath(place).name}/"} if place.endswith("/") else {}
+        return own | {path: _bare_name(path) for path in self._output_in(place)}
 
     def _was_built(self, place: str) -> bool:
         return any(changed_since(self._tree.root / path, self._first_checked_at) for path in self._output_in(place))
@@ -67,6 +79,11 @@ class BuildOutput:
         tree = self._tree
         files = files_in(tree.root, place)
         return [path for path in files if path not in tree.files.private and not tree.filter.is_backlog_file(path)]
+
+
+def _is_backdated(file: Path) -> bool:
+    """Whether it is dated before its last change, as after `mv` or `cp -p`, so that `make` would not rebuild it."""
+    return file.is_file() and (status := file.stat()).st_mtime < status.st_ctime - 1
 
 
 def _names_in(paths: Iterable[str]) -> set[str]:

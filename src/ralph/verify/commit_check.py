@@ -79,6 +79,8 @@ class CommitVerifier:
         fresh = TreeVariant("without earlier build output", after(self._work), without=stale)
         results = clean.run(fresh, commands, self._log)
         if not (failing := [command for command in commands if not results[command].passed]):
+            if commands or not stale:
+                clean.build_output.compare_with_fresh_build(clean.checkout.root, stale)
             return ""
         # They all run again, since one may build what the next needs.
         earlier = clean.run(TreeVariant("before the task, without that output", {}, without=stale), commands, self._log)

@@ -58,13 +58,11 @@ class IgnoredWrites:
         self._is_ralphs_checkout = is_ralphs_checkout
         self._call_began = tree_folder(root) / "call-began"  # A file, since the clock of files has steps of its own.
         self._written = store.get(WRITTEN_BY_AGENTS) or {}
-        self._landed: dict[str, IgnoredFile] = {}
         self._check_output = store.get(IGNORED_CHECK_OUTPUT) or set()
 
     @property
     def files(self) -> dict[str, IgnoredFile]:
-        everything = self._landed | self._written
-        return {path: about for path, about in everything.items() if os.path.lexists(self._root / path)}
+        return {path: about for path, about in self._written.items() if os.path.lexists(self._root / path)}
 
     def is_new(self, path: str) -> bool:
         return path in self._written and self._written[path].is_new
@@ -87,19 +85,18 @@ class IgnoredWrites:
         self._store_files(self._written | {path: about for path, about in new.items() if not self.is_new(path)})
         self._call_began.unlink(missing_ok=True)
 
-    def task_landed(self, task_key: str, committed: Iterable[str]) -> None:
-        """In the user's folder, the next run takes what the task has left for files that were there before."""
-        left = {path: self._written[path] for path in self._written.keys() - set(committed)}
+    def task_landed(self, committed: Iterable[str]) -> None:
+        self._store_files({path: self._written[path] for path in self._written.keys() - set(committed)})
+
+    def run_completed(self) -> None:
+        """In the user's folder, the next run takes what is left for files that were there before."""
         if not self._is_ralphs_checkout:
-            self._landed |= {path: about for path, about in left.items() if about.task_key == task_key}
-            left = {path: about for path, about in left.items() if about.task_key != task_key}
-        self._store_files(left)
+            self._store_files({})
 
     def made_by_checks(self, paths: set[str]) -> None:
         if paths:
             self._check_output = {path for path in self._check_output | paths if os.path.lexists(self._root / path)}
             self._store.set(IGNORED_CHECK_OUTPUT, self._check_output)
-            self._landed = {path: self._landed[path] for path in self._landed.keys() - paths}
             self._store_files({path: self._written[path] for path in self._written.keys() - paths})
 
     @contextlib.contextmanager
