@@ -367,3 +367,15 @@ def test_a_removed_name_that_a_fresh_build_also_makes_costs_later_tasks_no_secon
     built.prd(1, 2, 3)
     assert run(built, "sh('rm -rf old'); write(task)")["verified"]
     assert len(built.events("clean_check_ended")) == 1
+
+
+@pytest.mark.parametrize("place", [("--worktree",), ("--parallel", 2)], ids=str)
+@pytest.mark.parametrize("check", ['sh "{}/check.sh"', "cd {}; sh run-all", "cat {0}/a.local && sh {0}/check.sh"])
+def test_a_check_that_names_the_users_folder_tests_the_checkout(project, place, check):
+    project.write("check.sh", 'cd "${0%/*}" && sh run-all')
+    project.commit()
+    project.write("a.local")
+    result = run(
+        project, "needs('new') if attempt == 1 else write('new')", "--check", check.format(project.path), *place
+    )
+    assert (result["verified"], passes_in_a_clone(project, result), len(project.calls())) == (True, True, 2)

@@ -223,7 +223,7 @@ def test_a_commit_that_a_person_makes_while_the_queue_checks_is_kept(project):
         wait_for_test(); write("file", Path("file").read_text().replace("top", "theirs"))
     work()
     """)
-    meanwhile = f"cd {project.path}; sed s/bottom/mine/ file > new; mv new file; git commit -qm Mine file || true"
+    meanwhile = "cd $RALPH_WORK_TREE; sed s/bottom/mine/ file > new; mv new file; git commit -qm Mine file || true"
     process = project.start("run", "--parallel", "2", "--check", f"! ls S1.txt S2.txt || {{ {meanwhile}; }}")
     wait_until(project.subjects)
     project.release_agent()

@@ -513,6 +513,15 @@ def test_the_users_nested_repository_is_never_said_to_be_saved(project):
     assert ("are saved as" in ran.err, "are back" in ran.err) == (False, False)
 
 
+def test_a_secret_that_the_user_edits_during_the_checks_is_put_back_with_that_edit(project):
+    project.write(".gitignore", ".env\n")
+    project.prd(1, 2)
+    project.write(".env", "old\n")
+    project.agent("task == 'S2' and sh('git clean -fdx'); work()")
+    assert project.ralph("run", "--check", "test -e S2.txt || test ! -e S1.txt || echo new >> .env").code == 0
+    assert project.read(".env") == "old\nnew\n"
+
+
 def test_a_loop_without_commits_saves_a_stash_entry_that_its_agent_drops(project):
     project.write("README.md", "Mine")
     project.git("stash", "-q")

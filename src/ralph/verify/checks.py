@@ -20,6 +20,7 @@ from ralph.process.slots import Slots
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Check
 from ralph.verify.runner_results import LIST_TESTS, ListingFilter, RunnerResults
+from ralph.workspace.environment import with_checkouts_paths
 from ralph.workspace.saved_work import is_all_undone, save_work
 from ralph.workspace.side_effects import checks_running
 from ralph.workspace.task_tree import TaskTree
@@ -125,10 +126,11 @@ class CheckRunner:
         if not list_tests and (known := passed.get((command, fingerprint))):
             ended = structs.replace(known, gates=check.gates, seconds=0)
         else:
+            line = with_checkouts_paths(command, self._tree.git)
             with self._slots.held(log):
                 log(CheckStarted(command))
                 started = time.monotonic()
-                exit_code, output, self.results[command] = self.shell(command, log, list_tests=list_tests)
+                exit_code, output, self.results[command] = self.shell(line, log, list_tests=list_tests)
             seconds, tests = time.monotonic() - started, self.results[command].total
             ended = CheckEnded(command, exit_code == 0, check.gates, exit_code, seconds, output, fingerprint, tests)
             if ended.passed:  # A failure may be mended where git does not look, as by installing something.

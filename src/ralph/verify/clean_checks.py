@@ -13,6 +13,7 @@ from ralph.process.slots import Slots
 from ralph.verify.build_output import BuildOutput
 from ralph.verify.checks import CheckResult, RunnerFor, run_check
 from ralph.workspace.clean_checkout import CleanCheckout
+from ralph.workspace.environment import with_checkouts_paths
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -41,7 +42,7 @@ class CleanChecks:
                 self.checkout.check_out(variant.entries, variant.from_tree, variant.without)
             checkout, runner = self.checkout, self._runner_for(command)
             runner = structs.replace(runner, env=runner.env | checkout.variables(runner.env))
-            line = command.replace(f"{self._tree.root}/", f"{checkout.root}/")
+            line = with_checkouts_paths(command, checkout.git).replace(f"{self._tree.root}/", f"{checkout.root}/")
             with self._slots.held(log):
                 started = time.monotonic()
                 result = results[command] = run_check(

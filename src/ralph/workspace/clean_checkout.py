@@ -32,7 +32,7 @@ class CleanCheckout:
         self._tree = tree
         self.root = clean_checkout_path(tree.root)
         self.project = self.root / tree.project.relative_to(tree.root)
-        self._git = tree.git.in_checkout(self.root)
+        self.git = tree.git.in_checkout(self.root)
         self._exists = False
         self._packages: list[Path] = []  # The tree's folders that this checkout links to.
 
@@ -46,12 +46,12 @@ class CleanCheckout:
         commit = tree.snapshots.commit(tree.candidate.base, after(backlog) | entries, "A version to check")
         if self._exists:
             self._empty()
-            self._git("reset", "--quiet", "--hard", "--no-recurse-submodules", commit)
+            self.git("reset", "--quiet", "--hard", "--no-recurse-submodules", commit)
         else:
-            create_checkout(self._git, commit)
+            create_checkout(self.git, commit)
             self._exists = True
-        if submodules_of(self._git):
-            clone_submodules(self._git, tree.root)
+        if submodules_of(self.git):
+            clone_submodules(self.git, tree.root)
         self._add_ignored_files(without)
         self._copy(path for path in also if path not in entries)
         self.project.mkdir(parents=True, exist_ok=True)
@@ -64,13 +64,13 @@ class CleanCheckout:
         return {name: value and value.replace(str(tree.root), str(self.root)) for name, value in of_the_tree.items()}
 
     def mounts(self) -> SandboxMounts:
-        read_only = [self._git.user_git.common_directory, self._git.directory, *self._packages]
+        read_only = [self.git.user_git.common_directory, self.git.directory, *self._packages]
         return SandboxMounts.around(self.root, self.project, read_only)
 
     def _empty(self) -> None:
         """Removes all that is not committed but build caches, which spare a full build each time."""
-        untracked = nul_split(self._git("ls-files", "-z", "--others", "--directory"))
-        for place in (self.root / path for path in (*untracked, *submodules_of(self._git))):
+        untracked = nul_split(self.git("ls-files", "-z", "--others", "--directory"))
+        for place in (self.root / path for path in (*untracked, *submodules_of(self.git))):
             is_kept = is_build_cache(place) and place.name not in CACHES  # Python's go by the second, and are stale.
             if not is_kept and not is_behind_link(place):
                 remove(place)

@@ -1,9 +1,11 @@
-"""The variables that make a checkout's commands use its own code and tools, and not those in the user's folder."""
+"""The variables and paths that make a checkout's commands use its own code and tools, and not the user's."""
 
 import os
 import re
 import shutil
 from pathlib import Path
+
+from ralph.workspace.git import Git
 
 
 def checkout_variables(checkout: Path, root: Path, project: Path) -> dict[str, str | None]:
@@ -22,6 +24,22 @@ def checkout_variables(checkout: Path, root: Path, project: Path) -> dict[str, s
         for own in counterparts([Path(os.environ.get(name, ""))]):
             variables[name] = own
     return variables
+
+
+def with_checkouts_paths(command: str, git: Git) -> str:
+    """Points a check at the checkout where it names a committed path in the user's folder, or changes to that folder.
+
+    It would otherwise test the user's files, and pass whatever the work is like.
+    """
+    users_root = re.escape(str(git.user_git.root))
+
+    def replaced(match: re.Match[str]) -> str:
+        cd, path = match["cd"] or "", match["path"] or ""
+        is_committed = git.succeeds("cat-file", "-e", f"HEAD:{path.strip('/')}") if path.strip("/") else cd
+        return f"{cd}{git.root}{path}" if is_committed else match[0]
+
+    pattern = rf"""(?P<cd>\bcd +["']?)?(?<![\w./-]){users_root}(?P<path>/[^\s"';&|)]*)?(?![^\s"';&|)])"""
+    return re.sub(pattern, replaced, command) if git.is_ralphs_checkout else command
 
 
 def activated(environment: Path, path: str | None) -> dict[str, str | None]:

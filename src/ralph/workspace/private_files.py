@@ -117,7 +117,7 @@ class PrivateFiles:
             if copy.link:  # It was replaced, but the file that it led to is still there.
                 continue
             log.needs_user(
-                f"{path} was {'changed' if found else 'removed'} during the agent's call. Ralph keeps that file out "
+                f"{path} was {'changed' if found else 'removed'} during a round. Ralph keeps that file out "
                 f"of git, so the change is in no commit. The version before it: {self._copies.for_the_user(path, copy)}"
             )
         self._store_files(now)
