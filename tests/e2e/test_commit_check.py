@@ -379,3 +379,14 @@ def test_a_check_that_names_the_users_folder_tests_the_checkout(project, place, 
         project, "needs('new') if attempt == 1 else write('new')", "--check", check.format(project.path), *place
     )
     assert (result["verified"], passes_in_a_clone(project, result), len(project.calls())) == (True, True, 2)
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",)], ids=str)
+def test_work_that_passes_only_with_an_agents_edit_to_an_ignored_file_is_unverified(project, place):
+    project.write("run-all", "test ! -e a || grep -q new keys.local")
+    project.write(".worktreeinclude", "keys.local\n")
+    project.commit()
+    project.write("keys.local", "old")
+    result = run(project, "write('a'); write('keys.local', 'new')", *place)
+    assert (result["status"], result["verified"]) == ("complete", False)
+    assert any("The agent changed keys.local" in text for text in texts(result, "tests"))

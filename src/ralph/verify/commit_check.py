@@ -52,13 +52,14 @@ class CommitVerifier:
         files = (path for path, change in self._work.items() if is_file(change.new))
         self._converted = [path for path in files if not is_blob(tree.root / path, self._work[path].new)]
         self._warnings: list[str] = []
+        self._may_need_agents_edits = False
 
     def verify(self, verified: Verified) -> Verified | Failed:
         """Fails work whose commit would lack something that its checks need."""
         if problem := self._fault_in_clean_checkout(verified.green) or self._fault_in_fresh_build(verified.green):
             self._tree.record_completion(None)
             return Failed("checks", problem, verified.report)
-        verified = self._doubt_ignored_settings(verified)
+        verified = self._doubt_edited_ignored_files(verified)
         warnings = (*verified.commit_warnings, *self._warnings, *self._left_out(), *self._unpublished_submodules())
         return structs.replace(verified, commit_warnings=tuple(dict.fromkeys(warnings)))
 
@@ -94,12 +95,13 @@ class CommitVerifier:
             )
         return ""
 
-    def _doubt_ignored_settings(self, verified: Verified) -> Verified:
-        """Git has no original of an ignored file, so a change to one that decides how checks run cannot be judged."""
+    def _doubt_edited_ignored_files(self, verified: Verified) -> Verified:
+        """Git has no original of an ignored file, so a change to one that the checks depend on cannot be judged."""
         tree = self._tree
         written = tree.files.ignored_writes.files
         own = (path for path in self._edited_ignored if path in written and written[path].task_key == tree.task_key)
-        if not (paths := [path for path in own if role_of(path) == "setting" and not _OUTPUT_FOLDER.search(path)]):
+        settings = [path for path in own if role_of(path) == "setting" and not _OUTPUT_FOLDER.search(path)]
+        if not (paths := self._edited_ignored if self._may_need_agents_edits else settings):
             return verified
         flag = f"The agent changed {listed(paths, 5)}, which git ignores, so the checks cannot be run as they were."
         return structs.replace(verified, weakened_checks=True, flags=(*verified.flags, flag))
@@ -138,7 +140,10 @@ class CommitVerifier:
             ):
                 remedy = "Make it work without them, or report blocked, so that the user can commit them."
                 return f"It now needs files that the user has not committed, among these: {uncommitted}. {remedy}"
-            self._clean.need_users_files.add(command)
+            if self._edited_ignored:
+                self._may_need_agents_edits = True
+            else:
+                self._clean.need_users_files.add(command)
             self._warnings.append(
                 f"`{command}` fails in a clean checkout. It needs uncommitted files, among: {uncommitted}."
             )
