@@ -39,12 +39,14 @@ class AfterRound:
             log.needs_user(gap, "commit")
         match self._source.record_outcome(assignment, outcome, self._run.budget.take_round_usage(log.task), log):
             case Park(why, reason):
-                is_sound = why in ("blocked", "skipped") or (isinstance(outcome, Failed) and outcome.not_caused_by_work)
-                saved_as = worker.set_aside(log, reapply_later=is_sound)
+                keep_for_next_try = why in ("blocked", "skipped") or (
+                    isinstance(outcome, Failed) and outcome.not_caused_by_work
+                )
+                saved_as = worker.set_aside(log, reapply_later=keep_for_next_try)
                 log(TaskParked(task.title, why, reason, saved_as, task.key))
                 halt_if_still_red(self._run, worker, outcome)
             case PassWorkOn(key):
-                worker.set_aside(log, reapply_later=True, key=key)
+                worker.set_aside(log, reapply_later=True, for_task_key=key)
             case StartOver():
                 worker.set_aside(log, reapply_later=False)
                 self.retries.pop(task.key)

@@ -30,7 +30,9 @@ def halt_if_user_broke_checks(
     user, built = users_changes(tree), clean.build_output.built_paths()
 
     def failing(name: str, entries: Entries) -> list[str]:
-        results = clean.run(TreeVariant(name, entries, tree.files.private.unwatched, built), checks.passing, log)
+        results = clean.run(
+            TreeVariant(name, entries, tree.files.private.tracked_but_unseen, built), checks.passing, log
+        )
         return [command for command in commands if not results[command].passed]
 
     red = failing("without this work", after(user) | before(work))

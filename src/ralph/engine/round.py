@@ -107,8 +107,8 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
         retry.failures = [*retry.failures[-9:], outcome]
         is_free = outcome.type == "conflict"  # It is nobody's fault, and waiting would not help.
         may_retry = assignment.costs_a_round and outcome.type not in assignment.no_retry_for
-        is_reviewers = outcome.type == "review" and outcome.not_caused_by_work  # It has had its own retries.
-        retrying = may_retry and not is_reviewers and (is_free or retry.retries < run.policy.max_retries)
+        reviewer_failed = outcome.type == "review" and outcome.not_caused_by_work  # It has had its own retries.
+        retrying = may_retry and not reviewer_failed and (is_free or retry.retries < run.policy.max_retries)
         halt_if_user_broke_checks(run, worker, assignment, outcome, log)
         log(AttemptFailed(outcome.type, category_of(outcome), outcome.details, suggestion, retrying))
         if not retrying:

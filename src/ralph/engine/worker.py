@@ -17,7 +17,7 @@ from ralph.verify.checks import judge_work
 from ralph.verify.commit_check import CommitVerifier
 from ralph.workspace.checkouts import create_checkout
 from ralph.workspace.moving_work import move_onto
-from ralph.workspace.saved_work import clear_stash, reapply_work, set_aside
+from ralph.workspace.saved_work import reapply_work, save_and_clear_checkout_stash, set_aside
 
 _NO_TASK = Task("", "baseline", "A run of the checks")
 
@@ -41,7 +41,7 @@ class Worker:
         if self.tree.task_key != task.key:
             self.set_aside(log, reapply_later=True)
             self.prepare_for_task(log)
-            clear_stash(self.tree, log)
+            save_and_clear_checkout_stash(self.tree, log)
         self.tree.begin_task(task, log)
         return reapply_work(self.tree, self.main_worker.tree.store, log)
 
@@ -83,8 +83,10 @@ class Worker:
         finally:
             self.tree.end_task()
 
-    def set_aside(self, log: Log, *, reapply_later: bool, key: str | None = None) -> str | None:
-        return set_aside(self.tree, self.main_worker.tree.store, log, reapply_later=reapply_later, key=key)
+    def set_aside(self, log: Log, *, reapply_later: bool, for_task_key: str | None = None) -> str | None:
+        return set_aside(
+            self.tree, self.main_worker.tree.store, log, reapply_later=reapply_later, for_task_key=for_task_key
+        )
 
 
 class CheckoutWorker(Worker):

@@ -15,7 +15,7 @@ from ralph.options import Request
 from ralph.process.log_files import output_files
 from ralph.process.sandbox import SandboxSettings, refuse_links_leading_out
 from ralph.store.keys import CHECKPOINT, LAST_BRANCH, PREPARED_WITH, PRIVATE_PLACES, USERS_BACKLOG, PrivatePlaces
-from ralph.store.projects import register
+from ralph.store.projects import write_repository_identity
 from ralph.store.tree_store import TreeStore
 from ralph.util.paths import make_private
 from ralph.workspace.branch import Branch
@@ -30,7 +30,7 @@ from ralph.workspace.work_filter import NO_BACKLOG
 
 def open_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     _refuse_what_cannot_work(request, prepared, git.user_git)
-    _note_private_places(prepared, git)
+    _store_hidden_and_log_paths(prepared, git)
     tree = (_open_checkout if git.is_ralphs_checkout else _open_folder)(request, prepared, git)
     make_private(prepared.run.client.logs)
     return tree
@@ -62,7 +62,7 @@ def _open_folder(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     run, backlog = prepared.run, prepared.backlog
     if run.client.sandbox:
         refuse_links_leading_out(task_tree(request, prepared, git).mounts())
-    register(git.root)
+    write_repository_identity(git.root)
     if not request.makes_commits:
         return task_tree(request, prepared, git)
     if prepared.create_ticket:
@@ -80,7 +80,7 @@ def _open_folder(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
 def _open_checkout(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     run, backlog, branch, log = prepared.run, prepared.backlog, prepared.branch, prepared.run.log
     assert branch
-    register(git.user_git.root)
+    write_repository_identity(git.user_git.root)
     branch.fetch(log)
     branch.create(log)
     _check_out(branch, git, run.store, log)
@@ -121,7 +121,7 @@ def task_tree(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     return TaskTree(git, project_in(git, request), prepared.run.store, paths, makes_commits=request.makes_commits)
 
 
-def _note_private_places(prepared: PreparedRun, git: Git) -> None:
+def _store_hidden_and_log_paths(prepared: PreparedRun, git: Git) -> None:
     run, root = prepared.run, git.user_git.root
     named = run.config.sandbox.hidden if isinstance(run.config.sandbox, SandboxSettings) else []
     hidden = [(run.client.settings.project / Path(name).expanduser()).resolve() for name in named]

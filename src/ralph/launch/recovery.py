@@ -31,7 +31,7 @@ from ralph.workspace.checkouts import (
 )
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.recovery import recover_task
-from ralph.workspace.saved_work import clear_stash, pass_conflict_on, set_aside
+from ralph.workspace.saved_work import pass_conflict_on, save_and_clear_checkout_stash, set_aside
 from ralph.workspace.side_effects import written_by_git
 from ralph.workspace.stash import stash_entries
 from ralph.workspace.task_tree import TaskTree
@@ -104,7 +104,7 @@ def save_and_remove_workers(
             keep_damaged_checkout(own_git, f"damaged-{path.name}", log)
         with contextlib.suppress(GitError):  # The user's `git gc` may have pruned the entries.
             if stash_entries(own_git) and (tree := open_unfinished_tree(own_git, own_state, even_without_a_task=True)):
-                clear_stash(tree, log)
+                save_and_clear_checkout_stash(tree, log)
         own_state.clear()
         remove_checkout(path)
     forget_git_worktrees(git.user_git, paths)

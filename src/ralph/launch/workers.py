@@ -24,7 +24,7 @@ from ralph.store.tree_store import TreeStore
 from ralph.work.branch_review import BranchReview
 from ralph.work.read_only_source import ReadOnlySource
 from ralph.workspace.checkouts import worker_path
-from ralph.workspace.saved_work import clear_stash
+from ralph.workspace.saved_work import save_and_clear_checkout_stash
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG
 
@@ -54,7 +54,7 @@ def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Iterab
 def _save_stash_if_no_task_needs_it(tree: TaskTree, log: Log) -> None:
     """`ralph gc` may remove the checkout before another task begins there."""
     if not tree.task_key:
-        clear_stash(tree, log)
+        save_and_clear_checkout_stash(tree, log)
 
 
 def _parallel_workers(

@@ -29,8 +29,8 @@ from ralph.util.text import slug
 _PATH_FILE, _ID_FILE = "ralph/path", "ralph/id"
 
 
-def register(tree: Path) -> None:
-    """Writes the two files, before a run stores anything that depends on them."""
+def write_repository_identity(tree: Path) -> None:
+    """Writes the path and the id by which a renamed repository is known again, before a run stores anything."""
     if is_repository(tree):
         files = {
             git_folder(tree) / _PATH_FILE: str(tree),

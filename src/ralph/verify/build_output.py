@@ -39,9 +39,9 @@ class BuildOutput:
         tree.store.set(LAST_CHECKED, (base, work))
 
     def possibly_stale(self) -> list[str]:
-        """The ignored files and folders that hold the name of a removed file, as `dist/util.js` has `src/util.ts`'s.
+        """The ignored files and folders that may be stale, as `dist/util.js` is once `src/util.ts` has gone.
 
-        So may those with the name of a file that has an old date, and all that was built if the work changes the build.
+        They hold the name of a removed or backdated file. If the work changes the build, all that was built counts.
         """
         tree, work = self._tree, self._tree.candidate.changes
         if not self._ignored:

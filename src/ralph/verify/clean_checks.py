@@ -56,7 +56,7 @@ class CleanChecks:
     def tree_variant_with(self, name: str, entries: Entries) -> TreeVariant:
         """All that the tree has, except for these entries."""
         tree = self._tree
-        unseen = [*tree.files.private.unwatched, *tree.files.ignored_writes.files]
+        unseen = [*tree.files.private.tracked_but_unseen, *tree.files.ignored_writes.files]
         return TreeVariant(name, after(users_changes(tree) | tree.candidate.changes) | entries, unseen)
 
     def passes_outside_tree(self, command: str, log: Log) -> bool:

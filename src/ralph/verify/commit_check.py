@@ -48,7 +48,7 @@ class CommitVerifier:
         by_agents = tree.files.ignored_writes.files
         self._added_ignored = sorted(path for path, about in by_agents.items() if about.is_new)
         self._edited_ignored = sorted(by_agents.keys() - set(self._added_ignored))
-        self._files_git_cannot_see = [*self._edited_ignored, *tree.files.private.unwatched]
+        self._files_git_cannot_see = [*self._edited_ignored, *tree.files.private.tracked_but_unseen]
         files = (path for path, change in self._work.items() if is_file(change.new))
         self._converted = [path for path in files if not is_blob(tree.root / path, self._work[path].new)]
         self._warnings: list[str] = []

@@ -105,7 +105,10 @@ class BacklogTasks(WorkSource):
                 run_tasks.reload()
         except Refusal as refusal:
             return Conclusion("failed", str(refusal), summary.last_report, tasks=summary.counts(self.tasks))
-        unreadable, remarks = [] if self._scope.ticket_id else run_tasks.listing.unreadable, run_tasks.left_alone
+        unreadable, remarks = (
+            [] if self._scope.ticket_id else run_tasks.listing.unreadable,
+            run_tasks.passed_over_remarks,
+        )
         if epics := run_tasks.closed_epics:
             remarks.append(f"Marked done, since their parts are, but in no commit yet: {listed(epics)}.")
         return summary.conclude(self.tasks, unreadable, remarks, totals)

@@ -30,10 +30,10 @@ class RunTasks:
     @property
     def warnings(self) -> list[str]:
         listing = self.listing
-        return [*listing.unreadable, *order.unknown_dependencies(self.tasks, listing.tasks), *self.left_alone]
+        return [*listing.unreadable, *order.unknown_dependencies(self.tasks, listing.tasks), *self.passed_over_remarks]
 
     @property
-    def left_alone(self) -> list[str]:
+    def passed_over_remarks(self) -> list[str]:
         return [] if self._scope.ticket_id else [*passed_over(self.listing, self.tasks), *self._scope.remarks]
 
     def reload(self) -> None:
@@ -50,7 +50,7 @@ class RunTasks:
         self._say_once(listing.unreadable, log.warn if self._scope.ticket_id else log.needs_user)
         if self._announced is None:
             self._warn_if_rounds_are_too_few(log)
-            self._say_once(self.left_alone, log.warn)
+            self._say_once(self.passed_over_remarks, log.warn)
         if self.announce(log):
             self._say_once(order.unknown_dependencies(self.tasks, listing.tasks), log.warn)
 

@@ -89,14 +89,14 @@ class Committer:
         tree, git, (branch, base, staged) = self._tree, self._git, self._tree.checkpoint.position
         paths = self._verified.keys() | backlog
         tree.snapshots.stage(before(staged))
-        accepted, output = self._stage_and_commit(backlog)
+        succeeded, output = self._stage_and_commit(backlog)
         # A formatter that tidied only the backlog's files has no objection to the work.
-        if not accepted and not self._was_rewritten(paths) and self._differ_from_index(backlog):
-            accepted, output = self._stage_and_commit(backlog)
-        rewritten = self._was_rewritten(paths) or (accepted and self._lacks(backlog))
-        if not accepted or (rewritten and not (tree.candidate.changes and tree.head.has_pushed_since(base))):
-            message = git("log", "-1", "--no-show-signature", "--format=%B") if accepted else None
-            return NotCommitted(output, rewritten, message, message_refused=self._reached_message and not accepted)
+        if not succeeded and not self._was_rewritten(paths) and self._differ_from_index(backlog):
+            succeeded, output = self._stage_and_commit(backlog)
+        rewritten = self._was_rewritten(paths) or (succeeded and self._backlog_was_unstaged(backlog))
+        if not succeeded or (rewritten and not (tree.candidate.changes and tree.head.has_pushed_since(base))):
+            message = git("log", "-1", "--no-show-signature", "--format=%B") if succeeded else None
+            return NotCommitted(output, rewritten, message, message_refused=self._reached_message and not succeeded)
         commit = tree.head.tip(branch)
         if self._branch and not self._branch.move(commit, base):
             return NotCommitted(output, rewritten=False, approved_message=None, branch_changed=True)
@@ -232,7 +232,7 @@ class Committer:
         restaged = (self._staged_by_hooks.get(path) != self._tree.uncommitted.get(path) for path in self._verified)
         return self._tree.candidate.changes != self._verified or any(extra) or (self._hooked and any(restaged))
 
-    def _lacks(self, backlog: set[str]) -> bool:
+    def _backlog_was_unstaged(self, backlog: set[str]) -> bool:
         """Whether any of the backlog's changes was unstaged meanwhile, as by a `git stash` and its `pop`."""
         return self._hooked and bool(backlog & self._tree.uncommitted.keys() - self._staged_by_hooks.keys())
 

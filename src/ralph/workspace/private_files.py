@@ -47,7 +47,9 @@ class PrivateFiles:
         self._copies = copies
         self._hidden, self._logs = store.get(PRIVATE_PLACES) or ([], [])
         self._files: dict[str, FileCopy | None] = store.get(PRIVATE_FILES) or {}
-        self.unwatched: list[str] = []  # The tracked ones. They may differ from the commit without git saying so.
+        self.tracked_but_unseen: list[
+            str
+        ] = []  # The tracked ones. They may differ from the commit without git saying so.
 
     def __contains__(self, path: str) -> bool:
         return path in self._files or path in self._logs or self.is_hidden(path)
@@ -78,7 +80,9 @@ class PrivateFiles:
         )
         present = [path for path in found if path not in work and (self._git.root / path).is_file()]
         self._store_files({path: self._save(path) for path in present})
-        self.unwatched = [path for tag, path in tagged if (tag.islower() or tag == "S") and path in self._files]
+        self.tracked_but_unseen = [
+            path for tag, path in tagged if (tag.islower() or tag == "S") and path in self._files
+        ]
 
     def is_new_secret(self, path: str) -> bool:
         """Whether an agent's new file is a copy of a private one, holds a private key, or has a name that says so."""

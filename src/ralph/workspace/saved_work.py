@@ -72,16 +72,19 @@ def discard_work(tree: TaskTree) -> None:
     tree.end_task()
 
 
-def set_aside(tree: TaskTree, store: TreeStore, log: Log, *, reapply_later: bool, key: str | None = None) -> str | None:
+def set_aside(
+    tree: TaskTree, store: TreeStore, log: Log, *, reapply_later: bool, for_task_key: str | None = None
+) -> str | None:
     """Saves the task's work, takes it out of the tree, and names its ref. None means that there was none.
 
-    With `reapply_later`, it is put back when the task, or the one with `key`, next begins. `store` is the main tree's.
+    With `reapply_later`, it is put back when the task, or the one with `for_task_key`, next begins.
+    `store` is the main tree's.
     """
     if not (tree.makes_commits and tree.task_key):
         return None
     tree.resume_task(log)
     tree.rescan()
-    pass_conflict_on(store, tree.task_key, (key or tree.task_key) if reapply_later else None)
+    pass_conflict_on(store, tree.task_key, (for_task_key or tree.task_key) if reapply_later else None)
     if queued := tree.store.get(QUEUED_COPY):
         store.set(SAVED_TASK.of(tree.task_key), structs.replace(queued, reapply=reapply_later))
         log.info(f"Took the work on {tree.checkpoint.label} out of the merge queue, and saved it as {queued.ref}.")
@@ -93,7 +96,7 @@ def set_aside(tree: TaskTree, store: TreeStore, log: Log, *, reapply_later: bool
         tree.rescan()
     (_, work, completion), label = tree.candidate, tree.checkpoint.label
     if ref := save_work(tree) if work or (completion and reapply_later) else None:
-        store.set(SAVED_TASK.of(key or tree.task_key), SavedTask(ref, reapply_later, completion))
+        store.set(SAVED_TASK.of(for_task_key or tree.task_key), SavedTask(ref, reapply_later, completion))
     if work:
         log.info(f"Took the work on {label} out of the tree, and saved it as {ref}: {listed(list(work))}.")
     discard_work(tree)
@@ -124,7 +127,7 @@ def pass_conflict_on(store: TreeStore, key: str, to_key: str | None) -> None:
         store.remove(CONFLICT.of(key))
 
 
-def clear_stash(tree: TaskTree, log: Log) -> None:
+def save_and_clear_checkout_stash(tree: TaskTree, log: Log) -> None:
     """Saves and drops what an earlier task's agent left in a checkout's stash, so that the next cannot pop it."""
     if entries := stash_entries(tree.git) if tree.git.is_ralphs_checkout else []:
         for entry in entries:
