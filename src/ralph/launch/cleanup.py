@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ralph.backlog.format import BacklogFormat, Files
 from ralph.backlog.on_branch import files_at, tasks_in
 from ralph.backlog.registry import open_format
 from ralph.errors import Refusal
@@ -53,30 +54,24 @@ def _has_unfinished_work(store: TreeStore) -> bool:
     """Whether removing the checkout would lose a task's files, a worker's, a parked task's plan, or an added task."""
     if store.get(CHECKPOINT) or existing_workers(store.root):
         return True
+    backlog = open_format(Path(path)) if (path := store.get(CHECKPOINT_BACKLOG)) else None
     if not git_folder(store.root).is_dir():  # Its repository has been deleted or moved, so git cannot be asked.
-        return bool(store.get_all(TASK_PROGRESS)) or _has_open_tasks(store)
+        return bool(store.get_all(TASK_PROGRESS) or (backlog and _open_keys(backlog, backlog.load())))
     if store.get(LAST_BRANCH) is None:  # The history has been lost.
         return bool(Git(store.root).run("status", "--porcelain")[1])
-    return bool(store.get_all(TASK_PROGRESS) and _has_uncommitted_artifacts(store.root)) or _has_tasks_of_its_own(store)
+    has_plans = store.get_all(TASK_PROGRESS) and _has_uncommitted_artifacts(store.root)
+    return bool(has_plans or (backlog and _has_tasks_of_its_own(store, backlog)))
 
 
-def _has_open_tasks(store: TreeStore) -> bool:
-    backlog = open_format(Path(path)) if (path := store.get(CHECKPOINT_BACKLOG)) else None
-    return bool(backlog and any(task.mark == "open" for task in tasks_in(backlog, backlog.load()) or ()))
-
-
-def _has_tasks_of_its_own(store: TreeStore) -> bool:
+def _has_tasks_of_its_own(store: TreeStore, backlog: BacklogFormat) -> bool:
     """Whether agents have added tasks that are still open, and that neither the branch nor the user's copy has."""
-    if not (path := store.get(CHECKPOINT_BACKLOG)):
-        return False
-    backlog, user_files = open_format(Path(path)), store.get(USERS_BACKLOG) or {}
-    copies = (
-        backlog.load(),
-        files_at(Git(store.root), "HEAD", backlog),
-        {store.root / n: user_files[n] for n in user_files},
-    )
-    own, *elsewhere = ({task.key for task in tasks_in(backlog, files) or () if task.mark == "open"} for files in copies)
-    return bool(own.difference(*elsewhere))
+    user_files = {store.root / name: content for name, content in (store.get(USERS_BACKLOG) or {}).items()}
+    elsewhere = _open_keys(backlog, files_at(Git(store.root), "HEAD", backlog)) | _open_keys(backlog, user_files)
+    return bool(_open_keys(backlog, backlog.load()) - elsewhere)
+
+
+def _open_keys(backlog: BacklogFormat, files: Files) -> set[str]:
+    return {task.key for task in tasks_in(backlog, files) or () if task.mark == "open"}
 
 
 def _has_uncommitted_artifacts(root: Path) -> bool:

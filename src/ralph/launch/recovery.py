@@ -88,9 +88,8 @@ def save_and_remove_workers(
     git: Git, store: TreeStore, log: Log, *, keep_main: bool = False, after_crash: bool = False
 ) -> None:
     """Saves the unfinished work in a parallel run's checkouts, for whoever takes its task next, and removes them."""
-    if not keep_main and (
-        main_tree := open_unfinished_tree(git, store)
-    ):  # First, since a worker with its task has more.
+    # The main tree goes first, since a worker with the same task has more of it.
+    if not keep_main and (main_tree := open_unfinished_tree(git, store)):
         set_aside(main_tree, store, log, reapply_later=True)
     for path in (paths := existing_workers(git.root)):
         own_state = TreeStore(store.database, path)
