@@ -36,12 +36,12 @@ class Task(Struct, frozen=True):
     made_green_by: tuple[str, ...] = ()  # It ends with a failing test, and the tasks with these ids make that pass.
     is_from_a_tracker: bool = False  # So its commit goes where a `#7` or an `@name` has effects.
     resolves_a_merge: bool = False  # The commit that it starts from is half of a merge, and may fail any check.
-    steps: tuple["Task", ...] = ()  # The tasks that it stands for in one round. The first has its id and its key.
+    group: tuple["Task", ...] = ()  # The tasks that share its round and its commit. The first has its id and key.
 
     @property
     def members(self) -> tuple["Task", ...]:
         """The backlog's tasks that are done once this is."""
-        return self.steps or (self,)
+        return self.group or (self,)
 
     @property
     def label(self) -> str:

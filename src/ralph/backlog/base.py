@@ -40,8 +40,8 @@ class Listing(Struct, frozen=True):
 
     def still_asks_for(self, task: Task) -> bool:
         """Whether the task is still open, with the same text and checks. New notes do not count."""
-        if task.steps:
-            return all(map(self.still_asks_for, task.steps))
+        if task.group:
+            return all(map(self.still_asks_for, task.group))
         if not (now := self.find(task.key)) or now.mark != "open":
             return False
         if self.notes_in_description and set(task.description.splitlines()) <= {"", *now.description.splitlines()}:

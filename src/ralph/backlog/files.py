@@ -132,8 +132,8 @@ class BacklogFiles:
         """Edits a task as it is now. Nothing happens to one that the user has removed or renamed meanwhile."""
 
         def changed(files: Files) -> Files:
-            for step in task.members:
-                files = change(files, found) if (found := self._parse(files).find(step.key)) else files
+            for member in task.members:
+                files = change(files, found) if (found := self._parse(files).find(member.key)) else files
             return files
 
         return self.edit(changed)

@@ -75,7 +75,7 @@ class BacklogGuard:
     def back_up(self, task: Task, side_files: Iterable[Path], *, closing: bool) -> None:
         task_files, others = self._format.load(), {path: content_of(path) for path in side_files}
         links = [path for path in (*task_files, *others) if path.is_symlink()]
-        other_keys = tuple(step.key for step in task.steps[1:])
+        other_keys = tuple(member.key for member in task.group[1:])
         self._backup = BacklogBackup(self._format.path, task.key, closing, task_files, others, links, other_keys)
         write_atomically(self._backup_file, msgspec.msgpack.encode(self._backup, enc_hook=os.fsencode))
 

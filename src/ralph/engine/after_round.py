@@ -76,8 +76,8 @@ class AfterRound:
     def _after_finished_task(self, worker: Worker, assignment: Assignment, verified: Verified) -> None:
         """After a finished task, remembers what overcame its last failure, and takes on checks that it has added."""
         run, task = self._run, assignment.task
-        for step in task.members:
-            run.user_instructions.task_finished(step.key)
+        for member in task.members:
+            run.user_instructions.task_finished(member.key)
         if (failures := self.retries.pop(task.key).failures) and failures[-1].type != "conflict":
             overcome, remedy = one_line(gist(failures[-1].details), 300), one_line(verified.report.summary, 400)
             lesson = f'On "{task.title}": {overcome} What worked: {remedy}'

@@ -79,8 +79,8 @@ def _with_trailer(message: str, trailer: str) -> str:
 
 def _default(task: Task, accepted: Verified | Continued) -> str:
     if task.id:
-        steps = "".join(f"\n- {step.id} - {step.title}" for step in task.steps)
-        body = keep_start(accepted.report.summary, 2000) + (steps and f"\n{steps}")
+        members = "".join(f"\n- {member.id} - {member.title}" for member in task.group)
+        body = keep_start(accepted.report.summary, 2000) + (members and f"\n{members}")
         return f"feat: {task.id} - {task.title}\n\n{body}"
     kind = "feat" if isinstance(accepted, Verified) else "wip"
     return f"{kind}: {one_line(accepted.report.summary, 66)}\n\nToward: {task.title}"

@@ -85,8 +85,8 @@ class InPlaceLanding:
         tree, task = self._tree, assignment.task
         if self._backlog and not self._backlog.list().still_asks_for(task):
             tree.record_completion(None)
-            step = "The task was edited while this work was done. Check the work against the task as it is now."
-            return Continued(Report("continue", accepted.report.summary, next_steps=(step,)))
+            next_step = "The task was edited while this work was done. Check the work against the task as it is now."
+            return Continued(Report("continue", accepted.report.summary, next_steps=(next_step,)))
         tries_left, approved_message, was_put_back = 3, None, False
         while True:
             work, judged = tree.candidate.changes, tree.candidate_with_pushed
@@ -160,8 +160,8 @@ class InPlaceLanding:
 
     def _try_each_message(self, assignment: Assignment, accepted: Accepted, log: Log) -> Committed | NotCommitted:
         """Commits with the first message that the hooks accept. If they accept none, it stops the run."""
-        steps = assignment.task.members if self._branch and self._backlog else ()
-        trailer = "\n".join(f"{TASK_TRAILER}: {step.key}" for step in steps)
+        members = assignment.task.members if self._branch and self._backlog else ()
+        trailer = "\n".join(f"{TASK_TRAILER}: {member.key}" for member in members)
         complaint = ""
         for message in self._messages.to_try(assignment.task, accepted, trailer, log):
             if complaint:

@@ -168,7 +168,7 @@ def _land(
 def write_prompt(run: RunContext, round_: Round, log: Log, last_failure: str) -> str:
     """The prompt for one call, with all that the user has said up to now."""
     prompt, task, config = round_.prompt, round_.assignment.task, run.config
-    advice = [item for step in task.members for item in run.user_instructions.advice(step.key)]
+    advice = [item for member in task.members for item in run.user_instructions.advice(member.key)]
     aimed_notes = [item.text for item in advice if item.kind == "note"]
     notes = [*aimed_notes, *round_.notes()] if round_.assignment.costs_a_round else []
     run.control.take_orders()  # So that the journal has each of those notes before it has the call.

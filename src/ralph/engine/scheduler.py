@@ -72,7 +72,7 @@ class Scheduler:
         ready, busy_keys = set[str](), set[str]()
         while len(ready) < len(workers) and (assignment := self._source.next(current=None, busy=busy_keys)):
             ready.add(assignment.task.key)
-            busy_keys |= {step.key for step in assignment.task.members}
+            busy_keys |= {member.key for member in assignment.task.members}
         preparing = [pool.submit(worker.prepare_for_task, self._run.log) for worker in workers[1 : len(ready)]]
         establish_baseline(self._run, workers[0], self._source.tasks)
         for preparation in preparing:
@@ -114,9 +114,9 @@ class Scheduler:
 
     def _busy(self, but: Worker | None = None) -> set[str]:
         """The keys and ids of the tasks that workers have. One that a pause has left in a worker's tree stays there."""
-        steps = [step for other in self._assigned.values() for step in other.task.members]
+        members = [member for other in self._assigned.values() for member in other.task.members]
         in_trees = {other.tree.task_key for other in self._workers if other is not but and other not in self._ended}
-        return {name for step in steps for name in (step.key, step.id)} | set(filter(None, in_trees))
+        return {name for member in members for name in (member.key, member.id)} | set(filter(None, in_trees))
 
     def _begin(self, worker: Worker, assignment: Assignment) -> Round:
         task = assignment.task
@@ -126,7 +126,7 @@ class Scheduler:
         log = self._run.log.within(task=task.id or None, worker=number, task_key=task.key)
         if assignment.costs_a_round:
             log = log.within(round=self._budget.count_round())
-            log(RoundStarted(task.title, task.key, assignment.phase, tuple(step.key for step in task.steps[1:])))
+            log(RoundStarted(task.title, task.key, assignment.phase, tuple(member.key for member in task.group[1:])))
         self._source.begin(assignment)
         return Round(
             assignment, self._source.prompt(assignment), self._after_round.retries[task.key], log, slots=self._slots

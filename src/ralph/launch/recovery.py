@@ -76,8 +76,8 @@ def _pass_work_to_children(tasks: Sequence[Task], store: TreeStore) -> None:
     by_id = {task.id: task for task in tasks}
     for epic in (task for task in tasks if task.is_epic and task.mark == "open"):
         if saved := store.get(SAVED_TASK.of(epic.key)):
-            steps = (task for task in tasks if task.mark == "open" and not task.is_epic)
-            child = next((task for task in steps if epic in parents_of(task, by_id)), None)
+            open_tasks = (task for task in tasks if task.mark == "open" and not task.is_epic)
+            child = next((task for task in open_tasks if epic in parents_of(task, by_id)), None)
             if child and not store.get(SAVED_TASK.of(child.key)):
                 pass_conflict_on(store, epic.key, child.key)
                 store.set(SAVED_TASK.of(child.key), saved)

@@ -72,7 +72,8 @@ class TaskProgress(Struct):
     splits: int = 0
     rounds: int = 0
     spent: UsageTotal = UsageTotal()
-    steps: tuple[str, ...] = ()  # The keys of the tasks that its last round covered, if there were several.
+    # The keys of the tasks that its last round covered, if there were several.
+    group: tuple[str, ...] = field(default=(), name="steps")
     batch_failed: bool = False
 
 

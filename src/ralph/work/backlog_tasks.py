@@ -66,11 +66,11 @@ class BacklogTasks(WorkSource):
         self._run_tasks.refresh(log)
 
     def next(self, *, current: str | None, busy: Collection[str]) -> Assignment | None:
-        if not (steps := self._next_task_group(current, busy)):
+        if not (group := self._next_task_group(current, busy)):
             return None
         if self._summary.parked_in_a_row >= MAX_PARKED_IN_A_ROW:
             raise Halt("failed", f"{MAX_PARKED_IN_A_ROW} tasks in a row were parked.")
-        task = self._documents.added_to(as_one_task(steps))
+        task = self._documents.added_to(as_one_task(group))
         progress = progress_of(self._store, task)
         finished = dict.fromkeys(command for other in self.tasks if other.mark == "done" for command in other.checks)
         return structs.replace(
@@ -78,7 +78,7 @@ class BacklogTasks(WorkSource):
             earlier_rounds=progress.rounds,
             earlier_usage=progress.spent,
             done_task_checks=tuple(finished),
-            group_has_changed=any(step.key not in progress.steps for step in task.steps),
+            group_has_changed=any(member.key not in progress.group for member in task.group),
         )
 
     def prompt(self, assignment: Assignment) -> Prompt:
@@ -88,10 +88,10 @@ class BacklogTasks(WorkSource):
 
     def begin(self, assignment: Assignment) -> None:
         task = assignment.task
-        for step in task.members:
-            self._backlog.update(step, "in_progress")
+        for member in task.members:
+            self._backlog.update(member, "in_progress")
         if assignment.group_has_changed:
-            update_progress(self._store, task, steps=tuple(step.key for step in task.steps))
+            update_progress(self._store, task, group=tuple(member.key for member in task.group))
         self._phases.begin(task)
 
     def record_outcome(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> Decision:
@@ -130,9 +130,9 @@ class BacklogTasks(WorkSource):
             if not (task.made_green_by or self._scope.batch):
                 return [task]
             grouping = Grouping(self.tasks)
-            if steps := grouping.needed_with(task, is_free):
+            if group := grouping.needed_with(task, is_free):
                 return (
-                    grouping.batch(steps, may_join_a_batch) if self._scope.batch and may_join_a_batch(task) else steps
+                    grouping.batch(group, may_join_a_batch) if self._scope.batch and may_join_a_batch(task) else group
                 )
             ready.remove(task)
         return []

@@ -29,24 +29,28 @@ class Grouping:
         while pending:
             if (task_id := pending.pop()) in found or task_id in besides:
                 continue
-            if not ((step := self._tasks.get(task_id)) and step.mark == "open" and is_free(step)):
+            if not ((member := self._tasks.get(task_id)) and member.mark == "open" and is_free(member)):
                 return None
-            found[task_id] = step
-            pending += [*self._waits[task_id], *(name for name in step.made_green_by if name in self._waits)]
-        others = (step for step in self._tasks.values() if step.id in found and step.id != task.id and not step.is_epic)
+            found[task_id] = member
+            pending += [*self._waits[task_id], *(name for name in member.made_green_by if name in self._waits)]
+        others = (
+            member
+            for member in self._tasks.values()
+            if member.id in found and member.id != task.id and not member.is_epic
+        )
         return [task, *others]
 
     def batch(self, first: Sequence[Task], may_join: IsFree) -> list[Task]:
-        """Those steps, and each other open one of their phase or parent that then waits for nothing."""
-        steps, lead = {task.id: task for task in first}, first[0]
+        """Those tasks, and each other open one of their phase or parent that then waits for nothing."""
+        group, lead = {task.id: task for task in first}, first[0]
         rest = [task for task in self._tasks.values() if task.id in self._waits and _batch_of(task) == _batch_of(lead)]
         size = 0
-        while batch_name(lead) and size < len(steps):
-            size = len(steps)
-            for task in (task for task in rest if task.id not in steps and not task.is_epic):
-                if all(name in steps for name in self._waits[task.id]):
-                    steps |= {step.id: step for step in self.needed_with(task, may_join, besides=steps) or ()}
-        return list(steps.values())
+        while batch_name(lead) and size < len(group):
+            size = len(group)
+            for task in (task for task in rest if task.id not in group and not task.is_epic):
+                if all(name in group for name in self._waits[task.id]):
+                    group |= {member.id: member for member in self.needed_with(task, may_join, besides=group) or ()}
+        return list(group.values())
 
 
 def batch_name(task: Task) -> str:
@@ -60,25 +64,26 @@ def first_of_each_round(tasks: Sequence[Task], *, batch: bool) -> list[Task]:
     return list(rounds.values())
 
 
-def as_one_task(steps: Sequence[Task]) -> Task:
-    """A task that asks for all the steps. It keeps the first one's id and key, under which its work is saved."""
-    lead, *others = steps
+def as_one_task(group: Sequence[Task]) -> Task:
+    """A task that asks for all of the group. It keeps the first one's id and key, under which its work is saved."""
+    lead, *others = group
     if not others:
         return lead
-    tests_first = [_TESTS_FIRST] if any(step.made_green_by for step in steps) else []
+    tests_first = [_TESTS_FIRST] if any(member.made_green_by for member in group) else []
     texts = (
-        "\n\n".join(filter(None, [f"### {step.id} - {step.title}", step.description, step.notes])) for step in steps
+        "\n\n".join(filter(None, [f"### {member.id} - {member.title}", member.description, member.notes]))
+        for member in group
     )
-    criteria = (f"{step.id}: {criterion}" for step in steps for criterion in step.criteria or [step.title])
+    criteria = (f"{member.id}: {criterion}" for member in group for criterion in member.criteria or [member.title])
     return structs.replace(
         lead,
-        title=f"{lead.title} (with {listed([step.id for step in others], 4)})",
+        title=f"{lead.title} (with {listed([one.id for one in others], 4)})",
         description="\n\n".join([_TOGETHER, *tests_first, *texts]),
-        criteria=tuple(criteria) if any(step.criteria for step in steps) else (),
+        criteria=tuple(criteria) if any(member.criteria for member in group) else (),
         notes="",
-        checks=tuple(dict.fromkeys(command for step in steps for command in step.checks)),
-        context=_each_part_once([step.context for step in steps]),
-        steps=tuple(steps),
+        checks=tuple(dict.fromkeys(command for member in group for command in member.checks)),
+        context=_each_part_once([member.context for member in group]),
+        group=tuple(group),
     )
 
 

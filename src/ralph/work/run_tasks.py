@@ -67,8 +67,8 @@ class RunTasks:
     def note_done(self, task: Task) -> None:
         """Records a commit, which needs no new announcement."""
         self.closed_epics.clear()
-        for step in task.members:
-            (self._announced or {}).pop(step.key, None)
+        for member in task.members:
+            (self._announced or {}).pop(member.key, None)
 
     def note_split(self, task: Task, parts: Sequence[Task], listing: Listing) -> None:
         """Stores which parts a task has, so that a run for that task is for those too."""

@@ -83,8 +83,8 @@ class TaskDecisions(Struct, frozen=True):
     def _finish(self, task: Task, verified: Verified, landed: Landed, log: Log) -> None:
         self._take_report(task, verified.report)
         self.run_tasks.note_done(task)
-        for step in task.members:
-            self.store.remove(TASK_PROGRESS.of(step.key))
+        for member in task.members:
+            self.store.remove(TASK_PROGRESS.of(member.key))
         if self.run_tasks.listing.has_phases:
             summary = self.backlog.artifacts(task).file("summary")
             log(ArtifactSaved("summary", str(summary), summary.read_text("utf-8", errors="replace"), finished=True))
@@ -93,13 +93,15 @@ class TaskDecisions(Struct, frozen=True):
         done = TaskDone(lead.title, landed.commit, is_verified, landed.files, verified.report, verified.proof, why_not)
         self.summary.finish(lead, done)
         log(done)
-        for step in others:
+        for member in others:
             report = Report("complete", f"It was done together with {lead.id}.")
-            self.summary.finish(step, also := structs.replace(done, title=step.title, report=report, key=step.key))
-            log.within(task=step.id)(also)
+            self.summary.finish(
+                member, also := structs.replace(done, title=member.title, report=report, key=member.key)
+            )
+            log.within(task=member.id)(also)
 
     def _split(self, task: Task, report: Report, progress: TaskProgress, log: Log) -> PassWorkOn | None:
-        if task.steps:
+        if task.group:
             log.warn(f"{task.id} is worked together with other tasks, so it is not split.")
             return None
         if progress.splits >= MAX_SPLITS:
@@ -119,16 +121,16 @@ class TaskDecisions(Struct, frozen=True):
         return PassWorkOn(next((part for part in order.ready(listing.tasks) if part.key not in known), task).key)
 
     def _is_batch(self, task: Task) -> bool:
-        """Whether the round has more steps than its first one needs for its tests to pass."""
-        if not (self.in_batches and task.steps):
+        """Whether the round has more tasks than its first one needs for its tests to pass."""
+        if not (self.in_batches and task.group):
             return False
-        return len(task.steps) > len(
-            Grouping(self.run_tasks.tasks).needed_with(task.steps[0], lambda _: True) or task.steps
+        return len(task.group) > len(
+            Grouping(self.run_tasks.tasks).needed_with(task.group[0], lambda _: True) or task.group
         )
 
     def _break_up(self, batch: Task, failure: Park, log: Log) -> StartOver:
-        for step in batch.steps:
-            update_progress(self.store, step, batch_failed=True, handoff=None, parked_for="")
+        for member in batch.group:
+            update_progress(self.store, member, batch_failed=True, handoff=None, parked_for="")
         log.warn(f"The batch from {batch.id} did not finish, so it goes on step by step. {one_line(failure.reason)}")
         return StartOver()
 
