@@ -12,12 +12,13 @@ from ralph.process.runner import Runner
 from ralph.report import Report
 from ralph.store.keys import Committing
 from ralph.task import Task
+from ralph.workspace.around_agent import agent_running
+from ralph.workspace.around_checks import checks_running
 from ralph.workspace.checkpoint import HandedOver, ReadOnly, Suspended, Working
 from ralph.workspace.commit import Committer, NotCommitted
 from ralph.workspace.git import Git
 from ralph.workspace.recovery import recover_task
 from ralph.workspace.saved_work import reapply_work, set_aside
-from ralph.workspace.side_effects import agent_running, checks_running
 from ralph.workspace.task_tree import TaskTree
 
 FIRST, SECOND = Task("S1", "key-1", "First"), Task("S2", "key-2", "Second")

@@ -11,7 +11,7 @@ from ralph.log import Log
 from ralph.process.sandbox import SandboxMounts
 from ralph.verify.config_guard import back_up_config, restore_config
 from ralph.verify.tamper_guard import TamperGuard
-from ralph.workspace.side_effects import agent_running, written_by_git
+from ralph.workspace.around_agent import agent_running, written_by_git
 
 
 class GuardedEnvironment(CallEnvironment):

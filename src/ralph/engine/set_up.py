@@ -11,6 +11,7 @@ from ralph.store.keys import PREPARED_WITH
 from ralph.util.text import keep_end, listed
 from ralph.verify.checks import CheckResult, CheckRunner
 from ralph.verify.sandbox_advice import sandbox_access_advice
+from ralph.workspace.around_checks import excluded_from_task
 from ralph.workspace.environment import editable_sources
 from ralph.workspace.git import nul_split
 from ralph.workspace.included_files import (
@@ -20,7 +21,6 @@ from ralph.workspace.included_files import (
 )
 from ralph.workspace.installs import Install, Reuse, digest_of_locks, needs_of
 from ralph.workspace.local_packages import layer_venv, link_node_modules, repoint_node_modules
-from ralph.workspace.side_effects import excluded_from_task
 from ralph.workspace.submodules import clone_submodules, submodules_of
 from ralph.workspace.task_tree import TaskTree
 

@@ -21,6 +21,7 @@ from ralph.task import Task
 from ralph.util.files import changed_since
 from ralph.util.paths import is_repository, run_folder
 from ralph.verify.config_guard import restore_config
+from ralph.workspace.around_agent import written_by_git
 from ralph.workspace.checkouts import (
     existing_workers,
     forget_git_worktrees,
@@ -32,7 +33,6 @@ from ralph.workspace.checkouts import (
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.recovery import recover_task
 from ralph.workspace.saved_work import pass_conflict_on, save_and_clear_checkout_stash, set_aside
-from ralph.workspace.side_effects import written_by_git
 from ralph.workspace.stash import stash_entries
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG

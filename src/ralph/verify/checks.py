@@ -20,9 +20,9 @@ from ralph.process.slots import Slots
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Check
 from ralph.verify.runner_results import LIST_TESTS, ListingFilter, RunnerResults
+from ralph.workspace.around_checks import checks_running
 from ralph.workspace.environment import with_checkouts_paths
 from ralph.workspace.saved_work import is_all_undone, save_work
-from ralph.workspace.side_effects import checks_running
 from ralph.workspace.task_tree import TaskTree
 
 MAX_DETAILS_CHARS = 6000

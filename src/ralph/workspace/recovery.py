@@ -5,9 +5,9 @@ from ralph.log import Log
 from ralph.store.keys import CHECKPOINT_TASK_TEXT, Committing
 from ralph.util.files import changed_since
 from ralph.workspace.agents_files import scan_after_agent
+from ralph.workspace.around_agent import suspend_in_place, undo_changes, undo_move_to_older_commit, withhold_new_secrets
 from ralph.workspace.checkpoint import ReadOnly, Suspended
 from ralph.workspace.git_locks import lock_holder
-from ralph.workspace.side_effects import suspend_in_place, undo_changes, undo_move_to_older_commit, withhold_new_secrets
 from ralph.workspace.task_tree import TaskTree
 
 

@@ -1,4 +1,4 @@
-"""Sorting out what an agent or a check did to the tree: what is the task's work, and what must be undone."""
+"""Sorting out what an agent did to the tree: what is the task's work, and what must be undone."""
 
 import contextlib
 import math
@@ -13,7 +13,7 @@ from ralph.util.files import changed_since
 from ralph.util.text import listed
 from ralph.workspace.agents_files import record_written_by_agent, save_replaced_output, scan_after_agent
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
-from ralph.workspace.saved_work import flag_undone_work, save_work
+from ralph.workspace.saved_work import save_work
 from ralph.workspace.stash import save_dropped_stashes, stash_entries
 from ralph.workspace.task_tree import TaskTree
 
@@ -46,57 +46,6 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
         if read_only:
             undo_changes(tree, earlier, log)
             tree.set_state(Working())
-
-
-@contextlib.contextmanager
-def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
-    """Suspends the task, so that what checks write is not its work, except in its own files."""
-    earlier, (base, work, _), generated = tree.uncommitted, tree.candidate, tree.filter.generated
-    tree.set_state(Suspended(earlier))
-    try:
-        with generated.checks_running(), tree.files.ignored_writes.checks_running():
-            yield
-    finally:
-        tree.head.require_branch()
-        tree.resume_after_checks()
-        _keep_users_new_secrets_private(tree, earlier)
-        new = {path: change for path, change in tree.uncommitted.items() if path not in earlier}
-        generated.made_by_checks(path for path, change in new.items() if change.old == ABSENT)
-        if tree.candidate.base == base:  # Otherwise the user has committed what is gone.
-            flag_undone_work(tree, work, "the checks", log)
-            _flag_discarded_user_changes(tree, earlier, work, log)
-    if edited := tree.filter.select(new, tree.uncommitted).keys() - tree.candidate.changes.keys():
-        generated.edited_by_checks |= {path: new[path] for path in edited}
-        log.needs_user(
-            f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted, unless they need it."
-        )
-
-
-def _keep_users_new_secrets_private(tree: TaskTree, earlier: Changes) -> None:
-    """A secret that appeared while the checks ran would otherwise be saved under a ref, with the user's other files."""
-    new = () if tree.git.is_ralphs_checkout else tree.uncommitted.keys() - earlier.keys()
-    if secrets := [
-        path for path in new if tree.uncommitted[path].old == ABSENT and tree.files.private.is_new_secret(path)
-    ]:
-        tree.files.private.withhold(secrets, NO_LOG)
-        tree.rescan()
-
-
-def _flag_discarded_user_changes(tree: TaskTree, earlier: Changes, work: Changes, log: Log) -> None:
-    """They are not put back, since the user may have discarded them."""
-    gone = {path: earlier[path] for path in earlier.keys() - tree.uncommitted.keys() - work.keys()}
-    tree.user_changes_backup.flag_discarded(gone, log)
-
-
-@contextlib.contextmanager
-def excluded_from_task(tree: TaskTree, log: Log) -> Iterator[None]:
-    """Runs around a command, such as an installer, whose files are no task's work, whether or not one has begun."""
-    if tree.is_working:
-        with checks_running(tree, log):
-            yield
-    else:
-        tree.suspend_task()
-        yield
 
 
 def written_by_git(tree: TaskTree) -> Callable[[Path], bool]:
