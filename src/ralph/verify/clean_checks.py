@@ -61,13 +61,10 @@ class CleanChecks:
 
     def passes_outside_tree(self, command: str, log: Log) -> bool:
         """Whether a command that passes in the tree does so here too. Otherwise a failure here says nothing."""
-        if (
-            command not in self._passes_outside
-            and not self.run(self.tree_variant_with("as the task left it, in a clean checkout", {}), [command], log)[
-                command
-            ].passed
-        ):
-            self.note_fails_in_clean_checkout(command, log)
+        if command not in self._passes_outside:
+            variant = self.tree_variant_with("as the task left it, in a clean checkout", {})
+            if not self.run(variant, [command], log)[command].passed:
+                self.note_fails_in_clean_checkout(command, log)
         return self._passes_outside[command]
 
     def fails_in_clean_checkout(self, command: str) -> bool:

@@ -68,7 +68,7 @@ class CommitVerifier:
         results = self._clean.run(TreeVariant("in a clean checkout", after(self._work)), commands, self._log)
         self._credit_files_to_checks(ran=bool(results))
         for command, result in results.items():
-            if not result.passed and (cause := self._find_and_record_cause(command)):
+            if not result.passed and (cause := self._cause_of_failure(command)):
                 return _fault(command, cause, result)
         return ""
 
@@ -120,41 +120,52 @@ class CommitVerifier:
         made = {path for path in agents_files if os.path.lexists(root / path) and path not in committed}
         self._tree.files.ignored_writes.made_by_checks(made - set(self._in_submodules(made)))
 
-    def _find_and_record_cause(self, command: str) -> str:
-        """What the agent must mend. If the project was like that before, the user is told instead."""
-        with_output = TreeVariant("with what the checks wrote", after(self._from_checks | self._work))
-        if self._from_checks and self._passes(command, with_output):
-            self._tree.adopt(self._from_checks)
-            remedy = "They are now part of your work. Look through them, and undo any that should not be committed."
-            return f"It needs files that the checks wrote, among these: {listed(list(self._from_checks))}. {remedy}"
-        with_uncommitted = TreeVariant(
-            "with your uncommitted files", after(self._user_changes | self._work), self._files_git_cannot_see
-        )
-        earlier = TreeVariant(
-            "before the task", after(self._user_changes) | before(self._work), self._files_git_cannot_see
-        )
-        uncommitted = listed([*self._user_changes, *self._files_git_cannot_see], 5)
-        if uncommitted and self._passes(command, with_uncommitted):
-            if not self._edited_ignored and self._passes(
-                command, TreeVariant("before the task, in a clean checkout", {})
-            ):
-                remedy = "Make it work without them, or report blocked, so that the user can commit them."
-                return f"It now needs files that the user has not committed, among these: {uncommitted}. {remedy}"
-            if self._edited_ignored:
-                self._may_need_agents_edits = True
-            else:
-                self._clean.need_users_files.add(command)
-            self._warnings.append(
-                f"`{command}` fails in a clean checkout. It needs uncommitted files, among: {uncommitted}."
-            )
-            return ""
+    def _cause_of_failure(self, command: str) -> str:
+        """What the agent must mend. If the project was like that before, this is empty, and the user is told."""
+        if self._passes_with_check_output(command):
+            return self._adopt_check_output()
+        if self._passes_with_uncommitted_files(command):
+            return self._judge_need_for_uncommitted_files(command)
         everything = self._clean.tree_variant_with("with the files that git does not see", {})
-        needs_added = self._added_ignored and self._passes(command, everything)
-        if needs_added and (command not in self._passed_before or self._passes(command, earlier)):
-            return self._how_to_commit_the_rest()
-        if not needs_added and self._passes(command, earlier):
+        if self._added_ignored and self._passes(command, everything):
+            if command not in self._passed_before or self._passes_before_the_task(command):
+                return self._how_to_commit_the_rest()
+        elif self._passes_before_the_task(command):
             return f"It passed there before this work. {self._how_a_checkout_differs()}"
         self._clean.note_fails_in_clean_checkout(command, self._log)
+        return ""
+
+    def _passes_with_check_output(self, command: str) -> bool:
+        variant = TreeVariant("with what the checks wrote", after(self._from_checks | self._work))
+        return bool(self._from_checks) and self._passes(command, variant)
+
+    def _passes_with_uncommitted_files(self, command: str) -> bool:
+        entries = after(self._user_changes | self._work)
+        variant = TreeVariant("with your uncommitted files", entries, self._files_git_cannot_see)
+        return bool(self._user_changes or self._files_git_cannot_see) and self._passes(command, variant)
+
+    def _passes_before_the_task(self, command: str) -> bool:
+        entries = after(self._user_changes) | before(self._work)
+        return self._passes(command, TreeVariant("before the task", entries, self._files_git_cannot_see))
+
+    def _adopt_check_output(self) -> str:
+        self._tree.adopt(self._from_checks)
+        remedy = "They are now part of your work. Look through them, and undo any that should not be committed."
+        return f"It needs files that the checks wrote, among these: {listed(list(self._from_checks))}. {remedy}"
+
+    def _judge_need_for_uncommitted_files(self, command: str) -> str:
+        """Fails the work only if the need is new. An agent's edit to an ignored file makes it unverified instead."""
+        uncommitted = listed([*self._user_changes, *self._files_git_cannot_see], 5)
+        if self._edited_ignored:
+            self._may_need_agents_edits = True
+        elif self._passes(command, TreeVariant("before the task, in a clean checkout", {})):
+            remedy = "Make it work without them, or report blocked, so that the user can commit them."
+            return f"It now needs files that the user has not committed, among these: {uncommitted}. {remedy}"
+        else:
+            self._clean.need_users_files.add(command)
+        self._warnings.append(
+            f"`{command}` fails in a clean checkout. It needs uncommitted files, among: {uncommitted}."
+        )
         return ""
 
     def _how_a_checkout_differs(self) -> str:

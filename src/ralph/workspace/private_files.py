@@ -47,9 +47,8 @@ class PrivateFiles:
         self._copies = copies
         self._hidden, self._logs = store.get(PRIVATE_PLACES) or ([], [])
         self._files: dict[str, FileCopy | None] = store.get(PRIVATE_FILES) or {}
-        self.tracked_but_unseen: list[
-            str
-        ] = []  # The tracked ones. They may differ from the commit without git saying so.
+        # The tracked ones, which may differ from the commit without git saying so.
+        self.tracked_but_unseen: list[str] = []
 
     def __contains__(self, path: str) -> bool:
         return path in self._files or path in self._logs or self.is_hidden(path)

@@ -145,9 +145,7 @@ class WorkFilter(NamedTuple):
     def select(self, changes: Changes, uncommitted: Changes) -> Changes:
         """Those of `changes` that are work. `uncommitted` is how the whole tree differs from its commit."""
         work = {path: change for path, change in changes.items() if self.is_work(path, uncommitted.get(path, change))}
-        if any(
-            Path(path).name == ".gitignore" for path in uncommitted
-        ):  # Files that were scanned may be ignored by now.
+        if any(Path(path).name == ".gitignore" for path in uncommitted):  # Scanned files may be ignored by now.
             for path in self.git.ignored((path for path in work if work[path].old == ABSENT), "--no-index"):
                 del work[path]
         return work
