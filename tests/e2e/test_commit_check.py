@@ -370,11 +370,22 @@ def test_a_removed_name_that_a_fresh_build_also_makes_costs_later_tasks_no_secon
 
 
 @pytest.mark.parametrize("place", [("--worktree",), ("--parallel", 2)], ids=str)
-@pytest.mark.parametrize("check", ['sh "{}/check.sh"', "cd {}; sh run-all", "cat {0}/a.local && sh {0}/check.sh"])
+@pytest.mark.parametrize(
+    "check",
+    [
+        'sh "{0}/check.sh"',
+        "cat {0}/a.local && sh {0}/check.sh",
+        "git -C {0} -c alias.t='!sh run-all' t",
+        "cd ~/{0.name}; sh run-all",
+    ],
+)
 def test_a_check_that_names_the_users_folder_tests_the_checkout(project, place, check):
     project.write("check.sh", 'cd "${0%/*}" && sh run-all')
     project.commit()
     project.write("a.local")
+    for name in (".gitconfig", ".config"):
+        (project.base / name).symlink_to(project.base / "home" / name)
+    project.env["HOME"] = str(project.base)
     result = run(
         project, "needs('new') if attempt == 1 else write('new')", "--check", check.format(project.path), *place
     )

@@ -332,7 +332,7 @@ def test_a_folder_can_become_a_link(project):
 def test_commits_do_not_follow_a_person_to_another_branch(project, workers):
     project.prd(1, branchName="ralph/a")
     project.agent("work()")
-    switch = f"test ! -e S1.txt || ! mkdir {project.outside}/once || git -C {project.path} switch trunk"
+    switch = f"test ! -e S1.txt || ! mkdir {project.outside}/once || git -C $RALPH_WORK_TREE switch trunk"
     ran = project.ralph("run", "--parallel", workers, "--check", switch)
     assert (ran.code, "git switch ralph/a" in ran.out, project.subjects()) == (3, True, [])
     assert (project.ralph("resume").code, len(project.calls())) == (0, 1)

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from ralph.workspace.git import Git
 
+_PATH_START = r"(?<![\w./-])(?<!= )"  # After `= `, a path is only compared with another.
+_IN_A_PATH = r"""[^\s"':;&|)]"""
+
 
 def checkout_variables(checkout: Path, root: Path, project: Path) -> dict[str, str | None]:
     """`root` and `project` are the user's. Each search path gets the checkout's counterpart of their folders first."""
@@ -27,19 +30,26 @@ def checkout_variables(checkout: Path, root: Path, project: Path) -> dict[str, s
 
 
 def with_checkouts_paths(command: str, git: Git) -> str:
-    """Points a check at the checkout where it names a committed path in the user's folder, or changes to that folder.
+    """Points a check at the checkout where it names the user's folder, or a committed path in it.
 
     It would otherwise test the user's files, and pass whatever the work is like.
     """
-    users_root = re.escape(str(git.user_git.root))
+    if not git.is_ralphs_checkout:
+        return command
 
     def replaced(match: re.Match[str]) -> str:
-        cd, path = match["cd"] or "", match["path"] or ""
-        is_committed = git.succeeds("cat-file", "-e", f"HEAD:{path.strip('/')}") if path.strip("/") else cd
-        return f"{cd}{git.root}{path}" if is_committed else match[0]
+        path = match["path"] or ""
+        is_committed = git.succeeds("cat-file", "-e", f"HEAD:{path.strip('/')}")
+        return f"{git.root}{path}" if is_committed else match[0]
 
-    pattern = rf"""(?P<cd>\bcd +["']?)?(?<![\w./-]){users_root}(?P<path>/[^\s"';&|)]*)?(?![^\s"';&|)])"""
-    return re.sub(pattern, replaced, command) if git.is_ralphs_checkout else command
+    users_root = "|".join(map(re.escape, _spellings_in_a_shell(git.user_git.root)))
+    return re.sub(rf"{_PATH_START}(?:{users_root})(?P<path>/{_IN_A_PATH}*)?(?!{_IN_A_PATH})", replaced, command)
+
+
+def _spellings_in_a_shell(folder: Path) -> list[str]:
+    home = Path.home().resolve()
+    homes = ("~", "$HOME", "${HOME}", str(Path.home())) if home in folder.parents else ()
+    return [str(folder), *(f"{spelling}/{folder.relative_to(home)}" for spelling in homes)]
 
 
 def activated(environment: Path, path: str | None) -> dict[str, str | None]:
