@@ -513,6 +513,14 @@ def test_the_users_nested_repository_is_never_said_to_be_saved(project):
     assert ("are saved as" in ran.err, "are back" in ran.err) == (False, False)
 
 
+def test_a_secret_that_the_last_run_of_the_checks_deletes_is_put_back(project):
+    project.write(".gitignore", ".env\n")
+    project.prd(1)
+    project.write(".env", "mine\n")
+    project.agent("work()")
+    assert (project.ralph("run", "--check", "rm -f .env").code, project.read(".env")) == (0, "mine\n")
+
+
 def test_a_secret_that_the_user_edits_during_the_checks_is_put_back_with_that_edit(project):
     project.write(".gitignore", ".env\n")
     project.prd(1, 2)

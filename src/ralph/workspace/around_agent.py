@@ -30,7 +30,7 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     stashes = []
     if tree.in_git and not tree.git.is_ralphs_checkout:
         stashes = stash_entries(tree.git)
-        tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)  # They may have changed during checks.
+        tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)  # They may have changed since.
         tree.user_changes_backup.save(tree.checkpoint, tree.filter, tree.files.private, log)
     if read_only:
         tree.set_state(ReadOnly(earlier))

@@ -22,7 +22,9 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
     finally:
         tree.head.require_branch()
         tree.resume_after_checks()
-        _keep_users_new_secrets_private(tree, earlier)
+        if tree.in_git and not tree.git.is_ralphs_checkout:
+            tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)
+            _keep_users_new_secrets_private(tree, earlier)
         new = {path: change for path, change in tree.uncommitted.items() if path not in earlier}
         generated.made_by_checks(path for path, change in new.items() if change.old == ABSENT)
         if tree.candidate.base == base:  # Otherwise the user has committed what is gone.
@@ -37,7 +39,7 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
 
 def _keep_users_new_secrets_private(tree: TaskTree, earlier: Changes) -> None:
     """A secret that appeared while the checks ran would otherwise be saved under a ref, with the user's other files."""
-    new = () if tree.git.is_ralphs_checkout else tree.uncommitted.keys() - earlier.keys()
+    new = tree.uncommitted.keys() - earlier.keys()
     if secrets := [
         path for path in new if tree.uncommitted[path].old == ABSENT and tree.files.private.is_new_secret(path)
     ]:
