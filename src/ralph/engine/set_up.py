@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 from pathlib import Path
 
 from ralph.errors import Halt
@@ -86,7 +87,10 @@ class SetUp:
                 clone_submodules(self._git, self._git.user_git.root)
             self._run(self._tree.root, _SUBMODULES, log)
         for need in needs:
-            if isinstance(need, Install):
+            if isinstance(need, Install) and not shutil.which(need.installer):
+                missing = f"{need.installer} is not installed, so Ralph cannot use {need.lock_file.name}."
+                self.failure = f"{self.failure}\n{missing}".strip()
+            elif isinstance(need, Install):
                 self._run(need.folder, need.command, log)
             elif self._git.is_ralphs_checkout:
                 self._reuse(need, log)

@@ -31,6 +31,10 @@ class Install(NamedTuple):
     command: str
     lock_file: Path
 
+    @property
+    def installer(self) -> str:
+        return self.command.split()[0]
+
 
 class Reuse(NamedTuple):
     """There is nothing to install from, so the checkout uses what the user has installed."""
@@ -50,11 +54,11 @@ def needs_of(project: Path, root: Path, users_root: Path) -> Iterator[Install | 
             theirs = users_root / folder.relative_to(root)
             installed = next((theirs / name for name in names if _is_installed(theirs / name)), None)
             install = _install(folder, stack) if installed or folder in above else None
-            if install and (shutil.which(install.command.split()[0]) or not installed):
+            if install and (shutil.which(install.installer) or not installed):
                 locked_above |= folder in above
                 yield install
             elif installed and not (locked_above and stack == "node"):  # A workspace's lock file covers its packages.
-                yield Reuse(installed, folder / installed.name, install.command.split()[0] if install else None)
+                yield Reuse(installed, folder / installed.name, install.installer if install else None)
             elif stack == "python" and folder == project and not locked_above and (active := _active_for(users_root)):
                 yield Reuse(active, project / ".venv")
 
