@@ -49,7 +49,7 @@ def test_the_waves_of_its_dependency_graph(plan, graph, waves):
 
 def test_the_markers_of_cc_sdd(plan):
     read = plan("- [ ] 1. a\n- [ ] 1.1 (P) b\n- [ ] 1.2 (P) c\n- [ ] 1.3 (P) d\n  - _Depends: 1.1_\n")
-    assert read.waves() == ["1.1 1.2", "1.3"]
+    assert (read.waves(), read["1.1"].title) == (["1.1 1.2", "1.3"], "b")
 
 
 def test_numbered_headings_are_sections_and_not_tasks(plan):

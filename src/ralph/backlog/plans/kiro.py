@@ -11,7 +11,9 @@ from ralph.backlog.plans.family import skipped
 from ralph.backlog.plans.numbered import NumberedPlan
 from ralph.backlog.plans.steps import Step
 from ralph.task import Task
+from ralph.util.text import single_spaced
 
+_PARALLEL = "(P)"
 _NEEDS = re.compile(r"_Depends:(?P<ids>[^_\n]*)_", re.I)
 _GRAPH = re.compile(r'^\s*```.*\n(?P<json>\s*\{\s*"waves"(?s:.*?))^\s*```', re.M)
 
@@ -31,7 +33,8 @@ class Kiro(NumberedPlan):
 
     def adjusted(self, task: Task, step: Step) -> Task:
         needs = re.findall(r"\d+(?:\.\d+)*", " ".join(_NEEDS.findall(task.description)))
-        task = structs.replace(task, depends_on=tuple(needs))
+        title = single_spaced(task.title.replace(_PARALLEL, "")) or task.title
+        task = structs.replace(task, title=title, depends_on=tuple(needs))
         return skipped(task, "optional") if step.is_starred and task.mark == "open" else task
 
     def stages(self, steps: dict[str, Step], document: Document) -> dict[str, float]:
@@ -45,7 +48,7 @@ class Kiro(NumberedPlan):
             elif (whole := name.rstrip(ascii_lowercase)) in waves:  # It is a part that was split from that step.
                 stages[name] = waves[whole] - 0.5 + len(stages) / 1e6
             else:
-                together = last and last.parent is step.parent and "(P)" in last.title and "(P)" in step.title
+                together = last and last.parent is step.parent and all(_PARALLEL in one.title for one in (last, step))
                 stages[name] = latest if together else latest + 1 / 1e6
             latest, last = max(latest, stages[name]), step
         return stages
