@@ -19,9 +19,8 @@ class Budget:
         self._lock = threading.Lock()
         self._started = time.time()  # The wall clock: hours that a laptop slept through count too.
         self._costliest = UsageTotal()
-        self._spent_with_estimates = (
-            UsageTotal()
-        )  # What was spent, with each call that was cut off counted as the costliest so far.
+        # What was spent, with each call that was cut off counted as the costliest so far.
+        self._spent_with_estimates = UsageTotal()
         self._round_usage: dict[str | None, UsageTotal] = {}
         self.spent = UsageTotal()
         self.rounds = 0

@@ -125,9 +125,8 @@ class _Merge:
             self._move_out_of_the_way(set(user_files), staged)
             self._git_merge(own, wanted)
         except BaseException:
-            if (
-                git.operations_in_progress() or staged.keys() <= own
-            ):  # During its hooks, git has not recorded the merge.
+            # During its hooks, git has not yet recorded the merge.
+            if git.operations_in_progress() or staged.keys() <= own:
                 git.run("reset", "--quiet", "--merge")  # It may refuse where git has not begun to merge.
             self._write(user_files)
             snapshots.stage(after({path: staged[path] for path in own & staged.keys()}))

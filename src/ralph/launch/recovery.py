@@ -97,10 +97,8 @@ def save_and_remove_workers(
         if has_a_task and (worker := open_unfinished_tree(own_git, own_state)):
             recover_task(worker, math.inf, log)
             set_aside(worker, store, log, reapply_later=True)
-        elif has_a_task or (
-            after_crash and own_state.is_empty() and _has_changes(own_git)
-        ):  # The history may have been lost.
-            keep_damaged_checkout(own_git, f"damaged-{path.name}", log)
+        elif has_a_task or (after_crash and own_state.is_empty() and _has_changes(own_git)):
+            keep_damaged_checkout(own_git, f"damaged-{path.name}", log)  # The history may have been lost.
         with contextlib.suppress(GitError):  # The user's `git gc` may have pruned the entries.
             if stash_entries(own_git) and (tree := open_unfinished_tree(own_git, own_state, even_without_a_task=True)):
                 save_and_clear_checkout_stash(tree, log)

@@ -31,9 +31,8 @@ class BranchWork:
         """`runs_on_branch` are newest first."""
         self.history = history
         self.runs = _runs_of_the_work(history, runs_on_branch)
-        self.latest_runs = list(
-            {_purpose(run): run for run in self.runs}.values()
-        )  # One for each backlog or objective.
+        # One for each backlog or objective.
+        self.latest_runs = list({_purpose(run): run for run in self.runs}.values())
         self._last_run = self.runs[-1] if self.runs else runs_on_branch[0]
         self.done, self.open = self._tasks()
         self.objectives = [self._objective(run) for run in self.latest_runs if run.kind == "loop"]

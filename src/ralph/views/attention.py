@@ -103,9 +103,8 @@ class _FinishedWork:
         finished = {done.task for _, done in self._done}
         for run in self._runs:
             for flag in (notice for notice in run.events(events.Notice) if notice.level == "flag"):
-                is_about_work = (
-                    flag.kind != "other" and flag.round is not None
-                )  # Any other is raised again if it holds.
+                # A flag that is not about work is raised again if it still holds.
+                is_about_work = flag.kind != "other" and flag.round is not None
                 if (run is self._run or is_about_work) and self._stands(run, flag):
                     about = f" about {flag.task}" if flag.task and flag.kind in ("concern", "review") else ""
                     item = Item(flag.kind, _FLAG_HEADINGS[flag.kind] + about, flag.message, run.id, "log", flag.task)

@@ -23,9 +23,8 @@ class TaskRuns:
         self._context, task, watch = context, context.record.current, context.watch
         runs = runs_on_own_branch(watch.store.database, watch.git.root, context.watched.branch) if task else []
         self._runs = [run for run in runs if task and run.request().issue_task == task.key]
-        self.is_live = any(
-            run.status == "running" and run.process != identify() for run in self._runs
-        )  # For a dry run.
+        # A dry run may find another process's run.
+        self.is_live = any(run.status == "running" and run.process != identify() for run in self._runs)
 
     @property
     def answers(self) -> list[str]:

@@ -29,9 +29,8 @@ def visible_text(markdown: str, limit: int = _MOST_CHARS) -> str:
     tokens = _RENDERER.parse(markdown[:_MOST_CHARS])
     for item in (token for token in tokens if token.type == "list_item_open" and token.info):
         item.attrSet("value", item.info)  # The number as it was typed, which may be all that an answer says.
-    html = _RENDERER.renderer.render(tokens, _RENDERER.options, {}).replace(
-        "<![", "<!_"
-    )  # A browser reads both as a comment.
+    # A browser reads both `<![` and `<!_` as the start of a comment.
+    html = _RENDERER.renderer.render(tokens, _RENDERER.options, {}).replace("<![", "<!_")
     reader.feed(html)  # It is not closed, so an unclosed comment stays hidden.
     text = without_invisible("".join(reader.parts)) + TRUNCATED * (len(markdown) > _MOST_CHARS)
     return keep_start(re.sub(r"\n{3,}", "\n\n", text).strip(), limit)

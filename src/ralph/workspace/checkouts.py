@@ -56,10 +56,8 @@ def clean_checkout_path(tree: Path) -> Path:
 
 
 def existing_workers(main_root: Path) -> list[Path]:
-    folders = {
-        workers_folder(main_root),
-        tree_folder(main_root) / "worktrees",
-    }  # They differ if the second has a space.
+    # The two differ if the second has a space.
+    folders = {workers_folder(main_root), tree_folder(main_root) / "worktrees"}
     return sorted(path for folder in folders for path in folder.glob(f"{_WORKER}*"))
 
 
