@@ -6,7 +6,9 @@ from pathlib import Path
 from ralph.backlog.format import BacklogFormat, Files
 from ralph.backlog.on_branch import files_at, tasks_in
 from ralph.backlog.registry import open_format
+from ralph.changes import after
 from ralph.errors import Refusal
+from ralph.launch.recovery import open_unfinished_tree
 from ralph.process.lock import lock_work_tree
 from ralph.store.database import Database
 from ralph.store.keys import (
@@ -22,7 +24,8 @@ from ralph.store.keys import (
 from ralph.store.projects import checkouts_folder
 from ralph.store.runs import StoredRun
 from ralph.store.tree_store import TreeStore, values_everywhere
-from ralph.util.paths import checkouts_home, git_folder, is_repository
+from ralph.util.paths import checkouts_home, git_folder, is_repository, work_trees_of
+from ralph.util.text import listed
 from ralph.workspace.checkouts import existing_workers, remove_checkout
 from ralph.workspace.git import SAVED_REFS, Git
 
@@ -32,22 +35,40 @@ def remove_checkouts(database: Database, tree: Path | None, *, dry_run: bool) ->
     if tree and not is_repository(tree):
         return
     for root in sorted(checkouts_folder(tree).glob("*/*") if tree else (checkouts_home() / "checkouts").glob("*/*/*")):
-        yield remove_unused_checkout(TreeStore(database, root), dry_run=dry_run)
+        yield remove_unused_checkout(TreeStore(database, root), tree or work_trees_of(root)[0], dry_run=dry_run)
 
 
-def remove_unused_checkout(store: TreeStore, *, dry_run: bool) -> str:
+def remove_unused_checkout(store: TreeStore, users_root: Path, *, dry_run: bool) -> str:
     """Says what became of the checkout whose store this is."""
     root = store.root
     try:
         with lock_work_tree(root, "gc"):
             if _has_unfinished_work(store):
                 return f"Kept the checkout {root}, which has unfinished work, a plan or tasks that no commit has."
-            if not dry_run:
-                store.remove(PREPARED_WITH, PRIVATE_FILES, USERS_BACKLOG)
-                remove_checkout(root)
-            return f"{'Would remove' if dry_run else 'Removed'} the checkout {root}."
+            if dry_run:
+                return f"Would remove the checkout {root}."
+            saved = _save_edits(store, users_root)
+            store.remove(PREPARED_WITH, PRIVATE_FILES, USERS_BACKLOG)
+            remove_checkout(root)
+            return f"Removed the checkout {root}. {saved}".strip()
     except Refusal:
         return f"Kept the checkout {root}, in which a run is live."
+
+
+def _save_edits(store: TreeStore, users_root: Path) -> str:
+    """Saves what no task made in a checkout and no branch has, such as a fix by hand, and says so."""
+    if users_root == store.root or not git_folder(store.root).is_dir():  # Its repository cannot be found.
+        return ""
+    git = Git(users_root, "gc").in_checkout(store.root)
+    if not (tree := open_unfinished_tree(git, store, even_without_a_task=True)):
+        return ""
+    head = git("rev-parse", "HEAD")
+    edits = tree.filter.select(uncommitted := tree.files.scan(head), uncommitted)
+    branch = git.user_git.resolve(store.get(LAST_BRANCH) or "HEAD")
+    if not edits and (not branch or git.is_ancestor(head, branch)):
+        return ""
+    ref = git.save_ref(tree.snapshots.commit(head, after(edits), "Edits in a checkout") if edits else head, "checkout")
+    return f"What it had beyond its branch is saved as {ref}" + (f": {listed(list(edits), 5)}." if edits else ".")
 
 
 def _has_unfinished_work(store: TreeStore) -> bool:

@@ -126,7 +126,7 @@ class IssueWork:
             self.store.save(issue)
         self._remove_task_file()
         if is_merged and not context.dry_run and self._own.checkout.root.exists():
-            remove_unused_checkout(self._own.checkout, dry_run=False)
+            remove_unused_checkout(self._own.checkout, context.git.root, dry_run=False)
         watched.is_retired = True
         self.store.save_here()
 
