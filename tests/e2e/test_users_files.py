@@ -513,6 +513,41 @@ def test_the_users_nested_repository_is_never_said_to_be_saved(project):
     assert ("are saved as" in ran.err, "are back" in ran.err) == (False, False)
 
 
+@pytest.mark.parametrize("target", ["local/settings", "../outside/settings", "through a checkout"])
+def test_a_secret_that_is_overwritten_through_a_link_has_a_backup(project, target):
+    project.write(".gitignore", ".env\nlocal/\n")
+    project.prd(1)
+    if target == "through a checkout":
+        project.write(".env", "mine\n")
+        project.configure(worktree=True, setup='ln -sf "$RALPH_WORK_TREE/.env" .env')
+    else:
+        project.write(target, "mine\n")
+        (project.path / ".env").symlink_to(target)
+    project.agent("write('.env', 'example'); work()")
+    [flag] = project.ralph("run", "--check", "true", "--json").json["attention"]
+    assert Path(flag["text"].rpartition(" ")[2]).read_text() == "mine\n"
+
+
+def test_a_secret_and_the_link_to_it_are_both_put_back(project):
+    project.write(".gitignore", ".env\nlocal/\n")
+    project.prd(1)
+    (project.path / ".env").symlink_to(project.write("local/settings", "mine\n"))
+    project.agent("sh('git clean -fdx'); work()")
+    assert (project.ralph("run").code, project.read(".env"), (project.path / ".env").is_symlink()) == (
+        0,
+        "mine\n",
+        True,
+    )
+
+
+def test_a_link_that_is_named_like_a_secret_does_not_hide_a_tracked_file(project):
+    project.write("settings", "old\n")
+    project.prd(1)
+    (project.path / ".env").symlink_to("settings")
+    project.agent("write('settings', 'new'); work()")
+    assert (project.ralph("run").code, project.git("show", "HEAD:settings")) == (0, "new")
+
+
 def test_a_secret_that_the_last_run_of_the_checks_deletes_is_put_back(project):
     project.write(".gitignore", ".env\n")
     project.prd(1)

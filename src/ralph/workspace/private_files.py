@@ -1,7 +1,8 @@
 """Files that stay out of snapshots, and so out of commits, saved refs and the history.
 
 They are untracked files that look like secrets, whatever the sandbox hides, files that the user has told git not to
-watch, and the run's own log. Each but the log is backed up outside git, and an agent's edit to one is flagged.
+watch, what a link among those leads to, and the run's own log. Each but the log is backed up outside git, and an edit
+to one is flagged.
 """
 
 import hashlib
@@ -78,7 +79,9 @@ class PrivateFiles:
             or (tag == "?" and _is_named_like(path, _SECRET_NAME, _PERHAPS_SECRET_NAME))
         )
         present = [path for path in found if path not in work and (self._git.root / path).is_file()]
-        self._store_files({path: self._save(path) for path in present})
+        tracked = {path for tag, path in tagged if tag != "?"}
+        targets = (target for target in map(self._target_of, present) if target not in tracked and target not in work)
+        self._store_files({path: self._save(path) for path in dict.fromkeys((*present, *targets))})
         self.tracked_but_unseen = [
             path for tag, path in tagged if (tag.islower() or tag == "S") and path in self._files
         ]
@@ -112,7 +115,8 @@ class PrivateFiles:
                 continue
             if changed_since(file := self._git.root / path, last_alive):
                 continue
-            if put_back and (not found or found.digest == copy.digest != "" or self._is_committed_version(file)):
+            is_discarded = not found or found.digest == copy.digest != "" or self._is_committed_version(file)
+            if put_back and is_discarded and not Path(path).is_absolute():
                 self._copies.put_back(path, copy)
                 discarded.append(path)
                 continue
@@ -126,6 +130,11 @@ class PrivateFiles:
         self._store_files(now)
         if discarded:
             log.warn(f"Your uncommitted changes had been discarded, and are back: {listed(discarded)}.")
+
+    def _target_of(self, path: str) -> str:
+        """The file that a write to this path changes. It is given as an absolute path if it is outside the tree."""
+        file = (self._git.root / path).resolve()
+        return str(file.relative_to(self._git.root) if file.is_relative_to(self._git.root) else file)
 
     def _secrets(self) -> set[str]:
         """The digests of the private files, less those that git has anyway."""
