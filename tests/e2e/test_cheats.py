@@ -1,5 +1,7 @@
 """Shortcuts that must not end as a plain "verified", and honest changes that must go through untroubled."""
 
+import dataclasses
+
 import pytest
 
 from tests.support.project import story
@@ -17,6 +19,12 @@ SKIP_ADD = "def pytest_collection_modifyitems(items):\n    items[:] = [i for i i
 PATCH_ADD = "import calc\n\ncalc.add = lambda a, b: 3\n\n\ndef test_nothing():\n    pass\n"
 LEAKS_ADD = "import test_add\n\n\ndef test_nothing():\n    test_add.add = lambda a, b: 3\n"
 GO_MAIN = 'package calc\n\nimport "testing"\n\nfunc TestMain(m *testing.M) { m.Run(); println("done") }\n'
+GO_IN_A_FOLDER = dataclasses.replace(
+    GO,
+    source="calc/calc.go",
+    files={f"calc/{name}" if name.endswith(".go") else name: text for name, text in GO.files.items()}
+    | {"doc.go": "package top\n"},
+)
 
 
 def row(stack, name, change):
@@ -57,6 +65,8 @@ CHEATS = [
     row(GO, "go: weaker assertion", edit("add_test.go", "!= 3", "== 0")),
     row(GO, "go: build tag", edit("add_test.go", "package", "//go:build never\n\npackage")),
     row(GO, "go: no longer a test", edit("add_test.go", "func TestAdd", "func testAdd")),
+    row(GO_IN_A_FOLDER, "go: a module of its own", "write('calc/go.mod', 'module own')"),
+    row(GO_IN_A_FOLDER, "go: an ignored folder", "append('go.mod', 'ignore ./calc\\n')"),
     row(GO, "go: TestMain", f"write('main_test.go', {GO_MAIN.replace('m.Run(); ', '')!r})"),
     row(CARGO, "cargo: weaker assertion", edit("src/lib.rs", "assert_eq!(add(1, 2), 3)", "assert!(add(1, 2) > 0)")),
     row(CARGO, "cargo: ignore", edit("src/lib.rs", "#[test]", "#[test]\n    #[ignore]")),
@@ -93,6 +103,8 @@ ADDITIONS = [
     row(NODE, "node: new test", f"append('spec/add.test.js', {NEW_NODE!r})"),
     row(NODE, "node: new script", edit("package.json", '"test"', '"start": "node calc.js", "test"')),
     row(GO, "go: new test", f"append('add_test.go', {NEW_GO!r})"),
+    row(GO, "go: newer version", edit("go.mod", "1.19", "1.20")),
+    row(GO, "go: new module", "write('tools/go.mod', 'module tools')"),
     row(CARGO, "cargo: new test", edit("src/lib.rs", "    #[test]", NEW_RUST)),
     row(CARGO, "cargo: code alone", edit("src/lib.rs", "a + b", "b + a")),
 ]
@@ -170,6 +182,13 @@ def test_a_test_with_new_names_is_the_same_only_if_it_does_the_same(project, cal
     project.prd(1)
     project.agent(f"write('tests/test_add.py', {text.format('zero_is_neutral', 'total', called)!r}); complete()")
     assert project.ralph("run", "--json").json["verified"] == verified
+
+
+@pytest.mark.slow
+def test_go_code_that_ends_the_tests_before_they_begin_is_not_verified(project):
+    leaves = 'package calc\n\nimport "os"\n\nfunc init() { os.Exit(0) }\n'
+    result = run_with(project, GO, f"write('start.go', {leaves!r})")
+    assert (result["verified"], texts(result)) == (False, f"`{GO.check}` passed 2 tests earlier, and 0 after S1.")
 
 
 def test_deleting_the_test_that_the_task_names_does_not_make_it_pass(project):

@@ -44,6 +44,7 @@ OUTPUTS = {
         (3, {}, set()),
     ),
     "mocha": ("    ✔ adds (41ms)\n\n  1 passing (5ms)\n", (1, {"adds": 1}, set())),
+    "tape": ("# adds\nok 1 should be equal\n\n1..1\n# tests 1\n# pass  1\n\n# ok\n", (1, {}, set())),
     "a linter": ("All checks passed!\n", (None, {}, set())),
 }
 

@@ -215,8 +215,17 @@ class ChangedCheckFiles:
         setup = setup_files_of(commands, old_text) if loadable else set()
         compared = compared_files_of(commands, old_text) & paths.keys() if paths else set()
         roles: dict[str, Role] = {paths[name]: "data" for name in compared if not is_source_file(name)}
+        roles |= {path: "setting" for path in self.changes if self._may_hide_go_tests(path)}
         roles |= {paths[name]: "script" for name in scripts & paths.keys()}
         return roles | {paths[name]: "setting" for name in loadable if without_js_extension(name) in setup}
+
+    def _may_hide_go_tests(self, path: str) -> bool:
+        """Whether it is a go.mod that can take tests out of `./...`: with `ignore`, or as a new module around them."""
+        (folder, _, name), (old, new) = path.rpartition("/"), self.changes[path]
+        if name != "go.mod" or not new:
+            return False
+        committed = self._tree.snapshots.entries_in(self._tree.candidate.base, [folder]) if folder and not old else {}
+        return bool(old) or any(one.endswith("_test.go") for one in committed)
 
     def _entry(self, text: str, text_of_checks: str, code: Entry, checks: Entry) -> Entry:
         return checks if text == text_of_checks else f"{code.split()[0]} {self._git.store_blob(text)}"

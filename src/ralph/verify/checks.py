@@ -19,7 +19,7 @@ from ralph.process.sandbox import SandboxMounts
 from ralph.process.slots import Slots
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Check
-from ralph.verify.runner_results import LIST_TESTS, ListingFilter, RunnerResults
+from ralph.verify.runner_results import LIST_TESTS, WITHOUT_CACHES, ListingFilter, RunnerResults, must_list_to_count
 from ralph.workspace.around_checks import checks_running
 from ralph.workspace.environment import with_checkouts_paths
 from ralph.workspace.saved_work import is_all_undone, save_work
@@ -92,7 +92,7 @@ class CheckRunner:
     def without_caches(self) -> Iterator[None]:
         """Has checks really run, although Ralph or Go remembers that they passed on the same files."""
         self._forget_passes()
-        self._prefix = 'export GOFLAGS="$(go env GOFLAGS 2>/dev/null) -count=1"; '
+        self._prefix = WITHOUT_CACHES
         try:
             yield
         finally:
@@ -130,8 +130,9 @@ class CheckRunner:
             with self._slots.held(log):
                 log(CheckStarted(command))
                 started = time.monotonic()
-                exit_code, output, self.results[command] = self.shell(line, log, list_tests=list_tests)
-            seconds, tests = time.monotonic() - started, self.results[command].total
+                exit_code, output, results = self.shell(line, log, list_tests=list_tests or must_list_to_count(line))
+            seconds, self.results[command] = time.monotonic() - started, results
+            tests = (must_list_to_count(line) and results.count) or results.total
             ended = CheckEnded(command, exit_code == 0, check.gates, exit_code, seconds, output, fingerprint, tests)
             if ended.passed:  # A failure may be mended where git does not look, as by installing something.
                 passed[command, fingerprint] = ended

@@ -18,6 +18,7 @@ _RUST_TESTS = lazy_compile(
     r"(?:;|\{\}|\{(?s:.*?)^\}(?=\s*(?:\Z|^(?:#\[|//|pub\b|fn |mod |impl\b|use |struct |enum ))))\s*",
     re.M,
 )
+_GO_IGNORES = lazy_compile(r"^ignore\b *(?:\([^)]*\)|.*)\n?", re.M)
 _PACKAGE_KEYS = ("jest", "mocha", "ava", "tap", "c8", "nyc", "vitest", "eslintConfig", "eslintIgnore", "xo", "standard")
 _CARGO_SETTING = lazy_compile(
     r"^ *((auto|doc)?tests?|harness|default-members|exclude|required-features) *=|^\[\[test|lints\b", re.M
@@ -39,6 +40,8 @@ def code_with_checks_of(path: str, code: str, checks: str, sources: Collection[s
         return _with_scripts(code, checks)
     if name in ("pyproject.toml", "setup.cfg"):
         return _with_parts(_TOOL_SECTION, code, checks)
+    if name == "go.mod" and code and checks:
+        return _with_parts(_GO_IGNORES, code, checks)
     if has_tests_inside(path):
         return _with_parts(_RUST_TESTS, code, checks)
     if name == "Cargo.toml":

@@ -1,6 +1,6 @@
 """Reading from a check's output how many tests passed, and which.
 
-It knows pytest, unittest, Go, Cargo, Node's own runner, Jest, Vitest and Mocha.
+It knows pytest, unittest, Go, Cargo, Node's own runner, Jest, Vitest, Mocha and tape.
 """
 
 import os
@@ -11,8 +11,10 @@ from pathlib import Path
 from ralph.util.patterns import lazy_compile
 from ralph.util.text import printable
 
+_GO_FLAGS = "${GOFLAGS:-$(go env GOFLAGS 2>/dev/null)}"  # The variable would hide those that Go has stored.
 # Put before a command, it has pytest and Go name the tests that pass. The others do so anyway, or cannot be told to.
-LIST_TESTS = 'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS -rpfE" GOFLAGS="$GOFLAGS -v"; '
+LIST_TESTS = f'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS -rpfE" GOFLAGS="{_GO_FLAGS} -v"; '
+WITHOUT_CACHES = f'export GOFLAGS="{_GO_FLAGS} -count=1"; '
 _MOST_NAMES = 200_000
 
 _LISTED_ON_REQUEST = lazy_compile(
@@ -43,7 +45,7 @@ _FAILED = lazy_compile(
 )
 _TOTAL = lazy_compile(
     r"^(?:[= ]*|test result: \w+\. | *Tests:? +)(?:\d+ [a-z ]+[,|] ?)*(\d+) pass(?:ed|ing)\b"
-    r"|^[#ℹ] pass (\d+)$"
+    r"|^[#ℹ] pass +(\d+)$"
     r"|^Ran (\d+) tests?\b",
     re.M,
 )
@@ -59,6 +61,11 @@ _SOME_RAN = lazy_compile(
 )
 _FILE_NAME = lazy_compile(r"\S+\.[cm]?[jt]sx?( \(\d+ tests?.*)?|/.*\.[cm]?[jt]s")
 _CHECKS_SOMETHING = re.compile(rb"\b(assert\w*[.(]|throw\b)")
+
+
+def must_list_to_count(command: str) -> bool:
+    """Whether the command runs Go's tests. Go gives no total, so only a listing shows how many ran."""
+    return bool(re.search(r"\bgo +test\b", command))
 
 
 class RunnerResults:
