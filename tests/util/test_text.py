@@ -97,6 +97,13 @@ def test_only_secret_looking_values_are_masked_and_can_be_given_back():
     assert (secrets.unmask(secrets.mask(text)), "defghi" in secrets.mask(json.dumps(text))) == (text, False)
 
 
+def test_a_urls_password_is_masked_alone_too_unless_it_is_a_plain_word():
+    secrets = Secrets({"DB": "pg://u:s3cret-pw@host", "CI_DB": "pg://u:postgres@host", "MYSQL_PWD": "an0ther-pw"})
+    text = "s3cret-pw postgres an0ther-pw"
+    assert secrets.mask(text) == "[secret:DB:password] postgres [secret:MYSQL_PWD]"
+    assert secrets.unmask(secrets.mask(text)) == text
+
+
 @given(st.binary(), st.text(min_size=1))
 def test_the_progress_log_is_only_appended_to_and_an_entry_cannot_forge_another(log, summary):
     entry = progress_log.with_entry(log, Task("S1", "k", "t"), Report("complete", f"{summary}\n## forged"), [])

@@ -9,11 +9,11 @@ from typing import Any
 
 _SECRET_NAME = re.compile(
     r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(API|ACCESS|PRIVATE)KEY"
-    r"|(^|_)(KEYS?\d*|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)",
+    r"|(^|_)(KEYS?\d*|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|_PWD$",
     re.I,
 )
 _NAMES_A_PLACE = re.compile(r"_(SOCK|FILE|PATH|DIR)$|^GIT_CONFIG_KEY_", re.I)
-_URL_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
+_URL_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _FIXED_WORD_FIELDS = frozenset({"type", "status", "phase", "outcome", "failure", "kind", "why", "proof", "answer"})
 _SHORTEST = 8  # Masking "1" or "true" would garble everything and hide nothing.
 
@@ -40,6 +40,9 @@ def looks_secret(name: str, value: str) -> bool:
 class Secrets:
     def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
         self._values = {f"[secret:{name}]": value for name, value in environment.items() if looks_secret(name, value)}
+        for name, value in environment.items():
+            if (url := _URL_WITH_PASSWORD.search(value)) and looks_secret(name, url[0]) and not _is_a_word(url[1]):
+                self._values[f"[secret:{name}:password]"] = url[1]
         # Output is read line by line, and often as JSON, so a value is also known in those forms.
         forms = {
             form: label
@@ -65,7 +68,7 @@ class Secrets:
     def mask_unless_a_word(self, text: str) -> str:
         """Masks notes that an agent works from, but for a password such as `postgres`, which would garble them."""
         for form, label in self._forms:
-            if not (form.isalpha() and form.islower()):
+            if not _is_a_word(form):
                 text = text.replace(form, label)
         return text
 
@@ -79,6 +82,10 @@ class Secrets:
         for label, value in self._values.items():
             text = text.replace(label, value)
         return text
+
+
+def _is_a_word(text: str) -> bool:
+    return text.isalpha() and text.islower()
 
 
 def _is_fixed(key: str, value: object) -> bool:
