@@ -14,7 +14,9 @@ from ralph.verify.checks import describe, tests_passed
 from ralph.verify.sandbox_advice import sandbox_access_advice
 from ralph.workspace.included_files import with_users_ignored_files
 
+_CHECKOUT = "Ralph's checkout, which has only committed files"
 _REMEDIES = 'Commit what it needs, name ignored files in .worktreeinclude, or give a "setup" command in the config.'
+_SET_UP_REMEDY = 'Mend that, or give a "setup" command in the config. An empty one installs nothing.'
 
 
 def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = ()) -> None:
@@ -130,18 +132,20 @@ def _require_not_the_checkouts_fault(failing: dict[str, CheckEnded], worker: Wor
         with main_worker.tree.lock:
             main_worker.tree.suspend_task()
             in_main = _failing(list(failing), main_worker, log)
-        _halt_for(failing.keys() - in_main, failing, "passes in your folder, but not in a checkout", _REMEDIES)
+        _halt_for(failing.keys() - in_main, failing, f"passes in your folder, but not in {_CHECKOUT}", _REMEDIES)
         return
     # Under --worktree nothing may run in the user's folder, so it takes other evidence.
-    lacking = failing if set_up and set_up.failure else [c for c in failing if _program_is_only_the_users(c, worker)]
-    _halt_for(lacking, failing, "cannot run in Ralph's checkout", _REMEDIES)
+    if set_up and set_up.failure:
+        _halt_for(failing, failing, "fails in a checkout that Ralph could not prepare", _SET_UP_REMEDY)
+    lacking = [command for command in failing if _program_is_only_the_users(command, worker)]
+    _halt_for(lacking, failing, f"cannot run in {_CHECKOUT}", _REMEDIES)
     worker.tree.suspend_task()
     with with_users_ignored_files(worker.tree.git) as lent:
         if lent:
             log.info("Trying the failing checks once more, with a copy of your ignored files.")
         still_failing = _failing(list(failing), worker, log) if lent else failing
     remedy = f"It passes with your ignored files. Name those that it needs in .worktreeinclude: {listed(lent, 15)}."
-    _halt_for(failing.keys() - still_failing, failing, "fails in Ralph's checkout", remedy)
+    _halt_for(failing.keys() - still_failing, failing, f"fails in {_CHECKOUT}", remedy)
     log.warn(f"If a failing check passes in your folder, the checkout lacks something. {_REMEDIES}")
 
 
@@ -154,7 +158,7 @@ def _program_is_only_the_users(command: str, worker: Worker) -> bool:
 def _halt_for(commands: Collection[str], failing: dict[str, CheckEnded], problem: str, remedy: str) -> None:
     for command in (command for command in failing if command in commands):
         output = keep_end(failing[command].output.strip(), 2000)
-        raise Halt("failed", f"`{command}` {problem}, which has only committed files.\n{output}\n{remedy}")
+        raise Halt("failed", f"`{command}` {problem}.\n{output}\n{remedy}")
 
 
 def _announce(run: RunContext, commands: Sequence[str]) -> None:

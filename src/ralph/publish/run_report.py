@@ -61,6 +61,7 @@ def _parts(run: StoredRun) -> tuple[str, str]:
     """The opening screen and the details, as Markdown."""
     result, until = run.result, last_event_time(run)
     rounds = rounds_of(run, until)
+    warnings = (note.message for note in run.events(events.Notice) if note.level == "warning")
     values = {
         "run": run,
         "result": result,
@@ -76,7 +77,7 @@ def _parts(run: StoredRun) -> tuple[str, str]:
         "tasks": task_records(run),
         "last_report": run.last(events.Reported),
         "rounds": rounds,
-        "warnings": list(dict.fromkeys(note.message for note in run.events(events.Notice) if note.level == "warning")),
+        "warnings": list(dict.fromkeys(warning.replace("\n  | ", " ") for warning in warnings)),
         "seconds": until - run.started,
         "time_spent": in_words(time_spent(run, until)),
     }

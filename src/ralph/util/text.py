@@ -11,7 +11,10 @@ LIST_MARKER = r"(?:[-*+]|\d+[.)])"  # The pattern of a Markdown bullet or item n
 _ESCAPE_SEQUENCE = lazy_compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _UNPRINTABLE = lazy_compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _REFERENCE = lazy_compile(r"((?<!\w)@(?=\w)|(?:[#!]|\bGH-|/issues/|/pulls?/)(?=\d))", re.I)
-_NAMES_AN_ERROR = lazy_compile(r"\w*Error\b|^E |\berror\b|^FAIL(?!\t|$)|^--- FAIL|^not ok|panicked|^\S+\.go:\d+:\d+: ")
+_NAMES_AN_ERROR = lazy_compile(
+    r"\w*Error\b|^E |\berror\b|^FAIL(?!\t|$)|^--- FAIL|^not ok|panicked|^\S+\.go:\d+:\d+: "
+    r"|No module named|: (command )?not found$"
+)
 
 
 def printable(text: str) -> str:
