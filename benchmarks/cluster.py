@@ -1,4 +1,8 @@
-"""A run with slow checks on a real Temporal server, against its ideal."""
+"""A run with slow checks on a real Temporal server, against its ideal.
+
+It times the coordinator's whole command once, with `temporal server start-dev` and two workers of 8 slots. The ideal is
+a first check, and then every slot busy with agents, their own checks and the queue's.
+"""
 
 import contextlib
 import subprocess

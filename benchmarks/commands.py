@@ -1,4 +1,7 @@
-"""How long the commands take that a person types and waits for."""
+"""How long the commands take that a person types and waits for.
+
+It times the whole process, in 11 samples.
+"""
 
 from collections.abc import Iterator
 from statistics import median

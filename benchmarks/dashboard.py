@@ -1,4 +1,7 @@
-"""Times the dashboard's activity page over HTTP, with 10,000 rounds of history. Exits 1 at 200 ms or more."""
+"""Times the dashboard's activity page over HTTP, with 10,000 rounds of history. Exits 1 at 200 ms or more.
+
+The history is 450 ended runs of 20 rounds, and a live one of 1,000. There are 20 samples.
+"""
 
 import os
 import statistics

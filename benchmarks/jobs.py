@@ -1,6 +1,8 @@
 """What jobs cost: a supervisor's memory and storage under a flood of output, and the CPU of idle jobs.
 
 Prints each figure beside its target, and exits 1 if one is over.
+
+CPU is that of all the jobs' processes over 20 s. `ralph job list` is timed as a whole process, 15 times.
 """
 
 import contextlib

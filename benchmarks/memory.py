@@ -1,4 +1,7 @@
-"""Peak memory while the agent prints 200 MB."""
+"""Peak memory while the agent prints 200 MB.
+
+It is the peak resident size of the command's largest process, from `wait4`, in one sample.
+"""
 
 import functools
 import sys

@@ -1,4 +1,8 @@
-"""Parallel work as real projects have it: with checks that take time, and with a file that every task changes."""
+"""Parallel work as real projects have it: with checks that take time, and with a file that every task changes.
+
+It times the whole command. The ideal is a first check, two waves with their own checks, and a last check. There are 3
+samples, and 1 of a peer or with the changelog.
+"""
 
 from collections.abc import Iterator
 from statistics import median

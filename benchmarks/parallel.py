@@ -1,4 +1,7 @@
-"""The whole command's time for 8 tasks of 2 seconds on 4 workers, against the ideal."""
+"""The whole command's time for 8 tasks of 2 seconds on 4 workers, against the ideal.
+
+It includes start-up and clean-up. There are 3 samples, and 1 of a peer.
+"""
 
 from collections.abc import Iterator
 from statistics import median

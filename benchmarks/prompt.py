@@ -1,4 +1,7 @@
-"""The size of the last story's prompt, after 19 stories and after 199."""
+"""The size of the last story's prompt, after 19 stories and after 199.
+
+Each comes from one full run in which every story reports two learnings.
+"""
 
 from collections.abc import Iterator
 

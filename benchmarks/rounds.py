@@ -1,4 +1,9 @@
-"""Time per round in a repository of 100 files, against a bare shell loop."""
+"""Time per round in a repository of 100 files, against a bare shell loop.
+
+A sample is the mean time from one call of the agent to the next, over 21 rounds (3 for `ralph-tui` with its sleep).
+Start-up is apart. The floor is a shell loop of the same agent, the check, `git add` and `git commit`. There are 11
+samples, and 3 of a peer.
+"""
 
 from collections.abc import Iterator, Sequence
 from statistics import median

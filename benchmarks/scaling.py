@@ -1,4 +1,8 @@
-"""How the time per round grows with the backlog, and with history."""
+"""How the time per round grows with the backlog, and with history.
+
+It is measured as in `rounds`, in 3 samples of 11 rounds. The history is 100 runs of 100 rounds with a lesson each. A
+long `progress.txt` is measured apart.
+"""
 
 from collections.abc import Iterator
 from statistics import median

@@ -1,4 +1,7 @@
-"""A large run in simulated time. The order of the merge queue is Ralph's own code, and the rest is modelled."""
+"""A large run in simulated time. The order of the merge queue is Ralph's own code, and the rest is modelled.
+
+It covers eight hours with a fixed seed. Times vary by a fifth, a commit takes 0.4 s, and nothing conflicts.
+"""
 
 import heapq
 import itertools

@@ -1,4 +1,7 @@
-"""Times `ralph ticket ready` over 5,000 tickets, as a whole process. Exits 1 if it takes a second or more."""
+"""Times `ralph ticket ready` over 5,000 tickets, as a whole process. Exits 1 if it takes a second or more.
+
+There are 5 samples.
+"""
 
 import os
 import random

@@ -1,4 +1,8 @@
-"""What an idle `ralph watch` uses, of GitHub's quota and of memory, against the tests' stand-in for GitHub."""
+"""What an idle `ralph watch` uses, of GitHub's quota and of memory, against the tests' stand-in for GitHub.
+
+The stand-in takes no quota for a reply that has not changed. Ticks have no wait between them, and count after the first
+30. The quota is counted over 120, at the default of one a minute. It takes about 15 minutes.
+"""
 
 import signal
 import tempfile

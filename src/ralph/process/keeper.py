@@ -3,6 +3,9 @@
 It stands between Ralph and each agent, check and hook, in a session of its own. On Linux it adopts
 every orphan below it, so no descendant can slip away. When its connection to Ralph closes, as it does
 even after SIGKILL, it ends them all, and Ralph's own git commands too, and exits.
+
+It stamps a file as it exits, which tells recovery when the run's last process ended. Keepers are reused, so that a
+command does not pay for starting Python.
 """
 
 from __future__ import annotations

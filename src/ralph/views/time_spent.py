@@ -1,4 +1,8 @@
-"""Where a run's time went: to agents, checks, the queue, waits, or anything else."""
+"""Where a run's time went: to agents, checks, the queue, waits, or anything else.
+
+The queue includes commits and their hooks. Waits are limits, outages, pauses and retry delays, and the rest includes
+set-up. Workers that are busy at one moment share it equally.
+"""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Turning a Beads `issues.jsonl` into tickets."""
+"""Turning a Beads `issues.jsonl` into tickets.
+
+Issues keep their ids. Templates and types that are not work are left out, so a ticket that depends on an open gate
+waits until the user removes that dependency.
+"""
 
 from collections import defaultdict
 from pathlib import Path
