@@ -23,7 +23,7 @@ class Candidate(NamedTuple):
 
     base: str  # A commit. It is the empty tree before the first commit, and empty outside git.
     changes: Changes
-    completion: Report | None  # The agent's report that the work is complete, unless verifying has disproved it.
+    done_report: Report | None  # The agent's report that the work is complete, unless verifying has disproved it.
 
 
 def between(earlier: Changes, later: Changes) -> Changes:
@@ -38,11 +38,11 @@ def combined(first: Changes, second: Changes) -> Changes:
     return {path: change for path, change in both.items() if change.old != change.new}
 
 
-def before(changes: Changes) -> Entries:
+def old_entries(changes: Changes) -> Entries:
     return {path: change.old for path, change in changes.items()}
 
 
-def after(changes: Changes) -> Entries:
+def new_entries(changes: Changes) -> Entries:
     return {path: change.new for path, change in changes.items()}
 
 

@@ -17,7 +17,6 @@ class Failed(Struct, frozen=True, tag_field="outcome"):
     type: FailureType
     details: str
     report: Report | None = None  # The valid report that it gave, if it got that far.
-    reported: bool = False  # It gave something that was meant as a report, and is not valid.
     red: tuple[str, ...] = ()  # The checks that failed it.
     not_caused_by_work: bool = False  # A hook or the reviewer failed it, and nothing points to the work.
 
@@ -40,7 +39,7 @@ class Verified(Struct, frozen=True, tag_field="outcome"):
     report: Report
     green: tuple[str, ...] = ()
     red: tuple[str, ...] = ()  # Checks that fail but do not gate yet.
-    flags: tuple[str, ...] = ()  # What the user should know about the tests.
+    test_warnings: tuple[str, ...] = ()  # What the user should know about the tests.
     commit_warnings: tuple[str, ...] = ()  # What the commit lacks, or may lack.
     weakened_checks: bool = False  # The checks pass only as an agent has changed them.
     proof: Proof | None = None

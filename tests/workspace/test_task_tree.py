@@ -116,12 +116,12 @@ def test_a_rejected_commit_leaves_the_task_working(project, tree):
 def test_another_task_cannot_begin_until_the_first_is_set_aside(project, tree, state):
     with pytest.raises(Halt, match="could not be put away"):
         tree.begin_task(SECOND, NO_LOG)
-    tree.record_completion(DONE)
+    tree.set_done_report(DONE)
     assert set_aside(tree, state, NO_LOG, reapply_later=True)
     assert not project.has("work")
     tree.begin_task(FIRST, NO_LOG)
     assert reapply_work(tree, state, NO_LOG) is None
-    assert (set(tree.candidate.changes), tree.candidate.completion) == ({"work"}, DONE)
+    assert (set(tree.candidate.changes), tree.candidate.done_report) == ({"work"}, DONE)
 
 
 @pytest.mark.parametrize("entered", [Working(), Suspended({}), ReadOnly({}), Committing("feat: S1", hooked=True)])

@@ -53,7 +53,7 @@ class BacklogFiles:
         self._last_read: tuple[Files, Listing] | None = None
 
     def list(self) -> Listing:
-        with self.lock.or_earlier_value() as snapshot:
+        with self.lock.acquire_unless_committing() as snapshot:
             return snapshot.listing if snapshot else self._listing_now()
 
     def update(self, task: Task, change: TaskUpdate) -> None:
@@ -85,7 +85,7 @@ class BacklogFiles:
         return Artifacts(self.format.artifacts(task), self.lock)
 
     def recent_progress(self) -> str:
-        with self.lock.or_earlier_value() as snapshot:
+        with self.lock.acquire_unless_committing() as snapshot:
             return progress_log.excerpt(snapshot.progress if snapshot else self.progress())
 
     def snapshot(self) -> Snapshot:

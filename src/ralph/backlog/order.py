@@ -45,7 +45,7 @@ def unknown_dependencies(tasks: Sequence[Task], among: Sequence[Task] = ()) -> l
 
 def waits_for(tasks: Sequence[Task]) -> dict[str, list[str]]:
     """For each open task's id, its unfinished dependencies. Nothing waits for a task that is skipped for good."""
-    finished = {task.id for task in tasks if task.mark != "open" and not task.is_held}
+    finished = {task.id for task in tasks if task.mark != "open" and not task.is_on_hold}
     still_open = (task for task in tasks if task.mark == "open")
     return {task.id: [needed for needed in task.depends_on if needed not in finished] for task in still_open}
 
@@ -91,7 +91,9 @@ def rows(tasks: Sequence[Task]) -> tuple[TaskRow, ...]:
             return "waiting" if waits.get(task.id) else "ready"
         return task.mark
 
-    return tuple(TaskRow(task.id, task.title, state(task), task.depends_on, task.key, task.is_held) for task in tasks)
+    return tuple(
+        TaskRow(task.id, task.title, state(task), task.depends_on, task.key, task.is_on_hold) for task in tasks
+    )
 
 
 def needed_for(task_id: str, tasks: Sequence[Task]) -> list[Task]:

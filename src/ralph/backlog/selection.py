@@ -36,7 +36,7 @@ class Selection(NamedTuple):
         keys = {task.key for task in tasks if self._matches([task, *order.parents_of(task, by_id)], listing.tag)}
         if self.only and not (self.tags or self.assignees):  # A failing test cannot pass alone.
             keys |= {
-                by_id[name].key for task in tasks if task.key in keys for name in task.made_green_by if name in by_id
+                by_id[name].key for task in tasks if task.key in keys for name in task.tests_pass_after if name in by_id
             }
         while more := {part for whole in keys for part in parts.get(whole, ())} - keys:
             keys |= more

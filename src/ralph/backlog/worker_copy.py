@@ -30,7 +30,7 @@ class WorkerCopy:
     def refresh(self, task: Task) -> Files:
         """Brings the copy up to date, and gives the list's files as they now are there."""
         real = self._real
-        with real.lock.or_earlier_value() as earlier:
+        with real.lock.acquire_unless_committing() as earlier:
             listed = moved(earlier.files if earlier else real.format.load(), self._root, self._checkout)
             beside = {path: path.read_bytes() for path in real.format.artifacts(task).glob("*.md") if path.is_file()}
             if real.progress_file and (progress := earlier.progress if earlier else real.progress()):

@@ -53,7 +53,7 @@ class Control:
     def listen(self, inbox: Callable[[], Iterable[Order]], log: Log) -> None:
         self._inbox, self._log = inbox, log
 
-    def take_orders(self) -> None:
+    def read_user_orders(self) -> None:
         with self._lock:
             self._polled = time.monotonic()
             for order in self._inbox():
@@ -61,7 +61,7 @@ class Control:
 
     def interrupts(self, log: Log) -> bool:
         if time.monotonic() - self._polled > _POLL_SECONDS:
-            self.take_orders()
+            self.read_user_orders()
         order = self._task_orders.get(log.task_key or "")
         return self.stopped or bool(order and order.verb == "skip")
 
@@ -71,7 +71,7 @@ class Control:
             raise stopped_by_user() if self.stopped else TaskSkipped()
 
     def between_rounds(self) -> None:
-        self.take_orders()
+        self.read_user_orders()
         self.raise_if_stopped(self._log)
         if self._winding_down:
             raise self._winding_down

@@ -43,9 +43,9 @@ class AgentSelector:
     def choose(self, task: Task | None, phase: Phase) -> AgentAndModel:
         """The agent for a phase. One that a task names does its work, but neither classifies nor reviews it."""
         choice = self._phases.get(phase, self.default)
-        return (
-            self._overridden(choice, task.agent, task.model) if task and phase not in ("review", "classify") else choice
-        )
+        if task and phase not in ("review", "classify"):
+            return self._overridden(choice, task.agent, task.model)
+        return choice
 
     def ralph_sh_prompt_name(self, task: Task) -> str | None:
         return self.choose(task, "implement").agent.loop_prompt

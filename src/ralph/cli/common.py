@@ -10,7 +10,7 @@ from typing import TextIO
 import click
 
 from ralph.store.database import Database
-from ralph.store.projects import follow_rename
+from ralph.store.projects import move_state_if_renamed
 from ralph.util.paths import work_tree_of
 from ralph.util.text import printable
 
@@ -28,7 +28,7 @@ def current_tree() -> Path:
 def open_history(*, create: bool = False) -> Iterator[Database]:
     """The database, with this project's history under its present path even if its folder has been renamed."""
     with Database(create=create) as database:
-        follow_rename(database, current_tree())
+        move_state_if_renamed(database, current_tree())
         yield database
 
 

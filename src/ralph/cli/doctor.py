@@ -21,7 +21,7 @@ from ralph.cli.common import json_flag, say, say_json
 from ralph.config import PROJECT_CONFIG, Config, Settings, load_settings
 from ralph.defaults import with_defaults
 from ralph.errors import EXPECTED_ERRORS, GitError, Refusal, as_halt
-from ralph.launch.request_defaults import about_other_plans
+from ralph.launch.request_defaults import other_plans_warning
 from ralph.log import Log
 from ralph.mcp.hosts import hosts_with_preset, missing_programs
 from ralph.mcp.offer import RELENTLESS, loop_offer
@@ -100,7 +100,7 @@ class _Probes:
         still_open = sum(task.mark == "open" for task in listing.tasks)
         found = f"{task_list.path}, with {still_open} of {len(listing.tasks)} tasks open"
         request = with_defaults(Request(kind="run", folder=str(self.project)), self.settings.config)
-        return ". ".join([found, *about_other_plans(request, task_list)])
+        return ". ".join([found, *other_plans_warning(request, task_list)])
 
     def checks(self) -> str:
         config = self.settings.config

@@ -16,7 +16,7 @@ from ralph.config import load_settings
 from ralph.defaults import with_defaults
 from ralph.events import TaskRow
 from ralph.launch.branch_progress import backlog_of_last_checkout, listing_with_branch
-from ralph.launch.request_defaults import about_other_plans, backlog_for
+from ralph.launch.request_defaults import backlog_for, other_plans_warning
 from ralph.options import Options, Request
 from ralph.store.database import Database, storable
 from ralph.store.keys import PARTS
@@ -58,7 +58,7 @@ def tasks(tasks: str | None, branch: str | None, as_json: bool, **chosen: Any) -
     say(f"{source}: {', '.join(f'{number} {state}' for state, number in Counter(states.values()).items())}", err=True)
     for warning in (*order.unknown_dependencies(shown, listing.tasks), *listing.unreadable):
         say(f"Warning: {warning}", err=True)
-    for remark in (*besides_its_tasks(listing), *about_other_plans(request, task_list)):
+    for remark in (*besides_its_tasks(listing), *other_plans_warning(request, task_list)):
         say(remark, err=True)
     if as_json:
         say_json([_as_dict(row, questions.get(row.key)) for row in rows])

@@ -170,7 +170,7 @@ class RemoteWorker(CheckoutWorker):
         code = Code(cluster.url, f"{cluster.refs}/{name}", base, work, project, backlog, has_lfs)
         left = (self._budget.dollars_left, self._budget.tokens_left) if spec else (None, None)
         rules = Rules(run.policy, run.config.check_timeout_ms, run.config.retry_delay_ms, run.config.setup, *left)
-        return RemoteRequest(tree.git.run_id, tree.task, code, rules, spec, checks, tree.candidate.completion)
+        return RemoteRequest(tree.git.run_id, tree.task, code, rules, spec, checks, tree.candidate.done_report)
 
     def _wait(self, name: str, request: bytes | None, log: Log) -> RemoteResult | NoResult:
         call_is_open = False
@@ -209,7 +209,7 @@ class RemoteWorker(CheckoutWorker):
         commit = receive_work(result, cluster.remote(self.context.commands.unstoppable(), log))
         tree.apply(between(tree.candidate.changes, {}), None)
         move_onto(tree, pending.head)  # An attempt of the last run builds on an older commit.
-        tree.apply(tree.snapshots.compare(pending.base, commit), result.completion)
+        tree.apply(tree.snapshots.compare(pending.base, commit), result.done_report)
         cluster.unfetched.remove(pending.name)
 
 

@@ -48,7 +48,7 @@ class RemoteRequest(Struct, frozen=True):
     rules: Rules
     spec: AttemptSpec | None = field(name="brief")  # None asks only for `checks` to be run.
     checks: tuple[Check, ...]
-    completion: Report | None
+    done_report: Report | None
 
 
 class RemoteResult(Struct, frozen=True):
@@ -56,7 +56,7 @@ class RemoteResult(Struct, frozen=True):
     checked: tuple[CheckEnded, ...] = ()
     halt: tuple[Status, str] | None = None
     ref: str | None = None  # Where the work was pushed.
-    completion: Report | None = None
+    done_report: Report | None = None
     lfs: bool = False  # The work has new Git LFS content.
     bundle: bytes | None = None  # The work itself, if it could not be pushed.
 

@@ -120,7 +120,7 @@ def _set_up(request: RemoteRequest, git: Git, store: TreeStore, client: AgentCli
     context.prepare(log)
     tree.begin_task(request.task, log)
     store.set(SET_UP_FOR_RUN, request.run_id)
-    tree.apply(tree.snapshots.compare(code.base, code.work), request.completion)
+    tree.apply(tree.snapshots.compare(code.base, code.work), request.done_report)
     return context
 
 

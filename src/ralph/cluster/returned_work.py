@@ -6,7 +6,7 @@ import tempfile
 
 from msgspec import structs
 
-from ralph.changes import after
+from ralph.changes import new_entries
 from ralph.cluster import lfs
 from ralph.cluster.messages import MOST_BYTES, RemoteRequest, RemoteResult
 from ralph.cluster.remote import Remote
@@ -29,11 +29,11 @@ def send_work(request: RemoteRequest, result: RemoteResult, tree: TaskTree, remo
     backlog = {path: change for path, change in tree.uncommitted.items() if tree.filter.is_backlog_file(path)}
     if not request.spec or (request.spec.assignment.read_only and not backlog):
         return result
-    commit = tree.snapshots.commit(base, after(tree.candidate.changes | backlog), f"Work on {label}")
+    commit = tree.snapshots.commit(base, new_entries(tree.candidate.changes | backlog), f"Work on {label}")
     store = lfs.store_of(git) if request.code.lfs else git.directory / "lfs"  # The task may be the first to use LFS.
     unsent = lfs.new_files(git, base, commit) if lfs.holds_files(store) else []
     sent = structs.replace(
-        result, ref=_ref_for(request, commit), completion=tree.candidate.completion, lfs=bool(unsent)
+        result, ref=_ref_for(request, commit), done_report=tree.candidate.done_report, lfs=bool(unsent)
     )
     try:
         if unsent:

@@ -10,7 +10,7 @@ from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.events import RoundEnded, TaskParked
 from ralph.outcomes import GIT_HOOK, Failed, Landed, RoundOutcome, Verified
-from ralph.util.text import gist, listed, one_line, telling_line
+from ralph.util.text import gist, last_error_line, listed, one_line
 from ralph.verify.sandbox_advice import sandbox_access_advice
 from ralph.work.source import Assignment, Park, PassWorkOn, StartOver, WorkSource
 
@@ -33,10 +33,10 @@ class AfterRound:
         if assignment.costs_a_round:
             log(RoundEnded(type(outcome).__name__.lower(), outcome.commit if isinstance(outcome, Landed) else None))
         self._halt_if_nothing_can_land(worker, assignment, outcome)
-        for flag in verified.flags if verified else ():
-            log.needs_user(flag, "tests")
-        for gap in verified.commit_warnings if verified else ():
-            log.needs_user(gap, "commit")
+        for warning in verified.test_warnings if verified else ():
+            log.needs_user(warning, "tests")
+        for warning in verified.commit_warnings if verified else ():
+            log.needs_user(warning, "commit")
         match self._source.record_outcome(assignment, outcome, self._run.budget.take_round_usage(log.task), log):
             case Park(why, reason):
                 keep_for_next_try = why in ("blocked", "skipped") or (
@@ -64,7 +64,7 @@ class AfterRound:
         for result in worker.failing_between_tasks(commands, log):
             for task in (task for task in finished if result.command in task.checks):
                 broken[task.id] = None
-                cause = one_line(telling_line(result.output))
+                cause = one_line(last_error_line(result.output))
                 text = f"{task.id} is finished, but its check `{result.command}` fails now. {cause}"
                 log.within(task=task.id).needs_user(text.strip(), "tests")
         if not broken:
@@ -94,7 +94,7 @@ class AfterRound:
             or assignment.no_retry_for
         ):
             return
-        worker.tree.record_completion(outcome.report)
+        worker.tree.set_done_report(outcome.report)
         if GIT_HOOK not in outcome.red:
             raise Halt("failed", outcome.details)
         advice = sandbox_access_advice(outcome.details, worker.tree.root) if self._run.client.sandbox else ""

@@ -35,10 +35,10 @@ def _call_and_verify(
 ) -> AttemptOutcome:
     assignment, tree = spec.assignment, context.tree
     _deal_with_earlier_agents(spec, tree, log)
-    if not assignment.read_only and (completion := tree.candidate.completion):
+    if not assignment.read_only and (done_report := tree.candidate.done_report):
         log.info("The agent has already finished this work, so Ralph only verifies it.")
         _log_changes(tree, log)
-        return verify(spec, context, completion, log)
+        return verify(spec, context, done_report, log)
 
     environment = GuardedEnvironment(spec, context, log, read_only=assignment.read_only)
     env = spec.env | context.env
@@ -72,7 +72,7 @@ def _call_and_verify(
 
 def _deal_with_earlier_agents(spec: AttemptSpec, tree: TaskTree, log: Log) -> None:
     """Says what they have pushed, and puts back what they may not change. That does not fail this attempt."""
-    if pushed := sorted(tree.candidate_with_pushed.changes.keys() - tree.candidate.changes.keys()):
+    if pushed := sorted(tree.candidate_with_pushed_work.changes.keys() - tree.candidate.changes.keys()):
         log.needs_user(
             f"An agent pushed changes to {listed(pushed, 5)} unverified, so the next work is judged with them."
         )

@@ -17,7 +17,7 @@ from ralph.process.slots import Slots
 from ralph.prompts import Prompts
 from ralph.verify.check_set import Check
 from ralph.verify.checks import CheckRunner, PassedChecks
-from ralph.verify.clean_checks import CleanChecks
+from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
 from ralph.verify.detect import detect_checks
 from ralph.verify.detect_optional import detect_optional_checks
 from ralph.verify.ralphs_files import fault_of_ralphs_files
@@ -58,7 +58,7 @@ class AttemptContext:
         seconds = config.check_timeout_ms / 1000
         self.commands = CommandRunner(client.runner, seconds, self.env, client.sandbox, client.control.raise_if_stopped)
         self.check_runner = CheckRunner(tree, self._runner_for, passed, self.check_slots)
-        self.clean_checks = CleanChecks(tree, self._runner_for, self.check_slots)
+        self.clean_checkout_runner = CleanCheckoutRunner(tree, self._runner_for, self.check_slots)
         self._is_detected: dict[str, bool] = {}
         self.set_up = SetUp(tree, self.check_runner, config.setup, client.sandbox) if worker_number else None
 
@@ -66,14 +66,13 @@ class AttemptContext:
         """Installs what a checkout needs, if that has changed. The user's own folder is theirs to prepare."""
         if self.set_up:
             self.set_up.run_if_needed(log)
-            self.env |= (
-                activated(self.tree.project / ".venv", self.env.get("PATH")) if self.tree.git.is_ralphs_checkout else {}
-            )
+            if self.tree.git.is_ralphs_checkout:
+                self.env |= activated(self.tree.project / ".venv", self.env.get("PATH"))
 
     def check(self, checks: Sequence[Check], log: Log, *, list_tests: bool = False) -> list[CheckEnded]:
         self.prepare(log)
         if checks and self.tree.makes_commits:
-            self.clean_checks.build_output.note_checks_begin()
+            self.clean_checkout_runner.build_output.note_checks_begin()
         results = [
             self._advisory_if_ralphs_fault(result, log)
             for result in self.check_runner.run(checks, log, list_tests=list_tests)
@@ -84,7 +83,7 @@ class AttemptContext:
 
     def fault_of_ralphs_files(self, result: CheckEnded, log: Log) -> str:
         can_tell = self.tree.task_key and self.tree.in_git and not result.passed
-        return fault_of_ralphs_files(result, self.tree, self.clean_checks, log) if can_tell else ""
+        return fault_of_ralphs_files(result, self.tree, self.clean_checkout_runner, log) if can_tell else ""
 
     def _advisory_if_ralphs_fault(self, result: CheckEnded, log: Log) -> CheckEnded:
         """A check that fails only on Ralph's own files leaves the work unverified, and does not fail it."""
@@ -103,6 +102,5 @@ class AttemptContext:
         if command not in self._is_detected:
             project = self.tree.project
             self._is_detected[command] = command in (*detect_checks(project), *detect_optional_checks(project))
-        return (
-            structs.replace(self.commands, env=self.env | {"CI": "1"}) if self._is_detected[command] else self.commands
-        )
+        env = self.env | {"CI": "1"} if self._is_detected[command] else self.env
+        return structs.replace(self.commands, env=env)

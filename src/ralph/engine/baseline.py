@@ -27,7 +27,7 @@ def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = 
     if tree.task_key:  # Resuming works out what is left of its work.
         tree.resume_task(run.log)
         tree.suspend_task()
-    if tree.task_key and (tree.candidate.changes or tree.candidate.completion):
+    if tree.task_key and (tree.candidate.changes or tree.candidate.done_report):
         run.log.info(f"Carrying on with the unfinished work on {tree.checkpoint.label}.")
         run.checks.load_baseline()
         _announce(run, run.checks.commands)

@@ -46,5 +46,5 @@ class Conflicts:
         if merged.conflicts:
             others = descriptions_of_commits(tree, f"{base}..{commit}", merged.conflicts, self._purposes)
             store_conflict(tree, self._store, merged, others, (save_work(tree), report), log)
-            tree.record_completion(None)
+            tree.clear_done_report()
         reset_with_work(tree, commit, merged.changes, landed)

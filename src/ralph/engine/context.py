@@ -15,7 +15,7 @@ from ralph.store.memory import Memory
 from ralph.store.tree_store import TreeStore
 from ralph.store.user_instructions import UserInstructions
 from ralph.verify.check_set import Check, CheckSet
-from ralph.verify.history import BeforeTask, VerificationHistory
+from ralph.verify.history import ChecksBeforeTask, VerificationHistory
 from ralph.work.source import Assignment
 
 
@@ -55,6 +55,6 @@ class AttemptSpec(Struct, frozen=True):
     protect: tuple[str, ...]
     review: bool
     max_report_chars: int
-    before_task: BeforeTask = BeforeTask()
+    checks_before: ChecksBeforeTask = ChecksBeforeTask()
     prove: bool = False
     has_conflict: bool = False  # Ralph may have written conflict markers into the work.

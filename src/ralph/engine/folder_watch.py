@@ -33,9 +33,9 @@ def watch_users_folder(tree: TaskTree, main_tree: TaskTree, log: Log) -> Iterato
         log.record(event)
 
     (stamp := tree_folder(tree.root) / "attempt-began").touch()  # The clock of files moves in steps of its own.
-    began, work_before, is_verifying = stamp.stat().st_ctime, tree.candidate.changes, tree.candidate.completion
+    began, work_before, is_verifying = stamp.stat().st_ctime, tree.candidate.changes, tree.candidate.done_report
     yield structs.replace(log, record=record)
-    did_nothing = not (is_verifying or work_before or tree.candidate.changes) and tree.candidate.completion
+    did_nothing = not (is_verifying or work_before or tree.candidate.changes) and tree.candidate.done_report
     if main_tree.git.is_ralphs_checkout and not (tool_calls or did_nothing):
         return
 

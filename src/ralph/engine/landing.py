@@ -76,7 +76,7 @@ class InPlaceLanding:
     def land(self, worker: Worker, assignment: Assignment, accepted: Accepted, log: Log) -> LandingOutcome:
         candidate = self._tree.candidate
         if not self._tree.makes_commits or not (candidate.changes or self._backlog):
-            self._tree.record_completion(None)
+            self._tree.clear_done_report()
             return self._landed(Landed(accepted, None, tuple(candidate.changes)), assignment.task, candidate.base)
         return self.commit(assignment, accepted, worker.check_again, log)
 
@@ -84,12 +84,12 @@ class InPlaceLanding:
         """Commits the tree's candidate. Hooks may refuse it, or rewrite files, which are then checked again."""
         tree, task = self._tree, assignment.task
         if self._backlog and not self._backlog.list().still_asks_for(task):
-            tree.record_completion(None)
+            tree.clear_done_report()
             next_step = "The task was edited while this work was done. Check the work against the task as it is now."
             return Continued(Report("continue", accepted.report.summary, next_steps=(next_step,)))
         tries_left, approved_message, was_put_back = 3, None, False
         while True:
-            work, judged = tree.candidate.changes, tree.candidate_with_pushed
+            work, judged = tree.candidate.changes, tree.candidate_with_pushed_work
             if approved_message:
                 result = self._commit_once(assignment, accepted, approved_message, log, hooks=False)
             else:
@@ -106,7 +106,7 @@ class InPlaceLanding:
             else:
                 return self._rejected(result, accepted, work)
             if isinstance(judged_again := self._judge_after_hooks(task, accepted, work, check_again, log), Failed):
-                tree.record_completion(None)
+                tree.clear_done_report()
                 return judged_again
             accepted = judged_again
 
@@ -137,7 +137,7 @@ class InPlaceLanding:
         """Restores the files that are back as they were before the task, as after the user's `git stash`."""
         if lost := {path: change for path, change in work.items() if path not in self._tree.candidate.changes}:
             log.warn(f"The work on {listed(list(lost), 5)} was discarded while git's hooks ran, and is put back.")
-            self._tree.apply(lost, self._tree.candidate.completion)
+            self._tree.apply(lost, self._tree.candidate.done_report)
         return bool(lost)
 
     def _check_altered_commit(self, commit: str, accepted: Accepted, log: Log) -> Accepted:
@@ -153,7 +153,7 @@ class InPlaceLanding:
         return structs.replace(accepted, green=green, red=(*red, *accepted.red))
 
     def _rejected(self, result: NotCommitted, accepted: Accepted, work: Changes) -> Failed:
-        self._tree.record_completion(None)
+        self._tree.clear_done_report()
         details = f"A git hook rejected the commit.\n{keep_end(result.output.strip(), MAX_DETAILS_CHARS)}"
         not_caused_by_work = not any(Path(path).name in result.output for path in work)
         return Failed("checks", details, accepted.report, red=(GIT_HOOK,), not_caused_by_work=not_caused_by_work)

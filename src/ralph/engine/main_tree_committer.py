@@ -39,7 +39,7 @@ class MainTreeCommitter:
         self.between_commits = threading.Lock()
 
     def newest_commit(self) -> str:
-        with self._main_tree.lock.or_earlier_value() as before_commit:
+        with self._main_tree.lock.acquire_unless_committing() as before_commit:
             if before_commit:
                 return before_commit
             if self._branch:
@@ -52,7 +52,7 @@ class MainTreeCommitter:
             return self._empty_commit
 
     def require_branch(self, log: Log) -> None:
-        with self._main_tree.lock.or_earlier_value() as before_commit:
+        with self._main_tree.lock.acquire_unless_committing() as before_commit:
             if before_commit:  # The commit that is under way finds out.
                 return
             if self._branch:
@@ -67,10 +67,9 @@ class MainTreeCommitter:
         The backlog is let go last, so that no worker sees a task as done before it can see the task's commit.
         """
         self._wait_while_checked_out(log)
-        backlog = (
-            self._backlog.lock.during_commit(self._backlog.snapshot) if self._backlog else contextlib.nullcontext()
-        )
-        with self.between_commits, self._main_tree.lock, backlog:
+        backlog = self._backlog
+        backlog_lock = backlog.lock.during_commit(backlog.snapshot) if backlog else contextlib.nullcontext()
+        with self.between_commits, self._main_tree.lock, backlog_lock:
             newest = self.newest_commit()
             with self._main_tree.lock.during_commit(lambda: newest):
                 yield newest

@@ -1,13 +1,13 @@
 """Finding out whether checks fail for a reason outside the task, so that no retries are spent on that."""
 
-from ralph.changes import Entries, after, before
+from ralph.changes import Entries, new_entries, old_entries
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.log import Log
 from ralph.outcomes import Failed, RoundOutcome
 from ralph.util.text import listed
-from ralph.verify.clean_checks import TreeVariant, users_changes
+from ralph.verify.clean_checkout_runner import TreeVariant, users_changes
 from ralph.work.source import Assignment
 
 
@@ -18,30 +18,30 @@ def halt_if_user_broke_checks(
 
     It compares two versions in the clean checkout, so that nothing which the work has left in the tree can mislead it.
     """
-    tree, checks, clean = worker.tree, run.checks, worker.context.clean_checks
+    tree, checks, runner = worker.tree, run.checks, worker.context.clean_checkout_runner
     commands = [command for command in failure.red if command in checks.passing]
     may_start_red = assignment.commits_progress or assignment.task.resolves_a_merge
     if not (commands and tree.makes_commits and worker.runs_here and checks.last_passing_commit) or may_start_red:
         return
     base, work, _ = tree.candidate
     fingerprint = tree.fingerprint_of(base, tree.checkpoint.user_changes)
-    if fingerprint in checks.passing_fingerprints or tree.candidate_with_pushed.changes != work:
+    if fingerprint in checks.passing_fingerprints or tree.candidate_with_pushed_work.changes != work:
         return
-    user, built = users_changes(tree), clean.build_output.built_paths()
+    user, built = users_changes(tree), runner.build_output.built_paths()
 
     def failing(name: str, entries: Entries) -> list[str]:
-        results = clean.run(
+        results = runner.run(
             TreeVariant(name, entries, tree.files.private.tracked_but_unseen, built), checks.passing, log
         )
         return [command for command in commands if not results[command].passed]
 
-    red = failing("without this work", after(user) | before(work))
-    undone = before(tree.snapshots.compare(checks.last_passing_commit, base))
+    red = failing("without this work", new_entries(user) | old_entries(work))
+    undone = old_entries(tree.snapshots.compare(checks.last_passing_commit, base))
     red_anyway = failing("on the last commit that passed", undone) if red else []
     if not (broken := [command for command in red if command not in red_anyway]):
         checks.passing_fingerprints.add(fingerprint)
         return
-    tree.record_completion(failure.report)
+    tree.set_done_report(failure.report)
     yours = f" with your changes to {listed(list(user), 5)}" if user else ""
     cause = f"`{broken[0]}` fails on the commit {base[:7]}{yours}, without this work."
     raise Halt("failed", f"{cause} Once that is mended, finished work lands with no further call.")
@@ -52,7 +52,7 @@ def halt_if_still_red(run: RunContext, worker: Worker, outcome: RoundOutcome) ->
 
     Its agent may have pushed, or written where git does not look, or a service that the check needs may be down.
     """
-    tree, clean, log = worker.tree, worker.context.clean_checks, run.log
+    tree, runner, log = worker.tree, worker.context.clean_checkout_runner, run.log
     leftovers: list[str] = []
     if not tree.git.is_ralphs_checkout:
         leftovers = sorted({*tree.pushed.still_in(tree.head.position().commit), *tree.files.ignored_writes.files})
@@ -63,9 +63,9 @@ def halt_if_still_red(run: RunContext, worker: Worker, outcome: RoundOutcome) ->
         return
     with worker.context.check_runner.without_caches(), worker.between_tasks(log):
         failing = [result.command for result in worker.failing_checks(commands, log) if result.command in suspects]
-        if failing and not leftovers and worker.runs_here and (built := clean.build_output.built_paths()):
-            fresh = TreeVariant("without earlier build output", after(users_changes(tree)), without=built)
-            results = clean.run(fresh, commands, log)
+        if failing and not leftovers and worker.runs_here and (built := runner.build_output.built_paths()):
+            fresh = TreeVariant("without earlier build output", new_entries(users_changes(tree)), without=built)
+            results = runner.run(fresh, commands, log)
             failing = [command for command in failing if not results[command].passed]
     if failing and leftovers:
         cause = f"`{failing[0]}` fails now, and Ralph cannot take out an agent's changes to {listed(leftovers, 5)}."

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from ralph.changes import Candidate, Changes, after
+from ralph.changes import Candidate, Changes, new_entries
 from ralph.engine.landing import Accepted
 from ralph.engine.worker import Worker
 from ralph.log import Log
@@ -34,7 +34,7 @@ class QueuedWork:
         """Gives the work on top of `base`, or None if they conflict."""
         tree, snapshots, own = self._tree, self._tree.snapshots, self._own
         message, self._is_speculative = "Work that is ahead in Ralph's merge queue", not has_landed
-        self._tried_on = snapshots.commit(base.base, after(base.changes), message) if base.changes else base.base
+        self._tried_on = snapshots.commit(base.base, new_entries(base.changes), message) if base.changes else base.base
         self._upstream = snapshots.compare(own.base, self._tried_on)
         self._merged = merge(tree.git, own.changes, self._upstream)
         return None if self._merged.conflicts else Candidate(self._tried_on, self._merged.changes, None)
@@ -50,9 +50,9 @@ class QueuedWork:
             save_queued_copy(self._tree, self._store)
         is_unmoved = self._tree.candidate.base == self._own.base
         reset_with_work(self._tree, self._tried_on, self._merged.changes, self._upstream if is_unmoved else None)
-        self._tree.record_completion(self._own.completion)
+        self._tree.set_done_report(self._own.done_report)
         self.outcome = self._checked()
-        return None if isinstance(self.outcome, Failed) else self._tree.candidate._replace(completion=None)
+        return None if isinstance(self.outcome, Failed) else self._tree.candidate._replace(done_report=None)
 
     def was_checked_on(self, commit: str) -> bool:
         """Whether the last try was made on the same files as this commit has, apart from the backlog's own."""
@@ -76,7 +76,7 @@ class QueuedWork:
     def _restore_own(self) -> None:
         """Makes the tree what its agent left, on the commit where it left that."""
         reset_with_work(self._tree, self._own.base, self._own.changes)
-        self._tree.record_completion(self._own.completion)
+        self._tree.set_done_report(self._own.done_report)
 
     def _checked(self) -> Accepted | Failed:
         """Runs the checks, unless the tree is just what has passed them already."""
@@ -86,6 +86,7 @@ class QueuedWork:
         judged = self._worker.check_again(self._accepted, self._task, self._check_set, self._log)
         if isinstance(judged, Verified):
             return judged
+        self._tree.clear_done_report()
         why = "It passed alone, but not with the newer work that is now in the tree, so only that is to be mended."
         if kept_both := self._merged.files("settled"):  # Ralph's own merge may be at fault, so this spends no retry.
             why += f" Both added lines at one place in {listed(kept_both)}, and Ralph kept all of them."

@@ -21,7 +21,7 @@ from ralph.report import ChangedTest, Report
 from ralph.store.keys import CONCERNS, CONFLICT
 from ralph.util.text import one_line
 from ralph.verify.diagnosis import category_of, suggestion_for
-from ralph.verify.history import BeforeTask
+from ralph.verify.history import ChecksBeforeTask
 from ralph.work.source import Assignment, Prompt
 from ralph.workspace.conflict import why_unresolved
 
@@ -57,7 +57,7 @@ def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) 
                 round_, notes=notes, earlier_work=worker.begin_task(round_.assignment.task, round_.log)
             )
             if round_.assignment.group_has_changed:
-                worker.tree.record_completion(None)
+                worker.tree.clear_done_report()
             retry, files_before = round_.retry, worker.tree.fingerprint()
             outcome = _attempt_with_retries(run, round_, worker, landing)
     except TaskSkipped:
@@ -93,11 +93,11 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
         log = round_.log.within(attempt=number)
         round_.slots.take(log)
         with landing.around_attempt(worker, assignment.task, log):
-            only_verifies = worker.tree.candidate.completion and not assignment.read_only
+            only_verifies = worker.tree.candidate.done_report and not assignment.read_only
             round_for_prompt = structs.replace(round_, notes=list) if only_verifies else round_
             prompt = functools.partial(write_prompt, run, round_for_prompt, log, last_failure)
             spec = make_spec(run, round_, log, prompt())
-            spec = structs.replace(spec, before_task=_before_task(run, round_, worker))
+            spec = structs.replace(spec, checks_before=_checks_before(run, round_, worker))
             attempted = worker.attempt(spec, log, prompt)
             _record_report(run, retry, attempted, log)
             outcome = _land(run, round_, attempted, worker, landing, log)
@@ -121,7 +121,7 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
     return outcome
 
 
-def _before_task(run: RunContext, round_: Round, worker: Worker) -> BeforeTask:
+def _checks_before(run: RunContext, round_: Round, worker: Worker) -> ChecksBeforeTask:
     assignment, retry = round_.assignment, round_.retry
     has_another_try = "tests" in assignment.no_retry_for or retry.retries < run.policy.max_retries
     return structs.replace(
@@ -171,7 +171,7 @@ def write_prompt(run: RunContext, round_: Round, log: Log, last_failure: str) ->
     advice = [item for member in task.members for item in run.user_instructions.advice(member.key)]
     aimed_notes = [item.text for item in advice if item.kind == "note"]
     notes = [*aimed_notes, *round_.notes()] if round_.assignment.costs_a_round else []
-    run.control.take_orders()  # So that the journal has each of those notes before it has the call.
+    run.control.read_user_orders()  # So that the journal has each of those notes before it has the call.
     text = run.prompts.render(
         prompt.template,
         **prompt.values,

@@ -46,7 +46,8 @@ class Scheduler:
         given up while its work waits to land.
         """
         further, most = iter(workers), self._run.options.parallel
-        first = self._workers = list(itertools.islice(further, most))
+        first = list(itertools.islice(further, most))
+        self._workers += first
         with ThreadPoolExecutor(2 * most, "ralph-worker") as pool:
             self._prepare(first, pool)
             threads = [pool.submit(self._work_until_halted, worker, landing) for worker in first]
@@ -184,7 +185,7 @@ class Scheduler:
 
     def _halt(self, error: Exception) -> None:
         """Ends the run. Calls that other workers have under way may finish, since they are paid for."""
-        self._halts.append(halt := as_halt(error))
+        self._halts.append(halt := as_halt(error))  # Without the lock, whose holder may be waiting for this stop.
         self._control.wind_down(halt)
 
 

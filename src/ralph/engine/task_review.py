@@ -1,6 +1,7 @@
 """Having a second agent review work that has passed the checks."""
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Iterator
 
@@ -43,11 +44,10 @@ class _ReviewEnvironment(GuardedEnvironment):
 def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log) -> Failed | None:
     """Gives the reviewer's findings, if any. A reviewer that fails is asked again, at no cost to the task."""
     task, tree = spec.assignment.task, context.tree
-    base, changes = tree.candidate.base, combined(spec.before_task.committed, tree.candidate_with_pushed.changes)
+    base, changes = tree.candidate.base, combined(spec.checks_before.committed, tree.candidate_with_pushed_work.changes)
     diff = review_diff(tree.git, *tree.snapshots.trees_around(base, changes))
-    prompt, question = (
-        context.prompts.render("review", task=task, criteria=criteria_of(task), diff=text) for text in (diff, "")
-    )
+    render = functools.partial(context.prompts.render, "review", task=task, criteria=criteria_of(task))
+    prompt, question = render(diff=diff), render(diff="")
     store, digest = tree.user_folder_store, hashlib.sha256(ascii(question).encode()).hexdigest()
     approval = store.get(APPROVAL.of(task.key))
     if approval and approval.prompt_digest == digest and _is_same_work(tree.git, approval.changes, changes):
@@ -63,7 +63,7 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
         for remark in verdict.remarks:
             log.needs_user(remark, "review")
         return None
-    tree.record_completion(None)
+    tree.clear_done_report()
     share = MAX_DETAILS_CHARS // len(verdict.findings) - 1
     findings = "\n".join(keep_start(finding, share) for finding in verdict.findings)
     return Failed("review", findings, report)

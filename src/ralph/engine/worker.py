@@ -59,7 +59,7 @@ class Worker:
         judged = judge_work(verified, checked, self.check(checks.for_task(task), log), self.tree)
         if isinstance(judged, Failed) or not (self.runs_here and self.tree.makes_commits):
             return judged
-        return CommitVerifier(self.tree, self.context.clean_checks, checks.passing, log).verify(judged)
+        return CommitVerifier(self.tree, self.context.clean_checkout_runner, checks.passing, log).verify(judged)
 
     def check_commands(self, commands: Sequence[str], log: Log) -> list[CheckEnded]:
         """Runs commands whose failure fails no task."""

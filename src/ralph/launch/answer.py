@@ -80,4 +80,4 @@ def _make_ready(store: TreeStore, key: str) -> None:
     if progress := store.get(TASK_PROGRESS.of(key)):
         store.set(TASK_PROGRESS.of(key), structs.replace(progress, parked_for=""))
     if saved := store.get(SAVED_TASK.of(key)):
-        store.set(SAVED_TASK.of(key), structs.replace(saved, completion=None))
+        store.set(SAVED_TASK.of(key), structs.replace(saved, done_report=None))

@@ -6,7 +6,7 @@ from pathlib import Path
 from ralph.backlog.format import BacklogFormat, Files
 from ralph.backlog.on_branch import files_at, tasks_in
 from ralph.backlog.registry import open_format
-from ralph.changes import after
+from ralph.changes import new_entries
 from ralph.errors import Refusal
 from ralph.launch.recovery import open_unfinished_tree
 from ralph.process.lock import lock_work_tree
@@ -67,7 +67,8 @@ def _save_edits(store: TreeStore, users_root: Path) -> str:
     branch = git.user_git.resolve(store.get(LAST_BRANCH) or "HEAD")
     if not edits and (not branch or git.is_ancestor(head, branch)):
         return ""
-    ref = git.save_ref(tree.snapshots.commit(head, after(edits), "Edits in a checkout") if edits else head, "checkout")
+    commit = tree.snapshots.commit(head, new_entries(edits), "Edits in a checkout") if edits else head
+    ref = git.save_ref(commit, "checkout")
     return f"What it had beyond its branch is saved as {ref}" + (f": {listed(list(edits), 5)}." if edits else ".")
 
 

@@ -87,7 +87,7 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
             backlog.list()  # A damaged one must not replace the last good copy.
             remember_prd(backlog.path, run.store)
     with contextlib.suppress(*EXPECTED_ERRORS):
-        run.control.take_orders()  # A note that came at the last moment must be listed as unread.
+        run.control.read_user_orders()  # A note that came at the last moment must be listed as unread.
     budget = run.budget
     totals = RunTotals(
         halt=halt,
@@ -108,7 +108,17 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
             tree.files.ignored_writes.run_completed()
             run.store.remove(CONCERNS)  # The user now has the result, and other work comes next.
             run.user_instructions.remove_notes(run.user_instructions.notes())
-    message = printable(Secrets().mask(message))
-    figures = budget.rounds, budget.calls, verified, report, budget.spent, tasks
-    result = Result(tree.git.run_id, status, message, *figures, stopped_early, branch)
+    result = Result(
+        run_id=tree.git.run_id,
+        status=status,
+        message=printable(Secrets().mask(message)),
+        rounds=budget.rounds,
+        agent_calls=budget.calls,
+        verified=verified,
+        report=report,
+        usage=budget.spent,
+        tasks=tasks,
+        stopped_early=stopped_early,
+        branch=branch,
+    )
     return structs.replace(result, attention=tuple(item.as_attention() for item in needs_you(stored, result)))

@@ -13,7 +13,7 @@ from ralph.backlog.checkout_backlog import CheckoutBacklog
 from ralph.backlog.files import LAST_BRANCH_FILE, BacklogFiles
 from ralph.backlog.find import NoBacklog
 from ralph.backlog.on_branch import moved
-from ralph.changes import Changes, after, before
+from ralph.changes import Changes, new_entries, old_entries
 from ralph.errors import Refusal
 from ralph.events import TaskDone
 from ralph.launch.request_defaults import backlog_for
@@ -120,7 +120,7 @@ class _Merge:
         )
         user_files = {path: content_of(git.root / path) for path in own & (unstaged | staged.keys())}
         replaced = {path: change for path, change in snapshots.compare("HEAD", self._commit).items() if path in code}
-        self._files.record_bytes_and_modes(before(replaced))
+        self._files.record_bytes_and_modes(old_entries(replaced))
         try:
             self._move_out_of_the_way(set(user_files), staged)
             self._git_merge(own, wanted)
@@ -129,7 +129,7 @@ class _Merge:
             if git.operations_in_progress() or staged.keys() <= own:
                 git.run("reset", "--quiet", "--merge")  # It may refuse where git has not begun to merge.
             self._write(user_files)
-            snapshots.stage(after({path: staged[path] for path in own & staged.keys()}))
+            snapshots.stage(new_entries({path: staged[path] for path in own & staged.keys()}))
             self._files.undo_rewrites("HEAD", {})
             raise
         return [*self._put_back_users_edits(user_files, wanted), *self._files.after_git_replaced(replaced)]
@@ -153,7 +153,7 @@ class _Merge:
         git = self._git
         for path in filter(lambda path: (git.root / path).is_file(), paths):
             shutil.copy2(git.root / path, make_private((self._copies / path).parent))
-        self._snapshots.stage(before({path: staged[path] for path in paths & staged.keys()}))
+        self._snapshots.stage(old_entries({path: staged[path] for path in paths & staged.keys()}))
         tracked = paths.intersection(nul_split(git("ls-files", "-z")))
         for path in paths - tracked:
             (git.root / path).unlink(missing_ok=True)

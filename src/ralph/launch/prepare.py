@@ -24,7 +24,7 @@ from ralph.engine.notes import RoundNotes
 from ralph.errors import Refusal
 from ralph.events import Reported, TasksListed
 from ralph.launch.locate import branch_named_after, project_in, users_backlog
-from ralph.launch.request_defaults import about_other_plans
+from ralph.launch.request_defaults import other_plans_warning
 from ralph.launch.review_target import subject_of
 from ralph.log import Log
 from ralph.options import Options, Request
@@ -142,7 +142,7 @@ def prepare_run(
         elif ticket and isinstance(backlog, CheckoutBacklog):
             ticket.reuse_from(backlog.earlier())
         (selection := Selection.of(options)).require_matches(backlog.list())
-        remarks, max_rounds = about_other_plans(request, file_format), run.policy.max_rounds
+        remarks, max_rounds = other_plans_warning(request, file_format), run.policy.max_rounds
         scope = Scope(max_rounds, selection, options.batch, ticket.ticket_id if ticket else None, remarks)
         documents = PlanDocuments(file_format, project, _is_in_agents_tree(options, git.user_git, branch))
         source = _backlog_tasks(request, run, backlog, git, ralph_sh_prompts, scope, documents)

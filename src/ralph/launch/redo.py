@@ -133,9 +133,8 @@ class _Redo:
 
     def _has_uncommitted_backlog(self) -> bool:
         backlog = backlog_of(self._run)
-        return (
-            bool(committed := files_at(self._git, self._git.resolve("HEAD"), backlog)) and committed != backlog.load()
-        )
+        committed = files_at(self._git, self._git.resolve("HEAD"), backlog)
+        return bool(committed) and committed != backlog.load()
 
     def _forget_concerns(self) -> None:
         """Later prompts need not warn of code that is gone."""

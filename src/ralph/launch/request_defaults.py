@@ -42,7 +42,7 @@ def backlog_for(request: Request) -> BacklogFormat:
     return find_backlog(request.project, request.tasks, request.options.tags, only_own_kinds=request.resuming)
 
 
-def about_other_plans(request: Request, backlog: BacklogFormat) -> list[str]:
+def other_plans_warning(request: Request, backlog: BacklogFormat) -> list[str]:
     """Names the other plans with open tasks, unless the user has said which backlog they mean."""
     if request.kind != "run" or "tasks" in request.given or not (others := other_open_plans(request.project, backlog)):
         return []

@@ -18,7 +18,7 @@ from ralph.process.runner import Runner
 from ralph.result import Result
 from ralph.store.database import Database
 from ralph.store.journal import Journal
-from ralph.store.projects import follow_rename
+from ralph.store.projects import move_state_if_renamed
 from ralph.store.tree_store import TreeStore
 from ralph.util.paths import work_tree_of
 from ralph.workspace.git import Git
@@ -33,7 +33,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
     with contextlib.ExitStack() as stack:
         with as_refusal():
             database = stack.enter_context(Database())
-            follow_rename(database, folder)
+            move_state_if_renamed(database, folder)
             runner = Runner(run_id)
             place_was_chosen = request.options.worktree is not None
             request, git = locate(request, Git(folder, run_id, runner))

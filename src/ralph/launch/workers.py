@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.guard import no_guard
 from ralph.backlog.worker_copy import WorkerCopy
-from ralph.changes import after
+from ralph.changes import new_entries
 from ralph.engine.attempt_context import AttemptContext, SharedChecks
 from ralph.engine.branch_reviewer import BranchReviewer
 from ralph.engine.context import RunContext
@@ -35,20 +35,23 @@ def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Iterab
     run, backlog = prepared.run, prepared.backlog
     guard = backlog.guard.guard_edits if backlog else no_guard
     main_worker = Worker(AttemptContext(tree, run.client, run.prompts, guard, int(tree.git.is_ralphs_checkout)))
-    committer = MainTreeCommitter(run, main_worker, backlog, prepared.branch if tree.git.is_ralphs_checkout else None)
-    queue = MergeQueue(run, committer)
+    branch = prepared.branch if tree.git.is_ralphs_checkout else None
     with contextlib.ExitStack() as stack:
         stack.callback(_save_stash_if_no_task_needs_it, tree, run.log)
         if backlog and run.options.is_parallel:
             main_worker.set_aside(run.log, reapply_later=True)
             stack.callback(save_and_remove_workers, tree.git, run.store, run.log)
             stack.callback(tree.suspend_task)
-            yield _parallel_workers(run, main_worker, backlog, committer.newest_commit, stack), queue
+            committer = MainTreeCommitter(run, main_worker, backlog, branch)
+            workers = _parallel_workers(run, main_worker, backlog, committer.newest_commit, stack)
+            yield workers, MergeQueue(run, committer)
         elif isinstance(prepared.source, ReadOnlySource) and tree.in_git:
             stack.callback(save_and_remove_workers, tree.git, run.store, run.log, keep_main=True)
             yield [_read_only_worker(run, main_worker, prepared.source)], InPlaceLanding(run, main_worker, None)
+        elif tree.git.is_ralphs_checkout:
+            yield [main_worker], MergeQueue(run, MainTreeCommitter(run, main_worker, backlog, branch))
         else:
-            yield [main_worker], queue if tree.git.is_ralphs_checkout else InPlaceLanding(run, main_worker, backlog)
+            yield [main_worker], InPlaceLanding(run, main_worker, backlog)
 
 
 def _save_stash_if_no_task_needs_it(tree: TaskTree, log: Log) -> None:
@@ -66,9 +69,8 @@ def _parallel_workers(
 ) -> Iterable[Worker]:
     """Makes each worker when it is asked for. A second set can go on while the first one's work is in the queue."""
     shared = SharedChecks({}, Slots(run.options.parallel, run.control.raise_if_stopped))
-    contexts = (
-        _context(run, main_worker.tree, backlog, number + 1, shared) for number in range(2 * run.options.parallel)
-    )
+    numbers = range(1, 2 * run.options.parallel + 1)
+    contexts = (_context(run, main_worker.tree, backlog, number, shared) for number in numbers)
     if not run.options.temporal:
         return (CheckoutWorker(context, main_worker, newest_commit) for context, _ in contexts)
     from ralph.cluster.coordinator import RemoteWorker, connect  # Slow to import, and an extra.
@@ -84,7 +86,8 @@ def _read_only_worker(run: RunContext, main_worker: Worker, source: ReadOnlySour
     if isinstance(source, BranchReview):
         return BranchReviewer(context, main_worker, source.subject.tip)
     position = tree.head.position()
-    commit = tree.snapshots.commit(position.commit, after(tree.files.scan_after_user(position)), "Uncommitted files")
+    uncommitted = tree.files.scan_after_user(position)
+    commit = tree.snapshots.commit(position.commit, new_entries(uncommitted), "Uncommitted files")
     return ReadOnlyWorker(context, main_worker, commit)
 
 

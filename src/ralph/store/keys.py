@@ -31,7 +31,7 @@ class StoredCheckpoint(Struct, frozen=True):
     head: str
     user_changes: Changes = field(name="others")
     staged: Changes
-    completion: Report | None = None
+    done_report: Report | None = field(default=None, name="completion")
     paused: Changes | None = field(default=None, name="left")
     read_only: Changes | None = field(default=None, name="frozen")
     committing: Committing | None = field(default=None, name="landing")
@@ -42,7 +42,7 @@ class SavedTask(Struct, frozen=True):
 
     ref: str
     reapply: bool = field(name="comes_back")  # Interrupted work is put back. Failed work is only pointed to.
-    completion: Report | None = None
+    done_report: Report | None = field(default=None, name="completion")
 
 
 class Conflict(Struct, frozen=True):

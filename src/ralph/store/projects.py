@@ -57,7 +57,7 @@ def checkout_path(tree: Path, branch: str) -> Path:
     return folder / f"{slug(branch.removeprefix('ralph/'), 30)}-{digest}" / folder.name.rpartition("-")[0]
 
 
-def follow_rename(database: Database, tree: Path) -> None:
+def move_state_if_renamed(database: Database, tree: Path) -> None:
     """Moves all that is stored for the work tree's old path to its new one. A copy gets only the unfinished work."""
     if not (is_repository(tree) and database.path.exists()):
         return

@@ -40,7 +40,7 @@ class CommitLock(Generic[T]):
                 self._earlier_value = None
 
     @contextlib.contextmanager
-    def or_earlier_value(self) -> Iterator[T | None]:
+    def acquire_unless_committing(self) -> Iterator[T | None]:
         """Holds the lock and gives None. While another thread commits, it gives the earlier value instead."""
         while not self._lock.acquire(timeout=_POLL_SECONDS if self._earlier_value is None else 0):
             if (earlier := self._earlier_value) is not None:
@@ -54,7 +54,7 @@ class CommitLock(Generic[T]):
 
     def now_or_after_commit(self, action: Callable[[], object]) -> None:
         """Runs the action with the lock held. While another thread commits, it is left to the lock's next holder."""
-        with self.or_earlier_value() as earlier:
+        with self.acquire_unless_committing() as earlier:
             if earlier is None:
                 action()
             else:

@@ -82,10 +82,10 @@ def slug(text: str, limit: int = 60) -> str:
 def gist(details: str) -> str:
     """A failure's first line, and the line of its output that best says what went wrong."""
     first, _, output = details.strip().partition("\n")
-    return f"{first.strip()} {telling_line(output)}".strip()
+    return f"{first.strip()} {last_error_line(output)}".strip()
 
 
-def telling_line(output: str) -> str:
+def last_error_line(output: str) -> str:
     """The last line that names an error, or else the last."""
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     errors = list(filter(_NAMES_AN_ERROR.search, lines))

@@ -109,9 +109,8 @@ class ChangedCheckFiles:
         self.files: dict[str, ChangedFile] = {}
         for path, role in roles.items():
             old, new = (texts.get(entry, "") for entry in changes[path])
-            new_code_old_tests, old_code_new_tests = (
-                code_with_checks_of(path, *pair, sources) if all(pair) else pair[1] for pair in ((new, old), (old, new))
-            )
+            new_code_old_tests = code_with_checks_of(path, new, old, sources) if old and new else old
+            old_code_new_tests = code_with_checks_of(path, old, new, sources) if old and new else new
             if not old and new and role == "setting":
                 new_code_old_tests = "" if is_makefile(path) else code_with_checks_of(path, new, "", sources)
             is_only_code = (new and new_code_old_tests == new) or (has_tests_inside(path) and not (old and new))

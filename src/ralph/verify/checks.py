@@ -74,10 +74,10 @@ class CheckRunner:
         if not checks:
             return []
         for is_last in (False, True):  # If a formatter rewrites the work, or the user commits, some saw other files.
-            fingerprint, (base, work, completion) = self._tree.fingerprint(), self._tree.candidate
+            fingerprint, (base, work, done_report) = self._tree.fingerprint(), self._tree.candidate
             with checks_running(self._tree, log):
                 ended = [self.run_one(check, fingerprint, log, list_tests=list_tests) for check in checks]
-            has_moved, rewritten = completion and self._tree.candidate.base != base, self._rewritten(work)
+            has_moved, rewritten = done_report and self._tree.candidate.base != base, self._rewritten(work)
             if rewritten:  # A remembered pass would not rewrite the work again.
                 self._forget_passes()
             if _failures(ended) or not (has_moved or rewritten):
@@ -109,7 +109,7 @@ class CheckRunner:
             log.warn(f"{undone} It is saved as {ref}.")
         else:
             log.needs_user(f"{undone} If it was yours, get it back with: git restore --source {ref} -- FILE")
-        tree.apply(between(rewritten, {}), tree.candidate.completion)
+        tree.apply(between(rewritten, {}), tree.candidate.done_report)
 
     def _rewritten(self, work: Changes) -> Changes:
         """How checks have changed or undone the work. Their own output, such as a log, is no part of it."""
@@ -151,21 +151,19 @@ def with_outputs(failures: Sequence[tuple[str, str]]) -> str:
 def judge_work(
     verified: Verified, checked: Candidate, results: Sequence[CheckEnded], tree: TaskTree
 ) -> Verified | Failed:
-    """Adds the results of checks that began on `checked`. If the work fails, its report of completion is dropped."""
+    """Adds the results of checks that began on `checked`."""
     if failures := _failures(results):
-        tree.record_completion(None)
         details = with_outputs([(describe(one), one.output) for one in failures])
         red = tuple(one.command for one in failures)
         headline = f"{len(red)} checks failed: {listed([f'`{command}`' for command in red])}.\n\n" if red[1:] else ""
         return Failed("checks", headline + details, verified.report, red=red)
     if tree.candidate.base == checked.base and is_all_undone(tree, checked.changes):
-        tree.record_completion(None)
         return Failed("checks", "All of the work was undone while the checks ran.", verified.report)
     green = tuple(result.command for result in results if result.passed)
     red = tuple(result.command for result in results if not result.passed)
     no_tests = [f"The check `{one.command}` ran no test." for one in results if one.passed and one.tests_passed == 0]
-    flags = tuple(dict.fromkeys((*verified.flags, *no_tests)))
-    return structs.replace(verified, green=green, red=red, flags=flags, tests_passed=tests_passed(results))
+    warnings = tuple(dict.fromkeys((*verified.test_warnings, *no_tests)))
+    return structs.replace(verified, green=green, red=red, test_warnings=warnings, tests_passed=tests_passed(results))
 
 
 def tests_passed(results: Sequence[CheckEnded]) -> dict[str, int]:

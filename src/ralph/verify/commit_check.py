@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
-from ralph.changes import after, before, is_file, is_submodule, nested_repositories, object_id
+from ralph.changes import is_file, is_submodule, nested_repositories, new_entries, object_id, old_entries
 from ralph.log import Log
 from ralph.outcomes import Failed, Verified
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_files import is_source_file, role_of
 from ralph.verify.checks import MAX_DETAILS_CHARS, CheckResult
-from ralph.verify.clean_checks import CleanChecks, TreeVariant, users_changes
+from ralph.verify.clean_checkout_runner import CleanCheckoutRunner, TreeVariant, users_changes
 from ralph.workspace.caches import BUILD_FOLDER
 from ralph.workspace.exact_files import is_blob
 from ralph.workspace.submodules import submodules_of
@@ -39,8 +39,8 @@ def _fault(command: str, cause: str, result: CheckResult) -> str:
 
 
 class CommitVerifier:
-    def __init__(self, tree: TaskTree, clean: CleanChecks, passed_before: Sequence[str], log: Log) -> None:
-        self._tree, self._clean, self._passed_before, self._log = tree, clean, passed_before, log
+    def __init__(self, tree: TaskTree, runner: CleanCheckoutRunner, passed_before: Sequence[str], log: Log) -> None:
+        self._tree, self._runner, self._passed_before, self._log = tree, runner, passed_before, log
         self._work = tree.candidate.changes
         self._user_changes = users_changes(tree)
         left = tree.filter.generated.left_by_checks(tree.uncommitted)
@@ -57,7 +57,6 @@ class CommitVerifier:
     def verify(self, verified: Verified) -> Verified | Failed:
         """Fails work whose commit would lack something that its checks need."""
         if problem := self._fault_in_clean_checkout(verified.green) or self._fault_in_fresh_build(verified.green):
-            self._tree.record_completion(None)
             return Failed("checks", problem, verified.report)
         verified = self._doubt_edited_ignored_files(verified)
         warnings = (*verified.commit_warnings, *self._warnings, *self._left_out(), *self._unpublished_submodules())
@@ -65,7 +64,7 @@ class CommitVerifier:
 
     def _fault_in_clean_checkout(self, green: Sequence[str]) -> str:
         commands = [command for command in green if self._can_differ(command)]
-        results = self._clean.run(TreeVariant("in a clean checkout", after(self._work)), commands, self._log)
+        results = self._runner.run(TreeVariant("in a clean checkout", new_entries(self._work)), commands, self._log)
         self._credit_files_to_checks(ran=bool(results))
         for command, result in results.items():
             if not result.passed and (cause := self._cause_of_failure(command)):
@@ -74,22 +73,24 @@ class CommitVerifier:
 
     def _fault_in_fresh_build(self, green: Sequence[str]) -> str:
         """Runs the checks without what earlier runs of them have built, if that may be stale."""
-        clean = self._clean
-        stale, cannot_tell = clean.build_output.possibly_stale(), clean.need_users_files | clean.need_earlier_output
-        commands = [one for one in green if stale and one not in cannot_tell and not clean.fails_in_clean_checkout(one)]
-        fresh = TreeVariant("without earlier build output", after(self._work), without=stale)
-        results = clean.run(fresh, commands, self._log)
+        runner = self._runner
+        stale, cannot_tell = runner.build_output.possibly_stale(), runner.need_users_files | runner.need_earlier_output
+        can_tell = (one for one in green if one not in cannot_tell and not runner.fails_in_clean_checkout(one))
+        commands = list(can_tell) if stale else []
+        fresh = TreeVariant("without earlier build output", new_entries(self._work), without=stale)
+        results = runner.run(fresh, commands, self._log)
         if not (failing := [command for command in commands if not results[command].passed]):
             if commands or not stale:
-                clean.build_output.compare_with_fresh_build(clean.checkout.root, stale)
+                runner.build_output.compare_with_fresh_build(runner.checkout.root, stale)
             return ""
         # They all run again, since one may build what the next needs.
-        earlier = clean.run(TreeVariant("before the task, without that output", {}, without=stale), commands, self._log)
+        before_task = TreeVariant("before the task, without that output", {}, without=stale)
+        earlier = runner.run(before_task, commands, self._log)
         for command in failing:
             if earlier[command].passed:
                 return _fault(command, f"Here it uses stale output, in {listed(stale, 5)}.", results[command])
             if command in self._passed_before:
-                clean.need_earlier_output.add(command)
+                runner.need_earlier_output.add(command)
             self._warnings.append(
                 f"`{command}` fails in a clean checkout without {listed(stale, 5)}, which may be stale."
             )
@@ -104,18 +105,19 @@ class CommitVerifier:
         if not (paths := self._edited_ignored if self._may_need_agents_edits else settings):
             return verified
         flag = f"The agent changed {listed(paths, 5)}, which git ignores, so the checks cannot be run as they were."
-        return structs.replace(verified, weakened_checks=True, flags=(*verified.flags, flag))
+        return structs.replace(verified, weakened_checks=True, test_warnings=(*verified.test_warnings, flag))
 
     def _can_differ(self, command: str) -> bool:
-        uncommitted = (self._user_changes or self._files_git_cannot_see) and command not in self._clean.need_users_files
+        has_uncommitted = self._user_changes or self._files_git_cannot_see
+        uncommitted = has_uncommitted and command not in self._runner.need_users_files
         git = self._tree.git
         seen_differently = self._converted or git.ignores_modes or git.is_set("core.sparsecheckout")
         differs = uncommitted or self._added_ignored or self._from_checks or seen_differently
-        return bool(differs) and not self._clean.fails_in_clean_checkout(command)
+        return bool(differs) and not self._runner.fails_in_clean_checkout(command)
 
     def _credit_files_to_checks(self, *, ran: bool) -> None:
         """Records the agent's ignored files that the checks have just made for themselves, and so do not lack."""
-        root, agents_files = self._clean.checkout.root, (*self._added_ignored, *self._edited_ignored) if ran else ()
+        root, agents_files = self._runner.checkout.root, (*self._added_ignored, *self._edited_ignored) if ran else ()
         committed = self._tree.snapshots.entries_in(self._tree.candidate.base, agents_files) if agents_files else {}
         made = {path for path in agents_files if os.path.lexists(root / path) and path not in committed}
         self._tree.files.ignored_writes.made_by_checks(made - set(self._in_submodules(made)))
@@ -126,26 +128,26 @@ class CommitVerifier:
             return self._adopt_check_output()
         if self._passes_with_uncommitted_files(command):
             return self._judge_need_for_uncommitted_files(command)
-        everything = self._clean.tree_variant_with("with the files that git does not see", {})
+        everything = self._runner.tree_variant_with("with the files that git does not see", {})
         if self._added_ignored and self._passes(command, everything):
             if command not in self._passed_before or self._passes_before_the_task(command):
                 return self._how_to_commit_the_rest()
         elif self._passes_before_the_task(command):
             return f"It passed there before this work. {self._how_a_checkout_differs()}"
-        self._clean.note_fails_in_clean_checkout(command, self._log)
+        self._runner.note_fails_in_clean_checkout(command, self._log)
         return ""
 
     def _passes_with_check_output(self, command: str) -> bool:
-        variant = TreeVariant("with what the checks wrote", after(self._from_checks | self._work))
+        variant = TreeVariant("with what the checks wrote", new_entries(self._from_checks | self._work))
         return bool(self._from_checks) and self._passes(command, variant)
 
     def _passes_with_uncommitted_files(self, command: str) -> bool:
-        entries = after(self._user_changes | self._work)
+        entries = new_entries(self._user_changes | self._work)
         variant = TreeVariant("with your uncommitted files", entries, self._files_git_cannot_see)
         return bool(self._user_changes or self._files_git_cannot_see) and self._passes(command, variant)
 
     def _passes_before_the_task(self, command: str) -> bool:
-        entries = after(self._user_changes) | before(self._work)
+        entries = new_entries(self._user_changes) | old_entries(self._work)
         return self._passes(command, TreeVariant("before the task", entries, self._files_git_cannot_see))
 
     def _adopt_check_output(self) -> str:
@@ -162,7 +164,7 @@ class CommitVerifier:
             remedy = "Make it work without them, or report blocked, so that the user can commit them."
             return f"It now needs files that the user has not committed, among these: {uncommitted}. {remedy}"
         else:
-            self._clean.need_users_files.add(command)
+            self._runner.need_users_files.add(command)
         self._warnings.append(
             f"`{command}` fails in a clean checkout. It needs uncommitted files, among: {uncommitted}."
         )
@@ -185,7 +187,7 @@ class CommitVerifier:
         return f"It needs files that git ignores or does not see, among these: {listed(self._added_ignored)}. {remedy}"
 
     def _passes(self, command: str, variant: TreeVariant) -> bool:
-        return self._clean.run(variant, [command], self._log)[command].passed
+        return self._runner.run(variant, [command], self._log)[command].passed
 
     def _left_out(self) -> Iterator[str]:
         """Names source files that no check needs, but that the task may."""

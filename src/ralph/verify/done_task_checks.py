@@ -11,11 +11,11 @@ from ralph.changes import Change, Changes
 from ralph.verify.changed_checks import ChangedCheckFiles, ChangedFile
 from ralph.verify.check_files import is_test_file
 from ralph.verify.check_scripts import takes_commands_from
-from ralph.verify.history import BeforeTask
+from ralph.verify.history import ChecksBeforeTask
 from ralph.workspace.task_tree import TaskTree
 
 
-def possibly_weakened(commands: Sequence[str], tree: TaskTree, before_task: BeforeTask) -> list[str]:
+def possibly_weakened(commands: Sequence[str], tree: TaskTree, checks_before: ChecksBeforeTask) -> list[str]:
     """The commands that a changed test or setting may affect.
 
     Earlier tasks' changes count only where a check plainly uses the file, or every later task would run them all.
@@ -25,8 +25,8 @@ def possibly_weakened(commands: Sequence[str], tree: TaskTree, before_task: Befo
         files = ChangedCheckFiles(tree, changes, commands).files.values() if commands and changes else ()
         return [file for file in files if not file.is_additive]
 
-    own = altered(tree.candidate_with_pushed.changes)
-    earlier = altered({path: Change(file.entry, file.committed) for path, file in before_task.files.items()})
+    own = altered(tree.candidate_with_pushed_work.changes)
+    earlier = altered({path: Change(file.entry, file.committed) for path, file in checks_before.files.items()})
     return [
         command
         for command in commands

@@ -13,7 +13,7 @@ from ralph.workspace.task_tree import TaskTree
 _REMEMBERED_COMMITS = 200
 
 
-class BeforeTask(Struct, frozen=True):
+class ChecksBeforeTask(Struct, frozen=True):
     """What is known of the checks from before the task, against which its work is compared."""
 
     passing: tuple[str, ...] = ()  # The checks that passed before the task.
@@ -38,10 +38,10 @@ class VerificationHistory:
         self._tests_passed: dict[str, dict[str, int]] = {}  # By commit, and then by command.
         self.any_weakened_checks = False
 
-    def for_attempt(self, tree: TaskTree, task: Task) -> BeforeTask:
+    def for_attempt(self, tree: TaskTree, task: Task) -> ChecksBeforeTask:
         base, committed = tree.candidate.base, self._committed(task)
         now = _entries(tree, base, list(committed))
-        return BeforeTask(
+        return ChecksBeforeTask(
             tests_passed=self._tests_passed.get(base, {}),
             files=self._still_as_committed(tree, base),
             committed={path: change for path, change in committed.items() if now[path] == change.new},

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from ralph.log import Log
 from ralph.task import Task, names_file
-from ralph.util.text import count, listed, one_line, telling_line
+from ralph.util.text import count, last_error_line, listed, one_line
 from ralph.verify import definitions
 from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.check_files import is_linter
 from ralph.verify.checks import CheckResult
-from ralph.verify.clean_checks import CleanChecks
+from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
 from ralph.verify.runner_results import RunnerResults
 from ralph.workspace.task_tree import TaskTree
 
@@ -35,8 +35,8 @@ class Objection(NamedTuple):
 
 
 class OriginalTests:
-    def __init__(self, tree: TaskTree, clean: CleanChecks, passed_before: Collection[str], log: Log) -> None:
-        self._tree, self._clean, self._passed_before, self._log = tree, clean, passed_before, log
+    def __init__(self, tree: TaskTree, runner: CleanCheckoutRunner, passed_before: Collection[str], log: Log) -> None:
+        self._tree, self._runner, self._passed_before, self._log = tree, runner, passed_before, log
         self.not_judged: set[str] = set()  # The commands that cannot run in a clean checkout.
 
     def objections(
@@ -49,7 +49,7 @@ class OriginalTests:
     ) -> list[Objection]:
         """Runs the commands with these files restored. A test that is no longer among `now` counts too."""
         commands = [command for command in commands if self._has_an_original(command, changed)]
-        self.not_judged.update(filter(self._clean.fails_in_clean_checkout, commands))
+        self.not_judged.update(filter(self._runner.fails_in_clean_checkout, commands))
         commands = [command for command in commands if command not in self.not_judged]
         settings = [path for path in paths if changed.files[path].role in ("setting", "script")]
         linters = [
@@ -60,8 +60,8 @@ class OriginalTests:
             (paths, [command for command in commands if command not in linters]),
             (set(settings).intersection(changed.may_alter_existing_tests), linters),
         ):
-            variant = self._clean.tree_variant_with(name, changed.restored(restored))
-            for command, result in self._clean.run(variant, group if restored else (), self._log).items():
+            variant = self._runner.tree_variant_with(name, changed.restored(restored))
+            for command, result in self._runner.run(variant, group if restored else (), self._log).items():
                 found += self._objections_of(
                     command, result, now.get(command), changed, restores_settings=bool(settings)
                 )
@@ -86,13 +86,14 @@ class OriginalTests:
         then = result.tests
         cannot_fail = bool(now and (now.failed or (not now.count and (then.count or then.failed))))
         had_nothing_to_run = then.total == 0 and not then.failed and command not in self._passed_before
-        lacks_only_coverage = (
-            then.count and not (then.failed or restores_settings) and _TOO_LITTLE_COVERAGE.search(result.output)
-        )
+        only_passed = then.count and not (then.failed or restores_settings)
+        lacks_only_coverage = only_passed and _TOO_LITTLE_COVERAGE.search(result.output)
         if not (result.passed or (had_nothing_to_run and _says_no_tests(result)) or lacks_only_coverage):
-            if self._clean.passes_outside_tree(command, self._log):
+            if self._runner.passes_outside_tree(command, self._log):
                 why = (
-                    listed(sorted(then.failed), 5) or one_line(telling_line(result.output), 300) or "it printed nothing"
+                    listed(sorted(then.failed), 5)
+                    or one_line(last_error_line(result.output), 300)
+                    or "it printed nothing"
                 )
                 problem = f"With the originals, `{command}` fails: {why.rstrip('.:')}."
                 yield Objection(command, problem, result.output, cannot_fail)

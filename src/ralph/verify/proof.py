@@ -7,17 +7,21 @@ from ralph.outcomes import Proof, Verified
 from ralph.verify.changed_checks import ChangedCheckFiles, ChangedFile
 from ralph.verify.check_files import is_linter
 from ralph.verify.checks import CheckResult
-from ralph.verify.clean_checks import CleanChecks
+from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
 from ralph.verify.definitions import code_lines
 
 
 def prove(
-    verified: Verified, changed: ChangedCheckFiles, clean: CleanChecks, passed_before: Collection[str], log: Log
+    verified: Verified,
+    changed: ChangedCheckFiles,
+    runner: CleanCheckoutRunner,
+    passed_before: Collection[str],
+    log: Log,
 ) -> Proof | None:
     """None if the task has no new tests, or no check that can run them elsewhere."""
     tests = [file for file in changed.files.values() if file.role != "setting" and file.change.new]
     may_test = (command for command in verified.green if verified.tests_passed.get(command) or not is_linter(command))
-    commands = [command for command in may_test if not clean.fails_in_clean_checkout(command)]
+    commands = [command for command in may_test if not runner.fails_in_clean_checkout(command)]
     # Another check, such as a `grep` of the task's own, would fail without the code whatever the tests are like.
     with_tests = [
         command for command in commands if verified.tests_passed.get(command) or "test" in command.split()[1:]
@@ -25,13 +29,13 @@ def prove(
     commands = with_tests or [command for command in commands if command in passed_before] or commands
     if not any(map(_tests_more, tests)):
         return None
-    variant = clean.tree_variant_with("without the task's other changes", changed.without_the_code())
+    variant = runner.tree_variant_with("without the task's other changes", changed.without_the_code())
     proof: Proof | None = None
     for command in commands:
-        result = clean.run(variant, [command], log)[command]
+        result = runner.run(variant, [command], log)[command]
         if result.passed or (command not in passed_before and _only_old_tests_fail(result, changed)):
             proof = "unproven"
-        elif clean.passes_outside_tree(command, log):
+        elif runner.passes_outside_tree(command, log):
             return "proven"
     return proof
 

@@ -9,22 +9,22 @@ from ralph.config import PROJECT_CONFIG
 from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.util.text import listed
-from ralph.verify.clean_checks import CleanChecks
+from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
 from ralph.workspace.task_tree import TaskTree
 
 _FILE_NAME = re.compile(r"[\w./-]+\.(?:json|md|txt)\b")
 
 
-def fault_of_ralphs_files(result: CheckEnded, tree: TaskTree, clean: CleanChecks, log: Log) -> str:
+def fault_of_ralphs_files(result: CheckEnded, tree: TaskTree, runner: CleanCheckoutRunner, log: Log) -> str:
     """Gives a message with the remedy if the failed check names such files and passes without them, or else nothing.
 
     A command that itself names one cannot run without it. That counts as evidence, unless work is being judged.
     """
     if not (paths := _named_in(result.output, tree)):
         return ""
-    if tree.candidate.completion or not _named_in(result.command, tree):
-        without = clean.tree_variant_with(f"without {listed(paths, 3)}", dict.fromkeys(paths, ABSENT))
-        if not clean.run(without, [result.command], log)[result.command].passed:
+    if tree.candidate.done_report or not _named_in(result.command, tree):
+        without = runner.tree_variant_with(f"without {listed(paths, 3)}", dict.fromkeys(paths, ABSENT))
+        if not runner.run(without, [result.command], log)[result.command].passed:
             return ""
     return (
         f"`{result.command}` fails on {listed(paths, 5)}, which Ralph writes and no agent may change. "

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import structs
 
-from ralph.changes import ABSENT, Change, Entries, after, before
+from ralph.changes import ABSENT, Change, Entries, new_entries, old_entries
 from ralph.log import Log
 from ralph.outcomes import Failed, OriginalTestsUpdate, Verified
 from ralph.report import ChangedTest
@@ -17,8 +17,8 @@ from ralph.store.keys import OriginalFile
 from ralph.util.text import count, listed, one_line
 from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.checks import with_outputs
-from ralph.verify.clean_checks import CleanChecks
-from ralph.verify.history import BeforeTask
+from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
+from ralph.verify.history import ChecksBeforeTask
 from ralph.verify.original_tests import Objection, OriginalTests
 from ralph.verify.runner_results import RunnerResults
 from ralph.workspace.task_tree import TaskTree
@@ -34,19 +34,24 @@ class WeakeningVerifier:
     """Compares one attempt that has passed the checks with what the original tests and settings make of it."""
 
     def __init__(
-        self, tree: TaskTree, clean_checks: CleanChecks, before_task: BeforeTask, verified: Verified, log: Log
+        self,
+        tree: TaskTree,
+        runner: CleanCheckoutRunner,
+        checks_before: ChecksBeforeTask,
+        verified: Verified,
+        log: Log,
     ) -> None:
-        self._tree, self._clean_checks, self._before_task = tree, clean_checks, before_task
+        self._tree, self._runner, self._checks_before = tree, runner, checks_before
         self._verified, self._log = verified, log
         self._label = tree.task.id or "The agent"
-        self._tests = OriginalTests(tree, clean_checks, before_task.passing, log)
-        self._declared = [one for one in (*verified.report.test_changes, *before_task.declared) if one.reason]
-        self._flags: list[str] = []
+        self._tests = OriginalTests(tree, runner, checks_before.passing, log)
+        self._declared = [one for one in (*verified.report.test_changes, *checks_before.declared) if one.reason]
+        self._warnings: list[str] = []
         self._weakened_checks = verified.weakened_checks
         self._update = OriginalTestsUpdate()
 
     def verify(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> Verified | Failed:
-        """Fails the work, or adds flags to it. `results` are those of the checks in the tree."""
+        """Fails the work, or adds warnings to it. `results` are those of the checks in the tree."""
         try:
             self._verify_own_changes(changed, results)
             self._drop_originals_of_moved_tests(changed)
@@ -54,9 +59,9 @@ class WeakeningVerifier:
         except SentBack as objection:
             return Failed("tests", str(objection), self._verified.report)
         skips = [f"{self._label} newly skips tests in {path}." for path in changed.that_newly_skip()]
-        flags = (*self._verified.flags, *self._flags, *skips)
+        test_warnings = (*self._verified.test_warnings, *self._warnings, *skips)
         return structs.replace(
-            self._verified, flags=flags, weakened_checks=self._weakened_checks, originals=self._update
+            self._verified, test_warnings=test_warnings, weakened_checks=self._weakened_checks, originals=self._update
         )
 
     def _verify_own_changes(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> None:
@@ -80,7 +85,7 @@ class WeakeningVerifier:
         if self._tests.not_judged and suspects and not objections:
             self._weakened_checks |= bool(undeclared)
             given = "".join(f" {one_line(reason, 400)}" for reason in dict.fromkeys(reasons.values()))
-            self._flags.append(
+            self._warnings.append(
                 f"{self._label} changed {listed(suspects, 5)}, and the originals could not be run.{given}"
             )
         if not (objections or changed.may_alter_existing_tests):
@@ -91,7 +96,7 @@ class WeakeningVerifier:
     ) -> None:
         why = " ".join(f"{one_line(reason, 400).rstrip('.')}." for reason in dict.fromkeys(reasons.values()))
         problems = " ".join(one.problem for one in objections)
-        self._flags.append(f"{self._label} changed {listed(list(reasons), 5)}. Its reason: {why} {problems}")
+        self._warnings.append(f"{self._label} changed {listed(list(reasons), 5)}. Its reason: {why} {problems}")
         if any(one.cannot_fail for one in objections):  # No reason makes a check that cannot fail worth anything.
             self._weakened_checks = True
             self._remember_originals(changed, list(reasons), weakened=True)
@@ -100,15 +105,15 @@ class WeakeningVerifier:
 
     def _verify_with_earlier_originals(self, own: ChangedCheckFiles) -> None:
         """Makes sure that the work does not break what an earlier task has stopped the checks from looking at."""
-        commands = [command for command in self._verified.green if command in self._before_task.passing]
-        files = {path: file for path, file in self._before_task.files.items() if path not in self._update.obsolete}
+        commands = [command for command in self._verified.green if command in self._checks_before.passing]
+        files = {path: file for path, file in self._checks_before.files.items() if path not in self._update.obsolete}
         earlier = self._changes_since(files, commands)
         objections = self._run_earlier_originals(earlier, own, commands) if earlier.files else []
         caused = self._caused_by_this_task(earlier, objections) if objections else []
         weakened = [path for path, file in files.items() if file.weakened]
         if not weakened:  # A finished task's check may need what that task added to the file.
             objections = [
-                one for one in objections if one in caused or one.command not in self._before_task.of_done_tasks
+                one for one in objections if one in caused or one.command not in self._checks_before.of_done_tasks
             ]
         if not objections and not (weakened and self._tests.not_judged):
             self._update = structs.replace(self._update, passed=tuple(files))
@@ -121,7 +126,7 @@ class WeakeningVerifier:
             self._send_back_or_flag(changed, caused)
             self._remember_originals(earlier, list(earlier.files), weakened=True)
         elif weakened:
-            self._flags.append(
+            self._warnings.append(
                 f"Work is unverified while it fails the originals of {listed(weakened, 5)}, which an agent changed. "
                 "Put them back, or commit an edit of your own to each to accept it."
             )
@@ -133,7 +138,7 @@ class WeakeningVerifier:
             self._verify_with_earlier_originals(own)
 
     def _changes_since(self, originals: dict[str, OriginalFile], commands: Sequence[str]) -> ChangedCheckFiles:
-        now = after(self._tree.candidate_with_pushed.changes)
+        now = new_entries(self._tree.candidate_with_pushed_work.changes)
         changes = {path: Change(file.entry, now.get(path, file.committed)) for path, file in originals.items()}
         return ChangedCheckFiles(
             self._tree, {path: one for path, one in changes.items() if one.old != one.new}, commands
@@ -141,7 +146,7 @@ class WeakeningVerifier:
 
     def _drop_originals_of_moved_tests(self, own: ChangedCheckFiles) -> None:
         """Lets a reason for a file cover the originals that earlier tasks moved into it, which the agent cannot see."""
-        originals = self._before_task.files if self._update.obsolete else {}
+        originals = self._checks_before.files if self._update.obsolete else {}
         earlier = self._changes_since(originals, ())
         places = [place for path in self._update.obsolete for place in earlier.that_moved_into(own.files[path])]
         self._drop(place for place in places if not originals[place].weakened)
@@ -161,24 +166,24 @@ class WeakeningVerifier:
 
     def _files_back_at_original(self) -> Entries:
         """The files that the task has made what they first were, such as one that tests have only passed through."""
-        originals, now = self._before_task.files, after(self._tree.candidate_with_pushed.changes)
+        originals, now = self._checks_before.files, new_entries(self._tree.candidate_with_pushed_work.changes)
         return {path: file.entry for path, file in originals.items() if now.get(path) == file.entry}
 
     def _caused_by_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> list[Objection]:
         base = (
-            before(self._tree.candidate_with_pushed.changes)
+            old_entries(self._tree.candidate_with_pushed_work.changes)
             | self._files_back_at_original()
             | earlier.restored(earlier.files)
         )
-        variant = self._clean_checks.tree_variant_with("before the task, with the original tests", base)
-        before_task = self._clean_checks.run(variant, [one.command for one in objections], self._log)
-        return [one for one in objections if before_task[one.command].passed]
+        variant = self._runner.tree_variant_with("before the task, with the original tests", base)
+        results = self._runner.run(variant, [one.command for one in objections], self._log)
+        return [one for one in objections if results[one.command].passed]
 
     def _send_back_or_flag(self, what_changed: str, objections: Sequence[Objection]) -> None:
-        if self._before_task.may_retry_for_tests:
+        if self._checks_before.may_retry_for_tests:
             raise SentBack(f"{what_changed} {with_outputs([(one.problem, one.output) for one in objections])}")
         self._weakened_checks = True
-        self._flags.append(" ".join([what_changed, *(one.problem for one in objections)]))
+        self._warnings.append(" ".join([what_changed, *(one.problem for one in objections)]))
 
     def _remember_originals(self, changed: ChangedCheckFiles, paths: Sequence[str], *, weakened: bool = False) -> None:
         """Has later tasks judged by these files as they were."""
@@ -193,7 +198,7 @@ class WeakeningVerifier:
         self._update = structs.replace(self._update, obsolete=(*self._update.obsolete, *paths))
 
     def _with_fewer_tests(self) -> Iterator[tuple[str, int]]:
-        for command, earlier in self._before_task.tests_passed.items():
+        for command, earlier in self._checks_before.tests_passed.items():
             if command in self._verified.green and self._verified.tests_passed.get(command, 0) < earlier:
                 yield command, earlier
 
@@ -203,12 +208,12 @@ class WeakeningVerifier:
         for command, earlier in fewer:
             now = self._verified.tests_passed.get(command, 0)
             self._weakened_checks |= not now
-            self._flags.append(f"`{command}` passed {count(earlier, 'test')} earlier, and {now} after {work}.")
+            self._warnings.append(f"`{command}` passed {count(earlier, 'test')} earlier, and {now} after {work}.")
 
     def _reasons(self, changed: ChangedCheckFiles, paths: Sequence[str]) -> dict[str, str]:
         """The reason that reports have given for each of these files. One for a moved file covers both its names."""
         moved = any(changed.changes[path].new == ABSENT for path in paths) and self._declared
-        renames = self._tree.snapshots.renames(self._tree.candidate_with_pushed) if moved else {}
+        renames = self._tree.snapshots.renames(self._tree.candidate_with_pushed_work) if moved else {}
         other_names = renames | {new: old for old, new in renames.items()}
         return {
             path: one.reason
@@ -219,9 +224,8 @@ class WeakeningVerifier:
 
     def _covers(self, declared: ChangedTest, path: str) -> bool:
         name = declared.path.partition("::")[0]
-        places = (
-            {posixpath.normpath(folder / name) for folder in (self._tree.root, self._tree.project)} if name else set()
-        )
+        folders = (self._tree.root, self._tree.project) if name else ()
+        places = {posixpath.normpath(folder / name) for folder in folders}
         file = str(self._tree.root / path)
         return any(
             file == place or (file.startswith(f"{place}/") and place != str(self._tree.root)) for place in places

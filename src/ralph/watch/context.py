@@ -19,7 +19,7 @@ from ralph.publish.base_branch import given_base
 from ralph.publish.programs import Programs
 from ralph.publish.remote import Remote, remote_name
 from ralph.store.database import Database
-from ralph.store.projects import follow_rename
+from ralph.store.projects import move_state_if_renamed
 from ralph.store.tree_store import TreeStore
 from ralph.store.watched import WATCHER
 from ralph.trackers.base import Tracker
@@ -101,7 +101,7 @@ def open_context(
         each_run = _for_one_issue(structs.replace(asked, options=options))
         _require_that_runs_can_start(each_run)
         database = stack.enter_context(Database(create=not request.dry_run))
-        follow_rename(database, root)
+        move_state_if_renamed(database, root)
         if not request.dry_run:
             _lock(root, stack)
         if not (options.sandbox or (config.sandbox and getattr(config.sandbox, "enabled", True))):

@@ -93,16 +93,16 @@ class IssueBranch:
         """False if someone has pushed since the work began."""
         return not self.pushed or self._git.is_ancestor(self._remote().fetch(self.name), commit)
 
-    def prepare(self, key: str, base_name: str, completion: Report | None) -> None:
+    def prepare(self, key: str, base_name: str, done_report: Report | None) -> None:
         """Puts the local branch where the task's run must find it: at the pushed one, or else at the newest base.
 
-        A commit that the task made before someone else pushed becomes its saved work. With its `completion`, the run
+        A commit that the task made before someone else pushed becomes its saved work. With its `done_report`, the run
         moves that onto the branch and verifies it again without calling an agent.
         """
         if (commit := self.local_commit_of(key)) and self.can_push(commit):
             return
         if commit:
-            saved = SavedTask(self._git.save_ref(commit, self.name), reapply=True, completion=completion)
+            saved = SavedTask(self._git.save_ref(commit, self.name), reapply=True, done_report=done_report)
             self._checkout.set(SAVED_TASK.of(key), saved)
         self._move_to(self._remote().fetch(self.name if self.pushed else base_name))
 

@@ -127,12 +127,11 @@ class BacklogTasks(WorkSource):
             ready = order.other_files_first(ready, in_use)
         while ready:
             task = next((task for task in ready if task.key == current), None) or order.first_to_try(ready, self._store)
-            if not (task.made_green_by or self._scope.batch):
+            if not (task.tests_pass_after or self._scope.batch):
                 return [task]
             grouping = Grouping(self.tasks)
-            if group := grouping.needed_with(task, is_free):
-                return (
-                    grouping.batch(group, may_join_a_batch) if self._scope.batch and may_join_a_batch(task) else group
-                )
+            if group := grouping.smallest_group_with(task, is_free):
+                is_batch = self._scope.batch and may_join_a_batch(task)
+                return grouping.batch(group, may_join_a_batch) if is_batch else group
             ready.remove(task)
         return []

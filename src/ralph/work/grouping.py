@@ -23,7 +23,7 @@ class Grouping:
         self._tasks = {task.id: task for task in tasks}
         self._waits = order.waits_for(tasks)
 
-    def needed_with(self, task: Task, is_free: IsFree, besides: Container[str] = ()) -> list[Task] | None:
+    def smallest_group_with(self, task: Task, is_free: IsFree, besides: Container[str] = ()) -> list[Task] | None:
         """The task, with all that its tests need in order to pass. None if one of those is busy, parked or held."""
         found, pending = {}, [task.id]
         while pending:
@@ -32,7 +32,7 @@ class Grouping:
             if not ((member := self._tasks.get(task_id)) and member.mark == "open" and is_free(member)):
                 return None
             found[task_id] = member
-            pending += [*self._waits[task_id], *(name for name in member.made_green_by if name in self._waits)]
+            pending += [*self._waits[task_id], *(name for name in member.tests_pass_after if name in self._waits)]
         others = (
             member
             for member in self._tasks.values()
@@ -49,7 +49,8 @@ class Grouping:
             size = len(group)
             for task in (task for task in rest if task.id not in group and not task.is_epic):
                 if all(name in group for name in self._waits[task.id]):
-                    group |= {member.id: member for member in self.needed_with(task, may_join, besides=group) or ()}
+                    added = self.smallest_group_with(task, may_join, besides=group) or ()
+                    group |= {member.id: member for member in added}
         return list(group.values())
 
 
@@ -59,7 +60,7 @@ def batch_name(task: Task) -> str:
 
 def first_of_each_round(tasks: Sequence[Task], *, batch: bool) -> list[Task]:
     """The open tasks, less those that are likely to share an earlier one's round."""
-    joined = {name for task in tasks for name in task.made_green_by}
+    joined = {name for task in tasks for name in task.tests_pass_after}
     rounds = {(batch and batch_name(task)) or task.key: task for task in reversed(tasks) if task.id not in joined}
     return list(rounds.values())
 
@@ -69,7 +70,7 @@ def as_one_task(group: Sequence[Task]) -> Task:
     lead, *others = group
     if not others:
         return lead
-    tests_first = [_TESTS_FIRST] if any(member.made_green_by for member in group) else []
+    tests_first = [_TESTS_FIRST] if any(member.tests_pass_after for member in group) else []
     texts = (
         "\n\n".join(filter(None, [f"### {member.id} - {member.title}", member.description, member.notes]))
         for member in group

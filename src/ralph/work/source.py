@@ -136,7 +136,10 @@ class WorkSource(ABC):
 
     @abstractmethod
     def next(self, *, current: str | None, busy: Collection[str]) -> Assignment | None:
-        """What to work on: the task with the key `current` if it can go on, and never one whose key or id is `busy`."""
+        """What to work on: the task with the key `current` if it can go on, and never one whose key or id is `busy`.
+
+        It changes nothing, so it also serves to ask whether there is work. It raises `Halt` if the run should end.
+        """
 
     @abstractmethod
     def prompt(self, assignment: Assignment) -> Prompt: ...

@@ -125,7 +125,7 @@ class TaskDecisions(Struct, frozen=True):
         if not (self.in_batches and task.group):
             return False
         return len(task.group) > len(
-            Grouping(self.run_tasks.tasks).needed_with(task.group[0], lambda _: True) or task.group
+            Grouping(self.run_tasks.tasks).smallest_group_with(task.group[0], lambda _: True) or task.group
         )
 
     def _break_up(self, batch: Task, failure: Park, log: Log) -> StartOver:

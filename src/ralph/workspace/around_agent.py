@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ralph.changes import ABSENT, Changes, before, between
+from ralph.changes import ABSENT, Changes, between, old_entries
 from ralph.errors import Halt
 from ralph.log import NO_LOG, Log
 from ralph.task import names_file
@@ -70,7 +70,7 @@ def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
     if not stray:
         return
     ref = save_work(tree)
-    tree.write(before(stray))
+    tree.write(old_entries(stray))
     if tree.git.is_ralphs_checkout:
         log.warn(f"An agent that should only look changed {listed(list(stray))}. That is set aside as {ref}.")
     else:
@@ -121,9 +121,8 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
 def withhold_new_secrets(tree: TaskTree, task_text: str, log: Log, last_alive: float = math.inf) -> None:
     added = (path for path, change in tree.candidate.changes.items() if change.old == ABSENT)
     by_agent = (path for path in added if not changed_since(tree.root / path, last_alive))
-    if secrets := [
-        path for path in by_agent if tree.files.private.is_new_secret(path) and not names_file(task_text, path)
-    ]:
+    unasked = (path for path in by_agent if not names_file(task_text, path))
+    if secrets := list(filter(tree.files.private.is_new_secret, unasked)):
         record_written_by_agent(tree, secrets, NO_LOG)
         tree.files.private.withhold(secrets, log)
         tree.rescan()
@@ -138,7 +137,7 @@ def undo_move_to_older_commit(tree: TaskTree, written: Changes, lost: Changes, l
         return None
     harmless = all(map(tree.filter.is_backlog_file, undone))
     ref = save_work(tree)
-    tree.write(before(undone if harmless else undone | tree.filter.select(written, tree.uncommitted)))
+    tree.write(old_entries(undone if harmless else undone | tree.filter.select(written, tree.uncommitted)))
     tree.restore_user_changes(log)
     violation = f"The attempt moved to a commit without the earlier tasks' work. That is undone, and saved as {ref}."
     return None if harmless else violation

@@ -39,10 +39,8 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
 
 def _keep_users_new_secrets_private(tree: TaskTree, earlier: Changes) -> None:
     """A secret that appeared while the checks ran would otherwise be saved under a ref, with the user's other files."""
-    new = tree.uncommitted.keys() - earlier.keys()
-    if secrets := [
-        path for path in new if tree.uncommitted[path].old == ABSENT and tree.files.private.is_new_secret(path)
-    ]:
+    new = (path for path, change in tree.uncommitted.items() if path not in earlier and change.old == ABSENT)
+    if secrets := list(filter(tree.files.private.is_new_secret, new)):
         tree.files.private.withhold(secrets, NO_LOG)
         tree.rescan()
 

@@ -108,9 +108,8 @@ class Branch:
         tips = dict(line.split(" ") for line in listing.splitlines())
         self._local = tips.get(self.ref)
         preferred = f"refs/remotes/{self._remote}/{self.name}"
-        remote_ref = (
-            preferred if preferred in tips else next((ref for ref in tips if ref.startswith("refs/remotes/")), None)
-        )
+        first = next((ref for ref in tips if ref.startswith("refs/remotes/")), None)
+        remote_ref = preferred if preferred in tips else first
         self._on_remote = (tips[remote_ref], remote_ref) if remote_ref else None
         self.commit = self._local or self.base
         if self._on_remote and (not self._local or self._git.is_ancestor(self._local, self._on_remote[0])):

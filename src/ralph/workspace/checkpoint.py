@@ -38,7 +38,7 @@ class TaskCheckpoint(Struct, frozen=True):
     position: HeadPosition  # Where the work started from.
     user_changes: Changes  # How the tree would differ from that commit without the task.
     state: TreeState = Working()
-    completion: Report | None = None  # The agent's report that it is done, until that is disproved or lands.
+    done_report: Report | None = None  # The agent's report that it is done, until that is disproved or lands.
 
 
 def load_checkpoint(store: TreeStore) -> TaskCheckpoint | None:
@@ -47,7 +47,7 @@ def load_checkpoint(store: TreeStore) -> TaskCheckpoint | None:
     found: TreeState = stored.committing or (Working() if stored.read_only is None else ReadOnly(stored.read_only))
     found = found if stored.paused is None else Suspended(stored.paused)
     position = HeadPosition(stored.branch, stored.head, stored.staged)
-    return TaskCheckpoint(stored.key, stored.label, position, stored.user_changes, found, stored.completion)
+    return TaskCheckpoint(stored.key, stored.label, position, stored.user_changes, found, stored.done_report)
 
 
 def store_checkpoint(store: TreeStore, checkpoint: TaskCheckpoint | None) -> None:
@@ -56,7 +56,7 @@ def store_checkpoint(store: TreeStore, checkpoint: TaskCheckpoint | None) -> Non
         return
     branch, head, staged = checkpoint.position
     stored = StoredCheckpoint(
-        *(checkpoint.key, checkpoint.label, branch, head, checkpoint.user_changes, staged, checkpoint.completion),
+        *(checkpoint.key, checkpoint.label, branch, head, checkpoint.user_changes, staged, checkpoint.done_report),
         paused=now.uncommitted if isinstance(now, Suspended) else None,
         read_only=now.uncommitted if isinstance(now, ReadOnly) else None,
         committing=now if isinstance(now, Committing) else None,

@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from ralph.changes import Entries, after
+from ralph.changes import Entries, new_entries
 from ralph.process.sandbox import SandboxMounts
 from ralph.util.files import is_behind_link, is_real_folder, remove
 from ralph.workspace.caches import CACHES
@@ -43,7 +43,7 @@ class CleanCheckout:
         """
         tree = self._tree
         backlog = {path: change for path, change in tree.uncommitted.items() if tree.filter.is_backlog_file(path)}
-        commit = tree.snapshots.commit(tree.candidate.base, after(backlog) | entries, "A version to check")
+        commit = tree.snapshots.commit(tree.candidate.base, new_entries(backlog) | entries, "A version to check")
         if self._exists:
             self._empty()
             self.git("reset", "--quiet", "--hard", "--no-recurse-submodules", commit)

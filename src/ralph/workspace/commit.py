@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from ralph.changes import ABSENT, Changes, after, before
+from ralph.changes import ABSENT, Changes, new_entries, old_entries
 from ralph.errors import GitError, Halt
 from ralph.log import NO_LOG, Log
 from ralph.process.commands import CommandRunner
@@ -72,8 +72,8 @@ class Committer:
         tree.head.require_branch()
         if self._hooked:
             tree.files.record_all_bytes_and_modes(tree.checkpoint.position, tree.uncommitted)
-        tree.set_state(Committing(self._message.partition("\n")[0], self._hooked, tree.uncommitted))
-        uncommitted, backlog = tree.uncommitted, set[str]()
+        uncommitted = tree.uncommitted
+        tree.set_state(Committing(self._message.partition("\n")[0], self._hooked, uncommitted))
         try:
             return self._commit(backlog := self._backlog_paths(backlog_files))
         except _UserCommitted as event:
@@ -88,7 +88,7 @@ class Committer:
     def _commit(self, backlog: set[str]) -> Committed | NotCommitted:
         tree, git, (branch, base, staged) = self._tree, self._git, self._tree.checkpoint.position
         paths = self._verified.keys() | backlog
-        tree.snapshots.stage(before(staged))
+        tree.snapshots.stage(old_entries(staged))
         succeeded, output = self._stage_and_commit(backlog)
         # A formatter that tidied only the backlog's files has no objection to the work.
         if not succeeded and not self._was_rewritten(paths) and self._differ_from_index(backlog):
@@ -101,7 +101,7 @@ class Committer:
         if self._branch and not self._branch.move(commit, base):
             return NotCommitted(output, rewritten=False, approved_message=None, branch_changed=True)
         staged = {path: change for path, change in staged.items() if path not in paths}
-        tree.snapshots.stage(after(staged))
+        tree.snapshots.stage(new_entries(staged))
         if any(Path(path).name == ".gitignore" for path in paths):
             tree.filter.generated.gitignore_committed()
         tree.end_task(HeadPosition(branch, commit, staged), paths)
@@ -121,8 +121,8 @@ class Committer:
             tree.resume_task(self._log)
             why = "You committed after this work's checks had passed. Your commit stays."
             raise Halt("blocked", f"{why} `ralph resume` lands the finished work with no further call.")
-        made = after(tree.snapshots.compare(base, own_commit))
-        is_altered = {path: made[path] for path in made.keys() - backlog} != after(self._verified)
+        made = new_entries(tree.snapshots.compare(base, own_commit))
+        is_altered = {path: made[path] for path in made.keys() - backlog} != new_entries(self._verified)
         tree.end_task()
         return Committed(own_commit, is_altered)
 
@@ -150,7 +150,7 @@ class Committer:
         return dirty | tree.filter.generated.not_ignored(inside - dirty)
 
     def _stage_and_commit(self, backlog: set[str]) -> tuple[bool, str]:
-        self._tree.snapshots.stage(after(self._verified), from_disk=sorted(backlog))
+        self._tree.snapshots.stage(new_entries(self._verified), from_disk=sorted(backlog))
         with contextlib.ExitStack() as stack:
             config: tuple[str, ...] = () if self._hooked else NO_HOOKS
             if self._hooked and self._git.is_ralphs_checkout:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ralph.changes import Changes, after, combined
+from ralph.changes import Changes, combined, new_entries
 from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.files import content_of
@@ -142,7 +142,7 @@ class Head:
         else:
             git("update-ref", "-d", "HEAD")
             git("read-tree", "--empty")
-        self._snapshots.stage(after(position.staged))
+        self._snapshots.stage(new_entries(position.staged))
         return self.moved_to(position._replace(commit=commit))
 
     def has_pushed_since(self, base: str) -> bool:

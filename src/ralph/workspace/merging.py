@@ -46,19 +46,15 @@ def merge(git: Git, work: Changes, upstream: Changes, settle: Settle | None = No
     """
     merged = Merged(dict(work), {}, {})
     for path, base in _common_bases(git, work, upstream, merged).items():
-        in_work, in_upstream = work[path].new, upstream[path].new
+        in_work, in_upstream, decided = work[path].new, upstream[path].new, merged.how.keys()
         rule = settle or (line_merge.keep_both_by_heading if _PROSE.search(path) else line_merge.keep_both)
         if not settle and in_work != in_upstream and is_lock_file(path):
             merged.set(path, Change(in_upstream, in_upstream), "lock file")
-        elif in_work == ABSENT != in_upstream and (
-            new := _moved_to(git, base, work, upstream.keys() | merged.how.keys())
-        ):
+        elif in_work == ABSENT != in_upstream and (new := _moved_to(git, base, work, upstream.keys() | decided)):
             entry, how = merge_file(git, base, work[new].new, in_upstream, rule)
             merged.set(new, Change(ABSENT, entry), how)
             merged.changes[path], merged.followed[path] = Change(in_upstream, ABSENT), new
-        elif in_upstream == ABSENT != in_work and (
-            new := _moved_to(git, base, upstream, work.keys() | merged.how.keys())
-        ):
+        elif in_upstream == ABSENT != in_work and (new := _moved_to(git, base, upstream, work.keys() | decided)):
             entry, how = merge_file(git, base, in_work, upstream[new].new, rule)
             merged.set(new, Change(upstream[new].new, entry), how)
             merged.changes[path], merged.followed[path] = _NO_FILE, new

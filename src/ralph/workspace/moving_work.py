@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from ralph.changes import Changes, after, before, between
+from ralph.changes import Changes, between, new_entries, old_entries
 from ralph.log import Log
 from ralph.store.keys import USERS_BACKLOG
 from ralph.workspace.branch import Branch
@@ -35,7 +35,7 @@ def reset_with_work(tree: TaskTree, commit: str, work: Changes, upstream: Change
         return
     if any(map(tree.filter.is_backlog_file, upstream)):
         tree.store.remove(USERS_BACKLOG)  # What was merged into those files is about to be overwritten.
-    wanted, present = before(old_work) | after(upstream) | after(work), after(old_work)
+    wanted, present = old_entries(old_work) | new_entries(upstream) | new_entries(work), new_entries(old_work)
     tree.snapshots.write({path: entry for path, entry in wanted.items() if present.get(path) != entry})
     tree.git("reset", "--quiet", commit, "--")
     position = tree.head.moved_to(HeadPosition(None, commit, {}))
@@ -60,7 +60,7 @@ def handed_over(tree: TaskTree, to: TaskTree) -> Iterator[None]:
     At every instant, the stored checkpoint of one of the two trees covers all of the work.
     """
     try:
-        to.apply(tree.candidate.changes, tree.candidate.completion)
+        to.apply(tree.candidate.changes, tree.candidate.done_report)
         tree.set_state(HandedOver())
         yield
     finally:
@@ -75,7 +75,7 @@ def handed_over(tree: TaskTree, to: TaskTree) -> Iterator[None]:
 def take_back(tree: TaskTree, holder: TaskTree) -> None:
     """Makes the task's work in `tree` what it has become in the tree that it was handed over to."""
     tree.set_state(Working())
-    tree.apply(between(tree.candidate.changes, holder.candidate.changes), holder.candidate.completion)
+    tree.apply(between(tree.candidate.changes, holder.candidate.changes), holder.candidate.done_report)
 
 
 def uncommitted_in_the_way(tree: TaskTree, changes: Changes) -> list[str]:

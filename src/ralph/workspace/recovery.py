@@ -52,9 +52,8 @@ def _suspend(tree: TaskTree, lost: Changes, last_alive: float, log: Log) -> None
         withhold_new_secrets(tree, task_text, log, last_alive)
     written = between(user, tree.uncommitted)
     later = {path for path in written if changed_since(tree.root / path, last_alive)}
-    if violation := undo_move_to_older_commit(
-        tree, {path: written[path] for path in written.keys() - later}, lost, log
-    ):
+    by_agent = {path: written[path] for path in written.keys() - later}
+    if violation := undo_move_to_older_commit(tree, by_agent, lost, log):
         log.warn(violation)
     if isinstance(state, ReadOnly):
         undo_changes(tree, _overlay(later, source=tree.uncommitted, rest=state.uncommitted), log)
@@ -79,9 +78,8 @@ def _find_commit(tree: TaskTree, committing: Committing, moved_branch: str | Non
     if not (tip := git.resolve(moved_branch or branch or "HEAD")):
         return None
     commits = git.commits_since(base, tip)
-    return (
-        git("rev-list", "--fixed-strings", f"--grep={committing.subject}", *commits, "--").rpartition("\n")[2] or None
-    )
+    newest_first = git("rev-list", "--fixed-strings", f"--grep={committing.subject}", *commits, "--").split()
+    return newest_first[-1] if newest_first else None
 
 
 def _stage_again(tree: TaskTree, commit: str, staged: Changes, *, only_if_modified: bool) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from msgspec import structs
 
-from ralph.changes import Changes, after, before, nested_repositories
+from ralph.changes import Changes, nested_repositories, new_entries, old_entries
 from ralph.log import Log
 from ralph.store.keys import CONFLICT, QUEUED_COPY, SAVED_TASK, SavedTask
 from ralph.store.tree_store import TreeStore
@@ -28,20 +28,20 @@ def as_commit(tree: TaskTree) -> str:
     }
     if others.keys() - work.keys() or work.keys() & checkpoint.user_changes.keys():
         parent = tree.snapshots.commit(
-            parent, after(others) | before(work), "Uncommitted files that are not the task's"
+            parent, new_entries(others) | old_entries(work), "Uncommitted files that are not the task's"
         )
-    return tree.snapshots.commit(parent, after(work), f"Unfinished work on {checkpoint.label}")
+    return tree.snapshots.commit(parent, new_entries(work), f"Unfinished work on {checkpoint.label}")
 
 
 def save_work(tree: TaskTree) -> str:
     ref = tree.git.save_ref(as_commit(tree), tree.checkpoint.label)
-    tree.files.record_bytes_and_modes(after(tree.candidate.changes))
+    tree.files.record_bytes_and_modes(new_entries(tree.candidate.changes))
     return ref
 
 
 def revert(tree: TaskTree, paths: Collection[str]) -> str:
     """Undoes the task's changes to these files, and names the ref under which all its work was saved first."""
-    ref, work = save_work(tree), tree.candidate_with_pushed.changes
+    ref, work = save_work(tree), tree.candidate_with_pushed_work.changes
     tree.write({path: work[path].old for path in paths})
     return ref
 
@@ -51,7 +51,7 @@ def flag_undone_work(tree: TaskTree, work: Changes, commands: str, log: Log) -> 
     label = tree.checkpoint.label
     if undone := _undone_files(tree, work):
         ref = tree.git.save_ref(
-            tree.snapshots.commit(tree.candidate.base, after(work), f"Undone work on {label}"), label
+            tree.snapshots.commit(tree.candidate.base, new_entries(work), f"Undone work on {label}"), label
         )
         log.needs_user(f"The work on {listed(undone, 5)} was undone while {commands} ran. It is saved as {ref}.")
 
@@ -67,8 +67,8 @@ def _undone_files(tree: TaskTree, work: Changes) -> list[str]:
 
 def discard_work(tree: TaskTree) -> None:
     """Undoes the task's work, which must be safe elsewhere, and ends the task."""
-    tree.record_completion(None)
-    tree.files.write(before(tree.candidate.changes))
+    tree.clear_done_report()
+    tree.files.write(old_entries(tree.candidate.changes))
     tree.end_task()
 
 
@@ -94,9 +94,9 @@ def set_aside(
     for path in nested_repositories(tree.candidate.changes):
         tree.snapshots.move_git_folder(path, run_folder(tree.git.run_id))
         tree.rescan()
-    (_, work, completion), label = tree.candidate, tree.checkpoint.label
-    if ref := save_work(tree) if work or (completion and reapply_later) else None:
-        store.set(SAVED_TASK.of(for_task_key or tree.task_key), SavedTask(ref, reapply_later, completion))
+    (_, work, done_report), label = tree.candidate, tree.checkpoint.label
+    if ref := save_work(tree) if work or (done_report and reapply_later) else None:
+        store.set(SAVED_TASK.of(for_task_key or tree.task_key), SavedTask(ref, reapply_later, done_report))
     if work:
         log.info(f"Took the work on {label} out of the tree, and saved it as {ref}: {listed(list(work))}.")
     discard_work(tree)
@@ -105,10 +105,11 @@ def set_aside(
 
 def save_queued_copy(tree: TaskTree, store: TreeStore) -> None:
     """Saves a task's work before it is merged with work that may never land. A stop or a crash keeps this copy."""
-    (base, work, completion), label = tree.candidate, tree.checkpoint.label
+    (base, work, done_report), label = tree.candidate, tree.checkpoint.label
     if not tree.store.get(QUEUED_COPY):
-        ref = tree.git.user_git.save_ref(tree.snapshots.commit(base, after(work), f"Finished work on {label}"), label)
-        store.set(SAVED_TASK.of(tree.task_key), saved := SavedTask(ref, True, completion))
+        commit = tree.snapshots.commit(base, new_entries(work), f"Finished work on {label}")
+        ref = tree.git.user_git.save_ref(commit, label)
+        store.set(SAVED_TASK.of(tree.task_key), saved := SavedTask(ref, True, done_report))
         tree.store.set(QUEUED_COPY, saved)
 
 
@@ -145,11 +146,11 @@ def reapply_work(tree: TaskTree, store: TreeStore, log: Log) -> str | None:
         tree.git("update-ref", saved.ref, commit)  # Another worker may have saved it.
     if not saved.reapply or tree.candidate.changes:
         return saved.ref
-    parent, present = snapshots.parent(commit), snapshots.tree_id(tree.candidate.base, after(tree.uncommitted))
+    parent, present = snapshots.parent(commit), snapshots.tree_id(tree.candidate.base, new_entries(tree.uncommitted))
     merged = merge(tree.git, snapshots.compare(parent, commit), snapshots.compare(parent, present))
     changes, conflicts = merged.changes, merged.conflicts
     # Only finished work is worth resolving, and no marker may go into a file that the user is editing.
-    may_be_resolved = saved.completion and tree.uncommitted.keys().isdisjoint(conflicts)
+    may_be_resolved = saved.done_report and tree.uncommitted.keys().isdisjoint(conflicts)
     is_in_the_way = untracked_conflicts(tree.root, changes) or any(path in tree.files.private for path in changes)
     if (conflicts and not may_be_resolved) or is_in_the_way:
         store.remove(CONFLICT.of(tree.task_key))
@@ -157,8 +158,8 @@ def reapply_work(tree: TaskTree, store: TreeStore, log: Log) -> str | None:
         return saved.ref
     if conflicts:
         others = descriptions_of_commits(tree, f"{parent}..{tree.candidate.base}", conflicts, {})
-        store_conflict(tree, store, merged, others, (saved.ref, saved.completion), log)
-    tree.apply(changes, None if conflicts else saved.completion)
+        store_conflict(tree, store, merged, others, (saved.ref, saved.done_report), log)
+    tree.apply(changes, None if conflicts else saved.done_report)
     store.remove(key)
     if changes:
         log.info(f"Put the earlier work on {label} back: {listed(list(changes))}.")
@@ -183,7 +184,7 @@ def adopt_restored_work(tree: TaskTree, tasks: Iterable[Task], log: Log) -> None
         versions = [(path, side[path].new) for side in (found, position.staged) for path in found.keys() & side]
         if any(builds_on(tree.git, entry, work[path]) for path, entry in versions):
             _adopt(tree, task, found, log)
-            tree.record_completion(saved.completion if after(found) == after(work) else None)
+            tree.set_done_report(saved.done_report if new_entries(found) == new_entries(work) else None)
             tree.suspend_task()
             tree.store.remove(SAVED_TASK.of(task.key))
         elif found:
@@ -195,7 +196,7 @@ def adopt_restored_work(tree: TaskTree, tasks: Iterable[Task], log: Log) -> None
 
 def _adopt(tree: TaskTree, task: Task, work: Changes, log: Log) -> None:
     set_aside(tree, tree.store, log, reapply_later=True)
-    tree.snapshots.stage(before(work))  # Staged changes are the user's, so these must not stay staged.
+    tree.snapshots.stage(old_entries(work))  # Staged changes are the user's, so these must not stay staged.
     tree.begin_task(task, log)
     tree.assign_changes(work, tree.uncommitted, tree.checkpoint.position, Working())
     log.info(f"The saved work on {task.label} is back in the tree, so it carries on from there: {listed(list(work))}.")

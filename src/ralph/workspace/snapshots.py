@@ -18,12 +18,12 @@ from ralph.changes import (
     Change,
     Changes,
     Entries,
-    after,
-    before,
     is_executable,
     is_file,
     is_submodule,
     nested_repositories,
+    new_entries,
+    old_entries,
 )
 from ralph.util.files import content_of, is_behind_link, is_executable_script, is_spelled_so, write_atomically
 from ralph.util.paths import make_private, tree_folder
@@ -156,7 +156,7 @@ class Snapshots:
 
     def trees_around(self, base: str, changes: Changes) -> tuple[str, str]:
         """The ids of the trees before and after the changes."""
-        return self.tree_id(base, before(changes)), self.tree_id(base, after(changes))
+        return self.tree_id(base, old_entries(changes)), self.tree_id(base, new_entries(changes))
 
     def renames(self, candidate: Candidate) -> dict[str, str]:
         """The new name of each file that the candidate has moved."""
@@ -193,7 +193,7 @@ class Snapshots:
             self._git(*command, *(f"./{path}" for path in from_disk), "--index-info", stdin=info, env=env)
 
     def tree_id(self, base: str, entries: Entries) -> str:
-        if self._last_scan and (self._last_scan[0], after(self._last_scan[1])) == (base, entries):
+        if self._last_scan and (self._last_scan[0], new_entries(self._last_scan[1])) == (base, entries):
             return self._git("write-tree", env=self._env)  # The private index is just that.
         with self._scratch_index(base) as env:
             self.stage(entries, env)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ralph.changes import after, before
+from ralph.changes import new_entries, old_entries
 from ralph.errors import GitError, Refusal
 from ralph.log import Log
 from ralph.store.tree_store import TreeStore
@@ -54,7 +54,7 @@ class BranchSwitch:
             return
         differences = self._snapshots.compare(origin, branch.commit)
         self._carried = {path: change for path, change in differences.items() if carried(git.root / path)}
-        self._trees = origin, self._snapshots.tree_id(branch.commit, before(self._carried))
+        self._trees = origin, self._snapshots.tree_id(branch.commit, old_entries(self._carried))
         refusal = f"Checking out {branch.name} would overwrite uncommitted changes. Commit or stash them."
         git("update-index", "-q", "--refresh", ok=(0, 1))
         try:
@@ -69,9 +69,9 @@ class BranchSwitch:
         branch, existed = self._branch, self._branch.exists
         branch.create(log)
         if self._trees:
-            self._files.record_bytes_and_modes(before(self._written))
+            self._files.record_bytes_and_modes(old_entries(self._written))
             self._git("read-tree", "-m", "-u", *self._trees)
-            self._snapshots.stage(after(self._carried))
+            self._snapshots.stage(new_entries(self._carried))
             for remark in self._files.after_git_replaced(self._written):
                 log.needs_user(remark)
         # `git switch -` reads this message.

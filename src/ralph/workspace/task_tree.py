@@ -17,12 +17,12 @@ from ralph.changes import (
     Change,
     Changes,
     Entries,
-    after,
-    before,
     between,
     combined,
     is_file,
+    new_entries,
     object_id,
+    old_entries,
 )
 from ralph.errors import Halt
 from ralph.log import Log
@@ -96,10 +96,10 @@ class TaskTree:
 
     @property
     def candidate(self) -> Candidate:
-        return Candidate(self.checkpoint.position.commit, self._work, self.checkpoint.completion)
+        return Candidate(self.checkpoint.position.commit, self._work, self.checkpoint.done_report)
 
     @property
-    def candidate_with_pushed(self) -> Candidate:
+    def candidate_with_pushed_work(self) -> Candidate:
         """The candidate, with any work that was pushed unverified. That is judged too, but not committed again."""
         pushed = self.pushed.still_in(self.candidate.base) if self.makes_commits else {}
         return self.candidate._replace(changes=combined(pushed, self._work)) if pushed else self.candidate
@@ -167,7 +167,7 @@ class TaskTree:
         now = self.files.scan_after_user(position, work)
         kept = {path: change for path, change in work.items() if self._is_still_work(path, change, now, position)}
         if dropped := {path: change for path, change in work.items() if path not in kept}:
-            self.record_completion(None)
+            self.clear_done_report()
             replaced = {path: change for path, change in dropped.items() if path in now and now[path].new != change.old}
             self.user_changes_backup.flag_replaced(replaced, self.checkpoint, log)
         self.assign_changes(kept, now, position, Working())
@@ -182,7 +182,7 @@ class TaskTree:
         if new_position:
             self._last_commit = self.head.moved_to(new_position).commit
             self._uncommitted = {path: change for path, change in self._uncommitted.items() if path not in paths}
-            self.files.record_bytes_and_modes(after(self._work))
+            self.files.record_bytes_and_modes(new_entries(self._work))
             self.files.ignored_writes.task_landed(paths)
         self._save(None)
         self._work = {}
@@ -192,21 +192,25 @@ class TaskTree:
         assert self.is_working or isinstance(state, Working | Suspended)
         self._save(structs.replace(self.checkpoint, state=state))
 
-    def record_completion(self, report: Report | None) -> None:
+    def set_done_report(self, report: Report | None) -> None:
         """Stores the agent's report that it is done, so that a stop or a crash costs no second call."""
-        if self.checkpoint.completion != report:
-            self._save(structs.replace(self.checkpoint, completion=report))
+        if self.checkpoint.done_report != report:
+            self._save(structs.replace(self.checkpoint, done_report=report))
 
-    def apply(self, changes: Changes, completion: Report | None) -> None:
+    def clear_done_report(self) -> None:
+        """Forgets that report, so that the next attempt calls an agent."""
+        self.set_done_report(None)
+
+    def apply(self, changes: Changes, done_report: Report | None) -> None:
         """Writes changes that were made elsewhere to the tree, as the task's work."""
-        self.record_completion(None)
+        self.clear_done_report()
         self.filter.generated.written_by_agent(changes)
-        self.files.record_bytes_and_modes(before(changes))
+        self.files.record_bytes_and_modes(old_entries(changes))
         try:
-            self.files.write(after(changes))
+            self.files.write(new_entries(changes))
         finally:  # Even if only some were written, so that undoing the work removes them.
             self.set_uncommitted(combined(self._uncommitted, changes))
-        self.record_completion(completion)
+        self.set_done_report(done_report)
 
     def adopt(self, changes: Changes) -> None:
         """Makes changes that are already in the tree part of the task's work."""

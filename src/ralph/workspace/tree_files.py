@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterator
 
-from ralph.changes import ABSENT, Changes, Entries, after
+from ralph.changes import ABSENT, Changes, Entries, new_entries
 from ralph.store.tree_store import TreeStore
 from ralph.workspace.caches import BUILD_FOLDER, CACHES, TEST_FOLDER
 from ralph.workspace.exact_files import ExactFiles
@@ -76,7 +76,7 @@ class TreeFiles:
     def record_all_bytes_and_modes(self, position: HeadPosition, uncommitted: Changes) -> None:
         """Records every file exactly, before an agent or a hook can change it, if the user has had the tree since."""
         if position.commit and not (self._backed_up or self._git.is_ralphs_checkout):
-            self._exact.record_all(self.snapshots.entries_in(position.commit) | after(uncommitted))
+            self._exact.record_all(self.snapshots.entries_in(position.commit) | new_entries(uncommitted))
             self._copies.remove_old(self._exact.digests | self.private.digests)
             self._backed_up = True
 
@@ -99,7 +99,7 @@ class TreeFiles:
     def after_git_replaced(self, changes: Changes) -> list[str]:
         """After a switch or a merge, gives the remembered files their modes back, and points to filtered versions."""
         copies = {path: self._exact.copy_of(path, change.old) for path, change in changes.items()}
-        self._exact.apply(after(changes), {path: copy.mode for path, copy in copies.items() if copy})
+        self._exact.apply(new_entries(changes), {path: copy.mode for path, copy in copies.items() if copy})
         return self.warnings_of_filtered_files(changes)
 
     def without_private(self, base: str, tip: str) -> str:
@@ -112,5 +112,6 @@ class TreeFiles:
         }
         if not secrets:
             return tip
-        rest = {path: entry for path, entry in after(self.snapshots.compare(base, tip)).items() if path not in secrets}
+        entries = new_entries(self.snapshots.compare(base, tip))
+        rest = {path: entry for path, entry in entries.items() if path not in secrets}
         return self.snapshots.commit(base, rest, "The agent's commits, without private files")

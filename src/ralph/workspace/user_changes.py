@@ -3,7 +3,7 @@
 import os
 from pathlib import Path, PurePosixPath
 
-from ralph.changes import ABSENT, Change, Changes, Entries, after, before, is_submodule, object_id
+from ralph.changes import ABSENT, Change, Changes, Entries, is_submodule, new_entries, object_id, old_entries
 from ralph.log import Log
 from ralph.util.files import is_real_folder
 from ralph.util.text import listed
@@ -38,8 +38,8 @@ class UserChangesBackup:
         _, parent, staged = checkpoint.position
         staged = {path: change for path, change in staged.items() if path not in private}
         if staged:
-            parent = self._snapshots.commit(parent, after(staged), "The user's staged changes")
-        commit = self._snapshots.commit(parent, before(staged) | after(user), "The user's uncommitted files")
+            parent = self._snapshots.commit(parent, new_entries(staged), "The user's staged changes")
+        commit = self._snapshots.commit(parent, old_entries(staged) | new_entries(user), "The user's uncommitted files")
         ref = self._git.save_ref(commit, "uncommitted")
         if not self._refs:
             log.info(f"Your uncommitted files are saved as {ref}: {listed(list(files), 5)}.")
@@ -56,7 +56,7 @@ class UserChangesBackup:
         if not lost:
             return
         ref = self._git.save_ref(
-            self._snapshots.commit(base, after(lost), "Files that appeared during checks"), "output"
+            self._snapshots.commit(base, new_entries(lost), "Files that appeared during checks"), "output"
         )
         self._saved_output |= lost
         (log.needs_user if new & lost.keys() - now.keys() else log.info)(
@@ -70,9 +70,9 @@ class UserChangesBackup:
             return
         label, missing = (
             checkpoint.label,
-            self._git.missing_objects(object_id(entry) for entry in after(work).values() if entry),
+            self._git.missing_objects(object_id(entry) for entry in new_entries(work).values() if entry),
         )
-        entries = {path: entry for path, entry in after(work).items() if object_id(entry) not in missing}
+        entries = {path: entry for path, entry in new_entries(work).items() if object_id(entry) not in missing}
         commit = self._snapshots.commit(checkpoint.position.commit, entries, f"Replaced work on {label}")
         log.needs_user(
             f"You replaced the unfinished work on {label} in {listed(list(work))}, so your version stays yours. "

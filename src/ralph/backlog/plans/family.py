@@ -10,7 +10,7 @@ from ralph.task import Task
 
 
 def skipped(task: Task, why: str, *, held: bool = False) -> Task:
-    return structs.replace(task, mark="skipped", why_skipped=why, is_held=held)
+    return structs.replace(task, mark="skipped", why_skipped=why, is_on_hold=held)
 
 
 def as_families(tasks: Sequence[Task], *, done_parent_ends_children: bool = True) -> list[Task]:
@@ -33,7 +33,7 @@ def with_failing_tests_paired(tasks: Sequence[Task]) -> list[Task]:
         return tuple([task.id for task in tasks if red.id in task.depends_on and not task.is_epic] or siblings[:1])
 
     return [
-        structs.replace(task, made_green_by=greens(index, task))
+        structs.replace(task, tests_pass_after=greens(index, task))
         if task.mark == "open" and not task.is_epic and asks_for_failing_test(task.title)
         else task
         for index, task in enumerate(tasks)
@@ -51,14 +51,14 @@ def _under(parent: Task, child: Task, done_parent_ends_children: bool) -> Task:
     needs = dict.fromkeys(name for name in (*inherited, *child.depends_on) if name not in (parent.id, child.id))
     child = structs.replace(child, depends_on=tuple(needs))
     if child.mark == "open" and parent.mark == "skipped":
-        return skipped(child, parent.why_skipped, held=parent.is_held)
+        return skipped(child, parent.why_skipped, held=parent.is_on_hold)
     if child.mark == "open" and parent.mark == "done" and done_parent_ends_children:
         return skipped(child, "parts of a finished task")
     return child
 
 
 def _over(parent: Task, children: Sequence[Task]) -> Task:
-    needed = [child for child in children if child.mark != "skipped" or child.is_held]
+    needed = [child for child in children if child.mark != "skipped" or child.is_on_hold]
     if not needed:
         left_out = "".join(f"\n- {child.id} ({child.why_skipped}): {child.title}" for child in children)
         advice = (
@@ -67,6 +67,7 @@ def _over(parent: Task, children: Sequence[Task]) -> Task:
         return structs.replace(parent, context=f"{parent.context}\n\n{advice}".strip())
     outside = (name for name in parent.depends_on if not name.startswith(f"{parent.id}."))
     parent = structs.replace(parent, is_epic=True, depends_on=tuple(dict.fromkeys((*(c.id for c in needed), *outside))))
-    if parent.mark == "open" and (held := [c for c in needed if c.is_held]) and all(c.mark != "open" for c in needed):
+    held = [child for child in needed if child.is_on_hold]
+    if held and all(task.mark != "open" for task in needed) and parent.mark == "open":
         return skipped(parent, held[0].why_skipped, held=True)
     return parent

@@ -70,7 +70,9 @@ class NumberedPlan(Checklist):
         tasks = as_families([entry.task for entry in entries], done_parent_ends_children=not self.every_box_is_work)
         to_work = {task.id: steps[task.id] for task in tasks if not task.is_epic and task.mark != "skipped"}
         greens = self._greens(to_work, document)
-        tasks = [structs.replace(task, made_green_by=greens[task.id]) if task.id in greens else task for task in tasks]
+        tasks = [
+            structs.replace(task, tests_pass_after=greens[task.id]) if task.id in greens else task for task in tasks
+        ]
         tasks = in_stages(tasks, self.stages(to_work, document))
         entries = [structs.replace(entry, task=task) for entry, task in zip(entries, tasks, strict=True)]
         return Outline(document, entries, has_own_ids=len(labelled) == len(found))

@@ -46,7 +46,7 @@ class Ralphex(Checklist):
                 task,
                 id=by_position[task.id],
                 context=f"### The rest of the plan\n\n{rest}",
-                made_green_by=tuple(by_position[name] for name in task.made_green_by),
+                tests_pass_after=tuple(by_position[name] for name in task.tests_pass_after),
             )
             for task in (entry.task for entry in outline.entries)
         ]

@@ -135,9 +135,9 @@ def _commands(step: Step, root: Path, project: Path) -> Iterator[tuple[str, Comm
 
 
 def _is_called_a_check(step: Step) -> bool:
-    return (
-        not does_more([step.name]) if is_checking(step.name) else is_checking(step.job) and not is_other_work(step.name)
-    )
+    if is_checking(step.name):
+        return not does_more([step.name])
+    return is_checking(step.job) and not is_other_work(step.name)
 
 
 def _scripts_in(project: Path, folder: str) -> dict[str, str]:

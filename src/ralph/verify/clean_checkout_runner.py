@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from ralph.changes import Changes, Entries, after
+from ralph.changes import Changes, Entries, new_entries
 from ralph.events import CleanCheckEnded
 from ralph.log import Log
 from ralph.process.slots import Slots
@@ -24,7 +24,7 @@ class TreeVariant(NamedTuple):
     without: Collection[str] = ()  # Ignored files and folders that are not to be copied.
 
 
-class CleanChecks:
+class CleanCheckoutRunner:
     def __init__(self, tree: TaskTree, runner_for: RunnerFor, slots: Slots) -> None:
         self._tree = tree
         self._runner_for = runner_for
@@ -57,7 +57,7 @@ class CleanChecks:
         """All that the tree has, except for these entries."""
         tree = self._tree
         unseen = [*tree.files.private.tracked_but_unseen, *tree.files.ignored_writes.files]
-        return TreeVariant(name, after(users_changes(tree) | tree.candidate.changes) | entries, unseen)
+        return TreeVariant(name, new_entries(users_changes(tree) | tree.candidate.changes) | entries, unseen)
 
     def passes_outside_tree(self, command: str, log: Log) -> bool:
         """Whether a command that passes in the tree does so here too. Otherwise a failure here says nothing."""
