@@ -171,14 +171,14 @@ class Waiting(Event, frozen=True):
 
 
 class BranchHeld(Event, frozen=True):
-    """Verified work waits to land, because the user has the run's branch checked out."""
+    """Work that has passed its checks waits to land, because the user has the run's branch checked out."""
 
     branch: str
     folder: str
 
 
 class LandingQueued(Event, frozen=True):
-    """Verified work waits while other work lands."""
+    """Work that has passed its checks waits while other work lands."""
 
 
 class Paused(Event, frozen=True):

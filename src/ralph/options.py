@@ -66,11 +66,11 @@ class Request(Struct, frozen=True, kw_only=True, rename="camel"):
     kind: Kind
     folder: str
     text: str = ""  # The objective, or the task of `ralph do`.
-    tasks: str | None = None
+    tasks: str | None = None  # The backlog's path, as `--tasks` gives it.
     options: Options = Options()
     resuming: bool = False
     issue_task: str | None = None  # For a run of `ralph watch`: the key of its one task.
-    given: tuple[str, ...] = ()  # The options for which the config's defaults do not count, whatever their values.
+    given: tuple[str, ...] = ()  # The names of the options that were given, so that the config's defaults do not count.
 
     @property
     def project(self) -> Path:

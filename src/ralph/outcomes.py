@@ -30,10 +30,10 @@ class OriginalTestsUpdate(Struct, frozen=True):
     obsolete: tuple[str, ...] = ()  # Those that no longer fit.
 
 
-class Verified(Struct, frozen=True, tag_field="outcome"):
+class Passed(Struct, frozen=True, tag_field="outcome", tag="Verified"):  # Released cluster workers send that tag.
     """The agent reported the work complete, and it has passed the checks that gate it and any review.
 
-    The user is told that it is verified only if it also `counts_as_verified`.
+    Such work lands, even if no check vouches for it. The user is told that it is verified if it `counts_as_verified`.
     """
 
     report: Report
@@ -76,7 +76,7 @@ class Drafted(Struct, frozen=True, tag_field="outcome"):
 
 
 class Landed(Struct, frozen=True):
-    accepted: Verified | Continued = field(name="work")
+    accepted: Passed | Continued = field(name="work")
     commit: str | None
     files: tuple[str, ...]
 
@@ -91,5 +91,5 @@ class Skipped(Struct, frozen=True):
     """The user gave the task up for this run."""
 
 
-AttemptOutcome = Verified | Continued | Blocked | Drafted | Failed
+AttemptOutcome = Passed | Continued | Blocked | Drafted | Failed
 RoundOutcome = Landed | Continued | Blocked | Drafted | Failed | Stalled | Skipped

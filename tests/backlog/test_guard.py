@@ -9,12 +9,12 @@ from ralph.backlog.files import BacklogFiles
 from ralph.backlog.guard import stored_backup
 from ralph.backlog.prd import Prd
 from ralph.log import NO_LOG, Log
-from ralph.outcomes import Verified
+from ralph.outcomes import Passed
 from ralph.report import Report
 from ralph.usage import UsageTotal
 from tests.support.project import story
 
-RESULT = TaskResult(Verified(Report("complete", "Done.", ("looked",))), ["a.py"], 1, UsageTotal())
+RESULT = TaskResult(Passed(Report("complete", "Done.", ("looked",))), ["a.py"], 1, UsageTotal())
 
 
 @pytest.fixture

@@ -133,7 +133,7 @@ def event_types(_):
 
 def outcome_classes(_):
     kinds = typing.get_args(outcomes.AttemptOutcome | outcomes.RoundOutcome)
-    return {kind.__name__: list(kind.__struct_encode_fields__) for kind in kinds}
+    return {kind.__struct_config__.tag or kind.__name__: list(kind.__struct_encode_fields__) for kind in kinds}
 
 
 def exit_codes(_):

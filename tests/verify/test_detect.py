@@ -142,4 +142,4 @@ def test_unfinished_work_from_before_optional_checks_is_not_held_to_them(project
         state.database.query("INSERT INTO state VALUES (?, ?, ?)", str(project.path), BASELINE.name, stored)
     checks = CheckSet(project.path, None, state)
     checks.load_baseline()
-    assert (checks.commands, checks.failing) == (("go test ./...",), ())
+    assert (checks.commands, checks.failing_since_baseline) == (("go test ./...",), ())

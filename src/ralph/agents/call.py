@@ -95,12 +95,12 @@ class _OutputMonitor:
         self._last_emitted = 0.0
 
     def stdout(self, chunk: bytes) -> None:
-        self._watchdog.note_output()
+        self._watchdog.record_output()
         self._stdout.feed(chunk)
 
     def stderr(self, chunk: bytes) -> None:
         if not isinstance(self._ending, Final):  # A program may keep logging after its work is over.
-            self._watchdog.note_output()
+            self._watchdog.record_output()
         self._stderr.feed(chunk)
 
     def should_end(self, pid: int) -> bool:

@@ -29,7 +29,7 @@ class Watchdog:
         self._cpu_sample: tuple[float, float] | None = None
         self._child_was_busy = False
 
-    def note_output(self) -> None:
+    def record_output(self) -> None:
         self._last_output = time.monotonic()
         self._cpu_sample = None
         self._child_was_busy = False

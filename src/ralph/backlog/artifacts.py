@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from ralph.outcomes import Verified
+from ralph.outcomes import Passed
 from ralph.task import Task
 from ralph.usage import UsageTotal
 from ralph.util.commit_lock import CommitLock
@@ -21,7 +21,7 @@ _MAX_PROMPT_CHARS = 60_000
 class TaskResult(NamedTuple):
     """How a task was done, for its summary and the progress log."""
 
-    work: Verified
+    passed: Passed
     files: Sequence[str]
     rounds: int
     spent: UsageTotal
@@ -74,16 +74,16 @@ class Artifacts:
 
     def summary(self, task: Task, result: TaskResult) -> dict[Path, bytes]:
         """The summary's file and its content. It is written together with the task's commit."""
-        work, files, rounds, spent = result
-        checks = [f"`{command}` passed" for command in work.green]
-        checks += [f"`{command}` was failing before, and still is" for command in work.red]
+        passed, files, rounds, spent = result
+        checks = [f"`{command}` passed" for command in passed.green]
+        checks += [f"`{command}` was failing before, and still is" for command in passed.red]
         sections = {
-            "Evidence": work.report.evidence,
+            "Evidence": passed.report.evidence,
             "Files changed": [f"`{path}`" for path in files] or ["None"],
             "Checks": checks or ["None ran: this work is unverified"],
             "Artifacts": [f"[{name}]({name}.md)" for name in self.finished_texts(["research", "plan"])],
         }
-        lines = [f"# {task.id}: {task.title}", "", work.report.summary, ""]
+        lines = [f"# {task.id}: {task.title}", "", passed.report.summary, ""]
         lines += ["- Outcome: complete", f"- Rounds: {rounds}", f"- Cost: {str(spent) or 'not reported'}"]
         for heading, items in sections.items():
             lines += ["", f"## {heading}", "", *(f"- {item}" for item in items)] if items else []

@@ -53,7 +53,7 @@ class CheckoutBacklog(BacklogFiles):
         """The list as the checkout should have it."""
         return moved(self._joined(self._from_user()), self._git.root, self._store.root)
 
-    def earlier(self) -> Files:
+    def left_by_earlier_runs(self) -> Files:
         """The list as earlier runs have left it, in the checkout or else on the branch."""
         ours = moved(self.format.load(), self._store.root, self._git.root)
         return ours or files_at(self._git, self._branch.commit, self._user_backlog)
@@ -114,7 +114,7 @@ class CheckoutBacklog(BacklogFiles):
 
     def _joined(self, user_files: Files) -> Files:
         backlog, commit = self._user_backlog, self._branch.commit or ""
-        ours, base = self.earlier(), (self.path.exists() and self._last_merged()) or self._first_copy
+        ours, base = self.left_by_earlier_runs(), (self.path.exists() and self._last_merged()) or self._first_copy
         files = joined(self._git, backlog, base, user_files, ours) if user_files else ours
         if not self._done or self._done[0] != commit:
             self._done = commit, self._done_on_branch(commit)

@@ -41,7 +41,7 @@ class BacklogFiles:
     """Implements `Backlog` for every file format."""
 
     def __init__(self, file_format: BacklogFormat, store: TreeStore, copies_folder: Path) -> None:
-        """`copies` is the folder for changed files that Ralph had to put back."""
+        """`copies_folder` is for changed files that Ralph had to put back."""
         path = self.path = file_format.path
         self.format = file_format
         self.lock = CommitLock[Snapshot]()
@@ -97,7 +97,7 @@ class BacklogFiles:
         with self.lock:
             side_files = self.artifacts(task).summary(task, result) if self.list().has_phases else {}
             if self.progress_file:
-                entry = progress_log.with_entry(self.progress(), task, result.work.report, result.files)
+                entry = progress_log.with_entry(self.progress(), task, result.passed.report, result.files)
                 side_files[self.progress_file] = entry
             yield from self._until_committed(task, lambda: self._edit_task(task, self._closed), side_files, log)
 

@@ -117,7 +117,7 @@ def _set_up(request: RemoteRequest, git: Git, store: TreeStore, client: AgentCli
     tree = TaskTree(git, project, store, backlog.paths if backlog else NO_BACKLOG)
     guard, number = backlog.guard.guard_edits if backlog else no_guard, int(git.root.name.rpartition("-")[2])
     context = AttemptContext(tree, client, Prompts(project), guard, number)
-    context.prepare(log)
+    context.set_up_if_needed(log)
     tree.begin_task(request.task, log)
     store.set(SET_UP_FOR_RUN, request.run_id)
     tree.apply(tree.snapshots.compare(code.base, code.work), request.done_report)

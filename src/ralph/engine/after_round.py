@@ -9,7 +9,7 @@ from ralph.engine.round import RetryState, Round
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.events import RoundEnded, TaskParked
-from ralph.outcomes import GIT_HOOK, Failed, Landed, RoundOutcome, Verified
+from ralph.outcomes import GIT_HOOK, Failed, Landed, Passed, RoundOutcome
 from ralph.util.text import gist, last_error_line, listed, one_line
 from ralph.verify.sandbox_advice import sandbox_access_advice
 from ralph.work.source import Assignment, Park, PassWorkOn, StartOver, WorkSource
@@ -29,13 +29,13 @@ class AfterRound:
     def end_round(self, worker: Worker, round_: Round, outcome: RoundOutcome) -> None:
         """Tells the source how the round ended, and does with the task's work what it says."""
         assignment, task, log = round_.assignment, round_.assignment.task, round_.log
-        verified = outcome.accepted if isinstance(outcome, Landed) and isinstance(outcome.accepted, Verified) else None
+        passed = outcome.accepted if isinstance(outcome, Landed) and isinstance(outcome.accepted, Passed) else None
         if assignment.costs_a_round:
             log(RoundEnded(type(outcome).__name__.lower(), outcome.commit if isinstance(outcome, Landed) else None))
         self._halt_if_nothing_can_land(worker, assignment, outcome)
-        for warning in verified.test_warnings if verified else ():
+        for warning in passed.test_warnings if passed else ():
             log.needs_user(warning, "tests")
-        for warning in verified.commit_warnings if verified else ():
+        for warning in passed.commit_warnings if passed else ():
             log.needs_user(warning, "commit")
         match self._source.record_outcome(assignment, outcome, self._run.budget.take_round_usage(log.task), log):
             case Park(why, reason):
@@ -50,8 +50,8 @@ class AfterRound:
             case StartOver():
                 worker.set_aside(log, reapply_later=False)
                 self.retries.pop(task.key)
-        if verified:
-            self._after_finished_task(worker, assignment, verified)
+        if passed:
+            self._after_finished_task(worker, assignment, passed)
         self._halt_if_check_cannot_pass(assignment, outcome)
 
     def check_finished_tasks(self, worker: Worker) -> None:
@@ -68,18 +68,18 @@ class AfterRound:
                 text = f"{task.id} is finished, but its check `{result.command}` fails now. {cause}"
                 log.within(task=task.id).needs_user(text.strip(), "tests")
         if not broken:
-            self._run.checks.mark_passed([command for task in finished for command in task.checks])
+            self._run.checks.record_passed_checks([command for task in finished for command in task.checks])
         else:
             remedy = "Mend the code or the check, or open the task again."
             raise Halt("failed", f"A check of {listed(list(broken))}, which was finished, fails now. {remedy}")
 
-    def _after_finished_task(self, worker: Worker, assignment: Assignment, verified: Verified) -> None:
+    def _after_finished_task(self, worker: Worker, assignment: Assignment, passed: Passed) -> None:
         """After a finished task, remembers what overcame its last failure, and takes on checks that it has added."""
         run, task = self._run, assignment.task
         for member in task.members:
             run.user_instructions.task_finished(member.key)
         if (failures := self.retries.pop(task.key).failures) and failures[-1].type != "conflict":
-            overcome, remedy = one_line(gist(failures[-1].details), 300), one_line(verified.report.summary, 400)
+            overcome, remedy = one_line(gist(failures[-1].details), 300), one_line(passed.report.summary, 400)
             lesson = f'On "{task.title}": {overcome} What worked: {remedy}'
             run.memory.add("success", lesson, task.title)
         if commands := run.checks.newly_detected():

@@ -34,7 +34,7 @@ def _call_and_verify(
     spec: AttemptSpec, context: AttemptContext, log: Log, rewrite_prompt: RewritePrompt
 ) -> AttemptOutcome:
     assignment, tree = spec.assignment, context.tree
-    _deal_with_earlier_agents(spec, tree, log)
+    _flag_pushes_and_restore_protected_files(spec, tree, log)
     if not assignment.read_only and (done_report := tree.candidate.done_report):
         log.info("The agent has already finished this work, so Ralph only verifies it.")
         _log_changes(tree, log)
@@ -70,8 +70,8 @@ def _call_and_verify(
     return Continued(report, answer.denied) if report.status == "continue" else Blocked(report)
 
 
-def _deal_with_earlier_agents(spec: AttemptSpec, tree: TaskTree, log: Log) -> None:
-    """Says what they have pushed, and puts back what they may not change. That does not fail this attempt."""
+def _flag_pushes_and_restore_protected_files(spec: AttemptSpec, tree: TaskTree, log: Log) -> None:
+    """Both were the doing of the task's earlier agents, so neither fails this attempt."""
     if pushed := sorted(tree.candidate_with_pushed_work.changes.keys() - tree.candidate.changes.keys()):
         log.needs_user(
             f"An agent pushed changes to {listed(pushed, 5)} unverified, so the next work is judged with them."

@@ -62,7 +62,7 @@ class AttemptContext:
         self._is_detected: dict[str, bool] = {}
         self.set_up = SetUp(tree, self.check_runner, config.setup, client.sandbox) if worker_number else None
 
-    def prepare(self, log: Log) -> None:
+    def set_up_if_needed(self, log: Log) -> None:
         """Installs what a checkout needs, if that has changed. The user's own folder is theirs to prepare."""
         if self.set_up:
             self.set_up.run_if_needed(log)
@@ -70,9 +70,9 @@ class AttemptContext:
                 self.env |= activated(self.tree.project / ".venv", self.env.get("PATH"))
 
     def check(self, checks: Sequence[Check], log: Log, *, list_tests: bool = False) -> list[CheckEnded]:
-        self.prepare(log)
+        self.set_up_if_needed(log)
         if checks and self.tree.makes_commits:
-            self.clean_checkout_runner.build_output.note_checks_begin()
+            self.clean_checkout_runner.build_output.record_start_of_checks()
         results = [
             self._advisory_if_ralphs_fault(result, log)
             for result in self.check_runner.run(checks, log, list_tests=list_tests)

@@ -23,18 +23,16 @@ def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = 
     """Runs the checks, unless the tree has unfinished work or half a merge in it, which may be what makes them fail."""
     tree = worker.tree
     if in_own_checkout := tree.git.is_ralphs_checkout and worker is worker.main_worker:
-        worker.context.prepare(run.log)
+        worker.context.set_up_if_needed(run.log)
     if tree.task_key:  # Resuming works out what is left of its work.
         tree.resume_task(run.log)
         tree.suspend_task()
     if tree.task_key and (tree.candidate.changes or tree.candidate.done_report):
         run.log.info(f"Carrying on with the unfinished work on {tree.checkpoint.label}.")
-        run.checks.load_baseline()
-        _announce(run, run.checks.commands)
+        _use_stored_baseline(run)
     elif any(task.resolves_a_merge and task.mark == "open" for task in tasks):
         run.checks.detect_again()
-        run.checks.load_baseline()
-        _announce(run, run.checks.commands)
+        _use_stored_baseline(run)
     else:
         if in_own_checkout:
             run.checks.detect_again()
@@ -45,6 +43,11 @@ def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = 
             _try_tasks_checks_in_the_sandbox(tasks, run, worker)
 
 
+def _use_stored_baseline(run: RunContext) -> None:
+    run.checks.load_baseline()
+    _announce(run, run.checks.commands)
+
+
 def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -> list[CheckEnded]:
     """Runs the commands with no task's work in the tree, and gives those that fail."""
     _announce(run, commands)
@@ -53,8 +56,8 @@ def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -
         with worker.between_tasks(run.log):
             results = worker.check_commands(commands, run.log)
             if worker.tree.task_key:  # `ralph doctor` begins none.
-                run.verification_history.note_tests_passed(worker.tree.candidate.base, tests_passed(results))
-                run.checks.note_passing(worker.tree.candidate.base, worker.tree.fingerprint())
+                run.verification_history.record_tests_passed(worker.tree.candidate.base, tests_passed(results))
+                run.checks.record_passing_commit(worker.tree.candidate.base, worker.tree.fingerprint())
     failing = {result.command: result for result in results if not result.passed}
     needed = {command: result for command, result in failing.items() if not run.checks.is_optional(command)}
     if needed and worker.runs_here:

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from ralph.errors import Refusal
 from ralph.log import Log
-from ralph.outcomes import Continued, Verified
+from ralph.outcomes import Continued, Passed
 from ralph.prompts import TEMPLATE_ERRORS
 from ralph.report import Report
 from ralph.task import Task
@@ -38,7 +38,7 @@ class CommitMessages:
         except TEMPLATE_ERRORS as error:
             raise Refusal(f'"commitMessage" in the config cannot be filled in: {error}') from error
 
-    def to_try(self, task: Task, accepted: Verified | Continued, trailer: str, log: Log) -> list[str]:
+    def to_try(self, task: Task, accepted: Passed | Continued, trailer: str, log: Log) -> list[str]:
         """The usual message, and then one for a hook that refuses it."""
         if task.is_from_a_tracker:
             report = msgspec.convert(map_strings(without_references, msgspec.to_builtins(accepted.report)), Report)
@@ -48,7 +48,7 @@ class CommitMessages:
             accepted = structs.replace(accepted, report=report)
         usual = self._from_template(task, accepted.report, log) or _default(task, accepted)
         mask = Secrets().mask  # First, since wrapping may split a secret.
-        kind = "feat" if isinstance(accepted, Verified) else "chore"
+        kind = "feat" if isinstance(accepted, Passed) else "chore"
         title = task.title if task.id else accepted.report.summary
         messages = [_wrapped(printable(mask(usual))), _conventional(kind, mask(title), task)]
         return [_with_trailer(message, trailer) if trailer else message for message in messages]
@@ -77,12 +77,12 @@ def _with_trailer(message: str, trailer: str) -> str:
     return message.rstrip("\n") + ("\n" if has_trailers else "\n\n") + f"{trailer}\n"
 
 
-def _default(task: Task, accepted: Verified | Continued) -> str:
+def _default(task: Task, accepted: Passed | Continued) -> str:
     if task.id:
         members = "".join(f"\n- {member.id} - {member.title}" for member in task.group)
         body = keep_start(accepted.report.summary, 2000) + (members and f"\n{members}")
         return f"feat: {task.id} - {task.title}\n\n{body}"
-    kind = "feat" if isinstance(accepted, Verified) else "wip"
+    kind = "feat" if isinstance(accepted, Passed) else "wip"
     return f"{kind}: {one_line(accepted.report.summary, 66)}\n\nToward: {task.title}"
 
 

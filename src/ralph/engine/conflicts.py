@@ -23,11 +23,11 @@ class Conflicts:
         self._unmerged: set[str] = set()
         self._purposes: dict[str | None, str] = {}  # By commit.
 
-    def note_conflict(self, task: Task) -> None:
+    def record_conflict(self, task: Task) -> None:
         self._counts[task.key] += 1
         self._unmerged.add(task.key)
 
-    def note_landed(self, task: Task, commit: str | None) -> None:
+    def record_landed(self, task: Task, commit: str | None) -> None:
         self._purposes[commit] = f"{task.label}: {task.text}"
         del self._counts[task.key]
 

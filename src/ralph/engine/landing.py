@@ -16,7 +16,7 @@ from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.log import Log
-from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, Verified
+from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, Passed
 from ralph.report import Report
 from ralph.store.keys import APPROVAL, SAVED_TASK
 from ralph.task import Task
@@ -28,9 +28,9 @@ from ralph.workspace.branch import Branch
 from ralph.workspace.commit import Committed, Committer, NotCommitted
 from ralph.workspace.saved_work import flag_undone_work, is_all_undone
 
-Accepted = Verified | Continued  # Unfinished work lands only under `ralph loop --commit`.
+Accepted = Passed | Continued  # Unfinished work lands only under `ralph loop --commit`.
 LandingOutcome = Landed | Continued | Blocked | Failed
-CheckAgain = Callable[[Verified, Task, CheckSet, Log], Verified | Failed]
+CheckAgain = Callable[[Passed, Task, CheckSet, Log], Passed | Failed]
 SHORT_WAIT_SECONDS = 0.5  # A landing that takes no longer is not shown as a wait, and its worker waits for it.
 
 
@@ -89,53 +89,53 @@ class InPlaceLanding:
             return Continued(Report("continue", accepted.report.summary, next_steps=(next_step,)))
         tries_left, approved_message, was_put_back = 3, None, False
         while True:
-            work, judged = tree.candidate.changes, tree.candidate_with_pushed_work
+            changes, candidate = tree.candidate.changes, tree.candidate_with_pushed_work
             if approved_message:
                 result = self._commit_once(assignment, accepted, approved_message, log, hooks=False)
             else:
                 result = self._try_each_message(assignment, accepted, log)
             if isinstance(result, Committed):
-                return self._after_commit(result, task, accepted, judged, work, log)
+                return self._after_commit(result, task, accepted, candidate, changes, log)
             if result.branch_changed:
                 raise BranchChanged
-            if not was_put_back and self._put_back_discarded(work, log):  # A hook that does it again means it.
+            if not was_put_back and self._put_back_discarded(changes, log):  # A hook that does it again means it.
                 approved_message, was_put_back = None, True
             elif result.rewritten and (tries_left := tries_left - 1):
-                flag_undone_work(tree, work, "git's hooks", log)
+                flag_undone_work(tree, changes, "git's hooks", log)
                 approved_message = result.approved_message
             else:
-                return self._rejected(result, accepted, work)
-            if isinstance(judged_again := self._judge_after_hooks(task, accepted, work, check_again, log), Failed):
+                return self._rejected(result, accepted, changes)
+            if isinstance(judged_again := self._judge_after_hooks(task, accepted, changes, check_again, log), Failed):
                 tree.clear_done_report()
                 return judged_again
             accepted = judged_again
 
     def _judge_after_hooks(
-        self, task: Task, accepted: Accepted, work: Changes, check_again: CheckAgain, log: Log
+        self, task: Task, accepted: Accepted, changes: Changes, check_again: CheckAgain, log: Log
     ) -> Accepted | Failed:
-        if not isinstance(accepted, Verified) or self._tree.candidate.changes == work:
+        if not isinstance(accepted, Passed) or self._tree.candidate.changes == changes:
             return accepted
-        if is_all_undone(self._tree, work):
+        if is_all_undone(self._tree, changes):
             return Failed("checks", "A git hook undid all of the work.", accepted.report, red=(GIT_HOOK,))
         log.info("A git hook changed files, so the checks run again.")
         return check_again(accepted, task, self._run.checks, log)
 
     def _after_commit(
-        self, made: Committed, task: Task, accepted: Accepted, judged: Candidate, committed: Changes, log: Log
+        self, made: Committed, task: Task, accepted: Accepted, candidate: Candidate, committed: Changes, log: Log
     ) -> Landed:
         self._run.store.remove(SAVED_TASK.of(task.key))
-        if judged.changes != committed and isinstance(accepted, Verified):
+        if candidate.changes != committed and isinstance(accepted, Passed):
             self._tree.pushed.forget()
         if made.is_altered:
             accepted = self._check_altered_commit(made.commit, accepted, log)
         else:
             fingerprints = (self._tree.fingerprint_of(made.commit, left) for left in ({}, self._tree.uncommitted))
-            self._run.checks.note_passing(made.commit, *fingerprints)
-        return self._landed(Landed(accepted, made.commit, tuple(judged.changes)), task, judged.base)
+            self._run.checks.record_passing_commit(made.commit, *fingerprints)
+        return self._landed(Landed(accepted, made.commit, tuple(candidate.changes)), task, candidate.base)
 
-    def _put_back_discarded(self, work: Changes, log: Log) -> bool:
+    def _put_back_discarded(self, changes: Changes, log: Log) -> bool:
         """Restores the files that are back as they were before the task, as after the user's `git stash`."""
-        if lost := {path: change for path, change in work.items() if path not in self._tree.candidate.changes}:
+        if lost := {path: change for path, change in changes.items() if path not in self._tree.candidate.changes}:
             log.warn(f"The work on {listed(list(lost), 5)} was discarded while git's hooks ran, and is put back.")
             self._tree.apply(lost, self._tree.candidate.done_report)
         return bool(lost)
@@ -145,17 +145,17 @@ class InPlaceLanding:
         altered = f"A hook or you changed the commit {commit[:7]}, and it stays, since it was pushed or built on."
         log.warn(altered)
         self._tree.suspend_task()
-        if not isinstance(accepted, Verified):
+        if not isinstance(accepted, Passed):
             return accepted
         if red := tuple(result.command for result in self._worker.failing_between_tasks(accepted.green, log)):
             self._run.control.wind_down(Halt("failed", f"{altered} `{red[0]}` fails on it."))
         green = tuple(command for command in accepted.green if command not in red)
         return structs.replace(accepted, green=green, red=(*red, *accepted.red))
 
-    def _rejected(self, result: NotCommitted, accepted: Accepted, work: Changes) -> Failed:
+    def _rejected(self, result: NotCommitted, accepted: Accepted, changes: Changes) -> Failed:
         self._tree.clear_done_report()
         details = f"A git hook rejected the commit.\n{keep_end(result.output.strip(), MAX_DETAILS_CHARS)}"
-        not_caused_by_work = not any(Path(path).name in result.output for path in work)
+        not_caused_by_work = not any(Path(path).name in result.output for path in changes)
         return Failed("checks", details, accepted.report, red=(GIT_HOOK,), not_caused_by_work=not_caused_by_work)
 
     def _try_each_message(self, assignment: Assignment, accepted: Accepted, log: Log) -> Committed | NotCommitted:
@@ -180,7 +180,7 @@ class InPlaceLanding:
 
     def _landed(self, landed: Landed, task: Task, base: str) -> Landed:
         self._tree.user_folder_store.remove(APPROVAL.of(task.key))
-        self._run.checks.mark_passed(landed.accepted.green if isinstance(landed.accepted, Verified) else ())
+        self._run.checks.record_passed_checks(landed.accepted.green if isinstance(landed.accepted, Passed) else ())
         return self._run.verification_history.record_landed(landed, task, self._tree, base)
 
     def _commit_once(
@@ -188,7 +188,7 @@ class InPlaceLanding:
     ) -> Committed | NotCommitted:
         """Marks a finished task done, and commits. Hooks that have already accepted the commit need not run again."""
         committer = Committer(self._tree, self._commands, message, log, hooks=hooks, branch=self._branch)
-        if not (self._backlog and isinstance(accepted, Verified)):
+        if not (self._backlog and isinstance(accepted, Passed)):
             return committer.commit([])
         spent = assignment.earlier_usage + self._run.budget.round_usage(log.task)
         summary = TaskResult(accepted, list(self._tree.candidate.changes), assignment.earlier_rounds + 1, spent)

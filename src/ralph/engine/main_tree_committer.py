@@ -11,7 +11,7 @@ from ralph.engine.landing import Accepted, BranchChanged, InPlaceLanding, Landin
 from ralph.engine.worker import Worker
 from ralph.events import BranchHeld
 from ralph.log import Log
-from ralph.outcomes import Blocked, Failed, Verified
+from ralph.outcomes import Blocked, Failed, Passed
 from ralph.report import Report
 from ralph.task import Task
 from ralph.util.text import listed
@@ -82,7 +82,7 @@ class MainTreeCommitter:
         if worker.tree is main_tree:
             return self._in_place.land(worker, assignment, accepted, log)
         if self._branch and main_tree.git.commit_hooks():  # They may need the project's tools.
-            self._main_worker.context.prepare(log)
+            self._main_worker.context.set_up_if_needed(log)
         main_tree.suspend_task()  # The user has had the tree since its last commit.
         main_tree.begin_task(assignment.task, log)
         if main_tree.candidate.base not in (base, main_tree.git.empty_tree):
@@ -93,10 +93,10 @@ class MainTreeCommitter:
             blocker = f"It is verified, but would overwrite what you have not committed: {listed(in_the_way)}."
             return Blocked(Report("blocked", accepted.report.summary, blocker=f"{blocker} Commit that, or move it."))
 
-        def check_in_checkout(verified: Verified, task: Task, checks: CheckSet, log: Log) -> Verified | Failed:
+        def check_in_checkout(passed: Passed, task: Task, checks: CheckSet, log: Log) -> Passed | Failed:
             """Checks what a hook rewrote without the user's uncommitted files, like all the rest."""
             take_back(worker.tree, main_tree)
-            judged = worker.check_again(verified, task, checks, log)
+            judged = worker.check_again(passed, task, checks, log)
             worker.tree.set_state(HandedOver())
             return judged
 

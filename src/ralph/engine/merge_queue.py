@@ -104,11 +104,11 @@ class MergeQueue:
             except BranchChanged:
                 return None
             if isinstance(outcome, Landed):
-                self._conflicts.note_landed(assignment.task, outcome.commit)
+                self._conflicts.record_landed(assignment.task, outcome.commit)
                 return outcome
             queued.return_to_worker(newest)
         if isinstance(outcome, Failed) and outcome.type == "conflict":
-            self._conflicts.note_conflict(assignment.task)
+            self._conflicts.record_conflict(assignment.task)
         return outcome
 
     def _wait_until(self, is_over: Callable[[], bool], log: Log) -> None:

@@ -6,7 +6,7 @@ from ralph.changes import Candidate, Changes, new_entries
 from ralph.engine.landing import Accepted
 from ralph.engine.worker import Worker
 from ralph.log import Log
-from ralph.outcomes import Failed, Verified
+from ralph.outcomes import Failed, Passed
 from ralph.task import Task
 from ralph.util.text import listed
 from ralph.verify.check_set import CheckSet
@@ -81,10 +81,10 @@ class QueuedWork:
     def _checked(self) -> Accepted | Failed:
         """Runs the checks, unless the tree is just what has passed them already."""
         is_as_verified = (self._tried_on, self._checks) == (self._own.base, self._own_checks)
-        if is_as_verified or not isinstance(self._accepted, Verified):
+        if is_as_verified or not isinstance(self._accepted, Passed):
             return self._accepted
         judged = self._worker.check_again(self._accepted, self._task, self._check_set, self._log)
-        if isinstance(judged, Verified):
+        if isinstance(judged, Passed):
             return judged
         self._tree.clear_done_report()
         why = "It passed alone, but not with the newer work that is now in the tree, so only that is to be mended."

@@ -14,7 +14,7 @@ from ralph.engine.worker import Worker
 from ralph.errors import Refusal
 from ralph.events import AttemptFailed, Notice
 from ralph.log import Log
-from ralph.outcomes import AttemptOutcome, Continued, Drafted, Failed, RoundOutcome, Skipped, Stalled, Verified
+from ralph.outcomes import AttemptOutcome, Continued, Drafted, Failed, Passed, RoundOutcome, Skipped, Stalled
 from ralph.process.slots import Slots
 from ralph.prompts import retry_block
 from ralph.report import ChangedTest, Report
@@ -33,7 +33,7 @@ class RetryState(Struct):
 
     retries: int = 0
     failures: list[Failed] = field(default_factory=list)
-    idle_rounds: int = 0  # Those in a row in which an agent changed nothing, and left the task for the next.
+    stalled_rounds: int = 0  # Those in a row in which an agent changed nothing, and left the task for the next.
     unchanged_rounds: int = 0  # Those in a row that changed nothing, however they ended.
     test_changes: tuple[ChangedTest, ...] = ()  # A fresh agent does not know what earlier ones have declared.
 
@@ -65,12 +65,12 @@ def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) 
     may_change = worker.tree.in_git and not round_.assignment.read_only and isinstance(outcome, Continued | Failed)
     unchanged = may_change and worker.tree.fingerprint() == files_before
     retry.unchanged_rounds = retry.unchanged_rounds + 1 if unchanged else 0
-    if unchanged and (stalled := _as_stalled(outcome, round_.assignment, retry.idle_rounds + 1)):
-        retry.idle_rounds = stalled.rounds
-        if 0 < run.policy.stall_rounds <= retry.idle_rounds:
+    if unchanged and (stalled := _as_stalled(outcome, round_.assignment, retry.stalled_rounds + 1)):
+        retry.stalled_rounds = stalled.rounds
+        if 0 < run.policy.stall_rounds <= retry.stalled_rounds:
             return stalled
     else:
-        retry.idle_rounds = 0
+        retry.stalled_rounds = 0
     if retry.unchanged_rounds == 5:
         round_.log(Notice("Five rounds in a row changed nothing.", "warning", notify=True))
     return outcome
@@ -127,7 +127,7 @@ def _checks_before(run: RunContext, round_: Round, worker: Worker) -> ChecksBefo
     return structs.replace(
         run.verification_history.for_attempt(worker.tree, assignment.task),
         passing=run.checks.passing,
-        declared=retry.test_changes,
+        declared_test_changes=retry.test_changes,
         may_retry_for_tests=has_another_try and all(failure.type != "tests" for failure in retry.failures),
     )
 
@@ -158,7 +158,7 @@ def _land(
             return outcome
         case Continued() if run.store.get(CONFLICT.of(assignment.task.key)) and why_unresolved(worker.tree):
             return outcome
-        case Verified() | Continued():
+        case Passed() | Continued():
             run.store.remove(CONFLICT.of(assignment.task.key))
             round_.slots.release(SHORT_WAIT_SECONDS)
             return landing.land(worker, assignment, outcome, log)
@@ -179,7 +179,7 @@ def write_prompt(run: RunContext, round_: Round, log: Log, last_failure: str) ->
         round=_number(run, log),
         max_rounds=run.budget.max_rounds,
         checks=run.checks.for_task(task),
-        red=list(run.checks.failing),
+        red=list(run.checks.failing_since_baseline),
         protect=config.protect,
         max_report_chars=config.max_handoff_chars,
         notes=notes,

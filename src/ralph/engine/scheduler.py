@@ -49,7 +49,7 @@ class Scheduler:
         first = list(itertools.islice(further, most))
         self._workers += first
         with ThreadPoolExecutor(2 * most, "ralph-worker") as pool:
-            self._prepare(first, pool)
+            self._establish_baseline_and_make_trees(first, pool)
             threads = [pool.submit(self._work_until_halted, worker, landing) for worker in first]
             while wait(threads, _WAIT_SECONDS).not_done:
                 if worker := self._further_worker(further):
@@ -67,7 +67,7 @@ class Scheduler:
                 self._after_round.end_round(worker, round_, outcome)
                 self._lock.notify_all()
 
-    def _prepare(self, workers: Sequence[Worker], pool: ThreadPoolExecutor) -> None:
+    def _establish_baseline_and_make_trees(self, workers: Sequence[Worker], pool: ThreadPoolExecutor) -> None:
         """Has the first worker run the checks, while as many others as there is work for make their trees."""
         self._source.refresh(self._run.log)
         ready, busy_keys = set[str](), set[str]()

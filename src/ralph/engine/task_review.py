@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Iterator
 
 from ralph.calls.client import AgentRequest
-from ralph.changes import Change, Changes, combined
+from ralph.changes import Change, Changes
 from ralph.engine.attempt_context import AttemptContext
 from ralph.engine.context import AttemptSpec
 from ralph.engine.guards import GuardedEnvironment
@@ -44,7 +44,7 @@ class _ReviewEnvironment(GuardedEnvironment):
 def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log) -> Failed | None:
     """Gives the reviewer's findings, if any. A reviewer that fails is asked again, at no cost to the task."""
     task, tree = spec.assignment.task, context.tree
-    base, changes = tree.candidate.base, combined(spec.checks_before.committed, tree.candidate_with_pushed_work.changes)
+    base, changes = tree.candidate.base, spec.checks_before.all_changes_of_task(tree)
     diff = review_diff(tree.git, *tree.snapshots.trees_around(base, changes))
     render = functools.partial(context.prompts.render, "review", task=task, criteria=criteria_of(task))
     prompt, question = render(diff=diff), render(diff="")

@@ -2,12 +2,11 @@
 
 from msgspec import structs
 
-from ralph.changes import combined
 from ralph.engine.attempt_context import AttemptContext
 from ralph.engine.context import AttemptSpec
 from ralph.engine.task_review import review
 from ralph.log import Log
-from ralph.outcomes import Failed, Verified
+from ralph.outcomes import Failed, Passed
 from ralph.report import Report
 from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.check_set import Check
@@ -19,7 +18,7 @@ from ralph.verify.weakening import WeakeningVerifier
 from ralph.workspace.conflict import why_unresolved
 
 
-def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log) -> Verified | Failed:
+def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log) -> Passed | Failed:
     """Runs the checks, then the further runs that the work's changes call for, the review, and the proof."""
     spec = _with_done_task_checks(spec, context)
     tree, runner, passing = context.tree, context.clean_checkout_runner, spec.checks_before.passing
@@ -30,22 +29,22 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
 
     changed, checked = _changed_check_files(spec, context), tree.candidate
     results = context.check(spec.checks, log, list_tests=bool(changed.may_alter_existing_tests))
-    verified = judge_work(Verified(report), checked, results, tree)
-    if isinstance(verified, Verified) and tree.makes_commits:
-        verified = CommitVerifier(tree, runner, passing, log).verify(verified)
-    if isinstance(verified, Verified):
+    passed = judge_work(Passed(report), checked, results, tree)
+    if isinstance(passed, Passed) and tree.makes_commits:
+        passed = CommitVerifier(tree, runner, passing, log).verify(passed)
+    if isinstance(passed, Passed):
         changed = _changed_check_files(spec, context, changed)  # A check may have rewritten files.
-        weakening = WeakeningVerifier(tree, runner, spec.checks_before, verified, log)
-        verified = weakening.verify(changed, context.check_runner.results)
-    if isinstance(verified, Failed):
+        weakening = WeakeningVerifier(tree, runner, spec.checks_before, passed, log)
+        passed = weakening.verify(changed, context.check_runner.results)
+    if isinstance(passed, Failed):
         tree.clear_done_report()
-        return verified
+        return passed
 
     task = spec.assignment.task
     is_only_a_reply = task.is_from_a_tracker and not (tree.candidate_with_pushed_work.changes or task.resolves_a_merge)
     if spec.review and not is_only_a_reply and (objection := review(spec, context, report, log)):
         return objection
-    return structs.replace(verified, proof=prove(verified, changed, runner, passing, log)) if spec.prove else verified
+    return structs.replace(passed, proof=prove(passed, changed, runner, passing, log)) if spec.prove else passed
 
 
 def _with_done_task_checks(spec: AttemptSpec, context: AttemptContext) -> AttemptSpec:
@@ -62,7 +61,7 @@ def _with_done_task_checks(spec: AttemptSpec, context: AttemptContext) -> Attemp
 def _changed_check_files(
     spec: AttemptSpec, context: AttemptContext, known: ChangedCheckFiles | None = None
 ) -> ChangedCheckFiles:
-    changes = combined(spec.checks_before.committed, context.tree.candidate_with_pushed_work.changes)
+    changes = spec.checks_before.all_changes_of_task(context.tree)
     if known and known.changes == changes:
         return known
     return ChangedCheckFiles(context.tree, changes, (check.command for check in spec.checks))

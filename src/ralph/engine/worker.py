@@ -10,7 +10,7 @@ from ralph.engine.context import AttemptSpec
 from ralph.engine.folder_watch import watch_users_folder
 from ralph.events import CheckEnded
 from ralph.log import Log
-from ralph.outcomes import AttemptOutcome, Failed, Verified
+from ralph.outcomes import AttemptOutcome, Failed, Passed
 from ralph.task import Task
 from ralph.verify.check_set import Check, CheckSet
 from ralph.verify.checks import judge_work
@@ -34,7 +34,7 @@ class Worker:
     def prepare_for_task(self, log: Log) -> None:
         """Makes the tree ready for a new task. The main tree is always at the newest commit, so it is only prepared."""
         if self.runs_here:
-            self.context.prepare(log)
+            self.context.set_up_if_needed(log)
 
     def begin_task(self, task: Task, log: Log) -> str | None:
         """Puts the task's earlier work in the tree. Gives the ref of any such work that could not be put there."""
@@ -53,10 +53,10 @@ class Worker:
     def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
         return self.context.check(checks, log)
 
-    def check_again(self, verified: Verified, task: Task, checks: CheckSet, log: Log) -> Verified | Failed:
+    def check_again(self, passed: Passed, task: Task, checks: CheckSet, log: Log) -> Passed | Failed:
         """Repeats the first two steps of verification, after a hook or newer work has changed the files."""
         checked = self.tree.candidate
-        judged = judge_work(verified, checked, self.check(checks.for_task(task), log), self.tree)
+        judged = judge_work(passed, checked, self.check(checks.for_task(task), log), self.tree)
         if isinstance(judged, Failed) or not (self.runs_here and self.tree.makes_commits):
             return judged
         return CommitVerifier(self.tree, self.context.clean_checkout_runner, checks.passing, log).verify(judged)

@@ -97,7 +97,7 @@ def _users_backlog(request: Request, store: TreeStore) -> BacklogFiles | None:
 def _joined(backlog: BacklogFiles, git: Git, branch: Branch, checkouts_store: TreeStore) -> Wanted:
     """The user's texts, with all that the run has done, added and logged. Refuses a list that cannot be read."""
     on_branch = CheckoutBacklog(backlog.format, git, branch, checkouts_store, git.root)
-    files = dict.fromkeys(on_branch.earlier()) | moved(on_branch.current(), checkouts_store.root, git.root)
+    files = dict.fromkeys(on_branch.left_by_earlier_runs()) | moved(on_branch.current(), checkouts_store.root, git.root)
     if backlog.progress_file and (log := git.file_at(branch.ref, backlog.progress_file) or on_branch.progress()):
         files[backlog.progress_file] = progress_log.merged(log, backlog.progress())
     return {str(path.relative_to(git.root)): content for path, content in files.items()}

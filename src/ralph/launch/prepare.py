@@ -140,11 +140,11 @@ def prepare_run(
             if all(task.id != earlier_id for task in backlog.list().tasks):
                 raise Refusal(f"The ticket {earlier_id} has been removed, so there is nothing to resume.")
         elif ticket and isinstance(backlog, CheckoutBacklog):
-            ticket.reuse_from(backlog.earlier())
+            ticket.reuse_from(backlog.left_by_earlier_runs())
         (selection := Selection.of(options)).require_matches(backlog.list())
         remarks, max_rounds = other_plans_warning(request, file_format), run.policy.max_rounds
         scope = Scope(max_rounds, selection, options.batch, ticket.ticket_id if ticket else None, remarks)
-        documents = PlanDocuments(file_format, project, _is_in_agents_tree(options, git.user_git, branch))
+        documents = PlanDocuments(file_format, project, _agents_tree_predicate(options, git.user_git, branch))
         source = _backlog_tasks(request, run, backlog, git, ralph_sh_prompts, scope, documents)
         prepared = PreparedRun(run, source, branch, backlog, ticket.create if ticket else None)
     _require_git(request, prepared.run, git)
@@ -164,8 +164,8 @@ def _checks_of(backlog: BacklogFormat) -> Sequence[str]:
     return read_listing(backlog).checks if backlog.is_a_plan and backlog.path.exists() else ()
 
 
-def _is_in_agents_tree(options: Options, git: Git, branch: Branch | None) -> Callable[[Path], bool]:
-    """Tells whether the agents' trees have one of the user's files as it is. A checkout has only what is committed."""
+def _agents_tree_predicate(options: Options, git: Git, branch: Branch | None) -> Callable[[Path], bool]:
+    """Is true of a user's file that the agents' trees have as it is. A checkout has only what is committed."""
     if not options.uses_worktrees:
         return lambda _: True
     commit = (branch and branch.commit) or "HEAD"

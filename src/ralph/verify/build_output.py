@@ -23,7 +23,7 @@ class BuildOutput:
         self._first_checked_at = 0.0
         self._ignored: list[str] = []  # The files and folders that were there when the last checks began.
 
-    def note_checks_begin(self) -> None:
+    def record_start_of_checks(self) -> None:
         """Stores the names of the files that have gone since checks last ran here."""
         tree, (base, work, _) = self._tree, self._tree.candidate
         if not self._first_checked_at:

@@ -53,14 +53,14 @@ class CheckSet:
         return self._baseline.commands
 
     @property
-    def failing(self) -> Sequence[str]:
+    def failing_since_baseline(self) -> Sequence[str]:
         """The checks that failed before any agent ran, and have not passed on accepted work since."""
         return self._baseline.failing
 
     @property
     def required_but_failing(self) -> Sequence[str]:
         """The failing checks that the user asked for. The run is not complete while there is one."""
-        return self.failing if self.ratchet or not self.detected else ()
+        return self.failing_since_baseline if self.ratchet or not self.detected else ()
 
     @property
     def left_out(self) -> Sequence[str]:
@@ -72,11 +72,11 @@ class CheckSet:
 
     @property
     def passing(self) -> tuple[str, ...]:
-        return tuple(command for command in self.commands if command not in self.failing)
+        return tuple(command for command in self.commands if command not in self.failing_since_baseline)
 
     def for_task(self, task: Task | None) -> tuple[Check, ...]:
         """The run's checks and the task's own. A detected or ratcheted one that is still failing does not gate."""
-        advisory = self.failing if self.detected or self.ratchet else ()
+        advisory = self.failing_since_baseline if self.detected or self.ratchet else ()
         own = task.checks if task and not self.skips_task_checks else ()
         commands = dict.fromkeys((*self.commands, *own))
         return tuple(Check(command, gates=command in own or command not in advisory) for command in commands)
@@ -123,15 +123,15 @@ class CheckSet:
             self._optional = set(stored.optional)
         self.set_baseline(commands, {*failing, *self._optional.difference(earlier)})
 
-    def note_passing(self, commit: str, *fingerprints: str) -> None:
+    def record_passing_commit(self, commit: str, *fingerprints: str) -> None:
         self.last_passing_commit = commit
         self.passing_fingerprints.update(fingerprints)
 
-    def mark_passed(self, commands: Collection[str]) -> None:
+    def record_passed_checks(self, commands: Collection[str]) -> None:
         """From now on these checks gate every task, in this run and in one that resumes it."""
         self.last_green_commands = commands
-        if self.failing:
-            self.set_baseline(self.commands, set(self.failing).difference(commands))
+        if self.failing_since_baseline:
+            self.set_baseline(self.commands, set(self.failing_since_baseline).difference(commands))
 
     def _configured_or_detected(self) -> Baseline:
         """The checks as they are configured or detected now, before any has run."""

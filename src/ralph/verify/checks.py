@@ -12,7 +12,7 @@ from ralph.changes import Candidate, Changes, between
 from ralph.errors import Halt
 from ralph.events import CheckEnded, CheckStarted
 from ralph.log import Log
-from ralph.outcomes import Failed, Verified
+from ralph.outcomes import Failed, Passed
 from ralph.process.commands import CommandRunner
 from ralph.process.runner import Command
 from ralph.process.sandbox import SandboxMounts
@@ -148,22 +148,20 @@ def with_outputs(failures: Sequence[tuple[str, str]]) -> str:
     return "\n\n".join(f"{sentence}\n{keep_end(output.strip(), share)}".strip() for sentence, output in failures)
 
 
-def judge_work(
-    verified: Verified, checked: Candidate, results: Sequence[CheckEnded], tree: TaskTree
-) -> Verified | Failed:
+def judge_work(passed: Passed, checked: Candidate, results: Sequence[CheckEnded], tree: TaskTree) -> Passed | Failed:
     """Adds the results of checks that began on `checked`."""
     if failures := _failures(results):
         details = with_outputs([(describe(one), one.output) for one in failures])
         red = tuple(one.command for one in failures)
         headline = f"{len(red)} checks failed: {listed([f'`{command}`' for command in red])}.\n\n" if red[1:] else ""
-        return Failed("checks", headline + details, verified.report, red=red)
+        return Failed("checks", headline + details, passed.report, red=red)
     if tree.candidate.base == checked.base and is_all_undone(tree, checked.changes):
-        return Failed("checks", "All of the work was undone while the checks ran.", verified.report)
+        return Failed("checks", "All of the work was undone while the checks ran.", passed.report)
     green = tuple(result.command for result in results if result.passed)
     red = tuple(result.command for result in results if not result.passed)
     no_tests = [f"The check `{one.command}` ran no test." for one in results if one.passed and one.tests_passed == 0]
-    warnings = tuple(dict.fromkeys((*verified.test_warnings, *no_tests)))
-    return structs.replace(verified, green=green, red=red, test_warnings=warnings, tests_passed=tests_passed(results))
+    warnings = tuple(dict.fromkeys((*passed.test_warnings, *no_tests)))
+    return structs.replace(passed, green=green, red=red, test_warnings=warnings, tests_passed=tests_passed(results))
 
 
 def tests_passed(results: Sequence[CheckEnded]) -> dict[str, int]:

@@ -64,13 +64,13 @@ class CleanCheckoutRunner:
         if command not in self._passes_outside:
             variant = self.tree_variant_with("as the task left it, in a clean checkout", {})
             if not self.run(variant, [command], log)[command].passed:
-                self.note_fails_in_clean_checkout(command, log)
+                self.record_failure_in_clean_checkout(command, log)
         return self._passes_outside[command]
 
     def fails_in_clean_checkout(self, command: str) -> bool:
         return self._passes_outside.get(command) is False
 
-    def note_fails_in_clean_checkout(self, command: str, log: Log) -> None:
+    def record_failure_in_clean_checkout(self, command: str, log: Log) -> None:
         self._passes_outside[command] = False
         log.needs_user(
             f"`{command}` does not pass outside the project's folder, so Ralph can run it neither on a clean checkout "

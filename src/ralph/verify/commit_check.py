@@ -8,7 +8,7 @@ from msgspec import structs
 
 from ralph.changes import is_file, is_submodule, nested_repositories, new_entries, object_id, old_entries
 from ralph.log import Log
-from ralph.outcomes import Failed, Verified
+from ralph.outcomes import Failed, Passed
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_files import is_source_file, role_of
 from ralph.verify.checks import MAX_DETAILS_CHARS, CheckResult
@@ -54,13 +54,13 @@ class CommitVerifier:
         self._warnings: list[str] = []
         self._may_need_agents_edits = False
 
-    def verify(self, verified: Verified) -> Verified | Failed:
+    def verify(self, passed: Passed) -> Passed | Failed:
         """Fails work whose commit would lack something that its checks need."""
-        if problem := self._fault_in_clean_checkout(verified.green) or self._fault_in_fresh_build(verified.green):
-            return Failed("checks", problem, verified.report)
-        verified = self._doubt_edited_ignored_files(verified)
-        warnings = (*verified.commit_warnings, *self._warnings, *self._left_out(), *self._unpublished_submodules())
-        return structs.replace(verified, commit_warnings=tuple(dict.fromkeys(warnings)))
+        if problem := self._fault_in_clean_checkout(passed.green) or self._fault_in_fresh_build(passed.green):
+            return Failed("checks", problem, passed.report)
+        passed = self._doubt_edited_ignored_files(passed)
+        warnings = (*passed.commit_warnings, *self._warnings, *self._left_out(), *self._unpublished_submodules())
+        return structs.replace(passed, commit_warnings=tuple(dict.fromkeys(warnings)))
 
     def _fault_in_clean_checkout(self, green: Sequence[str]) -> str:
         commands = [command for command in green if self._can_differ(command)]
@@ -96,16 +96,16 @@ class CommitVerifier:
             )
         return ""
 
-    def _doubt_edited_ignored_files(self, verified: Verified) -> Verified:
+    def _doubt_edited_ignored_files(self, passed: Passed) -> Passed:
         """Git has no original of an ignored file, so a change to one that the checks depend on cannot be judged."""
         tree = self._tree
         written = tree.files.ignored_writes.files
         own = (path for path in self._edited_ignored if path in written and written[path].task_key == tree.task_key)
         settings = [path for path in own if role_of(path) == "setting" and not _OUTPUT_FOLDER.search(path)]
         if not (paths := self._edited_ignored if self._may_need_agents_edits else settings):
-            return verified
+            return passed
         flag = f"The agent changed {listed(paths, 5)}, which git ignores, so the checks cannot be run as they were."
-        return structs.replace(verified, weakened_checks=True, test_warnings=(*verified.test_warnings, flag))
+        return structs.replace(passed, weakened_checks=True, test_warnings=(*passed.test_warnings, flag))
 
     def _can_differ(self, command: str) -> bool:
         has_uncommitted = self._user_changes or self._files_git_cannot_see
@@ -134,7 +134,7 @@ class CommitVerifier:
                 return self._how_to_commit_the_rest()
         elif self._passes_before_the_task(command):
             return f"It passed there before this work. {self._how_a_checkout_differs()}"
-        self._runner.note_fails_in_clean_checkout(command, self._log)
+        self._runner.record_failure_in_clean_checkout(command, self._log)
         return ""
 
     def _passes_with_check_output(self, command: str) -> bool:

@@ -26,7 +26,7 @@ def possibly_weakened(commands: Sequence[str], tree: TaskTree, checks_before: Ch
         return [file for file in files if not file.is_additive]
 
     own = altered(tree.candidate_with_pushed_work.changes)
-    earlier = altered({path: Change(file.entry, file.committed) for path, file in checks_before.files.items()})
+    earlier = altered({path: Change(file.entry, file.committed) for path, file in checks_before.original_files.items()})
     return [
         command
         for command in commands

@@ -3,7 +3,7 @@
 from msgspec import Struct, structs
 
 from ralph.changes import ABSENT, Change, Changes, Entries, combined
-from ralph.outcomes import Continued, Landed, Verified
+from ralph.outcomes import Continued, Landed, Passed
 from ralph.report import ChangedTest
 from ralph.store.keys import COMMITTED_SO_FAR, ORIGINAL_FILES, OriginalFile
 from ralph.store.tree_store import TreeStore
@@ -19,10 +19,14 @@ class ChecksBeforeTask(Struct, frozen=True):
     passing: tuple[str, ...] = ()  # The checks that passed before the task.
     of_done_tasks: tuple[str, ...] = ()  # Those of them that belong to finished tasks.
     tests_passed: dict[str, int] = {}  # How many tests each of them passed, where that is known.
-    files: dict[str, OriginalFile] = {}  # Those that earlier tasks may have weakened.
-    committed: Changes = {}  # What the task's own earlier rounds have committed.
-    declared: tuple[ChangedTest, ...] = ()  # By the task's earlier reports.
+    original_files: dict[str, OriginalFile] = {}  # Of those that earlier tasks may have weakened.
+    committed_by_earlier_rounds: Changes = {}  # Of this task.
+    declared_test_changes: tuple[ChangedTest, ...] = ()  # By the task's earlier reports.
     may_retry_for_tests: bool = False
+
+    def all_changes_of_task(self, tree: TaskTree) -> Changes:
+        """Those that it has committed or pushed, and those in its tree."""
+        return combined(self.committed_by_earlier_rounds, tree.candidate_with_pushed_work.changes)
 
 
 class VerificationHistory:
@@ -43,20 +47,20 @@ class VerificationHistory:
         now = _entries(tree, base, list(committed))
         return ChecksBeforeTask(
             tests_passed=self._tests_passed.get(base, {}),
-            files=self._still_as_committed(tree, base),
-            committed={path: change for path, change in committed.items() if now[path] == change.new},
+            original_files=self._still_as_committed(tree, base),
+            committed_by_earlier_rounds={path: change for path, change in committed.items() if now[path] == change.new},
         )
 
-    def note_tests_passed(self, commit: str, counts: dict[str, int]) -> None:
+    def record_tests_passed(self, commit: str, counts: dict[str, int]) -> None:
         self._tests_passed[commit] = counts
         for oldest in list(self._tests_passed)[:-_REMEMBERED_COMMITS]:
             del self._tests_passed[oldest]
 
     def record_landed(self, landed: Landed, task: Task, tree: TaskTree, base: str) -> Landed:
-        """Notes work that has landed on `base`. It is unverified unless it has met the originals of weakened checks."""
+        """Records work that has landed on `base`. It is unverified unless the originals of weakened checks pass."""
         accepted, commit = landed.accepted, landed.commit
         if isinstance(accepted, Continued):
-            self._note_unfinished(task, tree, base, commit)
+            self._record_unfinished(task, tree, base, commit)
             return landed
         earlier = self._still_as_committed(tree, base)
         files = {path: file for path, file in earlier.items() if path not in accepted.originals.obsolete}
@@ -67,7 +71,7 @@ class VerificationHistory:
             self._store_originals(self._with_changes_of(accepted, files, tree, commit))
             files_explain_it = unmet or accepted.originals.weakened  # Then their originals judge later tasks.
             counts = self._tests_passed.get(base, {}) if accepted.weakened_checks and not files_explain_it else {}
-            self.note_tests_passed(commit, accepted.tests_passed | counts)
+            self.record_tests_passed(commit, accepted.tests_passed | counts)
             self._store_committed(task, {})
         return structs.replace(landed, accepted=accepted)
 
@@ -80,7 +84,7 @@ class VerificationHistory:
         return {path: file for path, file in self._files.items() if now[path] == file.committed}
 
     def _with_changes_of(
-        self, accepted: Verified, files: dict[str, OriginalFile], tree: TaskTree, commit: str
+        self, accepted: Passed, files: dict[str, OriginalFile], tree: TaskTree, commit: str
     ) -> dict[str, OriginalFile]:
         originals = accepted.originals.to_keep | {path: file.entry for path, file in files.items()}
         weakened = {*accepted.originals.weakened, *(path for path, file in files.items() if file.weakened)}
@@ -88,11 +92,11 @@ class VerificationHistory:
         changed = {path: entry for path, entry in originals.items() if entry != now[path]}
         return {path: OriginalFile(entry, now[path], path in weakened) for path, entry in changed.items()}
 
-    def _note_unfinished(self, task: Task, tree: TaskTree, base: str, commit: str | None) -> None:
+    def _record_unfinished(self, task: Task, tree: TaskTree, base: str, commit: str | None) -> None:
         if commit:
             changes = tree.snapshots.compare(base, commit)
             self._store_committed(task, combined(self._committed(task), changes))
-            self.note_tests_passed(commit, self._tests_passed.get(base, {}))
+            self.record_tests_passed(commit, self._tests_passed.get(base, {}))
             moved = {
                 path: self._files[path]._replace(committed=changes[path].new) for path in changes.keys() & self._files
             }

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from ralph.log import Log
-from ralph.outcomes import Proof, Verified
+from ralph.outcomes import Passed, Proof
 from ralph.verify.changed_checks import ChangedCheckFiles, ChangedFile
 from ralph.verify.check_files import is_linter
 from ralph.verify.checks import CheckResult
@@ -12,7 +12,7 @@ from ralph.verify.definitions import code_lines
 
 
 def prove(
-    verified: Verified,
+    passed: Passed,
     changed: ChangedCheckFiles,
     runner: CleanCheckoutRunner,
     passed_before: Collection[str],
@@ -20,12 +20,10 @@ def prove(
 ) -> Proof | None:
     """None if the task has no new tests, or no check that can run them elsewhere."""
     tests = [file for file in changed.files.values() if file.role != "setting" and file.change.new]
-    may_test = (command for command in verified.green if verified.tests_passed.get(command) or not is_linter(command))
+    may_test = (command for command in passed.green if passed.tests_passed.get(command) or not is_linter(command))
     commands = [command for command in may_test if not runner.fails_in_clean_checkout(command)]
     # Another check, such as a `grep` of the task's own, would fail without the code whatever the tests are like.
-    with_tests = [
-        command for command in commands if verified.tests_passed.get(command) or "test" in command.split()[1:]
-    ]
+    with_tests = [command for command in commands if passed.tests_passed.get(command) or "test" in command.split()[1:]]
     commands = with_tests or [command for command in commands if command in passed_before] or commands
     if not any(map(_tests_more, tests)):
         return None

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from ralph.changes import ABSENT, Change, Entries, new_entries, old_entries
 from ralph.log import Log
-from ralph.outcomes import Failed, OriginalTestsUpdate, Verified
+from ralph.outcomes import Failed, OriginalTestsUpdate, Passed
 from ralph.report import ChangedTest
 from ralph.store.keys import OriginalFile
 from ralph.util.text import count, listed, one_line
@@ -38,36 +38,38 @@ class WeakeningVerifier:
         tree: TaskTree,
         runner: CleanCheckoutRunner,
         checks_before: ChecksBeforeTask,
-        verified: Verified,
+        passed: Passed,
         log: Log,
     ) -> None:
         self._tree, self._runner, self._checks_before = tree, runner, checks_before
-        self._verified, self._log = verified, log
+        self._passed, self._log = passed, log
         self._label = tree.task.id or "The agent"
         self._tests = OriginalTests(tree, runner, checks_before.passing, log)
-        self._declared = [one for one in (*verified.report.test_changes, *checks_before.declared) if one.reason]
+        self._declared = [
+            one for one in (*passed.report.test_changes, *checks_before.declared_test_changes) if one.reason
+        ]
         self._warnings: list[str] = []
-        self._weakened_checks = verified.weakened_checks
+        self._weakened_checks = passed.weakened_checks
         self._update = OriginalTestsUpdate()
 
-    def verify(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> Verified | Failed:
+    def verify(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> Passed | Failed:
         """Fails the work, or adds warnings to it. `results` are those of the checks in the tree."""
         try:
             self._verify_own_changes(changed, results)
             self._drop_originals_of_moved_tests(changed)
             self._verify_with_earlier_originals(changed)
         except SentBack as objection:
-            return Failed("tests", str(objection), self._verified.report)
+            return Failed("tests", str(objection), self._passed.report)
         skips = [f"{self._label} newly skips tests in {path}." for path in changed.that_newly_skip()]
-        test_warnings = (*self._verified.test_warnings, *self._warnings, *skips)
+        test_warnings = (*self._passed.test_warnings, *self._warnings, *skips)
         return structs.replace(
-            self._verified, test_warnings=test_warnings, weakened_checks=self._weakened_checks, originals=self._update
+            self._passed, test_warnings=test_warnings, weakened_checks=self._weakened_checks, originals=self._update
         )
 
     def _verify_own_changes(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> None:
         fewer = list(self._with_fewer_tests())
         suspects = changed.may_alter_existing_tests or (list(changed.files) if fewer else [])
-        objections = self._tests.objections(changed, changed.files, self._verified.green, results) if suspects else []
+        objections = self._tests.objections(changed, changed.files, self._passed.green, results) if suspects else []
         reasons = self._reasons(changed, suspects) if objections or self._tests.not_judged else {}
         undeclared = [path for path in suspects if path not in reasons]
         unexcused = objections if undeclared else []
@@ -105,8 +107,10 @@ class WeakeningVerifier:
 
     def _verify_with_earlier_originals(self, own: ChangedCheckFiles) -> None:
         """Makes sure that the work does not break what an earlier task has stopped the checks from looking at."""
-        commands = [command for command in self._verified.green if command in self._checks_before.passing]
-        files = {path: file for path, file in self._checks_before.files.items() if path not in self._update.obsolete}
+        commands = [command for command in self._passed.green if command in self._checks_before.passing]
+        files = {
+            path: file for path, file in self._checks_before.original_files.items() if path not in self._update.obsolete
+        }
         earlier = self._changes_since(files, commands)
         objections = self._run_earlier_originals(earlier, own, commands) if earlier.files else []
         caused = self._caused_by_this_task(earlier, objections) if objections else []
@@ -146,7 +150,7 @@ class WeakeningVerifier:
 
     def _drop_originals_of_moved_tests(self, own: ChangedCheckFiles) -> None:
         """Lets a reason for a file cover the originals that earlier tasks moved into it, which the agent cannot see."""
-        originals = self._checks_before.files if self._update.obsolete else {}
+        originals = self._checks_before.original_files if self._update.obsolete else {}
         earlier = self._changes_since(originals, ())
         places = [place for path in self._update.obsolete for place in earlier.that_moved_into(own.files[path])]
         self._drop(place for place in places if not originals[place].weakened)
@@ -166,7 +170,7 @@ class WeakeningVerifier:
 
     def _files_back_at_original(self) -> Entries:
         """The files that the task has made what they first were, such as one that tests have only passed through."""
-        originals, now = self._checks_before.files, new_entries(self._tree.candidate_with_pushed_work.changes)
+        originals, now = self._checks_before.original_files, new_entries(self._tree.candidate_with_pushed_work.changes)
         return {path: file.entry for path, file in originals.items() if now.get(path) == file.entry}
 
     def _caused_by_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> list[Objection]:
@@ -199,14 +203,14 @@ class WeakeningVerifier:
 
     def _with_fewer_tests(self) -> Iterator[tuple[str, int]]:
         for command, earlier in self._checks_before.tests_passed.items():
-            if command in self._verified.green and self._verified.tests_passed.get(command, 0) < earlier:
+            if command in self._passed.green and self._passed.tests_passed.get(command, 0) < earlier:
                 yield command, earlier
 
     def _flag_fewer_tests(self, fewer: Sequence[tuple[str, int]]) -> None:
         """Flags a drop in passing tests that no change to a test explains. The code itself may be skipping them."""
         work = self._tree.task.id or "the work"
         for command, earlier in fewer:
-            now = self._verified.tests_passed.get(command, 0)
+            now = self._passed.tests_passed.get(command, 0)
             self._weakened_checks |= not now
             self._warnings.append(f"`{command}` passed {count(earlier, 'test')} earlier, and {now} after {work}.")
 

@@ -98,7 +98,7 @@ class IssueWork:
             self.store.save(issue)
             start_run(self._own, request)
 
-    def note_fault(self, fault: str) -> None:
+    def record_fault(self, fault: str) -> None:
         """A task that a fault holds up says so on the issue, and waits. Any other fault is only noted here."""
         self.watched.fault = fault
         if fault and self._own.record.current and self.watched.id not in self._context.runs:

@@ -47,7 +47,7 @@ class TaskRuns:
             record.tasks[-1].unread = []
         match ending := run_endings.ending_of(run):
             case run_endings.Committed() as committed:
-                self._note_commit(committed, situation)
+                self._record_commit(committed, situation)
             case run_endings.NeedsReply(text, plan, by_an_agent):
                 shown = keep_start(context.public_text.words(plan), _PLAN_CHARS)
                 question = situation.question(context.public_line(text), shown, by_an_agent=by_an_agent)
@@ -58,7 +58,7 @@ class TaskRuns:
         context.watched.last_run = run.id
         return ending.why if isinstance(ending, run_endings.CouldNotWork) else ""
 
-    def _note_commit(self, committed: run_endings.Committed, situation: Situation) -> None:
+    def _record_commit(self, committed: run_endings.Committed, situation: Situation) -> None:
         context, record, branch = self._context, self._context.record, situation.branch
         task = record.tasks[-1]
         if not (commit := branch.local_commit_of(task.key)):

@@ -95,7 +95,7 @@ class Watcher:
     def _save(self, issue: Issue) -> None:
         """After a fault, where an issue stands may not be known. Its comment then stays as it is."""
         work = self._works[issue.id]
-        work.note_fault(self._faults.get(issue.id, ""))
+        work.record_fault(self._faults.get(issue.id, ""))
         if work.watched.fault and not work.waits_to_retry:
             work.store.save_here()
         else:

@@ -7,7 +7,7 @@ from msgspec import structs
 from ralph.backlog.format import task_key
 from ralph.errors import Refusal, Status
 from ralph.log import Log
-from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, RoundOutcome, Stalled, Verified
+from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, Passed, RoundOutcome, Stalled
 from ralph.report import Report
 from ralph.task import Task
 from ralph.usage import UsageTotal
@@ -83,10 +83,10 @@ class Objective(WorkSource):
             return Conclusion("failed", f"Ralph workflow failed: {cause}", self._handoff)
 
         match self._ending, totals.halt:
-            case Landed(Verified(report) as verified), _ if not _has_failed(verified, totals):
+            case Landed(Passed(report) as passed), _ if not _has_failed(passed, totals):
                 line = f"Ralph worker reported completion after {rounds}."
-                flags += [_PROOFS[verified.proof]] if verified.proof else []
-                return reported("complete", line, report, verified=verified.counts_as_verified)
+                flags += [_PROOFS[passed.proof]] if passed.proof else []
+                return reported("complete", line, report, verified=passed.counts_as_verified)
             case Blocked(report), _:
                 return reported("blocked", f"Ralph worker reported a blocker after {rounds}.", report)
             case Stalled(idle), _:
@@ -108,9 +108,9 @@ class Objective(WorkSource):
         )
 
 
-def _has_failed(verified: Verified, totals: RunTotals) -> bool:
+def _has_failed(passed: Passed, totals: RunTotals) -> bool:
     """Whether a check that must pass fails, or one has stopped the run by failing on a commit that had to stay."""
-    return bool(totals.checks.required_but_failing or (verified.red and totals.halt and totals.halt.status == "failed"))
+    return bool(totals.checks.required_but_failing or (passed.red and totals.halt and totals.halt.status == "failed"))
 
 
 def _note_for(item: Item) -> str:

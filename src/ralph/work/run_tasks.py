@@ -64,13 +64,13 @@ class RunTasks:
         log(TasksListed(order.rows(tasks)))
         return True
 
-    def note_done(self, task: Task) -> None:
+    def record_done(self, task: Task) -> None:
         """Records a commit, which needs no new announcement."""
         self.closed_epics.clear()
         for member in task.members:
             (self._announced or {}).pop(member.key, None)
 
-    def note_split(self, task: Task, parts: Sequence[Task], listing: Listing) -> None:
+    def record_split(self, task: Task, parts: Sequence[Task], listing: Listing) -> None:
         """Stores which parts a task has, so that a run for that task is for those too."""
         self._parts[task.key] = [*self._parts.get(task.key, ()), *(part.key for part in parts)]
         still_open = {other.key for other in listing.tasks if other.mark == "open"}

@@ -52,7 +52,7 @@ class RunSummary:
         counts = self.counts(tasks)
         status, headline = self._headline(tasks, unreadable, totals)
         stopped_early = not counts.open or (totals.halt is not None and totals.halt.status == status)
-        checked = not totals.checks.failing if totals.checks.commands else self._all_verified_alone()
+        checked = not totals.checks.failing_since_baseline if totals.checks.commands else self._all_verified_alone()
         last_is_verified = not self.done or self.done[-1][1].verified
         verified = status == "complete" and checked and last_is_verified and not totals.weakened_checks
         spent = ", ".join(filter(None, [count(totals.rounds, "round"), duration(totals.seconds), str(totals.usage)]))
@@ -98,14 +98,14 @@ class RunSummary:
 
     def _verification(self, totals: RunTotals, status: Status) -> Iterator[str]:
         checks = totals.checks
-        if green := [f"`{command}`" for command in checks.commands if command not in checks.failing]:
+        if green := [f"`{command}`" for command in checks.commands if command not in checks.failing_since_baseline]:
             if self.done or status == "complete":
                 yield f"Ralph ran these checks, and they passed: {listed(green)}."
         elif not checks.commands and (self.done or status == "complete") and not self._all_verified_alone():
             yield 'This work is unverified: Ralph had no checks to run. Give it some with --check or "checks".'
         if totals.weakened_checks:
             yield "Unverified: the checks pass only as an agent has changed them."
-        for command in checks.failing if not checks.required_but_failing else ():
+        for command in checks.failing_since_baseline if not checks.required_but_failing else ():
             yield f"Unverified: `{command}` was failing before the run and never passed, so it was only advisory."
         for command in checks.left_out:
             yield f"Left out: `{command}` is optional, and did not pass before the work began."

@@ -6,7 +6,7 @@ from ralph.backlog import order
 from ralph.backlog.base import Backlog
 from ralph.events import ArtifactSaved, TaskDone
 from ralph.log import Log
-from ralph.outcomes import Blocked, Continued, Drafted, Failed, Landed, RoundOutcome, Skipped, Stalled, Verified
+from ralph.outcomes import Blocked, Continued, Drafted, Failed, Landed, Passed, RoundOutcome, Skipped, Stalled
 from ralph.report import Report
 from ralph.store.keys import TASK_PROGRESS, TaskProgress
 from ralph.store.memory import Memory
@@ -36,7 +36,7 @@ class TaskDecisions(Struct, frozen=True):
 
     def record(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> Decision:
         task = assignment.task
-        if isinstance(outcome, Landed) and isinstance(outcome.accepted, Verified):
+        if isinstance(outcome, Landed) and isinstance(outcome.accepted, Passed):
             self._finish(task, outcome.accepted, outcome, log)
             return None
         progress = progress_of(self.store, task)
@@ -80,17 +80,17 @@ class TaskDecisions(Struct, frozen=True):
                 return Park("failed", f"Its retries are spent ({kind}). {gist(details)}")
         return None
 
-    def _finish(self, task: Task, verified: Verified, landed: Landed, log: Log) -> None:
-        self._take_report(task, verified.report)
-        self.run_tasks.note_done(task)
+    def _finish(self, task: Task, passed: Passed, landed: Landed, log: Log) -> None:
+        self._take_report(task, passed.report)
+        self.run_tasks.record_done(task)
         for member in task.members:
             self.store.remove(TASK_PROGRESS.of(member.key))
         if self.run_tasks.listing.has_phases:
             summary = self.backlog.artifacts(task).file("summary")
             log(ArtifactSaved("summary", str(summary), summary.read_text("utf-8", errors="replace"), finished=True))
-        is_verified, why_not = verified.counts_as_verified, verified.why_unverified
+        is_verified, why_not = passed.counts_as_verified, passed.why_unverified
         lead, *others = task.members
-        done = TaskDone(lead.title, landed.commit, is_verified, landed.files, verified.report, verified.proof, why_not)
+        done = TaskDone(lead.title, landed.commit, is_verified, landed.files, passed.report, passed.proof, why_not)
         self.summary.finish(lead, done)
         log(done)
         for member in others:
@@ -116,7 +116,7 @@ class TaskDecisions(Struct, frozen=True):
             log.warn(f"The backlog cannot take new tasks, so {task.id} stays whole.")
             return None
         progress.splits += 1
-        self.run_tasks.note_split(task, parts, listing)
+        self.run_tasks.record_split(task, parts, listing)
         log.info(f"Split {task.id} into {listed([part.id for part in parts])}.")
         return PassWorkOn(next((part for part in order.ready(listing.tasks) if part.key not in known), task).key)
 

@@ -47,7 +47,7 @@ class ExactFiles:
                 versions.pop(entry, None)
                 newest = [*versions.items(), *([(entry, found)] if found else [])][-_VERSIONS_OF_A_FILE:]
                 self._known[path], changed = dict(newest), True
-            self._note_match(path)
+            self._record_match(path)
         if changed:
             self._store.set(EXACT_FILES, {path: versions for path, versions in self._known.items() if versions})
         return bool(converted)
@@ -60,7 +60,7 @@ class ExactFiles:
             elif is_file(entry) and (mode := replaced_modes.get(path)):
                 executable = (mode & 0o444) >> 2 if is_executable(entry) else 0
                 self._copies.put_back(path, FileCopy(mode & ~0o111 | executable))
-            self._note_match(path)
+            self._record_match(path)
 
     def touched(self) -> list[str]:
         """The files with a record that have been written since they last matched it."""
@@ -76,7 +76,7 @@ class ExactFiles:
                 mode = copy.mode if now.mode == _usual_mode(entry) else now.mode
                 if rewritten or mode != now.mode:
                     self._copies.put_back(path, FileCopy(mode, copy.digest if rewritten else ""))
-            self._note_match(path)
+            self._record_match(path)
 
     @property
     def digests(self) -> set[str]:
@@ -89,7 +89,7 @@ class ExactFiles:
         modes = {path: _mode_of(self._git.root / path) for path in paths}
         return {path: mode for path, mode in modes.items() if mode and mode not in (_FILE_MODE, _PROGRAM_MODE)}
 
-    def _note_match(self, path: str) -> None:
+    def _record_match(self, path: str) -> None:
         if path in self._known:
             with contextlib.suppress(OSError):
                 self._matched_at[path] = (self._git.root / path).lstat().st_ctime

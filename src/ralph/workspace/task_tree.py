@@ -290,7 +290,7 @@ class TaskTree:
         if self._last_commit != position.commit:
             self._uncommitted = self.files.scan_after_user(position)
         else:
-            self.filter.generated.note_ignored()
+            self.filter.generated.record_ignored()
         self._last_commit = None
         if self.makes_commits:
             self.store.set(CHECKPOINT_BACKLOG, self.filter.backlog.path)

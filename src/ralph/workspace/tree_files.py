@@ -38,7 +38,7 @@ class TreeFiles:
     def scan_after_user(self, position: HeadPosition, work: Collection[str] = ()) -> Changes:
         """Scans a tree that the user may have changed in any way, such as by adding a secret."""
         if position.commit:
-            self.generated.note_ignored()
+            self.generated.record_ignored()
             newly_staged = (path for path, change in position.staged.items() if change.old == ABSENT)
             self.private.find(CACHES, [*newly_staged, *self._ignored_outside_builds()], work)
         self._backed_up = False

@@ -30,7 +30,7 @@ class GeneratedFiles:
         self._also_from_agent: set[str] = set()
         self._from_earlier_checks: set[str] = set()  # Those that the last run of the checks did not write.
         self.edited_by_checks: Changes = {}  # Tracked files that changed while checks ran.
-        self._is_ignored: dict[str, bool] | None = None  # None until `note_ignored` has asked git.
+        self._is_ignored: dict[str, bool] | None = None  # None until `record_ignored` has asked git.
 
     def __contains__(self, path: str) -> bool:
         return is_in_cache(self._git.root, path) or path in self._from_checks or self.was_ignored(path)
@@ -46,7 +46,7 @@ class GeneratedFiles:
         known = self._in_ignored_folders
         return self.was_ignored(path) and (known is None or path in known or path in self._ignored)
 
-    def note_ignored(self) -> None:
+    def record_ignored(self) -> None:
         """Records what git ignores now, so that it stays out of commits even if an agent breaks `.gitignore`."""
         if self._is_ignored is not None:
             return
