@@ -1,4 +1,7 @@
-"""How an attempt or a round can end. Each outcome carries only its own data."""
+"""How an attempt or a round can end. Each outcome carries only its own data.
+
+A cluster's machines send outcomes to each other, so each `tag` and `name` here is the one that the release uses.
+"""
 
 from typing import Literal
 
@@ -17,6 +20,7 @@ class Failed(Struct, frozen=True, tag_field="outcome"):
     type: FailureType
     details: str
     report: Report | None = None  # The valid report that it gave, if it got that far.
+    gave_invalid_report: bool = field(default=False, name="reported")
     red: tuple[str, ...] = ()  # The checks that failed it.
     not_caused_by_work: bool = False  # A hook or the reviewer failed it, and nothing points to the work.
 
@@ -30,7 +34,7 @@ class OriginalTestsUpdate(Struct, frozen=True):
     obsolete: tuple[str, ...] = ()  # Those that no longer fit.
 
 
-class Passed(Struct, frozen=True, tag_field="outcome", tag="Verified"):  # Released cluster workers send that tag.
+class Passed(Struct, frozen=True, tag_field="outcome", tag="Verified"):
     """The agent reported the work complete, and it has passed the checks that gate it and any review.
 
     Such work lands, even if no check vouches for it. The user is told that it is verified if it `counts_as_verified`.
@@ -39,7 +43,7 @@ class Passed(Struct, frozen=True, tag_field="outcome", tag="Verified"):  # Relea
     report: Report
     green: tuple[str, ...] = ()
     red: tuple[str, ...] = ()  # Checks that fail but do not gate yet.
-    test_warnings: tuple[str, ...] = ()  # What the user should know about the tests.
+    test_warnings: tuple[str, ...] = field(default=(), name="flags")  # What the user should know about the tests.
     commit_warnings: tuple[str, ...] = ()  # What the commit lacks, or may lack.
     weakened_checks: bool = False  # The checks pass only as an agent has changed them.
     proof: Proof | None = None

@@ -35,7 +35,7 @@ def read_report(
             return _masked(validate_report(value, max_chars=max_chars, backlog=assignment.answer_kind != "report"))
         except InvalidReport as error:
             if not marked_complete:
-                return Failed("report", f"invalid report: {Secrets().mask(str(error))}")
+                return Failed("report", f"invalid report: {Secrets().mask(str(error))}", gave_invalid_report=True)
     said = Secrets().mask(text if marked_complete else answer.message)
     said = one_line(keep_end(said, 1000).replace(COMPLETE_PROMISE, ""), 1000)
     if marked_complete or marked_done:

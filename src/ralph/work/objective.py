@@ -91,7 +91,9 @@ class Objective(WorkSource):
                 return reported("blocked", f"Ralph worker reported a blocker after {rounds}.", report)
             case Stalled(idle), _:
                 return failed(f"nothing changed in {count(idle, 'round')}.")
-            case Failed(kind, details, report, gave_invalid_one), _ if report or gave_invalid_one or kind == "tampered":
+            case Failed(kind, details, report, gave_invalid_report=invalid), _ if (
+                report or invalid or kind == "tampered"
+            ):
                 return failed(details)
             case Failed(), _:
                 last = self._handoff and f"Last successful handoff:\n{self._handoff.indented()}"
