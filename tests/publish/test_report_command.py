@@ -36,6 +36,25 @@ def test_what_needs_a_person_comes_first_then_the_work_then_the_cost(project):
     assert "$0.02, 2,200 tokens" in section(report, "Time and cost")
 
 
+def test_a_run_that_carries_on_lists_what_the_earlier_ones_finished(project):
+    project.prd(1, 2, 3)
+    project.agent("work()")
+    project.ralph("run", "1", "--check", "true")
+    first = project.git("rev-parse", "HEAD")[:7]
+    project.ralph("run", "1", "--check", "true")
+    assert project.ralph("redo", "S2", "It is wrong").code == 0
+    ran = project.ralph("run", "--check", "true")
+
+    assert f"Done in earlier runs:\n  {first} S1 - Story 1\n\n" in ran.out
+    report = project.ralph("report").out
+    states = re.findall(r"^\| (S\d).*? \| (.*?) \| verified \|", section(report, "Tasks"), re.M)
+    assert states == [("S2", "done"), ("S3", "done"), ("S1", "done in an earlier run")]
+    assert f"S1: Story 1, commit `{first}`" in section(report, "Done in earlier runs")
+
+    project.prd(*(story(number, passes=True) for number in (1, 2, 3)), 4)
+    assert "earlier run" not in project.ralph("run", "--check", "true").out + project.ralph("report").out
+
+
 def test_unverified_work_flags_and_unread_notes_need_a_person(project):
     project.write("test_shop.py", "def test_a():\n    pass\n")
     project.prd(1, 2)

@@ -79,7 +79,7 @@ class SetUp:
 
     def _run_configured(self, command: str, log: Log) -> None:
         self._remove_links_to_the_users_folder()
-        self._note(f"The setup command `{command}`", self._runner.shell(command, log))
+        self._record_any_failure(f"The setup command `{command}`", self._runner.shell(command, log))
 
     def _install(self, needs: list[Install | Reuse], log: Log, *, submodules: bool) -> None:
         if submodules:
@@ -107,12 +107,12 @@ class SetUp:
     def _run(self, folder: Path, command: str, log: Log) -> None:
         where = "" if folder == self._tree.root else f" in {folder.relative_to(self._tree.root)}"
         log.info(f"Preparing a checkout with `{command}`{where}.")
-        self._note(
+        self._record_any_failure(
             f"`{command}`{where}",
             self._runner.shell(f"{self._prelude}; cd {shlex.quote(str(folder))} && {command}", log),
         )
 
-    def _note(self, what: str, ran: CheckResult) -> None:
+    def _record_any_failure(self, what: str, ran: CheckResult) -> None:
         if ran.exit_code != 0:
             output = ran.output.strip()  # npm gives the cause first, and others give it last.
             output = output if len(output) < 1500 else f"{output[:600]}\n{keep_end(output, 900)}"

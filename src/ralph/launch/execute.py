@@ -28,6 +28,7 @@ from ralph.store.tree_store import TreeStore
 from ralph.util.masking import Secrets
 from ralph.util.text import keep_start, listed, printable
 from ralph.views.attention import needs_you, needs_you_at_end
+from ralph.views.earlier_runs import done_in_earlier_runs
 from ralph.work.source import RunTotals
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.task_tree import TaskTree
@@ -97,6 +98,7 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
         usage=budget.spent,
         seconds=budget.seconds,
         needs_you=needs_you_at_end(stored),
+        done_earlier=done_in_earlier_runs(stored),
         branch=branch,
         own_checkout=tree.git.is_ralphs_checkout,
         is_watched=stored.is_watched,

@@ -13,6 +13,7 @@ from ralph.store.runs import StoredRun
 from ralph.util.text import count, duration, listed, printable
 from ralph.views.aftermath import aftermath_of
 from ralph.views.attention import needs_you
+from ralph.views.earlier_runs import done_in_earlier_runs
 from ralph.views.held_up import headline
 from ralph.views.progress import RunProgress
 from ralph.views.task_records import task_records
@@ -75,6 +76,7 @@ def _parts(run: StoredRun) -> tuple[str, str]:
         "progress": RunProgress.of(run),
         "needs_you": needs_you(run, result),
         "tasks": task_records(run),
+        "done_earlier": done_in_earlier_runs(run),
         "last_report": run.last(events.Reported),
         "rounds": rounds,
         "warnings": list(dict.fromkeys(warning.replace("\n  | ", " ") for warning in warnings)),

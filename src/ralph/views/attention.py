@@ -1,6 +1,5 @@
 """What needs the user now, most pressing first. The result, the report, the dashboard and the JSON all ask here."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,8 +8,9 @@ from msgspec import structs
 from ralph import events
 from ralph.result import AttentionKind, Result
 from ralph.store.database import Database
-from ralph.store.runs import StoredRun, latest_in_each_project, project_events, runs_after, runs_before
+from ralph.store.runs import StoredRun, latest_in_each_project, project_events, runs_after
 from ralph.util.text import listed
+from ralph.views.earlier_runs import runs_carried_on_from
 from ralph.views.held_up import HeldUp
 from ralph.views.items import Item
 
@@ -22,7 +22,6 @@ _FLAG_HEADINGS: dict[AttentionKind, str] = {
     "other": "Worth a look",
 }
 _ANY_CAUSE = "A check was failing or had been weakened, or there was none"
-_RUNS_LOOKED_BACK = 100
 
 
 def needs_you(run: StoredRun, result: Result | None) -> list[Item]:
@@ -76,16 +75,9 @@ class _FinishedWork:
 
     def __init__(self, run: StoredRun, result: Result | None) -> None:
         self._run, self._result = run, result
-        recent = itertools.islice(runs_before(run), _RUNS_LOOKED_BACK)
-        series = (earlier for earlier in recent if earlier.kind == run.kind and earlier.series_key == run.series_key)
-        rejections = [event for _, event in project_events(run.database, run.tree, events.TaskRejected)]
-        self._rejected_at = {event.key: event.at for event in rejections}
-        self._runs = [run]
-        for old in series:
-            was_reopened = any(old.started < event.at < self._runs[0].started for event in rejections)
-            if old.branch != run.branch or (old.status == "complete" and not was_reopened):
-                break
-            self._runs.insert(0, old)
+        rejections = project_events(run.database, run.tree, events.TaskRejected)
+        self._rejected_at = {event.key: event.at for _, event in rejections}
+        self._runs = [*runs_carried_on_from(run), run]
         self._done = [
             (one, done) for one in self._runs for done in one.events(events.TaskDone) if self._stands(one, done)
         ]

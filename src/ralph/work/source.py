@@ -16,6 +16,7 @@ from ralph.task import Task
 from ralph.usage import UsageTotal
 from ralph.verify.check_set import CheckSet
 from ralph.views.items import Item
+from ralph.views.task_records import TaskRecord
 
 AnswerKind = Literal["report", "task-report", "task-report-or-marker", "text", "json"]
 
@@ -86,6 +87,7 @@ class RunTotals(NamedTuple):
     usage: UsageTotal
     seconds: float
     needs_you: Sequence[Item]
+    done_earlier: Sequence[TaskRecord]  # By the runs that this one has carried on from.
     branch: str | None
     own_checkout: bool  # The work is not in the user's folder.
     is_watched: bool = False  # It is a run of `ralph watch`.

@@ -10,6 +10,7 @@ from ralph.result import TaskCounts
 from ralph.task import Task
 from ralph.util.text import count, duration, listed
 from ralph.views.lines import line_for_item, section
+from ralph.views.task_records import TaskRecord
 from ralph.work.source import Conclusion, Park, RunTotals
 
 _FAILURES = ("failed", "stalled")  # A question or a skip is no sign of a broken run.
@@ -65,6 +66,7 @@ class RunSummary:
             *section("Waiting", self._waiting_lines(tasks)),
             *section("Left alone", remarks),
             *section("Done", [_done_line(task, event) for task, event in self.done]),
+            *section("Done in earlier runs", [_done_line(one, one.done) for one in totals.done_earlier if one.done]),
             "",
             self._next_step(status, totals),
         ]
@@ -127,6 +129,6 @@ class RunSummary:
         return "Next: deal with that, and then `ralph resume` carries on. `ralph log` shows what happened."
 
 
-def _done_line(task: Task, done: TaskDone) -> str:
+def _done_line(task: Task | TaskRecord, done: TaskDone) -> str:
     marks = ", ".join(filter(None, ["" if done.verified else "unverified", done.proof]))
     return f"{(done.commit or '')[:7]} {task.id} - {task.title}" + (f" ({marks})" if marks else "")
