@@ -97,6 +97,18 @@ def test_only_secret_looking_values_are_masked_and_can_be_given_back():
     assert (secrets.unmask(secrets.mask(text)), "defghi" in secrets.mask(json.dumps(text))) == (text, False)
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        "jdbc:postgresql://h/db?user=a&password=s3cret-pw&ssl=1",
+        "Server=x;Password=s3cret-pw;",
+        "u:s3cret-pw@tcp(h:3306)/d",
+    ],
+)
+def test_a_connection_string_with_a_password_is_masked(value):
+    assert Secrets({"DB": value}).mask(f"{value} s3cret-pw") == "[secret:DB] [secret:DB:password]"
+
+
 def test_a_urls_password_is_masked_alone_too_unless_it_is_a_plain_word():
     secrets = Secrets({"DB": "pg://u:s3cret-pw@host", "CI_DB": "pg://u:postgres@host", "MYSQL_PWD": "an0ther-pw"})
     text = "s3cret-pw postgres an0ther-pw"

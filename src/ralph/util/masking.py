@@ -13,7 +13,12 @@ _SECRET_NAME = re.compile(
     re.I,
 )
 _NAMES_A_PLACE = re.compile(r"_(SOCK|FILE|PATH|DIR)$|^GIT_CONFIG_KEY_", re.I)
-_URL_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+_PASSWORD_IN_VALUE = re.compile(
+    r"://[^/\s:@]*:([^/\s@]+)@"  # A URL.
+    r"|(?:^|[;?& ])(?:password|pwd)=([^;&\s]+)"  # A connection string, as for JDBC, ODBC or libpq.
+    r"|^[^/\s:@]+:([^\s@]+)@(?:tcp|unix)\(",  # One for Go's MySQL driver.
+    re.I,
+)
 _FIXED_WORD_FIELDS = frozenset({"type", "status", "phase", "outcome", "failure", "kind", "why", "proof", "answer"})
 _SHORTEST = 8  # Masking "1" or "true" would garble everything and hide nothing.
 
@@ -33,7 +38,7 @@ def withhold(name: str, secret: str) -> None:
 
 @functools.lru_cache(maxsize=4096)  # The whole environment is looked through several times in a round.
 def looks_secret(name: str, value: str) -> bool:
-    suspicious = _SECRET_NAME.search(name) or _URL_WITH_PASSWORD.search(value)
+    suspicious = _SECRET_NAME.search(name) or _password_in(value)
     return bool(suspicious) and len(value) >= _SHORTEST and not _NAMES_A_PLACE.search(name)
 
 
@@ -41,8 +46,8 @@ class Secrets:
     def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
         self._values = {f"[secret:{name}]": value for name, value in environment.items() if looks_secret(name, value)}
         for name, value in environment.items():
-            if (url := _URL_WITH_PASSWORD.search(value)) and looks_secret(name, url[0]) and not _is_a_word(url[1]):
-                self._values[f"[secret:{name}:password]"] = url[1]
+            if looks_secret(name, value) and (password := _password_in(value)) and not _is_a_word(password):
+                self._values[f"[secret:{name}:password]"] = password
         # Output is read line by line, and often as JSON, so a value is also known in those forms.
         forms = {
             form: label
@@ -82,6 +87,11 @@ class Secrets:
         for label, value in self._values.items():
             text = text.replace(label, value)
         return text
+
+
+def _password_in(value: str) -> str:
+    found = _PASSWORD_IN_VALUE.search(value)
+    return "".join(found.groups("")) if found else ""
 
 
 def _is_a_word(text: str) -> bool:
