@@ -1,7 +1,9 @@
+import re
 import shutil
 import signal
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -60,6 +62,26 @@ def test_run_leaves_nothing_behind(project, worktree):
     before = everything_stored(project)
     assert [status for status, _ in tried(project.ralph("doctor", "--run", "--json"))] == ["ok"]
     assert (everything_stored(project), project.processes()) == (before, [])
+
+
+def test_run_loses_no_file_to_a_check(project):
+    project.write(".gitignore", ".env*\nconfig/\n")
+    project.agent("work()")
+    project.configure(checks=["git clean -fdxq -e .ralph; git checkout -q README.md"])
+    project.git("add", "-A")
+    project.git("commit", "-m", "Set up")
+    mine = {".env": "A=1\n", "config/local": "B=2\n", "notes/today.md": "mine\n"}
+    for path, text in (mine | {"README.md": "my edit\n"}).items():
+        project.write(path, text)
+    (project.path / ".env.local").symlink_to("config/local")
+    ran = project.ralph("doctor", "--run")
+
+    assert {path: project.read(path) for path in mine} == mine and (project.path / ".env.local").is_symlink()
+    assert "they are back: .env, .env.local, config/local, notes/today.md." in ran.err
+    assert (
+        Path(re.search(r"A check changed README.md. The version before it: (.*)", ran.err)[1]).read_text()
+        == "my edit\n"
+    )
 
 
 @pytest.mark.parametrize("worktree", [False, True])

@@ -44,6 +44,7 @@ from ralph.workspace.checkouts import create_checkout, remove_checkout
 from ralph.workspace.git import Git
 from ralph.workspace.switching import require_repository
 from ralph.workspace.task_tree import TaskTree
+from ralph.workspace.temporary_backup import uncommitted_files_backed_up
 
 _CHECKOUT_NAME = "trial of the checks"  # No branch has such a name, so no run has this checkout.
 
@@ -110,7 +111,9 @@ def _folder(project: Path, git: Git, database: Database, log: Log) -> Iterator[T
         log.warn(f"The checks also see the unfinished work on {unfinished.label}.")
     is_new = not own_files.exists()
     try:
-        yield TaskTree(git, project.resolve(), store, makes_commits=False)
+        tree = TaskTree(git, project.resolve(), store, makes_commits=False)
+        with uncommitted_files_backed_up(git, log) if tree.in_git else contextlib.nullcontext():
+            yield tree
     finally:
         if is_new and not (own_files / "lock").exists():
             remove(own_files)

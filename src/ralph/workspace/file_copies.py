@@ -16,10 +16,10 @@ _KEPT_SECONDS = 30 * 86400
 
 
 class FileCopies:
-    def __init__(self, root: Path, run_id: str) -> None:
+    def __init__(self, root: Path, run_id: str, folder: Path | None = None) -> None:
         self._root = root
         self._run_id = run_id
-        self._folder = tree_folder(root) / "copies"
+        self._folder = folder or tree_folder(root) / "copies"
 
     def look_at(self, path: str) -> FileCopy | None:
         """What a copy of the file would be now. None if it is neither a link nor a file that can be read."""

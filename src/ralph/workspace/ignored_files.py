@@ -14,7 +14,7 @@ from ralph.store.keys import IGNORED_CHECK_OUTPUT, WRITTEN_BY_AGENTS, IgnoredFil
 from ralph.store.tree_store import TreeStore
 from ralph.util.files import is_real_folder
 from ralph.util.paths import tree_folder
-from ralph.workspace.caches import is_in_cache
+from ralph.workspace.caches import BUILD_FOLDER, TEST_FOLDER, is_in_cache
 
 _KEPT_BY_TOOLS = re.compile(
     r"\.(git|ralph|idea|vscode|claude|hypothesis|eslintcache|nyc_output|coverage(\..*)?)|htmlcov"
@@ -123,3 +123,12 @@ def _times_of(file: Path) -> tuple[float, float]:
         status = file.lstat()
         return status.st_ctime, status.st_mtime
     return 0, 0
+
+
+def files_outside_builds(root: Path, places: Iterable[str]) -> Iterator[str]:
+    """The files at these places, except in folders of build output, dependencies or tests' data."""
+    for place in places:
+        if not (place.endswith("/") and BUILD_FOLDER.search(place)):
+            for path in files_in(root, place):
+                if path == place or not (BUILD_FOLDER.search(path) or TEST_FOLDER.search(path)):
+                    yield path

@@ -41,6 +41,11 @@ def _is_named_like(path: str, *patterns: re.Pattern[str]) -> bool:
     return any(pattern.fullmatch(name) for pattern in patterns) and not _TEMPLATE_OR_CODE.search(name)
 
 
+def is_named_like_a_secret(path: str) -> bool:
+    """Whether a file that the user has left untracked is private by its name."""
+    return _is_named_like(path, _SECRET_NAME, _PERHAPS_SECRET_NAME)
+
+
 class PrivateFiles:
     def __init__(self, git: Git, store: TreeStore, copies: FileCopies) -> None:
         self._git = git
@@ -73,10 +78,7 @@ class PrivateFiles:
         found = (
             path
             for tag, path in tagged
-            if tag.islower()
-            or tag == "S"
-            or self.is_hidden(path)
-            or (tag == "?" and _is_named_like(path, _SECRET_NAME, _PERHAPS_SECRET_NAME))
+            if tag.islower() or tag == "S" or self.is_hidden(path) or (tag == "?" and is_named_like_a_secret(path))
         )
         present = [path for path in found if path not in work and (self._git.root / path).is_file()]
         tracked = {path for tag, path in tagged if tag != "?"}
@@ -131,6 +133,13 @@ class PrivateFiles:
         if discarded:
             log.warn(f"Your uncommitted changes had been discarded, and are back: {listed(discarded)}.")
 
+    def copy_those_unlike(self, users_root: Path, log: Log) -> None:
+        """Copies a checkout's private files out of it, unless the user's folder has the same."""
+        users = FileCopies(users_root, self._git.run_id)
+        for path, copy in self._files.items():
+            if copy and copy.digest and copy.digest != (users.look_at(path) or FileCopy(0)).digest:
+                log.info(f"There is a copy of its {path} at {self._copies.for_the_user(path, copy)}.")
+
     def _target_of(self, path: str) -> str:
         """The file that a write to this path changes. It is given as an absolute path if it is outside the tree."""
         file = (self._git.root / path).resolve()
@@ -139,8 +148,7 @@ class PrivateFiles:
     def _secrets(self) -> set[str]:
         """The digests of the private files, less those that git has anyway."""
         files = {path: copy for path, copy in self._files.items() if copy}
-        named = (_SECRET_NAME, _PERHAPS_SECRET_NAME)
-        return {copy.digest for path, copy in files.items() if self.is_hidden(path) or _is_named_like(path, *named)}
+        return {copy.digest for path, copy in files.items() if self.is_hidden(path) or is_named_like_a_secret(path)}
 
     def _is_committed_version(self, file: Path) -> bool:
         return self._git.file_at("HEAD", file) == file.read_bytes()

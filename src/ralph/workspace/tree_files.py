@@ -1,16 +1,16 @@
 """Reading and writing a work tree's files: git's snapshots, less the private files, plus what git does not keep."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from ralph.changes import ABSENT, Changes, Entries, new_entries
 from ralph.store.tree_store import TreeStore
-from ralph.workspace.caches import BUILD_FOLDER, CACHES, TEST_FOLDER
+from ralph.workspace.caches import CACHES
 from ralph.workspace.exact_files import ExactFiles
 from ralph.workspace.file_copies import FileCopies
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.head import HeadPosition
-from ralph.workspace.ignored_files import IgnoredWrites, files_in
+from ralph.workspace.ignored_files import IgnoredWrites, files_outside_builds
 from ralph.workspace.private_files import PrivateFiles
 from ralph.workspace.snapshots import Snapshots
 from ralph.workspace.work_filter import GeneratedFiles
@@ -40,20 +40,10 @@ class TreeFiles:
         if position.commit:
             self.generated.record_ignored()
             newly_staged = (path for path, change in position.staged.items() if change.old == ABSENT)
-            self.private.find(CACHES, [*newly_staged, *self._ignored_outside_builds()], work)
+            ignored = files_outside_builds(self._git.root, self.snapshots.list_ignored())
+            self.private.find(CACHES, [*newly_staged, *ignored], work)
         self._backed_up = False
         return self.scan(position.commit)
-
-    def _ignored_outside_builds(self) -> Iterator[str]:
-        """The ignored files, except in folders of build output, dependencies or tests' data."""
-        for place in self.snapshots.list_ignored():
-            if not (place.endswith("/") and BUILD_FOLDER.search(place)):
-                files = files_in(self._git.root, place)
-                yield from (
-                    path
-                    for path in files
-                    if path == place or not (BUILD_FOLDER.search(path) or TEST_FOLDER.search(path))
-                )
 
     def without_private_or_vanished(self, earlier: Changes, now: Changes) -> Changes:
         """An earlier scan, less the files that are now private, or are generated and gone. Those are no deletions."""
