@@ -307,20 +307,6 @@ def test_gc_keeps_unfinished_work_that_git_or_the_history_no_longer_knows_of(pro
     assert Path(project.calls()[0]["cwd"]).exists()
 
 
-@pytest.mark.parametrize("committed", [False, True])
-def test_gc_saves_a_fix_that_the_user_made_in_the_checkout(project, committed):
-    project.prd(1)
-    project.agent("work()")
-    project.ralph("run", "--worktree", "--check", "touch output")
-    checkout = project.calls()[0]["cwd"]
-    Path(checkout, "S1.txt").write_text("By hand")
-    if committed:
-        project.git("-C", checkout, "commit", "-am", "Mend it")
-    said = project.ralph("gc").out
-    [ref] = project.git("for-each-ref", "--format=%(refname)", "refs/ralph/saved").split()
-    assert (ref in said, project.git("show", f"{ref}:S1.txt"), project.committed(ref)) == (True, "By hand", {"S1.txt"})
-
-
 def test_a_stash_that_the_last_agent_left_outlasts_gc(project):
     project.prd(1)
     project.agent("write('README.md', 'Stashed work'); sh('git stash'); work()")

@@ -6,9 +6,10 @@ from pathlib import Path
 from ralph.backlog.format import BacklogFormat, Files
 from ralph.backlog.on_branch import files_at, tasks_in
 from ralph.backlog.registry import open_format
-from ralph.changes import new_entries
 from ralph.errors import Refusal
+from ralph.events import Event, Notice
 from ralph.launch.recovery import open_unfinished_tree
+from ralph.log import Log
 from ralph.process.lock import lock_work_tree
 from ralph.store.database import Database
 from ralph.store.keys import (
@@ -25,9 +26,10 @@ from ralph.store.projects import checkouts_folder
 from ralph.store.runs import StoredRun
 from ralph.store.tree_store import TreeStore, values_everywhere
 from ralph.util.paths import checkouts_home, git_folder, is_repository, work_trees_of
-from ralph.util.text import listed
 from ralph.workspace.checkouts import existing_workers, remove_checkout
 from ralph.workspace.git import SAVED_REFS, Git
+from ralph.workspace.hand_edits import save_hand_edits
+from ralph.workspace.saved_work import save_and_clear_checkout_stash
 
 
 def remove_checkouts(database: Database, tree: Path | None, *, dry_run: bool) -> Iterator[str]:
@@ -47,29 +49,24 @@ def remove_unused_checkout(store: TreeStore, users_root: Path, *, dry_run: bool)
                 return f"Kept the checkout {root}, which has unfinished work, a plan or tasks that no commit has."
             if dry_run:
                 return f"Would remove the checkout {root}."
-            saved = _save_edits(store, users_root)
+            saved = _save_what_only_it_has(store, users_root)
             store.remove(PREPARED_WITH, PRIVATE_FILES, USERS_BACKLOG)
             remove_checkout(root)
-            return f"Removed the checkout {root}. {saved}".strip()
+            return "\n".join([*saved, f"Removed the checkout {root}."])
     except Refusal:
         return f"Kept the checkout {root}, in which a run is live."
 
 
-def _save_edits(store: TreeStore, users_root: Path) -> str:
-    """Saves what no task made in a checkout and no branch has, such as a fix by hand, and says so."""
+def _save_what_only_it_has(store: TreeStore, users_root: Path) -> list[str]:
+    """Saves the checkout's own changes, commits, stash and private files, and gives a sentence about each."""
     if users_root == store.root or not git_folder(store.root).is_dir():  # Its repository cannot be found.
-        return ""
-    git = Git(users_root, "gc").in_checkout(store.root)
-    if not (tree := open_unfinished_tree(git, store, even_without_a_task=True)):
-        return ""
-    head = git("rev-parse", "HEAD")
-    edits = tree.filter.select(uncommitted := tree.files.scan(head), uncommitted)
-    branch = git.user_git.resolve(store.get(LAST_BRANCH) or "HEAD")
-    if not edits and (not branch or git.is_ancestor(head, branch)):
-        return ""
-    commit = tree.snapshots.commit(head, new_entries(edits), "Edits in a checkout") if edits else head
-    ref = git.save_ref(commit, "checkout")
-    return f"What it had beyond its branch is saved as {ref}" + (f": {listed(list(edits), 5)}." if edits else ".")
+        return []
+    said: list[Event] = []
+    if tree := open_unfinished_tree(Git(users_root, "gc").in_checkout(store.root), store, even_without_a_task=True):
+        save_hand_edits(tree, log := Log(said.append))
+        save_and_clear_checkout_stash(tree, log)
+        tree.files.private.copy_those_unlike(users_root, log)
+    return [notice.message for notice in said if isinstance(notice, Notice)]
 
 
 def _has_unfinished_work(store: TreeStore) -> bool:

@@ -21,6 +21,7 @@ from ralph.util.paths import make_private
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkouts import copy_refs, create_checkout, keep_damaged_checkout
 from ralph.workspace.git import Git, short_name
+from ralph.workspace.hand_edits import save_hand_edits
 from ralph.workspace.moving_work import follow_branch
 from ralph.workspace.saved_work import adopt_restored_work
 from ralph.workspace.signing import require_signing
@@ -106,6 +107,7 @@ def _check_out(branch: Branch, git: Git, store: TreeStore, log: Log) -> None:
     is_known = store.get(LAST_BRANCH) is not None  # It is not if the history was lost.
     store.set(LAST_BRANCH, branch.ref)
     if is_known and (tree := open_unfinished_tree(git, store, even_without_a_task=True)):
+        save_hand_edits(tree, log)
         follow_branch(tree, branch, log)
         tree.suspend_task()
         copy_refs(git)

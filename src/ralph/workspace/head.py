@@ -157,12 +157,17 @@ class Head:
             changes = combined(changes, self._snapshots.compare(self._snapshots.parent(commit), commit))
         return changes
 
+    def branches_made_in_checkout(self) -> dict[str, str]:
+        """Their commits by their names. They are the loose refs, since the copies of the user's are packed."""
+        folder = self._git.directory / "refs/heads"
+        names = sorted(str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file())
+        return {name: tip for name in names if (tip := self._git.resolve(f"refs/heads/{name}"))}
+
     def _save_side_branches(self, kept: set[str], save: Callable[[str], str], log: Log) -> None:
         """Saves what an agent has committed on a branch that it then left. A checkout's branches go with it."""
-        git, folder = self._git, self._git.directory / "refs/heads"
-        for file in sorted(file for file in folder.rglob("*") if file.is_file()):  # The user's are packed.
-            name = str(file.relative_to(folder))
-            if (tip := git.resolve(f"refs/heads/{name}")) and tip not in self._seen_tips:
+        git = self._git
+        for name, tip in self.branches_made_in_checkout().items():
+            if tip not in self._seen_tips:
                 self._seen_tips.add(tip)
                 if git.user_git("rev-list", "-1", tip, "--not", "--branches", "--remotes", "--tags", *kept, "--"):
                     log.needs_user(

@@ -133,7 +133,7 @@ def save_and_clear_checkout_stash(tree: TaskTree, log: Log) -> None:
     if entries := stash_entries(tree.git) if tree.git.is_ralphs_checkout else []:
         for entry in entries:
             ref = tree.git.save_ref(tree.files.without_private(tree.snapshots.parent(entry), entry), "stash")
-            log.info(f"An earlier agent left work in the checkout's stash. It is saved as {ref}.")
+            log.info(f"Work was left in the checkout's stash. It is saved as {ref}.")
         tree.git("stash", "clear")
 
 
