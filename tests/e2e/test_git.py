@@ -290,6 +290,16 @@ def test_an_agent_that_goes_back_in_history_does_not_delete_earlier_work(project
     assert (project.committed() - BOOKKEEPING, project.has("S1.txt"), project.dirty()) == ({"S2.txt"}, True, set())
 
 
+@pytest.mark.parametrize("place", [(), ("--worktree",)], ids=str)
+@pytest.mark.parametrize(("how", "calls"), [("--hard", 3), ("--soft", 2)])
+def test_earlier_work_outlasts_a_reset_and_an_edit_of_the_same_file(project, place, how, calls):
+    project.write("code", "start\n")
+    project.prd(1, 2, branchName="ralph/a")
+    project.agent(f"call == 2 and sh('git reset -q {how} HEAD~'); sh(f'echo {{task}} >> code'); complete()")
+    assert (project.ralph("run", *place).code, len(project.calls())) == (0, calls)
+    assert project.git("show", "ralph/a:code").split() == ["start", "S1", "S2"]
+
+
 def test_amending_the_last_commit_is_only_work(project):
     project.prd(1, 2)
     project.agent("write(task); sh('git add -A; git commit --amend -m oops') if call == 2 else None; complete()")

@@ -13,6 +13,7 @@ from ralph.util.files import changed_since
 from ralph.util.text import listed
 from ralph.workspace.agents_files import record_written_by_agent, save_replaced_output, scan_after_agent
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
+from ralph.workspace.merging import builds_on
 from ralph.workspace.saved_work import save_work
 from ralph.workspace.stash import save_dropped_stashes, stash_entries
 from ralph.workspace.task_tree import TaskTree
@@ -133,7 +134,13 @@ def undo_move_to_older_commit(tree: TaskTree, written: Changes, lost: Changes, l
 
     Keeping those files would delete earlier tasks' work. If only the backlog's are older, just they are put back.
     """
-    if not (undone := {path: written[path] for path in lost.keys() & written if written[path].new == lost[path].old}):
+
+    def lacks_lost_change(path: str) -> bool:
+        if tree.filter.is_backlog_file(path):
+            return written[path].new == lost[path].old
+        return not builds_on(tree.git, written[path].new, lost[path])  # The agent may have edited the older version.
+
+    if not (undone := {path: written[path] for path in lost.keys() & written if lacks_lost_change(path)}):
         return None
     harmless = all(map(tree.filter.is_backlog_file, undone))
     ref = save_work(tree)
