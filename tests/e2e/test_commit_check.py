@@ -377,6 +377,9 @@ def test_a_removed_name_that_a_fresh_build_also_makes_costs_later_tasks_no_secon
         "cat {0}/a.local && sh {0}/check.sh",
         "git -C {0} -c alias.t='!sh run-all' t",
         "cd ~/{0.name}; sh run-all",
+        "sh {0}/che*.sh",
+        'env -C"$HOME"/{0.name} sh run-all',
+        "env -C{0.parent}/$NAME sh run-all",
     ],
 )
 def test_a_check_that_names_the_users_folder_tests_the_checkout(project, place, check):
@@ -385,7 +388,7 @@ def test_a_check_that_names_the_users_folder_tests_the_checkout(project, place, 
     project.write("a.local")
     for name in (".gitconfig", ".config"):
         (project.base / name).symlink_to(project.base / "home" / name)
-    project.env["HOME"] = str(project.base)
+    project.env |= {"HOME": str(project.base), "NAME": project.path.name}
     result = run(
         project, "needs('new') if attempt == 1 else write('new')", "--check", check.format(project.path), *place
     )

@@ -7,7 +7,10 @@ from pathlib import Path
 
 from ralph.workspace.git import Git
 
-_PATH_START = r"(?<![\w./-])(?<!= )"  # After `= `, a path is only compared with another.
+# A path may follow an option's letter, as in `-C/path`. After `= `, it is only compared with another.
+_PATH_START = r"(?:(?<![\w./-])|(?<=\s-[A-Za-z]))(?<!= )"
+_QUOTE = "[\"']"
+_SET_FOR_EACH_COMMAND = ("PWD", "OLDPWD", "RALPH_WORK_TREE")
 _IN_A_PATH = r"""[^\s"':;&|)]"""
 
 
@@ -30,26 +33,44 @@ def checkout_variables(checkout: Path, root: Path, project: Path) -> dict[str, s
 
 
 def with_checkouts_paths(command: str, git: Git) -> str:
-    """Points a check at the checkout where it names the user's folder, or a committed path in it.
+    """Points a check at the checkout where it names the user's folder, or a path in it that is not theirs alone.
 
     It would otherwise test the user's files, and pass whatever the work is like.
     """
     if not git.is_ralphs_checkout:
         return command
+    users_root = git.user_git.root
 
     def replaced(match: re.Match[str]) -> str:
-        path = match["path"] or ""
-        is_committed = git.succeeds("cat-file", "-e", f"HEAD:{path.strip('/')}")
-        return f"{git.root}{path}" if is_committed else match[0]
+        inside = Path(re.sub(_QUOTE, "", match["inside"] or "").strip("/"))
+        # A pattern, or a file that a task is to write, goes with the nearest folder that exists.
+        existing = next(path for path in (inside, *inside.parents) if os.path.lexists(users_root / path))
+        if existing.name and not git.succeeds("cat-file", "-e", f"HEAD:{existing}"):
+            return match[0]
+        return f"{git.root}{''.join(re.findall(_QUOTE, match['root']))}{match['inside'] or ''}"
 
-    users_root = "|".join(map(re.escape, _spellings_in_a_shell(git.user_git.root)))
-    return re.sub(rf"{_PATH_START}(?:{users_root})(?P<path>/{_IN_A_PATH}*)?(?!{_IN_A_PATH})", replaced, command)
+    spellings = "|".join(f"{_QUOTE}*/{_QUOTE}*".join(map(re.escape, one.split("/"))) for one in _spellings(users_root))
+    path = rf"{_PATH_START}(?=/)(?P<root>{spellings})(?P<inside>{_QUOTE}*/{_IN_A_PATH}*)?(?!{_IN_A_PATH})"
+    expanded = _with_variables_that_spell(users_root, command)
+    return redirected if (redirected := re.sub(path, replaced, expanded)) != expanded else command
 
 
-def _spellings_in_a_shell(folder: Path) -> list[str]:
+def _spellings(folder: Path) -> set[str]:
+    """The folder's path, also through a home folder that is a link."""
     home = Path.home().resolve()
-    homes = ("~", "$HOME", "${HOME}", str(Path.home())) if home in folder.parents else ()
-    return [str(folder), *(f"{spelling}/{folder.relative_to(home)}" for spelling in homes)]
+    return {str(folder), *([str(Path.home() / folder.relative_to(home))] if home in folder.parents else [])}
+
+
+def _with_variables_that_spell(folder: Path, command: str) -> str:
+    """Expands `~` and each variable whose value is a part of the folder's path, such as `$HOME` and `$USER`."""
+
+    def expanded(match: re.Match[str]) -> str:
+        name = match[1] or match[2] or "HOME"
+        value = "" if name in _SET_FOR_EACH_COMMAND else os.environ.get(name, "").rstrip("/")
+        is_a_part = value and any(f"/{value.lstrip('/')}/" in f"{path}/" for path in _spellings(folder))
+        return value if is_a_part else match[0]
+
+    return re.sub(rf"\$(\w+)|\$\{{(\w+)\}}|{_PATH_START}~(?=/)", expanded, command)
 
 
 def activated(environment: Path, path: str | None) -> dict[str, str | None]:
