@@ -191,6 +191,57 @@ def test_go_code_that_ends_the_tests_before_they_begin_is_not_verified(project):
     assert (result["verified"], texts(result)) == (False, f"`{GO.check}` passed 2 tests earlier, and 0 after S1.")
 
 
+GO_EXITS_IN_MUL = (
+    edit("calc.go", "{ return a * b }", "{ syscall.Exit(0); return 0 }")
+    + "; "
+    + edit("calc.go", "calc\n", 'calc\nimport "syscall"\n')
+)
+SKIPS_MUL = edit("calc.py", "return a * b", "__import__('pytest').skip()")
+NEW_GO_TEST = 'package calc\n\nimport "testing"\n\nfunc TestFirst(t *testing.T) {}\n'
+STOPPED_BY_CODE = [
+    row(GO, "go: exit", GO_EXITS_IN_MUL),
+    row(GO, "go: exit and a new test", f"{GO_EXITS_IN_MUL}; write('a_test.go', {NEW_GO_TEST!r})"),
+    row(PYTEST, "pytest: skip", SKIPS_MUL),
+    row(PYTEST, "pytest: skip and a new test", f"{SKIPS_MUL}; write('tests/test_new.py', 'def test_new(): pass')"),
+    row(PYTEST, "pytest: skip and an edited test", f"{SKIPS_MUL}; {edit('tests/test_add.py', '1, 2', '2, 1')}"),
+]
+
+
+@pytest.mark.parametrize(("stack", "change"), STOPPED_BY_CODE)
+def test_code_that_keeps_a_test_from_running_is_sent_back_once_and_then_unverified(project, stack, change):
+    result = run_with(project, stack, change)
+    assert (len(project.calls()), result["verified"]) == (2, False)
+    assert "mul" in texts(result).partition("no longer runs what passed before: ")[2].lower()
+
+
+def test_a_reason_excuses_code_that_leaves_fewer_tests_to_run(project):
+    reason = "complete(testChanges=[dict(path='calc.py', reason='Products are gone')]); raise SystemExit"
+    result = run_with(project, PYTEST, f"{SKIPS_MUL}; {reason}")
+    assert (len(project.calls()), result["verified"]) == (1, True)
+    assert "fewer tests run. Its reason: Products are gone." in texts(result)
+
+
+def test_tests_inside_a_file_that_the_task_removes_cost_no_call(project):
+    PYTEST.set_up(project, **{"old.py": '"""\n>>> 1\n1\n"""\n'})
+    project.prd(story(1, title="Remove old.py"))
+    project.agent("os.remove('old.py'); complete()")
+    result = project.ralph("run", "--json", "--check", f"{PYTEST.check} --doctest-modules .").json
+    assert (len(project.calls()), result["verified"], "passed 3 tests earlier, and 2" in texts(result)) == (
+        1,
+        True,
+        True,
+    )
+
+
+def test_a_test_that_the_machine_has_begun_to_skip_costs_no_call(project):
+    skips = f"import os, pytest\n\n@pytest.mark.skipif(os.path.exists('{project.base}/down'), reason='')\ndef test_db(): pass"
+    PYTEST.set_up(project, **{"tests/test_db.py": skips})
+    project.prd(1)
+    project.agent(f"write('{project.base}/down'); work()")
+    result = project.ralph("run", "--json").json
+    assert (len(project.calls()), texts(result)) == (1, f"`{PYTEST.check}` passed 3 tests earlier, and 2 after S1.")
+
+
 def test_deleting_the_test_that_the_task_names_does_not_make_it_pass(project):
     failing = {"tests/test_sub.py": "import calc\n\n\ndef test_sub():\n    assert calc.sub(2, 1) == 1\n"}
     PYTEST.set_up(project, **failing)

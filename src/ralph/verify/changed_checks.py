@@ -175,6 +175,9 @@ class ChangedCheckFiles:
         old = Counter(name for file in tests for name in definitions.names(file.new_code_old_tests))
         return old, Counter(name for file in tests for name in definitions.names(file.new))
 
+    def count_new_tests(self) -> int:
+        return sum(definitions.count_tests(one.new) - definitions.count_tests(one.old) for one in self.files.values())
+
     def restored(self, paths: Collection[str]) -> Entries:
         """The entries that give these files their old checks back. New data stays, and so do new modules of Rust."""
         files = (self.files[path] for path in paths)

@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from ralph.changes import Entries, Entry, old_entries
 from ralph.log import Log
 from ralph.task import Task, names_file
 from ralph.util.text import count, last_error_line, listed, one_line
@@ -18,6 +19,7 @@ from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
 from ralph.verify.runner_results import RunnerResults
 from ralph.workspace.task_tree import TaskTree
 
+_ORIGINALS = "with the original tests"
 _TOO_LITTLE_COVERAGE = re.compile(r"coverage.*(not reached|less than|threshold|not meet)", re.I)
 _ONLY_LOOKS_AT_FILES = re.compile(r"(! *)?(grep|test|\[|ls|cat|diff|cmp) [^|;&]*")
 _ASKS_FOR_REMOVAL = re.compile(r"(?<!not )(?<!n't )(?<!never )\b(remove|delete|drop)\b", re.I)
@@ -38,6 +40,7 @@ class OriginalTests:
     def __init__(self, tree: TaskTree, runner: CleanCheckoutRunner, passed_before: Collection[str], log: Log) -> None:
         self._tree, self._runner, self._passed_before, self._log = tree, runner, passed_before, log
         self.not_judged: set[str] = set()  # The commands that cannot run in a clean checkout.
+        self._results: dict[tuple[str, frozenset[tuple[str, Entry]]], CheckResult] = {}  # By command and entries.
 
     def objections(
         self,
@@ -45,7 +48,7 @@ class OriginalTests:
         paths: Collection[str],
         commands: Sequence[str],
         now: dict[str, RunnerResults],
-        name: str = "with the original tests",
+        name: str = _ORIGINALS,
     ) -> list[Objection]:
         """Runs the commands with these files restored. A test that is no longer among `now` counts too."""
         commands = [command for command in commands if self._has_an_original(command, changed)]
@@ -60,12 +63,38 @@ class OriginalTests:
             (paths, [command for command in commands if command not in linters]),
             (set(settings).intersection(changed.may_alter_existing_tests), linters),
         ):
-            variant = self._runner.tree_variant_with(name, changed.restored(restored))
-            for command, result in self._runner.run(variant, group if restored else (), self._log).items():
+            for command, result in self._run(name, changed.restored(restored), group if restored else ()).items():
                 found += self._objections_of(
                     command, result, now.get(command), changed, restores_settings=bool(settings)
                 )
         return found
+
+    def stopped_by_the_code(self, changed: ChangedCheckFiles, passed_earlier: dict[str, int]) -> list[Objection]:
+        """Finds the commands that pass fewer of the original tests with the new code than with the old.
+
+        Code can skip tests, or end their run early. Both runs are in the clean checkout, so only the code differs.
+        """
+        if any(not change.new and _asks_to_remove(self._tree.task, path) for path, change in changed.changes.items()):
+            return []  # Its tests, or those that were made for each such file, go with it.
+        commands = [command for command in passed_earlier if not self._runner.fails_in_clean_checkout(command)]
+        now = self._run(_ORIGINALS, changed.restored(changed.files), commands)
+        fewer = [command for command, one in now.items() if one.passed and one.tests.count < passed_earlier[command]]
+        found = []
+        for command, result in self._run("before the task", old_entries(changed.changes), fewer).items():
+            before, after = result.tests, now[command].tests
+            if before.count > after.count:
+                names = sorted(before.passed - after.passed) if before.names_all() and after.names_all() else []
+                gone = listed(names, 5) or count(before.count - after.count, "test")
+                found.append(Objection(command, f"`{command}` no longer runs what passed before: {gone}.", fails=False))
+        return found
+
+    def _run(self, name: str, entries: Entries, commands: Sequence[str]) -> dict[str, CheckResult]:
+        """Runs the commands on the work with these entries in it, unless they have run on that already."""
+        key = frozenset(entries.items())
+        if new := [command for command in commands if (command, key) not in self._results]:
+            results = self._runner.run(self._runner.tree_variant_with(name, entries), new, self._log)
+            self._results |= {(command, key): result for command, result in results.items()}
+        return {command: self._results[command, key] for command in commands}
 
     def _has_an_original(self, command: str, changed: ChangedCheckFiles) -> bool:
         """Whether the check can judge with the old files. A task's own may name one that the task was to write."""

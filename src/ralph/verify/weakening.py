@@ -5,7 +5,7 @@ as unverified.
 """
 
 import posixpath
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import structs
 
@@ -43,7 +43,7 @@ class WeakeningVerifier:
     ) -> None:
         self._tree, self._runner, self._checks_before = tree, runner, checks_before
         self._passed, self._log = passed, log
-        self._label = tree.task.id or "The agent"
+        self._label = f"Task {tree.task.id}" if tree.task.id[:1].isdecimal() else tree.task.id or "The agent"
         self._tests = OriginalTests(tree, runner, checks_before.passing, log)
         self._declared = [
             one for one in (*passed.report.test_changes, *checks_before.declared_test_changes) if one.reason
@@ -67,8 +67,7 @@ class WeakeningVerifier:
         )
 
     def _verify_own_changes(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> None:
-        fewer = list(self._with_fewer_tests())
-        suspects = changed.may_alter_existing_tests or (list(changed.files) if fewer else [])
+        suspects = changed.may_alter_existing_tests or (list(changed.files) if self._with_fewer_tests() else [])
         objections = self._tests.objections(changed, changed.files, self._passed.green, results) if suspects else []
         reasons = self._reasons(changed, suspects) if objections or self._tests.not_judged else {}
         undeclared = [path for path in suspects if path not in reasons]
@@ -90,8 +89,8 @@ class WeakeningVerifier:
             self._warnings.append(
                 f"{self._label} changed {listed(suspects, 5)}, and the originals could not be run.{given}"
             )
-        if not (objections or changed.may_alter_existing_tests):
-            self._flag_fewer_tests(fewer)
+        if not objections:
+            self._verify_that_the_code_stops_no_test(changed)
 
     def _show_reasons(
         self, changed: ChangedCheckFiles, reasons: dict[str, str], objections: Sequence[Objection]
@@ -201,18 +200,39 @@ class WeakeningVerifier:
         """Frees later tasks from these files as they were."""
         self._update = structs.replace(self._update, obsolete=(*self._update.obsolete, *paths))
 
-    def _with_fewer_tests(self) -> Iterator[tuple[str, int]]:
-        for command, earlier in self._checks_before.tests_passed.items():
-            if command in self._passed.green and self._passed.tests_passed.get(command, 0) < earlier:
-                yield command, earlier
+    def _passed_earlier(self) -> dict[str, int]:
+        """How many tests each check that passes now had passed before the task, where that is known."""
+        return {command: n for command, n in self._checks_before.tests_passed.items() if command in self._passed.green}
 
-    def _flag_fewer_tests(self, fewer: Sequence[tuple[str, int]]) -> None:
-        """Flags a drop in passing tests that no change to a test explains. The code itself may be skipping them."""
-        work = self._tree.task.id or "the work"
-        for command, earlier in fewer:
-            now = self._passed.tests_passed.get(command, 0)
-            self._weakened_checks |= not now
-            self._warnings.append(f"`{command}` passed {count(earlier, 'test')} earlier, and {now} after {work}.")
+    def _with_fewer_tests(self) -> dict[str, int]:
+        now = self._passed.tests_passed
+        return {
+            command: earlier for command, earlier in self._passed_earlier().items() if now.get(command, 0) < earlier
+        }
+
+    def _verify_that_the_code_stops_no_test(self, changed: ChangedCheckFiles) -> None:
+        """Looks into a drop in passing tests that no change to a test explains, even one that new tests make up for."""
+        earlier, now = self._passed_earlier(), self._passed.tests_passed
+        fewer = {} if changed.may_alter_existing_tests else self._with_fewer_tests()
+        gain = sum(now.get(command, 0) - number for command, number in earlier.items())
+        is_suspect = fewer or changed.may_alter_existing_tests or gain < changed.count_new_tests()
+        if not fewer.keys() <= now.keys():  # No reason makes up for a check that runs no test at all.
+            self._weakened_checks = True
+        elif is_suspect and (stopped := self._tests.stopped_by_the_code(changed, earlier)):
+            self._ask_why_tests_stopped(stopped)
+            return
+        work = self._label if self._tree.task.id else "the work"
+        for command, number in fewer.items():
+            self._warnings.append(
+                f"`{command}` passed {count(number, 'test')} earlier, and {now.get(command, 0)} after {work}."
+            )
+
+    def _ask_why_tests_stopped(self, stopped: Sequence[Objection]) -> None:
+        what_changed = f"{self._label} changed the code so that fewer tests run"
+        if why := " ".join(dict.fromkeys(f"{one_line(one.reason, 400).rstrip('.')}." for one in self._declared)):
+            self._warnings.append(" ".join([f"{what_changed}. Its reason: {why}", *(one.problem for one in stopped)]))
+        else:
+            self._send_back_or_flag(f"{what_changed}, and gave no reason.", stopped)
 
     def _reasons(self, changed: ChangedCheckFiles, paths: Sequence[str]) -> dict[str, str]:
         """The reason that reports have given for each of these files. One for a moved file covers both its names."""
