@@ -221,16 +221,14 @@ def test_a_reason_excuses_code_that_leaves_fewer_tests_to_run(project):
     assert "fewer tests run. Its reason: Products are gone." in texts(result)
 
 
-def test_tests_inside_a_file_that_the_task_removes_cost_no_call(project):
-    PYTEST.set_up(project, **{"old.py": '"""\n>>> 1\n1\n"""\n'})
-    project.prd(story(1, title="Remove old.py"))
-    project.agent("os.remove('old.py'); complete()")
-    result = project.ralph("run", "--json", "--check", f"{PYTEST.check} --doctest-modules .").json
-    assert (len(project.calls()), result["verified"], "passed 3 tests earlier, and 2" in texts(result)) == (
-        1,
-        True,
-        True,
-    )
+@pytest.mark.parametrize(("title", "calls"), [("Remove old.py", 1), ("Tidy up", 2)])
+def test_the_tests_for_a_file_go_with_it_if_the_task_removes_it(project, title, calls):
+    each = "import glob, pytest\n\n@pytest.mark.parametrize('name', glob.glob('*.py'))\ndef test_each(name): pass"
+    PYTEST.set_up(project, **{"old.py": "OLD = 1\n", "tests/test_each.py": each})
+    project.prd(story(1, title=title))
+    project.agent("sh('rm -f old.py'); complete()")
+    result = project.ralph("run", "--json").json
+    assert (len(project.calls()), result["verified"], bool(texts(result))) == (calls, calls == 1, True)
 
 
 def test_a_test_that_the_machine_has_begun_to_skip_costs_no_call(project):
