@@ -30,7 +30,7 @@ class OriginalTestsUpdate(Struct, frozen=True):
 
     to_keep: Entries = {}  # The files that it may have weakened, as they were.
     weakened: tuple[str, ...] = ()  # Those that it is known to have weakened.
-    passed: tuple[str, ...] = ()  # The earlier originals by which it has passed.
+    met: tuple[str, ...] = ()  # The earlier originals by which it has passed.
     obsolete: tuple[str, ...] = ()  # Those that no longer fit.
 
 
@@ -81,7 +81,7 @@ class Drafted(Struct, frozen=True, tag_field="outcome"):
 
 class Landed(Struct, frozen=True):
     accepted: Passed | Continued = field(name="work")
-    commit: str | None
+    commit: str | None  # None if there was nothing to commit, or the run makes no commits.
     files: tuple[str, ...]
 
 

@@ -71,7 +71,7 @@ def first_to_try(ready: Sequence[Task], store: TreeStore) -> Task:
     """The first task that no run has parked, else the one that has had the fewest rounds."""
     parked: dict[Task, int] = {}
     for task in ready:
-        if not (progress := store.get(TASK_PROGRESS.of(task.key))) or not progress.parked_for:
+        if not (progress := store.get(TASK_PROGRESS.of(task.key))) or not progress.park_reason:
             return task
         parked[task] = progress.rounds
     return min(parked, key=parked.__getitem__)

@@ -156,7 +156,7 @@ class AgentClient:
                 self.policy.timeouts_for(agent),
                 log_file,
                 log,
-                lambda: self.control.interrupts(log) or self.budget.is_overtime(),
+                lambda: self.control.should_stop(log) or self.budget.is_overtime(),
                 self._secrets,
                 lambda command: self._confined(command, agent, environment, scratch, log),
             )

@@ -59,7 +59,8 @@ class Control:
             for order in self._inbox():
                 self._obey(order)
 
-    def interrupts(self, log: Log) -> bool:
+    def should_stop(self, log: Log) -> bool:
+        """Whether the user has stopped the run, or skipped the task of this log."""
         if time.monotonic() - self._polled > _POLL_SECONDS:
             self.read_user_orders()
         order = self._task_orders.get(log.task_key or "")
@@ -67,7 +68,7 @@ class Control:
 
     def raise_if_stopped(self, log: Log) -> None:
         """Raises if the run, or the task that `log` is about, is to stop now."""
-        if self.interrupts(log):
+        if self.should_stop(log):
             raise stopped_by_user() if self.stopped else TaskSkipped()
 
     def between_rounds(self) -> None:

@@ -190,7 +190,7 @@ class RemoteWorker(CheckoutWorker):
             log(event)
 
         result = self._cluster.client.run(
-            name, request, relay, lambda: self._control.interrupts(log) or self._budget.is_overtime(), log
+            name, request, relay, lambda: self._control.should_stop(log) or self._budget.is_overtime(), log
         )
         end_lost_call()
         if isinstance(result, NoResult):

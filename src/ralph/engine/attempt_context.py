@@ -28,7 +28,7 @@ from ralph.workspace.task_tree import TaskTree
 class SharedChecks(NamedTuple):
     """What the workers of a parallel run share, so that they run no check twice and not too many at once."""
 
-    passed: PassedChecks  # A lone worker remembers none, since a second run is what shows a flaky check.
+    remembered_passes: PassedChecks  # A lone worker remembers none, since a second run is what shows a flaky check.
     slots: Slots
 
 

@@ -31,11 +31,11 @@ def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = 
         run.log.info(f"Carrying on with the unfinished work on {tree.checkpoint.label}.")
         _use_stored_baseline(run)
     elif any(task.resolves_a_merge and task.mark == "open" for task in tasks):
-        run.checks.detect_again()
+        run.checks.detect()
         _use_stored_baseline(run)
     else:
         if in_own_checkout:
-            run.checks.detect_again()
+            run.checks.detect()
         failing = measure_baseline(run, worker, run.checks.commands)
         if any(task.is_from_a_tracker for task in tasks):
             _require_checks_can_start(failing, run.checks)

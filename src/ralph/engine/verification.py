@@ -1,10 +1,14 @@
 """The steps by which Ralph verifies work that an agent has reported complete, cheapest first."""
 
+from collections.abc import Sequence
+
 from msgspec import structs
 
+from ralph.changes import Candidate
 from ralph.engine.attempt_context import AttemptContext
 from ralph.engine.context import AttemptSpec
 from ralph.engine.task_review import review
+from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.outcomes import Failed, Passed
 from ralph.report import Report
@@ -29,22 +33,35 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
 
     changed, checked = _changed_check_files(spec, context), tree.candidate
     results = context.check(spec.checks, log, list_tests=bool(changed.may_alter_existing_tests))
-    passed = judge_work(Passed(report), checked, results, tree)
-    if isinstance(passed, Passed) and tree.makes_commits:
-        passed = CommitVerifier(tree, runner, passing, log).verify(passed)
-    if isinstance(passed, Passed):
+    outcome = judge_checks_and_commit(Passed(report), checked, results, context, passing, log)
+    if isinstance(outcome, Passed):
         changed = _changed_check_files(spec, context, changed)  # A check may have rewritten files.
-        weakening = WeakeningVerifier(tree, runner, spec.checks_before, passed, log)
-        passed = weakening.verify(changed, context.check_runner.results)
-    if isinstance(passed, Failed):
+        weakening = WeakeningVerifier(tree, runner, spec.checks_before, outcome, log)
+        outcome = weakening.verify(changed, context.check_runner.results)
+    if isinstance(outcome, Failed):
         tree.clear_done_report()
-        return passed
+        return outcome
 
     task = spec.assignment.task
     is_only_a_reply = task.is_from_a_tracker and not (tree.candidate_with_pushed_work.changes or task.resolves_a_merge)
     if spec.review and not is_only_a_reply and (objection := review(spec, context, report, log)):
         return objection
-    return structs.replace(passed, proof=prove(passed, changed, runner, passing, log)) if spec.prove else passed
+    return structs.replace(outcome, proof=prove(outcome, changed, runner, passing, log)) if spec.prove else outcome
+
+
+def judge_checks_and_commit(
+    so_far: Passed,
+    checked: Candidate,
+    results: Sequence[CheckEnded],
+    context: AttemptContext,
+    passing: Sequence[str],
+    log: Log,
+) -> Passed | Failed:
+    """The first two steps: judges the results of checks that began on `checked`, and then the commit alone."""
+    outcome = judge_work(so_far, checked, results, context.tree)
+    if isinstance(outcome, Failed) or not context.tree.makes_commits:
+        return outcome
+    return CommitVerifier(context.tree, context.clean_checkout_runner, passing, log).verify(outcome)
 
 
 def _with_done_task_checks(spec: AttemptSpec, context: AttemptContext) -> AttemptSpec:

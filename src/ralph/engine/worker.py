@@ -8,13 +8,13 @@ from ralph.engine.attempt import attempt
 from ralph.engine.attempt_context import AttemptContext
 from ralph.engine.context import AttemptSpec
 from ralph.engine.folder_watch import watch_users_folder
+from ralph.engine.verification import judge_checks_and_commit
 from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.outcomes import AttemptOutcome, Failed, Passed
 from ralph.task import Task
 from ralph.verify.check_set import Check, CheckSet
 from ralph.verify.checks import judge_work
-from ralph.verify.commit_check import CommitVerifier
 from ralph.workspace.checkouts import create_checkout
 from ralph.workspace.moving_work import move_onto
 from ralph.workspace.saved_work import reapply_work, save_and_clear_checkout_stash, set_aside
@@ -55,11 +55,10 @@ class Worker:
 
     def check_again(self, passed: Passed, task: Task, checks: CheckSet, log: Log) -> Passed | Failed:
         """Repeats the first two steps of verification, after a hook or newer work has changed the files."""
-        checked = self.tree.candidate
-        judged = judge_work(passed, checked, self.check(checks.for_task(task), log), self.tree)
-        if isinstance(judged, Failed) or not (self.runs_here and self.tree.makes_commits):
-            return judged
-        return CommitVerifier(self.tree, self.context.clean_checkout_runner, checks.passing, log).verify(judged)
+        checked, results = self.tree.candidate, self.check(checks.for_task(task), log)
+        if not self.runs_here:
+            return judge_work(passed, checked, results, self.tree)
+        return judge_checks_and_commit(passed, checked, results, self.context, checks.passing, log)
 
     def check_commands(self, commands: Sequence[str], log: Log) -> list[CheckEnded]:
         """Runs commands whose failure fails no task."""

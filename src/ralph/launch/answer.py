@@ -78,6 +78,6 @@ def _question(run: StoredRun, item: Item) -> str:
 def _make_ready(store: TreeStore, key: str) -> None:
     """Gives the task its usual place in the order, and has an agent called even if its saved work was finished."""
     if progress := store.get(TASK_PROGRESS.of(key)):
-        store.set(TASK_PROGRESS.of(key), structs.replace(progress, parked_for=""))
+        store.set(TASK_PROGRESS.of(key), structs.replace(progress, park_reason=""))
     if saved := store.get(SAVED_TASK.of(key)):
         store.set(SAVED_TASK.of(key), structs.replace(saved, done_report=None))

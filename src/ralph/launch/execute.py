@@ -56,7 +56,7 @@ def execute(git: Git, database: Database, journal: Journal, control: Control, ru
         if request.options.pr:
             from ralph.publish.pull_request import open_pull_request  # Slow to import, and seldom needed.
 
-            result = open_pull_request(stored, result, lambda: control.interrupts(log))
+            result = open_pull_request(stored, result, lambda: control.should_stop(log))
         result = structs.replace(result, message=keep_start(result.message, prepared.run.config.max_result_chars))
         with contextlib.suppress(*EXPECTED_ERRORS):  # With a full disk, the user must still hear how it ended.
             log(RunEnded(result))

@@ -37,7 +37,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             runner = Runner(run_id)
             place_was_chosen = request.options.worktree is not None
             request, git = locate(request, Git(folder, run_id, runner))
-            git.time_limit.stopped = lambda: control.interrupts(NO_LOG)
+            git.time_limit.stopped = lambda: control.should_stop(NO_LOG)
             journal = Journal(database, run_id, folder, request, listeners)
         with as_refusal(journal.early_warnings):
             lock_and_recover(git, TreeStore(database, git.root), runner, Log(journal.record), stack)

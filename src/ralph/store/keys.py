@@ -68,7 +68,7 @@ class TaskProgress(Struct):
     """What is known of an unfinished task, from this run and earlier ones."""
 
     handoff: Report | None = None
-    parked_for: str = ""
+    park_reason: str = field(default="", name="parked_for")
     splits: int = 0
     rounds: int = 0
     spent: UsageTotal = UsageTotal()

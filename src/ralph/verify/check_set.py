@@ -42,8 +42,7 @@ class CheckSet:
         self.skips_task_checks = skip_task_checks
         self.detected = chosen is None
         self.ratchet = ratchet
-        self._baseline = self._configured_or_detected()
-        self._optional = set(self._baseline.optional)
+        self.detect()
         self.last_green_commands: Collection[str] = ()  # On the last work to land, with that task's own.
         self.last_passing_commit = ""
         self.passing_fingerprints: set[str] = set()  # Of the trees that tasks can start from.
@@ -99,8 +98,8 @@ class CheckSet:
         new = [command for command in found.commands if command not in (*self.commands, *self.left_out)]
         return [*self.commands, *new] if new else []
 
-    def detect_again(self) -> None:
-        """Takes the checks that the project has now that its tree is prepared. How a tool is run depends on that."""
+    def detect(self) -> None:
+        """Takes the checks that the project has now. How a tool is run depends on what is installed in its tree."""
         self._baseline = self._configured_or_detected()
         self._optional = set(self._baseline.optional)
 

@@ -30,9 +30,9 @@ class CleanCheckoutRunner:
         self._runner_for = runner_for
         self._slots = slots
         self.checkout = CleanCheckout(tree)
-        self._passes_outside: dict[str, bool] = {}  # For each command, where that is known.
-        self.need_users_files: set[str] = set()
-        self.need_earlier_output: set[str] = set()
+        self._passes_here: dict[str, bool] = {}  # For each command, where that is known.
+        self.commands_needing_users_files: set[str] = set()
+        self.commands_needing_earlier_output: set[str] = set()
         self.build_output = BuildOutput(tree)
 
     def run(self, variant: TreeVariant, commands: Iterable[str], log: Log) -> dict[str, CheckResult]:
@@ -50,7 +50,7 @@ class CleanCheckoutRunner:
                 )
             log(CleanCheckEnded(command, variant.name, result.passed, time.monotonic() - started, result.output))
             if result.passed:
-                self._passes_outside[command] = True
+                self._passes_here[command] = True
         return results
 
     def tree_variant_with(self, name: str, entries: Entries) -> TreeVariant:
@@ -59,19 +59,19 @@ class CleanCheckoutRunner:
         unseen = [*tree.files.private.tracked_but_unseen, *tree.files.ignored_writes.files]
         return TreeVariant(name, new_entries(users_changes(tree) | tree.candidate.changes) | entries, unseen)
 
-    def passes_outside_tree(self, command: str, log: Log) -> bool:
+    def can_judge(self, command: str, log: Log) -> bool:
         """Whether a command that passes in the tree does so here too. Otherwise a failure here says nothing."""
-        if command not in self._passes_outside:
+        if command not in self._passes_here:
             variant = self.tree_variant_with("as the task left it, in a clean checkout", {})
             if not self.run(variant, [command], log)[command].passed:
                 self.record_failure_in_clean_checkout(command, log)
-        return self._passes_outside[command]
+        return self._passes_here[command]
 
-    def fails_in_clean_checkout(self, command: str) -> bool:
-        return self._passes_outside.get(command) is False
+    def is_known_to_fail(self, command: str) -> bool:
+        return self._passes_here.get(command) is False
 
     def record_failure_in_clean_checkout(self, command: str, log: Log) -> None:
-        self._passes_outside[command] = False
+        self._passes_here[command] = False
         log.needs_user(
             f"`{command}` does not pass outside the project's folder, so Ralph can run it neither on a clean checkout "
             "of a commit nor with the original tests. `ralph log` has its output.",

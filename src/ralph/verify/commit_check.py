@@ -50,7 +50,7 @@ class CommitVerifier:
         self._edited_ignored = sorted(by_agents.keys() - set(self._added_ignored))
         self._files_git_cannot_see = [*self._edited_ignored, *tree.files.private.tracked_but_unseen]
         files = (path for path, change in self._work.items() if is_file(change.new))
-        self._converted = [path for path in files if not is_blob(tree.root / path, self._work[path].new)]
+        self._filtered_by_git = [path for path in files if not is_blob(tree.root / path, self._work[path].new)]
         self._warnings: list[str] = []
         self._may_need_agents_edits = False
 
@@ -74,8 +74,11 @@ class CommitVerifier:
     def _fault_in_fresh_build(self, green: Sequence[str]) -> str:
         """Runs the checks without what earlier runs of them have built, if that may be stale."""
         runner = self._runner
-        stale, cannot_tell = runner.build_output.possibly_stale(), runner.need_users_files | runner.need_earlier_output
-        can_tell = (one for one in green if one not in cannot_tell and not runner.fails_in_clean_checkout(one))
+        stale, cannot_tell = (
+            runner.build_output.possibly_stale(),
+            runner.commands_needing_users_files | runner.commands_needing_earlier_output,
+        )
+        can_tell = (one for one in green if one not in cannot_tell and not runner.is_known_to_fail(one))
         commands = list(can_tell) if stale else []
         fresh = TreeVariant("without earlier build output", new_entries(self._work), without=stale)
         results = runner.run(fresh, commands, self._log)
@@ -90,7 +93,7 @@ class CommitVerifier:
             if earlier[command].passed:
                 return _fault(command, f"Here it uses stale output, in {listed(stale, 5)}.", results[command])
             if command in self._passed_before:
-                runner.need_earlier_output.add(command)
+                runner.commands_needing_earlier_output.add(command)
             self._warnings.append(
                 f"`{command}` fails in a clean checkout without {listed(stale, 5)}, which may be stale."
             )
@@ -109,11 +112,11 @@ class CommitVerifier:
 
     def _can_differ(self, command: str) -> bool:
         has_uncommitted = self._user_changes or self._files_git_cannot_see
-        uncommitted = has_uncommitted and command not in self._runner.need_users_files
+        uncommitted = has_uncommitted and command not in self._runner.commands_needing_users_files
         git = self._tree.git
-        seen_differently = self._converted or git.ignores_modes or git.is_set("core.sparsecheckout")
+        seen_differently = self._filtered_by_git or git.ignores_modes or git.is_set("core.sparsecheckout")
         differs = uncommitted or self._added_ignored or self._from_checks or seen_differently
-        return bool(differs) and not self._runner.fails_in_clean_checkout(command)
+        return bool(differs) and not self._runner.is_known_to_fail(command)
 
     def _credit_files_to_checks(self, *, ran: bool) -> None:
         """Records the agent's ignored files that the checks have just made for themselves, and so do not lack."""
@@ -164,7 +167,7 @@ class CommitVerifier:
             remedy = "Make it work without them, or report blocked, so that the user can commit them."
             return f"It now needs files that the user has not committed, among these: {uncommitted}. {remedy}"
         else:
-            self._runner.need_users_files.add(command)
+            self._runner.commands_needing_users_files.add(command)
         self._warnings.append(
             f"`{command}` fails in a clean checkout. It needs uncommitted files, among: {uncommitted}."
         )
@@ -172,9 +175,9 @@ class CommitVerifier:
 
     def _how_a_checkout_differs(self) -> str:
         sentences = ["A clean checkout has all committed files, and no others."]
-        if self._converted:
+        if self._filtered_by_git:
             sentences += [
-                f"Git changes the line ends or the content of {listed(self._converted, 5)}: see .gitattributes."
+                f"Git changes the line ends or the content of {listed(self._filtered_by_git, 5)}: see .gitattributes."
             ]
         if self._tree.git.ignores_modes:
             sentences += ["Git does not see a change of a file's mode here, since core.fileMode is off."]

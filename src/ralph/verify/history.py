@@ -64,7 +64,7 @@ class VerificationHistory:
             return landed
         earlier = self._still_as_committed(tree, base)
         files = {path: file for path, file in earlier.items() if path not in accepted.originals.obsolete}
-        unmet = [path for path, file in files.items() if file.weakened and path not in accepted.originals.passed]
+        unmet = [path for path, file in files.items() if file.weakened and path not in accepted.originals.met]
         accepted = structs.replace(accepted, weakened_checks=accepted.weakened_checks or bool(unmet))
         self.any_weakened_checks |= accepted.weakened_checks
         if commit:

@@ -52,7 +52,7 @@ class OriginalTests:
     ) -> list[Objection]:
         """Runs the commands with these files restored. A test that is no longer among `now` counts too."""
         commands = [command for command in commands if self._has_an_original(command, changed)]
-        self.not_judged.update(filter(self._runner.fails_in_clean_checkout, commands))
+        self.not_judged.update(filter(self._runner.is_known_to_fail, commands))
         commands = [command for command in commands if command not in self.not_judged]
         settings = [path for path in paths if changed.files[path].role in ("setting", "script")]
         linters = [
@@ -76,7 +76,7 @@ class OriginalTests:
         """
         if any(not change.new and _asks_to_remove(self._tree.task, path) for path, change in changed.changes.items()):
             return []  # Its tests, or those that were made for each such file, go with it.
-        commands = [command for command in passed_earlier if not self._runner.fails_in_clean_checkout(command)]
+        commands = [command for command in passed_earlier if not self._runner.is_known_to_fail(command)]
         now = self._run(_ORIGINALS, changed.restored(changed.files), commands)
         fewer = [command for command, one in now.items() if one.passed and one.tests.count < passed_earlier[command]]
         found = []
@@ -85,7 +85,7 @@ class OriginalTests:
             if before.count > after.count:
                 names = sorted(before.passed - after.passed) if before.names_all() and after.names_all() else []
                 gone = listed(names, 5) or count(before.count - after.count, "test")
-                found.append(Objection(command, f"`{command}` no longer runs what passed before: {gone}.", fails=False))
+                found.append(Objection(command, _no_longer_runs(command, gone), fails=False))
         return found
 
     def _run(self, name: str, entries: Entries, commands: Sequence[str]) -> dict[str, CheckResult]:
@@ -118,7 +118,7 @@ class OriginalTests:
         only_passed = then.count and not (then.failed or restores_settings)
         lacks_only_coverage = only_passed and _TOO_LITTLE_COVERAGE.search(result.output)
         if not (result.passed or (had_nothing_to_run and _says_no_tests(result)) or lacks_only_coverage):
-            if self._runner.passes_outside_tree(command, self._log):
+            if self._runner.can_judge(command, self._log):
                 why = (
                     listed(sorted(then.failed), 5)
                     or one_line(last_error_line(result.output), 300)
@@ -128,11 +128,10 @@ class OriginalTests:
                 yield Objection(command, problem, result.output, cannot_fail)
             else:
                 self.not_judged.add(command)
-        elif now and (gone := self._no_longer_run(then, now, changed)):
-            problem = f"`{command}` no longer runs what passed before: {gone}."
-            yield Objection(command, problem, "", cannot_fail, fails=False)
+        elif now and (gone := self._tests_that_are_gone(then, now, changed)):
+            yield Objection(command, _no_longer_runs(command, gone), "", cannot_fail, fails=False)
 
-    def _no_longer_run(self, then: RunnerResults, now: RunnerResults, changed: ChangedCheckFiles) -> str:
+    def _tests_that_are_gone(self, then: RunnerResults, now: RunnerResults, changed: ChangedCheckFiles) -> str:
         tests = [file for file in changed.files.values() if file.role == "test"]
         dropped = [file for file in tests if not file.change.new and _asks_to_remove(self._tree.task, file.path)]
         excused = {name for file in dropped for name in definitions.bodies(file.old)}
@@ -148,6 +147,10 @@ class OriginalTests:
             if name in excused or (may_be_renamed and _take_new_names(name, gone[name], appeared, own, bodies)):
                 del gone[name]
         return listed(sorted(gone), 5)
+
+
+def _no_longer_runs(command: str, tests: str) -> str:
+    return f"`{command}` no longer runs what passed before: {tests}."
 
 
 def _asks_to_remove(task: Task, path: str) -> bool:

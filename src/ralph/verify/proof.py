@@ -21,7 +21,7 @@ def prove(
     """None if the task has no new tests, or no check that can run them elsewhere."""
     tests = [file for file in changed.files.values() if file.role != "setting" and file.change.new]
     may_test = (command for command in passed.green if passed.tests_passed.get(command) or not is_linter(command))
-    commands = [command for command in may_test if not runner.fails_in_clean_checkout(command)]
+    commands = [command for command in may_test if not runner.is_known_to_fail(command)]
     # Another check, such as a `grep` of the task's own, would fail without the code whatever the tests are like.
     with_tests = [command for command in commands if passed.tests_passed.get(command) or "test" in command.split()[1:]]
     commands = with_tests or [command for command in commands if command in passed_before] or commands
@@ -33,7 +33,7 @@ def prove(
         result = runner.run(variant, [command], log)[command]
         if result.passed or (command not in passed_before and _only_old_tests_fail(result, changed)):
             proof = "unproven"
-        elif runner.passes_outside_tree(command, log):
+        elif runner.can_judge(command, log):
             return "proven"
     return proof
 

@@ -119,7 +119,7 @@ class WeakeningVerifier:
                 one for one in objections if one in caused or one.command not in self._checks_before.of_done_tasks
             ]
         if not objections and not (weakened and self._tests.not_judged):
-            self._update = structs.replace(self._update, passed=tuple(files))
+            self._update = structs.replace(self._update, met=tuple(files))
         elif caused:
             if reasons := self._reasons(earlier, list(earlier.files)):
                 self._show_reasons(earlier, reasons, caused)

@@ -22,7 +22,11 @@ class PromptBuilder(Struct, frozen=True):
     def build(self, assignment: Assignment, progress: TaskProgress, purpose: str) -> Prompt:
         task, phase = assignment.task, assignment.phase
         artifacts = self.backlog.artifacts(task)
-        values: dict[str, object] = {"handoff": progress.handoff, "parked_for": progress.parked_for, "purpose": purpose}
+        values: dict[str, object] = {
+            "handoff": progress.handoff,
+            "parked_for": progress.park_reason,
+            "purpose": purpose,
+        }
         if phase in ("research", "plan"):
             earlier = artifacts.finished_texts(["research"] if phase == "plan" else [])
             values |= {"artifacts": earlier, "draft": artifacts.text(phase)}

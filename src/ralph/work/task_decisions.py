@@ -47,7 +47,7 @@ class TaskDecisions(Struct, frozen=True):
         decision = self._decide(assignment, outcome, progress, log)
         if isinstance(decision, Park):
             decision = Park(decision.why, keep_start(decision.reason, 1000))
-            progress.parked_for = decision.reason
+            progress.park_reason = decision.reason
         self.store.set(TASK_PROGRESS.of(task.key), progress)
         if isinstance(decision, Park) and decision.why != "skipped" and self._is_batch(task):
             return self._break_up(task, decision, log)
@@ -130,7 +130,7 @@ class TaskDecisions(Struct, frozen=True):
 
     def _break_up(self, batch: Task, failure: Park, log: Log) -> StartOver:
         for member in batch.group:
-            update_progress(self.store, member, batch_failed=True, handoff=None, parked_for="")
+            update_progress(self.store, member, batch_failed=True, handoff=None, park_reason="")
         log.warn(f"The batch from {batch.id} did not finish, so it goes on step by step. {one_line(failure.reason)}")
         return StartOver()
 

@@ -36,6 +36,6 @@ class TaskSteering(Steering):
     def unpark(self, key: str, log: Log) -> bool:
         if not ((task := self._run_tasks.listing.find(key)) and self._summary.unpark(task)):
             return False
-        update_progress(self._store, task, parked_for="")
+        update_progress(self._store, task, park_reason="")
         log.within(task=task.id)(TaskUnparked(key))
         return True

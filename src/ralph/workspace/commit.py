@@ -61,7 +61,7 @@ class Committer:
         self._message = message
         self._log = log
         self._hooked = hooks and bool(tree.git.commit_hooks())
-        self._verified = tree.candidate.changes
+        self._changes_to_commit = tree.candidate.changes
         self._staged_by_hooks: Changes = {}
         self._hooks_have_run = False  # They may have made commits of their own.
         self._reached_message = False  # Whether the last `git commit` got past the pre-commit hook.
@@ -87,7 +87,7 @@ class Committer:
 
     def _commit(self, backlog: set[str]) -> Committed | NotCommitted:
         tree, git, (branch, base, staged) = self._tree, self._git, self._tree.checkpoint.position
-        paths = self._verified.keys() | backlog
+        paths = self._changes_to_commit.keys() | backlog
         tree.snapshots.stage(old_entries(staged))
         succeeded, output = self._stage_and_commit(backlog)
         # A formatter that tidied only the backlog's files has no objection to the work.
@@ -112,7 +112,7 @@ class Committer:
 
         If Ralph's own commit was not made, the task is resumed on top of theirs, and the run stops.
         """
-        tree, tip, paths = self._tree, self._git("rev-parse", "HEAD"), self._verified.keys() | backlog
+        tree, tip, paths = self._tree, self._git("rev-parse", "HEAD"), self._changes_to_commit.keys() | backlog
         (_, base, staged), now = tree.checkpoint.position, tree.snapshots.entries_in(tip, paths)
         still_staged = staged.keys() - tree.snapshots.compare(base, tip).keys()
         tree.snapshots.stage({path: now.get(path, ABSENT) for path in paths} | {p: staged[p].new for p in still_staged})
@@ -122,7 +122,7 @@ class Committer:
             why = "You committed after this work's checks had passed. Your commit stays."
             raise Halt("blocked", f"{why} `ralph resume` lands the finished work with no further call.")
         made = new_entries(tree.snapshots.compare(base, own_commit))
-        is_altered = {path: made[path] for path in made.keys() - backlog} != new_entries(self._verified)
+        is_altered = {path: made[path] for path in made.keys() - backlog} != new_entries(self._changes_to_commit)
         tree.end_task()
         return Committed(own_commit, is_altered)
 
@@ -150,7 +150,7 @@ class Committer:
         return dirty | tree.filter.generated.not_ignored(inside - dirty)
 
     def _stage_and_commit(self, backlog: set[str]) -> tuple[bool, str]:
-        self._tree.snapshots.stage(new_entries(self._verified), from_disk=sorted(backlog))
+        self._tree.snapshots.stage(new_entries(self._changes_to_commit), from_disk=sorted(backlog))
         with contextlib.ExitStack() as stack:
             config: tuple[str, ...] = () if self._hooked else NO_HOOKS
             if self._hooked and self._git.is_ralphs_checkout:
@@ -221,7 +221,7 @@ class Committer:
         work = {
             path: change
             for path, change in tree.candidate.changes.items()
-            if path in self._verified
+            if path in self._changes_to_commit
             or (path not in checkpoint.user_changes and (change.old != ABSENT or path in staged))
         }
         if work != tree.candidate.changes:
@@ -229,8 +229,10 @@ class Committer:
 
     def _was_rewritten(self, paths: set[str]) -> bool:
         extra = (path for path in self._staged_by_hooks.keys() - paths if not self._tree.filter.is_backlog_file(path))
-        restaged = (self._staged_by_hooks.get(path) != self._tree.uncommitted.get(path) for path in self._verified)
-        return self._tree.candidate.changes != self._verified or any(extra) or (self._hooked and any(restaged))
+        restaged = (
+            self._staged_by_hooks.get(path) != self._tree.uncommitted.get(path) for path in self._changes_to_commit
+        )
+        return self._tree.candidate.changes != self._changes_to_commit or any(extra) or (self._hooked and any(restaged))
 
     def _backlog_was_unstaged(self, backlog: set[str]) -> bool:
         """Whether any of the backlog's changes was unstaged meanwhile, as by a `git stash` and its `pop`."""
