@@ -291,6 +291,24 @@ def test_gc_removes_the_checkout_and_the_next_run_makes_it_again(project):
     assert (project.ralph("resume").code, subjects(project)) == (0, ["S1", "S2"])
 
 
+@pytest.mark.parametrize("place", [(), ("--worktree",), ("--parallel", 2), ("--worktree", "--parallel", 2)], ids=str)
+def test_a_run_whose_folder_is_renamed_stops_and_carries_on_in_the_new_one(project, place):
+    project.prd(1, branchName="ralph/a")
+    project.agent("call == 1 and (write('half', 'Half'), signal_test(), wait_for_test()); work()")
+    process = project.start("run", "--check", "true", *place)
+    project.wait_for_agent()
+    old, project.path = project.path, project.path.rename(project.base / "renamed")
+    project.release_agent()
+    ran = project.finish(process)
+    assert (ran.code, f"{old} is no longer there" in ran.out, "Warning" in ran.err, old.exists()) == (
+        3,
+        True,
+        False,
+        False,
+    )
+    assert (project.ralph("resume").code, project.git("show", "ralph/a:half")) == (0, "Half")
+
+
 @pytest.mark.parametrize("since", ["the folder was renamed", "the history was lost"])
 def test_gc_keeps_unfinished_work_that_git_or_the_history_no_longer_knows_of(project, since):
     project.prd(1)

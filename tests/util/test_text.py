@@ -102,6 +102,7 @@ def test_only_secret_looking_values_are_masked_and_can_be_given_back():
     [
         "jdbc:postgresql://h/db?user=a&password=s3cret-pw&ssl=1",
         "Server=x;Password=s3cret-pw;",
+        "AccountName=x;AccountKey=s3cret-pw",
         "u:s3cret-pw@tcp(h:3306)/d",
     ],
 )

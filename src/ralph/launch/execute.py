@@ -8,7 +8,7 @@ from ralph.backlog.archive import remember_prd
 from ralph.backlog.find import NoBacklog
 from ralph.calls.control import Control
 from ralph.engine.scheduler import Scheduler
-from ralph.errors import EXPECTED_ERRORS, as_halt, as_refusal
+from ralph.errors import EXPECTED_ERRORS, Halt, as_halt, as_refusal
 from ralph.events import RunEnded, RunStarted
 from ralph.launch.opening import open_tree, require_last_branch
 from ralph.launch.prepare import PreparedRun, prepare_run
@@ -26,6 +26,7 @@ from ralph.store.orders import take_orders
 from ralph.store.runs import StoredRun, run_by_id
 from ralph.store.tree_store import TreeStore
 from ralph.util.masking import Secrets
+from ralph.util.paths import is_repository
 from ralph.util.text import keep_start, listed, printable
 from ralph.views.attention import needs_you, needs_you_at_end
 from ralph.views.earlier_runs import done_in_earlier_runs
@@ -83,6 +84,9 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
             halt = scheduler.run(workers, landing)
     except Exception as error:
         halt = as_halt(error)
+    if tree.in_git and not is_repository(folder := tree.git.user_git.root):  # Whatever failed, that is why.
+        gone = f"{folder} is no longer there, or is not a git repository any more."
+        halt = Halt("blocked", f"{gone} If you have moved it, `ralph resume` in its new place carries on.")
     if backlog and backlog.progress_file:
         with contextlib.suppress(*EXPECTED_ERRORS):  # Git has it too, and the result must still be given.
             backlog.list()  # A damaged one must not replace the last good copy.

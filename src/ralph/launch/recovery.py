@@ -54,7 +54,7 @@ def _recover(git: Git, store: TreeStore, lock: TreeLock, log: Log) -> None:
             runner.start_keepers(1)  # It ends git if Ralph dies now. It has no lease, whose time must not change yet.
         _recover_tree(git, store, lock.last_alive, log)
         remove_clean_checkout(git.root)
-        if existing_workers(git.root) and is_repository(git.user_git.root):
+        if existing_workers(git.root):
             save_and_remove_workers(git, store, log, after_crash=True)
 
 
@@ -88,6 +88,8 @@ def save_and_remove_workers(
     git: Git, store: TreeStore, log: Log, *, keep_main: bool = False, after_crash: bool = False
 ) -> None:
     """Saves the unfinished work in a parallel run's checkouts, for whoever takes its task next, and removes them."""
+    if not is_repository(git.user_git.root):  # It was moved. The next run in its new place finds the checkouts.
+        return
     # The main tree goes first, since a worker with the same task has more of it.
     if not keep_main and (main_tree := open_unfinished_tree(git, store)):
         set_aside(main_tree, store, log, reapply_later=True)

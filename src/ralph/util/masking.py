@@ -15,7 +15,7 @@ _SECRET_NAME = re.compile(
 _NAMES_A_PLACE = re.compile(r"_(SOCK|FILE|PATH|DIR)$|^GIT_CONFIG_KEY_", re.I)
 _PASSWORD_IN_VALUE = re.compile(
     r"://[^/\s:@]*:([^/\s@]+)@"  # A URL.
-    r"|(?:^|[;?& ])(?:password|pwd)=([^;&\s]+)"  # A connection string, as for JDBC, ODBC or libpq.
+    r"|(?:^|[;?& ])(?:password|pwd|(?:account|sharedaccess)key)=([^;&\s]+)"  # A connection string.
     r"|^[^/\s:@]+:([^\s@]+)@(?:tcp|unix)\(",  # One for Go's MySQL driver.
     re.I,
 )
