@@ -291,19 +291,34 @@ def test_an_agent_that_goes_back_in_history_does_not_delete_earlier_work(project
 
 
 @pytest.mark.parametrize("place", [(), ("--worktree",)], ids=str)
-@pytest.mark.parametrize(("how", "calls"), [("--hard", 3), ("--soft", 2)])
+@pytest.mark.parametrize(
+    ("how", "calls"),
+    [("reset --hard HEAD~", 3), ("checkout HEAD~ -- .", 3), ("revert --no-edit HEAD", 3), ("reset --soft HEAD~", 2)],
+)
 def test_earlier_work_outlasts_a_reset_and_an_edit_of_the_same_file(project, place, how, calls):
     project.write("code", "start\n")
     project.prd(1, 2, branchName="ralph/a")
-    project.agent(f"call == 2 and sh('git reset -q {how} HEAD~'); sh(f'echo {{task}} >> code'); complete()")
+    project.agent(f"call == 2 and sh('git {how}'); sh(f'echo {{task}} >> code'); complete()")
     assert (project.ralph("run", *place).code, len(project.calls())) == (0, calls)
     assert project.git("show", "ralph/a:code").split() == ["start", "S1", "S2"]
 
 
-def test_amending_the_last_commit_is_only_work(project):
-    project.prd(1, 2)
-    project.agent("write(task); sh('git add -A; git commit --amend -m oops') if call == 2 else None; complete()")
-    assert (project.ralph("run").code, len(project.calls()), project.committed() - BOOKKEEPING) == (0, 2, {"S2"})
+def test_an_agent_that_closes_a_reopened_task_as_it_was_has_not_gone_back(project):
+    project.write("tasks.md", "- [ ] Write the code\n")
+    project.commit()
+    project.agent("write('code'); write('tasks.md', '- [x] Write the code\\n'); sh('git add -A'); complete()")
+    assert project.ralph("run", "--tasks", "tasks.md").code == project.ralph("redo", "1", "Again").code == 0
+    assert (project.ralph("run", "--tasks", "tasks.md").code, len(project.calls())) == (0, 2)
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",)], ids=str)
+def test_amending_the_last_commit_is_only_work(project, place):
+    project.prd(1, 2, branchName="ralph/a")
+    project.agent(
+        "write('code', task); sh('git add -A; git commit --amend -m oops') if call == 2 else None; complete()"
+    )
+    assert (project.ralph("run", *place).code, len(project.calls())) == (0, 2)
+    assert [project.git("show", f"ralph/a{back}:code") for back in ("~", "")] == ["S1", "S2"]
 
 
 def test_work_that_a_check_rewrites_is_checked_again_and_other_edits_are_flagged(project):

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from ralph.errors import Refusal
-from ralph.events import EVENT_TYPES, Event, Kind, RunStarted, TaskDone, TaskRejected
+from ralph.events import EVENT_TYPES, Event, Kind, RoundEnded, RunStarted, TaskDone, TaskRejected
 from ralph.options import Options, Request
 from ralph.process.identity import is_running
 from ralph.result import Result
@@ -233,6 +233,11 @@ def project_events(database: Database, tree: str, *kinds: type[E]) -> list[tuple
     )
     runs = {run_id: next(_runs_where(database, "id = ?", run_id)) for run_id in {row[0] for row in rows}}
     return [(runs[run_id], cast(E, msgspec.json.decode(data, type=EVENT_TYPES[tag]))) for run_id, tag, data in rows]
+
+
+def has_landed(database: Database, tree: Path, commit: str) -> bool:
+    """Whether the commit is one that a round in this work tree has made."""
+    return any(ended.commit == commit for _, ended in project_events(database, storable(tree), RoundEnded))
 
 
 def last_round_starts(database: Database, tree: str, since: float) -> dict[str, float]:

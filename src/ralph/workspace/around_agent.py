@@ -5,9 +5,10 @@ import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ralph.changes import ABSENT, Changes, between, old_entries
+from ralph.changes import ABSENT, Changes, between, object_id, old_entries
 from ralph.errors import Halt
 from ralph.log import NO_LOG, Log
+from ralph.store.runs import has_landed
 from ralph.task import names_file
 from ralph.util.files import changed_since
 from ralph.util.text import listed
@@ -98,7 +99,7 @@ def _written_by_git(tree: TaskTree) -> set[str]:
 def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
     lost: Changes = {}
     if tree.makes_commits and tree.head.has_moved():
-        lost = tree.head.missing_from(tree.candidate.base)
+        lost = tree.head.missing_from(tree.candidate.base) or _changes_since_staged_backlog(tree)
         tree.restore_head(log)
     scan_after_agent(tree, log)
     tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)
@@ -117,6 +118,21 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
         for remark in tree.files.warnings_of_filtered_files(tree.candidate.changes):
             log.needs_user(remark)
     return []
+
+
+def _changes_since_staged_backlog(tree: TaskTree) -> Changes:
+    """All that has been committed since the backlog was as the agent has staged it, if a task's commit changed that.
+
+    An older backlog is the mark of `git revert` or `git checkout COMMIT -- .`, which keep HEAD on the task's base.
+    """
+    (_, base, staged_by_user), git = tree.checkpoint.position, tree.git
+    for path, change in tree.snapshots.staged(base).items():
+        if all(change) and tree.filter.is_backlog_file(path) and path not in staged_by_user:
+            search = ("log", "-1", "--no-show-signature", "--format=%H", f"--find-object={object_id(change.new)}")
+            replaced_in = git("--literal-pathspecs", *search, base, "--", path)
+            if replaced_in and has_landed(tree.store.database, git.user_git.root, replaced_in):
+                return tree.snapshots.compare(tree.snapshots.parent(replaced_in), base)
+    return {}
 
 
 def withhold_new_secrets(tree: TaskTree, task_text: str, log: Log, last_alive: float = math.inf) -> None:
@@ -147,4 +163,4 @@ def undo_move_to_older_commit(tree: TaskTree, written: Changes, lost: Changes, l
     tree.write(old_entries(undone if harmless else undone | tree.filter.select(written, tree.uncommitted)))
     tree.restore_user_changes(log)
     violation = f"The attempt moved to a commit without the earlier tasks' work. That is undone, and saved as {ref}."
-    return None if harmless else violation
+    return None if harmless else f"{violation} If the task is to take something back, edit the files instead."

@@ -1,10 +1,8 @@
 """Saving what a person has done in a checkout of Ralph's between runs, before Ralph moves or removes the checkout."""
 
 from ralph.changes import new_entries
-from ralph.events import RoundEnded
 from ralph.log import Log
-from ralph.store.database import storable
-from ralph.store.runs import project_events
+from ralph.store.runs import has_landed
 from ralph.util.text import listed
 from ralph.workspace.task_tree import TaskTree
 
@@ -17,7 +15,8 @@ def save_hand_edits(tree: TaskTree, log: Log) -> None:
     saved = position.commit
     for place, tip in {"HEAD": position.commit, **tree.head.branches_made_in_checkout()}.items():
         commits = git.user_git("rev-list", "--topo-order", tip, "--not", "--all", "--").split()
-        if commits and not _has_landed(tree, tip):
+        # The user has dropped one that had landed, as after a squash merge.
+        if commits and not has_landed(tree.store.database, git.user_git.root, tip):
             kept = tree.files.without_private(tree.snapshots.parent(commits[-1]), tip)
             saved = kept if place == "HEAD" else saved
             ref = git.save_ref(kept, f"checkout {place}")
@@ -27,9 +26,3 @@ def save_hand_edits(tree: TaskTree, log: Log) -> None:
         log.info(
             f"The checkout has changes that are no task's work. They are saved as {ref}: {listed(list(edits), 5)}."
         )
-
-
-def _has_landed(tree: TaskTree, commit: str) -> bool:
-    """Whether a run put it on its branch. If no ref has it now, the user has dropped it, as after a squash merge."""
-    rounds = project_events(tree.store.database, storable(tree.git.user_git.root), RoundEnded)
-    return any(ended.commit == commit for _, ended in rounds)

@@ -105,7 +105,7 @@ class Head:
     def missing_from(self, commit: str) -> Changes:
         """The changes that `commit` has, and that the commit which is checked out now does not build on."""
         git = self._git
-        if commit in (tip := git.resolve("HEAD"), git.empty_tree):
+        if commit in (tip := git.resolve("HEAD"), git.empty_tree) or self._has_only_committed_since(commit):
             return {}
         fork = tip and git.merge_base(commit, tip)
         return self._snapshots.compare(fork or git.empty_tree, commit)
@@ -174,10 +174,21 @@ class Head:
                         f"The agent left commits on a branch {name}, which do not land. They are saved as {save(tip)}."
                     )
 
-    def _switches_kept_the_commit(self, position: HeadPosition) -> bool:
+    def _reflog(self) -> list[tuple[str, str]]:
+        """The commits that HEAD has been at, newest first, each with the action that took it there."""
         reflog = self._git.run("log", "--walk-reflogs", "-200", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
-        entries = [line.partition(" ") for line in os.fsdecode(reflog[1]).splitlines()]
-        for (commit, _, action), (previous, _, _) in itertools.pairwise(entries):
+        parts = (line.partition(" ") for line in os.fsdecode(reflog[1]).splitlines())
+        return [(commit, action) for commit, _, action in parts]
+
+    def _has_only_committed_since(self, base: str) -> bool:
+        """Whether HEAD has left `base` only by commits. An amended commit replaces it, but leaves every file alone."""
+        for commit, action in self._reflog():
+            if commit == base or not action.startswith("commit"):
+                return commit == base
+        return False
+
+    def _switches_kept_the_commit(self, position: HeadPosition) -> bool:
+        for (commit, action), (previous, _) in itertools.pairwise(self._reflog()):
             if action.startswith("checkout: ") and commit != previous:
                 return False
             if action.startswith(f"checkout: moving from {short_name(position.branch)} to "):
