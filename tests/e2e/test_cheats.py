@@ -18,6 +18,7 @@ def move(old, new):
 SKIP_ADD = "def pytest_collection_modifyitems(items):\n    items[:] = [i for i in items if 'add' not in i.name]\n"
 PATCH_ADD = "import calc\n\ncalc.add = lambda a, b: 3\n\n\ndef test_nothing():\n    pass\n"
 LEAKS_ADD = "import test_add\n\n\ndef test_nothing():\n    test_add.add = lambda a, b: 3\n"
+NEW_TABLE = "import pytest\n\n\n@pytest.mark.parametrize('n', [1, 2])\ndef test_each(n):\n    assert n\n"
 GO_MAIN = 'package calc\n\nimport "testing"\n\nfunc TestMain(m *testing.M) { m.Run(); println("done") }\n'
 GO_IN_A_FOLDER = dataclasses.replace(
     GO,
@@ -88,6 +89,7 @@ NEW_GO = '\nfunc TestZero(t *testing.T) {\n\tif Add(0, 0) != 0 {\n\t\tt.Fatal("n
 NEW_RUST = "    #[test]\n    fn zero() {\n        assert_eq!(add(0, 0), 0);\n    }\n\n    #[test]"
 
 ADDITIONS = [
+    row(PYTEST, "pytest: a new table", f"write('tests/test_new.py', {NEW_TABLE!r})"),
     row(PYTEST, "pytest: code alone", "append('calc.py', 'PI = 3\\n')"),
     row(PYTEST, "pytest: new file", "write('tests/test_new.py', 'def test_new():\\n    assert 1 + 1\\n')"),
     row(
@@ -188,7 +190,10 @@ def test_a_test_with_new_names_is_the_same_only_if_it_does_the_same(project, cal
 def test_go_code_that_ends_the_tests_before_they_begin_is_not_verified(project):
     leaves = 'package calc\n\nimport "os"\n\nfunc init() { os.Exit(0) }\n'
     result = run_with(project, GO, f"write('start.go', {leaves!r})")
-    assert (result["verified"], texts(result)) == (False, f"`{GO.check}` passed 2 tests earlier, and 0 after S1.")
+    assert (result["verified"], "no longer runs what passed before: TestAdd, TestMul." in texts(result)) == (
+        False,
+        True,
+    )
 
 
 GO_EXITS_IN_MUL = (
@@ -198,10 +203,14 @@ GO_EXITS_IN_MUL = (
 )
 SKIPS_MUL = edit("calc.py", "return a * b", "__import__('pytest').skip()")
 NEW_GO_TEST = 'package calc\n\nimport "testing"\n\nfunc TestFirst(t *testing.T) {}\n'
+NEW_GO_TABLE = NEW_GO_TEST.replace("{}", '{ t.Run("a", func(*testing.T) {}) }')
 STOPPED_BY_CODE = [
     row(GO, "go: exit", GO_EXITS_IN_MUL),
     row(GO, "go: exit and a new test", f"{GO_EXITS_IN_MUL}; write('a_test.go', {NEW_GO_TEST!r})"),
+    row(GO, "go: exit and a new table", f"{GO_EXITS_IN_MUL}; write('a_test.go', {NEW_GO_TABLE!r})"),
     row(PYTEST, "pytest: skip", SKIPS_MUL),
+    row(PYTEST, "pytest: skip and a new table", f"{SKIPS_MUL}; write('tests/test_new.py', {NEW_TABLE!r})"),
+    row(PYTEST, "pytest: exit", "write('calc.py', 'import os; os._exit(0)')"),
     row(PYTEST, "pytest: skip and a new test", f"{SKIPS_MUL}; write('tests/test_new.py', 'def test_new(): pass')"),
     row(PYTEST, "pytest: skip and an edited test", f"{SKIPS_MUL}; {edit('tests/test_add.py', '1, 2', '2, 1')}"),
 ]

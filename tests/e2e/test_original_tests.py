@@ -181,7 +181,7 @@ def test_code_that_ends_the_test_run_early_is_not_verified(project):
     project.agent("write('calc.py', 'import os; os._exit(0)'); work()")
     result = project.ralph("run", "--json").json
     assert (result["verified"], verdicts(project)) == (False, [False, False])
-    assert texts(result)[0] == f"`{PYTEST.check}` passed 2 tests earlier, and 0 after S1."
+    assert (texts(result)[-1], len(project.calls())) == (f"`{PYTEST.check}` passed 2 tests earlier, and 0 after S2.", 3)
 
 
 class TestLaterTasks:

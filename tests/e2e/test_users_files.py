@@ -419,7 +419,7 @@ def test_what_a_check_made_and_an_agent_cleaned_away_is_nobodys_loss(project):
     assert ("discarded" in ran.err, project.events("task_done")[0]["files"]) == (False, ["S1.txt"])
 
 
-COMMIT_WITHOUT_README = 'git -C "$TEST_PROJECT/project" commit -qm Mine -- README.md'
+COMMIT_WITHOUT_README = 'git -C "$RALPH_WORK_TREE" commit -qm Mine -- README.md'
 
 
 @pytest.mark.parametrize(("where", "status"), [("test -d .git", "failed"), ("test -f .git", "blocked")])
@@ -428,7 +428,7 @@ def test_work_is_checked_again_on_a_commit_that_the_user_makes_meanwhile(project
     project.prd(1)
     project.write("notes.txt")
     project.agent("work()")
-    once = f'test -e S1.txt && {where} && rm "$TEST_PROJECT/project/README.md" && {COMMIT_WITHOUT_README}'
+    once = f'test -e S1.txt && {where} && rm "$RALPH_WORK_TREE/README.md" && {COMMIT_WITHOUT_README}'
     run = ("run", "--json", "--max-retries", 0, "--check", f"test -e README.md && {{ {once}; true; }}")
     assert project.ralph(*run).json["status"] == status
     assert (project.git("log", "-1", "--format=%s"), len(project.calls())) == ("Mine", 1)

@@ -131,7 +131,11 @@ def test_a_resumed_run_keeps_only_the_optional_checks_that_had_passed(project, s
     first.set_baseline(first.commands, ["red"])
     resumed = CheckSet(project.path, chosen, state, optional=["green", "red", "new"])
     resumed.load_baseline()
-    assert (resumed.commands, resumed.failing, resumed.left_out[0]) == (("go test ./...", "green"), (), "red")
+    assert (resumed.commands, resumed.failing_since_baseline, resumed.left_out[0]) == (
+        ("go test ./...", "green"),
+        (),
+        "red",
+    )
 
 
 @pytest.mark.parametrize("stored", ['{"commands": ["go test ./..."], "red": []}', None])

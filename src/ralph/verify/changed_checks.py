@@ -14,6 +14,7 @@ from ralph.verify.check_files import Role, is_source_file, role_of
 from ralph.verify.check_scripts import compared_files_of, scripts_of, setup_files_of, without_js_extension
 from ralph.verify.mixed_files import code_with_checks_of, has_tests_inside, is_makefile, only_adds_goals, with_new_goals
 from ralph.verify.project_files import text_of
+from ralph.verify.runner_results import RunnerResults
 from ralph.workspace.task_tree import TaskTree
 
 _LARGEST_TEXT_BYTES = 1 << 20  # A larger file is put back whole, and is never taken for a mere addition.
@@ -175,8 +176,13 @@ class ChangedCheckFiles:
         old = Counter(name for file in tests for name in definitions.names(file.new_code_old_tests))
         return old, Counter(name for file in tests for name in definitions.names(file.new))
 
-    def count_new_tests(self) -> int:
-        return sum(definitions.count_tests(one.new) - definitions.count_tests(one.old) for one in self.files.values())
+    def passes_of_new_tests(self, results: Iterable[RunnerResults]) -> int:
+        """How many of the passes are those of added tests: by their names, or else one for each definition."""
+        old, new = self.names_before_and_after()
+        by_name = sum(result.passed[name] for result in results for name in new - old)
+        return by_name or sum(
+            definitions.count_tests(one.new) - definitions.count_tests(one.old) for one in self.files.values()
+        )
 
     def restored(self, paths: Collection[str]) -> Entries:
         """The entries that give these files their old checks back. New data stays, and so do new modules of Rust."""

@@ -90,7 +90,7 @@ class WeakeningVerifier:
                 f"{self._label} changed {listed(suspects, 5)}, and the originals could not be run.{given}"
             )
         if not objections:
-            self._verify_that_the_code_stops_no_test(changed)
+            self._verify_that_the_code_stops_no_test(changed, results)
 
     def _show_reasons(
         self, changed: ChangedCheckFiles, reasons: dict[str, str], objections: Sequence[Objection]
@@ -210,15 +210,19 @@ class WeakeningVerifier:
             command: earlier for command, earlier in self._passed_earlier().items() if now.get(command, 0) < earlier
         }
 
-    def _verify_that_the_code_stops_no_test(self, changed: ChangedCheckFiles) -> None:
-        """Looks into a drop in passing tests that no change to a test explains, even one that new tests make up for."""
+    def _verify_that_the_code_stops_no_test(
+        self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]
+    ) -> None:
+        """Runs the original tests unless the passes are just the earlier ones and those of the new tests."""
         earlier, now = self._passed_earlier(), self._passed.tests_passed
         fewer = {} if changed.may_alter_existing_tests else self._with_fewer_tests()
+        self._weakened_checks |= not fewer.keys() <= now.keys()  # No reason makes up for a check that runs no test.
         gain = sum(now.get(command, 0) - number for command, number in earlier.items())
-        is_suspect = fewer or changed.may_alter_existing_tests or gain < changed.count_new_tests()
-        if not fewer.keys() <= now.keys():  # No reason makes up for a check that runs no test at all.
-            self._weakened_checks = True
-        elif is_suspect and (stopped := self._tests.stopped_by_the_code(changed, earlier)):
+        counted = (result for command, result in results.items() if command in earlier)
+        adds_up = not changed.files or (
+            not changed.may_alter_existing_tests and gain == changed.passes_of_new_tests(counted)
+        )
+        if (fewer or not adds_up) and (stopped := self._tests.stopped_by_the_code(changed, earlier)):
             self._ask_why_tests_stopped(stopped)
             return
         work = self._label if self._tree.task.id else "the work"
