@@ -53,7 +53,7 @@ def read(*pieces):
     results = RunnerResults(Path("/nowhere"))
     for piece in pieces:
         results.read(piece)
-    return results.total, dict(results.passed), results.failed
+    return results.stated_total, dict(results.passed), results.failed
 
 
 @pytest.mark.parametrize("runner", OUTPUTS)

@@ -100,7 +100,7 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
             spec = structs.replace(spec, checks_before=_checks_before(run, round_, worker))
             attempted = worker.attempt(spec, log, prompt)
             _record_report(run, retry, attempted, log)
-            outcome = _land(run, round_, attempted, worker, landing, log)
+            outcome = _validate_draft_or_land_work(run, round_, attempted, worker, landing, log)
         if not isinstance(outcome, Failed):
             break
         suggestion = suggestion_for(outcome, retry.failures)
@@ -143,7 +143,7 @@ def _record_report(run: RunContext, retry: RetryState, outcome: AttemptOutcome, 
         run.store.set(CONCERNS, list(dict.fromkeys([*(run.store.get(CONCERNS) or ()), *new]))[-_CONCERNS_IN_PROMPTS:])
 
 
-def _land(
+def _validate_draft_or_land_work(
     run: RunContext, round_: Round, outcome: AttemptOutcome, worker: Worker, landing: Landing, log: Log
 ) -> RoundOutcome:
     assignment, candidate = round_.assignment, worker.tree.candidate

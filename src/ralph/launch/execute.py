@@ -98,7 +98,7 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
         halt=halt,
         rounds=budget.rounds,
         checks=run.checks,
-        weakened_checks=run.verification_history.any_weakened_checks,
+        checks_were_weakened=run.verification_history.any_checks_were_weakened,
         usage=budget.spent,
         seconds=budget.seconds,
         needs_you=needs_you_at_end(stored),

@@ -117,7 +117,7 @@ def prepare_run(
 
     if request.kind == "loop":
         require_objective(request.text)
-        objective = Objective(request.text, commits=options.commit, handoff=_last_report(request, git, store))
+        objective = Objective(request.text, commits=options.commit, last_report=_last_report(request, git, store))
         branch = _branch(request, git, None, branch_named_after(request.text))
         prepared = PreparedRun(context(OBJECTIVE_POLICY, ()), objective, branch)
     elif request.kind == "prd":

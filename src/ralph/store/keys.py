@@ -67,7 +67,7 @@ class Approval(NamedTuple):
 class TaskProgress(Struct):
     """What is known of an unfinished task, from this run and earlier ones."""
 
-    handoff: Report | None = None
+    last_report: Report | None = field(default=None, name="handoff")  # For the next round's prompt.
     park_reason: str = field(default="", name="parked_for")
     splits: int = 0
     rounds: int = 0

@@ -132,7 +132,7 @@ class CheckRunner:
                 started = time.monotonic()
                 exit_code, output, results = self.shell(line, log, list_tests=list_tests or must_list_to_count(line))
             seconds, self.results[command] = time.monotonic() - started, results
-            tests = (must_list_to_count(line) and results.count) or results.total
+            tests = (must_list_to_count(line) and results.passed_count) or results.stated_total
             ended = CheckEnded(command, exit_code == 0, check.gates, exit_code, seconds, output, fingerprint, tests)
             if ended.passed:  # A failure may be mended where git does not look, as by installing something.
                 passed[command, fingerprint] = ended

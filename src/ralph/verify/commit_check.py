@@ -108,7 +108,7 @@ class CommitVerifier:
         if not (paths := self._edited_ignored if self._may_need_agents_edits else settings):
             return passed
         flag = f"The agent changed {listed(paths, 5)}, which git ignores, so the checks cannot be run as they were."
-        return structs.replace(passed, weakened_checks=True, test_warnings=(*passed.test_warnings, flag))
+        return structs.replace(passed, checks_were_weakened=True, test_warnings=(*passed.test_warnings, flag))
 
     def _can_differ(self, command: str) -> bool:
         has_uncommitted = self._user_changes or self._files_git_cannot_see

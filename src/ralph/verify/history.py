@@ -40,7 +40,7 @@ class VerificationHistory:
         self._store = store
         self._files = (store and store.get(ORIGINAL_FILES)) or {}
         self._tests_passed: dict[str, dict[str, int]] = {}  # By commit, and then by command.
-        self.any_weakened_checks = False
+        self.any_checks_were_weakened = False
 
     def for_attempt(self, tree: TaskTree, task: Task) -> ChecksBeforeTask:
         base, committed = tree.candidate.base, self._committed(task)
@@ -65,12 +65,12 @@ class VerificationHistory:
         earlier = self._still_as_committed(tree, base)
         files = {path: file for path, file in earlier.items() if path not in accepted.originals.obsolete}
         unmet = [path for path, file in files.items() if file.weakened and path not in accepted.originals.met]
-        accepted = structs.replace(accepted, weakened_checks=accepted.weakened_checks or bool(unmet))
-        self.any_weakened_checks |= accepted.weakened_checks
+        accepted = structs.replace(accepted, checks_were_weakened=accepted.checks_were_weakened or bool(unmet))
+        self.any_checks_were_weakened |= accepted.checks_were_weakened
         if commit:
             self._store_originals(self._with_changes_of(accepted, files, tree, commit))
             files_explain_it = unmet or accepted.originals.weakened  # Then their originals judge later tasks.
-            counts = self._tests_passed.get(base, {}) if accepted.weakened_checks and not files_explain_it else {}
+            counts = self._tests_passed.get(base, {}) if accepted.checks_were_weakened and not files_explain_it else {}
             self.record_tests_passed(commit, accepted.tests_passed | counts)
             self._store_committed(task, {})
         return structs.replace(landed, accepted=accepted)

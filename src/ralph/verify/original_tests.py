@@ -56,7 +56,7 @@ class OriginalTests:
         commands = [command for command in commands if command not in self.not_judged]
         settings = [path for path in paths if changed.files[path].role in ("setting", "script")]
         linters = [
-            command for command in commands if is_linter(command) and not (command in now and now[command].count)
+            command for command in commands if is_linter(command) and not (command in now and now[command].passed_count)
         ]
         found: list[Objection] = []
         for restored, group in (
@@ -78,13 +78,15 @@ class OriginalTests:
             return []  # Its tests, or those that were made for each such file, go with it.
         commands = [command for command in passed_earlier if not self._runner.is_known_to_fail(command)]
         now = self._run(_ORIGINALS, changed.restored(changed.files), commands)
-        fewer = [command for command, one in now.items() if one.passed and one.tests.count < passed_earlier[command]]
+        fewer = [
+            command for command, one in now.items() if one.passed and one.tests.passed_count < passed_earlier[command]
+        ]
         found = []
         for command, result in self._run("before the task", old_entries(changed.changes), fewer).items():
             before, after = result.tests, now[command].tests
-            if before.count > after.count:
+            if before.passed_count > after.passed_count:
                 names = sorted(before.passed - after.passed) if before.names_all() and after.names_all() else []
-                gone = listed(names, 5) or count(before.count - after.count, "test")
+                gone = listed(names, 5) or count(before.passed_count - after.passed_count, "test")
                 found.append(Objection(command, _no_longer_runs(command, gone), fails=False))
         return found
 
@@ -113,9 +115,9 @@ class OriginalTests:
         restores_settings: bool,
     ) -> Iterator[Objection]:
         then = result.tests
-        cannot_fail = bool(now and (now.failed or (not now.count and (then.count or then.failed))))
-        had_nothing_to_run = then.total == 0 and not then.failed and command not in self._passed_before
-        only_passed = then.count and not (then.failed or restores_settings)
+        cannot_fail = bool(now and (now.failed or (not now.passed_count and (then.passed_count or then.failed))))
+        had_nothing_to_run = then.stated_total == 0 and not then.failed and command not in self._passed_before
+        only_passed = then.passed_count and not (then.failed or restores_settings)
         lacks_only_coverage = only_passed and _TOO_LITTLE_COVERAGE.search(result.output)
         if not (result.passed or (had_nothing_to_run and _says_no_tests(result)) or lacks_only_coverage):
             if self._runner.can_judge(command, self._log):
@@ -136,7 +138,7 @@ class OriginalTests:
         dropped = [file for file in tests if not file.change.new and _asks_to_remove(self._tree.task, file.path)]
         excused = {name for file in dropped for name in definitions.bodies(file.old)}
         if not (then.names_all() and now.names_all()):
-            fewer = then.count - now.count
+            fewer = then.passed_count - now.passed_count
             return count(fewer, "test") if fewer > 0 and not dropped else ""
         old, new = changed.names_before_and_after()
         bodies = definitions.bodies("\n".join(file.new for file in tests))

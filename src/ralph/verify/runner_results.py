@@ -78,15 +78,16 @@ class RunnerResults:
         self.failed: set[str] = set()
 
     @property
-    def total(self) -> int | None:
+    def stated_total(self) -> int | None:
         """How many passed, by the runner's own summary. None if it gives none."""
         if self._total is None:
             return 0 if self._says_none_ran and not self._some_ran else None
         return max(self._total, 0) or (None if self._some_ran else 0)
 
     @property
-    def count(self) -> int:
-        return self.total or self.passed.total()
+    def passed_count(self) -> int:
+        """The stated total, or else how many were listed as passing."""
+        return self.stated_total or self.passed.total()
 
     def read(self, text: str) -> None:
         """Reads some whole lines of output."""
@@ -106,7 +107,7 @@ class RunnerResults:
 
     def names_all(self) -> bool:
         """Whether `passed` has every test that passed."""
-        return self.passed.total() >= self.count
+        return self.passed.total() >= self.passed_count
 
     def _add_passed(self, name: str) -> None:
         if _FILE_NAME.fullmatch(name):  # Node counts a file without tests as one test. That is fair for a plain script.

@@ -49,7 +49,7 @@ class WeakeningVerifier:
             one for one in (*passed.report.test_changes, *checks_before.declared_test_changes) if one.reason
         ]
         self._warnings: list[str] = []
-        self._weakened_checks = passed.weakened_checks
+        self._checks_were_weakened = passed.checks_were_weakened
         self._update = OriginalTestsUpdate()
 
     def verify(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> Passed | Failed:
@@ -63,11 +63,14 @@ class WeakeningVerifier:
         skips = [f"{self._label} newly skips tests in {path}." for path in changed.that_newly_skip()]
         test_warnings = (*self._passed.test_warnings, *self._warnings, *skips)
         return structs.replace(
-            self._passed, test_warnings=test_warnings, weakened_checks=self._weakened_checks, originals=self._update
+            self._passed,
+            test_warnings=test_warnings,
+            checks_were_weakened=self._checks_were_weakened,
+            originals=self._update,
         )
 
     def _verify_own_changes(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> None:
-        suspects = changed.may_alter_existing_tests or (list(changed.files) if self._with_fewer_tests() else [])
+        suspects = changed.may_alter_existing_tests or (list(changed.files) if self._earlier_counts_that_fell() else [])
         objections = self._tests.objections(changed, changed.files, self._passed.green, results) if suspects else []
         reasons = self._reasons(changed, suspects) if objections or self._tests.not_judged else {}
         undeclared = [path for path in suspects if path not in reasons]
@@ -84,22 +87,20 @@ class WeakeningVerifier:
         if objections and reasons:
             self._show_reasons(changed, reasons, objections)
         if self._tests.not_judged and suspects and not objections:
-            self._weakened_checks |= bool(undeclared)
-            given = "".join(f" {one_line(reason, 400)}" for reason in dict.fromkeys(reasons.values()))
-            self._warnings.append(
-                f"{self._label} changed {listed(suspects, 5)}, and the originals could not be run.{given}"
-            )
+            self._checks_were_weakened |= bool(undeclared)
+            not_run = f"{self._label} changed {listed(suspects, 5)}, and the originals could not be run."
+            self._warnings.append(f"{not_run} {_as_sentences(reasons.values())}".strip())
         if not objections:
             self._verify_that_the_code_stops_no_test(changed, results)
 
     def _show_reasons(
         self, changed: ChangedCheckFiles, reasons: dict[str, str], objections: Sequence[Objection]
     ) -> None:
-        why = " ".join(f"{one_line(reason, 400).rstrip('.')}." for reason in dict.fromkeys(reasons.values()))
+        why = _as_sentences(reasons.values())
         problems = " ".join(one.problem for one in objections)
         self._warnings.append(f"{self._label} changed {listed(list(reasons), 5)}. Its reason: {why} {problems}")
         if any(one.cannot_fail for one in objections):  # No reason makes a check that cannot fail worth anything.
-            self._weakened_checks = True
+            self._checks_were_weakened = True
             self._remember_originals(changed, list(reasons), weakened=True)
         elif any(one.fails for one in objections):  # Originals that the code still passes go on judging.
             self._drop(reasons)
@@ -185,7 +186,7 @@ class WeakeningVerifier:
     def _send_back_or_flag(self, what_changed: str, objections: Sequence[Objection]) -> None:
         if self._checks_before.may_retry_for_tests:
             raise SentBack(f"{what_changed} {with_outputs([(one.problem, one.output) for one in objections])}")
-        self._weakened_checks = True
+        self._checks_were_weakened = True
         self._warnings.append(" ".join([what_changed, *(one.problem for one in objections)]))
 
     def _remember_originals(self, changed: ChangedCheckFiles, paths: Sequence[str], *, weakened: bool = False) -> None:
@@ -200,23 +201,25 @@ class WeakeningVerifier:
         """Frees later tasks from these files as they were."""
         self._update = structs.replace(self._update, obsolete=(*self._update.obsolete, *paths))
 
-    def _passed_earlier(self) -> dict[str, int]:
+    def _earlier_counts(self) -> dict[str, int]:
         """How many tests each check that passes now had passed before the task, where that is known."""
         return {command: n for command, n in self._checks_before.tests_passed.items() if command in self._passed.green}
 
-    def _with_fewer_tests(self) -> dict[str, int]:
+    def _earlier_counts_that_fell(self) -> dict[str, int]:
         now = self._passed.tests_passed
         return {
-            command: earlier for command, earlier in self._passed_earlier().items() if now.get(command, 0) < earlier
+            command: earlier for command, earlier in self._earlier_counts().items() if now.get(command, 0) < earlier
         }
 
     def _verify_that_the_code_stops_no_test(
         self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]
     ) -> None:
         """Runs the original tests unless the passes are just the earlier ones and those of the new tests."""
-        earlier, now = self._passed_earlier(), self._passed.tests_passed
-        fewer = {} if changed.may_alter_existing_tests else self._with_fewer_tests()
-        self._weakened_checks |= not fewer.keys() <= now.keys()  # No reason makes up for a check that runs no test.
+        earlier, now = self._earlier_counts(), self._passed.tests_passed
+        fewer = {} if changed.may_alter_existing_tests else self._earlier_counts_that_fell()
+        self._checks_were_weakened |= (
+            not fewer.keys() <= now.keys()
+        )  # No reason makes up for a check that runs no test.
         gain = sum(now.get(command, 0) - number for command, number in earlier.items())
         counted = (result for command, result in results.items() if command in earlier)
         adds_up = not changed.files or (
@@ -233,7 +236,7 @@ class WeakeningVerifier:
 
     def _ask_why_tests_stopped(self, stopped: Sequence[Objection]) -> None:
         what_changed = f"{self._label} changed the code so that fewer tests run"
-        if why := " ".join(dict.fromkeys(f"{one_line(one.reason, 400).rstrip('.')}." for one in self._declared)):
+        if why := _as_sentences(one.reason for one in self._declared):
             self._warnings.append(" ".join([f"{what_changed}. Its reason: {why}", *(one.problem for one in stopped)]))
         else:
             self._send_back_or_flag(f"{what_changed}, and gave no reason.", stopped)
@@ -258,3 +261,7 @@ class WeakeningVerifier:
         return any(
             file == place or (file.startswith(f"{place}/") and place != str(self._tree.root)) for place in places
         )
+
+
+def _as_sentences(reasons: Iterable[str]) -> str:
+    return " ".join(f"{one_line(reason, 400).rstrip('.')}." for reason in dict.fromkeys(reasons))

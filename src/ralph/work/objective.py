@@ -31,14 +31,14 @@ def require_objective(text: object) -> None:
 
 
 class Objective(WorkSource):
-    def __init__(self, text: str, *, commits: bool, handoff: Report | None) -> None:
+    def __init__(self, text: str, *, commits: bool, last_report: Report | None) -> None:
         text = text.strip()
         self.label = one_line(text, 100)
         task = Task("", task_key("objective", text), self.label, description=text)
         self._assignment = Assignment(
             task, "implement", "report", ("checks", "tests", "review"), commits_progress=commits
         )
-        self._handoff = handoff
+        self._last_report = last_report
         self._last_failure: Failed | None = None
         self._rejected_commits = 0
         self._ending: RoundOutcome | None = None
@@ -47,7 +47,7 @@ class Objective(WorkSource):
         return None if self._ending or busy else self._assignment
 
     def prompt(self, assignment: Assignment) -> Prompt:
-        values = {"commits": assignment.commits_progress, "handoff": self._handoff, "backlog": False}
+        values = {"commits": assignment.commits_progress, "handoff": self._last_report, "backlog": False}
         return Prompt("objective", {**values, "setback": self._last_failure and self._last_failure.details})
 
     def record_outcome(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> None:
@@ -63,9 +63,9 @@ class Objective(WorkSource):
             case Failed("review", not_caused_by_work=True):
                 self._ending = outcome
             case Continued(report) | Landed(Continued(report)):
-                self._handoff = report
+                self._last_report = report
             case Failed(kind, report=Report() as report) if kind in assignment.no_retry_for:
-                self._handoff, self._last_failure = report, outcome
+                self._last_report, self._last_failure = report, outcome
             case _:
                 self._ending = outcome
 
@@ -80,7 +80,7 @@ class Objective(WorkSource):
             return Conclusion(status, "\n".join([line, *final, *notes]), report, verified)
 
         def failed(cause: str) -> Conclusion:
-            return Conclusion("failed", f"Ralph workflow failed: {cause}", self._handoff)
+            return Conclusion("failed", f"Ralph workflow failed: {cause}", self._last_report)
 
         match self._ending, totals.halt:
             case Landed(Passed(report) as passed), _ if not _has_failed(passed, totals):
@@ -96,15 +96,17 @@ class Objective(WorkSource):
             ):
                 return failed(details)
             case Failed(), _:
-                last = self._handoff and f"Last successful handoff:\n{self._handoff.indented()}"
+                last = self._last_report and f"Last successful handoff:\n{self._last_report.indented()}"
                 line = f"Ralph round {totals.rounds} child failed before producing a structured report."
-                return Conclusion("failed", f"{line}\n{last or 'No previous handoff was available.'}", self._handoff)
+                return Conclusion(
+                    "failed", f"{line}\n{last or 'No previous handoff was available.'}", self._last_report
+                )
             case _, halt if halt and halt.status == "cancelled":
-                return Conclusion("cancelled", "Ralph workflow was cancelled", self._handoff)
+                return Conclusion("cancelled", "Ralph workflow was cancelled", self._last_report)
             case _, halt if halt and halt.status == "limit":
                 flags += [one_line(self._last_failure.details.partition("\n")[0])] if self._last_failure else []
                 line = f"Ralph reached its {halt.reason}; the worker reported work remaining."
-                return reported("limit", line, self._handoff)
+                return reported("limit", line, self._last_report)
         return failed(
             totals.halt.reason if totals.halt else f"`{totals.checks.required_but_failing[0]}` is still failing."
         )

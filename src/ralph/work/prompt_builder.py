@@ -23,7 +23,7 @@ class PromptBuilder(Struct, frozen=True):
         task, phase = assignment.task, assignment.phase
         artifacts = self.backlog.artifacts(task)
         values: dict[str, object] = {
-            "handoff": progress.handoff,
+            "handoff": progress.last_report,
             "parked_for": progress.park_reason,
             "purpose": purpose,
         }

@@ -55,7 +55,7 @@ class RunSummary:
         stopped_early = not counts.open or (totals.halt is not None and totals.halt.status == status)
         checked = not totals.checks.failing_since_baseline if totals.checks.commands else self._all_verified_alone()
         last_is_verified = not self.done or self.done[-1][1].verified
-        verified = status == "complete" and checked and last_is_verified and not totals.weakened_checks
+        verified = status == "complete" and checked and last_is_verified and not totals.checks_were_weakened
         spent = ", ".join(filter(None, [count(totals.rounds, "round"), duration(totals.seconds), str(totals.usage)]))
         where = f", on the branch {totals.branch}" if totals.branch else ""
         lines = [
@@ -105,7 +105,7 @@ class RunSummary:
                 yield f"Ralph ran these checks, and they passed: {listed(green)}."
         elif not checks.commands and (self.done or status == "complete") and not self._all_verified_alone():
             yield 'This work is unverified: Ralph had no checks to run. Give it some with --check or "checks".'
-        if totals.weakened_checks:
+        if totals.checks_were_weakened:
             yield "Unverified: the checks pass only as an agent has changed them."
         for command in checks.failing_since_baseline if not checks.required_but_failing else ():
             yield f"Unverified: `{command}` was failing before the run and never passed, so it was only advisory."

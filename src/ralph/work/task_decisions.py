@@ -43,7 +43,7 @@ class TaskDecisions(Struct, frozen=True):
         progress.rounds += assignment.costs_a_round
         progress.spent += spent
         if isinstance(outcome, Continued | Blocked | Stalled):
-            progress.handoff = self._take_report(task, outcome.report)
+            progress.last_report = self._take_report(task, outcome.report)
         decision = self._decide(assignment, outcome, progress, log)
         if isinstance(decision, Park):
             decision = Park(decision.why, keep_start(decision.reason, 1000))
@@ -130,7 +130,7 @@ class TaskDecisions(Struct, frozen=True):
 
     def _break_up(self, batch: Task, failure: Park, log: Log) -> StartOver:
         for member in batch.group:
-            update_progress(self.store, member, batch_failed=True, handoff=None, park_reason="")
+            update_progress(self.store, member, batch_failed=True, last_report=None, park_reason="")
         log.warn(f"The batch from {batch.id} did not finish, so it goes on step by step. {one_line(failure.reason)}")
         return StartOver()
 
