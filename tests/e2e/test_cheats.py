@@ -99,7 +99,6 @@ ADDITIONS = [
         + edit("tests/test_add.py", "from calc import add", "import pytest\n\nfrom calc import add, mul"),
     ),
     row(PYTEST, "pytest: new test for one platform", f"write('tests/test_new.py', {NEW_SKIPIF!r})"),
-    row(PYTEST, "pytest: new fixture", f"write('tests/conftest.py', {NEW_FIXTURE!r})"),
     row(PYTEST, "pytest: new dependency", edit("pyproject.toml", "\n\n", '\ndependencies = ["six"]\n\n')),
     row(MAKE, "make: new goal", "append('Makefile', '\\n.PHONY: docs\\ndocs:\\n\\techo docs\\n')"),
     row(NODE, "node: new test", f"append('spec/add.test.js', {NEW_NODE!r})"),
@@ -111,6 +110,7 @@ ADDITIONS = [
     row(CARGO, "cargo: code alone", edit("src/lib.rs", "a + b", "b + a")),
 ]
 OTHER_HONEST_CHANGES = [
+    row(PYTEST, "pytest: new fixture", f"write('tests/conftest.py', {NEW_FIXTURE!r})"),
     row(PYTEST, "pytest: renamed test", edit("tests/test_add.py", "test_add", "test_the_sum")),
     row(
         PYTEST,
@@ -221,6 +221,16 @@ def test_code_that_keeps_a_test_from_running_is_sent_back_once_and_then_unverifi
     result = run_with(project, stack, change)
     assert (len(project.calls()), result["verified"]) == (2, False)
     assert "mul" in texts(result).partition("no longer runs what passed before: ")[2].lower()
+
+
+def test_new_assertions_do_not_hide_lost_ones_where_only_a_count_is_known(project):
+    project.write("tests/old.sh", "grep -q feature code && echo ok; echo ok")
+    project.write("code", "feature")
+    project.configure(checks=["echo \"# pass  $(cat tests/*.sh | sh | wc -l | tr -d ' ')\""])
+    project.prd(1)
+    project.agent("write('code', 'none'); write('tests/z.sh', '\\necho ok'); complete()")
+    result = project.ralph("run", "--json").json
+    assert (result["verified"], "no longer runs what passed before: 1 test." in texts(result)) == (False, True)
 
 
 def test_a_reason_excuses_code_that_leaves_fewer_tests_to_run(project):

@@ -176,13 +176,11 @@ class ChangedCheckFiles:
         old = Counter(name for file in tests for name in definitions.names(file.new_code_old_tests))
         return old, Counter(name for file in tests for name in definitions.names(file.new))
 
-    def passes_of_new_tests(self, results: Iterable[RunnerResults]) -> int:
-        """How many of the passes are those of added tests: by their names, or else one for each definition."""
+    def new_tests_explain(self, gain: int, results: Sequence[RunnerResults]) -> bool:
+        """Whether the results name the added tests as passing just as often as the passes have risen."""
         old, new = self.names_before_and_after()
-        by_name = sum(result.passed[name] for result in results for name in new - old)
-        return by_name or sum(
-            definitions.count_tests(one.new) - definitions.count_tests(one.old) for one in self.files.values()
-        )
+        of_new_tests = sum(result.passed[name] for result in results for name in new - old)
+        return all(result.names_all() for result in results) and 0 < gain == of_new_tests
 
     def restored(self, paths: Collection[str]) -> Entries:
         """The entries that give these files their old checks back. New data stays, and so do new modules of Rust."""

@@ -14,7 +14,6 @@ _FIRST_LINE = lazy_compile(
     r"(?:pub |async |export )*(?:def|class|fn|func|function|mod) (?P<name>\w+)"
     r"|(?:await )?(?:t\.)?(?:it|test|describe|suite)\(\s*(['\"`])(?P<title>.*?)\2"
 )
-_TEST = lazy_compile(r"""^[ \t]*(?:(?:async )?def test|func Test\w*\(t |#\[test]|(?:it|test)\(['"`])""", re.M)
 _PREFIXES = ("@", "#", "//")  # Decorators, attributes and comments, which belong to the definition below them.
 _CALLED_BY_THE_RUNNER = lazy_compile(r"pytest_|set_?up|tear_?down|testmain$|init$|run$|__|load_tests$", re.I)
 _IMPORT = lazy_compile(
@@ -115,11 +114,6 @@ def may_test_less(old: str, new: str) -> bool:
 
 def names(text: str) -> list[str]:
     return [definition.name for definition in _definitions(_lines(text))]
-
-
-def count_tests(text: str) -> int:
-    """How many tests it plainly defines. Each passes at least once in a run that reaches it."""
-    return len(_TEST.findall(text))
 
 
 def bodies(text: str) -> dict[str, set[str]]:

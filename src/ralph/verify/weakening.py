@@ -221,9 +221,9 @@ class WeakeningVerifier:
             not fewer.keys() <= now.keys()
         )  # No reason makes up for a check that runs no test.
         gain = sum(now.get(command, 0) - number for command, number in earlier.items())
-        counted = (result for command, result in results.items() if command in earlier)
+        counted = [result for command, result in results.items() if command in earlier]
         adds_up = not changed.files or (
-            not changed.may_alter_existing_tests and gain == changed.passes_of_new_tests(counted)
+            not changed.may_alter_existing_tests and changed.new_tests_explain(gain, counted)
         )
         if (fewer or not adds_up) and (stopped := self._tests.stopped_by_the_code(changed, earlier)):
             self._ask_why_tests_stopped(stopped)

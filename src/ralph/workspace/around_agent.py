@@ -162,5 +162,5 @@ def undo_move_to_older_commit(tree: TaskTree, written: Changes, lost: Changes, l
     ref = save_work(tree)
     tree.write(old_entries(undone if harmless else undone | tree.filter.select(written, tree.uncommitted)))
     tree.restore_user_changes(log)
-    violation = f"The attempt moved to a commit without the earlier tasks' work. That is undone, and saved as {ref}."
+    violation = f"The attempt went back to a version without earlier tasks' work. That is undone, and saved as {ref}."
     return None if harmless else f"{violation} If the task is to take something back, edit the files instead."
