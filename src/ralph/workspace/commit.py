@@ -37,7 +37,9 @@ class NotCommitted(NamedTuple):
     message_refused: bool = False  # They had no objection to the files.
 
 
-class _UserCommitted(Exception):
+class _UserMovedHead(Exception):
+    """The user has committed, or switched branch, while Ralph was committing."""
+
     def __init__(self, own_commit: str | None) -> None:
         self.own_commit = own_commit  # Ralph's, if it was made first.
 
@@ -76,8 +78,8 @@ class Committer:
         tree.set_state(Committing(self._message.partition("\n")[0], self._hooked, uncommitted))
         try:
             return self._commit(backlog := self._backlog_paths(backlog_files))
-        except _UserCommitted as event:
-            return self._yield_to_user_commit(event.own_commit, uncommitted, backlog)
+        except _UserMovedHead as event:
+            return self._yield_to_user(event.own_commit, uncommitted, backlog)
         finally:
             if tree.task_key and not tree.is_working:
                 tree.restore_head(NO_LOG)
@@ -107,8 +109,8 @@ class Committer:
         tree.end_task(HeadPosition(branch, commit, staged), paths)
         return Committed(commit, is_altered=rewritten)
 
-    def _yield_to_user_commit(self, own_commit: str | None, uncommitted: Changes, backlog: set[str]) -> Committed:
-        """Leaves the user's new commit where it is, and gives them their index back.
+    def _yield_to_user(self, own_commit: str | None, uncommitted: Changes, backlog: set[str]) -> Committed:
+        """Leaves the user's new commit or branch as it is, and gives them their index back.
 
         If Ralph's own commit was not made, the task is resumed on top of theirs, and the run stops.
         """
@@ -119,6 +121,7 @@ class Committer:
         if not own_commit:
             tree.set_state(Suspended(uncommitted))
             tree.resume_task(self._log)
+            tree.head.require_branch()
             why = "You committed after this work's checks had passed. Your commit stays."
             raise Halt("blocked", f"{why} `ralph resume` lands the finished work with no further call.")
         made = new_entries(tree.snapshots.compare(base, own_commit))
@@ -130,16 +133,26 @@ class Committer:
         """The work was verified on its base, so it must not go on top of what the user has committed since."""
         branch, base, _ = self._tree.checkpoint.position
         if not (self._git.is_ralphs_checkout or self._hooks_have_run) and self._tree.head.tip(branch) != base:
-            raise _UserCommitted(None)
+            raise _UserMovedHead(None)
+
+    def _raise_if_user_switched(self, *, made_own: bool) -> None:
+        """If git has put the commit on the user's new branch, the run's branch gets it too, as if they had waited."""
+        tree, git, (branch, base, _) = self._tree, self._git, self._tree.checkpoint.position
+        if not branch or git.branch() == branch:
+            return
+        made = (commit for commit, action in tree.head.reflog() if made_own and action.startswith(_REFLOG_ACTION))
+        own = next((commit for commit in made if tree.snapshots.parent(commit) == base), None)
+        if own and (git.resolve(branch) or git.empty_tree) == base:
+            git("update-ref", branch, own)
+        raise _UserMovedHead(own if own and git.is_ancestor(own, branch) else None)
 
     def _raise_if_user_committed(self, *, made_own: bool) -> None:
         """A hook's own commits are known by the reflog, since hooks inherit the name that Ralph gives its commit."""
         git, base = self._git, self._tree.checkpoint.position.commit
         new = git("rev-list", *git.commits_since(base, "HEAD"), "--", ok=(0, 128)).split()
-        reflog = git("log", "-g", "-100", "--no-show-signature", "--format=%H %gs", "HEAD", "--") if new else ""
-        entries = (line.partition(" ") for line in reflog.splitlines())
-        if set(new) - {commit for commit, _, action in entries if action.startswith(_REFLOG_ACTION)} and reflog:
-            raise _UserCommitted(new[-1] if made_own else None)
+        reflog = self._tree.head.reflog() if new else []
+        if reflog and set(new) - {commit for commit, action in reflog if action.startswith(_REFLOG_ACTION)}:
+            raise _UserMovedHead(new[-1] if made_own else None)
 
     def _backlog_paths(self, written: Iterable[Path]) -> set[str]:
         """The backlog's files that had changed before, and those just written, unless git ignores them."""
@@ -193,6 +206,8 @@ class Committer:
             if not (exit_code and git.wait_for_lock_in(output)):
                 break
         self._reached_message = self._message_draft() != draft
+        if not git.is_ralphs_checkout and (self._hooked or git.is_set("commit.gpgsign")):  # Those take time.
+            self._raise_if_user_switched(made_own=exit_code == 0)
         if self._hooked and not git.is_ralphs_checkout:
             self._raise_if_user_committed(made_own=exit_code == 0)
         if exit_code is None and self._hooked and not self._reached_message:

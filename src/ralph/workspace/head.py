@@ -174,21 +174,21 @@ class Head:
                         f"The agent left commits on a branch {name}, which do not land. They are saved as {save(tip)}."
                     )
 
-    def _reflog(self) -> list[tuple[str, str]]:
+    def reflog(self) -> list[tuple[str, str]]:
         """The commits that HEAD has been at, newest first, each with the action that took it there."""
-        reflog = self._git.run("log", "--walk-reflogs", "-200", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
-        parts = (line.partition(" ") for line in os.fsdecode(reflog[1]).splitlines())
+        output = self._git.run("log", "--walk-reflogs", "-200", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
+        parts = (line.partition(" ") for line in os.fsdecode(output[1]).splitlines())
         return [(commit, action) for commit, _, action in parts]
 
     def _has_only_committed_since(self, base: str) -> bool:
         """Whether HEAD has left `base` only by commits. An amended commit replaces it, but leaves every file alone."""
-        for commit, action in self._reflog():
+        for commit, action in self.reflog():
             if commit == base or not action.startswith("commit"):
                 return commit == base
         return False
 
     def _switches_kept_the_commit(self, position: HeadPosition) -> bool:
-        for (commit, action), (previous, _) in itertools.pairwise(self._reflog()):
+        for (commit, action), (previous, _) in itertools.pairwise(self.reflog()):
             if action.startswith("checkout: ") and commit != previous:
                 return False
             if action.startswith(f"checkout: moving from {short_name(position.branch)} to "):
