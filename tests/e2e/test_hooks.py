@@ -101,3 +101,44 @@ def test_approved_work_is_not_reviewed_again_because_the_lines_beside_it_have_ch
         "mine\nb\nc\nd\n\ny\n",
     )
     assert [call["phase"] for call in project.calls()] == ["implement", "review"]
+
+
+def started_and_in_hook(project, name, place, exit_code=0):
+    project.prd(1, 2)
+    project.agent("write(task); complete()")
+    wait = f"until test -e {project.outside}/go; do sleep 0.02; done"
+    project.hook(name, f"rm $0; touch {project.outside}/reached; {wait}; exit {exit_code}")
+    process = project.start("run", "--check", "true", *place)
+    project.wait_for_agent()
+    return process
+
+
+def assert_each_task_lands_once(project):
+    assert (project.ralph("resume").code, len(project.calls()), project.dirty()) == (0, 2, set())
+    landed = project.git("log", "--format=", "--name-only", "--grep=^feat", "trunk").split()
+    assert sorted(name for name in landed if name.startswith("S")) == ["S1", "S2"]
+
+
+@pytest.mark.parametrize("place", PLACES, ids=str)
+@pytest.mark.parametrize(("hook", "exit_code"), [("pre-commit", 0), ("pre-commit", 1), ("post-commit", 0)])
+def test_a_switch_of_branch_during_a_hook_stops_the_run(project, place, hook, exit_code):
+    process = started_and_in_hook(project, hook, place, exit_code)
+    project.git("switch", "--quiet", "--create", "other")
+    project.release_agent()
+    ran = project.finish(process)
+
+    assert (ran.code, "git switch trunk" in ran.out, project.git("branch", "--show-current")) == (3, True, "other")
+    done = [event["commit"] for event in project.events("task_done")]
+    assert done == project.git("log", "--format=%H", "--grep=^feat", "trunk").split() and len(done) == 1 - exit_code
+    project.git("switch", "--quiet", "trunk")
+    assert_each_task_lands_once(project)
+
+
+@pytest.mark.parametrize("place", PLACES, ids=str)
+@pytest.mark.parametrize("hook", ["pre-commit", "post-commit"])
+def test_a_rename_of_the_folder_during_a_hook_loses_no_task(project, place, hook):
+    process = started_and_in_hook(project, hook, place)
+    project.path = project.path.rename(project.base / "renamed")
+    project.release_agent()
+    assert project.finish(process).code == 3
+    assert_each_task_lands_once(project)

@@ -298,6 +298,8 @@ def test_a_run_whose_folder_is_renamed_stops_and_carries_on_in_the_new_one(proje
     process = project.start("run", "--check", "true", *place)
     project.wait_for_agent()
     old, project.path = project.path, project.path.rename(project.base / "renamed")
+    for command in ("status", "run"):
+        assert f"stop it with `kill {process.pid}`" in project.ralph(command).err
     project.release_agent()
     ran = project.finish(process)
     assert (ran.code, f"{old} is no longer there" in ran.out, "Warning" in ran.err, old.exists()) == (

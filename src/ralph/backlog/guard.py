@@ -88,7 +88,8 @@ class BacklogGuard:
 
         Returns whether the task had been marked done.
         """
-        if not (backup := self._backup or stored_backup(self._store)):
+        # If the folder has been moved, the backup is left for the next run in its new place.
+        if not (backup := self._backup or stored_backup(self._store)) or not self._store.root.exists():
             return False
         for path in {*backup.task_files, *backup.side_files}.difference(backup.links):
             if path.is_symlink():

@@ -12,6 +12,8 @@ import os
 import shutil
 from pathlib import Path
 
+from ralph.errors import Refusal
+from ralph.process.identity import is_running, pid_of
 from ralph.store.database import Database, storable
 from ralph.util.files import content_of, write_atomically
 from ralph.util.paths import (
@@ -65,6 +67,8 @@ def move_state_if_renamed(database: Database, tree: Path) -> None:
         return
     old = Path(known)
     is_copy = is_repository(old) and _read(git_folder(old) / _PATH_FILE) == known
+    if not is_copy:
+        _require_no_live_run(database, old)
     with database.transaction():
         _copy_state(database, old, tree)
         if not is_copy:
@@ -73,6 +77,17 @@ def move_state_if_renamed(database: Database, tree: Path) -> None:
         if is_copy and git_folder(tree) == shared_git_folder(tree):
             (git_folder(tree) / _ID_FILE).unlink(missing_ok=True)  # The checkouts are the original's.
         write_atomically(marker, bytes(tree))
+
+
+def _require_no_live_run(database: Database, old: Path) -> None:
+    for run_id, process in database.query(
+        "SELECT id, process FROM runs WHERE ended IS NULL AND tree = ?", storable(old)
+    ):
+        if is_running(process):
+            raise Refusal(
+                f"This folder was {old}, and run {run_id} is still live there. It cannot go on. "
+                f"Wait for its present step to end, or stop it with `kill {pid_of(process)}`."
+            )
 
 
 def _copy_state(database: Database, old: Path, new: Path) -> None:
@@ -106,6 +121,8 @@ def _move_history(database: Database, old: Path, new: Path) -> None:
         database.query("DELETE FROM state WHERE tree = ?", storable(worker))
         target.parent.mkdir(parents=True, exist_ok=True)
         worker.rename(target)
+    with contextlib.suppress(FileNotFoundError):  # It names the last run, whose processes may have to be ended.
+        shutil.copy(tree_folder(old) / "lock", tree_folder(new) / "lock")
     shutil.rmtree(tree_folder(old), ignore_errors=True)
 
 

@@ -20,7 +20,7 @@ def back_up_config(project: Path, store: TreeStore) -> None:
 
 def restore_config(store: TreeStore, copies: Path, is_users: IsUsers) -> list[str]:
     """Says what had to be put back, if anything."""
-    if not (backup := store.get(SETTINGS_BACKUP)):
+    if not (backup := store.get(SETTINGS_BACKUP)) or not store.root.exists():  # It has been moved.
         return []
     project = Path(backup.project)
     wanted = dict.fromkeys(_settings_files(project)) | {project / name: data for name, data in backup.files.items()}
