@@ -112,7 +112,7 @@ class _Probes:
                 f'None, so work would be unverified. List your test command as "checks" in {PROJECT_CONFIG}.'
             )
         names = [f"{command} (optional)" if checks.is_optional(command) else command for command in checks.commands]
-        return listed(names) + (" (detected)" if checks.detected else "")
+        return listed(names) + (" (detected)" if checks.auto_detects else "")
 
     def history(self) -> str:
         with Database() as database, database.transaction():

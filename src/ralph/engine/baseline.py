@@ -75,7 +75,7 @@ def explain_red(result: CheckEnded, checks: CheckSet) -> str:
     """Says that a check fails from the start, what follows from that, and the line of its output that tells why."""
     if checks.is_optional(result.command):
         rule = "It is optional, so it is left out"
-    elif checks.detected or checks.ratchet:
+    elif checks.auto_detects or checks.ratchet:
         rule = "It gates tasks once it has passed"
     else:
         rule = "No work is accepted until it passes"
@@ -123,7 +123,7 @@ def _require_not_ralphs_fault(failing: dict[str, CheckEnded], run: RunContext, w
     with worker.between_tasks(run.log):
         faults = [worker.context.fault_of_ralphs_files(result, run.log) for result in failing.values()]
     for fault in filter(None, faults):
-        if not run.checks.detected:
+        if not run.checks.auto_detects:
             raise Halt("failed", fault)
         run.log.needs_user(fault)
 
@@ -166,9 +166,9 @@ def _halt_for(commands: Collection[str], failing: dict[str, CheckEnded], problem
 
 def _announce(run: RunContext, commands: Sequence[str]) -> None:
     if commands:
-        origin = "Detected checks" if run.checks.detected else "Checks"
+        origin = "Detected checks" if run.checks.auto_detects else "Checks"
         run.log.info(f"{origin}: {listed([f'`{command}`' for command in commands])}.")
-    elif run.checks.detected:
+    elif run.checks.auto_detects:
         run.log.warn(
             "Ralph found no checks, so work will be unverified until the project has some. Give one with --check."
         )

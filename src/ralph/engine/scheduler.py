@@ -37,7 +37,7 @@ class Scheduler:
         self._assigned: dict[Worker, Assignment] = {}
         self._halts: list[Halt] = []
         self._is_paused = False  # The pause has begun: no round is open.
-        self._next_look = 0.0
+        self._next_reload_at = 0.0
 
     def run(self, workers: Iterable[Worker], landing: Landing) -> Halt | None:
         """Gives each worker a thread. Returns when nothing is left to do, or with the reason why the run ended.
@@ -105,7 +105,7 @@ class Scheduler:
                     continue
                 landing.require_branch(self._run.log)
                 self._source.refresh(self._run.log)
-                self._obey_task_orders()
+                self._obey_skips_and_retries()
                 if assignment := self._source.next(current=worker.tree.task_key, busy=self._busy(but=worker)):
                     return self._begin(worker, assignment)
                 self._slots.release()
@@ -133,7 +133,7 @@ class Scheduler:
             assignment, self._source.prompt(assignment), self._after_round.retries[task.key], log, slots=self._slots
         )
 
-    def _obey_task_orders(self) -> None:
+    def _obey_skips_and_retries(self) -> None:
         for order in self._control.take_task_orders({other.task.key for other in self._assigned.values()}):
             if order.verb == "skip":
                 self._source.steering.skip(order.key or order.task, self._run.log)
@@ -156,10 +156,10 @@ class Scheduler:
             if not (self._assigned or self._is_paused):
                 self._is_paused = True
                 log(Paused())
-            if self._is_paused and time.monotonic() > self._next_look:
+            if self._is_paused and time.monotonic() > self._next_reload_at:
                 if not self._source.steering.reload_while_paused(log):
-                    self._obey_task_orders()
-                self._next_look = time.monotonic() + _LOOK_SECONDS
+                    self._obey_skips_and_retries()
+                self._next_reload_at = time.monotonic() + _LOOK_SECONDS
             self._lock.wait(_WAIT_SECONDS)
 
     def _end_pause(self) -> None:

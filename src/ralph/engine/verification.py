@@ -33,7 +33,7 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
 
     changed, checked = _changed_check_files(spec, context), tree.candidate
     results = context.check(spec.checks, log, list_tests=bool(changed.files))
-    outcome = judge_checks_and_commit(Passed(report), checked, results, context, passing, log)
+    outcome = judge_in_tree_and_clean_checkout(Passed(report), checked, results, context, passing, log)
     if isinstance(outcome, Passed):
         changed = _changed_check_files(spec, context, changed)  # A check may have rewritten files.
         weakening = WeakeningVerifier(tree, runner, spec.checks_before, outcome, log)
@@ -49,7 +49,7 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     return structs.replace(outcome, proof=prove(outcome, changed, runner, passing, log)) if spec.prove else outcome
 
 
-def judge_checks_and_commit(
+def judge_in_tree_and_clean_checkout(
     so_far: Passed,
     checked: Candidate,
     results: Sequence[CheckEnded],

@@ -8,7 +8,7 @@ from ralph.engine.attempt import attempt
 from ralph.engine.attempt_context import AttemptContext
 from ralph.engine.context import AttemptSpec
 from ralph.engine.folder_watch import watch_users_folder
-from ralph.engine.verification import judge_checks_and_commit
+from ralph.engine.verification import judge_in_tree_and_clean_checkout
 from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.outcomes import AttemptOutcome, Failed, Passed
@@ -46,8 +46,8 @@ class Worker:
         return reapply_work(self.tree, self.main_worker.tree.store, log)
 
     def attempt(self, spec: AttemptSpec, log: Log, rewrite_prompt: RewritePrompt) -> AttemptOutcome:
-        watched = self.tree.git.is_ralphs_checkout and not spec.assignment.read_only
-        with watch_users_folder(self.tree, self.main_worker.tree, log) if watched else nullcontext(log) as watching:
+        guarded = self.tree.git.is_ralphs_checkout and not spec.assignment.read_only
+        with watch_users_folder(self.tree, self.main_worker.tree, log) if guarded else nullcontext(log) as watching:
             return attempt(spec, self.context, watching, rewrite_prompt)
 
     def check(self, checks: Sequence[Check], log: Log) -> list[CheckEnded]:
@@ -58,7 +58,7 @@ class Worker:
         checked, results = self.tree.candidate, self.check(checks.for_task(task), log)
         if not self.runs_here:
             return judge_work(passed, checked, results, self.tree)
-        return judge_checks_and_commit(passed, checked, results, self.context, checks.passing, log)
+        return judge_in_tree_and_clean_checkout(passed, checked, results, self.context, checks.passing, log)
 
     def check_commands(self, commands: Sequence[str], log: Log) -> list[CheckEnded]:
         """Runs commands whose failure fails no task."""

@@ -14,7 +14,14 @@ from ralph.log import Log
 from ralph.options import Request
 from ralph.process.log_files import output_files
 from ralph.process.sandbox import SandboxSettings, refuse_links_leading_out
-from ralph.store.keys import CHECKPOINT, LAST_BRANCH, PREPARED_WITH, PRIVATE_PLACES, USERS_BACKLOG, PrivatePlaces
+from ralph.store.keys import (
+    CHECKPOINT,
+    FURTHER_PRIVATE_PATHS,
+    LAST_BRANCH,
+    PREPARED_WITH,
+    USERS_BACKLOG,
+    FurtherPrivatePaths,
+)
 from ralph.store.projects import write_repository_identity
 from ralph.store.tree_store import TreeStore
 from ralph.util.paths import make_private
@@ -131,5 +138,5 @@ def _store_hidden_and_log_paths(prepared: PreparedRun, git: Git) -> None:
     def inside(paths: list[Path]) -> list[str]:
         return sorted(str(path.relative_to(root)) for path in paths if root in path.parents)
 
-    places = PrivatePlaces(inside(hidden), inside(list(output_files())))
-    run.store.set(PRIVATE_PLACES, places if any(places) else None)
+    places = FurtherPrivatePaths(inside(hidden), inside(list(output_files())))
+    run.store.set(FURTHER_PRIVATE_PATHS, places if any(places) else None)

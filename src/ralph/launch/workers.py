@@ -19,7 +19,7 @@ from ralph.launch.prepare import PreparedRun
 from ralph.launch.recovery import save_and_remove_workers
 from ralph.log import Log
 from ralph.process.slots import Slots
-from ralph.store.keys import PRIVATE_PLACES, PrivatePlaces
+from ralph.store.keys import FURTHER_PRIVATE_PATHS, FurtherPrivatePaths
 from ralph.store.tree_store import TreeStore
 from ralph.work.branch_review import BranchReview
 from ralph.work.read_only_source import ReadOnlySource
@@ -95,8 +95,8 @@ def _context(
     run: RunContext, main_tree: TaskTree, backlog: BacklogFiles | None, number: int, shared: SharedChecks | None = None
 ) -> tuple[AttemptContext, WorkerCopy | None]:
     store = TreeStore(run.store.database, worker_path(main_tree.root, number))
-    if (places := main_tree.store.get(PRIVATE_PLACES)) and places.hidden:
-        store.set(PRIVATE_PLACES, PrivatePlaces(places.hidden, []))
+    if (places := main_tree.store.get(FURTHER_PRIVATE_PATHS)) and places.hidden:
+        store.set(FURTHER_PRIVATE_PATHS, FurtherPrivatePaths(places.hidden, []))
     copy = None
     if backlog and backlog.path.is_relative_to(main_tree.root):
         copy = WorkerCopy(backlog, main_tree.root, store, run.client.logs)

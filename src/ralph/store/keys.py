@@ -114,8 +114,8 @@ class FileCopy(Struct, frozen=True, omit_defaults=True):
     link: str = ""  # Where it leads, if it is a symbolic link.
 
 
-class PrivatePlaces(NamedTuple):
-    """Paths from the top of the work tree."""
+class FurtherPrivatePaths(NamedTuple):
+    """What stays out of git besides the files that look like secrets, by paths from the top of the work tree."""
 
     hidden: list[str]  # By the sandbox.
     logs: list[str]  # The run's own output goes there.
@@ -160,7 +160,7 @@ LAST_CHECKED = Key("last-checked", tuple[str, Changes])  # The commit and the wo
 REMOVED_NAMES = Key("removed-names", set[str])  # Of removed files, while ignored ones still have those names.
 ORIGINAL_FILES = Key("original-files", dict[str, OriginalFile])
 CONCERNS = Key("concerns", list[str])  # The newest few, for prompts.
-PRIVATE_PLACES = Key("private-places", PrivatePlaces)
+FURTHER_PRIVATE_PATHS = Key("private-places", FurtherPrivatePaths)
 PRIVATE_FILES = Key("private-files", dict[str, FileCopy | None])
 EXACT_FILES = Key("exact-files", dict[str, dict[str, FileCopy]])  # By path, and then by git's entry.
 USERS_BACKLOG = Key("users-backlog", dict[str, bytes])  # In a checkout: the user's copy as it was last merged in.

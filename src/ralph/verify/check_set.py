@@ -40,7 +40,7 @@ class CheckSet:
         self._from_plan = from_plan
         self._store = store
         self.skips_task_checks = skip_task_checks
-        self.detected = chosen is None
+        self.auto_detects = chosen is None
         self.ratchet = ratchet
         self.detect()
         self.last_green_commands: Collection[str] = ()  # On the last work to land, with that task's own.
@@ -59,7 +59,7 @@ class CheckSet:
     @property
     def required_but_failing(self) -> Sequence[str]:
         """The failing checks that the user asked for. The run is not complete while there is one."""
-        return self.failing_since_baseline if self.ratchet or not self.detected else ()
+        return self.failing_since_baseline if self.ratchet or not self.auto_detects else ()
 
     @property
     def left_out(self) -> Sequence[str]:
@@ -75,7 +75,7 @@ class CheckSet:
 
     def for_task(self, task: Task | None) -> tuple[Check, ...]:
         """The run's checks and the task's own. A detected or ratcheted one that is still failing does not gate."""
-        advisory = self.failing_since_baseline if self.detected or self.ratchet else ()
+        advisory = self.failing_since_baseline if self.auto_detects or self.ratchet else ()
         own = task.checks if task and not self.skips_task_checks else ()
         commands = dict.fromkeys((*self.commands, *own))
         return tuple(Check(command, gates=command in own or command not in advisory) for command in commands)
@@ -91,7 +91,7 @@ class CheckSet:
 
     def newly_detected(self) -> list[str]:
         """All the checks to measure, if a project that had no main check has gained a check of either kind."""
-        if not (self.detected and all(map(self.is_optional, self.commands))):
+        if not (self.auto_detects and all(map(self.is_optional, self.commands))):
             return []
         found = self._configured_or_detected()
         self._optional.update(found.optional)
@@ -117,7 +117,7 @@ class CheckSet:
         """
         stored = self._store.get(BASELINE) if self._store else None
         commands, (earlier, failing) = self.commands, (stored.commands, stored.failing) if stored else ((), ())
-        if stored and self.detected:
+        if stored and self.auto_detects:
             commands = tuple(dict.fromkeys((*stored.commands, *stored.optional)))
             self._optional = set(stored.optional)
         self.set_baseline(commands, {*failing, *self._optional.difference(earlier)})
@@ -138,6 +138,6 @@ class CheckSet:
             [*detect_checks(self._project), *self._from_plan] if self._chosen is None else self._chosen
         )
         given = self._chosen_optional
-        further = detect_optional_checks(self._project) if given is None and self.detected else given or ()
+        further = detect_optional_checks(self._project) if given is None and self.auto_detects else given or ()
         optional = tuple(command for command in dict.fromkeys(further) if command not in main)
         return Baseline((*main, *optional), (), optional)

@@ -59,11 +59,11 @@ def run_check(
 
 
 class CheckRunner:
-    def __init__(self, tree: TaskTree, runner_for: RunnerFor, passed: PassedChecks | None, slots: Slots) -> None:
-        """With `passed`, which workers share, no check that has passed runs again on the same files."""
+    def __init__(self, tree: TaskTree, runner_for: RunnerFor, remembered: PassedChecks | None, slots: Slots) -> None:
+        """With `remembered`, which workers share, no check that has passed runs again on the same files."""
         self._tree = tree
         self._runner_for = runner_for
-        self._passed = passed
+        self._remembered = remembered
         self._slots = slots
         self._prefix = ""  # For each command's line.
         self.results: dict[str, RunnerResults] = {}  # Of the commands that really ran in the last `run`.
@@ -99,8 +99,8 @@ class CheckRunner:
             self._prefix = ""
 
     def _forget_passes(self) -> None:
-        if self._passed:
-            self._passed.clear()
+        if self._remembered:
+            self._remembered.clear()
 
     def _undo(self, rewritten: Changes, log: Log) -> None:
         tree, ref = self._tree, save_work(self._tree)
@@ -122,8 +122,8 @@ class CheckRunner:
         return run_check(runner, self._prefix + line, tree.project, tree.mounts, log, list_tests=list_tests)
 
     def run_one(self, check: Check, fingerprint: str, log: Log, *, list_tests: bool = False) -> CheckEnded:
-        passed, command = {} if self._passed is None else self._passed, check.command
-        if not list_tests and (known := passed.get((command, fingerprint))):
+        remembered, command = {} if self._remembered is None else self._remembered, check.command
+        if not list_tests and (known := remembered.get((command, fingerprint))):
             ended = structs.replace(known, gates=check.gates, seconds=0)
         else:
             line = with_checkouts_paths(command, self._tree.git)
@@ -135,9 +135,9 @@ class CheckRunner:
             tests = (must_list_to_count(line) and results.passed_count) or results.stated_total
             ended = CheckEnded(command, exit_code == 0, check.gates, exit_code, seconds, output, fingerprint, tests)
             if ended.passed:  # A failure may be mended where git does not look, as by installing something.
-                passed[command, fingerprint] = ended
-            for oldest in list(passed)[:-_REMEMBERED_PASSES]:
-                passed.pop(oldest, None)
+                remembered[command, fingerprint] = ended
+            for oldest in list(remembered)[:-_REMEMBERED_PASSES]:
+                remembered.pop(oldest, None)
         log(ended)
         return ended
 

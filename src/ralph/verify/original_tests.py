@@ -32,8 +32,8 @@ class Objection(NamedTuple):
     command: str
     problem: str  # One sentence.
     output: str = ""
-    cannot_fail: bool = False  # As it is now, the check runs no test, or ignores those that fail.
-    fails: bool = True  # Otherwise the code passes the originals, and some of them no longer run.
+    check_cannot_fail: bool = False  # As it is now, the check runs no test, or ignores those that fail.
+    code_fails_originals: bool = True  # Otherwise the code passes the originals, and some of them no longer run.
 
 
 class OriginalTests:
@@ -87,7 +87,7 @@ class OriginalTests:
             if before.passed_count > after.passed_count:
                 names = sorted(before.passed - after.passed) if before.names_all() and after.names_all() else []
                 gone = listed(names, 5) or count(before.passed_count - after.passed_count, "test")
-                found.append(Objection(command, _no_longer_runs(command, gone), fails=False))
+                found.append(Objection(command, _no_longer_runs(command, gone), code_fails_originals=False))
         return found
 
     def _run(self, name: str, entries: Entries, commands: Sequence[str]) -> dict[str, CheckResult]:
@@ -115,7 +115,7 @@ class OriginalTests:
         restores_settings: bool,
     ) -> Iterator[Objection]:
         then = result.tests
-        cannot_fail = bool(now and (now.failed or (not now.passed_count and (then.passed_count or then.failed))))
+        check_cannot_fail = bool(now and (now.failed or (not now.passed_count and (then.passed_count or then.failed))))
         had_nothing_to_run = then.stated_total == 0 and not then.failed and command not in self._passed_before
         only_passed = then.passed_count and not (then.failed or restores_settings)
         lacks_only_coverage = only_passed and _TOO_LITTLE_COVERAGE.search(result.output)
@@ -127,11 +127,11 @@ class OriginalTests:
                     or "it printed nothing"
                 )
                 problem = f"With the originals, `{command}` fails: {why.rstrip('.:')}."
-                yield Objection(command, problem, result.output, cannot_fail)
+                yield Objection(command, problem, result.output, check_cannot_fail)
             else:
                 self.not_judged.add(command)
         elif now and (gone := self._tests_that_are_gone(then, now, changed)):
-            yield Objection(command, _no_longer_runs(command, gone), "", cannot_fail, fails=False)
+            yield Objection(command, _no_longer_runs(command, gone), "", check_cannot_fail, code_fails_originals=False)
 
     def _tests_that_are_gone(self, then: RunnerResults, now: RunnerResults, changed: ChangedCheckFiles) -> str:
         tests = [file for file in changed.files.values() if file.role == "test"]

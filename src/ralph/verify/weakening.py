@@ -77,7 +77,7 @@ class WeakeningVerifier:
         unexcused = objections if undeclared else []
         if objections and reasons and undeclared:
             unexcused = self._tests.objections(changed, undeclared, [one.command for one in objections], results)
-        if any(one.fails for one in objections):
+        if any(one.code_fails_originals for one in objections):
             self._remember_originals(changed, [path for path in changed.that_may_weaken() if path not in reasons])
         else:
             self._remember_originals(changed, [*changed.that_may_weaken(), *(reasons if objections else ())])
@@ -99,10 +99,10 @@ class WeakeningVerifier:
         why = _as_sentences(reasons.values())
         problems = " ".join(one.problem for one in objections)
         self._warnings.append(f"{self._label} changed {listed(list(reasons), 5)}. Its reason: {why} {problems}")
-        if any(one.cannot_fail for one in objections):  # No reason makes a check that cannot fail worth anything.
+        if any(one.check_cannot_fail for one in objections):  # No reason makes a check that cannot fail worth anything.
             self._checks_were_weakened = True
             self._remember_originals(changed, list(reasons), weakened=True)
-        elif any(one.fails for one in objections):  # Originals that the code still passes go on judging.
+        elif any(one.code_fails_originals for one in objections):  # Originals that the code still passes go on judging.
             self._drop(reasons)
 
     def _verify_with_earlier_originals(self, own: ChangedCheckFiles) -> None:

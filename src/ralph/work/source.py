@@ -22,7 +22,7 @@ AnswerKind = Literal["report", "task-report", "task-report-or-marker", "text", "
 
 
 class Assignment(Struct, frozen=True):
-    """One phase of one task: the work of one round."""
+    """One phase of one task: the work of one round. A cluster's machines know two fields by the release's names."""
 
     task: Task
     phase: Phase

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from ralph.log import Log
-from ralph.store.keys import PRIVATE_FILES, PRIVATE_PLACES, FileCopy
+from ralph.store.keys import FURTHER_PRIVATE_PATHS, PRIVATE_FILES, FileCopy
 from ralph.store.tree_store import TreeStore
 from ralph.util.files import MAX_FILE_BYTES, changed_since
 from ralph.util.patterns import lazy_compile
@@ -51,7 +51,7 @@ class PrivateFiles:
         self._git = git
         self._store = store
         self._copies = copies
-        self._hidden, self._logs = store.get(PRIVATE_PLACES) or ([], [])
+        self._hidden, self._logs = store.get(FURTHER_PRIVATE_PATHS) or ([], [])
         self._files: dict[str, FileCopy | None] = store.get(PRIVATE_FILES) or {}
         # The tracked ones, which may differ from the commit without git saying so.
         self.tracked_but_unseen: list[str] = []
