@@ -283,3 +283,21 @@ def test_a_check_that_is_stopped_can_still_print_while_it_cleans_up(project):
     project.wait_for_agent()
     process.terminate()
     assert (project.finish(process).code, (project.outside / "tidied").exists()) == (130, True)
+
+
+def test_checks_that_need_the_same_port_cost_no_retry(project):
+    """The check holds the port until another has failed for want of it."""
+    port, refused = project.outside / "port", project.outside / "refused"
+    project.program(
+        "check",
+        f"""
+        ls S*.txt || exit 0
+        mkdir {port} || {{ echo "bind: Address already in use"; touch {refused}; exit 1; }}
+        until [ -e {refused} ]; do sleep 0.02; done
+        rm -r {port}
+        """,
+    )
+    project.prd(1, 2, 3)
+    project.agent("work()")
+    ran = project.ralph("run", "--parallel", 3, "--check", "check", "--max-retries", 0)
+    assert (ran.code, len(project.calls()), ran.err.count("checks now run one at a time")) == (0, 3, 1)

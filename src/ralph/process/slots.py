@@ -15,7 +15,7 @@ class Slots:
     """Gives each thread at most one slot. Of those that wait, the oldest round goes first, as it is next to land."""
 
     def __init__(self, size: int, raise_if_stopped: Callable[[Log], None] = lambda _: None) -> None:
-        self._size = size
+        self.size = size
         self._raise_if_stopped = raise_if_stopped
         self._changed = threading.Condition()
         self._held_until: dict[int, float] = {}  # By thread.
@@ -26,6 +26,12 @@ class Slots:
         """Whether a slot is free that nobody waits for."""
         with self._changed:
             return self._free() > len(self._waiting)
+
+    def reduce_to_one(self) -> bool:
+        """From now on, a thread gets a slot only once all others have let theirs go. False if that held already."""
+        with self._changed:
+            had_several, self.size = self.size > 1, 1
+            return had_several
 
     def take_if_free(self) -> bool:
         with self._changed:
@@ -74,4 +80,4 @@ class Slots:
     def _free(self) -> int:
         now = time.monotonic()
         self._held_until = {thread: until for thread, until in self._held_until.items() if until > now}
-        return self._size - len(self._held_until)
+        return self.size - len(self._held_until)

@@ -1,5 +1,6 @@
 """Running checks on a task's tree, and judging the work by their results."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -17,6 +18,7 @@ from ralph.process.commands import CommandRunner
 from ralph.process.runner import Command
 from ralph.process.sandbox import SandboxMounts
 from ralph.process.slots import Slots
+from ralph.util.patterns import lazy_compile
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Check
 from ralph.verify.runner_results import LIST_TESTS, WITHOUT_CACHES, ListingFilter, RunnerResults, must_list_to_count
@@ -27,6 +29,7 @@ from ralph.workspace.task_tree import TaskTree
 
 MAX_DETAILS_CHARS = 6000
 _REMEMBERED_PASSES = 500
+_PORT_IN_USE = lazy_compile(r"(address|port)( \d+)?( is| was)? already (in use|allocated)|EADDRINUSE|AddrInUse", re.I)
 
 PassedChecks = dict[tuple[str, str], CheckEnded]  # By command, and the fingerprint of the tree.
 RunnerFor = Callable[[str], CommandRunner]  # By command, since some get further variables.
@@ -56,6 +59,22 @@ def run_check(
     with sandbox.confined(command, mounts(), log) if sandbox else nullcontext(command) as confined:
         exit_code, output, _ = commands.run(confined, log, read)
     return CheckResult(exit_code, output + listing.rest(), results)
+
+
+def run_in_a_slot(slots: Slots, check: Callable[[], CheckResult], log: Log) -> tuple[CheckResult, float]:
+    """Gives the result and its seconds. A check that may have found its port taken by another runs again, alone."""
+    while True:
+        may_overlap = slots.size > 1
+        with slots.held(log):
+            started = time.monotonic()
+            result = check()
+        if result.passed or not (may_overlap and _PORT_IN_USE.search(result.output)):
+            return result, time.monotonic() - started
+        if slots.reduce_to_one():
+            log.warn(
+                "A check found its port in use, so checks now run one at a time. "
+                "To have them run at once, let each choose its port by RALPH_WORKER."
+            )
 
 
 class CheckRunner:
@@ -127,11 +146,13 @@ class CheckRunner:
             ended = structs.replace(known, gates=check.gates, seconds=0)
         else:
             line = with_checkouts_paths(command, self._tree.git)
-            with self._slots.held(log):
+
+            def run() -> CheckResult:
                 log(CheckStarted(command))
-                started = time.monotonic()
-                exit_code, output, results = self.shell(line, log, list_tests=list_tests or must_list_to_count(line))
-            seconds, self.results[command] = time.monotonic() - started, results
+                return self.shell(line, log, list_tests=list_tests or must_list_to_count(line))
+
+            (exit_code, output, results), seconds = run_in_a_slot(self._slots, run, log)
+            self.results[command] = results
             tests = (must_list_to_count(line) and results.passed_count) or results.stated_total
             ended = CheckEnded(command, exit_code == 0, check.gates, exit_code, seconds, output, fingerprint, tests)
             if ended.passed:  # A failure may be mended where git does not look, as by installing something.

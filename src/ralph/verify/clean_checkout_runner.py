@@ -1,6 +1,6 @@
 """Running checks on other versions of a task's work than the one in its tree, in a clean checkout."""
 
-import time
+import functools
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from ralph.events import CleanCheckEnded
 from ralph.log import Log
 from ralph.process.slots import Slots
 from ralph.verify.build_output import BuildOutput
-from ralph.verify.checks import CheckResult, RunnerFor, run_check
+from ralph.verify.checks import CheckResult, RunnerFor, run_check, run_in_a_slot
 from ralph.workspace.clean_checkout import CleanCheckout
 from ralph.workspace.environment import with_checkouts_paths
 from ralph.workspace.task_tree import TaskTree
@@ -43,12 +43,10 @@ class CleanCheckoutRunner:
             checkout, runner = self.checkout, self._runner_for(command)
             runner = structs.replace(runner, env=runner.env | checkout.variables(runner.env))
             line = with_checkouts_paths(command, checkout.git).replace(f"{self._tree.root}/", f"{checkout.root}/")
-            with self._slots.held(log):
-                started = time.monotonic()
-                result = results[command] = run_check(
-                    runner, line, checkout.project, checkout.mounts, log, list_tests=True
-                )
-            log(CleanCheckEnded(command, variant.name, result.passed, time.monotonic() - started, result.output))
+            run = functools.partial(run_check, runner, line, checkout.project, checkout.mounts, log, list_tests=True)
+            result, seconds = run_in_a_slot(self._slots, run, log)
+            results[command] = result
+            log(CleanCheckEnded(command, variant.name, result.passed, seconds, result.output))
             if result.passed:
                 self._passes_here[command] = True
         return results
