@@ -177,10 +177,17 @@ class ChangedCheckFiles:
         return old, Counter(name for file in tests for name in definitions.names(file.new))
 
     def new_tests_explain(self, gain: int, results: Sequence[RunnerResults]) -> bool:
-        """Whether the results name the added tests as passing just as often as the passes have risen."""
+        """Whether the results name the added tests as passing just as often as the passes have risen.
+
+        A new file of code with no passing test is not explained. It may be a stub that the old tests now import.
+        """
         old, new = self.names_before_and_after()
         of_new_tests = sum(result.passed[name] for result in results for name in new - old)
-        return all(result.names_all() for result in results) and 0 < gain == of_new_tests
+        added = (file for file in self.files.values() if file.is_added and file.role != "data" and file.new.strip())
+        all_hold_tests = all(
+            any(result.passed[name] for result in results for name in definitions.names(file.new)) for file in added
+        )
+        return all_hold_tests and all(result.names_all() for result in results) and 0 < gain == of_new_tests
 
     def restored(self, paths: Collection[str]) -> Entries:
         """The entries that give these files their old checks back. New data stays, and so do new modules of Rust."""

@@ -70,8 +70,11 @@ class WeakeningVerifier:
         )
 
     def _verify_own_changes(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> None:
-        suspects = changed.may_alter_existing_tests or (list(changed.files) if self._earlier_counts_that_fell() else [])
-        objections = self._tests.objections(changed, changed.files, self._passed.green, results) if suspects else []
+        is_in_doubt = bool(changed.may_alter_existing_tests or self._earlier_counts_that_fell())
+        needs_originals = is_in_doubt or not self._only_adds_passing_tests(changed, results)
+        suspects = changed.may_alter_existing_tests or (list(changed.files) if needs_originals else [])
+        commands = self._passed.green if is_in_doubt else list(self._earlier_counts())
+        objections = self._tests.objections(changed, changed.files, commands, results) if suspects else []
         reasons = self._reasons(changed, suspects) if objections or self._tests.not_judged else {}
         undeclared = [path for path in suspects if path not in reasons]
         unexcused = objections if undeclared else []
@@ -86,12 +89,17 @@ class WeakeningVerifier:
             self._remember_originals(changed, undeclared, weakened=True)
         if objections and reasons:
             self._show_reasons(changed, reasons, objections)
-        if self._tests.not_judged and suspects and not objections:
+        if self._tests.not_judged and suspects and is_in_doubt and not objections:
             self._checks_were_weakened |= bool(undeclared)
             not_run = f"{self._label} changed {listed(suspects, 5)}, and the originals could not be run."
             self._warnings.append(f"{not_run} {_as_sentences(reasons.values())}".strip())
-        if not objections:
-            self._verify_that_the_code_stops_no_test(changed, results)
+        if needs_originals and not objections:
+            self._verify_that_the_code_stops_no_test(changed)
+
+    def _only_adds_passing_tests(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> bool:
+        earlier = self._earlier_counts()
+        gain = sum(self._passed.tests_passed.get(command, 0) - number for command, number in earlier.items())
+        return not changed.files or changed.new_tests_explain(gain, [results[one] for one in earlier if one in results])
 
     def _show_reasons(
         self, changed: ChangedCheckFiles, reasons: dict[str, str], objections: Sequence[Objection]
@@ -211,21 +219,13 @@ class WeakeningVerifier:
             command: earlier for command, earlier in self._earlier_counts().items() if now.get(command, 0) < earlier
         }
 
-    def _verify_that_the_code_stops_no_test(
-        self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]
-    ) -> None:
-        """Runs the original tests unless the passes are just the earlier ones and those of the new tests."""
-        earlier, now = self._earlier_counts(), self._passed.tests_passed
+    def _verify_that_the_code_stops_no_test(self, changed: ChangedCheckFiles) -> None:
+        """Asks why, if fewer of the original tests pass with the new code. Any other drop in passes is only flagged."""
+        now = self._passed.tests_passed
         fewer = {} if changed.may_alter_existing_tests else self._earlier_counts_that_fell()
-        self._checks_were_weakened |= (
-            not fewer.keys() <= now.keys()
-        )  # No reason makes up for a check that runs no test.
-        gain = sum(now.get(command, 0) - number for command, number in earlier.items())
-        counted = [result for command, result in results.items() if command in earlier]
-        adds_up = not changed.files or (
-            not changed.may_alter_existing_tests and changed.new_tests_explain(gain, counted)
-        )
-        if (fewer or not adds_up) and (stopped := self._tests.stopped_by_the_code(changed, earlier)):
+        if not fewer.keys() <= now.keys():  # No reason makes up for a check that runs no test.
+            self._checks_were_weakened = True
+        if stopped := self._tests.stopped_by_the_code(changed, self._earlier_counts()):
             self._ask_why_tests_stopped(stopped)
             return
         work = self._label if self._tree.task.id else "the work"
