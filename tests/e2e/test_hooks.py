@@ -142,3 +142,13 @@ def test_a_rename_of_the_folder_during_a_hook_loses_no_task(project, place, hook
     project.release_agent()
     assert project.finish(process).code == 3
     assert_each_task_lands_once(project)
+
+
+def test_a_rename_of_the_branch_during_a_hook_commits_no_task_twice(project):
+    process = started_and_in_hook(project, "pre-commit", ())
+    project.git("branch", "--move", "renamed")
+    project.release_agent()
+    assert project.finish(process).code == 3
+    project.git("branch", "--move", "trunk")
+    assert_each_task_lands_once(project)
+    assert len(project.subjects()) == 2

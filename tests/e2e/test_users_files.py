@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -588,3 +589,29 @@ def test_a_kill_during_the_call_does_not_keep_a_reset_or_a_new_secret(project, p
     assert project.ralph("run", *place).code == 0
     assert (project.committed("ralph/a") - BOOKKEEPING, project.git("show", "ralph/a:S1.txt")) == ({"S2.txt"}, "S1")
     assert "agents-secret" not in project.git("log", "--all", "-p")
+
+
+@pytest.mark.parametrize(
+    ("change", "kind"), [("rm -r sub; ln -s . sub", "120000"), ("rm -r sub; echo f > sub", "100644")]
+)
+def test_work_that_takes_the_place_of_the_users_folder_lands_and_their_files_are_named(project, change, kind):
+    project.write("sub/code")
+    project.prd(1)
+    project.write("sub/notes", "My notes")
+    project.write("sub/.env", "KEY=mine")
+    project.agent(f"sh({change!r}); complete()")
+    result = project.ralph("run", "--json", "--check", "true").json
+    said = " ".join(item["text"] for item in result["attention"])
+
+    assert (result["status"], project.git("ls-tree", "HEAD", "sub").split()[0]) == ("complete", kind)
+    assert project.git("show", re.search(r"git show (\S+:sub/notes)", said)[1]) == "My notes"
+    assert Path(re.search(r"The version before it: (\S+)", said)[1]).read_text() == "KEY=mine"
+
+
+def test_an_agents_copy_of_a_secret_stays_out_of_git_in_later_runs(project):
+    project.prd(1)
+    project.write(".env", "KEY=a-secret-value")
+    project.agent("sh('cp .env settings.txt'); blocked('Why?')")
+    project.ralph("run")
+    project.ralph("run")
+    assert (len(project.calls()), "a-secret-value" in project.git("log", "--all", "--patch")) == (2, False)

@@ -48,11 +48,11 @@ class Secrets:
         for name, value in environment.items():
             if looks_secret(name, value) and (password := _password_in(value)) and not _is_a_word(password):
                 self._values[f"[secret:{name}:password]"] = password
-        # Output is read line by line, and often as JSON, so a value is also known in those forms.
+        # Output is read line by line, and often quoted as in JSON or Python, so a value is also known in those forms.
         forms = {
             form: label
             for label, value in (self._values | _withheld).items()
-            for form in (value, json.dumps(value)[1:-1], *value.splitlines())
+            for form in (value, json.dumps(value)[1:-1], repr(value)[1:-1], *value.splitlines())
             if len(form) >= _SHORTEST
         }
         self._forms = sorted(forms.items(), key=lambda pair: -len(pair[0]))

@@ -142,9 +142,10 @@ class Committer:
             return
         made = (commit for commit, action in tree.head.reflog() if made_own and action.startswith(_REFLOG_ACTION))
         own = next((commit for commit in made if tree.snapshots.parent(commit) == base), None)
-        if own and (git.resolve(branch) or git.empty_tree) == base:
-            git("update-ref", branch, own)
-        raise _UserMovedHead(own if own and git.is_ancestor(own, branch) else None)
+        tip = git.resolve(branch)  # None before the first commit, or if the user has renamed the branch.
+        if own and (tip or git.empty_tree) == base:
+            git("update-ref", branch, tip := own)
+        raise _UserMovedHead(own if own and git.is_ancestor(own, tip or "HEAD") else None)
 
     def _raise_if_user_committed(self, *, made_own: bool) -> None:
         """A hook's own commits are known by the reflog, since hooks inherit the name that Ralph gives its commit."""

@@ -36,10 +36,15 @@ class FileCopies:
             _copy(self._root / path, make_private(self._folder) / copy.digest, 0o600)
         return copy
 
+    def has_room_for(self, path: str) -> bool:
+        """False if a folder has its place, or a file or link has its folder's. Ralph writes through no agent's link."""
+        file = self._root / path
+        return not (is_behind_link(file) or file.is_dir() or any(map(Path.is_file, file.parents)))
+
     def put_back(self, path: str, copy: FileCopy) -> None:
         file = self._root / path
-        if is_behind_link(file) or file.is_dir():
-            return  # Ralph must not write through a link that an agent made.
+        if not self.has_room_for(path):
+            return
         if copy.link:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.unlink(missing_ok=True)

@@ -78,7 +78,7 @@ class PrivateFiles:
         found = (
             path
             for tag, path in tagged
-            if tag.islower() or tag == "S" or self.is_hidden(path) or (tag == "?" and is_named_like_a_secret(path))
+            if tag.islower() or tag == "S" or self.is_hidden(path) or (tag == "?" and self._is_secret(path))
         )
         present = [path for path in found if path not in work and (self._git.root / path).is_file()]
         tracked = {path for tag, path in tagged if tag != "?"}
@@ -118,7 +118,7 @@ class PrivateFiles:
             if changed_since(file := self._git.root / path, last_alive):
                 continue
             is_discarded = not found or found.digest == copy.digest != "" or self._is_committed_version(file)
-            if put_back and is_discarded and not Path(path).is_absolute():
+            if put_back and is_discarded and not Path(path).is_absolute() and self._copies.has_room_for(path):
                 self._copies.put_back(path, copy)
                 discarded.append(path)
                 continue
@@ -139,6 +139,10 @@ class PrivateFiles:
         for path, copy in self._files.items():
             if copy and copy.digest and copy.digest != (users.look_at(path) or FileCopy(0)).digest:
                 log.info(f"There is a copy of its {path} at {self._copies.for_the_user(path, copy)}.")
+
+    def _is_secret(self, path: str) -> bool:
+        """Whether an untracked file is named like one, or is an agent's copy of one that was withheld earlier."""
+        return is_named_like_a_secret(path) or (path in self._files and self.is_new_secret(path))
 
     def _target_of(self, path: str) -> str:
         """The file that a write to this path changes. It is given as an absolute path if it is outside the tree."""

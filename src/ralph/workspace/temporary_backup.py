@@ -27,7 +27,7 @@ def uncommitted_files_backed_up(git: Git, log: Log) -> Iterator[None]:
         finally:
             now, gone = {path: copies.look_at(path) for path in earlier}, []
             for path, copy in earlier.items():
-                if not now[path]:
+                if not now[path] and copies.has_room_for(path):
                     copies.put_back(path, copy)
                     gone.append(path)
                 elif now[path] != copy and copy.digest:

@@ -9,6 +9,7 @@ from ralph.util.files import is_real_folder
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import TaskCheckpoint
 from ralph.workspace.git import Git
+from ralph.workspace.merging import in_the_way
 from ralph.workspace.private_files import PrivateFiles
 from ralph.workspace.snapshots import Snapshots
 from ralph.workspace.work_filter import WorkFilter
@@ -101,7 +102,10 @@ def _is_nested_repository(change: Change) -> bool:
 
 
 def discarded_files(user: Changes, uncommitted: Changes, work: Changes, work_filter: WorkFilter) -> Entries:
-    """The user's version of each of their files that is back at its committed state, unless the task names it."""
+    """The user's version of each of their files that is back at its committed state, unless the task names it.
+
+    Nor does it count where the task has put a file or a link in its folder's place, or a folder in its own.
+    """
 
     def is_discarded(path: str) -> bool:
         if work_filter.is_backlog_file(path):  # Such as another task's plan. A draft marker is Ralph's own to remove.
@@ -110,7 +114,9 @@ def discarded_files(user: Changes, uncommitted: Changes, work: Changes, work_fil
             return False
         return path in work and work_filter.is_work(path, user[path]) and not work_filter.is_named(path)
 
-    return {path: change.new for path, change in user.items() if path not in uncommitted and is_discarded(path)}
+    lost = {path: change for path, change in user.items() if path not in uncommitted and is_discarded(path)}
+    replaced = in_the_way(lost, work) if lost else set()
+    return {path: change.new for path, change in lost.items() if path not in replaced}
 
 
 def untracked_conflicts(root: Path, changes: Changes) -> list[str]:
