@@ -74,7 +74,7 @@ class _Run:
 
     def _advance_queue(self) -> None:
         for candidate in self._queued:
-            if not candidate.is_busy and self._order.must_move(candidate.entry):
+            if not candidate.is_busy and self._order.needs_rebase(candidate.entry):
                 self._try(candidate)
         if self._queued and not (first := self._queued[0]).is_busy:
             first.is_busy = True

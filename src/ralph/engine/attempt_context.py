@@ -69,13 +69,13 @@ class AttemptContext:
             if self.tree.git.is_ralphs_checkout:
                 self.env |= activated(self.tree.project / ".venv", self.env.get("PATH"))
 
-    def check(self, checks: Sequence[Check], log: Log, *, list_tests: bool = False) -> list[CheckEnded]:
+    def check(self, checks: Sequence[Check], log: Log, *, report_each_test: bool = False) -> list[CheckEnded]:
         self.set_up_if_needed(log)
         if checks and self.tree.makes_commits:
             self.clean_checkout_runner.build_output.record_start_of_checks()
         results = [
             self._advisory_if_ralphs_fault(result, log)
-            for result in self.check_runner.run(checks, log, list_tests=list_tests)
+            for result in self.check_runner.run(checks, log, report_each_test=report_each_test)
         ]
         if not (failure := self.set_up and self.set_up.failure):
             return results

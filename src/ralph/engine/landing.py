@@ -39,8 +39,8 @@ class BranchChanged(Exception):
 
 
 class Landing(Protocol):
-    def require_branch(self, log: Log) -> None:
-        """Stops the run if work can no longer land on its branch."""
+    def sync_with_branch(self, log: Log) -> None:
+        """Brings the run's checkout up to its branch, or stops the run if work can no longer land there."""
 
     def between_commits(self) -> AbstractContextManager[object]:
         """Waits for any commit that is under way, and keeps the next from starting."""
@@ -64,7 +64,7 @@ class InPlaceLanding:
         self._backlog = backlog
         self._messages = CommitMessages(run.config.commit_message)
 
-    def require_branch(self, log: Log) -> None:
+    def sync_with_branch(self, log: Log) -> None:
         self._tree.head.require_branch()
 
     def between_commits(self) -> AbstractContextManager[object]:

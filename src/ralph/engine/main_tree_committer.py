@@ -51,7 +51,7 @@ class MainTreeCommitter:
             self._empty_commit = self._empty_commit or self._main_tree.snapshots.commit(commit, {}, "Nothing yet")
             return self._empty_commit
 
-    def require_branch(self, log: Log) -> None:
+    def sync_with_branch(self, log: Log) -> None:
         with self._main_tree.lock.acquire_unless_committing() as before_commit:
             if before_commit:  # The commit that is under way finds out.
                 return
@@ -90,7 +90,9 @@ class MainTreeCommitter:
             raise BranchChanged
         if not self._branch and (in_the_way := uncommitted_in_the_way(main_tree, candidate.changes)):
             main_tree.end_task()
-            blocker = f"It is verified, but would overwrite what you have not committed: {listed(in_the_way)}."
+            blocker = (
+                f"It has passed its checks, but would overwrite what you have not committed: {listed(in_the_way)}."
+            )
             return Blocked(Report("blocked", accepted.report.summary, blocker=f"{blocker} Commit that, or move it."))
 
         def check_in_checkout(passed: Passed, task: Task, checks: CheckSet, log: Log) -> Passed | Failed:

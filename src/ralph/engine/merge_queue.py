@@ -35,8 +35,8 @@ class MergeQueue:
         self._order = QueueOrder(Candidate("", {}, None))
         self._entries: dict[Worker, QueueEntry[Candidate]] = {}
 
-    def require_branch(self, log: Log) -> None:
-        self._committer.require_branch(log)
+    def sync_with_branch(self, log: Log) -> None:
+        self._committer.sync_with_branch(log)
 
     def between_commits(self) -> AbstractContextManager[object]:
         return self._committer.between_commits
@@ -80,9 +80,9 @@ class MergeQueue:
         """Gives what the candidate must be tried on next, or None once it is first and has been tried."""
         order = self._order
         while True:
-            self._wait_until(lambda: order.is_first(entry) or order.must_move(entry), log)
+            self._wait_until(lambda: order.is_first(entry) or order.needs_rebase(entry), log)
             with self._changed:
-                is_first, base = order.is_first(entry), order.base_for(entry) if order.must_move(entry) else None
+                is_first, base = order.is_first(entry), order.base_for(entry) if order.needs_rebase(entry) else None
             if is_first and base:  # Nobody else sets this while it is first.
                 base = order.start = Candidate(self._committer.newest_commit(), {}, None)
             if is_first or base:

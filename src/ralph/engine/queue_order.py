@@ -33,7 +33,7 @@ class QueueOrder(Generic[Version]):
             base = base if ahead.result is None else ahead.result
         return base
 
-    def must_move(self, entry: QueueEntry[Version]) -> bool:
+    def needs_rebase(self, entry: QueueEntry[Version]) -> bool:
         return self.base_for(entry) not in (None, entry.base)
 
     def leave(self, entry: QueueEntry[Version], *, landed: bool) -> None:

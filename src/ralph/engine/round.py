@@ -128,7 +128,7 @@ def _checks_before(run: RunContext, round_: Round, worker: Worker) -> ChecksBefo
         run.verification_history.for_attempt(worker.tree, assignment.task),
         passing=run.checks.passing,
         declared_test_changes=retry.test_changes,
-        may_retry_for_tests=has_another_try and all(failure.type != "tests" for failure in retry.failures),
+        may_retry_for_original_tests=has_another_try and all(failure.type != "tests" for failure in retry.failures),
     )
 
 

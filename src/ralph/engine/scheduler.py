@@ -103,7 +103,7 @@ class Scheduler:
                 if not (current or self._slots.take_if_free()):
                     self._lock.wait(_WAIT_SECONDS)
                     continue
-                landing.require_branch(self._run.log)
+                landing.sync_with_branch(self._run.log)
                 self._source.refresh(self._run.log)
                 self._obey_skips_and_retries()
                 if assignment := self._source.next(current=worker.tree.task_key, busy=self._busy(but=worker)):

@@ -32,7 +32,7 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     tree.set_done_report(report)
 
     changed, checked = _changed_check_files(spec, context), tree.candidate
-    results = context.check(spec.checks, log, list_tests=bool(changed.files))
+    results = context.check(spec.checks, log, report_each_test=bool(changed.files))
     outcome = judge_in_tree_and_clean_checkout(Passed(report), checked, results, context, passing, log)
     if isinstance(outcome, Passed):
         changed = _changed_check_files(spec, context, changed)  # A check may have rewritten files.

@@ -21,7 +21,13 @@ from ralph.process.slots import Slots
 from ralph.util.patterns import lazy_compile
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Check
-from ralph.verify.runner_results import LIST_TESTS, WITHOUT_CACHES, ListingFilter, RunnerResults, must_list_to_count
+from ralph.verify.runner_results import (
+    REPORT_EACH_TEST,
+    WITHOUT_CACHES,
+    ListingFilter,
+    RunnerResults,
+    must_list_to_count,
+)
 from ralph.workspace.around_checks import checks_running
 from ralph.workspace.environment import with_checkouts_paths
 from ralph.workspace.saved_work import is_all_undone, save_work
@@ -46,16 +52,22 @@ class CheckResult(NamedTuple):
 
 
 def run_check(
-    commands: CommandRunner, line: str, folder: Path, mounts: Callable[[], SandboxMounts], log: Log, *, list_tests: bool
+    commands: CommandRunner,
+    line: str,
+    folder: Path,
+    mounts: Callable[[], SandboxMounts],
+    log: Log,
+    *,
+    report_each_test: bool,
 ) -> CheckResult:
     """Runs a shell command. It may run an agent's code, so the sandbox applies."""
     results, listing, sandbox = RunnerResults(folder), ListingFilter(), commands.sandbox
 
     def read(text: str) -> str:
         results.read(text)
-        return listing.feed(text) if list_tests else text
+        return listing.feed(text) if report_each_test else text
 
-    command = Command(["/bin/sh", "-c", LIST_TESTS + line if list_tests else line], folder)
+    command = Command(["/bin/sh", "-c", REPORT_EACH_TEST + line if report_each_test else line], folder)
     with sandbox.confined(command, mounts(), log) if sandbox else nullcontext(command) as confined:
         exit_code, output, _ = commands.run(confined, log, read)
     return CheckResult(exit_code, output + listing.rest(), results)
@@ -87,7 +99,7 @@ class CheckRunner:
         self._prefix = ""  # For each command's line.
         self.results: dict[str, RunnerResults] = {}  # Of the commands that really ran in the last `run`.
 
-    def run(self, checks: Sequence[Check], log: Log, *, list_tests: bool = False) -> list[CheckEnded]:
+    def run(self, checks: Sequence[Check], log: Log, *, report_each_test: bool = False) -> list[CheckEnded]:
         """Runs them all, even after a failure, so that one retry can mend everything."""
         self.results = {}
         if not checks:
@@ -95,7 +107,7 @@ class CheckRunner:
         for is_last in (False, True):  # If a formatter rewrites the work, or the user commits, some saw other files.
             fingerprint, (base, work, done_report) = self._tree.fingerprint(), self._tree.candidate
             with checks_running(self._tree, log):
-                ended = [self.run_one(check, fingerprint, log, list_tests=list_tests) for check in checks]
+                ended = [self.run_one(check, fingerprint, log, report_each_test=report_each_test) for check in checks]
             has_moved, rewritten = done_report and self._tree.candidate.base != base, self._rewritten(work)
             if rewritten:  # A remembered pass would not rewrite the work again.
                 self._forget_passes()
@@ -136,20 +148,20 @@ class CheckRunner:
         changes = between(work, now).items()
         return {path: change for path, change in changes if path in now or work[path].old or path not in generated}
 
-    def shell(self, line: str, log: Log, *, list_tests: bool = False) -> CheckResult:
+    def shell(self, line: str, log: Log, *, report_each_test: bool = False) -> CheckResult:
         tree, runner = self._tree, self._runner_for(line)
-        return run_check(runner, self._prefix + line, tree.project, tree.mounts, log, list_tests=list_tests)
+        return run_check(runner, self._prefix + line, tree.project, tree.mounts, log, report_each_test=report_each_test)
 
-    def run_one(self, check: Check, fingerprint: str, log: Log, *, list_tests: bool = False) -> CheckEnded:
+    def run_one(self, check: Check, fingerprint: str, log: Log, *, report_each_test: bool = False) -> CheckEnded:
         remembered, command = {} if self._remembered is None else self._remembered, check.command
-        if not list_tests and (known := remembered.get((command, fingerprint))):
+        if not report_each_test and (known := remembered.get((command, fingerprint))):
             ended = structs.replace(known, gates=check.gates, seconds=0)
         else:
             line = with_checkouts_paths(command, self._tree.git)
 
             def run() -> CheckResult:
                 log(CheckStarted(command))
-                return self.shell(line, log, list_tests=list_tests or must_list_to_count(line))
+                return self.shell(line, log, report_each_test=report_each_test or must_list_to_count(line))
 
             (exit_code, output, results), seconds = run_in_a_slot(self._slots, run, log)
             self.results[command] = results

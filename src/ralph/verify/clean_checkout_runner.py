@@ -43,7 +43,9 @@ class CleanCheckoutRunner:
             checkout, runner = self.checkout, self._runner_for(command)
             runner = structs.replace(runner, env=runner.env | checkout.variables(runner.env))
             line = with_checkouts_paths(command, checkout.git).replace(f"{self._tree.root}/", f"{checkout.root}/")
-            run = functools.partial(run_check, runner, line, checkout.project, checkout.mounts, log, list_tests=True)
+            run = functools.partial(
+                run_check, runner, line, checkout.project, checkout.mounts, log, report_each_test=True
+            )
             result, seconds = run_in_a_slot(self._slots, run, log)
             results[command] = result
             log(CleanCheckEnded(command, variant.name, result.passed, seconds, result.output))

@@ -22,7 +22,7 @@ class ChecksBeforeTask(Struct, frozen=True):
     original_files: dict[str, OriginalFile] = {}  # Of those that earlier tasks may have weakened.
     committed_by_earlier_rounds: Changes = {}  # Of this task.
     declared_test_changes: tuple[ChangedTest, ...] = ()  # By the task's earlier reports.
-    may_retry_for_tests: bool = False
+    may_retry_for_original_tests: bool = False
 
     def all_changes_of_task(self, tree: TaskTree) -> Changes:
         """Those that it has committed or pushed, and those in its tree."""

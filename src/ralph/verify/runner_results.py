@@ -13,7 +13,7 @@ from ralph.util.text import printable
 
 _GO_FLAGS = "${GOFLAGS:-$(go env GOFLAGS 2>/dev/null)}"  # The variable would hide those that Go has stored.
 # Put before a command, it has pytest and Go name the tests that pass. The others do so anyway, or cannot be told to.
-LIST_TESTS = f'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS -rpfE" GOFLAGS="{_GO_FLAGS} -v"; '
+REPORT_EACH_TEST = f'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS -rpfE" GOFLAGS="{_GO_FLAGS} -v"; '
 WITHOUT_CACHES = f'export GOFLAGS="{_GO_FLAGS} -count=1"; '
 _MOST_NAMES = 200_000
 
@@ -143,7 +143,7 @@ class ListingFilter:
 
 
 def without_listing(text: str) -> str:
-    """Output without the lines that `LIST_TESTS` has added, which would crowd a failure out."""
+    """Output without the lines that `REPORT_EACH_TEST` has added, which would crowd a failure out."""
     return _LISTED_ON_REQUEST.sub("", printable(text))
 
 

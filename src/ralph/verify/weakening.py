@@ -192,7 +192,7 @@ class WeakeningVerifier:
         return [one for one in objections if results[one.command].passed]
 
     def _send_back_or_flag(self, what_changed: str, objections: Sequence[Objection]) -> None:
-        if self._checks_before.may_retry_for_tests:
+        if self._checks_before.may_retry_for_original_tests:
             raise SentBack(f"{what_changed} {with_outputs([(one.problem, one.output) for one in objections])}")
         self._checks_were_weakened = True
         self._warnings.append(" ".join([what_changed, *(one.problem for one in objections)]))

@@ -68,7 +68,7 @@ class BacklogTasks(WorkSource):
     def next(self, *, current: str | None, busy: Collection[str]) -> Assignment | None:
         if not (group := self._next_task_group(current, busy)):
             return None
-        if self._summary.parked_in_a_row >= MAX_PARKED_IN_A_ROW:
+        if self._summary.failed_in_a_row >= MAX_PARKED_IN_A_ROW:
             raise Halt("failed", f"{MAX_PARKED_IN_A_ROW} tasks in a row were parked.")
         task = self._documents.added_to(as_one_task(group))
         progress = progress_of(self._store, task)

@@ -21,21 +21,21 @@ class RunSummary:
         self._plural = "stories" if noun == "story" else f"{noun}s"
         self.done: list[tuple[Task, TaskDone]] = []
         self.parked: dict[str, tuple[Task, Park]] = {}
-        self.parked_in_a_row = 0
+        self.failed_in_a_row = 0
         self.last_report: Report | None = None
 
     def finish(self, task: Task, event: TaskDone) -> None:
         self.done.append((task, event))
-        self.parked_in_a_row = 0
+        self.failed_in_a_row = 0
 
     def park(self, task: Task, park: Park) -> None:
         self.parked[task.key] = task, park
-        self.parked_in_a_row += park.why in _FAILURES
+        self.failed_in_a_row += park.why in _FAILURES
 
     def unpark(self, task: Task) -> bool:
         """False if it was not parked."""
         if was_parked := self.parked.pop(task.key, None):
-            self.parked_in_a_row = 0
+            self.failed_in_a_row = 0
         return bool(was_parked)
 
     @property

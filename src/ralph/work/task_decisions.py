@@ -43,7 +43,7 @@ class TaskDecisions(Struct, frozen=True):
         progress.rounds += assignment.costs_a_round
         progress.spent += spent
         if isinstance(outcome, Continued | Blocked | Stalled):
-            progress.last_report = self._take_report(task, outcome.report)
+            progress.last_report = self._remember_report(task, outcome.report)
         decision = self._decide(assignment, outcome, progress, log)
         if isinstance(decision, Park):
             decision = Park(decision.why, keep_start(decision.reason, 1000))
@@ -81,7 +81,7 @@ class TaskDecisions(Struct, frozen=True):
         return None
 
     def _finish(self, task: Task, passed: Passed, landed: Landed, log: Log) -> None:
-        self._take_report(task, passed.report)
+        self._remember_report(task, passed.report)
         self.run_tasks.record_done(task)
         for member in task.members:
             self.store.remove(TASK_PROGRESS.of(member.key))
@@ -134,7 +134,7 @@ class TaskDecisions(Struct, frozen=True):
         log.warn(f"The batch from {batch.id} did not finish, so it goes on step by step. {one_line(failure.reason)}")
         return StartOver()
 
-    def _take_report(self, task: Task, report: Report) -> Report:
+    def _remember_report(self, task: Task, report: Report) -> Report:
         self.summary.last_report = report
         for learning in report.learnings:
             self.memory.add("lesson", learning, task.title)
