@@ -236,6 +236,24 @@ def test_new_assertions_do_not_hide_lost_ones_where_only_a_count_is_known(projec
     assert (result["verified"], "no longer runs what passed before: 1 test." in texts(result)) == (False, True)
 
 
+@pytest.mark.parametrize(
+    ("change", "verified"),
+    [
+        ("move('tests/test_add.py', 'tests/test_sums.py'); edit('suites.txt', 'test_add', 'test_sums')", True),
+        (
+            f"sh({PYTEST.break_add!r}); write('tests/test_sums.py', 'def test_new(): pass'); edit('suites.txt', 'test_add', 'test_sums')",
+            False,
+        ),
+    ],
+    ids=["renamed", "swapped"],
+)
+def test_a_list_of_the_tests_to_run_is_put_back_with_them(project, change, verified):
+    files = PYTEST.files | {"suites.txt": "tests/test_add.py\ntests/test_mul.py\n"}
+    stack = dataclasses.replace(PYTEST, check=f"{PYTEST.check} $(cat suites.txt)", files=files)
+    result = run_with(project, stack, change)
+    assert (result["verified"], "fails: test_add." in texts(result)) == (verified, not verified)
+
+
 def test_a_reason_excuses_code_that_leaves_fewer_tests_to_run(project):
     reason = "complete(testChanges=[dict(path='calc.py', reason='Products are gone')]); raise SystemExit"
     result = run_with(project, PYTEST, f"{SKIPS_MUL}; {reason}")

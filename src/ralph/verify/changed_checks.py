@@ -11,7 +11,13 @@ from msgspec import Struct
 from ralph.changes import ABSENT, Change, Changes, Entries, Entry, is_file, object_id
 from ralph.verify import definitions
 from ralph.verify.check_files import Role, is_source_file, role_of
-from ralph.verify.check_scripts import compared_files_of, scripts_of, setup_files_of, without_js_extension
+from ralph.verify.check_scripts import (
+    compared_files_of,
+    lists_of_tests,
+    scripts_of,
+    setup_files_of,
+    without_js_extension,
+)
 from ralph.verify.mixed_files import code_with_checks_of, has_tests_inside, is_makefile, only_adds_goals, with_new_goals
 from ralph.verify.project_files import text_of
 from ralph.verify.runner_results import RunnerResults
@@ -229,6 +235,8 @@ class ChangedCheckFiles:
         compared = compared_files_of(commands, old_text) & paths.keys() if paths else set()
         roles: dict[str, Role] = {paths[name]: "data" for name in compared if not is_source_file(name)}
         roles |= {path: "setting" for path in self.changes if self._may_hide_go_tests(path)}
+        lists = lists_of_tests(commands, scripts, paths, old_text) if paths else set()
+        roles |= {paths[name]: "setting" for name in lists}
         roles |= {paths[name]: "script" for name in scripts & paths.keys()}
         return roles | {paths[name]: "setting" for name in loadable if without_js_extension(name) in setup}
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from ralph.util.patterns import lazy_compile
+from ralph.verify.check_files import is_test_file
 
 TextOf = Callable[[str], str]  # A file's text, by its path from the project's folder. Empty if there is none.
 
@@ -15,6 +16,7 @@ _FILES_WITH_COMMANDS = {  # With the programs that read each.
     "justfile": "just",
     "tox.ini": "tox",
 }
+_LIST_ENDINGS = ("", ".txt", ".lst", ".list", ".args")
 _JS_KINDS = ("js", "cjs", "mjs", "ts", "mts")
 _RUNNER_SETTINGS = (
     "package.json",
@@ -90,6 +92,16 @@ def compared_files_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
     """The files that a check gives to `diff` or `cmp`, such as its expected output."""
     text = "\n".join([*commands, *map(text_of, _FILES_WITH_COMMANDS)])
     return {path for _, path in _with_paths(" ".join(_COMPARED.findall(text)).split(), text)}
+
+
+def lists_of_tests(commands: Iterable[str], scripts: Iterable[str], paths: Iterable[str], text_of: TextOf) -> set[str]:
+    """Those of the paths that a check or its scripts name, and that list test files to run or to skip."""
+    text = "\n".join([*commands, *map(text_of, (*_FILES_WITH_COMMANDS, *scripts))])
+    named = {posixpath.basename(word) for word in re.findall(r"[\w./-]+", text)}
+    lists = (
+        path for path in paths if posixpath.basename(path) in named and posixpath.splitext(path)[1] in _LIST_ENDINGS
+    )
+    return {path for path in lists if any(map(is_test_file, re.findall(r"[\w./-]+", text_of(path))))}
 
 
 def without_js_extension(path: str) -> str:
