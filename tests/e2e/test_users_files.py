@@ -611,7 +611,25 @@ def test_work_that_takes_the_place_of_the_users_folder_lands_and_their_files_are
 def test_an_agents_copy_of_a_secret_stays_out_of_git_in_later_runs(project):
     project.prd(1)
     project.write(".env", "KEY=a-secret-value")
-    project.agent("sh('cp .env settings.txt'); blocked('Why?')")
+    project.agent("call == 1 and sh('cp .env settings.txt'); blocked('Why?')")
+    for _ in range(3):
+        project.ralph("run")
+        project.write(".env", project.read(".env") + "\nMORE=1")
+    assert (len(project.calls()), "a-secret-value" in project.git("log", "--all", "--patch")) == (3, False)
+
+
+def test_an_agents_backup_of_a_secret_that_it_then_edits_is_not_committed(project):
+    project.prd(1)
+    project.write(".env", "KEY=a-secret-value")
+    project.agent("sh('cp .env env.backup; echo DEBUG=1 >> .env'); work()")
+    assert (project.ralph("run").code, "a-secret-value" in project.git("log", "--all", "--patch")) == (0, False)
+
+
+def test_a_secret_that_a_parked_task_has_moved_behind_a_link_is_put_back(project):
+    project.write("sub/code")
+    project.write(".gitignore", ".env\n")
+    project.prd(1)
+    project.write("sub/.env", "KEY=mine")
+    project.agent("sh('mv sub pkg; ln -s pkg sub'); blocked('Why?')")
     project.ralph("run")
-    project.ralph("run")
-    assert (len(project.calls()), "a-secret-value" in project.git("log", "--all", "--patch")) == (2, False)
+    assert ((project.path / "sub").is_symlink(), project.read("sub/.env")) == (False, "KEY=mine")

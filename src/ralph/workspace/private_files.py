@@ -53,6 +53,7 @@ class PrivateFiles:
         self._copies = copies
         self._hidden, self._logs = store.get(FURTHER_PRIVATE_PATHS) or ([], [])
         self._files: dict[str, FileCopy | None] = store.get(PRIVATE_FILES) or {}
+        self._secrets = self._digests_of_secrets()  # Of earlier versions too: an agent may copy one, then edit it.
         # The tracked ones, which may differ from the commit without git saying so.
         self.tracked_but_unseen: list[str] = []
 
@@ -93,7 +94,7 @@ class PrivateFiles:
         file = self._git.root / path
         small = file.is_file() and not file.is_symlink() and file.stat().st_size < _LARGEST_SECRET_BYTES
         content = file.read_bytes() if small else b""
-        if len(content) > _SMALLEST_SECRET_BYTES and hashlib.sha256(content).hexdigest() in self._secrets():
+        if len(content) > _SMALLEST_SECRET_BYTES and hashlib.sha256(content).hexdigest() in self._secrets:
             return True
         is_key = _is_named_like(path, _PERHAPS_SECRET_NAME) and b"PRIVATE KEY-----" in content
         return (is_key or _is_named_like(path, _SECRET_NAME)) and not TEST_FOLDER.search(path)
@@ -141,16 +142,17 @@ class PrivateFiles:
                 log.info(f"There is a copy of its {path} at {self._copies.for_the_user(path, copy)}.")
 
     def _is_secret(self, path: str) -> bool:
-        """Whether an untracked file is named like one, or is an agent's copy of one that was withheld earlier."""
-        return is_named_like_a_secret(path) or (path in self._files and self.is_new_secret(path))
+        """Whether an untracked file is named like one, or was withheld earlier and has not been edited since."""
+        known = self._files.get(path)
+        return is_named_like_a_secret(path) or bool(known and known == self._copies.look_at(path))
 
     def _target_of(self, path: str) -> str:
         """The file that a write to this path changes. It is given as an absolute path if it is outside the tree."""
         file = (self._git.root / path).resolve()
         return str(file.relative_to(self._git.root) if file.is_relative_to(self._git.root) else file)
 
-    def _secrets(self) -> set[str]:
-        """The digests of the private files, less those that git has anyway."""
+    def _digests_of_secrets(self) -> set[str]:
+        """Those of the private files, less the ones that git has anyway."""
         files = {path: copy for path, copy in self._files.items() if copy}
         return {copy.digest for path, copy in files.items() if self.is_hidden(path) or is_named_like_a_secret(path)}
 
@@ -167,4 +169,5 @@ class PrivateFiles:
     def _store_files(self, files: dict[str, FileCopy | None]) -> None:
         if files != self._files:
             self._files = files
+            self._secrets |= self._digests_of_secrets()
             self._store.set(PRIVATE_FILES, files or None)

@@ -100,6 +100,8 @@ def set_aside(
     if work:
         log.info(f"Took the work on {label} out of the tree, and saved it as {ref}: {listed(list(work))}.")
     discard_work(tree)
+    if work and not tree.git.is_ralphs_checkout:  # The work may have had a link by which a moved one was still found.
+        tree.files.private.restore_or_flag(log, put_back=True)
     return ref if work else None
 
 
