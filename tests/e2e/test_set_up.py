@@ -67,12 +67,12 @@ def test_the_checkout_stays_warm_and_is_prepared_again_when_a_task_changes_the_l
     assert (counts, len(project.calls())) == ([(1, 1), (1, 1), (0, 2)], 3)
 
 
-def test_an_installer_that_is_missing_is_named_and_not_started(project):
+def test_an_installer_that_is_missing_is_named_once_and_not_started(project):
     project.write("uv.lock")
-    project.prd(1)
+    project.prd(1, 2, 3)
     project.agent("work()")
-    ran = project.ralph("run", "--worktree")
-    assert (ran.code, "uv is not installed" in ran.err, "uv sync" in ran.err) == (0, True, False)
+    ran = project.ralph("run", "--worktree", "--parallel", 3)
+    assert (ran.code, ran.err.count("uv is not installed"), "uv sync" in ran.err) == (0, 1, False)
 
 
 def test_an_empty_setup_turns_it_off(project):

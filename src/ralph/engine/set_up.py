@@ -50,7 +50,7 @@ class SetUp:
         """Prepares a new checkout, or one whose lock files have changed. Only a configured command can stop the run."""
         tree, git = self._tree, self._git
         if self._tried is None and git.is_ralphs_checkout and (copied := copy_included(git)):
-            log.info(f"Copied into the checkout, as {INCLUDE_FILE} asks: {listed(copied, 5)}.")
+            log.once().info(f"Copied into the checkout, as {INCLUDE_FILE} asks: {listed(copied, 5)}.")
         if self._command == "":
             self._tried = ""
             return
@@ -75,7 +75,7 @@ class SetUp:
         if self.failure and tree.is_working and earlier:
             log.needs_user(f"{tree.task.label} changed a lock file, and the set-up then failed. {self.failure}")
         elif self.failure:
-            log.warn(f"{self.failure}\nThe checks will show whether that matters.")
+            log.once().warn(f"{self.failure}\nThe checks will show whether that matters.")
 
     def _run_configured(self, command: str, log: Log) -> None:
         self._remove_links_to_the_users_folder()
@@ -97,7 +97,7 @@ class SetUp:
 
     def _reuse(self, need: Reuse, log: Log) -> None:
         why = f"{need.missing_installer} is not installed, so the" if need.missing_installer else "The"
-        log.info(f"{why} checkout uses the packages in {need.user_folder}.")
+        log.once().info(f"{why} checkout uses the packages in {need.user_folder}.")
         if need.own.name == "node_modules":
             link_node_modules(need.user_folder, need.own, self._git.user_git.root, self._tree.root)
         else:

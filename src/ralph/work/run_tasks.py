@@ -1,6 +1,6 @@
 """The tasks that a run is for, as the backlog last had them, and what the user has been told of them."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import structs
 
@@ -23,7 +23,6 @@ class RunTasks:
         self._backlog, self._phases, self._store, self._scope = backlog, phases, store, scope
         self._parts = store.get(PARTS) or {}
         self._announced: dict[str, tuple[str, tuple[str, ...]]] | None = None  # The open tasks in the journal.
-        self._warned: set[str] = set()
         self.closed_epics: list[str] = []  # Since the last commit.
         self._set_listing(backlog.list())
 
@@ -46,13 +45,18 @@ class RunTasks:
             self.closed_epics.append(epic.id)
             log.info(f"{epic.id} has no open part left, so it is marked done.")
         self._set_listing(listing)
-        self._say_once(listing.notices, log.warn)
-        self._say_once(listing.unreadable, log.warn if self._scope.ticket_id else log.needs_user)
+        once = log.once()
+        for notice in listing.notices:
+            once.warn(notice)
+        for problem in listing.unreadable:
+            (once.warn if self._scope.ticket_id else once.needs_user)(problem)
         if self._announced is None:
             self._warn_if_rounds_are_too_few(log)
-            self._say_once(self.passed_over_remarks, log.warn)
+            for remark in self.passed_over_remarks:
+                once.warn(remark)
         if self.announce(log):
-            self._say_once(order.unknown_dependencies(self.tasks, listing.tasks), log.warn)
+            for problem in order.unknown_dependencies(self.tasks, listing.tasks):
+                once.warn(problem)
 
     def announce(self, log: Log) -> bool:
         """Records the list if it has changed by more than a finished task, and says whether it has."""
@@ -92,9 +96,3 @@ class RunTasks:
             need = f", which takes at least {needed} rounds" if needed > len(to_do) else ""
             limit = count(self._scope.max_rounds, "round")
             log.warn(f"{open_tasks}{need}, but the limit is {limit}. `ralph run --all` works until all are done.")
-
-    def _say_once(self, warnings: list[str], say: Callable[[str], None]) -> None:
-        for warning in warnings:
-            if warning not in self._warned:
-                self._warned.add(warning)
-                say(warning)
