@@ -11,7 +11,7 @@ from ralph.process.output import KEPT_LOG_CHARS, CappedLog, Lines, Tail
 from ralph.report import InvalidReport, Report, last_json_object, validate_report
 from ralph.task import Task
 from ralph.util.masking import Secrets
-from ralph.util.text import keep_start, printable
+from ralph.util.text import keep_start, last_error_line, printable
 
 DONE = {"status": "complete", "summary": "s", "evidence": ["e"]}
 
@@ -127,3 +127,17 @@ def test_the_progress_excerpt_has_the_patterns_and_the_latest_entries_within_its
     entries = "".join(f"## day - S{number}\r\n{'word ' * 400}\r\n---\r\n" for number in range(300))
     excerpt = progress_log.excerpt(f"\ufeff## Codebase Patterns\r\n- Use tabs\r\n\r\n{entries}".encode())
     assert ("Use tabs" in excerpt, "S299" in excerpt, len(excerpt) <= 6000) == (True, True, True)
+
+
+@pytest.mark.parametrize(
+    ("cause", "after"),
+    [
+        ("not ok 156 bare", "ok 157 group\nnpm error Lifecycle script `test` failed with error:\nnpm error code 1"),
+        ("FAILED test_a.py::test_add - assert 1 == 2", "1 failed in 0.01s\nmake: *** [Makefile:2: test] Error 1"),
+        ("error[E0425]: cannot find value `x`", "  |\nerror: could not compile `shop` (lib) due to 1 previous error"),
+        ('a.py:1: error: Name "x" is not defined', "Found 1 error in 1 file (checked 3 source files)"),
+        ('npm error Missing script: "test"', "npm error\nnpm error A complete log of this run can be found in: x.log"),
+    ],
+)
+def test_the_line_that_is_quoted_from_a_failure_is_the_cause_and_not_the_tools_closing_line(cause, after):
+    assert last_error_line(f"starting\n{cause}\n{after}\n") == cause

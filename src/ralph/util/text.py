@@ -15,6 +15,11 @@ _NAMES_AN_ERROR = lazy_compile(
     r"\w*Error\b|^E |\berror\b|^FAIL(?!\t|$)|^--- FAIL|^not ok|panicked|^\S+\.go:\d+:\d+: "
     r"|No module named|: (command )?not found$"
 )
+# What npm, yarn, make, cargo and the linters print after the real error, to say only that there was one.
+_CLOSING_LINE = lazy_compile(
+    r"npm (error|ERR!)|error Command failed|make(\[\d+\])?: \*\*\*|error: (test failed|could not compile)"
+    r"|Found \d+ error"
+)
 
 
 def printable(text: str) -> str:
@@ -86,10 +91,11 @@ def gist(details: str) -> str:
 
 
 def last_error_line(output: str) -> str:
-    """The last line that names an error, or else the last."""
+    """The last line that names an error, or else the last. A tool's closing lines count only if nothing else does."""
     lines = [line.strip() for line in output.splitlines() if line.strip()]
-    errors = list(filter(_NAMES_AN_ERROR.search, lines))
-    return (errors or lines or [""])[-1]
+    errors = [line for line in lines if _NAMES_AN_ERROR.search(line) and not _CLOSING_LINE.match(line)]
+    closing = list(filter(_CLOSING_LINE.match, lines))
+    return (errors or closing[:1] or lines or [""])[-1]
 
 
 def clock(moment: float) -> str:
