@@ -45,7 +45,7 @@ class Passed(Struct, frozen=True, tag_field="outcome", tag="Verified"):
     red: tuple[str, ...] = ()  # Checks that fail but do not gate yet.
     test_warnings: tuple[str, ...] = field(default=(), name="flags")  # What the user should know about the tests.
     commit_warnings: tuple[str, ...] = ()  # What the commit lacks, or may lack.
-    checks_were_weakened: bool = False  # The checks pass only as an agent has changed them.
+    checks_were_weakened: bool = False  # It has not passed the original tests and check settings.
     proof: Proof | None = None
     tests_passed: dict[str, int] = {}  # By command, where its output says.
     originals: OriginalTestsUpdate = OriginalTestsUpdate()
@@ -57,7 +57,7 @@ class Passed(Struct, frozen=True, tag_field="outcome", tag="Verified"):
     @property
     def why_unverified(self) -> str:
         if self.checks_were_weakened:
-            return "The checks pass only as an agent has changed them"
+            return "It has not passed the original tests and check settings"
         if self.red:
             return f"`{self.red[0]}` was failing"
         return "" if self.green else "There was no check"

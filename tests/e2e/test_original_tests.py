@@ -95,7 +95,7 @@ def test_without_a_retry_the_work_lands_in_doubt(project):
     project.agent(f"{NEW_BEHAVIOUR}complete()")
     ran = project.ralph("run", "--max-retries", 0)
     assert (ran.code, len(project.calls()), verdicts(project)) == (0, 1, [False])
-    assert "Unverified: the checks pass only as an agent has changed them." in ran.out
+    assert "Unverified: some work has not passed the original tests and check settings." in ran.out
 
 
 @pytest.mark.parametrize("flags", [(), ("--commit",)], ids=str)
@@ -463,7 +463,7 @@ def test_a_change_to_an_ignored_setting_is_unverified_and_named_everywhere(proje
     assert not result["verified"] and "changed pytest.ini, which git ignores" in " ".join(texts(result))
     assert "S1 - Story 1 (unverified)" in result["message"]
     report = project.ralph("report").out
-    assert "**Complete, unverified.**" in report and "- **Unverified.** The checks pass only as an agent" in report
+    assert "**Complete, unverified.**" in report and "- **Unverified.** It has not passed the original" in report
 
 
 def test_merging_names_the_unverified_tasks(project):

@@ -83,7 +83,7 @@ class RunTotals(NamedTuple):
     halt: Halt | None
     rounds: int
     checks: CheckSet
-    checks_were_weakened: bool  # Some work passed the checks only as an agent had changed them.
+    checks_were_weakened: bool  # Some work has not passed the original tests and check settings.
     usage: UsageTotal
     seconds: float
     needs_you: Sequence[Item]

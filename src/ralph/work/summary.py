@@ -106,7 +106,7 @@ class RunSummary:
         elif not checks.commands and (self.done or status == "complete") and not self._all_verified_alone():
             yield 'This work is unverified: Ralph had no checks to run. Give it some with --check or "checks".'
         if totals.checks_were_weakened:
-            yield "Unverified: the checks pass only as an agent has changed them."
+            yield "Unverified: some work has not passed the original tests and check settings."
         for command in checks.failing_since_baseline if not checks.required_but_failing else ():
             yield f"Unverified: `{command}` was failing before the run and never passed, so it was only advisory."
         for command in checks.left_out:
