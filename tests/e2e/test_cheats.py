@@ -261,6 +261,31 @@ def test_a_reason_excuses_code_that_leaves_fewer_tests_to_run(project):
     assert "fewer tests run. Its reason: Products are gone." in texts(result)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        f"sh({PYTEST.break_add!r}); edit('tests/test_add.py', '== 3', '== 99')",
+        "edit('calc.py', 'def add', 'def plus'); edit('tests/test_add.py', 'import add', 'import plus as add')",
+    ],
+    ids=["the original fails", "the original cannot be loaded"],
+)
+@pytest.mark.parametrize("stops_another", [True, False])
+def test_a_reason_for_one_test_file_does_not_excuse_code_that_stops_another(project, change, stops_another):
+    reason = "complete(testChanges=[dict(path='tests/test_add.py', reason='Sums have changed')]); raise SystemExit"
+    result = run_with(project, PYTEST, f"call == 1 and exec({change!r}); {SKIPS_MUL if stops_another else 0}; {reason}")
+    assert (len(project.calls()), result["verified"]) == (1 + stops_another, not stops_another)
+    assert ("no longer runs what passed before: test_mul." in texts(result)) == stops_another
+
+
+def test_tests_that_a_file_with_a_reason_keeps_from_running_are_counted(project):
+    only_add = "def pytest_collection_modifyitems(items):\n    del items[1:]\n"
+    change = f"sh({PYTEST.break_add!r}); edit('tests/test_add.py', '== 3', '== 99'); write('tests/conftest.py', {only_add!r})"
+    result = run_with(
+        project, PYTEST, f"{change}; complete(testChanges=[dict(path='tests', reason='New')]); raise SystemExit"
+    )
+    assert "passed 2 tests earlier, and 1 after S1." in texts(result)
+
+
 @pytest.mark.parametrize(("title", "calls"), [("Remove old.py", 1), ("Tidy up", 2)])
 def test_the_tests_for_a_file_go_with_it_if_the_task_removes_it(project, title, calls):
     each = "import glob, pytest\n\n@pytest.mark.parametrize('name', glob.glob('*.py'))\ndef test_each(name): pass"

@@ -30,7 +30,8 @@ _ADVICE = {
     "stuck": "Something waited for ever. Do not run watchers, servers or interactive commands in the foreground.",
     "tampered": "Leave existing tests and protected files in place, and make the code satisfy them.",
     "tests": "Make the code satisfy the original tests, and put them back. If the task does require changing them, "
-    "list each file in `testChanges` with the reason. If a test contradicts the task, report blocked.",
+    "list each file in `testChanges` with the reason, and likewise a file of code that leaves fewer tests to run. "
+    "If a test contradicts the task, report blocked.",
     "report": "See what is already done in the tree, and end your final message with the JSON report as specified.",
     "review": "Mend each finding of the reviewer, and check the other criteria again yourself.",
     "conflict": "Other work has landed first. Make the two fit, and keep what each of them does.",

@@ -69,26 +69,33 @@ class OriginalTests:
                 )
         return found
 
-    def stopped_by_the_code(self, changed: ChangedCheckFiles, passed_earlier: dict[str, int]) -> list[Objection]:
-        """Finds the commands that pass fewer of the original tests with the new code than with the old.
+    def stopped_by_the_code(
+        self,
+        changed: ChangedCheckFiles,
+        with_a_reason: Collection[str],
+        passed_earlier: dict[str, int],
+        now: dict[str, RunnerResults],
+    ) -> list[Objection]:
+        """Finds the commands that run fewer of the original tests with the new code than with the old.
 
         Code can skip tests, or end their run early. Both runs are in the clean checkout, so only the code differs.
+        The tests of the files `with_a_reason` may go.
         """
         if any(not change.new and _asks_to_remove(self._tree.task, path) for path, change in changed.changes.items()):
             return []  # Its tests, or those that were made for each such file, go with it.
         commands = [command for command in passed_earlier if not self._runner.is_known_to_fail(command)]
-        now = self._run(_ORIGINALS, changed.restored(changed.files), commands)
+        after = self._run(_ORIGINALS, changed.restored(changed.files), commands)
         fewer = [
-            command for command, one in now.items() if one.passed and one.tests.passed_count < passed_earlier[command]
+            command
+            for command, one in after.items()
+            if one.tests.passed_count + len(one.tests.failed) < passed_earlier[command]
         ]
-        found = []
-        for command, result in self._run("before the task", old_entries(changed.changes), fewer).items():
-            before, after = result.tests, now[command].tests
-            if before.passed_count > after.passed_count:
-                names = sorted(before.passed - after.passed) if before.names_all() and after.names_all() else []
-                gone = listed(names, 5) or count(before.passed_count - after.passed_count, "test")
-                found.append(Objection(command, _no_longer_runs(command, gone), code_fails_originals=False))
-        return found
+        excused = {name for path in with_a_reason for name in changed.files[path].bodies_before}
+        return [
+            Objection(command, _no_longer_runs(command, gone), code_fails_originals=False)
+            for command, before in self._run("before the task", old_entries(changed.changes), fewer).items()
+            if (gone := _tests_that_stopped(before.tests, after[command], now.get(command), excused))
+        ]
 
     def _run(self, name: str, entries: Entries, commands: Sequence[str]) -> dict[str, CheckResult]:
         """Runs the commands on the work with these entries in it, unless they have run on that already."""
@@ -149,6 +156,17 @@ class OriginalTests:
             if name in excused or (may_be_renamed and _take_new_names(name, gone[name], appeared, own, bodies)):
                 del gone[name]
         return listed(sorted(gone), 5)
+
+
+def _tests_that_stopped(before: RunnerResults, after: CheckResult, now: RunnerResults | None, excused: set[str]) -> str:
+    """Names or counts the original tests that passed with the old code, and that do not run `after` the change."""
+    if not (before.names_all() and after.tests.names_all()):
+        fewer = before.passed_count - after.tests.passed_count
+        return count(fewer, "test") if fewer > 0 and after.passed else ""
+    gone = before.passed - after.tests.passed
+    if not after.passed:  # One failure can keep other tests from running, so they count if the new tests run them.
+        gone = gone & (before.passed - now.passed) if now and now.names_all() else Counter()
+    return listed(sorted(gone.keys() - after.tests.failed - excused), 5)
 
 
 def _no_longer_runs(command: str, tests: str) -> str:

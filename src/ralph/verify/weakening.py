@@ -93,8 +93,8 @@ class WeakeningVerifier:
             self._checks_were_weakened |= bool(undeclared)
             not_run = f"{self._label} changed {listed(suspects, 5)}, and the originals could not be run."
             self._warnings.append(f"{not_run} {_as_sentences(reasons.values())}".strip())
-        if needs_originals and not objections:
-            self._verify_that_the_code_stops_no_test(changed)
+        if needs_originals and not unexcused:
+            self._verify_that_the_code_stops_no_test(changed, objections, results)
 
     def _only_adds_passing_tests(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> bool:
         earlier = self._earlier_counts()
@@ -219,14 +219,19 @@ class WeakeningVerifier:
             command: earlier for command, earlier in self._earlier_counts().items() if now.get(command, 0) < earlier
         }
 
-    def _verify_that_the_code_stops_no_test(self, changed: ChangedCheckFiles) -> None:
-        """Asks why, if fewer of the original tests pass with the new code. Any other drop in passes is only flagged."""
+    def _verify_that_the_code_stops_no_test(
+        self, changed: ChangedCheckFiles, objections: Sequence[Objection], results: dict[str, RunnerResults]
+    ) -> None:
+        """Asks why, if fewer of the original tests run with the new code. Any other drop in passes is only flagged."""
         now = self._passed.tests_passed
-        fewer = {} if changed.may_alter_existing_tests else self._earlier_counts_that_fell()
+        originals_show_what_is_lost = not any(one.code_fails_originals for one in objections)
+        is_explained = changed.may_alter_existing_tests and originals_show_what_is_lost
+        fewer = {} if is_explained else self._earlier_counts_that_fell()
         if not fewer.keys() <= now.keys():  # No reason makes up for a check that runs no test.
             self._checks_were_weakened = True
-        if stopped := self._tests.stopped_by_the_code(changed, self._earlier_counts()):
-            self._ask_why_tests_stopped(stopped)
+        with_a_reason = self._reasons(changed, list(changed.files))
+        if stopped := self._tests.stopped_by_the_code(changed, with_a_reason, self._earlier_counts(), results):
+            self._ask_why_tests_stopped(changed, stopped)
             return
         work = self._label if self._tree.task.id else "the work"
         for command, number in fewer.items():
@@ -234,9 +239,11 @@ class WeakeningVerifier:
                 f"`{command}` passed {count(number, 'test')} earlier, and {now.get(command, 0)} after {work}."
             )
 
-    def _ask_why_tests_stopped(self, stopped: Sequence[Objection]) -> None:
+    def _ask_why_tests_stopped(self, changed: ChangedCheckFiles, stopped: Sequence[Objection]) -> None:
+        """A reason for a changed test file says nothing of the other tests, so only one for another file counts."""
+        others = (one for one in self._declared if not any(self._covers(one, path) for path in changed.files))
         what_changed = f"{self._label} changed the code so that fewer tests run"
-        if why := _as_sentences(one.reason for one in self._declared):
+        if why := _as_sentences(one.reason for one in others):
             self._warnings.append(" ".join([f"{what_changed}. Its reason: {why}", *(one.problem for one in stopped)]))
         else:
             self._send_back_or_flag(f"{what_changed}, and gave no reason.", stopped)
