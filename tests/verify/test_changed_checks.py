@@ -181,6 +181,11 @@ def test_a_hook_outside_any_suite_may_skip_other_files_tests(body, reaches):
     assert reaches_into_other_files(f"beforeEach(function () {{\n{body}}});\nit('may skip', f);\n") == reaches
 
 
+def test_a_folder_of_test_helpers_belongs_to_the_tests():
+    paths = ("test-utils/assert.js", "internal/testutil/equal.go", "test_helpers/db.py", "latest-utils/date.js")
+    assert list(map(role_of, paths)) == ["test", "test", "test", None]
+
+
 def test_expected_output_is_data_wherever_it_is_but_code_is_not():
     paths = ("golden/a.txt", "cli/help.expected", "src/snapshots/store.py")
     assert list(map(role_of, paths)) == ["data", "data", None]
