@@ -21,6 +21,7 @@ class Task(Struct, frozen=True):
     priority: float = float("inf")
     depends_on: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
+    epic_checks: tuple[str, ...] = ()  # Those of the epics that close with it.
     agent: str | None = None
     model: str | None = None
     complexity: Complexity | None = None

@@ -142,6 +142,23 @@ def test_run_drains_the_queue_with_new_tickets_and_only_ralph_closes_them(projec
     assert ({row["state"] for row in project.ralph("tasks", "--json").json}, project.dirty()) == ({"done"}, set())
 
 
+@pytest.mark.parametrize("flags", [[], ["--parallel", 3]], ids=str)
+def test_the_child_that_closes_an_epic_must_pass_its_checks(project, flags):
+    fields = {
+        "outer": "type: epic\nchecks: [test -e joined]",
+        "inner": "type: epic\nparent: outer\nchecks: [test -e a.txt -a -e b.txt]",
+        "a": "parent: inner",
+        "b": "parent: inner",
+    }
+    for name, text in fields.items():
+        project.write(f".tickets/{name}.md", f"---\nid: {name}\n{text}\n---\n# Ticket {name}\n")
+    project.commit()
+    project.agent("attempt == 2 and write('joined'); work()")
+    assert project.ralph("run", "--fast", *flags).code == 0
+    told = [(call["task"], "test -e joined" in call["prompt"]) for call in project.calls()]
+    assert told == [("a", False), ("b", True), ("b", True)]
+
+
 def test_a_malformed_ticket_hides_no_other_and_the_run_is_not_complete(project):
     ticket(project, "Good")
     project.write(".tickets/bad.md", "---\nid: bad\ndeps: [a\n---\n# Bad\n")

@@ -5,7 +5,7 @@ import graphlib
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import structs
@@ -81,6 +81,17 @@ def finished_epic(tasks: Sequence[Task]) -> Task | None:
     """An epic that is still open, although none of its children is."""
     has_epics = any(task.is_epic for task in tasks)
     return next((task for task in ready(tasks) if task.is_epic), None) if has_epics else None
+
+
+def checks_of_epics_closed_by(keys: Collection[str], tasks: Sequence[Task]) -> tuple[str, ...]:
+    """The checks of the epics that close once the tasks with these keys are done."""
+    if not any(task.is_epic and task.checks for task in tasks):
+        return ()
+    done, checks = set(keys), list[str]()
+    while epic := finished_epic([structs.replace(task, mark="done") if task.key in done else task for task in tasks]):
+        done.add(epic.key)
+        checks += epic.checks
+    return tuple(dict.fromkeys(checks))
 
 
 def rows(tasks: Sequence[Task]) -> tuple[TaskRow, ...]:

@@ -76,7 +76,7 @@ class CheckSet:
     def for_task(self, task: Task | None) -> tuple[Check, ...]:
         """The run's checks and the task's own. A detected or ratcheted one that is still failing does not gate."""
         advisory = self.failing_since_baseline if self.auto_detects or self.ratchet else ()
-        own = task.checks if task and not self.skips_task_checks else ()
+        own = (*task.checks, *task.epic_checks) if task and not self.skips_task_checks else ()
         commands = dict.fromkeys((*self.commands, *own))
         return tuple(Check(command, gates=command in own or command not in advisory) for command in commands)
 

@@ -1,6 +1,6 @@
 """A backlog as a source of work: which task is next, and how the run ended."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from msgspec import structs
 
@@ -70,7 +70,8 @@ class BacklogTasks(WorkSource):
             return None
         if self._summary.failed_in_a_row >= MAX_PARKED_IN_A_ROW:
             raise Halt("failed", f"{MAX_PARKED_IN_A_ROW} tasks in a row were parked.")
-        task = self._documents.added_to(as_one_task(group))
+        epic_checks = order.checks_of_epics_closed_by({member.key for member in group}, self.tasks)
+        task = structs.replace(self._documents.added_to(as_one_task(group)), epic_checks=epic_checks)
         progress = progress_of(self._store, task)
         finished = dict.fromkeys(command for other in self.tasks if other.mark == "done" for command in other.checks)
         return structs.replace(
@@ -127,11 +128,21 @@ class BacklogTasks(WorkSource):
             ready = order.other_files_first(ready, in_use)
         while ready:
             task = next((task for task in ready if task.key == current), None) or order.first_to_try(ready, self._store)
-            if not (task.tests_pass_after or self._scope.batch):
-                return [task]
-            grouping = Grouping(self.tasks)
-            if group := grouping.smallest_group_with(task, is_free):
-                is_batch = self._scope.batch and may_join_a_batch(task)
-                return grouping.batch(group, may_join_a_batch) if is_batch else group
+            group = [task]
+            if task.tests_pass_after or self._scope.batch:
+                grouping = Grouping(self.tasks)
+                group = grouping.smallest_group_with(task, is_free) or []
+                if group and self._scope.batch and may_join_a_batch(task):
+                    group = grouping.batch(group, may_join_a_batch)
+            if group and not self._must_wait_to_close_an_epic(group, busy):
+                return group
             ready.remove(task)
         return []
+
+    def _must_wait_to_close_an_epic(self, group: Sequence[Task], busy: Collection[str]) -> bool:
+        """An epic's checks judge its last child. So that one waits for the others, or nobody would know it was last."""
+        own = {task.key for task in group}
+        together, alone, others = (
+            set(order.checks_of_epics_closed_by(keys, self.tasks)) for keys in ({*own, *busy}, own, busy)
+        )
+        return bool(together - alone - others)
