@@ -89,9 +89,19 @@ def test_all_works_past_ten_rounds_and_still_has_a_cap(project):
     assert (ran.json["status"], len(project.subjects())) == ("complete", 12) and "--all" not in ran.err
 
     project.prd(13)
-    project.agent(KEEP_WRITING)
+    project.agent("edit_prd(lambda stories: stories.append(dict(id=f'N{call}', title=f'New {call}'))); work()")
     assert "20 rounds limit" in project.ralph("run", "--all").out
     assert "not both" in project.ralph("run", 5, "--all").err
+
+
+def test_under_all_a_task_that_never_ends_leaves_the_others_their_rounds_and_keeps_its_work(project):
+    project.prd(1, 2)
+    project.agent(f"if task == 'S1': {KEEP_WRITING}\nelse: work()")
+    ran = project.ralph("run", "--all")
+    assert (ran.code, len(project.calls()), project.passes()) == (4, 11, {"S1": False, "S2": True})
+    assert "It is unfinished after 10 rounds" in ran.out
+    project.agent("complete()")
+    assert project.ralph("resume").code == 0 and {"1.txt", "10.txt"} <= project.committed()
 
 
 def test_the_warning_about_rounds_counts_research_and_planning(project):
@@ -287,6 +297,29 @@ def test_a_service_that_goes_down_costs_one_tasks_retries_and_ends_the_run(proje
     project.agent("call == 1 and signal_test('down'); work()")
     ran = project.ralph("run", "--check", f"test ! -e {project.outside}/down", *place)
     assert (ran.code, len(project.calls()), "without this work" in ran.out) == (4, 4, True)
+
+
+@pytest.mark.parametrize("down_from_the_start", [False, True])
+@pytest.mark.parametrize(
+    ("agent", "calls"),
+    [("work() if attempt == 1 else blocked()", 2), ("blocked()", 2), ("carry_on()", 3)],
+    ids=["blocked once told", "blocked at once", "stalled"],
+)
+def test_a_service_that_is_down_ends_the_run_however_the_agent_gives_up(project, agent, calls, down_from_the_start):
+    project.prd(*range(1, 6))
+    if down_from_the_start:
+        project.release_agent("down")
+    project.agent(f"signal_test('down'); {agent}")
+    ran = project.ralph("run", "--check", f"test ! -e {project.outside}/down")
+    cause = "was failing before the run" if down_from_the_start else "without this work"
+    assert (ran.code, len(project.calls()), cause in ran.out.splitlines()[0]) == (4, calls, True)
+
+
+def test_a_check_that_fails_once_after_two_questions_does_not_end_the_run(project):
+    project.prd(1, 2, 3)
+    project.agent("work() if task == 'S3' else (signal_test('flaky'), blocked())")
+    project.ralph("run", "--check", f"! rm {project.outside}/flaky")
+    assert project.passes()["S3"]
 
 
 @pytest.mark.parametrize("joint", [" && ", "\n"], ids=["one check", "two checks"])

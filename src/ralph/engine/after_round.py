@@ -1,6 +1,7 @@
 """What follows when a round has ended: for its task, for its work, and for the run."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from ralph.engine.baseline import measure_baseline
 from ralph.engine.context import RunContext
@@ -9,7 +10,7 @@ from ralph.engine.round import RetryState, Round
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.events import RoundEnded, TaskParked
-from ralph.outcomes import GIT_HOOK, Failed, Landed, Passed, RoundOutcome
+from ralph.outcomes import GIT_HOOK, Blocked, Failed, Landed, Passed, RoundOutcome, Skipped
 from ralph.util.text import gist, last_error_line, listed, one_line
 from ralph.verify.sandbox_advice import sandbox_access_advice
 from ralph.work.source import Assignment, Park, PassWorkOn, StartOver, WorkSource
@@ -24,6 +25,7 @@ class AfterRound:
         self._run = run
         self._source = source
         self._has_landed = False
+        self._blocked_in_a_row = 0  # Since a task was last finished.
         self.retries: defaultdict[str, RetryState] = defaultdict(RetryState)
 
     def end_round(self, worker: Worker, round_: Round, outcome: RoundOutcome) -> None:
@@ -37,14 +39,12 @@ class AfterRound:
             log.needs_user(warning, "tests")
         for warning in passed.commit_warnings if passed else ():
             log.needs_user(warning, "commit")
+        suspects = outcome.red if isinstance(outcome, Failed) and outcome.type not in assignment.no_retry_for else ()
         match self._source.record_outcome(assignment, outcome, self._run.budget.take_round_usage(log.task), log):
-            case Park(why, reason):
-                keep_for_next_try = why in ("blocked", "skipped") or (
-                    isinstance(outcome, Failed) and outcome.not_caused_by_work
-                )
-                saved_as = worker.set_aside(log, reapply_later=keep_for_next_try)
-                log(TaskParked(task.title, why, reason, saved_as, task.key))
-                halt_if_still_red(self._run, worker, outcome)
+            case Park(why, reason, keeps_work):
+                log(TaskParked(task.title, why, reason, worker.set_aside(log, reapply_later=keeps_work), task.key))
+                suspects += self._checks_behind_giving_up(round_, outcome)
+                halt_if_still_red(self._run, worker, suspects)
             case PassWorkOn(key):
                 worker.set_aside(log, reapply_later=True, for_task_key=key)
             case StartOver():
@@ -52,7 +52,7 @@ class AfterRound:
                 self.retries.pop(task.key)
         if passed:
             self._after_finished_task(worker, assignment, passed)
-        self._halt_if_check_cannot_pass(assignment, outcome)
+        self._halt_if_check_cannot_pass(suspects)
 
     def check_finished_tasks(self, worker: Worker) -> None:
         """Keeps the run from completing if a later change has broken a finished task's own check."""
@@ -76,6 +76,7 @@ class AfterRound:
     def _after_finished_task(self, worker: Worker, assignment: Assignment, passed: Passed) -> None:
         """After a finished task, remembers what overcame its last failure, and takes on checks that it has added."""
         run, task = self._run, assignment.task
+        self._blocked_in_a_row = 0
         for member in task.members:
             run.user_instructions.task_finished(member.key)
         if (failures := self.retries.pop(task.key).failures) and failures[-1].type != "conflict":
@@ -100,12 +101,23 @@ class AfterRound:
         advice = sandbox_access_advice(outcome.details, worker.tree.root) if self._run.client.sandbox else ""
         raise Halt("failed", f"{outcome.details}\n{advice or _MEND_THE_HOOK}")
 
-    def _halt_if_check_cannot_pass(self, assignment: Assignment, outcome: RoundOutcome) -> None:
-        """Stops the run if a task has spent its retries on a check that was failing before, as every other would."""
+    def _checks_behind_giving_up(self, round_: Round, outcome: RoundOutcome) -> tuple[str, ...]:
+        """The checks that may be why an agent did not finish, if they could cost further tasks their calls.
+
+        An agent that finds a check broken may never claim to be done, so that Ralph sees no failure. But one blocked
+        task is most likely just a question, which is not worth a run of the checks.
+        """
+        if isinstance(outcome, Failed | Skipped) or not self._source.next(current=None, busy=()):
+            return ()
+        self._blocked_in_a_row += isinstance(outcome, Blocked)
+        if isinstance(outcome, Blocked) and self._blocked_in_a_row == 1:
+            return tuple(command for failure in round_.retry.failures for command in failure.red)
+        return tuple(check.command for check in self._run.checks.for_task(round_.assignment.task))
+
+    def _halt_if_check_cannot_pass(self, suspects: Collection[str]) -> None:
+        """Stops the run if a task has been given up over a check that was failing before, as every other would be."""
         checks = self._run.checks
-        if isinstance(outcome, Failed) and outcome.type not in assignment.no_retry_for and not checks.ratchet:
-            names = listed([f"`{command}`" for command in checks.required_but_failing if command in outcome.red])
-            if names:
-                raise Halt(
-                    "failed", f"{names} was failing before the run began, and still is. Mend it, or use --ratchet."
-                )
+        failing = [f"`{command}`" for command in checks.required_but_failing if command in suspects]
+        if failing and not checks.ratchet:
+            remedy = "Mend it, or use --ratchet."
+            raise Halt("failed", f"{listed(failing)} was failing before the run began, and still is. {remedy}")

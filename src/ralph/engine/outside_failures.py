@@ -1,11 +1,13 @@
 """Finding out whether checks fail for a reason outside the task, so that no retries are spent on that."""
 
+from collections.abc import Collection
+
 from ralph.changes import Entries, new_entries, old_entries
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.log import Log
-from ralph.outcomes import Failed, RoundOutcome
+from ralph.outcomes import Failed
 from ralph.util.text import listed
 from ralph.verify.clean_checkout_runner import TreeVariant, users_changes
 from ralph.work.source import Assignment
@@ -47,7 +49,7 @@ def halt_if_user_broke_checks(
     raise Halt("failed", f"{cause} Once that is mended, finished work lands with no further call.")
 
 
-def halt_if_still_red(run: RunContext, worker: Worker, outcome: RoundOutcome) -> None:
+def halt_if_still_red(run: RunContext, worker: Worker, suspects: Collection[str]) -> None:
     """Stops the run if a check fails although a parked task's work has been taken out, as every later task would.
 
     Its agent may have pushed, or written where git does not look, or a service that the check needs may be down.
@@ -58,15 +60,16 @@ def halt_if_still_red(run: RunContext, worker: Worker, outcome: RoundOutcome) ->
         leftovers = sorted({*tree.pushed.still_in(tree.head.position().commit), *tree.files.ignored_writes.files})
     # They all run, since one may build what the next needs.
     commands = list(dict.fromkeys((*run.checks.passing, *run.checks.last_green_commands)))
-    red = outcome.red if isinstance(outcome, Failed) else ()
-    if not (suspects := [command for command in commands if leftovers or command in red]):
+    if not (failing := [command for command in commands if leftovers or command in suspects]):
         return
     with worker.context.check_runner.without_caches(), worker.between_tasks(log):
-        failing = [result.command for result in worker.failing_checks(commands, log) if result.command in suspects]
+        for _ in range(2):  # A check that fails only now and then must not end the run.
+            results = worker.failing_checks(commands, log) if failing else []
+            failing = [result.command for result in results if result.command in failing]
         if failing and not leftovers and worker.runs_here and (built := runner.build_output.built_paths()):
             fresh = TreeVariant("without earlier build output", new_entries(users_changes(tree)), without=built)
-            results = runner.run(fresh, commands, log)
-            failing = [command for command in failing if not results[command].passed]
+            without_output = runner.run(fresh, commands, log)
+            failing = [command for command in failing if not without_output[command].passed]
     if failing and leftovers:
         cause = f"`{failing[0]}` fails now, and Ralph cannot take out an agent's changes to {listed(leftovers, 5)}."
         raise Halt("failed", f"{cause} Mend or revert those, and resume.")

@@ -144,6 +144,7 @@ def prepare_run(
         (selection := Selection.of(options)).require_matches(backlog.list())
         remarks, max_rounds = other_plans_warning(request, file_format), run.policy.max_rounds
         scope = Scope(max_rounds, selection, options.batch, ticket.ticket_id if ticket else None, remarks)
+        scope = scope._replace(rounds_a_task=_ROUNDS_A_TASK) if options.all else scope
         documents = PlanDocuments(file_format, project, _agents_tree_predicate(options, git.user_git, branch))
         source = _backlog_tasks(request, run, backlog, git, ralph_sh_prompts, scope, documents)
         prepared = PreparedRun(run, source, branch, backlog, ticket.create if ticket else None)

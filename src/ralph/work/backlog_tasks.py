@@ -42,7 +42,7 @@ class BacklogTasks(WorkSource):
         self._store, self._scope = store, scope
         run_tasks = self._run_tasks = RunTasks(backlog, phases, store, scope)
         summary = self._summary = RunSummary(run_tasks.listing.noun)
-        self._decisions = TaskDecisions(backlog, run_tasks, phases, summary, prompts.memory, store, scope.batch)
+        self._decisions = TaskDecisions(backlog, run_tasks, phases, summary, prompts.memory, store, scope)
         self.steering = TaskSteering(run_tasks, summary, store)
         self.label = next((task.title for task in self.tasks if task.id == scope.ticket_id), prompts.backlog_name)
 

@@ -62,6 +62,7 @@ class Park(NamedTuple):
 
     why: ParkedFor
     reason: str
+    keeps_work: bool = False  # Nothing speaks against its work, so its next try goes on from that.
 
 
 class PassWorkOn(NamedTuple):

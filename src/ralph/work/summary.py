@@ -1,5 +1,6 @@
 """What a run did with a backlog, and the result that says so."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ralph.backlog import order
@@ -22,6 +23,7 @@ class RunSummary:
         self.done: list[tuple[Task, TaskDone]] = []
         self.parked: dict[str, tuple[Task, Park]] = {}
         self.failed_in_a_row = 0
+        self.unfinished_rounds = Counter[str]()  # By task key: those in which its agent reported `continue`.
         self.last_report: Report | None = None
 
     def finish(self, task: Task, event: TaskDone) -> None:
@@ -30,6 +32,7 @@ class RunSummary:
 
     def park(self, task: Task, park: Park) -> None:
         self.parked[task.key] = task, park
+        del self.unfinished_rounds[task.key]
         self.failed_in_a_row += park.why in _FAILURES
 
     def unpark(self, task: Task) -> bool:

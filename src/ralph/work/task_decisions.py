@@ -17,12 +17,13 @@ from ralph.util.text import count, gist, keep_start, listed, one_line, single_sp
 from ralph.work.grouping import Grouping
 from ralph.work.phases import Phases
 from ralph.work.run_tasks import RunTasks
+from ralph.work.scope import Scope
 from ralph.work.source import Assignment, Decision, Park, PassWorkOn, StartOver
 from ralph.work.summary import RunSummary
 from ralph.work.task_progress import progress_of, update_progress
 
 MAX_SPLITS = 2
-SKIPPED = Park("skipped", "Skipped by the user.")
+SKIPPED = Park("skipped", "Skipped by the user.", keeps_work=True)
 
 
 class TaskDecisions(Struct, frozen=True):
@@ -32,7 +33,7 @@ class TaskDecisions(Struct, frozen=True):
     summary: RunSummary
     memory: Memory
     store: TreeStore
-    in_batches: bool
+    scope: Scope
 
     def record(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> Decision:
         task = assignment.task
@@ -46,7 +47,7 @@ class TaskDecisions(Struct, frozen=True):
             progress.last_report = self._remember_report(task, outcome.report)
         decision = self._decide(assignment, outcome, progress, log)
         if isinstance(decision, Park):
-            decision = Park(decision.why, keep_start(decision.reason, 1000))
+            decision = decision._replace(reason=keep_start(decision.reason, 1000))
             progress.park_reason = decision.reason
         self.store.set(TASK_PROGRESS.of(task.key), progress)
         if isinstance(decision, Park) and decision.why != "skipped" and self._is_batch(task):
@@ -67,18 +68,28 @@ class TaskDecisions(Struct, frozen=True):
                 return self.phases.save(assignment, outcome, log)
             case Continued(report) if report.subtasks:
                 return self._split(task, report, progress, log)
+            case Continued(report):
+                return self._park_if_out_of_rounds(task, report)
             case Blocked(report):
-                return Park("blocked", report.blocker)
+                return Park("blocked", report.blocker, keeps_work=True)
             case Stalled(rounds, report, denied):
                 denials = f" The agent was not allowed to run: {listed(list(denied))}." if denied else ""
                 stalled = f"Nothing changed in {count(rounds, 'round')}.{denials} Its last word: {report.summary}"
                 return Park("stalled", stalled)
             case Failed("review", details, not_caused_by_work=True):
-                return Park("failed", single_spaced(details))
-            case Failed(kind, details):
+                return Park("failed", single_spaced(details), keeps_work=True)
+            case Failed(kind, details, not_caused_by_work=keeps_work):
                 self.memory.add("failure", f'"{task.title}" was given up: {gist(details)}', task.title)
-                return Park("failed", f"Its retries are spent ({kind}). {gist(details)}")
+                return Park("failed", f"Its retries are spent ({kind}). {gist(details)}", keeps_work)
         return None
+
+    def _park_if_out_of_rounds(self, task: Task, report: Report) -> Park | None:
+        """Keeps a task that never ends from using up the other tasks' rounds."""
+        self.summary.unfinished_rounds[task.key] += 1
+        if (rounds := self.summary.unfinished_rounds[task.key]) < self.scope.rounds_a_task * len(task.members):
+            return None
+        reason = f"It is unfinished after {rounds} rounds, the most that --all gives. Its last word: {report.summary}"
+        return Park("stalled", reason, keeps_work=True)
 
     def _finish(self, task: Task, passed: Passed, landed: Landed, log: Log) -> None:
         self._remember_report(task, passed.report)
@@ -122,7 +133,7 @@ class TaskDecisions(Struct, frozen=True):
 
     def _is_batch(self, task: Task) -> bool:
         """Whether the round has more tasks than its first one needs for its tests to pass."""
-        if not (self.in_batches and task.group):
+        if not (self.scope.batch and task.group):
             return False
         return len(task.group) > len(
             Grouping(self.run_tasks.tasks).smallest_group_with(task.group[0], lambda _: True) or task.group

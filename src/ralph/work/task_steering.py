@@ -31,7 +31,7 @@ class TaskSteering(Steering):
             log.warn("A task that was to be skipped is not in the backlog.")
         elif task.mark == "open" and task.key not in self._summary.parked:
             self._summary.park(task, SKIPPED)
-            log.within(task=task.id)(TaskParked(task.title, *SKIPPED, None, task.key))
+            log.within(task=task.id)(TaskParked(task.title, SKIPPED.why, SKIPPED.reason, None, task.key))
 
     def unpark(self, key: str, log: Log) -> bool:
         if not ((task := self._run_tasks.listing.find(key)) and self._summary.unpark(task)):
