@@ -2,6 +2,9 @@
 
 import contextlib
 import os
+import stat
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -9,11 +12,24 @@ import psutil
 
 def output_files() -> set[Path]:
     """The files that Ralph, its pipeline or its parent is writing, as after `2> run.log` or `| tee run.log`."""
-    found = set()
+    groups, found = {os.getpgrp()}, set[Path]()
+    with contextlib.suppress(psutil.Error, OSError):
+        leader = psutil.Process(os.getpgrp())
+        if leader.name() in ("timeout", "gtimeout"):  # In a script, it leaves the group that has the pipeline's rest.
+            groups.add(os.getpgid(leader.ppid()))
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
-            if pid == os.getppid() or os.getpgid(pid) == os.getpgrp():
-                # Only Linux says how a file was opened.
-                files = (file for file in psutil.Process(pid).open_files() if getattr(file, "mode", "w") != "r")
-                found |= {Path(file.path) for file in files}
+            if pid == os.getppid() or os.getpgid(pid) in groups:
+                found.update(_written_by(pid))
     return found
+
+
+def _written_by(pid: int) -> Iterator[Path]:
+    """Only Linux says how a file was opened. There, psutil gives no file at all if it may not look at one of them."""
+    if sys.platform != "linux":
+        yield from (Path(file.path) for file in psutil.Process(pid).open_files())
+        return
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(OSError):
+            if link.lstat().st_mode & stat.S_IWUSR:
+                yield link.readlink()
