@@ -13,6 +13,7 @@ import pytest
 
 from tests.e2e.test_crashes import kill_everything
 from tests.e2e.test_git import BOOKKEEPING
+from tests.support.needs import need
 from tests.support.project import story, wait_until
 
 WAITS_IN_ITS_FIRST_CALL = "(write('half'), signal_test(), wait_for_test()) if call == 1 else None; work()"
@@ -300,11 +301,24 @@ def test_a_lock_that_another_program_holds_is_waited_for(project):
     assert (project.finish(process).code, len(project.subjects())) == (0, 1)
 
 
-@pytest.mark.parametrize("redirection", ["2> run.log", "2>&1 | tee run.log"])
-def test_the_runs_own_log_stays_out(project, redirection):
+@pytest.mark.parametrize(
+    "command",
+    [
+        "ralph run 2> run.log",
+        "ralph run 2>&1 | tee run.log",
+        "timeout 600 ralph run 2>&1 | tee run.log",
+        "mkdir ../shut; exec 3> ../shut/file; chmod 0 ../shut; "
+        "bwrap --dev-bind / / --cap-drop ALL sh -c 'ralph run 2>&1 | tee run.log'; chmod 700 ../shut",
+    ],
+    ids=["redirected", "piped", "piped from another process group", "piped beside a file that cannot be looked at"],
+)
+def test_the_runs_own_log_stays_out(project, command):
+    if "timeout" in command:
+        (project.bin / "timeout").symlink_to(need(shutil.which("timeout"), "timeout"))
+    need("bwrap" not in command or project.has("../bin/bwrap"), "bwrap")
     project.prd(1, 2)
     project.agent("blocked() if task == 'S1' else work()")
-    sh(project, f"ralph run {redirection}")
+    sh(project, command)
     assert (project.committed() - BOOKKEEPING, "Round 1" in project.read("run.log")) == ({"S2.txt"}, True)
     assert "run.log" not in project.git("log", "--all", "--stat")
 
@@ -623,6 +637,34 @@ def test_an_agents_backup_of_a_secret_that_it_then_edits_is_not_committed(projec
     project.write(".env", "KEY=a-secret-value")
     project.agent("sh('cp .env env.backup; echo DEBUG=1 >> .env'); work()")
     assert (project.ralph("run").code, "a-secret-value" in project.git("log", "--all", "--patch")) == (0, False)
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", 2]], ids=str)
+def test_no_copy_of_the_users_secret_is_committed_wherever_the_agent_works(project, flags):
+    project.write(".gitignore", ".env\nid_rsa\n")
+    project.write("ci.cfg", "MODE=ci\n")
+    project.prd(story(1, description="Add .env.example"))
+    project.write(".env", "DEBUG=1\nexport API_KEY='a-secret-value'\n")
+    project.write("id_rsa", "a-secret-value of another kind")
+    copies = """
+        cp $RALPH_WORK_TREE/id_rsa deploy
+        cp $RALPH_WORK_TREE/.env .env.example; echo NEW=1 >> .env.example
+        cat $RALPH_WORK_TREE/.env >> ci.cfg
+    """
+    project.agent(f"call == 1 and sh({copies!r}); work()")
+    result = project.ralph("run", "--json", *flags).json
+    assert (result["status"], "a-secret-value" in project.git("log", "--all", "--patch")) == ("complete", False)
+    assert "a-secret-value" not in project.ralph("log").out
+    assert "ci.cfg was given a secret from a private file, so it is put back." in project.calls()[1]["prompt"]
+    assert sum("which looks like a secret" in item["text"] for item in result["attention"]) == 2
+
+
+def test_a_value_that_the_repository_has_already_or_a_plain_word_is_no_secret(project):
+    project.write(".env.example", "SECRET_KEY=change-me-please\n")
+    project.prd(1)
+    project.write(".env", "SECRET_KEY=change-me-please\nDB_PASSWORD=postgres\nAPI_KEY=a-secret-value\n")
+    project.agent("sh('head -2 .env > compose.cfg; echo API_KEY= >> .env.example'); complete()")
+    assert (project.ralph("run").code, project.committed() - BOOKKEEPING) == (0, {"compose.cfg", ".env.example"})
 
 
 def test_a_secret_that_a_parked_task_has_moved_behind_a_link_is_put_back(project):

@@ -9,7 +9,7 @@ from typing import Any
 
 _SECRET_NAME = re.compile(
     r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(API|ACCESS|PRIVATE)KEY"
-    r"|(^|_)(KEYS?\d*|PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|_PWD$",
+    r"|(^|_)(KEYS?\d*|(PG)?PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|_PWD$",
     re.I,
 )
 _NAMES_A_PLACE = re.compile(r"_(SOCK|FILE|PATH|DIR)$|^GIT_CONFIG_KEY_", re.I)
@@ -46,7 +46,7 @@ class Secrets:
     def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
         self._values = {f"[secret:{name}]": value for name, value in environment.items() if looks_secret(name, value)}
         for name, value in environment.items():
-            if looks_secret(name, value) and (password := _password_in(value)) and not _is_a_word(password):
+            if looks_secret(name, value) and (password := _password_in(value)) and not is_a_word(password):
                 self._values[f"[secret:{name}:password]"] = password
         # Output is read line by line, and often quoted as in JSON or Python, so a value is also known in those forms.
         forms = {
@@ -73,7 +73,7 @@ class Secrets:
     def mask_unless_a_word(self, text: str) -> str:
         """Masks notes that an agent works from, but for a password such as `postgres`, which would garble them."""
         for form, label in self._forms:
-            if not _is_a_word(form):
+            if not is_a_word(form):
                 text = text.replace(form, label)
         return text
 
@@ -94,7 +94,7 @@ def _password_in(value: str) -> str:
     return "".join(found.groups("")) if found else ""
 
 
-def _is_a_word(text: str) -> bool:
+def is_a_word(text: str) -> bool:
     return text.isalpha() and text.islower()
 
 

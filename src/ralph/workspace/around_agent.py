@@ -1,18 +1,16 @@
 """Sorting out what an agent did to the tree: what is the task's work, and what must be undone."""
 
 import contextlib
-import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ralph.changes import ABSENT, Changes, between, object_id, old_entries
+from ralph.changes import Changes, between, object_id, old_entries
 from ralph.errors import Halt
-from ralph.log import NO_LOG, Log
+from ralph.log import Log
 from ralph.store.runs import has_landed
-from ralph.task import names_file
-from ralph.util.files import changed_since
 from ralph.util.text import listed
-from ralph.workspace.agents_files import record_written_by_agent, save_replaced_output, scan_after_agent
+from ralph.workspace.agents_files import save_replaced_output, scan_after_agent
+from ralph.workspace.agents_secrets import withhold_new_secrets
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
 from ralph.workspace.merging import builds_on
 from ralph.workspace.saved_work import save_work
@@ -103,9 +101,9 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
         tree.restore_head(log)
     scan_after_agent(tree, log)
     tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)
-    withhold_new_secrets(tree, tree.task.text, log)
+    violations = withhold_new_secrets(tree, tree.task.text, log)
     if violation := undo_move_to_older_commit(tree, between(earlier, tree.uncommitted), lost, log):
-        return [violation]
+        return [*violations, violation]
     left_out = between(earlier, tree.uncommitted).keys() - tree.candidate.changes.keys()
     if ignored := sorted(filter(tree.filter.generated.was_ignored, left_out)):
         log.needs_user(
@@ -117,7 +115,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
         tree.user_changes_backup.flag_overwritten(tree.checkpoint.user_changes, tree.candidate.changes, log)
         for remark in tree.files.warnings_of_filtered_files(tree.candidate.changes):
             log.needs_user(remark)
-    return []
+    return violations
 
 
 def _changes_since_staged_backlog(tree: TaskTree) -> Changes:
@@ -133,16 +131,6 @@ def _changes_since_staged_backlog(tree: TaskTree) -> Changes:
             if replaced_in and has_landed(tree.store.database, git.user_git.root, replaced_in):
                 return tree.snapshots.compare(tree.snapshots.parent(replaced_in), base)
     return {}
-
-
-def withhold_new_secrets(tree: TaskTree, task_text: str, log: Log, last_alive: float = math.inf) -> None:
-    added = (path for path, change in tree.candidate.changes.items() if change.old == ABSENT)
-    by_agent = (path for path in added if not changed_since(tree.root / path, last_alive))
-    unasked = (path for path in by_agent if not names_file(task_text, path))
-    if secrets := list(filter(tree.files.private.is_new_secret, unasked)):
-        record_written_by_agent(tree, secrets, NO_LOG)
-        tree.files.private.withhold(secrets, log)
-        tree.rescan()
 
 
 def undo_move_to_older_commit(tree: TaskTree, written: Changes, lost: Changes, log: Log) -> str | None:

@@ -32,9 +32,12 @@ class FileCopies:
         return None
 
     def save(self, path: str) -> FileCopy | None:
-        if (copy := self.look_at(path)) and copy.digest and not (self._folder / copy.digest).exists():
+        if (copy := self.look_at(path)) and copy.digest and not self.file_of(copy).exists():
             _copy(self._root / path, make_private(self._folder) / copy.digest, 0o600)
         return copy
+
+    def file_of(self, copy: FileCopy) -> Path:
+        return self._folder / copy.digest
 
     def has_room_for(self, path: str) -> bool:
         """False if a folder has its place, or a file or link has its folder's. Ralph writes through no agent's link."""
@@ -49,16 +52,16 @@ class FileCopies:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.unlink(missing_ok=True)
             file.symlink_to(copy.link)
-        elif copy.digest and (self._folder / copy.digest).exists():
+        elif copy.digest and self.file_of(copy).exists():
             file.parent.mkdir(parents=True, exist_ok=True)
-            _copy(self._folder / copy.digest, file, copy.mode)
+            _copy(self.file_of(copy), file, copy.mode)
         elif file.is_file() and not file.is_symlink():
             file.chmod(copy.mode)
 
     def for_the_user(self, path: str, copy: FileCopy) -> Path:
         """Puts the copy among the run's files, under a name that the user will recognise."""
         named = make_private(run_folder(self._run_id)) / f"saved-{copy.digest[:6]}-{Path(path).name}"
-        _copy(self._folder / copy.digest, named, 0o600)
+        _copy(self.file_of(copy), named, 0o600)
         return named
 
     def remove_old(self, still_wanted: Collection[str]) -> None:

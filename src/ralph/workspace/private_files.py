@@ -5,7 +5,6 @@ watch, what a link among those leads to, and the run's own log. Each but the log
 to one is flagged.
 """
 
-import hashlib
 import math
 import re
 from collections.abc import Collection, Iterable
@@ -17,9 +16,11 @@ from ralph.store.tree_store import TreeStore
 from ralph.util.files import MAX_FILE_BYTES, changed_since
 from ralph.util.patterns import lazy_compile
 from ralph.util.text import listed
-from ralph.workspace.caches import TEST_FOLDER
+from ralph.workspace.caches import CACHES, TEST_FOLDER
 from ralph.workspace.file_copies import FileCopies
 from ralph.workspace.git import Git, nul_split
+from ralph.workspace.ignored_files import files_outside_builds
+from ralph.workspace.known_secrets import KnownSecrets, small_content
 
 _SECRET_NAME = lazy_compile(
     r"\.env([._-].*)?|\.(netrc|pypirc|pgpass|git-credentials)|id_(rsa|dsa|ecdsa|ed25519)"
@@ -32,8 +33,8 @@ _PERHAPS_SECRET_NAME = lazy_compile(
     r"|\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?",
     re.I,
 )
+_NO_CACHES = [f"--exclude={name}" for name in CACHES]
 _TEMPLATE_OR_CODE = lazy_compile(r"(^|[._-])(example|sample|template|dist|defaults)($|[._-])|\.[cm]?[jt]s$", re.I)
-_SMALLEST_SECRET_BYTES, _LARGEST_SECRET_BYTES = 8, 1 << 16
 
 
 def _is_named_like(path: str, *patterns: re.Pattern[str]) -> bool:
@@ -53,7 +54,9 @@ class PrivateFiles:
         self._copies = copies
         self._hidden, self._logs = store.get(FURTHER_PRIVATE_PATHS) or ([], [])
         self._files: dict[str, FileCopy | None] = store.get(PRIVATE_FILES) or {}
-        self._secrets = self._digests_of_secrets()  # Of earlier versions too: an agent may copy one, then edit it.
+        self._known = KnownSecrets()  # Earlier versions too: an agent may copy one, then edit it.
+        self._knows_users_folder = not git.is_ralphs_checkout
+        self._learn_secrets()
         # The tracked ones, which may differ from the commit without git saying so.
         self.tracked_but_unseen: list[str] = []
 
@@ -68,13 +71,22 @@ class PrivateFiles:
     def digests(self) -> set[str]:
         return {copy.digest for copy in self._files.values() if copy}
 
+    @property
+    def known(self) -> KnownSecrets:
+        """What they hold. A checkout lacks the user's, but its agent can fetch them, so those count too."""
+        if not self._knows_users_folder:
+            self._knows_users_folder, users = True, self._git.user_git
+            untracked = nul_split(users("ls-files", "-z", "--others", "--directory", *_NO_CACHES))
+            for path in filter(is_named_like_a_secret, files_outside_builds(users.root, untracked)):
+                self._known.learn(small_content((users.root / path).resolve()))
+        return self._known
+
     def is_log(self, path: str) -> bool:
         return path in self._logs
 
-    def find(self, caches: Iterable[str], also_untracked: Iterable[str], work: Collection[str]) -> None:
+    def find(self, also_untracked: Iterable[str], work: Collection[str]) -> None:
         """Lists and backs them up afresh, after the user has had the tree. The task's `work` is never private."""
-        excluded = [f"--exclude={name}" for name in caches]
-        listing = self._git("ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard", *excluded)
+        listing = self._git("ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard", *_NO_CACHES)
         tagged = [*((line[0], line[2:]) for line in nul_split(listing)), *(("?", path) for path in also_untracked)]
         found = (
             path
@@ -91,10 +103,7 @@ class PrivateFiles:
 
     def is_new_secret(self, path: str) -> bool:
         """Whether an agent's new file is a copy of a private one, holds a private key, or has a name that says so."""
-        file = self._git.root / path
-        small = file.is_file() and not file.is_symlink() and file.stat().st_size < _LARGEST_SECRET_BYTES
-        content = file.read_bytes() if small else b""
-        if len(content) > _SMALLEST_SECRET_BYTES and hashlib.sha256(content).hexdigest() in self._secrets:
+        if self.known.is_copy(content := small_content(self._git.root / path)):
             return True
         is_key = _is_named_like(path, _PERHAPS_SECRET_NAME) and b"PRIVATE KEY-----" in content
         return (is_key or _is_named_like(path, _SECRET_NAME)) and not TEST_FOLDER.search(path)
@@ -105,10 +114,16 @@ class PrivateFiles:
         self._store_files(self._files | copies)
         for path, copy in copies.items():
             saved = f" There is a copy at {self._copies.for_the_user(path, copy)}." if copy and copy.digest else ""
+            remedy = "A task that names such a file may commit it, unless it has a secret of yours."
             log.needs_user(
-                f"The agent added {path}, which looks like a secret, so it is not committed.{saved} "
-                "A task that names such a file may commit it."
+                f"The agent added {path}, which looks like a secret, so it is not committed.{saved} {remedy}"
             )
+
+    def copy_for_the_user(self, path: str) -> Path:
+        """Keeps a small file that git must not have among the run's files."""
+        copy = self._copies.save(path)
+        assert copy
+        return self._copies.for_the_user(path, copy)
 
     def restore_or_flag(self, log: Log, *, put_back: bool, last_alive: float = math.inf) -> None:
         """Flags each one that has been edited, and puts back those that were discarded before `last_alive`."""
@@ -151,10 +166,11 @@ class PrivateFiles:
         file = (self._git.root / path).resolve()
         return str(file.relative_to(self._git.root) if file.is_relative_to(self._git.root) else file)
 
-    def _digests_of_secrets(self) -> set[str]:
-        """Those of the private files, less the ones that git has anyway."""
-        files = {path: copy for path, copy in self._files.items() if copy}
-        return {copy.digest for path, copy in files.items() if self.is_hidden(path) or is_named_like_a_secret(path)}
+    def _learn_secrets(self) -> None:
+        """Reads the backups of the private files, less the ones that git has anyway."""
+        for path, copy in self._files.items():
+            if copy and copy.digest and (self.is_hidden(path) or is_named_like_a_secret(path)):
+                self._known.learn(small_content(self._copies.file_of(copy)))
 
     def _is_committed_version(self, file: Path) -> bool:
         return self._git.file_at("HEAD", file) == file.read_bytes()
@@ -169,5 +185,5 @@ class PrivateFiles:
     def _store_files(self, files: dict[str, FileCopy | None]) -> None:
         if files != self._files:
             self._files = files
-            self._secrets |= self._digests_of_secrets()
+            self._learn_secrets()
             self._store.set(PRIVATE_FILES, files or None)

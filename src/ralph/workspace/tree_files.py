@@ -5,7 +5,6 @@ from collections.abc import Collection
 
 from ralph.changes import ABSENT, Changes, Entries, new_entries
 from ralph.store.tree_store import TreeStore
-from ralph.workspace.caches import CACHES
 from ralph.workspace.exact_files import ExactFiles
 from ralph.workspace.file_copies import FileCopies
 from ralph.workspace.git import Git, nul_split
@@ -41,7 +40,7 @@ class TreeFiles:
             self.generated.record_ignored()
             newly_staged = (path for path, change in position.staged.items() if change.old == ABSENT)
             ignored = files_outside_builds(self._git.root, self.snapshots.list_ignored())
-            self.private.find(CACHES, [*newly_staged, *ignored], work)
+            self.private.find([*newly_staged, *ignored], work)
         self._backed_up = False
         return self.scan(position.commit)
 
