@@ -517,3 +517,13 @@ class TestMerge:
         project = finished(tracked=False)
         project.write("prd.json", "{")
         assert (project.ralph("merge").code, project.read("prd.json")) == (2, "{")
+
+
+@pytest.mark.parametrize("ending", ["carry_on()", "blocked()"])
+def test_a_run_without_the_flag_does_not_pay_again_for_work_that_waits_in_the_checkout(project, ending):
+    project.prd(1)
+    project.agent(f"(write('half'), {ending}) if call == 1 else work()")
+    project.ralph("run", 1, "--worktree")
+    refused = project.ralph("run")
+    assert (refused.code, len(project.calls()), "has work on S1 that has not landed" in refused.err) == (2, 1, True)
+    assert (project.ralph("run", "--no-worktree").code, project.has("half")) == (0, False)

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from ralph.backlog.base import Listing
@@ -15,10 +16,11 @@ from ralph.launch.locate import branch_for
 from ralph.launch.request_defaults import backlog_for
 from ralph.options import Request
 from ralph.store.database import Database
-from ralph.store.keys import CHECKPOINT_BACKLOG
+from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG, SAVED_TASK
 from ralph.store.projects import checkout_path
 from ralph.store.runs import project_runs
 from ralph.store.tree_store import TreeStore
+from ralph.task import Task
 from ralph.util.paths import CHECKOUT_GIT_FOLDERS, checkouts_home, is_repository, shared_git_folder, work_tree_of
 from ralph.util.text import listed
 from ralph.workspace.branch import Branch
@@ -60,12 +62,27 @@ def refuse_to_repeat_a_branch(request: Request, folder: Path, database: Database
         user_listing = read_listing(backlog := backlog_for(request))
         joined, branch = listing_with_branch(database, backlog, None)
         done = {task.key for task in joined.tasks if task.mark == "done"}
-        repeated = [task.id for task in user_listing.tasks if task.mark == "open" and task.key in done]
-        if repeated and branch != user_listing.branch:
+        to_do = [task for task in user_listing.tasks if task.mark == "open"]
+        if (repeated := [task.id for task in to_do if task.key in done]) and branch != user_listing.branch:
             raise Refusal(
                 f"The branch {branch} has already done {listed(repeated)}. Add --worktree to carry on there, or take "
                 "its work with `ralph merge`. --no-worktree does those tasks again here."
             )
+        if branch and (begun := _with_work_kept(to_do, TreeStore(database, checkout_path(folder, branch)))):
+            raise Refusal(
+                f"A --worktree run on {branch} has work on {listed(begun)} that has not landed. "
+                "Add --worktree to carry on with it. --no-worktree starts afresh here."
+            )
+
+
+def _with_work_kept(tasks: Iterable[Task], store: TreeStore) -> list[str]:
+    """The ids of the tasks whose next attempt in that tree would go on from earlier work."""
+    in_tree, saved = store.get(CHECKPOINT), store.get_all(SAVED_TASK)
+    return [
+        task.id
+        for task in tasks
+        if (in_tree and in_tree.key == task.key) or ((work := saved.get(SAVED_TASK.of(task.key))) and work.reapply)
+    ]
 
 
 def _last_branch_of(database: Database, backlog: BacklogFormat, root: Path, listing: Listing) -> str | None:

@@ -147,7 +147,8 @@ class PrivateFiles:
             )
         self._store_files(now)
         if discarded:
-            log.warn(f"Your uncommitted changes had been discarded, and are back: {listed(discarded)}.")
+            what = "The checkout's private files" if self._git.is_ralphs_checkout else "Your uncommitted changes"
+            log.warn(f"{what} had been discarded, and are back: {listed(discarded)}.")
 
     def copy_those_unlike(self, users_root: Path, log: Log) -> None:
         """Copies a checkout's private files out of it, unless the user's folder has the same."""
