@@ -11,15 +11,16 @@ import psutil
 
 
 def output_files() -> set[Path]:
-    """The files that Ralph, its pipeline or its parent is writing, as after `2> run.log` or `| tee run.log`."""
-    groups, found = {os.getpgrp()}, set[Path]()
+    """The files that Ralph, its pipeline or its ancestors are writing, as with `2> run.log`, `tee` or `script`."""
+    groups, ancestors, found = {os.getpgrp()}, set[int](), set[Path]()
     with contextlib.suppress(psutil.Error, OSError):
+        ancestors = {process.pid for process in psutil.Process().parents()}
         leader = psutil.Process(os.getpgrp())
         if leader.name() in ("timeout", "gtimeout"):  # In a script, it leaves the group that has the pipeline's rest.
             groups.add(os.getpgid(leader.ppid()))
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
-            if pid == os.getppid() or os.getpgid(pid) in groups:
+            if pid in ancestors or os.getpgid(pid) in groups:
                 found.update(_written_by(pid))
     return found
 
