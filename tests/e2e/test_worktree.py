@@ -527,3 +527,11 @@ def test_a_run_without_the_flag_does_not_pay_again_for_work_that_waits_in_the_ch
     refused = project.ralph("run")
     assert (refused.code, len(project.calls()), "has work on S1 that has not landed" in refused.err) == (2, 1, True)
     assert (project.ralph("run", "--no-worktree").code, project.has("half")) == (0, False)
+
+
+def test_a_branch_whose_name_holds_a_masked_password_can_be_merged(project):
+    project.prd(1)
+    project.agent("work()")
+    project.env["POSTGRES_PASSWORD"] = "postgres"
+    project.ralph("run", "--worktree", "--branch", "ralph/postgres-support")
+    assert (project.ralph("merge").code, project.has("S1.txt")) == (0, True)

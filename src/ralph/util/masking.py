@@ -20,6 +20,7 @@ _PASSWORD_IN_VALUE = re.compile(
     re.I,
 )
 _FIXED_WORD_FIELDS = frozenset({"type", "status", "phase", "outcome", "failure", "kind", "why", "proof", "answer"})
+_REF_FIELDS = frozenset({"branch", "base", "savedAs"})
 _SHORTEST = 8  # Masking "1" or "true" would garble everything and hide nothing.
 
 _withheld: dict[str, str] = {}  # Secrets by their labels. They are masked, and never put back.
@@ -46,7 +47,7 @@ class Secrets:
     def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
         self._values = {f"[secret:{name}]": value for name, value in environment.items() if looks_secret(name, value)}
         for name, value in environment.items():
-            if looks_secret(name, value) and (password := _password_in(value)) and not is_a_word(password):
+            if looks_secret(name, value) and (password := _password_in(value)) and not _is_a_word(password):
                 self._values[f"[secret:{name}:password]"] = password
         # Output is read line by line, and often quoted as in JSON or Python, so a value is also known in those forms.
         forms = {
@@ -63,7 +64,10 @@ class Secrets:
         return text
 
     def mask_record(self, record: Any) -> Any:
-        """Masks one of Ralph's records, as JSON-like data. Its fixed words stay, since a password may equal one."""
+        """Masks one of Ralph's records, as JSON-like data.
+
+        Its fixed words and git refs stay, since they are read back, and a password such as `postgres` may be in one.
+        """
         if isinstance(record, dict):
             return {key: item if _is_fixed(key, item) else self.mask_record(item) for key, item in record.items()}
         if isinstance(record, list | tuple):
@@ -73,7 +77,7 @@ class Secrets:
     def mask_unless_a_word(self, text: str) -> str:
         """Masks notes that an agent works from, but for a password such as `postgres`, which would garble them."""
         for form, label in self._forms:
-            if not is_a_word(form):
+            if not _is_a_word(form):
                 text = text.replace(form, label)
         return text
 
@@ -94,12 +98,12 @@ def _password_in(value: str) -> str:
     return "".join(found.groups("")) if found else ""
 
 
-def is_a_word(text: str) -> bool:
+def _is_a_word(text: str) -> bool:
     return text.isalpha() and text.islower()
 
 
 def _is_fixed(key: str, value: object) -> bool:
-    return key in _FIXED_WORD_FIELDS and isinstance(value, str)
+    return (key in _FIXED_WORD_FIELDS or key in _REF_FIELDS) and isinstance(value, str)
 
 
 def map_strings(change: Callable[[str], str], value: Any) -> Any:
