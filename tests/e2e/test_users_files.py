@@ -19,6 +19,7 @@ from tests.support.project import story, wait_until
 WAITS_IN_ITS_FIRST_CALL = "(write('half'), signal_test(), wait_for_test()) if call == 1 else None; work()"
 LEAVES_A_HALF = "(write('a.txt', 'one\\ntwo\\n'), carry_on()) if call == 1 else work()"
 SECRET = "PASSWORD=correct-horse\n"
+KEY = "made_up_9f8e7d6c5b4a"
 
 
 def sh(project, script):
@@ -644,27 +645,68 @@ def test_no_copy_of_the_users_secret_is_committed_wherever_the_agent_works(proje
     project.write(".gitignore", ".env\nid_rsa\n")
     project.write("ci.cfg", "MODE=ci\n")
     project.prd(story(1, description="Add .env.example"))
-    project.write(".env", "DEBUG=1\nexport API_KEY='a-secret-value'\n")
-    project.write("id_rsa", "a-secret-value of another kind")
-    copies = """
+    project.write(".env", f"DEBUG=1\nexport API_KEY='{KEY}'\n")
+    project.write("id_rsa", f"{KEY} of another kind")
+    copies = f"""
         cp $RALPH_WORK_TREE/id_rsa deploy
-        cp $RALPH_WORK_TREE/.env .env.example; echo NEW=1 >> .env.example
-        cat $RALPH_WORK_TREE/.env >> ci.cfg
+        cp $RALPH_WORK_TREE/.env .env.example
+        echo '  - KEY: {KEY}' >> ci.cfg
     """
-    project.agent(f"call == 1 and sh({copies!r}); work()")
+    project.agent(f"sh({copies!r}) if call == 1 else write('.env.example', 'API_KEY='); complete()")
     result = project.ralph("run", "--json", *flags).json
-    assert (result["status"], "a-secret-value" in project.git("log", "--all", "--patch")) == ("complete", False)
-    assert "a-secret-value" not in project.ralph("log").out
-    assert "ci.cfg was given a secret from a private file, so it is put back." in project.calls()[1]["prompt"]
-    assert sum("which looks like a secret" in item["text"] for item in result["attention"]) == 2
+    assert (result["status"], KEY in project.git("log", "--all", "--patch")) == ("complete", False)
+    assert KEY not in project.ralph("log").out
+    assert "ci.cfg was given the real value of API_KEY from a private file" in project.calls()[1]["prompt"]
+    assert project.committed(result["branch"]) - BOOKKEEPING == {".env.example"}
 
 
-def test_a_value_that_the_repository_has_already_or_a_plain_word_is_no_secret(project):
-    project.write(".env.example", "SECRET_KEY=change-me-please\n")
+def test_settings_placeholders_and_keys_that_the_repository_has_already_are_no_secrets(project):
+    project.write(".env.example", f"SECRET_KEY={KEY}\n")
     project.prd(1)
-    project.write(".env", "SECRET_KEY=change-me-please\nDB_PASSWORD=postgres\nAPI_KEY=a-secret-value\n")
-    project.agent("sh('head -2 .env > compose.cfg; echo API_KEY= >> .env.example'); complete()")
+    harmless = [
+        f"SECRET_KEY={KEY}",
+        "TOKEN_EXPIRY_SECONDS=86400000",
+        "OAUTH_TOKEN_URL=https://a1b2c3.example.com/oauth2/token",
+        "API_KEY=your-api-key-here",
+        "DB_PASSWORD=dev-password-12345",
+        "STRIPE_PUBLISHABLE_KEY=pk_test_1a2b3c4d5e6f",
+        "DATABASE_URL=postgres://postgres:postgres@localhost:5432/app",
+    ]
+    project.write(".env", "\n".join([*harmless, f"OTHER_KEY={KEY[::-1]}"]))
+    project.agent("sh('grep -v OTHER .env | tee compose.cfg > .env.example'); complete()")
     assert (project.ralph("run").code, project.committed() - BOOKKEEPING) == (0, {"compose.cfg", ".env.example"})
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree"]], ids=str)
+@pytest.mark.parametrize("rounds", [[2], [1, 1]], ids=["one run", "two runs"])
+def test_a_withheld_copy_lands_once_the_agent_has_written_it_anew(project, flags, rounds):
+    project.prd(1)
+    project.write(".env", SECRET)
+    first = "sh('cp $RALPH_WORK_TREE/.env settings.txt'), carry_on()"
+    project.agent(f"({first}) if call == 1 else (write('settings.txt', 'PASSWORD='), complete())")
+    *_, result = (project.ralph("run", number, "--json", *flags).json for number in rounds)
+    assert project.git("show", f"{result['branch']}:settings.txt") == "PASSWORD="
+    assert "correct-horse" not in project.git("log", "--all", "--patch")
+
+
+def test_an_agent_whose_checks_need_its_new_env_file_is_told_why_no_commit_has_it(project):
+    project.prd(1)
+    project.agent("write('.env.test' if call == 1 else 'test.cfg'); write('code'); complete()")
+    assert project.ralph("run", "--check", "test ! -e code -o -e .env.test -o -e test.cfg").code == 0
+    assert "No commit holds .env.test, since Ralph takes such files for secrets." in project.calls()[1]["prompt"]
+
+
+def test_the_log_of_a_program_that_runs_ralph_through_others_stays_out(project):
+    project.prd(1)
+    project.agent("signal_test(); wait_for_test(); work()")
+    with (project.path / "run.log").open("w", buffering=1) as log:  # This process is the run's grandparent.
+        process = subprocess.Popen(
+            ["sh", "-c", "ralph run; exit $?"], cwd=project.path, env=project.env, start_new_session=True
+        )
+        project.wait_for_agent()
+        log.write("A line that the run has printed.\n")
+        project.release_agent()
+        assert (process.wait(90), project.committed() - BOOKKEEPING) == (0, {"S1.txt"})
 
 
 def test_a_secret_that_a_parked_task_has_moved_behind_a_link_is_put_back(project):

@@ -186,6 +186,11 @@ class CommitVerifier:
     def _how_to_commit_the_rest(self) -> str:
         if inside := self._in_submodules(self._added_ignored):
             return f"A commit cannot hold files inside a submodule: {listed(inside)}. Do without, or report blocked."
+        if private := [path for path in self._added_ignored if path in self._tree.files.private]:
+            remedy = (
+                "If the checks need one, give it another name and no secret. Or else do without, or report blocked."
+            )
+            return f"No commit holds {listed(private)}, since Ralph takes such files for secrets. {remedy}"
         remedy = "Move them, or change .gitignore so that git sees them. An empty folder needs a file in it."
         return f"It needs files that git ignores or does not see, among these: {listed(self._added_ignored)}. {remedy}"
 
@@ -197,6 +202,7 @@ class CommitVerifier:
         tree = self._tree
         own = [path for path, about in tree.files.ignored_writes.files.items() if about.task_key == tree.task_key]
         source = (path for path in own if is_source_file(path) and not _OUTPUT_FOLDER.search(path))
+        source = (path for path in source if path not in tree.files.private)  # Those are flagged already.
         if paths := sorted({*(path for path in source if path in self._added_ignored), *self._in_submodules(own)}):
             yield f"{tree.checkpoint.label} wrote {listed(paths, 5)}, which git ignores or keeps in a submodule."
 

@@ -22,6 +22,7 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
     earlier, generated, writes = tree.uncommitted, tree.filter.generated, tree.files.ignored_writes
     if not tree.in_git:
         return
+    writes.forget(tree.files.private.release_rewritten())
     tree.snapshots.include(tree.filter.named_in_caches())
     now = tree.files.scan(tree.candidate.base, with_ignored=True, with_patch=not tree.checkpoint.user_changes)
     save_replaced_output(tree, now, log)

@@ -6,43 +6,46 @@ from ralph.changes import ABSENT, Change, is_file, object_id
 from ralph.log import NO_LOG, Log
 from ralph.task import names_file
 from ralph.util.files import changed_since
+from ralph.util.text import listed
 from ralph.workspace.agents_files import record_written_by_agent
 from ralph.workspace.known_secrets import small_content
 from ralph.workspace.task_tree import TaskTree
 
 
-def withhold_new_secrets(tree: TaskTree, task_text: str, log: Log, last_alive: float = math.inf) -> list[str]:
-    """Makes new files with secrets private. A tracked one cannot be, so it is put back, and the result says so."""
-    private = tree.files.private
-    written = {
-        path: change
-        for path, change in tree.candidate.changes.items()
-        if not changed_since(tree.root / path, last_alive)
-    }
-    leaking = [path for path, change in written.items() if _gains_a_secret_line(tree, path, change)]
-    added = [path for path, change in written.items() if change.old == ABSENT]
-    if secrets := [
-        path for path in added if path in leaking or (private.is_new_secret(path) and not names_file(task_text, path))
-    ]:
+def withhold_new_secrets(tree: TaskTree, task_text: str, log: Log, last_alive: float = math.inf) -> None:
+    """Makes private the new files that are secrets as a whole, unless the task names them."""
+    added = (path for path, change in _written(tree, last_alive).items() if change.old == ABSENT)
+    unasked = (path for path in added if not names_file(task_text, path))
+    if secrets := list(filter(tree.files.private.is_new_secret, unasked)):
         record_written_by_agent(tree, secrets, NO_LOG)
-        private.withhold(secrets, log)
+        tree.files.private.withhold(secrets, log)
         tree.rescan()
-    tracked = [path for path in leaking if path not in added and tree.makes_commits]
-    copies = [private.copy_for_the_user(path) for path in tracked]
-    if tracked:
-        tree.write({path: written[path].old for path in tracked})
-    return [
-        f"{path} was given a secret from a private file, so it is put back. Leave real values out of it. "
-        f"The changed version is at {copy}."
-        for path, copy in zip(tracked, copies, strict=True)
-    ]
 
 
-def _gains_a_secret_line(tree: TaskTree, path: str, change: Change) -> bool:
-    """A line that the repository has already is no secret: `.env` often begins as a copy of an example."""
+def undo_copied_keys(tree: TaskTree, last_alive: float = math.inf) -> list[str]:
+    """Puts back each file that has gained a key from one of the user's private files, and says so."""
+    private, undone = tree.files.private, []
+    for path, change in _written(tree, last_alive).items() if tree.makes_commits else ():
+        if keys := _keys_gained(tree, path, change):
+            names, copy = listed(sorted(private.known.keys[key] for key in keys)), private.copy_for_the_user(path)
+            tree.write({path: change.old})
+            undone.append(
+                f"{path} was given the real value of {names} from a private file, so that change is undone. "
+                f"Write it without that value. The undone version is at {copy}."
+            )
+    return undone
+
+
+def _written(tree: TaskTree, last_alive: float) -> dict[str, Change]:
+    work = tree.candidate.changes
+    return {path: work[path] for path in work if not changed_since(tree.root / path, last_alive)}
+
+
+def _keys_gained(tree: TaskTree, path: str, change: Change) -> set[str]:
+    """A key that the repository has already is no secret: `.env` often begins as a copy of an example."""
     known = tree.files.private.known
-    lines = known.lines_in(small_content(tree.root / path)) if known.has_lines else set()
-    if lines and is_file(change.old):
-        lines -= known.lines_in(*tree.git.read_blobs([object_id(change.old)]).values())
+    keys = known.keys_in(small_content(tree.root / path)) if known.keys else set()
+    if keys and is_file(change.old):
+        keys -= known.keys_in(*tree.git.read_blobs([object_id(change.old)]).values())
     search = ("grep", "--quiet", "--fixed-strings", "-f", "-", tree.candidate.base)
-    return any(tree.git.run(*search, stdin=line)[0] for line in lines)
+    return {key for key in keys if tree.git.run(*search, stdin=key)[0]}

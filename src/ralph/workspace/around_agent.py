@@ -10,7 +10,7 @@ from ralph.log import Log
 from ralph.store.runs import has_landed
 from ralph.util.text import listed
 from ralph.workspace.agents_files import save_replaced_output, scan_after_agent
-from ralph.workspace.agents_secrets import withhold_new_secrets
+from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secrets
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
 from ralph.workspace.merging import builds_on
 from ralph.workspace.saved_work import save_work
@@ -101,7 +101,8 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
         tree.restore_head(log)
     scan_after_agent(tree, log)
     tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)
-    violations = withhold_new_secrets(tree, tree.task.text, log)
+    withhold_new_secrets(tree, tree.task.text, log)
+    violations = undo_copied_keys(tree)
     if violation := undo_move_to_older_commit(tree, between(earlier, tree.uncommitted), lost, log):
         return [*violations, violation]
     left_out = between(earlier, tree.uncommitted).keys() - tree.candidate.changes.keys()

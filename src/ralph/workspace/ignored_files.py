@@ -85,8 +85,9 @@ class IgnoredWrites:
         self._store_files(self._written | {path: about for path, about in new.items() if not self.is_new(path)})
         self._call_began.unlink(missing_ok=True)
 
-    def task_landed(self, committed: Iterable[str]) -> None:
-        self._store_files({path: self._written[path] for path in self._written.keys() - set(committed)})
+    def forget(self, paths: Iterable[str]) -> None:
+        """For files that git sees now, as after their commit."""
+        self._store_files({path: self._written[path] for path in self._written.keys() - set(paths)})
 
     def run_completed(self) -> None:
         """In the user's folder, the next run takes what is left for files that were there before."""
@@ -97,7 +98,7 @@ class IgnoredWrites:
         if paths:
             self._check_output = {path for path in self._check_output | paths if os.path.lexists(self._root / path)}
             self._store.set(IGNORED_CHECK_OUTPUT, self._check_output)
-            self._store_files({path: self._written[path] for path in self._written.keys() - paths})
+            self.forget(paths)
 
     @contextlib.contextmanager
     def checks_running(self) -> Iterator[None]:

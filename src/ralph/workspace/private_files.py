@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from ralph.log import Log
-from ralph.store.keys import FURTHER_PRIVATE_PATHS, PRIVATE_FILES, FileCopy
+from ralph.store.keys import FURTHER_PRIVATE_PATHS, PRIVATE_FILES, WITHHELD_COPIES, FileCopy
 from ralph.store.tree_store import TreeStore
 from ralph.util.files import MAX_FILE_BYTES, changed_since
 from ralph.util.patterns import lazy_compile
@@ -54,6 +54,7 @@ class PrivateFiles:
         self._copies = copies
         self._hidden, self._logs = store.get(FURTHER_PRIVATE_PATHS) or ([], [])
         self._files: dict[str, FileCopy | None] = store.get(PRIVATE_FILES) or {}
+        self._withheld_copies = store.get(WITHHELD_COPIES) or set()
         self._known = KnownSecrets()  # Earlier versions too: an agent may copy one, then edit it.
         self._knows_users_folder = not git.is_ralphs_checkout
         self._learn_secrets()
@@ -112,12 +113,23 @@ class PrivateFiles:
         """Makes private the files that an agent has added and that look like secrets."""
         copies = {path: self._save(path) for path in paths}
         self._store_files(self._files | copies)
+        self._store_withheld_copies(
+            self._withheld_copies | {path for path in paths if not is_named_like_a_secret(path)}
+        )
         for path, copy in copies.items():
             saved = f" There is a copy at {self._copies.for_the_user(path, copy)}." if copy and copy.digest else ""
-            remedy = "A task that names such a file may commit it, unless it has a secret of yours."
+            remedy = "A task that names such a file may commit it, but not with a key of yours."
             log.needs_user(
                 f"The agent added {path}, which looks like a secret, so it is not committed.{saved} {remedy}"
             )
+
+    def release_rewritten(self) -> set[str]:
+        """Gives back to git the withheld copies that an agent has written anew, so that they are judged afresh."""
+        known = self._withheld_copies & self._files.keys()
+        rewritten = {path for path in known if self._copies.look_at(path) not in (None, self._files[path])}
+        self._store_files({path: copy for path, copy in self._files.items() if path not in rewritten})
+        self._store_withheld_copies(known - rewritten)
+        return rewritten
 
     def copy_for_the_user(self, path: str) -> Path:
         """Keeps a small file that git must not have among the run's files."""
@@ -182,6 +194,11 @@ class PrivateFiles:
     def _save(self, path: str) -> FileCopy | None:
         file = self._git.root / path
         return None if file.is_file() and file.stat().st_size > MAX_FILE_BYTES else self._copies.save(path)
+
+    def _store_withheld_copies(self, paths: set[str]) -> None:
+        if paths != self._withheld_copies:
+            self._withheld_copies = paths
+            self._store.set(WITHHELD_COPIES, paths or None)
 
     def _store_files(self, files: dict[str, FileCopy | None]) -> None:
         if files != self._files:

@@ -5,7 +5,7 @@ from ralph.log import Log
 from ralph.store.keys import CHECKPOINT_TASK_TEXT, Committing
 from ralph.util.files import changed_since
 from ralph.workspace.agents_files import scan_after_agent
-from ralph.workspace.agents_secrets import withhold_new_secrets
+from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secrets
 from ralph.workspace.around_agent import suspend_in_place, undo_changes, undo_move_to_older_commit
 from ralph.workspace.checkpoint import ReadOnly, Suspended
 from ralph.workspace.git_locks import lock_holder
@@ -50,8 +50,9 @@ def _suspend(tree: TaskTree, lost: Changes, last_alive: float, log: Log) -> None
     scan_after_agent(tree, log, last_alive)
     tree.files.private.restore_or_flag(log, put_back=True, last_alive=last_alive)
     if task_text := tree.store.get(CHECKPOINT_TASK_TEXT):
-        for put_back in withhold_new_secrets(tree, task_text, log, last_alive):
-            log.warn(put_back)
+        withhold_new_secrets(tree, task_text, log, last_alive)
+        for undone in undo_copied_keys(tree, last_alive):
+            log.warn(undone)
     written = between(user, tree.uncommitted)
     later = {path for path in written if changed_since(tree.root / path, last_alive)}
     by_agent = {path: written[path] for path in written.keys() - later}

@@ -183,7 +183,7 @@ class TaskTree:
             self._last_commit = self.head.moved_to(new_position).commit
             self._uncommitted = {path: change for path, change in self._uncommitted.items() if path not in paths}
             self.files.record_bytes_and_modes(new_entries(self._work))
-            self.files.ignored_writes.task_landed(paths)
+            self.files.ignored_writes.forget(paths)
         self._save(None)
         self._work = {}
 
