@@ -14,6 +14,7 @@ from ralph.report import Report
 FailureType = Literal["error", "timeout", "stuck", "checks", "tampered", "tests", "review", "report", "conflict"]
 Proof = Literal["proven", "unproven"]  # Whether a task's new tests fail without its other changes.
 GIT_HOOK = "a git hook"  # In `Failed.red` if a hook rejected the commit.
+FAILS_THE_ORIGINALS = "It has not passed the original tests and check settings"  # Why some work is unverified.
 
 
 class Failed(Struct, frozen=True, tag_field="outcome"):
@@ -57,7 +58,7 @@ class Passed(Struct, frozen=True, tag_field="outcome", tag="Verified"):
     @property
     def why_unverified(self) -> str:
         if self.checks_were_weakened:
-            return "It has not passed the original tests and check settings"
+            return FAILS_THE_ORIGINALS
         if self.red:
             return f"`{self.red[0]}` was failing"
         return "" if self.green else "There was no check"

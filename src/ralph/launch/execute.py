@@ -29,7 +29,7 @@ from ralph.util.masking import Secrets
 from ralph.util.paths import is_repository
 from ralph.util.text import keep_start, listed, printable
 from ralph.views.attention import needs_you, needs_you_at_end
-from ralph.views.earlier_runs import done_in_earlier_runs
+from ralph.views.earlier_runs import done_in_earlier_runs, earlier_work_fails_the_originals
 from ralph.work.source import RunTotals
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.task_tree import TaskTree
@@ -98,7 +98,8 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
         halt=halt,
         rounds=budget.rounds,
         checks=run.checks,
-        checks_were_weakened=run.verification_history.any_checks_were_weakened,
+        checks_were_weakened=run.verification_history.any_checks_were_weakened
+        or earlier_work_fails_the_originals(stored),
         usage=budget.spent,
         seconds=budget.seconds,
         needs_you=needs_you_at_end(stored),

@@ -5,6 +5,7 @@ import itertools
 from msgspec import structs
 
 from ralph import events
+from ralph.outcomes import FAILS_THE_ORIGINALS
 from ralph.store.runs import StoredRun, project_events, runs_before
 from ralph.views.task_records import TaskRecord, task_records
 
@@ -12,16 +13,34 @@ _RUNS_LOOKED_BACK = 100
 
 
 def runs_carried_on_from(run: StoredRun) -> list[StoredRun]:
-    """The runs of the same work that led up to this one with tasks left or reopened, oldest first."""
+    """The runs of the same work that led up to this one with tasks left or reopened, oldest first.
+
+    A run that found nothing to do is no new work, so it carries on from a complete one too.
+    """
     recent = itertools.islice(runs_before(run), _RUNS_LOOKED_BACK)
     rejections = [event for _, event in project_events(run.database, run.tree, events.TaskRejected)]
     runs = [run]
     for old in (old for old in recent if old.kind == run.kind and old.series_key == run.series_key):
         was_reopened = any(old.started < event.at < runs[0].started for event in rejections)
-        if old.branch != run.branch or (old.status == "complete" and not was_reopened):
+        other_work_followed = old.status == "complete" and not was_reopened and not all(map(_had_nothing_to_do, runs))
+        if old.branch != run.branch or other_work_followed:
             break
         runs.insert(0, old)
     return runs[:-1]
+
+
+def _had_nothing_to_do(run: StoredRun) -> bool:
+    listed = run.last(events.TasksListed)
+    has_open_tasks = listed is None or any(row.state in ("ready", "waiting") for row in listed.tasks)
+    return not (has_open_tasks or run.has(events.RoundStarted))
+
+
+def earlier_work_fails_the_originals(run: StoredRun) -> bool:
+    """For a run that has finished no task, and so has judged nothing: whether that holds for the last one that did."""
+    worked = [one for one in (*runs_carried_on_from(run), run) if one.has(events.TaskDone)]
+    if not worked or worked[-1] is run:
+        return False
+    return any(done.why_unverified == FAILS_THE_ORIGINALS for done in worked[-1].events(events.TaskDone))
 
 
 def done_in_earlier_runs(run: StoredRun) -> list[TaskRecord]:
