@@ -324,3 +324,50 @@ def test_a_file_of_helpers_may_be_merged_into_another(project):
     project.agent("sh('sed 1d common_test.go >> add_test.go; rm common_test.go'); complete()")
     result = project.ralph("run", "--json").json
     assert (result["verified"], result["attention"], len(project.calls())) == (True, [], 1)
+
+
+@pytest.mark.parametrize(
+    ("check", "file", "text"),
+    [
+        (
+            f"{PYTEST.check} accept/test_div.py",
+            "accept/test_div.py",
+            "import calc\ndef test_div():\n    assert calc.div\n",
+        ),
+        ("sh accept.sh", "accept.sh", "grep div calc.py\n"),
+    ],
+    ids=["test", "script"],
+)
+@pytest.mark.parametrize("does_its_work", [True, False])
+def test_an_earlier_task_cannot_weaken_a_later_tasks_own_check(project, check, file, text, does_its_work):
+    project.write(file, text)
+    first = f"write({file!r}, {text.replace('calc.div', 'calc.add').replace('grep div', 'grep add')!r})"
+    second = "sh('echo div = 1 >> calc.py')" if does_its_work else "write('nothing')"
+    result = run_with(project, PYTEST, f"{first} if task == 'S1' else {second}", 1, story(2, checks=[check]))
+    assert (len(project.calls()), result["verified"]) == (2 if does_its_work else 3, does_its_work)
+    assert (f"An earlier task changed {file}, which hides that S2 fails it." in texts(result)) != does_its_work
+
+
+def test_a_later_tasks_own_check_may_need_a_setting_that_an_earlier_task_has_changed(project):
+    first = edit("pyproject.toml", '["tests"]', '["tests"]\npython_files = ["test_*.py", "check_*.py"]')
+    second = "write('tests/check_new.py', 'def test_new(): pass')"
+    check = f"{PYTEST.check} -k test_new"
+    result = run_with(project, PYTEST, f"{first} if task == 'S1' else {second}", 1, story(2, checks=[check]))
+    assert (len(project.calls()), result["verified"]) == (2, True)
+
+
+def test_a_run_with_nothing_to_do_does_not_turn_unverified_work_into_verified(project):
+    first = run_with(
+        project, PYTEST, f"call == 1 and sh({PYTEST.break_add!r}); edit('tests/test_add.py', '== 3', '== 99')"
+    )
+    for _ in range(2):
+        again = project.ralph("run", "--json").json
+        assert (again["rounds"], again["verified"], again["attention"]) == (0, False, first["attention"])
+    assert "**Complete, unverified.**" in project.ralph("report").out
+
+
+def test_a_new_test_does_not_hide_one_that_has_begun_to_skip_by_itself(project):
+    skips = f"import os, pytest\ndef test_db():\n    os.path.exists('{project.outside}/down') and pytest.skip()\n"
+    project.write("tests/test_db.py", skips)
+    result = run_with(project, PYTEST, "signal_test('down'); write('tests/test_new.py', 'def test_new(): pass')")
+    assert (len(project.calls()), "passed 3 tests earlier, and 2 of those after S1." in texts(result)) == (1, True)

@@ -364,3 +364,13 @@ def test_skipping_a_task_that_left_an_ignored_file_does_not_end_the_run(project)
     project.wait_for_agent()
     project.ralph("skip", "S1")
     assert (project.finish(process).code, project.passes()) == (3, {"S1": False, "S2": True})
+
+
+@pytest.mark.parametrize(("change", "calls"), [("write(f'{call}.txt')", 2 + 10), ("None", 2 + 3)], ids=["busy", "idle"])
+def test_a_task_whose_parts_each_hand_on_another_does_not_starve_the_rest(project, change, calls):
+    project.prd(1, 2)
+    project.agent(
+        f"work() if task == 'S2' else ({change}, carry_on(subtasks=[dict(title=f'Rest {{call}}', description='More')]))"
+    )
+    project.ralph("run", "--all")
+    assert (len(project.calls()), project.passes()["S2"]) == (calls + 1, True)

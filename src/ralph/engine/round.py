@@ -79,7 +79,7 @@ def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) 
 def _as_stalled(outcome: RoundOutcome, assignment: Assignment, rounds: int) -> Stalled | None:
     """For an outcome after which the task would simply get another round."""
     match outcome:
-        case Continued(report, denied) if not report.subtasks:
+        case Continued(report, denied) if not (report.subtasks and assignment.may_split):
             return Stalled(rounds, report, denied)
         case Failed(kind, report=Report() as report) if kind in assignment.no_retry_for:
             return Stalled(rounds, report, ())
@@ -199,7 +199,7 @@ def make_spec(run: RunContext, round_: Round, log: Log, prompt: str) -> AttemptS
     checks, protect, review = run.checks.for_task(task), tuple(config.protect), bool(run.options.review)
     prove = config.prove if run.options.prove is None else run.options.prove
     if run.checks.skips_task_checks:
-        assignment = structs.replace(assignment, done_task_checks=())
+        assignment = structs.replace(assignment, done_task_checks=(), open_task_checks=())
     most_chars, has_conflict = config.max_handoff_chars, bool(run.store.get(CONFLICT.of(task.key)))
     return AttemptSpec(
         assignment, prompt, env, checks, protect, review, most_chars, prove=prove, has_conflict=has_conflict

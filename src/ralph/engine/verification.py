@@ -81,4 +81,5 @@ def _changed_check_files(
     changes = spec.checks_before.all_changes_of_task(context.tree)
     if known and known.changes == changes:
         return known
-    return ChangedCheckFiles(context.tree, changes, (check.command for check in spec.checks))
+    commands = (*(check.command for check in spec.checks), *spec.assignment.open_task_checks)
+    return ChangedCheckFiles(context.tree, changes, commands)

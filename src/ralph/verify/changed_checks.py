@@ -182,6 +182,11 @@ class ChangedCheckFiles:
         old = Counter(name for file in tests for name in definitions.names(file.new_code_old_tests))
         return old, Counter(name for file in tests for name in definitions.names(file.new))
 
+    def new_tests_among(self, results: RunnerResults) -> int:
+        """How many of the passes are surely those of added tests. An old test elsewhere may have the same name."""
+        old, new = self.names_before_and_after()
+        return ((new - old) & results.passed).total()
+
     def new_tests_explain(self, gain: int, results: Sequence[RunnerResults]) -> bool:
         """Whether the results name the added tests as passing just as often as the passes have risen.
 

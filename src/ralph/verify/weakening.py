@@ -58,6 +58,7 @@ class WeakeningVerifier:
             self._verify_own_changes(changed, results)
             self._drop_originals_of_moved_tests(changed)
             self._verify_with_earlier_originals(changed)
+            self._verify_own_checks_with_earlier_originals()
         except SentBack as objection:
             return Failed("tests", str(objection), self._passed.report)
         skips = [f"{self._label} newly skips tests in {path}." for path in changed.that_newly_skip()]
@@ -130,13 +131,7 @@ class WeakeningVerifier:
         if not objections and not (weakened and self._tests.not_judged):
             self._update = structs.replace(self._update, met=tuple(files))
         elif caused:
-            if reasons := self._reasons(earlier, list(earlier.files)):
-                self._show_reasons(earlier, reasons, caused)
-                return
-            work = self._tree.task.id or "this work"
-            changed = f"An earlier task changed {listed(list(earlier.files), 5)}, which hides that {work} fails it."
-            self._send_back_or_flag(changed, caused)
-            self._remember_originals(earlier, list(earlier.files), weakened=True)
+            self._ask_why_earlier_originals_fail(earlier, list(earlier.files), caused)
         elif weakened:
             self._warnings.append(
                 f"Work is unverified while it fails the originals of {listed(weakened, 5)}, which an agent changed. "
@@ -148,6 +143,33 @@ class WeakeningVerifier:
             self._log.warn(f"The originals of {listed(stale, 5)} failed before this task too, so they are dropped.")
             self._drop(stale)
             self._verify_with_earlier_originals(own)
+
+    def _verify_own_checks_with_earlier_originals(self) -> None:
+        """The task's own checks did not run on earlier work, so nothing has yet judged what that did to their tests.
+
+        Settings stay as they are, since an earlier task may have been meant to make these checks possible.
+        """
+        task, settled = self._tree.task, {*self._update.obsolete, *self._update.weakened}
+        own = (*task.checks, *task.epic_checks)
+        commands = [one for one in self._passed.green if one in own and one not in self._checks_before.passing]
+        originals = self._checks_before.original_files.items() if commands else ()
+        files = {path: file for path, file in originals if not (file.weakened or path in settled)}
+        earlier = self._changes_since(files, commands)
+        paths = [path for path, file in earlier.files.items() if file.role != "setting" and not file.is_added]
+        if objections := self._tests.objections(earlier, paths, commands, {}, _EARLIER) if paths else []:
+            self._ask_why_earlier_originals_fail(earlier, paths, objections)
+
+    def _ask_why_earlier_originals_fail(
+        self, earlier: ChangedCheckFiles, paths: list[str], objections: Sequence[Objection]
+    ) -> None:
+        if reasons := self._reasons(earlier, paths):
+            self._show_reasons(earlier, reasons, objections)
+            return
+        work = self._tree.task.id or "this work"
+        self._send_back_or_flag(
+            f"An earlier task changed {listed(paths, 5)}, which hides that {work} fails it.", objections
+        )
+        self._remember_originals(earlier, paths, weakened=True)
 
     def _changes_since(self, originals: dict[str, OriginalFile], commands: Sequence[str]) -> ChangedCheckFiles:
         now = new_entries(self._tree.candidate_with_pushed_work.changes)
@@ -234,10 +256,13 @@ class WeakeningVerifier:
             self._ask_why_tests_stopped(changed, stopped)
             return
         work = self._label if self._tree.task.id else "the work"
-        for command, number in fewer.items():
-            self._warnings.append(
-                f"`{command}` passed {count(number, 'test')} earlier, and {now.get(command, 0)} after {work}."
-            )
+        for command, number in self._earlier_counts().items():
+            passed = f"`{command}` passed {count(number, 'test')} earlier, and"
+            only_adds = command in results and not changed.may_alter_existing_tests
+            if command in fewer:
+                self._warnings.append(f"{passed} {now.get(command, 0)} after {work}.")
+            elif only_adds and (old := now.get(command, 0) - changed.new_tests_among(results[command])) < number:
+                self._warnings.append(f"{passed} {old} of those after {work}.")
 
     def _ask_why_tests_stopped(self, changed: ChangedCheckFiles, stopped: Sequence[Objection]) -> None:
         """A reason for a changed test file says nothing of the other tests, so only one for another file counts."""

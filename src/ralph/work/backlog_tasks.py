@@ -10,7 +10,7 @@ from ralph.errors import Halt, Refusal
 from ralph.log import Log
 from ralph.outcomes import RoundOutcome
 from ralph.store.tree_store import TreeStore
-from ralph.task import Task
+from ralph.task import Mark, Task
 from ralph.usage import UsageTotal
 from ralph.util.text import count, listed, one_line
 from ralph.work.grouping import Grouping, as_one_task
@@ -21,7 +21,7 @@ from ralph.work.run_tasks import RunTasks
 from ralph.work.scope import Scope
 from ralph.work.source import Assignment, Conclusion, Decision, Prompt, RunTotals, WorkSource
 from ralph.work.summary import RunSummary
-from ralph.work.task_decisions import TaskDecisions
+from ralph.work.task_decisions import MAX_SPLITS, TaskDecisions
 from ralph.work.task_progress import progress_of, update_progress
 from ralph.work.task_steering import TaskSteering
 
@@ -73,12 +73,13 @@ class BacklogTasks(WorkSource):
         epic_checks = order.checks_of_epics_closed_by({member.key for member in group}, self.tasks)
         task = structs.replace(self._documents.added_to(as_one_task(group)), epic_checks=epic_checks)
         progress = progress_of(self._store, task)
-        finished = dict.fromkeys(command for other in self.tasks if other.mark == "done" for command in other.checks)
         return structs.replace(
             self._phases.next(task),
             earlier_rounds=progress.rounds,
             earlier_usage=progress.spent,
-            done_task_checks=tuple(finished),
+            done_task_checks=_checks_of(self.tasks, "done"),
+            open_task_checks=_checks_of(self._run_tasks.listing.tasks, "open"),
+            may_split=progress.splits < MAX_SPLITS and not task.group,
             group_has_changed=any(member.key not in progress.group for member in task.group),
         )
 
@@ -146,3 +147,7 @@ class BacklogTasks(WorkSource):
             set(order.checks_of_epics_closed_by(keys, self.tasks)) for keys in ({*own, *busy}, own, busy)
         )
         return bool(together - alone - others)
+
+
+def _checks_of(tasks: Sequence[Task], mark: Mark) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(command for task in tasks if task.mark == mark for command in task.checks))

@@ -33,6 +33,8 @@ class Assignment(Struct, frozen=True):
     earlier_rounds: int = 0
     earlier_usage: UsageTotal = UsageTotal()
     done_task_checks: tuple[str, ...] = ()  # The finished tasks' own checks.
+    open_task_checks: tuple[str, ...] = ()  # The unfinished ones', whose scripts this task must not weaken either.
+    may_split: bool = True
     group_has_changed: bool = False  # An earlier report that the work is complete was about fewer tasks.
 
     @property

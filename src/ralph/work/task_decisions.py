@@ -67,7 +67,7 @@ class TaskDecisions(Struct, frozen=True):
             case Drafted():
                 return self.phases.save(assignment, outcome, log)
             case Continued(report) if report.subtasks:
-                return self._split(task, report, progress, log)
+                return self._split(task, report, progress, log) or self._park_if_out_of_rounds(task, report)
             case Continued(report):
                 return self._park_if_out_of_rounds(task, report)
             case Blocked(report):
@@ -116,7 +116,9 @@ class TaskDecisions(Struct, frozen=True):
             log.warn(f"{task.id} is worked together with other tasks, so it is not split.")
             return None
         if progress.splits >= MAX_SPLITS:
-            log.warn(f"{task.id} has been split {MAX_SPLITS} times already, so it stays whole.")
+            log.warn(
+                f"{task.id}, or what it is a part of, has been split {MAX_SPLITS} times already, so it stays whole."
+            )
             return None
         known = {other.key for other in self.backlog.list().tasks}
         self.backlog.split(task, [(part.title, part.description) for part in report.subtasks])
@@ -127,6 +129,8 @@ class TaskDecisions(Struct, frozen=True):
             log.warn(f"The backlog cannot take new tasks, so {task.id} stays whole.")
             return None
         progress.splits += 1
+        for part in parts:  # Or a chain of parts that each hand on one more would never end.
+            update_progress(self.store, part, splits=progress.splits)
         self.run_tasks.record_split(task, parts, listing)
         log.info(f"Split {task.id} into {listed([part.id for part in parts])}.")
         return PassWorkOn(next((part for part in order.ready(listing.tasks) if part.key not in known), task).key)
