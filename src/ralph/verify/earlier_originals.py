@@ -1,0 +1,127 @@
+"""Judging a task's code by the originals of the tests and settings that earlier tasks have changed."""
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from ralph.changes import Change, Entries, new_entries, old_entries
+from ralph.log import Log
+from ralph.store.keys import OriginalFile
+from ralph.util.text import listed
+from ralph.verify.changed_checks import ChangedCheckFiles
+from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
+from ralph.verify.original_tests import Objection, OriginalTests
+from ralph.verify.originals_verdict import OriginalsVerdict
+
+_EARLIER = "with the originals of what earlier tasks changed"
+
+
+class EarlierOriginals:
+    def __init__(self, verdict: OriginalsVerdict, tests: OriginalTests, runner: CleanCheckoutRunner, log: Log) -> None:
+        self._verdict, self._tests, self._runner, self._log = verdict, tests, runner, log
+        self._tree, self._checks_before, self._passed = verdict.tree, verdict.checks_before, verdict.passed
+
+    def verify(self, own: ChangedCheckFiles) -> None:
+        """`own` is what this task has changed."""
+        self._drop_originals_of_moved_tests(own)
+        self._verify_the_runs_checks(own)
+        self._verify_the_tasks_checks()
+
+    def _drop_originals_of_moved_tests(self, own: ChangedCheckFiles) -> None:
+        """Lets a reason for a file cover the originals that earlier tasks moved into it, which the agent cannot see."""
+        originals = self._checks_before.original_files if self._verdict.update.obsolete else {}
+        earlier = self._changes_since(originals, ())
+        places = [place for path in self._verdict.update.obsolete for place in earlier.that_moved_into(own.files[path])]
+        self._verdict.drop_originals(place for place in places if not originals[place].weakened)
+
+    def _verify_the_runs_checks(self, own: ChangedCheckFiles) -> None:
+        """Makes sure that the work does not break what an earlier task has stopped the checks from looking at."""
+        commands = [command for command in self._passed.green if command in self._checks_before.passing]
+        files = {
+            path: file
+            for path, file in self._checks_before.original_files.items()
+            if path not in self._verdict.update.obsolete
+        }
+        earlier = self._changes_since(files, commands)
+        objections = self._run_earlier_originals(earlier, own, commands) if earlier.files else []
+        caused = self._caused_by_this_task(earlier, objections) if objections else []
+        weakened = [path for path, file in files.items() if file.weakened]
+        if not weakened:  # A finished task's check may need what that task added to the file.
+            objections = [
+                one for one in objections if one in caused or one.command not in self._checks_before.of_done_tasks
+            ]
+        if not objections and not (weakened and self._tests.not_judged):
+            self._verdict.update = structs.replace(self._verdict.update, met=tuple(files))
+        elif caused:
+            self._require_a_reason(earlier, list(earlier.files), caused)
+        elif weakened:
+            self._verdict.warnings.append(
+                f"Work is unverified while it fails the originals of {listed(weakened, 5)}, which an agent changed. "
+                "Put them back, or commit an edit of your own to each to accept it."
+            )
+        else:
+            # Newer tests may need a newer setting, which says nothing against the original tests.
+            stale = [path for path, file in earlier.files.items() if file.role == "setting"] or list(files)
+            self._log.warn(f"The originals of {listed(stale, 5)} failed before this task too, so they are dropped.")
+            self._verdict.drop_originals(stale)
+            self._verify_the_runs_checks(own)
+
+    def _verify_the_tasks_checks(self) -> None:
+        """The task's own checks did not run on earlier work, so nothing has yet judged what that did to their tests.
+
+        Settings stay as they are, since an earlier task may have been meant to make these checks possible.
+        """
+        task, settled = self._tree.task, {*self._verdict.update.obsolete, *self._verdict.update.weakened}
+        own = (*task.checks, *task.epic_checks)
+        commands = [one for one in self._passed.green if one in own and one not in self._checks_before.passing]
+        originals = self._checks_before.original_files.items() if commands else ()
+        files = {path: file for path, file in originals if not (file.weakened or path in settled)}
+        earlier = self._changes_since(files, commands)
+        paths = [path for path, file in earlier.files.items() if file.role != "setting" and not file.is_added]
+        if objections := self._tests.objections(earlier, paths, commands, {}, _EARLIER) if paths else []:
+            self._require_a_reason(earlier, paths, objections)
+
+    def _require_a_reason(self, earlier: ChangedCheckFiles, paths: list[str], objections: Sequence[Objection]) -> None:
+        if reasons := self._verdict.reasons(earlier, paths):
+            self._verdict.show_reasons(earlier, reasons, objections)
+            return
+        work = self._tree.task.id or "this work"
+        self._verdict.send_back_or_flag(
+            f"An earlier task changed {listed(paths, 5)}, which hides that {work} fails it.", objections
+        )
+        self._verdict.keep_originals(earlier, paths, weakened=True)
+
+    def _changes_since(self, originals: dict[str, OriginalFile], commands: Sequence[str]) -> ChangedCheckFiles:
+        now = new_entries(self._tree.candidate_with_pushed_work.changes)
+        changes = {path: Change(file.entry, now.get(path, file.committed)) for path, file in originals.items()}
+        return ChangedCheckFiles(
+            self._tree, {path: one for path, one in changes.items() if one.old != one.new}, commands
+        )
+
+    def _run_earlier_originals(
+        self, earlier: ChangedCheckFiles, own: ChangedCheckFiles, commands: Sequence[str]
+    ) -> list[Objection]:
+        """Runs the commands with the originals of what earlier tasks changed, and gives the failures.
+
+        The task's own changes to the checks are put back too, since the earlier originals need not fit them.
+        Those whose originals the code is known to fail stay, as they have been dealt with.
+        """
+        stay = {*self._verdict.update.obsolete, *self._verdict.update.weakened, *self._files_back_at_original()}
+        put_back = {path: file.change for path, file in own.files.items() if path not in stay}
+        both = ChangedCheckFiles(self._tree, put_back | earlier.changes, commands) if put_back else earlier
+        return self._tests.objections(both, both.files, commands, {}, _EARLIER)
+
+    def _files_back_at_original(self) -> Entries:
+        """The files that the task has made what they first were, such as one that tests have only passed through."""
+        originals, now = self._checks_before.original_files, new_entries(self._tree.candidate_with_pushed_work.changes)
+        return {path: file.entry for path, file in originals.items() if now.get(path) == file.entry}
+
+    def _caused_by_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> list[Objection]:
+        base = (
+            old_entries(self._tree.candidate_with_pushed_work.changes)
+            | self._files_back_at_original()
+            | earlier.restored(earlier.files)
+        )
+        variant = self._runner.tree_variant_with("before the task, with the original tests", base)
+        results = self._runner.run(variant, [one.command for one in objections], self._log)
+        return [one for one in objections if results[one.command].passed]
