@@ -104,8 +104,10 @@ class RunSummary:
     def _verification(self, totals: RunTotals, status: Status) -> Iterator[str]:
         checks = totals.checks
         if green := [f"`{command}`" for command in checks.commands if command not in checks.failing_since_baseline]:
-            if self.done or status == "complete":
+            if status == "complete":
                 yield f"Ralph ran these checks, and they passed: {listed(green)}."
+            elif self.done:
+                yield f"The finished work passed these checks: {listed(green)}."
         elif not checks.commands and (self.done or status == "complete") and not self._all_verified_alone():
             yield 'This work is unverified: Ralph had no checks to run. Give it some with --check or "checks".'
         if totals.checks_were_weakened:
