@@ -667,6 +667,7 @@ def test_settings_placeholders_and_keys_that_the_repository_has_already_are_no_s
         f"SECRET_KEY={KEY}",
         "TOKEN_EXPIRY_SECONDS=86400000",
         "OAUTH_TOKEN_URL=https://a1b2c3.example.com/oauth2/token",
+        "TOKENIZER_MODEL=Qwen/Qwen2.5-7B-Instruct",
         "API_KEY=your-api-key-here",
         "DB_PASSWORD=dev-password-12345",
         "STRIPE_PUBLISHABLE_KEY=pk_test_1a2b3c4d5e6f",

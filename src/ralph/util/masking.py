@@ -39,7 +39,7 @@ def withhold(name: str, secret: str) -> None:
 
 @functools.lru_cache(maxsize=4096)  # The whole environment is looked through several times in a round.
 def looks_secret(name: str, value: str) -> bool:
-    suspicious = _SECRET_NAME.search(name) or _password_in(value)
+    suspicious = _SECRET_NAME.search(name) or password_in(value)
     return bool(suspicious) and len(value) >= _SHORTEST and not _NAMES_A_PLACE.search(name)
 
 
@@ -47,7 +47,7 @@ class Secrets:
     def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
         self._values = {f"[secret:{name}]": value for name, value in environment.items() if looks_secret(name, value)}
         for name, value in environment.items():
-            if looks_secret(name, value) and (password := _password_in(value)) and not _is_a_word(password):
+            if looks_secret(name, value) and (password := password_in(value)) and not _is_a_word(password):
                 self._values[f"[secret:{name}:password]"] = password
         # Output is read line by line, and often quoted as in JSON or Python, so a value is also known in those forms.
         forms = {
@@ -93,7 +93,7 @@ class Secrets:
         return text
 
 
-def _password_in(value: str) -> str:
+def password_in(value: str) -> str:
     found = _PASSWORD_IN_VALUE.search(value)
     return "".join(found.groups("")) if found else ""
 

@@ -6,14 +6,13 @@ import os
 import re
 from pathlib import Path
 
+from ralph.util.masking import looks_secret, password_in
 from ralph.util.patterns import lazy_compile
 
 _SMALLEST_BYTES, _LARGEST_BYTES = 8, 1 << 16
-# A match fails an attempt, so this is far narrower than what is masked: the name must end in the telling word.
-_ASSIGNMENT = lazy_compile(
-    r"""(?m)^(?:export )?(\w*(?:KEY|TOKEN|SECRET|PASSWORD|PASS)) *= *["']?([\w+/=.~-]{16,})["']?\s*(?:#.*)?$"""
-)
-_FOR_PUBLISHING = lazy_compile(r"PUBLIC|PUBLISHABLE")
+_SHORTEST_KEY = 16
+_ASSIGNMENT = lazy_compile(r"""[ \t]*(?:export )?(\w+) *= *["']?([^\s"']+)""")
+_NAMES_NO_KEY = lazy_compile(r"PUBLIC|PUBLISHABLE|_ID$", re.I)
 
 
 def small_content(file: Path) -> bytes:
@@ -32,9 +31,11 @@ class KnownSecrets:
     def learn(self, content: bytes) -> None:
         if len(content) > _SMALLEST_BYTES:
             self._digests.add(hashlib.sha256(content).digest())
-        for name, value in _ASSIGNMENT.findall(os.fsdecode(content)):
-            if _looks_generated(value) and not _FOR_PUBLISHING.search(name):
-                self.keys[value] = name
+        lines = content.decode("utf-8-sig", "replace").splitlines()
+        for name, value in (found.groups() for found in map(_ASSIGNMENT.match, lines) if found):
+            key = password_in(value) or value
+            if looks_secret(name, value) and _looks_generated(key) and not _NAMES_NO_KEY.search(name):
+                self.keys[key] = name
 
     def is_copy(self, content: bytes) -> bool:
         return hashlib.sha256(content).digest() in self._digests
@@ -44,5 +45,9 @@ class KnownSecrets:
 
 
 def _looks_generated(value: str) -> bool:
-    """Whether letters and digits alternate in it, as they do not in `your-api-key-here` or `dev-password-123`."""
-    return len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", value)) >= 3
+    """Whether it is long and its kinds of character alternate, unlike `your-api-key-here` or `dev-password-123`.
+
+    A match fails an attempt, so this is far narrower than what is masked.
+    """
+    changes_of_kind = re.findall(r"(?=[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z])", value)
+    return len(value) >= _SHORTEST_KEY and len(changes_of_kind) >= 4 and "://" not in value
