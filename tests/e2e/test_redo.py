@@ -300,3 +300,12 @@ def test_a_secret_in_the_reason_is_masked(project):
     project.ralph("redo", "S1", "It fails with a-long-secret.")
     written = project.git("log", "-p") + project.ralph("log", "--json").out
     assert ("a-long-secret" in written, "[secret:API_KEY2]" in written) == (False, True)
+
+
+def test_merge_does_not_call_a_task_unverified_once_it_has_been_redone_and_verified(project):
+    project.prd(1, 2)
+    project.agent(WRITES_ITS_CALL)
+    project.ralph("run", "--worktree")
+    project.ralph("redo", "S1")
+    project.ralph("run", "--worktree", "--check", "true")
+    assert "Unverified among them: S2." in project.ralph("merge").out

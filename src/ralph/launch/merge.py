@@ -66,8 +66,9 @@ def merge_branch(database: Database, project: Path, name: str | None) -> str:
 
 def _unverified_tasks(database: Database, git: Git, name: str, fork: str) -> list[str]:
     commits = set(git("rev-list", f"{fork}..refs/heads/{name}").split())
-    finished = (done for run in project_runs(database, git.root) if run.branch == name for done in run.events(TaskDone))
-    return [done.task or done.title for done in finished if done.commit in commits and not done.verified]
+    runs = sorted((run for run in project_runs(database, git.root) if run.branch == name), key=lambda run: run.started)
+    latest = {run.key_of(done): done for run in runs for done in run.events(TaskDone)}  # A task may have been redone.
+    return [done.task or done.title for done in latest.values() if done.commit in commits and not done.verified]
 
 
 def _chosen(database: Database, git: Git, project: Path, name: str | None) -> tuple[str, Request]:
