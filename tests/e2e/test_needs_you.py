@@ -167,3 +167,10 @@ def test_every_view_uses_the_ids_that_a_checklist_has_now(project):
     assert "- Beta" in project.ralph("log", "--task", "3", "--short").out
     assert "3 - Beta gets your answer" in project.ralph("answer", "3", "Go on").out
     assert "| 3: Beta | open: you have answered it" in project.ralph("report").out
+
+
+def test_what_a_run_on_another_branch_has_left_names_that_branch(project):
+    project.prd(1)
+    project.agent("(write('half'), carry_on()) if call == 1 else work()")
+    project.ralph("run", 1, "--worktree", "--branch", "first")
+    assert "Unfinished on first: " in project.ralph("run", "--worktree", "--branch", "second").out

@@ -78,7 +78,8 @@ class HeldUp:
         for run in latest_in_each_place(self._database, self._tree):
             ending = None if run.status == "cancelled" else self.ending(run, run.result, tasks)
             if ending and (run.worktree_branch not in places or ending.action == "answer"):
-                endings.append((run, ending))
+                where = f" on {run.branch}" if run.branch not in (None, self.latest_run.branch) else ""
+                endings.append((run, structs.replace(ending, heading=ending.heading + where)))
             places.add(run.worktree_branch)
         return [*endings, *tasks]
 
