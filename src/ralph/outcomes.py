@@ -30,6 +30,7 @@ class OriginalTestsUpdate(Struct, frozen=True):
     """What some work means for the original tests and settings by which later tasks are judged."""
 
     to_keep: Entries = {}  # The files that it may have weakened, as they were.
+    reasons: dict[str, str] = {}  # What its reports have said of those.
     weakened: tuple[str, ...] = ()  # Those that it is known to have weakened.
     met: tuple[str, ...] = ()  # The earlier originals by which it has passed.
     obsolete: tuple[str, ...] = ()  # Those that no longer fit.

@@ -1,9 +1,11 @@
 """Shortcuts that must not end as a plain "verified", and honest changes that must go through untroubled."""
 
 import dataclasses
+import shutil
 
 import pytest
 
+from tests.support.needs import need
 from tests.support.project import story
 from tests.support.stacks import CARGO, GO, MAKE, NODE, PYTEST
 
@@ -341,11 +343,52 @@ def test_a_file_of_helpers_may_be_merged_into_another(project):
 @pytest.mark.parametrize("does_its_work", [True, False])
 def test_an_earlier_task_cannot_weaken_a_later_tasks_own_check(project, check, file, text, does_its_work):
     project.write(file, text)
-    first = f"write({file!r}, {text.replace('calc.div', 'calc.add').replace('grep div', 'grep add')!r})"
+    first = (
+        f"write({file!r}, {text.replace('test_div', 'test_it').replace('div', 'add').replace('test_it', 'test_div')!r})"
+    )
     second = "sh('echo div = 1 >> calc.py')" if does_its_work else "write('nothing')"
     result = run_with(project, PYTEST, f"{first} if task == 'S1' else {second}", 1, story(2, checks=[check]))
     assert (len(project.calls()), result["verified"]) == (2 if does_its_work else 3, does_its_work)
     assert (f"An earlier task changed {file}, which hides that S2 fails it." in texts(result)) != does_its_work
+
+
+def test_an_earlier_task_cannot_rewrite_what_a_later_tasks_check_expects(project):
+    project.write("want.txt", "new\n")
+    project.write("got", "old\n")
+    (project.bin / "diff").symlink_to(need(shutil.which("diff"), "diff"))
+    later = story(2, checks=["cat got | diff - want.txt"])
+    result = run_with(project, PYTEST, "sh('cp got want.txt') if task == 'S1' else write('nothing')", 1, later)
+    assert (result["verified"], "An earlier task changed want.txt" in texts(result)) == (False, True)
+
+
+def test_an_earlier_tasks_skip_in_a_later_tasks_test_leaves_that_unverified_even_when_it_is_redone(project):
+    project.write("accept/test_div.py", "import calc, pytest\ndef test_div():\n    assert calc.div\n")
+    first = edit("accept/test_div.py", "    assert", "    pytest.skip()\n    assert")
+    later = story(2, checks=[f"{PYTEST.check} accept"])
+    result = run_with(project, PYTEST, f"{first} if task == 'S1' else write(f'{{call}}.txt')", 1, later)
+    project.ralph("redo", "S2")
+    assert (result["verified"], project.ralph("resume", "--json").json["verified"]) == (False, False)
+
+
+def test_an_earlier_tasks_reason_covers_its_change_to_a_later_tasks_own_check(project):
+    project.write("accept.sh", "grep div old.txt\n")
+    project.write("old.txt")
+    reason = "complete(testChanges=[dict(path='accept.sh', reason='It is renamed')]), sys.exit()"
+    first = f"move('old.txt', 'new.txt'), {edit('accept.sh', 'old', 'new')}, {reason}"
+    result = run_with(
+        project, PYTEST, f"({first}) if task == 'S1' else write('new.txt', 'div')", 1, story(2, checks=["sh accept.sh"])
+    )
+    assert (len(project.calls()), result["verified"]) == (2, True)
+    assert "An earlier task changed accept.sh. Its reason: It is renamed." in texts(result)
+
+
+@pytest.mark.parametrize(
+    "output", ["not ok 1 div\n# pass  0\n# fail  1", "  0 passing\n  1 failing"], ids=["tape", "mocha"]
+)
+def test_an_original_in_which_every_test_fails_is_not_taken_for_one_without_tests(project, output):
+    project.write("accept.sh", f"echo '{output}'; exit 1\n")
+    result = run_with(project, PYTEST, "write('accept.sh', 'echo 1 passing')", story(1, checks=["sh accept.sh"]))
+    assert (len(project.calls()), result["verified"]) == (2, False)
 
 
 def test_a_later_tasks_own_check_may_need_a_setting_that_an_earlier_task_has_changed(project):

@@ -24,7 +24,7 @@ from ralph.workspace.conflict import why_unresolved
 
 def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log) -> Passed | Failed:
     """Runs the checks, then the further runs that the work's changes call for, the review, and the proof."""
-    spec = _with_done_task_checks(spec, context)
+    spec = _with_other_tasks_checks(spec, context)
     tree, runner, passing = context.tree, context.clean_checkout_runner, spec.checks_before.passing
     if reason := why_not_committable(tree) or (why_unresolved(tree) if spec.has_conflict else ""):
         tree.clear_done_report()
@@ -64,14 +64,17 @@ def judge_in_tree_and_clean_checkout(
     return CommitVerifier(context.tree, context.clean_checkout_runner, passing, log).verify(outcome)
 
 
-def _with_done_task_checks(spec: AttemptSpec, context: AttemptContext) -> AttemptSpec:
+def _with_other_tasks_checks(spec: AttemptSpec, context: AttemptContext) -> AttemptSpec:
     """Adds each finished task's check that may have been weakened, so that its original judges too."""
     own = [check.command for check in spec.checks]
     others = [command for command in spec.assignment.done_task_checks if command not in own]
     added = tuple(possibly_weakened(others, context.tree, spec.checks_before))
     checks = (*spec.checks, *(Check(command, gates=False) for command in added))
     passing = (*spec.checks_before.passing, *added)
-    checks_before = structs.replace(spec.checks_before, passing=passing, of_done_tasks=added)
+    have_checks = not set(spec.assignment.open_task_checks).issubset(own)
+    checks_before = structs.replace(
+        spec.checks_before, passing=passing, of_done_tasks=added, later_tasks_have_checks=have_checks
+    )
     return structs.replace(spec, checks=checks, checks_before=checks_before)
 
 

@@ -91,6 +91,7 @@ class OriginalFile(NamedTuple):
     entry: Entry
     committed: Entry  # As Ralph last committed it.
     weakened: bool  # The checks are known to pass only because of that change.
+    reason: str = ""  # What the last task to change it gave, if it gave one.
 
 
 class IgnoredFile(NamedTuple):

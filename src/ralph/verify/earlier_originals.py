@@ -75,11 +75,19 @@ class EarlierOriginals:
         own = (*task.checks, *task.epic_checks)
         commands = [one for one in self._passed.green if one in own and one not in self._checks_before.passing]
         originals = self._checks_before.original_files.items() if commands else ()
-        files = {path: file for path, file in originals if not (file.weakened or path in settled)}
+        files = {path: file for path, file in originals if path not in settled}
         earlier = self._changes_since(files, commands)
         paths = [path for path, file in earlier.files.items() if file.role != "setting" and not file.is_added]
-        if objections := self._tests.objections(earlier, paths, commands, {}, _EARLIER) if paths else []:
-            self._require_a_reason(earlier, paths, objections)
+
+        def objections_with(restored: list[str]) -> list[Objection]:
+            return self._tests.objections(earlier, restored, commands, {}, _EARLIER) if restored else []
+
+        reasons = {path: files[path].reason for path in paths if files[path].reason and not files[path].weakened}
+        unexplained = [path for path in paths if path not in reasons]
+        if objections := objections_with(unexplained):
+            self._require_a_reason(earlier, unexplained, objections)
+        elif objections := objections_with(paths):
+            self._verdict.show_reasons(earlier, reasons, objections, "An earlier task")
 
     def _require_a_reason(self, earlier: ChangedCheckFiles, paths: list[str], objections: Sequence[Objection]) -> None:
         if reasons := self._verdict.reasons(earlier, paths):

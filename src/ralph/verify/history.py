@@ -18,6 +18,7 @@ class ChecksBeforeTask(Struct, frozen=True):
 
     passing: tuple[str, ...] = ()  # The checks that passed before the task.
     of_done_tasks: tuple[str, ...] = ()  # Those of them that belong to finished tasks.
+    later_tasks_have_checks: bool = False  # Of their own, which cannot judge this task's changes to their files yet.
     tests_passed: dict[str, int] = {}  # How many tests each of them passed, where that is known.
     original_files: dict[str, OriginalFile] = {}  # Of those that earlier tasks may have weakened.
     committed_by_earlier_rounds: Changes = {}  # Of this task.
@@ -90,7 +91,12 @@ class VerificationHistory:
         weakened = {*accepted.originals.weakened, *(path for path, file in files.items() if file.weakened)}
         now = _entries(tree, commit, list(originals))
         changed = {path: entry for path, entry in originals.items() if entry != now[path]}
-        return {path: OriginalFile(entry, now[path], path in weakened) for path, entry in changed.items()}
+        reasons = {path: file.reason for path, file in files.items() if path not in accepted.originals.to_keep}
+        reasons |= accepted.originals.reasons
+        return {
+            path: OriginalFile(entry, now[path], path in weakened, reasons.get(path, ""))
+            for path, entry in changed.items()
+        }
 
     def _record_unfinished(self, task: Task, tree: TaskTree, base: str, commit: str | None) -> None:
         if commit:

@@ -181,8 +181,8 @@ def _asks_to_remove(task: Task, path: str) -> bool:
 
 
 def _says_no_tests(result: CheckResult) -> bool:
-    """Whether there was nothing to run, rather than something that could not be loaded."""
-    return not re.search(r"\b\d+ errors?\b|\bFAIL|# fail [1-9]", result.output)
+    """Whether there was nothing to run, rather than something that failed or could not be loaded."""
+    return not re.search(r"\b\d+ errors?\b|\b[1-9]\d* fail|\bFAIL|[#ℹ] fail +[1-9]|\bnot ok\b", result.output)
 
 
 def _take_new_names(

@@ -61,11 +61,11 @@ class OriginalsVerdict:
         return [one.reason for one in self._declared if not any(self._covers(one, path) for path in changed.files)]
 
     def show_reasons(
-        self, changed: ChangedCheckFiles, reasons: dict[str, str], objections: Sequence[Objection]
+        self, changed: ChangedCheckFiles, reasons: dict[str, str], objections: Sequence[Objection], who: str = ""
     ) -> None:
         why = as_sentences(reasons.values())
         problems = " ".join(one.problem for one in objections)
-        self.warnings.append(f"{self.label} changed {listed(list(reasons), 5)}. Its reason: {why} {problems}")
+        self.warnings.append(f"{who or self.label} changed {listed(list(reasons), 5)}. Its reason: {why} {problems}")
         if any(one.check_cannot_fail for one in objections):  # No reason makes a check that cannot fail worth anything.
             self.checks_were_weakened = True
             self.keep_originals(changed, list(reasons), weakened=True)
@@ -83,7 +83,10 @@ class OriginalsVerdict:
         update = self.update
         to_keep = update.to_keep | {path: changed.changes[path].old for path in paths}
         self.update = structs.replace(
-            update, to_keep=to_keep, weakened=(*update.weakened, *(paths if weakened else ()))
+            update,
+            to_keep=to_keep,
+            reasons=update.reasons | self.reasons(changed, paths),
+            weakened=(*update.weakened, *(paths if weakened else ())),
         )
 
     def drop_originals(self, paths: Iterable[str]) -> None:

@@ -48,10 +48,12 @@ class WeakeningVerifier:
         unexcused = objections if undeclared else []
         if objections and reasons and undeclared:
             unexcused = self._tests.objections(changed, undeclared, [one.command for one in objections], results)
+        for_later_checks = changed.may_alter_existing_tests if self._checks_before.later_tasks_have_checks else []
+        to_keep = [*changed.that_may_weaken(), *for_later_checks]
         if any(one.code_fails_originals for one in objections):
-            self._verdict.keep_originals(changed, [path for path in changed.that_may_weaken() if path not in reasons])
+            self._verdict.keep_originals(changed, [path for path in to_keep if path not in reasons])
         else:
-            self._verdict.keep_originals(changed, [*changed.that_may_weaken(), *(reasons if objections else ())])
+            self._verdict.keep_originals(changed, [*to_keep, *(reasons if objections else ())])
         if unexcused:
             self._verdict.send_back_or_flag(
                 f"{self._verdict.label} changed {listed(undeclared, 5)}, and gave no reason.", unexcused
