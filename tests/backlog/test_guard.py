@@ -60,7 +60,7 @@ def test_a_damaged_file_is_put_back(project, open_backlog, name, damage):
 @pytest.mark.parametrize("committed", [True, False])
 def test_a_task_stays_closed_only_if_its_commit_was_made(project, state, open_backlog, committed):
     backlog = open_backlog()
-    with backlog.closing(backlog.list().tasks[0], RESULT, NO_LOG) as files:
+    with backlog.marking_done(backlog.list().tasks[0], RESULT, NO_LOG) as files:
         assert ({file.name for file in files}, project.passes()["S1"]) == ({"prd.json", "progress.txt"}, True)
         if committed:
             backlog.confirm_commit()

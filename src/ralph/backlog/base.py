@@ -85,8 +85,8 @@ class Backlog(Protocol):
     def recent_progress(self) -> str:
         """What earlier tasks have left for later agents to read."""
 
-    def closing(self, task: Task, result: TaskResult, log: Log) -> AbstractContextManager[Iterable[Path]]:
+    def marking_done(self, task: Task, result: TaskResult, log: Log) -> AbstractContextManager[Iterable[Path]]:
         """Marks the task's members done, and gives the files for its commit. Only `confirm_commit` makes that last."""
 
     def confirm_commit(self) -> None:
-        """The closing task's commit has been made. Recovery may call this again."""
+        """The commit of the task that is being marked done has been made. Recovery may call this again."""

@@ -81,10 +81,10 @@ class CheckoutBacklog(BacklogFiles):
             return self._write_list() + super().edit(change)
 
     @contextlib.contextmanager
-    def closing(self, task: Task, result: TaskResult, log: Log) -> Iterator[Written]:
+    def marking_done(self, task: Task, result: TaskResult, log: Log) -> Iterator[Written]:
         with self.lock:
             merged_in = self._write_list()
-            with super().closing(task, result, log) as written:
+            with super().marking_done(task, result, log) as written:
                 yield merged_in + written
 
     def _listing_now(self) -> Listing:

@@ -93,7 +93,7 @@ class BacklogFiles:
             return Snapshot(self._listing_now(), self.format.load(), self.progress())
 
     @contextlib.contextmanager
-    def closing(self, task: Task, result: TaskResult, log: Log) -> Iterator[Written]:
+    def marking_done(self, task: Task, result: TaskResult, log: Log) -> Iterator[Written]:
         with self.lock:
             side_files = self.artifacts(task).summary(task, result) if self.list().has_phases else {}
             if self.progress_file:

@@ -71,7 +71,7 @@ class Control:
         if self.should_stop(log):
             raise stopped_by_user() if self.stopped else TaskSkipped()
 
-    def between_rounds(self) -> None:
+    def read_orders_and_raise_if_ending(self) -> None:
         self.read_user_orders()
         self.raise_if_stopped(self._log)
         if self._winding_down:

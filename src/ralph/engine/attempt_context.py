@@ -21,7 +21,7 @@ from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
 from ralph.verify.detect import detect_checks
 from ralph.verify.detect_optional import detect_optional_checks
 from ralph.verify.ralphs_files import fault_of_ralphs_files
-from ralph.workspace.environment import activated, checkout_variables
+from ralph.workspace.environment import checkout_variables, venv_variables
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -67,7 +67,7 @@ class AttemptContext:
         if self.set_up:
             self.set_up.run_if_needed(log)
             if self.tree.git.is_ralphs_checkout:
-                self.env |= activated(self.tree.project / ".venv", self.env.get("PATH"))
+                self.env |= venv_variables(self.tree.project / ".venv", self.env.get("PATH"))
 
     def check(self, checks: Sequence[Check], log: Log, *, report_each_test: bool = False) -> list[CheckEnded]:
         self.set_up_if_needed(log)

@@ -11,7 +11,7 @@ from ralph.log import Log
 from ralph.process.sandbox import SandboxMounts
 from ralph.verify.config_guard import back_up_config, restore_config
 from ralph.verify.tamper_guard import TamperGuard
-from ralph.workspace.around_agent import agent_running, written_by_git
+from ralph.workspace.around_agent import agent_running, changed_by_switch_or_merge
 
 
 class GuardedEnvironment(CallEnvironment):
@@ -36,13 +36,15 @@ class GuardedEnvironment(CallEnvironment):
         back_up_config(tree.project, tree.store)
         try:
             with agent_running(tree, self.violations, log, read_only=self._read_only):
-                by_git = functools.cache(lambda: written_by_git(tree))  # Known only once the call has ended.
+                by_switch_or_merge = functools.cache(
+                    lambda: changed_by_switch_or_merge(tree)
+                )  # Known only once the call has ended.
                 try:
-                    with self._context.guard_edits(self._task, log, lambda path: by_git()(path)) as edits:
+                    with self._context.guard_edits(self._task, log, lambda path: by_switch_or_merge()(path)) as edits:
                         yield
                     self.marked_done |= edits.marked_done
                 finally:
-                    for put_back in restore_config(tree.store, self._context.client.logs, by_git()):
+                    for put_back in restore_config(tree.store, self._context.client.logs, by_switch_or_merge()):
                         (log.needs_user if self._read_only else self.violations.append)(put_back)
         finally:
             if not tree.is_suspended:

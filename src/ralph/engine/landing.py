@@ -192,7 +192,7 @@ class InPlaceLanding:
             return committer.commit([])
         spent = assignment.earlier_usage + self._run.budget.round_usage(log.task)
         summary = TaskResult(accepted, list(self._tree.candidate.changes), assignment.earlier_rounds + 1, spent)
-        with self._backlog.closing(assignment.task, summary, log) as backlog_files:
+        with self._backlog.marking_done(assignment.task, summary, log) as backlog_files:
             if isinstance(result := committer.commit(backlog_files), Committed):
                 self._backlog.confirm_commit()
         return result

@@ -144,7 +144,7 @@ class Scheduler:
         """Waits while the user wants no round to start. The pause, or the stop, comes once no round is open."""
         control, log = self._control, self._run.log
         for tick in itertools.count():
-            control.between_rounds()
+            control.read_orders_and_raise_if_ending()
             if self._is_paused and not control.blocks_new_rounds:
                 self._end_pause()
             if not control.blocks_new_rounds:

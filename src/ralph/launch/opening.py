@@ -8,7 +8,7 @@ from ralph.cluster.remote import remote_url, require_cluster
 from ralph.errors import Refusal
 from ralph.launch.locate import project_in
 from ralph.launch.prepare import PreparedRun
-from ralph.launch.preview import first_attempt
+from ralph.launch.preview import preview_first_attempt
 from ralph.launch.recovery import drop_obsolete_task, open_unfinished_tree
 from ralph.log import Log
 from ralph.options import Request
@@ -54,7 +54,7 @@ def require_last_branch(request: Request, git: Git, store: TreeStore) -> None:
 def _refuse_what_cannot_work(request: Request, prepared: PreparedRun, git: Git) -> None:
     options = request.options
     if prepared.run.prompts.are_overridden and request.kind != "redo":
-        first_attempt(prepared)  # Refuses a template that cannot be filled in.
+        preview_first_attempt(prepared)  # Refuses a template that cannot be filled in.
     if request.makes_commits:
         require_signing(git)
     if options.pr:
@@ -80,7 +80,7 @@ def _open_folder(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     enter_branch(prepared.branch, backlog, git, run.store, run.log)
     require_last_branch(request, git, run.store)
     tree = task_tree(request, prepared, git)
-    run.store.set(LAST_BRANCH, tree.head.pin())
+    run.store.set(LAST_BRANCH, tree.head.pin_current_branch())
     adopt_restored_work(tree, backlog.list().tasks if backlog else (), run.log)
     return tree
 

@@ -25,7 +25,7 @@ from ralph.errors import Refusal
 from ralph.events import Reported, TasksListed
 from ralph.launch.locate import branch_named_after, project_in, users_backlog
 from ralph.launch.request_defaults import other_plans_warning
-from ralph.launch.review_target import subject_of
+from ralph.launch.review_target import review_target_of
 from ralph.log import Log
 from ralph.options import Options, Request
 from ralph.process.runner import Runner
@@ -55,7 +55,7 @@ from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git
 from ralph.workspace.switching import require_branch_to_commit_on, require_identity, require_repository
 
-_ROUNDS_A_TASK = 10
+_MAX_ROUNDS_PER_TASK = 10
 
 
 class PreparedRun(NamedTuple):
@@ -125,13 +125,15 @@ def prepare_run(
         writer = PrdWriter(request.text, path, _project_checks(settings))
         prepared = PreparedRun(context(Policy(max_rounds=1), ()), writer)
     elif request.kind == "review":
-        review = BranchReview(git, subject_of(request, git, store), _project_checks(settings))
+        review = BranchReview(git, review_target_of(request, git, store), _project_checks(settings))
         prepared = PreparedRun(context(Policy(max_rounds=1), ()), review)
     else:
         ticket = single_ticket(project, request.text) if request.kind == "do" else None
         file_format = ticket or users_backlog(request, git, store)
         ralph_sh_prompts = find_ralph_sh_prompts(file_format)
-        run = context(Policy(_rounds_for(file_format, options)), None, list(ralph_sh_prompts), _checks_of(file_format))
+        run = context(
+            Policy(_rounds_for(file_format, options)), None, list(ralph_sh_prompts), _checks_of_plan(file_format)
+        )
         named = None if git.is_ralphs_checkout else read_listing(file_format).branch
         branch = _branch(request, git, named, branch_named_after(file_format.name))
         backlog = _open_backlog(request, file_format, git, branch, run)
@@ -144,7 +146,7 @@ def prepare_run(
         (selection := Selection.of(options)).require_matches(backlog.list())
         remarks, max_rounds = other_plans_warning(request, file_format), run.policy.max_rounds
         scope = Scope(max_rounds, selection, options.batch, ticket.ticket_id if ticket else None, remarks)
-        scope = scope._replace(rounds_a_task=_ROUNDS_A_TASK) if options.all else scope
+        scope = scope._replace(max_rounds_per_task=_MAX_ROUNDS_PER_TASK) if options.all else scope
         documents = PlanDocuments(file_format, project, _agents_tree_predicate(options, git.user_git, branch))
         source = _backlog_tasks(request, run, backlog, git, ralph_sh_prompts, scope, documents)
         prepared = PreparedRun(run, source, branch, backlog, ticket.create if ticket else None)
@@ -157,10 +159,10 @@ def _rounds_for(backlog: BacklogFormat, options: Options) -> int:
     if not options.all:
         return backlog.default_rounds
     to_do = sum(task.mark == "open" for task in read_listing(backlog).tasks)
-    return max(backlog.default_rounds, _ROUNDS_A_TASK * (to_do + 1))
+    return max(backlog.default_rounds, _MAX_ROUNDS_PER_TASK * (to_do + 1))
 
 
-def _checks_of(backlog: BacklogFormat) -> Sequence[str]:
+def _checks_of_plan(backlog: BacklogFormat) -> Sequence[str]:
     """Only other tools' plans give checks for all their work."""
     return read_listing(backlog).checks if backlog.is_a_plan and backlog.path.exists() else ()
 

@@ -43,7 +43,7 @@ def preview(request: Request) -> Preview:
             prepared = prepare_run(request, git, TreeStore(database, git.root), Control(), Runner("dry-run"), NO_LOG)
         except GitError as error:
             raise Refusal(str(error)) from error
-        spec = first_attempt(prepared)
+        spec = preview_first_attempt(prepared)
     assignment, branch = spec.assignment if spec else None, prepared.branch.name if prepared.branch else None
     command = (
         "each worker's own" if request.options.temporal else _command(prepared.run, git.user_git, request.project, spec)
@@ -59,7 +59,7 @@ def preview(request: Request) -> Preview:
     )
 
 
-def first_attempt(prepared: PreparedRun) -> AttemptSpec | None:
+def preview_first_attempt(prepared: PreparedRun) -> AttemptSpec | None:
     """What the first agent would be told. It refuses a prompt of the project's own that cannot be filled in."""
     if assignment := prepared.source.next(current=None, busy=()):
         run, log = prepared.run, NO_LOG.within(round=1, attempt=1)

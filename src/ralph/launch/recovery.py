@@ -21,7 +21,7 @@ from ralph.task import Task
 from ralph.util.files import changed_since
 from ralph.util.paths import is_repository, run_folder
 from ralph.verify.config_guard import restore_config
-from ralph.workspace.around_agent import written_by_git
+from ralph.workspace.around_agent import changed_by_switch_or_merge
 from ralph.workspace.checkouts import (
     existing_workers,
     forget_git_worktrees,
@@ -131,10 +131,10 @@ def open_unfinished_tree(git: Git, store: TreeStore, *, even_without_a_task: boo
 def _recover_tree(git: Git, store: TreeStore, last_alive: float, log: Log) -> None:
     tree = open_unfinished_tree(git, store)
     other_history = bool(tree and tree.forget_missing_objects())  # Then backups of files are of no use here.
-    by_git = written_by_git(tree) if tree and not tree.is_suspended else lambda _: False
+    by_switch_or_merge = changed_by_switch_or_merge(tree) if tree and not tree.is_suspended else lambda _: False
 
     def is_users(path: Path) -> bool:
-        return other_history or changed_since(path, last_alive) or by_git(path)
+        return other_history or changed_since(path, last_alive) or by_switch_or_merge(path)
 
     for restored in restore_config(store, run_folder(git.run_id), is_users):
         log.warn(restored)

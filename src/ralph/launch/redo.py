@@ -186,7 +186,7 @@ class _Redo:
             lock_and_recover(git, store := TreeStore(database, git.root), self._runner, log, stack)
             prepared = prepare_run(request, git, store, self._control, self._runner, log)
             tree = (open_tree if git.is_ralphs_checkout else task_tree)(request, prepared, git)
-            tree.head.pin()
+            tree.head.pin_current_branch()
             [worker], _ = stack.enter_context(open_workers(prepared, tree))
             worker.set_aside(log, reapply_later=True)
             worker.prepare_for_task(log)

@@ -25,7 +25,7 @@ from ralph.workspace.git import Git, short_name
 _MAIN_NAMES = ("main", "master", "trunk")
 
 
-def subject_of(request: Request, git: Git, store: TreeStore) -> ReviewTarget:
+def review_target_of(request: Request, git: Git, store: TreeStore) -> ReviewTarget:
     """Refuses, before any agent is paid, if there is nothing to review or the backlog cannot be read."""
     if not (is_repository(git.root) and (head := git.resolve("HEAD"))):
         raise Refusal(f"There is nothing to review: {git.root} is not a git repository with a commit.")

@@ -14,7 +14,7 @@ from ralph.verify.check_files import is_source_file, role_of
 from ralph.verify.checks import MAX_DETAILS_CHARS, CheckResult
 from ralph.verify.clean_checkout_runner import CleanCheckoutRunner, TreeVariant, users_changes
 from ralph.workspace.caches import BUILD_FOLDER
-from ralph.workspace.exact_files import is_blob
+from ralph.workspace.exact_files import bytes_match_entry
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 
@@ -50,7 +50,9 @@ class CommitVerifier:
         self._edited_ignored = sorted(by_agents.keys() - set(self._added_ignored))
         self._files_git_cannot_see = [*self._edited_ignored, *tree.files.private.tracked_but_unseen]
         files = (path for path, change in self._work.items() if is_file(change.new))
-        self._filtered_by_git = [path for path in files if not is_blob(tree.root / path, self._work[path].new)]
+        self._filtered_by_git = [
+            path for path in files if not bytes_match_entry(tree.root / path, self._work[path].new)
+        ]
         self._warnings: list[str] = []
         self._may_need_agents_edits = False
 

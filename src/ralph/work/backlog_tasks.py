@@ -71,7 +71,7 @@ class BacklogTasks(WorkSource):
         if self._summary.failed_in_a_row >= MAX_PARKED_IN_A_ROW:
             raise Halt("failed", f"{MAX_PARKED_IN_A_ROW} tasks in a row were parked.")
         epic_checks = order.checks_of_epics_closed_by({member.key for member in group}, self.tasks)
-        task = structs.replace(self._documents.added_to(as_one_task(group)), epic_checks=epic_checks)
+        task = structs.replace(self._documents.task_with_documents(as_one_task(group)), epic_checks=epic_checks)
         progress = progress_of(self._store, task)
         return structs.replace(
             self._phases.next(task),

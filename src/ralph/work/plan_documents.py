@@ -20,7 +20,7 @@ class PlanDocuments:
         """`backlog` and `project` are the user's. A checkout has only committed files, so `agent_has` says which."""
         self._backlog, self._project, self._agent_has = backlog, project.resolve(), agent_has
 
-    def added_to(self, task: Task) -> Task:
+    def task_with_documents(self, task: Task) -> Task:
         files = list(dict.fromkeys(file for member in task.members for file in self._backlog.companions(member)))
         parts = [*self._pointers(files[:_MOST_FILES]), task.context]
         return structs.replace(task, context="\n\n".join(filter(None, parts))) if files else task

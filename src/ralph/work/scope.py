@@ -16,7 +16,7 @@ class Scope(NamedTuple):
     batch: bool
     ticket_id: str | None  # For `ralph do`: the run is for this ticket, and whatever it depends on.
     remarks: Sequence[str]  # About other backlogs, which the run leaves alone.
-    rounds_a_task: float = math.inf  # The most in which a task may be left unfinished. Only `--all` limits those.
+    max_rounds_per_task: float = math.inf  # The most in which a task may be left unfinished. Only `--all` limits those.
 
     def tasks_of(self, listing: Listing, parts: Mapping[str, Sequence[str]]) -> list[Task]:
         if self.ticket_id is not None:

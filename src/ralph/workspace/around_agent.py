@@ -48,17 +48,17 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
             tree.set_state(Working())
 
 
-def written_by_git(tree: TaskTree) -> Callable[[Path], bool]:
+def changed_by_switch_or_merge(tree: TaskTree) -> Callable[[Path], bool]:
     """Tells which files a switch or a merge has changed during the call. No guard may put those back."""
-    paths = _written_by_git(tree) if _why_tree_must_be_left(tree) else set()
+    paths = _paths_of_switch_or_merge(tree) if _why_tree_must_be_left(tree) else set()
     return {tree.root / path for path in paths}.__contains__
 
 
 def suspend_in_place(tree: TaskTree, earlier: Changes, log: Log) -> None:
     """Suspends the task in a tree that is on another branch or in mid-merge. What git itself wrote is not its work."""
-    by_git, now = _written_by_git(tree), tree.files.scan(tree.head.position().commit)
+    by_switch_or_merge, now = _paths_of_switch_or_merge(tree), tree.files.scan(tree.head.position().commit)
     save_replaced_output(tree, now, log)
-    written = {path: change for path, change in now.items() if path not in by_git}
+    written = {path: change for path, change in now.items() if path not in by_switch_or_merge}
     tree.set_state(Suspended(earlier if isinstance(tree.checkpoint.state, ReadOnly) else earlier | written))
 
 
@@ -88,7 +88,7 @@ def _why_tree_must_be_left(tree: TaskTree) -> str | None:
     )
 
 
-def _written_by_git(tree: TaskTree) -> set[str]:
+def _paths_of_switch_or_merge(tree: TaskTree) -> set[str]:
     (_, base, staged), tip = tree.checkpoint.position, tree.git.resolve("HEAD") or tree.git.empty_tree
     merged = tree.snapshots.staged(tip).keys() - staged.keys() if tree.git.operations_in_progress() else set()
     return tree.snapshots.compare(base, tip).keys() | merged

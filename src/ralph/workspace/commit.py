@@ -77,9 +77,9 @@ class Committer:
         uncommitted = tree.uncommitted
         tree.set_state(Committing(self._message.partition("\n")[0], self._hooked, uncommitted))
         try:
-            return self._commit(backlog := self._backlog_paths(backlog_files))
+            return self._commit(backlog_paths := self._backlog_paths(backlog_files))
         except _UserMovedHead as event:
-            return self._yield_to_user(event.own_commit, uncommitted, backlog)
+            return self._yield_to_user(event.own_commit, uncommitted, backlog_paths)
         finally:
             if tree.task_key and not tree.is_working:
                 tree.restore_head(NO_LOG)
@@ -87,15 +87,15 @@ class Committer:
                 tree.restore_user_changes(self._log)  # A hook that was ended may have had them stashed.
                 tree.set_state(Working())
 
-    def _commit(self, backlog: set[str]) -> Committed | NotCommitted:
+    def _commit(self, backlog_paths: set[str]) -> Committed | NotCommitted:
         tree, git, (branch, base, staged) = self._tree, self._git, self._tree.checkpoint.position
-        paths = self._changes_to_commit.keys() | backlog
+        paths = self._changes_to_commit.keys() | backlog_paths
         tree.snapshots.stage(old_entries(staged))
-        succeeded, output = self._stage_and_commit(backlog)
+        succeeded, output = self._stage_and_commit(backlog_paths)
         # A formatter that tidied only the backlog's files has no objection to the work.
-        if not succeeded and not self._was_rewritten(paths) and self._differ_from_index(backlog):
-            succeeded, output = self._stage_and_commit(backlog)
-        rewritten = self._was_rewritten(paths) or (succeeded and self._backlog_was_unstaged(backlog))
+        if not succeeded and not self._was_rewritten(paths) and self._differ_from_index(backlog_paths):
+            succeeded, output = self._stage_and_commit(backlog_paths)
+        rewritten = self._was_rewritten(paths) or (succeeded and self._backlog_was_unstaged(backlog_paths))
         if not succeeded or (rewritten and not (tree.candidate.changes and tree.head.has_pushed_since(base))):
             message = git("log", "-1", "--no-show-signature", "--format=%B") if succeeded else None
             return NotCommitted(output, rewritten, message, message_refused=self._reached_message and not succeeded)
@@ -109,12 +109,12 @@ class Committer:
         tree.end_task(HeadPosition(branch, commit, staged), paths)
         return Committed(commit, is_altered=rewritten)
 
-    def _yield_to_user(self, own_commit: str | None, uncommitted: Changes, backlog: set[str]) -> Committed:
+    def _yield_to_user(self, own_commit: str | None, uncommitted: Changes, backlog_paths: set[str]) -> Committed:
         """Leaves the user's new commit or branch as it is, and gives them their index back.
 
         If Ralph's own commit was not made, the task is resumed on top of theirs, and the run stops.
         """
-        tree, tip, paths = self._tree, self._git("rev-parse", "HEAD"), self._changes_to_commit.keys() | backlog
+        tree, tip, paths = self._tree, self._git("rev-parse", "HEAD"), self._changes_to_commit.keys() | backlog_paths
         (_, base, staged), now = tree.checkpoint.position, tree.snapshots.entries_in(tip, paths)
         still_staged = staged.keys() - tree.snapshots.compare(base, tip).keys()
         tree.snapshots.stage({path: now.get(path, ABSENT) for path in paths} | {p: staged[p].new for p in still_staged})
@@ -125,7 +125,7 @@ class Committer:
             why = "You committed after this work's checks had passed. Your commit stays."
             raise Halt("blocked", f"{why} `ralph resume` lands the finished work with no further call.")
         made = new_entries(tree.snapshots.compare(base, own_commit))
-        is_altered = {path: made[path] for path in made.keys() - backlog} != new_entries(self._changes_to_commit)
+        is_altered = {path: made[path] for path in made.keys() - backlog_paths} != new_entries(self._changes_to_commit)
         tree.end_task()
         return Committed(own_commit, is_altered)
 
@@ -163,8 +163,8 @@ class Committer:
         inside = {str(file.relative_to(tree.root)) for file in targets if file.is_relative_to(tree.root)}
         return dirty | tree.filter.generated.not_ignored(inside - dirty)
 
-    def _stage_and_commit(self, backlog: set[str]) -> tuple[bool, str]:
-        self._tree.snapshots.stage(new_entries(self._changes_to_commit), from_disk=sorted(backlog))
+    def _stage_and_commit(self, backlog_paths: set[str]) -> tuple[bool, str]:
+        self._tree.snapshots.stage(new_entries(self._changes_to_commit), from_disk=sorted(backlog_paths))
         with contextlib.ExitStack() as stack:
             config: tuple[str, ...] = () if self._hooked else NO_HOOKS
             if self._hooked and self._git.is_ralphs_checkout:
@@ -250,9 +250,9 @@ class Committer:
         )
         return self._tree.candidate.changes != self._changes_to_commit or any(extra) or (self._hooked and any(restaged))
 
-    def _backlog_was_unstaged(self, backlog: set[str]) -> bool:
+    def _backlog_was_unstaged(self, backlog_paths: set[str]) -> bool:
         """Whether any of the backlog's changes was unstaged meanwhile, as by a `git stash` and its `pop`."""
-        return self._hooked and bool(backlog & self._tree.uncommitted.keys() - self._staged_by_hooks.keys())
+        return self._hooked and bool(backlog_paths & self._tree.uncommitted.keys() - self._staged_by_hooks.keys())
 
     def _differ_from_index(self, paths: set[str]) -> bool:
         return not paths.isdisjoint(nul_split(self._git("diff-files", "--name-only", "-z", "--ignore-submodules")))

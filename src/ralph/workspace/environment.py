@@ -73,7 +73,7 @@ def _with_variables_that_spell(folder: Path, command: str) -> str:
     return re.sub(rf"\$(\w+)|\$\{{(\w+)\}}|{_PATH_START}~(?=/)", expanded, command)
 
 
-def activated(environment: Path, path: str | None) -> dict[str, str | None]:
+def venv_variables(environment: Path, path: str | None) -> dict[str, str | None]:
     """The variables that put a checkout's virtual environment in the place of one that the user has activated."""
     if not (os.environ.get("VIRTUAL_ENV") and (environment / "bin").is_dir()):
         return {}

@@ -97,7 +97,7 @@ class ExactFiles:
     def _difference(self, path: str, entry: Entry, conversion: str | None) -> FileCopy | None:
         if (mode := _mode_of(self._git.root / path)) is None:
             return self.copy_of(path, entry)
-        if conversion and (conversion != "when added" or not is_blob(self._git.root / path, entry)):
+        if conversion and (conversion != "when added" or not bytes_match_entry(self._git.root / path, entry)):
             if not (copy := self._copies.save(path)):
                 return None
             if (known := self.copy_of(path, entry)) and known.digest == copy.digest:
@@ -106,7 +106,7 @@ class ExactFiles:
         return None if mode == _usual_mode(entry) else FileCopy(mode)
 
     def _is_as_git_writes(self, path: str, entry: Entry) -> bool:
-        if is_blob(file := self._git.root / path, entry):
+        if bytes_match_entry(file := self._git.root / path, entry):
             return True
         return self._git.run("cat-file", "--filters", f"--path={path}", object_id(entry))[1] == file.read_bytes()
 
@@ -148,7 +148,7 @@ def _mode_of(file: Path) -> int | None:
     return None
 
 
-def is_blob(file: Path, entry: Entry) -> bool:
+def bytes_match_entry(file: Path, entry: Entry) -> bool:
     """Whether the file's bytes are exactly the entry's object."""
     wanted = object_id(entry)
     with contextlib.suppress(OSError), file.open("rb") as content:

@@ -72,7 +72,7 @@ class Head:
         """When HEAD or the branch was last written. The index is left out, since even `git status` writes it."""
         return max(time for file, time, _ in self._file_times(branch) if file != self._git.directory / "index") / 1e9
 
-    def pin(self) -> str | None:
+    def pin_current_branch(self) -> str | None:
         """Makes the current branch the only one that Ralph works on, and gives its name."""
         self._pinned = self.position().branch
         self._older_branches = self._git("for-each-ref", "--format=%(refname)", "refs/heads").splitlines()
