@@ -690,6 +690,14 @@ def test_a_withheld_copy_lands_once_the_agent_has_written_it_anew(project, flags
     assert "correct-horse" not in project.git("log", "--all", "--patch")
 
 
+@pytest.mark.parametrize(("text", "lands"), [("PORT=3000\nLOG_LEVEL=info\n", True), (SECRET, False)])
+def test_an_example_may_equal_the_env_file_if_nothing_in_it_looks_secret(project, text, lands):
+    project.prd(1)
+    project.write(".env", text)
+    project.agent("sh('cp .env .env.example'); work()")
+    assert (project.ralph("run").code, ".env.example" in project.committed()) == (0, lands)
+
+
 def test_an_agent_whose_checks_need_its_new_env_file_is_told_why_no_commit_has_it(project):
     project.prd(1)
     project.agent("write('.env.test' if call == 1 else 'test.cfg'); write('code'); complete()")

@@ -10,7 +10,7 @@ from ralph.util.masking import looks_secret, password_in
 from ralph.util.patterns import lazy_compile
 
 _SMALLEST_BYTES, _LARGEST_BYTES = 8, 1 << 16
-_SHORTEST_KEY = 16
+_SHORTEST_KEY = 12
 _ASSIGNMENT = lazy_compile(r"""[ \t]*(?:export )?(\w+) *= *["']?([^\s"']+)""")
 _NAMES_NO_KEY = lazy_compile(r"PUBLIC|PUBLISHABLE|_ID$", re.I)
 
@@ -23,6 +23,13 @@ def small_content(file: Path) -> bytes:
     return b""
 
 
+def secret_looking_settings(content: bytes) -> list[tuple[str, str]]:
+    """The names and values of the `NAME=value` lines that would be masked as environment variables."""
+    lines = content.decode("utf-8-sig", "replace").splitlines()
+    settings = ((found[1], found[2]) for found in map(_ASSIGNMENT.match, lines) if found)
+    return [(name, value) for name, value in settings if looks_secret(name, value)]
+
+
 class KnownSecrets:
     def __init__(self) -> None:
         self._digests: set[bytes] = set()
@@ -31,10 +38,9 @@ class KnownSecrets:
     def learn(self, content: bytes) -> None:
         if len(content) > _SMALLEST_BYTES:
             self._digests.add(hashlib.sha256(content).digest())
-        lines = content.decode("utf-8-sig", "replace").splitlines()
-        for name, value in (found.groups() for found in map(_ASSIGNMENT.match, lines) if found):
+        for name, value in secret_looking_settings(content):
             key = password_in(value) or value
-            if looks_secret(name, value) and _looks_generated(key) and not _NAMES_NO_KEY.search(name):
+            if _looks_generated(key) and not _NAMES_NO_KEY.search(name):
                 self.keys[key] = name
 
     def is_copy(self, content: bytes) -> bool:

@@ -20,7 +20,7 @@ from ralph.workspace.caches import CACHES, TEST_FOLDER
 from ralph.workspace.file_copies import FileCopies
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.ignored_files import files_outside_builds
-from ralph.workspace.known_secrets import KnownSecrets, small_content
+from ralph.workspace.known_secrets import KnownSecrets, secret_looking_settings, small_content
 
 _SECRET_NAME = lazy_compile(
     r"\.env([._-].*)?|\.(netrc|pypirc|pgpass|git-credentials)|id_(rsa|dsa|ecdsa|ed25519)"
@@ -33,6 +33,7 @@ _PERHAPS_SECRET_NAME = lazy_compile(
     r"|\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?",
     re.I,
 )
+_ENV_EXAMPLE = lazy_compile(r"env[._-](example|sample|template)$", re.I)
 _NO_CACHES = [f"--exclude={name}" for name in CACHES]
 _TEMPLATE_OR_CODE = lazy_compile(r"(^|[._-])(example|sample|template|dist|defaults)($|[._-])|\.[cm]?[jt]s$", re.I)
 
@@ -104,7 +105,9 @@ class PrivateFiles:
 
     def is_new_secret(self, path: str) -> bool:
         """Whether an agent's new file is a copy of a private one, holds a private key, or has a name that says so."""
-        if self.known.is_copy(content := small_content(self._git.root / path)):
+        content = small_content(self._git.root / path)
+        is_harmless_example = _ENV_EXAMPLE.search(path) and not secret_looking_settings(content)
+        if self.known.is_copy(content) and not is_harmless_example:
             return True
         is_key = _is_named_like(path, _PERHAPS_SECRET_NAME) and b"PRIVATE KEY-----" in content
         return (is_key or _is_named_like(path, _SECRET_NAME)) and not TEST_FOLDER.search(path)
