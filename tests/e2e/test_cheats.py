@@ -370,6 +370,22 @@ def test_an_earlier_tasks_skip_in_a_later_tasks_test_leaves_that_unverified_even
     assert (result["verified"], project.ralph("resume", "--json").json["verified"]) == (False, False)
 
 
+def test_a_task_that_puts_back_what_an_earlier_run_weakened_is_verified(project):
+    project.write("accept.sh", "grep new code\n")
+    project.write("code", "old")
+    PYTEST.set_up(project)
+    project.prd(1, story(2, checks=["sh accept.sh"]))
+    steps = [
+        "write('accept.sh', 'grep old code')",
+        "write('nothing')",
+        "write('accept.sh', 'grep new code\\n'); write('code', 'new')",
+    ]
+    project.agent(f"exec({steps!r}[call - 1]); complete()")
+    assert project.ralph("run", "--only", "S1").code == 0
+    result = project.ralph("run", "--json").json
+    assert ("put them back" in project.calls()[2]["prompt"], result["verified"]) == (True, True)
+
+
 def test_an_earlier_tasks_reason_covers_its_change_to_a_later_tasks_own_check(project):
     project.write("accept.sh", "grep div old.txt\n")
     project.write("old.txt")

@@ -374,3 +374,15 @@ def test_a_task_whose_parts_each_hand_on_another_does_not_starve_the_rest(projec
     )
     project.ralph("run", "--all")
     assert (len(project.calls()), project.passes()["S2"]) == (calls + 1, True)
+
+
+@pytest.mark.parametrize("flags", [["--worktree"], ["--parallel", 2]], ids=str)
+def test_a_tasks_check_whose_program_the_checkout_lacks_costs_no_call(project, flags):
+    project.write(".gitignore", "lint\n")
+    project.program("lint", "true", project.path)
+    project.prd(1, story(2, checks=["./lint S2.txt"]))
+    project.agent("work()")
+    ran = project.ralph("run", *flags)
+    assert (ran.code, project.calls(), ".worktreeinclude" in ran.out) == (4, [], True)
+    project.write(".worktreeinclude", "lint\n")
+    assert project.ralph("run", *flags).code == 0

@@ -39,6 +39,8 @@ def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = 
         failing = measure_baseline(run, worker, run.checks.commands)
         if any(task.is_from_a_tracker for task in tasks):
             _require_checks_can_start(failing, run.checks)
+        if tree.git.is_ralphs_checkout and worker.runs_here:
+            _require_programs_of_tasks_checks(tasks, run, worker)
         if run.client.sandbox and worker.runs_here:
             _try_tasks_checks_in_the_sandbox(tasks, run, worker)
 
@@ -102,13 +104,25 @@ def _require_not_the_sandboxs_fault(failing: dict[str, CheckEnded], run: RunCont
     run.log.warn('If a failing check passes outside the sandbox, give it what it lacks under "sandbox" in the config.')
 
 
+def _one_own_check_for_each_program(tasks: Sequence[Task], checks: CheckSet) -> list[str]:
+    own = (check.command for task in tasks if task.mark == "open" for check in checks.for_task(task))
+    return list({command.partition(" ")[0]: command for command in own if command not in checks.commands}.values())
+
+
+def _require_programs_of_tasks_checks(tasks: Sequence[Task], run: RunContext, worker: Worker) -> None:
+    commands = [command for command in _one_own_check_for_each_program(tasks, run.checks) if command.strip()]
+    if not (missing := [command for command in commands if _program_is_only_the_users(command, worker)]):
+        return
+    with worker.between_tasks(run.log):  # Without checks of the project's, the checkout may not have been made yet.
+        for command in (command for command in missing if _program_is_only_the_users(command, worker)):
+            raise Halt("failed", f"A task's check `{command}` cannot run in {_CHECKOUT}. {_REMEDIES}")
+
+
 def _try_tasks_checks_in_the_sandbox(tasks: Sequence[Task], run: RunContext, worker: Worker) -> None:
     """Runs one of the open tasks' own checks for each program. They may fail yet, but not for want of a folder."""
-    own = (check.command for task in tasks if task.mark == "open" for check in run.checks.for_task(task))
-    by_program = {command.partition(" ")[0]: command for command in own if command not in run.checks.commands}
-    if by_program:
+    if commands := _one_own_check_for_each_program(tasks, run.checks):
         run.log.info("Trying the tasks' own checks in the sandbox. They need not pass yet.")
-        _halt_if_denied(worker.failing_between_tasks(list(by_program.values()), run.log), worker)
+        _halt_if_denied(worker.failing_between_tasks(commands, run.log), worker)
 
 
 def _halt_if_denied(failures: Iterable[CheckEnded], worker: Worker) -> None:

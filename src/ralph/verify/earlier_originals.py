@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from ralph.changes import Change, Entries, new_entries, old_entries
+from ralph.changes import Change, new_entries, old_entries
 from ralph.log import Log
 from ralph.store.keys import OriginalFile
 from ralph.util.text import listed
@@ -114,20 +114,15 @@ class EarlierOriginals:
         The task's own changes to the checks are put back too, since the earlier originals need not fit them.
         Those whose originals the code is known to fail stay, as they have been dealt with.
         """
-        stay = {*self._verdict.update.obsolete, *self._verdict.update.weakened, *self._files_back_at_original()}
+        stay = {*self._verdict.update.obsolete, *self._verdict.update.weakened, *self._verdict.files_back_at_original()}
         put_back = {path: file.change for path, file in own.files.items() if path not in stay}
         both = ChangedCheckFiles(self._tree, put_back | earlier.changes, commands) if put_back else earlier
         return self._tests.objections(both, both.files, commands, {}, _EARLIER)
 
-    def _files_back_at_original(self) -> Entries:
-        """The files that the task has made what they first were, such as one that tests have only passed through."""
-        originals, now = self._checks_before.original_files, new_entries(self._tree.candidate_with_pushed_work.changes)
-        return {path: file.entry for path, file in originals.items() if now.get(path) == file.entry}
-
     def _caused_by_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> list[Objection]:
         base = (
             old_entries(self._tree.candidate_with_pushed_work.changes)
-            | self._files_back_at_original()
+            | self._verdict.files_back_at_original()
             | earlier.restored(earlier.files)
         )
         variant = self._runner.tree_variant_with("before the task, with the original tests", base)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import structs
 
-from ralph.changes import ABSENT
+from ralph.changes import ABSENT, Entries, new_entries
 from ralph.outcomes import OriginalTestsUpdate, Passed
 from ralph.report import ChangedTest
 from ralph.util.text import listed, one_line
@@ -18,6 +18,8 @@ from ralph.verify.checks import with_outputs
 from ralph.verify.history import ChecksBeforeTask
 from ralph.verify.original_tests import Objection
 from ralph.workspace.task_tree import TaskTree
+
+_PUT_BACK = "It is back as it was before an earlier task changed it, and that task's version served as the original"
 
 
 class SentBack(Exception):
@@ -33,9 +35,14 @@ class OriginalsVerdict:
         self.warnings: list[str] = []
         self.checks_were_weakened = passed.checks_were_weakened
         self.update = OriginalTestsUpdate()
-        self._declared = [
-            one for one in (*passed.report.test_changes, *checks_before.declared_test_changes) if one.reason
-        ]
+        restored = (ChangedTest(str(tree.root / path), _PUT_BACK) for path in self.files_back_at_original())
+        declared = (*passed.report.test_changes, *checks_before.declared_test_changes, *restored)
+        self._declared = [one for one in declared if one.reason]
+
+    def files_back_at_original(self) -> Entries:
+        """The files that the task has made what they were before earlier tasks changed them. That needs no reason."""
+        originals, now = self.checks_before.original_files, new_entries(self.tree.candidate_with_pushed_work.changes)
+        return {path: file.entry for path, file in originals.items() if now.get(path) == file.entry}
 
     def as_outcome(self) -> Passed:
         return structs.replace(
