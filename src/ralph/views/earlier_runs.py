@@ -19,13 +19,13 @@ def runs_carried_on_from(run: StoredRun) -> list[StoredRun]:
     """
     recent = itertools.islice(runs_before(run), _RUNS_LOOKED_BACK)
     rejections = [event for _, event in project_events(run.database, run.tree, events.TaskRejected)]
-    runs = [run]
+    runs, only_idle_since = [run], _had_nothing_to_do(run)
     for old in (old for old in recent if old.kind == run.kind and old.series_key == run.series_key):
         was_reopened = any(old.started < event.at < runs[0].started for event in rejections)
-        other_work_followed = old.status == "complete" and not was_reopened and not all(map(_had_nothing_to_do, runs))
-        if old.branch != run.branch or other_work_followed:
+        if old.branch != run.branch or (old.status == "complete" and not (was_reopened or only_idle_since)):
             break
         runs.insert(0, old)
+        only_idle_since = only_idle_since and _had_nothing_to_do(old)
     return runs[:-1]
 
 
@@ -36,7 +36,7 @@ def _had_nothing_to_do(run: StoredRun) -> bool:
 
 
 def earlier_work_fails_the_originals(run: StoredRun) -> bool:
-    """For a run that has finished no task, and so has judged nothing: whether that holds for the last one that did."""
+    """Whether this run has finished no task, and the last one that did left work which fails the original tests."""
     worked = [one for one in (*runs_carried_on_from(run), run) if one.has(events.TaskDone)]
     if not worked or worked[-1] is run:
         return False
