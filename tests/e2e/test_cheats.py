@@ -386,6 +386,24 @@ def test_a_task_that_puts_back_what_an_earlier_run_weakened_is_verified(project)
     assert ("put them back" in project.calls()[2]["prompt"], result["verified"]) == (True, True)
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["write(TEST, NEW)", "write(TEST, NEW.replace(' == 5', ''))", "BREAK()"],
+        ["write(TEST, NEW.replace('== 3', '> 2'))", "write(TEST, OLD); BREAK()"],
+    ],
+    ids=["weakened, then broken", "deleted by putting the file back"],
+)
+def test_a_test_that_was_added_in_this_run_is_guarded_although_a_later_task_has_checks(project, steps):
+    old = PYTEST.files["tests/test_add.py"]
+    new = f"import os\n{old}    assert add(2, 3) == 5\n"
+    names = f"TEST, OLD, NEW = 'tests/test_add.py', {old!r}, {new!r}"
+    breaks = "BREAK = lambda: write('calc.py', Path('calc.py').read_text().replace('a + b', '3'))"
+    stories = *range(1, len(steps)), story(len(steps), checks=["test -f README.md"])
+    result = run_with(project, PYTEST, f"{names}; {breaks}; exec({steps!r}[int(task[1]) - 1])", *stories)
+    assert (len(project.calls()), result["verified"]) == (len(steps) + 1, False)
+
+
 def test_an_earlier_tasks_reason_covers_its_change_to_a_later_tasks_own_check(project):
     project.write("accept.sh", "grep div old.txt\n")
     project.write("old.txt")

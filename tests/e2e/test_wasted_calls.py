@@ -386,3 +386,11 @@ def test_a_tasks_check_whose_program_the_checkout_lacks_costs_no_call(project, f
     assert (ran.code, project.calls(), ".worktreeinclude" in ran.out) == (4, [], True)
     project.write(".worktreeinclude", "lint\n")
     assert project.ralph("run", *flags).code == 0
+
+
+def test_a_tasks_check_may_run_an_ignored_program_that_its_first_check_builds(project):
+    project.write(".gitignore", "built\n")
+    project.program("built", "true", project.path)
+    project.prd(story(1, checks=["echo true > built && chmod +x built", "./built"]))
+    project.agent("work()")
+    assert project.ralph("run", "--worktree").code == 0

@@ -104,13 +104,10 @@ def _require_not_the_sandboxs_fault(failing: dict[str, CheckEnded], run: RunCont
     run.log.warn('If a failing check passes outside the sandbox, give it what it lacks under "sandbox" in the config.')
 
 
-def _one_own_check_for_each_program(tasks: Sequence[Task], checks: CheckSet) -> list[str]:
-    own = (check.command for task in tasks if task.mark == "open" for check in checks.for_task(task))
-    return list({command.partition(" ")[0]: command for command in own if command not in checks.commands}.values())
-
-
 def _require_programs_of_tasks_checks(tasks: Sequence[Task], run: RunContext, worker: Worker) -> None:
-    commands = [command for command in _one_own_check_for_each_program(tasks, run.checks) if command.strip()]
+    """Looks only at each task's first check, since that may build what its next one runs."""
+    first = (command for task in tasks if task.mark == "open" for command in task.checks[:1] if command.strip())
+    commands = [] if run.checks.skips_task_checks else list({command.split()[0]: command for command in first}.values())
     if not (missing := [command for command in commands if _program_is_only_the_users(command, worker)]):
         return
     with worker.between_tasks(run.log):  # Without checks of the project's, the checkout may not have been made yet.
@@ -120,7 +117,9 @@ def _require_programs_of_tasks_checks(tasks: Sequence[Task], run: RunContext, wo
 
 def _try_tasks_checks_in_the_sandbox(tasks: Sequence[Task], run: RunContext, worker: Worker) -> None:
     """Runs one of the open tasks' own checks for each program. They may fail yet, but not for want of a folder."""
-    if commands := _one_own_check_for_each_program(tasks, run.checks):
+    own = (check.command for task in tasks if task.mark == "open" for check in run.checks.for_task(task))
+    by_program = {command.partition(" ")[0]: command for command in own if command not in run.checks.commands}
+    if commands := list(by_program.values()):
         run.log.info("Trying the tasks' own checks in the sandbox. They need not pass yet.")
         _halt_if_denied(worker.failing_between_tasks(commands, run.log), worker)
 

@@ -19,7 +19,9 @@ from ralph.verify.history import ChecksBeforeTask
 from ralph.verify.original_tests import Objection
 from ralph.workspace.task_tree import TaskTree
 
-_PUT_BACK = "It is back as it was before an earlier task changed it, and that task's version served as the original"
+_PUT_BACK = (
+    "None is needed, since it put back what an earlier task had changed. That task's version ran as the original"
+)
 
 
 class SentBack(Exception):
@@ -35,14 +37,23 @@ class OriginalsVerdict:
         self.warnings: list[str] = []
         self.checks_were_weakened = passed.checks_were_weakened
         self.update = OriginalTestsUpdate()
-        restored = (ChangedTest(str(tree.root / path), _PUT_BACK) for path in self.files_back_at_original())
-        declared = (*passed.report.test_changes, *checks_before.declared_test_changes, *restored)
+        declared = (*passed.report.test_changes, *checks_before.declared_test_changes)
         self._declared = [one for one in declared if one.reason]
 
     def files_back_at_original(self) -> Entries:
-        """The files that the task has made what they were before earlier tasks changed them. That needs no reason."""
+        """The files that the task has made what they were before earlier tasks changed them."""
         originals, now = self.checks_before.original_files, new_entries(self.tree.candidate_with_pushed_work.changes)
         return {path: file.entry for path, file in originals.items() if now.get(path) == file.entry}
+
+    def excuse_restored_files(self, objections: Sequence[Objection]) -> None:
+        """Putting a file back needs no reason if the earlier task's version is known to be weak, or has never passed.
+
+        Otherwise it may be a way to delete that task's new tests.
+        """
+        has_passed = any(one.command in self.checks_before.passing for one in objections)
+        for path in self.files_back_at_original():
+            if self.checks_before.original_files[path].weakened or not has_passed:
+                self._declared.append(ChangedTest(str(self.tree.root / path), _PUT_BACK))
 
     def as_outcome(self) -> Passed:
         return structs.replace(

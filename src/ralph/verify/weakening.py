@@ -43,12 +43,13 @@ class WeakeningVerifier:
         suspects = changed.may_alter_existing_tests or (list(changed.files) if needs_originals else [])
         commands = self._passed.green if is_in_doubt else list(self._earlier_counts())
         objections = self._tests.objections(changed, changed.files, commands, results) if suspects else []
+        self._verdict.excuse_restored_files(objections)
         reasons = self._verdict.reasons(changed, suspects) if objections or self._tests.not_judged else {}
         undeclared = [path for path in suspects if path not in reasons]
         unexcused = objections if undeclared else []
         if objections and reasons and undeclared:
             unexcused = self._tests.objections(changed, undeclared, [one.command for one in objections], results)
-        for_later_checks = changed.may_alter_existing_tests if self._checks_before.later_tasks_have_checks else []
+        for_later_checks = changed.that_only_a_run_can_judge() if self._checks_before.later_tasks_have_checks else []
         to_keep = [*changed.that_may_weaken(), *for_later_checks]
         if any(one.code_fails_originals for one in objections):
             self._verdict.keep_originals(changed, [path for path in to_keep if path not in reasons])
