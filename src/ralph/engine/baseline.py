@@ -119,9 +119,9 @@ def _try_tasks_checks_in_the_sandbox(tasks: Sequence[Task], run: RunContext, wor
     """Runs one of the open tasks' own checks for each program. They may fail yet, but not for want of a folder."""
     own = (check.command for task in tasks if task.mark == "open" for check in run.checks.for_task(task))
     by_program = {command.partition(" ")[0]: command for command in own if command not in run.checks.commands}
-    if commands := list(by_program.values()):
+    if by_program:
         run.log.info("Trying the tasks' own checks in the sandbox. They need not pass yet.")
-        _halt_if_denied(worker.failing_between_tasks(commands, run.log), worker)
+        _halt_if_denied(worker.failing_between_tasks(list(by_program.values()), run.log), worker)
 
 
 def _halt_if_denied(failures: Iterable[CheckEnded], worker: Worker) -> None:

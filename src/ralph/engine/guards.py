@@ -36,9 +36,8 @@ class GuardedEnvironment(CallEnvironment):
         back_up_config(tree.project, tree.store)
         try:
             with agent_running(tree, self.violations, log, read_only=self._read_only):
-                by_switch_or_merge = functools.cache(
-                    lambda: changed_by_switch_or_merge(tree)
-                )  # Known only once the call has ended.
+                # Known only once the call has ended.
+                by_switch_or_merge = functools.cache(lambda: changed_by_switch_or_merge(tree))
                 try:
                     with self._context.guard_edits(self._task, log, lambda path: by_switch_or_merge()(path)) as edits:
                         yield

@@ -74,8 +74,9 @@ class EarlierOriginals:
         task, settled = self._tree.task, {*self._verdict.update.obsolete, *self._verdict.update.weakened}
         own = (*task.checks, *task.epic_checks)
         commands = [one for one in self._passed.green if one in own and one not in self._checks_before.passing]
-        originals = self._checks_before.original_files.items() if commands else ()
-        files = {path: file for path, file in originals if path not in settled}
+        files = {path: file for path, file in self._checks_before.original_files.items() if path not in settled}
+        if not (commands and files):
+            return
         earlier = self._changes_since(files, commands)
         paths = [path for path, file in earlier.files.items() if file.role != "setting" and not file.is_added]
 

@@ -37,10 +37,12 @@ def _had_nothing_to_do(run: StoredRun) -> bool:
 
 def earlier_work_fails_the_originals(run: StoredRun) -> bool:
     """Whether this run has finished no task, and the last one that did left work which fails the original tests."""
-    worked = [one for one in (*runs_carried_on_from(run), run) if one.has(events.TaskDone)]
-    if not worked or worked[-1] is run:
+    if run.has(events.TaskDone):
         return False
-    return any(done.why_unverified == FAILS_THE_ORIGINALS for done in worked[-1].events(events.TaskDone))
+    for old in reversed(runs_carried_on_from(run)):
+        if finished := list(old.events(events.TaskDone)):
+            return any(done.why_unverified == FAILS_THE_ORIGINALS for done in finished)
+    return False
 
 
 def done_in_earlier_runs(run: StoredRun) -> list[TaskRecord]:

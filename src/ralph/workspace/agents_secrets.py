@@ -25,7 +25,9 @@ def withhold_new_secrets(tree: TaskTree, task_text: str, log: Log, last_alive: f
 def undo_copied_keys(tree: TaskTree, last_alive: float = math.inf) -> list[str]:
     """Puts back each file that has gained a key from one of the user's private files, and says so."""
     private, undone = tree.files.private, []
-    for path, change in _written(tree, last_alive).items() if tree.makes_commits else ():
+    if not (tree.makes_commits and tree.candidate.changes and private.known.keys):
+        return []
+    for path, change in _written(tree, last_alive).items():
         if keys := _keys_gained(tree, path, change):
             names, copy = listed(sorted(private.known.keys[key] for key in keys)), private.copy_for_the_user(path)
             tree.write({path: change.old})
@@ -44,7 +46,7 @@ def _written(tree: TaskTree, last_alive: float) -> dict[str, Change]:
 def _keys_gained(tree: TaskTree, path: str, change: Change) -> set[str]:
     """A key that the repository has already is no secret: `.env` often begins as a copy of an example."""
     known = tree.files.private.known
-    keys = known.keys_in(small_content(tree.root / path)) if known.keys else set()
+    keys = known.keys_in(small_content(tree.root / path))
     if keys and is_file(change.old):
         keys -= known.keys_in(*tree.git.read_blobs([object_id(change.old)]).values())
     search = ("grep", "--quiet", "--fixed-strings", "-f", "-", tree.candidate.base)
