@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 from msgspec import Struct, field
 
@@ -50,6 +51,15 @@ def inherited_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _GIT_LOCATION_VARIABLES}
 
 
+@contextlib.contextmanager
+def input_file(content: bytes) -> Iterator[IO[bytes]]:
+    """A file for a command's stdin. Unlike a pipe, it cannot fill up or break."""
+    with tempfile.TemporaryFile() if content else Path(os.devnull).open("w+b") as file:
+        file.write(content)
+        file.seek(0)
+        yield file
+
+
 class Runner:
     """Runs commands through keepers: one for each command that is running at the same time."""
 
@@ -71,9 +81,7 @@ class Runner:
         }
         with self._keeper() as handle, contextlib.ExitStack() as stack:
             connection = handle.connection
-            stdin = stack.enter_context(tempfile.TemporaryFile())
-            stdin.write(command.stdin)
-            stdin.seek(0)
+            stdin = stack.enter_context(input_file(command.stdin))
             pipes = [(*os.pipe(), sink) for sink in (stdout, stderr) if sink]
             for reading, writing, _ in pipes:
                 stack.callback(os.close, reading)

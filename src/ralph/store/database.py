@@ -15,6 +15,8 @@ from ralph.util.paths import make_private, state_folder
 _MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 _OLDEST_SQLITE = (3, 35)  # For RETURNING.
 _NEEDED_PARTS = "SELECT json(0), fts5(NULL)"  # SQLite can be built without either.
+# Pages are small because most events are, and each rewrites a page of the table and of every index.
+_NEW_FILE_SETTINGS = "PRAGMA page_size = 1024; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL"
 
 
 class Database:
@@ -113,7 +115,7 @@ class Database:
                 self.path.chmod(0o600)
             if (version := self._version()) > len(_MIGRATIONS):
                 raise Refusal(f"{self.path} was written by a newer Ralph. Upgrade Ralph to read it.")
-            self._connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
+            self._connection.executescript(_NEW_FILE_SETTINGS)
             for number, migration in enumerate(_MIGRATIONS[version:], version + 1):
                 script = migration.read_text(encoding="utf-8")
                 self._connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")

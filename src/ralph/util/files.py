@@ -56,17 +56,18 @@ def prose(content: bytes, source: Path | str) -> str:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Replaces a file so that either the old or the new one is left, even if the process dies or the disk fills."""
-    target = path.resolve()  # A symbolic link stays a link.
+    target = path.resolve() if path.is_symlink() else path  # A link stays a link.
     target.parent.mkdir(parents=True, exist_ok=True)
     unfinished = target.with_name(f".{target.name}{UNFINISHED_SUFFIX}")
     try:
         unfinished.unlink(missing_ok=True)  # A link left under this name must not be followed.
         unfinished.write_bytes(content)
-        if target.exists():
+        with contextlib.suppress(FileNotFoundError):
             shutil.copymode(target, unfinished)
         unfinished.replace(target)
-    finally:
+    except BaseException:
         unfinished.unlink(missing_ok=True)
+        raise
 
 
 def changed_since(path: Path, moment: float) -> bool:

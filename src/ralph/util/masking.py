@@ -45,9 +45,10 @@ def looks_secret(name: str, value: str) -> bool:
 
 class Secrets:
     def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
-        self._values = {f"[secret:{name}]": value for name, value in environment.items() if looks_secret(name, value)}
-        for name, value in environment.items():
-            if looks_secret(name, value) and (password := password_in(value)) and not _is_a_word(password):
+        secret = {name: value for name, value in environment.items() if looks_secret(name, value)}
+        self._values = {f"[secret:{name}]": value for name, value in secret.items()}
+        for name, value in secret.items():
+            if (password := password_in(value)) and not _is_a_word(password):
                 self._values[f"[secret:{name}:password]"] = password
         # Output is read line by line, and often quoted as in JSON or Python, so a value is also known in those forms.
         forms = {
@@ -68,6 +69,8 @@ class Secrets:
 
         Its fixed words and git refs stay, since they are read back, and a password such as `postgres` may be in one.
         """
+        if not self._forms:
+            return record
         if isinstance(record, dict):
             return {key: item if _is_fixed(key, item) else self.mask_record(item) for key, item in record.items()}
         if isinstance(record, list | tuple):

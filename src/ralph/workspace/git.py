@@ -6,14 +6,13 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from ralph.errors import GitError, Refusal
 from ralph.process.identity import TAG_VARIABLE, git_tag
-from ralph.process.runner import Runner, inherited_environment
+from ralph.process.runner import Runner, inherited_environment, input_file
 from ralph.process.time_limit import ShortProcess, TimeLimit
 from ralph.util.paths import git_folder, shared_git_folder, state_folder, work_trees_of
 from ralph.util.text import slug
@@ -147,7 +146,7 @@ class Git:
 
         Git is asked again when the repository's config changes, as when a task installs a hook manager.
         """
-        changed = (self._shared_directory / "config").stat().st_mtime_ns
+        changed = self._config_file.stat().st_mtime_ns
         if not self._config or self._config[0] != changed:
             listing = self("config", "-z", "--get-regexp", r"^(core|commit)\.", ok=(0, 1))
             rows = (row.partition("\n") for row in nul_split(listing))
@@ -243,6 +242,10 @@ class Git:
         return [(self.directory / file, name) for file, name in _OPERATIONS.items()]
 
     @cached_property
+    def _config_file(self) -> Path:
+        return self._shared_directory / "config"
+
+    @cached_property
     def _shared_directory(self) -> Path:
         return shared_git_folder(self.user_git.root)
 
@@ -257,15 +260,13 @@ class Git:
     ) -> Iterator[ShortProcess]:
         config = (*QUIET_CONFIG, "-c", f"core.bigFileThreshold={BIG_FILE_BYTES}")
         with contextlib.ExitStack() as stack:
-            if given := stack.enter_context(tempfile.TemporaryFile()) if stdin else None:
-                given.write(os.fsencode(stdin))
-                given.seek(0)
+            given = stack.enter_context(input_file(os.fsencode(stdin)))
             try:
                 process = ShortProcess(
                     [self.program, *config, *(() if arguments[0] == "config" else NO_HOOKS), *arguments],
                     cwd=self.root,
                     env=self._environment | (env or {}),
-                    stdin=given or subprocess.DEVNULL,
+                    stdin=given,
                     stdout=stdout,
                     stderr=stderr,
                     pass_fds=self._runner.leases if self._runner else (),

@@ -79,18 +79,19 @@ class Snapshots:
         with contextlib.suppress(FileNotFoundError):
             shutil.copy2(self._git.directory / "index", self._index)  # Git trusts entries by its time.
 
-    def scan(self, base: str, *, with_ignored: bool = False, with_patch: bool = False) -> Changes:
+    def scan(
+        self, base: str, *, with_ignored: bool = False, with_patch: bool = False, expect_no_change: bool = False
+    ) -> Changes:
         """How the work tree differs from a commit. Every file's content is then in git's store.
 
         With `with_ignored`, it sets `ignored_at_last_scan` at the same time. With `with_patch`, the same
         git command also makes the diff of all the changes, in case `patch` is asked for just that.
+        With `expect_no_change`, it first looks without writing the index, which is quicker if that is right.
         """
-        # Exit 1 is something that git cannot take, such as a nested repository without a commit.
-        command = (*self._excluding, "add", "--all", "--verbose", "--ignore-errors", *self._outside_sparse_patterns)
         if self._git.is_set("core.ignorecase"):
             self._follow_changes_of_case()
-        exit_code, output, errors = self._git.run(*command, env=self._scan_env)
-        touched = checked(command, exit_code in (0, 1), output, errors)
+        is_unchanged = expect_no_change and self._add_all("--dry-run") == (0, "")
+        exit_code, touched = (0, "") if is_unchanged else self._add_all()
         with (
             self._git.in_background(*_NOT_SCANNED, env=self._env)
             if with_ignored
@@ -208,9 +209,15 @@ class Snapshots:
     def parent(self, commit: str) -> str:
         return self._git.resolve(f"{commit}^") or self._git.empty_tree
 
-    @property
-    def _outside_sparse_patterns(self) -> tuple[str, ...]:
-        return ("--sparse",) if self._git.is_set("core.sparsecheckout") else ()
+    def _add_all(self, *options: str) -> tuple[int, str]:
+        """Brings the private index up to date, and gives git's exit code and its list of the files that differed.
+
+        Exit 1 is something that git cannot take, such as a nested repository without a commit.
+        """
+        sparse = ("--sparse",) if self._git.is_set("core.sparsecheckout") else ()
+        command = (*self._excluding, "add", "--all", "--verbose", "--ignore-errors", *sparse, *options)
+        exit_code, output, errors = self._git.run(*command, env=self._scan_env)
+        return exit_code, checked(command, exit_code in (0, 1), output, errors)
 
     def _new_scripts_without_their_mode(self, changes: Changes) -> list[str]:
         """With `core.fileMode` off, git does not see that a new script is executable, and a clone could not run it."""

@@ -175,7 +175,7 @@ class TaskTree:
     def resume_after_checks(self) -> None:
         """Resumes a task where only Ralph's commands have run. Whatever they did to its files is its work."""
         position, work = self._work_at_head()
-        self.assign_changes(work, self.files.scan(position.commit), position, Working())
+        self.assign_changes(work, self.files.scan(position.commit, expect_no_change=True), position, Working())
 
     def end_task(self, new_position: HeadPosition | None = None, paths: Collection[str] = ()) -> None:
         """Forgets the task. Its `paths` were committed at `new_position`. The rest of its work becomes the user's."""

@@ -26,12 +26,12 @@ class TreeFiles:
         self.snapshots = Snapshots(git)
         self.private = PrivateFiles(git, store, self._copies)
 
-    def scan(self, base: str, *, with_ignored: bool = False, with_patch: bool = False) -> Changes:
-        """How the work tree differs from a commit. It is empty outside git, where `base` is."""
+    def scan(self, base: str, **options: bool) -> Changes:
+        """`Snapshots.scan` without the private files. It is empty outside git, where `base` is."""
         if not base:
             return {}
         self.snapshots.exclude(self.private.paths)
-        changes = self.snapshots.scan(base, with_ignored=with_ignored, with_patch=with_patch)
+        changes = self.snapshots.scan(base, **options)
         return {path: change for path, change in changes.items() if path not in self.private}
 
     def scan_after_user(self, position: HeadPosition, work: Collection[str] = ()) -> Changes:
