@@ -51,7 +51,7 @@ class RunDefaults(Struct, frozen=True, rename="camel", forbid_unknown_fields=Tru
     mode: Annotated[Mode | None, _flag(_TASKS, "`fast`, `research` or `full`, as the flags of those names.")] = None
     approve: Annotated[bool, _flag(_TASKS, "Stop once a plan is written, for you to read and edit.")] = False
     max_rounds: Annotated[Positive | None, _flag(_LOOPS, "The most rounds.", "N")] = None
-    ratchet: Annotated[bool, _flag(_LOOPS, "A check that starts red gates work only once it has been green.")] = False
+    ratchet: Annotated[bool, _flag(_LOOPS, "Require a check that fails at the start only once it has passed.")] = False
     review: Annotated[bool | Text, _flag(_LOOPS, "Have a fresh agent judge each finished task.", "[AGENT]")] = False
     base: Annotated[Text | None, _flag(_LOOPS, "Where a new branch starts (your current commit).", "REF")] = None
     pr: Annotated[bool, _flag(_LOOPS, "At the end, push the branch, and open or update its pull request.")] = False

@@ -13,7 +13,7 @@ from ralph.report import Report
 # "checks" is any failing check. "tests" is a failure with the original tests only.
 FailureType = Literal["error", "timeout", "stuck", "checks", "tampered", "tests", "review", "report", "conflict"]
 Proof = Literal["proven", "unproven"]  # Whether a task's new tests fail without its other changes.
-GIT_HOOK = "a git hook"  # In `Failed.red` if a hook rejected the commit.
+GIT_HOOK = "a git hook"  # In `Failed.failing_checks` if a hook rejected the commit.
 FAILS_THE_ORIGINALS = "It has not passed the original tests and check settings"  # Why some work is unverified.
 
 
@@ -22,7 +22,7 @@ class Failed(Struct, frozen=True, tag_field="outcome"):
     details: str
     report: Report | None = None  # The valid report that it gave, if it got that far.
     gave_invalid_report: bool = field(default=False, name="reported")
-    red: tuple[str, ...] = ()  # The checks that failed it.
+    failing_checks: tuple[str, ...] = field(default=(), name="red")
     not_caused_by_work: bool = False  # A hook or the reviewer failed it, and nothing points to the work.
 
 
@@ -43,8 +43,8 @@ class Passed(Struct, frozen=True, tag_field="outcome", tag="Verified"):
     """
 
     report: Report
-    green: tuple[str, ...] = ()
-    red: tuple[str, ...] = ()  # Checks that fail but do not gate yet.
+    passing_checks: tuple[str, ...] = field(default=(), name="green")
+    failing_checks: tuple[str, ...] = field(default=(), name="red")  # Those that tasks need not pass yet.
     test_warnings: tuple[str, ...] = field(default=(), name="flags")  # What the user should know about the tests.
     commit_warnings: tuple[str, ...] = ()  # What the commit lacks, or may lack.
     checks_were_weakened: bool = False  # It has not passed the original tests and check settings.
@@ -60,9 +60,9 @@ class Passed(Struct, frozen=True, tag_field="outcome", tag="Verified"):
     def why_unverified(self) -> str:
         if self.checks_were_weakened:
             return FAILS_THE_ORIGINALS
-        if self.red:
-            return f"`{self.red[0]}` was failing"
-        return "" if self.green else "There was no check"
+        if self.failing_checks:
+            return f"`{self.failing_checks[0]}` was failing"
+        return "" if self.passing_checks else "There was no check"
 
 
 class Continued(Struct, frozen=True, tag_field="outcome"):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ralph.backlog import order
+from ralph.backlog import ordering
 from ralph.backlog.prd import Prd
 from ralph.errors import Refusal
 from ralph.util.files import without_bom
@@ -93,13 +93,13 @@ def test_marking_uses_the_files_own_spelling(before, after):
 def test_order_by_priority_in_any_spelling_then_by_position():
     priorities = [None, "low", "P1-High", 1.5, "Critical", "2", "high"]
     found = tasks([{"title": "t", "priority": priority} for priority in priorities])
-    assert [task.id for task in order.ready(found)] == ["5", "3", "7", "4", "6", "2", "1"]
+    assert [task.id for task in ordering.ready(found)] == ["5", "3", "7", "4", "6", "2", "1"]
 
 
 @pytest.mark.parametrize("key", ["dependsOn", "depends_on", "dependencies", "blockedBy"])
 @pytest.mark.parametrize("value", [[1, "2"], "1, 2"])
 def test_dependencies(key, value):
-    rows = order.rows(tasks([{"id": 1, "title": "a"}, {"id": 2, "title": "b"}, {"id": 3, "title": "c", key: value}]))
+    rows = ordering.rows(tasks([{"id": 1, "title": "a"}, {"id": 2, "title": "b"}, {"id": 3, "title": "c", key: value}]))
     assert (rows[2].state, rows[2].depends_on) == ("waiting", ("1", "2"))
 
 
@@ -171,7 +171,7 @@ def test_parts_are_worked_in_order_before_the_whole(with_ids):
     data = [{"title": title, "status": "open"} | ({"id": title} if with_ids else {}) for title in "ab"]
     prd, current = Prd(PATH), files(data)
     current, worked = prd.split(current, tasks(data)[0], [("x", ""), ("y", "")]), []
-    while ready := order.ready(prd.parse(current).tasks):
+    while ready := ordering.ready(prd.parse(current).tasks):
         worked.append(ready[0].title)
         current = prd.marked(current, ready[0], done=True)
     assert worked == ["x", "y", "a", "b"]

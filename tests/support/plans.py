@@ -4,7 +4,7 @@ import json
 from textwrap import dedent
 from typing import NamedTuple
 
-from ralph.backlog import order
+from ralph.backlog import ordering
 from ralph.backlog.format import read_listing
 from ralph.backlog.registry import open_format
 
@@ -51,7 +51,7 @@ class Plan:
     def waves(self):
         """Finishes the plan, and gives the ids that were ready together at each turn. Parents close on the way."""
         waves = []
-        while ready := order.ready(self.listing.tasks):
+        while ready := ordering.ready(self.listing.tasks):
             parents = [task for task in ready if task.is_epic]
             waves += [] if parents else [" ".join(task.id for task in ready)]
             for task in parents or ready:

@@ -75,8 +75,8 @@ class Artifacts:
     def summary(self, task: Task, result: TaskResult) -> dict[Path, bytes]:
         """The summary's file and its content. It is written together with the task's commit."""
         passed, files, rounds, spent = result
-        checks = [f"`{command}` passed" for command in passed.green]
-        checks += [f"`{command}` was failing before, and still is" for command in passed.red]
+        checks = [f"`{command}` passed" for command in passed.passing_checks]
+        checks += [f"`{command}` was failing before, and still is" for command in passed.failing_checks]
         sections = {
             "Evidence": passed.report.evidence,
             "Files changed": [f"`{path}`" for path in files] or ["None"],

@@ -13,7 +13,7 @@ from ralph.backlog.artifacts import ARTIFACT_FILES, Artifacts, TaskResult
 from ralph.backlog.base import Listing, NewTask, TaskUpdate
 from ralph.backlog.format import BacklogFormat, Files, read_listing, reopened
 from ralph.backlog.guard import BacklogGuard
-from ralph.backlog.order import finished_epic
+from ralph.backlog.ordering import finished_epic
 from ralph.errors import Refusal
 from ralph.log import Log
 from ralph.process.lock import lock_folder

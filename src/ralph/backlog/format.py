@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from ralph.backlog.base import Listing, NewTask
 from ralph.backlog.location import BacklogLocation, Files
-from ralph.backlog.order import check_dependencies, parents_of
+from ralph.backlog.ordering import check_dependencies, parents_of
 from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.util.text import single_spaced

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from ralph.backlog import order
+from ralph.backlog import ordering
 from ralph.backlog.base import Listing
 from ralph.errors import Refusal
 from ralph.options import Options
@@ -29,11 +29,13 @@ class Selection(NamedTuple):
 
     def tasks_of(self, listing: Listing, parts: Mapping[str, Sequence[str]]) -> list[Task]:
         """The chosen tasks. `parts` has the keys of what each task was split into, which are chosen with it."""
-        tasks = order.with_parts_first(listing.tasks, parts) if parts and listing.ids_are_positions else listing.tasks
+        tasks = (
+            ordering.with_parts_first(listing.tasks, parts) if parts and listing.ids_are_positions else listing.tasks
+        )
         if not any(self):
             return tasks
         by_id = {task.id: task for task in tasks}
-        keys = {task.key for task in tasks if self._matches([task, *order.parents_of(task, by_id)], listing.tag)}
+        keys = {task.key for task in tasks if self._matches([task, *ordering.parents_of(task, by_id)], listing.tag)}
         if self.only and not (self.tags or self.assignees):  # A failing test cannot pass alone.
             keys |= {
                 by_id[name].key for task in tasks if task.key in keys for name in task.tests_pass_after if name in by_id
@@ -90,7 +92,7 @@ def _plain(name: str) -> str:
 
 def _narrowed(tasks: Sequence[Task], chosen: Collection[str]) -> list[Task]:
     """A chosen task still waits for any open one that it needs. Of the plan's mere order, it keeps the chosen part."""
-    by_id, waits = {task.id: task for task in tasks}, order.waits_for(tasks)
+    by_id, waits = {task.id: task for task in tasks}, ordering.waits_for(tasks)
     earlier: dict[str, tuple[str, ...]] = {}  # The nearest chosen tasks that each one follows.
     for task_id in graphlib.TopologicalSorter({task.id: task.follows for task in tasks}).static_order():
         before = ((name,) if name in chosen else earlier[name] for name in by_id[task_id].follows)

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from ralph.agents.registry import find_program
-from ralph.backlog import order
+from ralph.backlog import ordering
 from ralph.backlog.find import NoBacklog, find_backlog, find_ralph_sh_prompts, plans_checks, project_of
 from ralph.backlog.find_plans import SeveralPlans
 from ralph.backlog.format import read_listing
@@ -95,7 +95,7 @@ class _Probes:
         except (NoBacklog, SeveralPlans) as absence:
             raise _Warning(absence) from absence
         listing = read_listing(task_list)
-        if warnings := [*listing.unreadable, *order.unknown_dependencies(listing.tasks)]:
+        if warnings := [*listing.unreadable, *ordering.unknown_dependencies(listing.tasks)]:
             raise _Warning(" ".join(warnings))
         still_open = sum(task.mark == "open" for task in listing.tasks)
         found = f"{task_list.path}, with {still_open} of {len(listing.tasks)} tasks open"

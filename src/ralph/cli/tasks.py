@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ralph.backlog import order
+from ralph.backlog import ordering
 from ralph.backlog.find import NoBacklog, project_of
 from ralph.backlog.passed_over import besides_its_tasks
 from ralph.backlog.selection import Selection
@@ -48,15 +48,15 @@ def tasks(tasks: str | None, branch: str | None, as_json: bool, **chosen: Any) -
         store = TreeStore(database, checkout_path(current_tree(), branch) if branch else current_tree())
         (selection := Selection.of(request.options)).require_matches(listing)
         shown, questions = selection.tasks_of(listing, store.get(PARTS) or {}), _questions(database)
-        ready = [task for task in order.ready(shown) if task.key not in questions and not task.is_epic]
-        first = order.first_to_try(ready, store).id if ready else None
-    rows = order.rows(shown)
+        ready = [task for task in ordering.ready(shown) if task.key not in questions and not task.is_epic]
+        first = ordering.first_to_try(ready, store).id if ready else None
+    rows = ordering.rows(shown)
     source = (
         f"{task_list.path}{f', tag {listing.tag}' * bool(listing.tag)}{f', with the branch {branch}' * bool(branch)}"
     )
     states = {row.key: "parked" if row.key in questions else row.state for row in rows}
     say(f"{source}: {', '.join(f'{number} {state}' for state, number in Counter(states.values()).items())}", err=True)
-    for warning in (*order.unknown_dependencies(shown, listing.tasks), *listing.unreadable):
+    for warning in (*ordering.unknown_dependencies(shown, listing.tasks), *listing.unreadable):
         say(f"Warning: {warning}", err=True)
     for remark in (*besides_its_tasks(listing), *other_plans_warning(request, task_list)):
         say(remark, err=True)
@@ -64,7 +64,7 @@ def tasks(tasks: str | None, branch: str | None, as_json: bool, **chosen: Any) -
         say_json([_as_dict(row, questions.get(row.key)) for row in rows])
         return
     width = max((len(row.id) for row in rows), default=0)
-    waits = order.waits_for(shown)
+    waits = ordering.waits_for(shown)
     for row, task in zip(rows, shown, strict=True):
         note = (
             f"waits for {listed(waits[row.id])}"

@@ -39,7 +39,11 @@ class AfterRound:
             log.needs_user(warning, "tests")
         for warning in passed.commit_warnings if passed else ():
             log.needs_user(warning, "commit")
-        suspects = outcome.red if isinstance(outcome, Failed) and outcome.type not in assignment.no_retry_for else ()
+        suspects = (
+            outcome.failing_checks
+            if isinstance(outcome, Failed) and outcome.type not in assignment.no_retry_for
+            else ()
+        )
         match self._source.record_outcome(assignment, outcome, self._run.budget.take_round_usage(log.task), log):
             case Park(why, reason, keeps_work):
                 log(TaskParked(task.title, why, reason, worker.set_aside(log, reapply_later=keeps_work), task.key))
@@ -96,7 +100,7 @@ class AfterRound:
         ):
             return
         worker.tree.set_done_report(outcome.report)
-        if GIT_HOOK not in outcome.red:
+        if GIT_HOOK not in outcome.failing_checks:
             raise Halt("failed", outcome.details)
         advice = sandbox_access_advice(outcome.details, worker.tree.root) if self._run.client.sandbox else ""
         raise Halt("failed", f"{outcome.details}\n{advice or _MEND_THE_HOOK}")
@@ -111,7 +115,7 @@ class AfterRound:
             return ()
         self._blocked_in_a_row += isinstance(outcome, Blocked)
         if isinstance(outcome, Blocked) and self._blocked_in_a_row == 1:
-            return tuple(command for failure in round_.retry.failures for command in failure.red)
+            return tuple(command for failure in round_.retry.failures for command in failure.failing_checks)
         return tuple(check.command for check in self._run.checks.for_task(round_.assignment.task))
 
     def _halt_if_check_cannot_pass(self, suspects: Collection[str]) -> None:

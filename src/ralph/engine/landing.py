@@ -116,7 +116,7 @@ class InPlaceLanding:
         if not isinstance(accepted, Passed) or self._tree.candidate.changes == changes:
             return accepted
         if is_all_undone(self._tree, changes):
-            return Failed("checks", "A git hook undid all of the work.", accepted.report, red=(GIT_HOOK,))
+            return Failed("checks", "A git hook undid all of the work.", accepted.report, failing_checks=(GIT_HOOK,))
         log.info("A git hook changed files, so the checks run again.")
         return check_again(accepted, task, self._run.checks, log)
 
@@ -147,16 +147,19 @@ class InPlaceLanding:
         self._tree.suspend_task()
         if not isinstance(accepted, Passed):
             return accepted
-        if red := tuple(result.command for result in self._worker.failing_between_tasks(accepted.green, log)):
-            self._run.control.wind_down(Halt("failed", f"{altered} `{red[0]}` fails on it."))
-        green = tuple(command for command in accepted.green if command not in red)
-        return structs.replace(accepted, green=green, red=(*red, *accepted.red))
+        failures = self._worker.failing_between_tasks(accepted.passing_checks, log)
+        if failing := tuple(result.command for result in failures):
+            self._run.control.wind_down(Halt("failed", f"{altered} `{failing[0]}` fails on it."))
+        passing = tuple(command for command in accepted.passing_checks if command not in failing)
+        return structs.replace(accepted, passing_checks=passing, failing_checks=(*failing, *accepted.failing_checks))
 
     def _rejected(self, result: NotCommitted, accepted: Accepted, changes: Changes) -> Failed:
         self._tree.clear_done_report()
         details = f"A git hook rejected the commit.\n{keep_end(result.output.strip(), MAX_DETAILS_CHARS)}"
         not_caused_by_work = not any(Path(path).name in result.output for path in changes)
-        return Failed("checks", details, accepted.report, red=(GIT_HOOK,), not_caused_by_work=not_caused_by_work)
+        return Failed(
+            "checks", details, accepted.report, failing_checks=(GIT_HOOK,), not_caused_by_work=not_caused_by_work
+        )
 
     def _try_each_message(self, assignment: Assignment, accepted: Accepted, log: Log) -> Committed | NotCommitted:
         """Commits with the first message that the hooks accept. If they accept none, it stops the run."""
@@ -180,7 +183,9 @@ class InPlaceLanding:
 
     def _landed(self, landed: Landed, task: Task, base: str) -> Landed:
         self._tree.user_folder_store.remove(APPROVAL.of(task.key))
-        self._run.checks.record_passed_checks(landed.accepted.green if isinstance(landed.accepted, Passed) else ())
+        self._run.checks.record_passed_checks(
+            landed.accepted.passing_checks if isinstance(landed.accepted, Passed) else ()
+        )
         return self._run.verification_history.record_landed(landed, task, self._tree, base)
 
     def _commit_once(

@@ -21,9 +21,9 @@ def halt_if_user_broke_checks(
     It compares two versions in the clean checkout, so that nothing which the work has left in the tree can mislead it.
     """
     tree, checks, runner = worker.tree, run.checks, worker.context.clean_checkout_runner
-    commands = [command for command in failure.red if command in checks.passing]
-    may_start_red = assignment.commits_progress or assignment.task.resolves_a_merge
-    if not (commands and tree.makes_commits and worker.runs_here and checks.last_passing_commit) or may_start_red:
+    commands = [command for command in failure.failing_checks if command in checks.passing]
+    may_start_failing = assignment.commits_progress or assignment.task.resolves_a_merge
+    if not (commands and tree.makes_commits and worker.runs_here and checks.last_passing_commit) or may_start_failing:
         return
     base, work, _ = tree.candidate
     fingerprint = tree.fingerprint_of(base, tree.checkpoint.user_changes)
@@ -37,10 +37,10 @@ def halt_if_user_broke_checks(
         )
         return [command for command in commands if not results[command].passed]
 
-    red = failing("without this work", new_entries(user) | old_entries(work))
+    fail_without_work = failing("without this work", new_entries(user) | old_entries(work))
     undone = old_entries(tree.snapshots.compare(checks.last_passing_commit, base))
-    red_anyway = failing("on the last commit that passed", undone) if red else []
-    if not (broken := [command for command in red if command not in red_anyway]):
+    failed_before = failing("on the last commit that passed", undone) if fail_without_work else []
+    if not (broken := [command for command in fail_without_work if command not in failed_before]):
         checks.passing_fingerprints.add(fingerprint)
         return
     tree.set_done_report(failure.report)
@@ -59,7 +59,7 @@ def halt_if_still_red(run: RunContext, worker: Worker, suspects: Collection[str]
     if not tree.git.is_ralphs_checkout:
         leftovers = sorted({*tree.pushed.still_in(tree.head.position().commit), *tree.files.ignored_writes.files})
     # They all run, since one may build what the next needs.
-    commands = list(dict.fromkeys((*run.checks.passing, *run.checks.last_green_commands)))
+    commands = list(dict.fromkeys((*run.checks.passing, *run.checks.passed_on_last_landing)))
     if not (failing := [command for command in commands if leftovers or command in suspects]):
         return
     with worker.context.check_runner.without_caches(), worker.between_tasks(log):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ralph.backlog import order
+from ralph.backlog import ordering
 from ralph.backlog.files import BacklogFiles
 from ralph.changes import Change, Changes, between, combined, is_submodule
 from ralph.engine.commit_messages import reopening_messages
@@ -36,7 +36,7 @@ class Reopening:
         """Undoes the commits in the tree. If that cannot be done, it leaves the tree as it was, and says why."""
         tasks = self._backlog.list().tasks
         finished = [task for task in tasks if task.mark == "done" and task.key != self._task.key and not task.is_epic]
-        if dependents := [task.id for task in order.depending_on(self._task.id, tasks) if task in finished]:
+        if dependents := [task.id for task in ordering.depending_on(self._task.id, tasks) if task in finished]:
             return f"finished work depends on it ({listed(dependents)})"
         if not commits:
             return "Ralph cannot find its commit"

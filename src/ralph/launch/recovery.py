@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.guard import stored_backup
-from ralph.backlog.order import parents_of
+from ralph.backlog.ordering import parents_of
 from ralph.backlog.registry import open_format
 from ralph.errors import GitError
 from ralph.log import Log

@@ -51,18 +51,18 @@ class Keeper:
             signal.signal(number, lambda *_: None)
 
     def serve(self) -> None:
-        self._obey()
+        self._handle_requests()
         self._renew_lease(0)
 
-    def _obey(self) -> None:
+    def _handle_requests(self) -> None:
         with contextlib.suppress(ConnectionError):
             while True:
-                order, streams, _, _ = socket.recv_fds(self.connection, 1, 3)
-                if order == QUIT:
+                request, streams, _, _ = socket.recv_fds(self.connection, 1, 3)
+                if request == QUIT:
                     return
-                if not order:
+                if not request:
                     break
-                if order == START:  # A STOP that crossed with the command's own end means nothing.
+                if request == START:  # A STOP that crossed with the command's own end means nothing.
                     send(self.connection, self._run(receive(self.connection), streams))
         grace_ends = time.monotonic() + _GIT_GRACE_SECONDS
         from ralph.process.reap import end_tagged  # Slow to import, and needed only now that Ralph has died.

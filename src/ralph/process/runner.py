@@ -74,7 +74,7 @@ class Runner:
     def run(self, command: Command, stdout: Sink, stderr: Sink | None, watchdog: Watchdog) -> int | None:
         """The exit code, or None if the watchdog ended it. Without a sink, stderr joins stdout."""
         env = {**self._environment, "PWD": str(command.cwd), **command.env}
-        order = {
+        request = {
             "argv": list(command.argv),
             "cwd": str(command.cwd),
             "env": {name: value for name, value in env.items() if value is not None},
@@ -89,7 +89,7 @@ class Runner:
                 os.set_blocking(reading, False)
             try:
                 socket.send_fds(connection, [keeper.START], [stdin.fileno(), pipes[0][1], pipes[-1][1]])
-                messages.send(connection, order)
+                messages.send(connection, request)
                 started = messages.receive(connection)
                 if "error" in started:
                     raise CannotStart(f"{command.argv[0]}: {started['error']}")

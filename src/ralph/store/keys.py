@@ -82,7 +82,7 @@ class Baseline(Struct, frozen=True):
 
     commands: tuple[str, ...]
     failing: tuple[str, ...] = field(name="red")
-    optional: tuple[str, ...] = ()  # Those that are not among the commands were red, and are left out.
+    optional: tuple[str, ...] = ()  # Those that are not among the commands failed at the start, and are left out.
 
 
 class OriginalFile(NamedTuple):

@@ -43,7 +43,7 @@ class CheckSet:
         self.auto_detects = chosen is None
         self.ratchet = ratchet
         self.detect()
-        self.last_green_commands: Collection[str] = ()  # On the last work to land, with that task's own.
+        self.passed_on_last_landing: Collection[str] = ()  # On the last work to land, with that task's own.
         self.last_passing_commit = ""
         self.passing_fingerprints: set[str] = set()  # Of the trees that tasks can start from.
 
@@ -83,7 +83,7 @@ class CheckSet:
     def done_task_checks_to_rerun(self, finished: Iterable[Task]) -> list[str]:
         """The finished tasks' own checks, less those that the last work to land has passed."""
         own = dict.fromkeys(command for task in finished if not self.skips_task_checks for command in task.checks)
-        return [command for command in own if command not in self.last_green_commands]
+        return [command for command in own if command not in self.passed_on_last_landing]
 
     def detect_in(self, project: Path) -> None:
         """Looks for checks in a checkout from now on, since its branch may have others than the user's."""
@@ -128,7 +128,7 @@ class CheckSet:
 
     def record_passed_checks(self, commands: Collection[str]) -> None:
         """From now on these checks gate every task, in this run and in one that resumes it."""
-        self.last_green_commands = commands
+        self.passed_on_last_landing = commands
         if self.failing_since_baseline:
             self.set_baseline(self.commands, set(self.failing_since_baseline).difference(commands))
 

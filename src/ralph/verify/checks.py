@@ -185,16 +185,23 @@ def judge_work(passed: Passed, checked: Candidate, results: Sequence[CheckEnded]
     """Adds the results of checks that began on `checked`."""
     if failures := _failures(results):
         details = with_outputs([(describe(one), one.output) for one in failures])
-        red = tuple(one.command for one in failures)
-        headline = f"{len(red)} checks failed: {listed([f'`{command}`' for command in red])}.\n\n" if red[1:] else ""
-        return Failed("checks", headline + details, passed.report, red=red)
+        failing = tuple(one.command for one in failures)
+        names = listed([f"`{command}`" for command in failing])
+        headline = f"{len(failing)} checks failed: {names}.\n\n" if failing[1:] else ""
+        return Failed("checks", headline + details, passed.report, failing_checks=failing)
     if tree.candidate.base == checked.base and is_all_undone(tree, checked.changes):
         return Failed("checks", "All of the work was undone while the checks ran.", passed.report)
-    green = tuple(result.command for result in results if result.passed)
-    red = tuple(result.command for result in results if not result.passed)
+    passing = tuple(result.command for result in results if result.passed)
+    failing = tuple(result.command for result in results if not result.passed)
     no_tests = [f"The check `{one.command}` ran no test." for one in results if one.passed and one.tests_passed == 0]
     warnings = tuple(dict.fromkeys((*passed.test_warnings, *no_tests)))
-    return structs.replace(passed, green=green, red=red, test_warnings=warnings, tests_passed=tests_passed(results))
+    return structs.replace(
+        passed,
+        passing_checks=passing,
+        failing_checks=failing,
+        test_warnings=warnings,
+        tests_passed=tests_passed(results),
+    )
 
 
 def tests_passed(results: Sequence[CheckEnded]) -> dict[str, int]:

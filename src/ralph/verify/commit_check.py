@@ -58,14 +58,16 @@ class CommitVerifier:
 
     def verify(self, passed: Passed) -> Passed | Failed:
         """Fails work whose commit would lack something that its checks need."""
-        if problem := self._fault_in_clean_checkout(passed.green) or self._fault_in_fresh_build(passed.green):
+        if problem := self._fault_in_clean_checkout(passed.passing_checks) or self._fault_in_fresh_build(
+            passed.passing_checks
+        ):
             return Failed("checks", problem, passed.report)
         passed = self._doubt_edited_ignored_files(passed)
         warnings = (*passed.commit_warnings, *self._warnings, *self._left_out(), *self._unpublished_submodules())
         return structs.replace(passed, commit_warnings=tuple(dict.fromkeys(warnings)))
 
-    def _fault_in_clean_checkout(self, green: Sequence[str]) -> str:
-        commands = [command for command in green if self._can_differ(command)]
+    def _fault_in_clean_checkout(self, passing_checks: Sequence[str]) -> str:
+        commands = [command for command in passing_checks if self._can_differ(command)]
         results = self._runner.run(TreeVariant("in a clean checkout", new_entries(self._work)), commands, self._log)
         self._credit_files_to_checks(ran=bool(results))
         for command, result in results.items():
@@ -73,14 +75,14 @@ class CommitVerifier:
                 return _fault(command, cause, result)
         return ""
 
-    def _fault_in_fresh_build(self, green: Sequence[str]) -> str:
+    def _fault_in_fresh_build(self, passing_checks: Sequence[str]) -> str:
         """Runs the checks without what earlier runs of them have built, if that may be stale."""
         runner = self._runner
         stale, cannot_tell = (
             runner.build_output.possibly_stale(),
             runner.commands_needing_users_files | runner.commands_needing_earlier_output,
         )
-        can_tell = (one for one in green if one not in cannot_tell and not runner.is_known_to_fail(one))
+        can_tell = (one for one in passing_checks if one not in cannot_tell and not runner.is_known_to_fail(one))
         commands = list(can_tell) if stale else []
         fresh = TreeVariant("without earlier build output", new_entries(self._work), without=stale)
         results = runner.run(fresh, commands, self._log)

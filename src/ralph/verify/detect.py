@@ -1,7 +1,7 @@
 """Finding a project's main checks, for a user who has configured none.
 
-One of these that stays red makes a run unverified. So a further kind of check belongs in `detect_optional.py`, where
-it cannot take away a verdict that a project has had.
+One of these that keeps failing makes a run unverified. So a further kind of check belongs in `detect_optional.py`,
+where it cannot make a project's verified runs unverified.
 """
 
 import re

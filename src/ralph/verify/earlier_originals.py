@@ -36,7 +36,7 @@ class EarlierOriginals:
 
     def _verify_the_runs_checks(self, own: ChangedCheckFiles) -> None:
         """Makes sure that the work does not break what an earlier task has stopped the checks from looking at."""
-        commands = [command for command in self._passed.green if command in self._checks_before.passing]
+        commands = [command for command in self._passed.passing_checks if command in self._checks_before.passing]
         files = {
             path: file
             for path, file in self._checks_before.original_files.items()
@@ -73,7 +73,7 @@ class EarlierOriginals:
         """
         task, settled = self._tree.task, {*self._verdict.update.obsolete, *self._verdict.update.weakened}
         own = (*task.checks, *task.epic_checks)
-        commands = [one for one in self._passed.green if one in own and one not in self._checks_before.passing]
+        commands = [one for one in self._passed.passing_checks if one in own and one not in self._checks_before.passing]
         files = {path: file for path, file in self._checks_before.original_files.items() if path not in settled}
         if not (commands and files):
             return

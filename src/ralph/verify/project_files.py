@@ -30,7 +30,7 @@ def node_scripts(project: Path) -> dict[str, str]:
     try:
         scripts = dict(parse_json(text_of(project, "package.json"), "package.json")["scripts"])
     except Refusal:
-        return {"test": ""}  # It will be red from the start, and say what is wrong with the file.
+        return {"test": ""}  # It will fail from the start, and say what is wrong with the file.
     except (LookupError, TypeError, ValueError):
         return {}
     return {name: str(script) for name, script in scripts.items()}

@@ -20,7 +20,9 @@ def prove(
 ) -> Proof | None:
     """None if the task has no new tests, or no check that can run them elsewhere."""
     tests = [file for file in changed.files.values() if file.role != "setting" and file.change.new]
-    may_test = (command for command in passed.green if passed.tests_passed.get(command) or not is_linter(command))
+    may_test = (
+        command for command in passed.passing_checks if passed.tests_passed.get(command) or not is_linter(command)
+    )
     commands = [command for command in may_test if not runner.is_known_to_fail(command)]
     # Another check, such as a `grep` of the task's own, would fail without the code whatever the tests are like.
     with_tests = [command for command in commands if passed.tests_passed.get(command) or "test" in command.split()[1:]]

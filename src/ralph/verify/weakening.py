@@ -41,7 +41,7 @@ class WeakeningVerifier:
         is_in_doubt = bool(changed.may_alter_existing_tests or self._earlier_counts_that_fell())
         needs_originals = is_in_doubt or not self._only_adds_passing_tests(changed, results)
         suspects = changed.may_alter_existing_tests or (list(changed.files) if needs_originals else [])
-        commands = self._passed.green if is_in_doubt else list(self._earlier_counts())
+        commands = self._passed.passing_checks if is_in_doubt else list(self._earlier_counts())
         objections = self._tests.objections(changed, changed.files, commands, results) if suspects else []
         self._verdict.excuse_restored_files(objections)
         reasons = self._verdict.reasons(changed, suspects) if objections or self._tests.not_judged else {}
@@ -76,7 +76,11 @@ class WeakeningVerifier:
 
     def _earlier_counts(self) -> dict[str, int]:
         """How many tests each check that passes now had passed before the task, where that is known."""
-        return {command: n for command, n in self._checks_before.tests_passed.items() if command in self._passed.green}
+        return {
+            command: n
+            for command, n in self._checks_before.tests_passed.items()
+            if command in self._passed.passing_checks
+        }
 
     def _earlier_counts_that_fell(self) -> dict[str, int]:
         now = self._passed.tests_passed

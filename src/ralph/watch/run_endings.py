@@ -51,9 +51,12 @@ def ending_of(run: StoredRun) -> RunEnding:
         return Committed(result.verified, [item.text for item in result.attention if item.kind in _FOR_REVIEWERS])
     if parked := run.last(events.TaskParked):
         at_first = (check for check in run.events(events.CheckEnded) if check.round is None and not check.passed)
-        red = (f"`{check.command}` was failing before any agent ran." for check in at_first if parked.why == "failed")
+        failing_first = (
+            f"`{check.command}` was failing before any agent ran." for check in at_first if parked.why == "failed"
+        )
         return NeedsReply(
-            " ".join([_WHY_PARKED[parked.why], *red, parked.reason]).strip(), by_an_agent=parked.why != "skipped"
+            " ".join([_WHY_PARKED[parked.why], *failing_first, parked.reason]).strip(),
+            by_an_agent=parked.why != "skipped",
         )
     if (saved := run.last(events.ArtifactSaved)) and awaits_approval(run, saved):
         return NeedsReply("This plan awaits approval.", saved.text, by_an_agent=True)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec import structs
 
-from ralph.backlog import order
+from ralph.backlog import ordering
 from ralph.backlog.base import Backlog
 from ralph.errors import Halt, Refusal
 from ralph.log import Log
@@ -70,7 +70,7 @@ class BacklogTasks(WorkSource):
             return None
         if self._summary.failed_in_a_row >= MAX_PARKED_IN_A_ROW:
             raise Halt("failed", f"{MAX_PARKED_IN_A_ROW} tasks in a row were parked.")
-        epic_checks = order.checks_of_epics_closed_by({member.key for member in group}, self.tasks)
+        epic_checks = ordering.checks_of_epics_closed_by({member.key for member in group}, self.tasks)
         task = structs.replace(self._documents.task_with_documents(as_one_task(group)), epic_checks=epic_checks)
         progress = progress_of(self._store, task)
         return structs.replace(
@@ -124,11 +124,13 @@ class BacklogTasks(WorkSource):
         def may_join_a_batch(task: Task) -> bool:
             return is_free(task) and not progress_of(self._store, task).batch_failed
 
-        ready = [task for task in order.ready(self.tasks) if is_free(task) and not task.is_epic]
+        ready = [task for task in ordering.ready(self.tasks) if is_free(task) and not task.is_epic]
         if len(ready) > 1 and (in_use := [task for task in self.tasks if task.key in busy] if busy else []):
-            ready = order.other_files_first(ready, in_use)
+            ready = ordering.other_files_first(ready, in_use)
         while ready:
-            task = next((task for task in ready if task.key == current), None) or order.first_to_try(ready, self._store)
+            task = next((task for task in ready if task.key == current), None) or ordering.first_to_try(
+                ready, self._store
+            )
             group = [task]
             if task.tests_pass_after or self._scope.batch:
                 grouping = Grouping(self.tasks)
@@ -144,7 +146,7 @@ class BacklogTasks(WorkSource):
         """An epic's checks judge its last child. So that one waits for the others, or nobody would know it was last."""
         own = {task.key for task in group}
         together, alone, others = (
-            set(order.checks_of_epics_closed_by(keys, self.tasks)) for keys in ({*own, *busy}, own, busy)
+            set(ordering.checks_of_epics_closed_by(keys, self.tasks)) for keys in ({*own, *busy}, own, busy)
         )
         return bool(together - alone - others)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Sequence
 
 from msgspec import structs
 
-from ralph.backlog import order
+from ralph.backlog import ordering
 from ralph.task import Task
 from ralph.util.text import listed
 
@@ -21,7 +21,7 @@ _TESTS_FIRST = (
 class Grouping:
     def __init__(self, tasks: Sequence[Task]) -> None:
         self._tasks = {task.id: task for task in tasks}
-        self._waits = order.waits_for(tasks)
+        self._waits = ordering.waits_for(tasks)
 
     def smallest_group_with(self, task: Task, is_free: IsFree, besides: Container[str] = ()) -> list[Task] | None:
         """The task, with all that its tests need in order to pass. None if one of those is busy, parked or held."""

@@ -54,7 +54,7 @@ class Objective(WorkSource):
         self._last_failure = None
         if isinstance(outcome, Landed):
             self._rejected_commits = 0
-        elif isinstance(outcome, Failed) and GIT_HOOK in outcome.red:
+        elif isinstance(outcome, Failed) and GIT_HOOK in outcome.failing_checks:
             self._rejected_commits += 1
         match outcome:
             case Failed(details=details) if self._rejected_commits >= MAX_REJECTED_COMMITS:
@@ -114,7 +114,9 @@ class Objective(WorkSource):
 
 def _has_failed(passed: Passed, totals: RunTotals) -> bool:
     """Whether a check that must pass fails, or one has stopped the run by failing on a commit that had to stay."""
-    return bool(totals.checks.required_but_failing or (passed.red and totals.halt and totals.halt.status == "failed"))
+    return bool(
+        totals.checks.required_but_failing or (passed.failing_checks and totals.halt and totals.halt.status == "failed")
+    )
 
 
 def _note_for(item: Item) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ralph.backlog import order
+from ralph.backlog import ordering
 from ralph.backlog.archive import archive
 from ralph.backlog.base import Listing
 from ralph.backlog.files import LAST_BRANCH_FILE
@@ -117,7 +117,7 @@ class PrdWriter(ReadOnlySource):
             story |= {"priority": story["priority"] or position, "passes": False, "notes": ""}
         content = new_document(data, work_tree_of(self._path.parent))
         listing = read_listing(Prd(self._path), {self._path: content})
-        problems = order.unknown_dependencies(listing.tasks)
+        problems = ordering.unknown_dependencies(listing.tasks)
         problems += [f"{task.id} has no acceptance criteria." for task in listing.tasks if not task.criteria]
         if problems:
             raise Refusal(" ".join(problems))

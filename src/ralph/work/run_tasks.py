@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec import structs
 
-from ralph.backlog import order
+from ralph.backlog import ordering
 from ralph.backlog.base import Backlog, Listing
 from ralph.backlog.passed_over import passed_over
 from ralph.events import TasksListed
@@ -29,7 +29,11 @@ class RunTasks:
     @property
     def warnings(self) -> list[str]:
         listing = self.listing
-        return [*listing.unreadable, *order.unknown_dependencies(self.tasks, listing.tasks), *self.passed_over_remarks]
+        return [
+            *listing.unreadable,
+            *ordering.unknown_dependencies(self.tasks, listing.tasks),
+            *self.passed_over_remarks,
+        ]
 
     @property
     def passed_over_remarks(self) -> list[str]:
@@ -40,7 +44,7 @@ class RunTasks:
 
     def refresh(self, log: Log) -> None:
         """Reloads, closes finished epics, and tells the user what is new."""
-        while epic := order.finished_epic((listing := self._backlog.list()).tasks):  # The user closed its children.
+        while epic := ordering.finished_epic((listing := self._backlog.list()).tasks):  # The user closed its children.
             self._backlog.update(epic, "done")
             self.closed_epics.append(epic.id)
             log.info(f"{epic.id} has no open part left, so it is marked done.")
@@ -55,7 +59,7 @@ class RunTasks:
             for remark in self.passed_over_remarks:
                 once.warn(remark)
         if self.announce(log):
-            for problem in order.unknown_dependencies(self.tasks, listing.tasks):
+            for problem in ordering.unknown_dependencies(self.tasks, listing.tasks):
                 once.warn(problem)
 
     def announce(self, log: Log) -> bool:
@@ -65,7 +69,7 @@ class RunTasks:
         if self._announced is not None and [*open_now.items()] == [*self._announced.items()]:
             return False
         self._announced = open_now
-        log(TasksListed(order.rows(tasks)))
+        log(TasksListed(ordering.rows(tasks)))
         return True
 
     def record_done(self, task: Task) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ralph.backlog import order
+from ralph.backlog import ordering
 from ralph.backlog.base import Listing
 from ralph.backlog.selection import Selection
 from ralph.task import Task
@@ -20,5 +20,5 @@ class Scope(NamedTuple):
 
     def tasks_of(self, listing: Listing, parts: Mapping[str, Sequence[str]]) -> list[Task]:
         if self.ticket_id is not None:
-            return order.needed_for(self.ticket_id, listing.tasks)
+            return ordering.needed_for(self.ticket_id, listing.tasks)
         return self.selection.tasks_of(listing, parts)

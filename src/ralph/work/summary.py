@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ralph.backlog import order
+from ralph.backlog import ordering
 from ralph.errors import Status
 from ralph.events import TaskDone
 from ralph.report import COMPLETE_PROMISE, Report
@@ -95,7 +95,7 @@ class RunSummary:
         return "complete", f"{COMPLETE_PROMISE}\nRalph completed all tasks!"
 
     def _any_can_start(self, tasks: Sequence[Task]) -> bool:
-        return any(task.key not in self.parked for task in order.ready(tasks))
+        return any(task.key not in self.parked for task in ordering.ready(tasks))
 
     def _all_verified_alone(self) -> bool:
         """Whether each finished task passed checks of its own, for a project that has none."""
@@ -103,11 +103,11 @@ class RunSummary:
 
     def _verification(self, totals: RunTotals, status: Status) -> Iterator[str]:
         checks = totals.checks
-        if green := [f"`{command}`" for command in checks.commands if command not in checks.failing_since_baseline]:
+        if passing := [f"`{command}`" for command in checks.commands if command not in checks.failing_since_baseline]:
             if status == "complete":
-                yield f"Ralph ran these checks, and they passed: {listed(green)}."
+                yield f"Ralph ran these checks, and they passed: {listed(passing)}."
             elif self.done:
-                yield f"The finished work passed these checks: {listed(green)}."
+                yield f"The finished work passed these checks: {listed(passing)}."
         elif not checks.commands and (self.done or status == "complete") and not self._all_verified_alone():
             yield 'This work is unverified: Ralph had no checks to run. Give it some with --check or "checks".'
         if totals.checks_were_weakened:
@@ -120,7 +120,7 @@ class RunSummary:
     def _waiting_lines(self, tasks: Sequence[Task]) -> list[str]:
         if self._any_can_start(tasks):
             return []  # They are only waiting their turn.
-        return [f"{task_id} waits for {listed(needs)}" for task_id, needs in order.waits_for(tasks).items() if needs]
+        return [f"{task_id} waits for {listed(needs)}" for task_id, needs in ordering.waits_for(tasks).items() if needs]
 
     def _next_step(self, status: Status, totals: RunTotals) -> str:
         if totals.is_watched:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, structs
 
-from ralph.backlog import order
+from ralph.backlog import ordering
 from ralph.backlog.base import Backlog
 from ralph.events import ArtifactSaved, TaskDone
 from ralph.log import Log
@@ -133,7 +133,7 @@ class TaskDecisions(Struct, frozen=True):
             update_progress(self.store, part, splits=progress.splits)
         self.run_tasks.record_split(task, parts, listing)
         log.info(f"Split {task.id} into {listed([part.id for part in parts])}.")
-        return PassWorkOn(next((part for part in order.ready(listing.tasks) if part.key not in known), task).key)
+        return PassWorkOn(next((part for part in ordering.ready(listing.tasks) if part.key not in known), task).key)
 
     def _is_batch(self, task: Task) -> bool:
         """Whether the round has more tasks than its first one needs for its tests to pass."""

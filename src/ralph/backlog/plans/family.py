@@ -26,14 +26,15 @@ def as_families(tasks: Sequence[Task], *, done_parent_ends_children: bool = True
 
 
 def with_failing_tests_paired(tasks: Sequence[Task]) -> list[Task]:
-    """A task that asks for a failing test is made green by those that depend on it, or else by its next sibling."""
+    """A task's failing test is to pass after the tasks that depend on it, or else after its next sibling."""
 
-    def greens(index: int, red: Task) -> tuple[str, ...]:
-        siblings = [task.id for task in tasks[index + 1 :] if task.parent == red.parent and not task.is_epic]
-        return tuple([task.id for task in tasks if red.id in task.depends_on and not task.is_epic] or siblings[:1])
+    def implemented_by(index: int, test_task: Task) -> tuple[str, ...]:
+        siblings = [task.id for task in tasks[index + 1 :] if task.parent == test_task.parent and not task.is_epic]
+        dependents = [task.id for task in tasks if test_task.id in task.depends_on and not task.is_epic]
+        return tuple(dependents or siblings[:1])
 
     return [
-        structs.replace(task, tests_pass_after=greens(index, task))
+        structs.replace(task, tests_pass_after=implemented_by(index, task))
         if task.mark == "open" and not task.is_epic and asks_for_failing_test(task.title)
         else task
         for index, task in enumerate(tasks)

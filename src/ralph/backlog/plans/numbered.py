@@ -69,9 +69,10 @@ class NumberedPlan(Checklist):
         entries = self._entries(steps, document)
         tasks = as_families([entry.task for entry in entries], done_parent_ends_children=not self.every_box_is_work)
         to_work = {task.id: steps[task.id] for task in tasks if not task.is_epic and task.mark != "skipped"}
-        greens = self._greens(to_work, document)
+        pass_after = self._tests_pass_after(to_work, document)
         tasks = [
-            structs.replace(task, tests_pass_after=greens[task.id]) if task.id in greens else task for task in tasks
+            structs.replace(task, tests_pass_after=pass_after[task.id]) if task.id in pass_after else task
+            for task in tasks
         ]
         tasks = in_stages(tasks, self.stages(to_work, document))
         entries = [structs.replace(entry, task=task) for entry, task in zip(entries, tasks, strict=True)]
@@ -146,20 +147,20 @@ class NumberedPlan(Checklist):
         box = BOX.search(line)
         return self.marks.get(box["sign"].strip(), "open") if box else "open"
 
-    def _greens(self, steps: dict[str, Step], document: Document) -> dict[str, tuple[str, ...]]:
+    def _tests_pass_after(self, steps: dict[str, Step], document: Document) -> dict[str, tuple[str, ...]]:
         """For each step that ends with a failing test, the steps after it up to the end of the code that follows."""
-        greens: dict[str, tuple[str, ...]] = {}
+        pass_after: dict[str, tuple[str, ...]] = {}
         sections = {step: self.tests_section(step, document) for step in steps.values()}
         runs = itertools.groupby(
             steps, lambda name: bool(sections[steps[name]] or asks_for_failing_test(steps[name].title))
         )
-        for (is_red, red), (_, later) in itertools.pairwise((is_red, list(names)) for is_red, names in runs):
-            if is_red:
-                place = _place_of(steps[later[0]], sections[steps[red[-1]]])
-                green = [name for name in later if place and place == _place_of(steps[name], sections[steps[red[-1]]])]
-                unit = [*red, *(green or later[:1])]
-                greens |= {name: tuple(unit[index + 1 :]) for index, name in enumerate(red)}
-        return greens
+        for (are_tests, tests), (_, later) in itertools.pairwise((are_tests, list(names)) for are_tests, names in runs):
+            if are_tests:
+                place = _place_of(steps[later[0]], sections[steps[tests[-1]]])
+                code = [name for name in later if place and place == _place_of(steps[name], sections[steps[tests[-1]]])]
+                unit = [*tests, *(code or later[:1])]
+                pass_after |= {name: tuple(unit[index + 1 :]) for index, name in enumerate(tests)}
+        return pass_after
 
 
 def _place_of(step: Step, tests_section: Heading | None) -> object:
