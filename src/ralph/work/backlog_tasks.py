@@ -21,7 +21,7 @@ from ralph.work.run_tasks import RunTasks
 from ralph.work.scope import Scope
 from ralph.work.source import Assignment, Conclusion, Decision, Prompt, RunTotals, WorkSource
 from ralph.work.summary import RunSummary
-from ralph.work.task_decisions import MAX_SPLITS, TaskDecisions
+from ralph.work.task_decisions import TaskDecisions, why_no_split
 from ralph.work.task_progress import progress_of, update_progress
 from ralph.work.task_steering import TaskSteering
 
@@ -79,7 +79,7 @@ class BacklogTasks(WorkSource):
             earlier_usage=progress.spent,
             done_task_checks=_checks_of(self.tasks, "done"),
             open_task_checks=_checks_of(self._run_tasks.listing.tasks, "open"),
-            may_split=progress.splits < MAX_SPLITS and not task.group,
+            may_split=not why_no_split(task, progress),
             group_has_changed=any(member.key not in progress.group for member in task.group),
         )
 

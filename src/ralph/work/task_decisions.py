@@ -112,13 +112,8 @@ class TaskDecisions(Struct, frozen=True):
             log.within(task=member.id)(also)
 
     def _split(self, task: Task, report: Report, progress: TaskProgress, log: Log) -> PassWorkOn | None:
-        if task.group:
-            log.warn(f"{task.id} is worked together with other tasks, so it is not split.")
-            return None
-        if progress.splits >= MAX_SPLITS:
-            log.warn(
-                f"{task.id}, or what it is a part of, has been split {MAX_SPLITS} times already, so it stays whole."
-            )
+        if reason := why_no_split(task, progress):
+            log.warn(reason)
             return None
         known = {other.key for other in self.backlog.list().tasks}
         self.backlog.split(task, [(part.title, part.description) for part in report.subtasks])
@@ -154,3 +149,11 @@ class TaskDecisions(Struct, frozen=True):
         for learning in report.learnings:
             self.memory.add("lesson", learning, task.title)
         return report
+
+
+def why_no_split(task: Task, progress: TaskProgress) -> str | None:
+    if task.group:
+        return f"{task.id} is worked together with other tasks, so it is not split."
+    if progress.splits >= MAX_SPLITS:
+        return f"{task.id}, or what it is a part of, has been split {MAX_SPLITS} times already, so it stays whole."
+    return None
