@@ -226,3 +226,11 @@ def test_the_help_of_run_lists_each_flag_once_under_a_heading(folder):
         {"--help", *(param.opts[0] for param in running.run.params if param.name != "rounds")}
     )
     assert (max(map(len, flags.values())) <= 6, "--max-cost" in flags["Limits"]) == (True, True)
+
+
+def test_status_tells_an_earlier_unverified_run_from_a_verified_one(project):
+    project.agent("write(f'file-{call}'); complete()")
+    for flags in (["--check", "true"], [], []):
+        project.ralph("loop", "Do it", *flags)
+    earlier = project.ralph("status").out.partition("Earlier runs:")[2].strip().splitlines()
+    assert [line.split()[1] for line in earlier] == ["unverified", "complete"]

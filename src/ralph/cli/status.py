@@ -34,7 +34,12 @@ def status(wanted: str | None, as_json: bool) -> None:
             if runs[1:]:
                 say("\nOther runs:" if runs[1].status == "running" else "\nEarlier runs:")
             for run in runs[1:]:
-                say(f"  {run.id}  {run.status:<11} {run.kind} {one_line(run.title, 60)}{_on_branch(run)}")
+                say(f"  {run.id}  {_status_word(run):<11} {run.kind} {one_line(run.title, 60)}{_on_branch(run)}")
+
+
+def _status_word(run: StoredRun) -> str:
+    could_be_verified = run.status == "complete" and run.kind not in ("prd", "review")
+    return "unverified" if could_be_verified and run.result and not run.result.verified else run.status
 
 
 def _show(run: StoredRun) -> None:
