@@ -309,3 +309,30 @@ def test_merge_does_not_call_a_task_unverified_once_it_has_been_redone_and_verif
     project.ralph("redo", "S1")
     project.ralph("run", "--worktree", "--check", "true")
     assert "Unverified among them: S2." in project.ralph("merge").out
+
+
+def test_the_next_agent_also_gets_the_tasks_earlier_answer_and_rejections(project):
+    project.prd(1, 2)
+    project.agent("blocked(f'Which currency for {task}?') if 'Use ' not in prompt else work()")
+    project.ralph("run")
+    project.ralph("answer", "S1", "Use euros")
+    project.ralph("answer", "S2", "Use yen")
+    for reason in ("It drops the header", "It rounds wrongly"):
+        assert project.ralph("resume").code == 0
+        project.ralph("redo", "S1", reason)
+    assert project.ralph("resume").code == 0
+    prompt = project.calls()[-1]["prompt"]
+    said = ("Which currency for S1?", "Use euros", "It drops the header", "It rounds wrongly", "Use yen")
+    assert ([prompt.count(text) for text in said[:2] + said[4:]], len(project.calls())) == ([1, 1, 0], 6)
+    assert "was rejected: It drops the header" in prompt and "It rounds wrongly" in prompt
+
+
+def test_merge_names_what_is_left_on_the_branch(project):
+    project.prd(1, 2)
+    project.agent("blocked() if task == 'S2' and 'euros' not in prompt else work()")
+    project.ralph("run", "--worktree")
+    assert "what is left of its work: S2 is parked (blocked): Story 2." in project.ralph("merge").out
+    project.ralph("answer", "S2", "Use euros")
+    project.ralph("resume")
+    merged = project.ralph("merge").out
+    assert merged.startswith("Merged") and "is left" not in merged

@@ -20,7 +20,7 @@ from ralph.launch.request_defaults import backlog_for
 from ralph.options import Request
 from ralph.process.lock import lock_work_tree
 from ralph.process.runner import inherited_environment
-from ralph.store.database import Database
+from ralph.store.database import Database, storable
 from ralph.store.keys import MARKS_MERGED_AT
 from ralph.store.projects import checkout_path
 from ralph.store.runs import project_runs
@@ -28,6 +28,7 @@ from ralph.store.tree_store import TreeStore
 from ralph.util.files import content_of, write_atomically
 from ralph.util.paths import make_private, run_folder, work_tree_of
 from ralph.util.text import count, listed
+from ralph.views.held_up import HeldUp
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git, nul_join, nul_split, short_name
 from ralph.workspace.switching import require_branch_to_commit_on, require_repository
@@ -61,6 +62,8 @@ def merge_branch(database: Database, project: Path, name: str | None) -> str:
         remarks = _Merge(TreeFiles(git, store), git, branch, fork).perform(backlog, wanted)
     checkouts_store.set(MARKS_MERGED_AT, branch.commit if wanted else None)
     remarks += [f"Unverified among them: {listed(unverified)}. `ralph report` says why."] if unverified else []
+    if left := [item.heading for run, item in HeldUp(database, storable(git.root)).items() if run.branch == name]:
+        remarks.append(f"`ralph report` lists what is left of its work: {listed(left, 5)}.")
     return "\n".join([f"Merged {name} into {current}: {commits}.", *remarks])
 
 

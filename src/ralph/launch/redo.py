@@ -25,6 +25,7 @@ from ralph.launch.task_history import (
     backlog_paths,
     commits_of,
     completions_of,
+    earlier_advice,
     find_task,
     sharing_a_commit,
     work_in,
@@ -120,9 +121,8 @@ class _Redo:
             taken_out = [] if why_kept else self._commits
             if advise:
                 shown = patch_of_commits(self._commits, self._run, _SHOWN_BYTES)
-                user_instructions.advise(
-                    task.key, Advice("rejection", self._why, shown, tuple(self._commits), bool(taken_out))
-                )
+                rejection = Advice("rejection", self._why, shown, tuple(self._commits), bool(taken_out))
+                user_instructions.advise(task.key, *earlier_advice(self._found), rejection)
             trailer = f"{REOPENED_TRAILER}: {task.key}" if self._other_branch or self._run.worktree_branch else ""
             try:
                 return reopening.commit(self._why, taken_out, trailer, None if in_folder else prepared.branch), why_kept

@@ -10,8 +10,9 @@ from ralph.backlog.of_run import backlog_of, listing_of
 from ralph.backlog.selection import Selection
 from ralph.changes import Changes
 from ralph.errors import Refusal
-from ralph.events import TaskDone, TaskRejected
+from ralph.events import TaskAnswered, TaskDone, TaskParked, TaskRejected
 from ralph.store.database import Database
+from ralph.store.keys import Advice
 from ralph.store.runs import StoredRun, find_run, project_events, project_runs
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
@@ -51,6 +52,20 @@ def completions_of(found: FoundTask) -> list[tuple[StoredRun, TaskDone]]:
         elif isinstance(event, TaskRejected) and event.key == task.key and event.taken_out:
             finished.clear()
     return [pair for pair in finished if pair[0].branch == found.run.branch] or finished
+
+
+def earlier_advice(found: FoundTask) -> list[Advice]:
+    """The user's answers to the task's questions, and their reasons for rejecting its work, oldest first."""
+    question, advice = "", list[Advice]()
+    for run, event in project_events(found.run.database, found.run.tree, TaskParked, TaskAnswered, TaskRejected):
+        match event:
+            case TaskParked() if (event.key or run.key_of(event)) == found.task.key:
+                question = event.reason
+            case TaskAnswered(found.task.key, text):
+                advice.append(Advice("answer", text, question))
+            case TaskRejected(found.task.key, why=why) if why:
+                advice.append(Advice("note", f"An earlier version of this work was rejected: {why}"))
+    return list(dict.fromkeys(advice))  # A rejection is recorded in up to two runs.
 
 
 def sharing_a_commit(found: FoundTask) -> list[str]:

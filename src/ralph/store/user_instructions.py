@@ -45,18 +45,17 @@ class UserInstructions:
         stored = self._store.get(ADVICE.of(task_key)) or ()
         return [msgspec.structs.replace(advice, text=Secrets().unmask(advice.text)) for advice in stored]
 
-    def advise(self, task_key: str, advice: Advice) -> None:
+    def advise(self, task_key: str, *advice: Advice) -> None:
         mask = Secrets().mask
-        self._append(
-            ADVICE.of(task_key), msgspec.structs.replace(advice, text=mask(advice.text), about=mask(advice.about))
-        )
+        masked = (msgspec.structs.replace(one, text=mask(one.text), about=mask(one.about)) for one in advice)
+        self._append(ADVICE.of(task_key), *masked)
 
     def task_finished(self, task_key: str) -> None:
         self._store.remove(ADVICE.of(task_key))
 
-    def _append(self, key: Key[list[_T]], value: _T) -> None:
+    def _append(self, key: Key[list[_T]], *values: _T) -> None:
         with self._store.database.transaction():
-            self._store.set(key, [*(self._store.get(key) or ()), value])
+            self._store.set(key, [*(self._store.get(key) or ()), *values])
 
 
 def user_instructions_for(run: StoredRun) -> UserInstructions:
