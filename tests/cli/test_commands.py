@@ -1,11 +1,14 @@
 """The commands around a run, and the Python API."""
 
+import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 from ralph.cli import running
 from tests.support.project import story
@@ -207,6 +210,17 @@ def test_a_package_adds_an_agent_through_the_entry_point(folder):
     result = folder.ralph("loop", "x", "--agent", "parrot", "--json").json
     assert (result["report"]["blocker"], result["usage"]["costUsd"]) == ("crackers", 0.5)
     assert "failed to load" in folder.ralph("loop", "x", "--agent", "broken").err
+
+
+def test_the_example_plugin_reads_its_programs_answer(folder):
+    (folder.outside / "acme-1.dist-info").mkdir()
+    (folder.outside / "acme-1.dist-info/METADATA").write_text("Name: acme\nVersion: 1\n")
+    (folder.outside / "acme-1.dist-info/entry_points.txt").write_text("[ralph.agents]\nacme = acme_agent:Acme\n")
+    shutil.copy(Path(__file__).parents[2] / "examples/acme_agent.py", folder.outside)
+    folder.env["PYTHONPATH"] = str(folder.outside)
+    answer = {"type": "answer", "text": json.dumps({"status": "blocked", "summary": "s", "blocker": "crackers"})}
+    folder.program("acme", f"cat <<'END'\n{json.dumps(answer)}\nEND")
+    assert folder.ralph("loop", "x", "--agent", "acme", "--json").json["report"]["blocker"] == "crackers"
 
 
 def test_a_reader_that_goes_away_changes_neither_the_work_nor_the_exit_code(project):
