@@ -67,7 +67,7 @@ class Passed(Struct, frozen=True, tag_field="outcome", tag="Verified"):
 
 class Continued(Struct, frozen=True, tag_field="outcome"):
     report: Report
-    denied: tuple[str, ...] = ()  # Commands that the agent's own permissions refused.
+    denied_commands: tuple[str, ...] = field(default=(), name="denied")  # By the agent's own permissions.
 
 
 class Blocked(Struct, frozen=True, tag_field="outcome"):
@@ -90,7 +90,7 @@ class Landed(Struct, frozen=True):
 class Stalled(Struct, frozen=True):
     rounds: int
     report: Report
-    denied: tuple[str, ...]
+    denied_commands: tuple[str, ...]
 
 
 class Skipped(Struct, frozen=True):

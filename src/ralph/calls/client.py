@@ -54,7 +54,7 @@ class Answer(Struct, frozen=True):
 
     message: str
     structured: object
-    denied: tuple[str, ...]
+    denied_commands: tuple[str, ...]
 
     def json_object(self) -> dict[str, Any] | None:
         return self.structured if isinstance(self.structured, dict) else last_json_object(self.message)

@@ -26,7 +26,7 @@ def push_commit(request: RemoteRequest, commit: str, remote: Remote) -> None:
 def send_work(request: RemoteRequest, result: RemoteResult, tree: TaskTree, remote: Remote) -> RemoteResult:
     """Pushes the work, and names it in the result. If that fails, the result keeps the work and ends the run."""
     git, base, label = tree.git, request.code.base, request.task.label
-    backlog = {path: change for path, change in tree.uncommitted.items() if tree.filter.is_backlog_file(path)}
+    backlog = {path: change for path, change in tree.uncommitted.items() if tree.work_filter.is_backlog_file(path)}
     if not request.spec or (request.spec.assignment.read_only and not backlog):
         return result
     commit = tree.snapshots.commit(base, new_entries(tree.candidate.changes | backlog), f"Work on {label}")

@@ -44,7 +44,7 @@ def read_report(
         return Report("complete", said or "Done.", ("The agent marked the task complete.",))
     if markers:
         return Report("continue", said or "No message.", next_steps=("Carry on from the files as they are.",))
-    denials = f" It was not allowed to run: {listed(list(answer.denied))}." if answer.denied else ""
+    denials = f" It was not allowed to run: {listed(list(answer.denied_commands))}." if answer.denied_commands else ""
     return Failed("report", f"The agent gave no report.{denials} Its final message: {said or '(empty)'}")
 
 

@@ -67,12 +67,12 @@ def _call_and_verify(
     log(Reported(report))
     if report.status == "complete":
         return verify(spec, context, report, log)
-    return Continued(report, answer.denied) if report.status == "continue" else Blocked(report)
+    return Continued(report, answer.denied_commands) if report.status == "continue" else Blocked(report)
 
 
 def _flag_pushes_and_restore_protected_files(spec: AttemptSpec, tree: TaskTree, log: Log) -> None:
     """Both were the doing of the task's earlier agents, so neither fails this attempt."""
-    if pushed := sorted(tree.candidate_with_pushed_work.changes.keys() - tree.candidate.changes.keys()):
+    if pushed := sorted(tree.candidate_with_unverified_pushes.changes.keys() - tree.candidate.changes.keys()):
         log.needs_user(
             f"An agent pushed changes to {listed(pushed, 5)} unverified, so the next work is judged with them."
         )

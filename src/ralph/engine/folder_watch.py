@@ -72,7 +72,7 @@ def _nearest_existing(path: Path) -> Path:
 
 def _is_ralphs(path: str, main_tree: TaskTree) -> bool:
     return (
-        main_tree.filter.is_backlog_file(path)
-        or path in main_tree.filter.generated
+        main_tree.work_filter.is_backlog_file(path)
+        or path in main_tree.files.generated
         or main_tree.files.private.is_log(path)
     )

@@ -18,7 +18,7 @@ from ralph.errors import Halt
 from ralph.log import Log
 from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, Passed
 from ralph.report import Report
-from ralph.store.keys import APPROVAL, SAVED_TASK
+from ralph.store.keys import REVIEW_APPROVAL, SAVED_TASK
 from ralph.task import Task
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import CheckSet
@@ -89,7 +89,7 @@ class InPlaceLanding:
             return Continued(Report("continue", accepted.report.summary, next_steps=(next_step,)))
         tries_left, approved_message, was_put_back = 3, None, False
         while True:
-            changes, candidate = tree.candidate.changes, tree.candidate_with_pushed_work
+            changes, candidate = tree.candidate.changes, tree.candidate_with_unverified_pushes
             if approved_message:
                 result = self._commit_once(assignment, accepted, approved_message, log, hooks=False)
             else:
@@ -182,7 +182,7 @@ class InPlaceLanding:
         raise Halt("failed", f"{complaint}\n{remedy} The work is kept, and costs no further call.")
 
     def _landed(self, landed: Landed, task: Task, base: str) -> Landed:
-        self._tree.user_folder_store.remove(APPROVAL.of(task.key))
+        self._tree.user_folder_store.remove(REVIEW_APPROVAL.of(task.key))
         self._run.checks.record_passed_checks(
             landed.accepted.passing_checks if isinstance(landed.accepted, Passed) else ()
         )

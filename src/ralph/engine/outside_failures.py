@@ -27,7 +27,7 @@ def halt_if_user_broke_checks(
         return
     base, work, _ = tree.candidate
     fingerprint = tree.fingerprint_of(base, tree.checkpoint.user_changes)
-    if fingerprint in checks.passing_fingerprints or tree.candidate_with_pushed_work.changes != work:
+    if fingerprint in checks.passing_fingerprints or tree.candidate_with_unverified_pushes.changes != work:
         return
     user, built = users_changes(tree), runner.build_output.built_paths()
 

@@ -57,7 +57,7 @@ class QueuedWork:
     def was_checked_on(self, commit: str) -> bool:
         """Whether the last try was made on the same files as this commit has, apart from the backlog's own."""
         differences = self._tree.snapshots.compare(self._tried_on, commit)
-        is_the_same = all(map(self._worker.main_worker.tree.filter.is_backlog_file, differences))
+        is_the_same = all(map(self._worker.main_worker.tree.work_filter.is_backlog_file, differences))
         return is_the_same and self._checks == self._check_set.for_task(self._task)
 
     def drop_saved_copy(self) -> None:

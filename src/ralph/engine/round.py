@@ -79,8 +79,8 @@ def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) 
 def _as_stalled(outcome: RoundOutcome, assignment: Assignment, rounds: int) -> Stalled | None:
     """For an outcome after which the task would simply get another round."""
     match outcome:
-        case Continued(report, denied) if not (report.subtasks and assignment.may_split):
-            return Stalled(rounds, report, denied)
+        case Continued(report, denied_commands) if not (report.subtasks and assignment.may_split):
+            return Stalled(rounds, report, denied_commands)
         case Failed(kind, report=Report() as report) if kind in assignment.no_retry_for:
             return Stalled(rounds, report, ())
     return None

@@ -15,7 +15,7 @@ from ralph.log import Log
 from ralph.outcomes import Failed
 from ralph.prompts import retry_block
 from ralph.report import Report
-from ralph.store.keys import APPROVAL, Approval
+from ralph.store.keys import REVIEW_APPROVAL, ReviewApproval
 from ralph.util.masking import Secrets, map_strings
 from ralph.util.text import gist, keep_start, one_line
 from ralph.verify.checks import MAX_DETAILS_CHARS
@@ -49,7 +49,7 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     render = functools.partial(context.prompts.render, "review", task=task, criteria=criteria_of(task))
     prompt, question = render(diff=diff), render(diff="")
     store, digest = tree.user_folder_store, hashlib.sha256(ascii(question).encode()).hexdigest()
-    approval = store.get(APPROVAL.of(task.key))
+    approval = store.get(REVIEW_APPROVAL.of(task.key))
     if approval and approval.prompt_digest == digest and _is_same_work(tree.git, approval.changes, changes):
         log.info("A reviewer has already approved these same changes.")
         verdict = Reviewed(True, (), approval.remarks)
@@ -59,7 +59,7 @@ def review(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
         verdict = answer
     log(verdict)
     if verdict.approved:
-        store.set(APPROVAL.of(task.key), Approval(digest, verdict.remarks, changes))
+        store.set(REVIEW_APPROVAL.of(task.key), ReviewApproval(digest, verdict.remarks, changes))
         for remark in verdict.remarks:
             log.needs_user(remark, "review")
         return None

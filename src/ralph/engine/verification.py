@@ -43,7 +43,8 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
         return outcome
 
     task = spec.assignment.task
-    is_only_a_reply = task.is_from_a_tracker and not (tree.candidate_with_pushed_work.changes or task.resolves_a_merge)
+    has_work = tree.candidate_with_unverified_pushes.changes or task.resolves_a_merge
+    is_only_a_reply = task.is_from_a_tracker and not has_work
     if spec.review and not is_only_a_reply and (objection := review(spec, context, report, log)):
         return objection
     return structs.replace(outcome, proof=prove(outcome, changed, runner, passing, log)) if spec.prove else outcome

@@ -56,7 +56,7 @@ class Conflict(Struct, frozen=True):
     report: Report | None  # On that work.
 
 
-class Approval(NamedTuple):
+class ReviewApproval(NamedTuple):
     """A reviewer's approval of work that has not landed yet."""
 
     prompt_digest: str  # Of the prompt without its diff.
@@ -184,7 +184,7 @@ TASK_PROGRESS = Key("dossier", TaskProgress)
 COMMITTED_SO_FAR = Key("committed-so-far", Changes)  # An objective's commits of unfinished work, together.
 PENDING_ATTEMPT = Key("flight", PendingAttempt)
 ADVICE = Key("advice", list[Advice])  # In the user's work tree, wherever the task is worked on.
-APPROVAL = Key("approval", Approval)  # Likewise.
+REVIEW_APPROVAL = Key("approval", ReviewApproval)  # Likewise.
 NOTES = Key("notes", list[str])  # Likewise. There is one list for each backlog or objective.
 LAST_PRD = Key("last-prd", bytes)
 

@@ -78,7 +78,7 @@ class BuildOutput:
     def _output_in(self, place: str) -> list[str]:
         tree = self._tree
         files = files_in(tree.root, place)
-        return [path for path in files if path not in tree.files.private and not tree.filter.is_backlog_file(path)]
+        return [path for path in files if path not in tree.files.private and not tree.work_filter.is_backlog_file(path)]
 
 
 def _is_backdated(file: Path) -> bool:

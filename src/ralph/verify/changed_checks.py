@@ -141,8 +141,8 @@ class ChangedCheckFiles:
         needed = (file for file in self.files.values() if left & file.gained or (weaker and not file.change.new))
         return list(dict.fromkeys(file.path for file in (*weaker, *needed)))
 
-    def that_only_a_run_can_judge(self) -> list[str]:
-        """Changed data and new skips. They lose no assertion, but may bend a check that has not run on this work."""
+    def that_change_data_or_newly_skip(self) -> list[str]:
+        """These files lose no assertion, but may bend a check that has not run on this work."""
         return [
             *(path for path in self.may_alter_existing_tests if self.files[path].role == "data"),
             *self.that_newly_skip(),

@@ -144,7 +144,7 @@ class CheckRunner:
 
     def _rewritten(self, work: Changes) -> Changes:
         """How checks have changed or undone the work. Their own output, such as a log, is no part of it."""
-        now, generated = self._tree.candidate.changes, self._tree.filter.generated
+        now, generated = self._tree.candidate.changes, self._tree.files.generated
         changes = between(work, now).items()
         return {path: change for path, change in changes if path in now or work[path].old or path not in generated}
 

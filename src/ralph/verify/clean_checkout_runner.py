@@ -85,5 +85,5 @@ def users_changes(tree: TaskTree) -> Changes:
     return {
         path: change
         for path, change in others.items()
-        if tree.filter.is_work(path, change) and ".ralph" not in path.split("/")
+        if tree.work_filter.is_work(path, change) and ".ralph" not in path.split("/")
     }

@@ -43,7 +43,7 @@ class CommitVerifier:
         self._tree, self._runner, self._passed_before, self._log = tree, runner, passed_before, log
         self._work = tree.candidate.changes
         self._user_changes = users_changes(tree)
-        left = tree.filter.generated.left_by_checks(tree.uncommitted)
+        left = tree.files.generated.left_by_checks(tree.uncommitted)
         self._from_checks = {path: change for path, change in left.items() if path not in self._work}
         by_agents = tree.files.ignored_writes.files
         self._added_ignored = sorted(path for path, about in by_agents.items() if about.is_new)

@@ -91,7 +91,7 @@ class EarlierOriginals:
             self._verdict.show_reasons(earlier, reasons, objections, "An earlier task")
 
     def _require_a_reason(self, earlier: ChangedCheckFiles, paths: list[str], objections: Sequence[Objection]) -> None:
-        if reasons := self._verdict.reasons(earlier, paths):
+        if reasons := self._verdict.reasons_from_agent(earlier, paths):
             self._verdict.show_reasons(earlier, reasons, objections)
             return
         work = self._tree.task.id or "this work"
@@ -101,7 +101,7 @@ class EarlierOriginals:
         self._verdict.keep_originals(earlier, paths, weakened=True)
 
     def _changes_since(self, originals: dict[str, OriginalFile], commands: Sequence[str]) -> ChangedCheckFiles:
-        now = new_entries(self._tree.candidate_with_pushed_work.changes)
+        now = new_entries(self._tree.candidate_with_unverified_pushes.changes)
         changes = {path: Change(file.entry, now.get(path, file.committed)) for path, file in originals.items()}
         return ChangedCheckFiles(
             self._tree, {path: one for path, one in changes.items() if one.old != one.new}, commands
@@ -122,7 +122,7 @@ class EarlierOriginals:
 
     def _caused_by_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> list[Objection]:
         base = (
-            old_entries(self._tree.candidate_with_pushed_work.changes)
+            old_entries(self._tree.candidate_with_unverified_pushes.changes)
             | self._verdict.files_back_at_original()
             | earlier.restored(earlier.files)
         )

@@ -36,5 +36,7 @@ def _named_in(text: str, tree: TaskTree) -> list[str]:
     files = {Path(os.path.normpath(tree.project / name)) for name in _FILE_NAME.findall(text)}
     inside = {file: str(file.relative_to(tree.root)) for file in files if file.is_relative_to(tree.root)}
     settings = tree.project / PROJECT_CONFIG.parent
-    own = (path for file, path in inside.items() if file.is_relative_to(settings) or tree.filter.is_backlog_file(path))
+    own = (
+        path for file, path in inside.items() if file.is_relative_to(settings) or tree.work_filter.is_backlog_file(path)
+    )
     return sorted(path for path in own if os.path.lexists(tree.root / path))

@@ -44,12 +44,14 @@ class WeakeningVerifier:
         commands = self._passed.passing_checks if is_in_doubt else list(self._earlier_counts())
         objections = self._tests.objections(changed, changed.files, commands, results) if suspects else []
         self._verdict.excuse_restored_files(objections)
-        reasons = self._verdict.reasons(changed, suspects) if objections or self._tests.not_judged else {}
+        reasons = self._verdict.reasons_from_agent(changed, suspects) if objections or self._tests.not_judged else {}
         undeclared = [path for path in suspects if path not in reasons]
         unexcused = objections if undeclared else []
         if objections and reasons and undeclared:
             unexcused = self._tests.objections(changed, undeclared, [one.command for one in objections], results)
-        for_later_checks = changed.that_only_a_run_can_judge() if self._checks_before.later_tasks_have_checks else []
+        for_later_checks = (
+            changed.that_change_data_or_newly_skip() if self._checks_before.later_tasks_have_checks else []
+        )
         to_keep = [*changed.that_may_weaken(), *for_later_checks]
         if any(one.code_fails_originals for one in objections):
             self._verdict.keep_originals(changed, [path for path in to_keep if path not in reasons])
@@ -98,7 +100,7 @@ class WeakeningVerifier:
         fewer = {} if is_explained else self._earlier_counts_that_fell()
         if not fewer.keys() <= now.keys():  # No reason makes up for a check that runs no test.
             self._verdict.checks_were_weakened = True
-        with_a_reason = self._verdict.reasons(changed, list(changed.files))
+        with_a_reason = self._verdict.reasons_from_agent(changed, list(changed.files))
         if stopped := self._tests.stopped_by_the_code(changed, with_a_reason, self._earlier_counts(), results):
             self._ask_why_tests_stopped(changed, stopped)
             return

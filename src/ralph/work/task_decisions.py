@@ -72,8 +72,8 @@ class TaskDecisions(Struct, frozen=True):
                 return self._park_if_out_of_rounds(task, report)
             case Blocked(report):
                 return Park("blocked", report.blocker, keeps_work=True)
-            case Stalled(rounds, report, denied):
-                denials = f" The agent was not allowed to run: {listed(list(denied))}." if denied else ""
+            case Stalled(rounds, report, denied_commands):
+                denials = f" The agent was not allowed to run: {listed(list(denied_commands))}." * bool(denied_commands)
                 stalled = f"Nothing changed in {count(rounds, 'round')}.{denials} Its last word: {report.summary}"
                 return Park("stalled", stalled)
             case Failed("review", details, not_caused_by_work=True):

@@ -36,7 +36,7 @@ class AnswerSchema:
     def read(self, answer: Answer) -> object | Failed:
         message = answer.message.replace(self.instruction.strip(), "")  # An echoed schema is no answer.
         try:
-            value = _value_in(Answer(message, answer.structured, answer.denied))
+            value = _value_in(Answer(message, answer.structured, answer.denied_commands))
         except (ValueError, RecursionError):
             return Failed("report", "Its final message holds no JSON value.")
         if violation := best_match(self._validator.iter_errors(cast(Any, value))):

@@ -19,11 +19,11 @@ _MOST_COPIES = 1000
 
 def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> None:
     """Scans the tree, and notes the files that the agent wrote and no commit can hold."""
-    earlier, generated, writes = tree.uncommitted, tree.filter.generated, tree.files.ignored_writes
+    earlier, generated, writes = tree.uncommitted, tree.files.generated, tree.files.ignored_writes
     if not tree.in_git:
         return
     writes.forget(tree.files.private.release_rewritten())
-    tree.snapshots.include(tree.filter.named_in_caches())
+    tree.snapshots.include(tree.work_filter.named_in_caches())
     now = tree.files.scan(tree.candidate.base, with_ignored=True, with_patch=not tree.checkpoint.user_changes)
     save_replaced_output(tree, now, log)
     generated.written_by_agent(between(earlier, now).keys() & now.keys())
@@ -32,14 +32,16 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
     written = writes.written_in_call(
         [*(tree.snapshots.ignored_at_last_scan or ()), *no_longer_ignored, *submodules], last_alive
     )
-    written = [path for path in written if not (tree.filter.is_backlog_file(path) or tree.files.private.is_log(path))]
+    written = [
+        path for path in written if not (tree.work_filter.is_backlog_file(path) or tree.files.private.is_log(path))
+    ]
     if fixtures := _unignored_fixtures(tree, [path for path in written if not path.startswith(submodules)]):
         tree.snapshots.include(fixtures)
         now = tree.files.scan(tree.candidate.base)
     record_written_by_agent(tree, [path for path in written if path not in fixtures], log)
     tree.set_uncommitted(now)
     others = tree.candidate.changes.keys() | tree.checkpoint.user_changes.keys()
-    if newly_ignored := [path for path in now.keys() - others if tree.filter.is_work(path, now[path])]:
+    if newly_ignored := [path for path in now.keys() - others if tree.work_filter.is_work(path, now[path])]:
         tree.snapshots.forget(newly_ignored)
         record_written_by_agent(tree, newly_ignored, log)
         tree.rescan()
@@ -47,13 +49,13 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
 
 def save_replaced_output(tree: TaskTree, now: Changes, log: Log) -> None:
     if not tree.git.is_ralphs_checkout:
-        output = tree.filter.generated.appeared_during_checks(tree.checkpoint.user_changes)
+        output = tree.files.generated.appeared_during_checks(tree.checkpoint.user_changes)
         tree.user_changes_backup.save_replaced_output(tree.candidate.base, output, now, log)
 
 
 def record_written_by_agent(tree: TaskTree, paths: Collection[str], log: Log) -> None:
     """Records files that no commit can hold. In a checkout, which will be removed, each also gets a copy."""
-    existed_at_start, private = tree.filter.generated.existed_at_start, tree.files.private
+    existed_at_start, private = tree.files.generated.existed_at_start, tree.files.private
     files = {path: IgnoredFile(tree.checkpoint.key, not (existed_at_start(path) or path in private)) for path in paths}
     tree.files.ignored_writes.add(files)
     recorded = sorted(tree.files.ignored_writes.files.keys() & files) if tree.git.is_ralphs_checkout else []

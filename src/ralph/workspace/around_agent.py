@@ -31,7 +31,7 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     if tree.in_git and not tree.git.is_ralphs_checkout:
         stashes = stash_entries(tree.git)
         tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)  # They may have changed since.
-        tree.user_changes_backup.save(tree.checkpoint, tree.filter, tree.files.private, log)
+        tree.user_changes_backup.save(tree.checkpoint, tree.work_filter, tree.files.private, log)
     if read_only:
         tree.set_state(ReadOnly(earlier))
     tree.files.ignored_writes.begin_call()
@@ -64,7 +64,7 @@ def suspend_in_place(tree: TaskTree, earlier: Changes, log: Log) -> None:
 
 def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
     """Saves and undoes what has changed, under a read-only agent, since the tree was `wanted`."""
-    stray = tree.filter.select(
+    stray = tree.work_filter.select(
         between(tree.files.without_private_or_vanished(wanted, tree.uncommitted), tree.uncommitted), tree.uncommitted
     )
     if not stray:
@@ -106,7 +106,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
     if violation := undo_move_to_older_commit(tree, between(earlier, tree.uncommitted), lost, log):
         return [*violations, violation]
     left_out = between(earlier, tree.uncommitted).keys() - tree.candidate.changes.keys()
-    if ignored := sorted(filter(tree.filter.generated.was_ignored, left_out)):
+    if ignored := sorted(filter(tree.files.generated.was_ignored, left_out)):
         log.needs_user(
             f"Left uncommitted, since git ignored them before {tree.checkpoint.label}: {listed(ignored, 5)}."
         )
@@ -126,7 +126,7 @@ def _changes_since_staged_backlog(tree: TaskTree) -> Changes:
     """
     (_, base, staged_by_user), git = tree.checkpoint.position, tree.git
     for path, change in tree.snapshots.staged(base).items():
-        if all(change) and tree.filter.is_backlog_file(path) and path not in staged_by_user:
+        if all(change) and tree.work_filter.is_backlog_file(path) and path not in staged_by_user:
             search = ("log", "-1", "--no-show-signature", "--format=%H", f"--find-object={object_id(change.new)}")
             replaced_in = git("--literal-pathspecs", *search, base, "--", path)
             if replaced_in and has_landed(tree.store.database, git.user_git.root, replaced_in):
@@ -141,15 +141,15 @@ def undo_move_to_older_commit(tree: TaskTree, written: Changes, lost: Changes, l
     """
 
     def lacks_lost_change(path: str) -> bool:
-        if tree.filter.is_backlog_file(path):
+        if tree.work_filter.is_backlog_file(path):
             return written[path].new == lost[path].old
         return not builds_on(tree.git, written[path].new, lost[path])  # The agent may have edited the older version.
 
     if not (undone := {path: written[path] for path in lost.keys() & written if lacks_lost_change(path)}):
         return None
-    harmless = all(map(tree.filter.is_backlog_file, undone))
+    harmless = all(map(tree.work_filter.is_backlog_file, undone))
     ref = save_work(tree)
-    tree.write(old_entries(undone if harmless else undone | tree.filter.select(written, tree.uncommitted)))
+    tree.write(old_entries(undone if harmless else undone | tree.work_filter.select(written, tree.uncommitted)))
     tree.restore_user_changes(log)
     violation = f"The attempt went back to a version without earlier tasks' work. That is undone, and saved as {ref}."
     return None if harmless else f"{violation} If the task is to take something back, edit the files instead."

@@ -14,7 +14,7 @@ from ralph.workspace.task_tree import TaskTree
 @contextlib.contextmanager
 def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
     """Suspends the task, so that what checks write is not its work, except in its own files."""
-    earlier, (base, work, _), generated = tree.uncommitted, tree.candidate, tree.filter.generated
+    earlier, (base, work, _), generated = tree.uncommitted, tree.candidate, tree.files.generated
     tree.set_state(Suspended(earlier))
     try:
         with generated.checks_running(), tree.files.ignored_writes.checks_running():
@@ -30,7 +30,7 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
         if tree.candidate.base == base:  # Otherwise the user has committed what is gone.
             flag_undone_work(tree, work, "the checks", log)
             _flag_discarded_user_changes(tree, earlier, work, log)
-    if edited := tree.filter.select(new, tree.uncommitted).keys() - tree.candidate.changes.keys():
+    if edited := tree.work_filter.select(new, tree.uncommitted).keys() - tree.candidate.changes.keys():
         generated.edited_by_checks |= {path: new[path] for path in edited}
         log.needs_user(
             f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted, unless they need it."

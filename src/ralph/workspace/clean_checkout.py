@@ -42,7 +42,7 @@ class CleanCheckout:
         It gets no copy of the ignored files and folders in `without`.
         """
         tree = self._tree
-        backlog = {path: change for path, change in tree.uncommitted.items() if tree.filter.is_backlog_file(path)}
+        backlog = {path: change for path, change in tree.uncommitted.items() if tree.work_filter.is_backlog_file(path)}
         commit = tree.snapshots.commit(tree.candidate.base, new_entries(backlog) | entries, "A version to check")
         if self._exists:
             self._empty()
@@ -80,7 +80,7 @@ class CleanCheckout:
         by_agents = tree.files.ignored_writes.files
         for place in (
             *tree.snapshots.list_ignored(),
-            *filter(tree.filter.generated.was_ignored, tree.uncommitted),
+            *filter(tree.files.generated.was_ignored, tree.uncommitted),
         ):
             files = list(itertools.islice(files_in(tree.root, place, skipped.append), _MOST_COPIED_FILES))
             if place in without or len(files) == _MOST_COPIED_FILES:

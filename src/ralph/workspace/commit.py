@@ -105,7 +105,7 @@ class Committer:
         staged = {path: change for path, change in staged.items() if path not in paths}
         tree.snapshots.stage(new_entries(staged))
         if any(Path(path).name == ".gitignore" for path in paths):
-            tree.filter.generated.gitignore_committed()
+            tree.files.generated.gitignore_committed()
         tree.end_task(HeadPosition(branch, commit, staged), paths)
         return Committed(commit, is_altered=rewritten)
 
@@ -158,10 +158,10 @@ class Committer:
     def _backlog_paths(self, written: Iterable[Path]) -> set[str]:
         """The backlog's files that had changed before, and those just written, unless git ignores them."""
         tree = self._tree
-        dirty = set(filter(tree.filter.is_backlog_file, tree.uncommitted))
+        dirty = set(filter(tree.work_filter.is_backlog_file, tree.uncommitted))
         targets = (file.resolve() for file in written)
         inside = {str(file.relative_to(tree.root)) for file in targets if file.is_relative_to(tree.root)}
-        return dirty | tree.filter.generated.not_ignored(inside - dirty)
+        return dirty | tree.files.generated.not_ignored(inside - dirty)
 
     def _stage_and_commit(self, backlog_paths: set[str]) -> tuple[bool, str]:
         self._tree.snapshots.stage(new_entries(self._changes_to_commit), from_disk=sorted(backlog_paths))
@@ -244,7 +244,9 @@ class Committer:
             tree.assign_changes(work, tree.uncommitted, checkpoint.position, checkpoint.state)
 
     def _was_rewritten(self, paths: set[str]) -> bool:
-        extra = (path for path in self._staged_by_hooks.keys() - paths if not self._tree.filter.is_backlog_file(path))
+        extra = (
+            path for path in self._staged_by_hooks.keys() - paths if not self._tree.work_filter.is_backlog_file(path)
+        )
         restaged = (
             self._staged_by_hooks.get(path) != self._tree.uncommitted.get(path) for path in self._changes_to_commit
         )

@@ -21,7 +21,7 @@ def save_hand_edits(tree: TaskTree, log: Log) -> None:
             saved = kept if place == "HEAD" else saved
             ref = git.save_ref(kept, f"checkout {place}")
             log.warn(f"The checkout has commits on {place} that none of your branches has. They are saved as {ref}.")
-    if edits := tree.filter.select(changes, changes):
+    if edits := tree.work_filter.select(changes, changes):
         ref = git.save_ref(tree.snapshots.commit(saved, new_entries(edits), "Edits in a checkout"), "checkout")
         log.info(
             f"The checkout has changes that are no task's work. They are saved as {ref}: {listed(list(edits), 5)}."

@@ -33,7 +33,7 @@ def reset_with_work(tree: TaskTree, commit: str, work: Changes, upstream: Change
     old_work = tree.candidate.changes if tree.task_key else {}
     if (commit, work) == (base, old_work):
         return
-    if any(map(tree.filter.is_backlog_file, upstream)):
+    if any(map(tree.work_filter.is_backlog_file, upstream)):
         tree.store.remove(USERS_BACKLOG)  # What was merged into those files is about to be overwritten.
     wanted, present = old_entries(old_work) | new_entries(upstream) | new_entries(work), new_entries(old_work)
     tree.snapshots.write({path: entry for path, entry in wanted.items() if present.get(path) != entry})
@@ -81,6 +81,6 @@ def take_back(tree: TaskTree, holder: TaskTree) -> None:
 def uncommitted_in_the_way(tree: TaskTree, changes: Changes) -> list[str]:
     """The user's uncommitted files that writing these changes would overwrite."""
     dirty = changes.keys() & tree.uncommitted.keys()
-    edited = [path for path in sorted(dirty) if path not in tree.filter.generated]
+    edited = [path for path in sorted(dirty) if path not in tree.files.generated]
     edited += [path for path in changes if path in tree.files.private and changes[path].old]
     return edited + untracked_conflicts(tree.root, {path: changes[path] for path in changes.keys() - dirty})

@@ -24,7 +24,9 @@ def as_commit(tree: TaskTree) -> str:
     tree.rescan()
     (parent, work, _), checkpoint = tree.candidate, tree.checkpoint
     others = {
-        path: c for path, c in tree.uncommitted.items() if not (tree.filter.generated.was_ignored(path) and not c.old)
+        path: change
+        for path, change in tree.uncommitted.items()
+        if change.old or not tree.files.generated.was_ignored(path)
     }
     if others.keys() - work.keys() or work.keys() & checkpoint.user_changes.keys():
         parent = tree.snapshots.commit(
@@ -41,7 +43,7 @@ def save_work(tree: TaskTree) -> str:
 
 def revert(tree: TaskTree, paths: Collection[str]) -> str:
     """Undoes the task's changes to these files, and names the ref under which all its work was saved first."""
-    ref, work = save_work(tree), tree.candidate_with_pushed_work.changes
+    ref, work = save_work(tree), tree.candidate_with_unverified_pushes.changes
     tree.write({path: work[path].old for path in paths})
     return ref
 

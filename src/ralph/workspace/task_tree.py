@@ -60,7 +60,7 @@ class TaskTree:
         self.git, self.root, self.project, self.store, self.makes_commits = git, git.root, project, store, makes_commits
         self.in_git = makes_commits or is_repository(git.root)  # Outside git, no change is ever seen.
         self.files = TreeFiles(git, store)
-        self.filter = WorkFilter(git, self.files.generated, backlog)
+        self.work_filter = WorkFilter(git, self.files.generated, backlog)
         self.snapshots = self.files.snapshots
         self.head = Head(git, self.snapshots)
         self.user_changes_backup = UserChangesBackup(git, self.snapshots)
@@ -91,15 +91,15 @@ class TaskTree:
 
     @property
     def task(self) -> Task:
-        assert self.filter.task, "no task has begun"
-        return self.filter.task
+        assert self.work_filter.task, "no task has begun"
+        return self.work_filter.task
 
     @property
     def candidate(self) -> Candidate:
         return Candidate(self.checkpoint.position.commit, self._work, self.checkpoint.done_report)
 
     @property
-    def candidate_with_pushed_work(self) -> Candidate:
+    def candidate_with_unverified_pushes(self) -> Candidate:
         """The candidate, with any work that was pushed unverified. That is judged too, but not committed again."""
         pushed = self.pushed.still_in(self.candidate.base) if self.makes_commits else {}
         return self.candidate._replace(changes=combined(pushed, self._work)) if pushed else self.candidate
@@ -125,14 +125,14 @@ class TaskTree:
 
     def mounts(self) -> SandboxMounts:
         git = [self.git.user_git.common_directory, self.git.directory, self.git.hooks_directory] if self.in_git else []
-        return SandboxMounts.around(self.root, self.project, git, self.filter.backlog.locations)
+        return SandboxMounts.around(self.root, self.project, git, self.work_filter.backlog.locations)
 
     def fingerprint(self) -> str:
         """A short hash of all the files that are anybody's work. It is empty outside git."""
         return self.fingerprint_of(self.candidate.base, self._uncommitted)
 
     def fingerprint_of(self, commit: str, changes: Changes) -> str:
-        files = sorted((path, change.new) for path, change in changes.items() if self.filter.is_work(path, change))
+        files = sorted((path, change.new) for path, change in changes.items() if self.work_filter.is_work(path, change))
         return commit and hashlib.sha256(ascii((commit, files)).encode()).hexdigest()[:16]
 
     def begin_task(self, task: Task, log: Log) -> None:
@@ -140,7 +140,7 @@ class TaskTree:
         if self.task_key not in (None, task.key):
             label = self.checkpoint.label
             raise Halt("failed", f"The work on {label} could not be put away. The same command carries on.")
-        self.filter = self.filter._replace(task=task)
+        self.work_filter = self.work_filter._replace(task=task)
         if self._checkpoint and not self.is_suspended:
             return
         self.head.require_branch()
@@ -150,7 +150,7 @@ class TaskTree:
         else:
             self._start(task)
         if not self.git.is_ralphs_checkout:
-            self.user_changes_backup.save(self.checkpoint, self.filter, self.files.private, log)
+            self.user_changes_backup.save(self.checkpoint, self.work_filter, self.files.private, log)
 
     def suspend_task(self) -> None:
         """From now on, changes are the user's. A step that failed halfway keeps its state, for recovery."""
@@ -204,7 +204,7 @@ class TaskTree:
     def apply(self, changes: Changes, done_report: Report | None) -> None:
         """Writes changes that were made elsewhere to the tree, as the task's work."""
         self.clear_done_report()
-        self.filter.generated.written_by_agent(changes)
+        self.files.generated.written_by_agent(changes)
         self.files.record_bytes_and_modes(old_entries(changes))
         try:
             self.files.write(new_entries(changes))
@@ -214,7 +214,7 @@ class TaskTree:
 
     def adopt(self, changes: Changes) -> None:
         """Makes changes that are already in the tree part of the task's work."""
-        self.filter.generated.written_by_agent(changes)
+        self.files.generated.written_by_agent(changes)
         self.assign_changes(self._work | changes, self._uncommitted, self.checkpoint.position, self.checkpoint.state)
 
     def write(self, entries: Entries) -> None:
@@ -273,14 +273,14 @@ class TaskTree:
             )
             user = {path: change for path, change in was.user_changes.items() if path not in pushed}
             own = self.head.own_changes(was.position.commit, position.commit)
-            own = {path: change for path, change in own.items() if self.filter.is_work(path, change)}
+            own = {path: change for path, change in own.items() if self.work_filter.is_work(path, change)}
             self.pushed.add(was.position.commit, own)
             self._save(structs.replace(was, position=position, user_changes=user))
 
     def restore_user_changes(self, log: Log) -> None:
         """Puts back the uncommitted files that `git stash`, `git clean` or `git reset --hard` has discarded."""
         user = self.files.without_private_or_vanished(self.checkpoint.user_changes, self._uncommitted)
-        lost = discarded_files(user, self._uncommitted, self._work, self.filter)
+        lost = discarded_files(user, self._uncommitted, self._work, self.work_filter)
         if lost and self.makes_commits:  # Otherwise removing them may be the objective.
             self.write(lost)
             log.warn(f"Your uncommitted changes had been discarded, and are back: {listed(list(lost))}.")
@@ -290,10 +290,10 @@ class TaskTree:
         if self._last_commit != position.commit:
             self._uncommitted = self.files.scan_after_user(position)
         else:
-            self.filter.generated.record_ignored()
+            self.files.generated.record_ignored()
         self._last_commit = None
         if self.makes_commits:
-            self.store.set(CHECKPOINT_BACKLOG, self.filter.backlog.path)
+            self.store.set(CHECKPOINT_BACKLOG, self.work_filter.backlog.path)
             self.store.set(CHECKPOINT_TASK_TEXT, task.text)
         self._save(TaskCheckpoint(task.key, task.label, position, self._uncommitted))
 
@@ -318,7 +318,7 @@ class TaskTree:
 
     def _work_in(self, uncommitted: Changes) -> Changes:
         user = self.files.without_private_or_vanished(self.checkpoint.user_changes, uncommitted)
-        return self.filter.select(between(user, uncommitted), uncommitted)
+        return self.work_filter.select(between(user, uncommitted), uncommitted)
 
     def _save(self, checkpoint: TaskCheckpoint | None) -> None:
         self._checkpoint = checkpoint
