@@ -6,6 +6,7 @@ import random
 import resource
 import shutil
 import signal
+import sqlite3
 import subprocess
 import time
 
@@ -175,11 +176,12 @@ def test_a_state_folder_that_cannot_be_written_is_named(project):
     assert (ran.code, "RALPH_HOME" in ran.err, project.dirty(), project.calls()) == (2, True, set(), [])
 
 
-@pytest.mark.parametrize("kilobytes", [1, 120, 200, 280, 360, 440, 520])
+@pytest.mark.parametrize("kilobytes", [1, 90, 150, 210, 270, 330, 390])
 def test_writes_that_start_to_fail_end_the_run_and_damage_nothing(project, kilobytes):
     """The history's files outgrow the limit at a different point of the run each time."""
     project.prd(*range(1, 5))
     project.agent("work()")
+    project.env["PYTHONDONTWRITEBYTECODE"] = "1"  # Python would leave a module's cache cut short for other tests.
 
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (kilobytes << 10, kilobytes << 10))
@@ -189,6 +191,22 @@ def test_writes_that_start_to_fail_end_the_run_and_damage_nothing(project, kilob
     assert sum(project.passes().values()) - len(project.subjects()) in (0, 1)
     assert project.ralph("run", "--check", "true").code == 0
     assert (project.subjects(), project.dirty()) == ([f"feat: S{n} - Story {n}" for n in range(1, 5)], set())
+
+
+@pytest.mark.parametrize("place", [[], ["--worktree"]], ids=["folder", "checkout"])
+def test_a_history_that_fails_right_after_a_commit_leaves_its_task_done(project, place):
+    project.prd(1, 2)
+    project.agent("work()")
+    project.ralph("memory", "add", "This makes the history.")
+    refusal = "CREATE TRIGGER full BEFORE DELETE ON state WHEN old.key = 'claim' BEGIN SELECT raise(FAIL, 'full'); END"
+    with contextlib.closing(sqlite3.connect(project.base / "state/history.db", isolation_level=None)) as history:
+        history.execute(refusal)
+        assert project.ralph("run", *place).code == 4
+        history.execute("DROP TRIGGER full")
+    result = project.ralph("run", "--json", *place).json
+    subjects = project.git("log", "-3", "--format=%s", result["branch"]).splitlines()
+    assert subjects == ["feat: S2 - Story 2", "feat: S1 - Story 1", "Prepare"]
+    assert (len(project.calls()), project.dirty()) == (2, set())
 
 
 def test_a_full_disk_under_the_project_ends_the_run_and_damages_nothing(project):
@@ -238,12 +256,13 @@ def test_a_git_command_that_hangs_dies_with_ralph(project):
 
 
 @pytest.mark.parametrize("broken", ["ralph.engine.round.make_spec", "ralph.launch.run.lock_and_recover"])
-def test_a_bug_in_ralph_exits_as_failed_and_not_as_a_limit(project, broken):
+@pytest.mark.parametrize("error", ["KeyError(7)", "EOFError(7)"])
+def test_a_bug_in_ralph_exits_as_failed_and_not_as_a_limit(project, broken, error):
     project.prd(1)
     project.agent("work()")
-    script = f"import unittest.mock as m, ralph.cli.main as cli; m.patch({broken!r}, side_effect=KeyError(7)).start(); cli.main()"
+    script = f"import unittest.mock as m, ralph.cli.main as cli; m.patch({broken!r}, side_effect={error}).start(); cli.main()"
     done = subprocess.run(["python3", "-c", script, "run"], cwd=project.path, env=project.env, capture_output=True)
-    assert (done.returncode, b"Ralph has a bug: KeyError(7)" in done.stdout + done.stderr) == (4, True)
+    assert (done.returncode, f"Ralph has a bug: {error}".encode() in done.stdout + done.stderr) == (4, True)
 
 
 def test_a_refused_run_still_says_what_recovery_put_back(project):

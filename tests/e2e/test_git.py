@@ -1,10 +1,14 @@
 """What goes into a task's commit, and what happens to everything else in the tree."""
 
 import os
+import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
+
+from tests.support.needs import need
 
 BOOKKEEPING = {"prd.json", "progress.txt"}
 
@@ -213,6 +217,16 @@ def test_another_tasks_unfinished_work_is_shelved_and_comes_back(project):
     assert project.committed() - BOOKKEEPING == {"1.txt", "3.txt"}
 
 
+def test_work_in_a_read_only_folder_can_be_set_aside(project):
+    need(shutil.which("unshare") and subprocess.run(["unshare", "-r", "true"]).returncode == 0, "a user namespace")
+    project.prd(1, 2)
+    project.agent("(write('cache/mod/a'), sh('chmod -R a-w cache'), blocked()) if task == 'S1' else work()")
+    # Root ignores modes, so Ralph runs as an ordinary user in a namespace of its own.
+    command = [shutil.which("unshare"), "--map-user=1000", sys.executable, "-m", "ralph", "run"]
+    done = subprocess.run(command, cwd=project.path, env=project.env, capture_output=True, text=True)
+    assert (done.returncode, project.passes(), project.has("cache/mod/a")) == (3, {"S1": False, "S2": True}, False)
+
+
 def test_secrets_reach_neither_history_nor_commits_nor_the_terminal(project):
     project.env["SHOP_API_KEY"] = secret = "sk-0123456789-abcdef"
     project.prd(1)
@@ -222,6 +236,19 @@ def test_secrets_reach_neither_history_nor_commits_nor_the_terminal(project):
     assert secret not in ran.out + ran.err + project.git("log", "-p") + stored.decode(errors="replace")
     assert "[secret:SHOP_API_KEY]" in project.git("log", "-1")
     assert (project.base / "state").stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree"]])
+def test_a_secret_in_an_objective_is_in_no_branch_name_and_not_stored(project, flags):
+    project.env["SHOP_API_KEY"] = secret = "9f3c1a7be2d04c58a1b6e7f0c9d2a4b3"
+    project.agent("work()")
+    ran = project.ralph("loop", f"Make the key {secret} work", "--commit", "--json", *flags)
+    stored = b"".join(file.read_bytes() for file in (project.base / "state").rglob("*") if file.is_file())
+    assert ran.code == 0
+    seen = (
+        ran.out + ran.err + project.git("for-each-ref") + project.git("log", "--all") + stored.decode(errors="replace")
+    )
+    assert secret[:16] not in seen
 
 
 @pytest.mark.parametrize("files", ["prd.json progress.txt", "prd.json S1.txt"])

@@ -503,3 +503,60 @@ def test_a_test_file_may_go_only_if_the_task_asks_for_that(project, title, crite
     project.prd(story(1, title=title, acceptanceCriteria=[criterion]))
     project.agent("os.remove('tests/test_mul.py'); work()")
     assert project.ralph("run", "--json", "--max-retries", 0).json["verified"] == verified
+
+
+FAILING_TEST = "write('tests/test_new.py', 'def test_new():\\n    assert False\\n')"
+
+
+def run_pytest_through_make(project, ending=""):
+    project.write("Makefile", f"test:\n\t{PYTEST.check}{ending}\n")
+    project.configure(checks=["make test"])
+    project.commit()
+
+
+def append_to_makefile(ending):
+    return f"write('Makefile', {f'test:{chr(10)}{chr(9)}{PYTEST.check} {ending}{chr(10)}'!r})"
+
+
+@pytest.mark.parametrize("ending", ["|| true", "| tail -1"])
+@pytest.mark.parametrize("reason", ["", "testChanges=[{'path': 'Makefile', 'reason': 'Less noise.'}]"])
+def test_a_changed_check_cannot_hide_that_the_tasks_new_test_fails(project, ending, reason):
+    run_pytest_through_make(project)
+    project.agent(f"{append_to_makefile(ending)}; {FAILING_TEST}; complete({reason})")
+    result = project.ralph("run", "--json").json
+    assert (result["verified"], len(project.calls())) == (False, 2)
+    assert "the change to Makefile hides that. With the originals, `make test` fails: test_new." in texts(result)[0]
+
+
+@pytest.mark.parametrize("mends", [True, False])
+def test_an_earlier_tasks_pipe_cannot_hide_that_a_later_tasks_new_test_fails(project, mends):
+    run_pytest_through_make(project)
+    project.prd(1, 2)
+    project.agent(f"""
+        {append_to_makefile("| cat")} if call == 1 else {FAILING_TEST}
+        call == 3 and {mends} and write("tests/test_new.py", "def test_new():\\n    assert True\\n")
+        complete()
+    """)
+    project.ralph("run")
+    assert (verdicts(project), len(project.calls())) == ([True, mends], 3)
+
+
+def test_a_check_of_the_users_that_ignores_failing_tests_is_only_flagged(project):
+    run_pytest_through_make(project, " || true")
+    project.agent(f"{FAILING_TEST}; complete()")
+    result = project.ralph("run", "--json").json
+    assert (texts(result), len(project.calls())) == (
+        ["The check `make test` passes although it reports failing tests."],
+        1,
+    )
+
+
+@pytest.mark.parametrize("body", ["assert False", "assert True"])
+def test_a_new_test_that_the_task_leaves_out_of_the_check_is_flagged_if_it_fails(project, body):
+    run_pytest_through_make(project)
+    new_test = f"def test_new():\n    {body}\n"
+    project.agent(
+        f"{append_to_makefile('--ignore tests/test_new.py')}; write('tests/test_new.py', {new_test!r}); complete()"
+    )
+    flag = "S1 changed Makefile, so that these new tests, which fail, do not run: test_new."
+    assert (texts(project.ralph("run", "--json").json), len(project.calls())) == ([flag] * (body == "assert False"), 1)

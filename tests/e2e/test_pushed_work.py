@@ -1,8 +1,11 @@
-"""An agent that commits and pushes before Ralph has judged its work."""
+"""An agent whose commits Ralph cannot take back, as when it pushes them before its work is judged."""
+
+import time
 
 import pytest
 
 from tests.e2e.test_hooks import add_remote
+from tests.support.project import wait_until
 from tests.support.stacks import PYTEST
 
 PUSH = "sh('git add -A; git commit -qm Mine; git push -q origin HEAD:refs/heads/mine; git fetch -q')"
@@ -83,3 +86,65 @@ def test_no_other_task_spends_its_retries_on_broken_work_that_was_pushed(project
     result = project.ralph("run", "--json", "--check", "test ! -e broken", "--max-retries", 1).json
     assert (result["status"], [call["task"] for call in project.calls()]) == ("failed", ["S1", "S1"])
     assert "`test ! -e broken` fails now, and Ralph cannot take out an agent's changes to broken" in result["message"]
+
+
+BREAK_AND_COMMIT = f"sh({PYTEST.break_add!r}); sh('rm tests/test_add.py; git add -A; git commit -qm Mine')"
+
+
+@pytest.mark.parametrize("users_command", ["commit -qm Theirs theirs", "commit -q --amend -m Theirs theirs"])
+def test_an_agents_commit_is_judged_although_the_user_built_on_it_after_a_crash(project, users_command):
+    project.write(".env", "API_KEY=a-made-up-key\n")
+    project.agent(f"""
+        if call == 1:
+            {BREAK_AND_COMMIT}; hang()
+        work()
+    """)
+    process = project.start("run")
+    project.wait_for_agent()
+    process.kill()
+    process.communicate()
+    wait_until(lambda: not project.processes())
+    ended = int(time.time())
+    wait_until(lambda: time.time() > ended + 1.1)  # The reflog counts in seconds.
+    project.write("theirs")
+    project.git("add", "theirs")
+    project.git(*users_command.split())
+    result = project.ralph("run", "--json", "--max-retries", 0).json
+    assert (result["status"], project.git("log", "-1", "--format=%s")) == ("failed", "Theirs")
+    flagged = result["message"].partition("Needs you:")[2]
+    assert ("tests/test_add.py" in flagged, ".env was committed" in flagged, "theirs" in flagged) == (True, True, False)
+
+
+def test_an_agents_commit_is_judged_although_it_then_switched_branch(project):
+    project.git("branch", "other")
+    project.agent(f"""
+        if call == 1:
+            {BREAK_AND_COMMIT}; sh('git switch -q other')
+        work()
+    """)
+    assert project.ralph("run").code == 3
+    project.git("switch", "trunk")
+    result = project.ralph("run", "--json", "--max-retries", 0).json
+    assert (result["status"], result["verified"]) == ("failed", False)
+    assert "tests/test_add.py" in result["message"].partition("Needs you:")[2]
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [
+        ("git switch -qc side; git add -A; git commit -qm Mine", "The agent's branch side holds .env."),
+        ("git switch -qc side; touch a; git add a; git commit -qm Mine; git switch -q -", "on a branch side, which do"),
+        ("git stash -qu", "has a copy of .env."),
+        (
+            "git add -A; git commit -qm Mine; git push -q origin HEAD:refs/heads/mine; git fetch -q",
+            ".env was committed",
+        ),
+    ],
+)
+def test_what_an_agent_leaves_elsewhere_in_the_repository_is_flagged_once(project, command, flag):
+    project.prd(1, 2)
+    project.write(".env", "API_KEY=a-made-up-key\n")
+    project.agent(f"sh({command!r} if call == 1 else 'touch b; git add b'); work()")
+    result = project.ralph("run", "--json").json
+    assert [flag in item["text"] for item in result["attention"]].count(True) == 1
+    assert (result["status"], project.read(".env")) == ("complete", "API_KEY=a-made-up-key\n")

@@ -341,13 +341,29 @@ def test_a_corrupt_history_is_set_aside(project, damage):
     project.ralph("run", 1)
     with contextlib.closing(sqlite3.connect(file := project.base / "state/history.db")) as history:
         [(page,)] = history.execute("SELECT rootpage FROM sqlite_master WHERE name = 'runs'")
+        [(size,)] = history.execute("PRAGMA page_size")
     with file.open("r+b") as history:
-        history.seek(0 if damage == "the header" else (page - 1) * 4096)
-        history.write(b"garbage!" * 512)
+        history.seek(0 if damage == "the header" else (page - 1) * size)
+        history.write(b"garbage!" * (size // 8))
     ran = project.ralph("status")
     [aside] = file.parent.glob("history.corrupt-*.db")
     assert (ran.code, str(aside) in ran.err, project.ralph("run").code) == (0, True, 0)
     assert ("a.txt" in project.committed(), project.has("a.txt")) == (damage == "the runs", True)
+
+
+def test_damage_that_shows_only_in_the_middle_of_a_command_is_no_bug(project):
+    project.prd(1)
+    project.agent("work()")
+    project.ralph("run")
+    with contextlib.closing(sqlite3.connect(file := project.base / "state/history.db")) as history:
+        [(page,)] = history.execute("SELECT rootpage FROM sqlite_master WHERE name = 'events'")
+        [(size,)] = history.execute("PRAGMA page_size")
+    damaged = bytearray(file.read_bytes())
+    damaged[(page - 1) * size : page * size] = b"garbage!" * (size // 8)
+    for command in ("status", "report", "log", "diff", "analyze", "resume"):
+        file.write_bytes(damaged)
+        ran = project.ralph(command)
+        assert (ran.code in (0, 2), "Ralph has a bug" in ran.err) == (True, False), command
 
 
 @pytest.mark.parametrize("place", [(), ("--worktree", "--parallel", 2)], ids=["folder", "checkouts"])

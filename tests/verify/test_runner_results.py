@@ -62,6 +62,26 @@ def test_each_runners_output_is_read_however_it_is_cut_into_lines(runner):
     assert read(output) == read(*output.splitlines(keepends=True)) == wanted
 
 
+@pytest.mark.parametrize("runner", OUTPUTS)
+def test_only_a_runners_summary_of_failures_is_taken_for_one(runner):
+    results = RunnerResults(Path("/nowhere"))
+    results.read(OUTPUTS[runner][0] + "0 failed\n# fail 0\nThe log says: 3 failed\n  ✓ counts 2 failed logins\n")
+    assert results.reports_failures == (runner in ("pytest", "unittest", "vitest"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("# fail  2", "ℹ fail 1", "FAIL", "FAIL\tg\t0.1s", "  1 failing", "1 failed in 0.1s"),
+        *("Tests:       1 failed, 1 total", "test result: FAILED. 1 passed; 1 failed"),
+    ],
+)
+def test_the_last_line_of_a_failing_run_is_enough(line):
+    results = RunnerResults(Path("/nowhere"))
+    results.read(f"{line}\n")
+    assert results.reports_failures
+
+
 def test_the_lines_that_ralph_asked_for_are_not_kept():
     assert without_listing(OUTPUTS["go"][0]).startswith("--- SKIP: TestB")
     assert without_listing(OUTPUTS["pytest"][0]).startswith("FAILED")

@@ -7,7 +7,7 @@ import io
 import sqlite3
 import sys
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import click
 
@@ -102,6 +102,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:  # Click would exit with 1, which scripts read as a limit that was reached.
             sys.exit(130)
+        except EOFError as error:  # Likewise. Python raises it for a damaged cache of a module.
+            _fail(describe_bug(error), exit_code=4)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, section in SECTIONS.items():
@@ -134,6 +136,6 @@ def main() -> None:
         _fail(describe_bug(error), exit_code=4)
 
 
-def _fail(message: str, exit_code: int = 2) -> None:
+def _fail(message: str, exit_code: int = 2) -> NoReturn:
     click.echo(printable(message), err=True)
     sys.exit(exit_code)

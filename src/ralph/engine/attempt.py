@@ -34,7 +34,7 @@ def _call_and_verify(
     spec: AttemptSpec, context: AttemptContext, log: Log, rewrite_prompt: RewritePrompt
 ) -> AttemptOutcome:
     assignment, tree = spec.assignment, context.tree
-    _flag_pushes_and_restore_protected_files(spec, tree, log)
+    _flag_commits_and_restore_protected_files(spec, tree, log)
     if not assignment.read_only and (done_report := tree.candidate.done_report):
         log.info("The agent has already finished this work, so Ralph only verifies it.")
         _log_changes(tree, log)
@@ -70,11 +70,11 @@ def _call_and_verify(
     return Continued(report, answer.denied_commands) if report.status == "continue" else Blocked(report)
 
 
-def _flag_pushes_and_restore_protected_files(spec: AttemptSpec, tree: TaskTree, log: Log) -> None:
+def _flag_commits_and_restore_protected_files(spec: AttemptSpec, tree: TaskTree, log: Log) -> None:
     """Both were the doing of the task's earlier agents, so neither fails this attempt."""
-    if pushed := sorted(tree.candidate_with_unverified_pushes.changes.keys() - tree.candidate.changes.keys()):
+    if committed := sorted(tree.candidate_with_unverified_commits.changes.keys() - tree.candidate.changes.keys()):
         log.needs_user(
-            f"An agent pushed changes to {listed(pushed, 5)} unverified, so the next work is judged with them."
+            f"Changes to {listed(committed, 5)} were committed unverified, so the next work is judged with them."
         )
     for put_back in TamperGuard(spec.protect).enforce(tree, spec.assignment.task):
         log.warn(put_back)

@@ -89,7 +89,7 @@ class InPlaceLanding:
             return Continued(Report("continue", accepted.report.summary, next_steps=(next_step,)))
         tries_left, approved_message, was_put_back = 3, None, False
         while True:
-            changes, candidate = tree.candidate.changes, tree.candidate_with_unverified_pushes
+            changes, candidate = tree.candidate.changes, tree.candidate_with_unverified_commits
             if approved_message:
                 result = self._commit_once(assignment, accepted, approved_message, log, hooks=False)
             else:
@@ -125,7 +125,7 @@ class InPlaceLanding:
     ) -> Landed:
         self._run.store.remove(SAVED_TASK.of(task.key))
         if candidate.changes != committed and isinstance(accepted, Passed):
-            self._tree.pushed.forget()
+            self._tree.unverified_commits.forget()
         if made.is_altered:
             accepted = self._check_altered_commit(made.commit, accepted, log)
         else:
@@ -194,10 +194,8 @@ class InPlaceLanding:
         """Marks a finished task done, and commits. Hooks that have already accepted the commit need not run again."""
         committer = Committer(self._tree, self._commands, message, log, hooks=hooks, branch=self._branch)
         if not (self._backlog and isinstance(accepted, Passed)):
-            return committer.commit([])
+            return committer.commit()
         spent = assignment.earlier_usage + self._run.budget.round_usage(log.task)
         summary = TaskResult(accepted, list(self._tree.candidate.changes), assignment.earlier_rounds + 1, spent)
         with self._backlog.marking_done(assignment.task, summary, log) as backlog_files:
-            if isinstance(result := committer.commit(backlog_files), Committed):
-                self._backlog.confirm_commit()
-        return result
+            return committer.commit(backlog_files, self._backlog.confirm_commit)

@@ -27,7 +27,7 @@ def halt_if_user_broke_checks(
         return
     base, work, _ = tree.candidate
     fingerprint = tree.fingerprint_of(base, tree.checkpoint.user_changes)
-    if fingerprint in checks.passing_fingerprints or tree.candidate_with_unverified_pushes.changes != work:
+    if fingerprint in checks.passing_fingerprints or tree.candidate_with_unverified_commits.changes != work:
         return
     user, built = users_changes(tree), runner.build_output.built_paths()
 
@@ -57,7 +57,9 @@ def halt_if_still_red(run: RunContext, worker: Worker, suspects: Collection[str]
     tree, runner, log = worker.tree, worker.context.clean_checkout_runner, run.log
     leftovers: list[str] = []
     if not tree.git.is_ralphs_checkout:
-        leftovers = sorted({*tree.pushed.still_in(tree.head.position().commit), *tree.files.ignored_writes.files})
+        leftovers = sorted(
+            {*tree.unverified_commits.still_in(tree.head.position().commit), *tree.files.ignored_writes.files}
+        )
     # They all run, since one may build what the next needs.
     commands = list(dict.fromkeys((*run.checks.passing, *run.checks.passed_on_last_landing)))
     if not (failing := [command for command in commands if leftovers or command in suspects]):

@@ -59,9 +59,9 @@ class Reopening:
                 self._tree, self._worker.context.commands, messages[0], log, hooks=True, branch=branch
             )
             with self._backlog.reopening(self._task, why, log, taken_out=bool(taken_out)) as backlog_files:
-                if not isinstance(result := committer.commit(backlog_files), NotCommitted):
-                    self._backlog.confirm_commit()
-                    return result.commit
+                result = committer.commit(backlog_files, self._backlog.confirm_commit)
+            if not isinstance(result, NotCommitted):
+                return result.commit
             if result.branch_changed:
                 raise Refusal("The branch was moved or checked out meanwhile. Nothing was changed, so try again.")
             if result.message_refused and messages[1:]:

@@ -43,7 +43,7 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
         return outcome
 
     task = spec.assignment.task
-    has_work = tree.candidate_with_unverified_pushes.changes or task.resolves_a_merge
+    has_work = tree.candidate_with_unverified_commits.changes or task.resolves_a_merge
     is_only_a_reply = task.is_from_a_tracker and not has_work
     if spec.review and not is_only_a_reply and (objection := review(spec, context, report, log)):
         return objection

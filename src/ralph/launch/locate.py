@@ -15,6 +15,7 @@ from ralph.options import Request
 from ralph.store.keys import CHECKPOINT_BACKLOG
 from ralph.store.projects import checkout_path
 from ralph.store.tree_store import TreeStore
+from ralph.util.masking import Secrets
 from ralph.util.text import slug
 from ralph.work.objective import require_objective
 from ralph.workspace.git import Git
@@ -70,7 +71,7 @@ def branch_for(backlog: BacklogFormat) -> str:
 
 
 def branch_named_after(name: str) -> str:
-    name = name.lstrip(".")
+    name = Secrets().mask_unless_a_word(name).lstrip(".")
     return f"ralph/{name if re.fullmatch(r'[A-Za-z0-9_-]{1,40}', name) else slug(name, 40).lower()}"
 
 

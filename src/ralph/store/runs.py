@@ -95,8 +95,9 @@ class StoredRun(Struct, frozen=True, dict=True):
         return wanted is None or wanted in self.id or wanted == self.branch
 
     def request(self) -> Request:
-        [(encoded,)] = self.database.query("SELECT request FROM runs WHERE id = ?", self.id)
-        return msgspec.convert(map_strings(Secrets().unmask, msgspec.json.decode(encoded)), Request)
+        if not (rows := self.database.query("SELECT request FROM runs WHERE id = ?", self.id)):
+            raise Refusal(f"Run {self.id} is no longer in the history.")  # It was removed, or the history was corrupt.
+        return msgspec.convert(map_strings(Secrets().unmask, msgspec.json.decode(rows[0][0])), Request)
 
     def replace_options(self, options: Options) -> None:
         """Stores new limits, so that they also hold for a run that resumes this one."""

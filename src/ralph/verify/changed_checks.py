@@ -131,6 +131,11 @@ class ChangedCheckFiles:
         """The files whose changes may alter what the existing tests say."""
         return [path for path, file in self.files.items() if not file.is_additive]
 
+    @property
+    def altered_settings(self) -> list[str]:
+        """Those of them that decide how the checks run."""
+        return [path for path in self.may_alter_existing_tests if self.files[path].role in ("setting", "script")]
+
     def that_may_weaken(self) -> list[str]:
         """The files whose originals must judge later work, with those that the originals need in order to run.
 

@@ -26,7 +26,7 @@ def why_not_committable(tree: TaskTree) -> str | None:
     work = tree.candidate.changes if tree.makes_commits else {}
     if nested := nested_repositories(work):
         remedy = "Delete the .git inside it, or the whole folder if it is no part of the work"
-        return f"{listed(nested)} is a git repository of its own, so its files cannot be committed. {remedy}."
+        return f"The files in a git repository of its own cannot be committed: {listed(nested)}. {remedy}."
     moved = listed([path for path, change in work.items() if is_submodule(change.new)])
     if moved and not tree.checkpoint.position.branch:
         return f"The submodule {moved} cannot be changed in this checkout. Report blocked if the task needs that."

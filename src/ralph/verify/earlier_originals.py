@@ -30,7 +30,7 @@ class EarlierOriginals:
     def _drop_originals_of_moved_tests(self, own: ChangedCheckFiles) -> None:
         """Lets a reason for a file cover the originals that earlier tasks moved into it, which the agent cannot see."""
         originals = self._checks_before.original_files if self._verdict.update.obsolete else {}
-        earlier = self._changes_since(originals, ())
+        earlier = self.changes_since(originals, ())
         places = [place for path in self._verdict.update.obsolete for place in earlier.that_moved_into(own.files[path])]
         self._verdict.drop_originals(place for place in places if not originals[place].weakened)
 
@@ -42,7 +42,7 @@ class EarlierOriginals:
             for path, file in self._checks_before.original_files.items()
             if path not in self._verdict.update.obsolete
         }
-        earlier = self._changes_since(files, commands)
+        earlier = self.changes_since(files, commands)
         objections = self._run_earlier_originals(earlier, own, commands) if earlier.files else []
         caused = self._caused_by_this_task(earlier, objections) if objections else []
         weakened = [path for path, file in files.items() if file.weakened]
@@ -77,7 +77,7 @@ class EarlierOriginals:
         files = {path: file for path, file in self._checks_before.original_files.items() if path not in settled}
         if not (commands and files):
             return
-        earlier = self._changes_since(files, commands)
+        earlier = self.changes_since(files, commands)
         paths = [path for path, file in earlier.files.items() if file.role != "setting" and not file.is_added]
 
         def objections_with(restored: list[str]) -> list[Objection]:
@@ -100,8 +100,8 @@ class EarlierOriginals:
         )
         self._verdict.keep_originals(earlier, paths, weakened=True)
 
-    def _changes_since(self, originals: dict[str, OriginalFile], commands: Sequence[str]) -> ChangedCheckFiles:
-        now = new_entries(self._tree.candidate_with_unverified_pushes.changes)
+    def changes_since(self, originals: dict[str, OriginalFile], commands: Sequence[str]) -> ChangedCheckFiles:
+        now = new_entries(self._tree.candidate_with_unverified_commits.changes)
         changes = {path: Change(file.entry, now.get(path, file.committed)) for path, file in originals.items()}
         return ChangedCheckFiles(
             self._tree, {path: one for path, one in changes.items() if one.old != one.new}, commands
@@ -122,7 +122,7 @@ class EarlierOriginals:
 
     def _caused_by_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> list[Objection]:
         base = (
-            old_entries(self._tree.candidate_with_unverified_pushes.changes)
+            old_entries(self._tree.candidate_with_unverified_commits.changes)
             | self._verdict.files_back_at_original()
             | earlier.restored(earlier.files)
         )

@@ -20,6 +20,7 @@ from ralph.verify.runner_results import RunnerResults
 from ralph.workspace.task_tree import TaskTree
 
 _ORIGINALS = "with the original tests"
+OLD_SETTINGS = "with the old settings"
 _TOO_LITTLE_COVERAGE = re.compile(r"coverage.*(not reached|less than|threshold|not meet)", re.I)
 _ONLY_LOOKS_AT_FILES = re.compile(r"(! *)?(grep|test|\[|ls|cat|diff|cmp) [^|;&]*")
 _ASKS_FOR_REMOVAL = re.compile(r"(?<!not )(?<!n't )(?<!never )\b(remove|delete|drop)\b", re.I)
@@ -97,6 +98,15 @@ class OriginalTests:
             if (gone := _tests_that_stopped(before.tests, after[command], now.get(command), excused))
         ]
 
+    def failing_with_originals(
+        self, changed: ChangedCheckFiles, settings: Collection[str], now: dict[str, RunnerResults]
+    ) -> set[str]:
+        """The tests that fail with these settings as they were, under those commands that name each test."""
+        named = (command for command, tests in now.items() if tests.passed and tests.names_all())
+        commands = [command for command in named if not self._runner.is_known_to_fail(command)]
+        results = self._run(OLD_SETTINGS, changed.restored(settings), commands)
+        return {name for one in results.values() for name in one.tests.failed}
+
     def _run(self, name: str, entries: Entries, commands: Sequence[str]) -> dict[str, CheckResult]:
         """Runs the commands on the work with these entries in it, unless they have run on that already."""
         key = frozenset(entries.items())
@@ -122,7 +132,8 @@ class OriginalTests:
         restores_settings: bool,
     ) -> Iterator[Objection]:
         then = result.tests
-        check_cannot_fail = bool(now and (now.failed or (not now.passed_count and (then.passed_count or then.failed))))
+        runs_no_test = now and not now.passed_count and (then.passed_count or then.failed)
+        check_cannot_fail = bool(runs_no_test or (now and (now.failed or now.reports_failures)))
         had_nothing_to_run = then.stated_total == 0 and not then.failed and command not in self._passed_before
         only_passed = then.passed_count and not (then.failed or restores_settings)
         lacks_only_coverage = only_passed and _TOO_LITTLE_COVERAGE.search(result.output)

@@ -49,6 +49,11 @@ _TOTAL = lazy_compile(
     r"|^Ran (\d+) tests?\b",
     re.M,
 )
+_SOME_FAILED = lazy_compile(
+    r"^(?:[= ]*| *Tests:? +)(?:\d+ [a-z ]+[,|] ?)*[1-9]\d* fail(?:ed|ing)\b"
+    r"|^[#ℹ] fail +[1-9]|^FAIL(?:\t|$)|^FAILED \(|^test result: FAILED",
+    re.M,
+)
 _NOT_PASSED_IN_UNITTEST = lazy_compile(r"^(?:OK|FAILED) \((.*=\d+)\)$", re.M)
 _NONE_RAN = lazy_compile(
     r"no tests ran|collected 0 items|running 0 tests|\b0 pass(ed|ing)\b"
@@ -76,6 +81,7 @@ class RunnerResults:
         self._says_none_ran = self._some_ran = False
         self.passed: Counter[str] = Counter()  # By name, without file or parameters, so a moved test is the same.
         self.failed: set[str] = set()
+        self.reports_failures = False  # By the runner's own summary, whatever the exit code.
 
     @property
     def stated_total(self) -> int | None:
@@ -102,6 +108,7 @@ class RunnerResults:
             self._add_to_total(int(_group_of(found)[:12]))
         for counts in _NOT_PASSED_IN_UNITTEST.findall(text):
             self._add_to_total(-sum(map(int, re.findall(r"\d{1,12}", counts))))
+        self.reports_failures |= bool(_SOME_FAILED.search(text))
         self._says_none_ran |= bool(_NONE_RAN.search(text))
         self._some_ran |= bool(_SOME_RAN.search(text))
 

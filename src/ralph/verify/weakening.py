@@ -9,7 +9,7 @@ from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
 from ralph.verify.earlier_originals import EarlierOriginals
 from ralph.verify.history import ChecksBeforeTask
-from ralph.verify.original_tests import Objection, OriginalTests
+from ralph.verify.original_tests import OLD_SETTINGS, Objection, OriginalTests
 from ralph.verify.originals_verdict import OriginalsVerdict, SentBack, as_sentences
 from ralph.verify.runner_results import RunnerResults
 from ralph.workspace.task_tree import TaskTree
@@ -32,10 +32,24 @@ class WeakeningVerifier:
         try:
             self._verify_own_changes(changed, results)
             self._earlier_originals.verify(changed)
+            self._verify_that_no_failure_is_ignored(changed, results)
         except SentBack as objection:
             return Failed("tests", str(objection), self._passed.report)
         verdict.warnings += [f"{verdict.label} newly skips tests in {path}." for path in changed.that_newly_skip()]
+        self._flag_new_tests_that_are_left_out(changed, results)
         return verdict.as_outcome()
+
+    def _flag_new_tests_that_are_left_out(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> None:
+        """Leaving a failing test out through a setting is as good as skipping it."""
+        settings = changed.altered_settings
+        not_passing = changed.new_tests().difference(*(one.passed for one in results.values()))
+        if not (settings and not_passing) or self._verdict.checks_were_weakened:
+            return
+        if left_out := self._tests.failing_with_originals(changed, settings, results) & not_passing:
+            self._verdict.warnings.append(
+                f"{self._verdict.label} changed {listed(settings, 5)}, so that these new tests, which fail, "
+                f"do not run: {listed(sorted(left_out), 5)}."
+            )
 
     def _verify_own_changes(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> None:
         is_in_doubt = bool(changed.may_alter_existing_tests or self._earlier_counts_that_fell())
@@ -70,6 +84,24 @@ class WeakeningVerifier:
             self._verdict.warnings.append(f"{not_run} {as_sentences(reasons.values())}".strip())
         if needs_originals and not unexcused:
             self._verify_that_the_code_stops_no_test(changed, objections, results)
+
+    def _verify_that_no_failure_is_ignored(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> None:
+        """Objects to a check that passes while it reports failing tests, if a task's `|| true` or pipe is the cause.
+
+        The runs with the original tests cannot show this where only new tests fail.
+        """
+        verdict = self._verdict
+        commands = [one for one in self._passed.passing_checks if one in results and results[one].reports_failures]
+        if not commands or verdict.checks_were_weakened:
+            return
+        earlier = self._earlier_originals.changes_since(self._checks_before.original_files, commands)
+        both = ChangedCheckFiles(self._tree, changed.changes | earlier.changes, commands)
+        settings = both.altered_settings
+        if settings and (objections := self._tests.objections(both, settings, commands, {}, OLD_SETTINGS)):
+            verdict.send_back_or_flag(f"Tests fail, and the change to {listed(settings, 5)} hides that.", objections)
+            verdict.keep_originals(both, settings, weakened=True)
+        else:
+            verdict.warnings += [f"The check `{one}` passes although it reports failing tests." for one in commands]
 
     def _only_adds_passing_tests(self, changed: ChangedCheckFiles, results: dict[str, RunnerResults]) -> bool:
         earlier = self._earlier_counts()

@@ -14,7 +14,7 @@ from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secret
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
 from ralph.workspace.merging import builds_on
 from ralph.workspace.saved_work import save_work
-from ralph.workspace.stash import save_dropped_stashes, stash_entries
+from ralph.workspace.stash import flag_stashed_private_files, save_dropped_stashes, stash_entries
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -27,8 +27,8 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     """
     earlier = tree.uncommitted
     tree.files.record_all_bytes_and_modes(tree.checkpoint.position, earlier)
-    stashes = []
-    if tree.in_git and not tree.git.is_ralphs_checkout:
+    stashes, in_users_repository = [], tree.in_git and not tree.git.is_ralphs_checkout
+    if in_users_repository:
         stashes = stash_entries(tree.git)
         tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)  # They may have changed since.
         tree.user_changes_backup.save(tree.checkpoint, tree.work_filter, tree.files.private, log)
@@ -38,7 +38,9 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     try:
         yield
     finally:
-        save_dropped_stashes(tree.git, stashes, log)
+        if in_users_repository:
+            save_dropped_stashes(tree.git, stashes, log)
+            flag_stashed_private_files(tree.git, stashes, tree.files.private, log)
         if reason := _why_tree_must_be_left(tree):
             suspend_in_place(tree, earlier, log)
             raise Halt("blocked", reason)
@@ -58,6 +60,7 @@ def suspend_in_place(tree: TaskTree, earlier: Changes, log: Log) -> None:
     """Suspends the task in a tree that is on another branch or in mid-merge. What git itself wrote is not its work."""
     by_switch_or_merge, now = _paths_of_switch_or_merge(tree), tree.files.scan(tree.head.position().commit)
     save_replaced_output(tree, now, log)
+    tree.keep_commits_unverified(tree.git.resolve(tree.checkpoint.position.branch or "HEAD"), log)
     written = {path: change for path, change in now.items() if path not in by_switch_or_merge}
     tree.set_state(Suspended(earlier if isinstance(tree.checkpoint.state, ReadOnly) else earlier | written))
 

@@ -1,7 +1,7 @@
 """Making the one commit that closes a task, with the repository's hooks."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,8 +68,13 @@ class Committer:
         self._hooks_have_run = False  # They may have made commits of their own.
         self._reached_message = False  # Whether the last `git commit` got past the pre-commit hook.
 
-    def commit(self, backlog_files: Iterable[Path]) -> Committed | NotCommitted:
-        """Commits the task's work with the backlog's files, and ends the task. Or else leaves both as they were."""
+    def commit(
+        self, backlog_files: Iterable[Path] = (), on_committed: Callable[[], None] = lambda: None
+    ) -> Committed | NotCommitted:
+        """Commits the task's work with the backlog's files, and ends the task. Or else leaves both as they were.
+
+        `on_committed` is called whenever the commit stays, even if recording that has failed, as on a full disk.
+        """
         tree = self._tree
         tree.head.require_branch()
         if self._hooked:
@@ -81,7 +86,9 @@ class Committer:
         except _UserMovedHead as event:
             return self._yield_to_user(event.own_commit, uncommitted, backlog_paths)
         finally:
-            if tree.task_key and not tree.is_working:
+            if not tree.task_key:
+                on_committed()
+            elif not tree.is_working:
                 tree.restore_head(NO_LOG)
                 tree.rescan()
                 tree.restore_user_changes(self._log)  # A hook that was ended may have had them stashed.

@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 import shutil
+import stat
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
@@ -252,6 +253,8 @@ class Snapshots:
     def _remove(self, file: Path) -> None:
         # A folder here is a nested repository, whose content no snapshot holds.
         if not is_behind_link(file) and (file.is_symlink() or file.is_file()):
+            if not os.access(file.parent, os.W_OK):  # Go makes its module cache read-only.
+                file.parent.chmod(stat.S_IRWXU)
             file.unlink()
             with contextlib.suppress(OSError):
                 for parent in file.parents[: len(file.relative_to(self._git.root).parts) - 1]:

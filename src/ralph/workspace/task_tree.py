@@ -32,14 +32,15 @@ from ralph.store.keys import CHECKPOINT_BACKLOG, CHECKPOINT_TASK_TEXT
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.commit_lock import CommitLock
+from ralph.util.masking import Secrets
 from ralph.util.paths import is_repository
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Suspended, TaskCheckpoint, TreeState, Working, load_checkpoint, store_checkpoint
 from ralph.workspace.git import Git
 from ralph.workspace.head import Head, HeadPosition
 from ralph.workspace.merging import builds_on
-from ralph.workspace.pushed_work import PushedWork
 from ralph.workspace.tree_files import TreeFiles
+from ralph.workspace.unverified_commits import UnverifiedCommits
 from ralph.workspace.user_changes import UserChangesBackup, discarded_files
 from ralph.workspace.work_filter import NO_BACKLOG, BacklogPaths, WorkFilter
 
@@ -64,7 +65,7 @@ class TaskTree:
         self.snapshots = self.files.snapshots
         self.head = Head(git, self.snapshots)
         self.user_changes_backup = UserChangesBackup(git, self.snapshots)
-        self.pushed = PushedWork(self.user_folder_store, self.snapshots)
+        self.unverified_commits = UnverifiedCommits(self.user_folder_store, self.snapshots)
         self.lock = CommitLock[str]()  # For the main tree, which threads share. Its value is the newest commit.
         self._checkpoint = load_checkpoint(store) if makes_commits else None
         self._uncommitted: Changes = {}
@@ -99,10 +100,10 @@ class TaskTree:
         return Candidate(self.checkpoint.position.commit, self._work, self.checkpoint.done_report)
 
     @property
-    def candidate_with_unverified_pushes(self) -> Candidate:
-        """The candidate, with any work that was pushed unverified. That is judged too, but not committed again."""
-        pushed = self.pushed.still_in(self.candidate.base) if self.makes_commits else {}
-        return self.candidate._replace(changes=combined(pushed, self._work)) if pushed else self.candidate
+    def candidate_with_unverified_commits(self) -> Candidate:
+        """The candidate, with what agents' unverified commits changed. That is judged too, but not committed again."""
+        committed = self.unverified_commits.still_in(self.candidate.base) if self.makes_commits else {}
+        return self.candidate._replace(changes=combined(committed, self._work)) if committed else self.candidate
 
     @property
     def uncommitted(self) -> Changes:
@@ -265,6 +266,7 @@ class TaskTree:
         def save(tip: str) -> str:
             return self.git.save_ref(self.files.without_private(was.position.commit, tip), f"{was.label} commits")
 
+        self._flag_new_branches(log)
         position = self.head.restore(was.position, save, log)
         if position != was.position:
             pushed = self.snapshots.compare(was.position.commit, position.commit)
@@ -272,10 +274,19 @@ class TaskTree:
                 f"Commits made for {was.label} were pushed before Ralph verified them, so they stay as they are."
             )
             user = {path: change for path, change in was.user_changes.items() if path not in pushed}
-            own = self.head.own_changes(was.position.commit, position.commit)
-            own = {path: change for path, change in own.items() if self.work_filter.is_work(path, change)}
-            self.pushed.add(was.position.commit, own)
+            self.keep_commits_unverified(position.commit, log)
             self._save(structs.replace(was, position=position, user_changes=user))
+
+    def keep_commits_unverified(self, tip: str | None, log: Log) -> None:
+        """Leaves the commits from the task's base up to `tip` on the branch, and has the next work judged with them."""
+        base = self.checkpoint.position.commit
+        if not tip or tip == base:
+            return
+        own = self.head.own_changes(base, tip)
+        if private := self.files.private_in(base, tip) & own.keys():
+            log.needs_user(f"{listed(sorted(private))} was committed during an agent's call, and stays in {tip[:7]}.")
+        work = {path: change for path, change in own.items() if self.work_filter.is_work(path, change)}
+        self.unverified_commits.add(base, {path: work[path] for path in work.keys() - private})
 
     def restore_user_changes(self, log: Log) -> None:
         """Puts back the uncommitted files that `git stash`, `git clean` or `git reset --hard` has discarded."""
@@ -294,8 +305,17 @@ class TaskTree:
         self._last_commit = None
         if self.makes_commits:
             self.store.set(CHECKPOINT_BACKLOG, self.work_filter.backlog.path)
-            self.store.set(CHECKPOINT_TASK_TEXT, task.text)
+            self.store.set(CHECKPOINT_TASK_TEXT, Secrets().mask(task.text))
         self._save(TaskCheckpoint(task.key, task.label, position, self._uncommitted))
+
+    def _flag_new_branches(self, log: Log) -> None:
+        """An agent's branch stays in the user's folder, since Ralph cannot be sure that it is not the user's."""
+        base = self.checkpoint.position.commit
+        for name, tip in self.head.take_branches_made_in_folder(base).items():
+            if private := self.files.private_in(base, tip):
+                log.needs_user(f"The agent's branch {name} holds {listed(sorted(private))}. Do not push it.")
+            if not self.git.is_ancestor(tip, "HEAD"):
+                log.needs_user(f"The agent left commits on a branch {name}, which do not land.")
 
     def _is_still_work(self, path: str, change: Change, now: Changes, position: HeadPosition) -> bool:
         if path not in now:

@@ -91,15 +91,18 @@ class TreeFiles:
         self._exact.apply(new_entries(changes), {path: copy.mode for path, copy in copies.items() if copy})
         return self.warnings_of_filtered_files(changes)
 
-    def without_private(self, base: str, tip: str) -> str:
-        """The commit, or if any commit since `base` holds a private file, one commit with all their other changes."""
+    def private_in(self, base: str, tip: str) -> set[str]:
+        """The private files that any commit since `base` holds."""
         options = ("--root", "-m", "--format=", "--name-status", "--no-renames", "--no-show-signature", "-z")
         parts = nul_split(self._git("log", *options, *self._git.commits_since(base, tip), "--"))
         changed = zip(parts[::2], parts[1::2], strict=True)
-        secrets = {
+        return {
             path for how, path in changed if path in self.private or ("A" in how and self.private.is_new_secret(path))
         }
-        if not secrets:
+
+    def without_private(self, base: str, tip: str) -> str:
+        """The commit, or if any commit since `base` holds a private file, one commit with all their other changes."""
+        if not (secrets := self.private_in(base, tip)):
             return tip
         entries = new_entries(self.snapshots.compare(base, tip))
         rest = {path: entry for path, entry in entries.items() if path not in secrets}
