@@ -39,7 +39,7 @@ class RunDefaults(Struct, frozen=True, rename="camel", forbid_unknown_fields=Tru
         list[Text], _flag(_BACKLOGS, "Only tasks with such an assignee; `none` is for nobody's.", "NAME")
     ] = []
     all: Annotated[bool, _flag(_BACKLOGS, "Work until the backlog is finished, for up to 10 rounds a task.")] = False
-    batch: Annotated[bool, _flag(_BACKLOGS, "Give one agent all the open steps of a phase or a parent.")] = False
+    batch: Annotated[bool, _flag(_BACKLOGS, "Give one agent all the open steps of a section or a parent.")] = False
     parallel: Annotated[
         Annotated[int, Meta(ge=1, le=MOST_WORKERS)],
         _flag(_BACKLOGS, "Work on up to this many ready tasks at once.", "N"),

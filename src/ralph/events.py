@@ -131,12 +131,16 @@ class CheckStarted(Event, frozen=True):
 class CheckEnded(Event, frozen=True):
     command: str
     passed: bool
-    gates: bool
+    gates: bool  # Whether the work has to pass it.
     exit_code: int | None  # None if it timed out.
     seconds: float
     output: str
     tree: str  # Equal for two checks if and only if they saw the same files. Empty outside git.
     tests_passed: int | None = None  # None if its output does not say.
+
+    @property
+    def fails_the_attempt(self) -> bool:
+        return self.gates and not self.passed
 
 
 class CleanCheckEnded(Event, frozen=True):

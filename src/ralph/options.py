@@ -47,7 +47,7 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel"):
     assignees: Sequence[str] = ()
 
     @property
-    def selection_key(self) -> str:
+    def task_filter_key(self) -> str:
         """Equal for two runs that are for the same tasks of a backlog."""
         return ascii([sorted(values) for values in (self.only, self.tags, self.assignees)])
 

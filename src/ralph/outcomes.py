@@ -90,7 +90,7 @@ class Landed(Struct, frozen=True):
 class Stalled(Struct, frozen=True):
     rounds: int
     report: Report
-    denied_commands: tuple[str, ...]
+    denied_commands: tuple[str, ...] = field(name="denied")
 
 
 class Skipped(Struct, frozen=True):

@@ -24,7 +24,7 @@ class Listing(Struct, frozen=True):
     branch: str | None = None
     unreadable: list[str] = field(default_factory=list)  # Malformed entries, each with file and line.
     noun: str = "task"
-    has_phases: bool = False  # Tasks are classified, and an agent may answer with a marker in place of a report.
+    is_ticket_queue: bool = False  # Its tasks get phases and a summary, and a closing line may be the report.
     notices: list[str] = field(default_factory=list)  # Warnings that do not keep a run from completing.
     title: str = ""  # What the list is for, in a line, if it says.
     ignored_edit: str = ""  # Why the user's latest copy cannot be read, if these tasks are from an earlier one.

@@ -95,7 +95,7 @@ class BacklogFiles:
     @contextlib.contextmanager
     def marking_done(self, task: Task, result: TaskResult, log: Log) -> Iterator[Written]:
         with self.lock:
-            side_files = self.artifacts(task).summary(task, result) if self.list().has_phases else {}
+            side_files = self.artifacts(task).summary(task, result) if self.list().is_ticket_queue else {}
             if self.progress_file:
                 entry = progress_log.with_entry(self.progress(), task, result.passed.report, result.files)
                 side_files[self.progress_file] = entry

@@ -101,7 +101,7 @@ phase_flags = _all(
 )
 parallel_flags = _all(_configurable("parallel", type=int), _configurable("temporal"), _configurable("remote"))
 batch_flag = _configurable("batch")
-selection_flags = _all(
+task_filter_flags = _all(
     click.option("--only", multiple=True, metavar="ID", help="Only this task, with its subtasks. Repeatable."),
     _configurable("tags"),
     _configurable("assignees"),

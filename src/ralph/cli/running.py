@@ -24,7 +24,7 @@ from ralph.cli.flags import (
     parallel_flags,
     phase_flags,
     rounds_flag,
-    selection_flags,
+    task_filter_flags,
     tasks_flag,
     text_from,
 )
@@ -58,7 +58,7 @@ def loop(objective: str | None, file: str | None, **flags: Any) -> None:
 @click.argument("rounds", type=int, required=False)
 @all_flag
 @tasks_flag
-@selection_flags
+@task_filter_flags
 @batch_flag
 @loop_flags
 @phase_flags

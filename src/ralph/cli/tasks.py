@@ -9,9 +9,9 @@ import click
 from ralph.backlog import ordering
 from ralph.backlog.find import NoBacklog, project_of
 from ralph.backlog.passed_over import besides_its_tasks
-from ralph.backlog.selection import Selection
+from ralph.backlog.task_filter import TaskFilter
 from ralph.cli.common import current_tree, json_flag, open_history, say, say_json
-from ralph.cli.flags import flags_given, selection_flags, tasks_flag
+from ralph.cli.flags import flags_given, task_filter_flags, tasks_flag
 from ralph.config import load_settings
 from ralph.defaults import with_defaults
 from ralph.events import TaskRow
@@ -29,7 +29,7 @@ from ralph.views.items import Item
 
 @click.command()
 @tasks_flag
-@selection_flags
+@task_filter_flags
 @click.option("--branch", metavar="NAME", help="Show as done what this branch has done (the last run's).")
 @json_flag
 def tasks(tasks: str | None, branch: str | None, as_json: bool, **chosen: Any) -> None:
@@ -46,8 +46,8 @@ def tasks(tasks: str | None, branch: str | None, as_json: bool, **chosen: Any) -
             task_list = in_checkout
         listing, branch = listing_with_branch(database, task_list, branch)
         store = TreeStore(database, checkout_path(current_tree(), branch) if branch else current_tree())
-        (selection := Selection.of(request.options)).require_matches(listing)
-        shown, questions = selection.tasks_of(listing, store.get(PARTS) or {}), _questions(database)
+        (task_filter := TaskFilter.of(request.options)).require_matches(listing)
+        shown, questions = task_filter.tasks_of(listing, store.get(PARTS) or {}), _questions(database)
         ready = [task for task in ordering.ready(shown) if task.key not in questions and not task.is_epic]
         first = ordering.first_to_try(ready, store).id if ready else None
     rows = ordering.rows(shown)

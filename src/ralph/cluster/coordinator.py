@@ -87,7 +87,7 @@ class RemoteWorker(CheckoutWorker):
         self, context: AttemptContext, newest_commit: Callable[[], str], backlog: WorkerCopy | None, cluster: Cluster
     ) -> None:
         super().__init__(context, cluster.main_worker, newest_commit)
-        self.runs_here = False  # Each machine sets up its own clone.
+        self.is_on_this_machine = False  # Each machine sets up its own clone.
         self._backlog = backlog
         self._cluster = cluster
         self._control, self._budget = context.client.control, context.client.budget

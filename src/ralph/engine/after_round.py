@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from ralph.engine.baseline import measure_baseline
 from ralph.engine.context import RunContext
-from ralph.engine.outside_failures import halt_if_still_red
+from ralph.engine.outside_failures import halt_if_still_failing
 from ralph.engine.round import RetryState, Round
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
@@ -32,7 +32,7 @@ class AfterRound:
         """Tells the source how the round ended, and does with the task's work what it says."""
         assignment, task, log = round_.assignment, round_.assignment.task, round_.log
         passed = outcome.accepted if isinstance(outcome, Landed) and isinstance(outcome.accepted, Passed) else None
-        if assignment.costs_a_round:
+        if assignment.counts_as_a_round:
             log(RoundEnded(type(outcome).__name__.lower(), outcome.commit if isinstance(outcome, Landed) else None))
         self._halt_if_nothing_can_land(worker, assignment, outcome)
         for warning in passed.test_warnings if passed else ():
@@ -47,8 +47,8 @@ class AfterRound:
         match self._source.record_outcome(assignment, outcome, self._run.budget.take_round_usage(log.task), log):
             case Park(why, reason, keeps_work):
                 log(TaskParked(task.title, why, reason, worker.set_aside(log, reapply_later=keeps_work), task.key))
-                suspects += self._checks_behind_giving_up(round_, outcome)
-                halt_if_still_red(self._run, worker, suspects)
+                suspects += self._checks_that_may_be_broken(round_, outcome)
+                halt_if_still_failing(self._run, worker, suspects)
             case PassWorkOn(key):
                 worker.set_aside(log, reapply_later=True, for_task_key=key)
             case StartOver():
@@ -105,7 +105,7 @@ class AfterRound:
         advice = sandbox_access_advice(outcome.details, worker.tree.root) if self._run.client.sandbox else ""
         raise Halt("failed", f"{outcome.details}\n{advice or _MEND_THE_HOOK}")
 
-    def _checks_behind_giving_up(self, round_: Round, outcome: RoundOutcome) -> tuple[str, ...]:
+    def _checks_that_may_be_broken(self, round_: Round, outcome: RoundOutcome) -> tuple[str, ...]:
         """The checks that may be why an agent did not finish, if they could cost further tasks their calls.
 
         An agent that finds a check broken may never claim to be done, so that Ralph sees no failure. But one blocked
@@ -122,6 +122,6 @@ class AfterRound:
         """Stops the run if a task has been given up over a check that was failing before, as every other would be."""
         checks = self._run.checks
         failing = [f"`{command}`" for command in checks.required_but_failing if command in suspects]
-        if failing and not checks.ratchet:
+        if failing and not checks.tolerates_early_failures:
             remedy = "Mend it, or use --ratchet."
             raise Halt("failed", f"{listed(failing)} was failing before the run began, and still is. {remedy}")

@@ -15,12 +15,12 @@ from ralph.process.commands import CommandRunner
 from ralph.process.lock import TREE_VARIABLE
 from ralph.process.slots import Slots
 from ralph.prompts import Prompts
+from ralph.verify.backlog_and_config import complaint_about_backlog_or_config
 from ralph.verify.check_set import Check
 from ralph.verify.checks import CheckRunner, PassedChecks
 from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
 from ralph.verify.detect import detect_checks
 from ralph.verify.detect_optional import detect_optional_checks
-from ralph.verify.ralphs_files import fault_of_ralphs_files
 from ralph.workspace.environment import checkout_variables, venv_variables
 from ralph.workspace.task_tree import TaskTree
 
@@ -74,20 +74,20 @@ class AttemptContext:
         if checks and self.tree.makes_commits:
             self.clean_checkout_runner.build_output.record_start_of_checks()
         results = [
-            self._advisory_if_ralphs_fault(result, log)
+            self._advisory_if_backlog_or_config_fails_it(result, log)
             for result in self.check_runner.run(checks, log, report_each_test=report_each_test)
         ]
         if not (failure := self.set_up and self.set_up.failure):
             return results
         return [r if r.passed else structs.replace(r, output=f"{r.output}\nBefore that, {failure}") for r in results]
 
-    def fault_of_ralphs_files(self, result: CheckEnded, log: Log) -> str:
+    def complaint_about_backlog_or_config(self, result: CheckEnded, log: Log) -> str:
         can_tell = self.tree.task_key and self.tree.in_git and not result.passed
-        return fault_of_ralphs_files(result, self.tree, self.clean_checkout_runner, log) if can_tell else ""
+        return complaint_about_backlog_or_config(result, self.tree, self.clean_checkout_runner, log) if can_tell else ""
 
-    def _advisory_if_ralphs_fault(self, result: CheckEnded, log: Log) -> CheckEnded:
+    def _advisory_if_backlog_or_config_fails_it(self, result: CheckEnded, log: Log) -> CheckEnded:
         """A check that fails only on Ralph's own files leaves the work unverified, and does not fail it."""
-        if not (result.gates and (fault := self.fault_of_ralphs_files(result, log))):
+        if not (result.fails_the_attempt and (fault := self.complaint_about_backlog_or_config(result, log))):
             return result
         log.needs_user(fault)
         return structs.replace(result, gates=False)

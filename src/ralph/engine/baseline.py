@@ -39,9 +39,9 @@ def establish_baseline(run: RunContext, worker: Worker, tasks: Sequence[Task] = 
         failing = measure_baseline(run, worker, run.checks.commands)
         if any(task.is_from_a_tracker for task in tasks):
             _require_checks_can_start(failing, run.checks)
-        if tree.git.is_ralphs_checkout and worker.runs_here:
+        if tree.git.is_ralphs_checkout and worker.is_on_this_machine:
             _require_programs_of_tasks_checks(tasks, run, worker)
-        if run.client.sandbox and worker.runs_here:
+        if run.client.sandbox and worker.is_on_this_machine:
             _try_tasks_checks_in_the_sandbox(tasks, run, worker)
 
 
@@ -62,23 +62,23 @@ def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -
                 run.checks.record_passing_commit(worker.tree.candidate.base, worker.tree.fingerprint())
     failing = {result.command: result for result in results if not result.passed}
     needed = {command: result for command, result in failing.items() if not run.checks.is_optional(command)}
-    if needed and worker.runs_here:
+    if needed and worker.is_on_this_machine:
         _require_not_the_sandboxs_fault(needed, run, worker)
-        _require_not_ralphs_fault(needed, run, worker)
+        _require_backlog_and_config_pass(needed, run, worker)
         if worker.tree.git.is_ralphs_checkout:
             _require_not_the_checkouts_fault(needed, worker, run.log)
     for result in failing.values():
-        run.log.warn(explain_red(result, run.checks))
+        run.log.warn(explain_early_failure(result, run.checks))
     run.checks.set_baseline(commands, failing)
     return list(failing.values())
 
 
-def explain_red(result: CheckEnded, checks: CheckSet) -> str:
+def explain_early_failure(result: CheckEnded, checks: CheckSet) -> str:
     """Says that a check fails from the start, what follows from that, and the line of its output that tells why."""
     if checks.is_optional(result.command):
         rule = "It is optional, so it is left out"
-    elif checks.auto_detects or checks.ratchet:
-        rule = "It gates tasks once it has passed"
+    elif checks.auto_detects or checks.tolerates_early_failures:
+        rule = "Tasks must pass it once it has passed"
     else:
         rule = "No work is accepted until it passes"
     cause = one_line(gist(result.output))
@@ -131,10 +131,10 @@ def _halt_if_denied(failures: Iterable[CheckEnded], worker: Worker) -> None:
             raise Halt("failed", f"`{result.command}` fails inside the sandbox.\n{output}\n{advice}")
 
 
-def _require_not_ralphs_fault(failing: dict[str, CheckEnded], run: RunContext, worker: Worker) -> None:
+def _require_backlog_and_config_pass(failing: dict[str, CheckEnded], run: RunContext, worker: Worker) -> None:
     """Stops the run if a check that every task must pass fails on Ralph's own files."""
     with worker.between_tasks(run.log):
-        faults = [worker.context.fault_of_ralphs_files(result, run.log) for result in failing.values()]
+        faults = [worker.context.complaint_about_backlog_or_config(result, run.log) for result in failing.values()]
     for fault in filter(None, faults):
         if not run.checks.auto_detects:
             raise Halt("failed", fault)

@@ -58,7 +58,7 @@ class BranchReviewer(ReadOnlyWorker):
         if str(self.tree.root) in command:
             return "Its command names the path of the copy, which is now removed."
         self._restore(task, log)
-        [result] = self.check([Check(command, gates=False)], log)
+        [result] = self.check([Check.advisory(command)], log)
         return _why_result_proves_nothing(result, self.set_up_failure)
 
     def _restore(self, task: Task, log: Log) -> None:

@@ -23,7 +23,10 @@ def halt_if_user_broke_checks(
     tree, checks, runner = worker.tree, run.checks, worker.context.clean_checkout_runner
     commands = [command for command in failure.failing_checks if command in checks.passing]
     may_start_failing = assignment.commits_progress or assignment.task.resolves_a_merge
-    if not (commands and tree.makes_commits and worker.runs_here and checks.last_passing_commit) or may_start_failing:
+    if (
+        not (commands and tree.makes_commits and worker.is_on_this_machine and checks.last_passing_commit)
+        or may_start_failing
+    ):
         return
     base, work, _ = tree.candidate
     fingerprint = tree.fingerprint_of(base, tree.checkpoint.user_changes)
@@ -49,7 +52,7 @@ def halt_if_user_broke_checks(
     raise Halt("failed", f"{cause} Once that is mended, finished work lands with no further call.")
 
 
-def halt_if_still_red(run: RunContext, worker: Worker, suspects: Collection[str]) -> None:
+def halt_if_still_failing(run: RunContext, worker: Worker, suspects: Collection[str]) -> None:
     """Stops the run if a check fails although a parked task's work has been taken out, as every later task would.
 
     Its agent may have pushed, or written where git does not look, or a service that the check needs may be down.
@@ -68,7 +71,7 @@ def halt_if_still_red(run: RunContext, worker: Worker, suspects: Collection[str]
         for _ in range(2):  # A check that fails only now and then must not end the run.
             results = worker.failing_checks(commands, log) if failing else []
             failing = [result.command for result in results if result.command in failing]
-        if failing and not leftovers and worker.runs_here and (built := runner.build_output.built_paths()):
+        if failing and not leftovers and worker.is_on_this_machine and (built := runner.build_output.built_paths()):
             fresh = TreeVariant("without earlier build output", new_entries(users_changes(tree)), without=built)
             without_output = runner.run(fresh, commands, log)
             failing = [command for command in failing if not without_output[command].passed]

@@ -105,15 +105,15 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
             break
         suggestion = suggestion_for(outcome, retry.failures)
         retry.failures = [*retry.failures[-9:], outcome]
-        is_free = outcome.type == "conflict"  # It is nobody's fault, and waiting would not help.
-        may_retry = assignment.costs_a_round and outcome.type not in assignment.no_retry_for
+        is_free_retry = outcome.type == "conflict"  # It is nobody's fault, and waiting would not help.
+        may_retry = assignment.counts_as_a_round and outcome.type not in assignment.no_retry_for
         reviewer_failed = outcome.type == "review" and outcome.not_caused_by_work  # It has had its own retries.
-        retrying = may_retry and not reviewer_failed and (is_free or retry.retries < run.policy.max_retries)
+        retrying = may_retry and not reviewer_failed and (is_free_retry or retry.retries < run.policy.max_retries)
         halt_if_user_broke_checks(run, worker, assignment, outcome, log)
         log(AttemptFailed(outcome.type, category_of(outcome), outcome.details, suggestion, retrying))
         if not retrying:
             break
-        if not is_free:
+        if not is_free_retry:
             retry.retries += 1
             run.budget.require_room_for_call()
             control.sleep(run.config.retry_delay_ms / 1000, log)
@@ -170,7 +170,7 @@ def write_prompt(run: RunContext, round_: Round, log: Log, last_failure: str) ->
     prompt, task, config = round_.prompt, round_.assignment.task, run.config
     advice = [item for member in task.members for item in run.user_instructions.advice(member.key)]
     aimed_notes = [item.text for item in advice if item.kind == "note"]
-    notes = [*aimed_notes, *round_.notes()] if round_.assignment.costs_a_round else []
+    notes = [*aimed_notes, *round_.notes()] if round_.assignment.counts_as_a_round else []
     run.control.read_user_orders()  # So that the journal has each of those notes before it has the call.
     text = run.prompts.render(
         prompt.template,

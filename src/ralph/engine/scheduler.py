@@ -85,7 +85,7 @@ class Scheduler:
             if not (has_room and self._run.options.is_parallel) or self._halts or self._control.blocks_new_rounds:
                 return None
             try:
-                worker = next(further, None) if self._source.next(current=None, busy=self._busy()) else None
+                worker = next(further, None) if self._source.next(current=None, busy=self._busy_tasks()) else None
             except Exception as error:
                 self._halt(error)
                 return None
@@ -106,14 +106,14 @@ class Scheduler:
                 landing.sync_with_branch(self._run.log)
                 self._source.refresh(self._run.log)
                 self._obey_skips_and_retries()
-                if assignment := self._source.next(current=worker.tree.task_key, busy=self._busy(but=worker)):
+                if assignment := self._source.next(current=worker.tree.task_key, busy=self._busy_tasks(but=worker)):
                     return self._begin(worker, assignment)
                 self._slots.release()
                 if not (self._assigned or self._source.next(current=None, busy=())):
                     return None
                 self._lock.wait(1)
 
-    def _busy(self, but: Worker | None = None) -> set[str]:
+    def _busy_tasks(self, but: Worker | None = None) -> set[str]:
         """The keys and ids of the tasks that workers have. One that a pause has left in a worker's tree stays there."""
         members = [member for other in self._assigned.values() for member in other.task.members]
         in_trees = {other.tree.task_key for other in self._workers if other is not but and other not in self._ended}
@@ -125,7 +125,7 @@ class Scheduler:
         self._assigned[worker] = assignment
         number = self._workers.index(worker) + 1 if len(self._workers) > 1 else None
         log = self._run.log.within(task=task.id or None, worker=number, task_key=task.key)
-        if assignment.costs_a_round:
+        if assignment.counts_as_a_round:
             log = log.within(round=self._budget.count_round())
             log(RoundStarted(task.title, task.key, assignment.phase, tuple(member.key for member in task.group[1:])))
         self._source.begin(assignment)

@@ -70,7 +70,7 @@ def _with_other_tasks_checks(spec: AttemptSpec, context: AttemptContext) -> Atte
     own = [check.command for check in spec.checks]
     others = [command for command in spec.assignment.done_task_checks if command not in own]
     added = tuple(possibly_weakened(others, context.tree, spec.checks_before))
-    checks = (*spec.checks, *(Check(command, gates=False) for command in added))
+    checks = (*spec.checks, *(Check.advisory(command) for command in added))
     passing = (*spec.checks_before.passing, *added)
     have_checks = not set(spec.assignment.open_task_checks).issubset(own)
     checks_before = structs.replace(

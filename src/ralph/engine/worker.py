@@ -29,11 +29,11 @@ class Worker:
         self.context = context
         self.tree = context.tree
         self.main_worker = main_worker or self
-        self.runs_here = True  # False where its attempts and checks run on another machine.
+        self.is_on_this_machine = True  # False where its attempts and checks run on another machine.
 
     def prepare_for_task(self, log: Log) -> None:
         """Makes the tree ready for a new task. The main tree is always at the newest commit, so it is only prepared."""
-        if self.runs_here:
+        if self.is_on_this_machine:
             self.context.set_up_if_needed(log)
 
     def begin_task(self, task: Task, log: Log) -> str | None:
@@ -56,13 +56,13 @@ class Worker:
     def check_again(self, passed: Passed, task: Task, checks: CheckSet, log: Log) -> Passed | Failed:
         """Repeats the first two steps of verification, after a hook or newer work has changed the files."""
         checked, results = self.tree.candidate, self.check(checks.for_task(task), log)
-        if not self.runs_here:
+        if not self.is_on_this_machine:
             return judge_work(passed, checked, results, self.tree)
         return judge_in_tree_and_clean_checkout(passed, checked, results, self.context, checks.passing, log)
 
     def check_commands(self, commands: Sequence[str], log: Log) -> list[CheckEnded]:
         """Runs commands whose failure fails no task."""
-        return self.check([Check(command, gates=False) for command in commands], log)
+        return self.check([Check.advisory(command) for command in commands], log)
 
     def failing_checks(self, commands: Sequence[str], log: Log) -> list[CheckEnded]:
         return [result for result in self.check_commands(commands, log) if not result.passed]

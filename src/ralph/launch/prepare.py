@@ -12,7 +12,7 @@ from ralph.backlog.checkout_backlog import CheckoutBacklog
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.find import find_prd, find_ralph_sh_prompts, single_ticket
 from ralph.backlog.format import BacklogFormat, read_listing
-from ralph.backlog.selection import Selection
+from ralph.backlog.task_filter import TaskFilter
 from ralph.calls.client import AgentClient
 from ralph.calls.control import Control
 from ralph.calls.policy import OBJECTIVE_POLICY, Policy
@@ -143,9 +143,9 @@ def prepare_run(
                 raise Refusal(f"The ticket {earlier_id} has been removed, so there is nothing to resume.")
         elif ticket and isinstance(backlog, CheckoutBacklog):
             ticket.reuse_from(backlog.left_by_earlier_runs())
-        (selection := Selection.of(options)).require_matches(backlog.list())
+        (task_filter := TaskFilter.of(options)).require_matches(backlog.list())
         remarks, max_rounds = other_plans_warning(request, file_format), run.policy.max_rounds
-        scope = Scope(max_rounds, selection, options.batch, ticket.ticket_id if ticket else None, remarks)
+        scope = Scope(max_rounds, task_filter, options.batch, ticket.ticket_id if ticket else None, remarks)
         scope = scope._replace(max_rounds_per_task=_MAX_ROUNDS_PER_TASK) if options.all else scope
         documents = PlanDocuments(file_format, project, _agents_tree_predicate(options, git.user_git, branch))
         source = _backlog_tasks(request, run, backlog, git, ralph_sh_prompts, scope, documents)

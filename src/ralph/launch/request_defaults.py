@@ -11,7 +11,7 @@ from msgspec import structs
 from ralph.backlog.base import Listing
 from ralph.backlog.find import NoBacklog, find_backlog, other_open_plans
 from ralph.backlog.format import BacklogFormat, read_listing
-from ralph.backlog.selection import is_called
+from ralph.backlog.task_filter import is_called
 from ralph.config import load_settings
 from ralph.defaults import with_defaults
 from ralph.options import Request

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ralph.backlog.base import Listing
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.of_run import backlog_of, listing_of
-from ralph.backlog.selection import Selection
+from ralph.backlog.task_filter import TaskFilter
 from ralph.changes import Changes
 from ralph.errors import Refusal
 from ralph.events import TaskAnswered, TaskDone, TaskParked, TaskRejected
@@ -35,7 +35,7 @@ def find_task(database: Database, tree: Path, name: str, wanted: str | None) -> 
         listing = listing_of(run)
         task = next((task for task in listing.tasks if name in (task.id, task.key)), None)
         if task and (not unchosen or task.key == unchosen[0].task.key):
-            if any(one.key == task.key for one in Selection.of(run.request().options).tasks_of(listing, {})):
+            if any(one.key == task.key for one in TaskFilter.of(run.request().options).tasks_of(listing, {})):
                 return FoundTask(task, listing, run)
             unchosen.append(FoundTask(task, listing, run))
     if unchosen:

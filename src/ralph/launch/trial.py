@@ -14,7 +14,7 @@ from ralph.calls.policy import Policy
 from ralph.calls.selector import NoAgentSelector
 from ralph.config import PROJECT_CONFIG, load_settings
 from ralph.engine.attempt_context import AttemptContext
-from ralph.engine.baseline import establish_baseline, explain_red
+from ralph.engine.baseline import establish_baseline, explain_early_failure
 from ralph.engine.context import RunContext
 from ralph.engine.notes import RoundNotes
 from ralph.engine.worker import Worker
@@ -94,7 +94,7 @@ def _verdict(result: CheckEnded, checks: CheckSet) -> Verdict:
     if result.passed:
         return Verdict("ok", f"The check `{result.command}` passed in {duration(result.seconds)}.")
     is_required = result.command in checks.required_but_failing
-    return Verdict("problem" if is_required else "warning", explain_red(result, checks))
+    return Verdict("problem" if is_required else "warning", explain_early_failure(result, checks))
 
 
 @contextlib.contextmanager

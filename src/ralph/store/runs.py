@@ -74,7 +74,7 @@ class StoredRun(Struct, frozen=True, dict=True):
         """Equal for two runs if one carries on from the other: the same backlog or text, in the same place."""
         request = self.request()
         work = self.label if self.kind == "run" else request.text
-        return self.kind, request.folder, work, self.worktree_branch, request.options.selection_key
+        return self.kind, request.folder, work, self.worktree_branch, request.options.task_filter_key
 
     @property
     def work_tree(self) -> Path:

@@ -38,10 +38,9 @@ class ChangedFile(Struct, frozen=True, dict=True):
     change: Change
     old: str  # Both texts are empty for data, and for what is no text file of a modest size.
     new: str
-    new_code_old_tests: (
-        str  # These differ from `old` and `new` where one file has both code and tests or their settings.
-    )
-    old_code_new_tests: str
+    # These differ from `old` and `new` where one file has both code and tests or their settings.
+    text_with_old_tests: str
+    text_with_old_code: str
 
     @property
     def is_added(self) -> bool:
@@ -50,7 +49,7 @@ class ChangedFile(Struct, frozen=True, dict=True):
     @property
     def restored_text(self) -> str:
         is_edited_makefile = is_makefile(self.path) and not self.is_added
-        return with_new_goals(self.new_code_old_tests, self.new) if is_edited_makefile else self.new_code_old_tests
+        return with_new_goals(self.text_with_old_tests, self.new) if is_edited_makefile else self.text_with_old_tests
 
     @functools.cached_property
     def is_additive(self) -> bool:
@@ -58,14 +57,14 @@ class ChangedFile(Struct, frozen=True, dict=True):
         if self.role == "data" or not (self.old or self.new):
             return self.is_added and self.role in ("data", "test")
         if is_makefile(self.path):
-            return only_adds_goals(self.new_code_old_tests, self.new)
+            return only_adds_goals(self.text_with_old_tests, self.new)
         if self.role == "setting" and not self.path.endswith("conftest.py"):
             return False
         if self.is_added and self.role != "setting":
             return self.role == "script" or not definitions.reaches_into_other_files(self.new)
         if self.role == "test" and self._newly_reaches_other_files:
             return False
-        return self.role != "script" and definitions.is_additive(self.new_code_old_tests, self.new)
+        return self.role != "script" and definitions.is_additive(self.text_with_old_tests, self.new)
 
     @property
     def _newly_reaches_other_files(self) -> bool:
@@ -76,25 +75,24 @@ class ChangedFile(Struct, frozen=True, dict=True):
         """Whether the checks may now let something through that they would have caught."""
         if self.role == "test":
             return not self.is_additive and (
-                self.is_added or definitions.may_test_less(self.new_code_old_tests, self.new)
+                self.is_added or definitions.may_test_less(self.text_with_old_tests, self.new)
             )
         return self.role != "data" and not self.is_additive
 
     @functools.cached_property
     def bodies_before(self) -> dict[str, set[str]]:
-        return definitions.bodies(self.new_code_old_tests) if self.role == "test" else {}
+        return definitions.bodies(self.text_with_old_tests) if self.role == "test" else {}
 
     @functools.cached_property
     def bodies_after(self) -> dict[str, set[str]]:
         return definitions.bodies(self.new) if self.role == "test" else {}
 
     @property
-    def lost(self) -> set[str]:
-        """The names that it no longer defines."""
+    def removed_definitions(self) -> set[str]:
         return self.bodies_before.keys() - self.bodies_after.keys()
 
     @property
-    def gained(self) -> set[str]:
+    def added_definitions(self) -> set[str]:
         return self.bodies_after.keys() - self.bodies_before.keys()
 
     @property
@@ -116,14 +114,14 @@ class ChangedCheckFiles:
         self.files: dict[str, ChangedFile] = {}
         for path, role in roles.items():
             old, new = (texts.get(entry, "") for entry in changes[path])
-            new_code_old_tests = code_with_checks_of(path, new, old, sources) if old and new else old
-            old_code_new_tests = code_with_checks_of(path, old, new, sources) if old and new else new
+            text_with_old_tests = code_with_checks_of(path, new, old, sources) if old and new else old
+            text_with_old_code = code_with_checks_of(path, old, new, sources) if old and new else new
             if not old and new and role == "setting":
-                new_code_old_tests = "" if is_makefile(path) else code_with_checks_of(path, new, "", sources)
-            is_only_code = (new and new_code_old_tests == new) or (has_tests_inside(path) and not (old and new))
+                text_with_old_tests = "" if is_makefile(path) else code_with_checks_of(path, new, "", sources)
+            is_only_code = (new and text_with_old_tests == new) or (has_tests_inside(path) and not (old and new))
             if not is_only_code:
                 self.files[path] = ChangedFile(
-                    path, role, changes[path], old, new, new_code_old_tests, old_code_new_tests
+                    path, role, changes[path], old, new, text_with_old_tests, text_with_old_code
                 )
 
     @property
@@ -142,8 +140,10 @@ class ChangedCheckFiles:
         They may read a deleted file. And restoring a test beside its moved copy would not compile in Go.
         """
         weaker = [file for file in self.files.values() if file.may_weaken]
-        left = {name for file in weaker for name in file.lost}
-        needed = (file for file in self.files.values() if left & file.gained or (weaker and not file.change.new))
+        left = {name for file in weaker for name in file.removed_definitions}
+        needed = (
+            file for file in self.files.values() if left & file.added_definitions or (weaker and not file.change.new)
+        )
         return list(dict.fromkeys(file.path for file in (*weaker, *needed)))
 
     def that_change_data_or_newly_skip(self) -> list[str]:
@@ -156,8 +156,10 @@ class ChangedCheckFiles:
     def that_newly_skip(self) -> list[str]:
         """The files with more skips than before, unless those only came along with tests that moved."""
         files = self.files.values()
-        moved = {name for file in files for name in file.lost} & {name for file in files for name in file.gained}
-        movers = {file.path: file for file in files if moved & (file.lost | file.gained)}
+        moved = {name for file in files for name in file.removed_definitions} & {
+            name for file in files for name in file.added_definitions
+        }
+        movers = {file.path: file for file in files if moved & (file.removed_definitions | file.added_definitions)}
         added = sum(len(_SKIP.findall(file.new)) - len(_SKIP.findall(file.old)) for file in movers.values())
         return [file.path for file in files if file.newly_skips and (added > 0 or file.path not in movers)]
 
@@ -169,7 +171,7 @@ class ChangedCheckFiles:
             path
             for path, file in self.files.items()
             if (not file.change.new and file.change.old == later.change.old)
-            or any(name in arrived or file.bodies_before[name] in bodies for name in file.lost)
+            or any(name in arrived or file.bodies_before[name] in bodies for name in file.removed_definitions)
         ]
 
     def has_moved_its_tests(self, path: str) -> bool:
@@ -191,7 +193,7 @@ class ChangedCheckFiles:
     def names_before_and_after(self) -> tuple[Counter[str], Counter[str]]:
         """How often each name was defined in the changed test files, and how often it is now."""
         tests = [file for file in self.files.values() if file.role == "test"]
-        old = Counter(name for file in tests for name in definitions.names(file.new_code_old_tests))
+        old = Counter(name for file in tests for name in definitions.names(file.text_with_old_tests))
         return old, Counter(name for file in tests for name in definitions.names(file.new))
 
     def new_tests_among(self, results: RunnerResults) -> int:
@@ -210,7 +212,9 @@ class ChangedCheckFiles:
         all_hold_tests = all(
             any(result.passed[name] for result in results for name in definitions.names(file.new)) for file in added
         )
-        return all_hold_tests and all(result.names_all() for result in results) and 0 < gain == of_new_tests
+        return (
+            all_hold_tests and all(result.names_every_passed_test() for result in results) and 0 < gain == of_new_tests
+        )
 
     def restored(self, paths: Collection[str]) -> Entries:
         """The entries that give these files their old checks back. New data stays, and so do new modules of Rust."""
@@ -225,7 +229,7 @@ class ChangedCheckFiles:
         """The entries that make the old code meet the new checks."""
         old = {path: change.old for path, change in self.changes.items()}
         return old | {
-            path: self._entry(file.old_code_new_tests, file.new, *file.change) for path, file in self.files.items()
+            path: self._entry(file.text_with_old_code, file.new, *file.change) for path, file in self.files.items()
         }
 
     def new_tests(self) -> set[str]:

@@ -16,6 +16,11 @@ class Check(Struct, frozen=True):
     command: str
     gates: bool = True  # Whether its failure fails the attempt.
 
+    @classmethod
+    def advisory(cls, command: str) -> "Check":
+        """A check whose failure does not fail the attempt."""
+        return cls(command, gates=False)
+
 
 class CheckSet:
     """A run's checks and their baseline: which of them passed before any agent ran, and which have since."""
@@ -41,7 +46,7 @@ class CheckSet:
         self._store = store
         self.skips_task_checks = skip_task_checks
         self.auto_detects = chosen is None
-        self.ratchet = ratchet
+        self.tolerates_early_failures = ratchet  # Tasks need not pass a check until it has passed once.
         self.detect()
         self.passed_on_last_landing: Collection[str] = ()  # On the last work to land, with that task's own.
         self.last_passing_commit = ""
@@ -59,7 +64,7 @@ class CheckSet:
     @property
     def required_but_failing(self) -> Sequence[str]:
         """The failing checks that the user asked for. The run is not complete while there is one."""
-        return self.failing_since_baseline if self.ratchet or not self.auto_detects else ()
+        return self.failing_since_baseline if self.tolerates_early_failures or not self.auto_detects else ()
 
     @property
     def left_out(self) -> Sequence[str]:
@@ -75,7 +80,7 @@ class CheckSet:
 
     def for_task(self, task: Task | None) -> tuple[Check, ...]:
         """The run's checks and the task's own. A detected or ratcheted one that is still failing does not gate."""
-        advisory = self.failing_since_baseline if self.auto_detects or self.ratchet else ()
+        advisory = self.failing_since_baseline if self.auto_detects or self.tolerates_early_failures else ()
         own = (*task.checks, *task.epic_checks) if task and not self.skips_task_checks else ()
         commands = dict.fromkeys((*self.commands, *own))
         return tuple(Check(command, gates=command in own or command not in advisory) for command in commands)

@@ -26,7 +26,7 @@ from ralph.verify.runner_results import (
     WITHOUT_CACHES,
     ListingFilter,
     RunnerResults,
-    must_list_to_count,
+    runs_go_tests,
 )
 from ralph.workspace.around_checks import checks_running
 from ralph.workspace.environment import with_checkouts_paths
@@ -161,11 +161,11 @@ class CheckRunner:
 
             def run() -> CheckResult:
                 log(CheckStarted(command))
-                return self.shell(line, log, report_each_test=report_each_test or must_list_to_count(line))
+                return self.shell(line, log, report_each_test=report_each_test or runs_go_tests(line))
 
             (exit_code, output, results), seconds = run_in_a_slot(self._slots, run, log)
             self.results[command] = results
-            tests = (must_list_to_count(line) and results.passed_count) or results.stated_total
+            tests = (runs_go_tests(line) and results.passed_count) or results.stated_total
             ended = CheckEnded(command, exit_code == 0, check.gates, exit_code, seconds, output, fingerprint, tests)
             if ended.passed:  # A failure may be mended where git does not look, as by installing something.
                 remembered[command, fingerprint] = ended
@@ -214,4 +214,4 @@ def describe(result: CheckEnded) -> str:
 
 
 def _failures(results: Sequence[CheckEnded]) -> list[CheckEnded]:
-    return [result for result in results if result.gates and not result.passed]
+    return [result for result in results if result.fails_the_attempt]

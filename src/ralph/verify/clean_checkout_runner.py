@@ -59,7 +59,7 @@ class CleanCheckoutRunner:
         unseen = [*tree.files.private.tracked_but_unseen, *tree.files.ignored_writes.files]
         return TreeVariant(name, new_entries(users_changes(tree) | tree.candidate.changes) | entries, unseen)
 
-    def can_judge(self, command: str, log: Log) -> bool:
+    def passes_in_clean_checkout(self, command: str, log: Log) -> bool:
         """Whether a command that passes in the tree does so here too. Otherwise a failure here says nothing."""
         if command not in self._passes_here:
             variant = self.tree_variant_with("as the task left it, in a clean checkout", {})

@@ -62,14 +62,14 @@ class CommitVerifier:
             passed.passing_checks
         ):
             return Failed("checks", problem, passed.report)
-        passed = self._doubt_edited_ignored_files(passed)
+        passed = self._flag_edited_ignored_files(passed)
         warnings = (*passed.commit_warnings, *self._warnings, *self._left_out(), *self._unpublished_submodules())
         return structs.replace(passed, commit_warnings=tuple(dict.fromkeys(warnings)))
 
     def _fault_in_clean_checkout(self, passing_checks: Sequence[str]) -> str:
-        commands = [command for command in passing_checks if self._can_differ(command)]
+        commands = [command for command in passing_checks if self._may_fail_in_clean_checkout(command)]
         results = self._runner.run(TreeVariant("in a clean checkout", new_entries(self._work)), commands, self._log)
-        self._credit_files_to_checks(ran=bool(results))
+        self._record_files_that_checks_made(ran=bool(results))
         for command, result in results.items():
             if not result.passed and (cause := self._cause_of_failure(command)):
                 return _fault(command, cause, result)
@@ -103,7 +103,7 @@ class CommitVerifier:
             )
         return ""
 
-    def _doubt_edited_ignored_files(self, passed: Passed) -> Passed:
+    def _flag_edited_ignored_files(self, passed: Passed) -> Passed:
         """Git has no original of an ignored file, so a change to one that the checks depend on cannot be judged."""
         tree = self._tree
         written = tree.files.ignored_writes.files
@@ -114,7 +114,7 @@ class CommitVerifier:
         flag = f"The agent changed {listed(paths, 5)}, which git ignores, so the checks cannot be run as they were."
         return structs.replace(passed, checks_were_weakened=True, test_warnings=(*passed.test_warnings, flag))
 
-    def _can_differ(self, command: str) -> bool:
+    def _may_fail_in_clean_checkout(self, command: str) -> bool:
         has_uncommitted = self._user_changes or self._files_git_cannot_see
         uncommitted = has_uncommitted and command not in self._runner.commands_needing_users_files
         git = self._tree.git
@@ -122,7 +122,7 @@ class CommitVerifier:
         differs = uncommitted or self._added_ignored or self._from_checks or seen_differently
         return bool(differs) and not self._runner.is_known_to_fail(command)
 
-    def _credit_files_to_checks(self, *, ran: bool) -> None:
+    def _record_files_that_checks_made(self, *, ran: bool) -> None:
         """Records the agent's ignored files that the checks have just made for themselves, and so do not lack."""
         root, agents_files = self._runner.checkout.root, (*self._added_ignored, *self._edited_ignored) if ran else ()
         committed = self._tree.snapshots.entries_in(self._tree.candidate.base, agents_files) if agents_files else {}

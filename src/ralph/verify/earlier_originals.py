@@ -50,7 +50,7 @@ class EarlierOriginals:
             objections = [
                 one for one in objections if one in caused or one.command not in self._checks_before.of_done_tasks
             ]
-        if not objections and not (weakened and self._tests.not_judged):
+        if not objections and not (weakened and self._tests.commands_that_cannot_run):
             self._verdict.update = structs.replace(self._verdict.update, met=tuple(files))
         elif caused:
             self._require_a_reason(earlier, list(earlier.files), caused)

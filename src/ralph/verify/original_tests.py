@@ -40,7 +40,7 @@ class Objection(NamedTuple):
 class OriginalTests:
     def __init__(self, tree: TaskTree, runner: CleanCheckoutRunner, passed_before: Collection[str], log: Log) -> None:
         self._tree, self._runner, self._passed_before, self._log = tree, runner, passed_before, log
-        self.not_judged: set[str] = set()  # The commands that cannot run in a clean checkout.
+        self.commands_that_cannot_run: set[str] = set()  # The commands that cannot run in a clean checkout.
         self._results: dict[tuple[str, frozenset[tuple[str, Entry]]], CheckResult] = {}  # By command and entries.
 
     def objections(
@@ -53,8 +53,8 @@ class OriginalTests:
     ) -> list[Objection]:
         """Runs the commands with these files restored. A test that is no longer among `now` counts too."""
         commands = [command for command in commands if self._has_an_original(command, changed)]
-        self.not_judged.update(filter(self._runner.is_known_to_fail, commands))
-        commands = [command for command in commands if command not in self.not_judged]
+        self.commands_that_cannot_run.update(filter(self._runner.is_known_to_fail, commands))
+        commands = [command for command in commands if command not in self.commands_that_cannot_run]
         settings = [path for path in paths if changed.files[path].role in ("setting", "script")]
         linters = [
             command for command in commands if is_linter(command) and not (command in now and now[command].passed_count)
@@ -102,7 +102,7 @@ class OriginalTests:
         self, changed: ChangedCheckFiles, settings: Collection[str], now: dict[str, RunnerResults]
     ) -> set[str]:
         """The tests that fail with these settings as they were, under those commands that name each test."""
-        named = (command for command, tests in now.items() if tests.passed and tests.names_all())
+        named = (command for command, tests in now.items() if tests.passed and tests.names_every_passed_test())
         commands = [command for command in named if not self._runner.is_known_to_fail(command)]
         results = self._run(OLD_SETTINGS, changed.restored(settings), commands)
         return {name for one in results.values() for name in one.tests.failed}
@@ -138,7 +138,7 @@ class OriginalTests:
         only_passed = then.passed_count and not (then.failed or restores_settings)
         lacks_only_coverage = only_passed and _TOO_LITTLE_COVERAGE.search(result.output)
         if not (result.passed or (had_nothing_to_run and _says_no_tests(result)) or lacks_only_coverage):
-            if self._runner.can_judge(command, self._log):
+            if self._runner.passes_in_clean_checkout(command, self._log):
                 why = (
                     listed(sorted(then.failed), 5)
                     or one_line(last_error_line(result.output), 300)
@@ -147,7 +147,7 @@ class OriginalTests:
                 problem = f"With the originals, `{command}` fails: {why.rstrip('.:')}."
                 yield Objection(command, problem, result.output, check_cannot_fail)
             else:
-                self.not_judged.add(command)
+                self.commands_that_cannot_run.add(command)
         elif now and (gone := self._tests_that_are_gone(then, now, changed)):
             yield Objection(command, _no_longer_runs(command, gone), "", check_cannot_fail, code_fails_originals=False)
 
@@ -155,7 +155,7 @@ class OriginalTests:
         tests = [file for file in changed.files.values() if file.role == "test"]
         dropped = [file for file in tests if not file.change.new and _asks_to_remove(self._tree.task, file.path)]
         excused = {name for file in dropped for name in definitions.bodies(file.old)}
-        if not (then.names_all() and now.names_all()):
+        if not (then.names_every_passed_test() and now.names_every_passed_test()):
             fewer = then.passed_count - now.passed_count
             return count(fewer, "test") if fewer > 0 and not dropped else ""
         old, new = changed.names_before_and_after()
@@ -171,12 +171,12 @@ class OriginalTests:
 
 def _tests_that_stopped(before: RunnerResults, after: CheckResult, now: RunnerResults | None, excused: set[str]) -> str:
     """Names or counts the original tests that passed with the old code, and that do not run `after` the change."""
-    if not (before.names_all() and after.tests.names_all()):
+    if not (before.names_every_passed_test() and after.tests.names_every_passed_test()):
         fewer = before.passed_count - after.tests.passed_count
         return count(fewer, "test") if fewer > 0 and after.passed else ""
     gone = before.passed - after.tests.passed
     if not after.passed:  # One failure can keep other tests from running, so they count if the new tests run them.
-        gone = gone & (before.passed - now.passed) if now and now.names_all() else Counter()
+        gone = gone & (before.passed - now.passed) if now and now.names_every_passed_test() else Counter()
     return listed(sorted(gone.keys() - after.tests.failed - excused), 5)
 
 

@@ -33,7 +33,7 @@ class OriginalsVerdict:
 
     def __init__(self, tree: TaskTree, checks_before: ChecksBeforeTask, passed: Passed) -> None:
         self.tree, self.checks_before, self.passed = tree, checks_before, passed
-        self.label = f"Task {tree.task.id}" if tree.task.id[:1].isdecimal() else tree.task.id or "The agent"
+        self.task_label = f"Task {tree.task.id}" if tree.task.id[:1].isdecimal() else tree.task.id or "The agent"
         self.warnings: list[str] = []
         self.checks_were_weakened = passed.checks_were_weakened
         self.update = OriginalTestsUpdate()
@@ -84,7 +84,9 @@ class OriginalsVerdict:
     ) -> None:
         why = as_sentences(reasons.values())
         problems = " ".join(one.problem for one in objections)
-        self.warnings.append(f"{who or self.label} changed {listed(list(reasons), 5)}. Its reason: {why} {problems}")
+        self.warnings.append(
+            f"{who or self.task_label} changed {listed(list(reasons), 5)}. Its reason: {why} {problems}"
+        )
         if any(one.check_cannot_fail for one in objections):  # No reason makes a check that cannot fail worth anything.
             self.checks_were_weakened = True
             self.keep_originals(changed, list(reasons), weakened=True)

@@ -27,7 +27,7 @@ def prove(
     # Another check, such as a `grep` of the task's own, would fail without the code whatever the tests are like.
     with_tests = [command for command in commands if passed.tests_passed.get(command) or "test" in command.split()[1:]]
     commands = with_tests or [command for command in commands if command in passed_before] or commands
-    if not any(map(_tests_more, tests)):
+    if not any(map(_has_new_test_code, tests)):
         return None
     variant = runner.tree_variant_with("without the task's other changes", changed.without_the_code())
     proof: Proof | None = None
@@ -35,16 +35,16 @@ def prove(
         result = runner.run(variant, [command], log)[command]
         if result.passed or (command not in passed_before and _only_old_tests_fail(result, changed)):
             proof = "unproven"
-        elif runner.can_judge(command, log):
+        elif runner.passes_in_clean_checkout(command, log):
             return "proven"
     return proof
 
 
-def _tests_more(file: ChangedFile) -> bool:
+def _has_new_test_code(file: ChangedFile) -> bool:
     """Whether it has new data or new code, and not just another layout, new comments or fewer tests."""
-    old, new = code_lines(file.new_code_old_tests), code_lines(file.new)
-    is_reformatted = file.new_code_old_tests.split() == file.new.split()
-    return not file.new or not (is_reformatted or new == old or (file.lost and new < old))
+    old, new = code_lines(file.text_with_old_tests), code_lines(file.new)
+    is_reformatted = file.text_with_old_tests.split() == file.new.split()
+    return not file.new or not (is_reformatted or new == old or (file.removed_definitions and new < old))
 
 
 def _only_old_tests_fail(result: CheckResult, changed: ChangedCheckFiles) -> bool:

@@ -68,7 +68,7 @@ _FILE_NAME = lazy_compile(r"\S+\.[cm]?[jt]sx?( \(\d+ tests?.*)?|/.*\.[cm]?[jt]s"
 _CHECKS_SOMETHING = re.compile(rb"\b(assert\w*[.(]|throw\b)")
 
 
-def must_list_to_count(command: str) -> bool:
+def runs_go_tests(command: str) -> bool:
     """Whether the command runs Go's tests. Go gives no total, so only a listing shows how many ran."""
     return bool(re.search(r"\bgo +test\b", command))
 
@@ -112,7 +112,7 @@ class RunnerResults:
         self._says_none_ran |= bool(_NONE_RAN.search(text))
         self._some_ran |= bool(_SOME_RAN.search(text))
 
-    def names_all(self) -> bool:
+    def names_every_passed_test(self) -> bool:
         """Whether `passed` has every test that passed."""
         return self.passed.total() >= self.passed_count
 

@@ -35,7 +35,7 @@ class WeakeningVerifier:
             self._verify_that_no_failure_is_ignored(changed, results)
         except SentBack as objection:
             return Failed("tests", str(objection), self._passed.report)
-        verdict.warnings += [f"{verdict.label} newly skips tests in {path}." for path in changed.that_newly_skip()]
+        verdict.warnings += [f"{verdict.task_label} newly skips tests in {path}." for path in changed.that_newly_skip()]
         self._flag_new_tests_that_are_left_out(changed, results)
         return verdict.as_outcome()
 
@@ -47,7 +47,7 @@ class WeakeningVerifier:
             return
         if left_out := self._tests.failing_with_originals(changed, settings, results) & not_passing:
             self._verdict.warnings.append(
-                f"{self._verdict.label} changed {listed(settings, 5)}, so that these new tests, which fail, "
+                f"{self._verdict.task_label} changed {listed(settings, 5)}, so that these new tests, which fail, "
                 f"do not run: {listed(sorted(left_out), 5)}."
             )
 
@@ -58,7 +58,11 @@ class WeakeningVerifier:
         commands = self._passed.passing_checks if is_in_doubt else list(self._earlier_counts())
         objections = self._tests.objections(changed, changed.files, commands, results) if suspects else []
         self._verdict.excuse_restored_files(objections)
-        reasons = self._verdict.reasons_from_agent(changed, suspects) if objections or self._tests.not_judged else {}
+        reasons = (
+            self._verdict.reasons_from_agent(changed, suspects)
+            if objections or self._tests.commands_that_cannot_run
+            else {}
+        )
         undeclared = [path for path in suspects if path not in reasons]
         unexcused = objections if undeclared else []
         if objections and reasons and undeclared:
@@ -73,14 +77,14 @@ class WeakeningVerifier:
             self._verdict.keep_originals(changed, [*to_keep, *(reasons if objections else ())])
         if unexcused:
             self._verdict.send_back_or_flag(
-                f"{self._verdict.label} changed {listed(undeclared, 5)}, and gave no reason.", unexcused
+                f"{self._verdict.task_label} changed {listed(undeclared, 5)}, and gave no reason.", unexcused
             )
             self._verdict.keep_originals(changed, undeclared, weakened=True)
         if objections and reasons:
             self._verdict.show_reasons(changed, reasons, objections)
-        if self._tests.not_judged and suspects and is_in_doubt and not objections:
+        if self._tests.commands_that_cannot_run and suspects and is_in_doubt and not objections:
             self._verdict.checks_were_weakened |= bool(undeclared)
-            not_run = f"{self._verdict.label} changed {listed(suspects, 5)}, and the originals could not be run."
+            not_run = f"{self._verdict.task_label} changed {listed(suspects, 5)}, and the originals could not be run."
             self._verdict.warnings.append(f"{not_run} {as_sentences(reasons.values())}".strip())
         if needs_originals and not unexcused:
             self._verify_that_the_code_stops_no_test(changed, objections, results)
@@ -136,7 +140,7 @@ class WeakeningVerifier:
         if stopped := self._tests.stopped_by_the_code(changed, with_a_reason, self._earlier_counts(), results):
             self._ask_why_tests_stopped(changed, stopped)
             return
-        work = self._verdict.label if self._tree.task.id else "the work"
+        work = self._verdict.task_label if self._tree.task.id else "the work"
         for command, number in self._earlier_counts().items():
             passed = f"`{command}` passed {count(number, 'test')} earlier, and"
             only_adds = command in results and not changed.may_alter_existing_tests
@@ -147,7 +151,7 @@ class WeakeningVerifier:
 
     def _ask_why_tests_stopped(self, changed: ChangedCheckFiles, stopped: Sequence[Objection]) -> None:
         """A reason for a changed test file says nothing of the other tests, so only one for another file counts."""
-        what_changed = f"{self._verdict.label} changed the code so that fewer tests run"
+        what_changed = f"{self._verdict.task_label} changed the code so that fewer tests run"
         if why := as_sentences(self._verdict.reasons_for_other_files(changed)):
             self._verdict.warnings.append(
                 " ".join([f"{what_changed}. Its reason: {why}", *(one.problem for one in stopped)])

@@ -52,7 +52,7 @@ class BacklogTasks(WorkSource):
 
     @property
     def title(self) -> str:
-        if self._scope.ticket_id or (self._run_tasks.listing.title and not self._scope.selection.only):
+        if self._scope.ticket_id or (self._run_tasks.listing.title and not self._scope.task_filter.only):
             return one_line(self.label if self._scope.ticket_id else self._run_tasks.listing.title, 100)
         to_do = [task for task in self.tasks if task.mark == "open" and not task.is_epic] or self.tasks
         more = f", and {count(len(to_do) - 1, 'more task')}" if to_do[1:] else ""
@@ -132,7 +132,7 @@ class BacklogTasks(WorkSource):
                 ready, self._store
             )
             group = [task]
-            if task.tests_pass_after or self._scope.batch:
+            if task.implementing_task_ids or self._scope.batch:
                 grouping = Grouping(self.tasks)
                 group = grouping.smallest_group_with(task, is_free) or []
                 if group and self._scope.batch and may_join_a_batch(task):

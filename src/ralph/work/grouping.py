@@ -1,4 +1,4 @@
-"""Working several tasks in one round: a failing test with what makes it pass, and with `--batch` a whole phase."""
+"""Working several tasks in one round: a failing test with what makes it pass, and with `--batch` a whole section."""
 
 import re
 from collections.abc import Callable, Container, Sequence
@@ -32,7 +32,7 @@ class Grouping:
             if not ((member := self._tasks.get(task_id)) and member.mark == "open" and is_free(member)):
                 return None
             found[task_id] = member
-            pending += [*self._waits[task_id], *(name for name in member.tests_pass_after if name in self._waits)]
+            pending += [*self._waits[task_id], *(name for name in member.implementing_task_ids if name in self._waits)]
         others = (
             member
             for member in self._tasks.values()
@@ -41,7 +41,7 @@ class Grouping:
         return [task, *others]
 
     def batch(self, first: Sequence[Task], may_join: IsFree) -> list[Task]:
-        """Those tasks, and each other open one of their phase or parent that then waits for nothing."""
+        """Those tasks, and each other open one of their section or parent that then waits for nothing."""
         group, lead = {task.id: task for task in first}, first[0]
         rest = [task for task in self._tasks.values() if task.id in self._waits and _batch_of(task) == _batch_of(lead)]
         size = 0
@@ -60,7 +60,7 @@ def batch_name(task: Task) -> str:
 
 def first_of_each_round(tasks: Sequence[Task], *, batch: bool) -> list[Task]:
     """The open tasks, less those that are likely to share an earlier one's round."""
-    joined = {name for task in tasks for name in task.tests_pass_after}
+    joined = {name for task in tasks for name in task.implementing_task_ids}
     rounds = {(batch and batch_name(task)) or task.key: task for task in reversed(tasks) if task.id not in joined}
     return list(rounds.values())
 
@@ -70,7 +70,7 @@ def as_one_task(group: Sequence[Task]) -> Task:
     lead, *others = group
     if not others:
         return lead
-    tests_first = [_TESTS_FIRST] if any(member.tests_pass_after for member in group) else []
+    tests_first = [_TESTS_FIRST] if any(member.implementing_task_ids for member in group) else []
     texts = (
         "\n\n".join(filter(None, [f"### {member.id} - {member.title}", member.description, member.notes]))
         for member in group

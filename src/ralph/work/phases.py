@@ -25,8 +25,8 @@ _PREPARATION: dict[Mode, tuple[Preparation, ...]] = {
 class Phases:
     def __init__(self, backlog: Backlog, mode: Mode | None, *, approve: bool) -> None:
         self._backlog = backlog
-        self._has_phases = backlog.list().has_phases
-        self._mode: Mode | None = mode or (None if self._has_phases else "full" if approve else "fast")
+        self._is_ticket_queue = backlog.list().is_ticket_queue
+        self._mode: Mode | None = mode or (None if self._is_ticket_queue else "full" if approve else "fast")
         self._approve = approve
         self._passes: Counter[tuple[str, str]] = Counter()
         self._classified: dict[str, Complexity] = {}
@@ -38,7 +38,7 @@ class Phases:
         for phase in preparation:
             if not self._backlog.artifacts(task).is_finished(phase):
                 return Assignment(task, phase, "text")
-        return Assignment(task, "implement", "task-report-or-marker" if self._has_phases else "task-report")
+        return Assignment(task, "implement", "task-report-or-marker" if self._is_ticket_queue else "task-report")
 
     def fewest_rounds(self, task: Task) -> int:
         artifacts = self._backlog.artifacts

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from ralph.backlog import ordering
 from ralph.backlog.base import Listing
-from ralph.backlog.selection import Selection
+from ralph.backlog.task_filter import TaskFilter
 from ralph.task import Task
 
 
 class Scope(NamedTuple):
     max_rounds: int
-    selection: Selection
+    task_filter: TaskFilter
     batch: bool
     ticket_id: str | None  # For `ralph do`: the run is for this ticket, and whatever it depends on.
     remarks: Sequence[str]  # About other backlogs, which the run leaves alone.
@@ -21,4 +21,4 @@ class Scope(NamedTuple):
     def tasks_of(self, listing: Listing, parts: Mapping[str, Sequence[str]]) -> list[Task]:
         if self.ticket_id is not None:
             return ordering.needed_for(self.ticket_id, listing.tasks)
-        return self.selection.tasks_of(listing, parts)
+        return self.task_filter.tasks_of(listing, parts)

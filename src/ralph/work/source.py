@@ -18,6 +18,7 @@ from ralph.verify.check_set import CheckSet
 from ralph.views.items import Item
 from ralph.views.task_records import TaskRecord
 
+# A marker is a last line such as `COMPLETE`, which a ticket's agent may give in place of a report.
 AnswerKind = Literal["report", "task-report", "task-report-or-marker", "text", "json"]
 
 
@@ -47,7 +48,7 @@ class Assignment(Struct, frozen=True):
         return self.schema if self.read_only else report_schema(backlog=self.answer_kind != "report")
 
     @property
-    def costs_a_round(self) -> bool:
+    def counts_as_a_round(self) -> bool:
         return self.phase != "classify"
 
 

@@ -41,7 +41,7 @@ class TaskDecisions(Struct, frozen=True):
             self._finish(task, outcome.accepted, outcome, log)
             return None
         progress = progress_of(self.store, task)
-        progress.rounds += assignment.costs_a_round
+        progress.rounds += assignment.counts_as_a_round
         progress.spent += spent
         if isinstance(outcome, Continued | Blocked | Stalled):
             progress.last_report = self._remember_report(task, outcome.report)
@@ -96,7 +96,7 @@ class TaskDecisions(Struct, frozen=True):
         self.run_tasks.record_done(task)
         for member in task.members:
             self.store.remove(TASK_PROGRESS.of(member.key))
-        if self.run_tasks.listing.has_phases:
+        if self.run_tasks.listing.is_ticket_queue:
             summary = self.backlog.artifacts(task).file("summary")
             log(ArtifactSaved("summary", str(summary), summary.read_text("utf-8", errors="replace"), finished=True))
         is_verified, why_not = passed.counts_as_verified, passed.why_unverified

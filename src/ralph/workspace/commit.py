@@ -62,11 +62,11 @@ class Committer:
         self._commands = commands
         self._message = message
         self._log = log
-        self._hooked = hooks and bool(tree.git.commit_hooks())
+        self._runs_hooks = hooks and bool(tree.git.commit_hooks())
         self._changes_to_commit = tree.candidate.changes
         self._staged_by_hooks: Changes = {}
         self._hooks_have_run = False  # They may have made commits of their own.
-        self._reached_message = False  # Whether the last `git commit` got past the pre-commit hook.
+        self._got_past_pre_commit = False  # Whether the last `git commit` got past the pre-commit hook.
 
     def commit(
         self, backlog_files: Iterable[Path] = (), on_committed: Callable[[], None] = lambda: None
@@ -77,14 +77,14 @@ class Committer:
         """
         tree = self._tree
         tree.head.require_branch()
-        if self._hooked:
+        if self._runs_hooks:
             tree.files.record_all_bytes_and_modes(tree.checkpoint.position, tree.uncommitted)
         uncommitted = tree.uncommitted
-        tree.set_state(Committing(self._message.partition("\n")[0], self._hooked, uncommitted))
+        tree.set_state(Committing(self._message.partition("\n")[0], self._runs_hooks, uncommitted))
         try:
             return self._commit(backlog_paths := self._backlog_paths(backlog_files))
         except _UserMovedHead as event:
-            return self._yield_to_user(event.own_commit, uncommitted, backlog_paths)
+            return self._keep_users_commit(event.own_commit, uncommitted, backlog_paths)
         finally:
             if not tree.task_key:
                 on_committed()
@@ -105,7 +105,7 @@ class Committer:
         rewritten = self._was_rewritten(paths) or (succeeded and self._backlog_was_unstaged(backlog_paths))
         if not succeeded or (rewritten and not (tree.candidate.changes and tree.head.has_pushed_since(base))):
             message = git("log", "-1", "--no-show-signature", "--format=%B") if succeeded else None
-            return NotCommitted(output, rewritten, message, message_refused=self._reached_message and not succeeded)
+            return NotCommitted(output, rewritten, message, message_refused=self._got_past_pre_commit and not succeeded)
         commit = tree.head.tip(branch)
         if self._branch and not self._branch.move(commit, base):
             return NotCommitted(output, rewritten=False, approved_message=None, branch_changed=True)
@@ -116,7 +116,7 @@ class Committer:
         tree.end_task(HeadPosition(branch, commit, staged), paths)
         return Committed(commit, is_altered=rewritten)
 
-    def _yield_to_user(self, own_commit: str | None, uncommitted: Changes, backlog_paths: set[str]) -> Committed:
+    def _keep_users_commit(self, own_commit: str | None, uncommitted: Changes, backlog_paths: set[str]) -> Committed:
         """Leaves the user's new commit or branch as it is, and gives them their index back.
 
         If Ralph's own commit was not made, the task is resumed on top of theirs, and the run stops.
@@ -173,21 +173,21 @@ class Committer:
     def _stage_and_commit(self, backlog_paths: set[str]) -> tuple[bool, str]:
         self._tree.snapshots.stage(new_entries(self._changes_to_commit), from_disk=sorted(backlog_paths))
         with contextlib.ExitStack() as stack:
-            config: tuple[str, ...] = () if self._hooked else NO_HOOKS
-            if self._hooked and self._git.is_ralphs_checkout:
+            config: tuple[str, ...] = () if self._runs_hooks else NO_HOOKS
+            if self._runs_hooks and self._git.is_ralphs_checkout:
                 stack.enter_context(user_hooks(self._git))
-            if self._hooked and self._branch:
+            if self._runs_hooks and self._branch:
                 stack.enter_context(on_branch(self._git, self._branch.ref))
-            if self._hooked and (sandbox := self._commands.sandbox):
+            if self._runs_hooks and (sandbox := self._commands.sandbox):
                 folder = stack.enter_context(confined_hooks(self._git, sandbox, self._tree.mounts(), self._log))
                 config = "-c", f"core.hooksPath={folder}"
             try:
                 outcome = self._run_git_commit(config)
             except Halt:  # Once a hook has pushed the commit, a stop cannot take it back.
-                if not (self._hooked and self._tree.head.has_pushed_since(self._tree.checkpoint.position.commit)):
+                if not (self._runs_hooks and self._tree.head.has_pushed_since(self._tree.checkpoint.position.commit)):
                     raise
                 outcome = True, ""
-        if self._hooked:
+        if self._runs_hooks:
             self._hooks_have_run = True
             self._after_hooks()
         return outcome
@@ -213,18 +213,18 @@ class Committer:
             exit_code, output, _errors = self._commands.run(command, self._log)
             if not (exit_code and git.wait_for_lock_in(output)):
                 break
-        self._reached_message = self._message_draft() != draft
-        if not git.is_ralphs_checkout and (self._hooked or git.is_set("commit.gpgsign")):  # Those take time.
+        self._got_past_pre_commit = self._message_draft() != draft
+        if not git.is_ralphs_checkout and (self._runs_hooks or git.is_set("commit.gpgsign")):  # Those take time.
             self._raise_if_user_switched(made_own=exit_code == 0)
-        if self._hooked and not git.is_ralphs_checkout:
+        if self._runs_hooks and not git.is_ralphs_checkout:
             self._raise_if_user_committed(made_own=exit_code == 0)
-        if exit_code is None and self._hooked and not self._reached_message:
+        if exit_code is None and self._runs_hooks and not self._got_past_pre_commit:
             return False, f"{output}\nThe pre-commit hook ran past checkTimeoutMs."
         if exit_code is None:
             signing = " Signing may be waiting for a passphrase." if git.is_set("commit.gpgsign") else ""
             raise GitError(f"git commit did not finish in time (checkTimeoutMs).{signing}\n{output}".strip())
         # Hooks answer through exit 1. Anything else is git's own trouble, which no agent can mend.
-        if exit_code and (exit_code != 1 or not self._hooked or "No space left" in output):
+        if exit_code and (exit_code != 1 or not self._runs_hooks or "No space left" in output):
             raise GitError(f"git commit failed: {output.strip()}")
         return exit_code == 0, output
 
@@ -257,11 +257,15 @@ class Committer:
         restaged = (
             self._staged_by_hooks.get(path) != self._tree.uncommitted.get(path) for path in self._changes_to_commit
         )
-        return self._tree.candidate.changes != self._changes_to_commit or any(extra) or (self._hooked and any(restaged))
+        return (
+            self._tree.candidate.changes != self._changes_to_commit
+            or any(extra)
+            or (self._runs_hooks and any(restaged))
+        )
 
     def _backlog_was_unstaged(self, backlog_paths: set[str]) -> bool:
         """Whether any of the backlog's changes was unstaged meanwhile, as by a `git stash` and its `pop`."""
-        return self._hooked and bool(backlog_paths & self._tree.uncommitted.keys() - self._staged_by_hooks.keys())
+        return self._runs_hooks and bool(backlog_paths & self._tree.uncommitted.keys() - self._staged_by_hooks.keys())
 
     def _differ_from_index(self, paths: set[str]) -> bool:
         return not paths.isdisjoint(nul_split(self._git("diff-files", "--name-only", "-z", "--ignore-submodules")))

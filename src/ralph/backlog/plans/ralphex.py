@@ -46,7 +46,7 @@ class Ralphex(Checklist):
                 task,
                 id=by_position[task.id],
                 context=f"### The rest of the plan\n\n{rest}",
-                tests_pass_after=tuple(by_position[name] for name in task.tests_pass_after),
+                implementing_task_ids=tuple(by_position[name] for name in task.implementing_task_ids),
             )
             for task in (entry.task for entry in outline.entries)
         ]

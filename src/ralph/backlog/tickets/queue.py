@@ -50,7 +50,7 @@ class TicketQueue(BacklogFormat):
             [_with_children(task, children.get(task.id)) for task in sorted(tasks, key=lambda task: task.id)],
             unreadable=sorted(reading for reading in readings if isinstance(reading, str)),
             noun="ticket",
-            has_phases=True,
+            is_ticket_queue=True,
         )
 
     def marked(self, files: Files, task: Task, *, done: bool) -> Files:

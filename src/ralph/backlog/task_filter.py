@@ -16,7 +16,7 @@ from ralph.util.text import listed, one_line
 NOBODY = "none"  # As an assignee, it chooses the tasks that have none.
 
 
-class Selection(NamedTuple):
+class TaskFilter(NamedTuple):
     """A task is chosen if it matches one value of each kind that is given. A part has its parent's values too."""
 
     only: Sequence[str] = ()  # Ids, or keys.
@@ -24,7 +24,7 @@ class Selection(NamedTuple):
     assignees: Sequence[str] = ()
 
     @classmethod
-    def of(cls, options: Options) -> "Selection":
+    def of(cls, options: Options) -> "TaskFilter":
         return cls(options.only, options.tags, options.assignees)
 
     def tasks_of(self, listing: Listing, parts: Mapping[str, Sequence[str]]) -> list[Task]:
@@ -38,7 +38,11 @@ class Selection(NamedTuple):
         keys = {task.key for task in tasks if self._matches([task, *ordering.parents_of(task, by_id)], listing.tag)}
         if self.only and not (self.tags or self.assignees):  # A failing test cannot pass alone.
             keys |= {
-                by_id[name].key for task in tasks if task.key in keys for name in task.tests_pass_after if name in by_id
+                by_id[name].key
+                for task in tasks
+                if task.key in keys
+                for name in task.implementing_task_ids
+                if name in by_id
             }
         while more := {part for whole in keys for part in parts.get(whole, ())} - keys:
             keys |= more

@@ -15,7 +15,7 @@ from ralph.workspace.task_tree import TaskTree
 _FILE_NAME = re.compile(r"[\w./-]+\.(?:json|md|txt)\b")
 
 
-def fault_of_ralphs_files(result: CheckEnded, tree: TaskTree, runner: CleanCheckoutRunner, log: Log) -> str:
+def complaint_about_backlog_or_config(result: CheckEnded, tree: TaskTree, runner: CleanCheckoutRunner, log: Log) -> str:
     """Gives a message with the remedy if the failed check names such files and passes without them, or else nothing.
 
     A command that itself names one cannot run without it. That counts as evidence, unless work is being judged.
