@@ -560,3 +560,16 @@ def test_a_new_test_that_the_task_leaves_out_of_the_check_is_flagged_if_it_fails
     )
     flag = "S1 changed Makefile, so that these new tests, which fail, do not run: test_new."
     assert (texts(project.ralph("run", "--json").json), len(project.calls())) == ([flag] * (body == "assert False"), 1)
+
+
+def test_a_failure_in_tap_is_not_crowded_out_by_the_tests_that_pass_after_it(project):
+    passing = "".join(
+        f"# Subtest: t\nok {n} - t\n  ---\n  duration_ms: 1\n  ...\nok {n} should be equal\n" for n in range(200)
+    )
+    project.write("output", f"# hex\nnot ok 1 should be 255\n  ---\n    actual: 0\n  ...\n{passing}# fail  1\n")
+    project.configure(checks=["test ! -e S1.txt || { cat output; false; }"], maxRetries=1)
+    project.commit()
+    project.agent("work()")
+    project.ralph("run")
+    assert "# hex\nnot ok 1 should be 255\n  ---\n    actual: 0" in project.calls()[1]["prompt"]
+    assert project.events("task_parked")[0]["reason"].endswith("not ok 1 should be 255")

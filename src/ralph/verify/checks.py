@@ -27,6 +27,7 @@ from ralph.verify.runner_results import (
     ListingFilter,
     RunnerResults,
     runs_go_tests,
+    without_passing_tap,
 )
 from ralph.workspace.around_checks import checks_running
 from ralph.workspace.environment import with_checkouts_paths
@@ -178,7 +179,8 @@ class CheckRunner:
 def with_outputs(failures: Sequence[tuple[str, str]]) -> str:
     """Each failure's sentence, and the end of its output. Together they fit a prompt."""
     share = max(MAX_DETAILS_CHARS // len(failures), 500)
-    return "\n\n".join(f"{sentence}\n{keep_end(output.strip(), share)}".strip() for sentence, output in failures)
+    ends = ((sentence, keep_end(without_passing_tap(output).strip(), share)) for sentence, output in failures)
+    return "\n\n".join(f"{sentence}\n{end}".strip() for sentence, end in ends)
 
 
 def judge_work(passed: Passed, checked: Candidate, results: Sequence[CheckEnded], tree: TaskTree) -> Passed | Failed:

@@ -22,6 +22,7 @@ _LISTED_ON_REQUEST = lazy_compile(
     r"|^(?:PASSED .*::| *--- PASS: |=== (?:RUN|PAUSE|CONT|NAME) ).*\n",
     re.M,
 )
+_PASSING_IN_TAP = lazy_compile(r"^(?: *# Subtest: .*\n)? *ok \d+ .*\n(?: +---\n(?: +\w+: .*\n)*+ +\.\.\.\n)?", re.M)
 _UNFINISHED_GO_TEST = lazy_compile(r"^=== RUN [^/\n]*\n(?:(?:    |=== RUN .*/).*\n)*+\Z", re.M)
 _MOST_CHARS_HELD = 100_000
 _PASSED = lazy_compile(
@@ -152,6 +153,11 @@ class ListingFilter:
 def without_listing(text: str) -> str:
     """Output without the lines that `REPORT_EACH_TEST` has added, which would crowd a failure out."""
     return _LISTED_ON_REQUEST.sub("", printable(text))
+
+
+def without_passing_tap(output: str) -> str:
+    """Output without the passing tests of tape and `node --test`, which come after a failure and crowd it out."""
+    return _PASSING_IN_TAP.sub("", output)
 
 
 def _group_of(found: re.Match[str]) -> str:
