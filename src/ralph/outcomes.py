@@ -3,15 +3,15 @@
 A cluster's machines send outcomes to each other, so each `tag` and `name` here is the one that the release uses.
 """
 
-from typing import Literal
+from typing import Final, Literal
 
 from msgspec import Struct, field
 
 from ralph.changes import Entries
 from ralph.report import Report
 
-# "checks" is any failing check. "tests" is a failure with the original tests only.
 FailureType = Literal["error", "timeout", "stuck", "checks", "tampered", "tests", "review", "report", "conflict"]
+ORIGINAL_TESTS_FAIL: Final = "tests"  # The checks pass, but not with the tests as they were before the task.
 Proof = Literal["proven", "unproven"]  # Whether a task's new tests fail without its other changes.
 GIT_HOOK = "a git hook"  # In `Failed.failing_checks` if a hook rejected the commit.
 FAILS_THE_ORIGINALS = "It has not passed the original tests and check settings"  # Why some work is unverified.

@@ -34,13 +34,13 @@ class Task(Struct, frozen=True):
     follows: tuple[str, ...] = ()  # Those of `depends_on` that only come before it in the plan's order.
     why_skipped: str = ""  # Such as "optional" or "deferred".
     is_on_hold: bool = False  # It is skipped for now and not for good, so what depends on it waits.
-    implementing_task_ids: tuple[str, ...] = ()  # It ends with a failing test, and these tasks make that pass.
+    failing_test_fixed_by: tuple[str, ...] = ()  # It ends with a failing test, and these tasks make that pass.
     is_from_a_tracker: bool = False  # So its commit goes where a `#7` or an `@name` has effects.
     resolves_a_merge: bool = False  # The commit that it starts from is half of a merge, and may fail any check.
     group: tuple["Task", ...] = ()  # The tasks that share its round and its commit. The first has its id and key.
 
     @property
-    def members(self) -> tuple["Task", ...]:
+    def tasks_in_round(self) -> tuple["Task", ...]:
         """The backlog's tasks that are done once this is."""
         return self.group or (self,)
 

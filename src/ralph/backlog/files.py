@@ -132,7 +132,7 @@ class BacklogFiles:
         """Edits a task as it is now. Nothing happens to one that the user has removed or renamed meanwhile."""
 
         def changed(files: Files) -> Files:
-            for member in task.members:
+            for member in task.tasks_in_round:
                 files = change(files, found) if (found := self._parse(files).find(member.key)) else files
             return files
 

@@ -58,7 +58,7 @@ def read_outline(document: Document, task_heading: re.Pattern[str] = TASK_HEADIN
 def _with_failing_tests_paired(entries: list[TaskEntry]) -> list[TaskEntry]:
     """Where a title asks for a failing test, that test is to pass after the next task."""
     for index in (n for n, entry in enumerate(entries[:-1]) if asks_for_failing_test(entry.task.title)):
-        task = structs.replace(entries[index].task, implementing_task_ids=(entries[index + 1].task.id,))
+        task = structs.replace(entries[index].task, failing_test_fixed_by=(entries[index + 1].task.id,))
         entries[index] = structs.replace(entries[index], task=task)
     return entries
 

@@ -41,7 +41,7 @@ class TaskFilter(NamedTuple):
                 by_id[name].key
                 for task in tasks
                 if task.key in keys
-                for name in task.implementing_task_ids
+                for name in task.failing_test_fixed_by
                 if name in by_id
             }
         while more := {part for whole in keys for part in parts.get(whole, ())} - keys:

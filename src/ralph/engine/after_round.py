@@ -81,7 +81,7 @@ class AfterRound:
         """After a finished task, remembers what overcame its last failure, and takes on checks that it has added."""
         run, task = self._run, assignment.task
         self._blocked_in_a_row = 0
-        for member in task.members:
+        for member in task.tasks_in_round:
             run.user_instructions.task_finished(member.key)
         if (failures := self.retries.pop(task.key).failures) and failures[-1].type != "conflict":
             overcome, remedy = one_line(gist(failures[-1].details), 300), one_line(passed.report.summary, 400)

@@ -72,7 +72,7 @@ def _call_and_verify(
 
 def _flag_commits_and_restore_protected_files(spec: AttemptSpec, tree: TaskTree, log: Log) -> None:
     """Both were the doing of the task's earlier agents, so neither fails this attempt."""
-    if committed := sorted(tree.candidate_with_unverified_commits.changes.keys() - tree.candidate.changes.keys()):
+    if committed := sorted(tree.candidate_with_kept_agent_commits.changes.keys() - tree.candidate.changes.keys()):
         log.needs_user(
             f"Changes to {listed(committed, 5)} were committed unverified, so the next work is judged with them."
         )

@@ -89,7 +89,7 @@ class InPlaceLanding:
             return Continued(Report("continue", accepted.report.summary, next_steps=(next_step,)))
         tries_left, approved_message, was_put_back = 3, None, False
         while True:
-            changes, candidate = tree.candidate.changes, tree.candidate_with_unverified_commits
+            changes, candidate = tree.candidate.changes, tree.candidate_with_kept_agent_commits
             if approved_message:
                 result = self._commit_once(assignment, accepted, approved_message, log, hooks=False)
             else:
@@ -125,7 +125,7 @@ class InPlaceLanding:
     ) -> Landed:
         self._run.store.remove(SAVED_TASK.of(task.key))
         if candidate.changes != committed and isinstance(accepted, Passed):
-            self._tree.unverified_commits.forget()
+            self._tree.kept_agent_commits.forget()
         if made.is_altered:
             accepted = self._check_altered_commit(made.commit, accepted, log)
         else:
@@ -163,7 +163,7 @@ class InPlaceLanding:
 
     def _try_each_message(self, assignment: Assignment, accepted: Accepted, log: Log) -> Committed | NotCommitted:
         """Commits with the first message that the hooks accept. If they accept none, it stops the run."""
-        members = assignment.task.members if self._branch and self._backlog else ()
+        members = assignment.task.tasks_in_round if self._branch and self._backlog else ()
         trailer = "\n".join(f"{TASK_TRAILER}: {member.key}" for member in members)
         complaint = ""
         for message in self._messages.to_try(assignment.task, accepted, trailer, log):

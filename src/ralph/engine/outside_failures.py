@@ -30,7 +30,7 @@ def halt_if_user_broke_checks(
         return
     base, work, _ = tree.candidate
     fingerprint = tree.fingerprint_of(base, tree.checkpoint.user_changes)
-    if fingerprint in checks.passing_fingerprints or tree.candidate_with_unverified_commits.changes != work:
+    if fingerprint in checks.passing_fingerprints or tree.candidate_with_kept_agent_commits.changes != work:
         return
     user, built = users_changes(tree), runner.build_output.built_paths()
 
@@ -61,7 +61,7 @@ def halt_if_still_failing(run: RunContext, worker: Worker, suspects: Collection[
     leftovers: list[str] = []
     if not tree.git.is_ralphs_checkout:
         leftovers = sorted(
-            {*tree.unverified_commits.still_in(tree.head.position().commit), *tree.files.ignored_writes.files}
+            {*tree.kept_agent_commits.still_in(tree.head.position().commit), *tree.files.ignored_writes.files}
         )
     # They all run, since one may build what the next needs.
     commands = list(dict.fromkeys((*run.checks.passing, *run.checks.passed_on_last_landing)))

@@ -14,7 +14,17 @@ from ralph.engine.worker import Worker
 from ralph.errors import Refusal
 from ralph.events import AttemptFailed, Notice
 from ralph.log import Log
-from ralph.outcomes import AttemptOutcome, Continued, Drafted, Failed, Passed, RoundOutcome, Skipped, Stalled
+from ralph.outcomes import (
+    ORIGINAL_TESTS_FAIL,
+    AttemptOutcome,
+    Continued,
+    Drafted,
+    Failed,
+    Passed,
+    RoundOutcome,
+    Skipped,
+    Stalled,
+)
 from ralph.process.slots import Slots
 from ralph.prompts import retry_block
 from ralph.report import ChangedTest, Report
@@ -123,12 +133,13 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
 
 def _checks_before(run: RunContext, round_: Round, worker: Worker) -> ChecksBeforeTask:
     assignment, retry = round_.assignment, round_.retry
-    has_another_try = "tests" in assignment.no_retry_for or retry.retries < run.policy.max_retries
+    has_another_try = ORIGINAL_TESTS_FAIL in assignment.no_retry_for or retry.retries < run.policy.max_retries
     return structs.replace(
         run.verification_history.for_attempt(worker.tree, assignment.task),
         passing=run.checks.passing,
         declared_test_changes=retry.test_changes,
-        may_retry_for_original_tests=has_another_try and all(failure.type != "tests" for failure in retry.failures),
+        may_retry_for_original_tests=has_another_try
+        and all(failure.type != ORIGINAL_TESTS_FAIL for failure in retry.failures),
     )
 
 
@@ -168,7 +179,7 @@ def _validate_draft_or_land_work(
 def write_prompt(run: RunContext, round_: Round, log: Log, last_failure: str) -> str:
     """The prompt for one call, with all that the user has said up to now."""
     prompt, task, config = round_.prompt, round_.assignment.task, run.config
-    advice = [item for member in task.members for item in run.user_instructions.advice(member.key)]
+    advice = [item for member in task.tasks_in_round for item in run.user_instructions.advice(member.key)]
     aimed_notes = [item.text for item in advice if item.kind == "note"]
     notes = [*aimed_notes, *round_.notes()] if round_.assignment.counts_as_a_round else []
     run.control.read_user_orders()  # So that the journal has each of those notes before it has the call.

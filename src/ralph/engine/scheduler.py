@@ -73,7 +73,7 @@ class Scheduler:
         ready, busy_keys = set[str](), set[str]()
         while len(ready) < len(workers) and (assignment := self._source.next(current=None, busy=busy_keys)):
             ready.add(assignment.task.key)
-            busy_keys |= {member.key for member in assignment.task.members}
+            busy_keys |= {member.key for member in assignment.task.tasks_in_round}
         preparing = [pool.submit(worker.prepare_for_task, self._run.log) for worker in workers[1 : len(ready)]]
         establish_baseline(self._run, workers[0], self._source.tasks)
         for preparation in preparing:
@@ -114,8 +114,11 @@ class Scheduler:
                 self._lock.wait(1)
 
     def _busy_tasks(self, but: Worker | None = None) -> set[str]:
-        """The keys and ids of the tasks that workers have. One that a pause has left in a worker's tree stays there."""
-        members = [member for other in self._assigned.values() for member in other.task.members]
+        """The tasks that workers have, each by its id in the backlog and by its key in the history.
+
+        One that a pause has left in a worker's tree stays there.
+        """
+        members = [member for other in self._assigned.values() for member in other.task.tasks_in_round]
         in_trees = {other.tree.task_key for other in self._workers if other is not but and other not in self._ended}
         return {name for member in members for name in (member.key, member.id)} | set(filter(None, in_trees))
 

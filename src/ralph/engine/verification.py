@@ -23,7 +23,11 @@ from ralph.workspace.conflict import why_unresolved
 
 
 def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log) -> Passed | Failed:
-    """Runs the checks, then the further runs that the work's changes call for, the review, and the proof."""
+    """Runs the checks, then the further runs that the work's changes call for, and the review.
+
+    With `--prove`, it then notes whether the new tests fail without the new code. Work that passes may land, but the
+    user is told that it is verified only if checks ran and none was weakened.
+    """
     spec = _with_other_tasks_checks(spec, context)
     tree, runner, passing = context.tree, context.clean_checkout_runner, spec.checks_before.passing
     if reason := why_not_committable(tree) or (why_unresolved(tree) if spec.has_conflict else ""):
@@ -43,7 +47,7 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
         return outcome
 
     task = spec.assignment.task
-    has_work = tree.candidate_with_unverified_commits.changes or task.resolves_a_merge
+    has_work = tree.candidate_with_kept_agent_commits.changes or task.resolves_a_merge
     is_only_a_reply = task.is_from_a_tracker and not has_work
     if spec.review and not is_only_a_reply and (objection := review(spec, context, report, log)):
         return objection
@@ -66,7 +70,7 @@ def judge_in_tree_and_clean_checkout(
 
 
 def _with_other_tasks_checks(spec: AttemptSpec, context: AttemptContext) -> AttemptSpec:
-    """Adds each finished task's check that may have been weakened, so that its original judges too."""
+    """Adds each finished task's check whose tests or settings have been edited, so that the old ones judge too."""
     own = [check.command for check in spec.checks]
     others = [command for command in spec.assignment.done_task_checks if command not in own]
     added = tuple(possibly_weakened(others, context.tree, spec.checks_before))

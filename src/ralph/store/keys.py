@@ -174,7 +174,7 @@ LAST_BRANCH = Key("branch", str)
 FAILURES_CLEARED_AT = Key("failures-cleared-at", float)
 CLUSTER_REFS = Key("cluster-refs", str)  # This work tree's own folder of refs on the remote.
 SET_UP_FOR_RUN = Key("prepared-for", str)  # In a cluster worker's clone.
-UNVERIFIED_COMMITS = Key("pushed", Changes)  # Those of agents that stay, until a task is verified with them.
+KEPT_AGENT_COMMITS = Key("pushed", Changes)  # Those of agents that stay, until a task is verified with them.
 PARTS = Key("parts", dict[str, list[str]])  # What each unfinished task has been split into, all by key.
 
 # Each of these holds one value for each task key, or for each PRD's path: see `Key.of`.

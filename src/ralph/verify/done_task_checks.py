@@ -25,7 +25,7 @@ def possibly_weakened(commands: Sequence[str], tree: TaskTree, checks_before: Ch
         files = ChangedCheckFiles(tree, changes, commands).files.values() if commands and changes else ()
         return [file for file in files if not file.is_additive]
 
-    own = altered(tree.candidate_with_unverified_commits.changes)
+    own = altered(tree.candidate_with_kept_agent_commits.changes)
     earlier = altered({path: Change(file.entry, file.committed) for path, file in checks_before.original_files.items()})
     return [
         command

@@ -101,7 +101,7 @@ class EarlierOriginals:
         self._verdict.keep_originals(earlier, paths, weakened=True)
 
     def changes_since(self, originals: dict[str, OriginalFile], commands: Sequence[str]) -> ChangedCheckFiles:
-        now = new_entries(self._tree.candidate_with_unverified_commits.changes)
+        now = new_entries(self._tree.candidate_with_kept_agent_commits.changes)
         changes = {path: Change(file.entry, now.get(path, file.committed)) for path, file in originals.items()}
         return ChangedCheckFiles(
             self._tree, {path: one for path, one in changes.items() if one.old != one.new}, commands
@@ -122,7 +122,7 @@ class EarlierOriginals:
 
     def _caused_by_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> list[Objection]:
         base = (
-            old_entries(self._tree.candidate_with_unverified_commits.changes)
+            old_entries(self._tree.candidate_with_kept_agent_commits.changes)
             | self._verdict.files_back_at_original()
             | earlier.restored(earlier.files)
         )

@@ -27,7 +27,7 @@ class ChecksBeforeTask(Struct, frozen=True):
 
     def all_changes_of_task(self, tree: TaskTree) -> Changes:
         """Those that it has committed or pushed, and those in its tree."""
-        return combined(self.committed_by_earlier_rounds, tree.candidate_with_unverified_commits.changes)
+        return combined(self.committed_by_earlier_rounds, tree.candidate_with_kept_agent_commits.changes)
 
 
 class VerificationHistory:

@@ -43,7 +43,7 @@ class OriginalsVerdict:
     def files_back_at_original(self) -> Entries:
         """The files that the task has made what they were before earlier tasks changed them."""
         originals = self.checks_before.original_files
-        now = new_entries(self.tree.candidate_with_unverified_commits.changes)
+        now = new_entries(self.tree.candidate_with_kept_agent_commits.changes)
         return {path: file.entry for path, file in originals.items() if now.get(path) == file.entry}
 
     def excuse_restored_files(self, objections: Sequence[Objection]) -> None:
@@ -67,7 +67,7 @@ class OriginalsVerdict:
     def reasons_from_agent(self, changed: ChangedCheckFiles, paths: Sequence[str]) -> dict[str, str]:
         """The reason that reports have given for each of these files. One for a moved file covers both its names."""
         moved = any(changed.changes[path].new == ABSENT for path in paths) and self._declared
-        renames = self.tree.snapshots.renames(self.tree.candidate_with_unverified_commits) if moved else {}
+        renames = self.tree.snapshots.renames(self.tree.candidate_with_kept_agent_commits) if moved else {}
         other_names = renames | {new: old for old, new in renames.items()}
         return {
             path: one.reason

@@ -27,7 +27,7 @@ class TamperGuard:
         """Puts back what the task may not change, and says what that was, if anything."""
         protected = [
             path
-            for path in tree.candidate_with_unverified_commits.changes
+            for path in tree.candidate_with_kept_agent_commits.changes
             if self._is_protected(tree.root / path, tree.project)
         ]
         deleted = _deleted_tests(tree, task)
@@ -55,14 +55,14 @@ def _matcher(patterns: tuple[str, ...]) -> Callable[[Path], bool]:
 def _deleted_tests(tree: TaskTree, task: Task) -> list[str]:
     deleted = [
         path
-        for path, (old, new) in tree.candidate_with_unverified_commits.changes.items()
+        for path, (old, new) in tree.candidate_with_kept_agent_commits.changes.items()
         if _has_content(old) and not _has_content(new) and is_test_file(path) and not task.names(path)
     ]
     if not deleted:
         return []
     renames, changed = (
-        tree.snapshots.renames(tree.candidate_with_unverified_commits),
-        ChangedCheckFiles(tree, tree.candidate_with_unverified_commits.changes, ()),
+        tree.snapshots.renames(tree.candidate_with_kept_agent_commits),
+        ChangedCheckFiles(tree, tree.candidate_with_kept_agent_commits.changes, ()),
     )
     # A move to a name that no test runner collects is as good as a deletion.
     return [path for path in deleted if not (is_test_file(renames.get(path, "")) or changed.has_moved_its_tests(path))]

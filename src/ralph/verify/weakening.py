@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ralph.log import Log
-from ralph.outcomes import Failed, Passed
+from ralph.outcomes import ORIGINAL_TESTS_FAIL, Failed, Passed
 from ralph.util.text import count, listed
 from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
@@ -34,7 +34,7 @@ class WeakeningVerifier:
             self._earlier_originals.verify(changed)
             self._verify_that_no_failure_is_ignored(changed, results)
         except SentBack as objection:
-            return Failed("tests", str(objection), self._passed.report)
+            return Failed(ORIGINAL_TESTS_FAIL, str(objection), self._passed.report)
         verdict.warnings += [f"{verdict.task_label} newly skips tests in {path}." for path in changed.that_newly_skip()]
         self._flag_new_tests_that_are_left_out(changed, results)
         return verdict.as_outcome()

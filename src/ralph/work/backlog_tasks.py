@@ -90,7 +90,7 @@ class BacklogTasks(WorkSource):
 
     def begin(self, assignment: Assignment) -> None:
         task = assignment.task
-        for member in task.members:
+        for member in task.tasks_in_round:
             self._backlog.update(member, "in_progress")
         if assignment.group_has_changed:
             update_progress(self._store, task, group=tuple(member.key for member in task.group))
@@ -132,10 +132,10 @@ class BacklogTasks(WorkSource):
                 ready, self._store
             )
             group = [task]
-            if task.implementing_task_ids or self._scope.batch:
+            if task.failing_test_fixed_by or self._scope.batches_sections:
                 grouping = Grouping(self.tasks)
                 group = grouping.smallest_group_with(task, is_free) or []
-                if group and self._scope.batch and may_join_a_batch(task):
+                if group and self._scope.batches_sections and may_join_a_batch(task):
                     group = grouping.batch(group, may_join_a_batch)
             if group and not self._must_wait_to_close_an_epic(group, busy):
                 return group

@@ -32,7 +32,7 @@ class Grouping:
             if not ((member := self._tasks.get(task_id)) and member.mark == "open" and is_free(member)):
                 return None
             found[task_id] = member
-            pending += [*self._waits[task_id], *(name for name in member.implementing_task_ids if name in self._waits)]
+            pending += [*self._waits[task_id], *(name for name in member.failing_test_fixed_by if name in self._waits)]
         others = (
             member
             for member in self._tasks.values()
@@ -60,7 +60,7 @@ def batch_name(task: Task) -> str:
 
 def first_of_each_round(tasks: Sequence[Task], *, batch: bool) -> list[Task]:
     """The open tasks, less those that are likely to share an earlier one's round."""
-    joined = {name for task in tasks for name in task.implementing_task_ids}
+    joined = {name for task in tasks for name in task.failing_test_fixed_by}
     rounds = {(batch and batch_name(task)) or task.key: task for task in reversed(tasks) if task.id not in joined}
     return list(rounds.values())
 
@@ -70,7 +70,7 @@ def as_one_task(group: Sequence[Task]) -> Task:
     lead, *others = group
     if not others:
         return lead
-    tests_first = [_TESTS_FIRST] if any(member.implementing_task_ids for member in group) else []
+    tests_first = [_TESTS_FIRST] if any(member.failing_test_fixed_by for member in group) else []
     texts = (
         "\n\n".join(filter(None, [f"### {member.id} - {member.title}", member.description, member.notes]))
         for member in group

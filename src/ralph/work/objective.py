@@ -7,7 +7,17 @@ from msgspec import structs
 from ralph.backlog.format import task_key
 from ralph.errors import Refusal, Status
 from ralph.log import Log
-from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, Passed, RoundOutcome, Stalled
+from ralph.outcomes import (
+    GIT_HOOK,
+    ORIGINAL_TESTS_FAIL,
+    Blocked,
+    Continued,
+    Failed,
+    Landed,
+    Passed,
+    RoundOutcome,
+    Stalled,
+)
 from ralph.report import Report
 from ralph.task import Task
 from ralph.usage import UsageTotal
@@ -36,7 +46,7 @@ class Objective(WorkSource):
         self.label = one_line(text, 100)
         task = Task("", task_key("objective", text), self.label, description=text)
         self._assignment = Assignment(
-            task, "implement", "report", ("checks", "tests", "review"), commits_progress=commits
+            task, "implement", "report", ("checks", ORIGINAL_TESTS_FAIL, "review"), commits_progress=commits
         )
         self._last_report = last_report
         self._last_failure: Failed | None = None

@@ -21,7 +21,7 @@ class PlanDocuments:
         self._backlog, self._project, self._agent_has = backlog, project.resolve(), agent_has
 
     def task_with_documents(self, task: Task) -> Task:
-        files = list(dict.fromkeys(file for member in task.members for file in self._backlog.companions(member)))
+        files = list(dict.fromkeys(file for member in task.tasks_in_round for file in self._backlog.companions(member)))
         parts = [*self._pointers(files[:_MOST_FILES]), task.context]
         return structs.replace(task, context="\n\n".join(filter(None, parts))) if files else task
 

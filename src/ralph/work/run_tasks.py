@@ -75,7 +75,7 @@ class RunTasks:
     def record_done(self, task: Task) -> None:
         """Records a commit, which needs no new announcement."""
         self.closed_epics.clear()
-        for member in task.members:
+        for member in task.tasks_in_round:
             (self._announced or {}).pop(member.key, None)
 
     def record_split(self, task: Task, parts: Sequence[Task], listing: Listing) -> None:
@@ -94,7 +94,7 @@ class RunTasks:
 
     def _warn_if_rounds_are_too_few(self, log: Log) -> None:
         to_do = [task for task in self.tasks if task.mark == "open" and not task.is_epic]
-        needed = sum(map(self._phases.fewest_rounds, first_of_each_round(to_do, batch=self._scope.batch)))
+        needed = sum(map(self._phases.fewest_rounds, first_of_each_round(to_do, batch=self._scope.batches_sections)))
         if needed > self._scope.max_rounds:
             open_tasks = f"{len(to_do)} tasks are open" if len(to_do) > 1 else "1 task is open"
             need = f", which takes at least {needed} rounds" if needed > len(to_do) else ""

@@ -13,7 +13,7 @@ from ralph.task import Task
 class Scope(NamedTuple):
     max_rounds: int
     task_filter: TaskFilter
-    batch: bool
+    batches_sections: bool
     ticket_id: str | None  # For `ralph do`: the run is for this ticket, and whatever it depends on.
     remarks: Sequence[str]  # About other backlogs, which the run leaves alone.
     max_rounds_per_task: float = math.inf  # The most in which a task may be left unfinished. Only `--all` limits those.

@@ -53,7 +53,7 @@ class TaskDecisions(Struct, frozen=True):
         if isinstance(decision, Park) and decision.why != "skipped" and self._is_batch(task):
             return self._break_up(task, decision, log)
         if isinstance(decision, Park):
-            self.summary.park(task.members[0], decision)
+            self.summary.park(task.tasks_in_round[0], decision)
         self.phases.stop_for_approval(assignment, outcome)
         return decision
 
@@ -86,7 +86,9 @@ class TaskDecisions(Struct, frozen=True):
     def _park_if_out_of_rounds(self, task: Task, report: Report) -> Park | None:
         """Keeps a task that never ends from using up the other tasks' rounds."""
         self.summary.unfinished_rounds[task.key] += 1
-        if (rounds := self.summary.unfinished_rounds[task.key]) < self.scope.max_rounds_per_task * len(task.members):
+        if (rounds := self.summary.unfinished_rounds[task.key]) < self.scope.max_rounds_per_task * len(
+            task.tasks_in_round
+        ):
             return None
         reason = f"It is unfinished after {rounds} rounds, the most that --all gives. Its last word: {report.summary}"
         return Park("stalled", reason, keeps_work=True)
@@ -94,13 +96,13 @@ class TaskDecisions(Struct, frozen=True):
     def _finish(self, task: Task, passed: Passed, landed: Landed, log: Log) -> None:
         self._remember_report(task, passed.report)
         self.run_tasks.record_done(task)
-        for member in task.members:
+        for member in task.tasks_in_round:
             self.store.remove(TASK_PROGRESS.of(member.key))
         if self.run_tasks.listing.is_ticket_queue:
             summary = self.backlog.artifacts(task).file("summary")
             log(ArtifactSaved("summary", str(summary), summary.read_text("utf-8", errors="replace"), finished=True))
         is_verified, why_not = passed.counts_as_verified, passed.why_unverified
-        lead, *others = task.members
+        lead, *others = task.tasks_in_round
         done = TaskDone(lead.title, landed.commit, is_verified, landed.files, passed.report, passed.proof, why_not)
         self.summary.finish(lead, done)
         log(done)
@@ -132,7 +134,7 @@ class TaskDecisions(Struct, frozen=True):
 
     def _is_batch(self, task: Task) -> bool:
         """Whether the round has more tasks than its first one needs for its tests to pass."""
-        if not (self.scope.batch and task.group):
+        if not (self.scope.batches_sections and task.group):
             return False
         return len(task.group) > len(
             Grouping(self.run_tasks.tasks).smallest_group_with(task.group[0], lambda _: True) or task.group

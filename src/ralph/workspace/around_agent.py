@@ -60,7 +60,7 @@ def suspend_in_place(tree: TaskTree, earlier: Changes, log: Log) -> None:
     """Suspends the task in a tree that is on another branch or in mid-merge. What git itself wrote is not its work."""
     by_switch_or_merge, now = _paths_of_switch_or_merge(tree), tree.files.scan(tree.head.position().commit)
     save_replaced_output(tree, now, log)
-    tree.keep_commits_unverified(tree.git.resolve(tree.checkpoint.position.branch or "HEAD"), log)
+    tree.keep_agent_commits(tree.git.resolve(tree.checkpoint.position.branch or "HEAD"), log)
     written = {path: change for path, change in now.items() if path not in by_switch_or_merge}
     tree.set_state(Suspended(earlier if isinstance(tree.checkpoint.state, ReadOnly) else earlier | written))
 

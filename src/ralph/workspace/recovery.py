@@ -34,7 +34,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     if commit or moved_later:
         _stage_again(tree, now.commit, now.staged, only_if_modified=moved_later)
         if not isinstance(state, Committing):
-            tree.keep_commits_unverified(tree.head.tip_at(tree.checkpoint.position.branch, last_alive), log)
+            tree.keep_agent_commits(tree.head.tip_at(tree.checkpoint.position.branch, last_alive), log)
     else:
         lost = tree.head.missing_from(tree.candidate.base)
         tree.restore_head(log)

@@ -43,7 +43,7 @@ def save_work(tree: TaskTree) -> str:
 
 def revert(tree: TaskTree, paths: Collection[str]) -> str:
     """Undoes the task's changes to these files, and names the ref under which all its work was saved first."""
-    ref, work = save_work(tree), tree.candidate_with_unverified_commits.changes
+    ref, work = save_work(tree), tree.candidate_with_kept_agent_commits.changes
     tree.write({path: work[path].old for path in paths})
     return ref
 

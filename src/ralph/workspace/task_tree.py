@@ -38,9 +38,9 @@ from ralph.util.text import listed
 from ralph.workspace.checkpoint import Suspended, TaskCheckpoint, TreeState, Working, load_checkpoint, store_checkpoint
 from ralph.workspace.git import Git
 from ralph.workspace.head import Head, HeadPosition
+from ralph.workspace.kept_agent_commits import KeptAgentCommits
 from ralph.workspace.merging import builds_on
 from ralph.workspace.tree_files import TreeFiles
-from ralph.workspace.unverified_commits import UnverifiedCommits
 from ralph.workspace.user_changes import UserChangesBackup, discarded_files
 from ralph.workspace.work_filter import NO_BACKLOG, BacklogPaths, WorkFilter
 
@@ -65,7 +65,7 @@ class TaskTree:
         self.snapshots = self.files.snapshots
         self.head = Head(git, self.snapshots)
         self.user_changes_backup = UserChangesBackup(git, self.snapshots)
-        self.unverified_commits = UnverifiedCommits(self.user_folder_store, self.snapshots)
+        self.kept_agent_commits = KeptAgentCommits(self.user_folder_store, self.snapshots)
         self.lock = CommitLock[str]()  # For the main tree, which threads share. Its value is the newest commit.
         self._checkpoint = load_checkpoint(store) if makes_commits else None
         self._uncommitted: Changes = {}
@@ -100,9 +100,9 @@ class TaskTree:
         return Candidate(self.checkpoint.position.commit, self._work, self.checkpoint.done_report)
 
     @property
-    def candidate_with_unverified_commits(self) -> Candidate:
-        """The candidate, with what agents' unverified commits changed. That is judged too, but not committed again."""
-        committed = self.unverified_commits.still_in(self.candidate.base) if self.makes_commits else {}
+    def candidate_with_kept_agent_commits(self) -> Candidate:
+        """The candidate, with agents' commits that had to stay. Those are judged too, but not committed again."""
+        committed = self.kept_agent_commits.still_in(self.candidate.base) if self.makes_commits else {}
         return self.candidate._replace(changes=combined(committed, self._work)) if committed else self.candidate
 
     @property
@@ -274,10 +274,10 @@ class TaskTree:
                 f"Commits made for {was.label} were pushed before Ralph verified them, so they stay as they are."
             )
             user = {path: change for path, change in was.user_changes.items() if path not in pushed}
-            self.keep_commits_unverified(position.commit, log)
+            self.keep_agent_commits(position.commit, log)
             self._save(structs.replace(was, position=position, user_changes=user))
 
-    def keep_commits_unverified(self, tip: str | None, log: Log) -> None:
+    def keep_agent_commits(self, tip: str | None, log: Log) -> None:
         """Leaves the commits from the task's base up to `tip` on the branch, and has the next work judged with them."""
         base = self.checkpoint.position.commit
         if not tip or tip == base:
@@ -286,7 +286,7 @@ class TaskTree:
         if private := self.files.private_in(base, tip) & own.keys():
             log.needs_user(f"{listed(sorted(private))} was committed during an agent's call, and stays in {tip[:7]}.")
         work = {path: change for path, change in own.items() if self.work_filter.is_work(path, change)}
-        self.unverified_commits.add(base, {path: work[path] for path in work.keys() - private})
+        self.kept_agent_commits.add(base, {path: work[path] for path in work.keys() - private})
 
     def restore_user_changes(self, log: Log) -> None:
         """Puts back the uncommitted files that `git stash`, `git clean` or `git reset --hard` has discarded."""

@@ -59,5 +59,5 @@ def test_a_numbered_heading_is_a_section_whose_prose_reaches_only_its_own_tasks(
         """)
     assert [task.section for task in read.listing.tasks] == ["1. Data"] * 3 + ["2. Page"]
     assert read["1.2"].context == "### 1. Data\n\nKeep it small.\n\n#### Task 1.4: Criteria\n\nIt is quick."
-    assert (read["2.1"].context, read["1.1"].implementing_task_ids) == ("### 2. Page\n\nKeep it plain.", ("1.2", "1.3"))
+    assert (read["2.1"].context, read["1.1"].failing_test_fixed_by) == ("### 2. Page\n\nKeep it plain.", ("1.2", "1.3"))
     assert "Keep it" not in read.listing.description

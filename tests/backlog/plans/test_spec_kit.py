@@ -55,9 +55,9 @@ def test_a_range_of_dependencies_names_those_between(plan):
 
 
 def test_tests_come_first_only_where_the_plan_says_so(tmp_path, plan):
-    assert SPEC_KIT.write(tmp_path)["T046"].implementing_task_ids == ("T047",)
+    assert SPEC_KIT.write(tmp_path)["T046"].failing_test_fixed_by == ("T047",)
     later = plan("## Phase 1\n- [ ] T001 Add it\n### Unit tests\n- [ ] T002 Test it\n## Polish\n- [ ] T003 Tidy up\n")
-    assert not any(task.implementing_task_ids for task in later.listing.tasks)
+    assert not any(task.failing_test_fixed_by for task in later.listing.tasks)
 
 
 def test_a_file_of_that_name_without_such_ids_is_a_plain_checklist(plan):
@@ -70,4 +70,4 @@ def test_a_file_of_that_name_without_such_ids_is_a_plain_checklist(plan):
 def test_a_section_of_tests_is_known_in_any_language(tmp_path):
     text = "## 阶段 3\n\n### 用户故事 1 的测试\n\n- [ ] T001 在{}中编写\n\n### 实施\n\n- [ ] T002 在 src/a.py 中\n"
     plans = (one_file(SPEC_KIT.path, text.format(file)).write(tmp_path) for file in ("tests/a.py", "src/latest_a.py"))
-    assert [plan["T001"].implementing_task_ids for plan in plans] == [("T002",), ()]
+    assert [plan["T001"].failing_test_fixed_by for plan in plans] == [("T002",), ()]

@@ -34,7 +34,7 @@ def with_failing_tests_paired(tasks: Sequence[Task]) -> list[Task]:
         return tuple(dependents or siblings[:1])
 
     return [
-        structs.replace(task, implementing_task_ids=implemented_by(index, task))
+        structs.replace(task, failing_test_fixed_by=implemented_by(index, task))
         if task.mark == "open" and not task.is_epic and asks_for_failing_test(task.title)
         else task
         for index, task in enumerate(tasks)

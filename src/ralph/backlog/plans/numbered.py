@@ -69,11 +69,9 @@ class NumberedPlan(Checklist):
         entries = self._entries(steps, document)
         tasks = as_families([entry.task for entry in entries], done_parent_ends_children=not self.every_box_is_work)
         to_work = {task.id: steps[task.id] for task in tasks if not task.is_epic and task.mark != "skipped"}
-        implementing_ids = self._implementing_task_ids(to_work, document)
+        fixed_by = self._failing_tests_fixed_by(to_work, document)
         tasks = [
-            structs.replace(task, implementing_task_ids=implementing_ids[task.id])
-            if task.id in implementing_ids
-            else task
+            structs.replace(task, failing_test_fixed_by=fixed_by[task.id]) if task.id in fixed_by else task
             for task in tasks
         ]
         tasks = in_stages(tasks, self.stages(to_work, document))
@@ -149,9 +147,9 @@ class NumberedPlan(Checklist):
         box = BOX.search(line)
         return self.marks.get(box["sign"].strip(), "open") if box else "open"
 
-    def _implementing_task_ids(self, steps: dict[str, Step], document: Document) -> dict[str, tuple[str, ...]]:
+    def _failing_tests_fixed_by(self, steps: dict[str, Step], document: Document) -> dict[str, tuple[str, ...]]:
         """For each step that ends with a failing test, the steps after it up to the end of the code that follows."""
-        implementing_ids: dict[str, tuple[str, ...]] = {}
+        fixed_by: dict[str, tuple[str, ...]] = {}
         sections = {step: self.tests_section(step, document) for step in steps.values()}
         runs = itertools.groupby(
             steps, lambda name: bool(sections[steps[name]] or asks_for_failing_test(steps[name].title))
@@ -161,8 +159,8 @@ class NumberedPlan(Checklist):
                 place = _place_of(steps[later[0]], sections[steps[tests[-1]]])
                 code = [name for name in later if place and place == _place_of(steps[name], sections[steps[tests[-1]]])]
                 unit = [*tests, *(code or later[:1])]
-                implementing_ids |= {name: tuple(unit[index + 1 :]) for index, name in enumerate(tests)}
-        return implementing_ids
+                fixed_by |= {name: tuple(unit[index + 1 :]) for index, name in enumerate(tests)}
+        return fixed_by
 
 
 def _place_of(step: Step, tests_section: Heading | None) -> object:

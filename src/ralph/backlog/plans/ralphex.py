@@ -46,7 +46,7 @@ class Ralphex(Checklist):
                 task,
                 id=by_position[task.id],
                 context=f"### The rest of the plan\n\n{rest}",
-                implementing_task_ids=tuple(by_position[name] for name in task.implementing_task_ids),
+                failing_test_fixed_by=tuple(by_position[name] for name in task.failing_test_fixed_by),
             )
             for task in (entry.task for entry in outline.entries)
         ]
