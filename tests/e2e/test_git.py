@@ -231,7 +231,7 @@ def test_secrets_reach_neither_history_nor_commits_nor_the_terminal(project):
     project.env["SHOP_API_KEY"] = secret = "sk-0123456789-abcdef"
     project.prd(1)
     project.agent('key = os.environ["SHOP_API_KEY"]; print(key); write("a"); complete(summary=key, learnings=[key])')
-    ran = project.ralph("run", "--check", "env", "--json")
+    ran = project.ralph("run", "--check", f"env # {secret}", "--json")
     stored = b"".join(file.read_bytes() for file in (project.base / "state").rglob("*") if file.is_file())
     assert secret not in ran.out + ran.err + project.git("log", "-p") + stored.decode(errors="replace")
     assert "[secret:SHOP_API_KEY]" in project.git("log", "-1")

@@ -742,3 +742,52 @@ def test_a_secret_that_a_parked_task_has_moved_behind_a_link_is_put_back(project
     project.agent("sh('mv sub pkg; ln -s pkg sub'); blocked('Why?')")
     project.ralph("run")
     assert ((project.path / "sub").is_symlink(), project.read("sub/.env")) == (False, "KEY=mine")
+
+
+LOCAL_KEY = "sk_live_madeup4f9a8b7c6d5e4f3a2b1c"
+
+
+def mark_settings(project, mark, password=LOCAL_KEY):
+    project.write("config/settings.ini", "password = changeme\n")
+    project.prd(1, 2)
+    project.git("update-index", f"--{mark}", "config/settings.ini")
+    project.write("config/settings.ini", f"password = {password}\n")
+
+
+@pytest.mark.parametrize("command", ["cp config/settings.ini test.ini", "git mv --sparse config conf"])
+@pytest.mark.parametrize("mark", ["assume-unchanged", "skip-worktree"])
+def test_a_copy_of_a_marked_file_is_not_committed(project, mark, command):
+    mark_settings(project, mark)
+    project.agent(f"call == 1 and sh({command!r}); work()")
+    result = project.ralph("run", "--json").json
+    assert (result["status"], "looks like a secret" in result["message"]) == ("complete", True)
+    assert LOCAL_KEY not in project.git("log", "--all", "-p") and LOCAL_KEY in project.read("config/settings.ini")
+
+
+def test_a_copy_of_a_marked_file_that_is_as_committed_is_no_secret(project):
+    mark_settings(project, "skip-worktree", "changeme")
+    project.agent("sh(f'cp config/settings.ini {task}.ini'); complete()")
+    assert (project.ralph("run").code, "S2.ini" in project.committed()) == (0, True)
+
+
+@pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.parametrize(("mark", "tag"), [("assume-unchanged", "h"), ("skip-worktree", "S")])
+def test_a_mark_outlasts_an_agent_that_empties_the_index(project, mark, tag, killed):
+    mark_settings(project, mark)
+    project.agent(f"call == 1 and (sh('git rm -rq --cached --sparse .; git add .'), {killed} and hang()); work()")
+    if killed:
+        process = project.start("run")
+        project.wait_for_agent()
+        process.kill()
+        process.communicate()
+    assert [project.ralph("run", 1).code, project.ralph("run").code] == [1, 0]
+    assert project.git("ls-files", "-v", "config") == f"{tag} config/settings.ini"
+    assert LOCAL_KEY not in project.git("log", "--all", "-p")
+
+
+def test_a_copy_of_what_a_linked_secret_leads_to_is_not_committed(project):
+    project.prd(1)
+    project.write("local.conf", f"API_KEY={LOCAL_KEY}\n")
+    (project.path / ".env").symlink_to("local.conf")
+    project.agent("sh('cp .env env.bak'); work()")
+    assert (project.ralph("run").code, LOCAL_KEY in project.git("log", "--all", "-p")) == (0, False)

@@ -163,6 +163,7 @@ ORIGINAL_FILES = Key("original-files", dict[str, OriginalFile])
 CONCERNS = Key("concerns", list[str])  # The newest few, for prompts.
 FURTHER_PRIVATE_PATHS = Key("private-places", FurtherPrivatePaths)
 WITHHELD_COPIES = Key("withheld-copies", set[str])  # The private files that are so only for what they hold.
+INDEX_MARKS = Key("index-marks", dict[str, str])  # The tags that `git ls-files -v` gives the private files in git.
 PRIVATE_FILES = Key("private-files", dict[str, FileCopy | None])
 EXACT_FILES = Key("exact-files", dict[str, dict[str, FileCopy]])  # By path, and then by git's entry.
 USERS_BACKLOG = Key("users-backlog", dict[str, bytes])  # In a checkout: the user's copy as it was last merged in.

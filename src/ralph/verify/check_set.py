@@ -1,13 +1,14 @@
 """Which checks a task must pass, given which of them were failing before any agent started."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ralph.store.keys import BASELINE, Baseline
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
+from ralph.util.masking import Secrets
 from ralph.verify.detect import detect_checks
 from ralph.verify.detect_optional import detect_optional_checks
 
@@ -113,14 +114,15 @@ class CheckSet:
         optional = tuple(dict.fromkeys((*self.left_out, *filter(self.is_optional, commands))))
         self._baseline = Baseline(kept, tuple(command for command in kept if command in failing), optional)
         if self._store:
-            self._store.set(BASELINE, self._baseline)
+            self._store.set(BASELINE, _with_each_command(Secrets().mask, self._baseline))
 
     def load_baseline(self) -> None:
         """Goes on from the last run's baseline, so that its unfinished work does not excuse a check that it broke.
 
         An optional check that has not passed in that baseline is left out, since it cannot be tried without that work.
         """
-        stored = self._store.get(BASELINE) if self._store else None
+        masked = self._store.get(BASELINE) if self._store else None
+        stored = masked and _with_each_command(Secrets().unmask, masked)
         commands, (earlier, failing) = self.commands, (stored.commands, stored.failing) if stored else ((), ())
         if stored and self.auto_detects:
             commands = tuple(dict.fromkeys((*stored.commands, *stored.optional)))
@@ -146,3 +148,7 @@ class CheckSet:
         further = detect_optional_checks(self._project) if given is None and self.auto_detects else given or ()
         optional = tuple(command for command in dict.fromkeys(further) if command not in main)
         return Baseline((*main, *optional), (), optional)
+
+
+def _with_each_command(change: Callable[[str], str], baseline: Baseline) -> Baseline:
+    return Baseline(*(tuple(map(change, commands)) for commands in structs.astuple(baseline)))

@@ -222,7 +222,8 @@ class Committer:
             return False, f"{output}\nThe pre-commit hook ran past checkTimeoutMs."
         if exit_code is None:
             signing = " Signing may be waiting for a passphrase." if git.is_set("commit.gpgsign") else ""
-            raise GitError(f"git commit did not finish in time (checkTimeoutMs).{signing}\n{output}".strip())
+            hooks = " A hook may be hanging." if self._runs_hooks else ""
+            raise GitError(f"git commit did not finish in time (checkTimeoutMs).{signing}{hooks}\n{output}".strip())
         # Hooks answer through exit 1. Anything else is git's own trouble, which no agent can mend.
         if exit_code and (exit_code != 1 or not self._runs_hooks or "No space left" in output):
             raise GitError(f"git commit failed: {output.strip()}")

@@ -11,14 +11,14 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from ralph.log import Log
-from ralph.store.keys import FURTHER_PRIVATE_PATHS, PRIVATE_FILES, WITHHELD_COPIES, FileCopy
+from ralph.store.keys import FURTHER_PRIVATE_PATHS, INDEX_MARKS, PRIVATE_FILES, WITHHELD_COPIES, FileCopy
 from ralph.store.tree_store import TreeStore
 from ralph.util.files import MAX_FILE_BYTES, changed_since
 from ralph.util.patterns import lazy_compile
 from ralph.util.text import listed
 from ralph.workspace.caches import CACHES, TEST_FOLDER
 from ralph.workspace.file_copies import FileCopies
-from ralph.workspace.git import Git, nul_split
+from ralph.workspace.git import Git, nul_join, nul_split
 from ralph.workspace.ignored_files import files_outside_builds
 from ralph.workspace.known_secrets import KnownSecrets, secret_looking_settings, small_content
 
@@ -59,8 +59,7 @@ class PrivateFiles:
         self._known = KnownSecrets()  # Earlier versions too: an agent may copy one, then edit it.
         self._knows_users_folder = not git.is_ralphs_checkout
         self._learn_secrets()
-        # The tracked ones, which may differ from the commit without git saying so.
-        self.tracked_but_unseen: list[str] = []
+        self._marks = store.get(INDEX_MARKS) or {}
 
     def __contains__(self, path: str) -> bool:
         return path in self._files or path in self._logs or self.is_hidden(path)
@@ -68,6 +67,11 @@ class PrivateFiles:
     @property
     def paths(self) -> list[str]:
         return [*self._files, *self._logs, *self._hidden]
+
+    @property
+    def tracked_but_unseen(self) -> list[str]:
+        """The tracked ones, which may differ from the commit without git saying so."""
+        return list(self._marks)
 
     @property
     def digests(self) -> set[str]:
@@ -99,15 +103,22 @@ class PrivateFiles:
         tracked = {path for tag, path in tagged if tag != "?"}
         targets = (target for target in map(self._target_of, present) if target not in tracked and target not in work)
         self._store_files({path: self._save(path) for path in dict.fromkeys((*present, *targets))})
-        self.tracked_but_unseen = [
-            path for tag, path in tagged if (tag.islower() or tag == "S") and path in self._files
-        ]
+        marks = {path: tag for tag, path in tagged if (tag.islower() or tag == "S") and path in self._files}
+        if marks != self._marks:
+            self._marks = marks
+            self._store.set(INDEX_MARKS, marks or None)
+
+    def restore_marks(self) -> None:
+        """Marks the tracked ones again. Git forgets a mark when a file leaves the index, as with `git rm --cached`."""
+        for option, tags in (("--assume-unchanged", "hs"), ("--skip-worktree", "Ss")):
+            if paths := [path for path, tag in self._marks.items() if tag in tags]:
+                self._git.run("update-index", option, "-z", "--stdin", stdin=nul_join(paths))
 
     def is_new_secret(self, path: str) -> bool:
         """Whether an agent's new file is a copy of a private one, holds a private key, or has a name that says so."""
         content = small_content(self._git.root / path)
         is_harmless_example = _ENV_EXAMPLE.search(path) and not secret_looking_settings(content)
-        if self.known.is_copy(content) and not is_harmless_example:
+        if self.known.is_copy(content) and not (is_harmless_example or self._is_committed_anyway(content)):
             return True
         is_key = _is_named_like(path, _PERHAPS_SECRET_NAME) and b"PRIVATE KEY-----" in content
         return (is_key or _is_named_like(path, _SECRET_NAME)) and not TEST_FOLDER.search(path)
@@ -183,10 +194,13 @@ class PrivateFiles:
         return str(file.relative_to(self._git.root) if file.is_relative_to(self._git.root) else file)
 
     def _learn_secrets(self) -> None:
-        """Reads the backups of the private files, less the ones that git has anyway."""
-        for path, copy in self._files.items():
-            if copy and copy.digest and (self.is_hidden(path) or is_named_like_a_secret(path)):
+        for copy in self._files.values():
+            if copy and copy.digest:
                 self._known.learn(small_content(self._copies.file_of(copy)))
+
+    def _is_committed_anyway(self, content: bytes) -> bool:
+        """Whether it is the committed version of a tracked private file."""
+        return any(self._git.file_at("HEAD", self._git.root / path) == content for path in self._marks)
 
     def _is_committed_version(self, file: Path) -> bool:
         return self._git.file_at("HEAD", file) == file.read_bytes()

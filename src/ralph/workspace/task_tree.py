@@ -268,6 +268,7 @@ class TaskTree:
 
         self._flag_new_branches(log)
         position = self.head.restore(was.position, save, log)
+        self.files.private.restore_marks()
         if position != was.position:
             pushed = self.snapshots.compare(was.position.commit, position.commit)
             log.needs_user(
