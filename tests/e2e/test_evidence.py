@@ -140,6 +140,17 @@ def test_a_run_is_not_complete_once_a_later_task_has_broken_a_finished_ones_chec
         assert (item["task"], "its check `cat S1.txt` fails now" in item["text"]) == ("S1", True)
 
 
+def test_an_idle_workers_checkout_does_not_keep_a_file_that_a_later_task_has_deleted(project):
+    project.prd(story(1, checks=["cat S1.txt"]), story(2), story(3, dependsOn=["S1", "S2"], checks=["true"]))
+    project.agent("""
+        while task == "S2" and not Path(os.environ["RALPH_WORK_TREE"], "S1.txt").exists():
+            time.sleep(0.01)
+        sh("rm -f S1.txt"); work()
+    """)
+    result = project.ralph("run", "--json", "--parallel", 2).json
+    assert (result["status"], "its check `cat S1.txt` fails now" in result["message"]) == ("failed", True)
+
+
 def test_only_checks_that_have_not_seen_the_last_commit_run_again(project):
     project.prd(story(1, checks=["test -e S1.txt"]), story(2, checks=["test -e S2.txt"]))
     project.agent("work()")

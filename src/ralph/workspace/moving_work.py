@@ -65,7 +65,7 @@ def handed_over(tree: TaskTree, to: TaskTree) -> Iterator[None]:
         yield
     finally:
         if not to.task_key:
-            tree.end_task()
+            discard_work(tree)  # A move to a later commit writes only what that has changed, which may not include it.
         elif isinstance(to.checkpoint.state, Working):  # Or else its commit failed halfway, and is left to recovery.
             if isinstance(tree.checkpoint.state, HandedOver):
                 take_back(tree, to)
