@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from tests.support.needs import need
+from tests.support.project import story
 
 BOOKKEEPING = {"prd.json", "progress.txt"}
 
@@ -328,6 +329,17 @@ def test_earlier_work_outlasts_a_reset_and_an_edit_of_the_same_file(project, pla
     project.agent(f"call == 2 and sh('git {how}'); sh(f'echo {{task}} >> code'); complete()")
     assert (project.ralph("run", *place).code, len(project.calls())) == (0, calls)
     assert project.git("show", "ralph/a:code").split() == ["start", "S1", "S2"]
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",), ("--worktree", "--parallel", 2)], ids=str)
+@pytest.mark.parametrize("committed", [True, False], ids=["a committed list", "an untracked list"])
+def test_earlier_work_outlasts_a_rollback_that_is_not_staged(project, place, committed):
+    project.write("code", "start\n")
+    project.commit()
+    project.prd(1, story(2, dependsOn=["S1"]), story(3, dependsOn=["S2"]), branchName="ralph/a", commit=committed)
+    project.agent("call == 3 and sh('git restore --source=HEAD~2 .'); sh(f'echo {task} >> code'); complete()")
+    assert (project.ralph("run", *place).code, len(project.calls())) == (0, 4)
+    assert project.git("show", "ralph/a:code").split() == ["start", "S1", "S2", "S3"]
 
 
 def test_an_agent_that_closes_a_reopened_task_as_it_was_has_not_gone_back(project):

@@ -573,3 +573,31 @@ def test_a_failure_in_tap_is_not_crowded_out_by_the_tests_that_pass_after_it(pro
     project.ralph("run")
     assert "# hex\nnot ok 1 should be 255\n  ---\n    actual: 0" in project.calls()[1]["prompt"]
     assert project.events("task_parked")[0]["reason"].endswith("not ok 1 should be 255")
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [(["--worktree"], []), (["--worktree"], ["--worktree", "--branch", "next"]), ([], ["--worktree"])],
+    ids=str,
+)
+def test_weakened_tests_still_judge_when_the_next_run_works_elsewhere(project, first, second):
+    project.agent(f"task == 'S1' and ({BREAK_MUL}, {WEAKEN_MUL}); work()")
+    project.ralph("run", *first)
+    if first:
+        project.ralph("merge")
+    project.prd(story(1, passes=True), 2)
+    result = project.ralph("run", "--json", *second).json
+    assert (result["status"], result["verified"]) == ("complete", False)
+    assert "fails the originals of tests/test_mul.py" in " ".join(texts(result))
+    project.write("tests/test_mul.py", "def test_mul():\n    pass  # It is to be zero.\n")
+    project.prd(story(1, passes=True), story(2, passes=True), 3)
+    assert project.ralph("run", "--json").json["verified"]
+
+
+def test_a_failing_new_test_that_is_marked_as_to_do_is_flagged(folder):
+    folder.git("init", "-q")
+    NODE.set_up(folder)
+    folder.prd(1)
+    test = 'require("node:test")("new", { todo: true }, () => { throw new Error(); });\n'
+    folder.agent(f"write('spec/new.test.js', {test!r}); complete()")
+    assert texts(folder.ralph("run", "--json").json) == ["S1 newly skips tests in spec/new.test.js."]

@@ -394,3 +394,38 @@ def test_a_tasks_check_may_run_an_ignored_program_that_its_first_check_builds(pr
     project.prd(story(1, checks=["echo true > built && chmod +x built", "./built"]))
     project.agent("work()")
     assert project.ralph("run", "--worktree").code == 0
+
+
+@pytest.mark.parametrize("place", [["--worktree"], ["--worktree", "--parallel", 2]], ids=str)
+def test_a_parked_tasks_new_ignored_file_leaves_the_checkout(project, place):
+    project.write(".gitignore", "go.work\n")
+    project.prd(1, 2, 3, 4)
+    project.agent("(write('go.work', 'mine'), blocked()) if task == 'S1' else work()")
+    result = project.ralph("run", "--json", "--check", "test ! -e go.work", *place).json
+    assert (result["tasks"], len(project.calls())) == ({"done": 3, "open": 1, "parked": 1}, 4)
+    [moved] = (project.base / "state/runs").glob("*/ignored/parked-*/go.work")
+    assert moved.read_text() == "mine"
+
+
+def test_a_parked_tasks_edit_of_an_ignored_file_in_a_checkout_stops_the_run(project):
+    project.write(".gitignore", "local\n")
+    project.configure(setup="echo good > local")
+    project.prd(1, 2, 3)
+    project.agent("(write('local', 'bad'), blocked()) if task == 'S1' else work()")
+    ran = project.ralph("run", "--worktree", "--check", "grep -q good local")
+    assert (ran.code, "cannot take out an agent's changes to /" in ran.out, len(project.calls())) == (4, True, 1)
+
+
+@pytest.mark.parametrize("prepared_by", ["setup", ".worktreeinclude", "the user's packages"])
+def test_a_checkout_is_prepared_again_after_an_agent_has_cleaned_it(project, prepared_by):
+    project.write(".gitignore", "node_modules\ntool\n")
+    tool = "node_modules/tool/main" if prepared_by == "the user's packages" else "tool"
+    if prepared_by == "setup":
+        project.configure(setup="touch tool")
+    else:
+        project.write(tool)
+        project.write(".worktreeinclude", "/tool\n")
+    project.prd(1, 2)
+    project.agent("call == 1 and sh('git clean -fdx'); work()")
+    result = project.ralph("run", "--worktree", "--json", "--check", f"test -e {tool}").json
+    assert (result["status"], result["verified"], len(project.calls())) == ("complete", True, 2)

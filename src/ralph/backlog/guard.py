@@ -22,6 +22,8 @@ from ralph.util.paths import BACKLOG_BACKUP_NAME, tree_folder
 
 class AgentEdits(Struct):
     marked_done: bool = False  # The agent marked its own task done, which counts as a report of completion.
+    # The list's files that had to be put back, each with a copy of the agent's version. None is for a deleted one.
+    put_back: dict[Path, Path | None] = msgspec.field(default_factory=dict)
 
 
 EditGuard = Callable[[Task, Log, IsUsers], AbstractContextManager[AgentEdits]]
@@ -70,7 +72,7 @@ class BacklogGuard:
         try:
             yield edits
         finally:
-            edits.marked_done = self.restore(log, is_users)
+            edits.marked_done, edits.put_back = structs.astuple(self.restore(log, is_users))
 
     def back_up(self, task: Task, side_files: Iterable[Path], *, closing: bool) -> None:
         task_files, others = self._format.load(), {path: content_of(path) for path in side_files}
@@ -83,14 +85,11 @@ class BacklogGuard:
         self._backup = None
         self._backup_file.unlink(missing_ok=True)
 
-    def restore(self, log: Log, is_users: IsUsers = none_is_users) -> bool:
-        """Puts the files back, except for additions and for files that the user has changed.
-
-        Returns whether the task had been marked done.
-        """
+    def restore(self, log: Log, is_users: IsUsers = none_is_users) -> AgentEdits:
+        """Puts the files back, except for additions and for files that the user has changed."""
         # If the folder has been moved, the backup is left for the next run in its new place.
         if not (backup := self._backup or stored_backup(self._store)) or not self._store.root.exists():
-            return False
+            return AgentEdits()
         for path in {*backup.task_files, *backup.side_files}.difference(backup.links):
             if path.is_symlink():
                 path.unlink()  # Ralph must not read or write through a link that an agent made.
@@ -101,21 +100,21 @@ class BacklogGuard:
             if not backup.closing:
                 log.warn(f"{path.name} lost some of its content during the round. It is put back.{_saved_as(copy)}")
         with lock_folder(self._format.path):
-            marked_done = self._restore_list(backup, log, is_users)
+            edits = self._restore_list(backup, log, is_users)
         self.drop_backup()
-        return marked_done
+        return edits
 
     def _lost_content(self, path: Path, old: bytes | None) -> bool:
         if old is None or (new := content_of(path)) is None:
             return old is not None
         return path == self._progress_file and not progress_log.only_gained(old, new)
 
-    def _restore_list(self, backup: BacklogBackup, log: Log, is_users: IsUsers) -> bool:
+    def _restore_list(self, backup: BacklogBackup, log: Log, is_users: IsUsers) -> AgentEdits:
         after: Files = {}
         with contextlib.suppress(Refusal):
             after = self._format.load()
         if after == backup.task_files:
-            return False
+            return AgentEdits()
         before = {path: content for path, content in backup.task_files.items() if not is_users(path)}
         before |= {path: content for path, content in after.items() if is_users(path)}
         try:
@@ -126,7 +125,7 @@ class BacklogGuard:
         if damaged and restored and not backup.closing:
             name, saved = self._format.path.name, _saved_as(next(filter(None, restored.values()), None))
             log.warn(f"{name} was changed during the round. All but new tasks and notes is put back.{saved}")
-        return marked_done
+        return AgentEdits(marked_done, restored if damaged else {})
 
     def _reconcile(self, before: Files, after: Files, keys: set[str]) -> tuple[Files, bool, bool]:
         """The files to keep, whether the round's tasks were marked done, and whether any other edit is dropped."""

@@ -8,6 +8,7 @@ from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.log import Log
 from ralph.outcomes import Failed
+from ralph.task import Task
 from ralph.util.text import listed
 from ralph.verify.clean_checkout_runner import TreeVariant, users_changes
 from ralph.work.source import Assignment
@@ -52,17 +53,17 @@ def halt_if_user_broke_checks(
     raise Halt("failed", f"{cause} Once that is mended, finished work lands with no further call.")
 
 
-def halt_if_still_failing(run: RunContext, worker: Worker, suspects: Collection[str]) -> None:
+def halt_if_still_failing(run: RunContext, worker: Worker, parked: Task, suspects: Collection[str]) -> None:
     """Stops the run if a check fails although a parked task's work has been taken out, as every later task would.
 
     Its agent may have pushed, or written where git does not look, or a service that the check needs may be down.
     """
     tree, runner, log = worker.tree, worker.context.clean_checkout_runner, run.log
-    leftovers: list[str] = []
-    if not tree.git.is_ralphs_checkout:
-        leftovers = sorted(
-            {*tree.kept_agent_commits.still_in(tree.head.position().commit), *tree.files.ignored_writes.files}
-        )
+    ignored = tree.files.ignored_writes.files
+    if tree.git.is_ralphs_checkout:
+        leftovers = sorted(str(tree.root / path) for path, about in ignored.items() if about.task_key == parked.key)
+    else:
+        leftovers = sorted({*tree.kept_agent_commits.still_in(tree.head.position().commit), *ignored})
     # They all run, since one may build what the next needs.
     commands = list(dict.fromkeys((*run.checks.passing, *run.checks.passed_on_last_landing)))
     if not (failing := [command for command in commands if leftovers or command in suspects]):

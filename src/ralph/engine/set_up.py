@@ -3,12 +3,14 @@
 import os
 import shlex
 import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from ralph.errors import Halt
 from ralph.log import Log
 from ralph.process.sandbox import Sandbox
-from ralph.store.keys import PREPARED_WITH
+from ralph.store.keys import PREPARED_PATHS, PREPARED_WITH
 from ralph.util.text import keep_end, listed
 from ralph.verify.checks import CheckResult, CheckRunner
 from ralph.verify.sandbox_advice import sandbox_access_advice
@@ -32,7 +34,7 @@ _PRIVATE_CACHES = "export XDG_CACHE_HOME=/tmp/cache npm_config_cache=/tmp/npm BU
 
 
 class SetUp:
-    """Installs one checkout's dependencies, and does so again when the files that list them change."""
+    """Installs one checkout's dependencies, and does so again when they are gone or their lock files change."""
 
     def __init__(self, tree: TaskTree, runner: CheckRunner, command: str | None, sandbox: Sandbox | None) -> None:
         """`command` is the config's `setup`. None means the lock files, and an empty one means nothing."""
@@ -44,13 +46,19 @@ class SetUp:
         home_is_read_only = sandbox and not sandbox.opens_paths
         self._prelude = "; ".join([_OWN_ENVIRONMENT, *([_PRIVATE_CACHES] if home_is_read_only else [])])
         self._tried: str | None = None
+        self._made = tree.store.get(PREPARED_PATHS) or []
         self.failure = ""  # What went wrong in the last set-up, if anything. It explains checks that then fail.
 
     def run_if_needed(self, log: Log) -> None:
         """Prepares a new checkout, or one whose lock files have changed. Only a configured command can stop the run."""
         tree, git = self._tree, self._git
+        if not all(os.path.lexists(tree.root / path) for path in self._made):  # As after an agent's `git clean -x`.
+            tree.store.remove(PREPARED_WITH)
+            self._tried = None
+            self._record_made([])
         if self._tried is None and git.is_ralphs_checkout and (copied := copy_included(git)):
             log.once().info(f"Copied into the checkout, as {INCLUDE_FILE} asks: {listed(copied, 5)}.")
+            self._record_made(copied)
         if self._command == "":
             self._tried = ""
             return
@@ -61,7 +69,7 @@ class SetUp:
             return
         self.failure, self._tried = "", ""
         tree.store.remove(PREPARED_WITH)  # An install that is cut short leaves neither the old packages nor the new.
-        with excluded_from_task(tree, log):
+        with excluded_from_task(tree, log), self._recording_what_is_made() if self._command or needs else nullcontext():
             if self._command:
                 self._run_configured(self._command, log)
             else:
@@ -76,6 +84,18 @@ class SetUp:
             log.needs_user(f"{tree.task.label} changed a lock file, and the set-up then failed. {self.failure}")
         elif self.failure:
             log.once().warn(f"{self.failure}\nThe checks will show whether that matters.")
+
+    @contextmanager
+    def _recording_what_is_made(self) -> Iterator[None]:
+        untracked = ("ls-files", "-z", "--others", "--directory")
+        before = set(nul_split(self._git(*untracked)))
+        yield
+        self._record_made(path for path in nul_split(self._git(*untracked)) if path not in before)
+
+    def _record_made(self, paths: Iterable[str]) -> None:
+        still_there = (path for path in self._made if os.path.lexists(self._tree.root / path))
+        self._made = sorted({*still_there, *paths})
+        self._tree.store.set(PREPARED_PATHS, self._made or None)
 
     def _run_configured(self, command: str, log: Log) -> None:
         self._remove_links_to_the_users_folder()

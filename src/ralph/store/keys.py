@@ -94,6 +94,14 @@ class OriginalFile(NamedTuple):
     reason: str = ""  # What the last task to change it gave, if it gave one.
 
 
+class WeakenedFile(NamedTuple):
+    """A file that work has weakened, and the commit in which that landed."""
+
+    path: str
+    original: OriginalFile
+    commit: str
+
+
 class IgnoredFile(NamedTuple):
     """A file that an agent wrote where git does not look."""
 
@@ -159,6 +167,7 @@ WRITTEN_BY_AGENTS = Key("ignored-by-agents", dict[str, IgnoredFile])
 IGNORED_CHECK_OUTPUT = Key("ignored-by-checks", set[str])
 LAST_CHECKED = Key("last-checked", tuple[str, Changes])  # The commit and the work that checks last ran on.
 REMOVED_NAMES = Key("removed-names", set[str])  # Of removed files, while ignored ones still have those names.
+WEAKENED_FILE = Key("weakened-file", WeakenedFile)  # In the user's work tree, of the file's path and entry.
 ORIGINAL_FILES = Key("original-files", dict[str, OriginalFile])
 CONCERNS = Key("concerns", list[str])  # The newest few, for prompts.
 FURTHER_PRIVATE_PATHS = Key("private-places", FurtherPrivatePaths)
@@ -168,6 +177,7 @@ PRIVATE_FILES = Key("private-files", dict[str, FileCopy | None])
 EXACT_FILES = Key("exact-files", dict[str, dict[str, FileCopy]])  # By path, and then by git's entry.
 USERS_BACKLOG = Key("users-backlog", dict[str, bytes])  # In a checkout: the user's copy as it was last merged in.
 MARKS_MERGED_AT = Key("marks-merged-at", str)  # In a checkout: the user's copy has what was done up to this commit.
+PREPARED_PATHS = Key("prepared-paths", list[str])  # In a checkout: what the set-up has made there.
 PREPARED_WITH = Key("prepared-with", str)  # In a checkout: a hash of the set-up and the lock files.
 QUEUED_COPY = Key("queued-copy", SavedTask)  # In a checkout that holds other tasks' work too: its own, apart.
 BASELINE = Key("baseline", Baseline)

@@ -26,8 +26,8 @@ from ralph.workspace.task_tree import TaskTree
 _LARGEST_TEXT_BYTES = 1 << 20  # A larger file is put back whole, and is never taken for a mere addition.
 _SKIP = re.compile(
     r"\bmark\.(skip|skipif|xfail)\b|\bpytest\.(skip|xfail)\(|@(unittest\.)?(skip|expectedFailure)|\.skipTest\("
-    r"|\b(it|test|describe|suite)\.(skip|only|todo)\b|\bx(it|test|describe)\(|\bskip: *true|\bthis\.skip\("
-    r"|\bt\.Skip(f|Now)?\(|#\[ignore|@(Disabled|Ignore)\b|markTestSkipped"
+    r"|\b(it|test|describe|suite)\.(skip|only|todo)\b|\bx(it|test|describe)\(|\b(skip|todo): *true"
+    r"|\bthis\.skip\(|\bt\.Skip(f|Now)?\(|#\[ignore|@(Disabled|Ignore)\b|markTestSkipped"
 )
 _CONDITIONAL_SKIP = re.compile(r"skip([iI]f|Unless)|\bif\b.*\n?.*?[sS]kip")
 

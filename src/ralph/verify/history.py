@@ -5,8 +5,8 @@ from msgspec import Struct, structs
 from ralph.changes import ABSENT, Change, Changes, Entries, combined
 from ralph.outcomes import Continued, Landed, Passed
 from ralph.report import ChangedTest
-from ralph.store.keys import COMMITTED_SO_FAR, ORIGINAL_FILES, OriginalFile
-from ralph.store.tree_store import TreeStore
+from ralph.store.keys import COMMITTED_SO_FAR, ORIGINAL_FILES, WEAKENED_FILE, OriginalFile, WeakenedFile
+from ralph.store.tree_store import Key, TreeStore
 from ralph.task import Task
 from ralph.workspace.task_tree import TaskTree
 
@@ -34,6 +34,7 @@ class VerificationHistory:
     """Records how many tests each commit passed, and the originals of test files that tasks have changed.
 
     An original holds only while its file is as Ralph last committed it. Any later edit is the user's decision.
+    That of a weakened file holds on every branch that has the file so, wherever the run works.
     """
 
     def __init__(self, store: TreeStore | None) -> None:
@@ -70,6 +71,7 @@ class VerificationHistory:
         self.any_checks_were_weakened |= accepted.checks_were_weakened
         if commit:
             self._store_originals(self._with_changes_of(accepted, files, tree, commit))
+            self._share_weakened({path: earlier[path] for path in earlier.keys() - files.keys()}, tree, commit)
             files_explain_it = unmet or accepted.originals.weakened  # Then their originals judge later tasks.
             counts = self._tests_passed.get(base, {}) if accepted.checks_were_weakened and not files_explain_it else {}
             self.record_tests_passed(commit, accepted.tests_passed | counts)
@@ -81,8 +83,19 @@ class VerificationHistory:
         self._store_originals({path: file for path, file in self._files.items() if file.weakened})
 
     def _still_as_committed(self, tree: TaskTree, commit: str) -> dict[str, OriginalFile]:
-        now = _entries(tree, commit, list(self._files))
-        return {path: file for path, file in self._files.items() if now[path] == file.committed}
+        shared = tree.user_folder_store.get_all(WEAKENED_FILE).values() if self._store else ()
+        # A file is absent from other branches too, and there that does not mean that it was deleted.
+        files = [(path, file) for path, file, since in shared if file.committed or tree.git.is_ancestor(since, commit)]
+        files += self._files.items()
+        now = _entries(tree, commit, [path for path, _ in files])
+        return {path: file for path, file in files if now[path] == file.committed}
+
+    def _share_weakened(self, obsolete: dict[str, OriginalFile], tree: TaskTree, commit: str) -> None:
+        store = tree.user_folder_store
+        store.remove(*(_key_of(path, file) for path, file in obsolete.items()))
+        for path, file in self._files.items() if self._store else ():
+            if file.weakened and not store.get(key := _key_of(path, file)):
+                store.set(key, WeakenedFile(path, file, commit))
 
     def _with_changes_of(
         self, accepted: Passed, files: dict[str, OriginalFile], tree: TaskTree, commit: str
@@ -124,3 +137,7 @@ class VerificationHistory:
 def _entries(tree: TaskTree, commit: str, paths: list[str]) -> Entries:
     found = tree.snapshots.entries_in(commit, paths) if paths else {}
     return {path: found.get(path, ABSENT) for path in paths}
+
+
+def _key_of(path: str, file: OriginalFile) -> Key[WeakenedFile]:
+    return WEAKENED_FILE.of(ascii((path, file.committed)))

@@ -1,6 +1,7 @@
 """Finding every file that an agent has written, also where git does not look."""
 
 import math
+import os
 import shutil
 from collections.abc import Collection
 
@@ -65,6 +66,21 @@ def record_written_by_agent(tree: TaskTree, paths: Collection[str], log: Log) ->
         shutil.copy(tree.root / path, make_private((folder / path).parent))
     if small:
         log.info(f"Git does not see {listed(small, 5)}, which the agent wrote. There is a copy in {folder}.")
+
+
+def take_out_ignored_files(tree: TaskTree, task_key: str, log: Log) -> None:
+    """Moves a parked task's new ignored files out of a checkout, where they could make other tasks' checks fail."""
+    written = tree.files.ignored_writes.files if tree.git.is_ralphs_checkout else {}
+    own = [
+        path
+        for path, about in written.items()
+        if about == IgnoredFile(task_key, True) and path not in tree.files.private
+    ]
+    folder = run_folder(tree.git.run_id) / "ignored" / f"parked-{os.urandom(3).hex()}"
+    for path in own:
+        shutil.move(tree.root / path, make_private((folder / path).parent))
+    if own:
+        log.info(f"Took the agent's ignored files out of the checkout, and put them in {folder}: {listed(own, 5)}.")
 
 
 def _unignored_fixtures(tree: TaskTree, written: list[str]) -> set[str]:

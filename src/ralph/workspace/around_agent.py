@@ -4,26 +4,32 @@ import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ralph.changes import Changes, between, object_id, old_entries
+from ralph.changes import Changes, between, old_entries
 from ralph.errors import Halt
 from ralph.log import Log
-from ralph.store.runs import has_landed
 from ralph.util.text import listed
 from ralph.workspace.agents_files import save_replaced_output, scan_after_agent
 from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secrets
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
-from ralph.workspace.merging import builds_on
+from ralph.workspace.rollbacks import (
+    AgentsBacklog,
+    lost_with_restored_backlog,
+    lost_with_staged_backlog,
+    undo_move_to_older_commit,
+)
 from ralph.workspace.saved_work import save_work
 from ralph.workspace.stash import flag_stashed_private_files, save_dropped_stashes, stash_entries
 from ralph.workspace.task_tree import TaskTree
 
 
 @contextlib.contextmanager
-def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only: bool) -> Iterator[None]:
+def agent_running(
+    tree: TaskTree, violations: list[str], log: Log, *, read_only: bool
+) -> Iterator[dict[Path, Path | None]]:
     """Afterwards, undoes what the agent did to git and to the user's files, and to every file if `read_only`.
 
     Anything that should fail the attempt is added to `violations`. If the user may have switched branch or begun a
-    merge meanwhile, nothing is undone, and the run stops.
+    merge meanwhile, nothing is undone, and the run stops. The caller fills what this gives with the `AgentsBacklog`.
     """
     earlier = tree.uncommitted
     tree.files.record_all_bytes_and_modes(tree.checkpoint.position, earlier)
@@ -35,8 +41,9 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
     if read_only:
         tree.set_state(ReadOnly(earlier))
     tree.files.ignored_writes.begin_call()
+    agents_backlog: dict[Path, Path | None] = {}
     try:
-        yield
+        yield agents_backlog
     finally:
         if in_users_repository:
             save_dropped_stashes(tree.git, stashes, log)
@@ -44,7 +51,7 @@ def agent_running(tree: TaskTree, violations: list[str], log: Log, *, read_only:
         if reason := _why_tree_must_be_left(tree):
             suspend_in_place(tree, earlier, log)
             raise Halt("blocked", reason)
-        violations += _after_agent(tree, earlier, log)
+        violations += _after_agent(tree, earlier, agents_backlog, log)
         if read_only:
             undo_changes(tree, earlier, log)
             tree.set_state(Working())
@@ -97,10 +104,10 @@ def _paths_of_switch_or_merge(tree: TaskTree) -> set[str]:
     return tree.snapshots.compare(base, tip).keys() | merged
 
 
-def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
-    lost: Changes = {}
+def _after_agent(tree: TaskTree, earlier: Changes, agents_backlog: AgentsBacklog, log: Log) -> list[str]:
+    lost = lost_with_restored_backlog(tree, agents_backlog) if tree.makes_commits else {}
     if tree.makes_commits and tree.head.has_moved():
-        lost = tree.head.missing_from(tree.candidate.base) or _changes_since_staged_backlog(tree)
+        lost = tree.head.missing_from(tree.candidate.base) or lost_with_staged_backlog(tree) or lost
         tree.restore_head(log)
     scan_after_agent(tree, log)
     tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)
@@ -120,39 +127,3 @@ def _after_agent(tree: TaskTree, earlier: Changes, log: Log) -> list[str]:
         for remark in tree.files.warnings_of_filtered_files(tree.candidate.changes):
             log.needs_user(remark)
     return violations
-
-
-def _changes_since_staged_backlog(tree: TaskTree) -> Changes:
-    """All that has been committed since the backlog was as the agent has staged it, if a task's commit changed that.
-
-    An older backlog is the mark of `git revert` or `git checkout COMMIT -- .`, which keep HEAD on the task's base.
-    """
-    (_, base, staged_by_user), git = tree.checkpoint.position, tree.git
-    for path, change in tree.snapshots.staged(base).items():
-        if all(change) and tree.work_filter.is_backlog_file(path) and path not in staged_by_user:
-            search = ("log", "-1", "--no-show-signature", "--format=%H", f"--find-object={object_id(change.new)}")
-            replaced_in = git("--literal-pathspecs", *search, base, "--", path)
-            if replaced_in and has_landed(tree.store.database, git.user_git.root, replaced_in):
-                return tree.snapshots.compare(tree.snapshots.parent(replaced_in), base)
-    return {}
-
-
-def undo_move_to_older_commit(tree: TaskTree, written: Changes, lost: Changes, log: Log) -> str | None:
-    """Undoes what an agent has `written`, if it moved to a commit without the `lost` changes, and says so.
-
-    Keeping those files would delete earlier tasks' work. If only the backlog's are older, just they are put back.
-    """
-
-    def lacks_lost_change(path: str) -> bool:
-        if tree.work_filter.is_backlog_file(path):
-            return written[path].new == lost[path].old
-        return not builds_on(tree.git, written[path].new, lost[path])  # The agent may have edited the older version.
-
-    if not (undone := {path: written[path] for path in lost.keys() & written if lacks_lost_change(path)}):
-        return None
-    harmless = all(map(tree.work_filter.is_backlog_file, undone))
-    ref = save_work(tree)
-    tree.write(old_entries(undone if harmless else undone | tree.work_filter.select(written, tree.uncommitted)))
-    tree.restore_user_changes(log)
-    violation = f"The attempt went back to a version without earlier tasks' work. That is undone, and saved as {ref}."
-    return None if harmless else f"{violation} If the task is to take something back, edit the files instead."

@@ -6,9 +6,10 @@ from ralph.store.keys import CHECKPOINT_TASK_TEXT, Committing
 from ralph.util.files import changed_since
 from ralph.workspace.agents_files import scan_after_agent
 from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secrets
-from ralph.workspace.around_agent import suspend_in_place, undo_changes, undo_move_to_older_commit
+from ralph.workspace.around_agent import suspend_in_place, undo_changes
 from ralph.workspace.checkpoint import ReadOnly, Suspended
 from ralph.workspace.git_locks import lock_holder
+from ralph.workspace.rollbacks import undo_move_to_older_commit
 from ralph.workspace.task_tree import TaskTree
 
 
