@@ -791,3 +791,36 @@ def test_a_copy_of_what_a_linked_secret_leads_to_is_not_committed(project):
     (project.path / ".env").symlink_to("local.conf")
     project.agent("sh('cp .env env.bak'); work()")
     assert (project.ralph("run").code, LOCAL_KEY in project.git("log", "--all", "-p")) == (0, False)
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_files_that_go_in_a_call_that_switches_branch_are_flagged_with_their_copies(project, killed):
+    project.write(".gitignore", ".env\n")
+    project.commit()
+    project.git("branch", "other")
+    project.prd(1)
+    project.write(".env", "A=mine\n")
+    project.write("notes", "my notes\n")
+    project.agent(f"call == 1 and (sh('git clean -fdx; git switch other'), {killed} and hang()); work()")
+    if killed:
+        process = project.start("run")
+        project.wait_for_agent()
+        process.kill()
+        process.communicate()
+    stopped = project.ralph("run") if not killed else project.ralph("resume")
+    said = stopped.out + stopped.err
+    assert project.git("show", re.search(r"Your version: git show (\S+:notes)", said)[1]) == "my notes"
+    assert Path(re.search(r"\.env was removed .* before it: (\S+)", said)[1]).read_text() == "A=mine\n"
+    project.git("switch", "trunk")
+    assert project.ralph("resume").code == 0
+
+
+def test_a_flag_of_a_killed_run_is_in_the_result_of_the_next(project):
+    project.write(".env", "A=mine\n")
+    project.prd(1, 2, commit=False)
+    project.agent("call == 1 and write('.env', 'A=theirs'); call == 2 and hang(); work()")
+    process = project.start("run")
+    project.wait_for_agent()
+    process.kill()
+    process.communicate()
+    assert ".env was changed during a round" in project.ralph("run").out

@@ -429,3 +429,22 @@ def test_a_checkout_is_prepared_again_after_an_agent_has_cleaned_it(project, pre
     project.agent("call == 1 and sh('git clean -fdx'); work()")
     result = project.ralph("run", "--worktree", "--json", "--check", f"test -e {tool}").json
     assert (result["status"], result["verified"], len(project.calls())) == ("complete", True, 2)
+
+
+@pytest.mark.parametrize("place", [[], ["--worktree"]], ids=str)
+def test_a_check_that_trips_over_its_own_output_costs_one_tasks_retries(project, place):
+    project.write(".gitignore", "tmp/\n")
+    project.prd(1, 2, 3)
+    project.agent("work()")
+    ran = project.ralph("run", "--check", "mkdir tmp && touch tmp/a", *place)
+    assert (ran.code, "what it has left in tmp/." in ran.out, len(project.calls())) == (4, True, 4)
+
+
+def test_what_the_checks_built_from_a_parked_task_is_removed_from_a_checkout_if_it_fails_them(project):
+    project.write(".gitignore", "build/\n")
+    project.write("src/main")
+    project.prd(1, 2)
+    project.agent("write('src/bad') if task == 'S1' else write('src/good'); complete()")
+    check = "mkdir -p build && cp src/* build && test ! -e build/bad"
+    result = project.ralph("run", "--worktree", "--json", "--max-retries", 0, "--check", check).json
+    assert (result["tasks"], len(project.calls())) == ({"done": 1, "open": 1, "parked": 1}, 2)

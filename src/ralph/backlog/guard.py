@@ -124,7 +124,8 @@ class BacklogGuard:
         restored = restore_files(dict.fromkeys(after) | kept, self._copies_folder, links=backup.links)
         if damaged and restored and not backup.closing:
             name, saved = self._format.path.name, _saved_as(next(filter(None, restored.values()), None))
-            log.warn(f"{name} was changed during the round. All but new tasks and notes is put back.{saved}")
+            changed = f"The list in {name} was changed during the round."
+            log.warn(f"{changed} All but new tasks and notes is put back.{saved}")
         return AgentEdits(marked_done, restored if damaged else {})
 
     def _reconcile(self, before: Files, after: Files, keys: set[str]) -> tuple[Files, bool, bool]:

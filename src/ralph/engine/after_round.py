@@ -17,6 +17,7 @@ from ralph.work.source import Assignment, Park, PassWorkOn, StartOver, WorkSourc
 from ralph.workspace.agents_files import take_out_ignored_files
 
 _MEND_THE_HOOK = "It names none of the task's files, so mend the hook."
+_SUPPLY_ITS_FILES = 'If it needs files that git ignores, name them in .worktreeinclude, or make them with "setup".'
 
 
 class AfterRound:
@@ -105,7 +106,9 @@ class AfterRound:
         if GIT_HOOK not in outcome.failing_checks:
             raise Halt("failed", outcome.details)
         advice = sandbox_access_advice(outcome.details, worker.tree.root) if self._run.client.sandbox else ""
-        raise Halt("failed", f"{outcome.details}\n{advice or _MEND_THE_HOOK}")
+        in_checkout = worker.main_worker.tree.git.is_ralphs_checkout
+        remedy = f"{_MEND_THE_HOOK} {_SUPPLY_ITS_FILES}" if in_checkout else _MEND_THE_HOOK
+        raise Halt("failed", f"{outcome.details}\n{advice or remedy}")
 
     def _checks_that_may_be_broken(self, round_: Round, outcome: RoundOutcome) -> tuple[str, ...]:
         """The checks that may be why an agent did not finish, if they could cost further tasks their calls.

@@ -9,6 +9,7 @@ from ralph.errors import Halt
 from ralph.log import Log
 from ralph.outcomes import Failed
 from ralph.task import Task
+from ralph.util.files import remove
 from ralph.util.text import listed
 from ralph.verify.clean_checkout_runner import TreeVariant, users_changes
 from ralph.work.source import Assignment
@@ -72,13 +73,23 @@ def halt_if_still_failing(run: RunContext, worker: Worker, parked: Task, suspect
         for _ in range(2):  # A check that fails only now and then must not end the run.
             results = worker.failing_checks(commands, log) if failing else []
             failing = [result.command for result in results if result.command in failing]
-        if failing and not leftovers and worker.is_on_this_machine and (built := runner.build_output.built_paths()):
-            fresh = TreeVariant("without earlier build output", new_entries(users_changes(tree)), without=built)
-            without_output = runner.run(fresh, commands, log)
-            failing = [command for command in failing if not without_output[command].passed]
+        built = runner.build_output.built_paths() if failing and not leftovers and worker.is_on_this_machine else []
+        if built and _pass_without(worker, built, commands * 2, failing, log):
+            for path in built if tree.git.is_ralphs_checkout else ():  # In the user's folder, an agent must see to it.
+                remove(tree.root / path)
+            return
+        passes_once = built and _pass_without(worker, built, commands, failing, log)
     if failing and leftovers:
         cause = f"`{failing[0]}` fails now, and Ralph cannot take out an agent's changes to {listed(leftovers, 5)}."
         raise Halt("failed", f"{cause} Mend or revert those, and resume.")
     if failing:
         cause = f"`{failing[0]}` fails now even without this work, so no task could pass it."
-        raise Halt("failed", f"{cause} Mend that, and resume.")
+        hint = f" It passes once, and then fails on what it has left in {listed(built, 5)}." if passes_once else ""
+        raise Halt("failed", f"{cause}{hint} Mend that, and resume.")
+
+
+def _pass_without(worker: Worker, built: list[str], commands: list[str], failing: list[str], log: Log) -> bool:
+    """Whether the `failing` ones pass the last time, when the commands run in turn without that build output."""
+    fresh = TreeVariant("without earlier build output", new_entries(users_changes(worker.tree)), without=built)
+    results = worker.context.clean_checkout_runner.run(fresh, commands, log)
+    return all(results[command].passed for command in failing)

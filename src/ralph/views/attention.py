@@ -95,9 +95,9 @@ class _FinishedWork:
         finished = {done.task for _, done in self._done}
         for run in self._runs:
             for flag in (notice for notice in run.events(events.Notice) if notice.level == "flag"):
-                # A flag that is not about work is raised again if it still holds.
-                is_about_work = flag.kind != "other" and flag.round is not None
-                if (run is self._run or is_about_work) and self._stands(run, flag):
+                # A flag that is not about work was in its run's result, if that gave one, or is raised again.
+                is_carried_on = flag.round is not None and (flag.kind != "other" or not run.result)
+                if (run is self._run or is_carried_on) and self._stands(run, flag):
                     about = f" about {flag.task}" if flag.task and flag.kind in ("concern", "review") else ""
                     item = Item(flag.kind, _FLAG_HEADINGS[flag.kind] + about, flag.message, run.id, "log", flag.task)
                     item = structs.replace(item, key=run.key_of(flag), round=flag.round)

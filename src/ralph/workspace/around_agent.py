@@ -1,10 +1,11 @@
 """Sorting out what an agent did to the tree: what is the task's work, and what must be undone."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ralph.changes import Changes, between, old_entries
+from ralph.changes import ABSENT, Changes, between, old_entries
 from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.text import listed
@@ -63,13 +64,25 @@ def changed_by_switch_or_merge(tree: TaskTree) -> Callable[[Path], bool]:
     return {tree.root / path for path in paths}.__contains__
 
 
-def suspend_in_place(tree: TaskTree, earlier: Changes, log: Log) -> None:
+def suspend_in_place(tree: TaskTree, earlier: Changes, log: Log, last_alive: float = math.inf) -> None:
     """Suspends the task in a tree that is on another branch or in mid-merge. What git itself wrote is not its work."""
     by_switch_or_merge, now = _paths_of_switch_or_merge(tree), tree.files.scan(tree.head.position().commit)
     save_replaced_output(tree, now, log)
-    tree.keep_agent_commits(tree.git.resolve(tree.checkpoint.position.branch or "HEAD"), log)
+    tree.keep_agent_commits(tip := tree.git.resolve(tree.checkpoint.position.branch or "HEAD"), log)
     written = {path: change for path, change in now.items() if path not in by_switch_or_merge}
+    _flag_users_missing_files(tree, written, tip, log)
+    tree.files.private.restore_or_flag(log, put_back=False, last_alive=last_alive)
     tree.set_state(Suspended(earlier if isinstance(tree.checkpoint.state, ReadOnly) else earlier | written))
+
+
+def _flag_users_missing_files(tree: TaskTree, present: Changes, tip: str | None, log: Log) -> None:
+    """They are not put back, since the user may have cleared them away in order to switch or merge."""
+    user = tree.checkpoint.user_changes
+    missing = [path for path in user.keys() - present.keys() if tree.work_filter.is_work(path, user[path])]
+    committed = tree.snapshots.entries_in(tip, missing) if tip and missing else {}
+    if gone := {path: user[path] for path in sorted(missing) if committed.get(path, ABSENT) != user[path].new}:
+        tree.user_changes_backup.save(tree.checkpoint, tree.work_filter, tree.files.private, log)
+        tree.user_changes_backup.flag_discarded(gone, "during the agent's call", log)
 
 
 def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:

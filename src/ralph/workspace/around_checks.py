@@ -48,7 +48,7 @@ def _keep_users_new_secrets_private(tree: TaskTree, earlier: Changes) -> None:
 def _flag_discarded_user_changes(tree: TaskTree, earlier: Changes, work: Changes, log: Log) -> None:
     """They are not put back, since the user may have discarded them."""
     gone = {path: earlier[path] for path in earlier.keys() - tree.uncommitted.keys() - work.keys()}
-    tree.user_changes_backup.flag_discarded(gone, log)
+    tree.user_changes_backup.flag_discarded(gone, "while the checks ran", log)
 
 
 @contextlib.contextmanager

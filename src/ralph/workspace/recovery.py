@@ -29,7 +29,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     may_stay = isinstance(state, Committing) and (is_kept or not state.hooked)
     commit = _find_commit(tree, state, branch) if isinstance(state, Committing) and may_stay else None
     if not commit and tree.head.why_tree_must_be_left(tree.checkpoint.position) and not moved_later:
-        suspend_in_place(tree, tree.checkpoint.user_changes, log)
+        suspend_in_place(tree, tree.checkpoint.user_changes, log, last_alive)
         return
     lost: Changes = {}
     if commit or moved_later:

@@ -80,12 +80,10 @@ class UserChangesBackup:
             f"The task's version: git show {self._git.save_ref(commit, label)}"
         )
 
-    def flag_discarded(self, gone: Changes, log: Log) -> None:
+    def flag_discarded(self, gone: Changes, when: str, log: Log) -> None:
         for path, change in gone.items():
             if ref := self._refs.get((path, change.new)):
-                log.needs_user(
-                    f"Your uncommitted change to {path} went while the checks ran. Your version: git show {ref}:{path}"
-                )
+                log.needs_user(f"Your uncommitted change to {path} went {when}. Your version: git show {ref}:{path}")
 
     def flag_overwritten(self, user: Changes, work: Changes, log: Log) -> None:
         for path, change in user.items():
