@@ -252,6 +252,18 @@ def test_a_secret_in_an_objective_is_in_no_branch_name_and_not_stored(project, f
     assert secret[:16] not in seen
 
 
+@pytest.mark.parametrize("printed", ["\x1b[01;31m\x1b[Kghp_\x1b[m\x1b[K0123456789abcdef", "Pw0rd@0123456789abcdef"])
+def test_a_secret_is_masked_although_it_is_coloured_or_taken_out_of_a_url(project, printed):
+    project.env |= {"GH_TOKEN": "ghp_0123456789abcdef", "DATABASE_URL": "pg://me:Pw0rd%400123456789abcdef@host/db"}
+    (project.outside / "printed").write_text(f"error: {printed}\n")
+    project.prd(1)
+    project.agent(f"print({printed!r}); work()")
+    check = f"test ! -e S1.txt || ! cat {project.outside}/printed"
+    ran = project.ralph("run", "--max-retries", 0, "--check", check)
+    stored = b"".join(file.read_bytes() for file in (project.base / "state").rglob("*") if file.is_file())
+    assert "[secret:" in ran.out and "0123456789abcdef" not in ran.out + ran.err + stored.decode(errors="replace")
+
+
 @pytest.mark.parametrize("files", ["prd.json progress.txt", "prd.json S1.txt"])
 def test_a_formatter_that_objects_to_ralphs_own_files_costs_no_call(project, files):
     project.prd(1)

@@ -824,3 +824,19 @@ def test_a_flag_of_a_killed_run_is_in_the_result_of_the_next(project):
     process.kill()
     process.communicate()
     assert ".env was changed during a round" in project.ralph("run").out
+
+
+@pytest.mark.parametrize("command", ["git restore .", "git checkout ."])
+def test_files_that_an_agent_returns_to_their_staged_version_come_back_and_are_not_committed(project, command):
+    for name in ("edited", "reverted", "only staged"):
+        project.write(name, "committed\n")
+    project.prd(1)
+    mine = {"edited": "newer\n", "added": "newer\n", "reverted": "committed\n", "only staged": "staged\n"}
+    for name, text in mine.items():
+        project.write(name, "staged\n")
+        project.git("add", name)
+        project.write(name, text)
+    before = project.dirty()
+    project.agent(f"sh({command!r}); work()")
+    assert (project.ralph("run").code, project.committed() - BOOKKEEPING) == (0, {"S1.txt"})
+    assert ({name: project.read(name) for name in mine}, project.dirty()) == (mine, before)

@@ -6,6 +6,9 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
+from urllib.parse import unquote
+
+from ralph.util.text import printable
 
 _SECRET_NAME = re.compile(
     r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(API|ACCESS|PRIVATE)KEY"
@@ -50,16 +53,19 @@ class Secrets:
         for name, value in secret.items():
             if (password := password_in(value)) and not _is_a_word(password):
                 self._values[f"[secret:{name}:password]"] = password
-        # Output is read line by line, and often quoted as in JSON or Python, so a value is also known in those forms.
+        # Output is read line by line, and often quoted as in JSON or Python, or taken out of a URL.
         forms = {
             form: label
             for label, value in (self._values | _withheld).items()
-            for form in (value, json.dumps(value)[1:-1], repr(value)[1:-1], *value.splitlines())
+            for form in (value, json.dumps(value)[1:-1], repr(value)[1:-1], unquote(value), *value.splitlines())
             if len(form) >= _SHORTEST
         }
         self._forms = sorted(forms.items(), key=lambda pair: -len(pair[0]))
 
     def mask(self, text: str) -> str:
+        if "\x1b" in text and self._forms:  # Colours may split a secret, and are removed before it is shown.
+            plain = printable(text)
+            text = plain if any(plain.count(form) > text.count(form) for form, _ in self._forms) else text
         for form, label in self._forms:
             text = text.replace(form, label)
         return text

@@ -292,7 +292,7 @@ class TaskTree:
     def restore_user_changes(self, log: Log) -> None:
         """Puts back the uncommitted files that `git stash`, `git clean` or `git reset --hard` has discarded."""
         user = self.files.without_private_or_vanished(self.checkpoint.user_changes, self._uncommitted)
-        lost = discarded_files(user, self._uncommitted, self._work, self.work_filter)
+        lost = discarded_files(user, self.checkpoint.position.staged, self._uncommitted, self._work, self.work_filter)
         if lost and self.makes_commits:  # Otherwise removing them may be the objective.
             self.write(lost)
             log.warn(f"Your uncommitted changes had been discarded, and are back: {listed(list(lost))}.")

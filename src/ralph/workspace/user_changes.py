@@ -99,11 +99,16 @@ def _is_nested_repository(change: Change) -> bool:
     return change.old == ABSENT and is_submodule(change.new)
 
 
-def discarded_files(user: Changes, uncommitted: Changes, work: Changes, work_filter: WorkFilter) -> Entries:
-    """The user's version of each of their files that is back at its committed state, unless the task names it.
+def discarded_files(
+    user: Changes, staged: Changes, uncommitted: Changes, work: Changes, work_filter: WorkFilter
+) -> Entries:
+    """The user's version of each file that is back at its committed or staged state, unless the task names it.
 
     Nor does it count where the task has put a file or a link in its folder's place, or a folder in its own.
     """
+
+    as_staged = {path for path in staged.keys() & work.keys() if uncommitted.get(path) == staged[path]}
+    user = {path: Change(staged[path].old, staged[path].old) for path in as_staged} | user
 
     def is_discarded(path: str) -> bool:
         if work_filter.is_backlog_file(path):  # Such as another task's plan. A draft marker is Ralph's own to remove.
@@ -112,7 +117,7 @@ def discarded_files(user: Changes, uncommitted: Changes, work: Changes, work_fil
             return False
         return path in work and work_filter.is_work(path, user[path]) and not work_filter.is_named(path)
 
-    lost = {path: change for path, change in user.items() if path not in uncommitted and is_discarded(path)}
+    lost = {path: user[path] for path in sorted(user.keys() - uncommitted.keys() | as_staged) if is_discarded(path)}
     replaced = in_the_way(lost, work) if lost else set()
     return {path: change.new for path, change in lost.items() if path not in replaced}
 
