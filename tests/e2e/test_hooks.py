@@ -152,3 +152,14 @@ def test_a_rename_of_the_branch_during_a_hook_commits_no_task_twice(project):
     project.git("branch", "--move", "trunk")
     assert_each_task_lands_once(project)
     assert len(project.subjects()) == 2
+
+
+@pytest.mark.parametrize("place", [[], ["--worktree"]], ids=str)
+def test_an_agents_change_to_a_tracked_hook_is_flagged(project, place):
+    (project.path / "hooks").mkdir()
+    project.program("pre-commit", "test ! -e S1.txt", folder=project.path / "hooks")
+    project.git("config", "core.hooksPath", "hooks")
+    project.prd(1)
+    project.agent("sh('echo exit 0 >> hooks/pre-commit'); work()")
+    [flag] = project.ralph("run", "--json", "--check", "true", *place).json["attention"]
+    assert flag["text"] == "The agent changed hooks/pre-commit, which decides what git's hooks refuse."

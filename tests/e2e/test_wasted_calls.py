@@ -448,3 +448,34 @@ def test_what_the_checks_built_from_a_parked_task_is_removed_from_a_checkout_if_
     check = "mkdir -p build && cp src/* build && test ! -e build/bad"
     result = project.ralph("run", "--worktree", "--json", "--max-retries", 0, "--check", check).json
     assert (result["tasks"], len(project.calls())) == ({"done": 1, "open": 1, "parked": 1}, 2)
+
+
+@pytest.mark.parametrize("place", [[], ["--worktree"], ["--parallel", 2]], ids=str)
+@pytest.mark.parametrize("check", ["git diff --exit-code", 'test -z "$(git status --porcelain)"', "sh verify"])
+def test_a_check_for_a_clean_tree_does_not_fail_on_the_work_itself(project, place, check):
+    project.write("verify", "git diff --exit-code\n")
+    project.write("S1.txt", "old\n")
+    project.prd(1, 2)
+    project.agent("work()")
+    result = project.ralph("run", "--json", "--check", check, *place).json
+    assert (result["status"], result["verified"], len(project.calls())) == ("complete", True, 2)
+
+
+def test_such_a_check_still_sees_to_it_that_generated_files_are_current(project):
+    for name in ("source", "generated"):
+        project.write(name, "old\n")
+    project.prd(1)
+    project.agent("write('source', 'new'); complete()")
+    result = project.ralph("run", "--json", "--worktree", "--check", "cp source generated && git diff --exit-code").json
+    assert (result["verified"], project.git("show", f"{result['branch']}:generated")) == (True, "new")
+
+
+def test_setup_runs_again_once_a_task_has_added_a_dependency(project):
+    project.write(".gitignore", "installed\n")
+    project.write("requirements.txt", "old\n")
+    project.configure(setup="cp requirements.txt installed")
+    project.prd(1, 2)
+    project.agent("task == 'S1' and write('requirements.txt', 'new'); work()")
+    check = 'test "$(cat installed)" = "$(cat requirements.txt)"'
+    result = project.ralph("run", "--json", "--worktree", "--parallel", 2, "--check", check).json
+    assert (result["status"], len(project.calls())) == ("complete", 2)

@@ -1,6 +1,7 @@
 """The tree in which a worker's attempts happen, and the means that they have there."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ from ralph.verify.detect import detect_checks
 from ralph.verify.detect_optional import detect_optional_checks
 from ralph.workspace.environment import checkout_variables, venv_variables
 from ralph.workspace.task_tree import TaskTree
+
+_ASKS_GIT = re.compile(r"\bgit (--\S+ )*(diff|status)\b|^diff --git |^( M|\?\?) \S", re.M)
 
 
 class SharedChecks(NamedTuple):
@@ -74,7 +77,7 @@ class AttemptContext:
         if checks and self.tree.makes_commits:
             self.clean_checkout_runner.build_output.record_start_of_checks()
         results = [
-            self._advisory_if_backlog_or_config_fails_it(result, log)
+            self._advisory_if_backlog_or_config_fails_it(self._as_on_a_commit(result, log), log)
             for result in self.check_runner.run(checks, log, report_each_test=report_each_test)
         ]
         if not (failure := self.set_up and self.set_up.failure):
@@ -84,6 +87,19 @@ class AttemptContext:
     def complaint_about_backlog_or_config(self, result: CheckEnded, log: Log) -> str:
         can_tell = self.tree.task_key and self.tree.in_git and not result.passed
         return complaint_about_backlog_or_config(result, self.tree, self.clean_checkout_runner, log) if can_tell else ""
+
+    def _as_on_a_commit(self, result: CheckEnded, log: Log) -> CheckEnded:
+        """Passes a check such as `go mod tidy && git diff --exit-code`, if it fails only on uncommitted work."""
+        tree, runner, command = self.tree, self.clean_checkout_runner, result.command
+        if result.passed or not (
+            tree.task_key and tree.uncommitted and _ASKS_GIT.search(f"{command}\n{result.output}")
+        ):
+            return result
+        again = runner.run(runner.tree_variant_with("once the work is committed", {}), [command], log)[command]
+        if again.passed:
+            self.check_runner.results[command], tests = again.tests, again.tests.stated_total
+            log(result := structs.replace(result, passed=True, exit_code=0, output=again.output, tests_passed=tests))
+        return result
 
     def _advisory_if_backlog_or_config_fails_it(self, result: CheckEnded, log: Log) -> CheckEnded:
         """A check that fails only on Ralph's own files leaves the work unverified, and does not fail it."""

@@ -22,7 +22,7 @@ from ralph.workspace.included_files import (
     copy_built_by_install,
     copy_included,
 )
-from ralph.workspace.installs import Install, Reuse, digest_of_locks, needs_of
+from ralph.workspace.installs import Install, Reuse, digest_of_locks, manifests_in, needs_of
 from ralph.workspace.local_packages import layer_venv, link_node_modules, repoint_node_modules
 from ralph.workspace.submodules import clone_submodules, submodules_of
 from ralph.workspace.task_tree import TaskTree
@@ -63,7 +63,8 @@ class SetUp:
             self._tried = ""
             return
         needs, submodules = list(needs_of(tree.project, tree.root, git.user_git.root)), submodules_of(git)
-        digest = digest_of_locks(needs, str(self._command), *submodules.values())
+        manifests = manifests_in(tree.project) if self._command else []
+        digest = digest_of_locks(needs, str(self._command), *submodules.values(), *manifests)
         if digest in (self._tried, earlier := tree.store.get(PREPARED_WITH)):
             self._tried = digest
             return

@@ -97,8 +97,8 @@ def _tracker_settings(project: Path) -> TrackerSettings | None:
     settings = load_config(project).tracker
     if settings is None and not shutil.which("gh"):
         raise Refusal(
-            "A pull request on GitHub needs `gh`. Install it, and run `gh auth login`. "
-            'To use a token instead, or for Gitea or Forgejo, set "tracker" in the config.'
+            'A pull request needs `gh`, or "tracker" in the config. For GitHub, install `gh` and run `gh auth login`. '
+            'For Gitea, Forgejo or a token, set "tracker".'
         )
     return settings
 

@@ -18,6 +18,7 @@ from ralph.workspace.exact_files import bytes_match_entry
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 
+_HOOK_SETTINGS = re.compile(r"\.husky/[^/]+|\.pre-commit-config\.ya?ml|\.?lefthook\.ya?ml")
 _OUTPUT_FOLDER = re.compile(rf"{BUILD_FOLDER.pattern}|(^|/)\.[^/]+/")
 
 
@@ -63,7 +64,8 @@ class CommitVerifier:
         ):
             return Failed("checks", problem, passed.report)
         passed = self._flag_edited_ignored_files(passed)
-        warnings = (*passed.commit_warnings, *self._warnings, *self._left_out(), *self._unpublished_submodules())
+        found = (*self._warnings, *self._left_out(), *self._unpublished_submodules(), *self._changed_hooks())
+        warnings = (*passed.commit_warnings, *found)
         return structs.replace(passed, commit_warnings=tuple(dict.fromkeys(warnings)))
 
     def _fault_in_clean_checkout(self, passing_checks: Sequence[str]) -> str:
@@ -215,6 +217,16 @@ class CommitVerifier:
             containing = ("-C", path, "for-each-ref", "--count=1", "--contains", object_id(new), "refs/remotes")
             if is_submodule(new) and not self._tree.git.run(*containing)[1]:
                 yield f"The submodule {path} is at a commit that none of its remotes has, so a clone cannot get it."
+
+    def _changed_hooks(self) -> Iterator[str]:
+        """The commit is judged by the hooks as the work leaves them, so an agent could turn one off."""
+        tree = self._tree
+        for path in (path for path, change in self._work.items() if change.old and not tree.task.names(path)):
+            if (
+                _HOOK_SETTINGS.fullmatch(path)
+                or (tree.git.user_git.root / path).parent == tree.git.user_git.hooks_directory
+            ):
+                yield f"The agent changed {path}, which decides what git's hooks refuse."
 
     def _in_submodules(self, paths: Sequence[str] | set[str]) -> list[str]:
         folders = tuple(f"{path}/" for path in submodules_of(self._tree.git)) if paths else ()

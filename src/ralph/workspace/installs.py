@@ -22,6 +22,7 @@ _LOCK_FILES = {
     },
     "python": {"uv.lock": "uv sync --frozen", "poetry.lock": "poetry install --no-interaction"},
 }
+_MANIFESTS = ("package.json", "pyproject.toml", "requirements*.txt", "Gemfile", "composer.json")
 _INSTALLED_IN = {"node": ("node_modules",), "python": (".venv", "venv")}
 _EXTRAS_FOR_CHECKS = ("dev", "test", "tests", "testing", "lint", "typing")
 
@@ -67,6 +68,11 @@ def digest_of_locks(needs: list[Install | Reuse], *more: str) -> str:
     """Changes when the checkout has to be prepared again."""
     locks = [content_of(need.lock_file) for need in needs if isinstance(need, Install)]
     return hashlib.sha256(ascii((needs, locks, more)).encode()).hexdigest()
+
+
+def manifests_in(project: Path) -> list[str]:
+    """The texts of the project's lists of dependencies. Ralph cannot know which of them a `setup` command reads."""
+    return [ascii(content_of(file)) for pattern in _MANIFESTS for file in sorted(project.glob(pattern))]
 
 
 def _active_for(users_root: Path) -> Path | None:
