@@ -134,6 +134,7 @@ def test_an_agents_commit_is_judged_although_it_then_switched_branch(project):
     [
         ("git switch -qc side; git add -A; git commit -qm Mine", "The agent's branch side holds .env."),
         ("git switch -qc side; touch a; git add a; git commit -qm Mine; git switch -q -", "on a branch side, which do"),
+        ("git add -A; git commit -qm Mine; git tag -am One v1", "The agent's tag v1 holds .env."),
         ("git stash -qu", "has a copy of .env."),
         (
             "git add -A; git commit -qm Mine; git push -q origin HEAD:refs/heads/mine; git fetch -q",
@@ -141,10 +142,16 @@ def test_an_agents_commit_is_judged_although_it_then_switched_branch(project):
         ),
     ],
 )
-def test_what_an_agent_leaves_elsewhere_in_the_repository_is_flagged_once(project, command, flag):
+@pytest.mark.parametrize("killed", [False, True], ids=["", "killed"])
+def test_what_an_agent_leaves_elsewhere_in_the_repository_is_flagged_once(project, command, flag, killed):
     project.prd(1, 2)
     project.write(".env", "API_KEY=a-made-up-key\n")
-    project.agent(f"sh({command!r} if call == 1 else 'touch b; git add b'); work()")
+    project.agent(f"sh({command!r} if call == 1 else 'touch b; git add b'); {killed} and call == 1 and hang(); work()")
+    if killed:
+        process = project.start("run")
+        project.wait_for_agent()
+        process.kill()
+        process.communicate()
     result = project.ralph("run", "--json").json
     assert [flag in item["text"] for item in result["attention"]].count(True) == 1
     assert (result["status"], project.read(".env")) == ("complete", "API_KEY=a-made-up-key\n")

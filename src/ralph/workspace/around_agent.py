@@ -10,6 +10,7 @@ from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.text import listed
 from ralph.workspace.agents_files import save_replaced_output, scan_after_agent
+from ralph.workspace.agents_refs import flag_agents_refs
 from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secrets
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
 from ralph.workspace.rollbacks import (
@@ -19,7 +20,7 @@ from ralph.workspace.rollbacks import (
     undo_move_to_older_commit,
 )
 from ralph.workspace.saved_work import save_work
-from ralph.workspace.stash import flag_stashed_private_files, save_dropped_stashes, stash_entries
+from ralph.workspace.stash import save_dropped_stashes, stash_entries
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -34,8 +35,8 @@ def agent_running(
     """
     earlier = tree.uncommitted
     tree.files.record_all_bytes_and_modes(tree.checkpoint.position, earlier)
-    stashes, in_users_repository = [], tree.in_git and not tree.git.is_ralphs_checkout
-    if in_users_repository:
+    stashes = []
+    if tree.in_git and not tree.git.is_ralphs_checkout:
         stashes = stash_entries(tree.git)
         tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)  # They may have changed since.
         tree.user_changes_backup.save(tree.checkpoint, tree.work_filter, tree.files.private, log)
@@ -46,9 +47,8 @@ def agent_running(
     try:
         yield agents_backlog
     finally:
-        if in_users_repository:
-            save_dropped_stashes(tree.git, stashes, log)
-            flag_stashed_private_files(tree.git, stashes, tree.files.private, log)
+        save_dropped_stashes(tree.git, stashes, log)
+        flag_agents_refs(tree, log)
         if reason := _why_tree_must_be_left(tree):
             suspend_in_place(tree, earlier, log)
             raise Halt("blocked", reason)

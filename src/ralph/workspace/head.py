@@ -32,7 +32,7 @@ class Head:
         self._snapshots = snapshots
         self._known: tuple[HeadPosition, object] | None = None  # With the file times at which it was true.
         self._pinned: str | None = None
-        self._seen_tips: set[str] = set()  # Of the branches that agents have made.
+        self._seen_tips: set[str] = set()  # Of the branches that agents have made in a checkout.
         self._older_branches: list[str] = []  # Those that existed when the run began.
 
     def position(self) -> HeadPosition:
@@ -162,17 +162,6 @@ class Head:
         folder = self._git.directory / "refs/heads"
         names = sorted(str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file())
         return {name: tip for name in names if (tip := self._git.resolve(f"refs/heads/{name}"))}
-
-    def take_branches_made_in_folder(self, base: str) -> dict[str, str]:
-        """The tips of the new branches that have been committed to in the user's folder, by name. Each comes once."""
-        if not self._pinned:
-            return {}
-        rows = self._git("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads").splitlines()
-        tips = {ref: tip for ref, tip in map(str.split, rows) if ref not in (*self._older_branches, self._pinned)}
-        made_here = {commit for commit, action in self.reflog() if action.startswith("commit")} if tips else set()
-        new = {ref: tip for ref, tip in tips.items() if tip in made_here - self._seen_tips}
-        self._seen_tips.update(new.values())
-        return {short_name(ref): tip for ref, tip in new.items() if not self._git.is_ancestor(tip, base)}
 
     def tip_at(self, branch: str | None, moment: float) -> str | None:
         """Where the branch was at that time, to the second. It is empty if there is no reflog."""

@@ -56,7 +56,7 @@ class IgnoredWrites:
         self._root = root
         self._store = store
         self._is_ralphs_checkout = is_ralphs_checkout
-        self._call_began = tree_folder(root) / "call-began"  # A file, since the clock of files has steps of its own.
+        self._stamp = tree_folder(root) / "call-began"  # A file, since the clock of files has steps of its own.
         self._written = store.get(WRITTEN_BY_AGENTS) or {}
         self._check_output = store.get(IGNORED_CHECK_OUTPUT) or set()
 
@@ -67,14 +67,18 @@ class IgnoredWrites:
     def is_new(self, path: str) -> bool:
         return path in self._written and self._written[path].is_new
 
+    @property
+    def call_began(self) -> float | None:
+        """When the call began whose files have not been recorded yet, if there is one."""
+        return _times_of(self._stamp)[0] or None
+
     def begin_call(self) -> None:
-        self._call_began.touch()
+        self._stamp.touch()
 
     def written_in_call(self, places: Iterable[str], last_alive: float = math.inf) -> list[str]:
         """Gives the files in these places that were written during the call, and before `last_alive`."""
-        if not self._call_began.exists():
+        if not (began := self.call_began):
             return []
-        began = self._call_began.stat().st_ctime
         files = (path for place in places for path in files_in(self._root, place))
         return [path for path in files if began <= _times_of(self._root / path)[0] <= last_alive]
 
@@ -83,7 +87,7 @@ class IgnoredWrites:
             path: about for path, about in files.items() if not (path in self._check_output or self._is_installed(path))
         }
         self._store_files(self._written | {path: about for path, about in new.items() if not self.is_new(path)})
-        self._call_began.unlink(missing_ok=True)
+        self._stamp.unlink(missing_ok=True)
 
     def forget(self, paths: Iterable[str]) -> None:
         """For files that git sees now, as after their commit."""

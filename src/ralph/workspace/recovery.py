@@ -5,6 +5,7 @@ from ralph.log import Log
 from ralph.store.keys import CHECKPOINT_TASK_TEXT, Committing
 from ralph.util.files import changed_since
 from ralph.workspace.agents_files import scan_after_agent
+from ralph.workspace.agents_refs import flag_agents_refs
 from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secrets
 from ralph.workspace.around_agent import suspend_in_place, undo_changes
 from ralph.workspace.checkpoint import ReadOnly, Suspended
@@ -22,6 +23,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     if not tree.task_key or isinstance(state := tree.checkpoint.state, Suspended):
         return
     _remove_abandoned_lock(tree, last_alive)
+    flag_agents_refs(tree, log, last_alive)
     now = tree.head.position()
     moved_later = tree.head.last_moved(tree.checkpoint.position.branch) > last_alive
     # A commit that hooks may have rewritten was never verified, so it stays only if it is pushed or built on.

@@ -266,7 +266,6 @@ class TaskTree:
         def save(tip: str) -> str:
             return self.git.save_ref(self.files.without_private(was.position.commit, tip), f"{was.label} commits")
 
-        self._flag_new_branches(log)
         position = self.head.restore(was.position, save, log)
         self.files.private.restore_marks()
         if position != was.position:
@@ -308,15 +307,6 @@ class TaskTree:
             self.store.set(CHECKPOINT_BACKLOG, self.work_filter.backlog.path)
             self.store.set(CHECKPOINT_TASK_TEXT, Secrets().mask(task.text))
         self._save(TaskCheckpoint(task.key, task.label, position, self._uncommitted))
-
-    def _flag_new_branches(self, log: Log) -> None:
-        """An agent's branch stays in the user's folder, since Ralph cannot be sure that it is not the user's."""
-        base = self.checkpoint.position.commit
-        for name, tip in self.head.take_branches_made_in_folder(base).items():
-            if private := self.files.private_in(base, tip):
-                log.needs_user(f"The agent's branch {name} holds {listed(sorted(private))}. Do not push it.")
-            if not self.git.is_ancestor(tip, "HEAD"):
-                log.needs_user(f"The agent left commits on a branch {name}, which do not land.")
 
     def _is_still_work(self, path: str, change: Change, now: Changes, position: HeadPosition) -> bool:
         if path not in now:

@@ -1,0 +1,56 @@
+"""Flagging the branches, tags and stash entries that an agent has left in the user's repository.
+
+They stay, since Ralph cannot be sure that they are not the user's. They are known by their files' times, so that this
+also works after a crash.
+"""
+
+import math
+
+from ralph.log import Log
+from ralph.util.files import changed_since
+from ralph.util.text import listed
+from ralph.workspace.git import nul_split
+from ralph.workspace.task_tree import TaskTree
+
+_NAME_AND_COMMIT = "--format=%(refname) %(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)"
+
+
+def flag_agents_refs(tree: TaskTree, log: Log, last_alive: float = math.inf) -> None:
+    """Looks at what was written during the call that has just ended, and before `last_alive`."""
+    git, began = tree.git, tree.files.ignored_writes.call_began
+    if not (tree.makes_commits and began) or git.is_ralphs_checkout:
+        return
+
+    def written_in_call(ref: str) -> bool:
+        file = git.common_directory / ref
+        return changed_since(file, began - 1e-6) and not changed_since(file, last_alive)
+
+    if written_in_call("refs/stash"):
+        _flag_stash_entries(tree, began, log)
+    if tree.head.has_moved() or last_alive < math.inf:
+        rows = map(str.split, git("for-each-ref", _NAME_AND_COMMIT, "refs/heads", "refs/tags").splitlines())
+        _flag_refs(tree, {ref: tip for ref, tip in rows if written_in_call(ref)}, log)
+
+
+def _flag_refs(tree: TaskTree, tips: dict[str, str], log: Log) -> None:
+    git, (own_branch, base, _) = tree.git, tree.checkpoint.position
+    others = {ref: tip for ref, tip in tips.items() if ref != own_branch}
+    made_here = {commit for commit, action in tree.head.reflog() if action.startswith("commit")} if others else set()
+    for ref, tip in others.items():
+        if tip not in made_here or git.is_ancestor(tip, base):
+            continue
+        kind, name = "tag" if ref.startswith("refs/tags/") else "branch", ref.split("/", 2)[2]
+        if private := tree.files.private_in(base, tip):
+            log.needs_user(f"The agent's {kind} {name} holds {listed(sorted(private))}. Do not push it.")
+        if kind == "branch" and not git.is_ancestor(tip, "HEAD"):
+            log.needs_user(f"The agent left commits on a branch {name}, which do not land.")
+
+
+def _flag_stash_entries(tree: TaskTree, began: float, log: Log) -> None:
+    """`git stash -u` and `-a` put untracked files, and so private ones, into the entry's third parent."""
+    for commit, made_at in map(str.split, tree.git("stash", "list", "--format=%H %ct").splitlines()):
+        if int(made_at) >= int(began):
+            untracked = nul_split(tree.git("ls-tree", "-rz", "--name-only", f"{commit}^3", ok=(0, 128)))
+            if held := [path for path in untracked if path in tree.files.private]:
+                entry = f"The stash entry {commit[:7]}, made during the agent's call,"
+                log.needs_user(f"{entry} has a copy of {listed(held)}.")
