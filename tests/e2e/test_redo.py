@@ -331,7 +331,7 @@ def test_merge_names_what_is_left_on_the_branch(project):
     project.prd(1, 2)
     project.agent("blocked() if task == 'S2' and 'euros' not in prompt else work()")
     project.ralph("run", "--worktree")
-    assert "what is left of its work: S2 is parked (blocked): Story 2." in project.ralph("merge").out
+    assert "Its work is not finished: S2 is parked (blocked): Story 2." in project.ralph("merge").out
     project.ralph("answer", "S2", "Use euros")
     project.ralph("resume")
     merged = project.ralph("merge").out

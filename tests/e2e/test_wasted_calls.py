@@ -409,7 +409,7 @@ def test_a_parked_tasks_new_ignored_file_leaves_the_checkout(project, place):
 
 def test_a_parked_tasks_edit_of_an_ignored_file_in_a_checkout_stops_the_run(project):
     project.write(".gitignore", "local\n")
-    project.configure(setup="echo good > local")
+    project.configure(setup="test -e local || echo good > local")
     project.prd(1, 2, 3)
     project.agent("(write('local', 'bad'), blocked()) if task == 'S1' else work()")
     ran = project.ralph("run", "--worktree", "--check", "grep -q good local")
@@ -479,3 +479,25 @@ def test_setup_runs_again_once_a_task_has_added_a_dependency(project):
     check = 'test "$(cat installed)" = "$(cat requirements.txt)"'
     result = project.ralph("run", "--json", "--worktree", "--parallel", 2, "--check", check).json
     assert (result["status"], len(project.calls())) == ("complete", 2)
+
+
+@pytest.mark.parametrize("prepared_by", ["setup", "the user's packages"])
+def test_a_checkout_is_prepared_again_after_a_parked_task_has_removed_a_package(project, prepared_by):
+    project.write(".gitignore", "node_modules\n")
+    if prepared_by == "setup":
+        project.configure(setup="mkdir -p node_modules/tool && touch node_modules/tool/main")
+    else:
+        project.write("node_modules/tool/main")
+    project.prd(1, 2)
+    project.agent("(sh('rm -r node_modules/tool'), blocked()) if task == 'S1' else work()")
+    result = project.ralph("run", "--worktree", "--json", "--check", "test -e node_modules/tool/main").json
+    assert (result["tasks"], len(project.calls())) == ({"done": 1, "open": 1, "parked": 1}, 2)
+
+
+def test_that_keeps_what_a_finished_task_has_installed_beside_the_users_packages(project):
+    project.write(".gitignore", "node_modules\n")
+    project.write("node_modules/tool/main")
+    project.prd(1, 2, story(3, checks=["test -e node_modules/added/main"]))
+    project.agent("task == 'S1' and write('node_modules/added/main'); blocked() if task == 'S2' else work()")
+    result = project.ralph("run", "--worktree", "--json").json
+    assert (result["tasks"], len(project.calls())) == ({"done": 2, "open": 1, "parked": 1}, 3)

@@ -14,7 +14,6 @@ from ralph.outcomes import GIT_HOOK, Blocked, Failed, Landed, Passed, RoundOutco
 from ralph.util.text import gist, last_error_line, listed, one_line
 from ralph.verify.sandbox_advice import sandbox_access_advice
 from ralph.work.source import Assignment, Park, PassWorkOn, StartOver, WorkSource
-from ralph.workspace.agents_files import take_out_ignored_files
 
 _MEND_THE_HOOK = "It names none of the task's files, so mend the hook."
 _SUPPLY_ITS_FILES = 'If it needs files that git ignores, name them in .worktreeinclude, or make them with "setup".'
@@ -49,7 +48,7 @@ class AfterRound:
         match self._source.record_outcome(assignment, outcome, self._run.budget.take_round_usage(log.task), log):
             case Park(why, reason, keeps_work):
                 log(TaskParked(task.title, why, reason, worker.set_aside(log, reapply_later=keeps_work), task.key))
-                take_out_ignored_files(worker.tree, task.key, log)
+                worker.clear_up_after_parking(task, log)
                 suspects += self._checks_that_may_be_broken(round_, outcome)
                 halt_if_still_failing(self._run, worker, task, suspects)
             case PassWorkOn(key):

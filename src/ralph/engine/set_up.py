@@ -10,7 +10,8 @@ from pathlib import Path
 from ralph.errors import Halt
 from ralph.log import Log
 from ralph.process.sandbox import Sandbox
-from ralph.store.keys import PREPARED_PATHS, PREPARED_WITH
+from ralph.store.keys import NEEDS_REPAIR, PREPARED_PATHS, PREPARED_WITH
+from ralph.util.files import is_real_folder
 from ralph.util.text import keep_end, listed
 from ralph.verify.checks import CheckResult, CheckRunner
 from ralph.verify.sandbox_advice import sandbox_access_advice
@@ -23,7 +24,7 @@ from ralph.workspace.included_files import (
     copy_included,
 )
 from ralph.workspace.installs import Install, Reuse, digest_of_locks, manifests_in, needs_of
-from ralph.workspace.local_packages import layer_venv, link_node_modules, repoint_node_modules
+from ralph.workspace.local_packages import add_missing_links, layer_venv, link_node_modules, repoint_node_modules
 from ralph.workspace.submodules import clone_submodules, submodules_of
 from ralph.workspace.task_tree import TaskTree
 
@@ -53,9 +54,7 @@ class SetUp:
         """Prepares a new checkout, or one whose lock files have changed. Only a configured command can stop the run."""
         tree, git = self._tree, self._git
         if not all(os.path.lexists(tree.root / path) for path in self._made):  # As after an agent's `git clean -x`.
-            tree.store.remove(PREPARED_WITH)
-            self._tried = None
-            self._record_made([])
+            self.invalidate()
         if self._tried is None and git.is_ralphs_checkout and (copied := copy_included(git)):
             log.once().info(f"Copied into the checkout, as {INCLUDE_FILE} asks: {listed(copied, 5)}.")
             self._record_made(copied)
@@ -65,23 +64,39 @@ class SetUp:
         needs, submodules = list(needs_of(tree.project, tree.root, git.user_git.root)), submodules_of(git)
         manifests = manifests_in(tree.project) if self._command else []
         digest = digest_of_locks(needs, str(self._command), *submodules.values(), *manifests)
-        if digest in (self._tried, earlier := tree.store.get(PREPARED_WITH)):
-            self._tried = digest
+        if digest == self._tried:
             return
-        self.failure, self._tried = "", ""
-        tree.store.remove(PREPARED_WITH)  # An install that is cut short leaves neither the old packages nor the new.
-        with excluded_from_task(tree, log), self._recording_what_is_made() if self._command or needs else nullcontext():
+        earlier = tree.store.get(PREPARED_WITH)
+        if digest != earlier or tree.store.get(NEEDS_REPAIR):
+            self.failure, self._tried = "", ""
+            tree.store.remove(PREPARED_WITH, NEEDS_REPAIR)  # An install that is cut short leaves no usable packages.
+            self._prepare(needs, log, submodules=bool(submodules), only_repair=digest == earlier)
+            self._tried = digest
+            tree.store.set(PREPARED_WITH, None if self.failure else digest)
+            self._report_any_failure(log, locks_changed=earlier not in (None, digest))
+        self._tried = digest
+
+    def invalidate(self) -> None:
+        """Has the checkout prepared again before its next use, also by a later run."""
+        self._tree.store.set(NEEDS_REPAIR, True)
+        self._tried = None
+        self._record_made([])
+
+    def _prepare(self, needs: list[Install | Reuse], log: Log, *, submodules: bool, only_repair: bool) -> None:
+        makes_files = self._command or needs
+        with excluded_from_task(self._tree, log), self._recording_what_is_made() if makes_files else nullcontext():
             if self._command:
                 self._run_configured(self._command, log)
             else:
-                self._install(needs, log, submodules=bool(submodules))
-            if git.is_ralphs_checkout and (self._command or needs):
+                self._install(needs, log, submodules=submodules, only_repair=only_repair)
+            if self._git.is_ralphs_checkout and makes_files:
                 self._repoint_workspace_packages()
-        self._tried = digest
-        tree.store.set(PREPARED_WITH, None if self.failure else digest)
+
+    def _report_any_failure(self, log: Log, *, locks_changed: bool) -> None:
+        tree = self._tree
         if self.failure and self._command and not tree.is_working:
             raise Halt("failed", self.failure)
-        if self.failure and tree.is_working and earlier:
+        if self.failure and tree.is_working and locks_changed:
             log.needs_user(f"{tree.task.label} changed a lock file, and the set-up then failed. {self.failure}")
         elif self.failure:
             log.once().warn(f"{self.failure}\nThe checks will show whether that matters.")
@@ -102,7 +117,7 @@ class SetUp:
         self._remove_links_to_the_users_folder()
         self._record_any_failure(f"The setup command `{command}`", self._runner.shell(command, log))
 
-    def _install(self, needs: list[Install | Reuse], log: Log, *, submodules: bool) -> None:
+    def _install(self, needs: list[Install | Reuse], log: Log, *, submodules: bool, only_repair: bool) -> None:
         if submodules:
             if self._git.is_ralphs_checkout:
                 clone_submodules(self._git, self._git.user_git.root)
@@ -113,6 +128,9 @@ class SetUp:
                 self.failure = f"{self.failure}\n{missing}".strip()
             elif isinstance(need, Install):
                 self._run(need.folder, need.command, log)
+            elif only_repair and is_real_folder(need.own):  # It may also hold what finished tasks have installed.
+                if need.own.name == "node_modules":
+                    add_missing_links(need.user_folder, need.own, self._git.user_git.root, self._tree.root)
             elif self._git.is_ralphs_checkout:
                 self._reuse(need, log)
 

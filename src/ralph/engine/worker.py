@@ -15,6 +15,7 @@ from ralph.outcomes import AttemptOutcome, Failed, Passed
 from ralph.task import Task
 from ralph.verify.check_set import Check, CheckSet
 from ralph.verify.checks import judge_work
+from ralph.workspace.agents_files import take_out_ignored_files
 from ralph.workspace.checkouts import create_checkout
 from ralph.workspace.moving_work import move_onto
 from ralph.workspace.saved_work import reapply_work, save_and_clear_checkout_stash, set_aside
@@ -86,6 +87,12 @@ class Worker:
         return set_aside(
             self.tree, self.main_worker.tree.store, log, reapply_later=reapply_later, for_task_key=for_task_key
         )
+
+    def clear_up_after_parking(self, task: Task, log: Log) -> None:
+        """Rids a checkout of what git does not see: the task's ignored files, and its changes to the packages."""
+        take_out_ignored_files(self.tree, task.key, log)
+        if self.context.set_up:
+            self.context.set_up.invalidate()
 
 
 class CheckoutWorker(Worker):

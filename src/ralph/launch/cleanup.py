@@ -17,6 +17,7 @@ from ralph.store.keys import (
     CHECKPOINT_BACKLOG,
     INDEX_MARKS,
     LAST_BRANCH,
+    NEEDS_REPAIR,
     PREPARED_PATHS,
     PREPARED_WITH,
     PRIVATE_FILES,
@@ -52,7 +53,7 @@ def remove_unused_checkout(store: TreeStore, users_root: Path, *, dry_run: bool)
             if dry_run:
                 return f"Would remove the checkout {root}."
             saved = _save_what_only_it_has(store, users_root)
-            store.remove(INDEX_MARKS, PREPARED_PATHS, PREPARED_WITH, PRIVATE_FILES, USERS_BACKLOG)
+            store.remove(INDEX_MARKS, NEEDS_REPAIR, PREPARED_PATHS, PREPARED_WITH, PRIVATE_FILES, USERS_BACKLOG)
             remove_checkout(root)
             return "\n".join([*saved, f"Removed the checkout {root}."])
     except Refusal:

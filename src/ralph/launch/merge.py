@@ -62,8 +62,9 @@ def merge_branch(database: Database, project: Path, name: str | None) -> str:
         remarks = _Merge(TreeFiles(git, store), git, branch, fork).perform(backlog, wanted)
     checkouts_store.set(MARKS_MERGED_AT, branch.commit if wanted else None)
     remarks += [f"Unverified among them: {listed(unverified)}. `ralph report` says why."] if unverified else []
-    if left := [item.heading for run, item in HeldUp(database, storable(git.root)).items() if run.branch == name]:
-        remarks.append(f"`ralph report` lists what is left of its work: {listed(left, 5)}.")
+    if left := [item for run, item in HeldUp(database, storable(git.root)).items() if run.branch == name]:
+        tasks = listed([item.heading for item in left if item.task], 5)
+        remarks.append(f"Its work is not finished{f': {tasks}' if tasks else ''}. `ralph report` says what is left.")
     return "\n".join([f"Merged {name} into {current}: {commits}.", *remarks])
 
 

@@ -178,6 +178,7 @@ EXACT_FILES = Key("exact-files", dict[str, dict[str, FileCopy]])  # By path, and
 USERS_BACKLOG = Key("users-backlog", dict[str, bytes])  # In a checkout: the user's copy as it was last merged in.
 MARKS_MERGED_AT = Key("marks-merged-at", str)  # In a checkout: the user's copy has what was done up to this commit.
 PREPARED_PATHS = Key("prepared-paths", list[str])  # In a checkout: what the set-up has made there.
+NEEDS_REPAIR = Key("needs-repair", bool)  # In a checkout: an agent may have damaged what the set-up made.
 PREPARED_WITH = Key("prepared-with", str)  # In a checkout: a hash of the set-up and the lock files.
 QUEUED_COPY = Key("queued-copy", SavedTask)  # In a checkout that holds other tasks' work too: its own, apart.
 BASELINE = Key("baseline", Baseline)

@@ -22,7 +22,11 @@ _LISTED_ON_REQUEST = lazy_compile(
     r"|^(?:PASSED .*::| *--- PASS: |=== (?:RUN|PAUSE|CONT|NAME) ).*\n",
     re.M,
 )
-_PASSING_IN_TAP = lazy_compile(r"^(?: *# Subtest: .*\n)? *ok \d+ .*\n(?: +---\n(?: +\w+: .*\n)*+ +\.\.\.\n)?", re.M)
+_PASSING_IN_TAP = lazy_compile(
+    r"^# .*\n(?:ok \d+ .*\n)++(?=# |\n)"  # A whole test of tape's.
+    r"|^(?: *# Subtest: .*\n)? *ok \d+ .*\n(?: +---\n(?: +\w+: .*\n)*+ +\.\.\.\n)?",
+    re.M,
+)
 _UNFINISHED_GO_TEST = lazy_compile(r"^=== RUN [^/\n]*\n(?:(?:    |=== RUN .*/).*\n)*+\Z", re.M)
 _MOST_CHARS_HELD = 100_000
 _PASSED = lazy_compile(

@@ -8,7 +8,7 @@ import re
 import shutil
 from pathlib import Path
 
-from ralph.util.files import is_behind_link, remove
+from ralph.util.files import is_behind_link, is_real_folder, remove
 from ralph.util.paths import tree_folder
 
 _LARGEST_SCRIPT_BYTES = 1 << 20
@@ -46,11 +46,18 @@ def layer_venv(user_folder: Path, own: Path, users_root: Path, own_root: Path) -
 def link_node_modules(user_folder: Path, own: Path, users_root: Path, own_root: Path) -> None:
     """Makes a node_modules of links: to the user's installed packages, and to the checkout's workspace packages."""
     remove(own)
-    own.mkdir()
+    add_missing_links(user_folder, own, users_root, own_root)
+
+
+def add_missing_links(user_folder: Path, own: Path, users_root: Path, own_root: Path) -> None:
+    """Links those of the user's packages that a node_modules lacks."""
+    if os.path.lexists(own) and not is_real_folder(own):
+        return
+    own.mkdir(exist_ok=True)
     for entry in user_folder.iterdir():
         if not entry.is_symlink() and (entry.name.startswith("@") or entry.name == ".bin"):
-            link_node_modules(entry, own / entry.name, users_root, own_root)
-        elif not entry.name.startswith("."):  # The others are caches, which tools write.
+            add_missing_links(entry, own / entry.name, users_root, own_root)
+        elif not (entry.name.startswith(".") or os.path.lexists(own / entry.name)):  # Hidden ones are tools' caches.
             (own / entry.name).symlink_to(_counterpart(entry, users_root, own_root) or entry)
 
 
