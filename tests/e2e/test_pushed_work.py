@@ -99,10 +99,7 @@ def test_an_agents_commit_is_judged_although_the_user_built_on_it_after_a_crash(
             {BREAK_AND_COMMIT}; hang()
         work()
     """)
-    process = project.start("run")
-    project.wait_for_agent()
-    process.kill()
-    process.communicate()
+    project.kill_during_a_call("run")
     wait_until(lambda: not project.processes())
     ended = int(time.time())
     wait_until(lambda: time.time() > ended + 1.1)  # The reflog counts in seconds.
@@ -148,10 +145,7 @@ def test_what_an_agent_leaves_elsewhere_in_the_repository_is_flagged_once(projec
     project.write(".env", "API_KEY=a-made-up-key\n")
     project.agent(f"sh({command!r} if call == 1 else 'touch b; git add b'); {killed} and call == 1 and hang(); work()")
     if killed:
-        process = project.start("run")
-        project.wait_for_agent()
-        process.kill()
-        process.communicate()
+        project.kill_during_a_call("run")
     result = project.ralph("run", "--json").json
     assert [flag in item["text"] for item in result["attention"]].count(True) == 1
     assert (result["status"], project.read(".env")) == ("complete", "API_KEY=a-made-up-key\n")

@@ -776,10 +776,7 @@ def test_a_mark_outlasts_an_agent_that_empties_the_index(project, mark, tag, kil
     mark_settings(project, mark)
     project.agent(f"call == 1 and (sh('git rm -rq --cached --sparse .; git add .'), {killed} and hang()); work()")
     if killed:
-        process = project.start("run")
-        project.wait_for_agent()
-        process.kill()
-        process.communicate()
+        project.kill_during_a_call("run")
     assert [project.ralph("run", 1).code, project.ralph("run").code] == [1, 0]
     assert project.git("ls-files", "-v", "config") == f"{tag} config/settings.ini"
     assert LOCAL_KEY not in project.git("log", "--all", "-p")
@@ -803,10 +800,7 @@ def test_files_that_go_in_a_call_that_switches_branch_are_flagged_with_their_cop
     project.write("notes", "my notes\n")
     project.agent(f"call == 1 and (sh('git clean -fdx; git switch other'), {killed} and hang()); work()")
     if killed:
-        process = project.start("run")
-        project.wait_for_agent()
-        process.kill()
-        process.communicate()
+        project.kill_during_a_call("run")
     stopped = project.ralph("run") if not killed else project.ralph("resume")
     said = stopped.out + stopped.err
     assert project.git("show", re.search(r"Your version: git show (\S+:notes)", said)[1]) == "my notes"
@@ -819,10 +813,7 @@ def test_a_flag_of_a_killed_run_is_in_the_result_of_the_next(project):
     project.write(".env", "A=mine\n")
     project.prd(1, 2, commit=False)
     project.agent("call == 1 and write('.env', 'A=theirs'); call == 2 and hang(); work()")
-    process = project.start("run")
-    project.wait_for_agent()
-    process.kill()
-    process.communicate()
+    project.kill_during_a_call("run")
     assert ".env was changed during a round" in project.ralph("run").out
 
 

@@ -501,3 +501,21 @@ def test_that_keeps_what_a_finished_task_has_installed_beside_the_users_packages
     project.agent("task == 'S1' and write('node_modules/added/main'); blocked() if task == 'S2' else work()")
     result = project.ralph("run", "--worktree", "--json").json
     assert (result["tasks"], len(project.calls())) == ({"done": 2, "open": 1, "parked": 1}, 3)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "git diff --check",
+        "git diff --exit-code -- api",
+        "git diff --quiet HEAD api",
+        "! git diff | grep TODO",
+        "! git status --porcelain | grep api",
+        "for file in $(git diff --name-only); do ! grep TODO $file || exit; done",
+    ],
+)
+def test_a_check_that_looks_at_the_uncommitted_work_is_not_passed_on_a_commit(project, check):
+    project.write("api", "old\n")
+    project.prd(1)
+    project.agent("write('api', 'TODO \\n'); complete()")
+    assert (project.ralph("run", "--max-retries", 0, "--check", check).code, project.subjects()) == (4, [])

@@ -190,6 +190,13 @@ class Project:
         wait_until((self.outside / name).exists)
         (self.outside / name).unlink()
 
+    def kill_during_a_call(self, *arguments):
+        """Starts the command line, and kills it once its agent has signalled."""
+        process = self.start(*arguments)
+        self.wait_for_agent()
+        process.kill()
+        process.communicate()
+
     def release_agent(self, name="go"):
         (self.outside / name).touch()
 

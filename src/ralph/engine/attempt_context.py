@@ -1,7 +1,6 @@
 """The tree in which a worker's attempts happen, and the means that they have there."""
 
 import os
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,12 +19,11 @@ from ralph.verify.backlog_and_config import complaint_about_backlog_or_config
 from ralph.verify.check_set import Check
 from ralph.verify.checks import CheckRunner, PassedChecks
 from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
+from ralph.verify.clean_tree_checks import asks_for_a_clean_tree
 from ralph.verify.detect import detect_checks
 from ralph.verify.detect_optional import detect_optional_checks
 from ralph.workspace.environment import checkout_variables, venv_variables
 from ralph.workspace.task_tree import TaskTree
-
-_ASKS_GIT = re.compile(r"\bgit (--\S+ )*(diff|status)\b|^diff --git |^( M|\?\?) \S", re.M)
 
 
 class SharedChecks(NamedTuple):
@@ -91,12 +89,11 @@ class AttemptContext:
     def _as_on_a_commit(self, result: CheckEnded, log: Log) -> CheckEnded:
         """Passes a check such as `go mod tidy && git diff --exit-code`, if it fails only on uncommitted work."""
         tree, runner, command = self.tree, self.clean_checkout_runner, result.command
-        if result.passed or not (
-            tree.task_key and tree.uncommitted and _ASKS_GIT.search(f"{command}\n{result.output}")
-        ):
+        if result.passed or not (tree.task_key and tree.uncommitted and asks_for_a_clean_tree(result)):
             return result
         again = runner.run(runner.tree_variant_with("once the work is committed", {}), [command], log)[command]
         if again.passed:
+            log.needs_user(f"`{command}` passes only once the work is committed, so that is the result which counts.")
             self.check_runner.results[command], tests = again.tests, again.tests.stated_total
             log(result := structs.replace(result, passed=True, exit_code=0, output=again.output, tests_passed=tests))
         return result

@@ -59,9 +59,8 @@ class CommitVerifier:
 
     def verify(self, passed: Passed) -> Passed | Failed:
         """Fails work whose commit would lack something that its checks need."""
-        if problem := self._fault_in_clean_checkout(passed.passing_checks) or self._fault_in_fresh_build(
-            passed.passing_checks
-        ):
+        commands = passed.passing_checks
+        if problem := self._fault_in_clean_checkout(commands) or self._fault_in_fresh_build(commands):
             return Failed("checks", problem, passed.report)
         passed = self._flag_edited_ignored_files(passed)
         found = (*self._warnings, *self._left_out(), *self._unpublished_submodules(), *self._changed_hooks())
@@ -220,12 +219,9 @@ class CommitVerifier:
 
     def _changed_hooks(self) -> Iterator[str]:
         """The commit is judged by the hooks as the work leaves them, so an agent could turn one off."""
-        tree = self._tree
+        tree, git = self._tree, self._tree.git.user_git
         for path in (path for path, change in self._work.items() if change.old and not tree.task.names(path)):
-            if (
-                _HOOK_SETTINGS.fullmatch(path)
-                or (tree.git.user_git.root / path).parent == tree.git.user_git.hooks_directory
-            ):
+            if _HOOK_SETTINGS.fullmatch(path) or (git.root / path).parent == git.hooks_directory:
                 yield f"The agent changed {path}, which decides what git's hooks refuse."
 
     def _in_submodules(self, paths: Sequence[str] | set[str]) -> list[str]:

@@ -31,7 +31,7 @@ def agent_running(
     """Afterwards, undoes what the agent did to git and to the user's files, and to every file if `read_only`.
 
     Anything that should fail the attempt is added to `violations`. If the user may have switched branch or begun a
-    merge meanwhile, nothing is undone, and the run stops. The caller fills what this gives with the `AgentsBacklog`.
+    merge meanwhile, nothing is undone, and the run stops. The caller fills in the `AgentsBacklog` that this gives.
     """
     earlier = tree.uncommitted
     tree.files.record_all_bytes_and_modes(tree.checkpoint.position, earlier)
