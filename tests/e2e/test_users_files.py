@@ -831,3 +831,12 @@ def test_files_that_an_agent_returns_to_their_staged_version_come_back_and_are_n
     project.agent(f"sh({command!r}); work()")
     assert (project.ralph("run").code, project.committed() - BOOKKEEPING) == (0, {"S1.txt"})
     assert ({name: project.read(name) for name in mine}, project.dirty()) == (mine, before)
+
+
+def test_an_edit_to_an_unfinished_tasks_file_is_saved_before_its_next_agent_starts_afresh(project):
+    project.prd(1)
+    project.agent("(write('a.txt', 'one\\ntwo\\n'), carry_on()) if call == 1 else (sh('git clean -f'), work())")
+    project.ralph("run", 1)
+    project.write("a.txt", "one\ntwo\nmine\n")
+    [flag] = [item["text"] for item in project.ralph("run", "--json", "--check", "true").json["attention"]]
+    assert project.git("show", f"{flag.split()[-3]}:a.txt").split() == ["one", "two", "mine"]

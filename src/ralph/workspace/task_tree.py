@@ -171,6 +171,9 @@ class TaskTree:
             self.clear_done_report()
             replaced = {path: change for path, change in dropped.items() if path in now and now[path].new != change.old}
             self.user_changes_backup.flag_replaced(replaced, self.checkpoint, log)
+        edited = {path: now[path] for path in kept if path in now and now[path].new != kept[path].new}
+        if edited and not self.git.is_ralphs_checkout:
+            self.user_changes_backup.save_edits_to_work(edited, self.checkpoint, log)
         self.assign_changes(kept, now, position, Working())
 
     def resume_after_checks(self) -> None:

@@ -80,6 +80,15 @@ class UserChangesBackup:
             f"The task's version: git show {self._git.save_ref(commit, label)}"
         )
 
+    def save_edits_to_work(self, edited: Changes, checkpoint: TaskCheckpoint, log: Log) -> None:
+        """Saves the task's files as the user has edited them, since its next agent may start them afresh."""
+        label = checkpoint.label
+        commit = self._snapshots.commit(checkpoint.position.commit, new_entries(edited), f"The user's edits to {label}")
+        log.needs_user(
+            f"Your edit to {listed(list(edited), 5)} became part of the work on {label}, which its agent may change. "
+            f"To have it as you left it: git restore --source {self._git.save_ref(commit, f'{label} edited')} -- FILE"
+        )
+
     def flag_discarded(self, gone: Changes, when: str, log: Log) -> None:
         for path, change in gone.items():
             if ref := self._refs.get((path, change.new)):
