@@ -519,3 +519,13 @@ def test_a_check_that_looks_at_the_uncommitted_work_is_not_passed_on_a_commit(pr
     project.prd(1)
     project.agent("write('api', 'TODO \\n'); complete()")
     assert (project.ralph("run", "--max-retries", 0, "--check", check).code, project.subjects()) == (4, [])
+
+
+def test_a_file_that_a_parked_tasks_own_rule_had_hidden_does_not_become_the_users(project):
+    project.prd(story(1, checks=["test -e lib/a"]))
+    project.agent("""
+        write("lib/a"); write(".gitignore", "lib\\n" if call == 1 else "")
+        blocked() if call == 1 else complete()
+    """)
+    assert "put them in" in project.ralph("run").out and project.dirty() == set()
+    assert (project.ralph("run").code, len(project.calls()), "lib/a" in project.committed()) == (0, 2, True)

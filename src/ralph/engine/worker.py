@@ -89,7 +89,7 @@ class Worker:
         )
 
     def clear_up_after_parking(self, task: Task, log: Log) -> None:
-        """Rids a checkout of what git does not see: the task's ignored files, and its changes to the packages."""
+        """Deals with what git did not see of the task's work: its ignored files, and a checkout's changed packages."""
         take_out_ignored_files(self.tree, task.key, log)
         if self.context.set_up:
             self.context.set_up.invalidate()
