@@ -134,12 +134,12 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
 def _checks_before(run: RunContext, round_: Round, worker: Worker) -> ChecksBeforeTask:
     assignment, retry = round_.assignment, round_.retry
     has_another_try = ORIGINAL_TESTS_FAIL in assignment.no_retry_for or retry.retries < run.policy.max_retries
+    was_sent_back = any(failure.type == ORIGINAL_TESTS_FAIL for failure in retry.failures)
     return structs.replace(
         run.verification_history.for_attempt(worker.tree, assignment.task),
         passing=run.checks.passing,
         declared_test_changes=retry.test_changes,
-        may_retry_for_original_tests=has_another_try
-        and all(failure.type != ORIGINAL_TESTS_FAIL for failure in retry.failures),
+        may_retry_for_original_tests=has_another_try and not was_sent_back,
     )
 
 

@@ -156,9 +156,8 @@ class ChangedCheckFiles:
     def that_newly_skip(self) -> list[str]:
         """The files with more skips than before, unless those only came along with tests that moved."""
         files = self.files.values()
-        moved = {name for file in files for name in file.removed_definitions} & {
-            name for file in files for name in file.added_definitions
-        }
+        removed = {name for file in files for name in file.removed_definitions}
+        moved = removed & {name for file in files for name in file.added_definitions}
         movers = {file.path: file for file in files if moved & (file.removed_definitions | file.added_definitions)}
         added = sum(len(_SKIP.findall(file.new)) - len(_SKIP.findall(file.old)) for file in movers.values())
         return [file.path for file in files if file.newly_skips and (added > 0 or file.path not in movers)]

@@ -40,7 +40,7 @@ class Objection(NamedTuple):
 class OriginalTests:
     def __init__(self, tree: TaskTree, runner: CleanCheckoutRunner, passed_before: Collection[str], log: Log) -> None:
         self._tree, self._runner, self._passed_before, self._log = tree, runner, passed_before, log
-        self.commands_that_cannot_run: set[str] = set()  # The commands that cannot run in a clean checkout.
+        self.commands_that_cannot_run: set[str] = set()  # In a clean checkout.
         self._results: dict[tuple[str, frozenset[tuple[str, Entry]]], CheckResult] = {}  # By command and entries.
 
     def objections(

@@ -128,9 +128,8 @@ class BacklogTasks(WorkSource):
         if len(ready) > 1 and (in_use := [task for task in self.tasks if task.key in busy] if busy else []):
             ready = ordering.other_files_first(ready, in_use)
         while ready:
-            task = next((task for task in ready if task.key == current), None) or ordering.first_to_try(
-                ready, self._store
-            )
+            unfinished = next((task for task in ready if task.key == current), None)
+            task = unfinished or ordering.first_to_try(ready, self._store)
             group = [task]
             if task.failing_test_fixed_by or self._scope.batches_sections:
                 grouping = Grouping(self.tasks)

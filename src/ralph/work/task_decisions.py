@@ -86,9 +86,8 @@ class TaskDecisions(Struct, frozen=True):
     def _park_if_out_of_rounds(self, task: Task, report: Report) -> Park | None:
         """Keeps a task that never ends from using up the other tasks' rounds."""
         self.summary.unfinished_rounds[task.key] += 1
-        if (rounds := self.summary.unfinished_rounds[task.key]) < self.scope.max_rounds_per_task * len(
-            task.tasks_in_round
-        ):
+        rounds = self.summary.unfinished_rounds[task.key]
+        if rounds < self.scope.max_rounds_per_task * len(task.tasks_in_round):
             return None
         reason = f"It is unfinished after {rounds} rounds, the most that --all gives. Its last word: {report.summary}"
         return Park("stalled", reason, keeps_work=True)

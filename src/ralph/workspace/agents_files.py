@@ -78,13 +78,13 @@ def take_out_ignored_files(tree: TaskTree, task_key: str, log: Log) -> None:
     own = [path for path in written if path not in tree.files.private]
     if own and not tree.git.is_ralphs_checkout:
         own = sorted(set(own).intersection(nul_split(tree.git("ls-files", "-z", "--others", "--exclude-standard"))))
+    if not own:
+        return
     folder = run_folder(tree.git.run_id) / "ignored" / f"parked-{os.urandom(3).hex()}"
     for path in own:
         shutil.move(tree.root / path, make_private((folder / path).parent))
-    if own:
-        (log.info if tree.git.is_ralphs_checkout else log.needs_user)(
-            f"Took the agent's ignored files out of the tree, and put them in {folder}: {listed(own, 5)}."
-        )
+    say = log.info if tree.git.is_ralphs_checkout else log.needs_user
+    say(f"Took the agent's ignored files out of the tree, and put them in {folder}: {listed(own, 5)}.")
 
 
 def _unignored_fixtures(tree: TaskTree, written: list[str]) -> set[str]:

@@ -66,7 +66,7 @@ class Committer:
         self._changes_to_commit = tree.candidate.changes
         self._staged_by_hooks: Changes = {}
         self._hooks_have_run = False  # They may have made commits of their own.
-        self._got_past_pre_commit = False  # Whether the last `git commit` got past the pre-commit hook.
+        self._got_past_pre_commit = False  # In the last `git commit`.
 
     def commit(
         self, backlog_files: Iterable[Path] = (), on_committed: Callable[[], None] = lambda: None

@@ -159,7 +159,9 @@ class PrivateFiles:
                 continue
             if changed_since(file := self._git.root / path, last_alive):
                 continue
-            is_discarded = not found or found.digest == copy.digest != "" or self._is_committed_version(file)
+            is_discarded = (
+                not found or found.digest == copy.digest != "" or self._is_committed_as(path, file.read_bytes())
+            )
             if put_back and is_discarded and not Path(path).is_absolute() and self._copies.has_room_for(path):
                 self._copies.put_back(path, copy)
                 discarded.append(path)
@@ -200,10 +202,10 @@ class PrivateFiles:
 
     def _is_committed_anyway(self, content: bytes) -> bool:
         """Whether it is the committed version of a tracked private file."""
-        return any(self._git.file_at("HEAD", self._git.root / path) == content for path in self._marks)
+        return any(self._is_committed_as(path, content) for path in self._marks)
 
-    def _is_committed_version(self, file: Path) -> bool:
-        return self._git.file_at("HEAD", file) == file.read_bytes()
+    def _is_committed_as(self, path: str, content: bytes) -> bool:
+        return self._git.file_at("HEAD", self._git.root / path) == content
 
     def is_hidden(self, path: str) -> bool:
         return any(path == place or path.startswith(f"{place}/") for place in self._hidden)
