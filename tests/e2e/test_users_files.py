@@ -840,3 +840,35 @@ def test_an_edit_to_an_unfinished_tasks_file_is_saved_before_its_next_agent_star
     project.write("a.txt", "one\ntwo\nmine\n")
     [flag] = [item["text"] for item in project.ralph("run", "--json", "--check", "true").json["attention"]]
     assert project.git("show", f"{flag.split()[-3]}:a.txt").split() == ["one", "two", "mine"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", 2]], ids=str)
+def test_a_key_from_a_private_file_that_a_report_quotes_is_in_no_commit(project, flags):
+    project.write(".gitignore", ".env\n")
+    project.prd(1)
+    project.write(".env", f"API_KEY={KEY}\n")
+    project.agent(f"write('a'); complete(summary='Tried it with {KEY}.', learnings=['Use {KEY}'])")
+    assert project.ralph("run", *flags).code == 0
+    commits = project.git("log", "--all", "--patch")
+    assert KEY not in commits and "Tried it with [secret:API_KEY]." in commits
+
+
+def test_a_copy_of_an_uncommitted_file_is_flagged_since_it_is_committed(project):
+    project.prd(1)
+    project.write("notes.txt", "Mine.\n")
+    project.write("empty", "")
+    project.agent("sh('mkdir docs; mv notes.txt docs; touch docs/blank'); work()")
+    flags = needs_you(project.ralph("run"))
+    assert "docs/notes.txt is a copy of notes.txt" in flags and "blank" not in flags
+    assert project.read("notes.txt") == "Mine.\n"
+
+
+def test_an_unmerged_branch_that_an_agent_deletes_is_saved(project):
+    project.prd(1, 2)
+    sh(project, "git branch merged; git switch -c 'my/$idea'; touch idea; git add .; git commit -m Idea; git switch -")
+    tip = project.git("rev-parse", "my/$idea")
+    project.agent("sh(\"git branch -D merged 'my/$idea'\") if call == 2 else None; work()")
+    flags = needs_you(project.ralph("run"))
+    assert "merged was" not in flags
+    sh(project, re.search(r"git branch .*?-[0-9a-f]{7}", flags)[0])
+    assert project.git("rev-parse", "my/$idea") == tip

@@ -521,11 +521,26 @@ def test_a_check_that_looks_at_the_uncommitted_work_is_not_passed_on_a_commit(pr
     assert (project.ralph("run", "--max-retries", 0, "--check", check).code, project.subjects()) == (4, [])
 
 
-def test_a_file_that_a_parked_tasks_own_rule_had_hidden_does_not_become_the_users(project):
+@pytest.mark.parametrize("place", [[], ["--worktree"], ["--parallel", 2]])
+def test_a_file_that_a_parked_tasks_own_rule_had_hidden_goes_and_comes_back_with_its_work(project, place):
     project.prd(story(1, checks=["test -e lib/a"]))
     project.agent("""
-        write("lib/a"); write(".gitignore", "lib\\n" if call == 1 else "")
-        blocked() if call == 1 else complete()
+        if call == 1:
+            write("lib/a"); write(".gitignore", "lib\\n"); blocked()
+        else:
+            write(".gitignore", ""); complete()
     """)
-    assert "put them in" in project.ralph("run").out and project.dirty() == set()
-    assert (project.ralph("run").code, len(project.calls()), "lib/a" in project.committed()) == (0, 2, True)
+    assert project.ralph("run", *place).code == 3 and project.dirty() == set()
+    assert (project.ralph("run", *place).code, len(project.calls())) == (0, 2)
+    assert project.git("log", "--branches", "--format=%s", "--", "lib/a").startswith("feat: S1")
+
+
+@pytest.mark.parametrize("place", [[], ["--worktree"], ["--parallel", 2]], ids=str)
+def test_work_that_was_parked_while_a_checks_service_was_down_lands_with_no_further_call(project, place):
+    project.prd(1)
+    project.agent("(outside / 'down').touch(); work()")
+    flags = "--max-retries", 1, "--check", f"test ! -e {project.outside}/down", *place
+    assert "fails now even without this work" in project.ralph("run", *flags).out
+    (project.outside / "down").unlink()
+    assert (project.ralph("run", *flags).code, len(project.calls())) == (0, 2)
+    assert project.git("log", "--branches", "--format=%s", "--", "S1.txt").startswith("feat: S1")

@@ -38,8 +38,7 @@ def status(wanted: str | None, as_json: bool) -> None:
 
 
 def _status_word(run: StoredRun) -> str:
-    could_be_verified = run.status == "complete" and run.kind not in ("prd", "review")
-    return "unverified" if could_be_verified and run.result and not run.result.verified else run.status
+    return "unverified" if run.is_unverified else run.status
 
 
 def _show(run: StoredRun) -> None:

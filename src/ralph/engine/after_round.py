@@ -48,9 +48,9 @@ class AfterRound:
         match self._source.record_outcome(assignment, outcome, self._run.budget.take_round_usage(log.task), log):
             case Park(why, reason, keeps_work):
                 log(TaskParked(task.title, why, reason, worker.set_aside(log, reapply_later=keeps_work), task.key))
-                worker.clear_up_after_parking(task, log)
+                worker.clear_up_after_parking(task, log, reapply_later=keeps_work)
                 suspects += self._checks_that_may_be_broken(round_, outcome)
-                halt_if_still_failing(self._run, worker, task, suspects)
+                halt_if_still_failing(self._run, worker, task, outcome, suspects)
             case PassWorkOn(key):
                 worker.set_aside(log, reapply_later=True, for_task_key=key)
             case StartOver():

@@ -7,12 +7,13 @@ from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.log import Log
-from ralph.outcomes import Failed
+from ralph.outcomes import Failed, RoundOutcome
 from ralph.task import Task
 from ralph.util.files import remove
 from ralph.util.text import listed
 from ralph.verify.clean_checkout_runner import TreeVariant, users_changes
 from ralph.work.source import Assignment
+from ralph.workspace.saved_work import reapply_as_finished
 
 
 def halt_if_user_broke_checks(
@@ -54,7 +55,9 @@ def halt_if_user_broke_checks(
     raise Halt("failed", f"{cause} Once that is mended, finished work lands with no further call.")
 
 
-def halt_if_still_failing(run: RunContext, worker: Worker, parked: Task, suspects: Collection[str]) -> None:
+def halt_if_still_failing(
+    run: RunContext, worker: Worker, parked: Task, outcome: RoundOutcome, suspects: Collection[str]
+) -> None:
     """Stops the run if a check fails although a parked task's work has been taken out, as every later task would.
 
     Its agent may have pushed, or written where git does not look, or a service that the check needs may be down.
@@ -83,6 +86,8 @@ def halt_if_still_failing(run: RunContext, worker: Worker, parked: Task, suspect
         cause = f"`{failing[0]}` fails now, and Ralph cannot take out an agent's changes to {listed(leftovers, 5)}."
         raise Halt("failed", f"{cause} Mend or revert those, and resume.")
     if failing:
+        if isinstance(outcome, Failed) and outcome.report and set(failing) & set(outcome.failing_checks):
+            reapply_as_finished(worker.main_worker.tree.store, parked.key, outcome.report)
         cause = f"`{failing[0]}` fails now even without this work, so no task could pass it."
         hint = f" It passes once, and then fails on what it has left in {listed(built, 5)}." if passes_once else ""
         raise Halt("failed", f"{cause}{hint} Mend that, and resume.")

@@ -15,9 +15,9 @@ from ralph.outcomes import AttemptOutcome, Failed, Passed
 from ralph.task import Task
 from ralph.verify.check_set import Check, CheckSet
 from ralph.verify.checks import judge_work
-from ralph.workspace.agents_files import take_out_ignored_files
 from ralph.workspace.checkouts import create_checkout
 from ralph.workspace.moving_work import move_onto
+from ralph.workspace.parked_files import put_back_ignored_files, take_out_ignored_files
 from ralph.workspace.saved_work import reapply_work, save_and_clear_checkout_stash, set_aside
 
 _NO_TASK = Task("", "baseline", "A run of the checks")
@@ -44,7 +44,9 @@ class Worker:
             self.prepare_for_task(log)
             save_and_clear_checkout_stash(self.tree, log)
         self.tree.begin_task(task, log)
-        return reapply_work(self.tree, self.main_worker.tree.store, log)
+        if not (earlier_work := reapply_work(self.tree, self.main_worker.tree.store, log)):
+            put_back_ignored_files(self.tree, self.main_worker.tree.store, log)
+        return earlier_work
 
     def attempt(self, spec: AttemptSpec, log: Log, rewrite_prompt: RewritePrompt) -> AttemptOutcome:
         guarded = self.tree.git.is_ralphs_checkout and not spec.assignment.read_only
@@ -88,9 +90,9 @@ class Worker:
             self.tree, self.main_worker.tree.store, log, reapply_later=reapply_later, for_task_key=for_task_key
         )
 
-    def clear_up_after_parking(self, task: Task, log: Log) -> None:
+    def clear_up_after_parking(self, task: Task, log: Log, *, reapply_later: bool) -> None:
         """Deals with what git did not see of the task's work: its ignored files, and a checkout's changed packages."""
-        take_out_ignored_files(self.tree, task.key, log)
+        take_out_ignored_files(self.tree, self.main_worker.tree.store, task.key, log, reapply_later=reapply_later)
         if self.context.set_up:
             self.context.set_up.invalidate()
 

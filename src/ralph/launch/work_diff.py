@@ -51,7 +51,7 @@ def branch_diff(database: Database, tree: Path, wanted: str | None) -> WorkDiff:
     """All the work on the branch of a run. For an objective that makes no commits, it is that run's work."""
     chosen = find_run(database, tree, wanted)
     runs = [chosen] if wanted else project_runs(database, tree)
-    run = next((run for run in runs if run.kind not in ("prd", "review")), chosen)
+    run = next((run for run in runs if not run.only_answers), chosen)
     if not run.branch:
         if not (changed := run.last(Changed)):
             raise Refusal(f"Run {run.id} has recorded no change.")

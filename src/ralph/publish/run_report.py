@@ -20,7 +20,6 @@ from ralph.views.task_records import task_records
 from ralph.views.time_spent import in_words, time_spent
 from ralph.views.timeline import last_event_time, rounds_of
 
-_ANSWERS_ONLY = ("prd", "review")  # These runs verify nothing.
 _VERDICTS = {"cancelled": "Stopped by you. The work is kept", "limit": "Stopped at its limit"}
 _TEMPLATES = Environment(
     loader=PackageLoader("ralph.publish"),
@@ -70,7 +69,7 @@ def _parts(run: StoredRun) -> tuple[str, str]:
         "verdict": _verdict(run),
         "headline": headline(result) if result else "",
         "aftermath": aftermath_of(run),
-        "answers_only": run.kind in _ANSWERS_ONLY,
+        "answers_only": run.only_answers,
         "started": datetime.fromtimestamp(run.started).astimezone(),
         "run_started": run.last(events.RunStarted),
         "progress": RunProgress.of(run),
@@ -88,7 +87,7 @@ def _parts(run: StoredRun) -> tuple[str, str]:
 
 
 def _verdict(run: StoredRun) -> str:
-    if not (run.result and run.status == "complete") or run.kind in _ANSWERS_ONLY:
+    if not (run.result and run.status == "complete") or run.only_answers:
         is_in_part = run.status == "failed" and run.has(events.TaskDone)
         return "Failed in part" if is_in_part else _VERDICTS.get(run.status, run.status.capitalize())
     reopened = count(len({rejected.key for rejected in run.events(events.TaskRejected)}), "task")

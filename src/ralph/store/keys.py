@@ -191,6 +191,7 @@ PARTS = Key("parts", dict[str, list[str]])  # What each unfinished task has been
 
 # Each of these holds one value for each task key, or for each PRD's path: see `Key.of`.
 SAVED_TASK = Key("shelf", SavedTask)
+PARKED_FILES = Key("parked-files", str)  # The folder with the ignored files that are to come back with that work.
 CONFLICT = Key("conflict", Conflict)
 TASK_PROGRESS = Key("dossier", TaskProgress)
 COMMITTED_SO_FAR = Key("committed-so-far", Changes)  # An objective's commits of unfinished work, together.

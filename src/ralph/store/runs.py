@@ -47,6 +47,16 @@ class StoredRun(Struct, frozen=True, dict=True):
             return self.result.status
         return "running" if is_running(self.process) else "interrupted"
 
+    @property
+    def only_answers(self) -> bool:
+        """Whether it writes a PRD or a review, and so changes no code and verifies nothing."""
+        return self.kind in ("prd", "review")
+
+    @property
+    def is_unverified(self) -> bool:
+        """Whether it completed its work, and the checks do not vouch for all of that."""
+        return self.status == "complete" and not (self.only_answers or (self.result and self.result.verified))
+
     @cached_property
     def branch(self) -> str | None:
         started = self.last(RunStarted)

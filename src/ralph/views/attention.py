@@ -121,7 +121,7 @@ class _FinishedWork:
             yield self._about(tasks, "unverified", "Unverified", f"{why}, for {listed(tasks, 50)}.")
         is_unverified = self._result and self._result.status == "complete" and not self._result.verified
         is_rejected = self._run.last(events.TaskRejected)
-        if is_unverified and not (by_cause or is_rejected) and self._run.kind not in ("prd", "review"):
+        if is_unverified and not (by_cause or is_rejected or self._run.only_answers):
             yield self._about([], "unverified", "Unverified", f"{_ANY_CAUSE}. Completion rests on the agent's word.")
 
     def _about(self, tasks: Sequence[str], kind: AttentionKind, heading: str, text: str) -> Item:

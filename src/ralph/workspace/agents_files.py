@@ -1,7 +1,6 @@
 """Finding every file that an agent has written, also where git does not look."""
 
 import math
-import os
 import shutil
 from collections.abc import Collection
 
@@ -12,7 +11,6 @@ from ralph.util.files import MAX_FILE_BYTES
 from ralph.util.paths import make_private, run_folder
 from ralph.util.text import listed, slug
 from ralph.workspace.caches import is_in_cache
-from ralph.workspace.git import nul_split
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 
@@ -67,24 +65,6 @@ def record_written_by_agent(tree: TaskTree, paths: Collection[str], log: Log) ->
         shutil.copy(tree.root / path, make_private((folder / path).parent))
     if small:
         log.info(f"Git does not see {listed(small, 5)}, which the agent wrote. There is a copy in {folder}.")
-
-
-def take_out_ignored_files(tree: TaskTree, task_key: str, log: Log) -> None:
-    """Moves a parked task's new ignored files out of a checkout, where they could make other tasks' checks fail.
-
-    From the user's folder it moves those that only the task's own rule had hidden, which would pass for the user's.
-    """
-    written = (path for path, about in tree.files.ignored_writes.files.items() if about == IgnoredFile(task_key, True))
-    own = [path for path in written if path not in tree.files.private]
-    if own and not tree.git.is_ralphs_checkout:
-        own = sorted(set(own).intersection(nul_split(tree.git("ls-files", "-z", "--others", "--exclude-standard"))))
-    if not own:
-        return
-    folder = run_folder(tree.git.run_id) / "ignored" / f"parked-{os.urandom(3).hex()}"
-    for path in own:
-        shutil.move(tree.root / path, make_private((folder / path).parent))
-    say = log.info if tree.git.is_ralphs_checkout else log.needs_user
-    say(f"Took the agent's ignored files out of the tree, and put them in {folder}: {listed(own, 5)}.")
 
 
 def _unignored_fixtures(tree: TaskTree, written: list[str]) -> set[str]:

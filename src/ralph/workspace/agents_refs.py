@@ -1,15 +1,16 @@
-"""Flagging the branches, tags and stash entries that an agent has left in the user's repository.
+"""Flagging the branches, tags and stash entries that an agent has left in the user's repository, or deleted.
 
 They stay, since Ralph cannot be sure that they are not the user's. They are known by their files' times, so that this
 also works after a crash.
 """
 
 import math
+import shlex
 
 from ralph.log import Log
 from ralph.util.files import changed_since
 from ralph.util.text import listed
-from ralph.workspace.git import nul_split
+from ralph.workspace.git import nul_split, short_name
 from ralph.workspace.task_tree import TaskTree
 
 _NAME_AND_COMMIT = "--format=%(refname) %(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)"
@@ -27,9 +28,20 @@ def flag_agents_refs(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
 
     if written_in_call("refs/stash"):
         _flag_stash_entries(tree, began, log)
+    if changed_since(git.common_directory, began):  # Deleting a branch takes a lock there.
+        _save_deleted_branches(tree, log)
     if tree.head.has_moved() or last_alive < math.inf:
         rows = map(str.split, git("for-each-ref", _NAME_AND_COMMIT, "refs/heads", "refs/tags").splitlines())
         _flag_refs(tree, {ref: tip for ref, tip in rows if written_in_call(ref)}, log)
+
+
+def _save_deleted_branches(tree: TaskTree, log: Log) -> None:
+    """Saves those that had commits which nothing else has."""
+    for branch, tip in tree.head.newly_deleted_branches().items():
+        if tree.git("rev-list", "-1", tip, "--not", "--all", "--", ok=(0, 128)):
+            name = short_name(branch)
+            restore = shlex.join(["git", "branch", name, tree.git.save_ref(tip, f"branch {name}")])
+            log.needs_user(f"The branch {name} was deleted during the run. If that was not you: {restore}")
 
 
 def _flag_refs(tree: TaskTree, tips: dict[str, str], log: Log) -> None:

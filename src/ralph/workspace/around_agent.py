@@ -136,7 +136,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, agents_backlog: AgentsBacklog
     tree.restore_user_changes(log)
     if tree.makes_commits:
         tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted)
-        tree.user_changes_backup.flag_overwritten(tree.checkpoint.user_changes, tree.candidate.changes, log)
+        tree.user_changes_backup.flag_taken_into_work(tree.checkpoint.user_changes, tree.candidate.changes, log)
         for remark in tree.files.warnings_of_filtered_files(tree.candidate.changes):
             log.needs_user(remark)
     return violations

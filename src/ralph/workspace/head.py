@@ -33,7 +33,8 @@ class Head:
         self._known: tuple[HeadPosition, object] | None = None  # With the file times at which it was true.
         self._pinned: str | None = None
         self._seen_tips: set[str] = set()  # Of the branches that agents have made in a checkout.
-        self._older_branches: list[str] = []  # Those that existed when the run began.
+        self._older_branches: dict[str, str] = {}  # Those that existed when the run began.
+        self._branches_at_last_look: dict[str, str] = {}
 
     def position(self) -> HeadPosition:
         """Where HEAD is now. Git is asked only if its files have changed since the last answer."""
@@ -75,8 +76,13 @@ class Head:
     def pin_current_branch(self) -> str | None:
         """Makes the current branch the only one that Ralph works on, and gives its name."""
         self._pinned = self.position().branch
-        self._older_branches = self._git("for-each-ref", "--format=%(refname)", "refs/heads").splitlines()
+        self._older_branches = self._branches_at_last_look = self._branches()
         return self._pinned
+
+    def newly_deleted_branches(self) -> dict[str, str]:
+        """The commit of each branch that has gone since this was last asked, or since the run began."""
+        earlier, self._branches_at_last_look = self._branches_at_last_look, self._branches()
+        return {branch: tip for branch, tip in earlier.items() if branch not in self._branches_at_last_look}
 
     def require_branch(self) -> None:
         """Stops the run unless the pinned branch is checked out, and a commit there would disturb nothing."""
@@ -167,6 +173,10 @@ class Head:
         """Where the branch was at that time, to the second. It is empty if there is no reflog."""
         name = f"{branch}@{{{int(moment)}}}"
         return self._git("rev-parse", "--verify", "--quiet", name, ok=(0, 1, 128)) if branch else None
+
+    def _branches(self) -> dict[str, str]:
+        rows = self._git("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads").split("\n")
+        return dict(row.split(" ") for row in rows if row)
 
     def _save_side_branches(self, kept: set[str], save: Callable[[str], str], log: Log) -> None:
         """Saves what an agent has committed on a branch that it then left. A checkout's branches go with it."""

@@ -46,6 +46,11 @@ class KnownSecrets:
     def is_copy(self, content: bytes) -> bool:
         return hashlib.sha256(content).digest() in self._digests
 
+    def mask(self, text: str) -> str:
+        for key in sorted(self.keys, key=len, reverse=True):
+            text = text.replace(key, f"[secret:{self.keys[key]}]")
+        return text
+
     def keys_in(self, content: bytes) -> set[str]:
         return {key for key in self.keys if os.fsencode(key) in content}
 

@@ -6,6 +6,7 @@ from msgspec import structs
 
 from ralph.changes import Changes, nested_repositories, new_entries, old_entries
 from ralph.log import Log
+from ralph.report import Report
 from ralph.store.keys import CONFLICT, QUEUED_COPY, SAVED_TASK, SavedTask
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
@@ -105,6 +106,12 @@ def set_aside(
     if work and not tree.git.is_ralphs_checkout:  # The work may have had a link by which a moved one was still found.
         tree.files.private.restore_or_flag(log, put_back=True)
     return ref if work else None
+
+
+def reapply_as_finished(store: TreeStore, task_key: str, report: Report) -> None:
+    """Has work that was set aside as failed put back and verified again, with no call, when its task next begins."""
+    if saved := store.get(SAVED_TASK.of(task_key)):
+        store.set(SAVED_TASK.of(task_key), SavedTask(saved.ref, True, report))
 
 
 def save_queued_copy(tree: TaskTree, store: TreeStore) -> None:

@@ -3,7 +3,17 @@
 import os
 from pathlib import Path, PurePosixPath
 
-from ralph.changes import ABSENT, Change, Changes, Entries, is_submodule, new_entries, object_id, old_entries
+from ralph.changes import (
+    ABSENT,
+    Change,
+    Changes,
+    Entries,
+    has_content,
+    is_submodule,
+    new_entries,
+    object_id,
+    old_entries,
+)
 from ralph.log import Log
 from ralph.util.files import is_real_folder
 from ralph.util.text import listed
@@ -94,8 +104,12 @@ class UserChangesBackup:
             if ref := self._refs.get((path, change.new)):
                 log.needs_user(f"Your uncommitted change to {path} went {when}. Your version: git show {ref}:{path}")
 
-    def flag_overwritten(self, user: Changes, work: Changes, log: Log) -> None:
+    def flag_taken_into_work(self, user: Changes, work: Changes, log: Log) -> None:
+        """Names each uncommitted file that the agent has changed, moved or copied, since the commit will hold it."""
+        added = {change.new: path for path, change in work.items() if change.old == ABSENT and has_content(change.new)}
         for path, change in user.items():
+            if (copy := added.get(change.new)) and (path, change.new) in self._refs:
+                log.needs_user(f"The agent's {copy} is a copy of {path}, which you had not committed.")
             if path in work and path in self._not_saved and work[path].new == ABSENT:
                 log.needs_user(f"The agent removed the repository {path}. Ralph has no copy of it.")
             elif path in work and (ref := self._refs.get((path, change.new))):
