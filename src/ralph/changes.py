@@ -8,10 +8,6 @@ Entry = str  # A file as git sees it: "<mode> <object id>".
 Entries = dict[str, Entry]
 ABSENT: Entry = ""
 SUBMODULE_MODE = "160000"
-_EMPTY_BLOBS = (  # With SHA-1, and with SHA-256.
-    "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
-    "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
-)
 
 
 class Change(NamedTuple):
@@ -52,10 +48,6 @@ def new_entries(changes: Changes) -> Entries:
 
 def object_id(entry: Entry) -> str:
     return entry.partition(" ")[2]
-
-
-def has_content(entry: Entry) -> bool:
-    return entry != ABSENT and not entry.endswith(_EMPTY_BLOBS)
 
 
 def is_file(entry: Entry) -> bool:

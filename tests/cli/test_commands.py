@@ -139,8 +139,8 @@ def test_prompts_carry_the_most_relevant_memory_within_its_cap(project):
 
 def test_gc_removes_old_runs_but_not_the_work_of_an_open_task(project):
     project.prd(1, 2)
-    project.agent("write(task); sh('git add -A; git commit -m wip'); blocked() if task == 'S1' else complete()")
-    first = project.ralph("run", "--json").json["runId"]
+    project.agent("write(task); sh('git add -A; git commit -m wip'); sys.exit(1) if task == 'S1' else complete()")
+    first = project.ralph("run", "--json", "--max-retries", 0).json["runId"]
     project.ralph("loop", "x", "--agent-cmd", "true")
     assert "0 runs" in project.ralph("gc").out
     assert first in project.ralph("gc", "--older-than", "0s", "--keep", "1", "--refs").out

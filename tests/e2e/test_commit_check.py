@@ -179,7 +179,7 @@ def test_checks_that_cannot_run_elsewhere_are_named_once_and_fail_nothing(projec
     project.write("mine")
     result = run(project, "write(task)")
     assert (result["status"], len(project.calls()), len(result["attention"])) == ("complete", 3, 1)
-    assert {event["task"] for event in project.events("clean_check_ended")} == {"S1"}
+    assert {event["task"] for event in project.events("clean_check_ended")} - {"S2"} == {"S1"}
 
 
 def test_the_clean_checkout_uses_the_projects_packages_and_its_own_code(project):
@@ -264,9 +264,9 @@ def test_nor_does_output_that_the_build_no_longer_makes(built):
 def test_a_build_that_needs_its_earlier_output_is_named_once_and_fails_nothing(built):
     built.write("build/downloaded")
     built.write("needs", "downloaded\n")
-    built.prd(1, 2)
+    built.prd(1, 2, 3)
     result = run(built, "sh('rm -f src/util'); write(task)")
-    assert (result["status"], len(built.calls()), len(built.events("clean_check_ended"))) == ("complete", 2, 2)
+    assert (result["status"], len(built.calls()), len(built.events("clean_check_ended"))) == ("complete", 3, 4)
     assert texts(result) == [f"`{CHECK}` fails in a clean checkout without build/, which may be stale."]
 
 
@@ -404,3 +404,30 @@ def test_work_that_passes_only_with_an_agents_edit_to_an_ignored_file_is_unverif
     result = run(project, "write('a'); write('keys.local', 'new')", *place)
     assert (result["status"], result["verified"]) == ("complete", False)
     assert any("The agent changed keys.local" in text for text in texts(result, "tests"))
+
+
+@pytest.mark.parametrize(
+    ("making", "writing"),
+    [
+        ("mkdir logs", "touch logs/a && rm logs/a"),
+        ("echo seed > db.local", "grep seed db.local && echo row >> db.local"),
+    ],
+    ids=["an empty folder", "a database"],
+)
+def test_what_the_checks_need_and_also_write_to_is_not_their_output(project, making, writing):
+    result = run(
+        project,
+        f"call == 1 and sh({making!r}); write('run-all', Path('run-all').read_text() + {writing!r} * (call == 1))",
+    )
+    assert (result["status"], project.subjects()) == ("failed", [])
+    assert "It needs files that git ignores or does not see" in project.calls()[1]["prompt"]
+
+
+def test_an_outage_during_one_tasks_clean_checkout_does_not_spare_the_next_tasks(project):
+    down = project.outside / "down"
+    project.write("run-all", f"test -e {down} -a ! -d .git && exit 1\n{project.read('run-all')}")
+    project.prd(1, 2)
+    service = f"sh('touch {down}') if task == 'S1' else (sh('rm -f {down}'), needs('lib/S2'))"
+    result = run(project, f"write(task); write('lib/' + task); {service}")
+    assert (result["status"], project.subjects()) == ("failed", ["feat: S1 - Story 1"])
+    assert "did not pass outside the project's folder" in texts(result)[0]

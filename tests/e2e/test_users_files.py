@@ -1,6 +1,7 @@
 """Working in the user's folder: where Ralph cannot know whose a change is, it keeps both versions or stops."""
 
 import contextlib
+import ctypes
 import os
 import re
 import shutil
@@ -843,32 +844,77 @@ def test_an_edit_to_an_unfinished_tasks_file_is_saved_before_its_next_agent_star
 
 
 @pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", 2]], ids=str)
-def test_a_key_from_a_private_file_that_a_report_quotes_is_in_no_commit(project, flags):
+def test_a_key_from_a_private_file_is_masked_whoever_quotes_it(project, flags):
     project.write(".gitignore", ".env\n")
     project.prd(1)
     project.write(".env", f"API_KEY={KEY}\n")
-    project.agent(f"write('a'); complete(summary='Tried it with {KEY}.', learnings=['Use {KEY}'])")
-    assert project.ralph("run", *flags).code == 0
-    commits = project.git("log", "--all", "--patch")
-    assert KEY not in commits and "Tried it with [secret:API_KEY]." in commits
+    project.agent(f"""
+        call == 1 and sys.exit('Refused: {KEY}')
+        if phase == "review":
+            emit({{"criteria": [{{"number": 1, "met": True, "finding": "Seen."}}], "remarks": ["{KEY} is live."]}})
+        else:
+            write('a'); complete(summary='Tried it with {KEY}.', learnings=['Use {KEY}'])
+    """)
+    ran = project.ralph("run", "--review", "--check", "cat $RALPH_WORK_TREE/.env", *flags)
+    commits, stored = project.git("log", "--all", "--patch"), project.ralph("log", "--json").out
+    assert "Tried it with [secret:API_KEY]." in commits and "[secret:API_KEY] is live." in ran.out
+    assert KEY not in commits + stored + ran.out + ran.err + project.ralph("memory", "export").out
+
+
+def test_a_key_from_a_private_file_stays_in_the_users_own_check_for_a_resumed_run(project):
+    project.prd(1, 2)
+    project.write(".env", f"API_KEY={KEY}\n")
+    project.agent("work()")
+    assert project.ralph("run", 1, "--check", f"grep -qF {KEY} .env").code == 1
+    assert project.ralph("resume").code == 0
 
 
 def test_a_copy_of_an_uncommitted_file_is_flagged_since_it_is_committed(project):
     project.prd(1)
-    project.write("notes.txt", "Mine.\n")
+    project.write("notes.txt", "My own private notes.\n")
     project.write("empty", "")
     project.agent("sh('mkdir docs; mv notes.txt docs; touch docs/blank'); work()")
     flags = needs_you(project.ralph("run"))
     assert "docs/notes.txt is a copy of notes.txt" in flags and "blank" not in flags
-    assert project.read("notes.txt") == "Mine.\n"
+    assert project.read("notes.txt") == "My own private notes.\n"
 
 
-def test_an_unmerged_branch_that_an_agent_deletes_is_saved(project):
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git branch -D merged my/\\$idea",
+        "git branch -D my/\\$idea; git branch my/\\$idea",
+        "git checkout -B my/\\$idea",
+    ],
+)
+def test_an_unmerged_branch_that_an_agent_deletes_or_resets_is_saved(project, command):
     project.prd(1, 2)
     sh(project, "git branch merged; git switch -c 'my/$idea'; touch idea; git add .; git commit -m Idea; git switch -")
     tip = project.git("rev-parse", "my/$idea")
-    project.agent("sh(\"git branch -D merged 'my/$idea'\") if call == 2 else None; work()")
+    project.agent(f"call == 2 and sh({command!r}); work()")
     flags = needs_you(project.ralph("run"))
     assert "merged was" not in flags
-    sh(project, re.search(r"git branch .*?-[0-9a-f]{7}", flags)[0])
+    sh(project, "git switch trunk; " + re.search(r"git branch .*?-[0-9a-f]{7}", flags)[0])
     assert project.git("rev-parse", "my/$idea") == tip
+
+
+def without_roots_rights():
+    """Has a file's mode apply to root too, in the programs that this process starts."""
+    for capability in (1, 2) if os.geteuid() == 0 else ():  # CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH.
+        ctypes.CDLL(None).prctl(24, capability)  # PR_CAPBSET_DROP.
+
+
+def test_an_unreadable_file_is_named_at_the_start_and_flagged_if_it_goes(project):
+    project.prd(1)
+    project.write("dump.sql").chmod(0)
+    project.agent("sh('git clean -fd'); work()")
+    ran = project.ralph("run", preexec_fn=without_roots_rights)
+    assert "Ralph cannot read dump.sql" in ran.err and "dump.sql went during the run" in needs_you(ran)
+
+
+@pytest.mark.parametrize("flags", [["--worktree"], ["--parallel", 2]], ids=str)
+def test_an_unreadable_file_stops_no_run_in_a_checkout(project, flags):
+    project.prd(1)
+    project.write("dump.sql").chmod(0)
+    project.agent("write('fixture'); os.chmod('fixture', 0); work()")
+    assert (project.ralph("run", *flags, preexec_fn=without_roots_rights).code, len(project.calls())) == (0, 1)

@@ -531,6 +531,7 @@ def test_a_file_that_a_parked_tasks_own_rule_had_hidden_goes_and_comes_back_with
             write(".gitignore", ""); complete()
     """)
     assert project.ralph("run", *place).code == 3 and project.dirty() == set()
+    assert "Removed 0 runs" in project.ralph("gc", "--keep", 0, "--older-than", "0.001s").out
     assert (project.ralph("run", *place).code, len(project.calls())) == (0, 2)
     assert project.git("log", "--branches", "--format=%s", "--", "lib/a").startswith("feat: S1")
 

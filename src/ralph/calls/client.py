@@ -31,7 +31,7 @@ from ralph.process.runner import CannotStart, Command, Runner
 from ralph.process.sandbox import Sandbox, SandboxMounts, SandboxSettings
 from ralph.report import last_json_object
 from ralph.task import Task
-from ralph.util.masking import Secrets, map_strings
+from ralph.util.masking import Secrets
 from ralph.util.paths import work_tree_of
 from ralph.util.text import keep_end, listed
 
@@ -58,9 +58,6 @@ class Answer(Struct, frozen=True):
 
     def json_object(self) -> dict[str, Any] | None:
         return self.structured if isinstance(self.structured, dict) else last_json_object(self.message)
-
-    def with_each_text(self, change: Callable[[str], str]) -> "Answer":
-        return structs.replace(self, message=change(self.message), structured=map_strings(change, self.structured))
 
 
 class CallEnvironment:

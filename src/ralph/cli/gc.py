@@ -7,7 +7,7 @@ import click
 from ralph.cli.common import current_tree, open_history, say
 from ralph.cli.flags import Duration
 from ralph.jobs.registry import expired_jobs, remove_job
-from ralph.launch.cleanup import drop_saved_refs, remove_checkouts
+from ralph.launch.cleanup import drop_saved_refs, remove_checkouts, runs_with_parked_work
 from ralph.store.keys import WATCHED_ISSUE
 from ralph.store.runs import recent_runs, remove_runs
 from ralph.store.tree_store import values_everywhere
@@ -34,9 +34,11 @@ def gc(older_than: float, keep: int, everywhere: bool, refs: bool, dry_run: bool
         newer: dict[str, int] = {}
         old, watched = [], values_everywhere(database, WATCHED_ISSUE)
         unpublished = {task.key for issue in watched if (task := issue.record.current) and not issue.is_retired}
+        parked = runs_with_parked_work(database)
         for run in recent_runs(database, None if everywhere else work_trees_of(current_tree())):
             newer[run.tree] = newer.get(run.tree, 0) + 1
-            is_needed = run.status == "running" or (unpublished and run.request().issue_task in unpublished)
+            is_unpublished = unpublished and run.request().issue_task in unpublished
+            is_needed = run.status == "running" or run.id in parked or is_unpublished
             if newer[run.tree] > keep and run.started < time.time() - older_than and not is_needed:
                 old.append(run)
                 say(f"{run.id}  {run.status:<11} {run.tree}")

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from ralph.calls.client import AgentRequest, Answer, RewritePrompt
+from ralph.calls.client import AgentRequest, RewritePrompt
 from ralph.calls.control import TaskSkipped
 from ralph.engine.answers import read_draft, read_report
 from ralph.engine.attempt_context import AttemptContext
@@ -50,8 +50,6 @@ def _call_and_verify(
             with contextlib.suppress(GitError):  # The reason for the stop matters more.
                 _log_changes(tree, log)
         raise
-    if isinstance(answer, Answer):  # Parts of it go into the commit, which may be pushed.
-        answer = answer.with_each_text(tree.files.private.known.mask)
     if assignment.read_only:
         return answer if isinstance(answer, Failed) else read_draft(answer, assignment)
     _log_changes(tree, log)

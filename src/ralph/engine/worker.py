@@ -44,8 +44,8 @@ class Worker:
             self.prepare_for_task(log)
             save_and_clear_checkout_stash(self.tree, log)
         self.tree.begin_task(task, log)
-        if not (earlier_work := reapply_work(self.tree, self.main_worker.tree.store, log)):
-            put_back_ignored_files(self.tree, self.main_worker.tree.store, log)
+        earlier_work = reapply_work(self.tree, self.main_worker.tree.store, log)
+        put_back_ignored_files(self.tree, self.main_worker.tree.store, log)
         return earlier_work
 
     def attempt(self, spec: AttemptSpec, log: Log, rewrite_prompt: RewritePrompt) -> AttemptOutcome:

@@ -18,6 +18,7 @@ from ralph.store.keys import (
     INDEX_MARKS,
     LAST_BRANCH,
     NEEDS_REPAIR,
+    PARKED_FILES,
     PREPARED_PATHS,
     PREPARED_WITH,
     PRIVATE_FILES,
@@ -99,6 +100,13 @@ def _open_keys(backlog: BacklogFormat, files: Files) -> set[str]:
 def _has_uncommitted_artifacts(root: Path) -> bool:
     untracked = Git(root).run("ls-files", "--others", "--", "*artifacts/*.md")
     return bool(untracked[1])
+
+
+def runs_with_parked_work(database: Database) -> set[str]:
+    """The ids of the runs that parked work which is to come back. They hold its question and its ignored files."""
+    refs = (saved.ref for saved in values_everywhere(database, SAVED_TASK) if saved.reapply)
+    folders = map(Path, values_everywhere(database, PARKED_FILES))
+    return {*(ref.split("/")[-2] for ref in refs), *(folder.parents[1].name for folder in folders)}
 
 
 def drop_saved_refs(runs: Iterable[StoredRun]) -> Iterator[str]:

@@ -49,7 +49,7 @@ class Journal:
         return [self._secrets.mask(notice.message) for notice in notices]
 
     def masked(self, value: object) -> Any:
-        return map_strings(storable, self._secrets.mask_record(msgspec.to_builtins(value)))
+        return _masked(value, self._secrets)
 
     def _open(self, event: RunStarted) -> None:
         self._database.query(
@@ -58,7 +58,7 @@ class Journal:
             storable(self._tree),
             event.kind,
             self.masked(event.label),
-            _dump(self.masked(self.request)),
+            _dump(_masked(self.request, Secrets(from_files=False))),
             identify(),
             event.at,
         )
@@ -85,6 +85,10 @@ class Journal:
                 "UPDATE runs SET ended = ?, result = ? WHERE id = ?", event.at, _dump(data["result"]), self._run_id
             )
         return event
+
+
+def _masked(value: object, secrets: Secrets) -> Any:
+    return map_strings(storable, secrets.mask_record(msgspec.to_builtins(value)))
 
 
 def _dump(data: object) -> str:

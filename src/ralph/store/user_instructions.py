@@ -22,31 +22,32 @@ class UserInstructions:
     def __init__(self, store: TreeStore, request: Request) -> None:
         """`store` is that of the user's work tree."""
         self._store = store
+        self._secrets = Secrets(from_files=False)
         kind, folder, text, tasks, branch = request.work_identity
         backlog = os.path.relpath(Path(folder, tasks or "").resolve(), store.root)  # The same after a rename.
         self._notes = NOTES.of(hashlib.sha256(ascii((kind, backlog, text, branch)).encode()).hexdigest()[:12])
 
     def notes(self) -> list[str]:
         """The notes for the next round."""
-        return [Secrets().unmask(note) for note in self._store.get(self._notes) or ()]
+        return [self._secrets.unmask(note) for note in self._store.get(self._notes) or ()]
 
     def add_note(self, text: str) -> None:
-        self._append(self._notes, Secrets().mask(text))
+        self._append(self._notes, self._secrets.mask(text))
 
     def remove_notes(self, delivered: list[str]) -> None:
         with self._store.database.transaction():
             notes = self.notes()
             for note in filter(notes.__contains__, delivered):
                 notes.remove(note)
-            self._store.set(self._notes, [Secrets().mask(note) for note in notes] or None)
+            self._store.set(self._notes, [self._secrets.mask(note) for note in notes] or None)
 
     def advice(self, task_key: str) -> list[Advice]:
         """All that the user has said about the task, oldest first. It holds until the task is done."""
         stored = self._store.get(ADVICE.of(task_key)) or ()
-        return [msgspec.structs.replace(advice, text=Secrets().unmask(advice.text)) for advice in stored]
+        return [msgspec.structs.replace(advice, text=self._secrets.unmask(advice.text)) for advice in stored]
 
     def advise(self, task_key: str, *advice: Advice) -> None:
-        mask = Secrets().mask
+        mask = self._secrets.mask
         masked = (msgspec.structs.replace(one, text=mask(one.text), about=mask(one.about)) for one in advice)
         self._append(ADVICE.of(task_key), *masked)
 

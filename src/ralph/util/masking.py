@@ -1,4 +1,4 @@
-"""Masking the values of secret-looking environment variables in whatever Ralph stores or sends."""
+"""Masking secret-looking environment variables, and keys from private files, in whatever Ralph stores or sends."""
 
 import functools
 import json
@@ -27,6 +27,12 @@ _REF_FIELDS = frozenset({"branch", "base", "savedAs"})
 _SHORTEST = 8  # Masking "1" or "true" would garble everything and hide nothing.
 
 _withheld: dict[str, str] = {}  # Secrets by their labels. They are masked, and never put back.
+_from_files: dict[str, str] = {}  # The labels of the keys in the user's private files, by key.
+
+
+def mask_key_from_file(name: str, key: str) -> None:
+    """Has it masked in this process from now on, also by a `Secrets` that exists already."""
+    _from_files[key] = f"[secret:{name}]"
 
 
 def withhold(name: str, secret: str) -> None:
@@ -47,20 +53,19 @@ def looks_secret(name: str, value: str) -> bool:
 
 
 class Secrets:
-    def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
+    def __init__(self, environment: Mapping[str, str] = os.environ, *, from_files: bool = True) -> None:
+        """Turn `from_files` off for what `unmask` is to restore, since that knows only the variables."""
+        self._from_files = _from_files if from_files else {}
         secret = {name: value for name, value in environment.items() if looks_secret(name, value)}
         self._values = {f"[secret:{name}]": value for name, value in secret.items()}
         for name, value in secret.items():
             if (password := password_in(value)) and not _is_a_word(password):
                 self._values[f"[secret:{name}:password]"] = password
-        # Output is read line by line, and often quoted as in JSON or Python, or taken out of a URL.
-        forms = {
-            form: label
-            for label, value in (self._values | _withheld).items()
-            for form in (value, json.dumps(value)[1:-1], repr(value)[1:-1], unquote(value), *value.splitlines())
-            if len(form) >= _SHORTEST
-        }
-        self._forms = sorted(forms.items(), key=lambda pair: -len(pair[0]))
+        self._labelled = tuple((value, label) for label, value in (self._values | _withheld).items())
+
+    @property
+    def _forms(self) -> list[tuple[str, str]]:
+        return _written_forms((*self._from_files.copy().items(), *self._labelled))
 
     def mask(self, text: str) -> str:
         if "\x1b" in text and self._forms:  # Colours may split a secret, and are removed before it is shown.
@@ -100,6 +105,21 @@ class Secrets:
         for label, value in self._values.items():
             text = text.replace(label, value)
         return text
+
+
+@functools.lru_cache(maxsize=16)
+def _written_forms(labelled: tuple[tuple[str, str], ...]) -> list[tuple[str, str]]:
+    """Each way in which a secret may appear, longest first, with its label.
+
+    Output is read line by line, and often quoted as in JSON or Python, or taken out of a URL.
+    """
+    forms = {
+        form: label
+        for value, label in labelled
+        for form in (value, json.dumps(value)[1:-1], repr(value)[1:-1], unquote(value), *value.splitlines())
+        if len(form) >= _SHORTEST
+    }
+    return sorted(forms.items(), key=lambda pair: -len(pair[0]))
 
 
 def password_in(value: str) -> str:

@@ -114,7 +114,7 @@ class CheckSet:
         optional = tuple(dict.fromkeys((*self.left_out, *filter(self.is_optional, commands))))
         self._baseline = Baseline(kept, tuple(command for command in kept if command in failing), optional)
         if self._store:
-            self._store.set(BASELINE, _with_each_command(Secrets().mask, self._baseline))
+            self._store.set(BASELINE, _with_each_command(Secrets(from_files=False).mask, self._baseline))
 
     def load_baseline(self) -> None:
         """Goes on from the last run's baseline, so that its unfinished work does not excuse a check that it broke.

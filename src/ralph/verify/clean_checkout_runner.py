@@ -24,15 +24,37 @@ class TreeVariant(NamedTuple):
     without: Collection[str] = ()  # Ignored files and folders that are not to be copied.
 
 
+class FailingCommands:
+    """Commands that fail in the clean checkout with or without a task's work, so that running them there is no use.
+
+    A brief outage looks the same. So that holds for other work only once it has been seen on two versions of the tree.
+    """
+
+    def __init__(self, tree: TaskTree) -> None:
+        self._tree = tree
+        self._seen_on: dict[str, set[str]] = {}  # The tree's fingerprints, by command.
+
+    def __contains__(self, command: str) -> bool:
+        seen_on = self._seen_on.get(command)
+        return bool(seen_on and (len(seen_on) > 1 or self._tree.fingerprint() in seen_on))
+
+    def add(self, command: str) -> None:
+        self._seen_on.setdefault(command, set()).add(self._tree.fingerprint())
+
+    def discard(self, command: str) -> None:
+        self._seen_on.pop(command, None)
+
+
 class CleanCheckoutRunner:
     def __init__(self, tree: TaskTree, runner_for: RunnerFor, slots: Slots) -> None:
         self._tree = tree
         self._runner_for = runner_for
         self._slots = slots
         self.checkout = CleanCheckout(tree)
-        self._passes_here: dict[str, bool] = {}  # For each command, where that is known.
+        self._have_passed: set[str] = set()
+        self._failing = FailingCommands(tree)
         self.commands_needing_users_files: set[str] = set()
-        self.commands_needing_earlier_output: set[str] = set()
+        self.commands_needing_earlier_output = FailingCommands(tree)
         self.build_output = BuildOutput(tree)
 
     def run(self, variant: TreeVariant, commands: Iterable[str], log: Log) -> dict[str, CheckResult]:
@@ -50,7 +72,8 @@ class CleanCheckoutRunner:
             results[command] = result
             log(CleanCheckEnded(command, variant.name, result.passed, seconds, result.output))
             if result.passed:
-                self._passes_here[command] = True
+                self._have_passed.add(command)
+                self._failing.discard(command)
         return results
 
     def tree_variant_with(self, name: str, entries: Entries) -> TreeVariant:
@@ -61,19 +84,24 @@ class CleanCheckoutRunner:
 
     def passes_in_clean_checkout(self, command: str, log: Log) -> bool:
         """Whether a command that passes in the tree does so here too. Otherwise a failure here says nothing."""
-        if command not in self._passes_here:
+        if not (command in self._have_passed or command in self._failing):
             variant = self.tree_variant_with("as the task left it, in a clean checkout", {})
             if not self.run(variant, [command], log)[command].passed:
                 self.record_failure_in_clean_checkout(command, log)
-        return self._passes_here[command]
+        return command in self._have_passed
 
     def is_known_to_fail(self, command: str) -> bool:
-        return self._passes_here.get(command) is False
+        return command in self._failing
+
+    def may_pass_in_fresh_build(self, command: str) -> bool:
+        cannot = self._failing, self.commands_needing_users_files, self.commands_needing_earlier_output
+        return not any(command in commands for commands in cannot)
 
     def record_failure_in_clean_checkout(self, command: str, log: Log) -> None:
-        self._passes_here[command] = False
+        self._have_passed.discard(command)
+        self._failing.add(command)
         log.needs_user(
-            f"`{command}` does not pass outside the project's folder, so Ralph can run it neither on a clean checkout "
+            f"`{command}` did not pass outside the project's folder, so Ralph could run it neither on a clean checkout "
             "of a commit nor with the original tests. `ralph log` has its output.",
             "commit",
         )

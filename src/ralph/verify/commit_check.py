@@ -70,7 +70,8 @@ class CommitVerifier:
     def _fault_in_clean_checkout(self, passing_checks: Sequence[str]) -> str:
         commands = [command for command in passing_checks if self._may_fail_in_clean_checkout(command)]
         results = self._runner.run(TreeVariant("in a clean checkout", new_entries(self._work)), commands, self._log)
-        self._record_files_that_checks_made(ran=bool(results))
+        if results and all(result.passed for result in results.values()):
+            self._record_files_that_checks_made()
         for command, result in results.items():
             if not result.passed and (cause := self._cause_of_failure(command)):
                 return _fault(command, cause, result)
@@ -79,12 +80,8 @@ class CommitVerifier:
     def _fault_in_fresh_build(self, passing_checks: Sequence[str]) -> str:
         """Runs the checks without what earlier runs of them have built, if that may be stale."""
         runner = self._runner
-        stale, cannot_tell = (
-            runner.build_output.possibly_stale(),
-            runner.commands_needing_users_files | runner.commands_needing_earlier_output,
-        )
-        can_tell = (one for one in passing_checks if one not in cannot_tell and not runner.is_known_to_fail(one))
-        commands = list(can_tell) if stale else []
+        stale = runner.build_output.possibly_stale()
+        commands = list(filter(runner.may_pass_in_fresh_build, passing_checks)) if stale else []
         fresh = TreeVariant("without earlier build output", new_entries(self._work), without=stale)
         results = runner.run(fresh, commands, self._log)
         if not (failing := [command for command in commands if not results[command].passed]):
@@ -123,9 +120,9 @@ class CommitVerifier:
         differs = uncommitted or self._added_ignored or self._from_checks or seen_differently
         return bool(differs) and not self._runner.is_known_to_fail(command)
 
-    def _record_files_that_checks_made(self, *, ran: bool) -> None:
+    def _record_files_that_checks_made(self) -> None:
         """Records the agent's ignored files that the checks have just made for themselves, and so do not lack."""
-        root, agents_files = self._runner.checkout.root, (*self._added_ignored, *self._edited_ignored) if ran else ()
+        root, agents_files = self._runner.checkout.root, (*self._added_ignored, *self._edited_ignored)
         committed = self._tree.snapshots.entries_in(self._tree.candidate.base, agents_files) if agents_files else {}
         made = {path for path in agents_files if os.path.lexists(root / path) and path not in committed}
         self._tree.files.ignored_writes.made_by_checks(made - set(self._in_submodules(made)))

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ralph.changes import has_content
+from ralph.changes import ABSENT
 from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.util.text import listed
@@ -12,6 +12,11 @@ from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.check_files import is_test_file
 from ralph.workspace.saved_work import revert
 from ralph.workspace.task_tree import TaskTree
+
+_EMPTY_BLOBS = (
+    "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
+    "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
+)
 
 
 class TamperGuard:
@@ -51,7 +56,7 @@ def _deleted_tests(tree: TaskTree, task: Task) -> list[str]:
     deleted = [
         path
         for path, (old, new) in tree.candidate_with_kept_agent_commits.changes.items()
-        if has_content(old) and not has_content(new) and is_test_file(path) and not task.names(path)
+        if _has_content(old) and not _has_content(new) and is_test_file(path) and not task.names(path)
     ]
     if not deleted:
         return []
@@ -61,3 +66,7 @@ def _deleted_tests(tree: TaskTree, task: Task) -> list[str]:
     )
     # A move to a name that no test runner collects is as good as a deletion.
     return [path for path in deleted if not (is_test_file(renames.get(path, "")) or changed.has_moved_its_tests(path))]
+
+
+def _has_content(entry: str) -> bool:
+    return entry != ABSENT and not entry.endswith(_EMPTY_BLOBS)

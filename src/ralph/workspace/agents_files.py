@@ -1,6 +1,7 @@
 """Finding every file that an agent has written, also where git does not look."""
 
 import math
+import os
 import shutil
 from collections.abc import Collection
 
@@ -59,7 +60,7 @@ def record_written_by_agent(tree: TaskTree, paths: Collection[str], log: Log) ->
     files = {path: IgnoredFile(tree.checkpoint.key, not (existed_at_start(path) or path in private)) for path in paths}
     tree.files.ignored_writes.add(files)
     recorded = sorted(tree.files.ignored_writes.files.keys() & files) if tree.git.is_ralphs_checkout else []
-    small = [path for path in recorded if _is_small_file(tree, path)][:_MOST_COPIES]
+    small = [path for path in recorded if _can_be_copied(tree, path)][:_MOST_COPIES]
     folder = run_folder(tree.git.run_id) / "ignored" / slug(tree.checkpoint.label)
     for path in small:
         shutil.copy(tree.root / path, make_private((folder / path).parent))
@@ -73,6 +74,8 @@ def _unignored_fixtures(tree: TaskTree, written: list[str]) -> set[str]:
     return set(found) - tree.git.ignored(found) if found else set()
 
 
-def _is_small_file(tree: TaskTree, path: str) -> bool:
+def _can_be_copied(tree: TaskTree, path: str) -> bool:
     file = tree.root / path
-    return file.is_file() and file.resolve() == file and file.stat().st_size <= MAX_FILE_BYTES
+    return (
+        os.access(file, os.R_OK) and file.is_file() and file.resolve() == file and file.stat().st_size <= MAX_FILE_BYTES
+    )

@@ -28,20 +28,20 @@ def flag_agents_refs(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
 
     if written_in_call("refs/stash"):
         _flag_stash_entries(tree, began, log)
-    if changed_since(git.common_directory, began):  # Deleting a branch takes a lock there.
-        _save_deleted_branches(tree, log)
+    if any(changed_since(git.common_directory / folder, began) for folder in (".", "refs/heads")):  # Git locks there.
+        _save_discarded_branches(tree, log)
     if tree.head.has_moved() or last_alive < math.inf:
         rows = map(str.split, git("for-each-ref", _NAME_AND_COMMIT, "refs/heads", "refs/tags").splitlines())
         _flag_refs(tree, {ref: tip for ref, tip in rows if written_in_call(ref)}, log)
 
 
-def _save_deleted_branches(tree: TaskTree, log: Log) -> None:
-    """Saves those that had commits which nothing else has."""
-    for branch, tip in tree.head.newly_deleted_branches().items():
+def _save_discarded_branches(tree: TaskTree, log: Log) -> None:
+    """Saves each that has been deleted or reset, if it had commits which nothing else has."""
+    for branch, tip in tree.head.former_tips().items():
         if tree.git("rev-list", "-1", tip, "--not", "--all", "--", ok=(0, 128)):
             name = short_name(branch)
-            restore = shlex.join(["git", "branch", name, tree.git.save_ref(tip, f"branch {name}")])
-            log.needs_user(f"The branch {name} was deleted during the run. If that was not you: {restore}")
+            restore = shlex.join(["git", "branch", "-f", name, tree.git.save_ref(tip, f"branch {name}")])
+            log.needs_user(f"The branch {name} was deleted or reset during the run. If that was not you: {restore}")
 
 
 def _flag_refs(tree: TaskTree, tips: dict[str, str], log: Log) -> None:

@@ -134,6 +134,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, agents_backlog: AgentsBacklog
             f"Left uncommitted, since git ignored them before {tree.checkpoint.label}: {listed(ignored, 5)}."
         )
     tree.restore_user_changes(log)
+    tree.user_changes_backup.flag_removed_unreadable(log)
     if tree.makes_commits:
         tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted)
         tree.user_changes_backup.flag_taken_into_work(tree.checkpoint.user_changes, tree.candidate.changes, log)

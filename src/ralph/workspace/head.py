@@ -79,10 +79,11 @@ class Head:
         self._older_branches = self._branches_at_last_look = self._branches()
         return self._pinned
 
-    def newly_deleted_branches(self) -> dict[str, str]:
-        """The commit of each branch that has gone since this was last asked, or since the run began."""
-        earlier, self._branches_at_last_look = self._branches_at_last_look, self._branches()
-        return {branch: tip for branch, tip in earlier.items() if branch not in self._branches_at_last_look}
+    def former_tips(self) -> dict[str, str]:
+        """Where each other branch was that has moved or gone since this was last asked, or since the run began."""
+        earlier, now = self._branches_at_last_look, self._branches()
+        self._branches_at_last_look = now
+        return {branch: tip for branch, tip in earlier.items() if branch != self._pinned and now.get(branch) != tip}
 
     def require_branch(self) -> None:
         """Stops the run unless the pinned branch is checked out, and a commit there would disturb nothing."""

@@ -106,7 +106,12 @@ class IgnoredWrites:
 
     @contextlib.contextmanager
     def checks_running(self) -> Iterator[None]:
-        modified = {path: _times_of(self._root / path)[1] for path in self.files}
+        """Afterwards, a file that the checks wrote again is their output, if it is an old one or in a build folder.
+
+        Any other may be one that they need and also write to, such as a database or an empty folder.
+        """
+        known = (path for path, about in self.files.items() if not about.is_new or BUILD_FOLDER.search(path))
+        modified = {path: _times_of(self._root / path)[1] for path in known if not is_real_folder(self._root / path)}
         yield
         self.made_by_checks({path for path, time in modified.items() if _times_of(self._root / path)[1] > time})
 

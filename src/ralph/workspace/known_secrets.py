@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from ralph.util.masking import looks_secret, password_in
+from ralph.util.masking import looks_secret, mask_key_from_file, password_in
 from ralph.util.patterns import lazy_compile
 
 _SMALLEST_BYTES, _LARGEST_BYTES = 8, 1 << 16
@@ -36,20 +36,17 @@ class KnownSecrets:
         self.keys: dict[str, str] = {}  # Generated keys, tokens and passwords, each with the name of its variable.
 
     def learn(self, content: bytes) -> None:
+        """Remembers a private file's content, and has its keys masked."""
         if len(content) > _SMALLEST_BYTES:
             self._digests.add(hashlib.sha256(content).digest())
         for name, value in secret_looking_settings(content):
             key = password_in(value) or value
             if _looks_generated(key) and not _NAMES_NO_KEY.search(name):
                 self.keys[key] = name
+                mask_key_from_file(name, key)
 
     def is_copy(self, content: bytes) -> bool:
         return hashlib.sha256(content).digest() in self._digests
-
-    def mask(self, text: str) -> str:
-        for key in sorted(self.keys, key=len, reverse=True):
-            text = text.replace(key, f"[secret:{self.keys[key]}]")
-        return text
 
     def keys_in(self, content: bytes) -> set[str]:
         return {key for key in self.keys if os.fsencode(key) in content}

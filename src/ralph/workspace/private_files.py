@@ -79,13 +79,17 @@ class PrivateFiles:
 
     @property
     def known(self) -> KnownSecrets:
-        """What they hold. A checkout lacks the user's, but its agent can fetch them, so those count too."""
+        """What they hold."""
+        self.learn_users_secrets()
+        return self._known
+
+    def learn_users_secrets(self) -> None:
+        """A checkout lacks the user's private files, but its agent can fetch them, so what they hold counts too."""
         if not self._knows_users_folder:
             self._knows_users_folder, users = True, self._git.user_git
             untracked = nul_split(users("ls-files", "-z", "--others", "--directory", *_NO_CACHES))
             for path in filter(is_named_like_a_secret, files_outside_builds(users.root, untracked)):
                 self._known.learn(small_content((users.root / path).resolve()))
-        return self._known
 
     def is_log(self, path: str) -> bool:
         return path in self._logs

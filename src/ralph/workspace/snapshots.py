@@ -53,6 +53,7 @@ class Snapshots:
         self._last_scan: tuple[str, Changes] | None = None
         self._last_patch = NO_PATCH
         self.ignored_at_last_scan: list[str] | None = None  # Only a scan `with_ignored` sets it.
+        self.unreadable_at_last_scan: list[str] = []
         self._excluding: tuple[str, ...] = ()
         self._excluded: Collection[str] = ()
 
@@ -113,10 +114,11 @@ class Snapshots:
             self._git("update-index", "--chmod=+x", "-z", "--stdin", stdin=nul_join(scripts), env=self._env)
             self._last_scan = None
             return self.scan(base, with_ignored=with_ignored)
-        if exit_code:
-            left = nul_split(self._git(*self._excluding, "ls-files", "-zo", "--exclude-standard", env=self._env))
-            nested = Change(ABSENT, f"{SUBMODULE_MODE} {self._git.empty_tree}")
-            changes |= {path.removesuffix("/"): nested for path in left if path.endswith("/")}
+        listing = (*self._excluding, "ls-files", "-z", "--others", "--modified", "--exclude-standard")
+        left = nul_split(self._git(*listing, env=self._env)) if exit_code else []
+        self.unreadable_at_last_scan = [path for path in left if not os.access(self._git.root / path, os.R_OK)]
+        for path in (path for path in left if path.endswith("/")):
+            changes[path.removesuffix("/")] = Change(ABSENT, f"{SUBMODULE_MODE} {self._git.empty_tree}")
         return changes
 
     def list_ignored(self) -> list[str]:

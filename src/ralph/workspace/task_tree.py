@@ -142,6 +142,7 @@ class TaskTree:
             label = self.checkpoint.label
             raise Halt("failed", f"The work on {label} could not be put away. The same command carries on.")
         self.work_filter = self.work_filter._replace(task=task)
+        self.files.private.learn_users_secrets()  # So that they are masked in what agents and checks print.
         if self._checkpoint and not self.is_suspended:
             return
         self.head.require_branch()

@@ -8,7 +8,7 @@ from ralph.changes import (
     Change,
     Changes,
     Entries,
-    has_content,
+    is_file,
     is_submodule,
     new_entries,
     object_id,
@@ -24,6 +24,8 @@ from ralph.workspace.private_files import PrivateFiles
 from ralph.workspace.snapshots import Snapshots
 from ralph.workspace.work_filter import WorkFilter
 
+_ALIKE_BY_CHANCE_BYTES = 16
+
 
 class UserChangesBackup:
     def __init__(self, git: Git, snapshots: Snapshots) -> None:
@@ -31,6 +33,7 @@ class UserChangesBackup:
         self._snapshots = snapshots
         self._refs: dict[tuple[str, str], str] = {}  # The ref that holds each version of each file.
         self._not_saved: set[str] = set()
+        self._unreadable: set[str] = set()
         self._saved_output: Changes = {}
 
     def save(self, checkpoint: TaskCheckpoint, work_filter: WorkFilter, private: PrivateFiles, log: Log) -> None:
@@ -44,6 +47,9 @@ class UserChangesBackup:
                 log.warn(
                     f"{path} is a git repository of its own, so Ralph cannot save it. --worktree keeps agents away."
                 )
+        if unreadable := sorted(set(self._snapshots.unreadable_at_last_scan) - self._unreadable):
+            self._unreadable.update(unreadable)
+            log.warn(f"Ralph cannot read {listed(unreadable, 5)}, so it has no copy. --worktree keeps agents away.")
         if not files.items() - self._refs.keys():
             return
         _, parent, staged = checkpoint.position
@@ -104,11 +110,17 @@ class UserChangesBackup:
             if ref := self._refs.get((path, change.new)):
                 log.needs_user(f"Your uncommitted change to {path} went {when}. Your version: git show {ref}:{path}")
 
+    def flag_removed_unreadable(self, log: Log) -> None:
+        if gone := sorted(path for path in self._unreadable if not os.path.lexists(self._git.root / path)):
+            self._unreadable.difference_update(gone)
+            log.needs_user(f"{listed(gone, 5)} went during the run. Ralph could not read that, so it has no copy.")
+
     def flag_taken_into_work(self, user: Changes, work: Changes, log: Log) -> None:
         """Names each uncommitted file that the agent has changed, moved or copied, since the commit will hold it."""
-        added = {change.new: path for path, change in work.items() if change.old == ABSENT and has_content(change.new)}
+        added = {change.new: path for path, change in work.items() if change.old == ABSENT and is_file(change.new)}
         for path, change in user.items():
-            if (copy := added.get(change.new)) and (path, change.new) in self._refs:
+            copy = added.get(change.new) if (path, change.new) in self._refs else None
+            if copy and (self._git.root / copy).stat().st_size > _ALIKE_BY_CHANCE_BYTES:
                 log.needs_user(f"The agent's {copy} is a copy of {path}, which you had not committed.")
             if path in work and path in self._not_saved and work[path].new == ABSENT:
                 log.needs_user(f"The agent removed the repository {path}. Ralph has no copy of it.")
