@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.project import story
-from tests.support.stacks import PYTEST
+from tests.support.stacks import GO, PYTEST
 
 CHECK = "sh run-all"
 PLACES = pytest.mark.parametrize(
@@ -431,3 +431,12 @@ def test_an_outage_during_one_tasks_clean_checkout_does_not_spare_the_next_tasks
     result = run(project, f"write(task); write('lib/' + task); {service}")
     assert (result["status"], project.subjects()) == ("failed", ["feat: S1 - Story 1"])
     assert "did not pass outside the project's folder" in texts(result)[0]
+
+
+def test_gos_cached_pass_does_not_stand_for_the_commit(project):
+    GO.set_up(project)
+    project.commit()
+    body = 'if os.WriteFile("logs/a", nil, 0o600) != nil { t.Fail() }; os.Remove("logs/a")'
+    test = f'package calc\nimport ("os"; "testing")\nfunc TestLog(t *testing.T) {{ {body} }}\n'
+    result = run(project, f"sh('mkdir -p logs'); write('log_test.go', {test!r})")
+    assert result["status"] == "failed" and "An empty folder needs a file in it" in project.calls()[1]["prompt"]

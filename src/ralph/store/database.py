@@ -17,6 +17,7 @@ _OLDEST_SQLITE = (3, 35)  # For RETURNING.
 _NEEDED_PARTS = "SELECT json(0), fts5(NULL)"  # SQLite can be built without either.
 # Pages are small because most events are, and each rewrites a page of the table and of every index.
 _NEW_FILE_SETTINGS = "PRAGMA page_size = 1024; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL"
+_CONNECTION_SETTINGS = "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000"
 
 
 class Database:
@@ -74,7 +75,7 @@ class Database:
             self.path if self._on_disk else ":memory:", timeout=30, isolation_level=None, check_same_thread=False
         )
         self._inode = self.path.stat().st_ino if self._on_disk else 0
-        self._connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
+        self._connection.executescript(_CONNECTION_SETTINGS)
         if self._version() != len(_MIGRATIONS):
             self._migrate()
 

@@ -108,7 +108,8 @@ class ChangedCheckFiles:
     def __init__(self, tree: TaskTree, changes: Changes, commands: Iterable[str]) -> None:
         self._tree, self._git = tree, tree.git
         self.changes = changes
-        roles = self._roles_by_use(list(commands)) | {path: role for path in changes if (role := role_of(path))}
+        roles = self._roles_by_use(list(commands)) if changes else {}
+        roles |= {path: role for path in changes if (role := role_of(path))}
         sources = [path for path, change in changes.items() if not all(change) and path not in roles]
         texts = self._read(entry for path in roles if roles[path] != "data" for entry in changes[path])
         self.files: dict[str, ChangedFile] = {}
@@ -249,13 +250,13 @@ class ChangedCheckFiles:
                 return text_of(tree.project, name)
             return self._read([old]).get(old, "")
 
-        scripts = scripts_of(commands, old_text) if paths else set()
+        scripts = scripts_of(commands, old_text)
         loadable = [name for name in paths if without_js_extension(name) != name]
         setup = setup_files_of(commands, old_text) if loadable else set()
-        compared = compared_files_of(commands, old_text) & paths.keys() if paths else set()
+        compared = compared_files_of(commands, old_text) & paths.keys()
         roles: dict[str, Role] = {paths[name]: "data" for name in compared if not is_source_file(name)}
         roles |= {path: "setting" for path in self.changes if self._may_hide_go_tests(path)}
-        lists = lists_of_tests(commands, scripts, paths, old_text) if paths else set()
+        lists = lists_of_tests(commands, scripts, paths, old_text)
         roles |= {paths[name]: "setting" for name in lists}
         roles |= {paths[name]: "script" for name in scripts & paths.keys()}
         return roles | {paths[name]: "setting" for name in loadable if without_js_extension(name) in setup}

@@ -12,6 +12,7 @@ from ralph.log import Log
 from ralph.process.slots import Slots
 from ralph.verify.build_output import BuildOutput
 from ralph.verify.checks import CheckResult, RunnerFor, run_check, run_in_a_slot
+from ralph.verify.runner_results import WITHOUT_CACHES
 from ralph.workspace.clean_checkout import CleanCheckout
 from ralph.workspace.environment import with_checkouts_paths
 from ralph.workspace.task_tree import TaskTree
@@ -22,6 +23,7 @@ class TreeVariant(NamedTuple):
     entries: Entries  # How it differs from the task's base.
     from_tree: Collection[str] = ()  # Files that git does not see, to be copied as they are.
     without: Collection[str] = ()  # Ignored files and folders that are not to be copied.
+    without_caches: bool = False  # Go would repeat a pass that needed an empty folder.
 
 
 class FailingCommands:
@@ -65,6 +67,7 @@ class CleanCheckoutRunner:
             checkout, runner = self.checkout, self._runner_for(command)
             runner = structs.replace(runner, env=runner.env | checkout.variables(runner.env))
             line = with_checkouts_paths(command, checkout.git).replace(f"{self._tree.root}/", f"{checkout.root}/")
+            line = WITHOUT_CACHES + line if variant.without_caches else line
             run = functools.partial(
                 run_check, runner, line, checkout.project, checkout.mounts, log, report_each_test=True
             )

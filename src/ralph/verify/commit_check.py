@@ -69,7 +69,8 @@ class CommitVerifier:
 
     def _fault_in_clean_checkout(self, passing_checks: Sequence[str]) -> str:
         commands = [command for command in passing_checks if self._may_fail_in_clean_checkout(command)]
-        results = self._runner.run(TreeVariant("in a clean checkout", new_entries(self._work)), commands, self._log)
+        commit_alone = TreeVariant("in a clean checkout", new_entries(self._work), without_caches=True)
+        results = self._runner.run(commit_alone, commands, self._log)
         if results and all(result.passed for result in results.values()):
             self._record_files_that_checks_made()
         for command, result in results.items():
