@@ -840,7 +840,8 @@ def test_an_edit_to_an_unfinished_tasks_file_is_saved_before_its_next_agent_star
     project.ralph("run", 1)
     project.write("a.txt", "one\ntwo\nmine\n")
     [flag] = [item["text"] for item in project.ralph("run", "--json", "--check", "true").json["attention"]]
-    assert project.git("show", f"{flag.split()[-3]}:a.txt").split() == ["one", "two", "mine"]
+    sh(project, flag.rpartition(": ")[2])
+    assert project.read("a.txt").split() == ["one", "two", "mine"]
 
 
 @pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", 2]], ids=str)

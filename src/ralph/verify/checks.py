@@ -31,6 +31,7 @@ from ralph.verify.runner_results import (
 )
 from ralph.workspace.around_checks import checks_running
 from ralph.workspace.environment import with_checkouts_paths
+from ralph.workspace.git import restore_command
 from ralph.workspace.saved_work import is_all_undone, save_work
 from ralph.workspace.task_tree import TaskTree
 
@@ -140,7 +141,7 @@ class CheckRunner:
         if tree.git.is_ralphs_checkout:
             log.warn(f"{undone} It is saved as {ref}.")
         else:
-            log.needs_user(f"{undone} If it was yours, get it back with: git restore --source {ref} -- FILE")
+            log.needs_user(f"{undone} If it was yours, get it back with: {restore_command(ref, rewritten)}")
         tree.apply(between(rewritten, {}), tree.candidate.done_report)
 
     def _rewritten(self, work: Changes) -> Changes:

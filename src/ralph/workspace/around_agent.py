@@ -9,10 +9,12 @@ from ralph.changes import ABSENT, Changes, between, old_entries
 from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.text import listed
+from ralph.workspace.agents_commits import keep_agent_commits, restore_head
 from ralph.workspace.agents_files import save_replaced_output, scan_after_agent
 from ralph.workspace.agents_refs import flag_agents_refs
 from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secrets
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
+from ralph.workspace.git import restore_command
 from ralph.workspace.rollbacks import (
     AgentsBacklog,
     lost_with_restored_backlog,
@@ -68,7 +70,7 @@ def suspend_in_place(tree: TaskTree, earlier: Changes, log: Log, last_alive: flo
     """Suspends the task in a tree that is on another branch or in mid-merge. What git itself wrote is not its work."""
     by_switch_or_merge, now = _paths_of_switch_or_merge(tree), tree.files.scan(tree.head.position().commit)
     save_replaced_output(tree, now, log)
-    tree.keep_agent_commits(tip := tree.git.resolve(tree.checkpoint.position.branch or "HEAD"), log)
+    keep_agent_commits(tree, tip := tree.git.resolve(tree.checkpoint.position.branch or "HEAD"), log)
     written = {path: change for path, change in now.items() if path not in by_switch_or_merge}
     _flag_users_missing_files(tree, written, tip, log)
     tree.files.private.restore_or_flag(log, put_back=False, last_alive=last_alive)
@@ -99,7 +101,7 @@ def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
     else:
         log.needs_user(
             f"{listed(list(stray))} changed while an agent that should only look was running, and is set aside. "
-            f"If the change was yours, get it back with: git restore --source {ref} -- FILE"
+            f"If the change was yours, get it back with: {restore_command(ref, stray)}"
         )
 
 
@@ -121,7 +123,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, agents_backlog: AgentsBacklog
     lost = lost_with_restored_backlog(tree, agents_backlog) if tree.makes_commits else {}
     if tree.makes_commits and tree.head.has_moved():
         lost = tree.head.missing_from(tree.candidate.base) or lost_with_staged_backlog(tree) or lost
-        tree.restore_head(log)
+        restore_head(tree, log)
     scan_after_agent(tree, log)
     tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)
     withhold_new_secrets(tree, tree.task.text, log)

@@ -11,6 +11,7 @@ from ralph.log import NO_LOG, Log
 from ralph.process.commands import CommandRunner
 from ralph.process.runner import Command
 from ralph.store.keys import Committing
+from ralph.workspace.agents_commits import restore_head
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkouts import on_branch, user_hooks
 from ralph.workspace.checkpoint import Suspended, Working
@@ -89,7 +90,7 @@ class Committer:
             if not tree.task_key:
                 on_committed()
             elif not tree.is_working:
-                tree.restore_head(NO_LOG)
+                restore_head(tree, NO_LOG)
                 tree.rescan()
                 tree.restore_user_changes(self._log)  # A hook that was ended may have had them stashed.
                 tree.set_state(Working())

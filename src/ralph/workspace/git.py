@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -291,6 +292,11 @@ def _verb(arguments: Sequence[str]) -> str:
 
 def short_name(branch: str | None) -> str:
     return (branch or "").removeprefix("refs/heads/")
+
+
+def restore_command(ref: str, paths: Collection[str]) -> str:
+    """The command by which the user gets these files back from a saved ref. Many are left for them to name."""
+    return shlex.join(["git", "restore", "--source", ref, "--", *(paths if len(paths) <= 3 else ["FILE"])])
 
 
 def nul_join(items: Iterable[str]) -> str:

@@ -82,7 +82,7 @@ def _active_for(users_root: Path) -> Path | None:
 
 
 def _is_installed(folder: Path) -> bool:
-    return folder.is_dir() if folder.name == "node_modules" else (folder / "bin").is_dir()
+    return os.path.isdir(folder if folder.name == "node_modules" else folder / "bin")  # noqa: PTH112 - It never raises.
 
 
 def _install(folder: Path, stack: str) -> Install | None:

@@ -4,6 +4,7 @@ from ralph.changes import Changes, between
 from ralph.log import Log
 from ralph.store.keys import CHECKPOINT_TASK_TEXT, Committing
 from ralph.util.files import changed_since
+from ralph.workspace.agents_commits import keep_agent_commits, restore_head
 from ralph.workspace.agents_files import scan_after_agent
 from ralph.workspace.agents_refs import flag_agents_refs
 from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secrets
@@ -37,10 +38,10 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     if commit or moved_later:
         _stage_again(tree, now.commit, now.staged, only_if_modified=moved_later)
         if not isinstance(state, Committing):
-            tree.keep_agent_commits(tree.head.tip_at(tree.checkpoint.position.branch, last_alive), log)
+            keep_agent_commits(tree, tree.head.tip_at(tree.checkpoint.position.branch, last_alive), log)
     else:
         lost = tree.head.missing_from(tree.candidate.base)
-        tree.restore_head(log)
+        restore_head(tree, log)
         tree.snapshots.reset_index()
     if commit:
         log.info(f"The interrupted run had already committed {tree.checkpoint.label}, as {commit[:7]}.")

@@ -263,34 +263,12 @@ class TaskTree:
             self._save(structs.replace(was, position=position, user_changes=available(was.user_changes)))
         return was.position.commit in missing
 
-    def restore_head(self, log: Log) -> None:
-        """Turns commits made since the task began back into uncommitted work, and gives the user their index back."""
+    def move_base(self, position: HeadPosition) -> None:
+        """Moves the task's base to a later commit. What that has of the user's is no longer uncommitted."""
         was = self.checkpoint
-
-        def save(tip: str) -> str:
-            return self.git.save_ref(self.files.without_private(was.position.commit, tip), f"{was.label} commits")
-
-        position = self.head.restore(was.position, save, log)
-        self.files.private.restore_marks()
-        if position != was.position:
-            pushed = self.snapshots.compare(was.position.commit, position.commit)
-            log.needs_user(
-                f"Commits made for {was.label} were pushed before Ralph verified them, so they stay as they are."
-            )
-            user = {path: change for path, change in was.user_changes.items() if path not in pushed}
-            self.keep_agent_commits(position.commit, log)
-            self._save(structs.replace(was, position=position, user_changes=user))
-
-    def keep_agent_commits(self, tip: str | None, log: Log) -> None:
-        """Leaves the commits from the task's base up to `tip` on the branch, and has the next work judged with them."""
-        base = self.checkpoint.position.commit
-        if not tip or tip == base:
-            return
-        own = self.head.own_changes(base, tip)
-        if private := self.files.private_in(base, tip) & own.keys():
-            log.needs_user(f"{listed(sorted(private))} was committed during an agent's call, and stays in {tip[:7]}.")
-        work = {path: change for path, change in own.items() if self.work_filter.is_work(path, change)}
-        self.kept_agent_commits.add(base, {path: work[path] for path in work.keys() - private})
+        committed = self.snapshots.compare(was.position.commit, position.commit)
+        user = {path: change for path, change in was.user_changes.items() if path not in committed}
+        self._save(structs.replace(was, position=position, user_changes=user))
 
     def restore_user_changes(self, log: Log) -> None:
         """Puts back the uncommitted files that `git stash`, `git clean` or `git reset --hard` has discarded."""

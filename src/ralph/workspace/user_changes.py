@@ -18,7 +18,7 @@ from ralph.log import Log
 from ralph.util.files import is_real_folder
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import TaskCheckpoint
-from ralph.workspace.git import Git
+from ralph.workspace.git import Git, restore_command
 from ralph.workspace.merging import in_the_way
 from ralph.workspace.private_files import PrivateFiles
 from ralph.workspace.snapshots import Snapshots
@@ -78,7 +78,7 @@ class UserChangesBackup:
         self._saved_output |= lost
         (log.needs_user if new & lost.keys() - now.keys() else log.info)(
             f"The agent removed or replaced {listed(list(lost), 5)}, which had appeared while the checks ran. "
-            f"If that was yours, get it back with: git restore --source {ref} -- FILE"
+            f"If that was yours, get it back with: {restore_command(ref, lost)}"
         )
 
     def flag_replaced(self, work: Changes, checkpoint: TaskCheckpoint, log: Log) -> None:
@@ -102,7 +102,7 @@ class UserChangesBackup:
         commit = self._snapshots.commit(checkpoint.position.commit, new_entries(edited), f"The user's edits to {label}")
         log.needs_user(
             f"Your edit to {listed(list(edited), 5)} became part of the work on {label}, which its agent may change. "
-            f"To have it as you left it: git restore --source {self._git.save_ref(commit, f'{label} edited')} -- FILE"
+            f"To have it as you left it: {restore_command(self._git.save_ref(commit, f'{label} edited'), edited)}"
         )
 
     def flag_discarded(self, gone: Changes, when: str, log: Log) -> None:

@@ -1,0 +1,32 @@
+"""Dealing with the commits that an agent or a hook has made: folding them into the task's work, or keeping them."""
+
+from ralph.log import Log
+from ralph.util.text import listed
+from ralph.workspace.task_tree import TaskTree
+
+
+def restore_head(tree: TaskTree, log: Log) -> None:
+    """Turns commits made since the task began back into uncommitted work, and gives the user their index back."""
+    was, label = tree.checkpoint.position, tree.checkpoint.label
+
+    def save(tip: str) -> str:
+        return tree.git.save_ref(tree.files.without_private(was.commit, tip), f"{label} commits")
+
+    position = tree.head.restore(was, save, log)
+    tree.files.private.restore_marks()
+    if position != was:
+        log.needs_user(f"Commits made for {label} were pushed before Ralph verified them, so they stay as they are.")
+        keep_agent_commits(tree, position.commit, log)
+        tree.move_base(position)
+
+
+def keep_agent_commits(tree: TaskTree, tip: str | None, log: Log) -> None:
+    """Leaves the commits from the task's base up to `tip` on the branch, and has the next work judged with them."""
+    base = tree.checkpoint.position.commit
+    if not tip or tip == base:
+        return
+    own = tree.head.own_changes(base, tip)
+    if private := tree.files.private_in(base, tip) & own.keys():
+        log.needs_user(f"{listed(sorted(private))} was committed during an agent's call, and stays in {tip[:7]}.")
+    work = {path: change for path, change in own.items() if tree.work_filter.is_work(path, change)}
+    tree.kept_agent_commits.add(base, {path: work[path] for path in work.keys() - private})
