@@ -862,6 +862,29 @@ def test_a_key_from_a_private_file_is_masked_whoever_quotes_it(project, flags):
     assert KEY not in commits + stored + ran.out + ran.err + project.ralph("memory", "export").out
 
 
+def test_a_key_that_a_failing_setup_prints_is_masked(project):
+    project.prd(1)
+    project.write(".env", f"API_KEY={KEY}\n")
+    project.agent("work()")
+    project.configure(setup="cat $RALPH_WORK_TREE/.env; false")
+    assert "API_KEY=[secret:API_KEY]" in project.ralph("run", "--worktree").out
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", 2]], ids=str)
+@pytest.mark.parametrize("file", ["$RALPH_WORK_TREE/.env", "service/.env"], ids=["the user's", "a new one"])
+def test_a_key_that_appears_in_mid_run_is_in_no_commit(project, flags, file):
+    project.write(".gitignore", ".env\n")
+    project.write("service/code")
+    project.prd(1, story(2, dependsOn=["S1"]))
+    project.write(".env", "DEBUG=1\n")
+    project.agent(
+        f"call == 2 and sh('echo API_KEY={KEY} >> {file}'); write(task); complete(summary='{KEY}' * (call - 1) + '.')"
+    )
+    assert project.ralph("run", *flags).code == 0
+    commits = project.git("log", "--all", "--patch")
+    assert KEY not in commits and "[secret:API_KEY]" in commits
+
+
 def test_a_key_from_a_private_file_stays_in_the_users_own_check_for_a_resumed_run(project):
     project.prd(1, 2)
     project.write(".env", f"API_KEY={KEY}\n")

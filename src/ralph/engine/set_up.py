@@ -83,7 +83,8 @@ class SetUp:
         self._record_made([])
 
     def _prepare(self, needs: list[Install | Reuse], log: Log, *, submodules: bool, only_repair: bool) -> None:
-        makes_files = self._command or needs
+        if makes_files := self._command or needs:
+            self._tree.files.private.learn_users_secrets()  # So that they are masked in what it prints.
         with excluded_from_task(self._tree, log), self._recording_what_is_made() if makes_files else nullcontext():
             if self._command:
                 self._run_configured(self._command, log)

@@ -12,6 +12,8 @@ from ralph.util.files import MAX_FILE_BYTES
 from ralph.util.paths import make_private, run_folder
 from ralph.util.text import listed, slug
 from ralph.workspace.caches import is_in_cache
+from ralph.workspace.known_secrets import recognise_keys, small_content
+from ralph.workspace.private_files import is_named_like_a_secret
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 
@@ -59,6 +61,8 @@ def record_written_by_agent(tree: TaskTree, paths: Collection[str], log: Log) ->
     existed_at_start, private = tree.files.generated.existed_at_start, tree.files.private
     files = {path: IgnoredFile(tree.checkpoint.key, not (existed_at_start(path) or path in private)) for path in paths}
     tree.files.ignored_writes.add(files)
+    for path in filter(is_named_like_a_secret, paths):
+        recognise_keys(small_content(tree.root / path))
     recorded = sorted(tree.files.ignored_writes.files.keys() & files) if tree.git.is_ralphs_checkout else []
     small = [path for path in recorded if _can_be_copied(tree, path)][:_MOST_COPIES]
     folder = run_folder(tree.git.run_id) / "ignored" / slug(tree.checkpoint.label)

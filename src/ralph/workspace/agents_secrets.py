@@ -14,6 +14,7 @@ from ralph.workspace.task_tree import TaskTree
 
 def withhold_new_secrets(tree: TaskTree, task_text: str, log: Log, last_alive: float = math.inf) -> None:
     """Makes private the new files that are secrets as a whole, unless the task names them."""
+    tree.files.private.learn_users_secrets()
     added = (path for path, change in _written(tree, last_alive).items() if change.old == ABSENT)
     unasked = (path for path in added if not names_file(task_text, path))
     if secrets := list(filter(tree.files.private.is_new_secret, unasked)):

@@ -30,20 +30,24 @@ def secret_looking_settings(content: bytes) -> list[tuple[str, str]]:
     return [(name, value) for name, value in settings if looks_secret(name, value)]
 
 
+def recognise_keys(content: bytes) -> dict[str, str]:
+    """Gives the generated keys, tokens and passwords that it sets, with their names, and has them masked."""
+    values = ((name, password_in(value) or value) for name, value in secret_looking_settings(content))
+    keys = {key: name for name, key in values if _looks_generated(key) and not _NAMES_NO_KEY.search(name)}
+    for key, name in keys.items():
+        mask_key_from_file(name, key)
+    return keys
+
+
 class KnownSecrets:
     def __init__(self) -> None:
         self._digests: set[bytes] = set()
-        self.keys: dict[str, str] = {}  # Generated keys, tokens and passwords, each with the name of its variable.
+        self.keys: dict[str, str] = {}  # Each with the name of its variable.
 
     def learn(self, content: bytes) -> None:
-        """Remembers a private file's content, and has its keys masked."""
         if len(content) > _SMALLEST_BYTES:
             self._digests.add(hashlib.sha256(content).digest())
-        for name, value in secret_looking_settings(content):
-            key = password_in(value) or value
-            if _looks_generated(key) and not _NAMES_NO_KEY.search(name):
-                self.keys[key] = name
-                mask_key_from_file(name, key)
+        self.keys |= recognise_keys(content)
 
     def is_copy(self, content: bytes) -> bool:
         return hashlib.sha256(content).digest() in self._digests

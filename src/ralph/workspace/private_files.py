@@ -56,8 +56,7 @@ class PrivateFiles:
         self._hidden, self._logs = store.get(FURTHER_PRIVATE_PATHS) or ([], [])
         self._files: dict[str, FileCopy | None] = store.get(PRIVATE_FILES) or {}
         self._withheld_copies = store.get(WITHHELD_COPIES) or set()
-        self._known = KnownSecrets()  # Earlier versions too: an agent may copy one, then edit it.
-        self._knows_users_folder = not git.is_ralphs_checkout
+        self.known = KnownSecrets()  # What they hold, and held: an agent may copy one, then edit it.
         self._learn_secrets()
         self._marks = store.get(INDEX_MARKS) or {}
 
@@ -77,19 +76,13 @@ class PrivateFiles:
     def digests(self) -> set[str]:
         return {copy.digest for copy in self._files.values() if copy}
 
-    @property
-    def known(self) -> KnownSecrets:
-        """What they hold."""
-        self.learn_users_secrets()
-        return self._known
-
     def learn_users_secrets(self) -> None:
-        """A checkout lacks the user's private files, but its agent can fetch them, so what they hold counts too."""
-        if not self._knows_users_folder:
-            self._knows_users_folder, users = True, self._git.user_git
+        """In a checkout, reads the user's private files as they are now, since its commands can fetch them."""
+        if self._git.is_ralphs_checkout:
+            users = self._git.user_git
             untracked = nul_split(users("ls-files", "-z", "--others", "--directory", *_NO_CACHES))
             for path in filter(is_named_like_a_secret, files_outside_builds(users.root, untracked)):
-                self._known.learn(small_content((users.root / path).resolve()))
+                self.known.learn(small_content((users.root / path).resolve()))
 
     def is_log(self, path: str) -> bool:
         return path in self._logs
@@ -202,7 +195,7 @@ class PrivateFiles:
     def _learn_secrets(self) -> None:
         for copy in self._files.values():
             if copy and copy.digest:
-                self._known.learn(small_content(self._copies.file_of(copy)))
+                self.known.learn(small_content(self._copies.file_of(copy)))
 
     def _is_committed_anyway(self, content: bytes) -> bool:
         """Whether it is the committed version of a tracked private file."""
