@@ -113,3 +113,10 @@ def test_a_remembered_pass_does_not_land_work_that_the_check_undoes(project):
     project.agent("write('README.md', 'By hand'); complete()")
     result = run_on_branch(project, "git checkout -q HEAD -- README.md", "--parallel", 2)
     assert (result["status"], project.git("log", "-1", "--format=%s", "night")) == ("failed", "Prepare")
+
+
+def test_a_checks_log_that_parallel_agents_write_too_is_in_no_commit(project):
+    project.prd(1, 2, 3)
+    project.agent("write('test.log', task); work()")
+    ran = project.ralph("run", "--worktree", "--parallel", 3, "--check", "ls > test.log")
+    assert (ran.code, len(project.calls()), project.git("log", "--branches", "--", "test.log")) == (0, 3, "")

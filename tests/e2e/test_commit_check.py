@@ -410,9 +410,12 @@ def test_work_that_passes_only_with_an_agents_edit_to_an_ignored_file_is_unverif
     ("making", "writing"),
     [
         ("mkdir logs", "touch logs/a && rm logs/a"),
+        ("mkdir build; echo > build/out", "echo > build/out"),
+        ("mkdir logs", "echo >> logs/out.local"),
+        ("mkdir lib; echo > lib/$$", "echo > lib/$$"),
         ("echo seed > db.local", "grep seed db.local && echo row >> db.local"),
     ],
-    ids=["an empty folder", "a database"],
+    ids=["an empty folder", "a build folder", "a folder of logs", "a folder of unlike files", "a database"],
 )
 def test_what_the_checks_need_and_also_write_to_is_not_their_output(project, making, writing):
     result = run(
@@ -440,3 +443,13 @@ def test_gos_cached_pass_does_not_stand_for_the_commit(project):
     test = f'package calc\nimport ("os"; "testing")\nfunc TestLog(t *testing.T) {{ {body} }}\n'
     result = run(project, f"sh('mkdir -p logs'); write('log_test.go', {test!r})")
     assert result["status"] == "failed" and "An empty folder needs a file in it" in project.calls()[1]["prompt"]
+
+
+def test_an_empty_ignored_folder_that_the_checks_need_costs_no_call_and_can_be_included(project):
+    project.write("needs", "lib\n")
+    project.commit()
+    (project.path / "lib").mkdir()
+    result = run(project, "write(task)", "--worktree")
+    assert "Name those that it needs in .worktreeinclude: lib/" in result["message"] and not project.calls()
+    project.write(".worktreeinclude", "lib/\n")
+    assert run(project, "write(task)", "--worktree")["verified"]

@@ -31,6 +31,7 @@ class SharedChecks(NamedTuple):
 
     remembered_passes: PassedChecks  # A lone worker remembers none, since a second run is what shows a flaky check.
     slots: Slots
+    output: set[str]  # The paths of the untracked files that checks have written.
 
 
 class AttemptContext:
@@ -44,7 +45,8 @@ class AttemptContext:
         shared: SharedChecks | None = None,
     ) -> None:
         """`worker_number` is 0 in the user's folder."""
-        passed, self.check_slots = shared or (None, Slots(1))
+        passed, self.check_slots, check_output = shared or (None, Slots(1), set())
+        tree.files.generated.share_check_output(check_output)
         self.tree, self.client, self.prompts, self.guard_edits = tree, client, prompts, guard_edits
         config, users_root = client.settings.config, tree.git.user_git.root
         self.env: dict[str, str | None] = {

@@ -68,7 +68,7 @@ def _parallel_workers(
     stack: contextlib.ExitStack,
 ) -> Iterable[Worker]:
     """Makes each worker when it is asked for. A second set can go on while the first one's work is in the queue."""
-    shared = SharedChecks({}, Slots(run.options.parallel, run.control.raise_if_stopped))
+    shared = SharedChecks({}, Slots(run.options.parallel, run.control.raise_if_stopped), set())
     numbers = range(1, 2 * run.options.parallel + 1)
     contexts = (_context(run, main_worker.tree, backlog, number, shared) for number in numbers)
     if not run.options.temporal:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 
 from msgspec import structs
 
@@ -195,7 +196,9 @@ class CommitVerifier:
             )
             return f"No commit holds {listed(private)}, since Ralph takes such files for secrets. {remedy}"
         remedy = "Move them, or change .gitignore so that git sees them. An empty folder needs a file in it."
-        return f"It needs files that git ignores or does not see, among these: {listed(self._added_ignored)}. {remedy}"
+        folders = {str(folder) for path in self._added_ignored for folder in PurePosixPath(path).parents}
+        files = [path for path in self._added_ignored if path not in folders]
+        return f"It needs files that git ignores or does not see, among these: {listed(files)}. {remedy}"
 
     def _passes(self, command: str, variant: TreeVariant) -> bool:
         return self._runner.run(variant, [command], self._log)[command].passed

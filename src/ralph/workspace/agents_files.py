@@ -27,14 +27,14 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
         return
     writes.forget(tree.files.private.release_rewritten())
     tree.snapshots.include(tree.work_filter.named_in_caches())
+    ignored_before = tree.snapshots.last_ignored_listing
     now = tree.files.scan(tree.candidate.base, with_ignored=True, with_patch=not tree.checkpoint.user_changes)
     save_replaced_output(tree, now, log)
     generated.written_by_agent(between(earlier, now).keys() & now.keys())
     no_longer_ignored = [path for path, change in now.items() if change.old == ABSENT and generated.was_ignored(path)]
     submodules = tuple(f"{path}/" for path in submodules_of(tree.git))
-    written = writes.written_in_call(
-        [*(tree.snapshots.ignored_at_last_scan or ()), *no_longer_ignored, *submodules], last_alive
-    )
+    ignored = tree.snapshots.last_ignored_listing or []
+    written = writes.written_in_call([*ignored, *no_longer_ignored, *submodules], last_alive)
     written = [
         path for path in written if not (tree.work_filter.is_backlog_file(path) or tree.files.private.is_log(path))
     ]
@@ -42,6 +42,8 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
         tree.snapshots.include(fixtures)
         now = tree.files.scan(tree.candidate.base)
     record_written_by_agent(tree, [path for path in written if path not in fixtures], log)
+    if written and ignored_before is not None:
+        record_written_by_agent(tree, _new_folders(ignored_before, ignored, writes.files.keys() & written), log)
     tree.set_uncommitted(now)
     others = tree.candidate.changes.keys() | tree.checkpoint.user_changes.keys()
     if newly_ignored := [path for path in now.keys() - others if tree.work_filter.is_work(path, now[path])]:
@@ -70,6 +72,13 @@ def record_written_by_agent(tree: TaskTree, paths: Collection[str], log: Log) ->
         shutil.copy(tree.root / path, make_private((folder / path).parent))
     if small:
         log.info(f"Git does not see {listed(small, 5)}, which the agent wrote. There is a copy in {folder}.")
+
+
+def _new_folders(ignored_before: list[str], ignored: list[str], written: Collection[str]) -> list[str]:
+    """The folders that the agent made for these files. A check may need one just in order to write there."""
+    older = tuple(place for place in ignored_before if place.endswith("/"))
+    new = (place for place in ignored if place.endswith("/") and not place.startswith(older))
+    return [place.removesuffix("/") for place in new if any(path.startswith(place) for path in written)]
 
 
 def _unignored_fixtures(tree: TaskTree, written: list[str]) -> set[str]:

@@ -78,6 +78,7 @@ class CleanCheckout:
     def _add_ignored_files(self, without: Collection[str]) -> None:
         tree, skipped = self._tree, list[str]()
         by_agents = tree.files.ignored_writes.files
+        agents_folders = tuple(f"{path}/" for path in by_agents if is_real_folder(tree.root / path))
         for place in (
             *tree.snapshots.list_ignored(),
             *filter(tree.files.generated.was_ignored, tree.uncommitted),
@@ -86,7 +87,8 @@ class CleanCheckout:
             if place in without or len(files) == _MOST_COPIED_FILES:
                 continue
             if _size_of(tree.root / path for path in files) < _MOST_COPIED_BYTES:
-                self._copy(path for path in files if path not in by_agents and not os.path.lexists(self.root / path))
+                others = (path for path in files if not (path in by_agents or path.startswith(agents_folders)))
+                self._copy(path for path in others if not os.path.lexists(self.root / path))
         self._packages = []
         for path in skipped:
             self._add_packages(tree.root / path, self.root / path)

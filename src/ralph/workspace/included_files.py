@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ralph.util.files import MAX_FILE_BYTES, is_behind_link, prose, read_limited, remove
+from ralph.util.files import MAX_FILE_BYTES, is_behind_link, is_real_folder, prose, read_limited, remove
 from ralph.workspace.caches import CACHES
 from ralph.workspace.git import Git, nul_split
 
@@ -16,12 +16,14 @@ _MOST_LENT_FILES = 2000
 
 
 def copy_included(git: Git) -> list[str]:
-    """Copies the ignored files that `.worktreeinclude` names, in the syntax of `.gitignore`, and lists them."""
+    """Copies the ignored files and folders that `.worktreeinclude` names, as `.gitignore` would, and lists them."""
     user_git, patterns = git.user_git, git.user_git.root / INCLUDE_FILE
     if not patterns.is_file():
         return []
     text = os.fsdecode(prose(read_limited(patterns), patterns).encode())  # Git gets UTF-8 in any locale.
-    named = nul_split(user_git("ls-files", "-z", "--others", "--ignored", "--exclude-from=/dev/stdin", stdin=text))
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-from=/dev/stdin")
+    named = nul_split(user_git(*listing, stdin=text))
+    named += [path for path in nul_split(user_git(*listing, "--directory", stdin=text)) if path.endswith("/")]
     paths = sorted(user_git.ignored(named) - set(nul_split(git("ls-files", "-z")))) if named else []
     _copy(git, paths)
     return paths
@@ -45,7 +47,7 @@ def with_users_ignored_files(git: Git) -> Iterator[list[str]]:
             inside = itertools.islice(source.rglob("*"), _MOST_LENT_FILES) if entry.endswith("/") else [source]
             files = [file for file in inside if file.is_file()]
             if len(files) < _MOST_LENT_FILES // 2 and sum(file.stat().st_size for file in files) < MAX_FILE_BYTES:
-                lent[entry] = [str(file.relative_to(git.user_git.root)) for file in files]
+                lent[entry] = [str(file.relative_to(git.user_git.root)) for file in files] or [entry]
     try:
         _copy(git, [path for paths in lent.values() for path in paths])
         yield list(lent)
@@ -63,7 +65,11 @@ def _ignored_by_user(git: Git, *folders: str) -> list[str]:
 
 def _copy(git: Git, paths: list[str]) -> None:
     for source, target in ((git.user_git.root / path, git.root / path) for path in paths):
-        if not is_behind_link(target) and (source.is_file() or source.is_symlink()):
+        if is_behind_link(target):
+            continue
+        if is_real_folder(source) and not os.path.lexists(target):
+            target.mkdir(parents=True)
+        elif source.is_file() or source.is_symlink():
             target.parent.mkdir(parents=True, exist_ok=True)
             target.unlink(missing_ok=True)
             shutil.copy2(source, target, follow_symlinks=source.is_file())

@@ -22,14 +22,15 @@ def take_out_ignored_files(tree: TaskTree, store: TreeStore, task_key: str, log:
     From the user's folder it moves those that only the task's own rule had hidden, which would pass for the user's.
     """
     written = (path for path, about in tree.files.ignored_writes.files.items() if about == IgnoredFile(task_key, True))
-    own = [path for path in written if path not in tree.files.private]
+    private = tree.files.private
+    own = sorted(path for path in written if not (path in private or _has_any_of(path, private.paths)))
     if own and not tree.git.is_ralphs_checkout:
         own = sorted(set(own).intersection(nul_split(tree.git("ls-files", "-z", "--others", "--exclude-standard"))))
     if not own:
         return
     folder = run_folder(tree.git.run_id) / "ignored" / f"parked-{os.urandom(3).hex()}"
     store.set(PARKED_FILES.of(task_key), str(folder) if reapply_later else None)
-    for path in own:
+    for path in (path for path in own if os.path.lexists(tree.root / path)):  # It may have gone with its folder.
         shutil.move(tree.root / path, make_private((folder / path).parent))
     say = log.info if tree.git.is_ralphs_checkout or reapply_later else log.needs_user
     say(f"Took the agent's ignored files out of the tree, and put them in {folder}: {listed(own, 5)}.")
@@ -49,6 +50,10 @@ def put_back_ignored_files(tree: TaskTree, store: TreeStore, log: Log) -> None:
         tree.rescan()
         log.info(f"Put the agent's ignored files back: {listed(paths, 5)}.")
     store.remove(key)
+
+
+def _has_any_of(folder: str, paths: list[str]) -> bool:
+    return any(path.startswith(f"{folder}/") for path in paths)
 
 
 def _is_free(file: Path) -> bool:

@@ -52,7 +52,8 @@ class Snapshots:
         self._scan_env = self._env | {"GIT_EXEC_PATH": str(_without_status(git, folder / "bin"))}
         self._last_scan: tuple[str, Changes] | None = None
         self._last_patch = NO_PATCH
-        self.ignored_at_last_scan: list[str] | None = None  # Only a scan `with_ignored` sets it.
+        self.last_ignored_listing: list[str] | None = None  # From `list_ignored`, or from a scan `with_ignored`.
+        self._listing_is_unused = False
         self.unreadable_at_last_scan: list[str] = []
         self._excluding: tuple[str, ...] = ()
         self._excluded: Collection[str] = ()
@@ -86,7 +87,7 @@ class Snapshots:
     ) -> Changes:
         """How the work tree differs from a commit. Every file's content is then in git's store.
 
-        With `with_ignored`, it sets `ignored_at_last_scan` at the same time. With `with_patch`, the same
+        With `with_ignored`, it sets `last_ignored_listing` at the same time. With `with_patch`, the same
         git command also makes the diff of all the changes, in case `patch` is asked for just that.
         With `expect_no_change`, it first looks without writing the index, which is quicker if that is right.
         """
@@ -104,7 +105,8 @@ class Snapshots:
                 self._last_scan = base, self._last_patch.changes
             elif touched or not self._last_scan or self._last_scan[0] != base:
                 self._last_scan = base, self._index_against(base, self._env)
-            self.ignored_at_last_scan = nul_split(listed()) if listed else self.ignored_at_last_scan
+            if listed:
+                self.last_ignored_listing, self._listing_is_unused = nul_split(listed()), True
         changes = dict(self._last_scan[1])
         if stale := [path for path in nested_repositories(changes) if not (self._git.root / path / ".git").exists()]:
             self.stage(dict.fromkeys(stale, ABSENT), self._env)  # Git goes on taking the folder for a repository.
@@ -123,12 +125,13 @@ class Snapshots:
 
     def list_ignored(self) -> list[str]:
         """What the last scan left out: ignored and private files, caches and empty folders. Folders come whole."""
-        return nul_split(self._git(*_NOT_SCANNED, env=self._env))
+        self.last_ignored_listing = nul_split(self._git(*_NOT_SCANNED, env=self._env))
+        return self.last_ignored_listing
 
     def take_ignored_listing(self) -> list[str]:
         """As `list_ignored`. The listing that came with the scan after an agent's call serves once."""
-        listing, self.ignored_at_last_scan = self.ignored_at_last_scan, None
-        return self.list_ignored() if listing is None else listing
+        is_unused, self._listing_is_unused = self._listing_is_unused, False
+        return (self.last_ignored_listing or []) if is_unused else self.list_ignored()
 
     def forget(self, paths: Iterable[str]) -> None:
         """Has scans stop reading these new files, now that git ignores them."""

@@ -28,6 +28,7 @@ class GeneratedFiles:
         self._ignored = store.get(IGNORED_FILES) or set()
         self._in_ignored_folders: set[str] | None = None
         self._also_from_agent: set[str] = set()
+        self._from_any_workers_checks: set[str] = set()
         self._from_earlier_checks: set[str] = set()  # Those that the last run of the checks did not write.
         self.edited_by_checks: Changes = {}  # Tracked files that changed while checks ran.
         self._is_ignored: dict[str, bool] | None = None  # None until `record_ignored` has asked git.
@@ -72,15 +73,21 @@ class GeneratedFiles:
             known |= {path: path in ignored for path in unknown}
         return {path for path in paths if not known[path]}
 
+    def share_check_output(self, paths: set[str]) -> None:
+        """Uses one set for all the workers of a run, since only one of them runs the checks before its agent does."""
+        paths |= self._from_checks
+        self._from_any_workers_checks = paths
+
     def written_by_agent(self, paths: Iterable[str]) -> None:
         """Counts these as the agent's work, although a check once made them, unless a check writes them again."""
-        found = self._from_checks.intersection(paths)
+        found = {path for path in paths if path in self._from_checks or path in self._from_any_workers_checks}
         self._from_checks -= found
         self._also_from_agent |= found
 
     def made_by_checks(self, paths: Iterable[str]) -> None:
         if new := {path for path in paths if path not in self}:
             self._from_checks |= new
+            self._from_any_workers_checks |= new
             self._store.set(UNTRACKED_CHECK_OUTPUT, self._from_checks)
 
     @contextlib.contextmanager
