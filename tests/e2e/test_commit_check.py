@@ -453,3 +453,13 @@ def test_an_empty_ignored_folder_that_the_checks_need_costs_no_call_and_can_be_i
     assert "Name those that it needs in .worktreeinclude: lib/" in result["message"] and not project.calls()
     project.write(".worktreeinclude", "lib/\n")
     assert run(project, "write(task)", "--worktree")["verified"]
+
+
+@pytest.mark.parametrize(("tested", "proof"), [("new", "proven"), ("main", "unproven")])
+def test_proof_builds_afresh_what_the_tests_run(built, tested, proof):
+    built.write("tests/test_main.sh", "test -e build/main\n")
+    built.write("Makefile", "test:\n\tfor one in tests/*; do sh $$one || exit 1; done\n")
+    built.commit()
+    built.configure(checks=["mkdir -p build; cp src/* build", "make test"])
+    run(built, f"write('src/new'); write('tests/test_new.sh', 'test -f build/{tested}')", "--prove")
+    assert [done["proof"] for done in built.events("task_done")] == [proof]

@@ -1,7 +1,9 @@
 """Finding out whether a task's new tests fail without its other changes."""
 
+import functools
 from collections.abc import Collection
 
+from ralph.changes import Entries
 from ralph.log import Log
 from ralph.outcomes import Passed, Proof
 from ralph.verify.changed_checks import ChangedCheckFiles, ChangedFile
@@ -29,15 +31,28 @@ def prove(
     commands = with_tests or [command for command in commands if command in passed_before] or commands
     if not any(map(_has_new_test_code, tests)):
         return None
-    variant = runner.tree_variant_with("without the task's other changes", changed.without_the_code())
     proof: Proof | None = None
     for command in commands:
-        result = runner.run(variant, [command], log)[command]
+        earlier = passed.passing_checks[: passed.passing_checks.index(command)]
+        builds = [one for one in earlier if one in passed_before and one not in commands and not is_linter(one)]
+        run = functools.partial(_run_after_builds, runner, command, builds, log)
+        result = run("without the task's other changes", changed.without_the_code())
         if result.passed or (command not in passed_before and _only_old_tests_fail(result, changed)):
             proof = "unproven"
-        elif runner.passes_in_clean_checkout(command, log):
+        elif run("with a fresh build", {}).passed if builds else runner.passes_in_clean_checkout(command, log):
             return "proven"
     return proof
+
+
+def _run_after_builds(
+    runner: CleanCheckoutRunner, command: str, builds: list[str], log: Log, name: str, entries: Entries
+) -> CheckResult:
+    """The tests may run what earlier checks have built, so that is built afresh."""
+    variant = runner.tree_variant_with(name, entries)
+    if builds and (built := tuple(runner.build_output.built_paths())):
+        others = [path for path in variant.from_tree if not path.startswith(built)]
+        variant = variant._replace(from_tree=others, without=built)
+    return runner.run(variant, [*builds, command], log)[command]
 
 
 def _has_new_test_code(file: ChangedFile) -> bool:
