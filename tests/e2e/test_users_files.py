@@ -862,6 +862,17 @@ def test_a_key_from_a_private_file_is_masked_whoever_quotes_it(project, flags):
     assert KEY not in commits + stored + ran.out + ran.err + project.ralph("memory", "export").out
 
 
+def test_a_key_in_the_users_uncommitted_edit_is_not_committed_with_the_agents_edit(project):
+    project.write("settings", "debug\n")
+    project.prd(1)
+    project.write(".env", f"API_KEY={KEY}\n")
+    project.write("settings", f"debug\n{KEY}\n")
+    project.agent("sh('echo new >> settings') if call == 1 else write('settings', 'debug\\nnew\\n'); complete()")
+    assert "Your version: git show" in needs_you(project.ralph("run"))
+    assert "Take that out of settings" in project.calls()[1]["prompt"]
+    assert project.git("show", "HEAD:settings") == "debug\nnew"
+
+
 def test_a_key_that_a_failing_setup_prints_is_masked(project):
     project.prd(1)
     project.write(".env", f"API_KEY={KEY}\n")

@@ -34,3 +34,18 @@ def test_random_keys_are_found_under_the_usual_names(line, alphabet):
     choose, known = random.Random(1), KnownSecrets()
     known.learn("\n".join(line.format("".join(choose.choices(alphabet, k=32))) for _ in range(200)).encode())
     assert len(known.keys) == 200
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "//registry.example.com:8080/:_authToken=KEY",
+        "production:\r\n  api_key: KEY # Rotated in May.\r\n",
+        '{"client_id":"a1b2c3d4e5f6g7h8","client_secret":"KEY"}',
+        "[pypi]\npassword = KEY",
+        'db_password = "KEY"',
+    ],
+)
+def test_keys_are_found_in_other_formats(text):
+    (known := KnownSecrets()).learn(text.replace("KEY", "z9y8x7w6v5u4t3").encode())
+    assert list(known.keys) == ["z9y8x7w6v5u4t3"]

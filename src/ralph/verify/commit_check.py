@@ -14,6 +14,7 @@ from ralph.util.text import keep_end, listed
 from ralph.verify.check_files import is_source_file, role_of
 from ralph.verify.checks import MAX_DETAILS_CHARS, CheckResult
 from ralph.verify.clean_checkout_runner import CleanCheckoutRunner, TreeVariant, users_changes
+from ralph.workspace.agents_secrets import why_keys_must_go
 from ralph.workspace.caches import BUILD_FOLDER
 from ralph.workspace.exact_files import bytes_match_entry
 from ralph.workspace.submodules import submodules_of
@@ -24,7 +25,7 @@ _OUTPUT_FOLDER = re.compile(rf"{BUILD_FOLDER.pattern}|(^|/)\.[^/]+/")
 
 
 def why_not_committable(tree: TaskTree) -> str | None:
-    """Why a commit would not hold all of the task's work, if it would not."""
+    """Why a commit would not hold all of the task's work, or must not, if that is so."""
     work = tree.candidate.changes if tree.makes_commits else {}
     if nested := nested_repositories(work):
         remedy = "Delete the .git inside it, or the whole folder if it is no part of the work"
@@ -32,7 +33,7 @@ def why_not_committable(tree: TaskTree) -> str | None:
     moved = listed([path for path, change in work.items() if is_submodule(change.new)])
     if moved and not tree.checkpoint.position.branch:
         return f"The submodule {moved} cannot be changed in this checkout. Report blocked if the task needs that."
-    return None
+    return why_keys_must_go(tree)
 
 
 def _fault(command: str, cause: str, result: CheckResult) -> str:

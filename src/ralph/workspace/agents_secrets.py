@@ -39,16 +39,30 @@ def undo_copied_keys(tree: TaskTree, last_alive: float = math.inf) -> list[str]:
     return undone
 
 
+def why_keys_must_go(tree: TaskTree) -> str | None:
+    """Names the keys that a commit of the work would add, as where the user had put one in a file of it."""
+    known = tree.files.private.known
+    for path in tree.candidate.changes if tree.makes_commits and known.keys else ():
+        if keys := _not_in_repository(tree, known.keys_in(small_content(tree.root / path))):
+            names = listed(sorted(known.keys[key] for key in keys))
+            return f"The commit would hold the real value of {names} from a private file. Take that out of {path}."
+    return None
+
+
 def _written(tree: TaskTree, last_alive: float) -> dict[str, Change]:
     work = tree.candidate.changes
     return {path: work[path] for path in work if not changed_since(tree.root / path, last_alive)}
 
 
 def _keys_gained(tree: TaskTree, path: str, change: Change) -> set[str]:
-    """A key that the repository has already is no secret: `.env` often begins as a copy of an example."""
     known = tree.files.private.known
     keys = known.keys_in(small_content(tree.root / path))
     if keys and is_file(change.old):
         keys -= known.keys_in(*tree.git.read_blobs([object_id(change.old)]).values())
+    return _not_in_repository(tree, keys)
+
+
+def _not_in_repository(tree: TaskTree, keys: set[str]) -> set[str]:
+    """A key that the repository has already is no secret: `.env` often begins as a copy of an example."""
     search = ("grep", "--quiet", "--fixed-strings", "-f", "-", tree.candidate.base)
     return {key for key in keys if tree.git.run(*search, stdin=key)[0]}

@@ -11,7 +11,7 @@ from ralph.util.patterns import lazy_compile
 
 _SMALLEST_BYTES, _LARGEST_BYTES = 8, 1 << 16
 _SHORTEST_KEY = 12
-_ASSIGNMENT = lazy_compile(r"""[ \t]*(?:export )?(\w+) *= *["']?([^\s"']+)""")
+_ASSIGNMENT = lazy_compile(r"""\b(\w++)["']?(?: *+=|:(?=[ "'])) *+["']?([^\s"']+)""")
 _NAMES_NO_KEY = lazy_compile(r"PUBLIC|PUBLISHABLE|_ID$", re.I)
 
 
@@ -24,9 +24,8 @@ def small_content(file: Path) -> bytes:
 
 
 def secret_looking_settings(content: bytes) -> list[tuple[str, str]]:
-    """The names and values of the `NAME=value` lines that would be masked as environment variables."""
-    lines = content.decode("utf-8-sig", "replace").splitlines()
-    settings = ((found[1], found[2]) for found in map(_ASSIGNMENT.match, lines) if found)
+    """Each `NAME=value`, or `name: value` of YAML or JSON, that would be masked as an environment variable."""
+    settings = _ASSIGNMENT.findall(content.decode(errors="replace"))
     return [(name, value) for name, value in settings if looks_secret(name, value)]
 
 
