@@ -120,3 +120,22 @@ def test_a_checks_log_that_parallel_agents_write_too_is_in_no_commit(project):
     project.agent("write('test.log', task); work()")
     ran = project.ralph("run", "--worktree", "--parallel", 3, "--check", "ls > test.log")
     assert (ran.code, len(project.calls()), project.git("log", "--branches", "--", "test.log")) == (0, 3, "")
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree", "--parallel", 2]], ids=str)
+def test_an_agent_may_run_protected_tests_that_write_beside_themselves(project, flags):
+    project.write("accept/run", "echo $$ > accept/result\n")
+    project.prd(1, 2)
+    project.configure(protect=["accept/"], checks=["sh accept/run"])
+    project.agent("sh('sh accept/run'); work()")
+    result = project.ralph("run", "--json", *flags).json
+    assert (result["verified"], result["attention"], len(project.calls())) == (True, [], 2)
+    assert project.git("log", "--branches", "--", "accept/result") == ""
+
+
+def test_the_log_of_a_new_test_is_not_committed_but_a_log_that_it_reads_is(project):
+    project.write("run", "")
+    project.prd(1)
+    project.agent("write('sample.log'); write('run', 'cat sample.log > run.log'); sh('sh run'); complete()")
+    assert project.ralph("run", "--check", "sh run").code == 0
+    assert project.committed() & {"run.log", "sample.log"} == {"sample.log"}

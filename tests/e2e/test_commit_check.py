@@ -463,3 +463,12 @@ def test_proof_builds_afresh_what_the_tests_run(built, tested, proof):
     built.configure(checks=["mkdir -p build; cp src/* build", "make test"])
     run(built, f"write('src/new'); write('tests/test_new.sh', 'test -f build/{tested}')", "--prove")
     assert [done["proof"] for done in built.events("task_done")] == [proof]
+
+
+@PLACES
+def test_a_test_that_reads_what_a_later_check_builds_fails_the_attempt(built, place):
+    built.write("first", "")
+    built.commit()
+    built.configure(checks=["sh first", CHECK])
+    result = run(built, "write('first', 'cat ./build/main' if call == 1 else 'cat src/main')", *place)
+    assert result["verified"] and "Here it uses stale output, in build/" in built.calls()[1]["prompt"]

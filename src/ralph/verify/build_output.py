@@ -2,12 +2,13 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from ralph.changes import ABSENT, between, combined
 from ralph.errors import GitError
-from ralph.store.keys import LAST_CHECKED, REMOVED_NAMES
+from ralph.store.keys import LAST_CHECKED, PREPARED_PATHS, REMOVED_NAMES
 from ralph.util.files import changed_since
 from ralph.util.paths import tree_folder
 from ralph.verify.check_files import role_of
@@ -42,6 +43,7 @@ class BuildOutput:
         """The ignored files and folders that may be stale, as `dist/util.js` is once `src/util.ts` has gone.
 
         They hold the name of a removed or backdated file. If the work changes the build, all that was built counts.
+        So does any that its new lines name, since a test may then read it before a later check has built it.
         """
         tree, work = self._tree, self._tree.candidate.changes
         if not self._ignored:
@@ -49,11 +51,12 @@ class BuildOutput:
         names = {_bare_name(path) for path in work if _is_backdated(tree.root / path)}
         names |= tree.store.get(REMOVED_NAMES) or set()
         changes_the_build = any(role_of(path) == "setting" for path in work)
+        added_lines = "\n".join(re.findall(r"^\+.*", tree.snapshots.patch(tree.candidate).text, re.M))
         return [
             place
             for place in self._ignored
             if (names and names.intersection(self._names_of_output(place).values()))
-            or (changes_the_build and self._was_built(place))
+            or ((changes_the_build or _is_named_in(added_lines, place)) and self._was_built(place))
         ]
 
     def compare_with_fresh_build(self, root: Path, places: list[str]) -> None:
@@ -73,12 +76,22 @@ class BuildOutput:
         return own | {path: _bare_name(path) for path in self._output_in(place)}
 
     def _was_built(self, place: str) -> bool:
-        return any(changed_since(self._tree.root / path, self._first_checked_at) for path in self._output_in(place))
+        """Whether it has been written since checks first ran here, and not by the set-up or a package manager."""
+        tree = self._tree
+        written = (path for path in self._output_in(place) if changed_since(tree.root / path, self._first_checked_at))
+        is_installed = all(map(tree.files.ignored_writes.is_installed, written))
+        return not (is_installed or place in (tree.store.get(PREPARED_PATHS) or ()))
 
     def _output_in(self, place: str) -> list[str]:
         tree = self._tree
         files = files_in(tree.root, place)
         return [path for path in files if path not in tree.files.private and not tree.work_filter.is_backlog_file(path)]
+
+
+def _is_named_in(text: str, place: str) -> bool:
+    """Whether the file's or the folder's name is there as a path, or a part of one."""
+    name = PurePosixPath(place).name
+    return name in text and bool(re.search(rf"""[/"'.]{re.escape(name)}\b|\b{re.escape(name)}[/.]""", text))
 
 
 def _is_backdated(file: Path) -> bool:

@@ -25,11 +25,10 @@ class TamperGuard:
 
     def enforce(self, tree: TaskTree, task: Task) -> list[str]:
         """Puts back what the task may not change, and says what that was, if anything."""
-        protected = [
-            path
-            for path in tree.candidate_with_kept_agent_commits.changes
-            if self._is_protected(tree.root / path, tree.project)
-        ]
+        if protected := self._protected_work(tree):  # An agent that runs the protected tests writes their logs too.
+            tree.files.generated.assume_from_checks(protected)
+            tree.set_uncommitted(tree.uncommitted)
+            protected = self._protected_work(tree)
         deleted = _deleted_tests(tree, task)
         if not (protected or deleted):
             return []
@@ -37,6 +36,10 @@ class TamperGuard:
         acts = [f"deleted or emptied existing tests ({listed(deleted)})"] if deleted else []
         acts += [f"changed protected paths ({listed(protected)})"] if protected else []
         return [f"The attempt {' and '.join(acts)}. They have been put back; its version is saved as {ref}."]
+
+    def _protected_work(self, tree: TaskTree) -> list[str]:
+        work = tree.candidate_with_kept_agent_commits.changes
+        return [path for path in work if self._is_protected(tree.root / path, tree.project)]
 
     def _is_protected(self, file: Path, project: Path) -> bool:
         return file.is_relative_to(project) and self._matches(file.relative_to(project))

@@ -84,7 +84,7 @@ class IgnoredWrites:
 
     def add(self, files: dict[str, IgnoredFile]) -> None:
         new = {
-            path: about for path, about in files.items() if not (path in self._check_output or self._is_installed(path))
+            path: about for path, about in files.items() if not (path in self._check_output or self.is_installed(path))
         }
         self._store_files(self._written | {path: about for path, about in new.items() if not self.is_new(path)})
         self._stamp.unlink(missing_ok=True)
@@ -115,7 +115,7 @@ class IgnoredWrites:
         yield
         self.made_by_checks({path for path, time in modified.items() if _times_of(self._root / path)[1] > time})
 
-    def _is_installed(self, path: str) -> bool:
+    def is_installed(self, path: str) -> bool:
         """Whether a package manager wrote it. Any clean checkout would get it the same way."""
         folders = (self._root / folder for folder in PurePosixPath(path).parents[-3:-1])
         markers = (folder / name for folder in folders for name in _LEFT_BY_INSTALLERS)

@@ -16,6 +16,8 @@ from ralph.workspace.caches import CACHES, is_in_cache
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.ignored_files import IgnoredWrites, files_in
 
+_LOG_NAME = re.compile(r"\.log$|(^|/)(junit[^/]*\.xml|coverage\.(out|xml))$")
+
 
 class GeneratedFiles:
     """New files that are nobody's work: caches, the output of checks, and what git used to ignore."""
@@ -79,10 +81,15 @@ class GeneratedFiles:
         self._from_any_workers_checks = paths
 
     def written_by_agent(self, paths: Iterable[str]) -> None:
-        """Counts these as the agent's work, although a check once made them, unless a check writes them again."""
-        found = {path for path in paths if path in self._from_checks or path in self._from_any_workers_checks}
+        """Counts these as the agent's work, but an earlier output or a log only until a check writes it again."""
+        known = self._from_checks | self._from_any_workers_checks
+        found = {path for path in paths if path in known or _LOG_NAME.search(path)}
         self._from_checks -= found
         self._also_from_agent |= found
+
+    def assume_from_checks(self, paths: Iterable[str]) -> None:
+        """Counts as the checks' output at once those that would be so if a check wrote them again."""
+        self.made_by_checks(self._also_from_agent.intersection(paths))
 
     def made_by_checks(self, paths: Iterable[str]) -> None:
         if new := {path for path in paths if path not in self}:
