@@ -52,11 +52,13 @@ class BuildOutput:
         names |= tree.store.get(REMOVED_NAMES) or set()
         changes_the_build = any(role_of(path) == "setting" for path in work)
         added_lines = "\n".join(re.findall(r"^\+.*", tree.snapshots.patch(tree.candidate).text, re.M))
+        named = {place for place in self._ignored if _is_named_in(added_lines, place)}
+        named -= set(tree.store.get(PREPARED_PATHS) or ())  # The set-up comes before any check.
         return [
             place
             for place in self._ignored
             if (names and names.intersection(self._names_of_output(place).values()))
-            or ((changes_the_build or _is_named_in(added_lines, place)) and self._was_built(place))
+            or ((changes_the_build or place in named) and self._was_built(place))
         ]
 
     def compare_with_fresh_build(self, root: Path, places: list[str]) -> None:
@@ -76,11 +78,10 @@ class BuildOutput:
         return own | {path: _bare_name(path) for path in self._output_in(place)}
 
     def _was_built(self, place: str) -> bool:
-        """Whether it has been written since checks first ran here, and not by the set-up or a package manager."""
+        """Whether it has been written since checks first ran here, and not by a package manager."""
         tree = self._tree
         written = (path for path in self._output_in(place) if changed_since(tree.root / path, self._first_checked_at))
-        is_installed = all(map(tree.files.ignored_writes.is_installed, written))
-        return not (is_installed or place in (tree.store.get(PREPARED_PATHS) or ()))
+        return not all(map(tree.files.ignored_writes.is_installed, written))
 
     def _output_in(self, place: str) -> list[str]:
         tree = self._tree
