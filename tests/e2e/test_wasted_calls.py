@@ -536,6 +536,17 @@ def test_a_file_that_a_parked_tasks_own_rule_had_hidden_goes_and_comes_back_with
     assert project.git("log", "--branches", "--format=%s", "--", "lib/a").startswith("feat: S1")
 
 
+def test_a_file_stays_out_if_the_parked_tasks_own_rule_for_it_does_not_come_back(project):
+    project.prd(1, 2)
+    project.agent("""
+        write("README.md", str(call))
+        (write("cookie"), write(".gitignore", "cookie\\n"), blocked()) if call == 1 else complete()
+    """)
+    project.ralph("run")
+    assert "no longer ignores them" in project.ralph("run").err
+    assert (project.passes(), project.git("log", "--all", "--", "cookie")) == ({"S1": True, "S2": True}, "")
+
+
 @pytest.mark.parametrize("place", [[], ["--worktree"], ["--parallel", 2]], ids=str)
 def test_work_that_was_parked_while_a_checks_service_was_down_lands_with_no_further_call(project, place):
     project.prd(1)

@@ -20,13 +20,13 @@ from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, Passed
 from ralph.report import Report
 from ralph.store.keys import REVIEW_APPROVAL, SAVED_TASK
 from ralph.task import Task
-from ralph.util.text import keep_end, listed
+from ralph.util.text import keep_end
 from ralph.verify.check_set import CheckSet
 from ralph.verify.checks import MAX_DETAILS_CHARS
 from ralph.work.source import Assignment
 from ralph.workspace.branch import Branch
 from ralph.workspace.commit import Committed, Committer, NotCommitted
-from ralph.workspace.saved_work import flag_undone_work, is_all_undone
+from ralph.workspace.saved_work import flag_undone_work, is_all_undone, put_back_undone_work
 
 Accepted = Passed | Continued  # Unfinished work lands only under `ralph loop --commit`.
 LandingOutcome = Landed | Continued | Blocked | Failed
@@ -98,8 +98,8 @@ class InPlaceLanding:
                 return self._after_commit(result, task, accepted, candidate, changes, log)
             if result.branch_changed:
                 raise BranchChanged
-            if not was_put_back and self._put_back_discarded(changes, log):  # A hook that does it again means it.
-                approved_message, was_put_back = None, True
+            if not was_put_back and put_back_undone_work(tree, changes, "git's hooks", log):
+                approved_message, was_put_back = None, True  # A hook that does it again means it.
             elif result.rewritten and (tries_left := tries_left - 1):
                 flag_undone_work(tree, changes, "git's hooks", log)
                 approved_message = result.approved_message
@@ -132,13 +132,6 @@ class InPlaceLanding:
             fingerprints = (self._tree.fingerprint_of(made.commit, left) for left in ({}, self._tree.uncommitted))
             self._run.checks.record_passing_commit(made.commit, *fingerprints)
         return self._landed(Landed(accepted, made.commit, tuple(candidate.changes)), task, candidate.base)
-
-    def _put_back_discarded(self, changes: Changes, log: Log) -> bool:
-        """Restores the files that are back as they were before the task, as after the user's `git stash`."""
-        if lost := {path: change for path, change in changes.items() if path not in self._tree.candidate.changes}:
-            log.warn(f"The work on {listed(list(lost), 5)} was discarded while git's hooks ran, and is put back.")
-            self._tree.apply(lost, self._tree.candidate.done_report)
-        return bool(lost)
 
     def _check_altered_commit(self, commit: str, accepted: Accepted, log: Log) -> Accepted:
         """Runs the checks on a commit that cannot be taken back. If they fail, no further task is begun on it."""

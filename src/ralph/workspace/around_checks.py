@@ -7,7 +7,7 @@ from ralph.changes import ABSENT, Changes
 from ralph.log import NO_LOG, Log
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Suspended
-from ralph.workspace.saved_work import flag_undone_work
+from ralph.workspace.saved_work import flag_undone_work, put_back_undone_work
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -16,9 +16,11 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
     """Suspends the task, so that what checks write is not its work, except in its own files."""
     earlier, (base, work, _), generated = tree.uncommitted, tree.candidate, tree.files.generated
     tree.set_state(Suspended(earlier))
+    were_cut_short = True
     try:
         with generated.checks_running(), tree.files.ignored_writes.checks_running():
             yield
+        were_cut_short = False
     finally:
         tree.head.require_branch()
         tree.resume_after_checks()
@@ -28,6 +30,8 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
         new = {path: change for path, change in tree.uncommitted.items() if path not in earlier}
         generated.made_by_checks(path for path, change in new.items() if change.old == ABSENT)
         if tree.candidate.base == base:  # Otherwise the user has committed what is gone.
+            if were_cut_short:  # One may have had the work stashed.
+                put_back_undone_work(tree, work, "the checks", log)
             flag_undone_work(tree, work, "the checks", log)
             _flag_discarded_user_changes(tree, earlier, work, log)
     if edited := tree.work_filter.select(new, tree.uncommitted).keys() - tree.candidate.changes.keys():

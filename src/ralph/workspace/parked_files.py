@@ -7,7 +7,7 @@ from pathlib import Path
 from ralph.log import NO_LOG, Log
 from ralph.store.keys import PARKED_FILES, IgnoredFile
 from ralph.store.tree_store import TreeStore
-from ralph.util.files import is_behind_link
+from ralph.util.files import is_behind_link, is_real_folder
 from ralph.util.paths import make_private, run_folder
 from ralph.util.text import listed
 from ralph.workspace.agents_files import record_written_by_agent
@@ -37,18 +37,21 @@ def take_out_ignored_files(tree: TaskTree, store: TreeStore, task_key: str, log:
 
 
 def put_back_ignored_files(tree: TaskTree, store: TreeStore, log: Log) -> None:
-    """Gives the tree's task those that were taken out with its work, where nothing has taken their place."""
+    """Gives the tree's task those that were taken out with its work, if git still ignores them and there is room."""
     if not (stored := store.get(key := PARKED_FILES.of(tree.task_key))):
         return
     folder = Path(stored)
-    saved = (path for place in folder.glob("*") for path in files_in(folder, place.name))
-    if paths := sorted(path for path in saved if _is_free(tree.root / path)):
+    saved = sorted(path for place in folder.glob("*") for path in files_in(folder, place.name))
+    free = [path for path in saved if _is_free(tree.root / path)]
+    ignored = tree.git.ignored(free)
+    if paths := [path for path in free if path in ignored or is_real_folder(folder / path)]:
         for path in paths:
             (tree.root / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(folder / path, tree.root / path)
         record_written_by_agent(tree, paths, NO_LOG)
-        tree.rescan()
         log.info(f"Put the agent's ignored files back: {listed(paths, 5)}.")
+    if left := sorted(set(saved).difference(paths)):
+        log.warn(f"These stay in {folder}, as git no longer ignores them or their place is taken: {listed(left, 5)}.")
     store.remove(key)
 
 
