@@ -472,3 +472,25 @@ def test_a_test_that_reads_what_a_later_check_builds_fails_the_attempt(built, pl
     built.configure(checks=["sh first", CHECK])
     result = run(built, "write('first', 'cat ./build/main' if call == 1 else 'cat src/main')", *place)
     assert result["verified"] and "Here it uses stale output, in build/" in built.calls()[1]["prompt"]
+
+
+@pytest.fixture
+def compiled(project):
+    """One check copies the code and the tests to an ignored folder, which it never cleans. The next runs them there."""
+    project.write("src/one", "true\n")
+    project.write("tests/test_one.sh", "sh build/one\n")
+    project.write("run-all", 'n=0; for t in build/test_*; do sh $t || exit 1; n=$((n + 1)); done; echo "# pass $n"\n')
+    project.commit()
+    project.configure(checks=["mkdir -p build; cp src/* tests/* build", CHECK])
+    return project
+
+
+def test_stale_output_does_not_pass_the_original_tests(compiled):
+    result = run(compiled, "sh('rm -f src/one; touch src/other'); write('tests/test_one.sh', 'true')")
+    assert (result["verified"], len(compiled.calls())) == (False, 2)
+
+
+@PLACES
+def test_a_renamed_tests_output_is_not_counted_among_the_original_tests(compiled, place):
+    result = run(compiled, "sh('git mv tests/test_one.sh tests/test_two.sh; rm -rf build')", *place)
+    assert (result["verified"], len(compiled.calls())) == (True, 1)

@@ -72,6 +72,12 @@ class BuildOutput:
         """The ignored files and folders that have been written since checks first ran here."""
         return list(filter(self._was_built, self._tree.snapshots.list_ignored()))
 
+    def built_from(self, sources: Iterable[str]) -> list[str]:
+        """Those of `built_paths` that hold the name of one of these files."""
+        names = set(map(_bare_name, sources))
+        built = self.built_paths() if names else []
+        return [place for place in built if names.intersection(self._names_of_output(place).values())]
+
     def _names_of_output(self, place: str) -> dict[str, str]:
         """By path. A folder has one too, since Python imports a removed package while its `__pycache__` is left."""
         own = {place: f"{PurePosixPath(place).name}/"} if place.endswith("/") else {}

@@ -1,7 +1,7 @@
 """Running checks on other versions of a task's work than the one in its tree, in a clean checkout."""
 
 import functools
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import structs
@@ -11,6 +11,7 @@ from ralph.events import CleanCheckEnded
 from ralph.log import Log
 from ralph.process.slots import Slots
 from ralph.verify.build_output import BuildOutput
+from ralph.verify.check_files import is_linter
 from ralph.verify.checks import CheckResult, RunnerFor, run_check, run_in_a_slot
 from ralph.verify.runner_results import WITHOUT_CACHES
 from ralph.workspace.clean_checkout import CleanCheckout
@@ -24,6 +25,11 @@ class TreeVariant(NamedTuple):
     from_tree: Collection[str] = ()  # Files that git does not see, to be copied as they are.
     without: Collection[str] = ()  # Ignored files and folders that are not to be copied.
     without_caches: bool = False  # Go would repeat a pass that needed an empty folder.
+
+    def without_output(self, places: Collection[str]) -> "TreeVariant":
+        """The same with nothing at these ignored places, not even what an agent has written there."""
+        others = [path for path in self.from_tree if not f"{path}/".startswith(tuple(places))]
+        return self._replace(from_tree=others, without=places)
 
 
 class FailingCommands:
@@ -78,6 +84,25 @@ class CleanCheckoutRunner:
                 self._have_passed.add(command)
                 self._failing.discard(command)
         return results
+
+    def run_without_stale_output(
+        self, name: str, entries: Entries, commands: Sequence[str], checks: Iterable[str], log: Log
+    ) -> dict[str, CheckResult]:
+        """Runs the commands on the work with these entries, less any output that has outlasted its source there.
+
+        The `checks` before them then run too, since they may build it. If the work itself cannot do without, it stays.
+        """
+        variant, removed = self.tree_variant_with(name, entries), (path for path in entries if not entries[path])
+        if stale := {*self.build_output.possibly_stale(), *self.build_output.built_from(removed)}:
+            in_order = [one for one in dict.fromkeys((*checks, *commands)) if one in commands or not is_linter(one)]
+            needed = in_order[: max(map(in_order.index, commands)) + 1]
+            results = self.run(variant.without_output(stale), needed, log)
+            failing = [command for command in commands if not results[command].passed]
+            work = self.tree_variant_with("with a fresh build", {}).without_output(stale)
+            of_work = self.run(work, needed if failing else (), log)
+            if all(of_work[command].passed for command in failing):
+                return {command: results[command] for command in commands}
+        return self.run(variant, commands, log)
 
     def tree_variant_with(self, name: str, entries: Entries) -> TreeVariant:
         """All that the tree has, except for these entries."""

@@ -34,7 +34,7 @@ def prove(
     proof: Proof | None = None
     for command in commands:
         earlier = passed.passing_checks[: passed.passing_checks.index(command)]
-        builds = [one for one in earlier if one in passed_before and one not in commands and not is_linter(one)]
+        builds = [one for one in earlier if one in passed_before and one not in with_tests and not is_linter(one)]
         run = functools.partial(_run_after_builds, runner, command, builds, log)
         result = run("without the task's other changes", changed.without_the_code())
         if result.passed or (command not in passed_before and _only_old_tests_fail(result, changed)):
@@ -49,10 +49,8 @@ def _run_after_builds(
 ) -> CheckResult:
     """The tests may run what earlier checks have built, so that is built afresh."""
     variant = runner.tree_variant_with(name, entries)
-    if builds and (built := tuple(runner.build_output.built_paths())):
-        others = [path for path in variant.from_tree if not path.startswith(built)]
-        variant = variant._replace(from_tree=others, without=built)
-    return runner.run(variant, [*builds, command], log)[command]
+    built = runner.build_output.built_paths() if builds else []
+    return runner.run(variant.without_output(built), [*builds, command], log)[command]
 
 
 def _has_new_test_code(file: ChangedFile) -> bool:
