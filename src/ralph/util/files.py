@@ -135,6 +135,11 @@ def is_behind_link(path: Path) -> bool:
     return path.parent.resolve() != path.parent
 
 
+def has_room_for_file(path: Path) -> bool:
+    """False if a folder has its place, or a file or link has its folder's. Ralph writes through no agent's link."""
+    return not (is_behind_link(path) or path.is_dir() or any(map(Path.is_file, path.parents)))
+
+
 def is_executable_script(path: Path) -> bool:
     """It must begin with `#!`, since on some disks every file is executable."""
     with contextlib.suppress(OSError), path.open("rb") as file:

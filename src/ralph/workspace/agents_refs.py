@@ -1,7 +1,7 @@
-"""Flagging the branches, tags and stash entries that an agent has left in the user's repository, or deleted.
+"""Flagging the branches, tags and stash entries that an agent has left in the user's repository.
 
 They stay, since Ralph cannot be sure that they are not the user's. They are known by their files' times, so that this
-also works after a crash.
+also works after a crash. A branch that the agent has deleted or reset is saved, but only by a live run.
 """
 
 import math

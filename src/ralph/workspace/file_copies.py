@@ -9,7 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ralph.store.keys import FileCopy
-from ralph.util.files import UNFINISHED_SUFFIX, is_behind_link
+from ralph.util.files import UNFINISHED_SUFFIX, has_room_for_file
 from ralph.util.paths import make_private, run_folder, tree_folder
 
 _KEPT_SECONDS = 30 * 86400
@@ -39,14 +39,9 @@ class FileCopies:
     def file_of(self, copy: FileCopy) -> Path:
         return self._folder / copy.digest
 
-    def has_room_for(self, path: str) -> bool:
-        """False if a folder has its place, or a file or link has its folder's. Ralph writes through no agent's link."""
-        file = self._root / path
-        return not (is_behind_link(file) or file.is_dir() or any(map(Path.is_file, file.parents)))
-
     def put_back(self, path: str, copy: FileCopy) -> None:
         file = self._root / path
-        if not self.has_room_for(path):
+        if not has_room_for_file(file):
             return
         if copy.link:
             file.parent.mkdir(parents=True, exist_ok=True)

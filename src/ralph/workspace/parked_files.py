@@ -7,7 +7,7 @@ from pathlib import Path
 from ralph.log import NO_LOG, Log
 from ralph.store.keys import PARKED_FILES, IgnoredFile
 from ralph.store.tree_store import TreeStore
-from ralph.util.files import is_behind_link, is_real_folder
+from ralph.util.files import has_room_for_file, is_real_folder
 from ralph.util.paths import make_private, run_folder
 from ralph.util.text import listed
 from ralph.workspace.agents_files import record_written_by_agent
@@ -60,4 +60,4 @@ def _has_any_of(folder: str, paths: list[str]) -> bool:
 
 
 def _is_free(file: Path) -> bool:
-    return not (os.path.lexists(file) or is_behind_link(file) or any(map(Path.is_file, file.parents)))
+    return not os.path.lexists(file) and has_room_for_file(file)

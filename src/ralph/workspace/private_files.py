@@ -13,7 +13,7 @@ from pathlib import Path
 from ralph.log import Log
 from ralph.store.keys import FURTHER_PRIVATE_PATHS, INDEX_MARKS, PRIVATE_FILES, WITHHELD_COPIES, FileCopy
 from ralph.store.tree_store import TreeStore
-from ralph.util.files import MAX_FILE_BYTES, changed_since
+from ralph.util.files import MAX_FILE_BYTES, changed_since, has_room_for_file
 from ralph.util.patterns import lazy_compile
 from ralph.util.text import listed
 from ralph.workspace.caches import CACHES, TEST_FOLDER
@@ -159,7 +159,7 @@ class PrivateFiles:
             is_discarded = (
                 not found or found.digest == copy.digest != "" or self._is_committed_as(path, file.read_bytes())
             )
-            if put_back and is_discarded and not Path(path).is_absolute() and self._copies.has_room_for(path):
+            if put_back and is_discarded and not Path(path).is_absolute() and has_room_for_file(file):
                 self._copies.put_back(path, copy)
                 discarded.append(path)
                 continue
