@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ralph.log import Log
-from ralph.util.files import MAX_FILE_BYTES
+from ralph.util.files import MAX_FILE_BYTES, has_room_for_file
 from ralph.util.paths import make_private, tree_folder
 from ralph.util.text import listed
 from ralph.workspace.caches import is_in_cache
@@ -27,7 +27,7 @@ def uncommitted_files_backed_up(git: Git, log: Log) -> Iterator[None]:
         finally:
             now, gone = {path: copies.look_at(path) for path in earlier}, []
             for path, copy in earlier.items():
-                if not now[path] and copies.has_room_for(path):
+                if not now[path] and has_room_for_file(git.root / path):
                     copies.put_back(path, copy)
                     gone.append(path)
                 elif now[path] != copy and copy.digest:
