@@ -143,15 +143,21 @@ def test_the_log_of_a_new_test_is_not_committed_but_a_log_that_it_reads_is(proje
 
 @pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", 2]], ids=str)
 @pytest.mark.parametrize("by", ["a check", "a hook"])
-def test_work_that_is_stashed_when_the_run_is_stopped_lands_with_no_further_call(project, flags, by):
+@pytest.mark.parametrize("ending", ["terminate", "kill"])
+def test_what_is_stashed_when_the_run_ends_comes_back_and_lands_with_no_further_call(project, flags, by, ending):
     project.prd(1)
+    project.write("staged.txt")
+    project.git("add", "staged.txt")
+    project.write("notes.txt")
+    project.write(".env")
     project.agent(f"write('README.md', 'New.'); call == 1 and write('{project.outside}/stash'); complete()")
-    stashing = f"if rm {project.outside}/stash; then git stash; touch {project.outside}/reached; sleep 600; fi"
+    stashing = f"if rm {project.outside}/stash; then git stash -u; touch {project.outside}/reached; sleep 600; fi"
     if by == "a hook":
         project.hook("pre-commit", stashing)
     process = project.start("run", *flags, "--check", stashing if by == "a check" else "true")
     project.wait_for_agent()
-    process.terminate()
+    getattr(process, ending)()
     project.finish(process)
     result = project.ralph("resume", "--json").json
     assert (project.git("show", f"{result['branch']}:README.md"), len(project.calls())) == ("New.", 1)
+    assert project.dirty() == {"A  staged.txt", "?? notes.txt", "?? .env"}

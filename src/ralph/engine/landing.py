@@ -98,7 +98,7 @@ class InPlaceLanding:
                 return self._after_commit(result, task, accepted, candidate, changes, log)
             if result.branch_changed:
                 raise BranchChanged
-            if not was_put_back and put_back_undone_work(tree, changes, "git's hooks", log):
+            if not was_put_back and put_back_undone_work(tree, changes, log):
                 approved_message, was_put_back = None, True  # A hook that does it again means it.
             elif result.rewritten and (tries_left := tries_left - 1):
                 flag_undone_work(tree, changes, "git's hooks", log)

@@ -20,10 +20,11 @@ class Committing(Struct, frozen=True):
     subject: str
     hooked: bool  # Hooks may have rewritten it, so finding it does not prove that it was verified.
     uncommitted: Changes | None = None  # The tree as it was before any hook.
+    began: float | None = None
 
 
 class StoredCheckpoint(Struct, frozen=True):
-    """The stored form of `workspace.checkpoint.TaskCheckpoint`, whose state is one of the last three fields."""
+    """The stored form of `workspace.checkpoint.TaskCheckpoint`, whose state is in the last four fields."""
 
     key: str
     label: str
@@ -35,6 +36,7 @@ class StoredCheckpoint(Struct, frozen=True):
     paused: Changes | None = field(default=None, name="left")
     read_only: Changes | None = field(default=None, name="frozen")
     committing: Committing | None = field(default=None, name="landing")
+    checks_began: float | None = None
 
 
 class SavedTask(Struct, frozen=True):

@@ -1,13 +1,15 @@
 """Telling what the checks wrote in a tree from the task's work and from the user's files."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 
 from ralph.changes import ABSENT, Changes
 from ralph.log import NO_LOG, Log
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Suspended
-from ralph.workspace.saved_work import flag_undone_work, put_back_undone_work
+from ralph.workspace.interrupted_commands import put_back_discarded_files
+from ralph.workspace.saved_work import flag_undone_work
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -15,7 +17,7 @@ from ralph.workspace.task_tree import TaskTree
 def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
     """Suspends the task, so that what checks write is not its work, except in its own files."""
     earlier, (base, work, _), generated = tree.uncommitted, tree.candidate, tree.files.generated
-    tree.set_state(Suspended(earlier))
+    tree.set_state(Suspended(earlier, checks_began=time.time()))
     were_cut_short = True
     try:
         with generated.checks_running(), tree.files.ignored_writes.checks_running():
@@ -23,6 +25,8 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
         were_cut_short = False
     finally:
         tree.head.require_branch()
+        if were_cut_short:
+            put_back_discarded_files(tree, earlier, log)
         tree.resume_after_checks()
         if tree.in_git and not tree.git.is_ralphs_checkout:
             tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)
@@ -30,8 +34,6 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
         new = {path: change for path, change in tree.uncommitted.items() if path not in earlier}
         generated.made_by_checks(path for path, change in new.items() if change.old == ABSENT)
         if tree.candidate.base == base:  # Otherwise the user has committed what is gone.
-            if were_cut_short:  # One may have had the work stashed.
-                put_back_undone_work(tree, work, "the checks", log)
             flag_undone_work(tree, work, "the checks", log)
             _flag_discarded_user_changes(tree, earlier, work, log)
     if edited := tree.work_filter.select(new, tree.uncommitted).keys() - tree.candidate.changes.keys():

@@ -17,6 +17,7 @@ class Suspended(Struct, frozen=True):
     """Whatever changes in the tree is the user's."""
 
     uncommitted: Changes  # How it differed from its commit when it was suspended.
+    checks_began: float | None = None  # The time, if it is suspended while they run.
 
 
 class ReadOnly(Struct, frozen=True):
@@ -45,7 +46,7 @@ def load_checkpoint(store: TreeStore) -> TaskCheckpoint | None:
     if not (stored := store.get(CHECKPOINT)):
         return None
     found: TreeState = stored.committing or (Working() if stored.read_only is None else ReadOnly(stored.read_only))
-    found = found if stored.paused is None else Suspended(stored.paused)
+    found = found if stored.paused is None else Suspended(stored.paused, stored.checks_began)
     position = HeadPosition(stored.branch, stored.head, stored.staged)
     return TaskCheckpoint(stored.key, stored.label, position, stored.user_changes, found, stored.done_report)
 
@@ -60,5 +61,6 @@ def store_checkpoint(store: TreeStore, checkpoint: TaskCheckpoint | None) -> Non
         paused=now.uncommitted if isinstance(now, Suspended) else None,
         read_only=now.uncommitted if isinstance(now, ReadOnly) else None,
         committing=now if isinstance(now, Committing) else None,
+        checks_began=now.checks_began if isinstance(now, Suspended) else None,
     )
     store.set(CHECKPOINT, stored)

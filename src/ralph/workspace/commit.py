@@ -1,6 +1,7 @@
 """Making the one commit that closes a task, with the repository's hooks."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from ralph.workspace.checkpoint import Suspended, Working
 from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, nul_split
 from ralph.workspace.head import HeadPosition
-from ralph.workspace.saved_work import put_back_undone_work
+from ralph.workspace.interrupted_commands import put_back_discarded_files
 from ralph.workspace.task_tree import TaskTree
 
 _REFLOG_ACTION = "commit (ralph)"
@@ -81,8 +82,8 @@ class Committer:
         tree.head.require_branch()
         if self._runs_hooks:
             tree.files.record_all_bytes_and_modes(tree.checkpoint.position, tree.uncommitted)
-        uncommitted, base, result = tree.uncommitted, tree.candidate.base, None
-        tree.set_state(Committing(self._message.partition("\n")[0], self._runs_hooks, uncommitted))
+        uncommitted, result = tree.uncommitted, None
+        tree.set_state(Committing(self._message.partition("\n")[0], self._runs_hooks, uncommitted, time.time()))
         try:
             result = self._commit(backlog_paths := self._backlog_paths(backlog_files))
             return result
@@ -93,11 +94,10 @@ class Committer:
                 on_committed()
             elif not tree.is_working:
                 restore_head(tree, NO_LOG)
+                if result is None and self._runs_hooks:
+                    put_back_discarded_files(tree, uncommitted, self._log)
                 tree.rescan()
-                tree.restore_user_changes(self._log)  # A hook that was ended may have had them stashed.
                 tree.set_state(Working())
-                if result is None and tree.candidate.base == base:  # It may have had the work stashed too.
-                    put_back_undone_work(tree, self._changes_to_commit, "git's hooks", self._log)
 
     def _commit(self, backlog_paths: set[str]) -> Committed | NotCommitted:
         tree, git, (branch, base, staged) = self._tree, self._git, self._tree.checkpoint.position

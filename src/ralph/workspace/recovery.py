@@ -11,7 +11,9 @@ from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secret
 from ralph.workspace.around_agent import suspend_in_place, undo_changes
 from ralph.workspace.checkpoint import ReadOnly, Suspended
 from ralph.workspace.git_locks import lock_holder
+from ralph.workspace.interrupted_commands import put_back_discarded_files
 from ralph.workspace.rollbacks import undo_move_to_older_commit
+from ralph.workspace.stash import was_stashed_between
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -21,7 +23,10 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     No process of the crashed run was alive after `last_alive`, so whatever changed later is the user's doing.
     In a checkout, `branch` is the ref that the run moved.
     """
-    if not tree.task_key or isinstance(state := tree.checkpoint.state, Suspended):
+    if not tree.task_key:
+        return
+    if isinstance(state := tree.checkpoint.state, Suspended):
+        _put_back_stashed_files(tree, state.checks_began, last_alive, log)
         return
     _remove_abandoned_lock(tree, last_alive)
     flag_agents_refs(tree, log, last_alive)
@@ -48,6 +53,17 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
         tree.end_task()
     else:
         _suspend(tree, lost, last_alive, log)
+        _put_back_stashed_files(tree, state.began if isinstance(state, Committing) else None, last_alive, log)
+
+
+def _put_back_stashed_files(tree: TaskTree, began: float | None, last_alive: float, log: Log) -> None:
+    """Restores what checks or hooks that `began` then had stashed. With no such entry, the user has discarded it."""
+    state = tree.checkpoint.state
+    assert isinstance(state, Suspended)
+    if began and was_stashed_between(tree.git, began, last_alive):
+        put_back_discarded_files(tree, state.uncommitted, log, last_alive)
+    if state.checks_began:
+        tree.set_state(Suspended(state.uncommitted))
 
 
 def _suspend(tree: TaskTree, lost: Changes, last_alive: float, log: Log) -> None:

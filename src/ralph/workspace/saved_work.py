@@ -59,10 +59,10 @@ def flag_undone_work(tree: TaskTree, work: Changes, commands: str, log: Log) -> 
         log.needs_user(f"The work on {listed(undone, 5)} was undone while {commands} ran. It is saved as {ref}.")
 
 
-def put_back_undone_work(tree: TaskTree, work: Changes, commands: str, log: Log) -> bool:
-    """Restores the files of `work` that are back as they were before the task, as after a `git stash`."""
+def put_back_undone_work(tree: TaskTree, work: Changes, log: Log) -> bool:
+    """Restores the files of `work` that are back as they were before the task, as after a hook's `git stash`."""
     if undone := _undone_files(tree, work):
-        log.warn(f"The work on {listed(undone, 5)} was discarded while {commands} ran, and is put back.")
+        log.warn(f"The work on {listed(undone, 5)} was discarded while git's hooks ran, and is put back.")
         tree.apply({path: work[path] for path in undone}, tree.candidate.done_report)
     return bool(undone)
 
