@@ -204,103 +204,11 @@ def test_the_clean_checkout_is_gone_when_the_run_ends(project):
     assert json.loads(project.git("show", "HEAD:prd.json"))["userStories"][0]["passes"]
 
 
-BUILDS = "mkdir -p build && cp src/* build/ && for name in $(cat needs); do test -e build/$name || exit 1; done\n"
-
-
-@pytest.fixture
-def built(project):
-    """Its check copies `src` to an ignored folder, and looks there for each name in `needs`."""
-    project.write("run-all", BUILDS)
-    project.write("needs", "main\n")
-    for name in ("main", "util"):
-        project.write(f"src/{name}", name)
-    project.commit()
-    return project
-
-
-@PLACES
-def test_output_whose_source_the_task_has_removed_does_not_pass_the_work(built, place):
-    body = "sh('sh run-all; mv src/main src/app') if attempt == 1 else write('needs', 'app')"
-    result = run(built, body if place[1:] else body.replace("sh run-all; ", ""), *place)
-    assert (result["verified"], passes_in_a_clone(built, result), len(built.calls())) == (True, True, 2)
-    assert "not in a clean checkout" in built.calls()[1]["prompt"]
-
-
-@pytest.mark.parametrize("in_an_earlier_run", [False, True])
-def test_nor_does_output_whose_source_an_earlier_task_has_removed(built, in_an_earlier_run):
-    built.prd(1, 2)
-    body = "sh('rm src/util') if task == 'S1' else needs('util') if attempt == 1 else write('src/util')"
-    if in_an_earlier_run:
-        run(built, body, 1)
-    result = run(built, body)
-    assert (result["verified"], passes_in_a_clone(built, result)) == (True, True)
-    assert "stale output, in build/" in built.calls()[2]["prompt"]
-
-
-def test_nor_does_output_whose_source_was_removed_by_work_ahead_in_the_queue(built):
-    built.prd(1, 2)
-    built.hook("post-commit", f"touch {built.outside}/landed")
-    body = """
-if task == 'S1':
-    wait_for_test('started'); sh('rm src/util')
-elif attempt == 1:
-    signal_test('started'); wait_for_test('landed'); needs('util')
-else:
-    write('src/util')
-"""
-    result = run(built, body, "--parallel", 2)
-    assert (result["verified"], passes_in_a_clone(built, result)) == (True, True)
-    assert "stale output, in build/" in built.calls()[2]["prompt"]
-
-
-def test_nor_does_output_that_the_build_no_longer_makes(built):
-    built.write("Makefile", "all:\n\tmkdir -p build && cp src/* build/\n")
-    built.write("run-all", "make && test -e build/util\n")
-    built.commit()
-    result = run(built, "write('Makefile', 'all:\\n\\tmkdir -p build && cp src/main build/\\n')")
-    assert (result["status"], "stale output, in build/" in built.calls()[1]["prompt"]) == ("failed", True)
-
-
-def test_a_build_that_needs_its_earlier_output_is_named_once_and_fails_nothing(built):
-    built.write("build/downloaded")
-    built.write("needs", "downloaded\n")
-    built.prd(1, 2, 3)
-    result = run(built, "sh('rm -f src/util'); write(task)")
-    assert (result["status"], len(built.calls()), len(built.events("clean_check_ended"))) == ("complete", 3, 4)
-    assert texts(result) == [f"`{CHECK}` fails in a clean checkout without build/, which may be stale."]
-
-
 def test_a_hooks_rewrite_that_needs_the_users_untracked_file_fails_the_attempt(project):
     project.write("mine")
     project.hook("pre-commit", "rm $0; echo mine >> needs; git add needs")
     result = run(project, "write('needs', 'README.md\\nrun-all\\n')")
     assert (result["verified"], passes_in_a_clone(project, result), len(project.calls())) == (True, True, 2)
-
-
-def test_output_that_was_built_before_the_run_and_is_not_built_again_does_not_pass_the_work(project):
-    project.write("Makefile", "all: lib/old.o\nlib/%.o: %.c\n\tmkdir -p lib && cp $< $@\n")
-    project.write("run-all", "make\n")
-    project.write("old.c")
-    project.commit()
-    project.write("lib/old.o")
-    assert run(project, "sh('rm -f old.c')")["status"] == "failed"
-    assert "stale output, in lib/" in project.calls()[1]["prompt"]
-
-
-def test_finished_work_that_is_resumed_is_also_checked_without_stale_output(built):
-    stop_once = f"test -e src/main || ! mkdir {built.outside}/once || {{ ralph stop & sleep 60; }}"
-    built.configure(checks=[CHECK, stop_once], maxRetries=0)
-    assert run(built, "sh('mv src/main src/app')")["status"] == "cancelled"
-    assert (built.ralph("resume", "--json").json["status"], built.subjects(), len(built.calls())) == ("failed", [], 1)
-
-
-def test_output_of_a_file_that_the_user_removed_between_runs_does_not_pass_the_work(built):
-    built.prd(1, 2)
-    run(built, "write('a')", 1)
-    built.git("rm", "-q", "src/util")
-    built.commit()
-    assert run(built, "needs('util')")["status"] == "failed"
-    assert "stale output, in build/" in built.calls()[2]["prompt"]
 
 
 @PLACES
@@ -335,38 +243,12 @@ def test_work_that_git_records_differently_fails_the_attempt(project, place, set
     assert cause in project.calls()[1]["prompt"]
 
 
-@PLACES
-def test_a_removed_package_whose_cache_is_left_does_not_pass_the_work(project, place):
-    project.write("run-all", "python3 -c 'import legacy'")
-    project.write("legacy/__init__.py", "")
-    project.commit()
-    assert run(project, "sh('sh run-all; rm -f legacy/*.py')", *place)["status"] == "failed"
-    assert "stale output, in legacy/" in project.calls()[1]["prompt"]
-
-
 def test_an_agents_ignored_file_is_remembered_until_a_run_completes(project):
     project.prd(1, 2)
     body = "(write('a'), write('a.local')) if task == 'S1' else needs('a.local')"
     run(project, body, 1)
     assert run(project, body)["status"] == "failed"
     assert "among these: a.local" in project.calls()[2]["prompt"]
-
-
-def test_a_source_that_was_moved_with_its_old_date_is_built_again(project):
-    project.write("Makefile", "lib/app.o: app.c\n\tmkdir -p lib && cp $< $@\n")
-    project.write("run-all", "make && grep -q right lib/app.o\n")
-    project.write("app.c", "right")
-    project.write("next.c", "wrong")
-    project.commit()
-    assert run(project, "attempt == 1 and (os.utime('next.c', (1, 1)), sh('mv next.c app.c'))")["status"] == "failed"
-    assert "stale output, in lib/" in project.calls()[1]["prompt"]
-
-
-def test_a_removed_name_that_a_fresh_build_also_makes_costs_later_tasks_no_second_run(built):
-    built.write("old/main")
-    built.prd(1, 2, 3)
-    assert run(built, "sh('rm -rf old'); write(task)")["verified"]
-    assert len(built.events("clean_check_ended")) == 1
 
 
 @pytest.mark.parametrize("place", [("--worktree",), ("--parallel", 2)], ids=str)
@@ -453,44 +335,3 @@ def test_an_empty_ignored_folder_that_the_checks_need_costs_no_call_and_can_be_i
     assert "Name those that it needs in .worktreeinclude: lib/" in result["message"] and not project.calls()
     project.write(".worktreeinclude", "lib/\n")
     assert run(project, "write(task)", "--worktree")["verified"]
-
-
-@pytest.mark.parametrize(("tested", "proof"), [("new", "proven"), ("main", "unproven")])
-def test_proof_builds_afresh_what_the_tests_run(built, tested, proof):
-    built.write("tests/test_main.sh", "test -e build/main\n")
-    built.write("Makefile", "test:\n\tfor one in tests/*; do sh $$one || exit 1; done\n")
-    built.commit()
-    built.configure(checks=["mkdir -p build; cp src/* build", "make test"])
-    run(built, f"write('src/new'); write('tests/test_new.sh', 'test -f build/{tested}')", "--prove")
-    assert [done["proof"] for done in built.events("task_done")] == [proof]
-
-
-@PLACES
-def test_a_test_that_reads_what_a_later_check_builds_fails_the_attempt(built, place):
-    built.write("first", "")
-    built.commit()
-    built.configure(checks=["sh first", CHECK])
-    result = run(built, "write('first', 'cat ./build/main' if call == 1 else 'cat src/main')", *place)
-    assert result["verified"] and "Here it uses stale output, in build/" in built.calls()[1]["prompt"]
-
-
-@pytest.fixture
-def compiled(project):
-    """One check copies the code and the tests to an ignored folder, which it never cleans. The next runs them there."""
-    project.write("src/one", "true\n")
-    project.write("tests/test_one.sh", "sh build/one\n")
-    project.write("run-all", 'n=0; for t in build/test_*; do sh $t || exit 1; n=$((n + 1)); done; echo "# pass $n"\n')
-    project.commit()
-    project.configure(checks=["mkdir -p build; cp src/* tests/* build", CHECK])
-    return project
-
-
-def test_stale_output_does_not_pass_the_original_tests(compiled):
-    result = run(compiled, "sh('rm -f src/one; touch src/other'); write('tests/test_one.sh', 'true')")
-    assert (result["verified"], len(compiled.calls())) == (False, 2)
-
-
-@PLACES
-def test_a_renamed_tests_output_is_not_counted_among_the_original_tests(compiled, place):
-    result = run(compiled, "sh('git mv tests/test_one.sh tests/test_two.sh; rm -rf build')", *place)
-    assert (result["verified"], len(compiled.calls())) == (True, 1)

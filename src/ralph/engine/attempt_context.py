@@ -20,6 +20,7 @@ from ralph.verify.check_set import Check
 from ralph.verify.checks import CheckRunner, PassedChecks
 from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
 from ralph.verify.clean_tree_checks import asks_for_a_clean_tree
+from ralph.verify.current_output import run_on_current_output
 from ralph.verify.detect import detect_checks
 from ralph.verify.detect_optional import detect_optional_checks
 from ralph.workspace.environment import checkout_variables, venv_variables
@@ -75,11 +76,11 @@ class AttemptContext:
     def check(self, checks: Sequence[Check], log: Log, *, report_each_test: bool = False) -> list[CheckEnded]:
         self.set_up_if_needed(log)
         if checks and self.tree.makes_commits:
-            self.clean_checkout_runner.build_output.record_start_of_checks()
-        results = [
-            self._advisory_if_backlog_or_config_fails_it(self._as_on_a_commit(result, log), log)
-            for result in self.check_runner.run(checks, log, report_each_test=report_each_test)
-        ]
+            output = self.clean_checkout_runner.build_output
+            results = run_on_current_output(checks, self.check_runner, output, log, report_each_test=report_each_test)
+        else:
+            results = self.check_runner.run(checks, log, report_each_test=report_each_test)
+        results = [self._advisory_if_backlog_or_config_fails_it(self._as_on_a_commit(one, log), log) for one in results]
         if not (failure := self.set_up and self.set_up.failure):
             return results
         return [r if r.passed else structs.replace(r, output=f"{r.output}\nBefore that, {failure}") for r in results]

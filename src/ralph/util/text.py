@@ -12,13 +12,13 @@ _ESCAPE_SEQUENCE = lazy_compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:
 _UNPRINTABLE = lazy_compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _REFERENCE = lazy_compile(r"((?<!\w)@(?=\w)|(?:[#!]|\bGH-|/issues/|/pulls?/)(?=\d))", re.I)
 _NAMES_AN_ERROR = lazy_compile(
-    r"\w*Error\b|^E |\berror\b|^FAIL(?!\t|$)|^--- FAIL|^not ok|panicked|^\S+\.go:\d+:\d+: "
+    r"\w*Error\b|^E |\berror\b|^FAIL(?!\t|$)|\[setup failed\]$|^--- FAIL|^not ok|panicked|^\S+\.go:\d+:\d+: "
     r"|No module named|: (command )?not found$"
 )
-# What npm, yarn, make, cargo and the linters print after the real error, to say only that there was one.
+# What npm, yarn, make, cargo, Node and the linters print after the real error, to say only that there was one.
 _CLOSING_LINE = lazy_compile(
     r"npm (error|ERR!)|error Command failed|make(\[\d+\])?: \*\*\*|error: (test failed|could not compile)"
-    r"|Found \d+ error"
+    r"|Found \d+ error|name: '\w*Error'$"
 )
 
 

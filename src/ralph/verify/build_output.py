@@ -12,6 +12,7 @@ from ralph.store.keys import LAST_CHECKED, PREPARED_PATHS, REMOVED_NAMES
 from ralph.util.files import changed_since
 from ralph.util.paths import tree_folder
 from ralph.verify.check_files import role_of
+from ralph.workspace.caches import BUILD_FOLDER
 from ralph.workspace.ignored_files import files_in
 from ralph.workspace.task_tree import TaskTree
 
@@ -20,16 +21,16 @@ class BuildOutput:
     """Follows the versions of one tree that checks run on. Builds seldom remove what they no longer make."""
 
     def __init__(self, tree: TaskTree) -> None:
-        self._tree = tree
-        self._first_checked_at = 0.0
+        self.tree = tree
+        self._first_checked_at = self._last_checked_at = 0.0
         self._ignored: list[str] = []  # The files and folders that were there when the last checks began.
 
     def record_start_of_checks(self) -> None:
         """Stores the names of the files that have gone since checks last ran here."""
-        tree, (base, work, _) = self._tree, self._tree.candidate
-        if not self._first_checked_at:
-            (stamp := tree_folder(tree.root) / "checks-began").touch()  # The clock of files has its own steps.
-            self._first_checked_at = stamp.stat().st_ctime - 1e-6
+        tree, (base, work, _) = self.tree, self.tree.candidate
+        (stamp := tree_folder(tree.root) / "checks-began").touch()  # The clock of files has its own steps.
+        self._last_checked_at = stamp.stat().st_ctime
+        self._first_checked_at = self._first_checked_at or self._last_checked_at - 1e-6
         self._ignored = tree.snapshots.take_ignored_listing()
         if self._ignored:
             (earlier_base, earlier_work), changes = tree.store.get(LAST_CHECKED) or (base, {}), dict(work)
@@ -45,7 +46,7 @@ class BuildOutput:
         They hold the name of a removed or backdated file. If the work changes the build, all that was built counts.
         So does any that its new lines name, since a test may then read it before a later check has built it.
         """
-        tree, work = self._tree, self._tree.candidate.changes
+        tree, work = self.tree, self.tree.candidate.changes
         if not self._ignored:
             return []
         names = {_bare_name(path) for path in work if _is_backdated(tree.root / path)}
@@ -61,16 +62,43 @@ class BuildOutput:
             or ((changes_the_build or place in named) and self._was_built(place))
         ]
 
+    def left_by_removed_sources(self) -> list[str]:
+        """The files that have the name of a removed one, and that the last checks did not write.
+
+        In the user's folder, they must lie in a build's folder or have been written during this run.
+        """
+        tree, names = self.tree, self.tree.store.get(REMOVED_NAMES) or set()
+        named = (
+            path for place in self._ignored if names for path in self._output_in(place) if _bare_name(path) in names
+        )
+        return [
+            path
+            for path in named
+            if (file := tree.root / path).is_file()
+            and not (changed_since(file, self._last_checked_at) or tree.files.ignored_writes.is_installed(path))
+            and (
+                tree.git.is_ralphs_checkout or BUILD_FOLDER.search(path) or changed_since(file, self._first_checked_at)
+            )
+        ]
+
+    def written_between(self, start: float, end: float) -> list[str]:
+        """Those of the ignored files and folders from before the last checks that have a file from that time."""
+
+        def is_from_then(path: str) -> bool:
+            return changed_since(file := self.tree.root / path, start) and not changed_since(file, end)
+
+        return [place for place in self._ignored if any(map(is_from_then, self._output_in(place)))]
+
     def compare_with_fresh_build(self, root: Path, places: list[str]) -> None:
         """Forgets the removed names that no stale output has, so that later tasks need no second run for them."""
         names = {path: name for place in places for path, name in self._names_of_output(place).items()}
         stale = {name for path, name in names.items() if not os.path.lexists(root / path)}
-        if self._ignored and (removed := self._tree.store.get(REMOVED_NAMES)):
-            self._tree.store.set(REMOVED_NAMES, removed & stale or None)
+        if self._ignored and (removed := self.tree.store.get(REMOVED_NAMES)):
+            self.tree.store.set(REMOVED_NAMES, removed & stale or None)
 
     def built_paths(self) -> list[str]:
         """The ignored files and folders that have been written since checks first ran here."""
-        return list(filter(self._was_built, self._tree.snapshots.list_ignored()))
+        return list(filter(self._was_built, self.tree.snapshots.list_ignored()))
 
     def built_from(self, sources: Iterable[str]) -> list[str]:
         """Those of `built_paths` that hold the name of one of these files."""
@@ -85,12 +113,12 @@ class BuildOutput:
 
     def _was_built(self, place: str) -> bool:
         """Whether it has been written since checks first ran here, and not by a package manager."""
-        tree = self._tree
+        tree = self.tree
         written = (path for path in self._output_in(place) if changed_since(tree.root / path, self._first_checked_at))
         return not all(map(tree.files.ignored_writes.is_installed, written))
 
     def _output_in(self, place: str) -> list[str]:
-        tree = self._tree
+        tree = self.tree
         files = files_in(tree.root, place)
         return [path for path in files if path not in tree.files.private and not tree.work_filter.is_backlog_file(path)]
 

@@ -53,6 +53,11 @@ def role_of(path: str) -> Role | None:
     return "data" if is_output or (TEST_FOLDER.search(path) and not path.endswith((".md", ".rst"))) else None
 
 
+def is_named_like_tests(command: str) -> bool:
+    """Whether it is a command such as `make test`, for a runner whose output says nothing of tests."""
+    return "test" in command.split()[1:]
+
+
 def is_linter(command: str) -> bool:
     """Whether the check only reads code, so that old tests would be no judge in it, but more code to find fault in.
 

@@ -100,6 +100,7 @@ class CheckRunner:
         self._slots = slots
         self._prefix = ""  # For each command's line.
         self.results: dict[str, RunnerResults] = {}  # Of the commands that really ran in the last `run`.
+        self.periods: dict[str, tuple[float, float]] = {}  # When each of those began and ended.
 
     def run(self, checks: Sequence[Check], log: Log, *, report_each_test: bool = False) -> list[CheckEnded]:
         """Runs them all, even after a failure, so that one retry can mend everything."""
@@ -125,11 +126,11 @@ class CheckRunner:
     def without_caches(self) -> Iterator[None]:
         """Has checks really run, although Ralph or Go remembers that they passed on the same files."""
         self._forget_passes()
-        self._prefix = WITHOUT_CACHES
+        earlier, self._prefix = self._prefix, WITHOUT_CACHES
         try:
             yield
         finally:
-            self._prefix = ""
+            self._prefix = earlier
 
     def _forget_passes(self) -> None:
         if self._remembered:
@@ -166,7 +167,7 @@ class CheckRunner:
                 return self.shell(line, log, report_each_test=report_each_test or runs_go_tests(line))
 
             (exit_code, output, results), seconds = run_in_a_slot(self._slots, run, log)
-            self.results[command] = results
+            self.results[command], self.periods[command] = results, (time.time() - seconds, time.time())
             tests = (runs_go_tests(line) and results.passed_count) or results.stated_total
             ended = CheckEnded(command, exit_code == 0, check.gates, exit_code, seconds, output, fingerprint, tests)
             if ended.passed:  # A failure may be mended where git does not look, as by installing something.

@@ -85,23 +85,28 @@ class CleanCheckoutRunner:
                 self._failing.discard(command)
         return results
 
+    def run_after_builds(
+        self, variant: TreeVariant, commands: Sequence[str], checks: Iterable[str], log: Log
+    ) -> dict[str, CheckResult]:
+        """Runs the commands, and those of the `checks` before them that may build what they need."""
+        in_order = [one for one in dict.fromkeys((*checks, *commands)) if one in commands or not is_linter(one)]
+        results = self.run(variant, in_order[: max(map(in_order.index, commands), default=-1) + 1], log)
+        return {command: results[command] for command in commands}
+
     def run_without_stale_output(
-        self, name: str, entries: Entries, commands: Sequence[str], checks: Iterable[str], log: Log
+        self, name: str, entries: Entries, commands: Sequence[str], checks: Collection[str], log: Log
     ) -> dict[str, CheckResult]:
         """Runs the commands on the work with these entries, less any output that has outlasted its source there.
 
-        The `checks` before them then run too, since they may build it. If the work itself cannot do without, it stays.
+        If the work itself cannot do without that output, it stays.
         """
         variant, removed = self.tree_variant_with(name, entries), (path for path in entries if not entries[path])
         if stale := {*self.build_output.possibly_stale(), *self.build_output.built_from(removed)}:
-            in_order = [one for one in dict.fromkeys((*checks, *commands)) if one in commands or not is_linter(one)]
-            needed = in_order[: max(map(in_order.index, commands)) + 1]
-            results = self.run(variant.without_output(stale), needed, log)
+            results = self.run_after_builds(variant.without_output(stale), commands, checks, log)
             failing = [command for command in commands if not results[command].passed]
             work = self.tree_variant_with("with a fresh build", {}).without_output(stale)
-            of_work = self.run(work, needed if failing else (), log)
-            if all(of_work[command].passed for command in failing):
-                return {command: results[command] for command in commands}
+            if all(result.passed for result in self.run_after_builds(work, failing, checks, log).values()):
+                return results
         return self.run(variant, commands, log)
 
     def tree_variant_with(self, name: str, entries: Entries) -> TreeVariant:

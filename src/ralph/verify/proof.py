@@ -7,7 +7,7 @@ from ralph.changes import Entries
 from ralph.log import Log
 from ralph.outcomes import Passed, Proof
 from ralph.verify.changed_checks import ChangedCheckFiles, ChangedFile
-from ralph.verify.check_files import is_linter
+from ralph.verify.check_files import is_linter, is_named_like_tests
 from ralph.verify.checks import CheckResult
 from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
 from ralph.verify.definitions import code_lines
@@ -27,7 +27,7 @@ def prove(
     )
     commands = [command for command in may_test if not runner.is_known_to_fail(command)]
     # Another check, such as a `grep` of the task's own, would fail without the code whatever the tests are like.
-    with_tests = [command for command in commands if passed.tests_passed.get(command) or "test" in command.split()[1:]]
+    with_tests = [command for command in commands if passed.tests_passed.get(command) or is_named_like_tests(command)]
     commands = with_tests or [command for command in commands if command in passed_before] or commands
     if not any(map(_has_new_test_code, tests)):
         return None
@@ -50,7 +50,7 @@ def _run_after_builds(
     """The tests may run what earlier checks have built, so that is built afresh."""
     variant = runner.tree_variant_with(name, entries)
     built = runner.build_output.built_paths() if builds else []
-    return runner.run(variant.without_output(built), [*builds, command], log)[command]
+    return runner.run_after_builds(variant.without_output(built), [command], builds, log)[command]
 
 
 def _has_new_test_code(file: ChangedFile) -> bool:
