@@ -235,7 +235,7 @@ class TaskParked(Event, frozen=True):
 
 
 class TaskUnparked(Event, frozen=True):
-    """The user has answered a parked task or taken back its skip, so the live run may work on it again."""
+    """A parked task may be worked again: it was answered, its skip was taken back, or it had failed for no fault."""
 
     key: str
 

@@ -953,3 +953,13 @@ def test_an_unreadable_file_stops_no_run_in_a_checkout(project, flags):
     project.write("dump.sql").chmod(0)
     project.agent("write('fixture'); os.chmod('fixture', 0); work()")
     assert (project.ralph("run", *flags, preexec_fn=without_roots_rights).code, len(project.calls())) == (0, 1)
+
+
+def test_a_key_that_a_hook_writes_into_the_work_is_not_committed(project):
+    project.prd(1)
+    project.write(".env", f"API_KEY={KEY}\n")
+    project.hook("pre-commit", "cat .env > settings.txt; git add settings.txt")
+    project.agent("work()")
+    ran = project.ralph("run", "--max-retries", 0)
+    assert "The commit would hold the real value of API_KEY" in ran.err
+    assert project.git("log", "--branches", "-S", KEY) == ""

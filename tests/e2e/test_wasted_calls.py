@@ -553,6 +553,7 @@ def test_work_that_was_parked_while_a_checks_service_was_down_lands_with_no_furt
     project.agent("(outside / 'down').touch(); work()")
     flags = "--max-retries", 1, "--check", f"test ! -e {project.outside}/down", *place
     assert "fails now even without this work" in project.ralph("run", *flags).out
+    assert "ralph resume" in (report := project.ralph("report").out) and "ralph answer" not in report
     (project.outside / "down").unlink()
     assert (project.ralph("run", *flags).code, len(project.calls())) == (0, 2)
     assert project.git("log", "--branches", "--format=%s", "--", "S1.txt").startswith("feat: S1")

@@ -24,6 +24,7 @@ from ralph.util.text import keep_end
 from ralph.verify.check_set import CheckSet
 from ralph.verify.checks import MAX_DETAILS_CHARS
 from ralph.work.source import Assignment
+from ralph.workspace.agents_secrets import why_keys_must_go
 from ralph.workspace.branch import Branch
 from ralph.workspace.commit import Committed, Committer, NotCommitted
 from ralph.workspace.saved_work import flag_undone_work, is_all_undone, put_back_undone_work
@@ -117,6 +118,8 @@ class InPlaceLanding:
             return accepted
         if is_all_undone(self._tree, changes):
             return Failed("checks", "A git hook undid all of the work.", accepted.report, failing_checks=(GIT_HOOK,))
+        if reason := why_keys_must_go(self._tree):
+            return Failed("checks", f"A git hook changed files. {reason}", accepted.report, failing_checks=(GIT_HOOK,))
         log.info("A git hook changed files, so the checks run again.")
         return check_again(accepted, task, self._run.checks, log)
 

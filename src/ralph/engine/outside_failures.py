@@ -6,6 +6,7 @@ from ralph.changes import Entries, new_entries, old_entries
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
+from ralph.events import TaskUnparked
 from ralph.log import Log
 from ralph.outcomes import Failed, RoundOutcome
 from ralph.task import Task
@@ -88,6 +89,7 @@ def halt_if_still_failing(
     if failing:
         if isinstance(outcome, Failed) and outcome.report and set(failing) & set(outcome.failing_checks):
             reapply_as_finished(worker.main_worker.tree.store, parked.key, outcome.report)
+            log.within(task=parked.id)(TaskUnparked(parked.key))  # It needs no answer.
         cause = f"`{failing[0]}` fails now even without this work, so no task could pass it."
         hint = f" It passes once, and then fails on what it has left in {listed(built, 5)}." if passes_once else ""
         raise Halt("failed", f"{cause}{hint} Mend that, and resume.")

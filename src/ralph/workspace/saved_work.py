@@ -109,7 +109,8 @@ def set_aside(
     if ref := save_work(tree) if work or (done_report and reapply_later) else None:
         store.set(SAVED_TASK.of(for_task_key or tree.task_key), SavedTask(ref, reapply_later, done_report))
     if work:
-        log.info(f"Took the work on {label} out of the tree, and saved it as {ref}: {listed(list(work))}.")
+        then = " It comes back when the task carries on." if reapply_later else ""
+        log.info(f"Took the work on {label} out of the tree, and saved it as {ref}: {listed(list(work))}.{then}")
     discard_work(tree)
     if work and not tree.git.is_ralphs_checkout:  # The work may have had a link by which a moved one was still found.
         tree.files.private.restore_or_flag(log, put_back=True)
