@@ -6,7 +6,7 @@ from pathlib import Path
 from ralph.backlog.base import Listing
 from ralph.backlog.format import BacklogFormat, read_listing
 from ralph.backlog.registry import open_format
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.util.files import content_of
 from ralph.util.paths import git_folder, is_repository
 

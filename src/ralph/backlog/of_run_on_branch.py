@@ -7,7 +7,7 @@ from ralph.backlog.checkout_backlog import CheckoutBacklog
 from ralph.backlog.format import BacklogFormat, read_listing
 from ralph.backlog.on_branch import files_at
 from ralph.store.projects import checkout_path
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.store.tree_store import TreeStore
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git

@@ -9,7 +9,8 @@ import msgspec
 from ralph import events
 from ralph.cli.common import current_tree, json_flag, open_history, say, say_json
 from ralph.errors import Refusal
-from ralph.store.runs import StoredRun, find_run, project_runs
+from ralph.store.runs import find_run, project_runs
+from ralph.store.stored_run import StoredRun
 from ralph.util.paths import run_folder
 from ralph.util.text import clock, duration, one_line
 from ralph.views.lines import line_for

@@ -9,7 +9,8 @@ import msgspec
 from ralph.cli.common import current_tree, json_flag, open_history, run_flag, say, say_json
 from ralph.events import TaskRejected
 from ralph.result import Result
-from ralph.store.runs import StoredRun, find_run, project_runs
+from ralph.store.runs import find_run, project_runs
+from ralph.store.stored_run import StoredRun
 from ralph.util.text import clock, count, duration, one_line
 from ralph.views.aftermath import aftermath_of
 from ralph.views.attention import needs_you

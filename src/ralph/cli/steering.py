@@ -9,7 +9,8 @@ from ralph.cli.common import current_tree, open_history, run_flag, say
 from ralph.errors import Refusal
 from ralph.launch.answer import note_for_later
 from ralph.launch.steering import steer, wait_for_end
-from ralph.store.runs import StoredRun, live_run, project_runs
+from ralph.store.runs import live_run, project_runs
+from ralph.store.stored_run import StoredRun
 
 
 @click.command()

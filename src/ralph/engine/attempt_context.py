@@ -47,7 +47,7 @@ class AttemptContext:
     ) -> None:
         """`worker_number` is 0 in the user's folder."""
         passed, self.check_slots, check_output = shared or (None, Slots(1), set())
-        tree.files.generated.share_check_output(check_output)
+        tree.files.generated.check_output.share(check_output)
         self.tree, self.client, self.prompts, self.guard_edits = tree, client, prompts, guard_edits
         config, users_root = client.settings.config, tree.git.user_git.root
         self.env: dict[str, str | None] = {

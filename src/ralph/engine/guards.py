@@ -35,17 +35,15 @@ class GuardedEnvironment(CallEnvironment):
     def during_call(self) -> Iterator[None]:
         tree, log = self._context.tree, self._log
         back_up_config(tree.project, tree.store)
+        # These two are known only once the call has ended.
+        edits, by_switch_or_merge = AgentEdits(), functools.cache(lambda: changed_by_switch_or_merge(tree))
         try:
-            with agent_running(tree, self.violations, log, read_only=self._read_only) as agents_backlog:
-                # Known only once the call has ended.
-                by_switch_or_merge = functools.cache(lambda: changed_by_switch_or_merge(tree))
-                edits = AgentEdits()
+            with agent_running(tree, lambda: edits.put_back, self.violations, log, read_only=self._read_only):
                 try:
                     with self._context.guard_edits(self._task, log, lambda path: by_switch_or_merge()(path)) as edits:
                         yield
                     self.marked_done |= edits.marked_done
                 finally:
-                    agents_backlog.update(edits.put_back)
                     for put_back in restore_config(tree.store, self._context.client.logs, by_switch_or_merge()):
                         (log.needs_user if self._read_only else self.violations.append)(put_back)
         finally:

@@ -19,6 +19,7 @@ from ralph.verify.check_set import CheckSet
 from ralph.work.source import Assignment
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkpoint import HandedOver
+from ralph.workspace.hooks import commit_hooks
 from ralph.workspace.moving_work import follow_branch, handed_over, move_onto, take_back, uncommitted_in_the_way
 
 
@@ -81,7 +82,7 @@ class MainTreeCommitter:
             move_onto(main_tree, base)
         if worker.tree is main_tree:
             return self._in_place.land(worker, assignment, accepted, log)
-        if self._branch and main_tree.git.commit_hooks():  # They may need the project's tools.
+        if self._branch and commit_hooks(main_tree.git):  # They may need the project's tools.
             self._main_worker.context.set_up_if_needed(log)
         main_tree.suspend_task()  # The user has had the tree since its last commit.
         main_tree.begin_task(assignment.task, log)

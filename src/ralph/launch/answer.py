@@ -11,7 +11,8 @@ from ralph.launch.task_history import find_task
 from ralph.store.database import Database, storable
 from ralph.store.keys import SAVED_TASK, TASK_PROGRESS, Advice
 from ralph.store.orders import Order, send_order
-from ralph.store.runs import StoredRun, find_run, live_runs
+from ralph.store.runs import find_run, live_runs
+from ralph.store.stored_run import StoredRun
 from ralph.store.tree_store import TreeStore
 from ralph.store.user_instructions import user_instructions_for
 from ralph.util.text import listed, one_line

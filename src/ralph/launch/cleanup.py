@@ -27,7 +27,7 @@ from ralph.store.keys import (
     USERS_BACKLOG,
 )
 from ralph.store.projects import checkouts_folder
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.store.tree_store import TreeStore, values_everywhere
 from ralph.util.paths import checkouts_home, git_folder, is_repository, work_trees_of
 from ralph.workspace.checkouts import existing_workers, remove_checkout

@@ -23,7 +23,8 @@ from ralph.store.database import Database
 from ralph.store.journal import Journal
 from ralph.store.keys import CONCERNS, LAST_BRANCH
 from ralph.store.orders import take_orders
-from ralph.store.runs import StoredRun, run_by_id
+from ralph.store.runs import run_by_id
+from ralph.store.stored_run import StoredRun
 from ralph.store.tree_store import TreeStore
 from ralph.util.masking import Secrets
 from ralph.util.paths import is_repository

@@ -31,6 +31,7 @@ from ralph.util.text import count, listed
 from ralph.views.held_up import HeldUp
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git, nul_join, nul_split, short_name
+from ralph.workspace.operations import operations_in_progress
 from ralph.workspace.switching import require_branch_to_commit_on, require_repository
 from ralph.workspace.tree_files import TreeFiles
 from ralph.workspace.user_changes import untracked_conflicts
@@ -131,7 +132,7 @@ class _Merge:
             self._git_merge(own, wanted)
         except BaseException:
             # During its hooks, git has not yet recorded the merge.
-            if git.operations_in_progress() or staged.keys() <= own:
+            if operations_in_progress(git) or staged.keys() <= own:
                 git.run("reset", "--quiet", "--merge")  # It may refuse where git has not begun to merge.
             self._write(user_files)
             snapshots.stage(new_entries({path: staged[path] for path in own & staged.keys()}))

@@ -38,7 +38,8 @@ from ralph.process.lock import refuse_nested_run
 from ralph.process.runner import Runner
 from ralph.store.database import Database
 from ralph.store.keys import CONCERNS, Advice
-from ralph.store.runs import StoredRun, live_runs, runs_before
+from ralph.store.runs import live_runs, runs_before
+from ralph.store.stored_run import StoredRun
 from ralph.store.tree_store import TreeStore
 from ralph.store.user_instructions import user_instructions_for
 from ralph.task import Task

@@ -14,7 +14,8 @@ from ralph.events import RoundEnded, RunStarted, TaskRejected
 from ralph.launch.locate import branch_named_after
 from ralph.options import Request
 from ralph.store.projects import checkout_path
-from ralph.store.runs import StoredRun, project_runs
+from ralph.store.runs import project_runs
+from ralph.store.stored_run import StoredRun
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.paths import is_repository, run_folder

@@ -13,7 +13,8 @@ from ralph.options import Request, validate_options
 from ralph.process.lock import is_holding
 from ralph.store.keys import Advice
 from ralph.store.orders import Order, Verb, send_order
-from ralph.store.runs import StoredRun, run_by_id
+from ralph.store.runs import run_by_id
+from ralph.store.stored_run import StoredRun
 from ralph.store.user_instructions import user_instructions_for
 from ralph.util.text import listed, one_line, printable
 from ralph.views.progress import RunProgress

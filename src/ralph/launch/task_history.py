@@ -13,7 +13,8 @@ from ralph.errors import Refusal
 from ralph.events import TaskAnswered, TaskDone, TaskParked, TaskRejected
 from ralph.store.database import Database
 from ralph.store.keys import Advice
-from ralph.store.runs import StoredRun, find_run, project_events, project_runs
+from ralph.store.runs import find_run, project_events, project_runs
+from ralph.store.stored_run import StoredRun
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.paths import run_folder

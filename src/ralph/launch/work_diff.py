@@ -10,7 +10,8 @@ from ralph.launch.review_target import where_branch_began
 from ralph.launch.task_history import FoundTask, backlog_paths, commits_of, find_task
 from ralph.store.database import Database
 from ralph.store.keys import ADVICE, CHECKPOINT, SAVED_TASK
-from ralph.store.runs import StoredRun, find_run, project_runs, runs_before
+from ralph.store.runs import find_run, project_runs, runs_before
+from ralph.store.stored_run import StoredRun
 from ralph.store.tree_store import TreeStore
 from ralph.util.text import listed
 from ralph.views.task_records import last_changes

@@ -7,7 +7,7 @@ from ralph.errors import Refusal
 from ralph.events import RunStarted
 from ralph.publish.branch_history import branch_history
 from ralph.publish.remote import Remote
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.workspace.git import Git, short_name
 
 _MOST_COMPARED = 50

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from ralph.events import RoundEnded, TaskDone, TaskRejected
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.workspace.git import Git, nul_split
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from ralph.events import CheckEnded, Reported
 from ralph.publish.branch_history import BranchHistory, commits_of
 from ralph.report import Report
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.usage import UsageTotal
 from ralph.views.attention import needs_you
 from ralph.views.items import Item

@@ -15,7 +15,7 @@ from ralph.publish.remote import remote_name
 from ralph.publish.submission import Submission
 from ralph.result import Result
 from ralph.store.keys import SETTINGS_BACKUP
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.store.tree_store import TreeStore
 from ralph.trackers.base import Tracker, TrackerUnavailable
 from ralph.trackers.settings import TrackerSettings

@@ -10,7 +10,7 @@ from ralph.events import TasksListed
 from ralph.publish.branch_work import BranchWork
 from ralph.publish.markup import markdown_code, markdown_text
 from ralph.store.projects import checkout_path
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.util.masking import Secrets
 from ralph.util.paths import checkouts_home, state_folder
 from ralph.util.text import count, keep_start, one_line, without_references

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from ralph import events
 from ralph.publish.markup import html_of, markdown_code, markdown_text
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.util.text import count, duration, listed, printable
 from ralph.views.aftermath import aftermath_of
 from ralph.views.attention import needs_you

@@ -12,7 +12,8 @@ from ralph.publish.marked_section import Description, marked
 from ralph.publish.programs import Programs
 from ralph.publish.pull_request_text import Text, describe
 from ralph.publish.remote import Remote
-from ralph.store.runs import StoredRun, project_runs
+from ralph.store.runs import project_runs
+from ralph.store.stored_run import StoredRun
 from ralph.trackers.base import PullRequest, PullRequests
 
 _MOST_BODY_CHARS = 65_536  # GitHub's limit.

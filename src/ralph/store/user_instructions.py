@@ -9,7 +9,7 @@ import msgspec
 
 from ralph.options import Request
 from ralph.store.keys import ADVICE, NOTES, Advice
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.store.tree_store import Key, TreeStore
 from ralph.util.masking import Secrets
 

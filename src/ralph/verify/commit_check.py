@@ -17,6 +17,7 @@ from ralph.verify.clean_checkout_runner import CleanCheckoutRunner, TreeVariant,
 from ralph.workspace.agents_secrets import why_keys_must_go
 from ralph.workspace.caches import BUILD_FOLDER
 from ralph.workspace.exact_files import bytes_match_entry
+from ralph.workspace.hooks import hooks_directory
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 
@@ -46,7 +47,7 @@ class CommitVerifier:
         self._tree, self._runner, self._passed_before, self._log = tree, runner, passed_before, log
         self._work = tree.candidate.changes
         self._user_changes = users_changes(tree)
-        left = tree.files.generated.left_by_checks(tree.uncommitted)
+        left = tree.files.generated.check_output.may_have_been_read(tree.uncommitted)
         self._from_checks = {path: change for path, change in left.items() if path not in self._work}
         by_agents = tree.files.ignored_writes.files
         self._added_ignored = sorted(path for path, about in by_agents.items() if about.is_new)
@@ -223,7 +224,7 @@ class CommitVerifier:
         """The commit is judged by the hooks as the work leaves them, so an agent could turn one off."""
         tree, git = self._tree, self._tree.git.user_git
         for path in (path for path, change in self._work.items() if change.old and not tree.task.names(path)):
-            if _HOOK_SETTINGS.fullmatch(path) or (git.root / path).parent == git.hooks_directory:
+            if _HOOK_SETTINGS.fullmatch(path) or (git.root / path).parent == hooks_directory(git):
                 yield f"The agent changed {path}, which decides what git's hooks refuse."
 
     def _in_submodules(self, paths: Sequence[str] | set[str]) -> list[str]:

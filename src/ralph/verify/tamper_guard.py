@@ -26,7 +26,7 @@ class TamperGuard:
     def enforce(self, tree: TaskTree, task: Task) -> list[str]:
         """Puts back what the task may not change, and says what that was, if anything."""
         if protected := self._protected_work(tree):  # An agent that runs the protected tests writes their logs too.
-            tree.files.generated.assume_from_checks(protected)
+            tree.files.generated.check_output.assume_written_again(protected)
             tree.set_uncommitted(tree.uncommitted)
             protected = self._protected_work(tree)
         deleted = _deleted_tests(tree, task)

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ralph import events
-from ralph.store.runs import StoredRun, runs_after
+from ralph.store.runs import runs_after
+from ralph.store.stored_run import StoredRun
 from ralph.util.paths import is_repository
 
 

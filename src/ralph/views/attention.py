@@ -8,7 +8,8 @@ from msgspec import structs
 from ralph import events
 from ralph.result import AttentionKind, Result
 from ralph.store.database import Database
-from ralph.store.runs import StoredRun, latest_in_each_project, project_events, runs_after
+from ralph.store.runs import latest_in_each_project, project_events, runs_after
+from ralph.store.stored_run import StoredRun
 from ralph.util.text import listed
 from ralph.views.earlier_runs import runs_carried_on_from
 from ralph.views.held_up import HeldUp

@@ -6,7 +6,8 @@ from msgspec import structs
 
 from ralph import events
 from ralph.outcomes import FAILS_THE_ORIGINALS
-from ralph.store.runs import StoredRun, project_events, runs_before
+from ralph.store.runs import project_events, runs_before
+from ralph.store.stored_run import StoredRun
 from ralph.views.task_records import TaskRecord, task_records
 
 _RUNS_LOOKED_BACK = 100

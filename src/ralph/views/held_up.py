@@ -15,15 +15,8 @@ from ralph.errors import EXPECTED_ERRORS
 from ralph.report import COMPLETE_PROMISE
 from ralph.result import Result
 from ralph.store.database import Database
-from ralph.store.runs import (
-    StoredRun,
-    last_round_starts,
-    latest_in_each_place,
-    live_runs,
-    project_events,
-    recent_runs,
-    runs_after,
-)
+from ralph.store.runs import last_round_starts, latest_in_each_place, live_runs, project_events, recent_runs, runs_after
+from ralph.store.stored_run import StoredRun
 from ralph.task import Task
 from ralph.util.text import gist, listed, one_line
 from ralph.views.items import Item, resume_command

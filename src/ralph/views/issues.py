@@ -7,7 +7,8 @@ from typing import NamedTuple
 from ralph.process.lock import is_holding
 from ralph.store.database import Database
 from ralph.store.keys import WATCHED_ISSUE
-from ralph.store.runs import StoredRun, runs_on_own_branch
+from ralph.store.runs import runs_on_own_branch
+from ralph.store.stored_run import StoredRun
 from ralph.store.tree_store import TreeStore, trees_with
 from ralph.store.watched import WATCHER, WatchedIssue
 from ralph.util.paths import issues_folder

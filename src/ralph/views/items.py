@@ -7,7 +7,8 @@ from typing import Literal
 from msgspec import Struct
 
 from ralph.result import Attention, AttentionKind
-from ralph.store.runs import StoredRun, runs_after
+from ralph.store.runs import runs_after
+from ralph.store.stored_run import StoredRun
 
 Action = Literal["answer", "approve", "resume", "unpark", "redo", "diff", "log"]
 _VERBS: dict[Action, str] = {

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ralph import events
 from ralph.options import MOST_WORKERS
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.util.text import count, duration
 from ralph.views.progress import RunProgress
 from ralph.views.time_spent import Use, stretches_of, time_spent

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from ralph import events
 from ralph.events import Event, FileChange
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.usage import UsageTotal
 from ralph.util.text import count, listed
 from ralph.views.held_up import HeldUp

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, get_args
 
 from ralph import events
 from ralph.events import Event
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.util.text import duration
 
 Use = Literal["agents", "checks", "queue", "waits", "other"]

@@ -5,7 +5,7 @@ from msgspec import Struct, field
 
 from ralph import events
 from ralph.events import EVENT_TYPES, Event
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.usage import UsageTotal
 
 _EVENTS_USED = (

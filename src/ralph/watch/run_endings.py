@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ralph import events
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.store.watched import Spent
 from ralph.views.held_up import awaits_approval, headline
 from ralph.views.progress import RunProgress

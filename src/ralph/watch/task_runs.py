@@ -4,7 +4,8 @@ from msgspec import structs
 
 from ralph.events import CallStarted, TaskAnswered
 from ralph.process.identity import identify
-from ralph.store.runs import StoredRun, runs_on_own_branch
+from ralph.store.runs import runs_on_own_branch
+from ralph.store.stored_run import StoredRun
 from ralph.util.text import keep_start
 from ralph.watch import run_endings
 from ralph.watch.dispatch import last_report, spent_budget

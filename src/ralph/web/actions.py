@@ -21,7 +21,7 @@ from ralph.launch.redo import redo_task
 from ralph.launch.steering import steer
 from ralph.log import NO_LOG
 from ralph.publish.pull_request import submit_pull_request
-from ralph.store.runs import StoredRun
+from ralph.store.stored_run import StoredRun
 from ralph.web.lookup import database_of, job_of, run_of
 from ralph.web.run_view import RunView
 

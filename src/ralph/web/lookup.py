@@ -6,7 +6,8 @@ from starlette.requests import Request
 from ralph.errors import Refusal
 from ralph.jobs import Job, find_job
 from ralph.store.database import Database
-from ralph.store.runs import StoredRun, run_by_id
+from ralph.store.runs import run_by_id
+from ralph.store.stored_run import StoredRun
 
 
 def database_of(request: Request) -> Database:

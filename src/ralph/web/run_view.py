@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ralph import events
 from ralph.publish.pull_request import has_branch_to_offer
-from ralph.store.runs import StoredRun, last_unfinished_run, project_events
+from ralph.store.runs import last_unfinished_run, project_events
+from ralph.store.stored_run import StoredRun
 from ralph.usage import UsageTotal
 from ralph.util.masking import Secrets
 from ralph.views.aftermath import Aftermath, aftermath_of

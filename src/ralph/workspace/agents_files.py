@@ -30,8 +30,8 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
     ignored_before = tree.snapshots.last_ignored_listing
     now = tree.files.scan(tree.candidate.base, with_ignored=True, with_patch=not tree.checkpoint.user_changes)
     save_replaced_output(tree, now, log)
-    generated.written_by_agent(between(earlier, now).keys() & now.keys())
-    no_longer_ignored = [path for path, change in now.items() if change.old == ABSENT and generated.was_ignored(path)]
+    generated.check_output.written_by_agent(between(earlier, now).keys() & now.keys())
+    no_longer_ignored = [path for path, change in now.items() if change.old == ABSENT and path in generated.ignored]
     submodules = tuple(f"{path}/" for path in submodules_of(tree.git))
     ignored = tree.snapshots.last_ignored_listing or []
     written = writes.written_in_call([*ignored, *no_longer_ignored, *submodules], last_alive)
@@ -54,13 +54,13 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
 
 def save_replaced_output(tree: TaskTree, now: Changes, log: Log) -> None:
     if not tree.git.is_ralphs_checkout:
-        output = tree.files.generated.appeared_during_checks(tree.checkpoint.user_changes)
+        output = tree.files.generated.check_output.among(tree.checkpoint.user_changes)
         tree.user_changes_backup.save_replaced_output(tree.candidate.base, output, now, log)
 
 
 def record_written_by_agent(tree: TaskTree, paths: Collection[str], log: Log) -> None:
     """Records files that no commit can hold. In a checkout, which will be removed, each also gets a copy."""
-    existed_at_start, private = tree.files.generated.existed_at_start, tree.files.private
+    existed_at_start, private = tree.files.generated.ignored.existed, tree.files.private
     files = {path: IgnoredFile(tree.checkpoint.key, not (existed_at_start(path) or path in private)) for path in paths}
     tree.files.ignored_writes.add(files)
     for path in filter(is_named_like_a_secret, paths):

@@ -15,6 +15,7 @@ from ralph.workspace.agents_refs import flag_agents_refs
 from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secrets
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
 from ralph.workspace.git import restore_command
+from ralph.workspace.operations import operations_in_progress
 from ralph.workspace.rollbacks import (
     AgentsBacklog,
     lost_with_restored_backlog,
@@ -28,12 +29,17 @@ from ralph.workspace.task_tree import TaskTree
 
 @contextlib.contextmanager
 def agent_running(
-    tree: TaskTree, violations: list[str], log: Log, *, read_only: bool
-) -> Iterator[dict[Path, Path | None]]:
+    tree: TaskTree,
+    backlog_as_agent_left_it: Callable[[], AgentsBacklog],
+    violations: list[str],
+    log: Log,
+    *,
+    read_only: bool,
+) -> Iterator[None]:
     """Afterwards, undoes what the agent did to git and to the user's files, and to every file if `read_only`.
 
     Anything that should fail the attempt is added to `violations`. If the user may have switched branch or begun a
-    merge meanwhile, nothing is undone, and the run stops. The caller fills in the `AgentsBacklog` that this gives.
+    merge meanwhile, nothing is undone, and the run stops.
     """
     earlier = tree.uncommitted
     tree.files.record_all_bytes_and_modes(tree.checkpoint.position, earlier)
@@ -45,16 +51,15 @@ def agent_running(
     if read_only:
         tree.set_state(ReadOnly(earlier))
     tree.files.ignored_writes.begin_call()
-    agents_backlog: dict[Path, Path | None] = {}
     try:
-        yield agents_backlog
+        yield
     finally:
         save_dropped_stashes(tree.git, stashes, log)
         flag_agents_refs(tree, log)
         if reason := _why_tree_must_be_left(tree):
             suspend_in_place(tree, earlier, log)
             raise Halt("blocked", reason)
-        violations += _after_agent(tree, earlier, agents_backlog, log)
+        violations += _after_agent(tree, earlier, backlog_as_agent_left_it(), log)
         if read_only:
             undo_changes(tree, earlier, log)
             tree.set_state(Working())
@@ -115,7 +120,7 @@ def _why_tree_must_be_left(tree: TaskTree) -> str | None:
 
 def _paths_of_switch_or_merge(tree: TaskTree) -> set[str]:
     (_, base, staged), tip = tree.checkpoint.position, tree.git.resolve("HEAD") or tree.git.empty_tree
-    merged = tree.snapshots.staged(tip).keys() - staged.keys() if tree.git.operations_in_progress() else set()
+    merged = tree.snapshots.staged(tip).keys() - staged.keys() if operations_in_progress(tree.git) else set()
     return tree.snapshots.compare(base, tip).keys() | merged
 
 
@@ -131,7 +136,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, agents_backlog: AgentsBacklog
     if violation := undo_move_to_older_commit(tree, between(earlier, tree.uncommitted), lost, log):
         return [*violations, violation]
     left_out = between(earlier, tree.uncommitted).keys() - tree.candidate.changes.keys()
-    if ignored := sorted(filter(tree.files.generated.was_ignored, left_out)):
+    if ignored := sorted(path for path in left_out if path in tree.files.generated.ignored):
         log.needs_user(
             f"Left uncommitted, since git ignored them before {tree.checkpoint.label}: {listed(ignored, 5)}."
         )

@@ -16,11 +16,11 @@ from ralph.workspace.task_tree import TaskTree
 @contextlib.contextmanager
 def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
     """Suspends the task, so that what checks write is not its work, except in its own files."""
-    earlier, (base, work, _), generated = tree.uncommitted, tree.candidate, tree.files.generated
+    earlier, (base, work, _), output = tree.uncommitted, tree.candidate, tree.files.generated.check_output
     tree.set_state(Suspended(earlier, checks_began=time.time()))
     were_cut_short = True
     try:
-        with generated.checks_running(), tree.files.ignored_writes.checks_running():
+        with output.checks_running(), tree.files.ignored_writes.checks_running():
             yield
         were_cut_short = False
     finally:
@@ -32,12 +32,12 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
             tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)
             _keep_users_new_secrets_private(tree, earlier)
         new = {path: change for path, change in tree.uncommitted.items() if path not in earlier}
-        generated.made_by_checks(path for path, change in new.items() if change.old == ABSENT)
+        output.add(path for path, change in new.items() if change.old == ABSENT)
         if tree.candidate.base == base:  # Otherwise the user has committed what is gone.
             flag_undone_work(tree, work, "the checks", log)
             _flag_discarded_user_changes(tree, earlier, work, log)
     if edited := tree.work_filter.select(new, tree.uncommitted).keys() - tree.candidate.changes.keys():
-        generated.edited_by_checks |= {path: new[path] for path in edited}
+        output.edited_tracked_files |= {path: new[path] for path in edited}
         log.needs_user(
             f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted, unless they need it."
         )

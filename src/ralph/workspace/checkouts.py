@@ -6,11 +6,9 @@ Its git folder lies inside the user's, so that their `includeIf "gitdir:…"` se
 """
 
 import contextlib
-import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from ralph.log import Log
@@ -19,7 +17,6 @@ from ralph.util.paths import CHECKOUT_GIT_FOLDERS, git_folder, make_private, run
 from ralph.workspace.git import SAVED_REFS, Git
 
 _WORKER = "ralph-worker-"
-_NO_PUSH = "/hooks-do-not-push-from-a-checkout/"
 _COPIED_REFS = ("refs/heads", "refs/tags", "refs/remotes", SAVED_REFS)
 _COPIED_FILES = ("info/exclude", "info/attributes", "shallow")
 _LINKED_FOLDERS = ("objects", "git-crypt")
@@ -116,35 +113,6 @@ def remove_checkout(root: Path) -> None:
 def remove_clean_checkout(tree: Path) -> None:
     if (root := clean_checkout_path(tree)).exists():
         remove_checkout(root)
-
-
-@contextlib.contextmanager
-def user_hooks(git: Git) -> Iterator[None]:
-    """Has a checkout's commit run the user's hooks. At other times it has none, so no installer can write to theirs.
-
-    Their pushes are refused, since the commit is not on the run's branch yet, and may never be.
-    """
-    link, config = git.directory / "hooks", git.directory / "commit.config"
-    remove(link)
-    link.symlink_to(git.hooks_directory)
-    quoted = json.dumps(str(git.hooks_directory), ensure_ascii=False)
-    config.write_bytes(os.fsencode(f'[core]\n\thooksPath = {quoted}\n[url "{_NO_PUSH}"]\n\tpushInsteadOf =\n'))
-    try:
-        yield
-    finally:
-        link.unlink()
-        config.unlink()
-
-
-@contextlib.contextmanager
-def on_branch(git: Git, ref: str) -> Iterator[None]:
-    """Puts a checkout's HEAD on its own copy of the branch, since hooks often read the branch's name."""
-    git("update-ref", ref, "HEAD")
-    git("symbolic-ref", "HEAD", ref)
-    try:
-        yield
-    finally:
-        git("update-ref", "--no-deref", "HEAD", "HEAD")
 
 
 def keep_damaged_checkout(git: Git, name: str, log: Log) -> None:

@@ -81,7 +81,7 @@ class CleanCheckout:
         agents_folders = tuple(f"{path}/" for path in by_agents if is_real_folder(tree.root / path))
         for place in (
             *tree.snapshots.list_ignored(),
-            *filter(tree.files.generated.was_ignored, tree.uncommitted),
+            *(path for path in tree.uncommitted if path in tree.files.generated.ignored),
         ):
             files = list(itertools.islice(files_in(tree.root, place, skipped.append), _MOST_COPIED_FILES))
             if place in without or len(files) == _MOST_COPIED_FILES:

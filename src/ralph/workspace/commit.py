@@ -14,11 +14,11 @@ from ralph.process.runner import Command
 from ralph.store.keys import Committing
 from ralph.workspace.agents_commits import restore_head
 from ralph.workspace.branch import Branch
-from ralph.workspace.checkouts import on_branch, user_hooks
 from ralph.workspace.checkpoint import Suspended, Working
 from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, nul_split
 from ralph.workspace.head import HeadPosition
+from ralph.workspace.hooks import commit_hooks, on_branch, user_hooks
 from ralph.workspace.interrupted_commands import put_back_discarded_files
 from ralph.workspace.task_tree import TaskTree
 
@@ -65,7 +65,7 @@ class Committer:
         self._commands = commands
         self._message = message
         self._log = log
-        self._runs_hooks = hooks and bool(tree.git.commit_hooks())
+        self._runs_hooks = hooks and bool(commit_hooks(tree.git))
         self._changes_to_commit = tree.candidate.changes
         self._staged_by_hooks: Changes = {}
         self._hooks_have_run = False  # They may have made commits of their own.
@@ -117,7 +117,7 @@ class Committer:
         staged = {path: change for path, change in staged.items() if path not in paths}
         tree.snapshots.stage(new_entries(staged))
         if any(Path(path).name == ".gitignore" for path in paths):
-            tree.files.generated.gitignore_committed()
+            tree.files.generated.ignored.gitignore_committed()
         tree.end_task(HeadPosition(branch, commit, staged), paths)
         return Committed(commit, is_altered=rewritten)
 
@@ -173,7 +173,7 @@ class Committer:
         dirty = set(filter(tree.work_filter.is_backlog_file, tree.uncommitted))
         targets = (file.resolve() for file in written)
         inside = {str(file.relative_to(tree.root)) for file in targets if file.is_relative_to(tree.root)}
-        return dirty | tree.files.generated.not_ignored(inside - dirty)
+        return dirty | tree.files.generated.ignored.not_ignored(inside - dirty)
 
     def _stage_and_commit(self, backlog_paths: set[str]) -> tuple[bool, str]:
         self._tree.snapshots.stage(new_entries(self._changes_to_commit), from_disk=sorted(backlog_paths))

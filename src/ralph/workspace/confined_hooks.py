@@ -14,6 +14,7 @@ from pathlib import Path
 from ralph.log import Log
 from ralph.process.sandbox import Sandbox, SandboxMounts, remove_links_leading_out
 from ralph.workspace.git import Git
+from ralph.workspace.hooks import commit_hooks
 
 _COPIED = ("index", "COMMIT_EDITMSG")
 _SHARED = ("objects", "refs", "logs")
@@ -46,7 +47,7 @@ def confined_hooks(git: Git, sandbox: Sandbox, mounts: SandboxMounts, log: Log) 
                 extra += ["--ro-bind-try", str(entry), str(entry)]
         for name in _SHARED:
             extra += ["--bind-try", *[str(git.common_directory / name)] * 2]
-        for hook in git.commit_hooks():
+        for hook in commit_hooks(git):
             confined = shlex.join([*sandbox.prefix(mounts, [str(hook)], network, extra), "/usr/bin/env", str(hook)])
             folders = {"copy": shlex.quote(str(copy)), "real": shlex.quote(str(git.directory))}
             script = _SCRIPT.format(copied=" ".join(_COPIED), confined=confined, **folders)

@@ -26,17 +26,6 @@ QUIET_CONFIG = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "core.f
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 LOCK_TRIES = 5  # One command may take several locks.
 _HELD_LOCK = re.compile(r"Unable to create '(.+\.lock)': File exists")
-_COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "reference-transaction")
-_OPERATIONS = {
-    "rebase-apply/applying": "am",
-    "rebase-apply/onto": "rebase",
-    "rebase-merge": "rebase",
-    "MERGE_HEAD": "merge",
-    "CHERRY_PICK_HEAD": "cherry-pick",
-    "REVERT_HEAD": "revert",
-    "sequencer": "cherry-pick",
-    "BISECT_START": "bisect",
-}
 
 
 class Git:
@@ -187,14 +176,6 @@ class Git:
     def store_blob(self, text: str) -> str:
         return self("hash-object", "-w", "--no-filters", "--stdin", stdin=text)
 
-    def operations_in_progress(self) -> list[str]:
-        """The names of the git commands, such as `merge`, that are waiting for somebody to finish them."""
-        return list(dict.fromkeys(name for file, name in self._operation_files if os.access(file, os.F_OK)))
-
-    def commit_hooks(self) -> list[Path]:
-        folder = self.hooks_directory
-        return [folder / hook for hook in _COMMIT_HOOKS if os.access(folder / hook, os.X_OK)]
-
     def wait_for_lock_in(self, errors: str) -> bool:
         """If these errors are about a lock, waits until it is gone and returns True."""
         return bool((held := _HELD_LOCK.search(errors)) and self._wait_for((self.root / held[1]).resolve()))
@@ -227,20 +208,9 @@ class Git:
             dict.fromkeys((self.directory, self._shared_directory / ("objects" if self.is_ralphs_checkout else "")))
         )
 
-    @property
-    def hooks_directory(self) -> Path:
-        """Where the user's hooks are. A checkout uses its own copy of a folder of hooks only if it has one."""
-        folder = Path(self.user_git.config.get("core.hookspath") or self._shared_directory / "hooks").expanduser()
-        own = self.root / folder
-        return own if own.is_dir() else self.user_git.root / folder
-
     @cached_property
     def empty_tree(self) -> str:
         return self.user_git.empty_tree if self.is_ralphs_checkout else self("mktree")
-
-    @cached_property
-    def _operation_files(self) -> list[tuple[Path, str]]:
-        return [(self.directory / file, name) for file, name in _OPERATIONS.items()]
 
     @cached_property
     def _config_file(self) -> Path:

@@ -13,6 +13,7 @@ from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.files import content_of
 from ralph.workspace.git import Git, short_name
+from ralph.workspace.operations import operations_in_progress, unfinished_operation
 from ralph.workspace.snapshots import Snapshots
 
 _REFTABLE = "reftable/tables.list"
@@ -47,7 +48,7 @@ class Head:
     def has_moved(self) -> bool:
         """Whether HEAD, the branch or the index has changed since Ralph last looked, or a merge or the like is open."""
         unchanged = self._known and self._known[1] == self._file_times(self._known[0].branch)
-        return not unchanged or bool(self._git.operations_in_progress())
+        return not unchanged or bool(operations_in_progress(self._git))
 
     def moved_to(self, position: HeadPosition) -> HeadPosition:
         """Records a move that Ralph itself has made, which spares asking git about it."""
@@ -125,7 +126,7 @@ class Head:
         """
         git, branch = self._git, position.branch
         git.wait_for_index()  # The user may be writing a commit's message, and that commit must be saved too.
-        for operation in git.operations_in_progress():
+        for operation in operations_in_progress(git):
             git.succeeds(operation, *(("reset", "HEAD") if operation == "bisect" else ("--quit",)))
         tips = {git.resolve("HEAD")}
         if branch and git.branch() != branch:
@@ -233,16 +234,6 @@ class Head:
 @functools.lru_cache(maxsize=256)
 def _position_files(own: Path, common: Path, branch: str | None) -> tuple[Path, ...]:
     return own / "index", own / "HEAD", common / (branch or "HEAD"), own / _REFTABLE, common / _REFTABLE
-
-
-def unfinished_operation(git: Git, *, conflicts: bool = True) -> str | None:
-    """Says what the user is in the middle of, if anything. A commit now would finish it for them, wrongly."""
-    for name in git.operations_in_progress():
-        noun, abort = "`git am`" if name == "am" else name, "reset" if name == "bisect" else "--abort"
-        return f"A {noun} is in progress. Finish it, or run `git {name} {abort}`."
-    if conflicts and git("ls-files", "--unmerged"):
-        return "Some files have unresolved conflicts. `git status` lists them."
-    return None
 
 
 def _not_checked_out(branch: str) -> str:

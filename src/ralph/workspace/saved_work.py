@@ -27,7 +27,7 @@ def as_commit(tree: TaskTree) -> str:
     others = {
         path: change
         for path, change in tree.uncommitted.items()
-        if change.old or not tree.files.generated.was_ignored(path)
+        if change.old or path not in tree.files.generated.ignored
     }
     if others.keys() - work.keys() or work.keys() & checkpoint.user_changes.keys():
         parent = tree.snapshots.commit(

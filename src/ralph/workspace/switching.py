@@ -11,7 +11,7 @@ from ralph.util.paths import is_repository
 from ralph.util.text import listed
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git, short_name
-from ralph.workspace.head import unfinished_operation
+from ralph.workspace.operations import unfinished_operation
 from ralph.workspace.tree_files import TreeFiles
 from ralph.workspace.user_changes import untracked_conflicts
 

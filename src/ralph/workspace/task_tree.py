@@ -38,6 +38,7 @@ from ralph.util.text import listed
 from ralph.workspace.checkpoint import Suspended, TaskCheckpoint, TreeState, Working, load_checkpoint, store_checkpoint
 from ralph.workspace.git import Git
 from ralph.workspace.head import Head, HeadPosition
+from ralph.workspace.hooks import hooks_directory
 from ralph.workspace.kept_agent_commits import KeptAgentCommits
 from ralph.workspace.merging import builds_on
 from ralph.workspace.tree_files import TreeFiles
@@ -125,7 +126,7 @@ class TaskTree:
         return self.git.directories if self.in_git else ()
 
     def mounts(self) -> SandboxMounts:
-        git = [self.git.user_git.common_directory, self.git.directory, self.git.hooks_directory] if self.in_git else []
+        git = [self.git.user_git.common_directory, self.git.directory, hooks_directory(self.git)] if self.in_git else []
         return SandboxMounts.around(self.root, self.project, git, self.work_filter.backlog.locations)
 
     def fingerprint(self) -> str:
@@ -209,7 +210,7 @@ class TaskTree:
     def apply(self, changes: Changes, done_report: Report | None) -> None:
         """Writes changes that were made elsewhere to the tree, as the task's work."""
         self.clear_done_report()
-        self.files.generated.written_by_agent(changes)
+        self.files.generated.check_output.written_by_agent(changes)
         self.files.record_bytes_and_modes(old_entries(changes))
         try:
             self.files.write(new_entries(changes))
@@ -219,7 +220,7 @@ class TaskTree:
 
     def adopt(self, changes: Changes) -> None:
         """Makes changes that are already in the tree part of the task's work."""
-        self.files.generated.written_by_agent(changes)
+        self.files.generated.check_output.written_by_agent(changes)
         self.assign_changes(self._work | changes, self._uncommitted, self.checkpoint.position, self.checkpoint.state)
 
     def write(self, entries: Entries) -> None:
@@ -283,7 +284,7 @@ class TaskTree:
         if self._last_commit != position.commit:
             self._uncommitted = self.files.scan_after_user(position)
         else:
-            self.files.generated.record_ignored()
+            self.files.generated.record_at_start()
         self._last_commit = None
         if self.makes_commits:
             self.store.set(CHECKPOINT_BACKLOG, self.work_filter.backlog.path)

@@ -7,12 +7,12 @@ from ralph.changes import ABSENT, Changes, Entries, new_entries
 from ralph.store.tree_store import TreeStore
 from ralph.workspace.exact_files import ExactFiles
 from ralph.workspace.file_copies import FileCopies
+from ralph.workspace.generated_files import GeneratedFiles
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.head import HeadPosition
 from ralph.workspace.ignored_files import IgnoredWrites, files_outside_builds
 from ralph.workspace.private_files import PrivateFiles
 from ralph.workspace.snapshots import Snapshots
-from ralph.workspace.work_filter import GeneratedFiles
 
 
 class TreeFiles:
@@ -37,7 +37,7 @@ class TreeFiles:
     def scan_after_user(self, position: HeadPosition, work: Collection[str] = ()) -> Changes:
         """Scans a tree that the user may have changed in any way, such as by adding a secret."""
         if position.commit:
-            self.generated.record_ignored()
+            self.generated.record_at_start()
             newly_staged = (path for path, change in position.staged.items() if change.old == ABSENT)
             ignored = files_outside_builds(self._git.root, self.snapshots.list_ignored())
             self.private.find([*newly_staged, *ignored], work)
