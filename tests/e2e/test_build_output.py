@@ -208,3 +208,27 @@ def test_output_that_was_not_the_cause_of_a_failure_is_put_back(compiled):
     result = run(compiled, "sh('rm src/spare'); write('src/one', 'false')")
     assert "The source of build/spare seems to be gone" in compiled.ralph("log").out
     assert (result["status"], compiled.has("build/spare")) == ("failed", True)
+
+
+def test_the_code_is_built_before_it_is_excused_as_failing_before_the_task(compiled):
+    compiled.write("src/one", "echo one\n")
+    compiled.write("tests/test_one.sh", "set -e\ntest -e build/one\nsh build/one\nsh build/one | grep one\n")
+    compiled.prd(1, 2)
+    loosen = "sh('head -3 tests/test_one.sh > tests/test_1.sh; rm tests/test_one.sh build/test_one.sh')"
+    result = run(compiled, f"if task == 'S1': {loosen}\nelse: write('src/one', 'echo two')")
+    assert (result["status"], result["verified"], len(compiled.calls())) == ("complete", False, 3)
+
+
+def test_an_edit_to_the_output_in_place_of_its_source_fails_the_attempt(compiled):
+    compiled.configure(checks=["mkdir -p build; cp -n src/* tests/* build; true", CHECK])
+    result = run(compiled, "write('tests/test_two.sh', 'grep two build/one'); write('build/one', 'echo two')")
+    assert (result["status"], "not in a clean checkout" in compiled.calls()[1]["prompt"]) == ("failed", True)
+
+
+@pytest.mark.parametrize("whose", ["the user's", "the agent's"])
+def test_output_from_a_source_that_the_commit_lacks_does_not_pass_the_work(compiled, whose):
+    if whose == "the user's":
+        compiled.write("src/util", "true\n")
+    making = "write('src/util.local', 'true'); " if whose == "the agent's" else ""
+    result = run(compiled, f"{making}write('src/one', 'sh build/util*')")
+    assert (result["status"], "which the commit lacks: src/util" in compiled.calls()[1]["prompt"]) == ("failed", True)

@@ -43,14 +43,14 @@ class BuildOutput:
     def possibly_stale(self) -> list[str]:
         """The ignored files and folders that may be stale, as `dist/util.js` is once `src/util.ts` has gone.
 
-        They hold the name of a removed or backdated file. If the work changes the build, all that was built counts.
-        So does any that its new lines name, since a test may then read it before a later check has built it.
+        They hold the name of a file that is removed, backdated or not in the commit. If the work changes the build, all
+        that was built counts. So does any that its new lines name, since a test may read it before it is built.
         """
         tree, work = self.tree, self.tree.candidate.changes
         if not self._ignored:
             return []
         names = {_bare_name(path) for path in work if _is_backdated(tree.root / path)}
-        names |= tree.store.get(REMOVED_NAMES) or set()
+        names |= {*(tree.store.get(REMOVED_NAMES) or ()), *map(_bare_name, self.sources_left_out())}
         changes_the_build = any(role_of(path) == "setting" for path in work)
         added_lines = "\n".join(re.findall(r"^\+.*", tree.snapshots.patch(tree.candidate).text, re.M))
         named = {place for place in self._ignored if _is_named_in(added_lines, place)}
@@ -61,6 +61,13 @@ class BuildOutput:
             if (names and names.intersection(self._names_of_output(place).values()))
             or ((changes_the_build or place in named) and self._was_built(place))
         ]
+
+    def sources_left_out(self) -> list[str]:
+        """The files that a build sees here, and that the commit lacks: the user's, and an agent's ignored ones."""
+        tree = self.tree
+        untracked = (path for path, change in tree.uncommitted.items() if not change.old)
+        ignored = (path for path, about in tree.files.ignored_writes.files.items() if about.is_new)
+        return sorted({*untracked, *ignored} - tree.candidate.changes.keys())
 
     def left_by_removed_sources(self) -> list[str]:
         """The files that have the name of a removed one, and that the last checks did not write.

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from msgspec import structs
 
 from ralph.changes import Changes, Entries, new_entries
-from ralph.events import CleanCheckEnded
+from ralph.events import CheckEnded, CleanCheckEnded
 from ralph.log import Log
 from ralph.process.slots import Slots
 from ralph.verify.build_output import BuildOutput
-from ralph.verify.check_files import is_linter
+from ralph.verify.check_files import is_linter, is_named_like_tests
 from ralph.verify.checks import CheckResult, RunnerFor, run_check, run_in_a_slot
 from ralph.verify.runner_results import WITHOUT_CACHES
 from ralph.workspace.clean_checkout import CleanCheckout
@@ -59,42 +59,55 @@ class CleanCheckoutRunner:
         self._runner_for = runner_for
         self._slots = slots
         self.checkout = CleanCheckout(tree)
+        self._earlier_checks: dict[str, dict[str, CheckEnded]] = {}
         self._have_passed: set[str] = set()
         self._failing = FailingCommands(tree)
         self.commands_needing_users_files: set[str] = set()
         self.commands_needing_earlier_output = FailingCommands(tree)
         self.build_output = BuildOutput(tree)
 
-    def run(self, variant: TreeVariant, commands: Iterable[str], log: Log) -> dict[str, CheckResult]:
-        results: dict[str, CheckResult] = {}
-        for command in commands:
-            if not results:
-                self.checkout.check_out(variant.entries, variant.from_tree, variant.without)
-            checkout, runner = self.checkout, self._runner_for(command)
-            runner = structs.replace(runner, env=runner.env | checkout.variables(runner.env))
-            line = with_checkouts_paths(command, checkout.git).replace(f"{self._tree.root}/", f"{checkout.root}/")
-            line = WITHOUT_CACHES + line if variant.without_caches else line
-            run = functools.partial(
-                run_check, runner, line, checkout.project, checkout.mounts, log, report_each_test=True
-            )
-            result, seconds = run_in_a_slot(self._slots, run, log)
-            results[command] = result
-            log(CleanCheckEnded(command, variant.name, result.passed, seconds, result.output))
-            if result.passed:
-                self._have_passed.add(command)
-                self._failing.discard(command)
-        return results
+    def record_order(self, results: Sequence[CheckEnded]) -> None:
+        """Learns from a run in the tree which checks come before each, and so may build what it needs."""
+        earlier: list[CheckEnded] = []
+        for result in results:
+            self._earlier_checks.setdefault(result.command, {}).update((one.command, one) for one in earlier)
+            if result.passed and not is_linter(result.command):
+                earlier.append(result)
 
-    def run_after_builds(
-        self, variant: TreeVariant, commands: Sequence[str], checks: Iterable[str], log: Log
-    ) -> dict[str, CheckResult]:
-        """Runs the commands, and those of the `checks` before them that may build what they need."""
-        in_order = [one for one in dict.fromkeys((*checks, *commands)) if one in commands or not is_linter(one)]
-        results = self.run(variant, in_order[: max(map(in_order.index, commands), default=-1) + 1], log)
+    def run(self, variant: TreeVariant, commands: Iterable[str], log: Log) -> dict[str, CheckResult]:
+        """Runs the commands in turn on that version, each after the checks that may build what it needs."""
+        results: dict[str, CheckResult] = {}
+        if commands := list(commands):
+            self.checkout.check_out(variant.entries, variant.from_tree, variant.without)
+        for command in commands:
+            builds = [
+                one for one in self.builds_before(command, even_tests=bool(variant.without)) if one not in results
+            ]
+            results |= {one: self._run_one(variant, one, log) for one in (*builds, command)}
         return {command: results[command] for command in commands}
 
+    def builds_before(self, command: str, *, even_tests: bool = False) -> list[str]:
+        """Tests take long and seldom build for a later check, so they count only `even_tests`."""
+        earlier = self._earlier_checks.get(command, {}).values()
+        return [
+            one.command for one in earlier if even_tests or not (one.tests_passed or is_named_like_tests(one.command))
+        ]
+
+    def _run_one(self, variant: TreeVariant, command: str, log: Log) -> CheckResult:
+        checkout, runner = self.checkout, self._runner_for(command)
+        runner = structs.replace(runner, env=runner.env | checkout.variables(runner.env))
+        line = with_checkouts_paths(command, checkout.git).replace(f"{self._tree.root}/", f"{checkout.root}/")
+        line = WITHOUT_CACHES + line if variant.without_caches else line
+        run = functools.partial(run_check, runner, line, checkout.project, checkout.mounts, log, report_each_test=True)
+        result, seconds = run_in_a_slot(self._slots, run, log)
+        log(CleanCheckEnded(command, variant.name, result.passed, seconds, result.output))
+        if result.passed:
+            self._have_passed.add(command)
+            self._failing.discard(command)
+        return result
+
     def run_without_stale_output(
-        self, name: str, entries: Entries, commands: Sequence[str], checks: Collection[str], log: Log
+        self, name: str, entries: Entries, commands: Sequence[str], log: Log
     ) -> dict[str, CheckResult]:
         """Runs the commands on the work with these entries, less any output that has outlasted its source there.
 
@@ -102,10 +115,10 @@ class CleanCheckoutRunner:
         """
         variant, removed = self.tree_variant_with(name, entries), (path for path in entries if not entries[path])
         if stale := {*self.build_output.possibly_stale(), *self.build_output.built_from(removed)}:
-            results = self.run_after_builds(variant.without_output(stale), commands, checks, log)
+            results = self.run(variant.without_output(stale), commands, log)
             failing = [command for command in commands if not results[command].passed]
             work = self.tree_variant_with("with a fresh build", {}).without_output(stale)
-            if all(result.passed for result in self.run_after_builds(work, failing, checks, log).values()):
+            if all(result.passed for result in self.run(work, failing, log).values()):
                 return results
         return self.run(variant, commands, log)
 

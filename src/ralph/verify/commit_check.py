@@ -97,7 +97,9 @@ class CommitVerifier:
         earlier = runner.run(before_task, commands, self._log)
         for command in failing:
             if earlier[command].passed:
-                return _fault(command, f"Here it uses stale output, in {listed(stale, 5)}.", results[command])
+                left_out = listed(runner.build_output.sources_left_out(), 5)
+                source = f" That may be built from files which the commit lacks: {left_out}." if left_out else ""
+                return _fault(command, f"Here it uses stale output, in {listed(stale, 5)}.{source}", results[command])
             if command in self._passed_before:
                 runner.commands_needing_earlier_output.add(command)
             self._warnings.append(
@@ -156,8 +158,13 @@ class CommitVerifier:
         return bool(self._user_changes or self._files_git_cannot_see) and self._passes(command, variant)
 
     def _passes_before_the_task(self, command: str) -> bool:
-        entries = new_entries(self._user_changes) | old_entries(self._work)
-        return self._passes(command, TreeVariant("before the task", entries, self._files_git_cannot_see))
+        """What was built from the work could fail the older code, so it is tried without that too."""
+        entries, built = (
+            new_entries(self._user_changes) | old_entries(self._work),
+            self._runner.build_output.built_paths(),
+        )
+        before = TreeVariant("before the task", entries, self._files_git_cannot_see)
+        return self._passes(command, before) or (bool(built) and self._passes(command, before.without_output(built)))
 
     def _adopt_check_output(self) -> str:
         self._tree.adopt(self._from_checks)

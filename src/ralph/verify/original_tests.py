@@ -111,7 +111,7 @@ class OriginalTests:
         """Runs the commands on the work with these entries in it, unless they have run on that already."""
         key = frozenset(entries.items())
         if new := [command for command in commands if (command, key) not in self._results]:
-            results = self._runner.run_without_stale_output(name, entries, new, self._passed_before, self._log)
+            results = self._runner.run_without_stale_output(name, entries, new, self._log)
             self._results |= {(command, key): result for command, result in results.items()}
         return {command: self._results[command, key] for command in commands}
 

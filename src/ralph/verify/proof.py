@@ -1,9 +1,7 @@
 """Finding out whether a task's new tests fail without its other changes."""
 
-import functools
 from collections.abc import Collection
 
-from ralph.changes import Entries
 from ralph.log import Log
 from ralph.outcomes import Passed, Proof
 from ralph.verify.changed_checks import ChangedCheckFiles, ChangedFile
@@ -33,24 +31,23 @@ def prove(
         return None
     proof: Proof | None = None
     for command in commands:
-        earlier = passed.passing_checks[: passed.passing_checks.index(command)]
-        builds = [one for one in earlier if one in passed_before and one not in with_tests and not is_linter(one)]
-        run = functools.partial(_run_after_builds, runner, command, builds, log)
-        result = run("without the task's other changes", changed.without_the_code())
+        # The tests may run what earlier checks have built, so that is built afresh.
+        built = runner.build_output.built_paths() if runner.builds_before(command) else []
+        without_code = runner.tree_variant_with("without the task's other changes", changed.without_the_code())
+        result = runner.run(without_code.without_output(built), [command], log)[command]
         if result.passed or (command not in passed_before and _only_old_tests_fail(result, changed)):
             proof = "unproven"
-        elif run("with a fresh build", {}).passed if builds else runner.passes_in_clean_checkout(command, log):
+        elif _passes_with_the_code(runner, command, built, log):
             return "proven"
     return proof
 
 
-def _run_after_builds(
-    runner: CleanCheckoutRunner, command: str, builds: list[str], log: Log, name: str, entries: Entries
-) -> CheckResult:
-    """The tests may run what earlier checks have built, so that is built afresh."""
-    variant = runner.tree_variant_with(name, entries)
-    built = runner.build_output.built_paths() if builds else []
-    return runner.run_after_builds(variant.without_output(built), [command], builds, log)[command]
+def _passes_with_the_code(runner: CleanCheckoutRunner, command: str, built: list[str], log: Log) -> bool:
+    if not built:
+        return runner.passes_in_clean_checkout(command, log)
+    return runner.run(runner.tree_variant_with("with a fresh build", {}).without_output(built), [command], log)[
+        command
+    ].passed
 
 
 def _has_new_test_code(file: ChangedFile) -> bool:

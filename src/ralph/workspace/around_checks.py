@@ -17,7 +17,7 @@ from ralph.workspace.task_tree import TaskTree
 def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
     """Suspends the task, so that what checks write is not its work, except in its own files."""
     earlier, (base, work, _), output = tree.uncommitted, tree.candidate, tree.files.generated.check_output
-    tree.set_state(Suspended(earlier, checks_began=time.time()))
+    tree.set_state(Suspended(earlier, began := time.time()))
     were_cut_short = True
     try:
         with output.checks_running(), tree.files.ignored_writes.checks_running():
@@ -26,7 +26,7 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
     finally:
         tree.head.require_branch()
         if were_cut_short:
-            put_back_discarded_files(tree, earlier, log)
+            put_back_discarded_files(tree, earlier, began, log)
         tree.resume_after_checks()
         if tree.in_git and not tree.git.is_ralphs_checkout:
             tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)

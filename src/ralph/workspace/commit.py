@@ -82,8 +82,8 @@ class Committer:
         tree.head.require_branch()
         if self._runs_hooks:
             tree.files.record_all_bytes_and_modes(tree.checkpoint.position, tree.uncommitted)
-        uncommitted, result = tree.uncommitted, None
-        tree.set_state(Committing(self._message.partition("\n")[0], self._runs_hooks, uncommitted, time.time()))
+        uncommitted, began, result = tree.uncommitted, time.time(), None
+        tree.set_state(Committing(self._message.partition("\n")[0], self._runs_hooks, uncommitted, began))
         try:
             result = self._commit(backlog_paths := self._backlog_paths(backlog_files))
             return result
@@ -95,7 +95,7 @@ class Committer:
             elif not tree.is_working:
                 restore_head(tree, NO_LOG)
                 if result is None and self._runs_hooks:
-                    put_back_discarded_files(tree, uncommitted, self._log)
+                    put_back_discarded_files(tree, uncommitted, began, self._log)
                 tree.rescan()
                 tree.set_state(Working())
 

@@ -4,11 +4,11 @@ import contextlib
 import functools
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Container
 from pathlib import Path
 from typing import NamedTuple
 
-from ralph.changes import Changes, combined, new_entries
+from ralph.changes import Changes, Entries, combined, new_entries
 from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.files import content_of
@@ -152,6 +152,23 @@ class Head:
             git("read-tree", "--empty")
         self._snapshots.stage(new_entries(position.staged))
         return self.moved_to(position._replace(commit=commit))
+
+    def unstage(self, position: HeadPosition, paths: Collection[str]) -> HeadPosition:
+        return self._stage(position, {path: position.staged[path].old for path in paths}, {})
+
+    def stage_again(self, earlier: HeadPosition, position: HeadPosition, only: Container[str]) -> HeadPosition:
+        """Stages what was staged `earlier` of these files, unless they have been staged or committed since."""
+        paths = {path for path in earlier.staged.keys() - position.staged.keys() if path in only}
+        paths -= self._snapshots.compare(earlier.commit, position.commit).keys() if paths else set()
+        changes = {path: earlier.staged[path] for path in paths}
+        return self._stage(position, new_entries(changes), changes)
+
+    def _stage(self, position: HeadPosition, entries: Entries, staged: Changes) -> HeadPosition:
+        if not entries:
+            return position
+        self._snapshots.stage(entries)
+        others = {path: change for path, change in position.staged.items() if path not in entries}
+        return self.moved_to(position._replace(staged=others | staged))
 
     def has_pushed_since(self, base: str) -> bool:
         return self._newest_pushed(base) != base

@@ -30,11 +30,15 @@ def secret_looking_settings(content: bytes) -> list[tuple[str, str]]:
 
 
 def recognise_keys(content: bytes) -> dict[str, str]:
-    """Gives the generated keys, tokens and passwords that it sets, with their names, and has them masked."""
-    values = ((name, password_in(value) or value) for name, value in secret_looking_settings(content))
+    """Gives the generated keys, tokens and passwords that it sets, with their names.
+
+    It has those masked, and the passwords that a person has chosen.
+    """
+    values = [(name, password_in(value) or value) for name, value in secret_looking_settings(content)]
     keys = {key: name for name, key in values if _looks_generated(key) and not _NAMES_NO_KEY.search(name)}
-    for key, name in keys.items():
-        mask_key_from_file(name, key)
+    for name, value in values:
+        if value in keys or _is_chosen_password(name, value):
+            mask_key_from_file(name, value)
     return keys
 
 
@@ -62,3 +66,8 @@ def _looks_generated(value: str) -> bool:
     """
     changes_of_kind = re.findall(r"(?=[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z])", value)
     return len(value) >= _SHORTEST_KEY and len(changes_of_kind) >= 4 and "://" not in value
+
+
+def _is_chosen_password(name: str, value: str) -> bool:
+    """Whether it has a capital and a digit, as password rules demand, unlike `postgres` or `dev-password-123`."""
+    return "PASS" in name.upper() and len(value) >= 8 and all(re.search(kind, value) for kind in ("[A-Z]", r"\d"))

@@ -11,6 +11,7 @@ from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secret
 from ralph.workspace.around_agent import suspend_in_place, undo_changes
 from ralph.workspace.checkpoint import ReadOnly, Suspended
 from ralph.workspace.git_locks import lock_holder
+from ralph.workspace.head import HeadPosition
 from ralph.workspace.interrupted_commands import put_back_discarded_files
 from ralph.workspace.rollbacks import undo_move_to_older_commit
 from ralph.workspace.stash import was_stashed_between
@@ -26,7 +27,8 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     if not tree.task_key:
         return
     if isinstance(state := tree.checkpoint.state, Suspended):
-        _put_back_stashed_files(tree, state.checks_began, last_alive, log)
+        if state.checks_began:
+            _put_back_stashed_files(tree, state.uncommitted, state.checks_began, last_alive, log)
         return
     _remove_abandoned_lock(tree, last_alive)
     flag_agents_refs(tree, log, last_alive)
@@ -41,7 +43,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
         return
     lost: Changes = {}
     if commit or moved_later:
-        _stage_again(tree, now.commit, now.staged, only_if_modified=moved_later)
+        _restore_index(tree, now, was_committing=isinstance(state, Committing), only_if_modified=moved_later)
         if not isinstance(state, Committing):
             keep_agent_commits(tree, tree.head.tip_at(tree.checkpoint.position.branch, last_alive), log)
     else:
@@ -53,17 +55,17 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
         tree.end_task()
     else:
         _suspend(tree, lost, last_alive, log)
-        _put_back_stashed_files(tree, state.began if isinstance(state, Committing) else None, last_alive, log)
+        if isinstance(state, Committing) and state.began and state.uncommitted:
+            _put_back_stashed_files(tree, state.uncommitted, state.began, last_alive, log)
 
 
-def _put_back_stashed_files(tree: TaskTree, began: float | None, last_alive: float, log: Log) -> None:
+def _put_back_stashed_files(tree: TaskTree, earlier: Changes, began: float, last_alive: float, log: Log) -> None:
     """Restores what checks or hooks that `began` then had stashed. With no such entry, the user has discarded it."""
     state = tree.checkpoint.state
     assert isinstance(state, Suspended)
-    if began and was_stashed_between(tree.git, began, last_alive):
-        put_back_discarded_files(tree, state.uncommitted, log, last_alive)
-    if state.checks_began:
-        tree.set_state(Suspended(state.uncommitted))
+    was_stashed = was_stashed_between(tree.git, began, last_alive)
+    put_back = put_back_discarded_files(tree, earlier, began, log, last_alive) if was_stashed else {}
+    tree.set_state(Suspended(state.uncommitted | put_back))
 
 
 def _suspend(tree: TaskTree, lost: Changes, last_alive: float, log: Log) -> None:
@@ -107,17 +109,15 @@ def _find_commit(tree: TaskTree, committing: Committing, moved_branch: str | Non
     return newest_first[-1] if newest_first else None
 
 
-def _stage_again(tree: TaskTree, commit: str, staged: Changes, *, only_if_modified: bool) -> None:
-    """Stages what the user had staged, except in files that have been staged, committed or stashed since.
+def _restore_index(tree: TaskTree, now: HeadPosition, *, was_committing: bool, only_if_modified: bool) -> None:
+    """Gives the user back what they had staged, without the backlog that Ralph had staged for a commit.
 
-    Ralph unstages those files for a moment to commit, and to undo an agent's commit. File times cannot tell whether
+    Ralph unstages their files for a moment to commit, and to undo an agent's commit. File times cannot tell whether
     it died in that moment, because its git commands may finish after it, so this goes by content.
     """
-    _, base, wanted = tree.checkpoint.position
-    paths = wanted.keys() - staged.keys() - tree.snapshots.compare(base, commit).keys()
-    if paths and only_if_modified:
-        paths &= tree.files.scan(commit).keys()
-    tree.snapshots.stage({path: wanted[path].new for path in paths})
+    earlier = tree.checkpoint.position
+    now = tree.head.unstage(now, list(filter(tree.work_filter.is_backlog_file, now.staged)) if was_committing else [])
+    tree.head.stage_again(earlier, now, tree.files.scan(now.commit) if only_if_modified else earlier.staged)
 
 
 def _overlay(paths: set[str], *, source: Changes, rest: Changes) -> Changes:

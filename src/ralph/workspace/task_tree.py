@@ -176,12 +176,15 @@ class TaskTree:
         edited = {path: now[path] for path in kept if path in now and now[path].new != kept[path].new}
         if edited and not self.git.is_ralphs_checkout:
             self.user_changes_backup.save_edits_to_work(edited, self.checkpoint, log)
-        self.assign_changes(kept, now, position, Working())
+        self.assign_changes(kept, now, self._unstage(kept, now, position), Working())
 
     def resume_after_checks(self) -> None:
         """Resumes a task where only Ralph's commands have run. Whatever they did to its files is its work."""
         position, work = self._work_at_head()
-        self.assign_changes(work, self.files.scan(position.commit, expect_no_change=True), position, Working())
+        now = self.files.scan(position.commit, expect_no_change=True)
+        if self.makes_commits:  # A `git stash` and its `pop` unstage the user's files.
+            position = self.head.stage_again(self.checkpoint.position, position, now)
+        self.assign_changes(work, now, self._unstage(work, now, position), Working())
 
     def end_task(self, new_position: HeadPosition | None = None, paths: Collection[str] = ()) -> None:
         """Forgets the task. Its `paths` were committed at `new_position`. The rest of its work becomes the user's."""
@@ -296,6 +299,13 @@ class TaskTree:
             return self.snapshots.entries_in(position.commit, [path]).get(path, ABSENT) == change.new
         # In a checkout, all is the task's.
         return self.git.is_ralphs_checkout or builds_on(self.git, now[path].new, change)
+
+    def _unstage(self, work: Changes, now: Changes, position: HeadPosition) -> HeadPosition:
+        """Takes the task's files out of the index, if somebody has staged them. Whatever is staged is the user's."""
+        earlier = self.checkpoint.position.staged
+        newly_staged = {path: change for path, change in position.staged.items() if change != earlier.get(path)}
+        own = [p for p in work.keys() & newly_staged if newly_staged[p].new in (work[p].new, now.get(p, work[p]).new)]
+        return self.head.unstage(position, own)
 
     def _work_at_head(self) -> tuple[HeadPosition, Changes]:
         """Where HEAD is now, and the suspended work as changes to that. The user may have committed meanwhile.
