@@ -211,11 +211,8 @@ def test_output_that_was_not_the_cause_of_a_failure_is_put_back(compiled):
 
 
 def test_the_code_is_built_before_it_is_excused_as_failing_before_the_task(compiled):
-    compiled.write("src/one", "echo one\n")
-    compiled.write("tests/test_one.sh", "set -e\ntest -e build/one\nsh build/one\nsh build/one | grep one\n")
     compiled.prd(1, 2)
-    loosen = "sh('head -3 tests/test_one.sh > tests/test_1.sh; rm tests/test_one.sh build/test_one.sh')"
-    result = run(compiled, f"if task == 'S1': {loosen}\nelse: write('src/one', 'echo two')")
+    result = run(compiled, "write('run-all', 'echo \"# pass 1\"') if task == 'S1' else write('src/one', 'false')")
     assert (result["status"], result["verified"], len(compiled.calls())) == ("complete", False, 3)
 
 
