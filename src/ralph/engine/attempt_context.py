@@ -81,7 +81,7 @@ class AttemptContext:
         else:
             results = self.check_runner.run(checks, log, report_each_test=report_each_test)
         results = [self._advisory_if_backlog_or_config_fails_it(self._as_on_a_commit(one, log), log) for one in results]
-        self.clean_checkout_runner.record_order(results)
+        self.clean_checkout_runner.order.record(results)
         if not (failure := self.set_up and self.set_up.failure):
             return results
         return [r if r.passed else structs.replace(r, output=f"{r.output}\nBefore that, {failure}") for r in results]

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from ralph.changes import Changes, Entries, new_entries
-from ralph.events import CheckEnded, CleanCheckEnded
+from ralph.changes import Changes, Entries, new_entries, old_entries
+from ralph.events import CleanCheckEnded
 from ralph.log import Log
 from ralph.process.slots import Slots
 from ralph.verify.build_output import BuildOutput
-from ralph.verify.check_files import is_linter, is_named_like_tests
+from ralph.verify.check_order import CheckOrder
 from ralph.verify.checks import CheckResult, RunnerFor, run_check, run_in_a_slot
 from ralph.verify.runner_results import WITHOUT_CACHES
 from ralph.workspace.clean_checkout import CleanCheckout
@@ -59,20 +59,13 @@ class CleanCheckoutRunner:
         self._runner_for = runner_for
         self._slots = slots
         self.checkout = CleanCheckout(tree)
-        self._earlier_checks: dict[str, dict[str, CheckEnded]] = {}
+        self.order = CheckOrder()
+        self._tried_after_later_builds: set[str] = set()
         self._have_passed: set[str] = set()
         self._failing = FailingCommands(tree)
         self.commands_needing_users_files: set[str] = set()
         self.commands_needing_earlier_output = FailingCommands(tree)
         self.build_output = BuildOutput(tree)
-
-    def record_order(self, results: Sequence[CheckEnded]) -> None:
-        """Learns from a run in the tree which checks come before each, and so may build what it needs."""
-        earlier: list[CheckEnded] = []
-        for result in results:
-            self._earlier_checks.setdefault(result.command, {}).update((one.command, one) for one in earlier)
-            if result.passed and not is_linter(result.command):
-                earlier.append(result)
 
     def run(self, variant: TreeVariant, commands: Iterable[str], log: Log) -> dict[str, CheckResult]:
         """Runs the commands in turn on that version, each after the checks that may build what it needs."""
@@ -81,17 +74,10 @@ class CleanCheckoutRunner:
             self.checkout.check_out(variant.entries, variant.from_tree, variant.without)
         for command in commands:
             builds = [
-                one for one in self.builds_before(command, even_tests=bool(variant.without)) if one not in results
+                one for one in self.order.builds_before(command, even_tests=bool(variant.without)) if one not in results
             ]
             results |= {one: self._run_one(variant, one, log) for one in (*builds, command)}
         return {command: results[command] for command in commands}
-
-    def builds_before(self, command: str, *, even_tests: bool = False) -> list[str]:
-        """Tests take long and seldom build for a later check, so they count only `even_tests`."""
-        earlier = self._earlier_checks.get(command, {}).values()
-        return [
-            one.command for one in earlier if even_tests or not (one.tests_passed or is_named_like_tests(one.command))
-        ]
 
     def _run_one(self, variant: TreeVariant, command: str, log: Log) -> CheckResult:
         checkout, runner = self.checkout, self._runner_for(command)
@@ -121,6 +107,24 @@ class CleanCheckoutRunner:
             if all(result.passed for result in self.run(work, failing, log).values()):
                 return results
         return self.run(variant, commands, log)
+
+    def move_builds_ahead(self, command: str, checks: Sequence[str], log: Log) -> bool:
+        """Has later `checks` run first from now on, if the command needed what they build even before the task."""
+        if command in self._tried_after_later_builds or not (builds := self.order.builds_after(command, checks)):
+            return False
+        self._tried_after_later_builds.add(command)
+        output = {*self.build_output.built_paths(), *self.build_output.possibly_stale()}
+        before = self.tree_variant_with(
+            "before the task, with no build output", old_entries(self._tree.candidate.changes)
+        )
+        before = before.without_output(output)
+        if not output or self.run(before, [command], log)[command].passed:
+            return False
+        if helps := self.run(before._replace(name="before the task, built first"), [*builds, command], log)[
+            command
+        ].passed:
+            self.order.run_first(builds, before=command)
+        return helps
 
     def tree_variant_with(self, name: str, entries: Entries) -> TreeVariant:
         """All that the tree has, except for these entries."""

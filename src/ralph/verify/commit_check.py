@@ -73,7 +73,7 @@ class CommitVerifier:
     def _fault_in_clean_checkout(self, passing_checks: Sequence[str]) -> str:
         commands = [command for command in passing_checks if self._may_fail_in_clean_checkout(command)]
         commit_alone = TreeVariant("in a clean checkout", new_entries(self._work), without_caches=True)
-        results = self._runner.run(commit_alone, commands, self._log)
+        results = self._run(commit_alone, commands)
         if results and all(result.passed for result in results.values()):
             self._record_files_that_checks_made()
         for command, result in results.items():
@@ -87,7 +87,7 @@ class CommitVerifier:
         stale = runner.build_output.possibly_stale()
         commands = list(filter(runner.may_pass_in_fresh_build, passing_checks)) if stale else []
         fresh = TreeVariant("without earlier build output", new_entries(self._work), without=stale)
-        results = runner.run(fresh, commands, self._log)
+        results = self._run(fresh, commands)
         if not (failing := [command for command in commands if not results[command].passed]):
             if commands or not stale:
                 runner.build_output.compare_with_fresh_build(runner.checkout.root, stale)
@@ -106,6 +106,14 @@ class CommitVerifier:
                 f"`{command}` fails in a clean checkout without {listed(stale, 5)}, which may be stale."
             )
         return ""
+
+    def _run(self, variant: TreeVariant, commands: Sequence[str]) -> dict[str, CheckResult]:
+        """Runs them once more if the project turns out to list its tests before the build that they need."""
+        runner = self._runner
+        results = runner.run(variant, commands, self._log)
+        failing = (command for command in commands if not results[command].passed and command in self._passed_before)
+        moved = [command for command in failing if runner.move_builds_ahead(command, self._passed_before, self._log)]
+        return runner.run(variant, commands, self._log) if moved else results
 
     def _flag_edited_ignored_files(self, passed: Passed) -> Passed:
         """Git has no original of an ignored file, so a change to one that the checks depend on cannot be judged."""

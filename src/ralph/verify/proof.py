@@ -32,7 +32,7 @@ def prove(
     proof: Proof | None = None
     for command in commands:
         # The tests may run what earlier checks have built, so that is built afresh.
-        built = runner.build_output.built_paths() if runner.builds_before(command) else []
+        built = runner.build_output.built_paths() if runner.order.builds_before(command) else []
         without_code = runner.tree_variant_with("without the task's other changes", changed.without_the_code())
         result = runner.run(without_code.without_output(built), [command], log)[command]
         if result.passed or (command not in passed_before and _only_old_tests_fail(result, changed)):

@@ -72,7 +72,11 @@ class Head:
 
     def last_moved(self, branch: str | None) -> float:
         """When HEAD or the branch was last written. The index is left out, since even `git status` writes it."""
-        return max(time for file, time, _ in self._file_times(branch) if file != self._git.directory / "index") / 1e9
+        times = [time / 1e9 for file, time, _ in self._file_times(branch) if file != self._git.directory / "index"]
+        common = self._git.common_directory
+        if branch and not (common / branch).exists() and (common / "packed-refs").exists():  # As after `git gc`.
+            times.append((common / "packed-refs").stat().st_mtime)
+        return max(times)
 
     def pin_current_branch(self) -> str | None:
         """Makes the current branch the only one that Ralph works on, and gives its name."""

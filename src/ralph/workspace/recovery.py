@@ -85,9 +85,9 @@ def _suspend(tree: TaskTree, lost: Changes, last_alive: float, log: Log) -> None
     if isinstance(state, ReadOnly):
         undo_changes(tree, _overlay(later, source=tree.uncommitted, rest=state.uncommitted), log)
     as_left = user
-    if isinstance(state, Committing) and state.uncommitted is not None:  # The user may have cleared the work away.
+    if isinstance(state, ReadOnly | Committing) and state.uncommitted is not None:  # The work is known.
         as_left = state.uncommitted
-        later |= between(user, as_left).keys() - between(user, tree.uncommitted).keys()
+        later |= between(user, as_left).keys() - between(user, tree.uncommitted).keys()  # The user cleared that away.
     tree.set_state(Suspended(_overlay(later, source=as_left, rest=tree.uncommitted)))
     # Last, because the files that it writes would look as if the user had changed them.
     tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted, last_alive)
