@@ -87,9 +87,34 @@ def test_the_work_lands_once_and_the_users_files_stay(project, seed):
     for step in steps:
         interrupt(project, chance, chance.choice(places), step)
     result = project.ralph("run", "--review", "--json", *chance.choice(places)).json
+    assert_it_landed_once(project, result, 1 + steps.count("agent"))
 
+
+@pytest.mark.parametrize("seed", range(SEQUENCES))
+def test_so_it_does_if_the_user_acts_while_the_run_goes_on(project, seed):
+    chance = random.Random(seed)
+    prepare(project)
+    flags, actions = chance.choice(chance.choice(PLACES)), chance.sample(USERS_ACTIONS, chance.randint(1, 2))
+    step = chance.choice(
+        [step for step in STEPS if flags or step not in ("agent", "reviewer")]
+    )  # Those are the agent's.
+    print(f"# {flags}: in the {step}, {actions}.")
+    waiting = f"touch {project.outside}/reached; until test -e {project.outside}/go; do sleep 0.01; done"
+    (project.outside / step).write_text(waiting)
+    process = project.start("run", "--review", "--json", *flags)
+    project.wait_for_agent()
+    for action in actions:
+        sh(project, action)
+    project.release_agent()
+    result = project.finish(process).json
+    assert_it_landed_once(
+        project, project.ralph("resume", "--json").json if result["status"] == "blocked" else result, 1
+    )
+
+
+def assert_it_landed_once(project, result, expected_calls):
     branch, calls = result["branch"] or "trunk", [call for call in project.calls() if call["phase"] != "review"]
-    assert (result["status"], len(calls)) == ("complete", 1 + steps.count("agent"))
+    assert (result["status"], len(calls)) == ("complete", expected_calls)
     assert {name: project.git("show", f"{branch}:{name}") for name in WORK} == WORK
     assert project.git("ls-tree", branch, "old") == ""
     assert '"passes": true' in project.git("show", f"{branch}:prd.json")
