@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.e2e.test_users_files import sh
+from tests.e2e.test_users_files import sh, wait_until_the_run_is_past
 from tests.support.project import wait_until
 
 SEQUENCES = int(os.environ.get("SEQUENCES", 4))
@@ -71,10 +71,7 @@ def interrupt(project, chance, flags, step):
     project.finish(process)
     for name in ("reached", step):
         (project.outside / name).unlink(missing_ok=True)
-    wait_until(lambda: not project.processes())
-    clock = project.outside / "clock"  # The clock of files moves in steps.
-    ended = max(lease.stat().st_mtime for lease in project.base.glob("state/trees/*/lease"))
-    wait_until(lambda: clock.touch() or clock.stat().st_ctime > ended)
+    wait_until_the_run_is_past(project)
     for action in actions:
         sh(project, action)
 

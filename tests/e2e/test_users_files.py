@@ -29,6 +29,14 @@ def needs_you(ran):
     return ran.out.partition("Needs you:")[2]
 
 
+def wait_until_the_run_is_past(project):
+    """Waits until a change to a file is dated after the run's end."""
+    wait_until(lambda: not project.processes())
+    clock = project.outside / "clock"  # The clock of files moves in steps.
+    ended = max(lease.stat().st_mtime for lease in project.base.glob("state/trees/*/lease"))
+    wait_until(lambda: clock.touch() or clock.stat().st_ctime > ended)
+
+
 def in_git_or_history(project, text):
     objects = sh(project, "git cat-file --batch-all-objects --batch | grep -a " + text).stdout
     return bool(objects) or text in project.ralph("log", "--json").out
@@ -609,3 +617,45 @@ def test_what_the_user_has_staged_stays_staged_when_a_check_stashes_and_pops(pro
     project.agent("work()")
     assert project.ralph("run", "--check", "! git stash | grep Saved || git stash pop").code == 0
     assert project.dirty() == {"MM README.md"}
+
+
+@pytest.mark.parametrize("agent", ["true", "git add -A", "git commit -qam Early"])
+def test_what_the_user_stages_after_a_kill_stays_staged(project, agent):
+    project.prd(1)
+    project.write("notes")
+    project.agent(
+        f"(write('README.md', 'New.'), sh('{agent}'), signal_test(), wait_for_test()) if call == 1 else work()"
+    )
+    project.kill_during_a_call("run")
+    wait_until_the_run_is_past(project)
+    sh(project, "echo staged > mine; git add mine; echo later > mine")
+    assert project.ralph("run").code == 0
+    assert (project.git("show", ":mine"), project.dirty()) == ("staged", {"AM mine", "?? notes"})
+    assert project.committed() - BOOKKEEPING == {"README.md", "S1.txt"}
+
+
+def test_unfinished_work_outlasts_a_pull_that_changes_the_rest_of_its_file(project):
+    project.write("a.txt", "first\n\n\n\nlast\n")
+    project.prd(1)
+    sh(project, "git switch -qc side; seq 5 >> a.txt; git commit -qam Theirs; git switch -q trunk")
+    project.agent("(sh('(echo new; git show :a.txt) > a.txt'), carry_on()) if call == 1 else work()")
+    project.ralph("run", 1)
+    project.git("rebase", "--autostash", "side")
+    ran = project.ralph("run")
+    assert (ran.code, needs_you(ran), project.dirty()) == (0, "", set())
+    assert project.git("show", "HEAD:a.txt").split() == ["new", "first", "last", *"12345"]
+
+
+@pytest.mark.parametrize("act", ["rm tests/test_a.sh", "cp .env README.md", "echo >> .ralph/config.json"])
+def test_what_is_put_back_after_a_stop_is_named(project, act):
+    project.write("tests/test_a.sh")
+    project.write(".ralph/config.json", "{}")
+    project.prd(1)
+    project.write(".env", "API_KEY=sk-4f9a8b7c6d5e4f3a2b1c\n")
+    project.agent(f"sh('{act}'); signal_test(); wait_for_test()")
+    process = project.start("run")
+    project.wait_for_agent()
+    process.terminate()
+    ran = project.finish(process)
+    assert project.dirty() == {"?? .env"}
+    assert re.search(f"{act.split()[-1]}.* (put back|undone)", ran.out + ran.err)

@@ -45,7 +45,7 @@ def tree(project, open_tree):
 
 
 def agent(tree, *, read_only=False):
-    return agent_running(tree, dict, [], NO_LOG, read_only=read_only)
+    return agent_running(tree, dict, NO_LOG.warn, NO_LOG, read_only=read_only)
 
 
 def commit(tree):

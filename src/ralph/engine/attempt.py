@@ -46,6 +46,8 @@ def _call_and_verify(
     try:
         answer = context.client.ask(request, environment, log, rewrite_prompt)
     except (Halt, TaskSkipped):
+        for violation in environment.violations:
+            log.warn(violation)
         if not assignment.read_only:
             with contextlib.suppress(GitError):  # The reason for the stop matters more.
                 _log_changes(tree, log)

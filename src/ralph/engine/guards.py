@@ -27,6 +27,8 @@ class GuardedEnvironment(CallEnvironment):
         self._read_only = read_only
         self.marked_done = False
         self.violations: list[str] = []
+        # A read-only agent has no attempt to fail, and the change may have been the user's.
+        self._on_violation = log.needs_user if read_only else self.violations.append
 
     def mounts(self) -> SandboxMounts:
         return self._context.tree.mounts()
@@ -38,17 +40,18 @@ class GuardedEnvironment(CallEnvironment):
         # These two are known only once the call has ended.
         edits, by_switch_or_merge = AgentEdits(), functools.cache(lambda: changed_by_switch_or_merge(tree))
         try:
-            with agent_running(tree, lambda: edits.put_back, self.violations, log, read_only=self._read_only):
+            with agent_running(tree, lambda: edits.put_back, self._on_violation, log, read_only=self._read_only):
                 try:
                     with self._context.guard_edits(self._task, log, lambda path: by_switch_or_merge()(path)) as edits:
                         yield
                     self.marked_done |= edits.marked_done
                 finally:
                     for put_back in restore_config(tree.store, self._context.client.logs, by_switch_or_merge()):
-                        (log.needs_user if self._read_only else self.violations.append)(put_back)
+                        self._on_violation(put_back)
         finally:
             if not tree.is_suspended:
-                self.violations += self._tamper_guard.enforce(tree, self._task)
+                for put_back in self._tamper_guard.enforce(tree, self._task):
+                    self._on_violation(put_back)
 
     @contextlib.contextmanager
     def while_waiting(self) -> Iterator[None]:

@@ -31,14 +31,14 @@ from ralph.workspace.task_tree import TaskTree
 def agent_running(
     tree: TaskTree,
     backlog_as_agent_left_it: Callable[[], AgentsBacklog],
-    violations: list[str],
+    on_violation: Callable[[str], None],
     log: Log,
     *,
     read_only: bool,
 ) -> Iterator[None]:
     """Afterwards, undoes what the agent did to git and to the user's files, and to every file if `read_only`.
 
-    Anything that should fail the attempt is added to `violations`. If the user may have switched branch or begun a
+    Anything that should fail the attempt is passed to `on_violation`. If the user may have switched branch or begun a
     merge meanwhile, nothing is undone, and the run stops.
     """
     earlier = tree.uncommitted
@@ -59,7 +59,8 @@ def agent_running(
         if reason := _why_tree_must_be_left(tree):
             suspend_in_place(tree, earlier, log)
             raise Halt("blocked", reason)
-        violations += _after_agent(tree, earlier, backlog_as_agent_left_it(), log)
+        for violation in _after_agent(tree, earlier, backlog_as_agent_left_it(), log):
+            on_violation(violation)
         if read_only:
             undo_changes(tree, earlier, log)
             tree.set_state(Working())

@@ -15,6 +15,7 @@ from ralph.errors import GitError, Refusal
 from ralph.process.identity import TAG_VARIABLE, git_tag
 from ralph.process.runner import Runner, inherited_environment, input_file
 from ralph.process.time_limit import ShortProcess, TimeLimit
+from ralph.util.files import changed_since
 from ralph.util.paths import git_folder, shared_git_folder, state_folder, work_trees_of
 from ralph.util.text import slug
 from ralph.workspace.git_locks import wait_for_lock
@@ -112,6 +113,11 @@ class Git:
     def missing_objects(self, ids: Iterable[str]) -> set[str]:
         answers = self("cat-file", "--batch-check", stdin="".join(f"{name}\n" for name in ids)).splitlines()
         return {answer.split()[0] for answer in answers if answer.endswith(" missing")}
+
+    def was_stored_since(self, name: str, moment: float) -> bool:
+        """Whether `git add` may have stored this object since then. It touches one that exists and is not packed."""
+        file = self._shared_directory / "objects" / name[:2] / name[2:]
+        return not file.exists() or changed_since(file, moment)
 
     def save_ref(self, commit: str, name: str) -> str:
         """Keeps a commit that is on no branch, and gives the new ref's name."""

@@ -99,6 +99,12 @@ def merge_file(git: Git, base: Entry, in_work: Entry, in_upstream: Entry, settle
     return entry, "marked" if merged.marked else "settled" if merged.settled else "merged"
 
 
+def rebased(git: Git, change: Change, committed: Change) -> Change:
+    """An uncommitted change as a change to the file's newer commit. Where the two conflict, it replaces that."""
+    entry, how = merge_file(git, committed.old, change.new, committed.new, line_merge.settle_nothing)
+    return Change(committed.new, entry if how == "merged" else change.new)
+
+
 def builds_on(git: Git, now: Entry, change: Change) -> bool:
     """Whether a file's present version is closer, by lines, to the change's result than to what it started from."""
     if now in (change.new, change.old) or ABSENT in (now, change.new):

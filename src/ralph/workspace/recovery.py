@@ -1,6 +1,6 @@
 """After a crash, finding out whether the task's commit was made, and which changes are the task's."""
 
-from ralph.changes import Changes, between
+from ralph.changes import Changes, Entries, between, is_file, new_entries, object_id
 from ralph.log import Log
 from ralph.store.keys import CHECKPOINT_TASK_TEXT, Committing
 from ralph.util.files import changed_since
@@ -48,7 +48,9 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
             keep_agent_commits(tree, tree.head.tip_at(tree.checkpoint.position.branch, last_alive), log)
     else:
         lost = tree.head.missing_from(tree.candidate.base)
+        staged_later = _staged_by_user(tree, now, last_alive)
         restore_head(tree, log)
+        tree.snapshots.stage(staged_later)
         tree.snapshots.reset_index()
     if commit:
         log.info(f"The interrupted run had already committed {tree.checkpoint.label}, as {commit[:7]}.")
@@ -118,6 +120,18 @@ def _restore_index(tree: TaskTree, now: HeadPosition, *, was_committing: bool, o
     earlier = tree.checkpoint.position
     now = tree.head.unstage(now, list(filter(tree.work_filter.is_backlog_file, now.staged)) if was_committing else [])
     tree.head.stage_again(earlier, now, tree.files.scan(now.commit) if only_if_modified else earlier.staged)
+
+
+def _staged_by_user(tree: TaskTree, now: HeadPosition, last_alive: float) -> Entries:
+    """The files that were staged after the crash. The index has no time for that, but their objects do."""
+    if tree.git.is_ralphs_checkout or not changed_since(tree.git.directory / "index", last_alive):
+        return {}
+    return {
+        path: entry
+        for path, entry in new_entries(now.staged).items()
+        if is_file(entry) and tree.git.was_stored_since(object_id(entry), last_alive)
+        if not tree.work_filter.is_backlog_file(path)
+    }
 
 
 def _overlay(paths: set[str], *, source: Changes, rest: Changes) -> Changes:

@@ -40,7 +40,7 @@ from ralph.workspace.git import Git
 from ralph.workspace.head import Head, HeadPosition
 from ralph.workspace.hooks import hooks_directory
 from ralph.workspace.kept_agent_commits import KeptAgentCommits
-from ralph.workspace.merging import builds_on
+from ralph.workspace.merging import builds_on, rebased
 from ralph.workspace.tree_files import TreeFiles
 from ralph.workspace.user_changes import UserChangesBackup, discarded_files
 from ralph.workspace.work_filter import NO_BACKLOG, BacklogPaths, WorkFilter
@@ -317,7 +317,7 @@ class TaskTree:
         work = self._work_in(self.files.without_private_or_vanished(suspended.uncommitted, suspended.uncommitted))
         position = self.head.position() if self.makes_commits else self.checkpoint.position
         committed = self.snapshots.compare(self.candidate.base, position.commit)
-        work |= {path: Change(committed[path].new, work[path].new) for path in work.keys() & committed}
+        work |= {path: rebased(self.git, work[path], committed[path]) for path in work.keys() & committed}
         return position, work
 
     def _work_in(self, uncommitted: Changes) -> Changes:
