@@ -171,11 +171,14 @@ def test_a_renamed_tests_output_is_not_counted_among_the_original_tests(compiled
 
 
 @PLACES
-def test_tests_that_run_before_the_build_run_again_after_it(compiled, place):
+@pytest.mark.parametrize("in_one_check", [False, True])
+def test_tests_that_run_before_the_build_run_again_after_it(compiled, place, in_one_check):
     build = "sleep 0.05; mkdir -p build; cp src/* tests/* build"  # The clock of files has coarse steps.
-    compiled.configure(checks=[CHECK, build], setup=build)
+    compiled.configure(checks=[f"{CHECK} test && ({build})"] if in_one_check else [CHECK, build], setup=build)
     subprocess.run(build, shell=True, cwd=compiled.path, check=True)
-    result = run(compiled, "write('src/one', 'false' if attempt == 1 else 'true; true')", *place)
+    body = "write('src/one', 'false' if attempt == 1 else 'true; true')"
+    rebuilds = f"; attempt == 2 and sh({build!r})" * in_one_check  # Failing tests keep that check from building.
+    result = run(compiled, body + rebuilds, *place)
     assert (result["verified"], len(compiled.calls())) == (True, 2)
 
 

@@ -58,6 +58,11 @@ def is_named_like_tests(command: str) -> bool:
     return "test" in command.split()[1:]
 
 
+def builds_after_its_tests(command: str) -> bool:
+    """Whether it is a command such as `npm test && npm run build`."""
+    return bool(re.search(r"test.*(&&|[;\n]).*\b(build|compile)\b(?![/.])", command, re.DOTALL))
+
+
 def is_linter(command: str) -> bool:
     """Whether the check only reads code, so that old tests would be no judge in it, but more code to find fault in.
 

@@ -11,7 +11,7 @@ from ralph.util.files import has_room_for_file
 from ralph.util.paths import make_private, run_folder
 from ralph.util.text import listed
 from ralph.verify.build_output import BuildOutput
-from ralph.verify.check_files import is_linter, is_named_like_tests
+from ralph.verify.check_files import builds_after_its_tests, is_linter, is_named_like_tests
 from ralph.verify.check_set import Check
 from ralph.verify.checks import CheckRunner
 from ralph.workspace.task_tree import TaskTree
@@ -36,14 +36,15 @@ def run_on_current_output(
 
 def _why_tests_ran_too_early(results: Sequence[CheckEnded], runner: CheckRunner, output: BuildOutput) -> str:
     """Names a check that has rebuilt what earlier tests may have read."""
-    tests = None
+    have_tests_run = False
     for result in results:
         if (command := result.command) not in runner.results or is_linter(command):
             continue
-        if runner.results[command].passed_count or is_named_like_tests(command) or not result.passed:
-            tests = command
-        elif tests and (built := output.written_between(*runner.periods[command])):
-            return f"`{command}` has rewritten {listed(built, 5)}, after `{tests}` had run."
+        is_tests = runner.results[command].passed_count or is_named_like_tests(command) or not result.passed
+        follows_tests = result.passed and builds_after_its_tests(command) if is_tests else have_tests_run
+        if follows_tests and (built := output.written_between(*runner.periods[command])):
+            return f"`{command}` has rewritten {listed(built, 5)} after tests had run."
+        have_tests_run |= bool(is_tests)
     return ""
 
 
