@@ -1,5 +1,8 @@
 """Private files, and the keys in them, stay out of git and out of what Ralph stores, and are not lost."""
 
+import base64
+import json
+import random
 import shutil
 import subprocess
 from pathlib import Path
@@ -415,3 +418,23 @@ def test_a_password_that_a_person_has_chosen_is_masked(project):
     project.agent("write('a'); report('complete', summary='I used Blu33#TeaPot99.', evidence=['e'])")
     project.ralph("run")
     assert project.git("log", "-1", "--format=%b") == "I used [secret:DB_PASSWORD]."
+
+
+@pytest.mark.parametrize("file", ["server.key", "credentials.json", ".env"])
+def test_a_private_key_is_masked_and_kept_out_of_the_code(project, file):
+    lines = base64.encodebytes(random.Random(1).randbytes(600)).decode().split()
+    key = "\n".join(["-----BEGIN PRIVATE KEY-----", *lines, "-----END PRIVATE KEY-----"])
+    project.prd(1)
+    project.write(file, {"server.key": key, ".env": f'JWT="{key}"'}.get(file, json.dumps({"private_key": key})))
+    pastes = f"print(open('{file}').read()); write('conf.py', 'KEY = ' + repr(open('{file}').read()))"
+    another_key = f"write('fixture', {lines[0]!r})"  # Keys of one kind can begin alike.
+    project.agent(f"exec({pastes!r} if call == 1 else {another_key!r}); complete()")
+    assert (project.ralph("run").code, project.committed() - BOOKKEEPING) == (0, {"fixture"})
+    assert not any(line in project.ralph("log", "--json").out for line in lines[:-1:3])
+
+
+def test_a_key_is_seen_in_a_long_file_too(project):
+    project.prd(1)
+    project.write(".env", f"API_KEY={KEY}\n")
+    project.agent(f"write('bundle.js', '// Code.\\n' * 20_000 + '{KEY}') if call == 1 else write('S1.txt'); complete()")
+    assert (project.ralph("run").code, project.committed() - BOOKKEEPING) == (0, {"S1.txt"})

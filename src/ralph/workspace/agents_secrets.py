@@ -8,7 +8,6 @@ from ralph.task import names_file
 from ralph.util.files import changed_since
 from ralph.util.text import listed
 from ralph.workspace.agents_files import record_written_by_agent
-from ralph.workspace.known_secrets import small_content
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -43,7 +42,7 @@ def why_keys_must_go(tree: TaskTree) -> str | None:
     """Names the keys that a commit of the work would add, as where the user had put one in a file of it."""
     known = tree.files.private.known
     for path in tree.candidate.changes if tree.makes_commits and known.keys else ():
-        if keys := _not_in_repository(tree, known.keys_in(small_content(tree.root / path))):
+        if keys := _not_in_repository(tree, known.keys_in_file(tree.root / path)):
             names = listed(sorted(known.keys[key] for key in keys))
             return f"The commit would hold the real value of {names} from a private file. Take that out of {path}."
     return None
@@ -56,7 +55,7 @@ def _written(tree: TaskTree, last_alive: float) -> dict[str, Change]:
 
 def _keys_gained(tree: TaskTree, path: str, change: Change) -> set[str]:
     known = tree.files.private.known
-    keys = known.keys_in(small_content(tree.root / path))
+    keys = known.keys_in_file(tree.root / path)
     if keys and is_file(change.old):
         keys -= known.keys_in(*tree.git.read_blobs([object_id(change.old)]).values())
     return _not_in_repository(tree, keys)

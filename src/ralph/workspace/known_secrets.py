@@ -6,6 +6,7 @@ import os
 import re
 from pathlib import Path
 
+from ralph.util.files import MAX_FILE_BYTES
 from ralph.util.masking import looks_secret, mask_key_from_file, password_in
 from ralph.util.patterns import lazy_compile
 
@@ -13,12 +14,13 @@ _SMALLEST_BYTES, _LARGEST_BYTES = 8, 1 << 16
 _SHORTEST_KEY = 12
 _ASSIGNMENT = lazy_compile(r"""\b(\w++)["']?(?: *+=|:(?=[ "'])) *+["']?([^\s"']+)""")
 _NAMES_NO_KEY = lazy_compile(r"PUBLIC|PUBLISHABLE|_ID$", re.I)
+_PRIVATE_KEY = lazy_compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.*?)-----END", re.DOTALL)
 
 
-def small_content(file: Path) -> bytes:
-    """What the file holds, or nothing if it is a link, or too large to be a secret."""
+def small_content(file: Path, limit: int = _LARGEST_BYTES) -> bytes:
+    """What the file holds, or nothing if it is a link or too large. The default limit suits a secret."""
     with contextlib.suppress(OSError):
-        if file.is_file() and not file.is_symlink() and file.stat().st_size < _LARGEST_BYTES:
+        if file.is_file() and not file.is_symlink() and file.stat().st_size < limit:
             return file.read_bytes()
     return b""
 
@@ -39,7 +41,17 @@ def recognise_keys(content: bytes) -> dict[str, str]:
     for name, value in values:
         if value in keys or _is_chosen_password(name, value):
             mask_key_from_file(name, value)
+    for lines in _private_keys(content):
+        for line in lines:
+            mask_key_from_file("PRIVATE_KEY", line)
+        keys[lines[len(lines) // 2]] = "PRIVATE_KEY"  # The first and last lines may be in other keys, or be public.
     return keys
+
+
+def _private_keys(content: bytes) -> list[list[str]]:
+    """The lines of each key in PEM format, also inside a JSON string."""
+    bodies = _PRIVATE_KEY.findall(content.decode(errors="replace").replace("\\n", "\n"))
+    return list(filter(None, (re.findall(r"[A-Za-z\d+/]{40,}", body) for body in bodies)))
 
 
 class KnownSecrets:
@@ -57,6 +69,9 @@ class KnownSecrets:
 
     def keys_in(self, content: bytes) -> set[str]:
         return {key for key in self.keys if os.fsencode(key) in content}
+
+    def keys_in_file(self, file: Path) -> set[str]:
+        return self.keys_in(small_content(file, MAX_FILE_BYTES))
 
 
 def _looks_generated(value: str) -> bool:
