@@ -163,3 +163,12 @@ def test_an_agents_change_to_a_tracked_hook_is_flagged(project, place):
     project.agent("sh('echo exit 0 >> hooks/pre-commit'); work()")
     [flag] = project.ralph("run", "--json", "--check", "true", *place).json["attention"]
     assert flag["text"] == "The agent changed hooks/pre-commit, which decides what git's hooks refuse."
+
+
+@pytest.mark.parametrize(
+    "act", ["git config core.hooksPath /dev/null", "rm HOOK", "chmod -x HOOK", "echo true > HOOK", "touch HOOK"]
+)
+def test_a_hook_that_an_agent_turns_off_is_flagged(project, act):
+    project.hook("pre-commit", "true")
+    project.agent(f"sh({act.replace('HOOK', '.git/hooks/pre-commit')!r}); work()")
+    assert ("pre-commit hook was changed or turned off" in project.ralph("run").out) == (act != "touch HOOK")

@@ -17,7 +17,7 @@ from ralph.views.items import Item
 
 _FLAG_HEADINGS: dict[AttentionKind, str] = {
     "tests": "Tests",
-    "commit": "Not in the commit",
+    "commit": "The commit",
     "concern": "The agent's concern",
     "review": "The reviewer's remark",
     "other": "Worth a look",

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ralph.util.files import remove
 from ralph.workspace.git import Git
+from ralph.workspace.known_secrets import small_content
 
 _COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "reference-transaction")
 _NO_PUSH = "/hooks-do-not-push-from-a-checkout/"
@@ -24,6 +25,10 @@ def hooks_directory(git: Git) -> Path:
 def commit_hooks(git: Git) -> list[Path]:
     folder = hooks_directory(git)
     return [folder / hook for hook in _COMMIT_HOOKS if os.access(folder / hook, os.X_OK)]
+
+
+def hook_contents(git: Git) -> dict[Path, bytes]:
+    return {hook: small_content(hook.resolve()) for hook in commit_hooks(git)}
 
 
 @contextlib.contextmanager
