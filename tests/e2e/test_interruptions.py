@@ -36,7 +36,7 @@ WORK = {"README.md": "New.", "new": "New too."}
 VERDICT = {"criteria": [{"number": 1, "met": True, "finding": "Seen."}]}
 
 
-def prepare(project):
+def prepare(project, seed):
     """Every step runs `outside/STEP`, once, if it is there."""
     for name in ("edited", "staged", "other", "old"):
         project.write(name)
@@ -47,7 +47,7 @@ def prepare(project):
         project.write(name, text)
     project.git("add", "staged")
     project.program("step", f"if mv {project.outside}/$1 {project.outside}/now; then . {project.outside}/now; fi 2>&-")
-    project.configure(checks=["test ! -e new || step check"])
+    project.configure(checks=["git ls-files; " * (seed % 2) + "test ! -e new || step check"])
     for hook in HOOKS:
         project.hook(hook, f'test -z "$RALPH_RUN_ID" || step {hook}')
     project.agent(f"""
@@ -79,7 +79,7 @@ def interrupt(project, chance, flags, step):
 @pytest.mark.parametrize("seed", sorted({*range(SEQUENCES), *HARD_SEEDS}))
 def test_the_work_lands_once_and_the_users_files_stay(project, seed):
     chance = random.Random(seed)
-    prepare(project)
+    prepare(project, seed)
     places, steps = chance.choice(PLACES), sorted(chance.choices(STEPS, k=chance.randint(1, 2)), key=STEPS.index)
     for step in steps:
         interrupt(project, chance, chance.choice(places), step)
@@ -90,7 +90,7 @@ def test_the_work_lands_once_and_the_users_files_stay(project, seed):
 @pytest.mark.parametrize("seed", range(SEQUENCES))
 def test_so_it_does_if_the_user_acts_while_the_run_goes_on(project, seed):
     chance = random.Random(seed)
-    prepare(project)
+    prepare(project, seed)
     flags, actions = chance.choice(chance.choice(PLACES)), chance.sample(USERS_ACTIONS, chance.randint(1, 2))
     step = chance.choice(
         [step for step in STEPS if flags or step not in ("agent", "reviewer")]

@@ -1,5 +1,6 @@
 """Running checks on a task's tree, and judging the work by their results."""
 
+import functools
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +22,7 @@ from ralph.process.slots import Slots
 from ralph.util.patterns import lazy_compile
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Check
+from ralph.verify.git_in_checks import GitInChecks
 from ralph.verify.runner_results import (
     REPORT_EACH_TEST,
     WITHOUT_CACHES,
@@ -98,6 +100,7 @@ class CheckRunner:
         self._runner_for = runner_for
         self._remembered = remembered
         self._slots = slots
+        self._git_in_checks = GitInChecks(tree)
         self._prefix = ""  # For each command's line.
         self.results: dict[str, RunnerResults] = {}  # Of the commands that really ran in the last `run`.
         self.periods: dict[str, tuple[float, float]] = {}  # When each of those began and ended.
@@ -107,9 +110,10 @@ class CheckRunner:
         self.results = {}
         if not checks:
             return []
+        needs_staging = functools.partial(self._git_in_checks.may_be_asked_by, [check.command for check in checks])
         for is_last in (False, True):  # If a formatter rewrites the work, or the user commits, some saw other files.
             fingerprint, (base, work, done_report) = self._tree.fingerprint(), self._tree.candidate
-            with checks_running(self._tree, log):
+            with checks_running(self._tree, log, stage_if=needs_staging):
                 ended = [self.run_one(check, fingerprint, log, report_each_test=report_each_test) for check in checks]
             has_moved, rewritten = done_report and self._tree.candidate.base != base, self._rewritten(work)
             if rewritten:  # A remembered pass would not rewrite the work again.

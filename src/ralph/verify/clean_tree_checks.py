@@ -12,7 +12,7 @@ from ralph.util.patterns import lazy_compile
 _ASKS_FOR_A_CLEAN_TREE = lazy_compile(
     r"\bgit (--\S+ )*(diff [^|;&\n]*--(exit-code|quiet)|status [^|;&\n]*(--porcelain|--short|-s)\b(?![^;&\n]*\|))"
 )
-_SHOWS_CHANGES = lazy_compile(r"^diff --git |^( M|\?\?) \S", re.M)
+_SHOWS_CHANGES = lazy_compile(r"^diff --git |^( M|[AD] |\?\?) \S", re.M)
 # With nothing before it that could write them, it says that the work must not touch those paths.
 _ONLY_GUARDS_PATHS = lazy_compile(r"git diff( --\S*| HEAD)* (?!HEAD\b)[^-\s&|;]")
 

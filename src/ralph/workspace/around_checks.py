@@ -2,9 +2,9 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from ralph.changes import ABSENT, Changes
+from ralph.changes import ABSENT, Changes, is_submodule
 from ralph.log import NO_LOG, Log
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Suspended
@@ -14,12 +14,17 @@ from ralph.workspace.task_tree import TaskTree
 
 
 @contextlib.contextmanager
-def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
-    """Suspends the task, so that what checks write is not its work, except in its own files."""
+def checks_running(tree: TaskTree, log: Log, stage_if: Callable[[], bool] = lambda: False) -> Iterator[None]:
+    """Suspends the task, so that what checks write is not its work, except in its own files.
+
+    If `stage_if` says so, its new and removed files are staged until it resumes, so that git lists those of the commit.
+    """
     earlier, (base, work, _), output = tree.uncommitted, tree.candidate, tree.files.generated.check_output
     tree.set_state(Suspended(earlier, began := time.time()))
     were_cut_short = True
     try:
+        if (added_or_removed := _added_or_removed_files(tree)) and stage_if():
+            tree.head.stage(tree.head.position(), added_or_removed)
         with output.checks_running(), tree.files.ignored_writes.checks_running():
             yield
         were_cut_short = False
@@ -41,6 +46,13 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[None]:
         log.needs_user(
             f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted, unless they need it."
         )
+
+
+def _added_or_removed_files(tree: TaskTree) -> Changes:
+    """Those of the task's work, except where the user has staged something."""
+    paths = tree.candidate.changes.keys() - tree.checkpoint.position.staged.keys() if tree.makes_commits else set()
+    changes = {path: change for path, change in tree.uncommitted.items() if path in paths}
+    return {path: change for path, change in changes.items() if ABSENT in change and not any(map(is_submodule, change))}
 
 
 def _keep_users_new_secrets_private(tree: TaskTree, earlier: Changes) -> None:

@@ -157,6 +157,9 @@ class Head:
         self._snapshots.stage(new_entries(position.staged))
         return self.moved_to(position._replace(commit=commit))
 
+    def stage(self, position: HeadPosition, changes: Changes) -> HeadPosition:
+        return self._stage(position, new_entries(changes), changes)
+
     def unstage(self, position: HeadPosition, paths: Collection[str]) -> HeadPosition:
         return self._stage(position, {path: position.staged[path].old for path in paths}, {})
 
@@ -164,8 +167,7 @@ class Head:
         """Stages what was staged `earlier` of these files, unless they have been staged or committed since."""
         paths = {path for path in earlier.staged.keys() - position.staged.keys() if path in only}
         paths -= self._snapshots.compare(earlier.commit, position.commit).keys() if paths else set()
-        changes = {path: earlier.staged[path] for path in paths}
-        return self._stage(position, new_entries(changes), changes)
+        return self.stage(position, {path: earlier.staged[path] for path in paths})
 
     def _stage(self, position: HeadPosition, entries: Entries, staged: Changes) -> HeadPosition:
         if not entries:

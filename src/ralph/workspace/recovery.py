@@ -26,11 +26,11 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     """
     if not tree.task_key:
         return
+    _remove_abandoned_lock(tree, last_alive)
     if isinstance(state := tree.checkpoint.state, Suspended):
         if state.checks_began:
             _put_back_stashed_files(tree, state.uncommitted, state.checks_began, last_alive, log)
         return
-    _remove_abandoned_lock(tree, last_alive)
     flag_agents_refs(tree, log, last_alive)
     now = tree.head.position()
     moved_later = tree.head.last_moved(tree.checkpoint.position.branch) > last_alive

@@ -176,7 +176,7 @@ class TaskTree:
         edited = {path: now[path] for path in kept if path in now and now[path].new != kept[path].new}
         if edited and not self.git.is_ralphs_checkout:
             self.user_changes_backup.save_edits_to_work(edited, self.checkpoint, log)
-        self.assign_changes(kept, now, self._unstage(kept, now, position), Working())
+        self.assign_changes(kept, now, self._unstage(work, edited, position), Working())
 
     def resume_after_checks(self) -> None:
         """Resumes a task where only Ralph's commands have run. Whatever they did to its files is its work."""
@@ -301,7 +301,7 @@ class TaskTree:
         return self.git.is_ralphs_checkout or builds_on(self.git, now[path].new, change)
 
     def _unstage(self, work: Changes, now: Changes, position: HeadPosition) -> HeadPosition:
-        """Takes the task's files out of the index, if somebody has staged them. Whatever is staged is the user's."""
+        """Takes the task's files out of the index, as they were or are `now`. Whatever stays staged is the user's."""
         earlier = self.checkpoint.position.staged
         newly_staged = {path: change for path, change in position.staged.items() if change != earlier.get(path)}
         own = [p for p in work.keys() & newly_staged if newly_staged[p].new in (work[p].new, now.get(p, work[p]).new)]
