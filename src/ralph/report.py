@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
@@ -10,6 +10,8 @@ from ralph.util.masking import map_strings
 
 COMPLETE_PROMISE = "<promise>COMPLETE</promise>"  # The line by which ralph.sh knows that all is done.
 
+_Status = Literal["continue", "complete", "blocked"]
+_STATUSES = list(get_args(_Status))
 _OBJECT_START = re.compile(r'\{\s*"')
 _SEARCHED_CHARS = 1 << 19
 
@@ -31,7 +33,7 @@ class ChangedTest(msgspec.Struct, frozen=True):
 
 
 class Report(msgspec.Struct, frozen=True, rename="camel"):
-    status: Literal["continue", "complete", "blocked"]
+    status: _Status
     summary: str = ""
     evidence: tuple[str, ...] = ()
     next_steps: tuple[str, ...] = ()
@@ -60,7 +62,7 @@ def strict_object(**properties: dict[str, Any]) -> dict[str, Any]:
 STRING = {"type": "string"}
 STRINGS = {"type": "array", "items": STRING}
 _FIELDS: dict[str, dict[str, Any]] = {
-    "status": {"type": "string", "enum": ["continue", "complete", "blocked"]},
+    "status": {"type": "string", "enum": _STATUSES},
     "summary": STRING,
     "evidence": STRINGS,
     "nextSteps": STRINGS,
@@ -100,6 +102,8 @@ def validate_report(value: dict[str, Any], *, max_chars: int, backlog: bool) -> 
     fields = {key: item for key, item in value.items() if key in known and item is not None}
     try:
         trimmed = map_strings(lambda text: text.strip().encode(errors="replace").decode(), fields)
+        if trimmed.get("status") not in _STATUSES:
+            raise InvalidReport(f"the report's status must be one of {', '.join(_STATUSES)}")
         if isinstance(trimmed.get("concerns"), str):  # Refusing a lone one would cost a call, and lose the concern.
             trimmed["concerns"] = [trimmed["concerns"]]
         for key, item in trimmed.items():

@@ -33,7 +33,6 @@ def test_a_broken_object_is_none_and_its_insides_do_not_count(message):
 @pytest.mark.parametrize(
     "change",
     [
-        {"status": "done"},
         {"summary": " "},
         {"evidence": "e"},
         {"nextSteps": ["n"]},
@@ -46,6 +45,12 @@ def test_a_broken_object_is_none_and_its_insides_do_not_count(message):
 def test_a_report_must_fit_its_state(change):
     with pytest.raises(InvalidReport):
         validate_report(DONE | change, max_chars=1000, backlog=True)
+
+
+@pytest.mark.parametrize("status", ["done", None, ["complete"]])
+def test_an_unknown_status_is_answered_with_those_that_exist(status):
+    with pytest.raises(InvalidReport, match="one of continue, complete, blocked"):
+        validate_report(DONE | {"status": status}, max_chars=1000, backlog=True)
 
 
 def test_the_cap_counts_the_characters_of_the_trimmed_compact_json():

@@ -44,6 +44,10 @@ def test_random_keys_are_found_under_the_usual_names(line, alphabet):
         '{"client_id":"a1b2c3d4e5f6g7h8","client_secret":"KEY"}',
         "[pypi]\npassword = KEY",
         'db_password = "KEY"',
+        "machine api.example.com\n  login me\n  password KEY\n",
+        'login me machine api.example.com password "KEY"',
+        "# Staging\r\ndb.example.com:5432:*:me:KEY\r\n",
+        "\ufeffhttps://me:KEY@git.example.com\n",
     ],
 )
 def test_keys_are_found_in_other_formats(text):

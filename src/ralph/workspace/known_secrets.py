@@ -13,6 +13,12 @@ from ralph.util.patterns import lazy_compile
 _SMALLEST_BYTES, _LARGEST_BYTES = 8, 1 << 16
 _SHORTEST_KEY = 12
 _ASSIGNMENT = lazy_compile(r"""\b(\w++)["']?(?: *+=|:(?=[ "'])) *+["']?([^\s"']+)""")
+_PASSWORD_OF_A_LOGIN = lazy_compile(
+    r'\b(?:machine|login)\s++\S++\s++password\s++"?([^\s"]+)'  # In `.netrc`.
+    r"|^[^\s:]++:(?:\d++|\*):[^\s:]++:[^\s:]++:(\S+)"  # In `.pgpass`.
+    r"|^https?://[^/\s:@]*+:([^/\s@]++)@",  # In `.git-credentials`.
+    re.MULTILINE,
+)
 _NAMES_NO_KEY = lazy_compile(r"PUBLIC|PUBLISHABLE|_ID$", re.I)
 _PRIVATE_KEY = lazy_compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.*?)-----END", re.DOTALL)
 
@@ -37,6 +43,8 @@ def recognise_keys(content: bytes) -> dict[str, str]:
     It has those masked, and the passwords that a person has chosen.
     """
     values = [(name, password_in(value) or value) for name, value in secret_looking_settings(content)]
+    logins = _PASSWORD_OF_A_LOGIN.findall(content.decode("utf-8-sig", errors="replace"))
+    values += [("PASSWORD", "".join(groups)) for groups in logins]
     keys = {key: name for name, key in values if _looks_generated(key) and not _NAMES_NO_KEY.search(name)}
     for name, value in values:
         if value in keys or _is_chosen_password(name, value):
