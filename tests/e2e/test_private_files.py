@@ -433,6 +433,27 @@ def test_a_private_key_is_masked_and_kept_out_of_the_code(project, file):
     assert not any(line in project.ralph("log", "--json").out for line in lines[:-1:3])
 
 
+def test_a_new_private_key_is_not_committed_whatever_its_name(project):
+    body = base64.encodebytes(random.Random(1).randbytes(300)).decode()
+    key = f"-----BEGIN OPENSSH PRIVATE KEY-----\n{body}-----END OPENSSH PRIVATE KEY-----\n"
+    public = key.replace("OPENSSH PRIVATE", "PUBLIC").swapcase().replace("begin public key", "BEGIN PUBLIC KEY")
+    project.prd(1)
+    project.agent(f"write('ci/actions', {key!r}); write('ci/actions.pub', {public!r}); complete()")
+    assert "added ci/actions, which looks like a secret" in needs_you(project.ralph("run"))
+    assert project.committed() - BOOKKEEPING == {"ci/actions.pub"}
+
+
+def test_the_users_key_files_are_in_no_saved_ref(project):
+    project.prd(1)
+    for name in ("AuthKey_A1.p8", "id_ed25519_work", "deploy_key", "ssh_host_rsa_key"):
+        project.write(name, SECRET)
+    project.write("deploy_key.pub")
+    project.agent("work()")
+    project.ralph("run")
+    saved = project.git("log", "--all", "-p")
+    assert ("horse" in saved, "deploy_key.pub" in saved) == (False, True)
+
+
 def test_a_key_is_seen_in_a_long_file_too(project):
     project.prd(1)
     project.write(".env", f"API_KEY={KEY}\n")

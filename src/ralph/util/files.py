@@ -81,6 +81,14 @@ def content_of(path: Path) -> bytes | None:
     return path.read_bytes() if path.is_file() else None
 
 
+def small_content(file: Path, limit: int = 1 << 16) -> bytes:
+    """What the file holds, or nothing if it is a link or too large. The default limit suits a key or a script."""
+    with contextlib.suppress(OSError):
+        if file.is_file() and not file.is_symlink() and file.stat().st_size < limit:
+            return file.read_bytes()
+    return b""
+
+
 def restore_files(
     wanted: Mapping[Path, bytes | None], copies: Path, is_users: IsUsers = none_is_users, links: Collection[Path] = ()
 ) -> dict[Path, Path | None]:

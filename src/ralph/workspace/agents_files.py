@@ -8,11 +8,11 @@ from collections.abc import Collection
 from ralph.changes import ABSENT, Changes, between
 from ralph.log import Log
 from ralph.store.keys import IgnoredFile
-from ralph.util.files import MAX_FILE_BYTES
+from ralph.util.files import MAX_FILE_BYTES, small_content
 from ralph.util.paths import make_private, run_folder
 from ralph.util.text import listed, slug
 from ralph.workspace.caches import is_in_cache
-from ralph.workspace.known_secrets import recognise_keys, small_content
+from ralph.workspace.known_secrets import recognise_keys
 from ralph.workspace.private_files import is_named_like_a_secret
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree

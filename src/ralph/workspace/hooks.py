@@ -6,9 +6,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ralph.util.files import remove
+from ralph.util.files import remove, small_content
 from ralph.workspace.git import Git
-from ralph.workspace.known_secrets import small_content
 
 _COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "reference-transaction")
 _NO_PUSH = "/hooks-do-not-push-from-a-checkout/"

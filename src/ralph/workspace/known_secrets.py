@@ -1,16 +1,15 @@
 """What private files hold, so that an agent's copy of one, or of a key in one, is known under any name."""
 
-import contextlib
 import hashlib
 import os
 import re
 from pathlib import Path
 
-from ralph.util.files import MAX_FILE_BYTES
+from ralph.util.files import MAX_FILE_BYTES, small_content
 from ralph.util.masking import looks_secret, mask_key_from_file, password_in
 from ralph.util.patterns import lazy_compile
 
-_SMALLEST_BYTES, _LARGEST_BYTES = 8, 1 << 16
+_SMALLEST_BYTES = 8
 _SHORTEST_KEY = 12
 _ASSIGNMENT = lazy_compile(r"""\b(\w++)["']?(?: *+=|:(?=[ "'])) *+["']?([^\s"']+)""")
 _PASSWORD_OF_A_LOGIN = lazy_compile(
@@ -21,14 +20,6 @@ _PASSWORD_OF_A_LOGIN = lazy_compile(
 )
 _NAMES_NO_KEY = lazy_compile(r"PUBLIC|PUBLISHABLE|_ID$", re.I)
 _PRIVATE_KEY = lazy_compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.*?)-----END", re.DOTALL)
-
-
-def small_content(file: Path, limit: int = _LARGEST_BYTES) -> bytes:
-    """What the file holds, or nothing if it is a link or too large. The default limit suits a secret."""
-    with contextlib.suppress(OSError):
-        if file.is_file() and not file.is_symlink() and file.stat().st_size < limit:
-            return file.read_bytes()
-    return b""
 
 
 def secret_looking_settings(content: bytes) -> list[tuple[str, str]]:
@@ -54,6 +45,11 @@ def recognise_keys(content: bytes) -> dict[str, str]:
             mask_key_from_file("PRIVATE_KEY", line)
         keys[lines[len(lines) // 2]] = "PRIVATE_KEY"  # The first and last lines may be in other keys, or be public.
     return keys
+
+
+def is_private_key(content: bytes) -> bool:
+    """Whether a file is a key in PEM format, perhaps with its certificates, and not code that quotes one."""
+    return content.lstrip().startswith(b"-----BEGIN ") and bool(_private_keys(content))
 
 
 def _private_keys(content: bytes) -> list[list[str]]:

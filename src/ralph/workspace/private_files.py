@@ -13,14 +13,14 @@ from pathlib import Path
 from ralph.log import Log
 from ralph.store.keys import FURTHER_PRIVATE_PATHS, INDEX_MARKS, PRIVATE_FILES, WITHHELD_COPIES, FileCopy
 from ralph.store.tree_store import TreeStore
-from ralph.util.files import MAX_FILE_BYTES, changed_since, has_room_for_file
+from ralph.util.files import MAX_FILE_BYTES, changed_since, has_room_for_file, small_content
 from ralph.util.patterns import lazy_compile
 from ralph.util.text import listed
 from ralph.workspace.caches import CACHES, TEST_FOLDER
 from ralph.workspace.file_copies import FileCopies
 from ralph.workspace.git import Git, nul_join, nul_split
 from ralph.workspace.ignored_files import files_outside_builds
-from ralph.workspace.known_secrets import KnownSecrets, secret_looking_settings, small_content
+from ralph.workspace.known_secrets import KnownSecrets, is_private_key, secret_looking_settings
 
 _SECRET_NAME = lazy_compile(
     r"\.env([._-].*)?|\.(netrc|pypirc|pgpass|git-credentials)|id_(rsa|dsa|ecdsa|ed25519)"
@@ -29,7 +29,8 @@ _SECRET_NAME = lazy_compile(
 )
 # Projects commit these too, so they count only if the user has left them untracked.
 _PERHAPS_SECRET_NAME = lazy_compile(
-    r"\.(envrc|npmrc|htpasswd|dev\.vars)|.*\.(env|pem|key|p12|pfx|kdbx|jks|keystore|tfvars|tfstate)"
+    r"\.(envrc|npmrc|htpasswd|dev\.vars)|.*\.(env|pem|key|p8|p12|pfx|ppk|kdbx|jks|keystore|tfvars|tfstate)"
+    r"|id_(rsa|dsa|ecdsa|ed25519)[_-][\w-]+|[\w-]*(deploy|private|priv|ssh_host_\w+)[_-]?key"
     r"|\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?",
     re.I,
 )
@@ -117,8 +118,10 @@ class PrivateFiles:
         is_harmless_example = _ENV_EXAMPLE.search(path) and not secret_looking_settings(content)
         if self.known.is_copy(content) and not (is_harmless_example or self._is_committed_anyway(content)):
             return True
-        is_key = _is_named_like(path, _PERHAPS_SECRET_NAME) and b"PRIVATE KEY-----" in content
-        return (is_key or _is_named_like(path, _SECRET_NAME)) and not TEST_FOLDER.search(path)
+        holds_key = _is_named_like(path, _PERHAPS_SECRET_NAME) and b"PRIVATE KEY-----" in content
+        return (holds_key or is_private_key(content) or _is_named_like(path, _SECRET_NAME)) and not TEST_FOLDER.search(
+            path
+        )
 
     def withhold(self, paths: Collection[str], log: Log) -> None:
         """Makes private the files that an agent has added and that look like secrets."""
