@@ -232,3 +232,13 @@ def test_output_from_a_source_that_the_commit_lacks_does_not_pass_the_work(compi
     making = "write('src/util.local', 'true'); " if whose == "the agent's" else ""
     result = run(compiled, f"{making}write('src/one', 'sh build/util*')")
     assert (result["status"], "which the commit lacks: src/util" in compiled.calls()[1]["prompt"]) == ("failed", True)
+
+
+def test_a_compiler_that_is_named_like_a_linter_builds_the_original_tests_too(project):
+    project.program("tsc", "mkdir -p build; cp src/* build")
+    project.write("src/sum", "3")
+    project.write("src/sum.test.sh", "grep -q 3 build/sum")
+    project.commit()
+    project.agent("write('src/sum', '4'); write('src/sum.test.sh', 'grep -q 4 build/sum'); complete()")
+    result = project.ralph("run", "--json", "--check", "tsc", "--check", "sh build/sum.test.sh").json
+    assert (result["status"], result["verified"]) == ("complete", False)

@@ -33,6 +33,7 @@ _LINTER = lazy_compile(
     r"\b(ruff|eslint|flake8|pylint|clippy|prettier|biome|lint|black|isort|fmt|format|gofmt|vet"
     r"|mypy|pyright|tsc|type-?check)\b"
 )
+_BUILDS_TOO = lazy_compile(r"\btsc\b(?!.*--noEmit)|[ :](all|build|compile|gen|generate)(?![\w./-])")
 
 
 def is_test_file(path: str) -> bool:
@@ -70,6 +71,11 @@ def is_linter(command: str) -> bool:
     """
     steps = map(str.strip, re.split(r"&&|[;|\n]", command))
     return all(_runs_a_linter(step) for step in steps if step and not step.startswith("cd "))
+
+
+def may_build(command: str) -> bool:
+    """Whether the check may write what a later one reads. Some linters do, as `tsc` and `make fmt build`."""
+    return not is_linter(command) or bool(_BUILDS_TOO.search(command))
 
 
 def _runs_a_linter(step: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ralph.events import CheckEnded
-from ralph.verify.check_files import is_linter, is_named_like_tests
+from ralph.verify.check_files import is_named_like_tests, may_build
 
 
 class CheckOrder:
@@ -16,7 +16,7 @@ class CheckOrder:
         earlier: list[str] = []
         for result in results:
             self.run_first(earlier, before=result.command)
-            if result.passed and not is_linter(result.command):
+            if result.passed and may_build(result.command):
                 earlier.append(result.command)
             if result.tests_passed or is_named_like_tests(result.command):
                 self._run_tests.add(result.command)
@@ -31,4 +31,4 @@ class CheckOrder:
     def builds_after(self, command: str, checks: Sequence[str]) -> list[str]:
         """Those of the `checks` that may build, and that do not yet run before the command."""
         known = {command, *self._earlier.get(command, ()), *self._run_tests}
-        return [one for one in checks if one not in known and not is_linter(one)]
+        return [one for one in checks if one not in known and may_build(one)]

@@ -11,7 +11,7 @@ from ralph.util.files import has_room_for_file
 from ralph.util.paths import make_private, run_folder
 from ralph.util.text import listed
 from ralph.verify.build_output import BuildOutput
-from ralph.verify.check_files import builds_after_its_tests, is_linter, is_named_like_tests
+from ralph.verify.check_files import builds_after_its_tests, is_named_like_tests, may_build
 from ralph.verify.check_set import Check
 from ralph.verify.checks import CheckRunner
 from ralph.workspace.task_tree import TaskTree
@@ -38,7 +38,7 @@ def _why_tests_ran_too_early(results: Sequence[CheckEnded], runner: CheckRunner,
     """Names a check that has rebuilt what earlier tests may have read."""
     have_tests_run = False
     for result in results:
-        if (command := result.command) not in runner.results or is_linter(command):
+        if (command := result.command) not in runner.results or not may_build(command):
             continue
         is_tests = runner.results[command].passed_count or is_named_like_tests(command) or not result.passed
         follows_tests = result.passed and builds_after_its_tests(command) if is_tests else have_tests_run
