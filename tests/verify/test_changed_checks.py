@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ralph.verify.check_files import is_linter, role_of
+from ralph.verify.check_files import is_linter, may_build, role_of
 from ralph.verify.check_scripts import scripts_of, setup_files_of
 from ralph.verify.definitions import bodies, is_additive, is_renamed, may_test_less, reaches_into_other_files
 from ralph.verify.mixed_files import code_with_checks_of, only_adds_goals
@@ -210,6 +210,12 @@ def test_a_check_is_a_linter_only_if_all_that_it_runs_is(command, only_reads):
     assert is_linter(command) == only_reads
 
 
+def test_a_linter_that_also_builds_is_known():
+    building = ["npx tsc", "tsc -b", "make fmt build", "npm run lint:gen", "go build ./..."]
+    others = ["tsc --noEmit", "npm run lint", "ruff check build/ gen.py", "pre-commit run lint --all-files"]
+    assert list(filter(may_build, building + others)) == building
+
+
 def test_a_case_made_of_constants_is_a_value_too():
     assert may_test_less("CASES = [(None, None), (1, 1)]\n", "CASES = [(1, 1)]\n")
 
@@ -260,11 +266,35 @@ def test_what_a_set_up_file_loads_is_set_up_too_unless_it_is_the_product():
         ("CI=1 sh go.sh", {"go.sh"}),
         ("python scripts/build.py", set()),
         ("python main.py", set()),
+        (".venv/bin/python scripts/a.py", {"scripts/a.py"}),
+        ("scripts/no-print.sh", {"scripts/no-print.sh"}),
+        ("./scripts/no-print.sh main.py", {"scripts/no-print.sh"}),
+        ("ruff check && scripts/no-print.sh && pytest", {"scripts/no-print.sh"}),
     ],
 )
 def test_a_script_that_is_the_whole_check_is_known_however_it_is_started(command, found):
     files = {"scripts/a.py": "sys.exit(1)", "main.py": "sys.exit(main())", "scripts/build.py": "build()"}
+    files["scripts/no-print.sh"] = "! grep print *.py"
     assert scripts_of([command], lambda name: files.get(name, "")) == found
+
+
+@pytest.mark.parametrize(
+    ("check", "settings", "text"),
+    [
+        ("pre-commit run -a", ".pre-commit-config.yaml", "  - {id: a, entry: tools/gate, language: script}"),
+        ("make tidy", ".pre-commit-config.yaml", "  - id: a\r\n    entry: 'bash tools/gate' # Slow.\r\n"),
+        ("npx lefthook run pre-push", "lefthook.yml", "  commands:\n    a:\n      run: ./tools/gate\n"),
+    ],
+)
+def test_the_hooks_that_a_check_runs_are_checks_too(check, settings, text):
+    files = {settings: text, "Makefile": "tidy:\n\t@prek run -a\n" * check.startswith("make")}
+    assert scripts_of([check], lambda name: files.get(name, "")) == {settings, "tools/gate"}
+    assert scripts_of(["pytest"], lambda name: text * (name == settings)) == set()
+
+
+def test_only_the_scripts_of_a_package_name_scripts_of_the_checks():
+    package = json.dumps({"main": "./lib/validate.js", "scripts": {"lint": "tools/lint.sh src"}})
+    assert scripts_of(["npm run lint"], lambda name: package * (name == "package.json")) == {"tools/lint.sh"}
 
 
 @pytest.mark.parametrize(("numbers", "same"), [(range(6), True), (range(5), False)])

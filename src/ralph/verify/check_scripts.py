@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ralph.util.patterns import lazy_compile
 from ralph.verify.check_files import is_test_file
+from ralph.verify.project_files import scripts_in_package
 
 TextOf = Callable[[str], str]  # A file's text, by its path from the project's folder. Empty if there is none.
 
@@ -16,6 +17,11 @@ _FILES_WITH_COMMANDS = {  # With the programs that read each.
     "justfile": "just",
     "tox.ini": "tox",
 }
+_HOOK_MANAGERS = {  # Their settings, with the programs that read each.
+    ".pre-commit-config.yaml": "pre[-_]commit|prek",
+    **dict.fromkeys(("lefthook.yml", "lefthook.yaml", ".lefthook.yml"), "lefthook"),
+}
+_HOOK_COMMAND = lazy_compile(r"""\b(?:entry|run)"?: *["']?([^\n"',}#]*[^\s"',}#])""")
 _LIST_ENDINGS = ("", ".txt", ".lst", ".list", ".args")
 _JS_KINDS = ("js", "cjs", "mjs", "ts", "mts")
 _RUNNER_SETTINGS = (
@@ -29,16 +35,18 @@ _INTERPRETER = lazy_compile(
     rf"(?:\b(?:(?:ba|z|da)?sh|python[\d.]*|node|tsx|ts-node|deno|ruby|perl|php|source)|\$[({{](?:PYTHON|SHELL)[)}}]){_ARGUMENTS}"
 )
 _TEST_RUNNER = lazy_compile(rf"(?:\b(?:pytest|unittest|mocha|jest|vitest|ava|tape?|bats|rspec)| --test){_ARGUMENTS}")
-_RUN_DIRECTLY = lazy_compile(r"(?<![\w.])\./([\w./-]+)|^[ \t]*(\w[\w.-]*/[\w./-]+)", re.M)
+_RUN_DIRECTLY = lazy_compile(r"(?<![\w.])\./([\w./-]+)|(?:^[ \t]*@?|&& |; )(\w[\w.-]*/[\w./-]+)", re.M)
 _LAST_COMMAND = lazy_compile(
     r"""(?:cd[ ](?P<folder>\S+)[ ]&&[ ])? (?:.*[ ]&&[ ])? (?:env[ ])? (?:\w+=\S*[ ])*
-    (?: (?:(?:ba)?sh[ ](?:-\w+[ ](?:pipefail[ ])?)*(?:\./)? | \./) (?P<script>[\w./-]+)
-      | (?:[\w./-]+[ ])*? [\w./-]*(?:python[\d.]*|node|tsx|ruby|perl|php)[ ] (?:-[^m ]\S*[ ])*
-        (?:-m[ ](?P<module>[\w.]+) | (?P<program>[\w./-]+)) )
+    (?: (?:[\w./-]+[ ])*? [\w./-]*(?:python[\d.]*|node|tsx|ruby|perl|php)[ ] (?:-[^m ]\S*[ ])*
+        (?:-m[ ](?P<module>[\w.]+) | (?P<program>[\w./-]+))
+      | (?:(?:ba)?sh[ ](?:-\w+[ ](?:pipefail[ ])?)* | (?=[\w.-]+/)) (?P<script>[\w./-]+) )
     (?P<arguments>(?:[ ][^\s|;&<>]+)*?) (?:[ ]\d?>&?\S+)*""",
     re.X,
 )
-_CAN_FAIL = lazy_compile(r"\b(exit|SystemExit|exitCode|raise|throw|die|abort|assert\w*|check=True|check_call)\b")
+_CAN_FAIL = lazy_compile(
+    r"\b(exit|SystemExit|exitCode|raise|throw|die|abort|assert\w*|check=True|check_call|grep|diff|cmp|set -\w*e\w*)\b"
+)
 _COMPARED = lazy_compile(rf"\b(?:diff|cmp){_ARGUMENTS}")
 _LOADED_FOR_ITS_EFFECT = lazy_compile(r"""^(?:import +|require\()["'](\.[\w./-]+)["']\)?;?$""", re.M)
 _PRODUCT_FOLDER = lazy_compile(r"(^|/)(src|lib|app)/")
@@ -57,15 +65,27 @@ def scripts_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
     """The scripts that the checks run and that are no part of the product, by their paths from the project's folder."""
     commands = list(commands)
     scripts = {path for command in commands if (path := _last_script(command, text_of))}
-    texts = [*commands, *map(text_of, _FILES_WITH_COMMANDS), *(_shell_text(path, text_of) for path in scripts)]
+    texts = [*commands, *(_commands_in(name, text_of) for name in (*_FILES_WITH_COMMANDS, *scripts))]
     while texts:
         text = texts.pop()
+        for name in set(_hook_settings_used_by(text, text_of)) - scripts:  # Each hook is a check of its own.
+            hooks = _HOOK_COMMAND.findall(text_of(name))
+            found = {path for hook in hooks if (path := _last_script(hook, text_of))}
+            scripts |= {name, *found}
+            texts += [*hooks, *(_commands_in(path, text_of) for path in found)]
         scripts |= {path for _, path in _with_paths(_given_to_runners(text), text) if _holds_tests(text_of(path))}
         for name, path in _with_paths(_scripts_run_by(text), text):
             if path not in scripts and (_NAMED_LIKE_A_CHECK.search(name) or _asserts(path, text_of)):
                 scripts.add(path)
-                texts.append(_shell_text(path, text_of))
+                texts.append(_commands_in(path, text_of))
     return scripts
+
+
+def text_run_by(command: str, text_of: TextOf) -> str:
+    """The command, with the text of the files that it takes commands from, and of the scripts that those run."""
+    files = (name for name in _FILES_WITH_COMMANDS if takes_commands_from(command, name))
+    text = "\n".join([command, *(_commands_in(name, text_of) for name in files)])
+    return "\n".join([text, *(text_of(path) for _, path in _with_paths(_scripts_run_by(text), text))])
 
 
 def takes_commands_from(command: str, file_name: str) -> bool:
@@ -124,8 +144,17 @@ def _last_script(command: str, text_of: TextOf) -> str:
     return path if is_bare or (_TOOLS_FOLDER.search(path) and _CAN_FAIL.search(text_of(path))) else ""
 
 
-def _shell_text(path: str, text_of: TextOf) -> str:
-    return text_of(path) if posixpath.splitext(path)[1] in ("", ".sh") else ""
+def _commands_in(path: str, text_of: TextOf) -> str:
+    """The shell commands of a file. The rest of a package.json names the product."""
+    if path == "package.json":
+        return "\n".join(scripts_in_package(text_of(path) or "{}").values())
+    return text_of(path) if path in _FILES_WITH_COMMANDS or posixpath.splitext(path)[1] in ("", ".sh") else ""
+
+
+def _hook_settings_used_by(text: str, text_of: TextOf) -> Iterator[str]:
+    for name, programs in _HOOK_MANAGERS.items():
+        if re.search(rf"\b({programs})( run\b| *$)", text, re.M) and text_of(name):
+            yield name
 
 
 def _without_exports(settings: str) -> str:
@@ -165,5 +194,5 @@ def _with_paths(names: Iterable[str], text: str) -> Iterator[tuple[str, str]]:
 def _asserts(path: str, text_of: TextOf) -> bool:
     """A product may assert inside its functions too, so that counts only in a folder of tools."""
     if _TOOLS_FOLDER.search(path):
-        return bool(re.search(r"\bassert|\bgrep -q|^[ \t]*(diff|cmp) ", text_of(path), re.M))
+        return bool(re.search(r"\bassert|\bgrep -q|(!|\bif) (git )?(grep|rg) |^[ \t]*(diff|cmp) ", text_of(path), re.M))
     return path.endswith((".py", ".js", ".mjs")) and bool(re.search(r"^assert\b", text_of(path), re.M))

@@ -25,10 +25,12 @@ def has_file(project: Path, *patterns: str) -> bool:
 
 
 def node_scripts(project: Path) -> dict[str, str]:
-    if not (project / "package.json").is_file():
-        return {}
+    return scripts_in_package(text_of(project, "package.json")) if (project / "package.json").is_file() else {}
+
+
+def scripts_in_package(text: str) -> dict[str, str]:
     try:
-        scripts = dict(parse_json(text_of(project, "package.json"), "package.json")["scripts"])
+        scripts = dict(parse_json(text, "package.json")["scripts"])
     except Refusal:
         return {"test": ""}  # It will fail from the start, and say what is wrong with the file.
     except (LookupError, TypeError, ValueError):
