@@ -1,5 +1,8 @@
 """A check that takes its files from git must see those of the commit."""
 
+import json
+import sys
+
 import pytest
 
 from tests.e2e.test_commit_check import PLACES
@@ -63,3 +66,64 @@ def test_the_users_index_is_left_alone_where_no_check_asks_git(project):
     project.prd(1)
     project.agent("work()")
     assert project.ralph("run", "--check", "! grep -q S1.txt .git/index").code == 0
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        "git diff --cached --name-only",
+        "git ls-files -m -o --exclude-standard",
+        "git diff --name-only; git ls-files --others",
+    ],
+)
+def test_a_check_of_the_changed_files_gets_them_all_whatever_others_need(linted, listing):
+    linted.write("src/gone")
+    linted.write("changed", f"({listing}) | sort > {linted.outside}/listed\n")
+    linted.commit()
+    linted.agent("write('src/new', 'tidy'); write('src/old', 'tidy too'); sh('rm src/gone'); complete()")
+    checks = ("sh lint", "test ! -e src/new || sh changed", "test ! -e src/new || ! git diff --quiet")
+    assert linted.ralph("run", *(word for check in checks for word in ("--check", check))).code == 0
+    assert {"src/new", "src/old"} <= set((linted.outside / "listed").read_text().split())
+    assert (len(linted.calls()), linted.dirty()) == (1, set())
+
+
+def with_pre_commit(project, entry):
+    """The real pre-commit, which keeps unstaged edits in a patch of its own while its hooks run."""
+    project.program("pre-commit", f'exec {sys.executable} -m pre_commit "$@"')
+    hook = {"id": "a", "name": "a", "entry": entry, "language": "system", "files": "^src/"}
+    project.write(".pre-commit-config.yaml", f"repos:\n- repo: local\n  hooks:\n  - {json.dumps(hook)}\n")
+    project.commit()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", [[], ["--worktree"]], ids=str)
+def test_pre_commit_sees_an_edit(linted, place):
+    with_pre_commit(linted, "grep -qv untidy")
+    linted.agent("write('src/old', 'untidy' if attempt == 1 else 'neat'); complete()")
+    result = linted.ralph("run", "--json", "--check", "pre-commit run", *place).json
+    assert (result["verified"], linted.git("show", f"{result['branch']}:src/old")) == (True, "neat")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["a kill", "the time limit"])
+def test_the_edits_that_pre_commit_had_put_aside_come_back(linted, ending):
+    linted.write("waits", f"if mkdir {linted.outside}/once; then touch {linted.outside}/reached; sleep 600; fi")
+    with_pre_commit(linted, "sh waits")
+    linted.write("README.md", "Mine.")
+    linted.agent("call == 1 and write('src/old', 'neat'); complete()")
+    if ending == "a kill":
+        linted.kill_during_a_call("run", "--check", "pre-commit run")
+    else:
+        linted.configure(checkTimeoutMs=5000)
+    assert linted.ralph("run", "--check", "pre-commit run").code == 0
+    assert (linted.git("show", "HEAD:src/old"), linted.read("README.md")) == ("neat", "Mine.")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bend", ["echo > tools/gate", "sed -i.bak s/src/lib/ .pre-commit-config.yaml; rm .*.bak"])
+def test_a_check_cannot_be_bent_through_pre_commits_hooks(linted, bend):
+    linted.write("tools/gate", '! grep untidy "$@"\n')
+    with_pre_commit(linted, "sh tools/gate")
+    linted.agent(f"write('src/old', 'untidy'); sh({bend!r}); complete()")
+    result = linted.ralph("run", "--json", "--max-retries", 0, "--check", "pre-commit run --all-files").json
+    assert (result["status"], result["verified"]) == ("complete", False)

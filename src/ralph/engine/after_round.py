@@ -15,7 +15,7 @@ from ralph.util.text import gist, last_error_line, listed, one_line
 from ralph.verify.sandbox_advice import sandbox_access_advice
 from ralph.work.source import Assignment, Park, PassWorkOn, StartOver, WorkSource
 
-_MEND_THE_HOOK = "It names none of the task's files, so mend the hook."
+_MEND_THE_HOOK = "It names none of the task's files, so you may need to mend the hook."
 _SUPPLY_ITS_FILES = 'If it needs files that git ignores, name them in .worktreeinclude, or make them with "setup".'
 
 

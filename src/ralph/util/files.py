@@ -77,6 +77,10 @@ def changed_since(path: Path, moment: float) -> bool:
         return False
 
 
+def changed_between(path: Path, start: float, end: float) -> bool:
+    return changed_since(path, start) and not changed_since(path, end)
+
+
 def content_of(path: Path) -> bytes | None:
     return path.read_bytes() if path.is_file() else None
 

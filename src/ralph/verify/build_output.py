@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from ralph.changes import ABSENT, between, combined
 from ralph.errors import GitError
 from ralph.store.keys import LAST_CHECKED, PREPARED_PATHS, REMOVED_NAMES
-from ralph.util.files import changed_since
+from ralph.util.files import changed_between, changed_since
 from ralph.util.paths import tree_folder
 from ralph.verify.check_files import role_of
 from ralph.workspace.caches import BUILD_FOLDER
@@ -92,7 +92,7 @@ class BuildOutput:
         """Those of the ignored files and folders from before the last checks that have a file from that time."""
 
         def is_from_then(path: str) -> bool:
-            return changed_since(file := self.tree.root / path, start) and not changed_since(file, end)
+            return changed_between(self.tree.root / path, start, end)
 
         return [place for place in self._ignored if any(map(is_from_then, self._output_in(place)))]
 

@@ -1,6 +1,5 @@
 """Running checks on a task's tree, and judging the work by their results."""
 
-import functools
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -110,11 +109,9 @@ class CheckRunner:
         self.results = {}
         if not checks:
             return []
-        needs_staging = functools.partial(self._git_in_checks.may_be_asked_by, [check.command for check in checks])
         for is_last in (False, True):  # If a formatter rewrites the work, or the user commits, some saw other files.
             fingerprint, (base, work, done_report) = self._tree.fingerprint(), self._tree.candidate
-            with checks_running(self._tree, log, stage_if=needs_staging):
-                ended = [self.run_one(check, fingerprint, log, report_each_test=report_each_test) for check in checks]
+            ended = self._run_in_turn(checks, fingerprint, log, report_each_test=report_each_test)
             has_moved, rewritten = done_report and self._tree.candidate.base != base, self._rewritten(work)
             if rewritten:  # A remembered pass would not rewrite the work again.
                 self._forget_passes()
@@ -124,6 +121,19 @@ class CheckRunner:
                 raise Halt("blocked", "A commit was made while the checks ran once more. `ralph resume` carries on.")
             if is_last and self._tree.makes_commits:  # What is committed must be what a passing run began with.
                 self._undo(rewritten, log)
+        return ended
+
+    def _run_in_turn(
+        self, checks: Sequence[Check], fingerprint: str, log: Log, *, report_each_test: bool
+    ) -> list[CheckEnded]:
+        ended = []
+        with checks_running(self._tree, log) as tree:
+            for check in checks:
+                tree.stage_only(self._git_in_checks.to_stage_for(check.command, tree.stageable))
+                ended.append(self.run_one(check, fingerprint, log, report_each_test=report_each_test))
+                if ended[-1].exit_code is None:
+                    self._tree.head.require_branch()
+                    tree.put_back_discarded_files()
         return ended
 
     @contextmanager

@@ -1,29 +1,52 @@
-"""Guessing whether the checks ask git which files there are, as `gofmt -l $(git ls-files)` does.
+"""Choosing which of a task's files are staged while a check runs, so that the check gets them if it asks git.
 
-Git lists a task's new files, and stops listing its removed ones, only once they are staged. In a checkout they always
-are while checks run. In the user's folder that needs a reason, since a commit of theirs would then take those files.
+No one state of the index suits every check: `git ls-files` needs new files staged, `git ls-files --others` needs them
+unstaged, and `git diff` and `pre-commit run` differ in the same way over edits. In the user's folder, staging needs a
+reason, since a commit of theirs would then take those files.
 """
 
 import re
-from collections.abc import Iterable
 from functools import cached_property
 
+from ralph.changes import ABSENT, Changes
+from ralph.util.files import small_content
+from ralph.util.patterns import lazy_compile
+from ralph.verify.check_scripts import text_run_by
 from ralph.workspace.task_tree import TaskTree
 
 _ASKS_GIT = (  # For both Python and `git grep -E`.
     r"""ls-files|git["', ]+grep|git diff .*--name-only|(pre[-_]commit|prek|lefthook) run|check-manifest|nix flake"""
 )
 _NOT_RUN_BY_CHECKS = (":!*.md", ":!*.rst", ":!.github/workflows", ":!.husky", ":!.githooks")
+_READS_STAGED_CHANGES = lazy_compile(
+    r"\b(pre[-_]commit|prek|lefthook)( *$| run\b(?![^\n;&|]* (-a\b|--all-files|--files|--from-ref)))"
+    r"|\b(lint|nano)-staged\b|--staged\b|\bdiff(-index)?\b.*--cached",
+    re.M,
+)
+_LISTS_UNTRACKED_FILES = lazy_compile(r"""ls-files[^\n;&|)]*[ "'](--others|-[a-z]*o[a-z]*)\b""")
 
 
 class GitInChecks:
     def __init__(self, tree: TaskTree) -> None:
         self._tree = tree
 
-    def may_be_asked_by(self, commands: Iterable[str]) -> bool:
-        """Goes by the commands, the task's work and the repository's files, since any script or test may ask."""
+    def to_stage_for(self, command: str, work: Changes) -> Changes:
+        text = text_run_by(command, self._text_of) if work else ""
+        if _READS_STAGED_CHANGES.search(text):
+            return work
+        others, lists_untracked = _LISTS_UNTRACKED_FILES.subn("", text)
+        finds_new_files = lists_untracked and not re.search(r"ls-files(?! -m| --modified)|git grep", others)
+        removed = {path: change for path, change in work.items() if change.new == ABSENT}
+        added = {path: change for path, change in work.items() if change.old == ABSENT and not finds_new_files}
+        return removed | added if (removed or added) and self._may_ask_git(command) else {}
+
+    def _text_of(self, name: str) -> str:
+        return small_content(self._tree.project / name).decode(errors="replace")
+
+    def _may_ask_git(self, command: str) -> bool:
+        """Goes by the command, the task's work and the repository's files, since any script or test may ask."""
         tree = self._tree
-        if tree.git.is_ralphs_checkout or re.search(_ASKS_GIT, "\n".join(commands)):
+        if tree.git.is_ralphs_checkout or re.search(_ASKS_GIT, command):
             return True
         return self._is_in_the_repository or bool(re.search(_ASKS_GIT, tree.snapshots.patch(tree.candidate).text))
 

@@ -8,7 +8,7 @@ import math
 import shlex
 
 from ralph.log import Log
-from ralph.util.files import changed_since
+from ralph.util.files import changed_between, changed_since
 from ralph.util.text import listed
 from ralph.workspace.git import nul_split, short_name
 from ralph.workspace.task_tree import TaskTree
@@ -23,8 +23,7 @@ def flag_agents_refs(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
         return
 
     def written_in_call(ref: str) -> bool:
-        file = git.common_directory / ref
-        return changed_since(file, began - 1e-6) and not changed_since(file, last_alive)
+        return changed_between(git.common_directory / ref, began - 1e-6, last_alive)
 
     if written_in_call("refs/stash"):
         _flag_stash_entries(tree, began, log)

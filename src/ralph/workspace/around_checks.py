@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from ralph.changes import ABSENT, Changes, is_submodule
 from ralph.log import NO_LOG, Log
@@ -13,25 +13,46 @@ from ralph.workspace.saved_work import flag_undone_work
 from ralph.workspace.task_tree import TaskTree
 
 
-@contextlib.contextmanager
-def checks_running(tree: TaskTree, log: Log, stage_if: Callable[[], bool] = lambda: False) -> Iterator[None]:
-    """Suspends the task, so that what checks write is not its work, except in its own files.
+class TreeUnderCheck:
+    """What Ralph may do to the tree between one check and the next."""
 
-    If `stage_if` says so, its new and removed files are staged until it resumes, so that git lists those of the commit.
-    """
+    def __init__(self, tree: TaskTree, log: Log) -> None:
+        self._tree, self._log = tree, log
+        self.began, self.earlier = time.time(), tree.uncommitted
+        paths = tree.candidate.changes.keys() - tree.checkpoint.position.staged.keys() if tree.makes_commits else set()
+        changes = ((path, change) for path, change in self.earlier.items() if path in paths)
+        # The task's work, except where the user has staged something.
+        self.stageable = {path: change for path, change in changes if not any(map(is_submodule, change))}
+        self._staged: Changes = {}
+
+    def stage_only(self, changes: Changes) -> None:
+        """Has just these of `stageable` staged, until the task resumes. After a commit, the checks run again anyway."""
+        head = self._tree.head
+        if changes != self._staged and (position := head.position()).commit == self._tree.candidate.base:
+            position = head.unstage(position, (self._staged.keys() - changes.keys()) & position.staged.keys())
+            head.stage(position, changes)
+            self._staged = changes
+
+    def put_back_discarded_files(self) -> None:
+        """For when a check was cut short, and so could not put back what it had stashed."""
+        put_back_discarded_files(self._tree, self.earlier, self.began, self._log)
+
+
+@contextlib.contextmanager
+def checks_running(tree: TaskTree, log: Log) -> Iterator[TreeUnderCheck]:
+    """Suspends the task, so that what checks write is not its work, except in its own files."""
+    under_check = TreeUnderCheck(tree, log)
     earlier, (base, work, _), output = tree.uncommitted, tree.candidate, tree.files.generated.check_output
-    tree.set_state(Suspended(earlier, began := time.time()))
+    tree.set_state(Suspended(earlier, under_check.began))
     were_cut_short = True
     try:
-        if (added_or_removed := _added_or_removed_files(tree)) and stage_if():
-            tree.head.stage(tree.head.position(), added_or_removed)
         with output.checks_running(), tree.files.ignored_writes.checks_running():
-            yield
+            yield under_check
         were_cut_short = False
     finally:
         tree.head.require_branch()
         if were_cut_short:
-            put_back_discarded_files(tree, earlier, began, log)
+            under_check.put_back_discarded_files()
         tree.resume_after_checks()
         if tree.in_git and not tree.git.is_ralphs_checkout:
             tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)
@@ -46,13 +67,6 @@ def checks_running(tree: TaskTree, log: Log, stage_if: Callable[[], bool] = lamb
         log.needs_user(
             f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted, unless they need it."
         )
-
-
-def _added_or_removed_files(tree: TaskTree) -> Changes:
-    """Those of the task's work, except where the user has staged something."""
-    paths = tree.candidate.changes.keys() - tree.checkpoint.position.staged.keys() if tree.makes_commits else set()
-    changes = {path: change for path, change in tree.uncommitted.items() if path in paths}
-    return {path: change for path, change in changes.items() if ABSENT in change and not any(map(is_submodule, change))}
 
 
 def _keep_users_new_secrets_private(tree: TaskTree, earlier: Changes) -> None:
