@@ -67,20 +67,23 @@ def test_run_leaves_nothing_behind(project, worktree):
 def test_run_loses_no_file_to_a_check(project):
     project.write(".gitignore", ".env*\nconfig/\n")
     project.agent("work()")
-    project.configure(checks=["git clean -fdxq -e .ralph; git checkout -q README.md"])
+    project.configure(checks=["git clean -fdxq -e .ralph; git checkout -q .; echo changed > edited; git add edited"])
+    project.write("edited")
+    project.write("removed")
     project.git("add", "-A")
     project.git("commit", "-m", "Set up")
-    mine = {".env": "A=1\n", "config/local": "B=2\n", "notes/today.md": "mine\n"}
-    for path, text in (mine | {"README.md": "my edit\n"}).items():
+    mine = {".env": "A=1\n", "config/local": "B=2\n", "notes/today.md": "mine\n", "README.md": "mine\n"}
+    for path, text in (mine | {"edited": "my edit\n"}).items():
         project.write(path, text)
+    (project.path / "removed").unlink()
     (project.path / ".env.local").symlink_to("config/local")
     ran = project.ralph("doctor", "--run")
 
     assert {path: project.read(path) for path in mine} == mine and (project.path / ".env.local").is_symlink()
-    assert "they are back: .env, .env.local, config/local, notes/today.md." in ran.err
+    assert "they are back: removed, .env, .env.local, README.md, config/local, notes/today.md." in ran.err
+    assert not project.has("removed")
     assert (
-        Path(re.search(r"A check changed README.md. The version before it: (.*)", ran.err)[1]).read_text()
-        == "my edit\n"
+        Path(re.search(r"A check changed edited. The version before it: (.*)", ran.err)[1]).read_text() == "my edit\n"
     )
 
 

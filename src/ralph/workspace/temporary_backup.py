@@ -1,6 +1,7 @@
 """Protecting the user's files while checks are tried outside a run, which must store nothing in git or the history."""
 
 import contextlib
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,31 +16,49 @@ from ralph.workspace.git import Git, nul_split
 from ralph.workspace.ignored_files import files_outside_builds
 from ralph.workspace.private_files import is_named_like_a_secret
 
+_STATUS = ("--no-optional-locks", "status", "--porcelain", "-z", "--no-renames")
+
 
 @contextlib.contextmanager
 def uncommitted_files_backed_up(git: Git, log: Log) -> Iterator[None]:
-    """Afterwards, puts back the uncommitted and private files that are gone, and names a copy of each changed one."""
+    """Afterwards, puts back discarded changes and private files, and names a copy of each file that has changed."""
     with tempfile.TemporaryDirectory(dir=make_private(tree_folder(git.root))) as folder:
         copies = FileCopies(git.root, git.run_id, Path(folder))
         earlier = {path: copy for path in _uncommitted_files(git) if (copy := copies.save(path))}
+        unstaged, index = _unstaged_files(git), _index_entries(git)
+        deleted = {path for path in unstaged if not os.path.lexists(git.root / path)}
         try:
             yield
         finally:
-            now, gone = {path: copies.look_at(path) for path in earlier}, []
+            now = {path: copies.look_at(path) for path in earlier}
+            not_staged_since = {entry.partition("\t")[2] for entry in index & _index_entries(git)}
+            reverted = (unstaged & not_staged_since) - _unstaged_files(git)
+            gone = [path for path in deleted & reverted if (git.root / path).is_file()]
+            for path in gone:
+                (git.root / path).unlink()
             for path, copy in earlier.items():
-                if not now[path] and has_room_for_file(git.root / path):
+                if (not now[path] or (path in reverted and now[path] != copy)) and has_room_for_file(git.root / path):
                     copies.put_back(path, copy)
                     gone.append(path)
                 elif now[path] != copy and copy.digest:
                     log.warn(f"A check changed {path}. The version before it: {copies.for_the_user(path, copy)}")
             if gone:
-                log.warn(f"A check deleted files that you have not committed, and they are back: {listed(gone)}.")
+                log.warn(f"A check discarded changes that you have not committed, and they are back: {listed(gone)}.")
+
+
+def _index_entries(git: Git) -> set[str]:
+    return set(nul_split(git("ls-files", "-z", "--stage")))
+
+
+def _unstaged_files(git: Git) -> set[str]:
+    status = nul_split(git(*_STATUS, "--untracked-files=no"))
+    return {line[3:] for line in status if line[1] != " "}
 
 
 def _uncommitted_files(git: Git) -> list[str]:
     """The changed and the new files, the ignored ones that look like secrets, and what links among them lead to."""
-    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
-    status = [(line[:2], line[3:]) for line in nul_split(git("--no-optional-locks", "status", *options))]
+    lines = nul_split(git(*_STATUS, "--untracked-files=all", "--ignored=matching"))
+    status = [(line[:2], line[3:]) for line in lines]
     ignored = files_outside_builds(git.root, (path for mark, path in status if mark == "!!"))
     paths = [path for mark, path in status if mark != "!!" and not is_in_cache(git.root, path)]
     paths += filter(is_named_like_a_secret, ignored)
