@@ -443,6 +443,18 @@ def test_a_new_private_key_is_not_committed_whatever_its_name(project):
     assert project.committed() - BOOKKEEPING == {"ci/actions.pub"}
 
 
+def test_nor_is_a_key_in_a_binary_format(project):
+    project.prd(1)
+    starts = {
+        "dev.p12": "30820a3f0201033082",
+        "ed.key": "302e0201003005",
+        "a.jks": "feedfeed",
+        "cert.der": "308203093082",
+    }
+    project.agent(f"[open(name, 'wb').write(bytes.fromhex(start)) for name, start in {starts}.items()]; complete()")
+    assert (project.ralph("run").code, project.committed() - BOOKKEEPING) == (0, {"cert.der"})
+
+
 def test_the_users_key_files_are_in_no_saved_ref(project):
     project.prd(1)
     for name in ("AuthKey_A1.p8", "id_ed25519_work", "deploy_key", "ssh_host_rsa_key"):

@@ -18,6 +18,10 @@ _PASSWORD_OF_A_LOGIN = lazy_compile(
     r"|^https?://[^/\s:@]*+:([^/\s@]++)@",  # In `.git-credentials`.
     re.MULTILINE,
 )
+_START_OF_A_KEY_FILE = (
+    rb"\x30(?:\x82..|\x81.|.)\x02\x01"  # DER and PKCS #12 begin with a version, which no public key has.
+    rb"|\xfe\xed\xfe\xed|PuTTY-User-Key-File"  # The first is a Java key store.
+)
 _NAMES_NO_KEY = lazy_compile(r"PUBLIC|PUBLISHABLE|_ID$", re.I)
 _PRIVATE_KEY = lazy_compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.*?)-----END", re.DOTALL)
 
@@ -50,6 +54,11 @@ def recognise_keys(content: bytes) -> dict[str, str]:
 def is_private_key(content: bytes) -> bool:
     """Whether a file is a key in PEM format, perhaps with its certificates, and not code that quotes one."""
     return content.lstrip().startswith(b"-----BEGIN ") and bool(_private_keys(content))
+
+
+def may_hold_a_private_key(content: bytes) -> bool:
+    """For a file that is named like a key, and so may also be a certificate or a public key."""
+    return b"PRIVATE KEY-----" in content or bool(re.match(_START_OF_A_KEY_FILE, content, re.DOTALL))
 
 
 def _private_keys(content: bytes) -> list[list[str]]:

@@ -20,16 +20,16 @@ from ralph.workspace.caches import CACHES, TEST_FOLDER
 from ralph.workspace.file_copies import FileCopies
 from ralph.workspace.git import Git, nul_join, nul_split
 from ralph.workspace.ignored_files import files_outside_builds
-from ralph.workspace.known_secrets import KnownSecrets, is_private_key, secret_looking_settings
+from ralph.workspace.known_secrets import KnownSecrets, is_private_key, may_hold_a_private_key, secret_looking_settings
 
 _SECRET_NAME = lazy_compile(
-    r"\.env([._-].*)?|\.(netrc|pypirc|pgpass|git-credentials)|id_(rsa|dsa|ecdsa|ed25519)"
+    r"\.env([._-].*)?|_netrc|\.(netrc|pypirc|pgpass|git-credentials)|id_(rsa|dsa|ecdsa|ed25519)"
     r"|(\.?credentials|service[_-]?account.*|client_secret.*)\.json",
     re.I,
 )
 # Projects commit these too, so they count only if the user has left them untracked.
 _PERHAPS_SECRET_NAME = lazy_compile(
-    r"\.(envrc|npmrc|htpasswd|dev\.vars)|.*\.(env|pem|key|p8|p12|pfx|ppk|kdbx|jks|keystore|tfvars|tfstate)"
+    r"\.(envrc|npmrc|htpasswd|dev\.vars)|.*\.(env|pem|key|der|p8|p12|pfx|ppk|kdbx|jks|keystore|tfvars|tfstate)"
     r"|id_(rsa|dsa|ecdsa|ed25519)[_-][\w-]+|[\w-]*(deploy|private|priv|ssh_host_\w+)[_-]?key"
     r"|\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?",
     re.I,
@@ -118,7 +118,7 @@ class PrivateFiles:
         is_harmless_example = _ENV_EXAMPLE.search(path) and not secret_looking_settings(content)
         if self.known.is_copy(content) and not (is_harmless_example or self._is_committed_anyway(content)):
             return True
-        holds_key = _is_named_like(path, _PERHAPS_SECRET_NAME) and b"PRIVATE KEY-----" in content
+        holds_key = _is_named_like(path, _PERHAPS_SECRET_NAME) and may_hold_a_private_key(content)
         return (holds_key or is_private_key(content) or _is_named_like(path, _SECRET_NAME)) and not TEST_FOLDER.search(
             path
         )
