@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ralph.verify.check_files import is_linter, may_build, role_of
-from ralph.verify.check_scripts import scripts_of, setup_files_of
+from ralph.verify.check_scripts import compared_files_of, scripts_among, scripts_of, setup_files_of
 from ralph.verify.definitions import bodies, is_additive, is_renamed, may_test_less, reaches_into_other_files
 from ralph.verify.mixed_files import code_with_checks_of, only_adds_goals
 
@@ -290,6 +290,31 @@ def test_the_hooks_that_a_check_runs_are_checks_too(check, settings, text):
     files = {settings: text, "Makefile": "tidy:\n\t@prek run -a\n" * check.startswith("make")}
     assert scripts_of([check], lambda name: files.get(name, "")) == {settings, "tools/gate"}
     assert scripts_of(["pytest"], lambda name: text * (name == settings)) == set()
+
+
+@pytest.mark.parametrize(
+    ("path", "file", "text", "is_script"),
+    [
+        ("scripts/lint.py", "ci.sh", 'python "$(dirname "$0")/scripts/lint.py"', True),
+        ("scripts/lint.py", "Makefile", "lint:\n\t$(SCRIPTS)/lint.py", True),
+        ("scripts/lint.py", "more.mk", "lint:\n\t$(CURDIR)/scripts/lint.py", True),
+        ("scripts/check-size.js", "ci.sh", "node scripts/check-size", True),
+        ("scripts/checks/size.sh", "ci.sh", 'for one in scripts/checks/*; do "$one"; done', True),
+        ("web/scripts/lint.js", "web/package.json", '{"scripts": {"lint": "node scripts/lint.js"}}', True),
+        ("scripts/lib.sh", "ci.sh", '. "$HERE/lib.sh"', True),
+        ("scripts/deploy.sh", "Makefile", "deploy:\n\t$(CURDIR)/scripts/deploy.sh", False),
+        ("tools/validate.py", "Makefile", "validate:\n\tpytest tests/validate/", False),
+        ("src/validate.py", "ci.sh", 'python "$ROOT/src/validate.py"', False),
+    ],
+)
+def test_a_script_is_known_however_the_way_to_it_is_written(path, file, text, is_script):
+    files = {"Makefile": "include more.mk\n", file: text}
+    assert bool(scripts_among([path], {"ci.sh"}, ["./ci.sh"], lambda name: files.get(name, ""))) == is_script
+
+
+def test_a_file_that_git_compares_with_its_commit_is_no_expected_output():
+    commands = ["make && git diff --exit-code api.json", "./app | diff - a.out", "git diff --no-index b.out c.out"]
+    assert compared_files_of(commands, lambda _: "") - {"-"} == {"a.out", "b.out", "c.out"}
 
 
 def test_only_the_scripts_of_a_package_name_scripts_of_the_checks():

@@ -14,6 +14,7 @@ from ralph.verify.check_files import Role, is_source_file, role_of
 from ralph.verify.check_scripts import (
     compared_files_of,
     lists_of_tests,
+    scripts_among,
     scripts_of,
     setup_files_of,
     without_js_extension,
@@ -251,6 +252,7 @@ class ChangedCheckFiles:
             return self._read([old]).get(old, "")
 
         scripts = scripts_of(commands, old_text)
+        scripts |= scripts_among([name for name in paths if self.changes[paths[name]].old], scripts, commands, old_text)
         loadable = [name for name in paths if without_js_extension(name) != name]
         setup = setup_files_of(commands, old_text) if loadable else set()
         compared = compared_files_of(commands, old_text) & paths.keys()

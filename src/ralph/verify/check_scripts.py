@@ -3,7 +3,7 @@
 import itertools
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from ralph.util.patterns import lazy_compile
 from ralph.verify.check_files import is_test_file
@@ -22,6 +22,7 @@ _HOOK_MANAGERS = {  # Their settings, with the programs that read each.
     **dict.fromkeys(("lefthook.yml", "lefthook.yaml", ".lefthook.yml"), "lefthook"),
 }
 _HOOK_COMMAND = lazy_compile(r"""\b(?:entry|run)"?: *["']?([^\n"',}#]*[^\s"',}#])""")
+_INCLUDED_MAKEFILE = lazy_compile(r"^-?include +(\w[\w./-]*)", re.M)
 _LIST_ENDINGS = ("", ".txt", ".lst", ".list", ".args")
 _JS_KINDS = ("js", "cjs", "mjs", "ts", "mts")
 _RUNNER_SETTINGS = (
@@ -47,7 +48,7 @@ _LAST_COMMAND = lazy_compile(
 _CAN_FAIL = lazy_compile(
     r"\b(exit|SystemExit|exitCode|raise|throw|die|abort|assert\w*|check=True|check_call|grep|diff|cmp|set -\w*e\w*)\b"
 )
-_COMPARED = lazy_compile(rf"\b(?:diff|cmp){_ARGUMENTS}")
+_COMPARED = lazy_compile(rf"(?:(?<!git )\b(?:diff|cmp)|--no-index){_ARGUMENTS}")  # With git, it is a generated file.
 _LOADED_FOR_ITS_EFFECT = lazy_compile(r"""^(?:import +|require\()["'](\.[\w./-]+)["']\)?;?$""", re.M)
 _PRODUCT_FOLDER = lazy_compile(r"(^|/)(src|lib|app)/")
 _NAMED_LIKE_A_CHECK = lazy_compile(
@@ -79,6 +80,24 @@ def scripts_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
                 scripts.add(path)
                 texts.append(_commands_in(path, text_of))
     return scripts
+
+
+def scripts_among(paths: Collection[str], known: Collection[str], commands: Sequence[str], text_of: TextOf) -> set[str]:
+    """Those of the paths that are scripts of the checks too, although no plain path leads there from the `known` ones.
+
+    A script may be reached through a variable, a loop or a workspace. So this goes by the file, and by its last name.
+    """
+    own = "\n".join(_commands_in(name, text_of) for name in known)
+    found = {path for path in paths if re.search(rf"^\s*(source|\.) .*{_last_name_of(path)}", own, re.M)}
+    for path in paths:
+        if (tools := _TOOLS_FOLDER.search(path)) and (
+            _NAMED_LIKE_A_CHECK.search(path[tools.end() :]) or _asserts(path, text_of)
+        ):
+            nearby = {folder + name for folder in ("", path[: tools.end(1)]) for name in _FILES_WITH_COMMANDS}
+            text = "\n".join([*commands, own, *(_commands_in(name, text_of) for name in nearby)])
+            if path.endswith(".sh") or re.search(_last_name_of(path), text):
+                found.add(path)
+    return found
 
 
 def text_run_by(command: str, text_of: TextOf) -> str:
@@ -146,9 +165,16 @@ def _last_script(command: str, text_of: TextOf) -> str:
 
 def _commands_in(path: str, text_of: TextOf) -> str:
     """The shell commands of a file. The rest of a package.json names the product."""
-    if path == "package.json":
+    if (name := posixpath.basename(path)) == "package.json":
         return "\n".join(scripts_in_package(text_of(path) or "{}").values())
-    return text_of(path) if path in _FILES_WITH_COMMANDS or posixpath.splitext(path)[1] in ("", ".sh") else ""
+    text = text_of(path) if name in _FILES_WITH_COMMANDS or posixpath.splitext(name)[1] in ("", ".sh") else ""
+    included = (posixpath.normpath(f"{path}/../{other}") for other in _INCLUDED_MAKEFILE.findall(text))
+    return "\n".join([text, *map(text_of, included)])
+
+
+def _last_name_of(path: str) -> str:
+    """A pattern for the end of any path to the file. Node needs no extension."""
+    return rf"/{re.escape(without_js_extension(posixpath.basename(path)))}(?![\w/-])"
 
 
 def _hook_settings_used_by(text: str, text_of: TextOf) -> Iterator[str]:
