@@ -120,10 +120,45 @@ def test_the_edits_that_pre_commit_had_put_aside_come_back(linted, ending):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("bend", ["echo > tools/gate", "sed -i.bak s/src/lib/ .pre-commit-config.yaml; rm .*.bak"])
-def test_a_check_cannot_be_bent_through_pre_commits_hooks(linted, bend):
+@pytest.mark.parametrize(
+    ("check", "bend"),
+    [
+        ("pre-commit run", "echo > tools/gate"),
+        ("pre-commit run --all-files", "sed -i.bak s/src/lib/ .pre-commit-config.yaml; rm .*.bak"),
+    ],
+)
+def test_a_check_cannot_be_bent_through_pre_commits_hooks(linted, check, bend):
     linted.write("tools/gate", '! grep untidy "$@"\n')
     with_pre_commit(linted, "sh tools/gate")
     linted.agent(f"write('src/old', 'untidy'); sh({bend!r}); complete()")
-    result = linted.ralph("run", "--json", "--max-retries", 0, "--check", "pre-commit run --all-files").json
+    result = linted.ralph("run", "--json", "--max-retries", 0, "--check", check).json
     assert (result["status"], result["verified"]) == ("complete", False)
+
+
+@pytest.mark.parametrize("then", ["echo typo >> README.md", "git commit -qm Staged README.md"])
+def test_edits_that_were_put_aside_are_flagged_if_the_user_has_gone_on_without_them(project, then):
+    project.prd(1)
+    project.write("README.md", "Staged.\n")
+    project.git("add", "README.md")
+    project.write("README.md", "Staged.\nAn evening's work.\n")
+    project.agent("work()")
+    puts_aside = f"git checkout README.md; touch {project.outside}/reached; sleep 600"
+    project.kill_during_a_call(
+        "run", "--check", f"if test -e S1.txt && mkdir {project.outside}/once; then {puts_aside}; fi"
+    )
+    wait_until_the_run_is_past(project)
+    sh(project, then)
+    (flag,) = (item["text"] for item in project.ralph("resume", "--json").json["attention"])
+    assert "An evening's work." in sh(project, flag.partition("To see them: ")[2]).stdout
+
+
+@pytest.mark.parametrize("place", [[], ["--worktree"]], ids=str)
+def test_a_formatter_that_fails_when_it_has_mended_the_work_costs_no_call(linted, place):
+    linted.agent("write('src/old', 'untidy'); complete()")
+    formatter = "if grep -q untidy src/old; then echo neat > src/old; false; fi"
+    result = linted.ralph("run", "--json", "--check", formatter, *place).json
+    assert (result["verified"], linted.git("show", f"{result['branch']}:src/old"), len(linted.calls())) == (
+        True,
+        "neat",
+        1,
+    )

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.e2e.test_crashes import kill_everything
+from tests.e2e.test_users_files import wait_until_the_run_is_past
 
 PLACES = [(), ("--parallel", 2)]
 
@@ -49,6 +50,7 @@ def test_work_that_the_user_clears_away_after_a_kill_in_a_hook_is_done_again(pro
     project.wait_for_agent()
     kill_everything(project)
     process.communicate()
+    wait_until_the_run_is_past(project)
     project.git("reset", "--quiet", "--hard")
     assert (project.ralph("run", *place).code, project.git("show", "HEAD:code"), len(project.calls())) == (0, "new", 2)
 

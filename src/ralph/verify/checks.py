@@ -115,7 +115,8 @@ class CheckRunner:
             has_moved, rewritten = done_report and self._tree.candidate.base != base, self._rewritten(work)
             if rewritten:  # A remembered pass would not rewrite the work again.
                 self._forget_passes()
-            if _failures(ended) or not (has_moved or rewritten):
+            may_be_mended = not is_last and self._may_be_mended_by(rewritten, ended)
+            if (_failures(ended) and not may_be_mended) or not (has_moved or rewritten):
                 break
             if is_last and has_moved:
                 raise Halt("blocked", "A commit was made while the checks ran once more. `ralph resume` carries on.")
@@ -145,6 +146,11 @@ class CheckRunner:
             yield
         finally:
             self._prefix = earlier
+
+    def _may_be_mended_by(self, rewritten: Changes, ended: Sequence[CheckEnded]) -> bool:
+        """A formatter may fail just to say that it has changed files, as those of pre-commit do."""
+        is_still_work = rewritten.keys() <= self._tree.candidate.changes.keys()
+        return bool(rewritten) and is_still_work and all(result.exit_code is not None for result in ended)
 
     def _forget_passes(self) -> None:
         if self._remembered:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from msgspec import structs
@@ -13,6 +14,7 @@ from ralph.process.slots import Slots
 from ralph.verify.build_output import BuildOutput
 from ralph.verify.check_order import CheckOrder
 from ralph.verify.checks import CheckResult, RunnerFor, run_check, run_in_a_slot
+from ralph.verify.git_in_checks import reads_staged_changes
 from ralph.verify.runner_results import WITHOUT_CACHES
 from ralph.workspace.clean_checkout import CleanCheckout
 from ralph.workspace.environment import with_checkouts_paths
@@ -85,7 +87,8 @@ class CleanCheckoutRunner:
         line = with_checkouts_paths(command, checkout.git).replace(f"{self._tree.root}/", f"{checkout.root}/")
         line = WITHOUT_CACHES + line if variant.without_caches else line
         run = functools.partial(run_check, runner, line, checkout.project, checkout.mounts, log, report_each_test=True)
-        result, seconds = run_in_a_slot(self._slots, run, log)
+        with checkout.changes_staged() if reads_staged_changes(command, checkout.project) else nullcontext():
+            result, seconds = run_in_a_slot(self._slots, run, log)
         log(CleanCheckEnded(command, variant.name, result.passed, seconds, result.output))
         if result.passed:
             self._have_passed.add(command)

@@ -7,6 +7,7 @@ reason, since a commit of theirs would then take those files.
 
 import re
 from functools import cached_property
+from pathlib import Path
 
 from ralph.changes import ABSENT, Changes
 from ralph.util.files import small_content
@@ -26,12 +27,20 @@ _READS_STAGED_CHANGES = lazy_compile(
 _LISTS_UNTRACKED_FILES = lazy_compile(r"""ls-files[^\n;&|)]*[ "'](--others|-[a-z]*o[a-z]*)\b""")
 
 
+def reads_staged_changes(command: str, project: Path) -> bool:
+    return bool(_READS_STAGED_CHANGES.search(_text_run_by(command, project)))
+
+
+def _text_run_by(command: str, project: Path) -> str:
+    return text_run_by(command, lambda name: small_content(project / name).decode(errors="replace"))
+
+
 class GitInChecks:
     def __init__(self, tree: TaskTree) -> None:
         self._tree = tree
 
     def to_stage_for(self, command: str, work: Changes) -> Changes:
-        text = text_run_by(command, self._text_of) if work else ""
+        text = _text_run_by(command, self._tree.project) if work else ""
         if _READS_STAGED_CHANGES.search(text):
             return work
         others, lists_untracked = _LISTS_UNTRACKED_FILES.subn("", text)
@@ -39,9 +48,6 @@ class GitInChecks:
         removed = {path: change for path, change in work.items() if change.new == ABSENT}
         added = {path: change for path, change in work.items() if change.old == ABSENT and not finds_new_files}
         return removed | added if (removed or added) and self._may_ask_git(command) else {}
-
-    def _text_of(self, name: str) -> str:
-        return small_content(self._tree.project / name).decode(errors="replace")
 
     def _may_ask_git(self, command: str) -> bool:
         """Goes by the command, the task's work and the repository's files, since any script or test may ask."""

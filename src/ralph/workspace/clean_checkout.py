@@ -7,7 +7,7 @@ import contextlib
 import itertools
 import os
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from ralph.changes import Entries, new_entries
@@ -55,6 +55,16 @@ class CleanCheckout:
         self._add_ignored_files(without)
         self._copy(path for path in also if path not in entries)
         self.project.mkdir(parents=True, exist_ok=True)
+
+    @contextlib.contextmanager
+    def changes_staged(self) -> Iterator[None]:
+        """Has the version's differences from the task's base staged, and not committed."""
+        base, commit = self._tree.candidate.base, self.git("rev-parse", "HEAD")
+        self.git("update-ref", "--no-deref", "HEAD", commit if base == self.git.empty_tree else base)
+        try:
+            yield
+        finally:
+            self.git("update-ref", "--no-deref", "HEAD", commit)
 
     def variables(self, of_the_tree: dict[str, str | None]) -> dict[str, str | None]:
         """What makes commands here use this checkout's code, given the variables that they have in the tree."""

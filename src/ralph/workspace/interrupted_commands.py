@@ -1,10 +1,12 @@
-"""Putting back the files that a check or a hook had stashed when it was cut short."""
+"""Putting back the files that a check or a hook had put aside when it was cut short."""
 
 import math
 
 from ralph.changes import Changes, new_entries
 from ralph.log import Log
+from ralph.util.files import changed_between
 from ralph.util.text import listed
+from ralph.workspace.merging import lacks_lines_of
 from ralph.workspace.stash import was_stashed_between
 from ralph.workspace.task_tree import TaskTree
 
@@ -14,23 +16,40 @@ def put_back_discarded_files(
 ) -> Changes:
     """Restores those of the `earlier` changes that are gone, be they the task's or the user's, and private files.
 
-    It leaves out what the user has committed since the commands `began`. It gives what it has restored, and the
-    caller scans the tree afterwards.
+    It leaves out what the user has committed since the commands `began`. After a crash, the user may have discarded
+    them, so it needs a sign that the commands did: a stash entry, or else the file's time, since pre-commit keeps edits
+    in a patch of its own. It gives what it has restored, and the caller scans the tree afterwards.
     """
     (branch, base, staged), position = tree.checkpoint.position, tree.head.position()
     if not tree.makes_commits or position.branch != branch:
         return {}
-    if not tree.git.is_ralphs_checkout and was_stashed_between(tree.git, began, last_alive):
+    if (was_stashed := was_stashed_between(tree.git, began, last_alive)) and not tree.git.is_ralphs_checkout:
         log.needs_user("A check or a hook that was cut short has left an entry in the stash. Look at it, and drop it.")
-    tree.files.private.restore_or_flag(log, put_back=True, last_alive=last_alive)
+    if restores_all := was_stashed or last_alive == math.inf:
+        tree.files.private.restore_or_flag(log, put_back=True, last_alive=last_alive)
     now, committed = tree.files.scan(position.commit), tree.snapshots.compare(base, position.commit)
+    earlier = tree.files.without_private_or_vanished(earlier, now)
     gone = {
         path: change
-        for path, change in tree.files.without_private_or_vanished(earlier, now).items()
+        for path, change in earlier.items()
         if path not in committed and (path not in now or change != now[path] == staged.get(path))
+        if restores_all or changed_between(tree.root / path, began, last_alive)
     }
     if gone:
         tree.files.write(new_entries(gone))
         tree.head.stage_again(tree.checkpoint.position, position, gone)
         log.warn(f"Put back what a check or a hook had discarded when it was cut short: {listed(sorted(gone), 5)}.")
+    _flag_lost_edits(tree, {path: earlier[path] for path in earlier.keys() - gone.keys()}, committed | now, log)
     return gone
+
+
+def _flag_lost_edits(tree: TaskTree, earlier: Changes, now: Changes, log: Log) -> None:
+    """The user may have edited or committed a file without seeing that their earlier edits had been put aside."""
+    users = (path for path in earlier.keys() & now if earlier[path] == tree.checkpoint.user_changes.get(path))
+    lost = {path: earlier[path] for path in users if lacks_lines_of(tree.git, now[path].new, earlier[path])}
+    if lost and not tree.git.is_ralphs_checkout:
+        commit = tree.snapshots.commit(tree.candidate.base, new_entries(lost), "The user's uncommitted files")
+        log.needs_user(
+            f"Some of your uncommitted lines in {listed(sorted(lost), 5)} are gone. A check or a hook that was cut "
+            f"short may have put them aside. To see them: git show {tree.git.save_ref(commit, 'uncommitted')}"
+        )

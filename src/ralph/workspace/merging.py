@@ -113,6 +113,14 @@ def builds_on(git: Git, now: Entry, change: Change) -> bool:
     return old is not None and new is not None and present is not None and len(present ^ new) < len(present ^ old)
 
 
+def lacks_lines_of(git: Git, now: Entry, change: Change) -> bool:
+    """Whether a file's present version is without a line that the change had added."""
+    if now == change.new:
+        return False
+    old, new, present = (_lines(git, entry) or set() for entry in (*change, now))
+    return bool(new - old - present)
+
+
 def has_conflict_markers(git: Git, entry: Entry) -> bool:
     return line_merge.has_markers(_content(git, entry) or b"")
 

@@ -3,7 +3,7 @@
 from ralph.changes import Changes, Entries, between, is_file, new_entries, object_id
 from ralph.log import Log
 from ralph.store.keys import CHECKPOINT_TASK_TEXT, Committing
-from ralph.util.files import changed_between, changed_since
+from ralph.util.files import changed_since
 from ralph.workspace.agents_commits import keep_agent_commits, restore_head
 from ralph.workspace.agents_files import scan_after_agent
 from ralph.workspace.agents_refs import flag_agents_refs
@@ -14,7 +14,6 @@ from ralph.workspace.git_locks import lock_holder
 from ralph.workspace.head import HeadPosition
 from ralph.workspace.interrupted_commands import put_back_discarded_files
 from ralph.workspace.rollbacks import undo_move_to_older_commit
-from ralph.workspace.stash import was_stashed_between
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -62,15 +61,10 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
 
 
 def _put_back_stashed_files(tree: TaskTree, earlier: Changes, began: float, last_alive: float, log: Log) -> None:
-    """Restores what checks or hooks that `began` then had taken out of the tree, but not what the user has discarded.
-
-    A stash entry shows that they did. So does the time of a file, since pre-commit keeps edits in a patch of its own.
-    """
+    """Restores what checks or hooks that `began` then had taken out of the tree."""
     state = tree.checkpoint.state
     assert isinstance(state, Suspended)
-    if not (was_stashed := was_stashed_between(tree.git, began, last_alive)):
-        earlier = {path: earlier[path] for path in earlier if changed_between(tree.root / path, began, last_alive)}
-    put_back = put_back_discarded_files(tree, earlier, began, log, last_alive) if was_stashed or earlier else {}
+    put_back = put_back_discarded_files(tree, earlier, began, log, last_alive)
     tree.set_state(Suspended(state.uncommitted | put_back))
 
 
