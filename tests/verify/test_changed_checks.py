@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ralph.verify.check_files import is_linter, may_build, role_of
-from ralph.verify.check_scripts import compared_files_of, scripts_among, scripts_of, setup_files_of
+from ralph.verify.check_scripts import compared_files_of, scripts_among, scripts_of
 from ralph.verify.definitions import bodies, is_additive, is_renamed, may_test_less, reaches_into_other_files
+from ralph.verify.js_setup_files import setup_files_of
 from ralph.verify.mixed_files import code_with_checks_of, only_adds_goals
 
 STYLES = {
@@ -302,6 +303,7 @@ def test_the_hooks_that_a_check_runs_are_checks_too(check, settings, text):
         ("scripts/checks/size.sh", "ci.sh", 'for one in scripts/checks/*; do "$one"; done', True),
         ("web/scripts/lint.js", "web/package.json", '{"scripts": {"lint": "node scripts/lint.js"}}', True),
         ("scripts/lib.sh", "ci.sh", '. "$HERE/lib.sh"', True),
+        ("lib/sums.sh", "ci.sh", '. "$HERE/lib/sums.sh"', False),
         ("scripts/deploy.sh", "Makefile", "deploy:\n\t$(CURDIR)/scripts/deploy.sh", False),
         ("tools/validate.py", "Makefile", "validate:\n\tpytest tests/validate/", False),
         ("src/validate.py", "ci.sh", 'python "$ROOT/src/validate.py"', False),

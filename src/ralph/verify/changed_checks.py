@@ -16,9 +16,8 @@ from ralph.verify.check_scripts import (
     lists_of_tests,
     scripts_among,
     scripts_of,
-    setup_files_of,
-    without_js_extension,
 )
+from ralph.verify.js_setup_files import setup_files_of, without_js_extension
 from ralph.verify.mixed_files import code_with_checks_of, has_tests_inside, is_makefile, only_adds_goals, with_new_goals
 from ralph.verify.project_files import text_of
 from ralph.verify.runner_results import RunnerResults

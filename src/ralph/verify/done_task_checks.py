@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from ralph.changes import Change, Changes
 from ralph.verify.changed_checks import ChangedCheckFiles, ChangedFile
 from ralph.verify.check_files import is_test_file
-from ralph.verify.check_scripts import takes_commands_from
+from ralph.verify.command_text import takes_commands_from
 from ralph.verify.history import ChecksBeforeTask
 from ralph.workspace.task_tree import TaskTree
 

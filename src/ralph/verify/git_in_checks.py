@@ -12,7 +12,7 @@ from pathlib import Path
 from ralph.changes import ABSENT, Changes
 from ralph.util.files import small_content
 from ralph.util.patterns import lazy_compile
-from ralph.verify.check_scripts import text_run_by
+from ralph.verify.command_text import text_run_by
 from ralph.workspace.task_tree import TaskTree
 
 _ASKS_GIT = (  # For both Python and `git grep -E`.

@@ -1,0 +1,76 @@
+"""Following a shell command to the further commands that it runs, in Makefiles, packages, scripts and hooks."""
+
+import itertools
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from ralph.util.patterns import lazy_compile
+from ralph.verify.project_files import scripts_in_package
+
+TextOf = Callable[[str], str]  # A file's text, by its path from the project's folder. Empty if there is none.
+
+FILES_WITH_COMMANDS = {  # With the programs that read each.
+    **dict.fromkeys(("GNUmakefile", "Makefile", "makefile"), "g?make"),
+    "package.json": "p?npm|yarn|bun",
+    "justfile": "just",
+    "tox.ini": "tox",
+}
+_HOOK_MANAGERS = {  # Their settings, with the programs that read each.
+    ".pre-commit-config.yaml": "pre[-_]commit|prek",
+    **dict.fromkeys(("lefthook.yml", "lefthook.yaml", ".lefthook.yml"), "lefthook"),
+}
+_HOOK_COMMAND = lazy_compile(r"""\b(?:entry|run)"?: *["']?([^\n"',}#]*[^\s"',}#])""")
+_INCLUDED_MAKEFILE = lazy_compile(r"^-?include +(\w[\w./-]*)", re.M)
+ARGUMENTS = r"(?=((?: +[\w@./=:,-]+)+))"
+_INTERPRETER = lazy_compile(
+    rf"(?:\b(?:(?:ba|z|da)?sh|python[\d.]*|node|tsx|ts-node|deno|ruby|perl|php|source)|\$[({{](?:PYTHON|SHELL)[)}}]){ARGUMENTS}"
+)
+_RUN_DIRECTLY = lazy_compile(r"(?<![\w.])\./([\w./-]+)|(?:^[ \t]*@?|&& |; )(\w[\w.-]*/[\w./-]+)", re.M)
+
+
+def text_run_by(command: str, text_of: TextOf) -> str:
+    """The command, with the text of the files that it takes commands from, and of the scripts that those run."""
+    files = (name for name in FILES_WITH_COMMANDS if takes_commands_from(command, name))
+    text = "\n".join([command, *(commands_in(name, text_of) for name in files)])
+    return "\n".join([text, *(text_of(path) for _, path in with_paths(scripts_run_by(text), text))])
+
+
+def takes_commands_from(command: str, file_name: str) -> bool:
+    programs = FILES_WITH_COMMANDS.get(file_name)
+    return bool(programs and re.search(rf"\b({programs})\b", command))
+
+
+def commands_in(path: str, text_of: TextOf) -> str:
+    """The shell commands of a file. The rest of a package.json names the product."""
+    if (name := posixpath.basename(path)) == "package.json":
+        return "\n".join(scripts_in_package(text_of(path) or "{}").values())
+    text = text_of(path) if name in FILES_WITH_COMMANDS or posixpath.splitext(name)[1] in ("", ".sh") else ""
+    included = (posixpath.normpath(f"{path}/../{other}") for other in _INCLUDED_MAKEFILE.findall(text))
+    return "\n".join([text, *map(text_of, included)])
+
+
+def scripts_run_by(text: str) -> Iterator[str]:
+    """An interpreter's flag may take a value, so any of its arguments up to the first path may be the script."""
+    yield from (direct or in_folder for direct, in_folder in _RUN_DIRECTLY.findall(text))
+    for arguments in _INTERPRETER.findall(text):
+        for word in itertools.takewhile(lambda word: word != "-m", arguments.split()):
+            if not word.startswith("-"):
+                yield word
+                if "." in word or "/" in word:
+                    break
+
+
+def with_paths(names: Iterable[str], text: str) -> Iterator[tuple[str, str]]:
+    """Each name, with each path that it may mean, since the text may change folder."""
+    folders = ["", *re.findall(r"\bcd +(\w[\w./-]*)", text)]
+    for name in set(names):
+        paths = (posixpath.normpath(posixpath.join(folder, name)) for folder in folders)
+        yield from ((name, path) for path in paths if not path.startswith(("..", "/")))
+
+
+def hooks_run_by(text: str, text_of: TextOf) -> Iterator[tuple[str, list[str]]]:
+    """The settings file of each hook manager that the text starts, with the commands of its hooks."""
+    for name, programs in _HOOK_MANAGERS.items():
+        if re.search(rf"\b({programs})( run\b| *$)", text, re.M) and (settings := text_of(name)):
+            yield name, _HOOK_COMMAND.findall(settings)
