@@ -535,3 +535,16 @@ def test_a_branch_whose_name_holds_a_masked_password_can_be_merged(project):
     project.env["POSTGRES_PASSWORD"] = "postgres"
     project.ralph("run", "--worktree", "--branch", "ralph/postgres-support")
     assert (project.ralph("merge").code, project.has("S1.txt")) == (0, True)
+
+
+@pytest.mark.parametrize("marked_by", ["Ralph", "the agent"])
+def test_a_task_that_a_killed_run_has_left_marked_in_the_folder_is_not_taken_for_done(project, marked_by):
+    project.prd(1, 2)
+    ticks = "sh('sed -i.bak s/false/true/ prd.json; rm prd.json.bak'); signal_test(); wait_for_test()"
+    project.agent(f"call == 1 and exec({ticks if marked_by == 'the agent' else ''!r}); work()")
+    if marked_by == "Ralph":
+        project.hook("pre-commit", f"rm $0; touch {project.outside}/reached; sleep 600")
+    project.kill_during_a_call("run")
+    refused = project.ralph("run", "--worktree")
+    assert (refused.code, "has left S1" in refused.err, project.git("branch", "--list", "ralph/*")) == (2, True, "")
+    assert (project.ralph("resume").code, project.has("S1.txt"), project.has("S2.txt")) == (0, True, True)

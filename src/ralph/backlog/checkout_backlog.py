@@ -15,6 +15,7 @@ from ralph.backlog.artifacts import TaskResult
 from ralph.backlog.base import Listing
 from ralph.backlog.files import LAST_BRANCH_FILE, BacklogFiles, Written
 from ralph.backlog.format import BacklogFormat, Files, read_listing
+from ralph.backlog.guard import stored_backup
 from ralph.backlog.on_branch import done_at, done_since, files_at, joined, moved, tasks_in, with_done
 from ralph.backlog.users_copy import UsersCopy
 from ralph.errors import Refusal
@@ -24,6 +25,7 @@ from ralph.store.keys import CHECKPOINT_BACKLOG, MARKS_MERGED_AT, USERS_BACKLOG
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.files import write_atomically
+from ralph.util.text import listed
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git
 
@@ -57,6 +59,20 @@ class CheckoutBacklog(BacklogFiles):
         """The list as earlier runs have left it, in the checkout or else on the branch."""
         ours = moved(self.format.load(), self._store.root, self._git.root)
         return ours or files_at(self._git, self._branch.commit, self._user_backlog)
+
+    def require_true_marks(self, folder_store: TreeStore) -> None:
+        """Refuses the user's copy if a run in their folder has marked a task done there, and has not committed it."""
+        backlog, backup = self._user_backlog, stored_backup(folder_store)
+        if not (backup and backup.list_path == backlog.path):
+            return
+        done = {task.key for task in tasks_in(backlog, backup.task_files) or () if task.mark == "done"}
+        done |= done_at(self._git, "HEAD", backlog)
+        marked = (task for task in tasks_in(backlog, backlog.load()) or () if task.mark == "done")
+        if untrue := [task.id for task in marked if task.key not in done]:
+            raise Refusal(
+                f"A run without --worktree has left {listed(untrue)} marked done in your folder, with no commit. "
+                "If that run was killed, `ralph resume` puts this in order."
+            )
 
     def begin_run(self) -> None:
         """Writes the checkout's copy. From now on, only the user's own edits to theirs are taken."""

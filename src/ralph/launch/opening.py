@@ -88,12 +88,15 @@ def _open_folder(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
 def _open_checkout(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     run, backlog, branch, log = prepared.run, prepared.backlog, prepared.branch, prepared.run.log
     assert branch
+    folder_store = TreeStore(run.store.database, git.user_git.root)
+    if isinstance(backlog, CheckoutBacklog):
+        backlog.require_true_marks(folder_store)
     write_repository_identity(git.user_git.root)
     branch.fetch(log)
     branch.create(log)
     _check_out(branch, git, run.store, log)
     log.info(f"Working on the branch {branch.name}, in a checkout of Ralph's own: {git.root}")
-    if left := TreeStore(run.store.database, git.user_git.root).get(CHECKPOINT):
+    if left := folder_store.get(CHECKPOINT):
         log.warn(f"A run without --worktree left unfinished work on {left.label} in your folder. It stays there.")
     (project := project_in(git, request)).mkdir(parents=True, exist_ok=True)
     run.checks.detect_in(project)
