@@ -83,7 +83,8 @@ def test_run_loses_no_file_to_a_check(project):
     assert "they are back: removed, .env, .env.local, README.md, config/local, notes/today.md." in ran.err
     assert not project.has("removed")
     assert (
-        Path(re.search(r"A check changed edited. The version before it: (.*)", ran.err)[1]).read_text() == "my edit\n"
+        Path(re.search(r"edited changed during the checks. The version before: (.*)", ran.err)[1]).read_text()
+        == "my edit\n"
     )
 
 
@@ -140,3 +141,12 @@ def test_run_uses_the_sandbox(project, worktree):
     project.configure(agentCmd="true", worktree=worktree, sandbox=True, checks=['touch "$HOME/out"; touch inside'])
     assert [status for status, _ in tried(project.ralph("doctor", "--run", "--json"))] == ["ok"]
     assert ((project.base / "home/out").exists(), project.has("inside")) == (False, not worktree)
+
+
+def test_run_puts_nothing_back_on_another_branch(project):
+    project.agent("work()")
+    project.configure(checks=["git stash -qu; git switch -qc hotfix"])
+    project.write("README.md", "mine")
+    project.write("notes")
+    assert project.ralph("doctor", "--run").err.count("The version before: ") == 2
+    assert project.dirty() == set()

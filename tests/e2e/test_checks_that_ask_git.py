@@ -135,7 +135,7 @@ def test_a_check_cannot_be_bent_through_pre_commits_hooks(linted, check, bend):
     assert (result["status"], result["verified"]) == ("complete", False)
 
 
-@pytest.mark.parametrize("then", ["echo typo >> README.md", "git commit -qm Staged README.md"])
+@pytest.mark.parametrize("then", ["echo typo >> README.md", "git commit -qm Staged README.md", "git switch -qc other"])
 def test_edits_that_were_put_aside_are_flagged_if_the_user_has_gone_on_without_them(project, then):
     project.prd(1)
     project.write("README.md", "Staged.\n")
@@ -148,7 +148,7 @@ def test_edits_that_were_put_aside_are_flagged_if_the_user_has_gone_on_without_t
     )
     wait_until_the_run_is_past(project)
     sh(project, then)
-    (flag,) = (item["text"] for item in project.ralph("resume", "--json").json["attention"])
+    (flag,) = (item["text"] for item in project.ralph("run", "--json", "--check", "true").json["attention"])
     assert "An evening's work." in sh(project, flag.partition("To see them: ")[2]).stdout
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from ralph.changes import Changes, new_entries
+from ralph.changes import ABSENT, Changes, Entries, new_entries
 from ralph.log import Log
 from ralph.util.files import changed_between
 from ralph.util.text import listed
@@ -21,7 +21,10 @@ def put_back_discarded_files(
     in a patch of its own. It gives what it has restored, and the caller scans the tree afterwards.
     """
     (branch, base, staged), position = tree.checkpoint.position, tree.head.position()
-    if not tree.makes_commits or position.branch != branch:
+    if not tree.makes_commits:
+        return {}
+    if position.branch != branch:
+        _flag_edits_lost_in_a_switch(tree, earlier, position.commit, log)
         return {}
     if (was_stashed := was_stashed_between(tree.git, began, last_alive)) and not tree.git.is_ralphs_checkout:
         log.needs_user("A check or a hook that was cut short has left an entry in the stash. Look at it, and drop it.")
@@ -39,14 +42,24 @@ def put_back_discarded_files(
         tree.files.write(new_entries(gone))
         tree.head.stage_again(tree.checkpoint.position, position, gone)
         log.warn(f"Put back what a check or a hook had discarded when it was cut short: {listed(sorted(gone), 5)}.")
-    _flag_lost_edits(tree, {path: earlier[path] for path in earlier.keys() - gone.keys()}, committed | now, log)
+    left = {path: earlier[path] for path in earlier.keys() - gone.keys()}
+    _flag_lost_edits(tree, left, new_entries(committed | now), log)
     return gone
 
 
-def _flag_lost_edits(tree: TaskTree, earlier: Changes, now: Changes, log: Log) -> None:
+def _flag_edits_lost_in_a_switch(tree: TaskTree, earlier: Changes, head: str, log: Log) -> None:
+    """Nothing is put back on another branch. What the user has committed on the first is not lost."""
+    (branch, base, _), snapshots = tree.checkpoint.position, tree.snapshots
+    committed = snapshots.compare(base, tree.git.resolve(branch or "HEAD") or base)
+    earlier = {path: change for path, change in earlier.items() if change != committed.get(path)}
+    now = dict.fromkeys(earlier, ABSENT) | snapshots.entries_in(head, earlier) | new_entries(tree.files.scan(head))
+    _flag_lost_edits(tree, tree.files.without_private_or_vanished(earlier, earlier), now, log)
+
+
+def _flag_lost_edits(tree: TaskTree, earlier: Changes, now: Entries, log: Log) -> None:
     """The user may have edited or committed a file without seeing that their earlier edits had been put aside."""
     users = (path for path in earlier.keys() & now if earlier[path] == tree.checkpoint.user_changes.get(path))
-    lost = {path: earlier[path] for path in users if lacks_lines_of(tree.git, now[path].new, earlier[path])}
+    lost = {path: earlier[path] for path in users if lacks_lines_of(tree.git, now[path], earlier[path])}
     if lost and not tree.git.is_ralphs_checkout:
         commit = tree.snapshots.commit(tree.candidate.base, new_entries(lost), "The user's uncommitted files")
         log.needs_user(

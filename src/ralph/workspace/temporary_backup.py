@@ -23,27 +23,39 @@ _STATUS = ("--no-optional-locks", "status", "--porcelain", "-z", "--no-renames")
 def uncommitted_files_backed_up(git: Git, log: Log) -> Iterator[None]:
     """Afterwards, puts back discarded changes and private files, and names a copy of each file that has changed."""
     with tempfile.TemporaryDirectory(dir=make_private(tree_folder(git.root))) as folder:
-        copies = FileCopies(git.root, git.run_id, Path(folder))
-        earlier = {path: copy for path in _uncommitted_files(git) if (copy := copies.save(path))}
-        unstaged, index = _unstaged_files(git), _index_entries(git)
-        deleted = {path for path in unstaged if not os.path.lexists(git.root / path)}
+        backup = _Backup(git, FileCopies(git.root, git.run_id, Path(folder)))
         try:
             yield
         finally:
-            now = {path: copies.look_at(path) for path in earlier}
-            not_staged_since = {entry.partition("\t")[2] for entry in index & _index_entries(git)}
-            reverted = (unstaged & not_staged_since) - _unstaged_files(git)
-            gone = [path for path in deleted & reverted if (git.root / path).is_file()]
-            for path in gone:
-                (git.root / path).unlink()
-            for path, copy in earlier.items():
-                if (not now[path] or (path in reverted and now[path] != copy)) and has_room_for_file(git.root / path):
-                    copies.put_back(path, copy)
-                    gone.append(path)
-                elif now[path] != copy and copy.digest:
-                    log.warn(f"A check changed {path}. The version before it: {copies.for_the_user(path, copy)}")
-            if gone:
-                log.warn(f"A check discarded changes that you have not committed, and they are back: {listed(gone)}.")
+            backup.restore(log)
+
+
+class _Backup:
+    def __init__(self, git: Git, copies: FileCopies) -> None:
+        self._git, self._copies = git, copies
+        self._files = {path: copy for path in _uncommitted_files(git) if (copy := copies.save(path))}
+        self._branch, self._index, self._unstaged = git.branch(), _index_entries(git), _unstaged_files(git)
+        self._deleted = {path for path in self._unstaged if not os.path.lexists(git.root / path)}
+
+    def restore(self, log: Log) -> None:
+        """If the user has switched branch meanwhile, it only names the copies."""
+        git, copies = self._git, self._copies
+        may_write = git.branch() == self._branch
+        not_staged_since = {entry.partition("\t")[2] for entry in self._index & _index_entries(git)}
+        reverted = (self._unstaged & not_staged_since) - _unstaged_files(git)
+        gone = [path for path in self._deleted & reverted if may_write and (git.root / path).is_file()]
+        for path in gone:
+            (git.root / path).unlink()
+        for path, copy in self._files.items():
+            if (now := copies.look_at(path)) == copy:
+                continue
+            if may_write and (not now or path in reverted) and has_room_for_file(git.root / path):
+                copies.put_back(path, copy)
+                gone.append(path)
+            elif copy.digest:
+                log.warn(f"{path} changed during the checks. The version before: {copies.for_the_user(path, copy)}")
+        if gone:
+            log.warn(f"A check discarded changes that you have not committed, and they are back: {listed(gone)}.")
 
 
 def _index_entries(git: Git) -> set[str]:
