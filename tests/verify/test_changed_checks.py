@@ -319,6 +319,14 @@ def test_a_file_that_git_compares_with_its_commit_is_no_expected_output():
     assert compared_files_of(commands, lambda _: "") - {"-"} == {"a.out", "b.out", "c.out"}
 
 
+def test_the_last_script_of_a_goal_that_is_named_like_a_check_is_one():
+    files = {
+        "Makefile": "lint: a\n\t./scripts/build.sh\n\t@./scripts/ruff.sh\n\nship:\n\t./scripts/ship.sh\ntest:\n\t./app\n",
+        "package.json": json.dumps({"scripts": {"typecheck": "sh tools/types.sh", "start": "sh tools/serve.sh"}}),
+    }
+    assert scripts_of(["make lint"], lambda name: files.get(name, "")) == {"scripts/ruff.sh", "tools/types.sh"}
+
+
 def test_only_the_scripts_of_a_package_name_scripts_of_the_checks():
     package = json.dumps({"main": "./lib/validate.js", "scripts": {"lint": "tools/lint.sh src"}})
     assert scripts_of(["npm run lint"], lambda name: package * (name == "package.json")) == {"tools/lint.sh"}

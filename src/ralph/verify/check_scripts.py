@@ -5,13 +5,14 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ralph.util.patterns import lazy_compile
-from ralph.verify.check_files import is_test_file
+from ralph.verify.check_files import is_linter, is_test_file
 from ralph.verify.command_text import (
     ARGUMENTS,
     FILES_WITH_COMMANDS,
     TextOf,
     commands_in,
     hooks_run_by,
+    last_commands_of_goals,
     scripts_run_by,
     with_paths,
 )
@@ -41,6 +42,11 @@ def scripts_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
     """The scripts that the checks run and that are no part of the product, by their paths from the project's folder."""
     commands = list(commands)
     scripts = {path for command in commands if (path := _last_script(command, text_of))}
+    for goal, command in last_commands_of_goals(text_of):
+        if (_NAMED_LIKE_A_CHECK.search(goal) or is_linter(goal)) and _TOOLS_FOLDER.search(
+            path := _last_script(command, text_of)
+        ):
+            scripts.add(path)
     texts = [*commands, *(commands_in(name, text_of) for name in (*FILES_WITH_COMMANDS, *scripts))]
     while texts:
         text = texts.pop()

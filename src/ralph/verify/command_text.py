@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from ralph.util.patterns import lazy_compile
+from ralph.verify.mixed_files import is_makefile
 from ralph.verify.project_files import scripts_in_package
 
 TextOf = Callable[[str], str]  # A file's text, by its path from the project's folder. Empty if there is none.
@@ -21,6 +22,7 @@ _HOOK_MANAGERS = {  # Their settings, with the programs that read each.
     **dict.fromkeys(("lefthook.yml", "lefthook.yaml", ".lefthook.yml"), "lefthook"),
 }
 _HOOK_COMMAND = lazy_compile(r"""\b(?:entry|run)"?: *["']?([^\n"',}#]*[^\s"',}#])""")
+_MAKE_GOAL = lazy_compile(r"^([\w.-]+) *:(?!=).*\n(?:\t.*\n)*\t@?(?:\$\(CURDIR\)/)?(.*)", re.M)
 _INCLUDED_MAKEFILE = lazy_compile(r"^-?include +(\w[\w./-]*)", re.M)
 ARGUMENTS = r"(?=((?: +[\w@./=:,-]+)+))"
 _INTERPRETER = lazy_compile(
@@ -67,6 +69,13 @@ def with_paths(names: Iterable[str], text: str) -> Iterator[tuple[str, str]]:
     for name in set(names):
         paths = (posixpath.normpath(posixpath.join(folder, name)) for folder in folders)
         yield from ((name, path) for path in paths if not path.startswith(("..", "/")))
+
+
+def last_commands_of_goals(text_of: TextOf) -> Iterator[tuple[str, str]]:
+    """Each goal of the Makefile and each script of the package, with the command that decides its result."""
+    yield from scripts_in_package(text_of("package.json") or "{}").items()
+    for name in filter(is_makefile, FILES_WITH_COMMANDS):
+        yield from _MAKE_GOAL.findall(commands_in(name, text_of))
 
 
 def hooks_run_by(text: str, text_of: TextOf) -> Iterator[tuple[str, list[str]]]:
