@@ -161,3 +161,18 @@ def test_what_is_stashed_when_the_run_ends_comes_back_and_lands_with_no_further_
     result = project.ralph("resume", "--json").json
     assert (project.git("show", f"{result['branch']}:README.md"), len(project.calls())) == ("New.", 1)
     assert project.dirty() == {"A  staged.txt", "?? notes.txt", "?? .env"}
+
+
+@PLACES
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_check_that_regenerates_a_tracked_file_and_fails_is_not_blamed_on_the_user(project, place, is_killed):
+    project.write("index", "")
+    project.prd(1, story(2, dependsOn=["S1"]))
+    project.agent(
+        f"call == 2 and {is_killed} and (signal_test(), wait_for_test()); write(task + '.txt', task); complete()"
+    )
+    check = 'test "$(cat index)" = "$(cat S?.txt)" || { cat S?.txt > index; false; }'
+    if is_killed:
+        project.kill_during_a_call("run", "--branch", "night", "--check", check, *place)
+    assert run_on_branch(project, check, *place)["verified"]
+    assert (project.git("show", "night:index"), len(project.calls())) == ("S1S2", 4 + is_killed)

@@ -164,6 +164,7 @@ CHECKPOINT_BACKLOG = Key("list", str)  # The path of the backlog that the checkp
 CHECKPOINT_TASK_TEXT = Key("task-text", str)  # What that task asks for, which says what files it may touch.
 SETTINGS_BACKUP = Key("seal", SettingsBackup)  # Only while an agent runs.
 UNTRACKED_CHECK_OUTPUT = Key("litter", set[str])
+EDITED_BY_CHECKS = Key("edited-by-checks", Changes)  # Tracked files that were no task's work.
 IGNORED_FILES = Key("ignored", set[str])  # Folders end in a slash.
 WRITTEN_BY_AGENTS = Key("ignored-by-agents", dict[str, IgnoredFile])
 IGNORED_CHECK_OUTPUT = Key("ignored-by-checks", set[str])

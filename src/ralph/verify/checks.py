@@ -111,12 +111,14 @@ class CheckRunner:
             return []
         for is_last in (False, True):  # If a formatter rewrites the work, or the user commits, some saw other files.
             fingerprint, (base, work, done_report) = self._tree.fingerprint(), self._tree.candidate
+            earlier = self._tree.uncommitted
             ended = self._run_in_turn(checks, fingerprint, log, report_each_test=report_each_test)
             has_moved, rewritten = done_report and self._tree.candidate.base != base, self._rewritten(work)
             if rewritten:  # A remembered pass would not rewrite the work again.
                 self._forget_passes()
-            may_be_mended = not is_last and self._may_be_mended_by(rewritten, ended)
-            if (_failures(ended) and not may_be_mended) or not (has_moved or rewritten):
+            if _failures(ended) and not is_last and self._may_have_mended(ended, work, earlier):
+                continue
+            if _failures(ended) or not (has_moved or rewritten):
                 break
             if is_last and has_moved:
                 raise Halt("blocked", "A commit was made while the checks ran once more. `ralph resume` carries on.")
@@ -147,10 +149,13 @@ class CheckRunner:
         finally:
             self._prefix = earlier
 
-    def _may_be_mended_by(self, rewritten: Changes, ended: Sequence[CheckEnded]) -> bool:
-        """A formatter may fail just to say that it has changed files, as those of pre-commit do."""
-        is_still_work = rewritten.keys() <= self._tree.candidate.changes.keys()
-        return bool(rewritten) and is_still_work and all(result.exit_code is not None for result in ended)
+    def _may_have_mended(self, ended: Sequence[CheckEnded], work: Changes, earlier: Changes) -> bool:
+        """A formatter or a generator may fail just to say that it has changed files, as those of pre-commit do."""
+        now, rewritten = self._tree.uncommitted, self._rewritten(work)
+        if rewritten.keys() - self._tree.candidate.changes.keys() or any(one.exit_code is None for one in ended):
+            return False  # They have undone work, or ran out of time.
+        edits = self._tree.files.generated.check_output.edits_among
+        return bool(rewritten) or edits(now) != edits(earlier)
 
     def _forget_passes(self) -> None:
         if self._remembered:

@@ -62,8 +62,10 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[TreeUnderCheck]:
         if tree.candidate.base == base:  # Otherwise the user has committed what is gone.
             flag_undone_work(tree, work, "the checks", log)
             _flag_discarded_user_changes(tree, earlier, work, log)
-    if edited := tree.work_filter.select(new, tree.uncommitted).keys() - tree.candidate.changes.keys():
-        output.edited_tracked_files |= {path: new[path] for path in edited}
+    new |= {path: tree.uncommitted[path] for path in output.edits_among(earlier).keys() & tree.uncommitted}
+    changed = {path: change for path, change in new.items() if change != earlier.get(path)}
+    if edited := tree.work_filter.select(changed, tree.uncommitted).keys() - tree.candidate.changes.keys():
+        output.add_edits({path: changed[path] for path in edited}, tree.uncommitted)
         log.needs_user(
             f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted, unless they need it."
         )

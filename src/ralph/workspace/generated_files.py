@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from ralph.changes import ABSENT, Changes
-from ralph.store.keys import IGNORED_FILES, UNTRACKED_CHECK_OUTPUT
+from ralph.store.keys import EDITED_BY_CHECKS, IGNORED_FILES, UNTRACKED_CHECK_OUTPUT
 from ralph.store.tree_store import TreeStore
 from ralph.util.files import changed_since
 from ralph.workspace.caches import is_in_cache
@@ -90,7 +90,7 @@ class CheckOutput:
         self._of_any_worker: set[str] = set()
         self._overwritten_by_agent: set[str] = set()
         self._from_earlier_checks: set[str] = set()  # Those that the last run of the checks did not write.
-        self.edited_tracked_files: Changes = {}
+        self._edited = store.get(EDITED_BY_CHECKS) or {}
 
     def __contains__(self, path: str) -> bool:
         return path in self._paths
@@ -100,6 +100,14 @@ class CheckOutput:
             self._paths |= new
             self._of_any_worker |= new
             self._store.set(UNTRACKED_CHECK_OUTPUT, self._paths)
+
+    def add_edits(self, edits: Changes, uncommitted: Changes) -> None:
+        """Records how checks have changed tracked files, and forgets the earlier edits that are no longer there."""
+        self._edited = self.edits_among(uncommitted) | edits
+        self._store.set(EDITED_BY_CHECKS, self._edited)
+
+    def edits_among(self, changes: Changes) -> Changes:
+        return {path: change for path, change in changes.items() if self._edited.get(path) == change}
 
     def forget_deleted(self) -> None:
         self._paths = {path for path in self._paths if (self._root / path).exists()}
@@ -138,8 +146,5 @@ class CheckOutput:
 
     def may_have_been_read(self, uncommitted: Changes) -> Changes:
         """What checks have written and may since have read. That leaves out what each run writes anew, as a log."""
-        return {
-            path: change
-            for path, change in uncommitted.items()
-            if path in self._from_earlier_checks or self.edited_tracked_files.get(path) == change
-        }
+        earlier = {path: change for path, change in uncommitted.items() if path in self._from_earlier_checks}
+        return earlier | self.edits_among(uncommitted)
