@@ -176,3 +176,22 @@ def test_a_check_that_regenerates_a_tracked_file_and_fails_is_not_blamed_on_the_
         project.kill_during_a_call("run", "--branch", "night", "--check", check, *place)
     assert run_on_branch(project, check, *place)["verified"]
     assert (project.git("show", "night:index"), len(project.calls())) == ("S1S2", 4 + is_killed)
+
+
+@PLACES
+def test_tests_judge_a_tracked_file_that_a_later_check_regenerates(project, place):
+    project.write("schema", "good")
+    project.write("generated", "good")
+    project.prd(1, 2)
+    project.configure(checks=["grep -q good generated", "cp schema generated"], maxRetries=0)
+    project.agent("task == 'S1' and write('schema', 'bad'); work()")
+    project.ralph("run", *place)
+    assert [event["task"] for event in project.events("task_done")] == ["S2"]
+
+
+def test_a_tracked_file_that_differs_after_every_run_costs_one_further_run_in_all(project):
+    project.write("stamp")
+    project.prd(1, 2)
+    project.agent("work()")
+    assert run_on_branch(project, "echo $$ > stamp")["verified"]
+    assert len(project.events("check_started")) == 1 + 3

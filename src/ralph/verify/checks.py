@@ -100,6 +100,7 @@ class CheckRunner:
         self._remembered = remembered
         self._slots = slots
         self._git_in_checks = GitInChecks(tree)
+        self._always_regenerated: set[str] = set()  # Tracked files that differ after each run, as by a time stamp.
         self._prefix = ""  # For each command's line.
         self.results: dict[str, RunnerResults] = {}  # Of the commands that really ran in the last `run`.
         self.periods: dict[str, tuple[float, float]] = {}  # When each of those began and ended.
@@ -109,14 +110,17 @@ class CheckRunner:
         self.results = {}
         if not checks:
             return []
-        for is_last in (False, True):  # If a formatter rewrites the work, or the user commits, some saw other files.
+        for is_last in (False, True):  # If a check rewrites files, or the user commits, some saw other files.
             fingerprint, (base, work, done_report) = self._tree.fingerprint(), self._tree.candidate
-            earlier = self._tree.uncommitted
+            earlier_edits = self._edits_by_checks()
             ended = self._run_in_turn(checks, fingerprint, log, report_each_test=report_each_test)
             has_moved, rewritten = done_report and self._tree.candidate.base != base, self._rewritten(work)
+            regenerated = between(earlier_edits, self._edits_by_checks()).keys() - self._always_regenerated
             if rewritten:  # A remembered pass would not rewrite the work again.
                 self._forget_passes()
-            if _failures(ended) and not is_last and self._may_have_mended(ended, work, earlier):
+            if is_last:
+                self._always_regenerated |= regenerated
+            elif (regenerated or rewritten) and self._may_end_differently(ended, rewritten):
                 continue
             if _failures(ended) or not (has_moved or rewritten):
                 break
@@ -149,13 +153,13 @@ class CheckRunner:
         finally:
             self._prefix = earlier
 
-    def _may_have_mended(self, ended: Sequence[CheckEnded], work: Changes, earlier: Changes) -> bool:
-        """A formatter or a generator may fail just to say that it has changed files, as those of pre-commit do."""
-        now, rewritten = self._tree.uncommitted, self._rewritten(work)
-        if rewritten.keys() - self._tree.candidate.changes.keys() or any(one.exit_code is None for one in ended):
-            return False  # They have undone work, or ran out of time.
-        edits = self._tree.files.generated.check_output.edits_among
-        return bool(rewritten) or edits(now) != edits(earlier)
+    def _edits_by_checks(self) -> Changes:
+        return self._tree.files.generated.check_output.edits_among(self._tree.uncommitted)
+
+    def _may_end_differently(self, ended: Sequence[CheckEnded], rewritten: Changes) -> bool:
+        """Even a failure may, since pre-commit fails just to say that a hook has changed files."""
+        have_undone_work = rewritten.keys() - self._tree.candidate.changes.keys()
+        return not have_undone_work and all(result.exit_code is not None for result in ended)
 
     def _forget_passes(self) -> None:
         if self._remembered:

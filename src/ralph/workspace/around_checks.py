@@ -81,7 +81,8 @@ def _keep_users_new_secrets_private(tree: TaskTree, earlier: Changes) -> None:
 
 def _flag_discarded_user_changes(tree: TaskTree, earlier: Changes, work: Changes, log: Log) -> None:
     """They are not put back, since the user may have discarded them."""
-    gone = {path: earlier[path] for path in earlier.keys() - tree.uncommitted.keys() - work.keys()}
+    others = work.keys() | tree.files.generated.check_output.edits_among(earlier).keys()
+    gone = {path: earlier[path] for path in earlier.keys() - tree.uncommitted.keys() - others}
     tree.user_changes_backup.flag_discarded(gone, "while the checks ran", log)
 
 
