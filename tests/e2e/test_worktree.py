@@ -2,11 +2,13 @@
 
 import json
 import signal
+import time
 from pathlib import Path
 
 import pytest
 
 from tests.e2e.test_crashes import kill_everything
+from tests.e2e.test_users_files import wait_until_the_run_is_past
 from tests.support.project import story, wait_until
 
 WAITS_IN_ITS_FIRST_CALL = "(signal_test(), wait_for_test()) if call == 1 else None; work()"
@@ -548,3 +550,32 @@ def test_a_task_that_a_killed_run_has_left_marked_in_the_folder_is_not_taken_for
     refused = project.ralph("run", "--worktree")
     assert (refused.code, "has left S1" in refused.err, project.git("branch", "--list", "ralph/*")) == (2, True, "")
     assert (project.ralph("resume").code, project.has("S1.txt"), project.has("S2.txt")) == (0, True, True)
+
+
+def test_a_new_branch_does_not_start_from_a_killed_agents_commit(project):
+    project.prd(1)
+    project.write(".env", "A=1\n")
+    project.agent("call == 1 and (sh('git add -A; git commit -m wip'), signal_test(), wait_for_test()); work()")
+    project.kill_during_a_call("run")
+    refused = project.ralph("run", "--worktree")
+    assert (refused.code, "has not been checked" in refused.err) == (2, True)
+    assert (project.ralph("resume").code, project.git("log", "--branches", "--", ".env")) == (0, "")
+
+
+def test_it_ends_what_a_killed_run_left_running_and_its_task_is_not_done_again_after_the_merge(project):
+    project.prd(1)
+    project.agent(WAITS_IN_ITS_FIRST_CALL)
+    run = project.start("run")
+    project.wait_for_agent()
+    ralphs = [one for one in project.processes() if "agent.py" not in " ".join(one.info["cmdline"])]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in ralphs:
+            process.send_signal(number)
+    run.communicate()
+    assert project.processes()
+    assert project.ralph("run", "--worktree").code == 0
+    wait_until_the_run_is_past(project)
+    ended = time.time()
+    wait_until(lambda: time.time() >= int(ended) + 1)  # The reflog has whole seconds.
+    assert project.ralph("merge").code == project.ralph("run").code == 0
+    assert (len(project.calls()), len(project.subjects())) == (2, 1)

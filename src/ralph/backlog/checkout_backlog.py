@@ -15,7 +15,6 @@ from ralph.backlog.artifacts import TaskResult
 from ralph.backlog.base import Listing
 from ralph.backlog.files import LAST_BRANCH_FILE, BacklogFiles, Written
 from ralph.backlog.format import BacklogFormat, Files, read_listing
-from ralph.backlog.guard import stored_backup
 from ralph.backlog.on_branch import done_at, done_since, files_at, joined, moved, tasks_in, with_done
 from ralph.backlog.users_copy import UsersCopy
 from ralph.errors import Refusal
@@ -25,7 +24,6 @@ from ralph.store.keys import CHECKPOINT_BACKLOG, MARKS_MERGED_AT, USERS_BACKLOG
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.files import write_atomically
-from ralph.util.text import listed
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git
 
@@ -43,7 +41,7 @@ class CheckoutBacklog(BacklogFiles):
     ) -> None:
         """`git` is in the user's folder, and `store` is the checkout's. Listing needs no checkout yet."""
         super().__init__(user_backlog.at(store.root / user_backlog.path.relative_to(git.root)), store, copies_folder)
-        self._user_backlog, self._git, self._branch, self._store = user_backlog, git, branch, store
+        self.user_backlog, self._git, self._branch, self._store = user_backlog, git, branch, store
         self._done: tuple[str, set[str]] | None = None  # As of a commit.
         self._following: UsersCopy | None = None  # None until the run has begun.
         found = user_backlog.load()
@@ -58,21 +56,7 @@ class CheckoutBacklog(BacklogFiles):
     def left_by_earlier_runs(self) -> Files:
         """The list as earlier runs have left it, in the checkout or else on the branch."""
         ours = moved(self.format.load(), self._store.root, self._git.root)
-        return ours or files_at(self._git, self._branch.commit, self._user_backlog)
-
-    def require_true_marks(self, folder_store: TreeStore) -> None:
-        """Refuses the user's copy if a run in their folder has marked a task done there, and has not committed it."""
-        backlog, backup = self._user_backlog, stored_backup(folder_store)
-        if not (backup and backup.list_path == backlog.path):
-            return
-        done = {task.key for task in tasks_in(backlog, backup.task_files) or () if task.mark == "done"}
-        done |= done_at(self._git, "HEAD", backlog)
-        marked = (task for task in tasks_in(backlog, backlog.load()) or () if task.mark == "done")
-        if untrue := [task.id for task in marked if task.key not in done]:
-            raise Refusal(
-                f"A run without --worktree has left {listed(untrue)} marked done in your folder, with no commit. "
-                "If that run was killed, `ralph resume` puts this in order."
-            )
+        return ours or files_at(self._git, self._branch.commit, self.user_backlog)
 
     def begin_run(self) -> None:
         """Writes the checkout's copy. From now on, only the user's own edits to theirs are taken."""
@@ -88,9 +72,9 @@ class CheckoutBacklog(BacklogFiles):
         for file in [*beside, *artifacts]:
             if not file.exists() and self._in_users_folder(file).is_file():
                 write_atomically(file, self._in_users_folder(file).read_bytes())
-        self._user_backlog.unwritten.clear()  # The checkout has them now.
+        self.user_backlog.unwritten.clear()  # The checkout has them now.
         self._store.set(CHECKPOINT_BACKLOG, str(self.path))
-        self._following = UsersCopy(self._user_backlog, self._git, self._branch, self._from_user())
+        self._following = UsersCopy(self.user_backlog, self._git, self._branch, self._from_user())
 
     def edit(self, change: Callable[[Files], Files]) -> Written:
         with self.lock:
@@ -112,7 +96,7 @@ class CheckoutBacklog(BacklogFiles):
         wanted = moved(self._joined(user_files), self._git.root, self._store.root)
         if any(not path.resolve().is_relative_to(self._store.root) for path in wanted):
             raise Refusal(
-                f"{self._user_backlog.path} is a link, which would lead Ralph out of its checkout. Use --tasks."
+                f"{self.user_backlog.path} is a link, which would lead Ralph out of its checkout. Use --tasks."
             )
         with lock_folder(self.path):
             present = self.format.load()
@@ -123,13 +107,13 @@ class CheckoutBacklog(BacklogFiles):
                 else:
                     path.unlink()
         # The ticket of a `ralph do` is never in their folder, and must not look removed from it later.
-        merged = {path: content for path, content in user_files.items() if path not in self._user_backlog.unwritten}
+        merged = {path: content for path, content in user_files.items() if path not in self.user_backlog.unwritten}
         if merged != self._last_merged():
             self._store.set(USERS_BACKLOG, {os.path.relpath(path, self._git.root): merged[path] for path in merged})
         return written
 
     def _joined(self, user_files: Files) -> Files:
-        backlog, commit = self._user_backlog, self._branch.commit or ""
+        backlog, commit = self.user_backlog, self._branch.commit or ""
         ours, base = self.left_by_earlier_runs(), (self.path.exists() and self._last_merged()) or self._first_copy
         files = joined(self._git, backlog, base, user_files, ours) if user_files else ours
         if not self._done or self._done[0] != commit:
@@ -139,7 +123,7 @@ class CheckoutBacklog(BacklogFiles):
 
     def _done_on_branch(self, commit: str) -> set[str]:
         """What the user had merged before the run is left out. Their copy says that, so they can reopen a task."""
-        git, backlog = self._git, self._user_backlog
+        git, backlog = self._git, self.user_backlog
         done = done_at(git, commit, backlog, since=self._store.get(MARKS_MERGED_AT))
         if not (self._done_at_fork and self._has_users_copy):
             return done
@@ -147,7 +131,7 @@ class CheckoutBacklog(BacklogFiles):
 
     @cached_property
     def _done_at_fork(self) -> set[str]:
-        tasks = tasks_in(self._user_backlog, files_at(self._git, self._fork, self._user_backlog))
+        tasks = tasks_in(self.user_backlog, files_at(self._git, self._fork, self.user_backlog))
         return {task.key for task in tasks or () if task.mark == "done"}
 
     def _last_merged(self) -> Files:
@@ -160,7 +144,7 @@ class CheckoutBacklog(BacklogFiles):
     @cached_property
     def _first_copy(self) -> Files:
         """What both copies grew from, where no run has recorded that. A new branch simply takes the user's."""
-        git, backlog = self._git, self._user_backlog
+        git, backlog = self._git, self.user_backlog
         if not (self._branch.exists and self._fork):
             return {}
         if (at_fork := files_at(git, self._fork, backlog)) or backlog.is_folder:
@@ -172,7 +156,7 @@ class CheckoutBacklog(BacklogFiles):
     def _from_user(self) -> Files:
         if self._following:
             return self._following.read()
-        return self._user_backlog.load() if self._has_users_copy else self._last_merged()
+        return self.user_backlog.load() if self._has_users_copy else self._last_merged()
 
     def _in_users_folder(self, path: Path) -> Path:
         return self._git.root / path.relative_to(self._store.root)

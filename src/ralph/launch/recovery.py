@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.guard import stored_backup
+from ralph.backlog.on_branch import done_at
 from ralph.backlog.ordering import parents_of
 from ralph.backlog.registry import open_format
 from ralph.errors import GitError
@@ -31,6 +32,7 @@ from ralph.workspace.checkouts import (
     repair_checkout,
 )
 from ralph.workspace.git import Git, nul_split
+from ralph.workspace.head import tip_at
 from ralph.workspace.recovery import recover_task
 from ralph.workspace.saved_work import pass_conflict_on, save_and_clear_checkout_stash, set_aside
 from ralph.workspace.stash import stash_entries
@@ -138,13 +140,29 @@ def _recover_tree(git: Git, store: TreeStore, last_alive: float, log: Log) -> No
 
     for restored in restore_config(store, run_folder(git.run_id), is_users):
         log.warn(restored)
+    is_finished = bool(tree and not other_history and _was_finished_since(tree, last_alive))
     if tree and git.is_ralphs_checkout:
         recover_task(tree, math.inf, log, store.get(LAST_BRANCH))
     elif tree:
         recover_task(tree, last_alive, log)
     if backup := stored_backup(store):
         backlog = BacklogFiles(open_format(backup.list_path), store, run_folder(git.run_id))
-        if (backup.closing and not (tree and tree.task_key)) or not git.root.exists():
+        if is_finished or (backup.closing and not (tree and tree.task_key)) or not git.root.exists():
             backlog.confirm_commit()
         else:
             backlog.guard.restore(log, is_users)
+
+
+def _was_finished_since(tree: TaskTree, last_alive: float) -> bool:
+    """Whether the user has committed or merged the crashed task's mark, and other files too.
+
+    A mark alone may be the one that the crash left, committed with an edit to the backlog.
+    """
+    git, backup, branch = tree.git, stored_backup(tree.store), tree.checkpoint.position.branch
+    if not backup or git.is_ralphs_checkout or tree.head.last_moved(branch) <= last_alive:
+        return False
+    if not ((then := tip_at(git, branch, last_alive)) and (now := git.resolve("HEAD"))):
+        return False
+    backlog = open_format(backup.list_path)
+    has_work = not all(map(tree.work_filter.is_backlog_file, tree.snapshots.compare(then, now)))
+    return has_work and backup.task_key in done_at(git, now, backlog) - done_at(git, then, backlog)

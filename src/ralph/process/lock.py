@@ -65,6 +65,14 @@ def is_holding(tree: Path, run_id: str) -> bool:
     return False
 
 
+def last_holder(tree: Path) -> tuple[str, float]:
+    """The run that last locked the tree, and when it was last alive. This takes no lock."""
+    with contextlib.suppress(FileNotFoundError):
+        folder = tree_folder(tree)
+        return (folder / "lock").read_text(encoding="utf-8").partition(" ")[0], (folder / "lease").stat().st_mtime
+    return "", 0
+
+
 def _try_lock(file: int) -> bool:
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -11,7 +11,7 @@ from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secret
 from ralph.workspace.around_agent import suspend_in_place, undo_changes
 from ralph.workspace.checkpoint import ReadOnly, Suspended
 from ralph.workspace.git_locks import lock_holder
-from ralph.workspace.head import HeadPosition
+from ralph.workspace.head import HeadPosition, tip_at
 from ralph.workspace.interrupted_commands import put_back_discarded_files
 from ralph.workspace.rollbacks import undo_move_to_older_commit
 from ralph.workspace.task_tree import TaskTree
@@ -44,7 +44,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     if commit or moved_later:
         _restore_index(tree, now, was_committing=isinstance(state, Committing), only_if_modified=moved_later)
         if not isinstance(state, Committing):
-            keep_agent_commits(tree, tree.head.tip_at(tree.checkpoint.position.branch, last_alive), log)
+            keep_agent_commits(tree, tip_at(tree.git, tree.checkpoint.position.branch, last_alive), log)
     else:
         lost = tree.head.missing_from(tree.candidate.base)
         staged_later = _staged_by_user(tree, now, last_alive)
