@@ -195,3 +195,15 @@ def test_a_tracked_file_that_differs_after_every_run_costs_one_further_run_in_al
     project.agent("work()")
     assert run_on_branch(project, "echo $$ > stamp")["verified"]
     assert len(project.events("check_started")) == 1 + 3
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",)], ids=str)
+@pytest.mark.parametrize("is_protected", [False, True])
+def test_a_file_that_the_agent_regenerates_after_a_check_has_is_its_work_unless_protected(project, place, is_protected):
+    project.write("schema", "new")
+    project.write("generated", "stale")
+    project.prd(1)
+    project.configure(protect=["generated"] * is_protected)
+    project.agent("sh('cp schema generated'); work()")
+    assert run_on_branch(project, "cp schema generated", *place)["verified"]
+    assert (project.git("show", "night:generated"), len(project.calls())) == ("stale" if is_protected else "new", 1)

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from ralph.changes import ABSENT, Changes, between
 from ralph.log import Log
 from ralph.store.keys import IgnoredFile
-from ralph.util.files import MAX_FILE_BYTES, small_content
+from ralph.util.files import MAX_FILE_BYTES, changed_between, small_content
 from ralph.util.paths import make_private, run_folder
 from ralph.util.text import listed, slug
 from ralph.workspace.caches import is_in_cache
@@ -31,6 +31,7 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
     now = tree.files.scan(tree.candidate.base, with_ignored=True, with_patch=not tree.checkpoint.user_changes)
     save_replaced_output(tree, now, log)
     generated.check_output.written_by_agent(between(earlier, now).keys() & now.keys())
+    regenerated = _regenerated_files(tree, now, last_alive)
     no_longer_ignored = [path for path, change in now.items() if change.old == ABSENT and path in generated.ignored]
     submodules = tuple(f"{path}/" for path in submodules_of(tree.git))
     ignored = tree.snapshots.last_ignored_listing or []
@@ -45,11 +46,26 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
     if written and ignored_before is not None:
         record_written_by_agent(tree, _new_folders(ignored_before, ignored, writes.files.keys() & written), log)
     tree.set_uncommitted(now)
+    if regenerated and tree.is_working:
+        tree.adopt(regenerated)
     others = tree.candidate.changes.keys() | tree.checkpoint.user_changes.keys()
     if newly_ignored := [path for path in now.keys() - others if tree.work_filter.is_work(path, now[path])]:
         tree.snapshots.forget(newly_ignored)
         record_written_by_agent(tree, newly_ignored, log)
         tree.rescan()
+
+
+def _regenerated_files(tree: TaskTree, now: Changes, last_alive: float) -> Changes:
+    """The tracked files that are as a check has edited them, and that the agent has written again or the task names.
+
+    Their content shows no change, so they would otherwise stay out of the commit whatever the agent did.
+    """
+    began = tree.files.ignored_writes.call_began or math.inf
+    return {
+        path: change
+        for path, change in tree.files.generated.check_output.edits_among(now).items()
+        if changed_between(tree.root / path, began, last_alive) or tree.work_filter.is_named(path)
+    }
 
 
 def save_replaced_output(tree: TaskTree, now: Changes, log: Log) -> None:
