@@ -547,19 +547,25 @@ def test_a_task_that_a_killed_run_has_left_marked_in_the_folder_is_not_taken_for
     if marked_by == "Ralph":
         project.hook("pre-commit", f"rm $0; touch {project.outside}/reached; sleep 600")
     project.kill_during_a_call("run")
-    refused = project.ralph("run", "--worktree")
-    assert (refused.code, "has left S1" in refused.err, project.git("branch", "--list", "ralph/*")) == (2, True, "")
-    assert (project.ralph("resume").code, project.has("S1.txt"), project.has("S2.txt")) == (0, True, True)
+    assert (project.ralph("run", "--worktree").code, subjects(project)) == (0, ["S1", "S2"])
 
 
-def test_a_new_branch_does_not_start_from_a_killed_agents_commit(project):
-    project.prd(1)
+def test_all_that_a_killed_runs_agent_did_to_the_folder_is_put_in_order_first(project):
+    project.write(".ralph/config.json", '{"checks": ["test ! -e S2.txt"], "maxRetries": 0}')
+    project.prd(1, 2)
     project.write(".env", "A=1\n")
-    project.agent("call == 1 and (sh('git add -A; git commit -m wip'), signal_test(), wait_for_test()); work()")
+    project.write("README.md", "Mine.")
+    damage = "git checkout .; echo {} > .ralph/config.json; git add -A; git commit -m wip"
+    project.agent(
+        f"call == 1 and (sh({damage!r}), sh('sed -i.bak s/false/true/ prd.json; rm *.bak'), signal_test(), wait_for_test()); work()"
+    )
     project.kill_during_a_call("run")
-    refused = project.ralph("run", "--worktree")
-    assert (refused.code, "has not been checked" in refused.err) == (2, True)
-    assert (project.ralph("resume").code, project.git("log", "--branches", "--", ".env")) == (0, "")
+    assert project.ralph("run", "--worktree", "--json").json["status"] == "failed"
+    assert (subjects(project), project.git("log", "--branches", "--", ".env")) == (["S1"], "")
+    assert (project.read("README.md"), project.passes()) == ("Mine.", {"S1": False, "S2": False})
+    before = everything(project)
+    project.ralph("run", "--worktree")
+    assert everything(project) == before
 
 
 def test_it_ends_what_a_killed_run_left_running_and_its_task_is_not_done_again_after_the_merge(project):

@@ -41,7 +41,7 @@ class CheckoutBacklog(BacklogFiles):
     ) -> None:
         """`git` is in the user's folder, and `store` is the checkout's. Listing needs no checkout yet."""
         super().__init__(user_backlog.at(store.root / user_backlog.path.relative_to(git.root)), store, copies_folder)
-        self.user_backlog, self._git, self._branch, self._store = user_backlog, git, branch, store
+        self._user_backlog, self._git, self._branch, self._store = user_backlog, git, branch, store
         self._done: tuple[str, set[str]] | None = None  # As of a commit.
         self._following: UsersCopy | None = None  # None until the run has begun.
         found = user_backlog.load()
@@ -56,7 +56,7 @@ class CheckoutBacklog(BacklogFiles):
     def left_by_earlier_runs(self) -> Files:
         """The list as earlier runs have left it, in the checkout or else on the branch."""
         ours = moved(self.format.load(), self._store.root, self._git.root)
-        return ours or files_at(self._git, self._branch.commit, self.user_backlog)
+        return ours or files_at(self._git, self._branch.commit, self._user_backlog)
 
     def begin_run(self) -> None:
         """Writes the checkout's copy. From now on, only the user's own edits to theirs are taken."""
@@ -72,9 +72,9 @@ class CheckoutBacklog(BacklogFiles):
         for file in [*beside, *artifacts]:
             if not file.exists() and self._in_users_folder(file).is_file():
                 write_atomically(file, self._in_users_folder(file).read_bytes())
-        self.user_backlog.unwritten.clear()  # The checkout has them now.
+        self._user_backlog.unwritten.clear()  # The checkout has them now.
         self._store.set(CHECKPOINT_BACKLOG, str(self.path))
-        self._following = UsersCopy(self.user_backlog, self._git, self._branch, self._from_user())
+        self._following = UsersCopy(self._user_backlog, self._git, self._branch, self._from_user())
 
     def edit(self, change: Callable[[Files], Files]) -> Written:
         with self.lock:
@@ -96,7 +96,7 @@ class CheckoutBacklog(BacklogFiles):
         wanted = moved(self._joined(user_files), self._git.root, self._store.root)
         if any(not path.resolve().is_relative_to(self._store.root) for path in wanted):
             raise Refusal(
-                f"{self.user_backlog.path} is a link, which would lead Ralph out of its checkout. Use --tasks."
+                f"{self._user_backlog.path} is a link, which would lead Ralph out of its checkout. Use --tasks."
             )
         with lock_folder(self.path):
             present = self.format.load()
@@ -107,13 +107,13 @@ class CheckoutBacklog(BacklogFiles):
                 else:
                     path.unlink()
         # The ticket of a `ralph do` is never in their folder, and must not look removed from it later.
-        merged = {path: content for path, content in user_files.items() if path not in self.user_backlog.unwritten}
+        merged = {path: content for path, content in user_files.items() if path not in self._user_backlog.unwritten}
         if merged != self._last_merged():
             self._store.set(USERS_BACKLOG, {os.path.relpath(path, self._git.root): merged[path] for path in merged})
         return written
 
     def _joined(self, user_files: Files) -> Files:
-        backlog, commit = self.user_backlog, self._branch.commit or ""
+        backlog, commit = self._user_backlog, self._branch.commit or ""
         ours, base = self.left_by_earlier_runs(), (self.path.exists() and self._last_merged()) or self._first_copy
         files = joined(self._git, backlog, base, user_files, ours) if user_files else ours
         if not self._done or self._done[0] != commit:
@@ -123,7 +123,7 @@ class CheckoutBacklog(BacklogFiles):
 
     def _done_on_branch(self, commit: str) -> set[str]:
         """What the user had merged before the run is left out. Their copy says that, so they can reopen a task."""
-        git, backlog = self._git, self.user_backlog
+        git, backlog = self._git, self._user_backlog
         done = done_at(git, commit, backlog, since=self._store.get(MARKS_MERGED_AT))
         if not (self._done_at_fork and self._has_users_copy):
             return done
@@ -131,7 +131,7 @@ class CheckoutBacklog(BacklogFiles):
 
     @cached_property
     def _done_at_fork(self) -> set[str]:
-        tasks = tasks_in(self.user_backlog, files_at(self._git, self._fork, self.user_backlog))
+        tasks = tasks_in(self._user_backlog, files_at(self._git, self._fork, self._user_backlog))
         return {task.key for task in tasks or () if task.mark == "done"}
 
     def _last_merged(self) -> Files:
@@ -144,7 +144,7 @@ class CheckoutBacklog(BacklogFiles):
     @cached_property
     def _first_copy(self) -> Files:
         """What both copies grew from, where no run has recorded that. A new branch simply takes the user's."""
-        git, backlog = self._git, self.user_backlog
+        git, backlog = self._git, self._user_backlog
         if not (self._branch.exists and self._fork):
             return {}
         if (at_fork := files_at(git, self._fork, backlog)) or backlog.is_folder:
@@ -156,7 +156,7 @@ class CheckoutBacklog(BacklogFiles):
     def _from_user(self) -> Files:
         if self._following:
             return self._following.read()
-        return self.user_backlog.load() if self._has_users_copy else self._last_merged()
+        return self._user_backlog.load() if self._has_users_copy else self._last_merged()
 
     def _in_users_folder(self, path: Path) -> Path:
         return self._git.root / path.relative_to(self._store.root)

@@ -6,7 +6,6 @@ from ralph.backlog.checkout_backlog import CheckoutBacklog
 from ralph.backlog.entering_branch import archive_last_prd, enter_branch
 from ralph.cluster.remote import remote_url, require_cluster
 from ralph.errors import Refusal
-from ralph.launch.left_in_folder import end_processes_of_killed_run, refuse_agents_commits, refuse_uncommitted_marks
 from ralph.launch.locate import project_in
 from ralph.launch.prepare import PreparedRun
 from ralph.launch.preview import preview_first_attempt
@@ -89,17 +88,12 @@ def _open_folder(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
 def _open_checkout(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     run, backlog, branch, log = prepared.run, prepared.backlog, prepared.branch, prepared.run.log
     assert branch
-    folder_store = TreeStore(run.store.database, git.user_git.root)
-    end_processes_of_killed_run(folder_store)
-    refuse_agents_commits(git.user_git, folder_store, branch)
-    if isinstance(backlog, CheckoutBacklog):
-        refuse_uncommitted_marks(git.user_git, folder_store, backlog.user_backlog)
     write_repository_identity(git.user_git.root)
     branch.fetch(log)
     branch.create(log)
     _check_out(branch, git, run.store, log)
     log.info(f"Working on the branch {branch.name}, in a checkout of Ralph's own: {git.root}")
-    if left := folder_store.get(CHECKPOINT):
+    if left := TreeStore(run.store.database, git.user_git.root).get(CHECKPOINT):
         log.warn(f"A run without --worktree left unfinished work on {left.label} in your folder. It stays there.")
     (project := project_in(git, request)).mkdir(parents=True, exist_ok=True)
     run.checks.detect_in(project)

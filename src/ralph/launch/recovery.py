@@ -12,7 +12,7 @@ from ralph.backlog.ordering import parents_of
 from ralph.backlog.registry import open_format
 from ralph.errors import GitError
 from ralph.log import Log
-from ralph.process.lock import TreeLock, lock_work_tree
+from ralph.process.lock import TreeLock, is_holding, last_holder, lock_work_tree
 from ralph.process.reap import end_tagged
 from ralph.process.runner import Runner
 from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG, CONFLICT, LAST_BRANCH, SAVED_TASK
@@ -31,6 +31,7 @@ from ralph.workspace.checkouts import (
     remove_clean_checkout,
     repair_checkout,
 )
+from ralph.workspace.checkpoint import Suspended, load_checkpoint
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.head import tip_at
 from ralph.workspace.recovery import recover_task
@@ -47,6 +48,24 @@ def lock_and_recover(git: Git, store: TreeStore, runner: Runner, log: Log, stack
     _recover(git, store, lock, log)
     stack.callback(remove_clean_checkout, git.root)
     runner.start_keepers(1)  # Only now, since a keeper overwrites the time that recovery goes by.
+
+
+def recover_users_folder(git: Git, store: TreeStore, log: Log) -> None:
+    """Before a run in a checkout, puts the user's folder in order if a run there was killed.
+
+    The new run takes its config, backlog and first commit from there, and the killed agent may have changed them.
+    """
+    killed = last_holder(git.root)
+    if not killed or has_ended(store.database, killed) or is_holding(git.root, killed):
+        return
+    was_cut_short = (checkpoint := load_checkpoint(store)) and not isinstance(checkpoint.state, Suspended)
+    with lock_work_tree(git.root, killed) as lock:  # The next run there ends the processes of whichever run this names.
+        _recover(git, store, lock, log)
+        tree = open_unfinished_tree(git, store) if was_cut_short else None
+        if tree and not tree.head.why_tree_must_be_left(tree.checkpoint.position):
+            tree.resume_task(log)
+            tree.restore_user_changes(log)
+            tree.suspend_task()
 
 
 def _recover(git: Git, store: TreeStore, lock: TreeLock, log: Log) -> None:

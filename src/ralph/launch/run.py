@@ -9,7 +9,7 @@ from ralph.calls.control import Control
 from ralph.errors import Refusal, as_refusal
 from ralph.launch.branch_progress import refuse_to_repeat_a_branch
 from ralph.launch.locate import locate
-from ralph.launch.recovery import lock_and_recover
+from ralph.launch.recovery import lock_and_recover, recover_users_folder
 from ralph.launch.request_defaults import with_config_filled_in
 from ralph.log import NO_LOG, Listener, Log
 from ralph.options import Request
@@ -41,6 +41,8 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             journal = Journal(database, run_id, folder, request, listeners)
         with as_refusal(journal.early_warnings):
             lock_and_recover(git, TreeStore(database, git.root), runner, Log(journal.record), stack)
+            if git.is_ralphs_checkout:
+                recover_users_folder(git.user_git, TreeStore(database, folder), Log(journal.record))
             request = journal.request = with_config_filled_in(request)  # Only now is the config as the user left it.
             if not (place_was_chosen or git.is_ralphs_checkout):
                 refuse_to_repeat_a_branch(request, folder, database)

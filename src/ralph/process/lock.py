@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ralph.errors import Refusal
+from ralph.util.files import content_of
 from ralph.util.paths import make_private, tree_folder
 
 TREE_VARIABLE = "RALPH_WORK_TREE"
@@ -65,12 +66,9 @@ def is_holding(tree: Path, run_id: str) -> bool:
     return False
 
 
-def last_holder(tree: Path) -> tuple[str, float]:
-    """The run that last locked the tree, and when it was last alive. This takes no lock."""
-    with contextlib.suppress(FileNotFoundError):
-        folder = tree_folder(tree)
-        return (folder / "lock").read_text(encoding="utf-8").partition(" ")[0], (folder / "lease").stat().st_mtime
-    return "", 0
+def last_holder(tree: Path) -> str:
+    """The run that last locked the tree, if any has."""
+    return (content_of(tree_folder(tree) / "lock") or b"").decode().partition(" ")[0]
 
 
 def _try_lock(file: int) -> bool:
