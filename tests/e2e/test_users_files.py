@@ -8,6 +8,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -659,3 +660,16 @@ def test_what_is_put_back_after_a_stop_is_named(project, act):
     ran = project.finish(process)
     assert project.dirty() == {"?? .env"}
     assert re.search(f"{act.split()[-1]}.* (put back|undone)", ran.out + ran.err)
+
+
+@pytest.mark.parametrize(("also", "calls"), [("code", 1), ("prd.json", 2)])
+def test_a_killed_task_that_the_user_marks_done_stays_so_if_their_commit_has_work_too(project, also, calls):
+    project.prd(1)
+    project.agent("call == 1 and (signal_test(), wait_for_test()); work()")
+    project.kill_during_a_call("run")
+    wait_until_the_run_is_past(project)
+    ended = time.time()
+    wait_until(lambda: time.time() >= int(ended) + 1.02)  # The reflog has whole seconds.
+    project.write(also)
+    project.prd(story(1, passes=True))
+    assert (project.ralph("run").code, len(project.calls())) == (0, calls)

@@ -2,13 +2,11 @@
 
 import json
 import signal
-import time
 from pathlib import Path
 
 import pytest
 
 from tests.e2e.test_crashes import kill_everything
-from tests.e2e.test_users_files import wait_until_the_run_is_past
 from tests.support.project import story, wait_until
 
 WAITS_IN_ITS_FIRST_CALL = "(signal_test(), wait_for_test()) if call == 1 else None; work()"
@@ -580,8 +578,6 @@ def test_it_ends_what_a_killed_run_left_running_and_its_task_is_not_done_again_a
     run.communicate()
     assert project.processes()
     assert project.ralph("run", "--worktree").code == 0
-    wait_until_the_run_is_past(project)
-    ended = time.time()
-    wait_until(lambda: time.time() >= int(ended) + 1)  # The reflog has whole seconds.
+    wait_until(lambda: not project.processes())
     assert project.ralph("merge").code == project.ralph("run").code == 0
     assert (len(project.calls()), len(project.subjects())) == (2, 1)
