@@ -207,3 +207,12 @@ def test_a_file_that_the_agent_regenerates_after_a_check_has_is_its_work_unless_
     project.agent("sh('cp schema generated'); work()")
     assert run_on_branch(project, "cp schema generated", *place)["verified"]
     assert (project.git("show", "night:generated"), len(project.calls())) == ("stale" if is_protected else "new", 1)
+
+
+@pytest.mark.parametrize(("place", "committed"), [((), "stale"), (("--worktree",), "new")], ids=str)
+def test_only_in_a_checkout_is_it_enough_that_the_task_names_the_regenerated_file(project, place, committed):
+    project.write("api.json", "stale")
+    project.prd(story(1, title="Bring api.json up to date"))
+    project.agent("work()")
+    assert run_on_branch(project, "echo new > api.json", *place)["verified"]
+    assert project.git("show", "night:api.json") == committed

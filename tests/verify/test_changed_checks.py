@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from ralph.verify.check_files import is_linter, may_build, role_of
 from ralph.verify.check_scripts import compared_files_of, scripts_among, scripts_of
 from ralph.verify.definitions import bodies, is_additive, is_renamed, may_test_less, reaches_into_other_files
+from ralph.verify.git_in_checks import reads_staged_changes
 from ralph.verify.js_setup_files import setup_files_of
 from ralph.verify.mixed_files import code_with_checks_of, only_adds_goals
 
@@ -337,3 +338,9 @@ def test_a_test_that_became_a_table_is_the_same_if_it_has_every_case(numbers, sa
     old = bodies("def test_old():\n" + "".join(f"    assert nth({n}) == '{n}th'\n" for n in range(6)))
     new = bodies(f"def test_new():\n    for n, text in {[(n, f'{n}th') for n in numbers]}:\n        check(n, text)\n")
     assert is_renamed("test_old", old["test_old"], "test_new", new["test_new"]) == same
+
+
+def test_a_check_of_the_staged_changes_is_known(tmp_path):
+    staged = ["pre-commit", "uv run pre-commit", "pre-commit run ruff", "npx lint-staged", "git diff --cached --check"]
+    others = ["pre-commit run -a", "pip install pre-commit", "git diff HEAD"]
+    assert [command for command in staged + others if reads_staged_changes(command, tmp_path)] == staged

@@ -110,6 +110,7 @@ class CheckRunner:
         self.results = {}
         if not checks:
             return []
+        regenerated_before: set[str] = set()
         for is_last in (False, True):  # If a check rewrites files, or the user commits, some saw other files.
             fingerprint, (base, work, done_report) = self._tree.fingerprint(), self._tree.candidate
             earlier_edits = self._edits_by_checks()
@@ -118,9 +119,9 @@ class CheckRunner:
             regenerated = between(earlier_edits, self._edits_by_checks()).keys() - self._always_regenerated
             if rewritten:  # A remembered pass would not rewrite the work again.
                 self._forget_passes()
-            if is_last:
-                self._always_regenerated |= regenerated
-            elif (regenerated or rewritten) and self._may_end_differently(ended, rewritten):
+            self._always_regenerated |= regenerated & regenerated_before
+            regenerated_before = regenerated
+            if not is_last and (regenerated or rewritten) and self._may_end_differently(ended, rewritten):
                 continue
             if _failures(ended) or not (has_moved or rewritten):
                 break

@@ -20,7 +20,8 @@ _ASKS_GIT = (  # For both Python and `git grep -E`.
 )
 _NOT_RUN_BY_CHECKS = (":!*.md", ":!*.rst", ":!.github/workflows", ":!.husky", ":!.githooks")
 _READS_STAGED_CHANGES = lazy_compile(
-    r"\b(pre[-_]commit|prek|lefthook)( *$| run\b(?![^\n;&|]* (-a\b|--all-files|--files|--from-ref)))"
+    r"\b(pre[-_]commit|prek|lefthook) run\b(?![^\n;&|]* (-a\b|--all-files|--files|--from-ref))"
+    r"|(^[ \t]*@?|&& |\brun )(pre-commit|prek) *$"
     r"|\b(lint|nano)-staged\b|--staged\b|\bdiff(-index)?\b.*--cached",
     re.M,
 )

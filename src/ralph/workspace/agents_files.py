@@ -56,15 +56,17 @@ def scan_after_agent(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
 
 
 def _regenerated_files(tree: TaskTree, now: Changes, last_alive: float) -> Changes:
-    """The tracked files that are as a check has edited them, and that the agent has written again or the task names.
+    """The tracked files that are as a check has edited them, and that the agent has written again.
 
-    Their content shows no change, so they would otherwise stay out of the commit whatever the agent did.
+    Their content shows no change, so they would otherwise stay out of the commit whatever the agent did. In a checkout,
+    where no edit can be the user's, it is enough that the task names them.
     """
     began = tree.files.ignored_writes.call_began or math.inf
     return {
         path: change
         for path, change in tree.files.generated.check_output.edits_among(now).items()
-        if changed_between(tree.root / path, began, last_alive) or tree.work_filter.is_named(path)
+        if changed_between(tree.root / path, began, last_alive)
+        or (tree.git.is_ralphs_checkout and tree.work_filter.is_named(path))
     }
 
 
