@@ -33,7 +33,6 @@ from ralph.workspace.checkouts import (
 )
 from ralph.workspace.checkpoint import Suspended, load_checkpoint
 from ralph.workspace.git import Git, nul_split
-from ralph.workspace.head import tip_at
 from ralph.workspace.recovery import recover_task
 from ralph.workspace.saved_work import pass_conflict_on, save_and_clear_checkout_stash, set_aside
 from ralph.workspace.stash import stash_entries
@@ -180,7 +179,7 @@ def _was_finished_since(tree: TaskTree, last_alive: float) -> bool:
     git, backup, branch = tree.git, stored_backup(tree.store), tree.checkpoint.position.branch
     if not backup or git.is_ralphs_checkout or tree.head.last_moved(branch) <= last_alive:
         return False
-    if not ((then := tip_at(git, branch, last_alive)) and (now := git.resolve("HEAD"))):
+    if not ((then := tree.head.tip_at(branch, last_alive)) and (now := git.resolve("HEAD"))):
         return False
     backlog = open_format(backup.list_path)
     has_work = not all(map(tree.work_filter.is_backlog_file, tree.snapshots.compare(then, now)))

@@ -41,19 +41,16 @@ _TOOLS_FOLDER = lazy_compile(r"(^|/)(scripts?|tools|hack)/")
 def scripts_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
     """The scripts that the checks run and that are no part of the product, by their paths from the project's folder."""
     commands = list(commands)
-    scripts = {path for command in commands if (path := _last_script(command, text_of))}
-    for goal, command in last_commands_of_goals(text_of):
-        if (_NAMED_LIKE_A_CHECK.search(goal) or is_linter(goal)) and _TOOLS_FOLDER.search(
-            path := _last_script(command, text_of)
-        ):
-            scripts.add(path)
+    goals = last_commands_of_goals(text_of)
+    of_goals = (command for goal, command in goals if _NAMED_LIKE_A_CHECK.search(goal) or is_linter(goal))
+    scripts = _last_scripts(commands, text_of) | set(filter(_TOOLS_FOLDER.search, _last_scripts(of_goals, text_of)))
     texts = [*commands, *(commands_in(name, text_of) for name in (*FILES_WITH_COMMANDS, *scripts))]
     while texts:
         text = texts.pop()
         for name, hooks in hooks_run_by(text, text_of):  # Each hook is a check of its own.
             if name in scripts:
                 continue
-            found = {path for hook in hooks if (path := _last_script(hook, text_of))}
+            found = _last_scripts(hooks, text_of)
             scripts |= {name, *found}
             texts += [*hooks, *(commands_in(path, text_of) for path in found)]
         scripts |= {path for _, path in with_paths(_given_to_runners(text), text) if _holds_tests(text_of(path))}
@@ -67,18 +64,18 @@ def scripts_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
 def scripts_among(paths: Collection[str], known: Collection[str], commands: Sequence[str], text_of: TextOf) -> set[str]:
     """Those of the paths that are scripts of the checks too, although no plain path leads there from the `known` ones.
 
-    A script may be reached through a variable, a loop or a workspace. So in a folder of tools, its last name is enough.
+    A script may be reached through a variable, a loop or a workspace. So in a folder of tools, its file name is enough.
     """
     known_text = "\n".join(commands_in(name, text_of) for name in known)
 
     def is_script(path: str, package: str, in_tools: str) -> bool:
-        last_name = rf"/{re.escape(without_js_extension(posixpath.basename(path)))}(?![\w/-])"  # Node needs no ending.
-        if re.search(rf"^[ \t]*(source|\.) .*{last_name}", known_text, re.M):
+        file_name = rf"/{re.escape(without_js_extension(posixpath.basename(path)))}(?![\w/-])"  # Node needs no ending.
+        if re.search(rf"^[ \t]*(source|\.) .*{file_name}", known_text, re.M):
             return True
         if not (_NAMED_LIKE_A_CHECK.search(in_tools) or _asserts(path, text_of)):
             return False
         nearby = (commands_in(folder + name, text_of) for folder in {"", package} for name in FILES_WITH_COMMANDS)
-        return path.endswith(".sh") or bool(re.search(last_name, "\n".join([*commands, known_text, *nearby])))
+        return path.endswith(".sh") or bool(re.search(file_name, "\n".join([*commands, known_text, *nearby])))
 
     tools = ((path, _TOOLS_FOLDER.search(path)) for path in paths)
     return {path for path, found in tools if found and is_script(path, path[: found.end(1)], path[found.end() :])}
@@ -98,6 +95,10 @@ def lists_of_tests(commands: Iterable[str], scripts: Iterable[str], paths: Itera
         path for path in paths if posixpath.basename(path) in named and posixpath.splitext(path)[1] in _LIST_ENDINGS
     )
     return {path for path in lists if any(map(is_test_file, re.findall(r"[\w./-]+", text_of(path))))}
+
+
+def _last_scripts(commands: Iterable[str], text_of: TextOf) -> set[str]:
+    return {path for command in commands if (path := _last_script(command, text_of))}
 
 
 def _last_script(command: str, text_of: TextOf) -> str:

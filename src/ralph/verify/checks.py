@@ -135,13 +135,13 @@ class CheckRunner:
         self, checks: Sequence[Check], fingerprint: str, log: Log, *, report_each_test: bool
     ) -> list[CheckEnded]:
         ended = []
-        with checks_running(self._tree, log) as tree:
+        with checks_running(self._tree, log) as under_check:
             for check in checks:
-                tree.stage_only(self._git_in_checks.to_stage_for(check.command, tree.stageable))
+                under_check.stage_only(self._git_in_checks.to_stage_for(check.command, under_check.stageable))
                 ended.append(self.run_one(check, fingerprint, log, report_each_test=report_each_test))
                 if ended[-1].exit_code is None:
                     self._tree.head.require_branch()
-                    tree.put_back_discarded_files()
+                    under_check.put_back_discarded_files()
         return ended
 
     @contextmanager

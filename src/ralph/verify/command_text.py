@@ -46,7 +46,7 @@ def takes_commands_from(command: str, file_name: str) -> bool:
 def commands_in(path: str, text_of: TextOf) -> str:
     """The shell commands of a file. The rest of a package.json names the product."""
     if (name := posixpath.basename(path)) == "package.json":
-        return "\n".join(scripts_in_package(text_of(path) or "{}").values())
+        return "\n".join(_package_scripts(path, text_of).values())
     text = text_of(path) if name in FILES_WITH_COMMANDS or posixpath.splitext(name)[1] in ("", ".sh") else ""
     included = (posixpath.normpath(f"{path}/../{other}") for other in _INCLUDED_MAKEFILE.findall(text))
     return "\n".join([text, *map(text_of, included)])
@@ -73,7 +73,7 @@ def with_paths(names: Iterable[str], text: str) -> Iterator[tuple[str, str]]:
 
 def last_commands_of_goals(text_of: TextOf) -> Iterator[tuple[str, str]]:
     """Each goal of the Makefile and each script of the package, with the command that decides its result."""
-    yield from scripts_in_package(text_of("package.json") or "{}").items()
+    yield from _package_scripts("package.json", text_of).items()
     for name in filter(is_makefile, FILES_WITH_COMMANDS):
         yield from _MAKE_GOAL.findall(commands_in(name, text_of))
 
@@ -83,3 +83,7 @@ def hooks_run_by(text: str, text_of: TextOf) -> Iterator[tuple[str, list[str]]]:
     for name, programs in _HOOK_MANAGERS.items():
         if re.search(rf"\b({programs})( run\b| *$)", text, re.M) and (settings := text_of(name)):
             yield name, _HOOK_COMMAND.findall(settings)
+
+
+def _package_scripts(path: str, text_of: TextOf) -> dict[str, str]:
+    return scripts_in_package(text) if (text := text_of(path)) else {}

@@ -115,7 +115,9 @@ def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
 
 def _flag_changed_hooks(tree: TaskTree, earlier: dict[Path, bytes], log: Log) -> None:
     """An agent whose commit was refused may turn the hook off. One that is part of its work is flagged with that."""
-    now, work = hook_contents(tree.git) if earlier else {}, {tree.root / path for path in tree.candidate.changes}
+    if not earlier:
+        return
+    now, work = hook_contents(tree.git), {tree.root / path for path in tree.candidate.changes}
     if changed := [hook.name for hook in earlier if now.get(hook) != earlier[hook] and hook not in work]:
         log.needs_user(f"Git's {listed(changed)} hook was changed or turned off during the agent's call, and stays so.")
 

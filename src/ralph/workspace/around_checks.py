@@ -57,24 +57,32 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[TreeUnderCheck]:
         if tree.in_git and not tree.git.is_ralphs_checkout:
             tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)
             _keep_users_new_secrets_private(tree, earlier)
-        new = {path: change for path, change in tree.uncommitted.items() if path not in earlier}
-        output.add(path for path, change in new.items() if change.old == ABSENT)
+        output.add(_new_files(tree, earlier))
         if tree.candidate.base == base:  # Otherwise the user has committed what is gone.
             flag_undone_work(tree, work, "the checks", log)
             _flag_discarded_user_changes(tree, earlier, work, log)
-    new |= {path: tree.uncommitted[path] for path in output.edits_among(earlier).keys() & tree.uncommitted}
-    changed = {path: change for path, change in new.items() if change != earlier.get(path)}
-    if edited := tree.work_filter.select(changed, tree.uncommitted).keys() - tree.candidate.changes.keys():
-        output.add_edits({path: changed[path] for path in edited}, tree.uncommitted)
+    _record_edits_to_tracked_files(tree, earlier, log)
+
+
+def _record_edits_to_tracked_files(tree: TaskTree, earlier: Changes, log: Log) -> None:
+    """Records and flags those that were clean before the checks, or that only earlier checks had edited."""
+    output, now = tree.files.generated.check_output, tree.uncommitted
+    others = earlier.keys() - output.edits_among(earlier).keys()
+    changed = {path: change for path, change in now.items() if path not in others and change != earlier.get(path)}
+    if edited := tree.work_filter.select(changed, now).keys() - tree.candidate.changes.keys():
+        output.add_edits({path: changed[path] for path in edited}, now)
         log.needs_user(
             f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted, unless they need it."
         )
 
 
+def _new_files(tree: TaskTree, earlier: Changes) -> list[str]:
+    return [path for path, change in tree.uncommitted.items() if path not in earlier and change.old == ABSENT]
+
+
 def _keep_users_new_secrets_private(tree: TaskTree, earlier: Changes) -> None:
     """A secret that appeared while the checks ran would otherwise be saved under a ref, with the user's other files."""
-    new = (path for path, change in tree.uncommitted.items() if path not in earlier and change.old == ABSENT)
-    if secrets := list(filter(tree.files.private.is_new_secret, new)):
+    if secrets := list(filter(tree.files.private.is_new_secret, _new_files(tree, earlier))):
         tree.files.private.withhold(secrets, NO_LOG)
         tree.rescan()
 

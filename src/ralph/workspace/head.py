@@ -194,6 +194,11 @@ class Head:
         names = sorted(str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file())
         return {name: tip for name in names if (tip := self._git.resolve(f"refs/heads/{name}"))}
 
+    def tip_at(self, branch: str | None, moment: float) -> str | None:
+        """Where the branch was at that time, to the second. It is empty if there is no reflog."""
+        name = f"{branch}@{{{int(moment)}}}"
+        return self._git("rev-parse", "--verify", "--quiet", name, ok=(0, 1, 128)) if branch else None
+
     def _branches(self) -> dict[str, str]:
         rows = self._git("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads").split("\n")
         return dict(row.split(" ") for row in rows if row)
@@ -257,9 +262,3 @@ def _position_files(own: Path, common: Path, branch: str | None) -> tuple[Path, 
 def _not_checked_out(branch: str) -> str:
     name = short_name(branch)
     return f"This run works on {name}, which is no longer checked out. Run `git switch {name}`."
-
-
-def tip_at(git: Git, branch: str | None, moment: float) -> str | None:
-    """Where the branch was at that time, to the second. It is empty if there is no reflog."""
-    name = f"{branch}@{{{int(moment)}}}"
-    return git("rev-parse", "--verify", "--quiet", name, ok=(0, 1, 128)) if branch else None

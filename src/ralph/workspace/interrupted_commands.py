@@ -58,9 +58,11 @@ def _flag_edits_lost_in_a_switch(tree: TaskTree, earlier: Changes, head: str, lo
 
 def _flag_lost_edits(tree: TaskTree, earlier: Changes, now: Entries, log: Log) -> None:
     """The user may have edited or committed a file without seeing that their earlier edits had been put aside."""
+    if tree.git.is_ralphs_checkout:
+        return
     users = (path for path in earlier.keys() & now if earlier[path] == tree.checkpoint.user_changes.get(path))
     lost = {path: earlier[path] for path in users if lacks_lines_of(tree.git, now[path], earlier[path])}
-    if lost and not tree.git.is_ralphs_checkout:
+    if lost:
         commit = tree.snapshots.commit(tree.candidate.base, new_entries(lost), "The user's uncommitted files")
         log.needs_user(
             f"Some of your uncommitted lines in {listed(sorted(lost), 5)} are gone. A check or a hook that was cut "

@@ -119,9 +119,8 @@ class PrivateFiles:
         if self.known.is_copy(content) and not (is_harmless_example or self._is_committed_anyway(content)):
             return True
         holds_key = _is_named_like(path, _PERHAPS_SECRET_NAME) and may_hold_a_private_key(content)
-        return (holds_key or is_private_key(content) or _is_named_like(path, _SECRET_NAME)) and not TEST_FOLDER.search(
-            path
-        )
+        is_secret = holds_key or is_private_key(content) or _is_named_like(path, _SECRET_NAME)
+        return is_secret and not TEST_FOLDER.search(path)
 
     def withhold(self, paths: Collection[str], log: Log) -> None:
         """Makes private the files that an agent has added and that look like secrets."""

@@ -11,7 +11,7 @@ from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secret
 from ralph.workspace.around_agent import suspend_in_place, undo_changes
 from ralph.workspace.checkpoint import ReadOnly, Suspended
 from ralph.workspace.git_locks import lock_holder
-from ralph.workspace.head import HeadPosition, tip_at
+from ralph.workspace.head import HeadPosition
 from ralph.workspace.interrupted_commands import put_back_discarded_files
 from ralph.workspace.rollbacks import undo_move_to_older_commit
 from ralph.workspace.task_tree import TaskTree
@@ -28,7 +28,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     _remove_abandoned_lock(tree, last_alive)
     if isinstance(state := tree.checkpoint.state, Suspended):
         if state.checks_began:
-            _put_back_stashed_files(tree, state.uncommitted, state.checks_began, last_alive, log)
+            _undo_interrupted_commands(tree, state.uncommitted, state.checks_began, last_alive, log)
         return
     flag_agents_refs(tree, log, last_alive)
     now = tree.head.position()
@@ -44,7 +44,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     if commit or moved_later:
         _restore_index(tree, now, was_committing=isinstance(state, Committing), only_if_modified=moved_later)
         if not isinstance(state, Committing):
-            keep_agent_commits(tree, tip_at(tree.git, tree.checkpoint.position.branch, last_alive), log)
+            keep_agent_commits(tree, tree.head.tip_at(tree.checkpoint.position.branch, last_alive), log)
     else:
         lost = tree.head.missing_from(tree.candidate.base)
         staged_later = _staged_by_user(tree, now, last_alive)
@@ -57,10 +57,10 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     else:
         _suspend(tree, lost, last_alive, log)
         if isinstance(state, Committing) and state.began and state.uncommitted:
-            _put_back_stashed_files(tree, state.uncommitted, state.began, last_alive, log)
+            _undo_interrupted_commands(tree, state.uncommitted, state.began, last_alive, log)
 
 
-def _put_back_stashed_files(tree: TaskTree, earlier: Changes, began: float, last_alive: float, log: Log) -> None:
+def _undo_interrupted_commands(tree: TaskTree, earlier: Changes, began: float, last_alive: float, log: Log) -> None:
     """Restores what checks or hooks that `began` then had taken out of the tree."""
     state = tree.checkpoint.state
     assert isinstance(state, Suspended)
