@@ -156,12 +156,12 @@ def _tried_checks(project: Path) -> list[dict[str, str]]:
     control = Control()
     try:
         with on_stop_signal(control.stop):
-            verdicts = try_checks(project, control, Log(print_line))
+            tried = try_checks(project, control, Log(print_line))
     except EXPECTED_ERRORS as error:
         if control.stopped:
             raise KeyboardInterrupt from None
         return [{"name": "run", "status": "problem", "message": as_halt(error).reason}]
-    return [{"name": "run", **verdict._asdict()} for verdict in verdicts]
+    return [{"name": "run", **check._asdict()} for check in tried]
 
 
 def _finding(probe: Callable[[], str]) -> dict[str, str]:

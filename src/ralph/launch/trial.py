@@ -49,7 +49,7 @@ from ralph.workspace.temporary_backup import uncommitted_files_backed_up
 _CHECKOUT_NAME = "trial of the checks"  # No branch has such a name, so no run has this checkout.
 
 
-class Verdict(NamedTuple):
+class TriedCheck(NamedTuple):
     status: Literal["ok", "warning", "problem"]
     message: str
 
@@ -64,8 +64,8 @@ class _FolderWorker(Worker):
         return [self.context.check_runner.run_one(check, "", log) for check in checks]
 
 
-def try_checks(project: Path, control: Control, log: Log) -> list[Verdict]:
-    """Gives a verdict on each check. Raises `Halt` where a run would stop before its first round."""
+def try_checks(project: Path, control: Control, log: Log) -> list[TriedCheck]:
+    """Says how each check ended. Raises `Halt` where a run would stop before its first round."""
     settings, run_id = load_settings(project), f"trial-{os.urandom(4).hex()}"
     config, results = settings.config, dict[str, CheckEnded]()
 
@@ -87,14 +87,14 @@ def try_checks(project: Path, control: Control, log: Log) -> list[Verdict]:
             run = RunContext(settings.options, config, client, prompts, checks, *stored, Log(record))
             context = AttemptContext(tree, client, prompts, no_guard, int(config.worktree))
             establish_baseline(run, Worker(context) if config.worktree else _FolderWorker(context))
-    return [_verdict(result, checks) for result in results.values()]
+    return [_tried_check(result, checks) for result in results.values()]
 
 
-def _verdict(result: CheckEnded, checks: CheckSet) -> Verdict:
+def _tried_check(result: CheckEnded, checks: CheckSet) -> TriedCheck:
     if result.passed:
-        return Verdict("ok", f"The check `{result.command}` passed in {duration(result.seconds)}.")
+        return TriedCheck("ok", f"The check `{result.command}` passed in {duration(result.seconds)}.")
     is_required = result.command in checks.required_but_failing
-    return Verdict("problem" if is_required else "warning", explain_early_failure(result, checks))
+    return TriedCheck("problem" if is_required else "warning", explain_early_failure(result, checks))
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""A run's report: one screen with the verdict, what needs the user and a line for each task, and then the details."""
+"""A run's report: one screen with how it ended, what needs the user and a line for each task, and then the details."""
 
 import base64
 import hashlib
@@ -20,7 +20,7 @@ from ralph.views.task_records import task_records
 from ralph.views.time_spent import in_words, time_spent
 from ralph.views.timeline import last_event_time, rounds_of
 
-_VERDICTS = {"cancelled": "Stopped by you. The work is kept", "limit": "Stopped at its limit"}
+_STATUS_WORDS = {"cancelled": "Stopped by you. The work is kept", "limit": "Stopped at its limit"}
 _TEMPLATES = Environment(
     loader=PackageLoader("ralph.publish"),
     autoescape=select_autoescape(),
@@ -66,7 +66,7 @@ def _parts(run: StoredRun) -> tuple[str, str]:
         "run": run,
         "result": result,
         "status": run.status,
-        "verdict": _verdict(run),
+        "status_in_words": _status_in_words(run),
         "headline": headline(result) if result else "",
         "aftermath": aftermath_of(run),
         "answers_only": run.only_answers,
@@ -86,10 +86,10 @@ def _parts(run: StoredRun) -> tuple[str, str]:
     return opening, details
 
 
-def _verdict(run: StoredRun) -> str:
+def _status_in_words(run: StoredRun) -> str:
     if not (run.result and run.status == "complete") or run.only_answers:
         is_in_part = run.status == "failed" and run.has(events.TaskDone)
-        return "Failed in part" if is_in_part else _VERDICTS.get(run.status, run.status.capitalize())
+        return "Failed in part" if is_in_part else _STATUS_WORDS.get(run.status, run.status.capitalize())
     reopened = count(len({rejected.key for rejected in run.events(events.TaskRejected)}), "task")
     since = f", but you have since rejected {reopened}" if run.last(events.TaskRejected) else ""
     return f"Complete, {'verified' if run.result.verified else 'unverified'}{since}"

@@ -20,7 +20,7 @@ from ralph.verify.check_scripts import (
 from ralph.verify.js_setup_files import setup_files_of, without_js_extension
 from ralph.verify.mixed_files import code_with_checks_of, has_tests_inside, is_makefile, only_adds_goals, with_new_goals
 from ralph.verify.project_files import text_of
-from ralph.verify.runner_results import RunnerResults
+from ralph.verify.reported_tests import ReportedTests
 from ralph.workspace.task_tree import TaskTree
 
 _LARGEST_TEXT_BYTES = 1 << 20  # A larger file is put back whole, and is never taken for a mere addition.
@@ -196,12 +196,12 @@ class ChangedCheckFiles:
         old = Counter(name for file in tests for name in definitions.names(file.text_with_old_tests))
         return old, Counter(name for file in tests for name in definitions.names(file.new))
 
-    def new_tests_among(self, results: RunnerResults) -> int:
+    def new_tests_among(self, results: ReportedTests) -> int:
         """How many of the passes are surely those of added tests. An old test elsewhere may have the same name."""
         old, new = self.names_before_and_after()
         return ((new - old) & results.passed).total()
 
-    def new_tests_explain(self, gain: int, results: Sequence[RunnerResults]) -> bool:
+    def new_tests_explain(self, gain: int, results: Sequence[ReportedTests]) -> bool:
         """Whether the results name the added tests as passing just as often as the passes have risen.
 
         A new file of code with no passing test is not explained. It may be a stub that the old tests now import.

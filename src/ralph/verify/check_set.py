@@ -69,7 +69,7 @@ class CheckSet:
 
     @property
     def left_out(self) -> Sequence[str]:
-        """The optional checks that did not pass before any agent ran. They are not run again, and change no verdict."""
+        """The optional checks that did not pass before any agent ran. They are not run again, and fail no task."""
         return [command for command in self._baseline.optional if command not in self.commands]
 
     def is_optional(self, command: str) -> bool:

@@ -22,11 +22,11 @@ from ralph.util.patterns import lazy_compile
 from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import Check
 from ralph.verify.git_in_checks import GitInChecks
-from ralph.verify.runner_results import (
+from ralph.verify.reported_tests import (
     REPORT_EACH_TEST,
     WITHOUT_CACHES,
     ListingFilter,
-    RunnerResults,
+    ReportedTests,
     runs_go_tests,
     without_passing_tap,
 )
@@ -47,7 +47,7 @@ RunnerFor = Callable[[str], CommandRunner]  # By command, since some get further
 class CheckResult(NamedTuple):
     exit_code: int | None  # None if it ran out of time.
     output: str
-    tests: RunnerResults
+    tests: ReportedTests
 
     @property
     def passed(self) -> bool:
@@ -64,7 +64,7 @@ def run_check(
     report_each_test: bool,
 ) -> CheckResult:
     """Runs a shell command. It may run an agent's code, so the sandbox applies."""
-    results, listing, sandbox = RunnerResults(folder), ListingFilter(), commands.sandbox
+    results, listing, sandbox = ReportedTests(folder), ListingFilter(), commands.sandbox
 
     def read(text: str) -> str:
         results.read(text)
@@ -102,7 +102,7 @@ class CheckRunner:
         self._git_in_checks = GitInChecks(tree)
         self._always_regenerated: set[str] = set()  # Tracked files that differ after each run, as by a time stamp.
         self._prefix = ""  # For each command's line.
-        self.results: dict[str, RunnerResults] = {}  # Of the commands that really ran in the last `run`.
+        self.results: dict[str, ReportedTests] = {}  # Of the commands that really ran in the last `run`.
         self.periods: dict[str, tuple[float, float]] = {}  # When each of those began and ended.
 
     def run(self, checks: Sequence[Check], log: Log, *, report_each_test: bool = False) -> list[CheckEnded]:

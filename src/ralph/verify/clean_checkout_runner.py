@@ -15,7 +15,7 @@ from ralph.verify.build_output import BuildOutput
 from ralph.verify.check_order import CheckOrder
 from ralph.verify.checks import CheckResult, RunnerFor, run_check, run_in_a_slot
 from ralph.verify.git_in_checks import reads_staged_changes
-from ralph.verify.runner_results import WITHOUT_CACHES
+from ralph.verify.reported_tests import WITHOUT_CACHES
 from ralph.workspace.clean_checkout import CleanCheckout
 from ralph.workspace.environment import with_checkouts_paths
 from ralph.workspace.task_tree import TaskTree

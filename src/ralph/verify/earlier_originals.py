@@ -11,15 +11,17 @@ from ralph.util.text import listed
 from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
 from ralph.verify.original_tests import Objection, OriginalTests
-from ralph.verify.originals_verdict import OriginalsVerdict
+from ralph.verify.originals_assessment import OriginalsAssessment
 
 _EARLIER = "with the originals of what earlier tasks changed"
 
 
 class EarlierOriginals:
-    def __init__(self, verdict: OriginalsVerdict, tests: OriginalTests, runner: CleanCheckoutRunner, log: Log) -> None:
-        self._verdict, self._tests, self._runner, self._log = verdict, tests, runner, log
-        self._tree, self._checks_before, self._passed = verdict.tree, verdict.checks_before, verdict.passed
+    def __init__(
+        self, assessment: OriginalsAssessment, tests: OriginalTests, runner: CleanCheckoutRunner, log: Log
+    ) -> None:
+        self._assessment, self._tests, self._runner, self._log = assessment, tests, runner, log
+        self._tree, self._checks_before, self._passed = assessment.tree, assessment.checks_before, assessment.passed
 
     def verify(self, own: ChangedCheckFiles) -> None:
         """`own` is what this task has changed."""
@@ -29,10 +31,12 @@ class EarlierOriginals:
 
     def _drop_originals_of_moved_tests(self, own: ChangedCheckFiles) -> None:
         """Lets a reason for a file cover the originals that earlier tasks moved into it, which the agent cannot see."""
-        originals = self._checks_before.original_files if self._verdict.update.obsolete else {}
+        originals = self._checks_before.original_files if self._assessment.update.obsolete else {}
         earlier = self.changes_since(originals, ())
-        places = [place for path in self._verdict.update.obsolete for place in earlier.that_moved_into(own.files[path])]
-        self._verdict.drop_originals(place for place in places if not originals[place].weakened)
+        places = [
+            place for path in self._assessment.update.obsolete for place in earlier.that_moved_into(own.files[path])
+        ]
+        self._assessment.drop_originals(place for place in places if not originals[place].weakened)
 
     def _verify_the_runs_checks(self, own: ChangedCheckFiles) -> None:
         """Makes sure that the work does not break what an earlier task has stopped the checks from looking at."""
@@ -40,7 +44,7 @@ class EarlierOriginals:
         files = {
             path: file
             for path, file in self._checks_before.original_files.items()
-            if path not in self._verdict.update.obsolete
+            if path not in self._assessment.update.obsolete
         }
         earlier = self.changes_since(files, commands)
         objections = self._run_earlier_originals(earlier, own, commands) if earlier.files else []
@@ -51,11 +55,11 @@ class EarlierOriginals:
                 one for one in objections if one in caused or one.command not in self._checks_before.of_done_tasks
             ]
         if not objections and not (weakened and self._tests.commands_that_cannot_run):
-            self._verdict.update = structs.replace(self._verdict.update, met=tuple(files))
+            self._assessment.update = structs.replace(self._assessment.update, met=tuple(files))
         elif caused:
             self._require_a_reason(earlier, list(earlier.files), caused)
         elif weakened:
-            self._verdict.warnings.append(
+            self._assessment.warnings.append(
                 f"Work is unverified while it fails the originals of {listed(weakened, 5)}, which an agent changed. "
                 "Put them back, or commit an edit of your own to each to accept it."
             )
@@ -63,7 +67,7 @@ class EarlierOriginals:
             # Newer tests may need a newer setting, which says nothing against the original tests.
             stale = [path for path, file in earlier.files.items() if file.role == "setting"] or list(files)
             self._log.warn(f"The originals of {listed(stale, 5)} failed before this task too, so they are dropped.")
-            self._verdict.drop_originals(stale)
+            self._assessment.drop_originals(stale)
             self._verify_the_runs_checks(own)
 
     def _verify_the_tasks_checks(self) -> None:
@@ -71,7 +75,7 @@ class EarlierOriginals:
 
         Settings stay as they are, since an earlier task may have been meant to make these checks possible.
         """
-        task, settled = self._tree.task, {*self._verdict.update.obsolete, *self._verdict.update.weakened}
+        task, settled = self._tree.task, {*self._assessment.update.obsolete, *self._assessment.update.weakened}
         own = (*task.checks, *task.epic_checks)
         commands = [one for one in self._passed.passing_checks if one in own and one not in self._checks_before.passing]
         files = {path: file for path, file in self._checks_before.original_files.items() if path not in settled}
@@ -88,17 +92,17 @@ class EarlierOriginals:
         if objections := objections_with(unexplained):
             self._require_a_reason(earlier, unexplained, objections)
         elif objections := objections_with(paths):
-            self._verdict.show_reasons(earlier, reasons, objections, "An earlier task")
+            self._assessment.show_reasons(earlier, reasons, objections, "An earlier task")
 
     def _require_a_reason(self, earlier: ChangedCheckFiles, paths: list[str], objections: Sequence[Objection]) -> None:
-        if reasons := self._verdict.reasons_from_agent(earlier, paths):
-            self._verdict.show_reasons(earlier, reasons, objections)
+        if reasons := self._assessment.reasons_from_agent(earlier, paths):
+            self._assessment.show_reasons(earlier, reasons, objections)
             return
         work = self._tree.task.id or "this work"
-        self._verdict.send_back_or_flag(
+        self._assessment.send_back_or_flag(
             f"An earlier task changed {listed(paths, 5)}, which hides that {work} fails it.", objections
         )
-        self._verdict.keep_originals(earlier, paths, weakened=True)
+        self._assessment.keep_originals(earlier, paths, weakened=True)
 
     def changes_since(self, originals: dict[str, OriginalFile], commands: Sequence[str]) -> ChangedCheckFiles:
         now = new_entries(self._tree.candidate_with_kept_agent_commits.changes)
@@ -115,7 +119,11 @@ class EarlierOriginals:
         The task's own changes to the checks are put back too, since the earlier originals need not fit them.
         Those whose originals the code is known to fail stay, as they have been dealt with.
         """
-        stay = {*self._verdict.update.obsolete, *self._verdict.update.weakened, *self._verdict.files_back_at_original()}
+        stay = {
+            *self._assessment.update.obsolete,
+            *self._assessment.update.weakened,
+            *self._assessment.files_back_at_original(),
+        }
         put_back = {path: file.change for path, file in own.files.items() if path not in stay}
         both = ChangedCheckFiles(self._tree, put_back | earlier.changes, commands) if put_back else earlier
         return self._tests.objections(both, both.files, commands, {}, _EARLIER)
@@ -123,7 +131,7 @@ class EarlierOriginals:
     def _caused_by_this_task(self, earlier: ChangedCheckFiles, objections: Sequence[Objection]) -> list[Objection]:
         base = (
             old_entries(self._tree.candidate_with_kept_agent_commits.changes)
-            | self._verdict.files_back_at_original()
+            | self._assessment.files_back_at_original()
             | earlier.restored(earlier.files)
         )
         variant = self._runner.tree_variant_with("before the task, with the original tests", base)

@@ -16,7 +16,7 @@ from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.check_files import is_linter
 from ralph.verify.checks import CheckResult
 from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
-from ralph.verify.runner_results import RunnerResults
+from ralph.verify.reported_tests import ReportedTests
 from ralph.workspace.task_tree import TaskTree
 
 _ORIGINALS = "with the original tests"
@@ -48,7 +48,7 @@ class OriginalTests:
         changed: ChangedCheckFiles,
         paths: Collection[str],
         commands: Sequence[str],
-        now: dict[str, RunnerResults],
+        now: dict[str, ReportedTests],
         name: str = _ORIGINALS,
     ) -> list[Objection]:
         """Runs the commands with these files restored. A test that is no longer among `now` counts too."""
@@ -75,7 +75,7 @@ class OriginalTests:
         changed: ChangedCheckFiles,
         with_a_reason: Collection[str],
         passed_earlier: dict[str, int],
-        now: dict[str, RunnerResults],
+        now: dict[str, ReportedTests],
     ) -> list[Objection]:
         """Finds the commands that run fewer of the original tests with the new code than with the old.
 
@@ -99,7 +99,7 @@ class OriginalTests:
         ]
 
     def failing_with_originals(
-        self, changed: ChangedCheckFiles, settings: Collection[str], now: dict[str, RunnerResults]
+        self, changed: ChangedCheckFiles, settings: Collection[str], now: dict[str, ReportedTests]
     ) -> set[str]:
         """The tests that fail with these settings as they were, under those commands that name each test."""
         named = (command for command, tests in now.items() if tests.passed and tests.names_every_passed_test())
@@ -126,7 +126,7 @@ class OriginalTests:
         self,
         command: str,
         result: CheckResult,
-        now: RunnerResults | None,
+        now: ReportedTests | None,
         changed: ChangedCheckFiles,
         *,
         restores_settings: bool,
@@ -151,7 +151,7 @@ class OriginalTests:
         elif now and (gone := self._tests_that_are_gone(then, now, changed)):
             yield Objection(command, _no_longer_runs(command, gone), "", check_cannot_fail, code_fails_originals=False)
 
-    def _tests_that_are_gone(self, then: RunnerResults, now: RunnerResults, changed: ChangedCheckFiles) -> str:
+    def _tests_that_are_gone(self, then: ReportedTests, now: ReportedTests, changed: ChangedCheckFiles) -> str:
         tests = [file for file in changed.files.values() if file.role == "test"]
         dropped = [file for file in tests if not file.change.new and _asks_to_remove(self._tree.task, file.path)]
         excused = {name for file in dropped for name in definitions.bodies(file.old)}
@@ -169,7 +169,7 @@ class OriginalTests:
         return listed(sorted(gone), 5)
 
 
-def _tests_that_stopped(before: RunnerResults, after: CheckResult, now: RunnerResults | None, excused: set[str]) -> str:
+def _tests_that_stopped(before: ReportedTests, after: CheckResult, now: ReportedTests | None, excused: set[str]) -> str:
     """Names or counts the original tests that passed with the old code, and that do not run `after` the change."""
     if not (before.names_every_passed_test() and after.tests.names_every_passed_test()):
         fewer = before.passed_count - after.tests.passed_count

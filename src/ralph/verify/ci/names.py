@@ -33,7 +33,7 @@ def is_checking(name: str) -> bool:
 
 
 def does_more(names: Iterable[str]) -> bool:
-    """Whether any of them asks for something besides a verdict, as `lint:fix` and `publishToMavenLocal` do."""
+    """Whether any of them asks for something besides a check, as `lint:fix` and `publishToMavenLocal` do."""
     return any(part in NOT_CHECKING for name in names for part in _parts(name))
 
 

@@ -36,8 +36,8 @@ _READERS = {
 }
 _MOST_STEPS = 20_000  # Aliases and matrices let a small file stand for millions.
 _LONGEST_COMMAND = 500
-# These tools of Go exit with 0 whatever they find, and each project has its own shell around them to get a verdict.
-_WITH_A_VERDICT = {
+# These tools of Go exit with 0 whatever they find, and each project has its own shell around them to make them fail.
+_MADE_TO_FAIL = {
     'test -z "$(gofmt -l .)"': r"\b(gofmt|go fmt) ",
     "go mod tidy -diff": r"(?s)\A(?=.*\bgo mod tidy\b).*\b(git (diff|status)|changed)\b",
 }
@@ -124,8 +124,8 @@ def _checks(
 
 def _commands(step: Step, root: Path, project: Path) -> Iterator[tuple[str, Command]]:
     functions = set(re.findall(r"\b(\w+) *\(\)", step.script))
-    verdicts = [command for command, pattern in _WITH_A_VERDICT.items() if re.search(pattern, step.script)]
-    for words, place in commands_in("\n".join([step.script, *verdicts]), step.folder):
+    made_to_fail = [command for command, pattern in _MADE_TO_FAIL.items() if re.search(pattern, step.script)]
+    for words, place in commands_in("\n".join([step.script, *made_to_fail]), step.folder):
         folder = os.path.relpath(root / place, project)
         line = " ".join(words) if folder == "." else f"cd {shlex.quote(folder)} && {' '.join(words)}"
         # What the user accepts must be exactly what they were shown.

@@ -43,7 +43,7 @@ _NO_CHECKS = word_set(
     "xargs"
 )
 _CHECK_FLAGS = word_set("--check --diff --check-only --check-formatted --verify-no-changes")
-_GIVES_NO_VERDICT = re.compile(
+_CHECKS_NOTHING = re.compile(
     r"--(version|help|list|fix|write|watch|exit-zero|notest|no-run|(collect|install)-only|codspeed|lf)|-fuzz=.*"
 )
 _SKIPS_TESTS = re.compile(r"-D(skipTests|maven\.test\.skip)(=true)?")
@@ -76,7 +76,7 @@ class Purpose(NamedTuple):
 
 def purpose_of(command: Command) -> Purpose | None:
     """None for whatever is not known to be a check, so that no install or deployment is taken for one."""
-    if not (words := _words_of_verdict(command)):
+    if not (words := _words_of_check(command)):
         return None
     program, *arguments = _started_by(words)
     if variable := re.search(r"\bTOXENV=(\S+)", " ".join(command.words)):
@@ -101,7 +101,7 @@ def purpose_of_script(command: Command, scripts_in: Callable[[str], Mapping[str,
 
 def purpose_in_check_step(command: Command) -> Purpose | None:
     """For a command that Ralph does not know, in a step that the workflow itself calls a test or a check."""
-    if not (words := _words_of_verdict(command)):
+    if not (words := _words_of_check(command)):
         return None
     program, *arguments = _started_by(words)
     plain = [word for word in arguments if re.fullmatch(r"[\w:][\w:.-]*", word) and word != "run"][:2]
@@ -114,10 +114,10 @@ def purpose_in_check_step(command: Command) -> Purpose | None:
     return Purpose(folder, _name(program), frozenset(plain), frozenset(), PurePosixPath(), is_known=False)
 
 
-def _words_of_verdict(command: Command) -> list[str]:
+def _words_of_check(command: Command) -> list[str]:
     """The command without its variables and quotes. It is empty if a flag says that it judges nothing."""
     words = [word.strip("'\"") for word in itertools.dropwhile(ASSIGNMENT.match, command.words)]
-    return [] if any(map(_GIVES_NO_VERDICT.fullmatch, words)) else words
+    return [] if any(map(_CHECKS_NOTHING.fullmatch, words)) else words
 
 
 def _project_of(tool: str, arguments: Sequence[str], folder: str) -> str:

@@ -1,4 +1,4 @@
-"""Telling two runs of one tool apart. A flag counts as a difference unless it is known to change no verdict."""
+"""Telling two runs of one tool apart. A flag counts as a difference unless it is known not to affect the result."""
 
 import itertools
 import re

@@ -28,7 +28,7 @@ class SentBack(Exception):
     """The work fails the original tests, and gets one more attempt."""
 
 
-class OriginalsVerdict:
+class OriginalsAssessment:
     """Each step of the comparison adds to it."""
 
     def __init__(self, tree: TaskTree, checks_before: ChecksBeforeTask, passed: Passed) -> None:

@@ -78,7 +78,7 @@ def runs_go_tests(command: str) -> bool:
     return bool(re.search(r"\bgo +test\b", command))
 
 
-class RunnerResults:
+class ReportedTests:
     def __init__(self, folder: Path) -> None:
         """`folder` is where the check runs."""
         self._folder = folder

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ralph.verify.runner_results import ListingFilter, RunnerResults, without_listing
+from ralph.verify.reported_tests import ListingFilter, ReportedTests, without_listing
 
 OUTPUTS = {
     "pytest": (
@@ -50,7 +50,7 @@ OUTPUTS = {
 
 
 def read(*pieces):
-    results = RunnerResults(Path("/nowhere"))
+    results = ReportedTests(Path("/nowhere"))
     for piece in pieces:
         results.read(piece)
     return results.stated_total, dict(results.passed), results.failed
@@ -64,7 +64,7 @@ def test_each_runners_output_is_read_however_it_is_cut_into_lines(runner):
 
 @pytest.mark.parametrize("runner", OUTPUTS)
 def test_only_a_runners_summary_of_failures_is_taken_for_one(runner):
-    results = RunnerResults(Path("/nowhere"))
+    results = ReportedTests(Path("/nowhere"))
     results.read(OUTPUTS[runner][0] + "0 failed\n# fail 0\nThe log says: 3 failed\n  ✓ counts 2 failed logins\n")
     assert results.reports_failures == (runner in ("pytest", "unittest", "vitest"))
 
@@ -77,7 +77,7 @@ def test_only_a_runners_summary_of_failures_is_taken_for_one(runner):
     ],
 )
 def test_the_last_line_of_a_failing_run_is_enough(line):
-    results = RunnerResults(Path("/nowhere"))
+    results = ReportedTests(Path("/nowhere"))
     results.read(f"{line}\n")
     assert results.reports_failures
 
@@ -109,6 +109,6 @@ def test_nor_is_it_when_the_output_comes_in_pieces(lines):
 
 
 def test_a_test_whose_name_is_too_long_for_a_file_is_no_error(tmp_path):
-    results = RunnerResults(tmp_path)
+    results = ReportedTests(tmp_path)
     results.read(f"ok 1 - {'a' * 260}.js\nok 2 - b\n")
     assert results.passed == {"b": 1}
