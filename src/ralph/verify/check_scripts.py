@@ -11,11 +11,11 @@ from ralph.verify.command_text import (
     FILES_WITH_COMMANDS,
     TextOf,
     commands_in,
-    hooks_run_by,
     last_commands_of_goals,
     scripts_run_by,
     with_paths,
 )
+from ralph.verify.hook_managers import hooks_run_by
 from ralph.verify.js_setup_files import without_js_extension
 
 _LIST_ENDINGS = ("", ".txt", ".lst", ".list", ".args")

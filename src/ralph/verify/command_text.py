@@ -1,4 +1,4 @@
-"""Following a shell command to the further commands that it runs, in Makefiles, packages, scripts and hooks."""
+"""Following a shell command to the further commands that it runs, in Makefiles, packages and scripts."""
 
 import itertools
 import posixpath
@@ -17,11 +17,6 @@ FILES_WITH_COMMANDS = {  # With the programs that read each.
     "justfile": "just",
     "tox.ini": "tox",
 }
-_HOOK_MANAGERS = {  # Their settings, with the programs that read each.
-    ".pre-commit-config.yaml": "pre[-_]commit|prek",
-    **dict.fromkeys(("lefthook.yml", "lefthook.yaml", ".lefthook.yml"), "lefthook"),
-}
-_HOOK_COMMAND = lazy_compile(r"""\b(?:entry|run)"?: *["']?([^\n"',}#]*[^\s"',}#])""")
 _MAKE_GOAL = lazy_compile(r"^([\w.-]+) *:(?!=).*\n(?:\t.*\n)*\t@?(?:\$\(CURDIR\)/)?(.*)", re.M)
 _INCLUDED_MAKEFILE = lazy_compile(r"^-?include +(\w[\w./-]*)", re.M)
 ARGUMENTS = r"(?=((?: +[\w@./=:,-]+)+))"
@@ -76,13 +71,6 @@ def last_commands_of_goals(text_of: TextOf) -> Iterator[tuple[str, str]]:
     yield from _package_scripts("package.json", text_of).items()
     for name in filter(is_makefile, FILES_WITH_COMMANDS):
         yield from _MAKE_GOAL.findall(commands_in(name, text_of))
-
-
-def hooks_run_by(text: str, text_of: TextOf) -> Iterator[tuple[str, list[str]]]:
-    """The settings file of each hook manager that the text starts, with the commands of its hooks."""
-    for name, programs in _HOOK_MANAGERS.items():
-        if re.search(rf"\b({programs})( run\b| *$)", text, re.M) and (settings := text_of(name)):
-            yield name, _HOOK_COMMAND.findall(settings)
 
 
 def _package_scripts(path: str, text_of: TextOf) -> dict[str, str]:

@@ -14,6 +14,7 @@ from ralph.util.text import keep_end, listed
 from ralph.verify.check_files import is_source_file, role_of
 from ralph.verify.checks import MAX_DETAILS_CHARS, CheckResult
 from ralph.verify.clean_checkout_runner import CleanCheckoutRunner, TreeVariant, users_changes
+from ralph.verify.hook_managers import is_hook_settings
 from ralph.workspace.agents_secrets import why_keys_must_go
 from ralph.workspace.caches import BUILD_FOLDER
 from ralph.workspace.exact_files import bytes_match_entry
@@ -21,7 +22,6 @@ from ralph.workspace.hooks import hooks_directory
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 
-_HOOK_SETTINGS = re.compile(r"\.husky/[^/]+|\.pre-commit-config\.ya?ml|\.?lefthook\.ya?ml")
 _OUTPUT_FOLDER = re.compile(rf"{BUILD_FOLDER.pattern}|(^|/)\.[^/]+/")
 
 
@@ -239,7 +239,7 @@ class CommitVerifier:
         """The commit is judged by the hooks as the work leaves them, so an agent could turn one off."""
         tree, git = self._tree, self._tree.git.user_git
         for path in (path for path, change in self._work.items() if change.old and not tree.task.names(path)):
-            if _HOOK_SETTINGS.fullmatch(path) or (git.root / path).parent == hooks_directory(git):
+            if is_hook_settings(path) or (git.root / path).parent == hooks_directory(git):
                 yield f"The agent changed {path}, which decides what git's hooks refuse."
 
     def _in_submodules(self, paths: Sequence[str] | set[str]) -> list[str]:

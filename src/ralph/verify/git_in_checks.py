@@ -13,14 +13,15 @@ from ralph.changes import ABSENT, Changes
 from ralph.util.files import small_content
 from ralph.util.patterns import lazy_compile
 from ralph.verify.command_text import text_run_by
+from ralph.verify.hook_managers import RUNS_HOOKS
 from ralph.workspace.task_tree import TaskTree
 
 _ASKS_GIT = (  # For both Python and `git grep -E`.
-    r"""ls-files|git["', ]+grep|git diff .*--name-only|(pre[-_]commit|prek|lefthook) run|check-manifest|nix flake"""
+    rf"""ls-files|git["', ]+grep|git diff .*--name-only|{RUNS_HOOKS}|check-manifest|nix flake"""
 )
 _NOT_RUN_BY_CHECKS = (":!*.md", ":!*.rst", ":!.github/workflows", ":!.husky", ":!.githooks")
 _READS_STAGED_CHANGES = lazy_compile(
-    r"\b(pre[-_]commit|prek|lefthook) run\b(?![^\n;&|]* (-a\b|--all-files|--files|--from-ref))"
+    rf"\b{RUNS_HOOKS}\b(?![^\n;&|]* (-a\b|--all-files|--files|--from-ref))"
     r"|(^[ \t]*@?|&& |\brun )(pre-commit|prek) *$"
     r"|\b(lint|nano)-staged\b|--staged\b|\bdiff(-index)?\b.*--cached",
     re.M,
