@@ -36,7 +36,7 @@ def halt_if_user_broke_checks(
     fingerprint = tree.fingerprint_of(base, tree.checkpoint.user_changes)
     if fingerprint in checks.passing_fingerprints or tree.candidate_with_kept_agent_commits.changes != work:
         return
-    by_checks = tree.files.generated.check_output.edits_among(tree.uncommitted)
+    by_checks = tree.edits_by_checks
     user = {path: change for path, change in users_changes(tree).items() if path not in by_checks}
     built = runner.build_output.built_paths()
 

@@ -92,6 +92,24 @@ def run_in_a_slot(slots: Slots, check: Callable[[], CheckResult], log: Log) -> t
             )
 
 
+class _RunOfChecks(NamedTuple):
+    """How each check ended, and what changed while they ran."""
+
+    ended: list[CheckEnded]
+    rewritten: Changes  # Of the task's work.
+    regenerated: set[str]  # The other tracked files that they changed.
+    undid_work: bool
+    user_committed: bool
+
+    @property
+    def calls_for_another(self) -> bool:
+        """Even a failure may, since pre-commit fails just to say that a hook has changed files."""
+        may_end_differently = not self.undid_work and all(result.exit_code is not None for result in self.ended)
+        if may_end_differently and (self.regenerated or self.rewritten):
+            return True
+        return not _failures(self.ended) and bool(self.user_committed or self.rewritten)
+
+
 class CheckRunner:
     def __init__(self, tree: TaskTree, runner_for: RunnerFor, remembered: PassedChecks | None, slots: Slots) -> None:
         """With `remembered`, which workers share, no check that has passed runs again on the same files."""
@@ -106,30 +124,39 @@ class CheckRunner:
         self.periods: dict[str, tuple[float, float]] = {}  # When each of those began and ended.
 
     def run(self, checks: Sequence[Check], log: Log, *, report_each_test: bool = False) -> list[CheckEnded]:
-        """Runs them all, even after a failure, so that one retry can mend everything."""
+        """Runs them all, even after a failure, so that one retry can mend everything.
+
+        If the files change meanwhile, some checks have seen other files, so they all run a second time.
+        """
         self.results = {}
         if not checks:
             return []
-        regenerated_before: set[str] = set()
-        for is_last in (False, True):  # If a check rewrites files, or the user commits, some saw other files.
-            fingerprint, (base, work, done_report) = self._tree.fingerprint(), self._tree.candidate
-            earlier_edits = self._edits_by_checks()
-            ended = self._run_in_turn(checks, fingerprint, log, report_each_test=report_each_test)
-            has_moved, rewritten = done_report and self._tree.candidate.base != base, self._rewritten(work)
-            regenerated = between(earlier_edits, self._edits_by_checks()).keys() - self._always_regenerated
-            if rewritten:  # A remembered pass would not rewrite the work again.
-                self._forget_passes()
-            self._always_regenerated |= regenerated & regenerated_before
-            regenerated_before = regenerated
-            if not is_last and (regenerated or rewritten) and self._may_end_differently(ended, rewritten):
-                continue
-            if _failures(ended) or not (has_moved or rewritten):
-                break
-            if is_last and has_moved:
-                raise Halt("blocked", "A commit was made while the checks ran once more. `ralph resume` carries on.")
-            if is_last and self._tree.makes_commits:  # What is committed must be what a passing run began with.
-                self._undo(rewritten, log)
-        return ended
+        first = self._run_once(checks, log, report_each_test=report_each_test)
+        if not first.calls_for_another:
+            return first.ended
+        second = self._run_once(checks, log, report_each_test=report_each_test)
+        self._always_regenerated |= first.regenerated & second.regenerated
+        if _failures(second.ended):
+            return second.ended
+        if second.user_committed:
+            raise Halt("blocked", "A commit was made while the checks ran once more. `ralph resume` carries on.")
+        if second.rewritten and self._tree.makes_commits:  # What is committed must be what a passing run began with.
+            self._undo(second.rewritten, log)
+        return second.ended
+
+    def _run_once(self, checks: Sequence[Check], log: Log, *, report_each_test: bool) -> _RunOfChecks:
+        tree = self._tree
+        (base, work, done_report), earlier_edits = tree.candidate, tree.edits_by_checks
+        ended = self._run_in_turn(checks, tree.fingerprint(), log, report_each_test=report_each_test)
+        if rewritten := self._rewritten(work):  # A remembered pass would not rewrite the work again.
+            self._forget_passes()
+        return _RunOfChecks(
+            ended,
+            rewritten,
+            regenerated=between(earlier_edits, tree.edits_by_checks).keys() - self._always_regenerated,
+            undid_work=bool(rewritten.keys() - tree.candidate.changes.keys()),
+            user_committed=bool(done_report) and tree.candidate.base != base,
+        )
 
     def _run_in_turn(
         self, checks: Sequence[Check], fingerprint: str, log: Log, *, report_each_test: bool
@@ -153,14 +180,6 @@ class CheckRunner:
             yield
         finally:
             self._prefix = earlier
-
-    def _edits_by_checks(self) -> Changes:
-        return self._tree.files.generated.check_output.edits_among(self._tree.uncommitted)
-
-    def _may_end_differently(self, ended: Sequence[CheckEnded], rewritten: Changes) -> bool:
-        """Even a failure may, since pre-commit fails just to say that a hook has changed files."""
-        have_undone_work = rewritten.keys() - self._tree.candidate.changes.keys()
-        return not have_undone_work and all(result.exit_code is not None for result in ended)
 
     def _forget_passes(self) -> None:
         if self._remembered:

@@ -28,7 +28,7 @@ class TamperGuard:
         if protected := self._protected_work(tree):  # An agent that runs the protected tests writes their logs too.
             tree.files.generated.check_output.assume_written_again(protected)
             tree.set_uncommitted(tree.uncommitted)
-            if by_checks := tree.files.generated.check_output.edits_among(tree.uncommitted).keys() & protected:
+            if by_checks := tree.edits_by_checks.keys() & protected:
                 work = {path: change for path, change in tree.candidate.changes.items() if path not in by_checks}
                 tree.assign_changes(work, tree.uncommitted, tree.checkpoint.position, tree.checkpoint.state)
             protected = self._protected_work(tree)

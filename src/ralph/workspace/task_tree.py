@@ -112,6 +112,11 @@ class TaskTree:
         return self._uncommitted
 
     @property
+    def edits_by_checks(self) -> Changes:
+        """The tracked files that are as a check has edited them."""
+        return self.files.generated.check_output.edits_among(self._uncommitted)
+
+    @property
     def users_project(self) -> Path:
         """The same project in the user's folder, for a tree that is a checkout."""
         return self.git.user_git.root / self.project.relative_to(self.root)
