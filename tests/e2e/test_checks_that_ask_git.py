@@ -7,7 +7,8 @@ import pytest
 
 from tests.e2e.test_commit_check import PLACES
 from tests.e2e.test_git import BOOKKEEPING
-from tests.e2e.test_users_files import sh, wait_until_the_run_is_past
+from tests.e2e.test_users_files import sh
+from tests.support.kills import wait_until_the_run_is_past
 
 LINT = "cat $(git ls-files 'src/*') > /dev/null && ! git grep -q untidy -- src\n"
 

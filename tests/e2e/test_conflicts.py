@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.e2e.test_crashes import kill_everything
 from tests.e2e.test_parallel import TOGETHER, assert_tidy
+from tests.support.kills import kill_everything
 from tests.support.project import story, wait_until
 
 # S1 lands first. The second call for S2 is the one that meets the conflict.

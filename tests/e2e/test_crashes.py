@@ -13,8 +13,9 @@ import time
 import psutil
 import pytest
 
+from tests.support.kills import kill_everything, wait_until_the_run_is_past
 from tests.support.needs import need
-from tests.support.project import wait_until
+from tests.support.project import story, wait_until
 
 KILLS = int(os.environ.get("CRASH_KILLS", 20))
 STORIES = 30
@@ -37,14 +38,6 @@ RESTLESS_AGENT = """
     write(f"{task}/second.txt", task)
     complete()
 """
-
-
-def kill_everything(project):
-    """As a power cut would: keepers, agents and git commands too."""
-    while processes := project.processes():
-        for process in processes:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
 
 
 def prepare(project, seed):
@@ -127,6 +120,40 @@ def test_what_a_person_does_after_a_crash_is_theirs(project):
     assert project.ralph("run").code == 0
     assert project.git("log", "-3", "--format=%s") == "feat: S2 - Story 2\nfeat: S1 - Story 1\nMy own"
     assert ("half" in project.committed("HEAD~"), project.dirty()) == (True, {"?? theirs"})
+
+
+def killed_after(project, command):
+    """Has an agent run the command, and kills its run. Later agents just work."""
+    project.agent(f"(sh({command!r}), hang()) if call == 1 else work()")
+    project.kill_during_a_call("run")
+    wait_until_the_run_is_past(project)
+
+
+@pytest.mark.parametrize("stashed_by", ["user", "agent"])
+def test_an_untracked_file_stays_in_a_stash_entry_that_the_user_made_after_a_crash(project, stashed_by):
+    project.prd(1)
+    project.write("notes")
+    killed_after(project, "git stash -u" if stashed_by == "agent" else "true")
+    project.git("stash", "-u")
+    assert (project.ralph("run").code, project.has("notes")) == (0, stashed_by == "agent")
+
+
+def test_a_stash_entry_and_a_hook_that_went_during_a_killed_call_are_flagged(project):
+    project.prd(1)
+    project.write("README.md", "Mine.\n")
+    project.git("stash")
+    project.hook("pre-commit", "true")
+    killed_after(project, "git stash drop; rm .git/hooks/pre-commit")
+    stash, hook = (item["text"] for item in project.ralph("run", "--json", "--check", "true").json["attention"])
+    assert project.git("show", f"{stash.split()[-1]}:README.md") == "Mine."
+    assert "pre-commit hook was changed or turned off during or since the interrupted call" in hook
+
+
+def test_the_user_is_told_that_a_mark_which_they_made_after_a_crash_is_taken_back(project):
+    project.prd(1)
+    killed_after(project, "true")
+    project.prd(story(1, passes=True), commit=False)
+    assert "marked done in prd.json without a commit, so it is open again" in project.ralph("run").err
 
 
 def test_processes_whose_keeper_was_killed_too_are_ended_by_the_next_run(project):

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.e2e.test_crashes import kill_everything
-from tests.e2e.test_users_files import wait_until_the_run_is_past
+from tests.support.kills import kill_everything, wait_until_the_run_is_past
 
 PLACES = [(), ("--parallel", 2)]
 

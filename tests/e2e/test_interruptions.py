@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from tests.e2e.test_users_files import sh, wait_until_the_run_is_past
+from tests.e2e.test_users_files import sh
+from tests.support.kills import wait_until_the_run_is_past
 from tests.support.project import wait_until
 
 SEQUENCES = int(os.environ.get("SEQUENCES", 4))

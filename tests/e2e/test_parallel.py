@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.e2e.test_crashes import KILLS, assert_nothing_lost, crash_repeatedly, kill_everything, prepare
+from tests.e2e.test_crashes import KILLS, assert_nothing_lost, crash_repeatedly, prepare
+from tests.support.kills import kill_everything
 from tests.support.project import story, wait_until
 
 # The first calls wait for each other, so that they surely start from the same commit.

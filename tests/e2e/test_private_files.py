@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.test_crashes import kill_everything
 from tests.e2e.test_git import BOOKKEEPING
 from tests.e2e.test_users_files import SECRET, in_git_or_history, needs_you, sh
+from tests.support.kills import kill_everything
 from tests.support.needs import need
 from tests.support.project import story, wait_until
 

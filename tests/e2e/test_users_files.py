@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.test_crashes import kill_everything
 from tests.e2e.test_git import BOOKKEEPING
+from tests.support.kills import kill_everything, wait_until_the_run_is_past
 from tests.support.project import story, wait_until
 
 WAITS_IN_ITS_FIRST_CALL = "(write('half'), signal_test(), wait_for_test()) if call == 1 else None; work()"
@@ -28,14 +28,6 @@ def sh(project, script):
 
 def needs_you(ran):
     return ran.out.partition("Needs you:")[2]
-
-
-def wait_until_the_run_is_past(project):
-    """Waits until a change to a file is dated after the run's end."""
-    wait_until(lambda: not project.processes())
-    clock = project.outside / "clock"  # The clock of files moves in steps.
-    ended = max(lease.stat().st_mtime for lease in project.base.glob("state/trees/*/lease"))
-    wait_until(lambda: clock.touch() or clock.stat().st_ctime > ended)
 
 
 def in_git_or_history(project, text):

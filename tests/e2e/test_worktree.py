@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.test_crashes import kill_everything
+from tests.support.kills import kill_everything
 from tests.support.project import story, wait_until
 
 WAITS_IN_ITS_FIRST_CALL = "(signal_test(), wait_for_test()) if call == 1 else None; work()"

@@ -167,8 +167,11 @@ def _recover_tree(git: Git, store: TreeStore, last_alive: float, log: Log) -> No
         backlog = BacklogFiles(open_format(backup.list_path), store, run_folder(git.run_id))
         if is_finished or (backup.closing and not (tree and tree.task_key)) or not git.root.exists():
             backlog.confirm_commit()
-        else:
-            backlog.guard.restore(log, is_users)
+        elif backlog.guard.restore(log, is_users).marked_done and any(map(is_users, backup.task_files)):
+            log.warn(
+                f"The interrupted task was marked done in {backup.list_path.name} without a commit, so it is open "
+                "again. If you have finished it yourself, stop this run and mark it once more."
+            )
 
 
 def _was_finished_since(tree: TaskTree, last_alive: float) -> bool:

@@ -116,6 +116,11 @@ class SettingsBackup(NamedTuple):
     files: dict[str, bytes]
 
 
+class StashAndHooks(NamedTuple):
+    stashes: list[str]  # The entries' commits.
+    hooks: dict[str, str]  # A digest of each, by name.
+
+
 class FileCopy(Struct, frozen=True, omit_defaults=True):
     """A file's permissions, and the name of a copy of its bytes that is kept outside git."""
 
@@ -163,6 +168,7 @@ CHECKPOINT = Key("claim", StoredCheckpoint)
 CHECKPOINT_BACKLOG = Key("list", str)  # The path of the backlog that the checkpoint's task is from.
 CHECKPOINT_TASK_TEXT = Key("task-text", str)  # What that task asks for, which says what files it may touch.
 SETTINGS_BACKUP = Key("seal", SettingsBackup)  # Only while an agent runs.
+STASH_AND_HOOKS = Key("stash-and-hooks", StashAndHooks)  # The user's, as they were before the last call.
 UNTRACKED_CHECK_OUTPUT = Key("litter", set[str])
 EDITED_BY_CHECKS = Key("edited-by-checks", Changes)  # Tracked files that were no task's work.
 IGNORED_FILES = Key("ignored", set[str])  # Folders end in a slash.

@@ -10,7 +10,8 @@ import shlex
 from ralph.log import Log
 from ralph.util.files import changed_between, changed_since
 from ralph.util.text import listed
-from ralph.workspace.git import nul_split, short_name
+from ralph.workspace.git import short_name
+from ralph.workspace.stash import untracked_in_stash_entry
 from ralph.workspace.task_tree import TaskTree
 
 _NAME_AND_COMMIT = "--format=%(refname) %(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)"
@@ -58,10 +59,9 @@ def _flag_refs(tree: TaskTree, tips: dict[str, str], log: Log) -> None:
 
 
 def _flag_stash_entries(tree: TaskTree, began: float, log: Log) -> None:
-    """`git stash -u` and `-a` put untracked files, and so private ones, into the entry's third parent."""
     for commit, made_at in map(str.split, tree.git("stash", "list", "--format=%H %ct").splitlines()):
         if int(made_at) >= int(began):
-            untracked = nul_split(tree.git("ls-tree", "-rz", "--name-only", f"{commit}^3", ok=(0, 128)))
+            untracked = untracked_in_stash_entry(tree.git, commit)
             if held := [path for path in untracked if path in tree.files.private]:
                 entry = f"The stash entry {commit[:7]}, made during the agent's call,"
                 log.needs_user(f"{entry} has a copy of {listed(held)}.")

@@ -15,7 +15,6 @@ from ralph.workspace.agents_refs import flag_agents_refs
 from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secrets
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
 from ralph.workspace.git import restore_command
-from ralph.workspace.hooks import hook_contents
 from ralph.workspace.operations import operations_in_progress
 from ralph.workspace.rollbacks import (
     AgentsBacklog,
@@ -24,7 +23,7 @@ from ralph.workspace.rollbacks import (
     undo_move_to_older_commit,
 )
 from ralph.workspace.saved_work import save_work
-from ralph.workspace.stash import save_dropped_stashes, stash_entries
+from ralph.workspace.stash_and_hooks import StashAndHooksGuard
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -44,9 +43,8 @@ def agent_running(
     """
     earlier = tree.uncommitted
     tree.files.record_all_bytes_and_modes(tree.checkpoint.position, earlier)
-    stashes, hooks = [], {}
+    stash_and_hooks = StashAndHooksGuard.before_a_call(tree)
     if tree.in_git and not tree.git.is_ralphs_checkout:
-        stashes, hooks = stash_entries(tree.git), hook_contents(tree.git)
         tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)  # They may have changed since.
         tree.user_changes_backup.save(tree.checkpoint, tree.work_filter, tree.files.private, log)
     if read_only:
@@ -55,14 +53,14 @@ def agent_running(
     try:
         yield
     finally:
-        save_dropped_stashes(tree.git, stashes, log)
+        stash_and_hooks.save_dropped_stashes(log)
         flag_agents_refs(tree, log)
         if reason := _why_tree_must_be_left(tree):
             suspend_in_place(tree, earlier, log)
             raise Halt("blocked", reason)
         for violation in _after_agent(tree, earlier, backlog_as_agent_left_it(), log):
             on_violation(violation)
-        _flag_changed_hooks(tree, hooks, log)
+        stash_and_hooks.flag_changed_hooks(log)
         if read_only:
             undo_changes(tree, earlier, log)
             tree.set_state(Working())
@@ -111,15 +109,6 @@ def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
             f"{listed(list(stray))} changed while an agent that should only look was running, and is set aside. "
             f"If the change was yours, get it back with: {restore_command(ref, stray)}"
         )
-
-
-def _flag_changed_hooks(tree: TaskTree, earlier: dict[Path, bytes], log: Log) -> None:
-    """An agent whose commit was refused may turn the hook off. One that is part of its work is flagged with that."""
-    if not earlier:
-        return
-    now, work = hook_contents(tree.git), {tree.root / path for path in tree.candidate.changes}
-    if changed := [hook.name for hook in earlier if now.get(hook) != earlier[hook] and hook not in work]:
-        log.needs_user(f"Git's {listed(changed)} hook was changed or turned off during the agent's call, and stays so.")
 
 
 def _why_tree_must_be_left(tree: TaskTree) -> str | None:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ralph.util.files import remove, small_content
+from ralph.util.files import remove
 from ralph.workspace.git import Git
 
 _COMMIT_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "reference-transaction")
@@ -24,10 +24,6 @@ def hooks_directory(git: Git) -> Path:
 def commit_hooks(git: Git) -> list[Path]:
     folder = hooks_directory(git)
     return [folder / hook for hook in _COMMIT_HOOKS if os.access(folder / hook, os.X_OK)]
-
-
-def hook_contents(git: Git) -> dict[Path, bytes]:
-    return {hook: small_content(hook.resolve()) for hook in commit_hooks(git)}
 
 
 @contextlib.contextmanager

@@ -14,6 +14,8 @@ from ralph.workspace.git_locks import lock_holder
 from ralph.workspace.head import HeadPosition
 from ralph.workspace.interrupted_commands import put_back_discarded_files
 from ralph.workspace.rollbacks import undo_move_to_older_commit
+from ralph.workspace.stash import untracked_stashed_since
+from ralph.workspace.stash_and_hooks import StashAndHooksGuard
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -30,6 +32,8 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
         if state.checks_began:
             _undo_interrupted_commands(tree, state.uncommitted, state.checks_began, last_alive, log)
         return
+    stash_and_hooks = StashAndHooksGuard.after_a_crash(tree)
+    stash_and_hooks.save_dropped_stashes(log)
     flag_agents_refs(tree, log, last_alive)
     now = tree.head.position()
     moved_later = tree.head.last_moved(tree.checkpoint.position.branch) > last_alive
@@ -56,6 +60,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
         tree.end_task()
     else:
         _suspend(tree, lost, last_alive, log)
+        stash_and_hooks.flag_changed_hooks(log)
         if isinstance(state, Committing) and state.began and state.uncommitted:
             _undo_interrupted_commands(tree, state.uncommitted, state.began, last_alive, log)
 
@@ -79,6 +84,7 @@ def _suspend(tree: TaskTree, lost: Changes, last_alive: float, log: Log) -> None
             log.warn(undone)
     written = between(user, tree.uncommitted)
     later = {path for path in written if changed_since(tree.root / path, last_alive)}
+    later |= written.keys() & untracked_stashed_since(tree.git, last_alive)  # A file that is gone has no time.
     by_agent = {path: written[path] for path in written.keys() - later}
     if violation := undo_move_to_older_commit(tree, by_agent, lost, log):
         log.warn(violation)

@@ -1,7 +1,6 @@
-"""Keeping the stash's entries safe from agents."""
+"""Reading git's stash."""
 
-from ralph.log import Log
-from ralph.workspace.git import Git
+from ralph.workspace.git import Git, nul_split
 
 
 def stash_entries(git: Git) -> list[str]:
@@ -14,13 +13,16 @@ def was_stashed_between(git: Git, start: float, end: float) -> bool:
     return any(int(start) <= int(made) <= end for made in _list_stash(git, "%ct"))
 
 
-def save_dropped_stashes(git: Git, earlier: list[str], log: Log) -> None:
-    """Keeps each stash entry that is gone, as when an agent runs `git stash pop` with nothing of its own stashed."""
-    for commit in set(earlier).difference(stash_entries(git) if earlier else ()):
-        log.needs_user(
-            "One of your stash entries was popped or dropped during the agent's call, so its changes may be in the "
-            f"task's work. To have it back: git stash store {git.save_ref(commit, 'stash')}"
-        )
+def untracked_in_stash_entry(git: Git, commit: str) -> list[str]:
+    """`git stash -u` and `-a` put untracked files into the entry's third parent."""
+    return nul_split(git("ls-tree", "-rz", "--name-only", f"{commit}^3", ok=(0, 128)))
+
+
+def untracked_stashed_since(git: Git, moment: float) -> set[str]:
+    """An entry's own time has whole seconds only, so the time of its object decides within that second."""
+    entries = zip(stash_entries(git), _list_stash(git, "%ct"), strict=False)
+    newer = (commit for commit, made in entries if int(made) + 1 > moment and git.was_stored_since(commit, moment))
+    return {path for commit in newer for path in untracked_in_stash_entry(git, commit)}
 
 
 def _list_stash(git: Git, field: str) -> list[str]:
