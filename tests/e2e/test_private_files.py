@@ -371,6 +371,19 @@ def test_a_key_in_the_users_uncommitted_edit_is_not_committed_with_the_agents_ed
     assert project.git("show", "HEAD:settings") == "debug\nnew"
 
 
+def test_a_key_is_masked_outside_a_run_too(project):
+    project.write(".gitignore", ".env\n")
+    project.prd(1)
+    project.agent(f"write('settings', 'Use {KEY}\\n'); complete()")
+    project.ralph("run", "--branch", "night")
+    project.write(".env", f"API_KEY={KEY}\n")
+    project.configure(checks=["cat .env; false"])
+    project.ralph("job", "shell", "cat .env")
+    for command in (["diff"], ["diff", "S1"], ["doctor", "--run"], ["job", "output", "shell-1", "--wait"]):
+        ran = project.ralph(*command)
+        assert "[secret:API_KEY]" in ran.out + ran.err and KEY not in ran.out + ran.err, command
+
+
 def test_a_key_that_a_failing_setup_prints_is_masked(project):
     project.prd(1)
     project.write(".env", f"API_KEY={KEY}\n")

@@ -19,6 +19,7 @@ from ralph.store.database import Database, storable
 from ralph.util.masking import Secrets
 from ralph.util.paths import make_private
 from ralph.util.text import one_line
+from ralph.workspace.private_files import mask_users_keys
 
 TICK_SECONDS = 0.4  # A job may idle for days, so it looks for a stop less often than a run does.
 
@@ -115,6 +116,7 @@ class Supervisor:
 
 def _supervise(work: JobWork, folder: Path, from_chat: bool, on_ready: OnReady) -> None:
     control, limit = Control(), load_config(folder).job_tail_bytes
+    mask_users_keys(folder)
     with on_stop_signal(control.stop), Database() as database:
         job = registry.add_job(database, NewJob(work.kind, work.label, folder, work.terminal, limit, from_chat))
         Supervisor(database, job, folder, control, limit, on_ready).run_work(work)

@@ -42,6 +42,7 @@ from ralph.verify.history import VerificationHistory
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkouts import create_checkout, remove_checkout
 from ralph.workspace.git import Git
+from ralph.workspace.private_files import mask_users_keys
 from ralph.workspace.switching import require_repository
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.temporary_backup import uncommitted_files_backed_up
@@ -68,6 +69,8 @@ def try_checks(project: Path, control: Control, log: Log) -> list[TriedCheck]:
     """Says how each check ended. Raises `Halt` where a run would stop before its first round."""
     settings, run_id = load_settings(project), f"trial-{os.urandom(4).hex()}"
     config, results = settings.config, dict[str, CheckEnded]()
+
+    mask_users_keys(project)
 
     def record(event: Event) -> None:
         if isinstance(event, CheckEnded):

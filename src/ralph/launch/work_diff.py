@@ -13,10 +13,12 @@ from ralph.store.keys import ADVICE, CHECKPOINT, SAVED_TASK
 from ralph.store.runs import find_run, project_runs, runs_before
 from ralph.store.stored_run import StoredRun
 from ralph.store.tree_store import TreeStore
+from ralph.util.masking import Secrets
 from ralph.util.text import listed
 from ralph.views.task_records import last_changes
 from ralph.workspace.git import Git
 from ralph.workspace.patches import read_patch
+from ralph.workspace.private_files import mask_users_keys
 from ralph.workspace.snapshots import Snapshots
 
 _MOST_BYTES = 50 << 20
@@ -63,19 +65,21 @@ def branch_diff(database: Database, tree: Path, wanted: str | None) -> WorkDiff:
     on_branch = [other for other in project_runs(database, git.root) if other.branch == run.branch]
     if not (start := where_branch_began(git, run.branch, tip, on_branch)):
         raise Refusal(f"{run.branch} has no commits of its own yet. `ralph diff ID` shows an unfinished task's work.")
+    mask_users_keys(git.root)
     return WorkDiff(f"{run.branch}, from {start[:7]} to {tip[:7]}.", _patch(git, start, tip, run, _MOST_BYTES))
 
 
 def patch_of_commits(commits: Sequence[str], run: StoredRun, limit: int = _MOST_BYTES) -> str:
     git = Git(Path(run.tree))
     parent = Snapshots(git).parent
+    mask_users_keys(git.root)
     return "".join(_patch(git, parent(commit), commit, run, limit // len(commits)) for commit in commits)
 
 
 def _patch(git: Git, older: str, newer: str, run: StoredRun, limit: int) -> str:
     left_out = backlog_paths(run, Snapshots(git).compare(older, newer))
     command = ("diff-tree", "-r", older, newer, "--", *(f":(exclude,literal){path}" for path in left_out))
-    return read_patch(git, command, limit).text
+    return Secrets().mask_unless_a_word(read_patch(git, command, limit).text)
 
 
 def _last_changes(found: FoundTask) -> Changed | None:

@@ -5,22 +5,31 @@ watch, what a link among those leads to, and the run's own log. Each but the log
 to one is flagged.
 """
 
+import contextlib
 import math
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from ralph.errors import GitError
 from ralph.log import Log
 from ralph.store.keys import FURTHER_PRIVATE_PATHS, INDEX_MARKS, PRIVATE_FILES, WITHHELD_COPIES, FileCopy
 from ralph.store.tree_store import TreeStore
 from ralph.util.files import MAX_FILE_BYTES, changed_since, has_room_for_file, small_content
+from ralph.util.paths import is_repository, work_tree_of
 from ralph.util.patterns import lazy_compile
 from ralph.util.text import listed
 from ralph.workspace.caches import CACHES, TEST_FOLDER
 from ralph.workspace.file_copies import FileCopies
 from ralph.workspace.git import Git, nul_join, nul_split
 from ralph.workspace.ignored_files import files_outside_builds
-from ralph.workspace.known_secrets import KnownSecrets, is_private_key, may_hold_a_private_key, secret_looking_settings
+from ralph.workspace.known_secrets import (
+    KnownSecrets,
+    is_private_key,
+    may_hold_a_private_key,
+    recognise_keys,
+    secret_looking_settings,
+)
 
 _SECRET_NAME = lazy_compile(
     r"\.env([._-].*)?|_netrc|\.(netrc|pypirc|pgpass|git-credentials)|id_(rsa|dsa|ecdsa|ed25519)"
@@ -47,6 +56,20 @@ def _is_named_like(path: str, *patterns: re.Pattern[str]) -> bool:
 def is_named_like_a_secret(path: str) -> bool:
     """Whether a file that the user has left untracked is private by its name."""
     return _is_named_like(path, _SECRET_NAME, _PERHAPS_SECRET_NAME)
+
+
+def mask_users_keys(folder: Path) -> None:
+    """Has the keys in the private files masked, for a command that shows or stores output outside a run."""
+    if is_repository(root := work_tree_of(folder)):
+        with contextlib.suppress(GitError):
+            for content in _contents_of_secret_files(Git(root)):
+                recognise_keys(content)
+
+
+def _contents_of_secret_files(git: Git) -> Iterator[bytes]:
+    untracked = nul_split(git("ls-files", "-z", "--others", "--directory", *_NO_CACHES))
+    for path in filter(is_named_like_a_secret, files_outside_builds(git.root, untracked)):
+        yield small_content((git.root / path).resolve())
 
 
 class PrivateFiles:
@@ -80,10 +103,8 @@ class PrivateFiles:
     def learn_users_secrets(self) -> None:
         """In a checkout, reads the user's private files as they are now, since its commands can fetch them."""
         if self._git.is_ralphs_checkout:
-            users = self._git.user_git
-            untracked = nul_split(users("ls-files", "-z", "--others", "--directory", *_NO_CACHES))
-            for path in filter(is_named_like_a_secret, files_outside_builds(users.root, untracked)):
-                self.known.learn(small_content((users.root / path).resolve()))
+            for content in _contents_of_secret_files(self._git.user_git):
+                self.known.learn(content)
 
     def is_log(self, path: str) -> bool:
         return path in self._logs
