@@ -133,6 +133,16 @@ def test_an_agent_may_run_protected_tests_that_write_beside_themselves(project, 
     assert project.git("log", "--branches", "--", "accept/result") == ""
 
 
+@pytest.mark.parametrize("flags", [[], ["--worktree"]], ids=str)
+def test_any_workers_agent_may_run_a_formatter_that_changes_a_protected_file(project, flags):
+    project.write("accept", "untidy\n")
+    project.prd(1, 2, 3)
+    project.configure(protect=["accept"], checks=["echo tidy > accept"])
+    project.agent("sh('echo tidy > accept'); work()")
+    assert project.ralph("run", "--json", "--branch", "night", "--parallel", 3, *flags).json["verified"]
+    assert (len(project.calls()), project.git("show", "night:accept")) == (3, "untidy")
+
+
 def test_the_log_of_a_new_test_is_not_committed_but_a_log_that_it_reads_is(project):
     project.write("run", "")
     project.prd(1)

@@ -24,6 +24,7 @@ from ralph.verify.current_output import run_on_current_output
 from ralph.verify.detect import detect_checks
 from ralph.verify.detect_optional import detect_optional_checks
 from ralph.workspace.environment import checkout_variables, venv_variables
+from ralph.workspace.generated_files import WrittenByChecks
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -32,7 +33,7 @@ class SharedChecks(NamedTuple):
 
     remembered_passes: PassedChecks  # A lone worker remembers none, since a second run is what shows a flaky check.
     slots: Slots
-    output: set[str]  # The paths of the untracked files that checks have written.
+    output: WrittenByChecks
 
 
 class AttemptContext:
@@ -46,7 +47,7 @@ class AttemptContext:
         shared: SharedChecks | None = None,
     ) -> None:
         """`worker_number` is 0 in the user's folder."""
-        passed, self.check_slots, check_output = shared or (None, Slots(1), set())
+        passed, self.check_slots, check_output = shared or (None, Slots(1), WrittenByChecks(set(), {}))
         tree.files.generated.check_output.share(check_output)
         self.tree, self.client, self.prompts, self.guard_edits = tree, client, prompts, guard_edits
         config, users_root = client.settings.config, tree.git.user_git.root

@@ -24,6 +24,7 @@ from ralph.store.tree_store import TreeStore
 from ralph.work.branch_review import BranchReview
 from ralph.work.read_only_source import ReadOnlySource
 from ralph.workspace.checkouts import worker_path
+from ralph.workspace.generated_files import WrittenByChecks
 from ralph.workspace.saved_work import save_and_clear_checkout_stash
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG
@@ -68,7 +69,7 @@ def _parallel_workers(
     stack: contextlib.ExitStack,
 ) -> Iterable[Worker]:
     """Makes each worker when it is asked for. A second set can go on while the first one's work is in the queue."""
-    shared = SharedChecks({}, Slots(run.options.parallel, run.control.raise_if_stopped), set())
+    shared = SharedChecks({}, Slots(run.options.parallel, run.control.raise_if_stopped), WrittenByChecks(set(), {}))
     numbers = range(1, 2 * run.options.parallel + 1)
     contexts = (_context(run, main_worker.tree, backlog, number, shared) for number in numbers)
     if not run.options.temporal:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ralph.changes import ABSENT, Changes
 from ralph.store.keys import EDITED_BY_CHECKS, IGNORED_FILES, UNTRACKED_CHECK_OUTPUT
@@ -79,15 +80,22 @@ class IgnoredAtStart:
         return {path for path in paths if not known[path]}
 
 
+class WrittenByChecks(NamedTuple):
+    """What the checks of any of a run's workers have written."""
+
+    untracked: set[str]
+    edits: Changes
+
+
 class CheckOutput:
-    """The untracked files that checks have written, and that git does not ignore."""
+    """What checks have written: untracked files that git does not ignore, and edits to tracked files."""
 
     def __init__(self, root: Path, store: TreeStore, is_generated: Callable[[str], bool]) -> None:
         self._root = root
         self._store = store
         self._is_generated = is_generated
         self._paths = store.get(UNTRACKED_CHECK_OUTPUT) or set()
-        self._of_any_worker: set[str] = set()
+        self._of_any_worker = WrittenByChecks(set(), {})
         self._overwritten_by_agent: set[str] = set()
         self._from_earlier_checks: set[str] = set()  # Those that the last run of the checks did not write.
         self._edited = store.get(EDITED_BY_CHECKS) or {}
@@ -98,28 +106,31 @@ class CheckOutput:
     def add(self, paths: Iterable[str]) -> None:
         if new := {path for path in paths if not self._is_generated(path)}:
             self._paths |= new
-            self._of_any_worker |= new
+            self._of_any_worker.untracked.update(new)
             self._store.set(UNTRACKED_CHECK_OUTPUT, self._paths)
 
     def add_edits(self, edits: Changes, uncommitted: Changes) -> None:
         """Records how checks have changed tracked files, and forgets the earlier edits that are no longer there."""
         self._edited = self.edits_among(uncommitted) | edits
+        self._of_any_worker.edits.update(edits)
         self._store.set(EDITED_BY_CHECKS, self._edited)
 
     def edits_among(self, changes: Changes) -> Changes:
-        return {path: change for path, change in changes.items() if self._edited.get(path) == change}
+        own, others = self._edited, self._of_any_worker.edits
+        return {path: change for path, change in changes.items() if change in (own.get(path), others.get(path))}
 
     def forget_deleted(self) -> None:
         self._paths = {path for path in self._paths if (self._root / path).exists()}
 
-    def share(self, paths: set[str]) -> None:
-        """Uses one set for all the workers of a run, since only one of them runs the checks before its agent does."""
-        paths |= self._paths
-        self._of_any_worker = paths
+    def share(self, shared: WrittenByChecks) -> None:
+        """Uses one record for all of a run's workers, since only one of them runs the checks before its agent does."""
+        shared.untracked.update(self._paths)
+        shared.edits.update(self._edited)
+        self._of_any_worker = shared
 
     def written_by_agent(self, paths: Iterable[str]) -> None:
         """Counts these as the agent's work, but an earlier output or a log only until a check writes it again."""
-        known = self._paths | self._of_any_worker
+        known = self._paths | self._of_any_worker.untracked
         found = {path for path in paths if path in known or _LOG_NAME.search(path)}
         self._paths -= found
         self._overwritten_by_agent |= found
