@@ -579,5 +579,6 @@ def test_it_ends_what_a_killed_run_left_running_and_its_task_is_not_done_again_a
     assert project.processes()
     assert project.ralph("run", "--worktree").code == 0
     wait_until(lambda: not project.processes())
+    assert "unfinished" not in [item["kind"] for item in project.ralph("status", "--json").json["attention"]]
     assert project.ralph("merge").code == project.ralph("run").code == 0
     assert (len(project.calls()), len(project.subjects())) == (2, 1)

@@ -118,7 +118,8 @@ class HeldUp:
     def _has_open_tasks(self, run: StoredRun) -> bool:
         if (open_ids := self._open_tasks(run)) is None or not (event := run.last(events.TasksListed)):
             return True
-        return any(row.key in open_ids or row.id in open_ids.values() for row in event.tasks)
+        left = {row.key for row in event.tasks if row.key in open_ids or row.id in open_ids.values()}
+        return bool(left - _done_on_other_branches(run))
 
     def _open_tasks(self, run: StoredRun) -> dict[str, str] | None:
         """The ids of the open tasks by their keys. None if the backlog cannot be read just now."""
@@ -141,6 +142,12 @@ def carried_on_by(run: StoredRun) -> StoredRun | None:
     return next(
         (later for later in runs_after(run) if later.kind == run.kind and later.series_key == run.series_key), None
     )
+
+
+def _done_on_other_branches(run: StoredRun) -> set[str]:
+    """The keys of the tasks that later runs of its backlog have finished elsewhere. Resuming would do them again."""
+    later = (one for one in runs_after(run) if one.label == run.label and one.worktree_branch != run.worktree_branch)
+    return {one.key_of(done) for one in later for done in one.events(events.TaskDone)}
 
 
 def headline(result: Result) -> str:
