@@ -141,6 +141,7 @@ def test_the_progress_excerpt_has_the_patterns_and_the_latest_entries_within_its
         ("FAILED test_a.py::test_add - assert 1 == 2", "1 failed in 0.01s\nmake: *** [Makefile:2: test] Error 1"),
         ("error[E0425]: cannot find value `x`", "  |\nerror: could not compile `shop` (lib) due to 1 previous error"),
         ("error: 'trim is not a function'", "  code: 'ERR_TEST_FAILURE'\n  name: 'TypeError'\n# fail 1"),
+        ("not ok 1 - adds", "  error: |-\n    Expected values to be equal:\n  name: 'AssertionError'\n# fail 1"),
         ("FAIL\t./... [setup failed]", "FAIL"),
         ('a.py:1: error: Name "x" is not defined', "Found 1 error in 1 file (checked 3 source files)"),
         ('npm error Missing script: "test"', "npm error\nnpm error A complete log of this run can be found in: x.log"),

@@ -18,7 +18,7 @@ _NAMES_AN_ERROR = lazy_compile(
 # What npm, yarn, make, cargo, Node and the linters print after the real error, to say only that there was one.
 _CLOSING_LINE = lazy_compile(
     r"npm (error|ERR!)|error Command failed|make(\[\d+\])?: \*\*\*|error: (test failed|could not compile)"
-    r"|Found \d+ error|name: '\w*Error'$"
+    r"|Found \d+ error|name: '\w*Error'$|error: \|-$"
 )
 
 
