@@ -315,6 +315,22 @@ def test_a_script_is_known_however_the_way_to_it_is_written(path, file, text, is
     assert bool(scripts_among([path], {"ci.sh"}, ["./ci.sh"], lambda name: files.get(name, ""))) == is_script
 
 
+@pytest.mark.parametrize(
+    ("path", "script", "text", "is_script"),
+    [
+        ("scripts/rules.py", "scripts/lint.py", "import sys, rules", True),
+        ("scripts/lib/rules.py", "scripts/lint.py", "from lib.rules import RULES", True),
+        ("scripts/rules.py", "scripts/lint.py", "from scripts import rules", True),
+        ("scripts/lib/rules.js", "scripts/lint.js", "const rules = require('./lib/rules')", True),
+        ("scripts/rules.py", "scripts/lint.py", "import sys  # The rules follow.", False),
+        ("scripts/release.py", "scripts/test_release.py", "import release", False),
+        ("tools/convert.py", "check.py", "from tools import convert", False),
+    ],
+)
+def test_a_module_that_a_script_of_the_checks_imports_from_beside_it_is_one_too(path, script, text, is_script):
+    assert bool(scripts_among([path], {script}, [], lambda name: text * (name == script))) == is_script
+
+
 def test_a_file_that_git_compares_with_its_commit_is_no_expected_output():
     commands = ["make && git diff --exit-code api.json", "./app | diff - a.out", "git diff --no-index b.out c.out"]
     assert compared_files_of(commands, lambda _: "") - {"-"} == {"a.out", "b.out", "c.out"}

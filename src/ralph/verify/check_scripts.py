@@ -70,7 +70,7 @@ def scripts_among(paths: Collection[str], known: Collection[str], commands: Sequ
 
     def is_script(path: str, package: str, in_tools: str) -> bool:
         file_name = rf"/{re.escape(without_js_extension(posixpath.basename(path)))}(?![\w/-])"  # Node needs no ending.
-        if re.search(rf"^[ \t]*(source|\.) .*{file_name}", known_text, re.M):
+        if re.search(rf"^[ \t]*(source|\.) .*{file_name}", known_text, re.M) or _is_imported(path, known, text_of):
             return True
         if not (_NAMED_LIKE_A_CHECK.search(in_tools) or _asserts(path, text_of)):
             return False
@@ -79,6 +79,17 @@ def scripts_among(paths: Collection[str], known: Collection[str], commands: Sequ
 
     tools = ((path, _TOOLS_FOLDER.search(path)) for path in paths)
     return {path for path, found in tools if found and is_script(path, path[: found.end(1)], path[found.end() :])}
+
+
+def _is_imported(path: str, scripts: Iterable[str], text_of: TextOf) -> bool:
+    """Whether a script in its folder or the one above imports it. What a test imports is the product."""
+    folder, name = posixpath.split(posixpath.splitext(path)[0])
+    in_python = rf"^[ \t]*(from [\w.]*|import [\w., ]*|from [\w.]+ import [\w, ]*)\b{re.escape(name)}\b"
+    in_node = rf"""["']\./([\w-]+/)?{re.escape(name)}(\.[cm]?[jt]s)?["']"""
+    imports = in_python if path.endswith(".py") else in_node
+    nearby = (one for one in scripts if posixpath.dirname(one) in (folder, posixpath.dirname(folder)))
+    importers = (one for one in nearby if _TOOLS_FOLDER.search(one) and not is_test_file(one))
+    return any(re.search(imports, text_of(one), re.M) for one in importers)
 
 
 def compared_files_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
