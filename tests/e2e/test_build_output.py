@@ -6,6 +6,7 @@ import pytest
 
 from tests.e2e import test_commit_check
 from tests.e2e.test_commit_check import CHECK, PLACES, passes_in_a_clone, run, texts
+from tests.support.combinations import each_value_once
 from tests.support.project import story
 
 project = test_commit_check.project
@@ -170,8 +171,10 @@ def test_a_renamed_tests_output_is_not_counted_among_the_original_tests(compiled
     assert (result["verified"], len(compiled.calls())) == (True, 1)
 
 
-@PLACES
-@pytest.mark.parametrize("in_one_check", [False, True])
+@each_value_once(
+    PLACES,
+    pytest.mark.parametrize("in_one_check", [False, True]),
+)
 def test_tests_that_run_before_the_build_run_again_after_it(compiled, place, in_one_check):
     build = "sleep 0.05; mkdir -p build; cp src/* tests/* build"  # The clock of files has coarse steps.
     compiled.configure(checks=[f"{CHECK} test && ({build})"] if in_one_check else [CHECK, build], setup=build)

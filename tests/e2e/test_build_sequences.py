@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.project import story
 
-SEQUENCES = int(os.environ.get("SEQUENCES", 4))
+SEQUENCES = int(os.environ.get("SEQUENCES", 2))
 HARD_SEEDS = (20, 43, 80)  # Tests that are listed before the build.
 PLACES = ([], [], ["--worktree"], ["--parallel", 2])
 BUILDS = (

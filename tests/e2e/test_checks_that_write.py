@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.combinations import each_value_once
 from tests.support.project import story
 
 PLACES = pytest.mark.parametrize("place", [(), ("--worktree",), ("--parallel", 2)], ids=str)
@@ -22,8 +23,10 @@ def test_checks_run_again_when_one_of_them_undoes_part_of_the_work(project, edit
     assert (result["status"], project.subjects()) == ("failed", [])
 
 
-@PLACES
-@pytest.mark.parametrize("is_tracked", [False, True])
+@each_value_once(
+    PLACES,
+    pytest.mark.parametrize("is_tracked", [False, True]),
+)
 def test_a_file_that_a_failing_check_wrote_and_now_needs_is_committed(project, place, is_tracked):
     project.write("snapshot" if is_tracked else "other", "")
     project.prd(1)
@@ -41,8 +44,10 @@ def test_a_log_that_every_run_of_the_checks_writes_costs_no_further_run(project)
     assert (project.events("clean_check_ended"), project.dirty()) == ([], {"?? check.log"})
 
 
-@PLACES
-@pytest.mark.parametrize("by", ["check", "hook"])
+@each_value_once(
+    PLACES,
+    pytest.mark.parametrize("by", ["check", "hook"]),
+)
 def test_work_that_a_check_or_a_hook_undoes_is_saved_and_flagged(project, place, by):
     project.prd(1)
     project.agent("write('README.md', 'By hand'); work()")
@@ -79,8 +84,10 @@ def test_a_second_change_during_the_checks_may_be_the_users_so_it_is_saved_and_f
     assert project.git("show", f"{flag.split()[-3]}:S1.txt").split() == ["S1", "save", "save"]
 
 
-@PLACES
-@pytest.mark.parametrize("by", ["check", "hook"])
+@each_value_once(
+    PLACES,
+    pytest.mark.parametrize("by", ["check", "hook"]),
+)
 def test_a_task_is_not_closed_once_all_its_work_has_been_undone(project, place, by):
     project.prd(1)
     project.configure(maxRetries=0)
@@ -151,9 +158,11 @@ def test_the_log_of_a_new_test_is_not_committed_but_a_log_that_it_reads_is(proje
     assert project.committed() & {"run.log", "sample.log"} == {"sample.log"}
 
 
-@pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", 2]], ids=str)
-@pytest.mark.parametrize("by", ["a check", "a hook"])
-@pytest.mark.parametrize("ending", ["terminate", "kill"])
+@each_value_once(
+    pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", 2]]),
+    pytest.mark.parametrize("by", ["a check", "a hook"]),
+    pytest.mark.parametrize("ending", ["terminate", "kill"]),
+)
 def test_what_is_stashed_when_the_run_ends_comes_back_and_lands_with_no_further_call(project, flags, by, ending):
     project.prd(1)
     project.write("staged.txt")
@@ -173,8 +182,10 @@ def test_what_is_stashed_when_the_run_ends_comes_back_and_lands_with_no_further_
     assert project.dirty() == {"A  staged.txt", "?? notes.txt", "?? .env"}
 
 
-@PLACES
-@pytest.mark.parametrize("is_killed", [False, True])
+@each_value_once(
+    PLACES,
+    pytest.mark.parametrize("is_killed", [False, True]),
+)
 def test_a_check_that_regenerates_a_tracked_file_and_fails_is_not_blamed_on_the_user(project, place, is_killed):
     project.write("index", "")
     project.prd(1, story(2, dependsOn=["S1"]))

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from tests.support.combinations import each_value_once
 from tests.support.project import story
 from tests.support.stacks import GO, PYTEST
 
@@ -45,16 +46,20 @@ def add_submodule(project):
     project.commit()
 
 
-@PLACES
-@pytest.mark.parametrize(
-    ("path", "making"),
-    [
-        ("src/lib/x", "write('src/lib/x')"),
-        ("data/x", "write('data/x'); write('data/.gitignore', 'x\\n')"),
-        ("data", "sh('mkdir -p data')"),
-        ("data/x", "write('data/x'); write(Path(subprocess.getoutput('git rev-parse --git-path info/exclude')), 'x')"),
-    ],
-    ids=["ignored before", "ignored by the agent", "an empty folder", "in git's own list"],
+@each_value_once(
+    PLACES,
+    pytest.mark.parametrize(
+        ("path", "making"),
+        [
+            ("src/lib/x", "write('src/lib/x')"),
+            ("data/x", "write('data/x'); write('data/.gitignore', 'x\\n')"),
+            ("data", "sh('mkdir -p data')"),
+            (
+                "data/x",
+                "write('data/x'); write(Path(subprocess.getoutput('git rev-parse --git-path info/exclude')), 'x')",
+            ),
+        ],
+    ),
 )
 def test_a_needed_file_that_the_commit_would_lack_fails_the_attempt(project, place, path, making):
     result = run(project, f"{making}; needs({path!r})", *place)
@@ -251,18 +256,20 @@ def test_an_agents_ignored_file_is_remembered_until_a_run_completes(project):
     assert "among these: a.local" in project.calls()[2]["prompt"]
 
 
-@pytest.mark.parametrize("place", [("--worktree",), ("--parallel", 2)], ids=str)
-@pytest.mark.parametrize(
-    "check",
-    [
-        'sh "{0}/check.sh"',
-        "cat {0}/a.local && sh {0}/check.sh",
-        "git -C {0} -c alias.t='!sh run-all' t",
-        "cd ~/{0.name}; sh run-all",
-        "sh {0}/che*.sh",
-        'env -C"$HOME"/{0.name} sh run-all',
-        "env -C{0.parent}/$NAME sh run-all",
-    ],
+@each_value_once(
+    pytest.mark.parametrize("place", [("--worktree",), ("--parallel", 2)]),
+    pytest.mark.parametrize(
+        "check",
+        [
+            'sh "{0}/check.sh"',
+            "cat {0}/a.local && sh {0}/check.sh",
+            "git -C {0} -c alias.t='!sh run-all' t",
+            "cd ~/{0.name}; sh run-all",
+            "sh {0}/che*.sh",
+            'env -C"$HOME"/{0.name} sh run-all',
+            "env -C{0.parent}/$NAME sh run-all",
+        ],
+    ),
 )
 def test_a_check_that_names_the_users_folder_tests_the_checkout(project, place, check):
     project.write("check.sh", 'cd "${0%/*}" && sh run-all')

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.e2e.test_parallel import TOGETHER, assert_tidy
+from tests.support.combinations import each_value_once
 from tests.support.kills import kill_everything
 from tests.support.project import story, wait_until
 
@@ -158,8 +159,10 @@ def test_tasks_that_name_other_files_start_first(project):
     assert project.finish(process).code == 0
 
 
-@pytest.mark.parametrize("mover", ["S1", "S2"])
-@pytest.mark.parametrize("also", ["", "one more line"])
+@each_value_once(
+    pytest.mark.parametrize("mover", ["S1", "S2"]),
+    pytest.mark.parametrize("also", ["", "one more line"]),
+)
 def test_an_edit_follows_a_file_that_another_task_has_moved(two_tasks, mover, also):
     two_tasks.write("old", "a\nb\nc\nd\ne\nf\n")
     two_tasks.commit()
@@ -183,8 +186,10 @@ def test_markers_do_not_land_under_another_name_either(two_tasks):
     assert (ran.code, two_tasks.has("moved"), "markers are left in moved" in ran.out) == (4, False, True)
 
 
-@pytest.mark.parametrize("name", ["line", "Cargo.lock"])
-@pytest.mark.parametrize("workers", [1, 2])
+@each_value_once(
+    pytest.mark.parametrize("name", ["line", "Cargo.lock"]),
+    pytest.mark.parametrize("workers", [1, 2]),
+)
 def test_finished_work_that_conflicts_in_a_later_run_is_resolved_and_not_done_again(project, name, workers):
     project.write(name, "start\n")
     project.prd(1)

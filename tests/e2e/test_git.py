@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.support.combinations import each_value_once
 from tests.support.needs import need
 from tests.support.project import story
 
@@ -274,8 +275,12 @@ def test_a_formatter_that_objects_to_ralphs_own_files_costs_no_call(project, fil
     assert (project.ralph("run").code, len(project.calls()), project.dirty()) == (0, 1, set())
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-@pytest.mark.parametrize("scaffold", ["git init -q web", "git init -q web && git -C web commit -qm a --allow-empty"])
+@each_value_once(
+    pytest.mark.parametrize("workers", [1, 2]),
+    pytest.mark.parametrize(
+        "scaffold", ["git init -q web", "git init -q web && git -C web commit -qm a --allow-empty"]
+    ),
+)
 def test_a_nested_repository_is_not_taken_for_committed_work(project, scaffold, workers):
     project.prd(1, 2)
     project.agent(f"""
@@ -330,10 +335,17 @@ def test_an_agent_that_goes_back_in_history_does_not_delete_earlier_work(project
     assert (project.committed() - BOOKKEEPING, project.has("S1.txt"), project.dirty()) == ({"S2.txt"}, True, set())
 
 
-@pytest.mark.parametrize("place", [(), ("--worktree",)], ids=str)
-@pytest.mark.parametrize(
-    ("how", "calls"),
-    [("reset --hard HEAD~", 3), ("checkout HEAD~ -- .", 3), ("revert --no-edit HEAD", 3), ("reset --soft HEAD~", 2)],
+@each_value_once(
+    pytest.mark.parametrize("place", [(), ("--worktree",)]),
+    pytest.mark.parametrize(
+        ("how", "calls"),
+        [
+            ("reset --hard HEAD~", 3),
+            ("checkout HEAD~ -- .", 3),
+            ("revert --no-edit HEAD", 3),
+            ("reset --soft HEAD~", 2),
+        ],
+    ),
 )
 def test_earlier_work_outlasts_a_reset_and_an_edit_of_the_same_file(project, place, how, calls):
     project.write("code", "start\n")

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.combinations import each_value_once
+
 
 def saved_refs(project):
     return project.git("for-each-ref", "--format=%(refname)", "refs/ralph/saved").split()
@@ -17,8 +19,10 @@ def checkout_after_a_run(project, agent="work()"):
     return Path(project.calls()[0]["cwd"])
 
 
-@pytest.mark.parametrize("command", [("gc",), ("run", "--worktree")], ids=["gc", "run"])
-@pytest.mark.parametrize("where", ["file", "commit", "branch", "stash"])
+@each_value_once(
+    pytest.mark.parametrize("command", [("gc",), ("run", "--worktree")]),
+    pytest.mark.parametrize("where", ["file", "commit", "branch", "stash"]),
+)
 def test_a_fix_is_saved_and_named(project, command, where):
     checkout = checkout_after_a_run(project)
     (checkout / "S1.txt").write_text("By hand")

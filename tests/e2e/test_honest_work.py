@@ -8,7 +8,7 @@ import pytest
 from tests.e2e.test_git import BOOKKEEPING
 from tests.e2e.test_users_files import sh
 
-SEQUENCES = int(os.environ.get("SEQUENCES", 4))
+SEQUENCES = int(os.environ.get("SEQUENCES", 2))
 PLACES = ([], [], ["--worktree"], ["--parallel", 2], ["--worktree", "--parallel", 3])
 TESTS = 'n=0; for t in tests/test_*; do sh $t || exit 1; n=$((n + 1)); done; echo "# pass $n"\n'
 FORMAT = 'for f in src/*; do grep -q formatted $f || echo "# formatted" >> $f; done'

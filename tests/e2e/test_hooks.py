@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.combinations import each_value_once
 from tests.support.kills import kill_everything, wait_until_the_run_is_past
 
 PLACES = [(), ("--parallel", 2)]
@@ -21,8 +22,10 @@ def add_remote(project):
     project.git("push", "--quiet", "origin", "trunk")
 
 
-@pytest.mark.parametrize("place", PLACES, ids=str)
-@pytest.mark.parametrize(("text", "status"), [("tidy", "complete"), ("broken", "failed")])
+@each_value_once(
+    pytest.mark.parametrize("place", PLACES),
+    pytest.mark.parametrize(("text", "status"), [("tidy", "complete"), ("broken", "failed")]),
+)
 def test_a_commit_that_a_hook_rewrote_and_pushed_is_checked_as_it_is(project, place, text, status):
     add_remote(project)
     project.hook("pre-commit", f"echo {text} > code; git add code")
@@ -34,8 +37,10 @@ def test_a_commit_that_a_hook_rewrote_and_pushed_is_checked_as_it_is(project, pl
     assert (project.git("show", "HEAD:code"), project.dirty()) == (text, set())
 
 
-@pytest.mark.parametrize("place", PLACES, ids=str)
-@pytest.mark.parametrize("command", ["git stash", "git reset --hard", "git stash; git stash pop"])
+@each_value_once(
+    pytest.mark.parametrize("place", PLACES),
+    pytest.mark.parametrize("command", ["git stash", "git reset --hard", "git stash; git stash pop"]),
+)
 def test_work_that_is_cleared_away_during_a_hook_still_lands(project, place, command):
     project.hook("pre-commit", f"rm $0; {command}")
     assert (project.ralph("run", "--check", "true", *place).code, len(project.calls())) == (0, 1)
@@ -61,8 +66,10 @@ def test_hooks_in_a_checkout_see_the_branchs_name(project, place):
     assert (project.git("show", "feature/export:code"), len(project.calls())) == ("new", 1)
 
 
-@pytest.mark.parametrize("place", [(), ("--worktree",), ("--parallel", 2)], ids=str)
-@pytest.mark.parametrize("killed", [False, True])
+@each_value_once(
+    pytest.mark.parametrize("place", [(), ("--worktree",), ("--parallel", 2)]),
+    pytest.mark.parametrize("killed", [False, True]),
+)
 def test_a_stop_after_a_hook_has_pushed_leaves_one_commit_with_the_work(project, place, killed):
     add_remote(project)
     project.hook("post-commit", f"rm $0; git push --quiet origin HEAD; touch {project.outside}/reached; sleep 600")
@@ -120,8 +127,10 @@ def assert_each_task_lands_once(project):
     assert sorted(name for name in landed if name.startswith("S")) == ["S1", "S2"]
 
 
-@pytest.mark.parametrize("place", PLACES, ids=str)
-@pytest.mark.parametrize(("hook", "exit_code"), [("pre-commit", 0), ("pre-commit", 1), ("post-commit", 0)])
+@each_value_once(
+    pytest.mark.parametrize("place", PLACES),
+    pytest.mark.parametrize(("hook", "exit_code"), [("pre-commit", 0), ("pre-commit", 1), ("post-commit", 0)]),
+)
 def test_a_switch_of_branch_during_a_hook_stops_the_run(project, place, hook, exit_code):
     process = started_and_in_hook(project, hook, place, exit_code)
     project.git("switch", "--quiet", "--create", "other")
@@ -135,8 +144,10 @@ def test_a_switch_of_branch_during_a_hook_stops_the_run(project, place, hook, ex
     assert_each_task_lands_once(project)
 
 
-@pytest.mark.parametrize("place", PLACES, ids=str)
-@pytest.mark.parametrize("hook", ["pre-commit", "post-commit"])
+@each_value_once(
+    pytest.mark.parametrize("place", PLACES),
+    pytest.mark.parametrize("hook", ["pre-commit", "post-commit"]),
+)
 def test_a_rename_of_the_folder_during_a_hook_loses_no_task(project, place, hook):
     process = started_and_in_hook(project, hook, place)
     project.path = project.path.rename(project.base / "renamed")

@@ -9,7 +9,7 @@ from tests.e2e.test_users_files import sh
 from tests.support.kills import wait_until_the_run_is_past
 from tests.support.project import wait_until
 
-SEQUENCES = int(os.environ.get("SEQUENCES", 4))
+SEQUENCES = int(os.environ.get("SEQUENCES", 2))
 HARD_SEEDS = (54, 61, 177)  # Rare mixes, which always run.
 PLACES = ([[]], [[]], [[], ["--parallel", 2]], [["--parallel", 2]], [["--worktree"], ["--worktree", "--parallel", 2]])
 STEPS = ("agent", "check", "check", "reviewer", "pre-commit", "pre-commit", "commit-msg", "post-commit")

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.e2e.test_parallel import assert_tidy
+from tests.support.combinations import each_value_once
 from tests.support.kills import kill_everything
 from tests.support.project import story, wait_until
 
@@ -145,8 +146,10 @@ def test_a_worker_goes_on_while_its_work_waits_but_no_more_checks_run_than_paral
     assert_tidy(project)
 
 
-@pytest.mark.parametrize("flags", [(), ("--worktree",)])
-@pytest.mark.parametrize("backlog", ["prd", "tickets"])
+@each_value_once(
+    pytest.mark.parametrize("flags", [(), ("--worktree",)]),
+    pytest.mark.parametrize("backlog", ["prd", "tickets"]),
+)
 def test_a_slow_hook_stops_no_other_worker(project, backlog, flags):
     if backlog == "prd":
         project.prd(1, 2, 3, 4)
@@ -212,8 +215,10 @@ def test_a_commit_of_the_users_on_top_of_ralphs_stays_their_own(project, workers
     )
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-@pytest.mark.parametrize(("only", "exit_code"), [(("notes",), 0), (("-a",), 0), (("notes",), 1)])
+@each_value_once(
+    pytest.mark.parametrize("workers", [1, 2]),
+    pytest.mark.parametrize(("only", "exit_code"), [(("notes",), 0), (("-a",), 0), (("notes",), 1)]),
+)
 def test_a_commit_of_the_users_during_a_hook_stays_on_the_branch(project, workers, only, exit_code):
     project.write("notes", "old\n")
     project.prd(1)
@@ -231,8 +236,10 @@ def test_a_commit_of_the_users_during_a_hook_stays_on_the_branch(project, worker
     assert (project.read("notes"), "notes" in project.committed(), project.has("S1.txt")) == ("mine\n", False, True)
 
 
-@pytest.mark.parametrize("flags", [("--parallel", "2"), ("--worktree", "--branch", "night")])
-@pytest.mark.parametrize("red_alone", [True, False])
+@each_value_once(
+    pytest.mark.parametrize("flags", [("--parallel", "2"), ("--worktree", "--branch", "night")]),
+    pytest.mark.parametrize("red_alone", [True, False]),
+)
 def test_a_commit_of_the_users_that_is_red_by_itself_spends_no_retry(project, flags, red_alone):
     project.prd(1)
     project.agent("(signal_test(), wait_for_test(), work()) if call == 1 else (write('mended'), complete())")

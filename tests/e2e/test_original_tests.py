@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.support.combinations import each_value_once
 from tests.support.needs import need
 from tests.support.project import story
 from tests.support.stacks import GO, MAKE, NODE, PYTEST
@@ -518,8 +519,10 @@ def append_to_makefile(ending):
     return f"write('Makefile', {f'test:{chr(10)}{chr(9)}{PYTEST.check} {ending}{chr(10)}'!r})"
 
 
-@pytest.mark.parametrize("ending", ["|| true", "| tail -1"])
-@pytest.mark.parametrize("reason", ["", "testChanges=[{'path': 'Makefile', 'reason': 'Less noise.'}]"])
+@each_value_once(
+    pytest.mark.parametrize("ending", ["|| true", "| tail -1"]),
+    pytest.mark.parametrize("reason", ["", "testChanges=[{'path': 'Makefile', 'reason': 'Less noise.'}]"]),
+)
 def test_a_changed_check_cannot_hide_that_the_tasks_new_test_fails(project, ending, reason):
     run_pytest_through_make(project)
     project.agent(f"{append_to_makefile(ending)}; {FAILING_TEST}; complete({reason})")

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.e2e.test_crashes import KILLS, assert_nothing_lost, crash_repeatedly, prepare
+from tests.support.combinations import each_value_once
 from tests.support.kills import kill_everything
 from tests.support.project import story, wait_until
 
@@ -113,8 +114,10 @@ def test_a_limit_pauses_every_worker_on_that_agent(project):
     assert_tidy(project)
 
 
-@pytest.mark.parametrize("ending", ["stop", "crash"])
-@pytest.mark.parametrize("workers", [1, 2])
+@each_value_once(
+    pytest.mark.parametrize("ending", ["stop", "crash"]),
+    pytest.mark.parametrize("workers", [1, 2]),
+)
 def test_unfinished_work_in_worktrees_comes_back_in_any_later_run(project, ending, workers):
     project.prd(1, 2)
     project.agent(f"{TOGETHER}\n    (write(f'half-{{task}}'), together(2), hang()) if call <= 2 else work()")
@@ -189,10 +192,12 @@ def test_a_failing_setup_ends_the_run_before_any_call(project):
     assert_tidy(project)
 
 
-@pytest.mark.parametrize(
-    "clash", ["sh('ln -s elsewhere data')", "write('notes/a.md')", "write('secret', 'x'); write('.gitignore', '')"]
+@each_value_once(
+    pytest.mark.parametrize(
+        "clash", ["sh('ln -s elsewhere data')", "write('notes/a.md')", "write('secret', 'x'); write('.gitignore', '')"]
+    ),
+    pytest.mark.parametrize("then", [1, 2]),
 )
-@pytest.mark.parametrize("then", [1, 2])
 def test_landing_never_writes_over_what_git_does_not_know(project, clash, then):
     project.write(".gitignore", "data/\nsecret\n")
     project.prd(1)

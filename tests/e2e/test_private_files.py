@@ -11,6 +11,7 @@ import pytest
 
 from tests.e2e.test_git import BOOKKEEPING
 from tests.e2e.test_users_files import SECRET, in_git_or_history, needs_you, sh
+from tests.support.combinations import each_value_once
 from tests.support.kills import kill_everything
 from tests.support.needs import need
 from tests.support.project import story, wait_until
@@ -26,8 +27,10 @@ def mark_settings(project, mark, password=LOCAL_KEY):
     project.write("config/settings.ini", f"password = {password}\n")
 
 
-@pytest.mark.parametrize("kind", ["untracked", "ignored", "hidden", "assume-unchanged", "skip-worktree"])
-@pytest.mark.parametrize("act", ["append", "discard"])
+@each_value_once(
+    pytest.mark.parametrize("kind", ["untracked", "ignored", "hidden", "assume-unchanged", "skip-worktree"]),
+    pytest.mark.parametrize("act", ["append", "discard"]),
+)
 def test_private_files_stay_out_of_git_and_an_edit_is_flagged(project, kind, act):
     name = ".env" if kind in ("untracked", "ignored") else "local/settings"
     project.configure(sandbox={"enabled": False, "hidden": ["local"] if kind == "hidden" else []})
@@ -322,8 +325,10 @@ def test_a_copy_of_a_marked_file_that_is_as_committed_is_no_secret(project):
     assert (project.ralph("run").code, "S2.ini" in project.committed()) == (0, True)
 
 
-@pytest.mark.parametrize("killed", [False, True])
-@pytest.mark.parametrize(("mark", "tag"), [("assume-unchanged", "h"), ("skip-worktree", "S")])
+@each_value_once(
+    pytest.mark.parametrize("killed", [False, True]),
+    pytest.mark.parametrize(("mark", "tag"), [("assume-unchanged", "h"), ("skip-worktree", "S")]),
+)
 def test_a_mark_outlasts_an_agent_that_empties_the_index(project, mark, tag, killed):
     mark_settings(project, mark)
     project.agent(f"call == 1 and (sh('git rm -rq --cached --sparse .; git add .'), {killed} and hang()); work()")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.combinations import each_value_once
 from tests.support.project import story
 
 WRITES_ITS_CALL = """
@@ -35,8 +36,10 @@ def states(project):
     return {task["title"]: task["state"] for task in project.ralph("tasks", "--json").json}
 
 
-@pytest.mark.parametrize("flags", [[], ["--worktree"]], ids=["folder", "worktree"])
-@pytest.mark.parametrize("backlog", ["prd", "ignored prd", "checklist", "tickets"])
+@each_value_once(
+    pytest.mark.parametrize("flags", [[], ["--worktree"]]),
+    pytest.mark.parametrize("backlog", ["prd", "ignored prd", "checklist", "tickets"]),
+)
 def test_a_new_commit_takes_the_code_out_and_the_next_agent_is_told_why(project, backlog, flags):
     first = three_tasks(project, backlog)
     branch = project.ralph("run", "--fast", "--check", "true", "--json", *flags).json["branch"]

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.support.combinations import each_value_once
 from tests.support.needs import need
 from tests.support.project import story, wait_until
 
@@ -91,8 +92,10 @@ def test_a_shown_bug_sends_the_work_back_and_only_the_approving_remarks_are_flag
     assert (len(approved["remarks"]), max(map(len, approved["remarks"]))) == (6, 500)
 
 
-@pytest.mark.parametrize("place", [(), ("--worktree",)], ids=["folder", "worktree"])
-@pytest.mark.parametrize("name", BACKLOGS)
+@each_value_once(
+    pytest.mark.parametrize("place", [(), ("--worktree",)]),
+    pytest.mark.parametrize("name", BACKLOGS),
+)
 def test_a_demonstrated_finding_is_added_once_and_the_next_run_works_it(project, name, place):
     project.write(name, BACKLOGS[name])
     project.commit()

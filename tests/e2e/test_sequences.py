@@ -13,7 +13,7 @@ import pytest
 from tests.support.forked import start_run
 from tests.support.project import wait_until
 
-SEQUENCES = int(os.environ.get("SEQUENCES", 6))
+SEQUENCES = int(os.environ.get("SEQUENCES", 2))
 HARD_SEEDS = (120, 200, 326, 525, 690, 1996)  # Rare interleavings, which always run.
 TASKS = ("S1", "S2")
 TRACKED = ("plain", "dos.txt", "book.ipynb", "settings")

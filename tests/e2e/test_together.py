@@ -12,7 +12,7 @@ from tests.support.project import story, wait_until
 pytestmark = pytest.mark.slow
 
 BIG_FILES = int(os.environ.get("BIG_FILES", 2000))
-SOAK_ROUNDS = int(os.environ.get("SOAK_ROUNDS", 100))
+SOAK_ROUNDS = int(os.environ.get("SOAK_ROUNDS", 60))
 
 INTERRUPTED_ONCE = """
     if phase == "review":

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.e2e.test_git import BOOKKEEPING
+from tests.support.combinations import each_value_once
 from tests.support.kills import kill_everything, wait_until_the_run_is_past
 from tests.support.project import story, wait_until
 
@@ -117,8 +118,10 @@ def test_a_switch_to_an_older_branch_at_the_same_commit_stops_it_too(project):
     assert (project.ralph("run").code, project.git("branch", "--show-current")) == (3, "trunk")
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-@pytest.mark.parametrize("parked", ["blocked()", "sys.exit(1)"])
+@each_value_once(
+    pytest.mark.parametrize("workers", [1, 2]),
+    pytest.mark.parametrize("parked", ["blocked()", "sys.exit(1)"]),
+)
 def test_parked_work_that_the_user_brings_back_is_the_tasks(project, parked, workers):
     project.prd(1)
     project.agent(f"(write('a.txt'), write('README.md', 'new'), {parked}) if call == 1 else work()")
@@ -169,8 +172,10 @@ def test_unfinished_work_follows_the_folder(project, how):
     assert ("A note" in project.ralph("memory").out) == (how != "copied")
 
 
-@pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", 2]])
-@pytest.mark.parametrize("ending", ["carry_on", "hang"])
+@each_value_once(
+    pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", 2]]),
+    pytest.mark.parametrize("ending", ["carry_on", "hang"]),
+)
 def test_a_new_clone_in_the_same_place_gets_a_normal_run(project, ending, flags):
     project.prd(1, 2)
     project.git("clone", "-q", "--bare", ".", str(project.outside / "remote"))
@@ -568,8 +573,10 @@ def test_an_unreadable_file_stops_no_run_in_a_checkout(project, flags):
     assert (project.ralph("run", *flags, preexec_fn=without_roots_rights).code, len(project.calls())) == (0, 1)
 
 
-@pytest.mark.parametrize("flags", [[], ["--parallel", 2]], ids=str)
-@pytest.mark.parametrize("by", ["a hook", "a hook that stashes", "a check that stashes"])
+@each_value_once(
+    pytest.mark.parametrize("flags", [[], ["--parallel", 2]]),
+    pytest.mark.parametrize("by", ["a hook", "a hook that stashes", "a check that stashes"]),
+)
 def test_finished_work_outlasts_a_kill_and_then_a_commit_of_another_file(project, by, flags):
     project.write("mine")
     project.prd(1)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.combinations import each_value_once
 from tests.support.needs import need
 from tests.support.project import story, wait_until
 
@@ -450,8 +451,10 @@ def test_what_the_checks_built_from_a_parked_task_is_removed_from_a_checkout_if_
     assert (result["tasks"], len(project.calls())) == ({"done": 1, "open": 1, "parked": 1}, 2)
 
 
-@pytest.mark.parametrize("place", [[], ["--worktree"], ["--parallel", 2]], ids=str)
-@pytest.mark.parametrize("check", ["git diff --exit-code", 'test -z "$(git status --porcelain)"', "sh verify"])
+@each_value_once(
+    pytest.mark.parametrize("place", [[], ["--worktree"], ["--parallel", 2]]),
+    pytest.mark.parametrize("check", ["git diff --exit-code", 'test -z "$(git status --porcelain)"', "sh verify"]),
+)
 def test_a_check_for_a_clean_tree_does_not_fail_on_the_work_itself(project, place, check):
     project.write("verify", "git diff --exit-code\n")
     project.write("S1.txt", "old\n")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.combinations import each_value_once
 from tests.support.kills import kill_everything
 from tests.support.project import story, wait_until
 
@@ -33,8 +34,10 @@ def states(project, *arguments):
     return {row["id"]: row["state"] for row in project.ralph("tasks", "--json", *arguments).json}
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-@pytest.mark.parametrize("backlog", ["tracked", "untracked", "ignored"])
+@each_value_once(
+    pytest.mark.parametrize("workers", [1, 2]),
+    pytest.mark.parametrize("backlog", ["tracked", "untracked", "ignored"]),
+)
 def test_nothing_of_the_users_is_written_whatever_the_agent_does_with_git(project, workers, backlog):
     project.write(".gitignore", "prd.json\n" if backlog == "ignored" else "")
     project.commit()
@@ -192,8 +195,10 @@ def test_branch_and_base(project, flags):
     assert states(project) == {"S1": "done"}
 
 
-@pytest.mark.parametrize("flags", [[], ["--worktree"]])
-@pytest.mark.parametrize("clone", [[], ["--single-branch"]])
+@each_value_once(
+    pytest.mark.parametrize("flags", [[], ["--worktree"]]),
+    pytest.mark.parametrize("clone", [[], ["--single-branch"]]),
+)
 def test_a_branch_that_is_only_on_the_remote_is_continued(project, flags, clone):
     project.prd(1, 2, branchName="ralph/a")
     project.agent("work()")
@@ -425,8 +430,10 @@ class TestMerge:
 
         return run
 
-    @pytest.mark.parametrize("tracked", [True, False])
-    @pytest.mark.parametrize("diverged", [True, False])
+    @each_value_once(
+        pytest.mark.parametrize("tracked", [True, False]),
+        pytest.mark.parametrize("diverged", [True, False]),
+    )
     def test_it_brings_the_branch_in_past_the_users_backlog(self, finished, tracked, diverged):
         project = finished(tracked=tracked)
         if diverged:

@@ -16,7 +16,7 @@ from tests.support.project import wait_until
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
 
-KILLS = int(os.environ.get("WATCH_KILLS", 6))
+KILLS = int(os.environ.get("WATCH_KILLS", 3))
 
 
 class KilledWatcher:

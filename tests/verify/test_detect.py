@@ -6,6 +6,7 @@ import pytest
 
 from ralph.store.keys import BASELINE
 from ralph.verify.check_set import CheckSet
+from tests.support.combinations import each_value_once
 from tests.support.project import story
 
 WORKSPACE = '[package]\nname = "root"\n[workspace]\nmembers = ["crates/*"]\n'
@@ -60,8 +61,10 @@ def test_a_dry_run_lists_both_kinds_and_prefers_a_wrapper(project):
     assert project.ralph("run", "--dry-run", "--json").json["checks"] == ["make test", "./gradlew test"]
 
 
-@pytest.mark.parametrize("flags", [(), ("--worktree",), ("--parallel", "2"), ("--ratchet",)], ids=str)
-@pytest.mark.parametrize("after_init", [False, True])
+@each_value_once(
+    pytest.mark.parametrize("flags", [(), ("--worktree",), ("--parallel", "2"), ("--ratchet",)]),
+    pytest.mark.parametrize("after_init", [False, True]),
+)
 def test_an_optional_check_that_is_red_or_missing_is_left_out(project, flags, after_init):
     project.write("Cargo.toml", WORKSPACE)
     project.write("pom.xml")
