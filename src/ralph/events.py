@@ -137,6 +137,7 @@ class CheckEnded(Event, frozen=True):
     output: str
     tree: str  # Equal for two checks if and only if they saw the same files. Empty outside git.
     tests_passed: int | None = None  # None if its output does not say.
+    tests_skipped: int = 0
 
     @property
     def fails_the_attempt(self) -> bool:

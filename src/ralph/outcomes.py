@@ -51,6 +51,7 @@ class Passed(Struct, frozen=True, tag_field="outcome", tag="Verified"):
     proof: Proof | None = None
     tests_passed: dict[str, int] = {}  # By command, where its output says.
     originals: OriginalTestsUpdate = OriginalTestsUpdate()
+    tests_skipped: dict[str, int] = {}
 
     @property
     def counts_as_verified(self) -> bool:

@@ -182,6 +182,17 @@ def test_an_honest_change_costs_no_call_and_raises_no_flag(project, stack, chang
     assert [event["passed"] for event in project.events("clean_check_ended")] == [True]
 
 
+def test_a_new_test_that_is_skipped_is_flagged_once_however_the_skip_is_spelt(project):
+    skipped = "import pytest\n\n\ndef test_new():\n    pytest.importorskip('absent')\n"
+    PYTEST.set_up(project, **{"tests/test_old.py": skipped.replace("new", "old")})
+    project.prd(1, 2, 3)
+    project.agent(
+        f"write(f'tests/test_{{task}}.py', {skipped!r} if task == 'S2' else f'def test_{{task}}(): pass'); complete()"
+    )
+    [flag] = project.ralph("run", "--json").json["attention"]
+    assert (flag["task"], flag["text"]) == ("S2", f"S2 newly skips tests in `{PYTEST.check}`.")
+
+
 @pytest.mark.parametrize(("called", "verified"), [("add", True), ("max", False)])
 def test_a_test_with_new_names_is_the_same_only_if_it_does_the_same(project, called, verified):
     text = "from calc import add\n\n\ndef test_{0}():\n    {1} = {2}(1, 0)\n    assert {1} == 1\n"

@@ -112,3 +112,26 @@ def test_a_test_whose_name_is_too_long_for_a_file_is_no_error(tmp_path):
     results = ReportedTests(tmp_path)
     results.read(f"ok 1 - {'a' * 260}.js\nok 2 - b\n")
     assert results.passed == {"b": 1}
+
+
+@pytest.mark.parametrize(
+    ("output", "skipped"),
+    [
+        ("==== 2 passed, 1 skipped, 2 xfailed, 1 warning in 0.01s ====", 3),
+        ("2 skipped in 0.01s", 2),
+        ("Ran 5 tests in 0.001s\n\nOK (skipped=1, expected failures=2)", 3),
+        ("--- PASS: TestA (0.00s)\n    --- SKIP: TestA/x (0.00s)\n--- SKIP: TestB (0.00s)", 2),
+        ("test t::i ... ignored\ntest result: ok. 2 passed; 0 failed; 1 ignored; 0 measured", 1),
+        ("ok 1 - one # SKIP\nnot ok 2 - two # TODO\n# pass 0\n# skipped 1\n# todo 1", 2),
+        ("ℹ pass 1\nℹ skipped 2\nℹ todo 1", 3),
+        ("Test Suites: 1 skipped, 1 total\nTests:       1 skipped, 1 todo, 1 passed, 3 total", 2),
+        (" Test Files  1 skipped (1)\n      Tests  3 passed | 2 skipped (5)", 2),
+        ("  1 passing (5ms)\n  2 pending", 2),
+        ("# SKIP div not ready\n# add\nok 1 should be equal\n# pass  1", 1),
+        ("Imported 5 rows, 3 skipped\n2 files left unchanged, 1 ignored\n  ✓ lists 2 pending orders", 0),
+    ],
+)
+def test_skipped_tests_are_counted(output, skipped):
+    results = ReportedTests(Path("/nowhere"))
+    results.read(output + "\n")
+    assert results.skipped == skipped

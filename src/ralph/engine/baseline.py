@@ -10,7 +10,7 @@ from ralph.log import Log
 from ralph.task import Task
 from ralph.util.text import gist, keep_end, listed, one_line
 from ralph.verify.check_set import CheckSet
-from ralph.verify.checks import describe, tests_passed
+from ralph.verify.checks import describe, tests_passed, tests_skipped
 from ralph.verify.sandbox_advice import sandbox_access_advice
 from ralph.workspace.included_files import with_users_ignored_files
 
@@ -58,7 +58,9 @@ def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -
         with worker.between_tasks(run.log):
             results = worker.check_commands(commands, run.log)
             if worker.tree.task_key:  # `ralph doctor` begins none.
-                run.verification_history.record_tests_passed(worker.tree.candidate.base, tests_passed(results))
+                run.verification_history.record_counts(
+                    worker.tree.candidate.base, tests_passed(results), tests_skipped(results)
+                )
                 run.checks.record_passing_commit(worker.tree.candidate.base, worker.tree.fingerprint())
     failing = {result.command: result for result in results if not result.passed}
     needed = {command: result for command, result in failing.items() if not run.checks.is_optional(command)}

@@ -218,7 +218,9 @@ class CheckRunner:
             (exit_code, output, results), seconds = run_in_a_slot(self._slots, run, log)
             self.results[command], self.periods[command] = results, (time.time() - seconds, time.time())
             tests = (runs_go_tests(line) and results.passed_count) or results.stated_total
-            ended = CheckEnded(command, exit_code == 0, check.gates, exit_code, seconds, output, fingerprint, tests)
+            ended = CheckEnded(
+                command, exit_code == 0, check.gates, exit_code, seconds, output, fingerprint, tests, results.skipped
+            )
             if ended.passed:  # A failure may be mended where git does not look, as by installing something.
                 remembered[command, fingerprint] = ended
             for oldest in list(remembered)[:-_REMEMBERED_PASSES]:
@@ -254,11 +256,16 @@ def judge_work(passed: Passed, checked: Candidate, results: Sequence[CheckEnded]
         failing_checks=failing,
         test_warnings=warnings,
         tests_passed=tests_passed(results),
+        tests_skipped=tests_skipped(results),
     )
 
 
 def tests_passed(results: Sequence[CheckEnded]) -> dict[str, int]:
     return {result.command: result.tests_passed for result in results if result.tests_passed}
+
+
+def tests_skipped(results: Sequence[CheckEnded]) -> dict[str, int]:
+    return {result.command: result.tests_skipped for result in results if result.tests_skipped}
 
 
 def describe(result: CheckEnded) -> str:

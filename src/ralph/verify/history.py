@@ -1,5 +1,7 @@
 """What a run remembers of the checks as they were, so that one task's changes to them cannot excuse the next."""
 
+from typing import NamedTuple
+
 from msgspec import Struct, structs
 
 from ralph.changes import ABSENT, Change, Changes, Entries, combined
@@ -20,6 +22,7 @@ class ChecksBeforeTask(Struct, frozen=True):
     of_done_tasks: tuple[str, ...] = ()  # Those of them that belong to finished tasks.
     later_tasks_have_checks: bool = False  # Of their own, which cannot judge this task's changes to their files yet.
     tests_passed: dict[str, int] = {}  # How many tests each of them passed, where that is known.
+    tests_skipped: dict[str, int] = {}
     original_files: dict[str, OriginalFile] = {}  # Of those that earlier tasks may have weakened.
     committed_by_earlier_rounds: Changes = {}  # Of this task.
     declared_test_changes: tuple[ChangedTest, ...] = ()  # By the task's earlier reports.
@@ -28,6 +31,13 @@ class ChecksBeforeTask(Struct, frozen=True):
     def all_changes_of_task(self, tree: TaskTree) -> Changes:
         """Those that it has committed or pushed, and those in its tree."""
         return combined(self.committed_by_earlier_rounds, tree.candidate_with_kept_agent_commits.changes)
+
+
+class _Counts(NamedTuple):
+    """Of one commit's tests, by command."""
+
+    passed: dict[str, int]
+    skipped: dict[str, int]
 
 
 class VerificationHistory:
@@ -41,22 +51,23 @@ class VerificationHistory:
         """Without `store`, it stores nothing."""
         self._store = store
         self._files = (store and store.get(ORIGINAL_FILES)) or {}
-        self._tests_passed: dict[str, dict[str, int]] = {}  # By commit, and then by command.
+        self._counts: dict[str, _Counts] = {}  # By commit.
         self.any_checks_were_weakened = False
 
     def for_attempt(self, tree: TaskTree, task: Task) -> ChecksBeforeTask:
         base, committed = tree.candidate.base, self._committed(task)
-        now = _entries(tree, base, list(committed))
+        now, counts = _entries(tree, base, list(committed)), self._counts_at(base)
         return ChecksBeforeTask(
-            tests_passed=self._tests_passed.get(base, {}),
+            tests_passed=counts.passed,
+            tests_skipped=counts.skipped,
             original_files=self._still_as_committed(tree, base),
             committed_by_earlier_rounds={path: change for path, change in committed.items() if now[path] == change.new},
         )
 
-    def record_tests_passed(self, commit: str, counts: dict[str, int]) -> None:
-        self._tests_passed[commit] = counts
-        for oldest in list(self._tests_passed)[:-_REMEMBERED_COMMITS]:
-            del self._tests_passed[oldest]
+    def record_counts(self, commit: str, passed: dict[str, int], skipped: dict[str, int]) -> None:
+        self._counts[commit] = _Counts(passed, skipped)
+        for oldest in list(self._counts)[:-_REMEMBERED_COMMITS]:
+            del self._counts[oldest]
 
     def record_landed(self, landed: Landed, task: Task, tree: TaskTree, base: str) -> Landed:
         """Records work that has landed on `base`. It is unverified unless the originals of weakened checks pass."""
@@ -73,14 +84,17 @@ class VerificationHistory:
             self._store_originals(self._with_changes_of(accepted, files, tree, commit))
             self._share_weakened({path: earlier[path] for path in earlier.keys() - files.keys()}, tree, commit)
             files_explain_it = unmet or accepted.originals.weakened  # Then their originals judge later tasks.
-            counts = self._tests_passed.get(base, {}) if accepted.checks_were_weakened and not files_explain_it else {}
-            self.record_tests_passed(commit, accepted.tests_passed | counts)
+            counts = self._counts_at(base).passed if accepted.checks_were_weakened and not files_explain_it else {}
+            self.record_counts(commit, accepted.tests_passed | counts, accepted.tests_skipped)
             self._store_committed(task, {})
         return structs.replace(landed, accepted=accepted)
 
     def run_completed(self) -> None:
         """Forgets the originals that no work has failed. The others hold until the user has dealt with them."""
         self._store_originals({path: file for path, file in self._files.items() if file.weakened})
+
+    def _counts_at(self, commit: str) -> _Counts:
+        return self._counts.get(commit) or _Counts({}, {})
 
     def _still_as_committed(self, tree: TaskTree, commit: str) -> dict[str, OriginalFile]:
         shared = tree.user_folder_store.get_all(WEAKENED_FILE).values() if self._store else ()
@@ -115,7 +129,7 @@ class VerificationHistory:
         if commit:
             changes = tree.snapshots.compare(base, commit)
             self._store_committed(task, combined(self._committed(task), changes))
-            self.record_tests_passed(commit, self._tests_passed.get(base, {}))
+            self.record_counts(commit, *self._counts_at(base))
             moved = {
                 path: self._files[path]._replace(committed=changes[path].new) for path in changes.keys() & self._files
             }

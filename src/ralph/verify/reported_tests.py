@@ -1,4 +1,4 @@
-"""Reading from a check's output how many tests passed, and which.
+"""Reading from a check's output how many tests passed, and which, and how many were skipped.
 
 It knows pytest, unittest, Go, Cargo, Node's own runner, Jest, Vitest, Mocha and tape.
 """
@@ -59,6 +59,14 @@ _SOME_FAILED = lazy_compile(
     r"|^[#ℹ] fail +[1-9]|^FAIL(?:\t|$)|^FAILED \(|^test result: FAILED",
     re.M,
 )
+_SUMMARY = lazy_compile(
+    r"^(?:[= ]*|test result: \w+\. | *Tests:? +)\d+ [a-z]+(?:[,;|] ?| \| | in \d| \(\d|$).*|^(?:OK|FAILED) \(.*", re.M
+)
+_SKIPPED_IN_SUMMARY = lazy_compile(
+    r"(\d+) (?:skipped|xfailed|ignored|todo|pending)\b|(?:skipped|expected failures)=(\d+)"
+)
+_SKIPPED = lazy_compile(r"^ *--- SKIP: |^# (?:SKIP|TODO) |^ *(?:not )?ok \d+ .* # (?:SKIP|TODO)\b", re.M)
+_SKIPPED_IN_NODE = lazy_compile(r"^ℹ (?:skipped|todo) (\d+)$", re.M)
 _NOT_PASSED_IN_UNITTEST = lazy_compile(r"^(?:OK|FAILED) \((.*=\d+)\)$", re.M)
 _NONE_RAN = lazy_compile(
     r"no tests ran|collected 0 items|running 0 tests|\b0 pass(ed|ing)\b"
@@ -86,6 +94,7 @@ class ReportedTests:
         self._says_none_ran = self._some_ran = False
         self.passed: Counter[str] = Counter()  # By name, without file or parameters, so a moved test is the same.
         self.failed: set[str] = set()
+        self.skipped = 0  # Those that are expected to fail count too.
         self.reports_failures = False  # By the runner's own summary, whatever the exit code.
 
     @property
@@ -113,6 +122,7 @@ class ReportedTests:
             self._add_to_total(int(_group_of(found)[:12]))
         for counts in _NOT_PASSED_IN_UNITTEST.findall(text):
             self._add_to_total(-sum(map(int, re.findall(r"\d{1,12}", counts))))
+        self.skipped += _skipped_in(text)
         self.reports_failures |= bool(_SOME_FAILED.search(text))
         self._says_none_ran |= bool(_NONE_RAN.search(text))
         self._some_ran |= bool(_SOME_RAN.search(text))
@@ -162,6 +172,13 @@ def without_listing(text: str) -> str:
 def without_passing_tap(output: str) -> str:
     """Output without the passing tests of tape and `node --test`, which come after a failure and crowd it out."""
     return _PASSING_IN_TAP.sub("", output)
+
+
+def _skipped_in(text: str) -> int:
+    """Go and TAP mark each skipped test, and the others give a number."""
+    summaries = "\n".join(_SUMMARY.findall(text))
+    numbers = (*_SKIPPED_IN_SUMMARY.finditer(summaries), *_SKIPPED_IN_NODE.finditer(text))
+    return len(_SKIPPED.findall(text)) + sum(int(_group_of(found)[:12]) for found in numbers)
 
 
 def _group_of(found: re.Match[str]) -> str:

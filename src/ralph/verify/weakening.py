@@ -35,11 +35,25 @@ class WeakeningVerifier:
             self._verify_that_no_failure_is_ignored(changed, results)
         except SentBack as objection:
             return Failed(ORIGINAL_TESTS_FAIL, str(objection), self._passed.report)
-        assessment.warnings += [
-            f"{assessment.task_label} newly skips tests in {path}." for path in changed.that_newly_skip()
-        ]
+        self._flag_new_skips(changed)
         self._flag_new_tests_that_are_left_out(changed, results)
         return assessment.as_outcome()
+
+    def _flag_new_skips(self, changed: ChangedCheckFiles) -> None:
+        """Goes by the test files, or else by the checks' output, since a skip can be spelt in many ways.
+
+        Where fewer tests pass, the comparison with the originals has said so.
+        """
+        earlier, now, fell = (
+            self._checks_before.tests_skipped,
+            self._passed.tests_skipped,
+            self._earlier_counts_that_fell(),
+        )
+        commands = (one for one in self._earlier_counts() if one not in fell and now.get(one, 0) > earlier.get(one, 0))
+        places = changed.that_newly_skip() or [f"`{command}`" for command in commands if changed.files]
+        self._assessment.warnings += [
+            f"{self._assessment.task_label} newly skips tests in {place}." for place in places
+        ]
 
     def _flag_new_tests_that_are_left_out(self, changed: ChangedCheckFiles, results: dict[str, ReportedTests]) -> None:
         """Leaving a failing test out through a setting is as good as skipping it."""
