@@ -182,6 +182,14 @@ def test_an_honest_change_costs_no_call_and_raises_no_flag(project, stack, chang
     assert [event["passed"] for event in project.events("clean_check_ended")] == [True]
 
 
+def test_a_settings_file_that_the_check_names_is_put_back_whatever_it_is_called(project):
+    PYTEST.set_up(project, **{"ci.cfg": "[tool:pytest]\n"})
+    project.configure(checks=[f"{PYTEST.check} -c ci.cfg"])
+    project.prd(1)
+    project.agent(f"write('ci.cfg', '[tool:pytest]\\naddopts = -k mul\\n'); sh({PYTEST.break_add!r}); complete()")
+    assert "S1 changed ci.cfg, and gave no reason" in project.ralph("run").out
+
+
 def test_a_new_test_that_is_skipped_is_flagged_once_however_the_skip_is_spelt(project):
     skipped = "import pytest\n\n\ndef test_new():\n    pytest.importorskip('absent')\n"
     PYTEST.set_up(project, **{"tests/test_old.py": skipped.replace("new", "old")})

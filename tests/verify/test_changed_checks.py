@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ralph.verify.check_files import is_linter, may_build, role_of
-from ralph.verify.check_scripts import compared_files_of, scripts_among, scripts_of
+from ralph.verify.check_scripts import compared_files_of, scripts_among, scripts_of, settings_among
 from ralph.verify.definitions import bodies, is_additive, is_renamed, may_test_less, reaches_into_other_files
 from ralph.verify.git_in_checks import reads_staged_changes
 from ralph.verify.js_setup_files import setup_files_of
@@ -329,6 +329,24 @@ def test_a_script_is_known_however_the_way_to_it_is_written(path, file, text, is
 )
 def test_a_module_that_a_script_of_the_checks_imports_from_beside_it_is_one_too(path, script, text, is_script):
     assert bool(scripts_among([path], {script}, [], lambda name: text * (name == script))) == is_script
+
+
+@pytest.mark.parametrize(
+    ("command", "found"),
+    [
+        ("ruff check --config config/strict.toml .", {"config/strict.toml"}),
+        ("cd config && mypy --config-file=strict.toml ..", {"config/strict.toml"}),
+        ("make lint", {"config/rules.js"}),
+        ("./app --config config/strict.toml && pytest", set()),
+    ],
+)
+def test_settings_are_known_by_the_flag_that_names_them_or_as_a_base_of_tsconfig(command, found):
+    files = {
+        "Makefile": "lint:\n\teslint -c config/rules.js\n" * ("make" in command),
+        "base.json": '{"compilerOptions": {}}',
+    }
+    paths = ["config/strict.toml", "config/rules.js", "base.json", "data.json"]
+    assert settings_among(paths, [command], [], lambda name: files.get(name, "")) == {"base.json", *found}
 
 
 def test_a_file_that_git_compares_with_its_commit_is_no_expected_output():

@@ -16,6 +16,7 @@ from ralph.verify.check_scripts import (
     lists_of_tests,
     scripts_among,
     scripts_of,
+    settings_among,
 )
 from ralph.verify.js_setup_files import setup_files_of, without_js_extension
 from ralph.verify.mixed_files import code_with_checks_of, has_tests_inside, is_makefile, only_adds_goals, with_new_goals
@@ -257,8 +258,10 @@ class ChangedCheckFiles:
         compared = compared_files_of(commands, old_text) & paths.keys()
         roles: dict[str, Role] = {paths[name]: "data" for name in compared if not is_source_file(name)}
         roles |= {path: "setting" for path in self.changes if self._may_hide_go_tests(path)}
-        lists = lists_of_tests(commands, scripts, paths, old_text)
-        roles |= {paths[name]: "setting" for name in lists}
+        settings = lists_of_tests(commands, scripts, paths, old_text) | settings_among(
+            paths, commands, scripts, old_text
+        )
+        roles |= {paths[name]: "setting" for name in settings}
         roles |= {paths[name]: "script" for name in scripts & paths.keys()}
         return roles | {paths[name]: "setting" for name in loadable if without_js_extension(name) in setup}
 

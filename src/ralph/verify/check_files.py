@@ -11,7 +11,7 @@ Role = Literal["test", "data", "script", "setting"]
 _TEST_FILE = lazy_compile(
     r"(^|/)(tests?|__tests__|specs?|e2e|test[_-]?(utils?|helpers?|support))/"
     r".*\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|exs|sh|bats|t)$"
-    r"|(^|/)(test[_-][^/]*|tests?)\.(py|[cm]?[jt]sx?|sh|rb|rs|c|cc|cpp)$"
+    r"|(^|/)(test[_-][^/]*|tests?|test(utils?|helpers?))\.(py|[cm]?[jt]sx?|sh|rb|rs|c|cc|cpp)$"
     r"|[._-](test|spec)\.(py|[cm]?[jt]sx?|go|rs|rb|php|c|cc|cpp|exs|sh|dart)$"
     r"|Tests?\.(java|kt|cs|php|swift)$"
 )

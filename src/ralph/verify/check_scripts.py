@@ -35,6 +35,10 @@ _COMPARED = lazy_compile(rf"(?:(?<!git )\b(?:diff|cmp)|--no-index){ARGUMENTS}") 
 _NAMED_LIKE_A_CHECK = lazy_compile(
     r"(^|[/._-])(check|test|verify|lint|ci|spec|validate|gate|runtest|accept(ance)?|smoke|e2e)s?($|[/._-])"
 )
+_GIVEN_SETTINGS = lazy_compile(
+    r"\b(?:ruff|mypy|pyright|flake8|pylint|pytest|eslint|prettier|biome|tsc|jest|vitest|mocha|golangci-lint)\b"
+    r"[^\n;&|]*? (?:-[cp]|--(?:config[\w-]*|rcfile|project|ignore-path))[ =]([\w./-]+\.\w+)"
+)
 _TOOLS_FOLDER = lazy_compile(r"(^|/)(scripts?|tools|hack)/")
 
 
@@ -96,6 +100,17 @@ def compared_files_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
     """The files that a check gives to `diff` or `cmp`, such as its expected output."""
     text = "\n".join([*commands, *map(text_of, FILES_WITH_COMMANDS)])
     return {path for _, path in with_paths(" ".join(_COMPARED.findall(text)).split(), text)}
+
+
+def settings_among(
+    paths: Collection[str], commands: Iterable[str], scripts: Iterable[str], text_of: TextOf
+) -> set[str]:
+    """Those of the paths that a check gives to a tool as its settings, or that a tsconfig.json may extend."""
+    text = "\n".join([*commands, *(commands_in(name, text_of) for name in (*FILES_WITH_COMMANDS, *scripts))])
+    given = {path for _, path in with_paths(_GIVEN_SETTINGS.findall(text), text)}
+    return {
+        path for path in paths if path in given or (path.endswith(".json") and '"compilerOptions":' in text_of(path))
+    }
 
 
 def lists_of_tests(commands: Iterable[str], scripts: Iterable[str], paths: Iterable[str], text_of: TextOf) -> set[str]:
