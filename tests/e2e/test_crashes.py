@@ -3,12 +3,14 @@
 import contextlib
 import os
 import random
+import re
 import resource
 import shutil
 import signal
 import sqlite3
 import subprocess
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -136,6 +138,27 @@ def test_an_untracked_file_stays_in_a_stash_entry_that_the_user_made_after_a_cra
     killed_after(project, "git stash -u" if stashed_by == "agent" else "true")
     project.git("stash", "-u")
     assert (project.ralph("run").code, project.has("notes")) == (0, stashed_by == "agent")
+
+
+def test_what_a_killed_agent_discarded_is_named_although_the_user_has_written_the_file_since(project):
+    project.prd(1)
+    project.write("README.md", "A project.\nMine.\n")
+    project.write(".env", "PORT=1\n")
+    killed_after(project, "git clean -fdx; git checkout .")
+    project.write("README.md", "A project.\nLater.\n")
+    project.write(".env", "PORT=\n")
+    ran = project.ralph("run")
+    assert "Mine." in project.git("show", re.search(r"README.md are gone.* git show (\S+)", ran.out)[1])
+    assert Path(re.search(r"The version from before: (\S+)", ran.err)[1]).read_text() == "PORT=1\n"
+    assert (project.read("README.md"), project.read(".env")) == ("A project.\nLater.\n", "PORT=\n")
+
+
+def test_the_user_is_told_that_a_task_with_a_new_title_does_not_get_its_work_back(project):
+    project.prd(1)
+    killed_after(project, "echo half > half")
+    project.prd(story(1, title="Something else"), commit=False)
+    saved = re.search(r"S1 has a new title.* saved as (\S+)\.", project.ralph("run").out)[1]
+    assert (project.git("show", f"{saved}:half"), project.has("half")) == ("half", False)
 
 
 def test_a_stash_entry_and_a_hook_that_went_during_a_killed_call_are_flagged(project):

@@ -82,9 +82,14 @@ def drop_obsolete_task(git: Git, store: TreeStore, backlog: BacklogFiles, log: L
     """Ends the unfinished task in the tree if the user has removed it from the backlog, or marked it done."""
     listing = backlog.list()
     if tree := open_unfinished_tree(git, store):
-        task = listing.find(tree.checkpoint.key)
+        task, label = listing.find(tree.checkpoint.key), tree.checkpoint.label
         if not task or (task.mark == "done" and git.is_ralphs_checkout) or (task.mark == "open" and task.is_epic):
-            set_aside(tree, store, log, reapply_later=True)
+            ref = set_aside(tree, store, log, reapply_later=True)
+            if ref and not task and any(one.id == label and one.mark == "open" for one in listing.tasks):
+                log.needs_user(
+                    f"The task {label} has a new title, so it counts as another and starts afresh. "
+                    f"The unfinished work is saved as {ref}."
+                )
         elif task.mark == "done":  # The user finished it, so its files are theirs now.
             store.remove(CONFLICT.of(tree.task_key))
             tree.end_task()

@@ -10,6 +10,8 @@ from ralph.workspace.merging import lacks_lines_of
 from ralph.workspace.stash import was_stashed_between
 from ralph.workspace.task_tree import TaskTree
 
+_COMMANDS = "A check or a hook"
+
 
 def put_back_discarded_files(
     tree: TaskTree, earlier: Changes, began: float, log: Log, last_alive: float = math.inf
@@ -43,7 +45,7 @@ def put_back_discarded_files(
         tree.head.stage_again(tree.checkpoint.position, position, gone)
         log.warn(f"Put back what a check or a hook had discarded when it was cut short: {listed(sorted(gone), 5)}.")
     left = {path: earlier[path] for path in earlier.keys() - gone.keys()}
-    _flag_lost_edits(tree, left, new_entries(committed | now), log)
+    flag_lost_edits(tree, left, new_entries(committed | now), _COMMANDS, log)
     return gone
 
 
@@ -53,10 +55,10 @@ def _flag_edits_lost_in_a_switch(tree: TaskTree, earlier: Changes, head: str, lo
     committed = snapshots.compare(base, tree.git.resolve(branch or "HEAD") or base)
     earlier = {path: change for path, change in earlier.items() if change != committed.get(path)}
     now = dict.fromkeys(earlier, ABSENT) | snapshots.entries_in(head, earlier) | new_entries(tree.files.scan(head))
-    _flag_lost_edits(tree, tree.files.without_private_or_vanished(earlier, earlier), now, log)
+    flag_lost_edits(tree, tree.files.without_private_or_vanished(earlier, earlier), now, _COMMANDS, log)
 
 
-def _flag_lost_edits(tree: TaskTree, earlier: Changes, now: Entries, log: Log) -> None:
+def flag_lost_edits(tree: TaskTree, earlier: Changes, now: Entries, suspect: str, log: Log) -> None:
     """The user may have edited or committed a file without seeing that their earlier edits had been put aside."""
     if tree.git.is_ralphs_checkout:
         return
@@ -65,6 +67,6 @@ def _flag_lost_edits(tree: TaskTree, earlier: Changes, now: Entries, log: Log) -
     if lost:
         commit = tree.snapshots.commit(tree.candidate.base, new_entries(lost), "The user's uncommitted files")
         log.needs_user(
-            f"Some of your uncommitted lines in {listed(sorted(lost), 5)} are gone. A check or a hook that was cut "
-            f"short may have put them aside. To see them: git show {tree.git.save_ref(commit, 'uncommitted')}"
+            f"Some of your uncommitted lines in {listed(sorted(lost), 5)} are gone. {suspect} that was cut short "
+            f"may have put them aside. To see them: git show {tree.git.save_ref(commit, 'uncommitted')}"
         )

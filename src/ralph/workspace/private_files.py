@@ -178,6 +178,10 @@ class PrivateFiles:
             if not copy or (found := self._copies.look_at(path)) == copy:
                 continue
             if changed_since(file := self._git.root / path, last_alive):
+                now[path] = self._save(path)
+                if copy.digest and not (copy.link or (found and found.digest == copy.digest)):
+                    earlier = self._copies.for_the_user(path, copy)
+                    log.warn(f"{path} has changed since the run was cut short. The version from before: {earlier}")
                 continue
             is_discarded = (
                 not found or found.digest == copy.digest != "" or self._is_committed_as(path, file.read_bytes())

@@ -12,7 +12,7 @@ from ralph.workspace.around_agent import suspend_in_place, undo_changes
 from ralph.workspace.checkpoint import ReadOnly, Suspended
 from ralph.workspace.git_locks import lock_holder
 from ralph.workspace.head import HeadPosition
-from ralph.workspace.interrupted_commands import put_back_discarded_files
+from ralph.workspace.interrupted_commands import flag_lost_edits, put_back_discarded_files
 from ralph.workspace.rollbacks import undo_move_to_older_commit
 from ralph.workspace.stash import untracked_stashed_since
 from ralph.workspace.stash_and_hooks import StashAndHooksGuard
@@ -84,6 +84,10 @@ def _suspend(tree: TaskTree, lost: Changes, last_alive: float, log: Log) -> None
             log.warn(undone)
     written = between(user, tree.uncommitted)
     later = {path for path in written if changed_since(tree.root / path, last_alive)}
+    if not isinstance(state, Committing):
+        flag_lost_edits(
+            tree, user, {path: written[path].new for path in later & tree.uncommitted.keys()}, "An agent", log
+        )
     later |= written.keys() & untracked_stashed_since(tree.git, last_alive)  # A file that is gone has no time.
     by_agent = {path: written[path] for path in written.keys() - later}
     if violation := undo_move_to_older_commit(tree, by_agent, lost, log):
