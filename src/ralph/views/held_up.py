@@ -145,8 +145,13 @@ def carried_on_by(run: StoredRun) -> StoredRun | None:
 
 
 def _done_on_other_branches(run: StoredRun) -> set[str]:
-    """The keys of the tasks that later runs of its backlog have finished elsewhere. Resuming would do them again."""
-    later = (one for one in runs_after(run) if one.label == run.label and one.worktree_branch != run.worktree_branch)
+    """The keys of the tasks that a run left in the user's folder and a later `--worktree` run has finished.
+
+    Resuming would do them again. What a run left on a branch of its own stays unfinished there.
+    """
+    if run.worktree_branch:
+        return set()
+    later = (one for one in runs_after(run) if one.label == run.label and one.worktree_branch)
     return {one.key_of(done) for one in later for done in one.events(events.TaskDone)}
 
 
