@@ -475,7 +475,7 @@ def test_nor_is_a_key_in_a_binary_format(project):
 
 def test_the_users_key_files_are_in_no_saved_ref(project):
     project.prd(1)
-    for name in ("AuthKey_A1.p8", "id_ed25519_work", "deploy_key", "ssh_host_rsa_key"):
+    for name in ("AuthKey_A1.p8", "id_ed25519_work", "deploy_key", "ssh_host_rsa_key", "kubeconfig", "db_password.txt"):
         project.write(name, SECRET)
     project.write("deploy_key.pub")
     project.agent("work()")

@@ -115,6 +115,18 @@ def test_a_connection_string_with_a_password_is_masked(value):
     assert Secrets({"DB": value}).mask(f"{value} s3cret-pw") == "[secret:DB] [secret:DB:password]"
 
 
+@pytest.mark.parametrize("password", ["s3cret-pw", "s3cret@pw", "s3cret/pw+=", "s3cret?pw", "s3cret:pw"])
+def test_a_urls_password_is_found_although_it_or_the_user_is_not_escaped(password):
+    for user in ("", "me", "me@example.com"):
+        for rest in ("host", "host:587/a@b", "host?from=a@b", "one,redis://:other@two"):
+            assert Secrets({"URL": f"smtp://{user}:{password}@{rest}"}).mask(password) == "[secret:URL:password]"
+
+
+@pytest.mark.parametrize("url", ["https://host:8080/@scope/a", "http://me@host:80?to=a@b", "ssh://git@host:22/a.git"])
+def test_a_port_is_no_password(url):
+    assert Secrets({"URL": url}).mask(url) == url
+
+
 def test_a_urls_password_is_masked_alone_too_unless_it_is_a_plain_word():
     secrets = Secrets({"DB": "pg://u:s3cret-pw@host", "CI_DB": "pg://u:postgres@host", "MYSQL_PWD": "an0ther-pw"})
     text = "s3cret-pw postgres an0ther-pw"

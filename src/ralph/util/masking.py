@@ -12,14 +12,14 @@ from ralph.util.text import printable
 
 _SECRET_NAME = re.compile(
     r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(API|ACCESS|PRIVATE)KEY"
-    r"|(^|_)(KEYS?\d*|(PG)?PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|_PWD$",
+    r"|(^|_)(KEYS?\d*|(PG)?PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|_PWD?$",
     re.I,
 )
 _NAMES_A_PLACE = re.compile(r"_(SOCK|FILE|PATH|DIR)$|^GIT_CONFIG_KEY_", re.I)
 _PASSWORD_IN_VALUE = re.compile(
-    r"://[^/\s:@]*:([^/\s@]+)@"  # A URL.
+    r"://[^/\s:]*:([^/?\s]+|(?!\d*[/?])[^\s@]{1,200})@"  # A URL. People do not always escape `@`, `/` or `?`.
     r"|(?:^|[;?& ])(?:password|pwd|(?:account|sharedaccess)key)=([^;&\s]+)"  # A connection string.
-    r"|^[^/\s:@]+:([^\s@]+)@(?:tcp|unix)\(",  # One for Go's MySQL driver.
+    r"|^[^/\s:]+:(\S+)@(?:tcp|unix)\(",  # One for Go's MySQL driver.
     re.I,
 )
 _FIXED_WORD_FIELDS = frozenset({"type", "status", "phase", "outcome", "failure", "kind", "why", "proof", "answer"})

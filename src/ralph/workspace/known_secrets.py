@@ -15,7 +15,7 @@ _ASSIGNMENT = lazy_compile(r"""\b(\w++)["']?(?: *+=|:(?=[ "'])) *+["']?([^\s"']+
 _PASSWORD_OF_A_LOGIN = lazy_compile(
     r'\b(?:machine|login)\s++\S++\s++password\s++"?([^\s"]+)'  # In `.netrc`.
     r"|^[^\s:]++:(?:\d++|\*):[^\s:]++:[^\s:]++:(\S+)"  # In `.pgpass`.
-    r"|^https?://[^/\s:@]*+:([^/\s@]++)@",  # In `.git-credentials`.
+    r"|^https?://[^/\s:]*+:([^/\s@]++)@",  # In `.git-credentials`.
     re.MULTILINE,
 )
 _START_OF_A_KEY_FILE = (

@@ -40,7 +40,8 @@ _SECRET_NAME = lazy_compile(
 _PERHAPS_SECRET_NAME = lazy_compile(
     r"\.(envrc|npmrc|htpasswd|dev\.vars)|.*\.(env|pem|key|der|p8|p12|pfx|ppk|kdbx|jks|keystore|tfvars|tfstate)"
     r"|id_(rsa|dsa|ecdsa|ed25519)[_-][\w-]+|[\w-]*(deploy|private|priv|ssh_host_\w+)[_-]?key"
-    r"|\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?",
+    r"|\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?"
+    r"|kubeconfig(\.ya?ml)?|([\w-]*[_-])?(password|secret|token)\.txt",
     re.I,
 )
 _ENV_EXAMPLE = lazy_compile(r"env[._-](example|sample|template)$", re.I)
