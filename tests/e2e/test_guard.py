@@ -90,6 +90,27 @@ def test_a_damaged_list_is_put_back_and_every_story_is_worked(project, damage):
     assert "remove" in damage or Path(re.search(r"saved as (\S+)\.$", ran.err, re.M)[1]).is_file()
 
 
+ONE_TASK = '{"tasks": [{"id": 1, "title": "Parser", "subtasks": [%s]}]}'
+
+
+@pytest.mark.parametrize(
+    ("plan", "before", "after"),
+    [
+        (".kiro/specs/a/tasks.md", "- [ ] 1. Parser\n", "- [ ] 1. Parser\n  - [x] 1.1 Did\n  - [ ] 1.2 Rest\n"),
+        (".taskmaster/tasks/tasks.json", ONE_TASK % "", ONE_TASK % '{"id": 1, "title": "Rest"}'),
+    ],
+    ids=["kiro", "task-master"],
+)
+@pytest.mark.parametrize("flags", [[], ["--parallel", 2]], ids=str)
+def test_a_new_open_subtask_that_is_left_out_is_flagged(project, plan, before, after, flags):
+    project.write(plan, before)
+    project.commit()
+    project.agent(f"write({plan!r}, {after!r}); work()")
+    ran = project.ralph("run", *flags)
+    assert (ran.code, len(project.calls()), "Rest" in project.read(plan)) == (0, 1, False)
+    assert 'without "Rest", which' in ran.out.partition("Needs you:")[2]
+
+
 def test_new_stories_and_notes_are_kept_but_cannot_arrive_done(project):
     project.prd(1, 2)
     project.agent("""

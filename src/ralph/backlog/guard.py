@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct, structs
@@ -18,12 +19,20 @@ from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.files import IsUsers, content_of, none_is_users, restore_files, write_atomically
 from ralph.util.paths import BACKLOG_BACKUP_NAME, tree_folder
+from ralph.util.text import listed, one_line
 
 
 class AgentEdits(Struct):
     marked_done: bool = False  # The agent marked its own task done, which counts as a report of completion.
     # The list's files that had to be put back, each with a copy of the agent's version. None is for a deleted one.
     put_back: dict[Path, Path | None] = msgspec.field(default_factory=dict)
+
+
+class _Reconciled(NamedTuple):
+    kept: Files
+    marked_done: bool  # The round's tasks were.
+    damaged: bool  # Some other edit is dropped.
+    left_out: list[Task]  # The new open tasks among that, such as a first subtask, which would replace its parent.
 
 
 EditGuard = Callable[[Task, Log, IsUsers], AbstractContextManager[AgentEdits]]
@@ -118,22 +127,28 @@ class BacklogGuard:
         before = {path: content for path, content in backup.task_files.items() if not is_users(path)}
         before |= {path: content for path, content in after.items() if is_users(path)}
         try:
-            kept, marked_done, damaged = self._reconcile(before, after, {backup.task_key, *backup.other_keys})
+            kept, marked_done, damaged, left_out = self._reconcile(before, after, {backup.task_key, *backup.other_keys})
         except Refusal:
-            kept, marked_done, damaged = before, False, True
+            kept, marked_done, damaged, left_out = _Reconciled(before, False, True, [])
         restored = restore_files(dict.fromkeys(after) | kept, self._copies_folder, links=backup.links)
         if damaged and restored and not backup.closing:
             name, saved = self._format.path.name, _saved_as(next(filter(None, restored.values()), None))
             changed = f"The list in {name} was changed during the round."
-            log.warn(f"{changed} All but new tasks and notes is put back.{saved}")
+            if left_out:
+                titles = listed([f'"{one_line(task.title, 80)}"' for task in left_out], 5)
+                log.needs_user(f"{changed} It is put back without {titles}, which would change another task.{saved}")
+            else:
+                log.warn(f"{changed} {'It' if kept == before else 'All but new tasks and notes'} is put back.{saved}")
         return AgentEdits(marked_done, restored if damaged else {})
 
-    def _reconcile(self, before: Files, after: Files, keys: set[str]) -> tuple[Files, bool, bool]:
-        """The files to keep, whether the round's tasks were marked done, and whether any other edit is dropped."""
+    def _reconcile(self, before: Files, after: Files, keys: set[str]) -> _Reconciled:
         marked_done = keys <= {task.key for task in self._format.parse(after).tasks if task.mark == "done"}
         kept = self._reopened(self._format.with_additions(before, after), keys)  # No task is done without its commit.
-        as_edited = self._format.parse(self._reopened(after, keys)).tasks
-        return kept, marked_done, _without_ids(as_edited) != _without_ids(read_listing(self._format, kept).tasks)
+        as_edited = _without_ids(self._format.parse(self._reopened(after, keys)).tasks)
+        as_kept = _without_ids(read_listing(self._format, kept).tasks)
+        is_longer = len(as_edited) > len(as_kept)  # Otherwise an unknown key is only a changed title.
+        left_out = [task for key, task in as_edited.items() if is_longer and key not in as_kept and task.mark == "open"]
+        return _Reconciled(kept, marked_done, as_edited != as_kept, left_out)
 
     def _reopened(self, files: Files, keys: set[str]) -> Files:
         for task in self._format.parse(files).tasks:
