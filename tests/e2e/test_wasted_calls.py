@@ -241,6 +241,7 @@ def test_work_lands_unverified_if_a_check_comes_to_reject_only_what_ralph_wrote(
     ran = project.ralph("run", "--check", "sh check.sh", "--json")
     assert (ran.json["status"], ran.json["verified"], len(project.calls())) == ("complete", False, 3)
     assert any("fails on prd.json" in item["text"] for item in ran.json["attention"])
+    assert "S1 landed without passing every check" in ran.json["message"] and "they passed" not in ran.json["message"]
 
 
 @pytest.mark.parametrize(("how", "seen"), [("detected", "1"), ("init", "1"), ("flag", ""), ("set", "no")])

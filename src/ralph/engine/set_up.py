@@ -98,7 +98,9 @@ class SetUp:
         if self.failure and self._command and not tree.is_working:
             raise Halt("failed", self.failure)
         if self.failure and tree.is_working and locks_changed:
-            log.needs_user(f"{tree.task.label} changed a lock file, and the set-up then failed. {self.failure}")
+            log.needs_user(
+                f"{tree.task.label} changed a lock file or a manifest, and the set-up then failed. {self.failure}"
+            )
         elif self.failure:
             log.once().warn(f"{self.failure}\nThe checks will show whether that matters.")
 

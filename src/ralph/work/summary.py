@@ -57,8 +57,7 @@ class RunSummary:
         status, headline = self._headline(tasks, unreadable, totals)
         stopped_early = not counts.open or (totals.halt is not None and totals.halt.status == status)
         checked = not totals.checks.failing_since_baseline if totals.checks.commands else self._all_verified_alone()
-        last_is_verified = not self.done or self.done[-1][1].verified
-        verified = status == "complete" and checked and last_is_verified and not totals.checks_were_weakened
+        verified = status == "complete" and checked and self._last_is_verified and not totals.checks_were_weakened
         spent = ", ".join(filter(None, [count(totals.rounds, "round"), duration(totals.seconds), str(totals.usage)]))
         where = f", on the branch {totals.branch}" if totals.branch else ""
         lines = [
@@ -97,13 +96,21 @@ class RunSummary:
     def _any_can_start(self, tasks: Sequence[Task]) -> bool:
         return any(task.key not in self.parked for task in ordering.ready(tasks))
 
+    @property
+    def _last_is_verified(self) -> bool:
+        return not self.done or self.done[-1][1].verified
+
     def _all_verified_alone(self) -> bool:
         """Whether each finished task passed checks of its own, for a project that has none."""
         return bool(self.done) and all(event.verified for _, event in self.done)
 
     def _verification(self, totals: RunTotals, status: Status) -> Iterator[str]:
         checks = totals.checks
-        if passing := [f"`{command}`" for command in checks.commands if command not in checks.failing_since_baseline]:
+        passing = [f"`{command}`" for command in checks.commands if command not in checks.failing_since_baseline]
+        is_explained_below = checks.failing_since_baseline or totals.checks_were_weakened
+        if passing and not (self._last_is_verified or is_explained_below):
+            yield f"Unverified: {self.done[-1][0].label} landed without passing every check."
+        elif passing:
             if status == "complete":
                 yield f"Ralph ran these checks, and they passed: {listed(passing)}."
             elif self.done:
