@@ -7,7 +7,7 @@ import click
 from ralph.cli.common import current_tree, open_history, say
 from ralph.cli.flags import Duration
 from ralph.jobs.registry import expired_jobs, remove_job
-from ralph.launch.cleanup import drop_saved_refs, remove_checkouts, runs_with_parked_work
+from ralph.launch.cleanup import began_unfinished_task, drop_saved_refs, remove_checkouts, runs_with_parked_work
 from ralph.store.keys import WATCHED_ISSUE
 from ralph.store.runs import recent_runs, remove_runs
 from ralph.store.tree_store import values_everywhere
@@ -39,7 +39,8 @@ def gc(older_than: float, keep: int, everywhere: bool, refs: bool, dry_run: bool
             newer[run.tree] = newer.get(run.tree, 0) + 1
             is_unpublished = unpublished and run.request().issue_task in unpublished
             is_needed = run.status == "running" or run.id in parked or is_unpublished
-            if newer[run.tree] > keep and run.started < time.time() - older_than and not is_needed:
+            is_old = newer[run.tree] > keep and run.started < time.time() - older_than
+            if is_old and not (is_needed or began_unfinished_task(run)):
                 old.append(run)
                 say(f"{run.id}  {run.status:<11} {run.tree}")
         jobs = expired_jobs(database, None if everywhere else current_tree(), before=time.time() - older_than)

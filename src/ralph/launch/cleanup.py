@@ -7,7 +7,7 @@ from ralph.backlog.format import BacklogFormat, Files
 from ralph.backlog.on_branch import files_at, tasks_in
 from ralph.backlog.registry import open_format
 from ralph.errors import Refusal
-from ralph.events import Event, Notice
+from ralph.events import Event, Notice, RoundStarted
 from ralph.launch.recovery import open_unfinished_tree
 from ralph.log import Log
 from ralph.process.lock import lock_work_tree
@@ -107,6 +107,13 @@ def runs_with_parked_work(database: Database) -> set[str]:
     refs = (saved.ref for saved in values_everywhere(database, SAVED_TASK) if saved.reapply)
     folders = map(Path, values_everywhere(database, PARKED_FILES))
     return {*(ref.split("/")[-2] for ref in refs), *(folder.parents[1].name for folder in folders)}
+
+
+def began_unfinished_task(run: StoredRun) -> bool:
+    """Whether it worked on a task whose files are still in a tree. Its refs may be all that has the user's files."""
+    trees = (run.work_tree, *existing_workers(run.work_tree))
+    keys = {left.key for tree in trees if tree.is_dir() and (left := TreeStore(run.database, tree).get(CHECKPOINT))}
+    return bool(keys) and any(started.key in keys for started in run.events(RoundStarted))
 
 
 def drop_saved_refs(runs: Iterable[StoredRun]) -> Iterator[str]:
