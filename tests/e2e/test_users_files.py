@@ -535,20 +535,55 @@ def test_a_copy_of_an_uncommitted_file_is_flagged_since_it_is_committed(project)
 @pytest.mark.parametrize(
     "command",
     [
-        "git branch -D merged my/\\$idea",
+        "git branch -D my/\\$idea",
         "git branch -D my/\\$idea; git branch my/\\$idea",
         "git checkout -B my/\\$idea",
     ],
 )
 def test_an_unmerged_branch_that_an_agent_deletes_or_resets_is_saved(project, command):
     project.prd(1, 2)
-    sh(project, "git branch merged; git switch -c 'my/$idea'; touch idea; git add .; git commit -m Idea; git switch -")
+    sh(project, "git switch -c 'my/$idea'; touch idea; git add .; git commit -m Idea; git switch -")
     tip = project.git("rev-parse", "my/$idea")
     project.agent(f"call == 2 and sh({command!r}); work()")
     flags = needs_you(project.ralph("run"))
-    assert "merged was" not in flags
     sh(project, "git switch trunk; " + re.search(r"git branch .*?-[0-9a-f]{7}", flags)[0])
     assert project.git("rev-parse", "my/$idea") == tip
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["git branch -d stable", "git branch -f stable stable~", "git commit --allow-empty -m Wip; git branch -f stable"],
+)
+def test_a_merged_branch_that_an_agent_moves_is_flagged_but_not_one_that_you_commit_on_elsewhere(project, command):
+    project.prd(1)
+    sh(project, f"git commit --allow-empty -m Two; git branch stable; git worktree add -b mine {project.outside}/mine")
+    tip = project.git("rev-parse", "stable")
+    project.agent(f"sh('git -C {project.outside}/mine commit --allow-empty -m Mine'); sh({command!r}); work()")
+    [restore] = re.findall(r"git branch .*?-[0-9a-f]{7}", needs_you(project.ralph("run")))
+    sh(project, restore)
+    assert project.git("rev-parse", "stable") == tip
+
+
+def test_your_edit_to_a_partly_staged_file_is_flagged_if_a_check_discards_it(project):
+    project.write("notes", "one\n")
+    project.prd(1)
+    sh(project, "echo two >> notes; git add notes; echo three >> notes")
+    project.agent("work()")
+    flags = needs_you(project.ralph("run", "--check", "test ! -e S1.txt || git checkout -- notes"))
+    assert project.git("show", re.search(r"git show (\S+:notes)", flags)[1]) == "one\ntwo\nthree"
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", 2]], ids=str)
+def test_gc_keeps_a_killed_run_and_its_copy_of_your_files_until_its_task_is_finished(project, flags):
+    project.prd(1)
+    project.write("draft", "mine\n")
+    project.agent("call == 1 and (sh('git clean -fd'), signal_test(), wait_for_test()); work()")
+    project.kill_during_a_call("run", *flags)
+    everything = ("gc", "--refs", "--keep", 0, "--older-than", "0.001s")
+    assert "Removed 0 runs" in project.ralph(*everything).out
+    project.git("gc", "--quiet", "--prune=now")
+    assert (project.ralph("resume").code, project.read("draft")) == (0, "mine\n")
+    assert "Removed 2 runs" in project.ralph(*everything).out
 
 
 def without_roots_rights():

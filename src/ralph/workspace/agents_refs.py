@@ -1,7 +1,7 @@
 """Flagging the branches, tags and stash entries that an agent has left in the user's repository.
 
 They stay, since Ralph cannot be sure that they are not the user's. They are known by their files' times, so that this
-also works after a crash. A branch that the agent has deleted or reset is saved, but only by a live run.
+also works after a crash. A branch that the agent has deleted or moved is saved, but only by a live run.
 """
 
 import math
@@ -10,7 +10,7 @@ import shlex
 from ralph.log import Log
 from ralph.util.files import changed_between, changed_since
 from ralph.util.text import listed
-from ralph.workspace.git import short_name
+from ralph.workspace.git import Git, short_name
 from ralph.workspace.stash import untracked_in_stash_entry
 from ralph.workspace.task_tree import TaskTree
 
@@ -29,19 +29,26 @@ def flag_agents_refs(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
     if written_in_call("refs/stash"):
         _flag_stash_entries(tree, began, log)
     if any(changed_since(git.common_directory / folder, began) for folder in (".", "refs/heads")):  # Git locks there.
-        _save_discarded_branches(tree, log)
+        _save_moved_branches(tree, log)
     if tree.head.has_moved() or last_alive < math.inf:
         rows = map(str.split, git("for-each-ref", _NAME_AND_COMMIT, "refs/heads", "refs/tags").splitlines())
         _flag_refs(tree, {ref: tip for ref, tip in rows if written_in_call(ref)}, log)
 
 
-def _save_discarded_branches(tree: TaskTree, log: Log) -> None:
-    """Saves each that has been deleted or reset, if it had commits which nothing else has."""
+def _save_moved_branches(tree: TaskTree, log: Log) -> None:
+    """Saves where each was that has been deleted or reset, or has been given commits of the run's branch."""
+    git = tree.git
     for branch, tip in tree.head.former_tips().items():
-        if tree.git("rev-list", "-1", tip, "--not", "--all", "--", ok=(0, 128)):
+        if not git.missing_objects([tip]) and not _has_only_new_commits_of_its_own(git, branch, tip):
             name = short_name(branch)
-            restore = shlex.join(["git", "branch", "-f", name, tree.git.save_ref(tip, f"branch {name}")])
-            log.needs_user(f"The branch {name} was deleted or reset during the run. If that was not you: {restore}")
+            restore = shlex.join(["git", "branch", "-f", name, git.save_ref(tip, f"branch {name}")])
+            log.needs_user(f"The branch {name} was deleted or moved during the run. If that was not you: {restore}")
+
+
+def _has_only_new_commits_of_its_own(git: Git, branch: str, former_tip: str) -> bool:
+    """That is so for a branch on which the user works in another work tree."""
+    is_ahead = git.is_ancestor(former_tip, branch)
+    return is_ahead and git.merge_base(former_tip, "HEAD") == git.merge_base(branch, "HEAD")
 
 
 def _flag_refs(tree: TaskTree, tips: dict[str, str], log: Log) -> None:

@@ -11,6 +11,7 @@ from ralph.workspace.checkpoint import Suspended
 from ralph.workspace.interrupted_commands import put_back_discarded_files
 from ralph.workspace.saved_work import flag_undone_work
 from ralph.workspace.task_tree import TaskTree
+from ralph.workspace.user_changes import reverted
 
 
 class TreeUnderCheck:
@@ -90,7 +91,8 @@ def _keep_users_new_secrets_private(tree: TaskTree, earlier: Changes) -> None:
 def _flag_discarded_user_changes(tree: TaskTree, earlier: Changes, work: Changes, log: Log) -> None:
     """They are not put back, since the user may have discarded them."""
     others = work.keys() | tree.files.generated.check_output.edits_among(earlier).keys()
-    gone = {path: earlier[path] for path in earlier.keys() - tree.uncommitted.keys() - others}
+    gone = {path: earlier[path] for path in earlier.keys() - others}
+    gone = reverted(gone, tree.uncommitted, tree.checkpoint.position.staged)
     tree.user_changes_backup.flag_discarded(gone, "while the checks ran", log)
 
 

@@ -9,6 +9,7 @@ from ralph.util.text import listed
 from ralph.workspace.merging import lacks_lines_of
 from ralph.workspace.stash import was_stashed_between
 from ralph.workspace.task_tree import TaskTree
+from ralph.workspace.user_changes import reverted
 
 _COMMANDS = "A check or a hook"
 
@@ -36,9 +37,8 @@ def put_back_discarded_files(
     earlier = tree.files.without_private_or_vanished(earlier, now)
     gone = {
         path: change
-        for path, change in earlier.items()
-        if path not in committed and (path not in now or change != now[path] == staged.get(path))
-        if restores_all or changed_between(tree.root / path, began, last_alive)
+        for path, change in reverted(earlier, now, staged).items()
+        if path not in committed and (restores_all or changed_between(tree.root / path, began, last_alive))
     }
     if gone:
         tree.files.write(new_entries(gone))

@@ -134,6 +134,11 @@ def _is_nested_repository(change: Change) -> bool:
     return change.old == ABSENT and is_submodule(change.new)
 
 
+def reverted(earlier: Changes, now: Changes, staged: Changes) -> Changes:
+    """Those of the `earlier` changes whose files are `now` back at their committed or staged state."""
+    return {path: was for path, was in earlier.items() if path not in now or was != now[path] == staged.get(path)}
+
+
 def discarded_files(
     user: Changes, staged: Changes, uncommitted: Changes, work: Changes, work_filter: WorkFilter
 ) -> Entries:
