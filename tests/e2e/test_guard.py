@@ -91,6 +91,7 @@ def test_a_damaged_list_is_put_back_and_every_story_is_worked(project, damage):
 
 
 ONE_TASK = '{"tasks": [{"id": 1, "title": "Parser", "subtasks": [%s]}]}'
+AFTER_A_DONE_TASK = '{"tasks": [{"id": 1, "title": "A", "status": "done", "subtasks": [%s]}, {"id": 2, "title": "B"}]}'
 
 
 @pytest.mark.parametrize(
@@ -98,8 +99,10 @@ ONE_TASK = '{"tasks": [{"id": 1, "title": "Parser", "subtasks": [%s]}]}'
     [
         (".kiro/specs/a/tasks.md", "- [ ] 1. Parser\n", "- [ ] 1. Parser\n  - [x] 1.1 Did\n  - [ ] 1.2 Rest\n"),
         (".taskmaster/tasks/tasks.json", ONE_TASK % "", ONE_TASK % '{"id": 1, "title": "Rest"}'),
+        (".kiro/specs/a/tasks.md", "- [ ] 1. Parser\n", "- [x] 1. Parser\n  - [ ] 1.1 Rest\n"),
+        (".taskmaster/tasks/tasks.json", AFTER_A_DONE_TASK % "", AFTER_A_DONE_TASK % '{"id": 1, "title": "Rest"}'),
     ],
-    ids=["kiro", "task-master"],
+    ids=["kiro", "task-master", "under-its-own-mark", "under-a-done-task"],
 )
 @pytest.mark.parametrize("flags", [[], ["--parallel", 2]], ids=str)
 def test_a_new_open_subtask_that_is_left_out_is_flagged(project, plan, before, after, flags):

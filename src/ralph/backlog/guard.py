@@ -32,7 +32,9 @@ class _Reconciled(NamedTuple):
     kept: Files
     marked_done: bool  # The round's tasks were.
     damaged: bool  # Some other edit is dropped.
-    left_out: list[Task]  # The new open tasks among that, such as a first subtask, which would replace its parent.
+    left_out: list[
+        Task
+    ]  # The new unfinished tasks among that, such as a first subtask, which would replace its parent.
 
 
 EditGuard = Callable[[Task, Log, IsUsers], AbstractContextManager[AgentEdits]]
@@ -147,7 +149,7 @@ class BacklogGuard:
         as_edited = _without_ids(self._format.parse(self._reopened(after, keys)).tasks)
         as_kept = _without_ids(read_listing(self._format, kept).tasks)
         is_longer = len(as_edited) > len(as_kept)  # Otherwise an unknown key is only a changed title.
-        left_out = [task for key, task in as_edited.items() if is_longer and key not in as_kept and task.mark == "open"]
+        left_out = [task for key, task in as_edited.items() if is_longer and key not in as_kept and task.mark != "done"]
         return _Reconciled(kept, marked_done, as_edited != as_kept, left_out)
 
     def _reopened(self, files: Files, keys: set[str]) -> Files:
