@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from tests.jobs.support import SPAWNER
+from tests.jobs.support import SPAWNER, Jobs
 from tests.support.project import wait_until
 
 DONE = "[status: completed, exit code: 0]\n"
@@ -106,3 +106,8 @@ def test_bad_sends_are_refused(folder, jobs):
     (folder.bin / "bash").unlink()
     assert "needs bash" in jobs.refusal("send", "dev", "true")
     assert jobs.listed() == {}
+
+
+def test_a_key_from_a_private_file_is_masked_in_a_terminal(project):
+    project.write(".env", "API_KEY=made_up_9f8e7d6c5b4a\n")
+    assert "API_KEY=[secret:API_KEY]" in Jobs(project).result("send", "dev", "cat .env")

@@ -108,6 +108,7 @@ def test_only_secret_looking_values_are_masked_and_can_be_given_back():
         "jdbc:postgresql://h/db?user=a&password=s3cret-pw&ssl=1",
         "Server=x;Password=s3cret-pw;",
         "AccountName=x;AccountKey=s3cret-pw",
+        "jdbc:oracle:thin:scott/s3cret-pw@h:1521/d",
         "u:s3cret-pw@tcp(h:3306)/d",
     ],
 )

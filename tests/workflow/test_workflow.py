@@ -8,6 +8,7 @@ import pytest
 from ralph.calls.client import Answer
 from ralph.outcomes import Failed
 from ralph.workflow.answer_schema import AnswerSchema
+from tests.jobs.support import Jobs
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 IMPORTS = "import asyncio, os, sys\nfrom ralph.workflow import agent, log, parallel, phase, pipeline\n"
@@ -257,3 +258,12 @@ def test_the_migration_example_checks_each_file_and_retries_once(project):
 
     assert result == {"migrated": ["src/easy.txt", "src/hard; touch pwned.txt"], "failed": ["src/hopeless.txt"]}
     assert len(project.calls()) == 5
+
+
+@pytest.mark.parametrize("flags", [[], ["--background"]], ids=str)
+def test_a_key_from_a_private_file_is_neither_shown_nor_stored(project, flags):
+    project.write(".env", "API_KEY=made_up_9f8e7d6c5b4a\n")
+    project.agent("print(open('.env').read())")
+    ran, jobs = run(project, "log(await agent('Audit')); return open('.env').read()", *flags), Jobs(project)
+    shown = jobs("output", "workflow-1", "--wait") if flags else ran.err + ran.out
+    assert "API_KEY=[secret:API_KEY]" in shown and b"made_up" not in shown.encode() + jobs.stored()

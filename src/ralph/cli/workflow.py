@@ -20,6 +20,7 @@ from ralph.util.json_text import parse_json
 from ralph.util.masking import Secrets
 from ralph.workflow.host import ProgressPrinter, WorkflowWork, run_workflow
 from ralph.workflow.script import DEFAULT_CONCURRENCY, Script, read_script
+from ralph.workspace.private_files import mask_users_keys
 
 
 @click.command()
@@ -49,6 +50,7 @@ def workflow(file: str, arguments: str, concurrency: int, background: bool, **fl
 
 
 def _run_in_foreground(script: Script) -> int:
+    mask_users_keys(script.folder)
     control, mask = Control(), Secrets().mask
 
     def narrate(text: str) -> None:

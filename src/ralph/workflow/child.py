@@ -16,6 +16,7 @@ from ralph.process.runner import Runner
 from ralph.workflow import steps
 from ralph.workflow.pool import AgentPool
 from ralph.workflow.script import NEEDS_MAIN, Script, as_json
+from ralph.workspace.private_files import mask_users_keys
 
 
 def _run(script: Script, pool: AgentPool) -> Ending:
@@ -58,6 +59,7 @@ def _serve(script: Script, name: str, owner: str, logs: Path, ending_file: Path)
     narration = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # What the script prints is narration too, and cannot garble the rest.
     sys.stdout = sys.stderr
+    mask_users_keys(script.folder)
     with contextlib.closing(Runner(f"{owner}/agents")) as runner:
         steps.pool = AgentPool(script, name, runner, logs, narration)
         ending_file.write_bytes(pickle.dumps(_run(script, steps.pool)))
