@@ -179,17 +179,19 @@ def test_the_user_is_told_that_a_mark_which_they_made_after_a_crash_is_taken_bac
     assert "marked done in prd.json without a commit, so it is open again" in project.ralph("run").err
 
 
-def test_processes_whose_keeper_was_killed_too_are_ended_by_the_next_run(project):
+@pytest.mark.parametrize(("flags", "then"), [([], ["run"]), (["--worktree"], ["loop", "Other work"])], ids=str)
+def test_processes_whose_keeper_was_killed_too_are_ended_by_the_next_run(project, flags, then):
     project.prd(1)
     project.agent("(os.kill(os.getppid(), 19), hang()) if call == 1 else work()")
-    process = project.start("run")
+    process = project.start("run", *flags)
     project.wait_for_agent()
     [keeper] = psutil.Process(process.pid).children()
     process.kill()
     keeper.kill()
     process.communicate()
+    wait_until(lambda: keeper not in project.processes())
     assert project.processes()
-    assert (project.ralph("run").code, project.processes()) == (0, [])
+    assert (project.ralph(*then).code, project.processes()) == (0, [])
 
 
 def test_an_agent_that_kills_its_keeper_leaves_nothing_and_is_retried(project):

@@ -12,11 +12,12 @@ from ralph.backlog.ordering import parents_of
 from ralph.backlog.registry import open_format
 from ralph.errors import GitError
 from ralph.log import Log
-from ralph.process.lock import TreeLock, is_holding, last_holder, lock_work_tree
+from ralph.process.lock import TreeLock, is_holding, is_leased, last_holder, lock_work_tree
 from ralph.process.reap import end_tagged
 from ralph.process.runner import Runner
+from ralph.store.database import Database
 from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG, CONFLICT, LAST_BRANCH, SAVED_TASK
-from ralph.store.runs import has_ended
+from ralph.store.runs import has_ended, latest_in_each_place
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.files import changed_since
@@ -47,6 +48,13 @@ def lock_and_recover(git: Git, store: TreeStore, runner: Runner, log: Log, stack
     _recover(git, store, lock, log)
     stack.callback(remove_clean_checkout, git.root)
     runner.start_keepers(1)  # Only now, since a keeper overwrites the time that recovery goes by.
+
+
+def end_processes_of_killed_runs(database: Database, folder: Path) -> None:
+    """Ends what the project's killed runs have left running, also where this run does not work, or is refused."""
+    for run in latest_in_each_place(database, str(folder)):
+        if run.status == "interrupted" and not is_leased(run.work_tree):  # Otherwise its keepers are doing that.
+            end_tagged(f"{run.id}/")
 
 
 def recover_users_folder(git: Git, store: TreeStore, log: Log) -> None:

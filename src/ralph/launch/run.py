@@ -9,7 +9,7 @@ from ralph.calls.control import Control
 from ralph.errors import Refusal, as_refusal
 from ralph.launch.branch_progress import refuse_to_repeat_a_branch
 from ralph.launch.locate import locate
-from ralph.launch.recovery import lock_and_recover, recover_users_folder
+from ralph.launch.recovery import end_processes_of_killed_runs, lock_and_recover, recover_users_folder
 from ralph.launch.request_defaults import with_config_filled_in
 from ralph.log import NO_LOG, Listener, Log
 from ralph.options import Request
@@ -34,6 +34,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
         with as_refusal():
             database = stack.enter_context(Database())
             move_state_if_renamed(database, folder)
+            end_processes_of_killed_runs(database, folder)
             runner = Runner(run_id)
             place_was_chosen = request.options.worktree is not None
             request, git = locate(request, Git(folder, run_id, runner))

@@ -66,6 +66,13 @@ def is_holding(tree: Path, run_id: str) -> bool:
     return False
 
 
+def is_leased(tree: Path) -> bool:
+    """Whether a run there, or one of its keepers, is alive."""
+    with contextlib.suppress(FileNotFoundError), (tree_folder(tree) / "lease").open("rb") as lease:
+        return not _try_lock(lease.fileno())
+    return False
+
+
 def last_holder(tree: Path) -> str:
     """The run that last locked the tree, if any has."""
     return (content_of(tree_folder(tree) / "lock") or b"").decode().partition(" ")[0]
