@@ -114,10 +114,15 @@ class PrivateFiles:
         """Lists and backs them up afresh, after the user has had the tree. The task's `work` is never private."""
         listing = self._git("ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard", *_NO_CACHES)
         tagged = [*((line[0], line[2:]) for line in nul_split(listing)), *(("?", path) for path in also_untracked)]
+        keys = {line[2:] for line in nul_split(listing) if line[0] == "?" and self._is_key_outside_tests(line[2:])}
         found = (
             path
             for tag, path in tagged
-            if tag.islower() or tag == "S" or self.is_hidden(path) or (tag == "?" and self._is_secret(path))
+            if tag.islower()
+            or tag == "S"
+            or self.is_hidden(path)
+            or path in keys
+            or (tag == "?" and self._is_secret(path))
         )
         present = [path for path in found if path not in work and (self._git.root / path).is_file()]
         tracked = {path for tag, path in tagged if tag != "?"}
@@ -214,6 +219,9 @@ class PrivateFiles:
         """Whether an untracked file is named like one, or was withheld earlier and has not been edited since."""
         known = self._files.get(path)
         return is_named_like_a_secret(path) or bool(known and known == self._copies.look_at(path))
+
+    def _is_key_outside_tests(self, path: str) -> bool:
+        return not TEST_FOLDER.search(path) and is_private_key(small_content(self._git.root / path))
 
     def _target_of(self, path: str) -> str:
         """The file that a write to this path changes. It is given as an absolute path if it is outside the tree."""
