@@ -526,8 +526,10 @@ def test_a_copy_of_an_uncommitted_file_is_flagged_since_it_is_committed(project)
     project.prd(1)
     project.write("notes.txt", "My own private notes.\n")
     project.write("empty", "")
-    project.agent("sh('mkdir docs; mv notes.txt docs; touch docs/blank'); work()")
+    project.write("short", "Mine\n")
+    project.agent("sh('mkdir docs; mv notes.txt short docs; touch docs/blank'); work()")
     flags = needs_you(project.ralph("run"))
+    assert "docs/short is a copy of short" in flags
     assert "docs/notes.txt is a copy of notes.txt" in flags and "blank" not in flags
     assert project.read("notes.txt") == "My own private notes.\n"
 

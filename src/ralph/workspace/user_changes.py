@@ -120,7 +120,7 @@ class UserChangesBackup:
         added = {change.new: path for path, change in work.items() if change.old == ABSENT and is_file(change.new)}
         for path, change in user.items():
             copy = added.get(change.new) if (path, change.new) in self._refs else None
-            if copy and (self._git.root / copy).stat().st_size > _ALIKE_BY_CHANCE_BYTES:
+            if copy and not self._may_be_alike_by_chance(path, copy):
                 log.needs_user(f"The agent's {copy} is a copy of {path}, which you had not committed.")
             if path in work and path in self._not_saved and work[path].new == ABSENT:
                 log.needs_user(f"The agent removed the repository {path}. Ralph has no copy of it.")
@@ -128,6 +128,10 @@ class UserChangesBackup:
                 log.needs_user(
                     f"The agent changed {path}, which you had not committed. Your version: git show {ref}:{path}"
                 )
+
+    def _may_be_alike_by_chance(self, path: str, copy: str) -> bool:
+        size = (self._git.root / copy).stat().st_size
+        return size <= (0 if PurePosixPath(path).name == PurePosixPath(copy).name else _ALIKE_BY_CHANCE_BYTES)
 
 
 def _is_nested_repository(change: Change) -> bool:
