@@ -182,3 +182,12 @@ def test_a_check_that_hangs_is_ended(project):
     project.agent("work()")
     ran = project.ralph("run", "--check", "test ! -e S1.txt || sleep 600")
     assert (ran.code, "checkTimeoutMs" in ran.out, project.processes()) == (4, True, [])
+
+
+@pytest.mark.parametrize(("rules", "flags"), [(".gitignore", ["--worktree"]), (".git/info/exclude", [])])
+def test_an_ignore_rule_that_hides_an_edited_file_from_linters_is_flagged(project, rules, flags):
+    project.write("app.py")
+    project.prd(1, 2)
+    project.agent(f"write('app.py', task); sh('echo %s >> {rules}' % ('build' if call == 1 else 'app.py')); complete()")
+    attention = project.ralph("run", "--json", *flags).json["attention"]
+    assert [item["task"] for item in attention if "they cover app.py" in item["text"]] == ["S2"]

@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Collection
 
-from ralph.changes import ABSENT, Changes, between
+from ralph.changes import ABSENT, Changes, between, is_file
 from ralph.log import Log
 from ralph.store.keys import IgnoredFile
 from ralph.util.files import MAX_FILE_BYTES, changed_between, small_content
@@ -68,6 +68,18 @@ def _regenerated_files(tree: TaskTree, now: Changes, last_alive: float) -> Chang
         if changed_between(tree.root / path, began, last_alive)
         or (tree.git.is_ralphs_checkout and tree.work_filter.is_named(path))
     }
+
+
+def flag_ignored_edits(tree: TaskTree, call_began: float, log: Log) -> None:
+    """Linters such as ruff skip what git ignores, even a tracked file, so an ignore rule can make a check pass."""
+    work, own_rules = tree.candidate.changes, tree.git.common_directory / "info/exclude"
+    if any(path.endswith(".gitignore") for path in work) or changed_between(own_rules, call_began, math.inf):
+        edited = [path for path, change in work.items() if is_file(change.old) and is_file(change.new)]
+        if ignored := sorted(tree.git.ignored(edited, "--no-index")) if edited else []:
+            log.needs_user(
+                f"{tree.checkpoint.label} changed git's ignore rules, and they cover {listed(ignored, 5)}, "
+                "which it edited. A linter may skip that."
+            )
 
 
 def save_replaced_output(tree: TaskTree, now: Changes, log: Log) -> None:

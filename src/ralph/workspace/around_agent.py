@@ -10,7 +10,7 @@ from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.text import listed
 from ralph.workspace.agents_commits import keep_agent_commits, restore_head
-from ralph.workspace.agents_files import save_replaced_output, scan_after_agent
+from ralph.workspace.agents_files import flag_ignored_edits, save_replaced_output, scan_after_agent
 from ralph.workspace.agents_refs import flag_agents_refs
 from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secrets
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
@@ -126,6 +126,7 @@ def _paths_of_switch_or_merge(tree: TaskTree) -> set[str]:
 
 
 def _after_agent(tree: TaskTree, earlier: Changes, agents_backlog: AgentsBacklog, log: Log) -> list[str]:
+    began = tree.files.ignored_writes.call_began or math.inf
     lost = lost_with_restored_backlog(tree, agents_backlog) if tree.makes_commits else {}
     if tree.makes_commits and tree.head.has_moved():
         lost = tree.head.missing_from(tree.candidate.base) or lost_with_staged_backlog(tree) or lost
@@ -146,6 +147,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, agents_backlog: AgentsBacklog
     if tree.makes_commits:
         tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted)
         tree.user_changes_backup.flag_taken_into_work(tree.checkpoint.user_changes, tree.candidate.changes, log)
+        flag_ignored_edits(tree, began, log)
         for remark in tree.files.warnings_of_filtered_files(tree.candidate.changes):
             log.needs_user(remark)
     return violations
