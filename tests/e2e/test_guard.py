@@ -101,8 +101,10 @@ AFTER_A_DONE_TASK = '{"tasks": [{"id": 1, "title": "A", "status": "done", "subta
         (".taskmaster/tasks/tasks.json", ONE_TASK % "", ONE_TASK % '{"id": 1, "title": "Rest"}'),
         (".kiro/specs/a/tasks.md", "- [ ] 1. Parser\n", "- [x] 1. Parser\n  - [ ] 1.1 Rest\n"),
         (".taskmaster/tasks/tasks.json", AFTER_A_DONE_TASK % "", AFTER_A_DONE_TASK % '{"id": 1, "title": "Rest"}'),
+        (".kiro/specs/a/tasks.md", "- [ ] 1. Parser\n- [x] 2. Old\n", "- [ ] 1. Parser\n  - [ ] 1.1 Rest\n"),
+        (".kiro/specs/a/tasks.md", "- [ ] 1. Parser\n", "- [ ] 1. Parser\n  - [ ] Rest\n"),
     ],
-    ids=["kiro", "task-master", "under-its-own-mark", "under-a-done-task"],
+    ids=["kiro", "task-master", "under-its-own-mark", "under-a-done-task", "beside-a-removal", "without-a-number"],
 )
 @pytest.mark.parametrize("flags", [[], ["--parallel", 2]], ids=str)
 def test_a_new_open_subtask_that_is_left_out_is_flagged(project, plan, before, after, flags):

@@ -32,9 +32,7 @@ class _Reconciled(NamedTuple):
     kept: Files
     marked_done: bool  # The round's tasks were.
     damaged: bool  # Some other edit is dropped.
-    left_out: list[
-        Task
-    ]  # The new unfinished tasks among that, such as a first subtask, which would replace its parent.
+    left_out: list[str]  # The work that such edits had added, as a first subtask, which would replace its parent.
 
 
 EditGuard = Callable[[Task, Log, IsUsers], AbstractContextManager[AgentEdits]]
@@ -137,8 +135,8 @@ class BacklogGuard:
             name, saved = self._format.path.name, _saved_as(next(filter(None, restored.values()), None))
             changed = f"The list in {name} was changed during the round."
             if left_out:
-                titles = listed([f'"{one_line(task.title, 80)}"' for task in left_out], 5)
-                log.needs_user(f"{changed} It is put back without {titles}, which would change another task.{saved}")
+                names = listed([f'"{one_line(text, 80)}"' for text in left_out], 5)
+                log.needs_user(f"{changed} It is put back without {names}, which would change a task.{saved}")
             else:
                 log.warn(f"{changed} {'It' if kept == before else 'All but new tasks and notes'} is put back.{saved}")
         return AgentEdits(marked_done, restored if damaged else {})
@@ -148,9 +146,7 @@ class BacklogGuard:
         kept = self._reopened(self._format.with_additions(before, after), keys)  # No task is done without its commit.
         as_edited = _without_ids(self._format.parse(self._reopened(after, keys)).tasks)
         as_kept = _without_ids(read_listing(self._format, kept).tasks)
-        is_longer = len(as_edited) > len(as_kept)  # Otherwise an unknown key is only a changed title.
-        left_out = [task for key, task in as_edited.items() if is_longer and key not in as_kept and task.mark != "done"]
-        return _Reconciled(kept, marked_done, as_edited != as_kept, left_out)
+        return _Reconciled(kept, marked_done, as_edited != as_kept, list(_work_only_in(as_edited, as_kept)))
 
     def _reopened(self, files: Files, keys: set[str]) -> Files:
         for task in self._format.parse(files).tasks:
@@ -165,6 +161,15 @@ def _backup_file(store: TreeStore) -> Path:
 
 def _saved_as(copy: Path | None) -> str:
     return f" The changed copy is saved as {copy}." if copy else ""
+
+
+def _work_only_in(edited: dict[str, Task], kept: dict[str, Task]) -> Iterator[str]:
+    """The titles of the unfinished tasks, and the criteria, that are not kept."""
+    for key, task in edited.items():
+        if key in kept:
+            yield from (criterion for criterion in task.criteria if criterion not in kept[key].criteria)
+        elif task.mark != "done":
+            yield task.title
 
 
 def _without_ids(tasks: Iterable[Task]) -> dict[str, Task]:
