@@ -128,6 +128,11 @@ def test_a_port_is_no_password(url):
     assert Secrets({"URL": url}).mask(url) == url
 
 
+def test_a_token_in_the_place_of_a_urls_user_is_masked():
+    token = "made_up_9f8e7d6c5b4a3210"
+    assert Secrets({"URL": f"https://{token}@host/a.git"}).mask(token) == "[secret:URL:password]"
+
+
 def test_a_urls_password_is_masked_alone_too_unless_it_is_a_plain_word():
     secrets = Secrets({"DB": "pg://u:s3cret-pw@host", "CI_DB": "pg://u:postgres@host", "MYSQL_PWD": "an0ther-pw"})
     text = "s3cret-pw postgres an0ther-pw"
