@@ -193,3 +193,12 @@ def test_an_ignore_rule_that_hides_an_edited_file_from_linters_is_flagged(projec
     project.agent(f"write('app.py', task); sh('echo %s >> {rules}' % ('build' if call == 1 else 'app.py')); complete()")
     attention = project.ralph("run", "--json", *flags).json["attention"]
     assert [item["task"] for item in attention if "they cover app.py" in item["text"]] == ["S2"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree", "--parallel", 2]], ids=str)
+def test_the_copy_that_an_agents_archiving_leaves_is_flagged(project, flags):
+    project.write("docs/plans/a.md", "### Task 1: Parser\n\n- [ ] Parse\n")
+    project.commit()
+    project.agent("sh('cd docs/plans; mkdir completed; mv a.md completed'); work()")
+    ran = project.ralph("run", *flags)
+    assert "moved docs/plans/a.md to docs/plans/completed/a.md" in ran.out.partition("Needs you:")[2]

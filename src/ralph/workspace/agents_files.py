@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 from collections.abc import Collection
+from pathlib import Path
 
 from ralph.changes import ABSENT, Changes, between, is_file
 from ralph.log import Log
@@ -70,6 +71,17 @@ def _regenerated_files(tree: TaskTree, now: Changes, last_alive: float) -> Chang
     }
 
 
+def flag_moved_files(tree: TaskTree, removed_from_backlog: Collection[Path], call_began: float, log: Log) -> None:
+    """Names the new files of the work that were the backlog's, or that git ignored, until the agent moved them."""
+    for path in (path for path, change in tree.candidate.changes.items() if change.old == ABSENT):
+        file = tree.root / path
+        if origin := next((one for one in removed_from_backlog if one.name == file.name), None):
+            first = os.path.relpath(origin, tree.root)
+            log.needs_user(f"The agent moved {first} to {path}. Ralph has put the first back, so now there are both.")
+        elif _is_older(file, call_began) and (name := tree.files.generated.ignored.missing_with_name(file.name)):
+            log.needs_user(f"The agent moved {name}, which git ignored, to {path}, where it is part of the work.")
+
+
 def flag_ignored_edits(tree: TaskTree, call_began: float, log: Log) -> None:
     """Linters such as ruff skip what git ignores, even a tracked file, so an ignore rule can make a check pass."""
     work, own_rules = tree.candidate.changes, tree.git.common_directory / "info/exclude"
@@ -122,3 +134,8 @@ def _can_be_copied(tree: TaskTree, path: str) -> bool:
     return (
         os.access(file, os.R_OK) and file.is_file() and file.resolve() == file and file.stat().st_size <= MAX_FILE_BYTES
     )
+
+
+def _is_older(file: Path, moment: float) -> bool:
+    """A file keeps this time when it is moved."""
+    return file.is_file() and file.stat().st_mtime <= moment

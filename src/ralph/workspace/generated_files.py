@@ -57,6 +57,11 @@ class IgnoredAtStart:
         known = self._files_in_folders
         return path in self and (known is None or path in known or path in self._places)
 
+    def missing_with_name(self, name: str) -> str | None:
+        """One that has this file name, and is no longer there."""
+        named = (path for path in (*self._places, *(self._files_in_folders or ())) if path.rpartition("/")[2] == name)
+        return next((path for path in named if not os.path.lexists(self._git.root / path)), None)
+
     def record(self) -> None:
         status = self._git(
             *("--no-optional-locks", "status", "--porcelain", "-z", "--no-renames"),
