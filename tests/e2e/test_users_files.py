@@ -588,6 +588,26 @@ def test_gc_keeps_a_killed_run_and_its_copy_of_your_files_until_its_task_is_fini
     assert "Removed 2 runs" in project.ralph(*everything).out
 
 
+def test_an_ignored_file_that_moves_with_its_folder_to_where_git_sees_it_is_flagged(project):
+    project.write(".gitignore", "/web/db\n/web/uploads/\n")
+    project.write("web/app")
+    project.prd(1)
+    project.write("web/db")
+    project.write("web/uploads/photo")
+    project.agent("sh('git mv web site'); complete()")
+    moved = re.findall(r"moved (\S+), which git ignored", needs_you(project.ralph("run")))
+    assert sorted(moved) == ["web/db", "web/uploads/photo"]
+
+
+def test_the_tasks_version_of_a_file_that_you_revert_is_saved(project):
+    project.prd(1)
+    project.agent(LEAVES_A_HALF)
+    project.ralph("run", 1)
+    (project.path / "a.txt").unlink()
+    ran = project.ralph("run")
+    assert project.git("show", re.search(r"saved as (refs/\S+)\.", ran.err)[1] + ":a.txt") == "one\ntwo"
+
+
 def without_roots_rights():
     """Has a file's mode apply to root too, in the programs that this process starts."""
     for capability in (1, 2) if os.geteuid() == 0 else ():  # CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH.

@@ -15,7 +15,7 @@ def restore_head(tree: TaskTree, log: Log) -> None:
     position = tree.head.restore(was, save, log)
     tree.files.private.restore_marks()
     if position != was:
-        log.needs_user(f"Commits made for {label} were pushed before Ralph verified them, so they stay as they are.")
+        log.needs_user(f"Commits were pushed or pulled during {label}, before Ralph verified them, and they stay.")
         keep_agent_commits(tree, position.commit, log)
         tree.move_base(position)
 

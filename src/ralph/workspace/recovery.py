@@ -81,7 +81,7 @@ def _suspend(tree: TaskTree, lost: Changes, last_alive: float, log: Log) -> None
     if task_text := tree.store.get(CHECKPOINT_TASK_TEXT):
         withhold_new_secrets(tree, task_text, log, last_alive)
         for undone in undo_copied_keys(tree, last_alive):
-            log.warn(undone)
+            log.needs_user(undone)
     written = between(user, tree.uncommitted)
     later = {path for path in written if changed_since(tree.root / path, last_alive)}
     if not isinstance(state, Committing):

@@ -176,8 +176,8 @@ class TaskTree:
         kept = {path: change for path, change in work.items() if self._is_still_work(path, change, now, position)}
         if dropped := {path: change for path, change in work.items() if path not in kept}:
             self.clear_done_report()
-            replaced = {path: change for path, change in dropped.items() if path in now and now[path].new != change.old}
-            self.user_changes_backup.flag_replaced(replaced, self.checkpoint, log)
+            replaced = [path for path, change in dropped.items() if path in now and now[path].new != change.old]
+            self.user_changes_backup.save_dropped_work(dropped, replaced, self.checkpoint, log)
         edited = {path: now[path] for path in kept if path in now and now[path].new != kept[path].new}
         if edited and not self.git.is_ralphs_checkout:
             self.user_changes_backup.save_edits_to_work(edited, self.checkpoint, log)

@@ -81,20 +81,20 @@ class UserChangesBackup:
             f"If that was yours, get it back with: {restore_command(ref, lost)}"
         )
 
-    def flag_replaced(self, work: Changes, checkpoint: TaskCheckpoint, log: Log) -> None:
-        """Saves the task's version of files that the user has since written differently, and says so."""
-        if not work:
-            return
-        label, missing = (
-            checkpoint.label,
-            self._git.missing_objects(object_id(entry) for entry in new_entries(work).values() if entry),
-        )
-        entries = {path: entry for path, entry in new_entries(work).items() if object_id(entry) not in missing}
+    def save_dropped_work(self, work: Changes, replaced: list[str], checkpoint: TaskCheckpoint, log: Log) -> None:
+        """Saves the task's version of files that the user has since reverted, or `replaced` with their own."""
+        label, entries = checkpoint.label, new_entries(work)
+        missing = self._git.missing_objects(object_id(entry) for entry in entries.values() if entry)
+        entries = {path: entry for path, entry in entries.items() if object_id(entry) not in missing}
         commit = self._snapshots.commit(checkpoint.position.commit, entries, f"Replaced work on {label}")
-        log.needs_user(
-            f"You replaced the unfinished work on {label} in {listed(list(work))}, so your version stays yours. "
-            f"The task's version: git show {self._git.save_ref(commit, label)}"
-        )
+        ref = self._git.save_ref(commit, label)
+        if replaced:
+            log.needs_user(
+                f"You replaced the unfinished work on {label} in {listed(replaced)}, so your version stays yours. "
+                f"The task's version: git show {ref}"
+            )
+        else:
+            log.info(f"The unfinished work on {label} in {listed(list(work), 5)} was undone. It is saved as {ref}.")
 
     def save_edits_to_work(self, edited: Changes, checkpoint: TaskCheckpoint, log: Log) -> None:
         """Saves the task's files as the user has edited them, since its next agent may start them afresh."""
