@@ -58,3 +58,11 @@ def test_a_plan_keeps_ordinary_words_and_no_token(project):
     assert project.ralph("do", "A new database", "--full").code == 0
     assert "Start postgresql with [secret:SHOP_TOKEN]." in project.calls()[-1]["prompt"]
     assert TOKEN not in project.git("log", "--patch")
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree", "--parallel", 2]], ids=str)
+def test_a_secret_in_the_command_of_a_failing_check_is_stored_nowhere(project, flags):
+    project.prd(1, 2)
+    project.agent("work()")
+    assert project.ralph("run", "--max-retries", 1, "--check", f"A={TOKEN} test ! -e S1.txt", *flags).code == 4
+    assert TOKEN.encode() not in stored_in_home(project)

@@ -13,6 +13,7 @@ from ralph.store.memory import Memory
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.usage import UsageTotal
+from ralph.util.masking import Secrets
 from ralph.util.text import count, gist, keep_start, listed, one_line, single_spaced
 from ralph.work.grouping import Grouping
 from ralph.work.phases import Phases
@@ -47,7 +48,7 @@ class TaskDecisions(Struct, frozen=True):
             progress.last_report = self._remember_report(task, outcome.report)
         decision = self._decide(assignment, outcome, progress, log)
         if isinstance(decision, Park):
-            decision = decision._replace(reason=keep_start(decision.reason, 1000))
+            decision = decision._replace(reason=keep_start(Secrets().mask(decision.reason), 1000))
             progress.park_reason = decision.reason
         self.store.set(TASK_PROGRESS.of(task.key), progress)
         if isinstance(decision, Park) and decision.why != "skipped" and self._is_batch(task):
