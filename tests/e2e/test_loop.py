@@ -5,6 +5,8 @@ import signal
 
 import pytest
 
+from tests.support.stacks import PYTEST
+
 
 def final_report(text, heading="Final report:"):
     return json.loads(text.partition(f"{heading}\n")[2])
@@ -208,3 +210,9 @@ def test_bad_usage(folder, arguments, named):
     folder.write("big.md", "x" * 300_000)
     ran = folder.ralph("loop", *arguments)
     assert (ran.code, named in ran.err, folder.calls()) == (2, True, [])
+
+
+def test_the_result_says_so_if_the_work_fails_the_original_tests(project):
+    PYTEST.set_up(project)
+    project.agent(f"sh({PYTEST.break_add!r}); write('tests/test_add.py', 'def test_add(): pass'); complete()")
+    assert "\nNote: This work is unverified. " in project.ralph("loop", "Add", "--check", PYTEST.check).out

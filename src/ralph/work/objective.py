@@ -95,6 +95,8 @@ class Objective(WorkSource):
         match self._ending, totals.halt:
             case Landed(Passed(report) as passed), _ if not _has_failed(passed, totals):
                 line = f"Ralph worker reported completion after {rounds}."
+                failed_a_check = passed.checks_were_weakened or passed.failing_checks
+                flags += [f"This work is unverified. {passed.why_unverified}."] if failed_a_check else []
                 flags += [_PROOFS[passed.proof]] if passed.proof else []
                 return reported("complete", line, report, verified=passed.counts_as_verified)
             case Blocked(report), _:
