@@ -149,3 +149,15 @@ def test_what_an_agent_leaves_elsewhere_in_the_repository_is_flagged_once(projec
     result = project.ralph("run", "--json").json
     assert [flag in item["text"] for item in result["attention"]].count(True) == 1
     assert (result["status"], project.read(".env")) == ("complete", "API_KEY=a-made-up-key\n")
+
+
+@pytest.mark.parametrize("how", ["--rebase", "--no-rebase --no-edit"])
+def test_a_teammates_commit_that_an_agent_pulls_into_its_work_is_flagged(project, how):
+    project.write("theirs")
+    project.commit("Theirs")
+    project.git("push", "--quiet", "origin", "trunk")
+    project.git("reset", "--quiet", "--hard", "HEAD~")
+    project.write("mine")
+    project.commit("Mine")
+    project.agent(f"sh('git pull -q {how} origin trunk'); work()")
+    assert "that the agent pulled are folded" in project.ralph("run", "--check", "true").out.partition("Needs you:")[2]

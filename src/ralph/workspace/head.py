@@ -140,13 +140,15 @@ class Head:
         elif not branch and git.branch():  # A checkout has no branch.
             git("update-ref", "--no-deref", "HEAD", git.resolve("HEAD") or position.commit)
         commit = self._newest_pushed(position.commit)
-        if git.is_ralphs_checkout and commit != position.commit:
+        if was_pushed := git.is_ralphs_checkout and commit != position.commit:
             log.needs_user(
                 f"{commit[:7]} was pushed before Ralph verified it. The run's branch gets a commit of its own."
             )
             commit = position.commit
         for tip in filter(None, tips - {commit}):
             log.info(f"Commits made during the call are folded into the task's work, and saved as {save(tip)}.")
+            if not was_pushed and self._has_remotes_commits(commit, tip):
+                log.needs_user("Commits that the agent pulled are folded into the task's work. Pull them again.")
         if git.is_ralphs_checkout:
             self._save_side_branches({position.commit, *filter(None, tips)}, save, log)
         if commit != git.empty_tree:
@@ -234,6 +236,11 @@ class Head:
             if action.startswith(f"checkout: moving from {short_name(position.branch)} to "):
                 return True
         return (self._git.resolve("HEAD") or self._git.empty_tree) == position.commit
+
+    def _has_remotes_commits(self, base: str, tip: str) -> bool:
+        """Whether a remote has any of those in between, as after a `git pull --rebase` or one that merges."""
+        since = ("rev-list", "--count", *self._git.commits_since(base, tip))
+        return self._git(*since, "--") != self._git(*since, "--not", "--remotes", "--")
 
     def _newest_pushed(self, base: str) -> str:
         git = self._git
