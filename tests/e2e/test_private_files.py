@@ -490,3 +490,19 @@ def test_a_key_is_seen_in_a_long_file_too(project):
     project.write(".env", f"API_KEY={KEY}\n")
     project.agent(f"write('bundle.js', '// Code.\\n' * 20_000 + '{KEY}') if call == 1 else write('S1.txt'); complete()")
     assert (project.ralph("run").code, project.committed() - BOOKKEEPING) == (0, {"S1.txt"})
+
+
+def test_an_env_file_that_is_alone_in_a_folder_of_tests_is_put_back(project):
+    project.write(".gitignore", ".env\n")
+    project.prd(1)
+    project.write("tests/.env", SECRET)
+    project.agent("sh('git clean -fdx'); work()")
+    assert (project.ralph("run").code, project.read("tests/.env")) == (0, SECRET)
+
+
+def test_a_state_folder_inside_the_project_is_warned_of(project):
+    project.write(".gitignore", "/state\n")
+    project.prd(1)
+    project.env["RALPH_HOME"] = str(project.path / "state")
+    project.agent("work()")
+    assert "RALPH_HOME is inside the project" in project.ralph("run").err

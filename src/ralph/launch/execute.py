@@ -27,7 +27,7 @@ from ralph.store.runs import run_by_id
 from ralph.store.stored_run import StoredRun
 from ralph.store.tree_store import TreeStore
 from ralph.util.masking import Secrets
-from ralph.util.paths import is_repository
+from ralph.util.paths import is_repository, state_folder
 from ralph.util.text import keep_start, listed, printable
 from ralph.views.attention import needs_you, needs_you_at_end
 from ralph.views.earlier_runs import done_in_earlier_runs, earlier_work_fails_the_originals
@@ -52,6 +52,8 @@ def execute(git: Git, database: Database, journal: Journal, control: Control, ru
             tree = open_tree(request, prepared, git)
             branch = (short_name(store.get(LAST_BRANCH)) or None) if request.makes_commits else None
             _announce(request, prepared, run_id, branch, base)
+            if tree.in_git and state_folder().is_relative_to(git.root):
+                log.warn("RALPH_HOME is inside the project, so an agent's `git clean` can delete Ralph's backups.")
         control.listen(lambda: take_orders(database, run_id), log)
         stored = run_by_id(database, run_id)
         result = _run_scheduler(prepared, tree, stored, branch)

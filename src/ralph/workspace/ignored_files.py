@@ -140,5 +140,6 @@ def files_outside_builds(root: Path, places: Iterable[str]) -> Iterator[str]:
     for place in places:
         if not (place.endswith("/") and BUILD_FOLDER.search(place)):
             for path in files_in(root, place):
-                if path == place or not (BUILD_FOLDER.search(path) or TEST_FOLDER.search(path)):
+                is_tests_data = TEST_FOLDER.search(path) and "/.env" not in path
+                if path == place or not (BUILD_FOLDER.search(path) or is_tests_data):
                     yield path
