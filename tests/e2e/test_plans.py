@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.kills import wait_until_the_run_is_past
 from tests.support.plans import FEATURE_LIST, KIRO, RALPHEX, SAMPLES, SPEC_KIT, TASK_MASTER, Plan, one_file
 
 WORKED = {
@@ -175,3 +176,30 @@ def test_a_parent_that_was_left_open_is_marked_done_and_named(project):
     prepare(project, one_file(KIRO.path, "- [ ] 1. Lend\n  - [x] 1.1 Add Loan\n"))
     assert "its parts are done" in project.ralph("tasks").out
     assert "Marked done, since their parts are, but in no commit yet: 1." in project.ralph("run").out
+
+
+@pytest.mark.parametrize("notes", ["- [x] Mine", "- [ ] Mine"])
+@pytest.mark.parametrize("ending", ["limit", "kill", "merge"])
+def test_an_agents_own_checklist_does_not_become_the_backlog(project, notes, ending):
+    project.write(".kiro/specs/a/tasks.md", "- [ ] 1. Parser\n- [ ] 2. Writer\n- [ ] 3. Docs\n")
+    project.commit()
+    wait = "signal_test(); wait_for_test()" if ending == "kill" else ""
+    project.agent(f"if call == 1: write('IMPLEMENTATION_PLAN.md', {notes!r}); {wait}\nwork()")
+    if ending == "kill":
+        project.kill_during_a_call("run")
+    elif ending == "merge":
+        assert [project.ralph("run", 1, "--worktree").code, project.ralph("merge").code] == [1, 0]
+    else:
+        assert project.ralph("run", 1).code == 1
+    assert [project.ralph("run", 1).code, project.ralph("run").code] == [1, 0]
+    assert "[ ]" not in project.read(".kiro/specs/a/tasks.md")
+
+
+def test_a_backlog_that_you_write_after_a_kill_is_found(project):
+    project.write(".kiro/specs/a/tasks.md", "- [ ] 1. Parser\n")
+    project.commit()
+    project.agent("call == 1 and (signal_test(), wait_for_test()); work()")
+    project.kill_during_a_call("run")
+    wait_until_the_run_is_past(project)
+    project.prd(1)
+    assert (project.ralph("run").code, project.calls()[-1]["task"]) == (0, "S1")

@@ -16,6 +16,7 @@ from ralph.config import load_settings
 from ralph.defaults import with_defaults
 from ralph.events import TaskRow
 from ralph.launch.branch_progress import backlog_of_last_checkout, listing_with_branch
+from ralph.launch.last_backlog import with_last_backlog
 from ralph.launch.request_defaults import backlog_for, other_plans_warning
 from ralph.options import Options, Request
 from ralph.store.database import Database, storable
@@ -39,7 +40,7 @@ def tasks(tasks: str | None, branch: str | None, as_json: bool, **chosen: Any) -
     request = with_defaults(request, load_settings(project, request.options, "run").config)
     with open_history() as database:
         try:
-            task_list = backlog_for(request)
+            task_list = backlog_for(with_last_backlog(request, database))
         except NoBacklog:
             if not (in_checkout := backlog_of_last_checkout(database, current_tree())):
                 raise

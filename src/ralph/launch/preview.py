@@ -12,6 +12,7 @@ from ralph.calls.control import Control
 from ralph.engine.context import AttemptSpec, RunContext
 from ralph.engine.round import RetryState, Round, make_spec, write_prompt
 from ralph.errors import GitError, Refusal
+from ralph.launch.last_backlog import with_last_backlog
 from ralph.launch.locate import locate
 from ralph.launch.prepare import PreparedRun, prepare_run
 from ralph.launch.request_defaults import with_config_filled_in
@@ -38,7 +39,7 @@ def preview(request: Request) -> Preview:
     mask = Secrets().mask
     with Database(create=False) as database:
         try:
-            request, git = locate(request, Git(work_tree_of(request.project)))
+            request, git = locate(with_last_backlog(request, database), Git(work_tree_of(request.project)))
             request = with_config_filled_in(request)
             prepared = prepare_run(request, git, TreeStore(database, git.root), Control(), Runner("dry-run"), NO_LOG)
         except GitError as error:

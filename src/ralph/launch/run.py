@@ -8,6 +8,7 @@ from datetime import datetime
 from ralph.calls.control import Control
 from ralph.errors import Refusal, as_refusal
 from ralph.launch.branch_progress import refuse_to_repeat_a_branch
+from ralph.launch.last_backlog import with_last_backlog
 from ralph.launch.locate import locate
 from ralph.launch.recovery import end_processes_of_killed_runs, lock_and_recover, recover_users_folder
 from ralph.launch.request_defaults import with_config_filled_in
@@ -37,7 +38,7 @@ def launch(request: Request, control: Control, listeners: Sequence[Listener] = (
             end_processes_of_killed_runs(database, folder)
             runner = Runner(run_id)
             place_was_chosen = request.options.worktree is not None
-            request, git = locate(request, Git(folder, run_id, runner))
+            request, git = locate(with_last_backlog(request, database), Git(folder, run_id, runner))
             git.time_limit.stopped = lambda: control.should_stop(NO_LOG)
             journal = Journal(database, run_id, folder, request, listeners)
         with as_refusal(journal.early_warnings):

@@ -73,6 +73,11 @@ def is_leased(tree: Path) -> bool:
     return False
 
 
+def last_alive(tree: Path) -> float:
+    """When a process of a run there was last alive."""
+    return lease.stat().st_mtime if (lease := tree_folder(tree) / "lease").exists() else 0
+
+
 def last_holder(tree: Path) -> str:
     """The run that last locked the tree, if any has."""
     return (content_of(tree_folder(tree) / "lock") or b"").decode().partition(" ")[0]
