@@ -213,6 +213,37 @@ def test_the_checkouts_environment_takes_the_place_of_an_active_one(project, loc
     assert project.ralph("run", "--worktree", "--check", check, "--json").json["verified"]
 
 
+@pytest.mark.parametrize(
+    ("check", "flags"),
+    [
+        (". ~/env/bin/activate && python test_shop.py", ["--worktree"]),
+        ('"$HOME/env"/bin/python test_shop.py', ["--parallel", 2]),
+        ("make test", ["--worktree"]),
+        ("in-env test_shop.py", ["--worktree"]),
+        ("~/env/bin/python test_shop.py", []),
+    ],
+    ids=str,
+)
+def test_an_environment_that_only_the_check_uses_runs_the_code_that_is_judged(project, check, flags):
+    python = project.base / "home/env/bin/python"
+    project.write(".gitignore", "*.egg-info\n")
+    project.write("Makefile", f"PYTHON = {python}\ntest:\n\t$(PYTHON) test_shop.py\n")
+    project.write("src/shop/__init__.py", "")
+    project.write("test_shop.py", "import shop\n")
+    project.prd(1)
+    sh(project, "python3 -m venv --without-pip ~/env")
+    [packages] = python.parents[1].glob("lib/*/site-packages")
+    (packages / "shop.pth").write_text(f"{project.path}/src\n")
+    if check.startswith("in-env"):
+        project.program("in-env", f'exec {python} "$@"')
+        project.write("src/shop.egg-info/PKG-INFO")
+    project.agent("""
+        write(".gitignore", "*.egg-info\\nlocal.py\\n"); write("src/shop/local.py", "")
+        write("src/shop/__init__.py", "import shop.local"); complete()
+    """)
+    assert project.ralph("run", *flags, "--max-retries", 0, "--check", check).code == 4
+
+
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_check_that_needs_an_ignored_file_stops_the_run_and_the_file_is_named(project, workers):
     project.write(".gitignore", "generated/\n")

@@ -20,6 +20,7 @@ from ralph.verify.check_set import Check
 from ralph.verify.checks import CheckRunner, PassedChecks
 from ralph.verify.clean_checkout_runner import CleanCheckoutRunner
 from ralph.verify.clean_tree_checks import asks_for_a_clean_tree
+from ralph.verify.command_text import text_run_by
 from ralph.verify.current_output import run_on_current_output
 from ralph.verify.detect import detect_checks
 from ralph.verify.detect_optional import detect_optional_checks
@@ -59,7 +60,9 @@ class AttemptContext:
         if worker_number:  # TICKETS_DIR points at the user's folder. Agents must not get the Temporal key.
             self.env |= {"TICKETS_DIR": None, "TEMPORAL_API_KEY": None}
         if tree.git.is_ralphs_checkout:
-            self.env |= checkout_variables(tree.root, users_root, tree.users_project)
+            checks = ("make", *(client.settings.options.checks or config.checks or ()), *(config.optional_checks or ()))
+            commands = text_run_by("\n".join(checks), tree.users_project)
+            self.env |= checkout_variables(tree.root, users_root, tree.users_project, commands)
         seconds = config.check_timeout_ms / 1000
         self.commands = CommandRunner(client.runner, seconds, self.env, client.sandbox, client.control.raise_if_stopped)
         self.check_runner = CheckRunner(tree, self._runner_for, passed, self.check_slots)

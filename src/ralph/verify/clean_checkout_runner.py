@@ -14,6 +14,7 @@ from ralph.process.slots import Slots
 from ralph.verify.build_output import BuildOutput
 from ralph.verify.check_order import CheckOrder
 from ralph.verify.checks import CheckResult, RunnerFor, run_check, run_in_a_slot
+from ralph.verify.command_text import text_run_by
 from ralph.verify.git_in_checks import reads_staged_changes
 from ralph.verify.reported_tests import WITHOUT_CACHES
 from ralph.workspace.clean_checkout import CleanCheckout
@@ -83,7 +84,8 @@ class CleanCheckoutRunner:
 
     def _run_one(self, variant: TreeVariant, command: str, log: Log) -> CheckResult:
         checkout, runner = self.checkout, self._runner_for(command)
-        runner = structs.replace(runner, env=runner.env | checkout.variables(runner.env))
+        variables = checkout.variables(runner.env, text_run_by(command, self._tree.project))
+        runner = structs.replace(runner, env=runner.env | variables)
         line = with_checkouts_paths(command, checkout.git).replace(f"{self._tree.root}/", f"{checkout.root}/")
         line = WITHOUT_CACHES + line if variant.without_caches else line
         run = functools.partial(run_check, runner, line, checkout.project, checkout.mounts, log, report_each_test=True)

@@ -4,7 +4,9 @@ import itertools
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
+from ralph.util.files import small_content
 from ralph.util.patterns import lazy_compile
 from ralph.verify.mixed_files import is_makefile
 from ralph.verify.project_files import scripts_in_package
@@ -26,8 +28,12 @@ _INTERPRETER = lazy_compile(
 _RUN_DIRECTLY = lazy_compile(r"(?<![\w.])\./([\w./-]+)|(?:^[ \t]*@?|&& |; )(\w[\w.-]*/[\w./-]+)", re.M)
 
 
-def text_run_by(command: str, text_of: TextOf) -> str:
+def text_run_by(command: str, project: Path) -> str:
     """The command, with the text of the files that it takes commands from, and of the scripts that those run."""
+
+    def text_of(name: str) -> str:
+        return small_content(project / name).decode(errors="replace")
+
     files = (name for name in FILES_WITH_COMMANDS if takes_commands_from(command, name))
     text = "\n".join([command, *(commands_in(name, text_of) for name in files)])
     return "\n".join([text, *(text_of(path) for _, path in with_paths(scripts_run_by(text), text))])

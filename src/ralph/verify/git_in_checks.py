@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 
 from ralph.changes import ABSENT, Changes
-from ralph.util.files import small_content
 from ralph.util.patterns import lazy_compile
 from ralph.verify.command_text import text_run_by
 from ralph.verify.hook_managers import RUNS_HOOKS
@@ -30,11 +29,7 @@ _LISTS_UNTRACKED_FILES = lazy_compile(r"""ls-files[^\n;&|)]*[ "'](--others|-[a-z
 
 
 def reads_staged_changes(command: str, project: Path) -> bool:
-    return bool(_READS_STAGED_CHANGES.search(_text_run_by(command, project)))
-
-
-def _text_run_by(command: str, project: Path) -> str:
-    return text_run_by(command, lambda name: small_content(project / name).decode(errors="replace"))
+    return bool(_READS_STAGED_CHANGES.search(text_run_by(command, project)))
 
 
 class GitInChecks:
@@ -42,7 +37,7 @@ class GitInChecks:
         self._tree = tree
 
     def to_stage_for(self, command: str, work: Changes) -> Changes:
-        text = _text_run_by(command, self._tree.project) if work else ""
+        text = text_run_by(command, self._tree.project) if work else ""
         if _READS_STAGED_CHANGES.search(text):
             return work
         others, lists_untracked = _LISTS_UNTRACKED_FILES.subn("", text)

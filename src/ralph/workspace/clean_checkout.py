@@ -66,11 +66,11 @@ class CleanCheckout:
         finally:
             self.git("update-ref", "--no-deref", "HEAD", commit)
 
-    def variables(self, of_the_tree: dict[str, str | None]) -> dict[str, str | None]:
+    def variables(self, of_the_tree: dict[str, str | None], commands: str) -> dict[str, str | None]:
         """What makes commands here use this checkout's code, given the variables that they have in the tree."""
         tree = self._tree
         if not tree.git.is_ralphs_checkout:
-            return checkout_variables(self.root, tree.root, tree.project)
+            return checkout_variables(self.root, tree.root, tree.project, commands)
         return {name: value and value.replace(str(tree.root), str(self.root)) for name, value in of_the_tree.items()}
 
     def mounts(self) -> SandboxMounts:

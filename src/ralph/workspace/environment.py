@@ -12,10 +12,15 @@ _PATH_START = r"(?:(?<![\w./-])|(?<=\s-[A-Za-z]))(?<!= )"
 _QUOTE = "[\"']"
 _SET_FOR_EACH_COMMAND = ("PWD", "OLDPWD", "RALPH_WORK_TREE")
 _IN_A_PATH = r"""[^\s"':;&|)]"""
+_ENVIRONMENT_OF_A_PROGRAM = r"(?<![^\s=:;&|(@])([^\s=:;&|(@]+)/bin\b"
+_LEFT_BY_AN_INSTALL = ("*.egg-info", "src/*.egg-info")  # By setuptools, into whichever environment.
 
 
-def checkout_variables(checkout: Path, root: Path, project: Path) -> dict[str, str | None]:
-    """`root` and `project` are the user's. Each search path gets the checkout's counterpart of their folders first."""
+def checkout_variables(checkout: Path, root: Path, project: Path, commands: str) -> dict[str, str | None]:
+    """`root` and `project` are the user's. Each search path gets the checkout's counterpart of their folders first.
+
+    `commands` is the text of the checks, which may name a Python environment that has the user's folder installed.
+    """
 
     def counterparts(paths: list[Path]) -> list[str]:
         return [str(checkout / path.relative_to(root)) for path in paths if path.is_relative_to(root)]
@@ -24,7 +29,8 @@ def checkout_variables(checkout: Path, root: Path, project: Path) -> dict[str, s
         inherited = [entry for entry in os.environ.get(name, "").split(os.pathsep) if entry]
         return os.pathsep.join(dict.fromkeys([*counterparts([*more, *map(Path, inherited)]), *inherited])) or None
 
-    editable = [source for place in _environments(project) for source in editable_sources(place)]
+    editable = [source for place in _environments(project, commands) for source in editable_sources(place)]
+    editable += [left.parent for pattern in _LEFT_BY_AN_INSTALL for left in project.resolve().glob(pattern)]
     variables = {"PYTHONPATH": search_path("PYTHONPATH", editable), "PATH": search_path("PATH", [])}
     for name in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"):
         for own in counterparts([Path(os.environ.get(name, ""))]):
@@ -81,10 +87,12 @@ def venv_variables(environment: Path, path: str | None) -> dict[str, str | None]
     return {"VIRTUAL_ENV": str(environment), "PATH": os.pathsep.join(filter(None, entries))}
 
 
-def _environments(project: Path) -> set[Path]:
+def _environments(project: Path, commands: str) -> set[Path]:
     active = [os.environ.get(name) for name in ("VIRTUAL_ENV", "CONDA_PREFIX")]
     on_path = [Path(python).parents[1]] if (python := shutil.which("python3")) and os.sep in python[1:] else []
-    return {project / ".venv", project / "venv", *map(Path, filter(None, active)), *on_path}
+    spelt = re.findall(_ENVIRONMENT_OF_A_PROGRAM, re.sub(_QUOTE, "", commands))
+    named = (project / os.path.expanduser(os.path.expandvars(name)) for name in spelt)  # noqa: PTH111 - It never raises.
+    return {project / ".venv", project / "venv", *map(Path, filter(None, active)), *on_path, *named}
 
 
 def editable_sources(environment: Path) -> list[Path]:
