@@ -268,7 +268,7 @@ def test_commits_that_others_pushed_are_described_and_never_overwritten(project,
 def test_a_failed_push_or_gh_leaves_the_result_as_it_was(project, github, broken):
     project.prd(1, branchName="ralph/shop")
     if broken == "push":
-        project.hook("pre-push", "echo not today >&2; exit 1")
+        project.hook("pre-push", "echo not today >&2; echo lint first; exit 1")
     github.failing = "PullRequestCreate"
     ran = project.ralph("run", "--pr", "--json")
 
@@ -276,7 +276,7 @@ def test_a_failed_push_or_gh_leaves_the_result_as_it_was(project, github, broken
     assert re.search("No pull request was opened: .*not today", ran.json["message"])
     assert ("refs/heads/ralph/shop" in remote_refs(project)) == (broken == "gh")
     again = project.ralph("pr")
-    assert again.code == 2 and "not today" in again.err
+    assert again.code == 2 and "not today" in again.err and (broken == "gh" or "lint first" in again.err)
 
 
 @pytest.mark.parametrize("body", ["blocked()", "sh('ralph stop --after-round'); work()"])

@@ -10,6 +10,8 @@ from ralph.errors import Refusal
 from ralph.process.commands import ProgramFailed, run_program
 from ralph.process.runner import Command
 from ralph.trackers.base import Connection
+from ralph.util.masking import Secrets
+from ralph.util.text import keep_end, printable
 from ralph.workspace.git import QUIET_CONFIG, Git
 
 _SECONDS = 600  # A push runs the repository's pre-push hook, which may be a test suite.
@@ -41,5 +43,6 @@ class Programs(Struct, frozen=True):
             try:
                 run_program(self.git.run_id, command, _SECONDS, self.stopped)
             except ProgramFailed as error:
-                raise Refusal(f"{failure}: {error}") from error
+                printed = keep_end(Secrets().mask(output.read().decode(errors="replace")), 1000)  # A hook's, perhaps.
+                raise Refusal(f"{failure}: {error}\n{printable(printed)}".strip()) from error
             return os.fsdecode(output.read()).strip()
