@@ -137,14 +137,18 @@ class GiteaRepository(Forge):
         call("UpdateTask", login, state={"id": task, "result": "RESULT_FAILURE", "stoppedAt": now})
 
     def merge(self, number):
-        """Gitea answers 405 until it has tried the merge in the background."""
+        """Gitea answers 405 until it has tried the merge in the background.
+
+        That try can get lost after a push, and asking for the pull request starts it again.
+        """
 
         def merged():
+            self._catch_up(number)
             reply = self.server.request("POST", f"/repos/{self.repo}/pulls/{number}/merge", "writer", Do="merge")
             assert reply.is_success or reply.status_code == 405, reply.text
+            print(reply.text, end="")  # For the report of a failure.
             return reply.is_success
 
-        self._catch_up(number)
         wait_until(merged)
 
     def close_pull(self, number):
