@@ -506,3 +506,9 @@ def test_a_state_folder_inside_the_project_is_warned_of(project):
     project.env["RALPH_HOME"] = str(project.path / "state")
     project.agent("work()")
     assert "RALPH_HOME is inside the project" in project.ralph("run").err
+
+
+def test_a_key_is_masked_outside_git_too(folder):
+    folder.write(".env", f"API_KEY={KEY}\n")
+    folder.agent("complete(summary=open('.env').read().strip())")
+    assert "API_KEY=[secret:API_KEY]" in folder.ralph("loop", "Audit").out

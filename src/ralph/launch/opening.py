@@ -24,12 +24,13 @@ from ralph.store.keys import (
 )
 from ralph.store.projects import write_repository_identity
 from ralph.store.tree_store import TreeStore
-from ralph.util.paths import make_private
+from ralph.util.paths import is_repository, make_private
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkouts import copy_refs, create_checkout, keep_damaged_checkout
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.hand_edits import save_hand_edits
 from ralph.workspace.moving_work import follow_branch
+from ralph.workspace.private_files import mask_users_keys
 from ralph.workspace.saved_work import adopt_restored_work
 from ralph.workspace.signing import require_signing
 from ralph.workspace.task_tree import TaskTree
@@ -71,6 +72,8 @@ def _open_folder(request: Request, prepared: PreparedRun, git: Git) -> TaskTree:
     if run.client.sandbox:
         refuse_links_leading_out(task_tree(request, prepared, git).mounts())
     write_repository_identity(git.root)
+    if not is_repository(git.root):
+        mask_users_keys(request.project)
     if not request.makes_commits:
         return task_tree(request, prepared, git)
     if prepared.create_ticket:

@@ -60,11 +60,14 @@ def is_named_like_a_secret(path: str) -> bool:
 
 
 def mask_users_keys(folder: Path) -> None:
-    """Has the keys in the private files masked, for a command that shows or stores output outside a run."""
-    if is_repository(root := work_tree_of(folder)):
-        with contextlib.suppress(GitError):
-            for content in _contents_of_secret_files(Git(root)):
-                recognise_keys(content)
+    """Has the private files' keys masked, where no task's tree does that. Outside git, it reads no subfolder."""
+    with contextlib.suppress(GitError, OSError):
+        if is_repository(root := work_tree_of(folder)):
+            contents = _contents_of_secret_files(Git(root))
+        else:
+            contents = (small_content(file.resolve()) for file in folder.iterdir() if is_named_like_a_secret(file.name))
+        for content in contents:
+            recognise_keys(content)
 
 
 def _contents_of_secret_files(git: Git) -> Iterator[bytes]:
