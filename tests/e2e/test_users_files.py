@@ -608,6 +608,17 @@ def test_the_tasks_version_of_a_file_that_you_revert_is_saved(project):
     assert project.git("show", re.search(r"saved as (refs/\S+)\.", ran.err)[1] + ":a.txt") == "one\ntwo"
 
 
+@pytest.mark.parametrize("then", ["git restore --source=HEAD --worktree notes", "echo later >> notes"])
+@pytest.mark.parametrize("flags", [[], ["--parallel", 2]], ids=str)
+def test_a_version_that_is_only_in_the_index_outlasts_a_task_that_changes_the_file(project, then, flags):
+    project.write("notes", "old\n")
+    project.prd(1)
+    sh(project, f"echo staged > notes; git add notes; {then}")
+    project.agent("sh('echo agent >> notes'); work()")
+    named = re.search(r"staged a version: git show (\S+)", needs_you(project.ralph("run", *flags)))
+    assert project.git("show", named[1] if named else ":notes") == "staged"
+
+
 def without_roots_rights():
     """Has a file's mode apply to root too, in the programs that this process starts."""
     for capability in (1, 2) if os.geteuid() == 0 else ():  # CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH.

@@ -146,7 +146,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, agents_backlog: AgentsBacklog
     tree.user_changes_backup.flag_removed_unreadable(log)
     if tree.makes_commits:
         tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted)
-        tree.user_changes_backup.flag_taken_into_work(tree.checkpoint.user_changes, tree.candidate.changes, log)
+        tree.user_changes_backup.flag_taken_into_work(tree.checkpoint, tree.candidate.changes, log)
         flag_moved_files(tree, [path for path, copy in agents_backlog.items() if not copy], began, log)
         flag_ignored_edits(tree, began, log)
         for remark in tree.files.warnings_of_filtered_files(tree.candidate.changes):

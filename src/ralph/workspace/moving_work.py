@@ -80,7 +80,7 @@ def take_back(tree: TaskTree, holder: TaskTree) -> None:
 
 def uncommitted_in_the_way(tree: TaskTree, changes: Changes) -> list[str]:
     """The user's uncommitted files that writing these changes would overwrite."""
-    dirty = changes.keys() & tree.uncommitted.keys()
+    dirty = changes.keys() & (tree.uncommitted.keys() | tree.checkpoint.position.staged.keys())
     edited = [path for path in sorted(dirty) if path not in tree.files.generated]
     edited += [path for path in changes if path in tree.files.private and changes[path].old]
     return edited + untracked_conflicts(tree.root, {path: changes[path] for path in changes.keys() - dirty})

@@ -50,17 +50,19 @@ class UserChangesBackup:
         if unreadable := sorted(set(self._snapshots.unreadable_at_last_scan) - self._unreadable):
             self._unreadable.update(unreadable)
             log.warn(f"Ralph cannot read {listed(unreadable, 5)}, so it has no copy. --worktree keeps agents away.")
-        if not files.items() - self._refs.keys():
-            return
         _, parent, staged = checkpoint.position
         staged = {path: change for path, change in staged.items() if path not in private}
+        only_staged = {path: entry for path, entry in new_entries(staged).items() if is_file(entry)}
+        only_staged = dict(only_staged.items() - new_entries(user).items())
+        if not (files.items() | only_staged.items()) - self._refs.keys():
+            return
         if staged:
             parent = self._snapshots.commit(parent, new_entries(staged), "The user's staged changes")
         commit = self._snapshots.commit(parent, old_entries(staged) | new_entries(user), "The user's uncommitted files")
         ref = self._git.save_ref(commit, "uncommitted")
         if not self._refs:
-            log.info(f"Your uncommitted files are saved as {ref}: {listed(list(files), 5)}.")
-        self._refs |= dict.fromkeys(files.items(), ref)
+            log.info(f"Your uncommitted files are saved as {ref}: {listed(list(files | only_staged), 5)}.")
+        self._refs |= dict.fromkeys(files.items(), ref) | dict.fromkeys(only_staged.items(), f"{ref}~")
 
     def save_replaced_output(self, base: str, output: Changes, now: Changes, log: Log) -> None:
         """Saves what an agent has removed or overwritten of the files that appeared while the checks ran.
@@ -115,8 +117,12 @@ class UserChangesBackup:
             self._unreadable.difference_update(gone)
             log.needs_user(f"{listed(gone, 5)} went during the run. Ralph could not read that, so it has no copy.")
 
-    def flag_taken_into_work(self, user: Changes, work: Changes, log: Log) -> None:
+    def flag_taken_into_work(self, checkpoint: TaskCheckpoint, work: Changes, log: Log) -> None:
         """Names each uncommitted file that the agent has changed, moved or copied, since the commit will hold it."""
+        user, staged = checkpoint.user_changes, checkpoint.position.staged
+        for path in sorted(staged.keys() & work.keys()):
+            if staged[path] != user.get(path) and (ref := self._refs.get((path, staged[path].new))):
+                log.needs_user(f"The agent changed {path}, of which you had staged a version: git show {ref}:{path}")
         added = {change.new: path for path, change in work.items() if change.old == ABSENT and is_file(change.new)}
         for path, change in user.items():
             copy = added.get(change.new) if (path, change.new) in self._refs else None
