@@ -92,6 +92,30 @@ def test_a_reason_from_an_earlier_round_still_holds(project):
     assert (project.ralph("run", "--json").json["verified"], len(project.calls())) == (True, 2)
 
 
+@pytest.mark.parametrize(
+    ("first", "place", "calls"),
+    [
+        (f"report('blocked', blocker='Which fee?', {REASON})", [], 2),
+        (f"carry_on({REASON})", ["--worktree", "--parallel", 2], 2),
+        (f"carry_on({REASON}, subtasks=[{{'title': 'Rest', 'description': 'x'}}])", [], 3),
+    ],
+    ids=["blocked", "limit", "split"],
+)
+def test_a_reason_goes_with_the_work_to_a_later_run_or_a_subtask(project, first, place, calls):
+    project.agent(f"if call == 1:\n    exec({NEW_BEHAVIOUR!r}); {first}\nelse:\n    work()")
+    project.ralph("run", 1, *place)
+    assert (project.ralph("run", "--json", *place).json["verified"], len(project.calls())) == (True, calls)
+
+
+@pytest.mark.parametrize("place", [[], ["--worktree", "--parallel", 2]], ids=str)
+def test_work_that_was_sent_back_is_not_sent_back_again_by_a_later_run(project, place):
+    project.hook("commit-msg", "exit 1")
+    project.agent(f"{NEW_BEHAVIOUR}complete()")
+    assert (project.ralph("run", *place).code != 0, len(project.calls())) == (True, 2)
+    project.hook("commit-msg", "exit 0")
+    assert (project.ralph("resume").code, len(project.calls()), verdicts(project)) == (0, 2, [False])
+
+
 def test_without_a_retry_the_work_lands_in_doubt(project):
     project.agent(f"{NEW_BEHAVIOUR}complete()")
     ran = project.ralph("run", "--max-retries", 0)

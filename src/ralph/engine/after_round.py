@@ -11,6 +11,7 @@ from ralph.engine.worker import Worker
 from ralph.errors import Halt
 from ralph.events import RoundEnded, TaskParked
 from ralph.outcomes import GIT_HOOK, Blocked, Failed, Landed, Passed, RoundOutcome, Skipped
+from ralph.store.keys import ABOUT_TESTS
 from ralph.util.text import gist, last_error_line, listed, one_line
 from ralph.verify.sandbox_advice import sandbox_access_advice
 from ralph.work.source import Assignment, Park, PassWorkOn, StartOver, WorkSource
@@ -57,6 +58,7 @@ class AfterRound:
                 worker.set_aside(log, reapply_later=False)
                 self.retries.pop(task.key)
         if passed:
+            self._run.store.remove(ABOUT_TESTS.of(task.key))
             self._after_finished_task(worker, assignment, passed)
         self._halt_if_check_cannot_pass(suspects)
 

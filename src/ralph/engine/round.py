@@ -27,8 +27,8 @@ from ralph.outcomes import (
 )
 from ralph.process.slots import Slots
 from ralph.prompts import retry_block
-from ralph.report import ChangedTest, Report
-from ralph.store.keys import CONCERNS, CONFLICT
+from ralph.report import Report
+from ralph.store.keys import ABOUT_TESTS, CONCERNS, CONFLICT, AboutTests
 from ralph.util.text import one_line
 from ralph.verify.diagnosis import category_of, suggestion_for
 from ralph.verify.history import ChecksBeforeTask
@@ -45,7 +45,7 @@ class RetryState(Struct):
     failures: list[Failed] = field(default_factory=list)
     stalled_rounds: int = 0  # Those in a row in which an agent changed nothing, and left the task for the next.
     unchanged_rounds: int = 0  # Those in a row that changed nothing, however they ended.
-    test_changes: tuple[ChangedTest, ...] = ()  # A fresh agent does not know what earlier ones have declared.
+    has_begun: bool = False
 
 
 class Round(Struct, frozen=True):
@@ -69,6 +69,9 @@ def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) 
             if round_.assignment.group_has_changed:
                 worker.tree.clear_done_report()
             retry, files_before = round_.retry, worker.tree.fingerprint()
+            if not (retry.has_begun or worker.tree.candidate.changes):  # The work of any earlier run is gone.
+                run.store.remove(ABOUT_TESTS.of(round_.assignment.task.key))
+            retry.has_begun = True
             outcome = _attempt_with_retries(run, round_, worker, landing)
     except TaskSkipped:
         return Skipped()
@@ -109,7 +112,8 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
             spec = make_spec(run, round_, log, prompt())
             spec = structs.replace(spec, checks_before=_checks_before(run, round_, worker))
             attempted = worker.attempt(spec, log, prompt)
-            _record_report(run, retry, attempted, log)
+            _record_concerns(run, attempted, log)
+            _record_about_tests(run, assignment.task.key, attempted)
             outcome = _validate_draft_or_land_work(run, round_, attempted, worker, landing, log)
         if not isinstance(outcome, Failed):
             break
@@ -134,20 +138,28 @@ def _attempt_with_retries(run: RunContext, round_: Round, worker: Worker, landin
 def _checks_before(run: RunContext, round_: Round, worker: Worker) -> ChecksBeforeTask:
     assignment, retry = round_.assignment, round_.retry
     has_another_try = ORIGINAL_TESTS_FAIL in assignment.no_retry_for or retry.retries < run.policy.max_retries
-    was_sent_back = any(failure.type == ORIGINAL_TESTS_FAIL for failure in retry.failures)
+    earlier = run.store.get(ABOUT_TESTS.of(assignment.task.key)) or AboutTests()
     return structs.replace(
         run.verification_history.for_attempt(worker.tree, assignment.task),
         passing=run.checks.passing,
-        declared_test_changes=retry.test_changes,
-        may_retry_for_original_tests=has_another_try and not was_sent_back,
+        declared_test_changes=earlier.reasons,
+        may_retry_for_original_tests=has_another_try and not earlier.was_sent_back,
     )
 
 
-def _record_report(run: RunContext, retry: RetryState, outcome: AttemptOutcome, log: Log) -> None:
+def _record_about_tests(run: RunContext, task_key: str, outcome: AttemptOutcome) -> None:
+    reasons = outcome.report.test_changes if not isinstance(outcome, Drafted) and outcome.report else ()
+    is_sent_back = isinstance(outcome, Failed) and outcome.type == ORIGINAL_TESTS_FAIL
+    if reasons or is_sent_back:
+        earlier = run.store.get(key := ABOUT_TESTS.of(task_key)) or AboutTests()
+        reasons = tuple(dict.fromkeys((*reasons, *earlier.reasons)))
+        run.store.set(key, AboutTests(reasons, is_sent_back or earlier.was_sent_back))
+
+
+def _record_concerns(run: RunContext, outcome: AttemptOutcome, log: Log) -> None:
     """Keeps what any report says to the user, since the next agent's may not say it again."""
     if isinstance(outcome, Drafted) or not (report := outcome.report):
         return
-    retry.test_changes = tuple(dict.fromkeys((*report.test_changes, *retry.test_changes)))
     for concern in report.concerns:
         log.needs_user(concern, "concern")
     if new := [one_line(f"{log.task}: {concern}" if log.task else concern, 500) for concern in report.concerns]:

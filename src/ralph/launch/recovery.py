@@ -35,7 +35,7 @@ from ralph.workspace.checkouts import (
 from ralph.workspace.checkpoint import Suspended, load_checkpoint
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.recovery import recover_task
-from ralph.workspace.saved_work import pass_conflict_on, save_and_clear_checkout_stash, set_aside
+from ralph.workspace.saved_work import pass_records_on, save_and_clear_checkout_stash, set_aside
 from ralph.workspace.stash import stash_entries
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.work_filter import NO_BACKLOG
@@ -108,13 +108,12 @@ def _pass_work_to_children(tasks: Sequence[Task], store: TreeStore) -> None:
     """Gives the saved work of a task that is now worked through its subtasks to the first of those."""
     by_id = {task.id: task for task in tasks}
     for epic in (task for task in tasks if task.is_epic and task.mark == "open"):
-        if saved := store.get(SAVED_TASK.of(epic.key)):
+        if store.get(SAVED_TASK.of(epic.key)):
             open_tasks = (task for task in tasks if task.mark == "open" and not task.is_epic)
             child = next((task for task in open_tasks if epic in parents_of(task, by_id)), None)
             if child and not store.get(SAVED_TASK.of(child.key)):
-                pass_conflict_on(store, epic.key, child.key)
-                store.set(SAVED_TASK.of(child.key), saved)
-                store.remove(SAVED_TASK.of(epic.key))
+                pass_records_on(store, epic.key, child.key)
+                store.move(SAVED_TASK, epic.key, child.key)
 
 
 def save_and_remove_workers(

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field
 
 from ralph.changes import Changes, Entry
-from ralph.report import Report
+from ralph.report import ChangedTest, Report
 from ralph.store.tree_store import Key
 from ralph.store.watched import WatchedIssue
 from ralph.usage import UsageTotal
@@ -77,6 +77,13 @@ class TaskProgress(Struct):
     # The keys of the tasks that its last round covered, if there were several.
     group: tuple[str, ...] = field(default=(), name="steps")
     batch_failed: bool = False
+
+
+class AboutTests(Struct, frozen=True):
+    """What has been said about the tests that a task's unfinished work changes. A fresh agent does not know it."""
+
+    reasons: tuple[ChangedTest, ...] = ()
+    was_sent_back: bool = False  # For failing the originals.
 
 
 class Baseline(Struct, frozen=True):
@@ -202,6 +209,7 @@ PARTS = Key("parts", dict[str, list[str]])  # What each unfinished task has been
 SAVED_TASK = Key("shelf", SavedTask)
 PARKED_FILES = Key("parked-files", str)  # The folder with the ignored files that are to come back with that work.
 CONFLICT = Key("conflict", Conflict)
+ABOUT_TESTS = Key("about-tests", AboutTests)
 TASK_PROGRESS = Key("dossier", TaskProgress)
 COMMITTED_SO_FAR = Key("committed-so-far", Changes)  # An objective's commits of unfinished work, together.
 PENDING_ATTEMPT = Key("flight", PendingAttempt)

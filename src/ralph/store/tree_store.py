@@ -54,6 +54,13 @@ class TreeStore:
         for key in keys:
             self.set(key, None)
 
+    def move(self, key: Key[T], subject: str, new_subject: str | None) -> None:
+        """Gives the value of `key.of(subject)`, if there is one, to another subject. None removes it."""
+        if value := self.get(key.of(subject)):
+            if new_subject:
+                self.set(key.of(new_subject), value)
+            self.remove(key.of(subject))
+
     def is_empty(self) -> bool:
         return not self.database.query("SELECT 1 FROM state WHERE tree = ? LIMIT 1", self._tree)
 

@@ -7,7 +7,7 @@ from msgspec import structs
 from ralph.changes import Changes, nested_repositories, new_entries, old_entries
 from ralph.log import Log
 from ralph.report import Report
-from ralph.store.keys import CONFLICT, QUEUED_COPY, SAVED_TASK, SavedTask
+from ralph.store.keys import ABOUT_TESTS, CONFLICT, QUEUED_COPY, SAVED_TASK, SavedTask
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.paths import run_folder
@@ -95,7 +95,7 @@ def set_aside(
         return None
     tree.resume_task(log)
     tree.rescan()
-    pass_conflict_on(store, tree.task_key, (for_task_key or tree.task_key) if reapply_later else None)
+    pass_records_on(store, tree.task_key, (for_task_key or tree.task_key) if reapply_later else None)
     if queued := tree.store.get(QUEUED_COPY):
         store.set(SAVED_TASK.of(tree.task_key), structs.replace(queued, reapply=reapply_later))
         log.info(f"Took the work on {tree.checkpoint.label} out of the merge queue, and saved it as {queued.ref}.")
@@ -140,12 +140,11 @@ def drop_queued_copy(tree: TaskTree, store: TreeStore) -> None:
         tree.git.user_git("update-ref", "-d", queued.ref)
 
 
-def pass_conflict_on(store: TreeStore, key: str, to_key: str | None) -> None:
-    """An unresolved conflict goes with the work that holds it."""
-    if key != to_key and (conflict := store.get(CONFLICT.of(key))):
-        if to_key:
-            store.set(CONFLICT.of(to_key), conflict)
-        store.remove(CONFLICT.of(key))
+def pass_records_on(store: TreeStore, key: str, to_key: str | None) -> None:
+    """An unresolved conflict, and the reasons for changed tests, go with the work that they are about."""
+    if key != to_key:
+        store.move(CONFLICT, key, to_key)
+        store.move(ABOUT_TESTS, key, to_key)
 
 
 def save_and_clear_checkout_stash(tree: TaskTree, log: Log) -> None:
