@@ -352,3 +352,13 @@ def test_commits_on_a_branch_that_the_agent_has_left_are_saved_and_flagged_once(
     result = project.ralph("run", "--json", *place).json
     [flag] = [item["text"] for item in result["attention"] if "left commits" in item["text"]]
     assert ("feat/S1" in flag, project.committed(flag.split()[-1].rstrip("."))) == (True, {"S1"})
+
+
+@pytest.mark.parametrize("ending", ["limit", "kill"])
+def test_a_tasks_new_ignored_files_come_back_with_its_unfinished_work(project, ending):
+    project.write(".gitignore", "*.db\n")
+    project.prd(1)
+    first = "signal_test(); wait_for_test()" if ending == "kill" else "carry_on()"
+    project.agent(f"if call == 1: write('half'); write('a.db'); {first}\nelse: os.stat('a.db'); work()")
+    (project.kill_during_a_call if ending == "kill" else project.ralph)("run", 1, "--parallel", 2)
+    assert (project.ralph("run", "--parallel", 2, "--max-retries", 0).code, len(project.calls())) == (0, 2)

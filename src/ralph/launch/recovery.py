@@ -34,6 +34,7 @@ from ralph.workspace.checkouts import (
 )
 from ralph.workspace.checkpoint import Suspended, load_checkpoint
 from ralph.workspace.git import Git, nul_split
+from ralph.workspace.parked_files import take_out_ignored_files
 from ralph.workspace.recovery import recover_task
 from ralph.workspace.saved_work import pass_records_on, save_and_clear_checkout_stash, set_aside
 from ralph.workspace.stash import stash_entries
@@ -127,11 +128,12 @@ def save_and_remove_workers(
         set_aside(main_tree, store, log, reapply_later=True)
     for path in (paths := existing_workers(git.root)):
         own_state = TreeStore(store.database, path)
-        has_a_task, own_git = own_state.get(CHECKPOINT), git.in_checkout(path)
-        if has_a_task and (worker := open_unfinished_tree(own_git, own_state)):
+        checkpoint, own_git = own_state.get(CHECKPOINT), git.in_checkout(path)
+        if checkpoint and (worker := open_unfinished_tree(own_git, own_state)):
             recover_task(worker, math.inf, log)
             set_aside(worker, store, log, reapply_later=True)
-        elif has_a_task or (after_crash and own_state.is_empty() and _has_changes(own_git)):
+            take_out_ignored_files(worker, store, checkpoint.key, log, reapply_later=True)
+        elif checkpoint or (after_crash and own_state.is_empty() and _has_changes(own_git)):
             keep_damaged_checkout(own_git, f"damaged-{path.name}", log)  # The history may have been lost.
         with contextlib.suppress(GitError):  # The user's `git gc` may have pruned the entries.
             if stash_entries(own_git) and (tree := open_unfinished_tree(own_git, own_state, even_without_a_task=True)):
