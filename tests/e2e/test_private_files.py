@@ -512,3 +512,10 @@ def test_a_key_is_masked_outside_git_too(folder):
     folder.write(".env", f"API_KEY={KEY}\n")
     folder.agent("complete(summary=open('.env').read().strip())")
     assert "API_KEY=[secret:API_KEY]" in folder.ralph("loop", "Audit").out
+
+
+def test_a_key_that_an_agent_notes_in_the_backlog_is_flagged(project):
+    project.prd(1)
+    project.write(".env", f"API_KEY={KEY}\n")
+    project.agent(f"edit_prd(lambda stories: stories[0].update(notes='Use {KEY}')); work()")
+    assert "prd.json holds the real value of API_KEY" in needs_you(project.ralph("run"))

@@ -129,7 +129,7 @@ def test_a_port_is_no_password(url):
 
 
 def test_a_token_in_the_place_of_a_urls_user_is_masked():
-    token = "made_up_9f8e7d6c5b4a3210"
+    token = "made.up-9f8e7d6c"
     assert Secrets({"URL": f"https://{token}@host/a.git"}).mask(token) == "[secret:URL:password]"
 
 

@@ -19,7 +19,7 @@ _NAMES_A_PLACE = re.compile(r"_(SOCK|FILE|PATH|DIR)$|^GIT_CONFIG_KEY_", re.I)
 _PASSWORD_IN_VALUE = re.compile(
     r"://[^/\s:]*:([^/?\s]+|(?!\d*[/?])[^\s@]{1,200})@"  # A URL. People do not always escape `@`, `/` or `?`.
     r"|(?:^|[;?& ])(?:password|pwd|(?:account|sharedaccess)key)=([^;&\s]+)"  # A connection string.
-    r"|^https?://([\w-]{20,})@"  # One with a token as its user.
+    r"|^https?://(?=[^@]*\d)([^/\s:@]{12,})@"  # One with a token as its user.
     r"|^jdbc:oracle:\w+:\w+/(\S+)@"  # Oracle's.
     r"|^[^/\s:]+:(\S+)@(?:tcp|unix)\(",  # One for Go's MySQL driver.
     re.I,

@@ -1,6 +1,7 @@
 """Keeping out of a task's work the secrets that its agent has made or copied."""
 
 import math
+from collections.abc import Collection
 
 from ralph.changes import ABSENT, Change, is_file, object_id
 from ralph.log import NO_LOG, Log
@@ -36,6 +37,15 @@ def undo_copied_keys(tree: TaskTree, last_alive: float = math.inf) -> list[str]:
                 f"Write it without that value. The undone version is at {copy}."
             )
     return undone
+
+
+def flag_keys_in_backlog(tree: TaskTree, written: Collection[str], log: Log) -> None:
+    """Its notes and its log are no part of the work, so they are not undone with that."""
+    known = tree.files.private.known
+    for path in filter(tree.work_filter.is_backlog_file, written if known.keys else ()):
+        if keys := _not_in_repository(tree, known.keys_in_file(tree.root / path)):
+            names = listed(sorted(known.keys[key] for key in keys))
+            log.needs_user(f"{path} holds the real value of {names} from a private file. Take it out before you push.")
 
 
 def why_keys_must_go(tree: TaskTree) -> str | None:

@@ -12,7 +12,7 @@ from ralph.util.text import listed
 from ralph.workspace.agents_commits import keep_agent_commits, restore_head
 from ralph.workspace.agents_files import flag_ignored_edits, flag_moved_files, save_replaced_output, scan_after_agent
 from ralph.workspace.agents_refs import flag_agents_refs
-from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secrets
+from ralph.workspace.agents_secrets import flag_keys_in_backlog, undo_copied_keys, withhold_new_secrets
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
 from ralph.workspace.git import restore_command
 from ralph.workspace.operations import operations_in_progress
@@ -148,6 +148,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, agents_backlog: AgentsBacklog
         tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted)
         tree.user_changes_backup.flag_taken_into_work(tree.checkpoint, tree.candidate.changes, log)
         flag_moved_files(tree, [path for path, copy in agents_backlog.items() if not copy], began, log)
+        flag_keys_in_backlog(tree, between(earlier, tree.uncommitted), log)
         flag_ignored_edits(tree, began, log)
         for remark in tree.files.warnings_of_filtered_files(tree.candidate.changes):
             log.needs_user(remark)
