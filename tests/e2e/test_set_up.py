@@ -227,7 +227,7 @@ def test_the_checkouts_environment_takes_the_place_of_an_active_one(project, loc
 def test_an_environment_that_only_the_check_uses_runs_the_code_that_is_judged(project, check, flags):
     python = project.base / "home/env/bin/python"
     project.write(".gitignore", "*.egg-info\n")
-    project.write("Makefile", f"PYTHON = {python}\ntest:\n\t$(PYTHON) test_shop.py\n")
+    project.write("Makefile", f"PYTHON = {python}\nOTHER = /{'x' * 300}/bin\ntest:\n\t$(PYTHON) test_shop.py\n")
     project.write("src/shop/__init__.py", "")
     project.write("test_shop.py", "import shop\n")
     project.prd(1)

@@ -60,8 +60,8 @@ class AttemptContext:
         if worker_number:  # TICKETS_DIR points at the user's folder. Agents must not get the Temporal key.
             self.env |= {"TICKETS_DIR": None, "TEMPORAL_API_KEY": None}
         if tree.git.is_ralphs_checkout:
-            checks = ("make", *(client.settings.options.checks or config.checks or ()), *(config.optional_checks or ()))
-            commands = text_run_by("\n".join(checks), tree.users_project)
+            checks = client.settings.options.checks or config.checks or ["make test"]  # Or whichever is detected.
+            commands = text_run_by("\n".join([*checks, *(config.optional_checks or ())]), tree.users_project)
             self.env |= checkout_variables(tree.root, users_root, tree.users_project, commands)
         seconds = config.check_timeout_ms / 1000
         self.commands = CommandRunner(client.runner, seconds, self.env, client.sandbox, client.control.raise_if_stopped)

@@ -49,11 +49,7 @@ def with_last_backlog(request: Request, database: Database) -> Request:
 
 def _wrote(run: StoredRun, place: Path) -> bool:
     """Whether its agents wrote the file, or in the folder. A call that was killed has left no record of that."""
-    root = Path(run.tree)
-    if (
-        run.status == "interrupted"
-        and not run.worktree_branch
-        and changed_between(place, run.started, last_alive(root))
-    ):
+    root, was_killed_in_the_folder = Path(run.tree), run.status == "interrupted" and not run.worktree_branch
+    if was_killed_in_the_folder and changed_between(place, run.started, last_alive(root)):
         return True
     return any((root / path).is_relative_to(place) for changed in run.events(Changed) for path in changed.files)

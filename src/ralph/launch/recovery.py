@@ -15,7 +15,7 @@ from ralph.log import Log
 from ralph.process.lock import TreeLock, is_holding, is_leased, last_holder, lock_work_tree
 from ralph.process.reap import end_tagged
 from ralph.process.runner import Runner
-from ralph.store.database import Database
+from ralph.store.database import Database, storable
 from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG, CONFLICT, LAST_BRANCH, SAVED_TASK
 from ralph.store.runs import has_ended, latest_in_each_place
 from ralph.store.tree_store import TreeStore
@@ -53,7 +53,7 @@ def lock_and_recover(git: Git, store: TreeStore, runner: Runner, log: Log, stack
 
 def end_processes_of_killed_runs(database: Database, folder: Path) -> None:
     """Ends what the project's killed runs have left running, also where this run does not work, or is refused."""
-    for run in latest_in_each_place(database, str(folder)):
+    for run in latest_in_each_place(database, storable(folder)):
         if run.status == "interrupted" and not is_leased(run.work_tree):  # Otherwise its keepers are doing that.
             end_tagged(f"{run.id}/")
 

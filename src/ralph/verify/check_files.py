@@ -20,7 +20,7 @@ _SETTINGS_FILE = lazy_compile(
     r"|pyproject\.toml|setup\.cfg|\.?mypy\.ini|\.?ruff\.toml|\.flake8|\.?pylintrc|pyrightconfig\.json"
     r"|package\.json|\.npmrc|tsconfig.*\.json"
     r"|(jest|vite|vitest|ava|playwright|eslint)\.([\w-]+\.)?(config|setup|workspace|shared|base|preset)\.[\w.-]+"
-    r"|\.(mocharc|eslintrc|nycrc|c8rc|taprc)(\.\w+)?|\.(eslint|prettier|rg)?ignore|biome\.jsonc?"
+    r"|\.(mocharc|eslintrc|nycrc|c8rc|taprc)(\.\w+)?|\.(eslint|prettier)?ignore|biome\.jsonc?"
     r"|Cargo\.toml|\.cargo/config(\.toml)?|\.?clippy\.toml|nextest\.toml|go\.work|\.golangci\.\w+"
     r"|(GNUm|M|m)akefile|\w+\.mk|[jJ]ustfile|CMakeLists\.txt|pom\.xml|build\.gradle(\.kts)?|\.mvn/maven\.config"
     r"|\.rspec|phpunit\.xml(\.dist)?|setupTests\.\w+|__mocks__/.*)$"

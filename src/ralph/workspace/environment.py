@@ -92,7 +92,8 @@ def _environments(project: Path, commands: str) -> set[Path]:
     on_path = [Path(python).parents[1]] if (python := shutil.which("python3")) and os.sep in python[1:] else []
     spelt = re.findall(_ENVIRONMENT_OF_A_PROGRAM, re.sub(_QUOTE, "", commands))
     named = (project / os.path.expanduser(os.path.expandvars(name)) for name in spelt)  # noqa: PTH111 - It never raises.
-    return {project / ".venv", project / "venv", *map(Path, filter(None, active)), *on_path, *named}
+    found = {project / ".venv", project / "venv", *map(Path, filter(None, active)), *on_path, *named}
+    return set(filter(os.path.isdir, found))  # A command may name any text, or a folder that Ralph may not enter.
 
 
 def editable_sources(environment: Path) -> list[Path]:

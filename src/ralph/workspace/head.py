@@ -148,7 +148,9 @@ class Head:
         for tip in filter(None, tips - {commit}):
             log.info(f"Commits made during the call are folded into the task's work, and saved as {save(tip)}.")
             if not was_pushed and self._has_remotes_commits(commit, tip):
-                log.needs_user("Commits that the agent pulled are folded into the task's work. Pull them again.")
+                log.needs_user(
+                    "Commits that the agent pulled are folded into the task's work, as if they were its own."
+                )
         if git.is_ralphs_checkout:
             self._save_side_branches({position.commit, *filter(None, tips)}, save, log)
         if commit != git.empty_tree:

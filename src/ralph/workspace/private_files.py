@@ -117,16 +117,12 @@ class PrivateFiles:
         """Lists and backs them up afresh, after the user has had the tree. The task's `work` is never private."""
         listing = self._git("ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard", *_NO_CACHES)
         tagged = [*((line[0], line[2:]) for line in nul_split(listing)), *(("?", path) for path in also_untracked)]
-        keys = {line[2:] for line in nul_split(listing) if line[0] == "?" and self._is_key_outside_tests(line[2:])}
-        found = (
+        found = [
             path
             for tag, path in tagged
-            if tag.islower()
-            or tag == "S"
-            or self.is_hidden(path)
-            or path in keys
-            or (tag == "?" and self._is_secret(path))
-        )
+            if tag.islower() or tag == "S" or self.is_hidden(path) or (tag == "?" and self._is_secret(path))
+        ]
+        found += filter(self._is_key_outside_tests, (line[2:] for line in nul_split(listing) if line[0] == "?"))
         present = [path for path in found if path not in work and (self._git.root / path).is_file()]
         tracked = {path for tag, path in tagged if tag != "?"}
         targets = (target for target in map(self._target_of, present) if target not in tracked and target not in work)

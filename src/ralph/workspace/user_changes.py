@@ -52,8 +52,8 @@ class UserChangesBackup:
             log.warn(f"Ralph cannot read {listed(unreadable, 5)}, so it has no copy. --worktree keeps agents away.")
         _, parent, staged = checkpoint.position
         staged = {path: change for path, change in staged.items() if path not in private}
-        only_staged = {path: entry for path, entry in new_entries(staged).items() if is_file(entry)}
-        only_staged = dict(only_staged.items() - new_entries(user).items())
+        unlike_the_file = new_entries(staged).items() - new_entries(user).items()
+        only_staged = {path: entry for path, entry in unlike_the_file if is_file(entry)}
         if not (files.items() | only_staged.items()) - self._refs.keys():
             return
         if staged:
