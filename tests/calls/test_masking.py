@@ -33,12 +33,12 @@ def test_a_secret_that_is_a_word_of_the_stream_does_not_break_it(project):
     assert (project.ralph("run").code, project.passes()) == (0, {"S1": True})
 
 
-def test_a_report_is_masked_wherever_it_goes_but_its_subtasks_are_not(project):
+def test_a_report_is_masked_wherever_it_goes_but_its_subtasks_keep_their_words(project):
     project.prd(1)
     project.agent("""
         said = os.environ["SHOP_TOKEN"]
         if call == 1:
-            carry_on(summary=said, subtasks=[{"title": "Install postgresql"}, {"title": "Use it"}])
+            carry_on(summary=said, subtasks=[{"title": "Install postgresql"}, {"title": "Use it", "description": said}])
         else:
             write(f"{call}.txt"); complete(summary=said, learnings=[said], concerns=[said], evidence=[said])
     """)

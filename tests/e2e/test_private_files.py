@@ -519,3 +519,10 @@ def test_a_key_that_an_agent_notes_in_the_backlog_is_flagged(project):
     project.write(".env", f"API_KEY={KEY}\n")
     project.agent(f"edit_prd(lambda stories: stories[0].update(notes='Use {KEY}')); work()")
     assert "prd.json holds the real value of API_KEY" in needs_you(project.ralph("run"))
+
+
+def test_a_key_that_is_all_of_its_file_is_masked(project):
+    project.prd(1)
+    project.write("config/master.key", f"{KEY}\n")
+    project.agent("write('a'); complete(summary=open('config/master.key').read().strip())")
+    assert KEY not in project.ralph("run").err + project.git("log")

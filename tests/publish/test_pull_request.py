@@ -288,6 +288,14 @@ def test_nothing_is_pushed_without_a_commit_or_after_a_stop(project, github, bod
     assert remote_refs(project) == before
 
 
+def test_a_key_from_a_private_file_is_masked_by_the_command_too(project, github):
+    publish_prd(project, 1)
+    project.write(".env", "API_KEY=made_up_9f8e7d6c5b4a\n")
+    project.ralph("run")
+    project.hook("pre-push", "cat .env; exit 1")
+    assert "API_KEY=[secret:API_KEY]" in refusal(project)
+
+
 def test_a_hanging_push_can_be_stopped(project, github):
     project.prd(1, branchName="ralph/shop")
     project.hook("pre-push", f"touch {project.outside}/reached; sleep 600")

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from ralph.calls.client import Answer
 from ralph.outcomes import Drafted, Failed
-from ralph.report import COMPLETE_PROMISE, ChangedTest, InvalidReport, Report, validate_report
+from ralph.report import COMPLETE_PROMISE, ChangedTest, InvalidReport, Report, Subtask, validate_report
 from ralph.util.masking import Secrets
 from ralph.util.text import keep_end, listed, one_line, printable
 from ralph.work.source import Assignment
@@ -49,12 +49,13 @@ def read_report(
 
 
 def _masked(report: Report) -> Report:
-    """Masks what a report says, since that is stored. Its subtasks and its paths are work, and stay as they are."""
-    mask = Secrets().mask
+    """Masks what a report says, since that is stored. Its subtasks are work, so they keep a plain word."""
+    mask, mask_work = Secrets().mask, Secrets().mask_unless_a_word
     prose = {name: getattr(report, name) for name in _PROSE_FIELDS}
     masked = {name: mask(said) if isinstance(said, str) else tuple(map(mask, said)) for name, said in prose.items()}
     changes = tuple(ChangedTest(change.path, mask(change.reason)) for change in report.test_changes)
-    return structs.replace(report, **masked, test_changes=changes)
+    parts = tuple(Subtask(mask_work(part.title), mask_work(part.description)) for part in report.subtasks)
+    return structs.replace(report, **masked, test_changes=changes, subtasks=parts)
 
 
 def _split_last_line(message: str) -> tuple[str, str]:

@@ -24,6 +24,7 @@ from ralph.util.masking import Secrets
 from ralph.util.paths import is_repository
 from ralph.util.text import one_line
 from ralph.workspace.git import Git
+from ralph.workspace.private_files import mask_users_keys
 
 
 def has_branch_to_offer(run: StoredRun) -> bool:
@@ -48,6 +49,7 @@ def submit_pull_request(
     if not is_repository(Path(run.tree)):
         raise Refusal(f"Run {run.id} worked in {run.tree}, which is no longer a git repository.")
     git, tracker = Git(Path(run.tree), run.id), None
+    mask_users_keys(git.root)
     try:
         if settings := _tracker_settings(_project_of(run)):
             _require_users_config(TreeStore(run.database, git.root))
