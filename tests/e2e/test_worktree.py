@@ -589,3 +589,12 @@ def test_it_ends_what_a_killed_run_left_running_and_its_task_is_not_done_again_a
     assert "unfinished" not in [item["kind"] for item in project.ralph("status", "--json").json["attention"]]
     assert project.ralph("merge").code == project.ralph("run").code == 0
     assert (len(project.calls()), len(project.subjects())) == (2, 1)
+
+
+def test_a_run_that_names_the_branch_but_forgets_worktree_does_not_start_afresh(project):
+    project.prd(1)
+    project.agent("write('half'); carry_on()")
+    project.ralph("run", 1, "--worktree", "--branch", "night")
+    ran = project.ralph("run", 1, "--branch", "night")
+    assert (ran.code, "Add --worktree to carry on" in ran.err, len(project.calls())) == (2, True, 1)
+    assert project.ralph("run", 1, "--branch", "night", "--no-worktree").code == 1

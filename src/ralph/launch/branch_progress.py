@@ -56,11 +56,12 @@ def backlog_of_last_checkout(database: Database, tree: Path) -> BacklogFormat | 
 def refuse_to_repeat_a_branch(request: Request, folder: Path, database: Database) -> None:
     """Refuses a run in the user's folder that would pay again for what a `--worktree` run has done."""
     has_had_checkouts = (shared_git_folder(folder) / CHECKOUT_GIT_FOLDERS).is_dir()
-    if request.kind != "run" or request.resuming or request.options.branch or not has_had_checkouts:
+    if request.kind != "run" or request.resuming or not has_had_checkouts:
         return
     with contextlib.suppress(NoBacklog):
         user_listing = read_listing(backlog := backlog_for(request))
-        joined, branch = listing_with_branch(database, backlog, None)
+        chosen = request.options.branch  # The run switches to that, so it finds what has landed there.
+        joined, branch = (user_listing, chosen) if chosen else listing_with_branch(database, backlog, None)
         done = {task.key for task in joined.tasks if task.mark == "done"}
         to_do = [task for task in user_listing.tasks if task.mark == "open"]
         if (repeated := [task.id for task in to_do if task.key in done]) and branch != user_listing.branch:
