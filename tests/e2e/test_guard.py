@@ -202,3 +202,11 @@ def test_the_copy_that_an_agents_archiving_leaves_is_flagged(project, flags):
     project.agent("sh('cd docs/plans; mkdir completed; mv a.md completed'); work()")
     ran = project.ralph("run", *flags)
     assert "moved docs/plans/a.md to docs/plans/completed/a.md" in ran.out.partition("Needs you:")[2]
+
+
+def test_a_make_goal_that_a_folder_of_its_name_hides_is_flagged_as_running_no_test(project):
+    project.write("Makefile", "test:\n\tfalse\n")
+    project.write("test/data")
+    project.prd(1)
+    project.agent("work()")
+    assert "`make test` ran no test" in project.ralph("run").out

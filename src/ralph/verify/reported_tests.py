@@ -71,7 +71,8 @@ _NOT_PASSED_IN_UNITTEST = lazy_compile(r"^(?:OK|FAILED) \((.*=\d+)\)$", re.M)
 _NONE_RAN = lazy_compile(
     r"no tests ran|collected 0 items|running 0 tests|\b0 pass(ed|ing)\b"
     r"|No tests? (files )?found|\[no test(s to run| files)\]|^[#ℹ] tests 0$"
-    r"|^[= ]*\d+ (skipped|deselected|xfailed)\b.* in \d|^ *Tests:? +\d+ skipped|^ERROR: (file or directory )?not found",
+    r"|^[= ]*\d+ (skipped|deselected|xfailed)\b.* in \d|^ *Tests:? +\d+ skipped|^ERROR: (file or directory )?not found"
+    r"|^make(\[\d+\])?: (Nothing to be done for .test.|.test. is up to date)\.$",
     re.M,
 )
 _SOME_RAN = lazy_compile(
