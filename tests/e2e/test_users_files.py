@@ -619,6 +619,15 @@ def test_a_version_that_is_only_in_the_index_outlasts_a_task_that_changes_the_fi
     assert project.git("show", named[1] if named else ":notes") == "staged"
 
 
+def test_your_uncommitted_file_is_flagged_if_a_hook_rewrites_it(project):
+    project.prd(1)
+    project.write("draft", "mine\n")
+    project.hook("pre-commit", "echo formatted > draft")
+    project.agent("work()")
+    flags = needs_you(project.ralph("run"))
+    assert (project.git("show", re.search(r"git show (\S+:draft)", flags)[1]), project.dirty()) == ("mine", {"draft"})
+
+
 def without_roots_rights():
     """Has a file's mode apply to root too, in the programs that this process starts."""
     for capability in (1, 2) if os.geteuid() == 0 else ():  # CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH.

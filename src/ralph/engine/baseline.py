@@ -154,7 +154,7 @@ def _require_not_the_checkouts_fault(failing: dict[str, CheckEnded], worker: Wor
         return
     # Under --worktree nothing may run in the user's folder, so it takes other evidence.
     if set_up and set_up.failure:
-        _halt_for(failing, failing, "fails in a checkout that Ralph could not prepare", _SET_UP_REMEDY)
+        _halt_for(failing, failing, "fails, perhaps because Ralph could not prepare its checkout", _SET_UP_REMEDY)
     lacking = [command for command in failing if _program_is_only_the_users(command, worker)]
     _halt_for(lacking, failing, f"cannot run in {_CHECKOUT}", _REMEDIES)
     worker.tree.suspend_task()

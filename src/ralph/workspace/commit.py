@@ -254,6 +254,8 @@ class Committer:
             or (path not in checkpoint.user_changes and (change.old != ABSENT or path in staged))
         }
         if work != tree.candidate.changes:
+            rewritten = tree.candidate.changes.keys() - work.keys()
+            tree.user_changes_backup.flag_rewritten_by_hooks(rewritten, checkpoint.user_changes, self._log)
             tree.assign_changes(work, tree.uncommitted, checkpoint.position, checkpoint.state)
 
     def _was_rewritten(self, paths: set[str]) -> bool:

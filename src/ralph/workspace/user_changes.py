@@ -1,6 +1,7 @@
 """Protecting the user's uncommitted files: saving them, noticing when they are gone, and not writing over them."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from ralph.changes import (
@@ -111,6 +112,11 @@ class UserChangesBackup:
         for path, change in gone.items():
             if ref := self._refs.get((path, change.new)):
                 log.needs_user(f"Your uncommitted change to {path} went {when}. Your version: git show {ref}:{path}")
+
+    def flag_rewritten_by_hooks(self, paths: Collection[str], user: Changes, log: Log) -> None:
+        for path in sorted(user.keys() & paths):
+            if ref := self._refs.get((path, user[path].new)):
+                log.needs_user(f"Your uncommitted {path} changed while hooks ran. Before that: git show {ref}:{path}")
 
     def flag_removed_unreadable(self, log: Log) -> None:
         if gone := sorted(path for path in self._unreadable if not os.path.lexists(self._git.root / path)):
