@@ -625,7 +625,8 @@ def test_your_uncommitted_file_is_flagged_if_a_hook_rewrites_it(project):
     project.hook("pre-commit", "echo formatted > draft")
     project.agent("work()")
     flags = needs_you(project.ralph("run"))
-    assert (project.git("show", re.search(r"git show (\S+:draft)", flags)[1]), project.dirty()) == ("mine", {"draft"})
+    assert project.git("show", re.search(r"git show (\S+:draft)", flags)[1]) == "mine"
+    assert project.dirty() == {"?? draft"}
 
 
 def without_roots_rights():

@@ -40,7 +40,7 @@ def recognise_keys(content: bytes) -> dict[str, str]:
     values = [(name, password_in(value) or value) for name, value in secret_looking_settings(content)]
     logins = _PASSWORD_OF_A_LOGIN.findall(content.decode("utf-8-sig", errors="replace"))
     values += [("PASSWORD", "".join(groups)) for groups in logins]
-    values += [("KEY", word.decode()) for word in re.findall(rb"\A\s*([\w+/=.-]++)\s*\Z", content)]  # A key alone.
+    values += [("KEY", word.decode()) for word in re.findall(rb"\A\s*([\w+/.-]++=*)\s*\Z", content)]  # A key alone.
     keys = {key: name for name, key in values if _looks_generated(key) and not _NAMES_NO_KEY.search(name)}
     for name, value in values:
         if value in keys or _is_chosen_password(name, value):
