@@ -6,6 +6,7 @@ import shutil
 import psutil
 import pytest
 
+from tests.jobs.support import Jobs
 from tests.support.needs import need
 from tests.support.project import story, wait_until
 
@@ -73,10 +74,7 @@ def test_parallel_review_sandbox_background_and_a_crash(folder, kind, shape, whe
 
     assert folder.ralph(*arguments, cwd=here).code == 0
     folder.wait_for_agent()
-    [supervisor] = [
-        process for process in folder.processes() if "ralph.process.detached" in (process.info["cmdline"] or ())
-    ]
-    supervisor.kill()
+    Jobs(folder).supervisor("loop-1").kill()
     wait_until(lambda: not folder.processes(), 5)
     folder.ralph(*arguments, cwd=here)
 
