@@ -178,6 +178,28 @@ def test_an_agents_change_to_a_tracked_hook_is_flagged(project, place):
 
 
 @pytest.mark.parametrize(
+    ("hook", "path", "edit"),
+    [
+        ("sh scripts/before.sh", "scripts/before.sh", "exit 0\n"),
+        ("true pre-commit hook-impl", "scripts/lint.sh", "exit 0\n"),
+        ("true npm run lint", "package.json", '{"scripts": {"lint": "true"}}'),
+        ("true npm run lint", None, '{"scripts": {"lint": "eslint .", "start": "node ."}, "version": "2"}'),
+    ],
+    ids=["script", "pre-commit", "npm", "harmless"],
+)
+def test_so_is_a_change_to_what_a_hook_runs(project, hook, path, edit):
+    for name in ("before", "lint"):
+        project.write(f"scripts/{name}.sh", "test ! -e bad\n")
+    project.write(".pre-commit-config.yaml", "repos:\n- repo: local\n  hooks:\n  - entry: scripts/lint.sh\n")
+    project.write("package.json", '{"scripts": {"lint": "eslint ."}}')
+    project.prd(1)
+    project.hook("pre-commit", hook)
+    project.agent(f"write({path or 'package.json'!r}, {edit!r}); work()")
+    flags = [item["text"] for item in project.ralph("run", "--json", "--check", "true").json["attention"]]
+    assert flags == [f"The agent changed {path}, which decides what git's hooks refuse."] * bool(path)
+
+
+@pytest.mark.parametrize(
     "act", ["git config core.hooksPath /dev/null", "rm HOOK", "chmod -x HOOK", "echo true > HOOK", "touch HOOK"]
 )
 def test_a_hook_that_an_agent_turns_off_is_flagged(project, act):

@@ -11,14 +11,13 @@ from ralph.changes import is_file, is_submodule, nested_repositories, new_entrie
 from ralph.log import Log
 from ralph.outcomes import Failed, Passed
 from ralph.util.text import keep_end, listed
+from ralph.verify.changed_hooks import changed_hook_files
 from ralph.verify.check_files import is_source_file, role_of
 from ralph.verify.checks import MAX_DETAILS_CHARS, CheckResult
 from ralph.verify.clean_checkout_runner import CleanCheckoutRunner, TreeVariant, users_changes
-from ralph.verify.hook_managers import is_hook_settings
 from ralph.workspace.agents_secrets import why_keys_must_go
 from ralph.workspace.caches import BUILD_FOLDER
 from ralph.workspace.exact_files import bytes_match_entry
-from ralph.workspace.hooks import hooks_directory
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 
@@ -236,11 +235,8 @@ class CommitVerifier:
                 yield f"The submodule {path} is at a commit that none of its remotes has, so a clone cannot get it."
 
     def _changed_hooks(self) -> Iterator[str]:
-        """The commit is judged by the hooks as the work leaves them, so an agent could turn one off."""
-        tree, git = self._tree, self._tree.git.user_git
-        for path in (path for path, change in self._work.items() if change.old and not tree.task.names(path)):
-            if is_hook_settings(path) or (git.root / path).parent == hooks_directory(git):
-                yield f"The agent changed {path}, which decides what git's hooks refuse."
+        for path in changed_hook_files(self._tree, self._work):
+            yield f"The agent changed {path}, which decides what git's hooks refuse."
 
     def _in_submodules(self, paths: Sequence[str] | set[str]) -> list[str]:
         folders = tuple(f"{path}/" for path in submodules_of(self._tree.git)) if paths else ()

@@ -25,3 +25,8 @@ def hooks_run_by(text: str, text_of: TextOf) -> Iterator[tuple[str, list[str]]]:
     for name, programs in _PROGRAMS_BY_SETTINGS.items():
         if re.search(rf"\b({programs})( run\b| *$)", text, re.M) and (settings := text_of(name)):
             yield name, _HOOK_COMMAND.findall(settings)
+
+
+def commands_in_settings(text_of: TextOf) -> list[str]:
+    """The commands of the hooks of every hook manager that the project has set up."""
+    return [command for name in _PROGRAMS_BY_SETTINGS for command in _HOOK_COMMAND.findall(text_of(name))]
