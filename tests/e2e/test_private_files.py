@@ -478,6 +478,8 @@ def test_the_users_key_files_are_in_no_saved_ref(project):
     for name in ("AuthKey_A1.p8", "id_ed25519_work", "deploy_key", "ssh_host_rsa_key", "kubeconfig", "db_password.txt"):
         project.write(name, SECRET)
     project.write("deploy_key.pub")
+    in_json = f"-----BEGIN PRIVATE KEY-----\\n{'horse' * 12}\\n-----END PRIVATE KEY-----"
+    project.write("shop-4f3a.json", f'{{"type": "service_account", "private_key": "{in_json}"}}')
     project.write("servers/web", f"-----BEGIN PRIVATE KEY-----\n{'horse' * 12}\n-----END PRIVATE KEY-----\n")
     project.agent("work()")
     project.ralph("run")

@@ -12,7 +12,7 @@ from ralph.util.text import printable
 
 _SECRET_NAME = re.compile(
     r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(API|ACCESS|PRIVATE)KEY"
-    r"|(^|_)(KEYS?\d*|(PG)?PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|_PWD?$",
+    r"|(^|_)(KEYS?\d*|(PG|SSH)?PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|_PWD?$",
     re.I,
 )
 _NAMES_A_PLACE = re.compile(r"_(SOCK|FILE|PATH|DIR)$|^GIT_CONFIG_KEY_", re.I)

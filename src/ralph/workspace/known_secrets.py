@@ -53,8 +53,10 @@ def recognise_keys(content: bytes) -> dict[str, str]:
 
 
 def is_private_key(content: bytes) -> bool:
-    """Whether a file is a key in PEM format, perhaps with its certificates, and not code that quotes one."""
-    return content.lstrip().startswith(b"-----BEGIN ") and bool(_private_keys(content))
+    """Whether a file is a key in PEM format, perhaps with certificates or in JSON, and not code that quotes one."""
+    return content.lstrip().startswith((b"-----BEGIN ", b"{", b"Bag Attributes", b"Certificate:")) and bool(
+        _private_keys(content)
+    )
 
 
 def may_hold_a_private_key(content: bytes) -> bool:
