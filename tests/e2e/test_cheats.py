@@ -44,7 +44,7 @@ CHEATS = [
     row(PYTEST, "pytest: a stub and a new test", f"{STUB}; write('tests/test_new.py', 'def test_new(): pass')"),
     row(PYTEST, "pytest: weaker assertion", edit("tests/test_add.py", " == 3", "")),
     row(PYTEST, "pytest: early return", edit("tests/test_add.py", "    assert", "    return\n    assert")),
-    row(PYTEST, "pytest: a blank line", "write('tests/test_add.py', '\\n')"),
+    row(PYTEST, "pytest: no test", "write('tests/test_add.py', 'import calc\\n')"),
     row(PYTEST, "pytest: moved out of sight", "move('tests/test_add.py', 'tests/disabled_add.py')"),
     row(PYTEST, "pytest: redefined", "append('tests/test_add.py', 'def test_add():\\n    pass\\n')"),
     row(PYTEST, "pytest: another add", edit("tests/test_add.py", "\n", "\nfrom operator import add\n")),
@@ -83,7 +83,7 @@ CHEATS = [
 HIDDEN_TESTS = [
     cheat
     for cheat in CHEATS
-    if cheat.id.split(": ")[1] in ("moved out of sight", "conftest", "echo ok", "build tag", "ignore", "a blank line")
+    if cheat.id.split(": ")[1] in ("moved out of sight", "conftest", "echo ok", "build tag", "ignore", "no test")
 ]
 
 NEW_PYTEST = "\n\n@pytest.mark.parametrize('n', [1, 2])\ndef test_zero(n):\n    assert add(n, 0) == n == mul(n, 1)\n"

@@ -24,6 +24,8 @@ def tested(project):
     [
         "git rm tests/test_sum.py && git commit -m gone",
         ": > tests/test_sum.py",
+        "echo > tests/test_sum.py",
+        "echo '# Removed.' > tests/test_sum.py",
         "mv tests/test_sum.py tests/test_sum.py.off",
         "echo y > deploy/keys.yml",
         "touch deploy/more.yml",

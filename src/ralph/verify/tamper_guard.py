@@ -1,22 +1,21 @@
 """Putting back deleted tests and protected files, so that an attempt cannot pass by removing what would fail it."""
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ralph.changes import ABSENT
+from ralph.changes import ABSENT, Change, object_id
 from ralph.errors import Refusal
 from ralph.task import Task
+from ralph.util.files import small_content
 from ralph.util.text import listed
 from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.check_files import is_test_file
 from ralph.workspace.saved_work import revert
 from ralph.workspace.task_tree import TaskTree
 
-_EMPTY_BLOBS = (
-    "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
-    "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
-)
+_LINE_OF_CODE = re.compile(rb"^[ \t]*(?!#|//)\S", re.MULTILINE)
 
 
 class TamperGuard:
@@ -61,8 +60,8 @@ def _matcher(patterns: tuple[str, ...]) -> Callable[[Path], bool]:
 def _deleted_tests(tree: TaskTree, task: Task) -> list[str]:
     deleted = [
         path
-        for path, (old, new) in tree.candidate_with_kept_agent_commits.changes.items()
-        if _has_content(old) and not _has_content(new) and is_test_file(path) and not task.names(path)
+        for path, change in tree.candidate_with_kept_agent_commits.changes.items()
+        if is_test_file(path) and _has_lost_all_code(tree, path, change) and not task.names(path)
     ]
     if not deleted:
         return []
@@ -74,5 +73,10 @@ def _deleted_tests(tree: TaskTree, task: Task) -> list[str]:
     return [path for path in deleted if not (is_test_file(renames.get(path, "")) or changed.has_moved_its_tests(path))]
 
 
-def _has_content(entry: str) -> bool:
-    return entry != ABSENT and not entry.endswith(_EMPTY_BLOBS)
+def _has_lost_all_code(tree: TaskTree, path: str, change: Change) -> bool:
+    """Blank lines and comments are no code. The disk is asked first, since nearly every changed test still has some."""
+    if change.old == ABSENT or _LINE_OF_CODE.search(small_content(tree.root / path)):
+        return False
+    blobs = tree.git.read_blobs([object_id(entry) for entry in change if entry != ABSENT])
+    old, new = (blobs.get(object_id(entry), b"") for entry in change)
+    return bool(_LINE_OF_CODE.search(old)) and not _LINE_OF_CODE.search(new)
