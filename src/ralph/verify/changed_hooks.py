@@ -32,7 +32,8 @@ def _commands_of_hooks(git: Git) -> Iterator[str]:
     def text_of(name: str) -> str:
         return small_content((git.root / name).resolve()).decode(errors="replace")
 
-    for hook in commit_hooks(git):
+    for hook in (hooks := commit_hooks(git)):
         lines = map(str.strip, f"{text_of(str(hook))}\n{text_of(f'.husky/{hook.name}')}".splitlines())
         yield from (line for line in lines if line and not line.startswith("#"))
+    if hooks:
         yield from commands_in_settings(text_of)

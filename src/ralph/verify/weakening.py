@@ -44,11 +44,8 @@ class WeakeningVerifier:
 
         Where fewer tests pass, the comparison with the originals has said so.
         """
-        earlier, now, fell = (
-            self._checks_before.tests_skipped,
-            self._passed.tests_skipped,
-            self._earlier_counts_that_fell(),
-        )
+        earlier, now = self._checks_before.tests_skipped, self._passed.tests_skipped
+        fell = self._earlier_counts_that_fell()
         commands = (one for one in self._earlier_counts() if one not in fell and now.get(one, 0) > earlier.get(one, 0))
         places = changed.that_newly_skip() or [f"`{command}`" for command in commands if changed.files]
         self._assessment.warnings += [

@@ -22,6 +22,7 @@ _START_OF_A_KEY_FILE = (
     rb"\x30(?:\x82..|\x81.|.)\x02\x01"  # DER and PKCS #12 begin with a version, which no public key has.
     rb"|\xfe\xed\xfe\xed|PuTTY-User-Key-File"  # The first is a Java key store.
 )
+_STARTS_OF_A_FILE_WITH_PEM = (b"-----BEGIN ", b"{", b"Bag Attributes", b"Certificate:")  # The last two are OpenSSL's.
 _NAMES_NO_KEY = lazy_compile(r"PUBLIC|PUBLISHABLE|_ID$", re.I)
 _PRIVATE_KEY = lazy_compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.*?)-----END", re.DOTALL)
 
@@ -54,9 +55,7 @@ def recognise_keys(content: bytes) -> dict[str, str]:
 
 def is_private_key(content: bytes) -> bool:
     """Whether a file is a key in PEM format, perhaps with certificates or in JSON, and not code that quotes one."""
-    return content.lstrip().startswith((b"-----BEGIN ", b"{", b"Bag Attributes", b"Certificate:")) and bool(
-        _private_keys(content)
-    )
+    return content.lstrip().startswith(_STARTS_OF_A_FILE_WITH_PEM) and bool(_private_keys(content))
 
 
 def may_hold_a_private_key(content: bytes) -> bool:
