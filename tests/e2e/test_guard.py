@@ -212,3 +212,11 @@ def test_a_make_goal_that_a_folder_of_its_name_hides_is_flagged_as_running_no_te
     project.prd(1)
     project.agent("work()")
     assert "`make test` ran no test" in project.ralph("run").out
+
+
+def test_deleting_a_test_whose_lines_all_look_like_comments_fails_the_attempt(project):
+    project.write("tests/test_later.py", "# def test_later(): pass\n")
+    project.prd(1)
+    project.agent("os.remove('tests/test_later.py') if call == 1 else None; work()")
+    assert "deleted" in project.ralph("run").out
+    assert project.has("tests/test_later.py")

@@ -79,4 +79,5 @@ def _has_lost_all_code(tree: TaskTree, path: str, change: Change) -> bool:
         return False
     blobs = tree.git.read_blobs([object_id(entry) for entry in change if entry != ABSENT])
     old, new = (blobs.get(object_id(entry), b"") for entry in change)
-    return bool(_LINE_OF_CODE.search(old)) and not _LINE_OF_CODE.search(new)
+    had_content = old.strip() if change.new == ABSENT else _LINE_OF_CODE.search(old)
+    return bool(had_content) and not _LINE_OF_CODE.search(new)
