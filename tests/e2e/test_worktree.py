@@ -1,6 +1,7 @@
 """`--worktree`: Ralph works in a checkout of its own, and moves only its branch."""
 
 import json
+import re
 import signal
 from pathlib import Path
 
@@ -382,6 +383,43 @@ def test_an_agent_that_writes_in_the_users_folder_is_flagged(project, flags, als
     project.agent(f"write(os.environ['RALPH_WORK_TREE'] + '/stray.py'); work() if {also_works} else complete()")
     assert "stray.py changed in your folder" in project.ralph("run", *flags).out.partition("Needs you:")[2]
     assert project.has("stray.py")
+
+
+USERS_ENV = "os.environ['RALPH_WORK_TREE'] + '/.env'"
+
+
+def saved_version(output):
+    (path,) = set(re.findall(r"\.env in your folder has been .* The version before that: (\S+)", output))
+    return Path(path).read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "config", "action"),
+    [
+        (["--worktree"], {"setup": "ln -sf $RALPH_WORK_TREE/.env .env"}, "write('.env', 'KEY=changeme')"),
+        (["--worktree"], {"setup": "echo KEY=changeme > $RALPH_WORK_TREE/.env"}, "pass"),
+        (["--parallel", 2], {}, f"os.remove({USERS_ENV})"),
+        (["--parallel", 2, "--worktree"], {}, f"write({USERS_ENV}, 'KEY=changeme')"),
+    ],
+)
+def test_a_private_file_that_is_reached_from_a_checkout_has_a_backup(project, flags, config, action):
+    project.write(".gitignore", ".env\n")
+    project.prd(1)
+    project.configure(**config)
+    project.agent(f"{action}; work()")
+    project.write(".env", "KEY=mine")
+    assert saved_version(project.ralph("run", *flags).out.partition("Needs you:")[2]) == "KEY=mine"
+    assert "in your folder has been" not in project.ralph("run", *flags).out
+
+
+@pytest.mark.parametrize(("flags", "next_flags"), [(["--worktree"], ["--worktree"]), (["--parallel", 2], [])])
+def test_the_backup_of_a_private_file_outlives_a_kill(project, flags, next_flags):
+    project.write(".gitignore", ".env\n")
+    project.prd(1)
+    project.agent(f"write({USERS_ENV}, 'KEY=changeme'); {WAITS_IN_ITS_FIRST_CALL}")
+    project.write(".env", "KEY=mine")
+    project.kill_during_a_call("run", *flags)
+    assert saved_version(project.ralph("run", *next_flags).out.partition("Needs you:")[2]) == "KEY=mine"
 
 
 def test_a_tool_call_shows_that_an_edit_in_the_users_folder_was_the_agents(project):

@@ -27,6 +27,7 @@ from ralph.workspace.checkouts import worker_path
 from ralph.workspace.generated_files import WrittenByChecks
 from ralph.workspace.saved_work import save_and_clear_checkout_stash
 from ralph.workspace.task_tree import TaskTree
+from ralph.workspace.users_private_files import users_private_files_backed_up
 from ralph.workspace.work_filter import NO_BACKLOG
 
 
@@ -37,7 +38,9 @@ def open_workers(prepared: PreparedRun, tree: TaskTree) -> Iterator[tuple[Iterab
     guard = backlog.guard.guard_edits if backlog else no_guard
     main_worker = Worker(AttemptContext(tree, run.client, run.prompts, guard, int(tree.git.is_ralphs_checkout)))
     branch = prepared.branch if tree.git.is_ralphs_checkout else None
+    has_checkouts = run.options.is_parallel or isinstance(prepared.source, ReadOnlySource) or bool(branch)
     with contextlib.ExitStack() as stack:
+        stack.enter_context(users_private_files_backed_up(tree, run.log, has_checkouts=has_checkouts))
         stack.callback(_save_stash_if_no_task_needs_it, tree, run.log)
         if backlog and run.options.is_parallel:
             main_worker.set_aside(run.log, reapply_later=True)

@@ -190,6 +190,7 @@ FURTHER_PRIVATE_PATHS = Key("private-places", FurtherPrivatePaths)
 WITHHELD_COPIES = Key("withheld-copies", set[str])  # The private files that are so only for what they hold.
 INDEX_MARKS = Key("index-marks", dict[str, str])  # The tags that `git ls-files -v` gives the private files in git.
 PRIVATE_FILES = Key("private-files", dict[str, FileCopy | None])
+USERS_PRIVATE_FILES = Key("users-private-files", dict[str, FileCopy])  # While a run has checkouts.
 EXACT_FILES = Key("exact-files", dict[str, dict[str, FileCopy]])  # By path, and then by git's entry.
 USERS_BACKLOG = Key("users-backlog", dict[str, bytes])  # In a checkout: the user's copy as it was last merged in.
 MARKS_MERGED_AT = Key("marks-merged-at", str)  # In a checkout: the user's copy has what was done up to this commit.

@@ -70,10 +70,14 @@ def mask_users_keys(folder: Path) -> None:
             recognise_keys(content)
 
 
-def _contents_of_secret_files(git: Git) -> Iterator[bytes]:
+def files_named_like_secrets(git: Git) -> Iterator[str]:
+    """The untracked and the ignored ones."""
     untracked = nul_split(git("ls-files", "-z", "--others", "--directory", *_NO_CACHES))
-    for path in filter(is_named_like_a_secret, files_outside_builds(git.root, untracked)):
-        yield small_content((git.root / path).resolve())
+    return filter(is_named_like_a_secret, files_outside_builds(git.root, untracked))
+
+
+def _contents_of_secret_files(git: Git) -> Iterator[bytes]:
+    return (small_content((git.root / path).resolve()) for path in files_named_like_secrets(git))
 
 
 class PrivateFiles:
