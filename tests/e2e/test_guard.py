@@ -218,5 +218,6 @@ def test_deleting_a_test_whose_lines_all_look_like_comments_fails_the_attempt(pr
     project.write("tests/test_later.py", "# def test_later(): pass\n")
     project.prd(1)
     project.agent("os.remove('tests/test_later.py') if call == 1 else None; work()")
-    assert "deleted" in project.ralph("run").out
+    project.ralph("run", "--no-checks")
+    assert "Failure type: tampered" in project.calls()[1]["prompt"]
     assert project.has("tests/test_later.py")
