@@ -636,3 +636,12 @@ def test_a_run_that_names_the_branch_but_forgets_worktree_does_not_start_afresh(
     ran = project.ralph("run", 1, "--branch", "night")
     assert (ran.code, "Add --worktree to carry on" in ran.err, len(project.calls())) == (2, True, 1)
     assert project.ralph("run", 1, "--branch", "night", "--no-worktree").code == 1
+
+
+def test_a_file_that_the_user_deleted_earlier_is_not_blamed_on_a_parallel_agent(project):
+    project.write("old.txt")
+    project.prd(1, story(2, dependsOn=["S1"]))
+    project.agent("write(os.environ['RALPH_WORK_TREE'] + '/stray.py') if task == 'S2' else None; work()")
+    (project.path / "old.txt").unlink()
+    flags = project.ralph("run", "--parallel", 2).out.partition("Needs you:")[2]
+    assert ("stray.py" in flags, "old.txt" in flags) == (True, False)

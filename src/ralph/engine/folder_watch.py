@@ -36,6 +36,7 @@ def watch_users_folder(tree: TaskTree, main_tree: TaskTree, log: Log) -> Iterato
 
     (stamp := tree_folder(tree.root) / "attempt-began").touch()  # The clock of files moves in steps of its own.
     began, work_before, is_verifying = stamp.stat().st_ctime, tree.candidate.changes, tree.candidate.done_report
+    deleted_before = set(nul_split(tree.git.user_git("ls-files", "-z", "--deleted")))  # Such a file has no time.
     refresh_backups(main_tree, log.within(task=None))  # An earlier change is not this task's.
     yield structs.replace(log, record=record)
     refresh_backups(main_tree, log)
@@ -44,7 +45,8 @@ def watch_users_folder(tree: TaskTree, main_tree: TaskTree, log: Log) -> Iterato
         return
 
     def flag_changes() -> None:
-        paths = [path for path in _changed_since(tree, began) if not _is_ralphs(path, main_tree)]
+        changed = _changed_since(tree, began)
+        paths = [path for path in changed if not (path in deleted_before or _is_ralphs(path, main_tree))]
         if main_tree.git.is_ralphs_checkout and not did_nothing:
             paths = [path for path in paths if any(path in call for call in tool_calls)]
         if paths:

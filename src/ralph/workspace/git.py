@@ -275,6 +275,11 @@ def restore_command(ref: str, paths: Collection[str]) -> str:
     return shlex.join(["git", "restore", "--source", ref, "--", *(paths if len(paths) <= 3 else ["FILE"])])
 
 
+def show_command(ref: str, path: str) -> str:
+    """The command by which the user reads a file in a saved ref."""
+    return shlex.join(["git", "show", f"{ref}:{path}"])
+
+
 def nul_join(items: Iterable[str]) -> str:
     return "".join(f"{item}\0" for item in items)
 

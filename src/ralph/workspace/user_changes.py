@@ -19,7 +19,7 @@ from ralph.log import Log
 from ralph.util.files import is_real_folder
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import TaskCheckpoint
-from ralph.workspace.git import Git, restore_command
+from ralph.workspace.git import Git, restore_command, show_command
 from ralph.workspace.merging import in_the_way
 from ralph.workspace.private_files import PrivateFiles
 from ralph.workspace.snapshots import Snapshots
@@ -111,12 +111,14 @@ class UserChangesBackup:
     def flag_discarded(self, gone: Changes, when: str, log: Log) -> None:
         for path, change in gone.items():
             if ref := self._refs.get((path, change.new)):
-                log.needs_user(f"Your uncommitted change to {path} went {when}. Your version: git show {ref}:{path}")
+                shown = show_command(ref, path)
+                log.needs_user(f"Your uncommitted change to {path} went {when}. Your version: {shown}")
 
     def flag_rewritten_by_hooks(self, paths: Collection[str], user: Changes, log: Log) -> None:
         for path in sorted(user.keys() & paths):
             if ref := self._refs.get((path, user[path].new)):
-                log.needs_user(f"Your uncommitted {path} changed while hooks ran. Before that: git show {ref}:{path}")
+                shown = show_command(ref, path)
+                log.needs_user(f"Your uncommitted {path} changed while hooks ran. Before that: {shown}")
 
     def flag_removed_unreadable(self, log: Log) -> None:
         if gone := sorted(path for path in self._unreadable if not os.path.lexists(self._git.root / path)):
@@ -128,7 +130,8 @@ class UserChangesBackup:
         user, staged = checkpoint.user_changes, checkpoint.position.staged
         for path in sorted(staged.keys() & work.keys()):
             if staged[path] != user.get(path) and (ref := self._refs.get((path, staged[path].new))):
-                log.needs_user(f"The agent changed {path}, of which you had staged a version: git show {ref}:{path}")
+                shown = show_command(ref, path)
+                log.needs_user(f"The agent changed {path}, of which you had staged a version: {shown}")
         added = {change.new: path for path, change in work.items() if change.old == ABSENT and is_file(change.new)}
         for path, change in user.items():
             copy = added.get(change.new) if (path, change.new) in self._refs else None
@@ -137,9 +140,8 @@ class UserChangesBackup:
             if path in work and path in self._not_saved and work[path].new == ABSENT:
                 log.needs_user(f"The agent removed the repository {path}. Ralph has no copy of it.")
             elif path in work and (ref := self._refs.get((path, change.new))):
-                log.needs_user(
-                    f"The agent changed {path}, which you had not committed. Your version: git show {ref}:{path}"
-                )
+                shown = show_command(ref, path)
+                log.needs_user(f"The agent changed {path}, which you had not committed. Your version: {shown}")
 
     def _may_be_alike_by_chance(self, path: str, copy: str) -> bool:
         size = (self._git.root / copy).stat().st_size
