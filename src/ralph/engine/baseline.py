@@ -70,12 +70,12 @@ def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -
         if worker.tree.git.is_ralphs_checkout:
             _require_not_the_checkouts_fault(needed, worker, run.log)
     for result in failing.values():
-        run.log.warn(explain_early_failure(result, run.checks))
+        run.log.warn(explain_early_failure(result, run.checks, in_mid_run=run.budget.calls > 0))
     run.checks.set_baseline(commands, failing)
     return list(failing.values())
 
 
-def explain_early_failure(result: CheckEnded, checks: CheckSet) -> str:
+def explain_early_failure(result: CheckEnded, checks: CheckSet, *, in_mid_run: bool = False) -> str:
     """Says that a check fails from the start, what follows from that, and the line of its output that tells why."""
     if checks.is_optional(result.command):
         rule = "It is optional, so it is left out"
@@ -84,7 +84,8 @@ def explain_early_failure(result: CheckEnded, checks: CheckSet) -> str:
     else:
         rule = "No work is accepted until it passes"
     cause = one_line(gist(result.output))
-    return f"{describe(result)} It was red before any agent ran. {rule}." + (cause and f"\n  | {cause}")
+    when = "when Ralph found it" if in_mid_run else "before any agent ran"
+    return f"{describe(result)} It was red {when}. {rule}." + (cause and f"\n  | {cause}")
 
 
 def _failing(commands: Sequence[str], worker: Worker, log: Log) -> set[str]:
