@@ -1,1 +1,1 @@
-"""Deciding whether work is done: checks, the tamper guard and review."""
+"""Deciding whether work is done: finding and running checks, the original tests, review and the tamper guard."""

@@ -1,4 +1,11 @@
-"""The record of which changes in a work tree are a task's. It is stored at each step, for recovery after a crash."""
+"""The record of which changes in a work tree are a task's. It is stored at each step, for recovery after a crash.
+
+A live run enters each state from `Working`. A task ends with its commit, with its work saved under a ref and taken out
+of the tree, or when the user marks it done. Between tasks there is no record, and every change is the user's.
+
+In `Committing`, git and the hooks run, and a hook's rewrite of the task's files is the task's work. After a crash in
+that state, the task has ended if its commit was made, and is otherwise suspended.
+"""
 
 from msgspec import Struct
 
@@ -10,18 +17,24 @@ from ralph.workspace.head import HeadPosition
 
 
 class Working(Struct, frozen=True):
-    """Whatever changes in the tree is the task's work."""
+    """An agent runs, or Ralph does. Whatever changes in the tree is the task's work.
+
+    After a crash the task is suspended, and files that changed after the run's last process ended are the user's.
+    """
 
 
 class Suspended(Struct, frozen=True):
-    """Whatever changes in the tree is the user's."""
+    """Checks run, Ralph waits, or no run is live.
+
+    A change is the user's, unless it builds on a file of the task's, or a check has made it to one.
+    """
 
     uncommitted: Changes  # How it differed from its commit when it was suspended.
     checks_began: float | None = None  # The time, if it is suspended while they run.
 
 
 class ReadOnly(Struct, frozen=True):
-    """An agent is running that should change nothing. Whatever changes is undone."""
+    """An agent researches, plans or reviews. Whatever changes is saved and undone, also after a crash."""
 
     uncommitted: Changes  # What to go back to.
 
