@@ -241,6 +241,35 @@ def test_no_copy_of_the_users_secret_is_committed_wherever_the_agent_works(proje
     assert project.committed(result["branch"]) - BOOKKEEPING == {".env.example"}
 
 
+@pytest.mark.parametrize("flags", [["--worktree"], ["--parallel", 2]], ids=str)
+def test_every_kind_of_private_file_in_the_users_folder_is_known_in_a_checkout(project, flags):
+    names = ["skipped.yml", "assumed.yml", "hidden.ini", "deploy"]
+    for name in names[:2]:
+        project.write(name, "password: changeme")
+    project.prd(1)
+    project.configure(sandbox={"enabled": False, "hidden": ["hidden.ini"]})
+    project.git("update-index", "--skip-worktree", "skipped.yml")
+    project.git("update-index", "--assume-unchanged", "assumed.yml")
+    for number, name in enumerate(names[:3]):
+        project.write(name, f"password: {KEY}{number}")
+    project.write("deploy", f"-----BEGIN PRIVATE KEY-----\n{'a1B2' * 12}\n-----END PRIVATE KEY-----\n")
+    steps = [f"(echo; cat $RALPH_WORK_TREE/{name}) | tee {name}.txt; : > $RALPH_WORK_TREE/{name}" for name in names]
+    project.agent(f"sh({'; '.join(steps)!r}) if call == 1 else None; work()")
+    ran = project.ralph("run", *flags)
+    shown = project.git("log", "--all", "--patch") + project.ralph("log").out
+    assert (ran.code, KEY in shown, "a1B2a1B2" in shown) == (0, False, False)
+    assert all(f"{name} in your folder has been changed" in needs_you(ran) for name in names)
+
+
+def test_in_a_checkout_a_marked_file_that_is_as_committed_can_be_copied(project):
+    project.write("settings.yml", "colour: blue and green")
+    project.prd(1)
+    project.git("update-index", "--skip-worktree", "settings.yml")
+    project.agent("sh('cp settings.yml other.yml'); complete()")
+    project.ralph("run", "--worktree")
+    assert "other.yml" in project.committed("ralph/prd")
+
+
 def test_settings_placeholders_and_keys_that_the_repository_has_already_are_no_secrets(project):
     project.write(".env.example", f"SECRET_KEY={KEY}\n")
     project.prd(1)

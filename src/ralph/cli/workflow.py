@@ -20,7 +20,7 @@ from ralph.util.json_text import parse_json
 from ralph.util.masking import Secrets
 from ralph.workflow.host import ProgressPrinter, WorkflowWork, run_workflow
 from ralph.workflow.script import DEFAULT_CONCURRENCY, Script, read_script
-from ralph.workspace.private_files import mask_users_keys
+from ralph.workspace.private_file_search import mask_users_keys
 
 
 @click.command()

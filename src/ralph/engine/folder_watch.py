@@ -14,7 +14,6 @@ from ralph.util.text import listed
 from ralph.workspace.caches import CACHES
 from ralph.workspace.git import nul_split
 from ralph.workspace.task_tree import TaskTree
-from ralph.workspace.users_private_files import refresh_backups
 
 _READING_TOOLS = ("read", "grep", "glob", "ls", "list", "search")
 
@@ -24,8 +23,7 @@ def watch_users_folder(tree: TaskTree, main_tree: TaskTree, log: Log) -> Iterato
     """Runs around an attempt in a checkout, and gives the log for it. Nothing in the user's folder is touched.
 
     Under `--worktree` the user is expected to work meanwhile, so a change is flagged only if there is a sign that it
-    was the agent's: a tool call that names the file, or an attempt that changed nothing in its own checkout. A change
-    to a private file is always flagged, since git has no copy of it.
+    was the agent's: a tool call that names the file, or an attempt that changed nothing in its own checkout.
     """
     tool_calls: list[str] = []
 
@@ -37,9 +35,7 @@ def watch_users_folder(tree: TaskTree, main_tree: TaskTree, log: Log) -> Iterato
     (stamp := tree_folder(tree.root) / "attempt-began").touch()  # The clock of files moves in steps of its own.
     began, work_before, is_verifying = stamp.stat().st_ctime, tree.candidate.changes, tree.candidate.done_report
     deleted_before = set(nul_split(tree.git.user_git("ls-files", "-z", "--deleted")))  # Such a file has no time.
-    refresh_backups(main_tree, log.within(task=None))  # An earlier change is not this task's.
     yield structs.replace(log, record=record)
-    refresh_backups(main_tree, log)
     did_nothing = not (is_verifying or work_before or tree.candidate.changes) and tree.candidate.done_report
     if main_tree.git.is_ralphs_checkout and not (tool_calls or did_nothing):
         return

@@ -94,7 +94,8 @@ class MainTreeCommitter:
             blocker = (
                 f"It has passed its checks, but would overwrite what you have not committed: {listed(in_the_way)}."
             )
-            return Blocked(Report("blocked", accepted.report.summary, blocker=f"{blocker} Commit that, or move it."))
+            remedy = "Move that, or commit it if it holds no secret."
+            return Blocked(Report("blocked", accepted.report.summary, blocker=f"{blocker} {remedy}"))
 
         def check_in_checkout(passed: Passed, task: Task, checks: CheckSet, log: Log) -> Passed | Failed:
             """Checks what a hook rewrote without the user's uncommitted files, like all the rest."""

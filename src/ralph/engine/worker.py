@@ -19,6 +19,7 @@ from ralph.workspace.checkouts import create_checkout
 from ralph.workspace.moving_work import move_onto
 from ralph.workspace.parked_files import put_back_ignored_files, take_out_ignored_files
 from ralph.workspace.saved_work import reapply_work, save_and_clear_checkout_stash, set_aside
+from ralph.workspace.users_private_files import refresh_backups
 
 _NO_TASK = Task("", "baseline", "A run of the checks")
 
@@ -49,6 +50,8 @@ class Worker:
         return earlier_work
 
     def attempt(self, spec: AttemptSpec, log: Log, rewrite_prompt: RewritePrompt) -> AttemptOutcome:
+        if self.tree.git.is_ralphs_checkout:
+            refresh_backups(self.main_worker.tree, log.within(task=None))  # An earlier change is not this task's.
         guarded = self.tree.git.is_ralphs_checkout and not spec.assignment.read_only
         with watch_users_folder(self.tree, self.main_worker.tree, log) if guarded else nullcontext(log) as watching:
             return attempt(spec, self.context, watching, rewrite_prompt)

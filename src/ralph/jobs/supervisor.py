@@ -19,7 +19,7 @@ from ralph.store.database import Database, storable
 from ralph.util.masking import Secrets
 from ralph.util.paths import make_private
 from ralph.util.text import one_line
-from ralph.workspace.private_files import mask_users_keys
+from ralph.workspace.private_file_search import mask_users_keys
 
 TICK_SECONDS = 0.4  # A job may idle for days, so it looks for a stop less often than a run does.
 

@@ -146,7 +146,7 @@ class _Merge:
         problems = []
         if in_the_way := sorted({*(incoming.keys() & dirty), *untracked_conflicts(git.root, added)}):
             problems += [f"{self._name} changes {listed(in_the_way)}, where you have something uncommitted."]
-            problems += ["Commit, stash or move that, and run `ralph merge` again."]
+            problems += ["Move or stash that, or commit it if it holds no secret, and run `ralph merge` again."]
         if (staged := staged.difference(in_the_way)) and (
             git.resolve("HEAD") != self._fork or staged & self._snapshots.compare(self._fork, self._commit).keys()
         ):

@@ -30,7 +30,7 @@ from ralph.workspace.checkouts import copy_refs, create_checkout, keep_damaged_c
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.hand_edits import save_hand_edits
 from ralph.workspace.moving_work import follow_branch
-from ralph.workspace.private_files import mask_users_keys
+from ralph.workspace.private_file_search import mask_users_keys
 from ralph.workspace.saved_work import adopt_restored_work
 from ralph.workspace.signing import require_signing
 from ralph.workspace.task_tree import TaskTree

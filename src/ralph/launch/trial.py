@@ -42,7 +42,7 @@ from ralph.verify.history import VerificationHistory
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkouts import create_checkout, remove_checkout
 from ralph.workspace.git import Git
-from ralph.workspace.private_files import mask_users_keys
+from ralph.workspace.private_file_search import mask_users_keys
 from ralph.workspace.switching import require_repository
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.temporary_backup import uncommitted_files_backed_up

@@ -18,7 +18,7 @@ from ralph.util.text import listed
 from ralph.views.task_records import last_changes
 from ralph.workspace.git import Git
 from ralph.workspace.patches import read_patch
-from ralph.workspace.private_files import mask_users_keys
+from ralph.workspace.private_file_search import mask_users_keys
 from ralph.workspace.snapshots import Snapshots
 
 _MOST_BYTES = 50 << 20

@@ -24,7 +24,7 @@ from ralph.util.masking import Secrets
 from ralph.util.paths import is_repository
 from ralph.util.text import one_line
 from ralph.workspace.git import Git
-from ralph.workspace.private_files import mask_users_keys
+from ralph.workspace.private_file_search import mask_users_keys
 
 
 def has_branch_to_offer(run: StoredRun) -> bool:

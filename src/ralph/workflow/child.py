@@ -16,7 +16,7 @@ from ralph.process.runner import Runner
 from ralph.workflow import steps
 from ralph.workflow.pool import AgentPool
 from ralph.workflow.script import NEEDS_MAIN, Script, as_json
-from ralph.workspace.private_files import mask_users_keys
+from ralph.workspace.private_file_search import mask_users_keys
 
 
 def _run(script: Script, pool: AgentPool) -> Ending:

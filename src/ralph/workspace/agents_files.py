@@ -14,7 +14,7 @@ from ralph.util.paths import make_private, run_folder
 from ralph.util.text import listed, slug
 from ralph.workspace.caches import is_in_cache
 from ralph.workspace.known_secrets import recognise_keys
-from ralph.workspace.private_files import is_named_like_a_secret
+from ralph.workspace.private_file_search import is_named_like_a_secret
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 

@@ -55,9 +55,12 @@ class FileCopies:
 
     def for_the_user(self, path: str, copy: FileCopy) -> Path:
         """Puts the copy among the run's files, under a name that the user will recognise."""
-        named = make_private(run_folder(self._run_id)) / f"saved-{copy.digest[:6]}-{Path(path).name}"
+        make_private((named := self.place_for_the_user(path, copy)).parent)
         _copy(self.file_of(copy), named, 0o600)
         return named
+
+    def place_for_the_user(self, path: str, copy: FileCopy) -> Path:
+        return run_folder(self._run_id) / f"saved-{copy.digest[:6]}-{Path(path).name}"
 
     def remove_old(self, still_wanted: Collection[str]) -> None:
         for file in self._folder.glob("*"):

@@ -5,79 +5,33 @@ watch, what a link among those leads to, and the run's own log. Each but the log
 to one is flagged.
 """
 
-import contextlib
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from ralph.errors import GitError
 from ralph.log import Log
 from ralph.store.keys import FURTHER_PRIVATE_PATHS, INDEX_MARKS, PRIVATE_FILES, WITHHELD_COPIES, FileCopy
 from ralph.store.tree_store import TreeStore
 from ralph.util.files import MAX_FILE_BYTES, changed_since, has_room_for_file, small_content
-from ralph.util.paths import is_repository, work_tree_of
 from ralph.util.patterns import lazy_compile
 from ralph.util.text import listed
-from ralph.workspace.caches import CACHES, TEST_FOLDER
 from ralph.workspace.file_copies import FileCopies
-from ralph.workspace.git import Git, nul_join, nul_split
-from ralph.workspace.ignored_files import files_outside_builds
+from ralph.workspace.git import Git, nul_join
 from ralph.workspace.known_secrets import (
     KnownSecrets,
-    is_private_key,
-    may_hold_a_private_key,
-    recognise_keys,
     secret_looking_settings,
 )
+from ralph.workspace.private_file_search import (
+    find_in_users_folder,
+    find_private_files,
+    is_in,
+    is_marked_unwatched,
+    is_named_like_a_secret,
+    is_secret_even_from_an_agent,
+)
 
-_SECRET_NAME = lazy_compile(
-    r"\.env([._-].*)?|_netrc|\.(netrc|pypirc|pgpass|git-credentials)|id_(rsa|dsa|ecdsa|ed25519)"
-    r"|(\.?credentials|service[_-]?account.*|client_secret.*)\.json",
-    re.I,
-)
-# Projects commit these too, so they count only if the user has left them untracked.
-_PERHAPS_SECRET_NAME = lazy_compile(
-    r"\.(envrc|npmrc|htpasswd|dev\.vars)|.*\.(env|pem|key|der|p8|p12|pfx|ppk|kdbx|jks|keystore|tfvars|tfstate)"
-    r"|id_(rsa|dsa|ecdsa|ed25519)[_-][\w-]+|[\w-]*(deploy|private|priv|ssh_host_\w+)[_-]?key"
-    r"|\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?"
-    r"|kubeconfig(\.ya?ml)?|([\w-]*[_-])?(password|secret|token)\.txt",
-    re.I,
-)
 _ENV_EXAMPLE = lazy_compile(r"env[._-](example|sample|template)$", re.I)
-_NO_CACHES = [f"--exclude={name}" for name in CACHES]
-_TEMPLATE_OR_CODE = lazy_compile(r"(^|[._-])(example|sample|template|dist|defaults)($|[._-])|\.[cm]?[jt]s$", re.I)
-
-
-def _is_named_like(path: str, *patterns: re.Pattern[str]) -> bool:
-    name = path.rpartition("/")[2]
-    return any(pattern.fullmatch(name) for pattern in patterns) and not _TEMPLATE_OR_CODE.search(name)
-
-
-def is_named_like_a_secret(path: str) -> bool:
-    """Whether a file that the user has left untracked is private by its name."""
-    return _is_named_like(path, _SECRET_NAME, _PERHAPS_SECRET_NAME)
-
-
-def mask_users_keys(folder: Path) -> None:
-    """Has the private files' keys masked, where no task's tree does that. Outside git, it reads no subfolder."""
-    with contextlib.suppress(GitError, OSError):
-        if is_repository(root := work_tree_of(folder)):
-            contents = _contents_of_secret_files(Git(root))
-        else:
-            contents = (small_content(file.resolve()) for file in folder.iterdir() if is_named_like_a_secret(file.name))
-        for content in contents:
-            recognise_keys(content)
-
-
-def files_named_like_secrets(git: Git) -> Iterator[str]:
-    """The untracked and the ignored ones."""
-    untracked = nul_split(git("ls-files", "-z", "--others", "--directory", *_NO_CACHES))
-    return filter(is_named_like_a_secret, files_outside_builds(git.root, untracked))
-
-
-def _contents_of_secret_files(git: Git) -> Iterator[bytes]:
-    return (small_content((git.root / path).resolve()) for path in files_named_like_secrets(git))
 
 
 class PrivateFiles:
@@ -85,19 +39,20 @@ class PrivateFiles:
         self._git = git
         self._store = store
         self._copies = copies
-        self._hidden, self._logs = store.get(FURTHER_PRIVATE_PATHS) or ([], [])
+        self.hidden, self._logs = store.get(FURTHER_PRIVATE_PATHS) or ([], [])
         self._files: dict[str, FileCopy | None] = store.get(PRIVATE_FILES) or {}
         self._withheld_copies = store.get(WITHHELD_COPIES) or set()
         self.known = KnownSecrets()  # What they hold, and held: an agent may copy one, then edit it.
         self._learn_secrets()
         self._marks = store.get(INDEX_MARKS) or {}
+        self._users_tracked: list[str] = []  # In a checkout: the private files of the user's folder that git tracks.
 
     def __contains__(self, path: str) -> bool:
         return path in self._files or path in self._logs or self.is_hidden(path)
 
     @property
     def paths(self) -> list[str]:
-        return [*self._files, *self._logs, *self._hidden]
+        return [*self._files, *self._logs, *self.hidden]
 
     @property
     def tracked_but_unseen(self) -> list[str]:
@@ -111,27 +66,21 @@ class PrivateFiles:
     def learn_users_secrets(self) -> None:
         """In a checkout, reads the user's private files as they are now, since its commands can fetch them."""
         if self._git.is_ralphs_checkout:
-            for content in _contents_of_secret_files(self._git.user_git):
-                self.known.learn(content)
+            paths, tracked = find_in_users_folder(self._git.user_git, self.hidden)
+            self._users_tracked = [path for path in paths if path in tracked]
+            for path in paths:
+                self.known.learn(small_content((self._git.user_git.root / path).resolve()))
 
     def is_log(self, path: str) -> bool:
         return path in self._logs
 
     def find(self, also_untracked: Iterable[str], work: Collection[str]) -> None:
         """Lists and backs them up afresh, after the user has had the tree. The task's `work` is never private."""
-        listing = self._git("ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard", *_NO_CACHES)
-        tagged = [*((line[0], line[2:]) for line in nul_split(listing)), *(("?", path) for path in also_untracked)]
-        found = [
-            path
-            for tag, path in tagged
-            if tag.islower() or tag == "S" or self.is_hidden(path) or (tag == "?" and self._is_secret(path))
-        ]
-        found += filter(self._is_key_outside_tests, (line[2:] for line in nul_split(listing) if line[0] == "?"))
-        present = [path for path in found if path not in work and (self._git.root / path).is_file()]
-        tracked = {path for tag, path in tagged if tag != "?"}
+        found, tracked = find_private_files(self._git, self.hidden, also_untracked, self._is_secret)
+        present = [path for path in found if path not in work]
         targets = (target for target in map(self._target_of, present) if target not in tracked and target not in work)
         self._store_files({path: self._save(path) for path in dict.fromkeys((*present, *targets))})
-        marks = {path: tag for tag, path in tagged if (tag.islower() or tag == "S") and path in self._files}
+        marks = {path: tracked[path] for path in present if is_marked_unwatched(tracked.get(path, ""))}
         if marks != self._marks:
             self._marks = marks
             self._store.set(INDEX_MARKS, marks or None)
@@ -148,9 +97,7 @@ class PrivateFiles:
         is_harmless_example = _ENV_EXAMPLE.search(path) and not secret_looking_settings(content)
         if self.known.is_copy(content) and not (is_harmless_example or self._is_committed_anyway(content)):
             return True
-        holds_key = _is_named_like(path, _PERHAPS_SECRET_NAME) and may_hold_a_private_key(content)
-        is_secret = holds_key or is_private_key(content) or _is_named_like(path, _SECRET_NAME)
-        return is_secret and not TEST_FOLDER.search(path)
+        return is_secret_even_from_an_agent(path, content)
 
     def withhold(self, paths: Collection[str], log: Log) -> None:
         """Makes private the files that an agent has added and that look like secrets."""
@@ -223,9 +170,6 @@ class PrivateFiles:
         known = self._files.get(path)
         return is_named_like_a_secret(path) or bool(known and known == self._copies.look_at(path))
 
-    def _is_key_outside_tests(self, path: str) -> bool:
-        return not TEST_FOLDER.search(path) and is_private_key(small_content(self._git.root / path))
-
     def _target_of(self, path: str) -> str:
         """The file that a write to this path changes. It is given as an absolute path if it is outside the tree."""
         file = (self._git.root / path).resolve()
@@ -238,13 +182,13 @@ class PrivateFiles:
 
     def _is_committed_anyway(self, content: bytes) -> bool:
         """Whether it is the committed version of a tracked private file."""
-        return any(self._is_committed_as(path, content) for path in self._marks)
+        return any(self._is_committed_as(path, content) for path in (*self._marks, *self._users_tracked))
 
     def _is_committed_as(self, path: str, content: bytes) -> bool:
         return self._git.file_at("HEAD", self._git.root / path) == content
 
     def is_hidden(self, path: str) -> bool:
-        return any(path == place or path.startswith(f"{place}/") for place in self._hidden)
+        return is_in(self.hidden, path)
 
     def _save(self, path: str) -> FileCopy | None:
         file = self._git.root / path

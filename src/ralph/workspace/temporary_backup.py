@@ -14,7 +14,7 @@ from ralph.workspace.caches import is_in_cache
 from ralph.workspace.file_copies import FileCopies
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.ignored_files import files_outside_builds
-from ralph.workspace.private_files import is_named_like_a_secret
+from ralph.workspace.private_file_search import is_named_like_a_secret
 
 _STATUS = ("--no-optional-locks", "status", "--porcelain", "-z", "--no-renames")
 

@@ -14,7 +14,7 @@ from ralph.store.keys import USERS_PRIVATE_FILES, FileCopy
 from ralph.util.files import MAX_FILE_BYTES, remove
 from ralph.util.paths import is_repository, tree_folder
 from ralph.workspace.file_copies import FileCopies
-from ralph.workspace.private_files import files_named_like_secrets
+from ralph.workspace.private_file_search import find_in_users_folder
 from ralph.workspace.task_tree import TaskTree
 
 _FOLDER = "users-copies"
@@ -38,8 +38,9 @@ def refresh_backups(main_tree: TaskTree, log: Log) -> None:
         if is_repository((git := main_tree.git.user_git).root):
             copies, earlier = _copies(main_tree), main_tree.store.get(USERS_PRIVATE_FILES) or {}
             _flag_changes(main_tree, earlier, log)
-            files = {path: (git.root / path).resolve() for path in files_named_like_secrets(git)}
-            small = (path for path, file in files.items() if file.is_file() and file.stat().st_size <= MAX_FILE_BYTES)
+            found = find_in_users_folder(git, main_tree.files.private.hidden)
+            files = {path: (git.root / path).resolve() for path in found.private}
+            small = (path for path, file in files.items() if file.stat().st_size <= MAX_FILE_BYTES)
             if (now := {path: copy for path in small if (copy := copies.save(str(files[path])))}) != earlier:
                 main_tree.store.set(USERS_PRIVATE_FILES, now)
 
@@ -56,7 +57,8 @@ def _flag_changes(main_tree: TaskTree, backups: dict[str, FileCopy], log: Log) -
     copies = _copies(main_tree)
     for path, copy in backups.items():
         now = copies.look_at(str((main_tree.git.user_git.root / path).resolve()))
-        if not (now and now.digest == copy.digest) and copies.file_of(copy).is_file():
+        was_flagged = copies.place_for_the_user(path, copy).exists()  # A checkout flags what its own links lead to.
+        if not (was_flagged or (now and now.digest == copy.digest)) and copies.file_of(copy).is_file():
             log.needs_user(
                 f"{path} in your folder has been {'changed' if now else 'removed'}. If that was not you, a command in "
                 f"a checkout reached it. The version before that: {copies.for_the_user(path, copy)}"
