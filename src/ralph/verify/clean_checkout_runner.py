@@ -137,11 +137,16 @@ class CleanCheckoutRunner:
         unseen = [*tree.files.private.tracked_but_unseen, *tree.files.ignored_writes.files]
         return TreeVariant(name, new_entries(users_changes(tree) | tree.candidate.changes) | entries, unseen)
 
-    def passes_in_clean_checkout(self, command: str, log: Log) -> bool:
-        """Whether a command that passes in the tree does so here too. Otherwise a failure here says nothing."""
+    def passes_in_clean_checkout(self, command: str, log: Log, *, or_before_the_task: bool = False) -> bool:
+        """Whether a command that passes in the tree does so here too. Otherwise a failure here says nothing.
+
+        For the original tests, a pass before the task is enough: a cache in the tree may hide what the work broke.
+        """
         if not (command in self._have_passed or command in self._failing):
-            variant = self.tree_variant_with("as the task left it, in a clean checkout", {})
-            if not self.run(variant, [command], log)[command].passed:
+            variants = [self.tree_variant_with("as the task left it, in a clean checkout", {})]
+            if or_before_the_task:
+                variants.append(self.tree_variant_with("before the task", old_entries(self._tree.candidate.changes)))
+            if not any(self.run(variant, [command], log)[command].passed for variant in variants):
                 self.record_failure_in_clean_checkout(command, log)
         return command in self._have_passed
 

@@ -138,7 +138,7 @@ class OriginalTests:
         only_passed = then.passed_count and not (then.failed or restores_settings)
         lacks_only_coverage = only_passed and _TOO_LITTLE_COVERAGE.search(result.output)
         if not (result.passed or (had_nothing_to_run and _says_no_tests(result)) or lacks_only_coverage):
-            if self._runner.passes_in_clean_checkout(command, self._log):
+            if self._runner.passes_in_clean_checkout(command, self._log, or_before_the_task=True):
                 why = (
                     listed(sorted(then.failed), 5)
                     or one_line(last_error_line(result.output), 300)
