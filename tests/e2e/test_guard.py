@@ -197,13 +197,20 @@ def test_an_ignore_rule_that_hides_an_edited_file_from_linters_is_flagged(projec
     assert [item["task"] for item in attention if "they cover app.py" in item["text"]] == ["S2"]
 
 
-@pytest.mark.parametrize("flags", [[], ["--worktree", "--parallel", 2]], ids=str)
-def test_the_copy_that_an_agents_archiving_leaves_is_flagged(project, flags):
+@pytest.mark.parametrize(
+    ("flags", "archiving"),
+    [
+        ([], "mv a.md completed/2027-a.md"),
+        ([], "sed 's/\\[ ]/[x]/' a.md > completed/2027-a.md; echo Done > a.md"),
+        (["--worktree", "--parallel", 2], "mv a.md completed/2027-a.md"),
+    ],
+)
+def test_the_copy_that_an_agents_archiving_leaves_is_flagged(project, flags, archiving):
     project.write("docs/plans/a.md", "### Task 1: Parser\n\n- [ ] Parse\n")
     project.commit()
-    project.agent("sh('cd docs/plans; mkdir completed; mv a.md completed'); work()")
+    project.agent(f"sh('cd docs/plans; mkdir completed; ' + {archiving!r}); work()")
     ran = project.ralph("run", *flags)
-    assert "moved docs/plans/a.md to docs/plans/completed/a.md" in ran.out.partition("Needs you:")[2]
+    assert "archived docs/plans/a.md as docs/plans/completed/2027-a.md" in ran.out.partition("Needs you:")[2]
 
 
 def test_a_make_goal_that_a_folder_of_its_name_hides_is_flagged_as_running_no_test(project):
@@ -221,3 +228,18 @@ def test_deleting_a_test_whose_lines_all_look_like_comments_fails_the_attempt(pr
     project.ralph("run", "--no-checks")
     assert "Failure type: tampered" in project.calls()[1]["prompt"]
     assert project.has("tests/test_later.py")
+
+
+def test_work_that_a_cache_hides_is_not_excused_as_a_check_that_cannot_run_elsewhere(project):
+    project.write(".gitignore", "__pycache__\n")
+    project.write("code", "right")
+    project.write("tests/test_code.sh", "test -e __pycache__/passed || grep -q right code\n")
+    project.prd(1)
+    project.write("__pycache__/passed")
+    project.agent("write('code', 'wrong'); sh('echo \"# More.\" >> tests/test_code.sh'); complete()")
+    ran = project.ralph("run", "--json", "--check", "sh tests/test_code.sh")
+    assert (ran.json["verified"], "With the originals" in ran.out, "outside the project" in ran.out) == (
+        False,
+        True,
+        False,
+    )

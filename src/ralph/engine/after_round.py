@@ -129,5 +129,5 @@ class AfterRound:
         checks = self._run.checks
         failing = [f"`{command}`" for command in checks.required_but_failing if command in suspects]
         if failing and not checks.tolerates_early_failures:
-            remedy = "Mend it, or use --ratchet."
-            raise Halt("failed", f"{listed(failing)} was failing before the run began, and still is. {remedy}")
+            causes = (f"{check} was failing before the run began, and still is." for check in failing)
+            raise Halt("failed", f"{' '.join(causes)} Mend that, or use --ratchet.")

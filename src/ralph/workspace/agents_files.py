@@ -71,15 +71,21 @@ def _regenerated_files(tree: TaskTree, now: Changes, last_alive: float) -> Chang
     }
 
 
-def flag_moved_files(tree: TaskTree, removed_from_backlog: Collection[Path], call_began: float, log: Log) -> None:
+def flag_moved_files(tree: TaskTree, restored_backlog: Collection[Path], call_began: float, log: Log) -> None:
     """Names the new files of the work that were the backlog's, or that git ignored, until the agent moved them."""
     for path in (path for path, change in tree.candidate.changes.items() if change.old == ABSENT):
         file = tree.root / path
-        if origin := next((one for one in removed_from_backlog if one.name == file.name), None):
+        if origin := next((one for one in restored_backlog if _is_mostly_alike(one, file)), None):
             first = os.path.relpath(origin, tree.root)
-            log.needs_user(f"The agent moved {first} to {path}. Ralph has put the first back, so now there are both.")
+            log.needs_user(f"The agent archived {first} as {path}. Ralph has put the first back, so there are both.")
         elif _is_older(file, call_began) and (name := tree.files.generated.ignored.missing_with_name(file.name)):
             log.needs_user(f"The agent moved {name}, which git ignored, to {path}, where it is part of the work.")
+
+
+def _is_mostly_alike(one: Path, other: Path) -> bool:
+    """Whether they share most of their words. An archived list often gets a new name, and its tasks ticked."""
+    ones, others = (set(small_content(file, MAX_FILE_BYTES).split()) for file in (one, other))
+    return 2 * len(ones & others) > len(ones | others)
 
 
 def flag_ignored_edits(tree: TaskTree, call_began: float, log: Log) -> None:

@@ -147,7 +147,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, agents_backlog: AgentsBacklog
     if tree.makes_commits:
         tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted)
         tree.user_changes_backup.flag_taken_into_work(tree.checkpoint, tree.candidate.changes, log)
-        flag_moved_files(tree, [path for path, copy in agents_backlog.items() if not copy], began, log)
+        flag_moved_files(tree, agents_backlog.keys(), began, log)
         flag_keys_in_backlog(tree, between(earlier, tree.uncommitted), log)
         flag_ignored_edits(tree, began, log)
         for remark in tree.files.warnings_of_filtered_files(tree.candidate.changes):
