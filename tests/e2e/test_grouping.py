@@ -103,3 +103,9 @@ def test_rejecting_one_step_of_a_batch_keeps_the_others_work(project):
     ran = project.ralph("redo", "T005", "Not like that")
     assert (ran.code, still_open(project, PHASES), project.has("T004.txt")) == (0, ["T005"], True)
     assert "its commit also holds T004" in ran.out
+
+
+def test_the_report_shows_a_review_for_each_task_that_shared_it(project):
+    verdict = {"criteria": [{"number": number, "met": True, "finding": "seen"} for number in (1, 2, 3)]}
+    run(project, PHASES, f"print(json.dumps({verdict})) if phase == 'review' else work()", "--batch", "--review")
+    assert project.ralph("report").out.count("| approved |") == 5

@@ -99,6 +99,9 @@ def task_records(run: StoredRun) -> list[TaskRecord]:
             records.setdefault(key := progress.key_of(event), TaskRecord(key)).apply(event)
         for key in event.others if isinstance(event, events.RoundStarted) else ():
             records.setdefault(key, TaskRecord(key)).rounds.append(event.round or 0)
+        if isinstance(event, events.Reviewed):  # It is of all the tasks that share the round.
+            for record in (record for record in records.values() if record.rounds[-1:] == [event.round]):
+                record.apply(event)
     finished = {
         row.id
         for key, row in progress.tasks.items()
