@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.combinations import each_value_once
 from tests.support.kills import kill_everything, wait_until_the_run_is_past
+from tests.support.project import story
 
 PLACES = [(), ("--parallel", 2)]
 
@@ -206,3 +207,16 @@ def test_a_hook_that_an_agent_turns_off_is_flagged(project, act):
     project.hook("pre-commit", "true")
     project.agent(f"sh({act.replace('HOOK', '.git/hooks/pre-commit')!r}); work()")
     assert ("pre-commit hook was changed or turned off" in project.ralph("run").out) == (act != "touch HOOK")
+
+
+@pytest.mark.parametrize("place", [*PLACES, ("--worktree",)], ids=str)
+def test_a_hook_that_breaks_a_file_which_no_task_touched_costs_one_tasks_retries(project, place):
+    project.prd(1, story(2, dependsOn=["S1"]), story(3, dependsOn=["S1"]))
+    project.agent("work()")
+    project.hook("pre-commit", "echo broken > code; git add -u")
+    ran = project.ralph("run", "--check", "! grep broken code", *place)
+    assert (ran.code, "a git hook changed code" in ran.out, project.read("code")) == (4, True, "old\n")
+    assert "a git hook changed code" in project.calls()[1]["prompt"]
+    project.hook("pre-commit", "true")
+    assert project.ralph("run", "--check", "! grep broken code", *place).code == 0
+    assert [call["task"] for call in project.calls()].count("S1") == 4

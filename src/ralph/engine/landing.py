@@ -20,14 +20,14 @@ from ralph.outcomes import GIT_HOOK, Blocked, Continued, Failed, Landed, Passed
 from ralph.report import Report
 from ralph.store.keys import REVIEW_APPROVAL, SAVED_TASK
 from ralph.task import Task
-from ralph.util.text import keep_end
+from ralph.util.text import keep_end, listed
 from ralph.verify.check_set import CheckSet
 from ralph.verify.checks import MAX_DETAILS_CHARS
 from ralph.work.source import Assignment
 from ralph.workspace.agents_secrets import why_keys_must_go
 from ralph.workspace.branch import Branch
 from ralph.workspace.commit import Committed, Committer, NotCommitted
-from ralph.workspace.saved_work import flag_undone_work, is_all_undone, put_back_undone_work
+from ralph.workspace.saved_work import flag_undone_work, is_all_undone, put_back_undone_work, revert
 
 Accepted = Passed | Continued  # Unfinished work lands only under `ralph loop --commit`.
 LandingOutcome = Landed | Continued | Blocked | Failed
@@ -88,7 +88,7 @@ class InPlaceLanding:
             tree.clear_done_report()
             next_step = "The task was edited while this work was done. Check the work against the task as it is now."
             return Continued(Report("continue", accepted.report.summary, next_steps=(next_step,)))
-        tries_left, approved_message, was_put_back = 3, None, False
+        tries_left, approved_message, was_put_back, own_files = 3, None, False, set(tree.candidate.changes)
         while True:
             changes, candidate = tree.candidate.changes, tree.candidate_with_kept_agent_commits
             if approved_message:
@@ -108,7 +108,7 @@ class InPlaceLanding:
                 return self._rejected(result, accepted, changes)
             if isinstance(judged_again := self._judge_after_hooks(task, accepted, changes, check_again, log), Failed):
                 tree.clear_done_report()
-                return judged_again
+                return self._blame_hooks(judged_again, own_files)
             accepted = judged_again
 
     def _judge_after_hooks(
@@ -122,6 +122,24 @@ class InPlaceLanding:
             return Failed("checks", f"A git hook changed files. {reason}", accepted.report, failing_checks=(GIT_HOOK,))
         log.info("A git hook changed files, so the checks run again.")
         return check_again(accepted, task, self._run.checks, log)
+
+    def _blame_hooks(self, failure: Failed, own_files: set[str]) -> Failed:
+        """Says that the work had passed before the hooks, and undoes their changes to files that it had left alone.
+
+        Otherwise later attempts would fail on those changes, as if they were the task's.
+        """
+        if GIT_HOOK in failure.failing_checks:
+            return failure
+        if not (others := sorted(self._tree.candidate.changes.keys() - own_files)):
+            cause = "The checks passed until a git hook rewrote the work."
+            return structs.replace(failure, details=f"{failure.details}\n{cause}")
+        cause = (
+            f"The checks passed until a git hook changed {listed(others, 5)}, which the work had not touched. "
+            f"That is undone, and saved as {revert(self._tree, others)}."
+        )
+        failing = (*failure.failing_checks, GIT_HOOK)
+        details = f"{cause}\n{failure.details}"
+        return structs.replace(failure, details=details, failing_checks=failing, not_caused_by_work=True)
 
     def _after_commit(
         self, made: Committed, task: Task, accepted: Accepted, candidate: Candidate, committed: Changes, log: Log
