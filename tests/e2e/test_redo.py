@@ -339,3 +339,9 @@ def test_merge_names_what_is_left_on_the_branch(project):
     project.ralph("resume")
     merged = project.ralph("merge").out
     assert merged.startswith("Merged") and "is left" not in merged
+
+
+def test_an_id_may_be_typed_in_lower_case(project):
+    three_tasks(project, "prd")
+    project.ralph("run")
+    assert (project.ralph("redo", "s2").code, states(project)["Story 2"]) == (0, "ready")

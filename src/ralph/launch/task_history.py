@@ -34,7 +34,8 @@ def find_task(database: Database, tree: Path, name: str, wanted: str | None) -> 
     unchosen: list[FoundTask] = []
     for run in _runs_to_search(database, tree, wanted):
         listing = listing_of(run)
-        task = next((task for task in listing.tasks if name in (task.id, task.key)), None)
+        exact = (task for task in listing.tasks if name in (task.id, task.key))
+        task = next(exact, None) or next((task for task in listing.tasks if task.id.lower() == name.lower()), None)
         if task and (not unchosen or task.key == unchosen[0].task.key):
             if any(one.key == task.key for one in TaskFilter.of(run.request().options).tasks_of(listing, {})):
                 return FoundTask(task, listing, run)

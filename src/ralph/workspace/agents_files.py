@@ -75,17 +75,18 @@ def flag_moved_files(tree: TaskTree, restored_backlog: Collection[Path], call_be
     """Names the new files of the work that were the backlog's, or that git ignored, until the agent moved them."""
     for path in (path for path, change in tree.candidate.changes.items() if change.old == ABSENT):
         file = tree.root / path
-        if origin := next((one for one in restored_backlog if _is_mostly_alike(one, file)), None):
+        likeness, origin = max(((_share_of_words(one, file), one) for one in restored_backlog), default=(0, file))
+        if likeness > 0.5:  # An archived list often gets a new name, and its tasks ticked.
             first = os.path.relpath(origin, tree.root)
             log.needs_user(f"The agent archived {first} as {path}. Ralph has put the first back, so there are both.")
         elif _is_older(file, call_began) and (name := tree.files.generated.ignored.missing_with_name(file.name)):
             log.needs_user(f"The agent moved {name}, which git ignored, to {path}, where it is part of the work.")
 
 
-def _is_mostly_alike(one: Path, other: Path) -> bool:
-    """Whether they share most of their words. An archived list often gets a new name, and its tasks ticked."""
+def _share_of_words(one: Path, other: Path) -> float:
+    """The share of their words that both files have."""
     ones, others = (set(small_content(file, MAX_FILE_BYTES).split()) for file in (one, other))
-    return 2 * len(ones & others) > len(ones | others)
+    return len(ones & others) / (len(ones | others) or 1)
 
 
 def flag_ignored_edits(tree: TaskTree, call_began: float, log: Log) -> None:
