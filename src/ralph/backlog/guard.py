@@ -18,6 +18,7 @@ from ralph.process.lock import lock_folder
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.files import IsUsers, content_of, none_is_users, restore_files, write_atomically
+from ralph.util.masking import Secrets
 from ralph.util.paths import BACKLOG_BACKUP_NAME, tree_folder
 from ralph.util.text import listed, one_line
 
@@ -108,6 +109,10 @@ class BacklogGuard:
         for path, copy in restore_files(wanted, self._copies_folder, is_users, backup.links).items():
             if not backup.closing:
                 log.warn(f"{path.name} lost some of its content during the round. It is put back.{_saved_as(copy)}")
+        for path, old in backup.side_files.items():
+            now = content_of(path)
+            if now and now != old and not is_users(path) and (masked := _without_new_keys(path, old, now, log)) != now:
+                write_atomically(path, masked)
         with lock_folder(self._format.path):
             edits = self._restore_list(backup, log, is_users)
         self.drop_backup()
@@ -124,6 +129,8 @@ class BacklogGuard:
             after = self._format.load()
         if after == backup.task_files:
             return AgentEdits()
+        by_agent = (path for path in after if not is_users(path))
+        after |= {path: _without_new_keys(path, backup.task_files.get(path), after[path], log) for path in by_agent}
         before = {path: content for path, content in backup.task_files.items() if not is_users(path)}
         before |= {path: content for path, content in after.items() if is_users(path)}
         try:
@@ -157,6 +164,19 @@ class BacklogGuard:
 
 def _backup_file(store: TreeStore) -> Path:
     return tree_folder(store.root) / BACKLOG_BACKUP_NAME
+
+
+def _without_new_keys(path: Path, old: bytes | None, new: bytes, log: Log) -> bytes:
+    """Masks the keys from private files in the lines that an agent has added, since those will be committed."""
+    mask = Secrets({}).mask
+    if new == old or mask(text := os.fsdecode(new)) == text:
+        return new
+    known = set((old or b"").splitlines())
+    lines = new.splitlines(keepends=True)
+    masked = b"".join(one if one.rstrip(b"\r\n") in known else os.fsencode(mask(os.fsdecode(one))) for one in lines)
+    if masked != new:
+        log.warn(f"The agent wrote a key from a private file in {path.name}. It is masked there.")
+    return masked
 
 
 def _saved_as(copy: Path | None) -> str:
