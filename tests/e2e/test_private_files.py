@@ -545,11 +545,30 @@ def test_a_key_is_masked_outside_git_too(folder):
     assert "API_KEY=[secret:API_KEY]" in folder.ralph("loop", "Audit").out
 
 
-def test_a_key_that_an_agent_notes_in_the_backlog_is_flagged(project):
+@pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", 2]], ids=str)
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_key_that_an_agent_notes_in_the_backlog_is_masked_there(project, flags, is_killed):
     project.prd(1)
     project.write(".env", f"API_KEY={KEY}\n")
-    project.agent(f"edit_prd(lambda stories: stories[0].update(notes='Use {KEY}')); work()")
+    project.agent(f"""
+        if call == 1:
+            edit_prd(lambda stories: stories[0].update(notes='Use {KEY}')); sh('echo {KEY} >> progress.txt')
+            (signal_test(), wait_for_test()) if {is_killed} else None
+        work()
+    """)
+    if is_killed:
+        project.kill_during_a_call("run", *flags)
+    branch = project.ralph("run", "--json", *flags).json["branch"]
+    assert KEY not in project.git("log", "--all", "--patch")
+    assert is_killed or "Use [secret:API_KEY]" in project.git("show", f"{branch}:prd.json")
+
+
+def test_a_key_that_the_user_has_put_in_the_backlog_stays_and_is_flagged(project):
+    project.prd(story(1, description=f"Use {KEY}"), commit=False)
+    project.write(".env", f"API_KEY={KEY}\n")
+    project.agent("edit_prd(lambda stories: stories[0].update(notes='Seen')); work()")
     assert "prd.json holds the real value of API_KEY" in needs_you(project.ralph("run"))
+    assert KEY in project.read("prd.json")
 
 
 def test_a_key_that_is_all_of_its_file_is_masked(project):
@@ -557,3 +576,11 @@ def test_a_key_that_is_all_of_its_file_is_masked(project):
     project.write("config/master.key", f"{KEY}\n")
     project.agent("write('a'); complete(summary=open('config/master.key').read().strip())")
     assert KEY not in project.ralph("run").err + project.git("log")
+
+
+def test_a_file_in_an_ignored_folder_of_secrets_is_put_back(project):
+    project.write(".gitignore", ".secrets\n")
+    project.prd(1)
+    project.write(".secrets/token", KEY)
+    project.agent("sh('git clean -fdxq'); work()")
+    assert (project.ralph("run").code, project.read(".secrets/token")) == (0, KEY)

@@ -615,7 +615,7 @@ def test_a_version_that_is_only_in_the_index_outlasts_a_task_that_changes_the_fi
     project.prd(1)
     sh(project, f"echo staged > notes; git add notes; {then}")
     project.agent("sh('echo agent >> notes'); work()")
-    named = re.search(r"staged a version: git show (\S+)", needs_you(project.ralph("run", *flags)))
+    named = re.search(r"staged a version: git show '?([^\s']+)", needs_you(project.ralph("run", *flags)))
     assert project.git("show", named[1] if named else ":notes") == "staged"
 
 
@@ -750,3 +750,11 @@ def test_a_killed_task_that_the_user_marks_done_stays_so_if_their_commit_has_wor
     project.write(also)
     project.prd(story(1, passes=True))
     assert (project.ralph("run").code, len(project.calls())) == (0, calls)
+
+
+def test_the_command_that_shows_your_version_works_in_a_shell(project):
+    project.prd(1)
+    project.write("my $notes", "mine\n")
+    project.agent("write('my $notes', 'theirs'); work()")
+    sh(project, re.search(r"Your version: (.*)", needs_you(project.ralph("run")))[1] + " > shown")
+    assert project.read("shown") == "mine\n"

@@ -389,7 +389,7 @@ USERS_ENV = "os.environ['RALPH_WORK_TREE'] + '/.env'"
 
 
 def saved_version(output):
-    (path,) = set(re.findall(r"\.env in your folder has been .* The version before that: (\S+)", output))
+    (path,) = set(re.findall(r"\.env .* The version before \w+: (\S+)", output))
     return Path(path).read_text()
 
 

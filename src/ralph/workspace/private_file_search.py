@@ -28,6 +28,7 @@ _PERHAPS_SECRET_NAME = lazy_compile(
     r"|kubeconfig(\.ya?ml)?|([\w-]*[_-])?(password|secret|token)\.txt",
     re.I,
 )
+_IN_A_FOLDER_OF_SECRETS = lazy_compile(r"(^|/)\.?secrets/[\w-]+(\.(txt|json|ya?ml))?$")
 _NO_CACHES = [f"--exclude={name}" for name in CACHES]
 _TEMPLATE_OR_CODE = lazy_compile(r"(^|[._-])(example|sample|template|dist|defaults)($|[._-])|\.[cm]?[jt]s$", re.I)
 
@@ -39,7 +40,7 @@ def _is_named_like(path: str, *patterns: re.Pattern[str]) -> bool:
 
 def is_named_like_a_secret(path: str) -> bool:
     """Whether a file that the user has left untracked is private by its name."""
-    return _is_named_like(path, _SECRET_NAME, _PERHAPS_SECRET_NAME)
+    return _is_named_like(path, _SECRET_NAME, _PERHAPS_SECRET_NAME) or bool(_IN_A_FOLDER_OF_SECRETS.search(path))
 
 
 def is_secret_even_from_an_agent(path: str, content: bytes) -> bool:
