@@ -75,6 +75,15 @@ def test_an_installer_that_is_missing_is_named_once_and_not_started(project):
     assert (ran.code, ran.err.count("uv is not installed"), "uv sync" in ran.err) == (0, 1, False)
 
 
+@pytest.mark.parametrize(("tests", "calls"), [("echo 3 passed", 1), ("true", 0)])
+def test_a_missing_installer_is_not_blamed_for_a_linter_where_the_tests_pass(project, tests, calls):
+    project.write("uv.lock")
+    project.prd(1)
+    project.agent("write('tidy'); work()")
+    ran = project.ralph("run", "--worktree", "--check", tests, "--check", "cat tidy # ruff")
+    assert (len(project.calls()), "could not prepare" in ran.out) == (calls, not calls)
+
+
 def test_an_empty_setup_turns_it_off(project):
     project.write("package-lock.json")
     project.prd(1)

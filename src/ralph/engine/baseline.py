@@ -9,6 +9,7 @@ from ralph.events import CheckEnded
 from ralph.log import Log
 from ralph.task import Task
 from ralph.util.text import gist, keep_end, listed, one_line
+from ralph.verify.check_files import is_linter
 from ralph.verify.check_set import CheckSet
 from ralph.verify.checks import describe, tests_passed, tests_skipped
 from ralph.verify.sandbox_advice import sandbox_access_advice
@@ -68,7 +69,8 @@ def measure_baseline(run: RunContext, worker: Worker, commands: Sequence[str]) -
         _require_not_the_sandboxs_fault(needed, run, worker)
         _require_backlog_and_config_pass(needed, run, worker)
         if worker.tree.git.is_ralphs_checkout:
-            _require_not_the_checkouts_fault(needed, worker, run.log)
+            some_tests_pass = any(result.passed and result.tests_passed for result in results)
+            _require_not_the_checkouts_fault(needed, worker, run.log, some_tests_pass=some_tests_pass)
     for result in failing.values():
         run.log.warn(explain_early_failure(result, run.checks, in_mid_run=run.budget.calls > 0))
     run.checks.set_baseline(commands, failing)
@@ -144,7 +146,9 @@ def _require_backlog_and_config_pass(failing: dict[str, CheckEnded], run: RunCon
         run.log.needs_user(fault)
 
 
-def _require_not_the_checkouts_fault(failing: dict[str, CheckEnded], worker: Worker, log: Log) -> None:
+def _require_not_the_checkouts_fault(
+    failing: dict[str, CheckEnded], worker: Worker, log: Log, *, some_tests_pass: bool
+) -> None:
     """Stops the run if a check fails because the checkout lacks something, since every agent would be blamed."""
     main_worker, set_up = worker.main_worker, worker.context.set_up
     if not main_worker.tree.git.is_ralphs_checkout:
@@ -155,7 +159,14 @@ def _require_not_the_checkouts_fault(failing: dict[str, CheckEnded], worker: Wor
         return
     # Under --worktree nothing may run in the user's folder, so it takes other evidence.
     if set_up and set_up.failure:
-        _halt_for(failing, failing, "fails, perhaps because Ralph could not prepare its checkout", _SET_UP_REMEDY)
+        # Where tests pass, the packages are there, and a linter that has started is no sign of a missing one.
+        excused = {one for one in failing if some_tests_pass and is_linter(one) and failing[one].exit_code == 1}
+        _halt_for(
+            failing.keys() - excused,
+            failing,
+            "fails, perhaps because Ralph could not prepare its checkout",
+            _SET_UP_REMEDY,
+        )
     lacking = [command for command in failing if _program_is_only_the_users(command, worker)]
     _halt_for(lacking, failing, f"cannot run in {_CHECKOUT}", _REMEDIES)
     worker.tree.suspend_task()
