@@ -584,3 +584,11 @@ def test_a_file_in_an_ignored_folder_of_secrets_is_put_back(project):
     project.write(".secrets/token", KEY)
     project.agent("sh('git clean -fdxq'); work()")
     assert (project.ralph("run").code, project.read(".secrets/token")) == (0, KEY)
+
+
+def test_a_password_that_is_a_word_of_the_task_does_not_garble_its_commit(project):
+    project.env |= {"POSTGRES_PASSWORD": "postgres", "OTHER_PASSWORD": "swordfish"}
+    project.prd(story(1, title="Add postgres"))
+    project.agent("write('a'); complete(summary='Used swordfish.')")
+    project.ralph("run")
+    assert project.git("log", "-1", "--format=%B") == "feat: S1 - Add postgres\n\nUsed [secret:OTHER_PASSWORD]."

@@ -47,11 +47,9 @@ class CommitMessages:
             )
             accepted = structs.replace(accepted, report=report)
         usual = self._from_template(task, accepted.report, log) or _default(task, accepted)
-        mask = Secrets().mask  # First, since wrapping may split a secret.
         kind = "feat" if isinstance(accepted, Passed) else "chore"
         title = task.title if task.id else accepted.report.summary
-        messages = [_wrapped(printable(mask(usual))), _conventional(kind, mask(title), task)]
-        return [_with_trailer(message, trailer) if trailer else message for message in messages]
+        return _usual_and_conventional(usual, kind, title, task, trailer)
 
     def _from_template(self, task: Task, report: Report, log: Log) -> str:
         try:
@@ -63,10 +61,16 @@ class CommitMessages:
 
 def reopening_messages(task: Task, why: str, taken_out: Sequence[str], trailer: str) -> list[str]:
     """For the commit that opens a task again: the usual message, and then one for a hook that refuses it."""
-    kind, mask = "revert" if taken_out else "chore", Secrets().mask
+    kind = "revert" if taken_out else "chore"
     fate = f"This takes out {', '.join(commit[:7] for commit in taken_out)}." if taken_out else "Its code stays."
     usual = "\n\n".join(filter(None, [f"{kind}: reopen {task.id} - {task.title}", why, fate]))
-    messages = [_wrapped(printable(mask(usual))), _conventional(kind, mask(f"reopen {task.title}"), task)]
+    return _usual_and_conventional(usual, kind, f"reopen {task.title}", task, trailer)
+
+
+def _usual_and_conventional(usual: str, kind: str, title: str, task: Task, trailer: str) -> list[str]:
+    """Secrets are masked first, since wrapping may split one. A word that the task itself uses is no secret."""
+    usual, title = (Secrets().mask_unless_a_word(printable(text), f"{task.id} {task.text}") for text in (usual, title))
+    messages = [_wrapped(usual), _conventional(kind, title, task)]
     return [_with_trailer(message, trailer) if trailer else message for message in messages]
 
 

@@ -12,7 +12,7 @@ from ralph.util.text import printable
 
 _SECRET_NAME = re.compile(
     r"TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(API|ACCESS|PRIVATE)KEY"
-    r"|(^|_)(KEYS?\d*|(PG|SSH)?PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|_PWD?$",
+    r"|(^|_)(KEYS?\d*|CREDS|(PG|SSH)?PASS|PAT|AUTH|DSN|COOKIE|WEBHOOK)(_|$)|_PWD?$",
     re.I,
 )
 _NAMES_A_PLACE = re.compile(r"_(SOCK|FILE|PATH|DIR)$|^GIT_CONFIG_KEY_", re.I)
@@ -90,10 +90,13 @@ class Secrets:
             return list(map(self.mask_record, record))
         return self.mask(record) if isinstance(record, str) else record
 
-    def mask_unless_a_word(self, text: str) -> str:
-        """Masks notes that an agent works from, but for a password such as `postgres`, which would garble them."""
+    def mask_unless_a_word(self, text: str, used_in: str | None = None) -> str:
+        """Masks all but a password such as `postgres`, which would garble the text.
+
+        With `used_in`, it keeps only the words which that other text has too.
+        """
         for form, label in self._forms:
-            if not _is_a_word(form):
+            if not (_is_a_word(form) and (used_in is None or form in used_in)):
                 text = text.replace(form, label)
         return text
 

@@ -25,7 +25,7 @@ _PERHAPS_SECRET_NAME = lazy_compile(
     r"\.(envrc|npmrc|htpasswd|dev\.vars)|.*\.(env|pem|key|der|p8|p12|pfx|ppk|kdbx|jks|keystore|tfvars|tfstate)"
     r"|id_(rsa|dsa|ecdsa|ed25519)[_-][\w-]+|[\w-]*(deploy|private|priv|ssh_host_\w+)[_-]?key"
     r"|\.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))?"
-    r"|kubeconfig(\.ya?ml)?|([\w-]*[_-])?(password|secret|token)\.txt",
+    r"|local\.settings\.json|kubeconfig(\.ya?ml)?|([\w-]*[_-])?(password|secret|token)\.txt",
     re.I,
 )
 _IN_A_FOLDER_OF_SECRETS = lazy_compile(r"(^|/)\.?secrets/[\w-]+(\.(txt|json|ya?ml))?$")
