@@ -67,3 +67,14 @@ def nested_repositories(changes: Changes) -> list[str]:
     """The repositories that were added, but not as submodules. A commit would hold none of their files."""
     added = [path for path, change in changes.items() if is_submodule(change.new) and change.old == ABSENT]
     return [] if ".gitmodules" in changes else added
+
+
+def moved_repositories(changes: Changes) -> dict[str, str]:
+    """The nested repositories that have taken the place of one that is gone, each with its earlier path."""
+    gone = {path: change.old for path, change in changes.items() if is_submodule(change.old) and change.new == ABSENT}
+    pairs = ((path, origin) for path in nested_repositories(changes) for origin in gone)
+    return {path: origin for path, origin in pairs if gone[origin] == changes[path].new or _same_name(path, origin)}
+
+
+def _same_name(path: str, other: str) -> bool:
+    return path.rpartition("/")[2] == other.rpartition("/")[2]

@@ -758,3 +758,23 @@ def test_the_command_that_shows_your_version_works_in_a_shell(project):
     project.agent("write('my $notes', 'theirs'); work()")
     sh(project, re.search(r"Your version: (.*)", needs_you(project.ralph("run")))[1] + " > shown")
     assert project.read("shown") == "mine\n"
+
+
+@pytest.mark.parametrize("ending", ["complete()", "blocked()"])
+def test_a_repository_of_yours_that_a_parked_task_had_moved_goes_back(project, ending):
+    project.prd(1)
+    sh(project, "git init -q tool; git -C tool commit -qm Unpushed --allow-empty")
+    project.agent(f"sh('mkdir -p packages; test ! -e tool || mv tool packages'); {ending}")
+    ran = project.ralph("run", "--max-retries", 1)
+    assert (project.git("-C", "tool", "log", "--format=%s"), project.has("packages")) == ("Unpushed", False)
+    assert ("no copy" in ran.out, any("Delete the .git" in call["prompt"] for call in project.calls())) == (
+        False,
+        False,
+    )
+
+
+def test_the_history_of_a_repository_that_a_parked_task_had_made_is_named(project):
+    project.prd(1)
+    project.agent("sh('git init -q web; git -C web commit -qm Theirs --allow-empty'); blocked()")
+    kept = re.search(r"its \.git is (\S+)", needs_you(project.ralph("run")))[1]
+    assert project.git("--git-dir", kept, "log", "--format=%s") == "Theirs"

@@ -7,7 +7,15 @@ from pathlib import PurePosixPath
 
 from msgspec import structs
 
-from ralph.changes import is_file, is_submodule, nested_repositories, new_entries, object_id, old_entries
+from ralph.changes import (
+    is_file,
+    is_submodule,
+    moved_repositories,
+    nested_repositories,
+    new_entries,
+    object_id,
+    old_entries,
+)
 from ralph.log import Log
 from ralph.outcomes import Failed, Passed
 from ralph.util.text import keep_end, listed
@@ -27,6 +35,9 @@ _OUTPUT_FOLDER = re.compile(rf"{BUILD_FOLDER.pattern}|(^|/)\.[^/]+/")
 def why_not_committable(tree: TaskTree) -> str | None:
     """Why a commit would not hold all of the task's work, or must not, if that is so."""
     work = tree.candidate.changes if tree.makes_commits else {}
+    for path, origin in moved_repositories(work).items():
+        remedy = f"Move it back to {origin}, and report blocked if the task needs the move"
+        return f"{path} is a git repository of the user's, which no commit can hold. {remedy}."
     if nested := nested_repositories(work):
         remedy = "Delete the .git inside it, or the whole folder if it is no part of the work"
         return f"The files in a git repository of its own cannot be committed: {listed(nested)}. {remedy}."

@@ -1,15 +1,17 @@
 """Saving a task's work under a ref, taking it out of the tree so that another task can begin, and putting it back."""
 
+import os
 from collections.abc import Collection, Iterable
 
 from msgspec import structs
 
-from ralph.changes import Changes, nested_repositories, new_entries, old_entries
+from ralph.changes import Changes, moved_repositories, nested_repositories, new_entries, old_entries
 from ralph.log import Log
 from ralph.report import Report
 from ralph.store.keys import ABOUT_TESTS, CONFLICT, QUEUED_COPY, SAVED_TASK, SavedTask
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
+from ralph.util.files import has_room_for_file
 from ralph.util.paths import run_folder
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Working
@@ -102,9 +104,7 @@ def set_aside(
         discard_work(tree)
         tree.store.remove(QUEUED_COPY)
         return queued.ref
-    for path in nested_repositories(tree.candidate.changes):
-        tree.snapshots.move_git_folder(path, run_folder(tree.git.run_id))
-        tree.rescan()
+    _take_out_nested_repositories(tree, log)
     (_, work, done_report), label = tree.candidate, tree.checkpoint.label
     if ref := save_work(tree) if work or (done_report and reapply_later) else None:
         store.set(SAVED_TASK.of(for_task_key or tree.task_key), SavedTask(ref, reapply_later, done_report))
@@ -115,6 +115,19 @@ def set_aside(
     if work and not tree.git.is_ralphs_checkout:  # The work may have had a link by which a moved one was still found.
         tree.files.private.restore_or_flag(log, put_back=True)
     return ref if work else None
+
+
+def _take_out_nested_repositories(tree: TaskTree, log: Log) -> None:
+    """No ref can hold one. A repository that the work has moved goes back, and any other becomes plain files."""
+    origins = moved_repositories(tree.candidate.changes)
+    for path in nested_repositories(tree.candidate.changes):
+        if (origin := origins.get(path)) and has_room_for_file(place := tree.root / origin) and not place.exists():
+            os.renames(tree.root / path, place)
+            log.info(f"Moved the repository {path} back to {origin}.")
+        else:
+            kept = tree.snapshots.move_git_folder(path, run_folder(tree.git.run_id))
+            log.needs_user(f"{path} was a git repository of its own. Until `ralph gc` removes it, its .git is {kept}")
+        tree.rescan()
 
 
 def reapply_as_finished(store: TreeStore, task_key: str, report: Report) -> None:

@@ -184,10 +184,11 @@ class Snapshots:
         for paths in filter(None, (present[:attributes], present[attributes:])):
             self._git("checkout-index", "--force", "-u", "-z", "--stdin", stdin=nul_join(paths), env=self._env)
 
-    def move_git_folder(self, path: str, keep_in: Path) -> None:
+    def move_git_folder(self, path: str, keep_in: Path) -> Path:
         """Moves a nested repository's history out of the tree, which leaves plain files that a snapshot can hold."""
         keep_in.mkdir(parents=True, exist_ok=True)
-        shutil.move(self._git.root / path / ".git", keep_in / f"{slug(path)}-{os.urandom(3).hex()}.git")
+        shutil.move(self._git.root / path / ".git", kept := keep_in / f"{slug(path)}-{os.urandom(3).hex()}.git")
+        return kept
 
     def stage(self, entries: Entries, env: dict[str, str] | None = None, from_disk: Collection[str] = ()) -> None:
         """Puts the entries in an index, and the files `from_disk` as they are there."""

@@ -11,6 +11,7 @@ from ralph.changes import (
     Entries,
     is_file,
     is_submodule,
+    moved_repositories,
     new_entries,
     object_id,
     old_entries,
@@ -138,7 +139,8 @@ class UserChangesBackup:
             if copy and not self._may_be_alike_by_chance(path, copy):
                 log.needs_user(f"The agent's {copy} is a copy of {path}, which you had not committed.")
             if path in work and path in self._not_saved and work[path].new == ABSENT:
-                log.needs_user(f"The agent removed the repository {path}. Ralph has no copy of it.")
+                if path not in moved_repositories(work).values():
+                    log.needs_user(f"The agent removed the repository {path}. Ralph has no copy of it.")
             elif path in work and (ref := self._refs.get((path, change.new))):
                 shown = show_command(ref, path)
                 log.needs_user(f"The agent changed {path}, which you had not committed. Your version: {shown}")
