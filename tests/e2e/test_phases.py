@@ -69,7 +69,7 @@ def test_a_dry_run_or_a_refusal_makes_no_ticket(project):
 def test_a_phase_repeats_with_its_draft_and_five_passes_park_the_ticket(project):
     project.agent("write('stray'); print(f'Draft {call}. Not READY_FOR_NEXT_TASK yet')")
     ran = project.ralph("do", "x", "--research", "--json")
-    assert (ran.code, ran.json["rounds"], project.has("stray"), "set aside" in ran.err) == (4, 5, False, True)
+    assert (ran.code, ran.json["rounds"], project.has("stray"), "is undone" in ran.err) == (4, 5, False, True)
     assert ("Draft 4." in project.calls()[4]["prompt"], project.events("attempt_failed")) == (True, [])
 
 

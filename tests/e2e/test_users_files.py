@@ -778,3 +778,16 @@ def test_the_history_of_a_repository_that_a_parked_task_had_made_is_named(projec
     project.agent("sh('git init -q web; git -C web commit -qm Theirs --allow-empty'); blocked()")
     kept = re.search(r"its \.git is (\S+)", needs_you(project.ralph("run")))[1]
     assert project.git("--git-dir", kept, "log", "--format=%s") == "Theirs"
+
+
+def test_a_stash_entry_and_a_branch_outlast_an_agents_garbage_collection(project):
+    project.prd(1)
+    sh(project, "git switch -c idea; echo idea > idea; git add .; git commit -m Idea; git switch -")
+    sh(project, "echo draft > draft; git stash -u")
+    project.agent(
+        "sh('git stash clear; git branch -D idea; git reflog expire --expire=now --all; git gc --prune=now'); work()"
+    )
+    for command in re.findall(r"git (?:branch|stash store) .*?-[0-9a-f]{7}", needs_you(project.ralph("run"))):
+        sh(project, command)
+    assert (project.git("show", "idea:idea"), project.git("show", "stash^3:draft")) == ("idea", "draft")
+    assert project.git("for-each-ref", "refs/worktree") == ""

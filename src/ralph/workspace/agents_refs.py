@@ -4,17 +4,37 @@ They stay, since Ralph cannot be sure that they are not the user's. They are kno
 also works after a crash. A branch that the agent has deleted or moved is saved, but only by a live run.
 """
 
+import contextlib
 import math
 import shlex
+from collections.abc import Iterator
 
 from ralph.log import Log
 from ralph.util.files import changed_between, changed_since
 from ralph.util.text import listed
 from ralph.workspace.git import Git, short_name
-from ralph.workspace.stash import untracked_in_stash_entry
+from ralph.workspace.stash import stash_entries, untracked_in_stash_entry
 from ralph.workspace.task_tree import TaskTree
 
+_KEPT = "refs/worktree/ralph-kept"
 _NAME_AND_COMMIT = "--format=%(refname) %(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)"
+
+
+@contextlib.contextmanager
+def users_commits_kept(tree: TaskTree) -> Iterator[None]:
+    """Has one ref reach the user's stash entries and other branches, so that an agent's `git gc` cannot prune them.
+
+    After a kill, the ref stays until the end of the next call.
+    """
+    git = tree.git
+    tips = {*stash_entries(git), *tree.head.other_tips()} if tree.in_git and not git.is_ralphs_checkout else set()
+    if tips := tips - git.missing_objects(tips) if tips else tips:
+        git("update-ref", _KEPT, tree.snapshots.commit_that_reaches(tips))
+    try:
+        yield
+    finally:
+        if tips or (tree.in_git and (git.directory / _KEPT).exists()):
+            git.succeeds("update-ref", "-d", _KEPT)
 
 
 def flag_agents_refs(tree: TaskTree, log: Log, last_alive: float = math.inf) -> None:

@@ -11,7 +11,7 @@ from ralph.log import Log
 from ralph.util.text import listed
 from ralph.workspace.agents_commits import keep_agent_commits, restore_head
 from ralph.workspace.agents_files import flag_ignored_edits, flag_moved_files, save_replaced_output, scan_after_agent
-from ralph.workspace.agents_refs import flag_agents_refs
+from ralph.workspace.agents_refs import flag_agents_refs, users_commits_kept
 from ralph.workspace.agents_secrets import flag_keys_in_backlog, undo_copied_keys, withhold_new_secrets
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
 from ralph.workspace.git import restore_command
@@ -49,12 +49,15 @@ def agent_running(
         tree.user_changes_backup.save(tree.checkpoint, tree.work_filter, tree.files.private, log)
     if read_only:
         tree.set_state(ReadOnly(earlier))
-    tree.files.ignored_writes.begin_call()
     try:
-        yield
+        with users_commits_kept(tree):
+            tree.files.ignored_writes.begin_call()
+            try:
+                yield
+            finally:
+                stash_and_hooks.save_dropped_stashes(log)
+                flag_agents_refs(tree, log)
     finally:
-        stash_and_hooks.save_dropped_stashes(log)
-        flag_agents_refs(tree, log)
         if reason := _why_tree_must_be_left(tree):
             suspend_in_place(tree, earlier, log)
             raise Halt("blocked", reason)
@@ -106,8 +109,8 @@ def undo_changes(tree: TaskTree, wanted: Changes, log: Log) -> None:
         log.warn(f"An agent that should only look changed {listed(list(stray))}. That is set aside as {ref}.")
     else:
         log.needs_user(
-            f"{listed(list(stray))} changed while an agent that should only look was running, and is set aside. "
-            f"If the change was yours, get it back with: {restore_command(ref, stray)}"
+            f"{listed(list(stray))} changed while an agent that should only look was running. "
+            f"That change is undone. If it was yours, get it back with: {restore_command(ref, stray)}"
         )
 
 
@@ -138,7 +141,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, agents_backlog: AgentsBacklog
     if violation := undo_move_to_older_commit(tree, between(earlier, tree.uncommitted), lost, log):
         return [*violations, violation]
     left_out = between(earlier, tree.uncommitted).keys() - tree.candidate.changes.keys()
-    if ignored := sorted(path for path in left_out if path in tree.files.generated.ignored):
+    if ignored := sorted(path for path in left_out & tree.uncommitted.keys() if path in tree.files.generated.ignored):
         log.needs_user(
             f"Left uncommitted, since git ignored them before {tree.checkpoint.label}: {listed(ignored, 5)}."
         )

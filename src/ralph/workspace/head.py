@@ -84,6 +84,10 @@ class Head:
         self._older_branches = self._branches_at_last_look = self._branches()
         return self._pinned
 
+    def other_tips(self) -> list[str]:
+        """Where the other branches were when Ralph last looked."""
+        return [tip for branch, tip in self._branches_at_last_look.items() if branch != self._pinned]
+
     def former_tips(self) -> dict[str, str]:
         """Where each other branch was that has moved or gone since this was last asked, or since the run began."""
         earlier, now = self._branches_at_last_look, self._branches()

@@ -213,6 +213,12 @@ class Snapshots:
         tree = self.tree_id(parent, entries)
         return self._git("commit-tree", "--no-gpg-sign", *parents, tree, stdin=message, env=_AS_RALPH)
 
+    def commit_that_reaches(self, commits: Iterable[str]) -> str:
+        """An empty commit with these as its parents."""
+        parents = (word for commit in sorted(commits) for word in ("-p", commit))
+        message = "Keeps these commits during an agent's call"
+        return self._git("commit-tree", "--no-gpg-sign", *parents, self._git.empty_tree, stdin=message, env=_AS_RALPH)
+
     def parent(self, commit: str) -> str:
         return self._git.resolve(f"{commit}^") or self._git.empty_tree
 
