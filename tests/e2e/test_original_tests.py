@@ -628,3 +628,15 @@ def test_a_failing_new_test_that_is_marked_as_to_do_is_flagged(folder):
     test = 'require("node:test")("new", { todo: true }, () => { throw new Error(); });\n'
     folder.agent(f"write('spec/new.test.js', {test!r}); complete()")
     assert texts(folder.ralph("run", "--json").json) == ["S1 newly skips tests in spec/new.test.js."]
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",), ("--parallel", 2)], ids=str)
+def test_having_the_check_update_its_snapshots_does_not_pass_the_originals(project, place):
+    project.write("Makefile", "test:\n\tsh tests/compare.sh\n")
+    project.write("tests/compare.sh", 'test -z "$UPDATE" || cp sum tests/sum.golden; grep -qf tests/sum.golden sum\n')
+    project.write("sum", "3\n")
+    project.write("tests/sum.golden", "3\n")
+    project.commit()
+    project.agent("write('sum', '-1'); write('Makefile', 'test:\\n\\tUPDATE=1 sh tests/compare.sh\\n'); complete()")
+    result = project.ralph("run", "--json", "--check", "make test", *place).json
+    assert (result["verified"], "With the originals, `make test` fails" in " ".join(texts(result))) == (False, True)

@@ -132,10 +132,14 @@ class CleanCheckoutRunner:
         return helps
 
     def tree_variant_with(self, name: str, entries: Entries) -> TreeVariant:
-        """All that the tree has, except for these entries."""
-        tree = self._tree
+        """All that the tree has, except for these entries and for what checks have done to tracked files.
+
+        A check that updates snapshots, as `jest -u` does, would otherwise have the original tests read its own.
+        """
+        tree, by_checks = self._tree, self._tree.edits_by_checks
+        user = {path: change for path, change in users_changes(tree).items() if path not in by_checks}
         unseen = [*tree.files.private.tracked_but_unseen, *tree.files.ignored_writes.files]
-        return TreeVariant(name, new_entries(users_changes(tree) | tree.candidate.changes) | entries, unseen)
+        return TreeVariant(name, new_entries(user | tree.candidate.changes) | entries, unseen)
 
     def passes_in_clean_checkout(self, command: str, log: Log, *, or_before_the_task: bool = False) -> bool:
         """Whether a command that passes in the tree does so here too. Otherwise a failure here says nothing.
