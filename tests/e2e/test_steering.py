@@ -434,3 +434,15 @@ def test_a_limit_that_a_live_run_was_given_holds_after_a_kill(project):
     process.wait()
     result = project.ralph("resume", "--json").json
     assert (result["status"], result["rounds"]) == ("limit", 1)
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree", "--parallel", 2]], ids=str)
+@pytest.mark.parametrize(("edit", "calls"), [({"acceptanceCriteria": ["Something else"]}, 2), ({"notes": "Seen"}, 1)])
+def test_finished_work_goes_back_to_an_agent_if_its_task_was_rewritten_after_a_stop(project, flags, edit, calls):
+    project.prd(1)
+    project.agent("work()")
+    once = f"test -e S1.txt -a ! -e {project.outside}/go && touch {project.outside}/reached && sleep 60; true"
+    project.kill_during_a_call("run", "--check", once, *flags)
+    project.release_agent()
+    project.prd(story(1, **edit), commit=False)
+    assert (project.ralph("run", "--check", once, *flags).code, len(project.calls())) == (0, calls)

@@ -1,5 +1,6 @@
 """What a run needs from a list of tasks, wherever that list is kept."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -37,6 +38,11 @@ class Listing(Struct, frozen=True):
 
     def find(self, key: str) -> Task | None:
         return next((task for task in self.tasks if task.key == key), None)
+
+    def digest_of(self, task: Task) -> str:
+        """A short hash of what the task asks for. It leaves out a description to which agents may add notes."""
+        parts = task.title, task.criteria, "" if self.notes_in_description else task.description
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
     def still_asks_for(self, task: Task) -> bool:
         """Whether the task is still open, with the same text and checks. New notes do not count."""

@@ -66,7 +66,7 @@ def run_round(run: RunContext, round_: Round, worker: Worker, landing: Landing) 
             round_ = structs.replace(
                 round_, notes=notes, earlier_work=worker.begin_task(round_.assignment.task, round_.log)
             )
-            if round_.assignment.group_has_changed:
+            if round_.assignment.task_has_changed:
                 worker.tree.clear_done_report()
             retry, files_before = round_.retry, worker.tree.fingerprint()
             if not (retry.has_begun or worker.tree.candidate.changes):  # The work of any earlier run is gone.

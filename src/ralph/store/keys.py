@@ -77,6 +77,7 @@ class TaskProgress(Struct):
     # The keys of the tasks that its last round covered, if there were several.
     group: tuple[str, ...] = field(default=(), name="steps")
     batch_failed: bool = False
+    digests: dict[str, str] = {}  # Of what each task of its last round asked for, by key.
 
 
 class AboutTests(Struct, frozen=True):

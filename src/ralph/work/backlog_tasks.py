@@ -73,6 +73,7 @@ class BacklogTasks(WorkSource):
         epic_checks = ordering.checks_of_epics_closed_by({member.key for member in group}, self.tasks)
         task = structs.replace(self._documents.task_with_documents(as_one_task(group)), epic_checks=epic_checks)
         progress = progress_of(self._store, task)
+        was_edited = any(progress.digests.get(key, digest) != digest for key, digest in self._digests(task).items())
         return structs.replace(
             self._phases.next(task),
             earlier_rounds=progress.rounds,
@@ -80,7 +81,7 @@ class BacklogTasks(WorkSource):
             done_task_checks=_checks_of(self.tasks, "done"),
             open_task_checks=_checks_of(self._run_tasks.listing.tasks, "open"),
             may_split=not why_no_split(task, progress),
-            group_has_changed=any(member.key not in progress.group for member in task.group),
+            task_has_changed=was_edited or any(member.key not in progress.group for member in task.group),
         )
 
     def prompt(self, assignment: Assignment) -> Prompt:
@@ -92,9 +93,12 @@ class BacklogTasks(WorkSource):
         task = assignment.task
         for member in task.tasks_in_round:
             self._backlog.update(member, "in_progress")
-        if assignment.group_has_changed:
-            update_progress(self._store, task, group=tuple(member.key for member in task.group))
+        update_progress(self._store, task, group=tuple(one.key for one in task.group), digests=self._digests(task))
         self._phases.begin(task)
+
+    def _digests(self, task: Task) -> dict[str, str]:
+        listing = self._run_tasks.listing
+        return {one.key: listing.digest_of(now) for one in task.tasks_in_round if (now := listing.find(one.key))}
 
     def record_outcome(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> Decision:
         return self._decisions.record(assignment, outcome, spent, log)

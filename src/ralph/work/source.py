@@ -36,7 +36,7 @@ class Assignment(Struct, frozen=True):
     done_task_checks: tuple[str, ...] = ()  # The finished tasks' own checks.
     open_task_checks: tuple[str, ...] = ()  # The unfinished ones', whose scripts this task must not weaken either.
     may_split: bool = True
-    group_has_changed: bool = False  # An earlier report that the work is complete was about fewer tasks.
+    task_has_changed: bool = False  # An earlier report that the work is complete was about fewer tasks, or other text.
 
     @property
     def read_only(self) -> bool:

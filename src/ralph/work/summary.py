@@ -120,7 +120,7 @@ class RunSummary:
         if totals.checks_were_weakened:
             yield "Unverified: some work has not passed the original tests and check settings."
         for command in checks.failing_since_baseline if not checks.required_but_failing else ():
-            yield f"Unverified: `{command}` was failing before the run and never passed, so it was only advisory."
+            yield f"Unverified: `{command}` failed from its first run and never passed, so it was only advisory."
         for command in checks.left_out:
             yield f"Left out: `{command}` is optional, and did not pass before the work began."
 
