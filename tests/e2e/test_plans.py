@@ -5,7 +5,18 @@ import json
 import pytest
 
 from tests.support.kills import wait_until_the_run_is_past
-from tests.support.plans import FEATURE_LIST, KIRO, RALPHEX, SAMPLES, SPEC_KIT, TASK_MASTER, Plan, one_file
+from tests.support.plans import (
+    FEATURE_LIST,
+    KIRO,
+    RALPHEX,
+    SAMPLES,
+    SPEC_KIT,
+    TASK_MASTER,
+    Plan,
+    one_file,
+    task_master,
+    task_master_task,
+)
 
 WORKED = {
     "spec-kit": ["T002", "T003", "T004", "T046"],
@@ -203,3 +214,11 @@ def test_a_backlog_that_you_write_after_a_kill_is_found(project):
     wait_until_the_run_is_past(project)
     project.prd(1)
     assert (project.ralph("run").code, project.calls()[-1]["task"]) == (0, "S1")
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree", "--parallel", 2]], ids=str)
+def test_an_agent_that_switches_task_masters_tag_is_flagged(project, flags):
+    task_master(master=[task_master_task(1, "One")], other=[task_master_task(1, "Other")]).write(project.path)
+    project.commit()
+    project.agent("write('.taskmaster/state.json', json.dumps({'currentTag': 'other'})); work()")
+    assert "changed .taskmaster/state.json" in project.ralph("run", *flags).out.partition("Needs you:")[2]

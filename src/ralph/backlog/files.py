@@ -49,7 +49,8 @@ class BacklogFiles:
         self.guard = BacklogGuard(file_format, self.progress_file, store, copies_folder)
         own = [path, self.progress_file, path.with_name(LAST_BRANCH_FILE)] if self.progress_file else [path]
         self._own = {*own, *(file.resolve() for file in own)}
-        self.paths = BacklogPaths(str(path), [*own, path.with_name("archive"), path.with_name("artifacts")], self._owns)
+        locations = [*own, path.with_name("archive"), path.with_name("artifacts")]
+        self.paths = BacklogPaths(str(path), locations, self._owns, file_format.settings_patterns)
         self._last_read: tuple[Files, Listing] | None = None
 
     def list(self) -> Listing:

@@ -76,7 +76,13 @@ class CommitVerifier:
         if problem := self._fault_in_clean_checkout(commands) or self._fault_in_fresh_build(commands):
             return Failed("checks", problem, passed.report)
         passed = self._flag_edited_ignored_files(passed)
-        found = (*self._warnings, *self._left_out(), *self._unpublished_submodules(), *self._changed_hooks())
+        found = (
+            *self._warnings,
+            *self._left_out(),
+            *self._unpublished_submodules(),
+            *self._changed_hooks(),
+            *self._changed_backlog_settings(),
+        )
         warnings = (*passed.commit_warnings, *found)
         return structs.replace(passed, commit_warnings=tuple(dict.fromkeys(warnings)))
 
@@ -248,6 +254,12 @@ class CommitVerifier:
     def _changed_hooks(self) -> Iterator[str]:
         for path in changed_hook_files(self._tree, self._work):
             yield f"The agent changed {path}, which decides what git's hooks refuse."
+
+    def _changed_backlog_settings(self) -> Iterator[str]:
+        patterns = self._tree.work_filter.backlog.settings_patterns
+        for path in self._work:
+            if any(map(PurePosixPath(path).match, patterns)) and not self._tree.task.names(path):
+                yield f"The agent changed {path}, which decides which tasks the next run finds open."
 
     def _in_submodules(self, paths: Sequence[str] | set[str]) -> list[str]:
         folders = tuple(f"{path}/" for path in submodules_of(self._tree.git)) if paths else ()

@@ -47,6 +47,7 @@ class _List(NamedTuple):
 
 class TaskMaster(BacklogFormat):
     places = (".taskmaster/tasks/tasks.json",)
+    settings_patterns = (".taskmaster/state.json",)
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
