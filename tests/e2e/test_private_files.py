@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -592,3 +593,12 @@ def test_a_password_that_is_a_word_of_the_task_does_not_garble_its_commit(projec
     project.agent("write('a'); complete(summary='Used swordfish.')")
     project.ralph("run")
     assert project.git("log", "-1", "--format=%B") == "feat: S1 - Add postgres\n\nUsed [secret:OTHER_PASSWORD]."
+
+
+def test_a_quoted_value_with_spaces_is_masked_whole(project):
+    project.prd(1)
+    settings = ["DB_PASSWORD='Sesame4u please'", 'SMTP_PASSWORD="qwzx plmk vbnh trds"', f'AUTH="Bearer {KEY}"']
+    project.write(".env", "\n".join(settings))
+    project.agent(f"write('a'); complete(summary=open('.env').read() + ' {KEY}')")
+    project.ralph("run")
+    assert not re.search(f"please|plmk|{KEY}", project.git("log", "-1", "--format=%B"))

@@ -11,7 +11,7 @@ from ralph.util.patterns import lazy_compile
 
 _SMALLEST_BYTES = 8
 _SHORTEST_KEY = 12
-_ASSIGNMENT = lazy_compile(r"""\b(\w++)["']?(?: *+=|:(?=[ "'])) *+["']?([^\s"']+)""")
+_ASSIGNMENT = lazy_compile(r"""\b(\w++)["']?(?: *+=|:(?=[ "'])) *+(?:["']([^"'\n]{1,200})["']|["']?([^\s"']+))""")
 _PASSWORD_OF_A_LOGIN = lazy_compile(
     r'\b(?:machine|login)\s++\S++\s++password\s++"?([^\s"]+)'  # In `.netrc`.
     r"|^[^\s:]++:(?:\d++|\*):[^\s:]++:[^\s:]++:(\S+)"  # In `.pgpass`.
@@ -29,7 +29,7 @@ _PRIVATE_KEY = lazy_compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.*?)----
 
 def secret_looking_settings(content: bytes) -> list[tuple[str, str]]:
     """Each `NAME=value`, or `name: value` of YAML or JSON, that would be masked as an environment variable."""
-    settings = _ASSIGNMENT.findall(content.decode(errors="replace"))
+    settings = ((name, quoted or bare) for name, quoted, bare in _ASSIGNMENT.findall(content.decode(errors="replace")))
     return [(name, value) for name, value in settings if looks_secret(name, value)]
 
 
@@ -39,6 +39,7 @@ def recognise_keys(content: bytes) -> dict[str, str]:
     It has those masked, and the passwords that a person has chosen.
     """
     values = [(name, password_in(value) or value) for name, value in secret_looking_settings(content)]
+    values += [(name, word) for name, value in values if " " in value for word in value.split()]  # "Bearer TOKEN".
     logins = _PASSWORD_OF_A_LOGIN.findall(content.decode("utf-8-sig", errors="replace"))
     values += [("PASSWORD", "".join(groups)) for groups in logins]
     values += [("KEY", word.decode()) for word in re.findall(rb"\A\s*([\w+/.-]++=*)\s*\Z", content)]  # A key alone.
@@ -99,5 +100,9 @@ def _looks_generated(value: str) -> bool:
 
 
 def _is_chosen_password(name: str, value: str) -> bool:
-    """Whether it has a capital and a digit, as password rules demand, unlike `postgres` or `dev-password-123`."""
-    return "PASS" in name.upper() and len(value) >= 8 and all(re.search(kind, value) for kind in ("[A-Z]", r"\d"))
+    """Whether it has a capital and a digit, as password rules demand, unlike `postgres` or `dev-password-123`.
+
+    Google's app passwords count too.
+    """
+    follows_rules = len(value) >= 8 and all(re.search(kind, value) for kind in ("[A-Z]", r"\d"))
+    return "PASS" in name.upper() and (follows_rules or bool(re.fullmatch(r"([a-z]{4} ){3}[a-z]{4}", value)))
