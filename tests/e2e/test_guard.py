@@ -243,3 +243,12 @@ def test_work_that_a_cache_hides_is_not_excused_as_a_check_that_cannot_run_elsew
         True,
         False,
     )
+
+
+def test_conflict_markers_that_an_agent_leaves_are_flagged(project):
+    conflict = "<<<<<<< ours\na\n=======\nb\n>>>>>>> theirs\n"
+    project.write("example.txt", conflict)
+    project.prd(1)
+    project.agent(f"write('notes.txt', {conflict!r}); write('example.txt', {conflict!r} + 'more'); complete()")
+    flags = project.ralph("run", "--check", "true").out.partition("Needs you:")[2]
+    assert ("notes.txt is committed with git's conflict markers" in flags, "example.txt" in flags) == (True, False)

@@ -50,7 +50,7 @@ def _held_up_item(database: Database, tree: Path, name: str, wanted: str | None)
     chosen = find_run(database, tree, wanted)
     items = HeldUp(database, chosen.tree if wanted else storable(tree)).items()
     items = [(run, item) for run, item in items if item.key and (not wanted or run.series_key == chosen.series_key)]
-    names = {name, f"#{name}"}  # A shell takes an issue's `#6` for a comment.
+    names = {name, name.upper(), f"#{name}"}  # A shell takes an issue's `#6` for a comment.
     if named := [(run, item) for run, item in items if names & {item.task or OBJECTIVE_ID, item.key}]:
         return max(named, key=lambda pair: pair[0].started)
     waiting = list(dict.fromkeys(item.task or OBJECTIVE_ID for _, item in items))

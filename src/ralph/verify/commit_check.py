@@ -18,6 +18,7 @@ from ralph.changes import (
 )
 from ralph.log import Log
 from ralph.outcomes import Failed, Passed
+from ralph.util.files import MAX_FILE_BYTES, small_content
 from ralph.util.text import keep_end, listed
 from ralph.verify.changed_hooks import changed_hook_files
 from ralph.verify.check_files import is_source_file, role_of
@@ -29,6 +30,7 @@ from ralph.workspace.exact_files import bytes_match_entry
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 
+_CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)
 _OUTPUT_FOLDER = re.compile(rf"{BUILD_FOLDER.pattern}|(^|/)\.[^/]+/")
 
 
@@ -80,6 +82,7 @@ class CommitVerifier:
             *self._warnings,
             *self._left_out(),
             *self._unpublished_submodules(),
+            *self._new_conflict_markers(),
             *self._changed_hooks(),
             *self._changed_backlog_settings(),
         )
@@ -250,6 +253,15 @@ class CommitVerifier:
             containing = ("-C", path, "for-each-ref", "--count=1", "--contains", object_id(new), "refs/remotes")
             if is_submodule(new) and not self._tree.git.run(*containing)[1]:
                 yield f"The submodule {path} is at a commit that none of its remotes has, so a clone cannot get it."
+
+    def _new_conflict_markers(self) -> Iterator[str]:
+        """An agent's own `git stash pop` can leave them, in a file that no check reads."""
+        tree = self._tree
+        for path, (old, _) in self._work.items():
+            if _CONFLICT.search(small_content(tree.root / path, MAX_FILE_BYTES)):
+                before = tree.git.read_blobs([object_id(old)] if is_file(old) else []).values()
+                if not any(map(_CONFLICT.search, before)):
+                    yield f"{path} is committed with git's conflict markers in it."
 
     def _changed_hooks(self) -> Iterator[str]:
         for path in changed_hook_files(self._tree, self._work):
