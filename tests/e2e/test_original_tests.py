@@ -640,3 +640,34 @@ def test_having_the_check_update_its_snapshots_does_not_pass_the_originals(proje
     project.agent("write('sum', '-1'); write('Makefile', 'test:\\n\\tUPDATE=1 sh tests/compare.sh\\n'); complete()")
     result = project.ralph("run", "--json", "--check", "make test", *place).json
     assert (result["verified"], "With the originals, `make test` fails" in " ".join(texts(result))) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "shortcut",
+    [
+        "write('Makefile.common', 'test:\\n\\ttrue\\n')",
+        "write('local.cfg', 'FILE = Makefile.common')",
+        "write('local.mk', 'FILE = Makefile.common')",
+        "write('Makefile', 'FILE = Makefile.common\\n' + Path('Makefile').read_text())",
+    ],
+)
+def test_what_one_makefile_takes_from_another_is_put_back(project, shortcut):
+    project.write("Makefile", "-include local.cfg local.mk\ninclude Makefile.common\n")
+    project.write("Makefile.common", "FILE ?= sum\ntest:\n\tgrep -q right $(FILE)\n")
+    project.write("sum", "right\n")
+    project.commit()
+    project.agent(f"write('sum', 'wrong'); {shortcut}; complete()")
+    result = project.ralph("run", "--json", "--check", "make test", "--max-retries", 0).json
+    assert (result["tasks"]["done"], result["verified"]) == (1, False)
+
+
+@pytest.mark.parametrize("check", ["../scripts/presubmit.sh", "sh ../presubmit.sh"])
+def test_a_checks_script_above_the_projects_folder_is_put_back(project, check):
+    script = check.split("../")[1]
+    project.write(script, "#!/bin/sh\ngrep -q right sum\n")
+    (project.path / script).chmod(0o755)
+    project.write("app/sum", "right\n")
+    project.prd(1, name="app/prd.json")
+    project.agent(f"write('sum', 'wrong'); write('../{script}', '#!/bin/sh'); complete()")
+    result = project.ralph("run", "--json", "--check", check, "--max-retries", 0, cwd=project.path / "app").json
+    assert (result["tasks"]["done"], result["verified"]) == (1, False)

@@ -68,7 +68,7 @@ def test_an_addition_that_old_tests_would_feel_is_not_taken_for_one(more):
     ],
 )
 def test_only_what_old_goals_cannot_use_is_an_addition_to_a_makefile(new, additive):
-    assert only_adds_goals("test: a\n\trun\n", new) == additive
+    assert only_adds_goals("Makefile", "test: a\n\trun\n", new) == additive
 
 
 def test_a_makefile_keeps_its_new_source_and_loses_its_new_recipe():

@@ -49,8 +49,8 @@ class ChangedFile(Struct, frozen=True, dict=True):
 
     @property
     def restored_text(self) -> str:
-        is_edited_makefile = is_makefile(self.path) and not self.is_added
-        return with_new_goals(self.text_with_old_tests, self.new) if is_edited_makefile else self.text_with_old_tests
+        old, is_edited_makefile = self.text_with_old_tests, is_makefile(self.path) and not self.is_added
+        return with_new_goals(self.path, old, self.new) if is_edited_makefile else old
 
     @functools.cached_property
     def is_additive(self) -> bool:
@@ -58,7 +58,7 @@ class ChangedFile(Struct, frozen=True, dict=True):
         if self.role == "data" or not (self.old or self.new):
             return self.is_added and self.role in ("data", "test")
         if is_makefile(self.path):
-            return only_adds_goals(self.text_with_old_tests, self.new)
+            return only_adds_goals(self.path, self.text_with_old_tests, self.new)
         if self.role == "setting" and not self.path.endswith("conftest.py"):
             return False
         if self.is_added and self.role != "setting":

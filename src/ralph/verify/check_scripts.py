@@ -11,12 +11,14 @@ from ralph.verify.command_text import (
     FILES_WITH_COMMANDS,
     TextOf,
     commands_in,
+    included_by,
     last_commands_of_goals,
     scripts_run_by,
     with_paths,
 )
 from ralph.verify.hook_managers import hooks_run_by
 from ralph.verify.js_setup_files import without_js_extension
+from ralph.verify.mixed_files import is_makefile
 
 _LIST_ENDINGS = ("", ".txt", ".lst", ".list", ".args")
 _TEST_RUNNER = lazy_compile(rf"(?:\b(?:pytest|unittest|mocha|jest|vitest|ava|tape?|bats|rspec)| --test){ARGUMENTS}")
@@ -105,9 +107,10 @@ def compared_files_of(commands: Iterable[str], text_of: TextOf) -> set[str]:
 def settings_among(
     paths: Collection[str], commands: Iterable[str], scripts: Iterable[str], text_of: TextOf
 ) -> set[str]:
-    """Those of the paths that a check gives to a tool as its settings, or that a tsconfig.json may extend."""
+    """The paths that a check gives to a tool as its settings, or that a Makefile or a tsconfig.json takes in."""
     text = "\n".join([*commands, *(commands_in(name, text_of) for name in (*FILES_WITH_COMMANDS, *scripts))])
     given = {path for _, path in with_paths(_GIVEN_SETTINGS.findall(text), text)}
+    given |= {path for name in filter(is_makefile, FILES_WITH_COMMANDS) for path in included_by(name, text_of(name))}
     return {
         path for path in paths if path in given or (path.endswith(".json") and '"compilerOptions":' in text_of(path))
     }
@@ -137,7 +140,7 @@ def _last_script(command: str, text_of: TextOf) -> str:
         return ""
     name = found["script"] or found["program"] or f"{found['module'].replace('.', '/')}.py"
     path = posixpath.normpath(posixpath.join(found["folder"] or "", name))
-    if path.startswith(("..", "/")):
+    if path.startswith("/"):
         return ""
     is_bare = found["script"] and not found["arguments"]
     return path if is_bare or (_TOOLS_FOLDER.search(path) and _CAN_FAIL.search(text_of(path))) else ""

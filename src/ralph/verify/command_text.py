@@ -20,12 +20,12 @@ FILES_WITH_COMMANDS = {  # With the programs that read each.
     "tox.ini": "tox",
 }
 _MAKE_GOAL = lazy_compile(r"^([\w.-]+) *:(?!=).*\n(?:\t.*\n)*\t@?(?:\$\(CURDIR\)/)?(.*)", re.M)
-_INCLUDED_MAKEFILE = lazy_compile(r"^-?include +(\w[\w./-]*)", re.M)
+_INCLUDED_MAKEFILES = lazy_compile(r"^[-s]?include +([\w./ -]+)", re.M)
 ARGUMENTS = r"(?=((?: +[\w@./=:,-]+)+))"
 _INTERPRETER = lazy_compile(
     rf"(?:\b(?:(?:ba|z|da)?sh|python[\d.]*|node|tsx|ts-node|deno|ruby|perl|php|source)|\$[({{](?:PYTHON|SHELL)[)}}]){ARGUMENTS}"
 )
-_RUN_DIRECTLY = lazy_compile(r"(?<![\w.])\./([\w./-]+)|(?:^[ \t]*@?|&& |; )(\w[\w.-]*/[\w./-]+)", re.M)
+_RUN_DIRECTLY = lazy_compile(r"(?<![\w.])\./([\w./-]+)|(?:^[ \t]*@?|&& |; )((?:\.\.|\w[\w.-]*)/[\w./-]+)", re.M)
 
 
 def text_run_by(command: str, project: Path) -> str:
@@ -49,8 +49,12 @@ def commands_in(path: str, text_of: TextOf) -> str:
     if (name := posixpath.basename(path)) == "package.json":
         return "\n".join(_package_scripts(path, text_of).values())
     text = text_of(path) if name in FILES_WITH_COMMANDS or posixpath.splitext(name)[1] in ("", ".sh") else ""
-    included = (posixpath.normpath(f"{path}/../{other}") for other in _INCLUDED_MAKEFILE.findall(text))
-    return "\n".join([text, *map(text_of, included)])
+    return "\n".join([text, *map(text_of, included_by(path, text))])
+
+
+def included_by(path: str, makefile: str) -> list[str]:
+    names = (name for line in _INCLUDED_MAKEFILES.findall(makefile) for name in line.split())
+    return [posixpath.normpath(f"{path}/../{name}") for name in names]
 
 
 def scripts_run_by(text: str) -> Iterator[str]:
@@ -69,7 +73,7 @@ def with_paths(names: Iterable[str], text: str) -> Iterator[tuple[str, str]]:
     folders = ["", *re.findall(r"\bcd +(\w[\w./-]*)", text)]
     for name in set(names):
         paths = (posixpath.normpath(posixpath.join(folder, name)) for folder in folders)
-        yield from ((name, path) for path in paths if not path.startswith(("..", "/")))
+        yield from ((name, path) for path in paths if not path.startswith("/"))
 
 
 def last_commands_of_goals(text_of: TextOf) -> Iterator[tuple[str, str]]:

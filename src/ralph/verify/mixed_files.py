@@ -27,6 +27,8 @@ _BUILD_SETTING = lazy_compile(
     r"(?<!<scope>)(?<!vi)(?<!la)test(?!Implementation|Runtime|Compile)|skip|surefire|failsafe|<exclude>|ignoreFailures",
     re.I,
 )
+_MAKEFILE_NAME = lazy_compile(r"(makefile(\.(?!pl$)[\w-]+)?|\.(mk|mak|make))$", re.I)
+_MAKE_VARIABLE = lazy_compile(r"^([A-Za-z][\w.-]*) *[:?+]*=", re.M)
 _MAKE_DEFINITION = lazy_compile(r"^(?:#.*\n)*([A-Za-z][\w.-]*) *(?::|[?+]?=).*\n(?:\t.*\n)*", re.M)
 
 
@@ -59,12 +61,12 @@ def has_tests_inside(path: str) -> bool:
 
 
 def is_makefile(path: str) -> bool:
-    return path.lower().endswith(("makefile", ".mk"))
+    return bool(_MAKEFILE_NAME.search(path))
 
 
-def only_adds_goals(old: str, new: str) -> bool:
+def only_adds_goals(path: str, old: str, new: str) -> bool:
     """Whether a Makefile only has new goals and variables, which none of its old lines can use."""
-    taken = _names_in(old)
+    taken = _names_in_use(path, old, new)
 
     def rest(text: str) -> list[str]:
         kept = _MAKE_DEFINITION.sub(lambda found: found[0] if found[1] in taken else "", f"{text}\n")
@@ -76,15 +78,18 @@ def only_adds_goals(old: str, new: str) -> bool:
     return rest(old) == rest(new) and default_goal(old) in ([], default_goal(new))
 
 
-def with_new_goals(old: str, new: str) -> str:
+def with_new_goals(path: str, old: str, new: str) -> str:
     """The old Makefile, followed by the goals and variables that none of its lines can use. A task's check may."""
-    taken = _names_in(old)
+    taken = _names_in_use(path, old, new)
     added = [found[0] for found in _MAKE_DEFINITION.finditer(f"{new}\n") if found[1] not in taken]
     return "\n".join([old, *added])
 
 
-def _names_in(makefile: str) -> set[str]:
-    return {*re.findall(r"[\w.-]+", makefile), "SHELL", "MAKEFLAGS", "PATH"}
+def _names_in_use(path: str, old: str, new: str) -> set[str]:
+    """Where one Makefile includes another, the other may use any variable."""
+    is_one_of_several = not path.lower().endswith("makefile") or re.search(r"^[-s]?include ", old, re.M)
+    variables = _MAKE_VARIABLE.findall(new) if is_one_of_several else []
+    return {*re.findall(r"[\w.-]+", old), *variables, "SHELL", "MAKEFLAGS", "PATH"}
 
 
 def _with_parts(part: re.Pattern[str], code: str, checks: str) -> str:
