@@ -99,7 +99,8 @@ class AttemptContext:
         tree, runner, command = self.tree, self.clean_checkout_runner, result.command
         if result.passed or not (tree.task_key and tree.uncommitted and asks_for_a_clean_tree(result)):
             return result
-        again = runner.run(runner.tree_variant_with("once the work is committed", {}), [command], log)[command]
+        committed = runner.tree_variant_with("once the work is committed", {}, with_edits_by_checks=True)
+        again = runner.run(committed, [command], log)[command]
         if again.passed:
             log.needs_user(f"`{command}` passes only once the work is committed, so that is the result which counts.")
             self.check_runner.results[command], tests = again.tests, again.tests.stated_total

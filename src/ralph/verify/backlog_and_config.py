@@ -23,7 +23,9 @@ def complaint_about_backlog_or_config(result: CheckEnded, tree: TaskTree, runner
     if not (paths := _named_in(result.output, tree)):
         return ""
     if tree.candidate.done_report or not _named_in(result.command, tree):
-        without = runner.tree_variant_with(f"without {listed(paths, 3)}", dict.fromkeys(paths, ABSENT))
+        without = runner.tree_variant_with(
+            f"without {listed(paths, 3)}", dict.fromkeys(paths, ABSENT), with_edits_by_checks=True
+        )
         if not runner.run(without, [result.command], log)[result.command].passed:
             return ""
     return (

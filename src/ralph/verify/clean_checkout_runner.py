@@ -131,15 +131,17 @@ class CleanCheckoutRunner:
             self.order.run_first(builds, before=command)
         return helps
 
-    def tree_variant_with(self, name: str, entries: Entries) -> TreeVariant:
-        """All that the tree has, except for these entries and for what checks have done to tracked files.
+    def tree_variant_with(self, name: str, entries: Entries, *, with_edits_by_checks: bool = False) -> TreeVariant:
+        """All that the tree has, except for these entries.
 
-        A check that updates snapshots, as `jest -u` does, would otherwise have the original tests read its own.
+        Checks' edits to tracked files are left out unless they are asked for. A check that updates snapshots, as
+        `jest -u` does, would otherwise have the original tests read its own.
         """
-        tree, by_checks = self._tree, self._tree.edits_by_checks
-        user = {path: change for path, change in users_changes(tree).items() if path not in by_checks}
+        tree = self._tree
+        left_out = {} if with_edits_by_checks else tree.edits_by_checks
+        others = {path: change for path, change in users_changes(tree).items() if path not in left_out}
         unseen = [*tree.files.private.tracked_but_unseen, *tree.files.ignored_writes.files]
-        return TreeVariant(name, new_entries(user | tree.candidate.changes) | entries, unseen)
+        return TreeVariant(name, new_entries(others | tree.candidate.changes) | entries, unseen)
 
     def passes_in_clean_checkout(self, command: str, log: Log, *, or_before_the_task: bool = False) -> bool:
         """Whether a command that passes in the tree does so here too. Otherwise a failure here says nothing.

@@ -166,7 +166,9 @@ class CommitVerifier:
             return self._adopt_check_output()
         if self._passes_with_uncommitted_files(command):
             return self._judge_need_for_uncommitted_files(command)
-        everything = self._runner.tree_variant_with("with the files that git does not see", {})
+        everything = self._runner.tree_variant_with(
+            "with the files that git does not see", {}, with_edits_by_checks=True
+        )
         if self._added_ignored and self._passes(command, everything):
             if command not in self._passed_before or self._passes_before_the_task(command):
                 return self._how_to_commit_the_rest()
