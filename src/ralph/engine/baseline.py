@@ -161,12 +161,8 @@ def _require_not_the_checkouts_fault(
     if set_up and set_up.failure:
         # Where tests pass, the packages are there, and a linter that has started is no sign of a missing one.
         excused = {one for one in failing if some_tests_pass and is_linter(one) and failing[one].exit_code == 1}
-        _halt_for(
-            failing.keys() - excused,
-            failing,
-            "fails, perhaps because Ralph could not prepare its checkout",
-            _SET_UP_REMEDY,
-        )
+        problem = "fails, perhaps because Ralph could not prepare its checkout"
+        _halt_for(failing.keys() - excused, failing, problem, _SET_UP_REMEDY)
     lacking = [command for command in failing if _program_is_only_the_users(command, worker)]
     _halt_for(lacking, failing, f"cannot run in {_CHECKOUT}", _REMEDIES)
     worker.tree.suspend_task()

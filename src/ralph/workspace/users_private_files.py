@@ -7,6 +7,7 @@ back, since the user may be working in that folder. The backups are listed in th
 import contextlib
 import threading
 from collections.abc import Iterator
+from pathlib import Path
 
 from ralph.errors import EXPECTED_ERRORS
 from ralph.log import Log
@@ -38,11 +39,16 @@ def refresh_backups(main_tree: TaskTree, log: Log) -> None:
         if is_repository((git := main_tree.git.user_git).root):
             copies, earlier = _copies(main_tree), main_tree.store.get(USERS_PRIVATE_FILES) or {}
             _flag_changes(main_tree, earlier, log)
-            found = find_in_users_folder(git, main_tree.files.private.hidden)
-            files = {path: (git.root / path).resolve() for path in found.private}
-            small = (path for path, file in files.items() if file.stat().st_size <= MAX_FILE_BYTES)
-            if (now := {path: copy for path in small if (copy := copies.save(str(files[path])))}) != earlier:
+            paths = find_in_users_folder(git, main_tree.files.private.hidden).private
+            now = {path: copy for path in paths if (copy := _save((git.root / path).resolve(), copies))}
+            if now != earlier:
                 main_tree.store.set(USERS_PRIVATE_FILES, now)
+
+
+def _save(file: Path, copies: FileCopies) -> FileCopy | None:
+    with contextlib.suppress(FileNotFoundError):  # The user, or another worker's agent, may remove it just now.
+        return copies.save(str(file)) if file.stat().st_size <= MAX_FILE_BYTES else None
+    return None
 
 
 def _drop_backups(main_tree: TaskTree, log: Log) -> None:
