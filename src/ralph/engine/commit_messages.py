@@ -69,7 +69,8 @@ def reopening_messages(task: Task, why: str, taken_out: Sequence[str], trailer: 
 
 def _usual_and_conventional(usual: str, kind: str, title: str, task: Task, trailer: str) -> list[str]:
     """Secrets are masked first, since wrapping may split one. A word that the task itself uses is no secret."""
-    usual, title = (Secrets().mask_unless_a_word(printable(text), f"{task.id} {task.text}") for text in (usual, title))
+    mask = Secrets().mask_unless_a_word
+    usual, title = (mask(printable(text), f"{task.id} {task.text}") for text in (usual, title))
     messages = [_wrapped(usual), _conventional(kind, title, task)]
     return [_with_trailer(message, trailer) if trailer else message for message in messages]
 
