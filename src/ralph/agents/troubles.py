@@ -1,4 +1,8 @@
-"""Classifies an agent program's own errors. Never pass in text that the model read or wrote."""
+"""Classifies an agent program's own errors. Never pass in text that the model read or wrote.
+
+Waits of up to 90 seconds are left to the program, which keeps its conversation that way. Gemini CLI always finishes its
+own retries, ten at most.
+"""
 
 import re
 import time

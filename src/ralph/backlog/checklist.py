@@ -1,4 +1,8 @@
-"""A Markdown checklist as a task list."""
+"""A Markdown checklist as a task list.
+
+Of the edits during a round, new tasks and added prose are kept, so a note must be an indented line without a bullet. A
+new title that resembles a vanished one counts as a rewording, and is put back.
+"""
 
 import re
 from collections.abc import Sequence

@@ -2,6 +2,8 @@
 
 A sender gives `{"text"}`, and gets `{"output"}` messages and then `{"idle"}` or `{"interrupted"}`.
 To interrupt, it closes its side of the socket, as also happens when it is killed.
+
+A wait for input is seen for programs with a line editor, and on Linux also for a plain read.
 """
 
 import contextlib

@@ -1,4 +1,7 @@
-"""The commits that a branch adds to its base, and the runs that made them."""
+"""The commits that a branch adds to its base, and the runs that made them.
+
+A run's commits are known again after a rebase or a squash, but not after both.
+"""
 
 from collections.abc import Sequence
 

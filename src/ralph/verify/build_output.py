@@ -1,4 +1,8 @@
-"""Noticing when what the checks have built may have outlasted its source, and so let broken work pass."""
+"""Noticing when what the checks have built may have outlasted its source, and so let broken work pass.
+
+The checks, and the original tests, also run without ignored output if it has the name of a removed, moved or
+uncommitted file, or the work names it or changes a build's settings.
+"""
 
 import contextlib
 import os

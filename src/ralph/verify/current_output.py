@@ -1,4 +1,8 @@
-"""Running checks once more where their result may have come from build output that was out of date."""
+"""Running checks once more where their result may have come from build output that was out of date.
+
+Checks that fail run again with such files moved to the run's folder, where those stay if that helps. They also run
+again if one of them rebuilds ignored output after tests have run.
+"""
 
 import shutil
 import tempfile

@@ -1,4 +1,13 @@
-"""Judging a task's code by the originals of the tests and settings that earlier tasks have changed."""
+"""Judging a task's code by the originals of the tests and settings that earlier tasks have changed.
+
+An original judges the rest of the run once a task has moved or removed a test or changed a setting, or, if open tasks
+have `checks`, changed test data or added a skip. That stops when a task's code fails it with a reason, or when it fails
+even without a task's work.
+
+A task's own `checks` also run with the tests, data and scripts that earlier tasks have changed, as they were, but not
+with earlier settings. A failure there needs a reason from either task, and costs a call if the earlier one gave none.
+Finished tasks' own `checks` also judge a task that changes tests or settings which they may use.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,8 @@
-"""Finding out whether work passes the checks only because tests or settings have been changed, or no longer run."""
+"""Finding out whether work passes the checks only because tests or settings have been changed, or no longer run.
+
+New tests need no run with the originals if they bring no helper file, the runner names them, they account for the
+change in passes, and they do not visibly affect others, as an `.only` does.
+"""
 
 from collections.abc import Sequence
 

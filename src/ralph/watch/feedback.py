@@ -1,4 +1,8 @@
-"""What comes back from a pull request as work: writers' comments, failed CI, and a conflict with the base."""
+"""What comes back from a pull request as work: writers' comments, failed CI, and a conflict with the base.
+
+Each round of feedback is paid for, so these do not count: an approval's summary, mere thanks or LGTM, a comment that
+begins with another writer's `@name` and does not mention `@ralph`, and an edit to an old comment or a finished issue.
+"""
 
 import itertools
 from collections import Counter

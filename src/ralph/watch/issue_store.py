@@ -1,4 +1,8 @@
-"""One issue's record, in its two places: Ralph's history, and Ralph's comment on the issue."""
+"""One issue's record, in its two places: Ralph's history, and Ralph's comment on the issue.
+
+The record is written before each run and each push. If the comment is deleted and the history is gone too, comments
+that are older than Ralph's last commit count as done.
+"""
 
 import time
 

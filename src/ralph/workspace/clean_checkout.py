@@ -1,6 +1,7 @@
 """A checkout in which checks can run on any version of a task's work, while the task's own tree stays as it is.
 
-Besides that version, it has only the tree's installed packages, and a copy of the ignored files that no agent wrote.
+Besides that version, it has only the tree's installed packages, and a copy of the ignored files that no agent has
+written since a run last completed. Earlier checks, which may build, run there before the one that is wanted.
 """
 
 import contextlib
