@@ -1,5 +1,7 @@
 """What hooks, and the user, can do while Ralph commits."""
 
+import signal
+
 import pytest
 
 from tests.support.combinations import each_value_once
@@ -220,3 +222,38 @@ def test_a_hook_that_breaks_a_file_which_no_task_touched_costs_one_tasks_retries
     project.hook("pre-commit", "true")
     assert project.ralph("run", "--check", "! grep broken code", *place).code == 0
     assert [call["task"] for call in project.calls()].count("S1") == 4
+
+
+def cut_short(project, how, *arguments):
+    """Starts a run, and stops or kills it once one of its commands has signalled."""
+    process = project.start("run", *arguments)
+    project.wait_for_agent()
+    process.send_signal(how)
+    process.communicate()
+    project.release_agent()
+
+
+def waits_once(project):
+    return f"test -e {project.outside}/go || (touch {project.outside}/reached; sleep 60)"
+
+
+@pytest.mark.parametrize("place", [*PLACES, ("--worktree",)], ids=str)
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_file_that_a_hook_was_writing_when_it_was_cut_short_is_not_the_tasks_work(project, how, place):
+    project.write("generated", "whole\n")
+    project.commit()
+    project.hook("pre-commit", f"({waits_once(project)}; echo whole) > generated; git add generated")
+    cut_short(project, how, "--check", "grep -q whole generated", *place)
+    ran = project.ralph("run", "--check", "grep -q whole generated", *place)
+    assert (ran.code, len(project.calls()), project.read("generated")) == (0, 1, "whole\n")
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",)], ids=str)
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_file_that_a_check_rewrote_is_flagged_although_the_checks_were_cut_short(project, how, place):
+    project.write("generated", "old\n")
+    project.commit()
+    check = f"cp code generated; grep -q old code || {waits_once(project)}"
+    cut_short(project, how, "--check", check, *place)
+    flags = project.ralph("run", "--check", check, *place).out.partition("Needs you:")[2]
+    assert "generated changed while the checks ran" in flags

@@ -62,7 +62,7 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[TreeUnderCheck]:
         if tree.candidate.base == base:  # Otherwise the user has committed what is gone.
             flag_undone_work(tree, work, "the checks", log)
             _flag_discarded_user_changes(tree, earlier, work, log)
-    _record_edits_to_tracked_files(tree, earlier, log)
+        _record_edits_to_tracked_files(tree, earlier, log)
 
 
 def _record_edits_to_tracked_files(tree: TaskTree, earlier: Changes, log: Log) -> None:
@@ -71,10 +71,13 @@ def _record_edits_to_tracked_files(tree: TaskTree, earlier: Changes, log: Log) -
     others = earlier.keys() - output.edits_among(earlier).keys()
     changed = {path: change for path, change in now.items() if path not in others and change != earlier.get(path)}
     if edited := tree.work_filter.select(changed, now).keys() - tree.candidate.changes.keys():
-        output.add_edits({path: changed[path] for path in edited}, now)
-        log.needs_user(
-            f"{listed(sorted(edited))} changed while the checks ran. That is left uncommitted, unless they need it."
-        )
+        record_edits_by_checks(tree, {path: changed[path] for path in edited}, now, log)
+
+
+def record_edits_by_checks(tree: TaskTree, edits: Changes, uncommitted: Changes, log: Log) -> None:
+    tree.files.generated.check_output.add_edits(edits, uncommitted)
+    names = listed(sorted(edits))
+    log.needs_user(f"{names} changed while the checks ran. That is left uncommitted, unless they need it.")
 
 
 def _new_files(tree: TaskTree, earlier: Changes) -> list[str]:

@@ -19,7 +19,7 @@ from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, nul_split
 from ralph.workspace.head import HeadPosition
 from ralph.workspace.hooks import commit_hooks, on_branch, user_hooks
-from ralph.workspace.interrupted_commands import put_back_discarded_files
+from ralph.workspace.interrupted_commands import put_back_discarded_files, undo_hooks_edits
 from ralph.workspace.task_tree import TaskTree
 
 _REFLOG_ACTION = "commit (ralph)"
@@ -95,6 +95,7 @@ class Committer:
             elif not tree.is_working:
                 restore_head(tree, NO_LOG)
                 if result is None and self._runs_hooks:
+                    undo_hooks_edits(tree, uncommitted, began, self._log)
                     put_back_discarded_files(tree, uncommitted, began, self._log)
                 tree.rescan()
                 tree.set_state(Working())

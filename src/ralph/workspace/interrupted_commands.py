@@ -1,11 +1,12 @@
-"""Putting back the files that a check or a hook had put aside when it was cut short."""
+"""Putting in order the files that a check or a hook had put aside, or was writing, when it was cut short."""
 
 import math
 
-from ralph.changes import ABSENT, Changes, Entries, new_entries
+from ralph.changes import ABSENT, Changes, Entries, is_file, new_entries, old_entries
 from ralph.log import Log
 from ralph.util.files import changed_between
 from ralph.util.text import listed
+from ralph.workspace.git import restore_command
 from ralph.workspace.merging import lacks_lines_of
 from ralph.workspace.stash import was_stashed_between
 from ralph.workspace.task_tree import TaskTree
@@ -47,6 +48,27 @@ def put_back_discarded_files(
     left = {path: earlier[path] for path in earlier.keys() - gone.keys()}
     flag_lost_edits(tree, left, new_entries(committed | now), _COMMANDS, log)
     return gone
+
+
+def edits_to_clean_files(tree: TaskTree, earlier: Changes, began: float, last_alive: float = math.inf) -> Changes:
+    """How committed files that were not among the `earlier` changes were edited while the commands ran."""
+    now = tree.files.scan(tree.candidate.base) if tree.head.position().commit == tree.candidate.base else {}
+    edits = {path: change for path, change in now.items() if all(map(is_file, change)) and path not in earlier}
+    edits = tree.work_filter.select(edits, now)
+    return {path: edits[path] for path in edits if changed_between(tree.root / path, began, last_alive)}
+
+
+def undo_hooks_edits(tree: TaskTree, earlier: Changes, began: float, log: Log, last_alive: float = math.inf) -> None:
+    """Undoes those edits. A file may be half written, and must not pass for the task's work."""
+    if edits := edits_to_clean_files(tree, earlier, began, last_alive):
+        commit = tree.snapshots.commit(tree.candidate.base, new_entries(edits), "Edits of a hook that was cut short")
+        ref = tree.git.save_ref(commit, "hook")
+        tree.files.write(old_entries(edits))
+        undone = f"{listed(sorted(edits), 5)} changed during a hook that was cut short. That is undone."
+        if tree.git.is_ralphs_checkout:
+            log.warn(f"{undone} It is saved as {ref}.")
+        else:
+            log.needs_user(f"{undone} If it was yours, get it back with: {restore_command(ref, edits)}")
 
 
 def _flag_edits_lost_in_a_switch(tree: TaskTree, earlier: Changes, head: str, log: Log) -> None:

@@ -9,10 +9,16 @@ from ralph.workspace.agents_files import scan_after_agent
 from ralph.workspace.agents_refs import flag_agents_refs
 from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secrets
 from ralph.workspace.around_agent import suspend_in_place, undo_changes
+from ralph.workspace.around_checks import record_edits_by_checks
 from ralph.workspace.checkpoint import ReadOnly, Suspended
 from ralph.workspace.git_locks import lock_holder
 from ralph.workspace.head import HeadPosition
-from ralph.workspace.interrupted_commands import flag_lost_edits, put_back_discarded_files
+from ralph.workspace.interrupted_commands import (
+    edits_to_clean_files,
+    flag_lost_edits,
+    put_back_discarded_files,
+    undo_hooks_edits,
+)
 from ralph.workspace.rollbacks import undo_move_to_older_commit
 from ralph.workspace.stash import untracked_stashed_since
 from ralph.workspace.stash_and_hooks import StashAndHooksGuard
@@ -30,7 +36,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     _remove_abandoned_lock(tree, last_alive)
     if isinstance(state := tree.checkpoint.state, Suspended):
         if state.checks_began:
-            _undo_interrupted_commands(tree, state.uncommitted, state.checks_began, last_alive, log)
+            _recover_from_checks(tree, state.uncommitted, state.checks_began, last_alive, log)
         return
     stash_and_hooks = StashAndHooksGuard.after_a_crash(tree)
     stash_and_hooks.save_dropped_stashes(log)
@@ -59,10 +65,18 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
         log.info(f"The interrupted run had already committed {tree.checkpoint.label}, as {commit[:7]}.")
         tree.end_task()
     else:
+        if isinstance(state, Committing) and state.hooked and state.began and state.uncommitted:
+            undo_hooks_edits(tree, state.uncommitted, state.began, log, last_alive)
         _suspend(tree, lost, last_alive, log)
         stash_and_hooks.flag_changed_hooks(log)
         if isinstance(state, Committing) and state.began and state.uncommitted:
             _undo_interrupted_commands(tree, state.uncommitted, state.began, last_alive, log)
+
+
+def _recover_from_checks(tree: TaskTree, earlier: Changes, began: float, last_alive: float, log: Log) -> None:
+    if edits := edits_to_clean_files(tree, earlier, began, last_alive):
+        record_edits_by_checks(tree, edits, earlier | edits, log)
+    _undo_interrupted_commands(tree, earlier, began, last_alive, log)
 
 
 def _undo_interrupted_commands(tree: TaskTree, earlier: Changes, began: float, last_alive: float, log: Log) -> None:
