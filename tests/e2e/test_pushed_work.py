@@ -161,3 +161,10 @@ def test_a_teammates_commit_that_an_agent_pulls_into_its_work_is_flagged(project
     project.commit("Mine")
     project.agent(f"sh('git pull -q {how} origin trunk'); work()")
     assert "that the agent pulled are folded" in project.ralph("run", "--check", "true").out.partition("Needs you:")[2]
+
+
+@pytest.mark.parametrize("place", [("--worktree",), ("--parallel", 2)], ids=str)
+def test_a_private_file_that_is_pushed_from_a_checkout_is_named(project, place):
+    project.write(".env", "PASSWORD=made-up")
+    project.agent(f"sh('cp $RALPH_WORK_TREE/.env .'); {PUSH}; work()")
+    assert "The agent pushed .env" in project.ralph("run", *place).out.partition("Needs you:")[2]

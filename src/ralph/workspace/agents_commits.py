@@ -12,12 +12,20 @@ def restore_head(tree: TaskTree, log: Log) -> None:
     def save(tip: str) -> str:
         return tree.git.save_ref(tree.files.without_private(was.commit, tip), f"{label} commits")
 
+    if tree.git.is_ralphs_checkout:  # In the user's folder, the commit or its branch stays, and is flagged.
+        _flag_pushed_private_files(tree, log)
     position = tree.head.restore(was, save, log)
     tree.files.private.restore_marks()
     if position != was:
         log.needs_user(f"Commits were pushed or pulled during {label}, before Ralph verified them, and they stay.")
         keep_agent_commits(tree, position.commit, log)
         tree.move_base(position)
+
+
+def _flag_pushed_private_files(tree: TaskTree, log: Log) -> None:
+    base = tree.checkpoint.position.commit
+    if (pushed := tree.head.newest_pushed(base)) != base and (private := tree.files.private_in(base, pushed)):
+        log.needs_user(f"The agent pushed {listed(sorted(private))} in {pushed[:7]}. Change the keys that it holds.")
 
 
 def keep_agent_commits(tree: TaskTree, tip: str | None, log: Log) -> None:

@@ -80,7 +80,8 @@ def _flag_refs(tree: TaskTree, tips: dict[str, str], log: Log) -> None:
             continue
         kind, name = "tag" if ref.startswith("refs/tags/") else "branch", ref.split("/", 2)[2]
         if private := tree.files.private_in(base, tip):
-            log.needs_user(f"The agent's {kind} {name} holds {listed(sorted(private))}. Do not push it.")
+            remedy = "Do not push it. If it is pushed already, change those keys."
+            log.needs_user(f"The agent's {kind} {name} holds {listed(sorted(private))}. {remedy}")
         if kind == "branch" and not git.is_ancestor(tip, "HEAD"):
             log.needs_user(f"The agent left commits on a branch {name}, which do not land.")
 

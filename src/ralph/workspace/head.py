@@ -143,7 +143,7 @@ class Head:
             git("symbolic-ref", "HEAD", branch)
         elif not branch and git.branch():  # A checkout has no branch.
             git("update-ref", "--no-deref", "HEAD", git.resolve("HEAD") or position.commit)
-        commit = self._newest_pushed(position.commit)
+        commit = self.newest_pushed(position.commit)
         if was_pushed := git.is_ralphs_checkout and commit != position.commit:
             log.needs_user(
                 f"{commit[:7]} was pushed before Ralph verified it. The run's branch gets a commit of its own."
@@ -185,7 +185,7 @@ class Head:
         return self.moved_to(position._replace(staged=others | staged))
 
     def has_pushed_since(self, base: str) -> bool:
-        return self._newest_pushed(base) != base
+        return self.newest_pushed(base) != base
 
     def own_changes(self, base: str, tip: str) -> Changes:
         """What the user's identity, which agents share, has committed in between. Others' commits were only pulled."""
@@ -248,7 +248,8 @@ class Head:
         since = ("rev-list", "--count", *self._git.commits_since(base, tip))
         return self._git(*since, "--") != self._git(*since, "--not", "--remotes", "--")
 
-    def _newest_pushed(self, base: str) -> str:
+    def newest_pushed(self, base: str) -> str:
+        """The last commit from `base` to HEAD that a remote has, or else `base`."""
         git = self._git
         tip, unborn = git.resolve("HEAD"), base == git.empty_tree
         if not tip or tip == base or not (unborn or git.is_ancestor(base, tip)):
