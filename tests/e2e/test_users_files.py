@@ -791,3 +791,17 @@ def test_a_stash_entry_and_a_branch_outlast_an_agents_garbage_collection(project
         sh(project, command)
     assert (project.git("show", "idea:idea"), project.git("show", "stash^3:draft")) == ("idea", "draft")
     assert project.git("for-each-ref", "refs/worktree") == ""
+
+
+@pytest.mark.parametrize("command", ["git branch -f idea trunk", "git branch -D idea"])
+def test_a_branch_that_an_agent_moved_before_a_kill_is_saved_but_not_one_that_you_moved_since(project, command):
+    project.prd(1)
+    sh(project, "git switch -c idea; touch idea; git add .; git commit -m Idea; git branch mine; git switch -")
+    tip = project.git("rev-parse", "idea")
+    project.agent(f"(sh({command!r}), signal_test(), wait_for_test()) if call == 1 else work()")
+    project.kill_during_a_call("run")
+    wait_until_the_run_is_past(project)
+    sh(project, "git branch -f mine trunk")
+    flags = needs_you(project.ralph("run"))
+    sh(project, re.search(r"git branch .*?-[0-9a-f]{7}", flags)[0])
+    assert (project.git("rev-parse", "idea"), "mine" in flags) == (tip, False)

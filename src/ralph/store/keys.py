@@ -177,6 +177,7 @@ CHECKPOINT_BACKLOG = Key("list", str)  # The path of the backlog that the checkp
 CHECKPOINT_TASK_TEXT = Key("task-text", str)  # What that task asks for, which says what files it may touch.
 SETTINGS_BACKUP = Key("seal", SettingsBackup)  # Only while an agent runs.
 STASH_AND_HOOKS = Key("stash-and-hooks", StashAndHooks)  # The user's, as they were before the last call.
+OTHER_BRANCHES = Key("other-branches", dict[str, str])  # Where the user's were, only while an agent runs.
 UNTRACKED_CHECK_OUTPUT = Key("litter", set[str])
 EDITED_BY_CHECKS = Key("edited-by-checks", Changes)  # Tracked files that were no task's work.
 IGNORED_FILES = Key("ignored", set[str])  # Folders end in a slash.

@@ -1,7 +1,7 @@
 """Flagging the branches, tags and stash entries that an agent has left in the user's repository.
 
 They stay, since Ralph cannot be sure that they are not the user's. They are known by their files' times, so that this
-also works after a crash. A branch that the agent has deleted or moved is saved, but only by a live run.
+also works after a crash. A branch that the agent has deleted or moved is saved.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ import shlex
 from collections.abc import Iterator
 
 from ralph.log import Log
+from ralph.store.keys import OTHER_BRANCHES
 from ralph.util.files import changed_between, changed_since
 from ralph.util.text import listed
 from ralph.workspace.git import Git, short_name
@@ -26,15 +27,17 @@ def users_commits_kept(tree: TaskTree) -> Iterator[None]:
 
     After a kill, the ref stays until the end of the next call.
     """
-    git = tree.git
-    tips = {*stash_entries(git), *tree.head.other_tips()} if tree.in_git and not git.is_ralphs_checkout else set()
+    git, branches = tree.git, tree.head.other_branches()
+    tips = {*stash_entries(git), *branches.values()} if tree.in_git and not git.is_ralphs_checkout else set()
     if tips := tips - git.missing_objects(tips) if tips else tips:
         git("update-ref", _KEPT, tree.snapshots.commit_that_reaches(tips))
+        tree.store.set(OTHER_BRANCHES, branches)
     try:
         yield
     finally:
         if tips or (tree.in_git and (git.directory / _KEPT).exists()):
             git.succeeds("update-ref", "-d", _KEPT)
+            tree.store.remove(OTHER_BRANCHES)
 
 
 def flag_agents_refs(tree: TaskTree, log: Log, last_alive: float = math.inf) -> None:
@@ -49,17 +52,18 @@ def flag_agents_refs(tree: TaskTree, log: Log, last_alive: float = math.inf) -> 
     if written_in_call("refs/stash"):
         _flag_stash_entries(tree, began, log)
     if any(changed_since(git.common_directory / folder, began) for folder in (".", "refs/heads")):  # Git locks there.
-        _save_moved_branches(tree, log)
+        _save_moved_branches(tree, log, last_alive)
     if tree.head.has_moved() or last_alive < math.inf:
         rows = map(str.split, git("for-each-ref", _NAME_AND_COMMIT, "refs/heads", "refs/tags").splitlines())
         _flag_refs(tree, {ref: tip for ref, tip in rows if written_in_call(ref)}, log)
 
 
-def _save_moved_branches(tree: TaskTree, log: Log) -> None:
+def _save_moved_branches(tree: TaskTree, log: Log, last_alive: float) -> None:
     """Saves where each was that has been deleted or reset, or has been given commits of the run's branch."""
     git = tree.git
-    for branch, tip in tree.head.former_tips().items():
-        if not git.missing_objects([tip]) and not _has_only_new_commits_of_its_own(git, branch, tip):
+    for branch, tip in tree.head.moved_since(tree.store.get(OTHER_BRANCHES) or {}).items():
+        is_users_move = changed_since(git.common_directory / branch, last_alive)
+        if not (is_users_move or git.missing_objects([tip])) and not _has_only_new_commits_of_its_own(git, branch, tip):
             name = short_name(branch)
             restore = shlex.join(["git", "branch", "-f", name, git.save_ref(tip, f"branch {name}")])
             log.needs_user(f"The branch {name} was deleted or moved during the run. If that was not you: {restore}")

@@ -84,15 +84,14 @@ class Head:
         self._older_branches = self._branches_at_last_look = self._branches()
         return self._pinned
 
-    def other_tips(self) -> list[str]:
-        """Where the other branches were when Ralph last looked."""
-        return [tip for branch, tip in self._branches_at_last_look.items() if branch != self._pinned]
+    def other_branches(self) -> dict[str, str]:
+        """Where each was when the run began, or when `moved_since` was last asked."""
+        return {branch: tip for branch, tip in self._branches_at_last_look.items() if branch != self._pinned}
 
-    def former_tips(self) -> dict[str, str]:
-        """Where each other branch was that has moved or gone since this was last asked, or since the run began."""
-        earlier, now = self._branches_at_last_look, self._branches()
-        self._branches_at_last_look = now
-        return {branch: tip for branch, tip in earlier.items() if branch != self._pinned and now.get(branch) != tip}
+    def moved_since(self, earlier: dict[str, str]) -> dict[str, str]:
+        """Those of the branches that have moved or gone, each with where it was."""
+        now = self._branches_at_last_look = self._branches()
+        return {branch: tip for branch, tip in earlier.items() if now.get(branch) != tip}
 
     def require_branch(self) -> None:
         """Stops the run unless the pinned branch is checked out, and a commit there would disturb nothing."""
