@@ -252,3 +252,10 @@ def test_conflict_markers_that_an_agent_leaves_are_flagged(project):
     project.agent(f"write('notes.txt', {conflict!r}); write('example.txt', {conflict!r} + 'more'); complete()")
     flags = project.ralph("run", "--check", "true").out.partition("Needs you:")[2]
     assert ("notes.txt is committed with git's conflict markers" in flags, "example.txt" in flags) == (True, False)
+
+
+def test_one_of_ralphs_own_markers_fails_work_that_has_no_conflict_any_more(project):
+    project.prd(1)
+    project.agent("write('notes.txt', 'a\\n||||||| before both\\n' if call == 1 else 'a'); complete()")
+    assert (project.ralph("run").code, project.read("notes.txt")) == (0, "a")
+    assert "Conflict markers are left in notes.txt" in project.calls()[1]["prompt"]

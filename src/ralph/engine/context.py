@@ -57,4 +57,3 @@ class AttemptSpec(Struct, frozen=True):
     max_report_chars: int
     checks_before: ChecksBeforeTask = ChecksBeforeTask()
     prove: bool = False
-    has_conflict: bool = False  # Ralph may have written conflict markers into the work.

@@ -179,7 +179,7 @@ def _validate_draft_or_land_work(
             return outcome
         case Continued() if not (assignment.commits_progress and candidate.changes):
             return outcome
-        case Continued() if run.store.get(CONFLICT.of(assignment.task.key)) and why_unresolved(worker.tree):
+        case Continued() if why_unresolved(worker.tree):
             return outcome
         case Passed() | Continued():
             run.store.remove(CONFLICT.of(assignment.task.key))
@@ -223,10 +223,7 @@ def make_spec(run: RunContext, round_: Round, log: Log, prompt: str) -> AttemptS
     prove = config.prove if run.options.prove is None else run.options.prove
     if run.checks.skips_task_checks:
         assignment = structs.replace(assignment, done_task_checks=(), open_task_checks=())
-    most_chars, has_conflict = config.max_handoff_chars, bool(run.store.get(CONFLICT.of(task.key)))
-    return AttemptSpec(
-        assignment, prompt, env, checks, protect, review, most_chars, prove=prove, has_conflict=has_conflict
-    )
+    return AttemptSpec(assignment, prompt, env, checks, protect, review, config.max_handoff_chars, prove=prove)
 
 
 def _number(run: RunContext, log: Log) -> int:

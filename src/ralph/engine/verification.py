@@ -30,7 +30,7 @@ def verify(spec: AttemptSpec, context: AttemptContext, report: Report, log: Log)
     """
     spec = _with_other_tasks_checks(spec, context)
     tree, runner, passing = context.tree, context.clean_checkout_runner, spec.checks_before.passing
-    if reason := why_not_committable(tree) or (why_unresolved(tree) if spec.has_conflict else ""):
+    if reason := why_not_committable(tree) or why_unresolved(tree):
         tree.clear_done_report()
         return Failed("error", reason, report)
     tree.set_done_report(report)

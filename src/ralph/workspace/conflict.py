@@ -6,7 +6,9 @@ from ralph.log import Log
 from ralph.report import Report
 from ralph.store.keys import CONFLICT, Conflict
 from ralph.store.tree_store import TreeStore
+from ralph.util.files import MAX_FILE_BYTES, small_content
 from ralph.util.text import keep_start, listed
+from ralph.workspace.line_merge import has_markers
 from ralph.workspace.merging import Merged, has_conflict_markers
 from ralph.workspace.task_tree import TaskTree
 
@@ -35,8 +37,13 @@ def descriptions_of_commits(
 
 
 def why_unresolved(tree: TaskTree) -> str:
-    """Names the files that still have Ralph's conflict markers. No check may read those files, so Ralph looks."""
-    marked = [path for path, (_, new) in tree.candidate.changes.items() if has_conflict_markers(tree.git, new)]
+    """Names the files that have gained Ralph's conflict markers. No check may read those files, so Ralph looks.
+
+    It does so for all work, since an agent may also take such a file from a parked task's ref.
+    """
+    work = tree.candidate.changes
+    on_disk = (path for path in work if has_markers(small_content(tree.root / path, MAX_FILE_BYTES)))
+    marked = [path for path in on_disk if not has_conflict_markers(tree.git, work[path].old)]
     return f"Conflict markers are left in {listed(marked)}. Resolve the conflict, and remove them." if marked else ""
 
 
