@@ -598,7 +598,8 @@ def test_a_password_that_is_a_word_of_the_task_does_not_garble_its_commit(projec
 def test_a_quoted_value_with_spaces_is_masked_whole(project):
     project.prd(1)
     settings = ["DB_PASSWORD='Sesame4u please'", 'SMTP_PASSWORD="qwzx plmk vbnh trds"', f'AUTH="Bearer {KEY}"']
+    settings += [f"github: {{token: '{LOCAL_KEY}'}}"]
     project.write(".env", "\n".join(settings))
     project.agent(f"write('a'); complete(summary=open('.env').read() + ' {KEY}')")
     project.ralph("run")
-    assert not re.search(f"please|plmk|{KEY}", project.git("log", "-1", "--format=%B"))
+    assert not re.search(f"please|plmk|{KEY}|{LOCAL_KEY}", project.git("log", "-1", "--format=%B"))

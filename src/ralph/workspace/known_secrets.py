@@ -11,7 +11,9 @@ from ralph.util.patterns import lazy_compile
 
 _SMALLEST_BYTES = 8
 _SHORTEST_KEY = 12
-_ASSIGNMENT = lazy_compile(r"""\b(\w++)["']?(?: *+=|:(?=[ "'])) *+(?:["']([^"'\n]{1,200})["']|["']?([^\s"']+))""")
+_ASSIGNMENT = lazy_compile(
+    r"""\b(\w++)["']?(?: *+=|:(?=[ "'])) *+(?:["']([^"'\n]{1,200})["']|["']?([^\s"'{][^\s"']*))"""
+)
 _PASSWORD_OF_A_LOGIN = lazy_compile(
     r'\b(?:machine|login)\s++\S++\s++password\s++"?([^\s"]+)'  # In `.netrc`.
     r"|^[^\s:]++:(?:\d++|\*):[^\s:]++:[^\s:]++:(\S+)"  # In `.pgpass`.
