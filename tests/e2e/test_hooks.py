@@ -257,3 +257,28 @@ def test_a_file_that_a_check_rewrote_is_flagged_although_the_checks_were_cut_sho
     cut_short(project, how, "--check", check, *place)
     flags = project.ralph("run", "--check", check, *place).out.partition("Needs you:")[2]
     assert "generated changed while the checks ran" in flags
+
+
+@pytest.mark.parametrize("place", PLACES, ids=str)
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_your_files_stay_yours_if_a_hook_that_was_cut_short_had_written_them(project, how, place):
+    project.write("mine")
+    project.commit()
+    project.write("mine", "draft\n")
+    project.hook("pre-commit", f"echo DRAFT > mine; touch cache; {waits_once(project)}")
+    cut_short(project, how, *place)
+    assert (project.ralph("run", *place).code, len(project.calls())) == (0, 1)
+    assert (project.committed() & {"code", "mine", "cache"}, project.read("mine")) == ({"code"}, "DRAFT\n")
+
+
+@each_value_once(
+    pytest.mark.parametrize("place", [*PLACES, ("--worktree",)], ids=str),
+    pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL]),
+    pytest.mark.parametrize("name", ["generated", "code"]),
+)
+def test_a_file_that_a_check_had_emptied_when_it_was_cut_short_is_put_back(project, name, how, place):
+    project.write("generated", "new\n")
+    project.commit()
+    check = f"grep -q old code || {{ grep -q new {name} && ({waits_once(project)}; echo new) > {name}; }}"
+    cut_short(project, how, "--check", check, *place)
+    assert (project.ralph("run", "--check", check, *place).code, len(project.calls())) == (0, 1)

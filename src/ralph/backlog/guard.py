@@ -142,7 +142,7 @@ class BacklogGuard:
             name, saved = self._format.path.name, _saved_as(next(filter(None, restored.values()), None))
             changed = f"The list in {name} was changed during the round."
             if left_out:
-                names = listed([f'"{one_line(text, 80)}"' for text in left_out], 5)
+                names = listed([f'"{one_line(text, 80)}"' for text in dict.fromkeys(left_out)], 5)
                 log.needs_user(f"{changed} It is put back without {names}, which would change a task.{saved}")
             else:
                 log.warn(f"{changed} {'It' if kept == before else 'All but new tasks and notes'} is put back.{saved}")

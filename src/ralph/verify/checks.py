@@ -168,7 +168,7 @@ class CheckRunner:
                 ended.append(self.run_one(check, fingerprint, log, report_each_test=report_each_test))
                 if ended[-1].exit_code is None:
                     self._tree.head.require_branch()
-                    under_check.put_back_discarded_files()
+                    under_check.after_interrupted_check()
         return ended
 
     @contextmanager

@@ -8,7 +8,7 @@ from ralph.changes import ABSENT, Changes, is_submodule
 from ralph.log import NO_LOG, Log
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Suspended
-from ralph.workspace.interrupted_commands import put_back_discarded_files
+from ralph.workspace.interrupted_commands import put_back_discarded_files, undo_unfinished_edits
 from ralph.workspace.saved_work import flag_undone_work
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.user_changes import reverted
@@ -34,8 +34,9 @@ class TreeUnderCheck:
             head.stage(position, changes)
             self._staged = changes
 
-    def put_back_discarded_files(self) -> None:
-        """For when a check was cut short, and so could not put back what it had stashed."""
+    def after_interrupted_check(self) -> None:
+        """Undoes what it may have half written, and puts back what it had stashed."""
+        undo_unfinished_edits(self._tree, self.earlier, self.began, self._log, by_hooks=False)
         put_back_discarded_files(self._tree, self.earlier, self.began, self._log)
 
 
@@ -53,7 +54,7 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[TreeUnderCheck]:
     finally:
         tree.head.require_branch()
         if were_cut_short:
-            under_check.put_back_discarded_files()
+            under_check.after_interrupted_check()
         tree.resume_after_checks()
         if tree.in_git and not tree.git.is_ralphs_checkout:
             tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)

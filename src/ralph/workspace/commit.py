@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, nul_split
 from ralph.workspace.head import HeadPosition
 from ralph.workspace.hooks import commit_hooks, on_branch, user_hooks
-from ralph.workspace.interrupted_commands import put_back_discarded_files, undo_hooks_edits
+from ralph.workspace.interrupted_commands import put_back_discarded_files, undo_unfinished_edits
 from ralph.workspace.task_tree import TaskTree
 
 _REFLOG_ACTION = "commit (ralph)"
@@ -95,8 +95,7 @@ class Committer:
             elif not tree.is_working:
                 restore_head(tree, NO_LOG)
                 if result is None and self._runs_hooks:
-                    undo_hooks_edits(tree, uncommitted, began, self._log)
-                    put_back_discarded_files(tree, uncommitted, began, self._log)
+                    self._after_interrupted_hooks(uncommitted, began)
                 tree.rescan()
                 tree.set_state(Working())
 
@@ -240,6 +239,14 @@ class Committer:
         file = self._git.directory / "COMMIT_EDITMSG"
         return (file.stat().st_mtime_ns, file.read_bytes()) if file.exists() else None
 
+    def _after_interrupted_hooks(self, earlier: Changes, began: float) -> None:
+        """Leaves the task with the files that it had before them."""
+        tree = self._tree
+        undo_unfinished_edits(tree, earlier, began, self._log, by_hooks=True)
+        put_back_discarded_files(tree, earlier, began, self._log)
+        tree.rescan()
+        self._limit_work_to(self._changes_to_commit.keys())
+
     def _after_hooks(self) -> None:
         """Adds what hooks rewrote or staged to the task's work, except in the user's files."""
         tree, checkpoint = self._tree, self._tree.checkpoint
@@ -248,14 +255,14 @@ class Committer:
         tree.files.private.restore_or_flag(self._log, put_back=True)
         tree.files.undo_rewrites(checkpoint.position.commit, tree.uncommitted)
         staged = self._staged_by_hooks = tree.snapshots.staged(checkpoint.position.commit)
-        work = {
-            path: change
-            for path, change in tree.candidate.changes.items()
-            if path in self._changes_to_commit
-            or (path not in checkpoint.user_changes and (change.old != ABSENT or path in staged))
-        }
-        if work != tree.candidate.changes:
-            rewritten = tree.candidate.changes.keys() - work.keys()
+        by_hooks = (path for path, change in tree.candidate.changes.items() if change.old != ABSENT or path in staged)
+        self._limit_work_to(self._changes_to_commit.keys() | (set(by_hooks) - checkpoint.user_changes.keys()))
+
+    def _limit_work_to(self, paths: Collection[str]) -> None:
+        """Gives the user what has changed in any other file."""
+        tree, checkpoint = self._tree, self._tree.checkpoint
+        work = {path: change for path, change in tree.candidate.changes.items() if path in paths}
+        if rewritten := tree.candidate.changes.keys() - work.keys():
             tree.user_changes_backup.flag_rewritten_by_hooks(rewritten, checkpoint.user_changes, self._log)
             tree.assign_changes(work, tree.uncommitted, checkpoint.position, checkpoint.state)
 

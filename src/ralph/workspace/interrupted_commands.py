@@ -2,7 +2,7 @@
 
 import math
 
-from ralph.changes import ABSENT, Changes, Entries, is_file, new_entries, old_entries
+from ralph.changes import ABSENT, Change, Changes, Entries, between, is_file, new_entries, object_id, old_entries
 from ralph.log import Log
 from ralph.util.files import changed_between
 from ralph.util.text import listed
@@ -50,25 +50,50 @@ def put_back_discarded_files(
     return gone
 
 
-def edits_to_clean_files(tree: TaskTree, earlier: Changes, began: float, last_alive: float = math.inf) -> Changes:
-    """How committed files that were not among the `earlier` changes were edited while the commands ran."""
-    now = tree.files.scan(tree.candidate.base) if tree.head.position().commit == tree.candidate.base else {}
-    edits = {path: change for path, change in now.items() if all(map(is_file, change)) and path not in earlier}
-    edits = tree.work_filter.select(edits, now)
-    return {path: edits[path] for path in edits if changed_between(tree.root / path, began, last_alive)}
+def undo_unfinished_edits(
+    tree: TaskTree, earlier: Changes, began: float, log: Log, last_alive: float = math.inf, *, by_hooks: bool
+) -> Changes:
+    """Undoes what the commands wrote over files that are not the user's, since those may be half written.
 
-
-def undo_hooks_edits(tree: TaskTree, earlier: Changes, began: float, log: Log, last_alive: float = math.inf) -> None:
-    """Undoes those edits. A file may be half written, and must not pass for the task's work."""
-    if edits := edits_to_clean_files(tree, earlier, began, last_alive):
-        commit = tree.snapshots.commit(tree.candidate.base, new_entries(edits), "Edits of a hook that was cut short")
-        ref = tree.git.save_ref(commit, "hook")
-        tree.files.write(old_entries(edits))
-        undone = f"{listed(sorted(edits), 5)} changed during a hook that was cut short. That is undone."
-        if tree.git.is_ralphs_checkout:
+    In the user's folder, an edit may be their own. So it is undone only if it has just cut a file short, or if hooks
+    ran and the file was clean. It gives the edits that stay, and the caller scans the tree afterwards.
+    """
+    edits, in_checkout = _edits_since(tree, earlier, began, last_alive), tree.git.is_ralphs_checkout
+    unfinished = {
+        path: change
+        for path, change in edits.items()
+        if in_checkout or (by_hooks and path not in earlier) or _is_cut_short(tree, change)
+    }
+    if unfinished:
+        commit = tree.snapshots.commit(tree.candidate.base, new_entries(unfinished), "Edits that were cut short")
+        ref = tree.git.save_ref(commit, "cut short")
+        tree.files.write(old_entries(unfinished))
+        command = "a hook" if by_hooks else "a check"
+        undone = f"{listed(sorted(unfinished), 5)} changed during {command} that was cut short. That is undone."
+        if in_checkout:
             log.warn(f"{undone} It is saved as {ref}.")
         else:
-            log.needs_user(f"{undone} If it was yours, get it back with: {restore_command(ref, edits)}")
+            log.needs_user(f"{undone} If it was yours, get it back with: {restore_command(ref, unfinished)}")
+    return {path: edits[path] for path in edits.keys() - unfinished.keys()}
+
+
+def _edits_since(tree: TaskTree, earlier: Changes, began: float, last_alive: float) -> Changes:
+    if not tree.makes_commits or tree.head.position()[:2] != tree.checkpoint.position[:2]:
+        return {}
+    now = tree.files.scan(tree.candidate.base)
+    users = tree.checkpoint.user_changes.keys() - tree.files.generated.check_output.edits_among(earlier).keys()
+    return {
+        path: change
+        for path, change in tree.work_filter.select(between(earlier, now), now).items()
+        if path in now and path not in users and all(map(is_file, change))
+        if changed_between(tree.root / path, began, last_alive)
+    }
+
+
+def _is_cut_short(tree: TaskTree, change: Change) -> bool:
+    blobs = tree.git.read_blobs([object_id(entry) for entry in change])
+    old, new = (blobs.get(object_id(entry), b"") for entry in change)
+    return old.startswith(new)
 
 
 def _flag_edits_lost_in_a_switch(tree: TaskTree, earlier: Changes, head: str, log: Log) -> None:

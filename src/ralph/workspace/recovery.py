@@ -14,10 +14,9 @@ from ralph.workspace.checkpoint import ReadOnly, Suspended
 from ralph.workspace.git_locks import lock_holder
 from ralph.workspace.head import HeadPosition
 from ralph.workspace.interrupted_commands import (
-    edits_to_clean_files,
     flag_lost_edits,
     put_back_discarded_files,
-    undo_hooks_edits,
+    undo_unfinished_edits,
 )
 from ralph.workspace.rollbacks import undo_move_to_older_commit
 from ralph.workspace.stash import untracked_stashed_since
@@ -66,7 +65,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
         tree.end_task()
     else:
         if isinstance(state, Committing) and state.hooked and state.began and state.uncommitted:
-            undo_hooks_edits(tree, state.uncommitted, state.began, log, last_alive)
+            undo_unfinished_edits(tree, state.uncommitted, state.began, log, last_alive, by_hooks=True)
         _suspend(tree, lost, last_alive, log)
         stash_and_hooks.flag_changed_hooks(log)
         if isinstance(state, Committing) and state.began and state.uncommitted:
@@ -74,7 +73,8 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
 
 
 def _recover_from_checks(tree: TaskTree, earlier: Changes, began: float, last_alive: float, log: Log) -> None:
-    if edits := edits_to_clean_files(tree, earlier, began, last_alive):
+    left = undo_unfinished_edits(tree, earlier, began, log, last_alive, by_hooks=False)
+    if edits := {path: left[path] for path in left.keys() - earlier.keys()}:
         record_edits_by_checks(tree, edits, earlier | edits, log)
     _undo_interrupted_commands(tree, earlier, began, last_alive, log)
 
@@ -112,6 +112,7 @@ def _suspend(tree: TaskTree, lost: Changes, last_alive: float, log: Log) -> None
     if isinstance(state, ReadOnly | Committing) and state.uncommitted is not None:  # The work is known.
         as_left = state.uncommitted
         later |= between(user, as_left).keys() - between(user, tree.uncommitted).keys()  # The user cleared that away.
+        later |= written.keys() - between(user, as_left).keys()  # A hook or the user wrote that, and no agent.
     tree.set_state(Suspended(_overlay(later, source=as_left, rest=tree.uncommitted)))
     # Last, because the files that it writes would look as if the user had changed them.
     tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted, last_alive)
