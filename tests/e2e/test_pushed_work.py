@@ -160,7 +160,7 @@ def test_a_teammates_commit_that_an_agent_pulls_into_its_work_is_flagged(project
     project.write("mine")
     project.commit("Mine")
     project.agent(f"sh('git pull -q {how} origin trunk'); work()")
-    assert "that the agent pulled are folded" in project.ralph("run", "--check", "true").out.partition("Needs you:")[2]
+    assert "the agent pulled or pushed them" in project.ralph("run", "--check", "true").out.partition("Needs you:")[2]
 
 
 @pytest.mark.parametrize("place", [("--worktree",), ("--parallel", 2)], ids=str)
@@ -168,3 +168,14 @@ def test_a_private_file_that_is_pushed_from_a_checkout_is_named(project, place):
     project.write(".env", "PASSWORD=made-up")
     project.agent(f"sh('cp $RALPH_WORK_TREE/.env .'); {PUSH}; work()")
     assert "The agent pushed .env" in project.ralph("run", *place).out.partition("Needs you:")[2]
+
+
+@pytest.mark.parametrize(
+    ("place", "first"), [((), "true"), ((), "git switch -qc feature"), (("--worktree",), "true")], ids=str
+)
+def test_a_key_in_a_pushed_commit_is_named(project, place, first):
+    project.write(".gitignore", ".env\n")
+    project.commit()
+    project.write(".env", "API_KEY=made_up_9f8e7d6c5b4a")
+    project.agent(f"(sh({first!r}), write('conf', 'made_up_9f8e7d6c5b4a'), {PUSH}) if call == 1 else None; work()")
+    assert "hold the real value of API_KEY" in project.ralph("run", *place).out.partition("Needs you:")[2]

@@ -2,6 +2,7 @@
 
 from ralph.log import Log
 from ralph.util.text import listed
+from ralph.workspace.agents_secrets import flag_keys_in_commits
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -13,7 +14,7 @@ def restore_head(tree: TaskTree, log: Log) -> None:
         return tree.git.save_ref(tree.files.without_private(was.commit, tip), f"{label} commits")
 
     if tree.git.is_ralphs_checkout:  # In the user's folder, the commit or its branch stays, and is flagged.
-        _flag_pushed_private_files(tree, log)
+        _flag_pushed_secrets(tree, log)
     position = tree.head.restore(was, save, log)
     tree.files.private.restore_marks()
     if position != was:
@@ -22,10 +23,14 @@ def restore_head(tree: TaskTree, log: Log) -> None:
         tree.move_base(position)
 
 
-def _flag_pushed_private_files(tree: TaskTree, log: Log) -> None:
+def _flag_pushed_secrets(tree: TaskTree, log: Log) -> None:
     base = tree.checkpoint.position.commit
-    if (pushed := tree.head.newest_pushed(base)) != base and (private := tree.files.private_in(base, pushed)):
+    if (pushed := tree.head.newest_pushed(base)) == base:
+        return
+    if private := tree.files.private_in(base, pushed):
         log.needs_user(f"The agent pushed {listed(sorted(private))} in {pushed[:7]}. Change the keys that it holds.")
+    else:
+        flag_keys_in_commits(tree, pushed, log)
 
 
 def keep_agent_commits(tree: TaskTree, tip: str | None, log: Log) -> None:
@@ -36,5 +41,7 @@ def keep_agent_commits(tree: TaskTree, tip: str | None, log: Log) -> None:
     own = tree.head.own_changes(base, tip)
     if private := tree.files.private_in(base, tip) & own.keys():
         log.needs_user(f"{listed(sorted(private))} was committed during an agent's call, and stays in {tip[:7]}.")
+    else:
+        flag_keys_in_commits(tree, tip, log)
     work = {path: change for path, change in own.items() if tree.work_filter.is_work(path, change)}
     tree.kept_agent_commits.add(base, {path: work[path] for path in work.keys() - private})

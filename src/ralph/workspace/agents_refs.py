@@ -13,6 +13,7 @@ from ralph.log import Log
 from ralph.store.keys import OTHER_BRANCHES
 from ralph.util.files import changed_between, changed_since
 from ralph.util.text import listed
+from ralph.workspace.agents_secrets import flag_keys_in_commits
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.stash import stash_entries, untracked_in_stash_entry
 from ralph.workspace.task_tree import TaskTree
@@ -86,6 +87,8 @@ def _flag_refs(tree: TaskTree, tips: dict[str, str], log: Log) -> None:
         if private := tree.files.private_in(base, tip):
             remedy = "Do not push it. If it is pushed already, change those keys."
             log.needs_user(f"The agent's {kind} {name} holds {listed(sorted(private))}. {remedy}")
+        else:
+            flag_keys_in_commits(tree, tip, log)
         if kind == "branch" and not git.is_ancestor(tip, "HEAD"):
             log.needs_user(f"The agent left commits on a branch {name}, which do not land.")
 

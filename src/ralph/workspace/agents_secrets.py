@@ -6,7 +6,7 @@ from collections.abc import Collection
 from ralph.changes import ABSENT, Change, is_file, object_id
 from ralph.log import NO_LOG, Log
 from ralph.task import names_file
-from ralph.util.files import changed_since
+from ralph.util.files import MAX_FILE_BYTES, changed_since
 from ralph.util.text import listed
 from ralph.workspace.agents_files import record_written_by_agent
 from ralph.workspace.task_tree import TaskTree
@@ -46,6 +46,17 @@ def flag_keys_in_backlog(tree: TaskTree, written: Collection[str], log: Log) -> 
         if keys := _not_in_repository(tree, known.keys_in_file(tree.root / path)):
             names = listed(sorted(known.keys[key] for key in keys))
             log.needs_user(f"{path} holds the real value of {names} from a private file. Take it out before you push.")
+
+
+def flag_keys_in_commits(tree: TaskTree, tip: str, log: Log) -> None:
+    """For an agent's commits that Ralph cannot take back, as after a push."""
+    git, known = tree.git, tree.files.private.known
+    options = "--patch", "--format=%B", "--no-ext-diff", "--no-textconv", "--no-show-signature"
+    commits = git.commits_since(tree.candidate.base, tip)
+    found = known.keys_in(git.first_bytes(MAX_FILE_BYTES, "log", *options, *commits, "--")) if known.keys else set()
+    if names := listed(sorted(known.keys[key] for key in _not_in_repository(tree, found))):
+        remedy = "If they are pushed, change that key."
+        log.needs_user(f"The agent's commits up to {tip[:7]} hold the real value of {names}. {remedy}")
 
 
 def why_keys_must_go(tree: TaskTree) -> str | None:

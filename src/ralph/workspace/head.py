@@ -152,7 +152,7 @@ class Head:
             log.info(f"Commits made during the call are folded into the task's work, and saved as {save(tip)}.")
             if not was_pushed and self._has_remotes_commits(commit, tip):
                 log.needs_user(
-                    "Commits that the agent pulled are folded into the task's work, as if they were its own."
+                    "Commits that a remote has, since the agent pulled or pushed them, are folded into the task's work."
                 )
         if git.is_ralphs_checkout:
             self._save_side_branches({position.commit, *filter(None, tips)}, save, log)
