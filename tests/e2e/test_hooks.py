@@ -282,3 +282,22 @@ def test_a_file_that_a_check_had_emptied_when_it_was_cut_short_is_put_back(proje
     check = f"grep -q old code || {{ grep -q new {name} && ({waits_once(project)}; echo new) > {name}; }}"
     cut_short(project, how, "--check", check, *place)
     assert (project.ralph("run", "--check", check, *place).code, len(project.calls())) == (0, 1)
+
+
+@each_value_once(
+    pytest.mark.parametrize("place", [*PLACES, ("--worktree",)], ids=str),
+    pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL]),
+)
+def test_a_file_that_a_hook_was_creating_when_it_was_cut_short_is_committed_in_the_end(project, how, place):
+    project.hook("pre-commit", f"({waits_once(project)}; echo whole) > generated; git add generated")
+    cut_short(project, how, *place)
+    branch = project.ralph("run", "--json", *place).json["branch"]
+    assert (project.git("show", f"{branch}:generated"), len(project.calls())) == ("whole", 1)
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_an_uncommitted_file_that_a_check_had_emptied_when_it_was_cut_short_is_put_back(project, how):
+    project.write("mine", "draft\n")
+    check = f"grep -q old code || test -e {project.outside}/go || ({waits_once(project)}) > mine"
+    cut_short(project, how, "--check", check)
+    assert (project.ralph("run", "--check", check).code, project.read("mine")) == (0, "draft\n")

@@ -36,7 +36,7 @@ class TreeUnderCheck:
 
     def after_interrupted_check(self) -> None:
         """Undoes what it may have half written, and puts back what it had stashed."""
-        undo_unfinished_edits(self._tree, self.earlier, self.began, self._log, by_hooks=False)
+        undo_unfinished_edits(self._tree, self.earlier, self._log, by_hooks=False)
         put_back_discarded_files(self._tree, self.earlier, self.began, self._log)
 
 

@@ -242,7 +242,7 @@ class Committer:
     def _after_interrupted_hooks(self, earlier: Changes, began: float) -> None:
         """Leaves the task with the files that it had before them."""
         tree = self._tree
-        undo_unfinished_edits(tree, earlier, began, self._log, by_hooks=True)
+        undo_unfinished_edits(tree, earlier, self._log, by_hooks=True)
         put_back_discarded_files(tree, earlier, began, self._log)
         tree.rescan()
         self._limit_work_to(self._changes_to_commit.keys())

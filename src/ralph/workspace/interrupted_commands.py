@@ -4,7 +4,7 @@ import math
 
 from ralph.changes import ABSENT, Change, Changes, Entries, between, is_file, new_entries, object_id, old_entries
 from ralph.log import Log
-from ralph.util.files import changed_between
+from ralph.util.files import changed_between, changed_since
 from ralph.util.text import listed
 from ralph.workspace.git import restore_command
 from ralph.workspace.merging import lacks_lines_of
@@ -51,14 +51,14 @@ def put_back_discarded_files(
 
 
 def undo_unfinished_edits(
-    tree: TaskTree, earlier: Changes, began: float, log: Log, last_alive: float = math.inf, *, by_hooks: bool
+    tree: TaskTree, earlier: Changes, log: Log, last_alive: float = math.inf, *, by_hooks: bool
 ) -> Changes:
-    """Undoes what the commands wrote over files that are not the user's, since those may be half written.
+    """Undoes what the commands wrote since the tree was as `earlier`, since a file may be half written.
 
     In the user's folder, an edit may be their own. So it is undone only if it has just cut a file short, or if hooks
-    ran and the file was clean. It gives the edits that stay, and the caller scans the tree afterwards.
+    ran and the file was clean or is new. It gives the edits that stay, and the caller scans the tree afterwards.
     """
-    edits, in_checkout = _edits_since(tree, earlier, began, last_alive), tree.git.is_ralphs_checkout
+    edits, in_checkout = _edits_since(tree, earlier, last_alive, with_new_files=by_hooks), tree.git.is_ralphs_checkout
     unfinished = {
         path: change
         for path, change in edits.items()
@@ -77,16 +77,15 @@ def undo_unfinished_edits(
     return {path: edits[path] for path in edits.keys() - unfinished.keys()}
 
 
-def _edits_since(tree: TaskTree, earlier: Changes, began: float, last_alive: float) -> Changes:
+def _edits_since(tree: TaskTree, earlier: Changes, last_alive: float, *, with_new_files: bool) -> Changes:
     if not tree.makes_commits or tree.head.position()[:2] != tree.checkpoint.position[:2]:
         return {}
-    now = tree.files.scan(tree.candidate.base)
-    users = tree.checkpoint.user_changes.keys() - tree.files.generated.check_output.edits_among(earlier).keys()
+    now, private = tree.files.scan(tree.candidate.base), tree.files.private
     return {
         path: change
         for path, change in tree.work_filter.select(between(earlier, now), now).items()
-        if path in now and path not in users and all(map(is_file, change))
-        if changed_between(tree.root / path, began, last_alive)
+        if path in now and is_file(change.new) and not changed_since(tree.root / path, last_alive)
+        if is_file(change.old) or (with_new_files and path not in earlier and not private.is_new_secret(path))
     }
 
 

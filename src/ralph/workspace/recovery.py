@@ -64,8 +64,8 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
         log.info(f"The interrupted run had already committed {tree.checkpoint.label}, as {commit[:7]}.")
         tree.end_task()
     else:
-        if isinstance(state, Committing) and state.hooked and state.began and state.uncommitted:
-            undo_unfinished_edits(tree, state.uncommitted, state.began, log, last_alive, by_hooks=True)
+        if isinstance(state, Committing) and state.hooked and state.uncommitted:
+            undo_unfinished_edits(tree, state.uncommitted, log, last_alive, by_hooks=True)
         _suspend(tree, lost, last_alive, log)
         stash_and_hooks.flag_changed_hooks(log)
         if isinstance(state, Committing) and state.began and state.uncommitted:
@@ -73,7 +73,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
 
 
 def _recover_from_checks(tree: TaskTree, earlier: Changes, began: float, last_alive: float, log: Log) -> None:
-    left = undo_unfinished_edits(tree, earlier, began, log, last_alive, by_hooks=False)
+    left = undo_unfinished_edits(tree, earlier, log, last_alive, by_hooks=False)
     if edits := {path: left[path] for path in left.keys() - earlier.keys()}:
         record_edits_by_checks(tree, edits, earlier | edits, log)
     _undo_interrupted_commands(tree, earlier, began, last_alive, log)
