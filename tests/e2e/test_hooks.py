@@ -301,3 +301,22 @@ def test_an_uncommitted_file_that_a_check_had_emptied_when_it_was_cut_short_is_p
     check = f"grep -q old code || test -e {project.outside}/go || ({waits_once(project)}) > mine"
     cut_short(project, how, "--check", check)
     assert (project.ralph("run", "--check", check).code, project.read("mine")) == (0, "draft\n")
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_file_that_a_hook_had_deleted_when_it_was_cut_short_is_put_back(project, how):
+    project.write("lib/generated", "old\n")
+    project.write("lib/other")
+    project.commit()
+    project.hook("pre-commit", f"rm lib/generated; {waits_once(project)}; echo new > lib/generated; git add -u")
+    cut_short(project, how, "--check", "test -e lib/generated")
+    assert (project.ralph("run", "--check", "test -e lib/generated").code, len(project.calls())) == (0, 1)
+    assert project.git("show", "HEAD:lib/generated") == "new"
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_file_that_a_check_was_creating_in_a_checkout_does_not_stay_half_written(project, how):
+    generate = f"test -e generated || ({waits_once(project)}; echo whole) > generated"
+    arguments = "--worktree", "--check", f"grep -q old code || {{ {generate}; grep -q whole generated; }}"
+    cut_short(project, how, *arguments)
+    assert (project.ralph("run", *arguments).code, len(project.calls())) == (0, 1)

@@ -58,7 +58,8 @@ def undo_unfinished_edits(
     In the user's folder, an edit may be their own. So it is undone only if it has just cut a file short, or if hooks
     ran and the file was clean or is new. It gives the edits that stay, and the caller scans the tree afterwards.
     """
-    edits, in_checkout = _edits_since(tree, earlier, last_alive, with_new_files=by_hooks), tree.git.is_ralphs_checkout
+    in_checkout = tree.git.is_ralphs_checkout
+    edits = _edits_since(tree, earlier, last_alive, with_new_and_deleted=by_hooks or in_checkout)
     unfinished = {
         path: change
         for path, change in edits.items()
@@ -77,16 +78,22 @@ def undo_unfinished_edits(
     return {path: edits[path] for path in edits.keys() - unfinished.keys()}
 
 
-def _edits_since(tree: TaskTree, earlier: Changes, last_alive: float, *, with_new_files: bool) -> Changes:
+def _edits_since(tree: TaskTree, earlier: Changes, last_alive: float, *, with_new_and_deleted: bool) -> Changes:
     if not tree.makes_commits or tree.head.position()[:2] != tree.checkpoint.position[:2]:
         return {}
-    now, private = tree.files.scan(tree.candidate.base), tree.files.private
-    return {
-        path: change
-        for path, change in tree.work_filter.select(between(earlier, now), now).items()
-        if path in now and is_file(change.new) and not changed_since(tree.root / path, last_alive)
-        if is_file(change.old) or (with_new_files and path not in earlier and not private.is_new_secret(path))
-    }
+    now = tree.files.scan(tree.candidate.base)
+
+    def counts(path: str, change: Change) -> bool:
+        file = tree.root / path
+        if changed_since(file if change.new else file.parent, last_alive):  # A deleted file has no time of its own.
+            return False
+        if all(map(is_file, change)):
+            return True
+        is_new_or_deleted = path not in earlier and ABSENT in change and any(map(is_file, change))
+        return with_new_and_deleted and is_new_or_deleted and not tree.files.private.is_new_secret(path)
+
+    changes = tree.work_filter.select(between(earlier, now), now)
+    return {path: change for path, change in changes.items() if path in now and counts(path, change)}
 
 
 def _is_cut_short(tree: TaskTree, change: Change) -> bool:
