@@ -51,7 +51,7 @@ def test_thirty_stories_land_once_although_a_worker_and_then_the_coordinator_are
     [victim] = [machine for machine in machines if str(machine.base) == (project.outside / "victim").read_text()]
     victim.process.kill()
     killed_at = time.time()
-    wait_until(lambda: not victim.processes(), 5)
+    victim.wait_until_nothing_runs(5)
     wait_until(lambda: project.passes()["S5"] and (project.outside / "reached").exists(), 120)
     moved_at = [event["at"] for event in project.events("call_started") if event["task"] == "S5"][-1]
     first.kill()

@@ -62,10 +62,11 @@ def crash_repeatedly(project, seed, kills, *arguments, longest=0.45):
         time.sleep(chance.uniform(0, longest))  # The instant itself: it waits for nothing.
         process.kill()
         if chance.random() < 0.3:
-            kill_everything(project)
+            kill_everything(project)  # With its keepers gone, a process that this misses is for the next run to end.
+        else:
+            project.wait_until_nothing_runs(5)
         process.communicate()
         interrupted += began and process.returncode == -signal.SIGKILL
-        wait_until(lambda: not project.processes(), 5)
     assert interrupted >= kills // 3, "too few kills fell inside the work"
     return project.ralph("run", 100, "--check", "echo checked > check.log", *arguments)
 
@@ -304,7 +305,7 @@ def test_a_git_command_that_hangs_dies_with_ralph(project):
     project.wait_for_agent()
     process.kill()
     process.communicate()
-    wait_until(lambda: not project.processes(), 10)
+    project.wait_until_nothing_runs(10)
 
 
 @pytest.mark.parametrize("broken", ["ralph.engine.round.make_spec", "ralph.launch.run.lock_and_recover"])
@@ -326,3 +327,12 @@ def test_a_refused_run_still_says_what_recovery_put_back(project):
     process.communicate()
     ran = project.ralph("run", "--tasks", "missing.json")
     assert (ran.code, "They have been put back" in ran.err, "does not exist" in ran.err) == (2, True, True)
+
+
+def test_a_daemon_that_a_git_filter_starts_ends_with_the_run(project):
+    project.prd(1)
+    daemon = f"touch {project.outside}/started; setsid sleep 600 </dev/null >/dev/null 2>&1 &"
+    project.git("config", "filter.served.clean", f"{daemon} cat")
+    project.agent("write('.gitattributes', '*.txt filter=served'); work()")
+    assert (project.ralph("run").code, (project.outside / "started").exists()) == (0, True)
+    project.wait_until_nothing_runs(0)

@@ -224,7 +224,7 @@ def test_no_process_outlives_ralph(project, number):
         project.wait_for_agent()
         process.send_signal(number)
         assert project.finish(process).code == (-number if number == signal.SIGKILL else 130)
-        wait_until(lambda: not project.processes(), 5 if number == signal.SIGKILL else 0)
+        project.wait_until_nothing_runs(5 if number == signal.SIGKILL else 0)
         assert bystander.poll() is None
     finally:
         bystander.kill()

@@ -75,7 +75,7 @@ def test_parallel_review_sandbox_background_and_a_crash(folder, kind, shape, whe
     assert folder.ralph(*arguments, cwd=here).code == 0
     folder.wait_for_agent()
     Jobs(folder).supervisor("loop-1").kill()
-    wait_until(lambda: not folder.processes(), 5)
+    folder.wait_until_nothing_runs(5)
     folder.ralph(*arguments, cwd=here)
 
     assert "Ralph completed all tasks!" in folder.ralph("job", "output", "loop-2", "--wait", cwd=here).out

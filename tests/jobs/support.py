@@ -56,4 +56,4 @@ class Jobs:
         wait_until(lambda: self.query("SELECT 1 FROM job_text WHERE instr(piece, ?)", text.encode()))
 
     def wait_for_quiet(self):
-        wait_until(lambda: not self.project.processes(), 15)
+        self.project.wait_until_nothing_runs(15)

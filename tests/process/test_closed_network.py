@@ -151,7 +151,7 @@ def test_an_agent_without_a_shebang_gets_its_prompt_and_nothing_outlives_ralph(c
     [bubblewrap, *_] = [one.info["cmdline"] for one in closed.processes() if "--unshare-net" in one.info["cmdline"]]
     process.terminate()
     closed.finish(process)
-    wait_until(lambda: not closed.processes(), 5)
+    closed.wait_until_nothing_runs(5)
     socket = Path(bubblewrap[bubblewrap.index("/run/ralph/proxy") - 1])
     assert ("Story 1" in closed.calls()[0]["prompt"], socket.parent.exists()) == (True, False)
 

@@ -104,4 +104,4 @@ def test_a_system_that_refuses_or_never_answers_does_not_hold_up_a_run(project, 
     project.agent("wait_for_test(); work()")
     ran = project.ralph("run")
     assert (ran.code, "inhibit" in ran.err) == (0, False)
-    wait_until(lambda: not project.processes(), 5)
+    project.wait_until_nothing_runs(5)

@@ -11,7 +11,6 @@ import pytest
 from ralph.errors import Refusal
 from ralph.process import sandbox
 from tests.support.needs import need
-from tests.support.project import wait_until
 
 # Prints the name of each thing that it managed to do.
 PROBE = """
@@ -97,7 +96,7 @@ def test_nothing_inside_outlives_ralph(boxed):
     boxed.wait_for_agent()
     process.kill()
     process.communicate()
-    wait_until(lambda: not boxed.processes(), 5)
+    boxed.wait_until_nothing_runs(5)
 
 
 @pytest.mark.parametrize("script", [None, "echo 'bwrap: No permissions to create new namespace' >&2; exit 1"])

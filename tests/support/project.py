@@ -212,6 +212,11 @@ class Project:
                     found += [process] * (process.info["status"] != psutil.STATUS_ZOMBIE)
         return found
 
+    def wait_until_nothing_runs(self, seconds):
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: not self.processes(), seconds)
+        assert [process.info for process in self.processes()] == []
+
     def end_processes(self):
         for process in self.processes():
             with contextlib.suppress(psutil.Error):

@@ -12,6 +12,7 @@ from ralph.backlog.ordering import parents_of
 from ralph.backlog.registry import open_format
 from ralph.errors import GitError
 from ralph.log import Log
+from ralph.process.identity import git_tag
 from ralph.process.lock import TreeLock, is_holding, is_leased, last_holder, lock_work_tree
 from ralph.process.reap import end_tagged
 from ralph.process.runner import Runner
@@ -46,6 +47,7 @@ def lock_and_recover(git: Git, store: TreeStore, runner: Runner, log: Log, stack
     """Locks the work tree until `stack` closes, and puts in order what a crash has left there."""
     lock = stack.enter_context(lock_work_tree(git.root, git.run_id))
     stack.enter_context(contextlib.closing(runner)).leases.append(lock.lease)
+    stack.callback(end_tagged, git_tag(runner.owner))  # A filter in .gitattributes may have started a daemon.
     _recover(git, store, lock, log)
     stack.callback(remove_clean_checkout, git.root)
     runner.start_keepers(1)  # Only now, since a keeper overwrites the time that recovery goes by.

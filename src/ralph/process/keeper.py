@@ -93,9 +93,9 @@ class Keeper:
                 from ralph.process import reap  # Slow to import, and seldom needed.
 
                 if self.adopts:
-                    reap.end_descendants()
+                    reap.end_descendants(self._collect)
                 else:
-                    reap.end_command(self.tag, child.pid)
+                    reap.end_command(child.pid, self.tag)
                 self._collect()
         return {"exit": -signal.SIGKILL if child.returncode is None else child.returncode}
 

@@ -16,12 +16,13 @@ _GIVE_UP_SECONDS = 10.0  # Another user's process, or one stuck in the kernel, c
 def end_all(find: Callable[[], list[psutil.Process]], after: float = 0) -> None:
     """Sends TERM, then KILL, until `find` finds nothing alive. It is asked again because processes fork.
 
-    A process that was found once is not forgotten, since ending its parent can make it impossible to find.
+    A process that was found once is not forgotten, since ending its parent can make it impossible to find. A search
+    that finds nothing is repeated, since it misses the child of a process that forks and exits meanwhile.
     """
     started = time.monotonic() + after
     warned: set[psutil.Process] = set()
     alive: list[psutil.Process] = []
-    while alive := [process for process in dict.fromkeys([*alive, *find()]) if _is_alive(process)]:
+    while alive := _living([*alive, *find()]) or _living(find()):
         waited = time.monotonic() - started
         if waited > _GIVE_UP_SECONDS:
             return
@@ -50,11 +51,14 @@ def end_tagged(prefix: str, after: float = 0) -> None:
     end_all(lambda: tagged(prefix), after)
 
 
-def end_descendants() -> None:
-    end_all(lambda: psutil.Process().children(recursive=True))
+def end_descendants(has_children: Callable[[], bool]) -> None:
+    """Ends all below a process that adopts orphans. `has_children` asks the kernel, which misses none."""
+    deadline = time.monotonic() + _GIVE_UP_SECONDS
+    while has_children() and time.monotonic() < deadline:
+        end_all(lambda: psutil.Process().children(recursive=True))
 
 
-def end_command(tag: str, session: int | None) -> None:
+def end_command(session: int | None, tag: str | None = None) -> None:
     """Ends all that a command has started, where its orphans do not become a keeper's children.
 
     The tag finds those that have left its session. The session, which holds its process group, finds those whose
@@ -62,7 +66,8 @@ def end_command(tag: str, session: int | None) -> None:
     """
 
     def find() -> list[psutil.Process]:
-        found = tagged(tag) + [process for process in psutil.process_iter() if session and _is_in(session, process)]
+        found = [process for process in psutil.process_iter() if session and _is_in(session, process)]
+        found += tagged(tag) if tag else []
         for process in found.copy():
             with contextlib.suppress(psutil.Error):
                 found += process.children(recursive=True)
@@ -88,6 +93,10 @@ def _is_in(session: int, process: psutil.Process) -> bool:
         return process.pid != 0 and os.getsid(process.pid) == session  # To `getsid`, 0 means this process.
     except OSError:
         return False
+
+
+def _living(processes: list[psutil.Process]) -> list[psutil.Process]:
+    return list(filter(_is_alive, dict.fromkeys(processes)))
 
 
 def _is_alive(process: psutil.Process) -> bool:

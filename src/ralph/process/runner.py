@@ -155,7 +155,7 @@ class _KeeperHandle:
     def stop(self) -> None:
         self.tell_to_quit()
         if self._process.wait() != 0:
-            end_command(self._tag, self.session)
+            end_command(self.session, self._tag)
         self.connection.close()
 
 

@@ -5,10 +5,9 @@ import subprocess
 import time
 from collections.abc import Callable
 
-import psutil
 from msgspec import Struct
 
-from ralph.process.reap import end_all
+from ralph.process.reap import end_command
 
 _SECONDS_AFTER_A_STOP = 5  # Commands that save work must still be able to finish.
 
@@ -24,14 +23,12 @@ class TimeLimit(Struct):
     stopped: Callable[[], bool] = lambda: False
 
     def finish(self, process: ShortProcess) -> tuple[bytes, bytes] | None:
-        """Gives stdout and stderr, or None if the command and its children had to be ended."""
+        """Gives stdout and stderr, or None if the command and its children had to be ended. It must lead a session."""
         deadline = time.monotonic() + self.seconds
         while time.monotonic() < deadline:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 return process.communicate(timeout=0.5)
             if self.stopped():
                 deadline = min(deadline, time.monotonic() + _SECONDS_AFTER_A_STOP)
-        with contextlib.suppress(psutil.Error):
-            family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
-            end_all(lambda: family)
+        end_command(session=process.pid)
         return None
