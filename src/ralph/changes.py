@@ -1,5 +1,6 @@
 """Differences between two versions of a work tree, as plain values."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from ralph.report import Report
@@ -36,6 +37,10 @@ def combined(first: Changes, second: Changes) -> Changes:
     paths = sorted(first.keys() | second.keys())
     both = {p: Change((first.get(p) or second[p]).old, (second.get(p) or first[p]).new) for p in paths}
     return {path: change for path, change in both.items() if change.old != change.new}
+
+
+def without(changes: Changes, paths: Container[str]) -> Changes:
+    return {path: change for path, change in changes.items() if path not in paths}
 
 
 def old_entries(changes: Changes) -> Entries:

@@ -8,7 +8,7 @@ from ralph.changes import ABSENT, Changes, is_submodule
 from ralph.log import NO_LOG, Log
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Suspended
-from ralph.workspace.interrupted_commands import put_back_discarded_files, undo_unfinished_edits
+from ralph.workspace.interrupted_commands import InterruptedCommand
 from ralph.workspace.saved_work import flag_undone_work
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.user_changes import reverted
@@ -36,8 +36,7 @@ class TreeUnderCheck:
 
     def after_interrupted_check(self) -> None:
         """Undoes what it may have half written, and puts back what it had stashed."""
-        undo_unfinished_edits(self._tree, self.earlier, self._log, by_hooks=False)
-        put_back_discarded_files(self._tree, self.earlier, self.began, self._log)
+        InterruptedCommand(self._tree, self.earlier, self.began, self._log, is_hook=False).undo()
 
 
 @contextlib.contextmanager

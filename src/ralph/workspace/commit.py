@@ -19,7 +19,7 @@ from ralph.workspace.confined_hooks import confined_hooks
 from ralph.workspace.git import LOCK_TRIES, NO_HOOKS, QUIET_CONFIG, nul_split
 from ralph.workspace.head import HeadPosition
 from ralph.workspace.hooks import commit_hooks, on_branch, user_hooks
-from ralph.workspace.interrupted_commands import put_back_discarded_files, undo_unfinished_edits
+from ralph.workspace.interrupted_commands import InterruptedCommand
 from ralph.workspace.task_tree import TaskTree
 
 _REFLOG_ACTION = "commit (ralph)"
@@ -96,7 +96,8 @@ class Committer:
                 restore_head(tree, NO_LOG)
                 if result is None and self._runs_hooks:
                     self._after_interrupted_hooks(uncommitted, began)
-                tree.rescan()
+                else:
+                    tree.rescan()
                 tree.set_state(Working())
 
     def _commit(self, backlog_paths: set[str]) -> Committed | NotCommitted:
@@ -241,10 +242,8 @@ class Committer:
 
     def _after_interrupted_hooks(self, earlier: Changes, began: float) -> None:
         """Leaves the task with the files that it had before them."""
-        tree = self._tree
-        undo_unfinished_edits(tree, earlier, self._log, by_hooks=True)
-        put_back_discarded_files(tree, earlier, began, self._log)
-        tree.rescan()
+        InterruptedCommand(self._tree, earlier, began, self._log, is_hook=True).undo()
+        self._tree.rescan()
         self._limit_work_to(self._changes_to_commit.keys())
 
     def _after_hooks(self) -> None:

@@ -1,13 +1,35 @@
-"""Putting in order the files that a check or a hook had put aside, or was writing, when it was cut short."""
+"""Putting in order the files that a check or a hook had put aside, or was writing, when it was cut short.
+
+In a checkout, the tree goes back to how it was before the command. In the user's folder a change may be their own, so
+only these are undone: an uncommitted change that is gone, a file that has only lost its end or was deleted, and,
+since hooks are brief, any change to a clean or new file while hooks ran. What is undone is saved first.
+"""
 
 import math
+import os
+from pathlib import Path
 
-from ralph.changes import ABSENT, Change, Changes, Entries, between, is_file, new_entries, object_id, old_entries
+from msgspec import Struct
+
+from ralph.changes import (
+    ABSENT,
+    Change,
+    Changes,
+    Entries,
+    between,
+    is_file,
+    new_entries,
+    object_id,
+    old_entries,
+    without,
+)
 from ralph.log import Log
-from ralph.util.files import changed_between, changed_since
+from ralph.store.keys import Committing
+from ralph.util.files import changed_since
 from ralph.util.text import listed
 from ralph.workspace.git import restore_command
-from ralph.workspace.merging import lacks_lines_of
+from ralph.workspace.head import HeadPosition
+from ralph.workspace.merging import in_the_way, lacks_lines_of
 from ralph.workspace.stash import was_stashed_between
 from ralph.workspace.task_tree import TaskTree
 from ralph.workspace.user_changes import reverted
@@ -15,91 +37,111 @@ from ralph.workspace.user_changes import reverted
 _COMMANDS = "A check or a hook"
 
 
-def put_back_discarded_files(
-    tree: TaskTree, earlier: Changes, began: float, log: Log, last_alive: float = math.inf
-) -> Changes:
-    """Restores those of the `earlier` changes that are gone, be they the task's or the user's, and private files.
+class InterruptedCommand(Struct, frozen=True):
+    tree: TaskTree
+    earlier: Changes  # The tree as it was before the command.
+    began: float
+    log: Log
+    is_hook: bool
+    last_alive: float = math.inf  # After a crash, what changed later than this is the user's doing.
 
-    It leaves out what the user has committed since the commands `began`. After a crash, the user may have discarded
-    them, so it needs a sign that the commands did: a stash entry, or else the file's time, since pre-commit keeps edits
-    in a patch of its own. It gives what it has restored, and the caller scans the tree afterwards.
-    """
-    (branch, base, staged), position = tree.checkpoint.position, tree.head.position()
-    if not tree.makes_commits:
-        return {}
-    if position.branch != branch:
-        _flag_edits_lost_in_a_switch(tree, earlier, position.commit, log)
-        return {}
-    if (was_stashed := was_stashed_between(tree.git, began, last_alive)) and not tree.git.is_ralphs_checkout:
-        log.needs_user("A check or a hook that was cut short has left an entry in the stash. Look at it, and drop it.")
-    if restores_all := was_stashed or last_alive == math.inf:
-        tree.files.private.restore_or_flag(log, put_back=True, last_alive=last_alive)
-    now, committed = tree.files.scan(position.commit), tree.snapshots.compare(base, position.commit)
-    earlier = tree.files.without_private_or_vanished(earlier, now)
-    gone = {
-        path: change
-        for path, change in reverted(earlier, now, staged).items()
-        if path not in committed and (restores_all or changed_between(tree.root / path, began, last_alive))
-    }
-    if gone:
-        tree.files.write(new_entries(gone))
-        tree.head.stage_again(tree.checkpoint.position, position, gone)
-        log.warn(f"Put back what a check or a hook had discarded when it was cut short: {listed(sorted(gone), 5)}.")
-    left = {path: earlier[path] for path in earlier.keys() - gone.keys()}
-    flag_lost_edits(tree, left, new_entries(committed | now), _COMMANDS, log)
-    return gone
+    def undo(self) -> Changes:
+        """Gives the edits to files that stay. The caller scans the tree afterwards."""
+        tree, log, (branch, base, staged) = self.tree, self.log, self.tree.checkpoint.position
+        if not tree.makes_commits:
+            return {}
+        if (position := tree.head.position()).branch != branch:
+            _flag_edits_lost_in_a_switch(tree, self.earlier, position.commit, log)
+            return {}
+        was_stashed = self._flag_stash_entry()
+        if was_stashed or self.last_alive == math.inf:
+            tree.files.private.restore_or_flag(log, put_back=True, last_alive=self.last_alive)
+        now, committed = tree.files.scan(position.commit), tree.snapshots.compare(base, position.commit)
+        earlier = tree.files.without_private_or_vanished(self.earlier, now)
+        changed = self._before_the_end(between(earlier, now))
 
+        gone = without(reverted(earlier, now, staged), committed)
+        gone = {path: change for path, change in gone.items() if was_stashed or path in changed}
+        edits = without(changed, gone.keys() | (changed.keys() - now.keys())) if position.commit == base else {}
+        unfinished = self._unfinished(edits, now)
+        no_room = in_the_way(gone | between(unfinished, {}), without(now, unfinished | gone))
+        self._save_and_undo(without(unfinished, no_room))
+        self._put_back(without(gone, no_room), position)
 
-def undo_unfinished_edits(
-    tree: TaskTree, earlier: Changes, log: Log, last_alive: float = math.inf, *, by_hooks: bool
-) -> Changes:
-    """Undoes what the commands wrote since the tree was as `earlier`, since a file may be half written.
+        flag_lost_edits(tree, without(earlier, unfinished | gone), new_entries(committed | now), _COMMANDS, log)
+        staying = tree.work_filter.select(without(edits, unfinished), now)
+        return {path: change for path, change in staying.items() if all(map(is_file, change))}
 
-    In the user's folder, an edit may be their own. So it is undone only if it has just cut a file short, or if hooks
-    ran and the file was clean or is new. It gives the edits that stay, and the caller scans the tree afterwards.
-    """
-    in_checkout = tree.git.is_ralphs_checkout
-    edits = _edits_since(tree, earlier, last_alive, with_new_and_deleted=by_hooks or in_checkout)
-    unfinished = {
-        path: change
-        for path, change in edits.items()
-        if in_checkout or (by_hooks and path not in earlier) or _is_cut_short(tree, change)
-    }
-    if unfinished:
-        commit = tree.snapshots.commit(tree.candidate.base, new_entries(unfinished), "Edits that were cut short")
+    def _flag_stash_entry(self) -> bool:
+        """Says whether the command has left one."""
+        git = self.tree.git
+        if (was_stashed := was_stashed_between(git, self.began, self.last_alive)) and not git.is_ralphs_checkout:
+            self.log.needs_user(
+                f"{_COMMANDS} that was cut short has left an entry in the stash. Look at it, and drop it."
+            )
+        return was_stashed
+
+    def _before_the_end(self, changes: Changes) -> Changes:
+        """Those made while the run was alive. A deleted file has the time of its folder, or of its new name."""
+        root = self.tree.root
+        timely = {path for path in changes if not changed_since(_nearest_existing(root / path), self.last_alive)}
+        moved = {changes[path].new for path in timely if changes[path].old == ABSENT}
+        return {
+            path: change
+            for path, change in changes.items()
+            if path in timely or (change.new == ABSENT and change.old in moved)
+        }
+
+    def _unfinished(self, edits: Changes, now: Changes) -> Changes:
+        tree = self.tree
+        work, is_commit = tree.work_filter.select(edits, now), isinstance(tree.checkpoint.state, Committing)
+
+        def is_unfinished(path: str, change: Change) -> bool:
+            if not all(map(is_file, filter(None, change))) or (
+                not change.old and tree.files.private.is_new_secret(path)
+            ):
+                return False
+            if path not in work:  # For a commit, Ralph itself writes the backlog's files, and puts them back.
+                return not is_commit and tree.work_filter.is_backlog_file(path) and self._is_truncated(change)
+            is_commands = tree.git.is_ralphs_checkout or (self.is_hook and path not in self.earlier)
+            return is_commands or self._is_truncated(change)
+
+        return {path: change for path, change in edits.items() if is_unfinished(path, change)}
+
+    def _is_truncated(self, change: Change) -> bool:
+        """Whether the file has only lost its end, or all of it. Undoing that destroys nobody's text."""
+        if ABSENT in change:
+            return change.new == ABSENT
+        blobs = self.tree.git.read_blobs([object_id(entry) for entry in change])
+        old, new = (blobs.get(object_id(entry), b"") for entry in change)
+        return old != new and old.startswith(new)
+
+    def _save_and_undo(self, edits: Changes) -> None:
+        if not edits:
+            return
+        tree = self.tree
+        commit = tree.snapshots.commit(tree.candidate.base, new_entries(edits), "Edits that were cut short")
         ref = tree.git.save_ref(commit, "cut short")
-        tree.files.write(old_entries(unfinished))
-        command = "a hook" if by_hooks else "a check"
-        undone = f"{listed(sorted(unfinished), 5)} changed during {command} that was cut short. That is undone."
-        if in_checkout:
-            log.warn(f"{undone} It is saved as {ref}.")
+        tree.files.write(old_entries(edits))
+        command = "a hook" if self.is_hook else "a check"
+        undone = f"{listed(sorted(edits), 5)} changed during {command} that was cut short. That is undone."
+        if tree.git.is_ralphs_checkout:
+            self.log.warn(f"{undone} It is saved as {ref}.")
         else:
-            log.needs_user(f"{undone} If it was yours, get it back with: {restore_command(ref, unfinished)}")
-    return {path: edits[path] for path in edits.keys() - unfinished.keys()}
+            self.log.needs_user(f"{undone} If it was yours, get it back with: {restore_command(ref, edits)}")
+
+    def _put_back(self, gone: Changes, position: HeadPosition) -> None:
+        if not gone:
+            return
+        self.tree.files.write(new_entries(gone))
+        self.tree.head.stage_again(self.tree.checkpoint.position, position, gone)
+        self.log.warn(
+            f"Put back what a check or a hook had discarded when it was cut short: {listed(sorted(gone), 5)}."
+        )
 
 
-def _edits_since(tree: TaskTree, earlier: Changes, last_alive: float, *, with_new_and_deleted: bool) -> Changes:
-    if not tree.makes_commits or tree.head.position()[:2] != tree.checkpoint.position[:2]:
-        return {}
-    now = tree.files.scan(tree.candidate.base)
-
-    def counts(path: str, change: Change) -> bool:
-        file = tree.root / path
-        if changed_since(file if change.new else file.parent, last_alive):  # A deleted file has no time of its own.
-            return False
-        if all(map(is_file, change)):
-            return True
-        is_new_or_deleted = path not in earlier and ABSENT in change and any(map(is_file, change))
-        return with_new_and_deleted and is_new_or_deleted and not tree.files.private.is_new_secret(path)
-
-    changes = tree.work_filter.select(between(earlier, now), now)
-    return {path: change for path, change in changes.items() if path in now and counts(path, change)}
-
-
-def _is_cut_short(tree: TaskTree, change: Change) -> bool:
-    blobs = tree.git.read_blobs([object_id(entry) for entry in change])
-    old, new = (blobs.get(object_id(entry), b"") for entry in change)
-    return old.startswith(new)
+def _nearest_existing(path: Path) -> Path:
+    return next(filter(os.path.lexists, (path, *path.parents)))
 
 
 def _flag_edits_lost_in_a_switch(tree: TaskTree, earlier: Changes, head: str, log: Log) -> None:

@@ -1,6 +1,6 @@
 """After a crash, finding out whether the task's commit was made, and which changes are the task's."""
 
-from ralph.changes import Changes, Entries, between, is_file, new_entries, object_id
+from ralph.changes import Changes, Entries, between, is_file, new_entries, object_id, without
 from ralph.log import Log
 from ralph.store.keys import CHECKPOINT_TASK_TEXT, Committing
 from ralph.util.files import changed_since
@@ -13,11 +13,7 @@ from ralph.workspace.around_checks import record_edits_by_checks
 from ralph.workspace.checkpoint import ReadOnly, Suspended
 from ralph.workspace.git_locks import lock_holder
 from ralph.workspace.head import HeadPosition
-from ralph.workspace.interrupted_commands import (
-    flag_lost_edits,
-    put_back_discarded_files,
-    undo_unfinished_edits,
-)
+from ralph.workspace.interrupted_commands import InterruptedCommand, flag_lost_edits
 from ralph.workspace.rollbacks import undo_move_to_older_commit
 from ralph.workspace.stash import untracked_stashed_since
 from ralph.workspace.stash_and_hooks import StashAndHooksGuard
@@ -64,27 +60,17 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
         log.info(f"The interrupted run had already committed {tree.checkpoint.label}, as {commit[:7]}.")
         tree.end_task()
     else:
-        if isinstance(state, Committing) and state.hooked and state.uncommitted:
-            undo_unfinished_edits(tree, state.uncommitted, log, last_alive, by_hooks=True)
+        if isinstance(state, Committing) and state.began and state.uncommitted:
+            InterruptedCommand(tree, state.uncommitted, state.began, log, state.hooked, last_alive).undo()
         _suspend(tree, lost, last_alive, log)
         stash_and_hooks.flag_changed_hooks(log)
-        if isinstance(state, Committing) and state.began and state.uncommitted:
-            _undo_interrupted_commands(tree, state.uncommitted, state.began, last_alive, log)
 
 
 def _recover_from_checks(tree: TaskTree, earlier: Changes, began: float, last_alive: float, log: Log) -> None:
-    left = undo_unfinished_edits(tree, earlier, log, last_alive, by_hooks=False)
-    if edits := {path: left[path] for path in left.keys() - earlier.keys()}:
+    left = InterruptedCommand(tree, earlier, began, log, is_hook=False, last_alive=last_alive).undo()
+    if edits := without(left, earlier):
         record_edits_by_checks(tree, edits, earlier | edits, log)
-    _undo_interrupted_commands(tree, earlier, began, last_alive, log)
-
-
-def _undo_interrupted_commands(tree: TaskTree, earlier: Changes, began: float, last_alive: float, log: Log) -> None:
-    """Restores what checks or hooks that `began` then had taken out of the tree."""
-    state = tree.checkpoint.state
-    assert isinstance(state, Suspended)
-    put_back = put_back_discarded_files(tree, earlier, began, log, last_alive)
-    tree.set_state(Suspended(state.uncommitted | put_back))
+    tree.set_state(Suspended(earlier))
 
 
 def _suspend(tree: TaskTree, lost: Changes, last_alive: float, log: Log) -> None:
