@@ -109,7 +109,7 @@ def test_an_agents_commit_is_judged_although_the_user_built_on_it_after_a_crash(
     result = project.ralph("run", "--json", "--max-retries", 0).json
     assert (result["status"], project.git("log", "-1", "--format=%s")) == ("failed", "Theirs")
     flagged = result["message"].partition("Needs you:")[2]
-    assert ("tests/test_add.py" in flagged, ".env was committed" in flagged, "theirs" in flagged) == (True, True, False)
+    assert ("tests/test_add.py" in flagged, "holds .env" in flagged, "theirs" in flagged) == (True, True, False)
 
 
 def test_an_agents_commit_is_judged_although_it_then_switched_branch(project):
@@ -135,7 +135,7 @@ def test_an_agents_commit_is_judged_although_it_then_switched_branch(project):
         ("git stash -qu", "has a copy of .env."),
         (
             "git add -A; git commit -qm Mine; git push -q origin HEAD:refs/heads/mine; git fetch -q",
-            ".env was committed",
+            "holds .env",
         ),
     ],
 )
@@ -167,7 +167,7 @@ def test_a_teammates_commit_that_an_agent_pulls_into_its_work_is_flagged(project
 def test_a_private_file_that_is_pushed_from_a_checkout_is_named(project, place):
     project.write(".env", "PASSWORD=made-up")
     project.agent(f"sh('cp $RALPH_WORK_TREE/.env .'); {PUSH}; work()")
-    assert "The agent pushed .env" in project.ralph("run", *place).out.partition("Needs you:")[2]
+    assert "holds .env. Do not push" in project.ralph("run", *place).out.partition("Needs you:")[2]
 
 
 @pytest.mark.parametrize(
@@ -178,4 +178,4 @@ def test_a_key_in_a_pushed_commit_is_named(project, place, first):
     project.commit()
     project.write(".env", "API_KEY=made_up_9f8e7d6c5b4a")
     project.agent(f"(sh({first!r}), write('conf', 'made_up_9f8e7d6c5b4a'), {PUSH}) if call == 1 else None; work()")
-    assert "hold the real value of API_KEY" in project.ralph("run", *place).out.partition("Needs you:")[2]
+    assert "holds the real value of API_KEY" in project.ralph("run", *place).out.partition("Needs you:")[2]

@@ -7,8 +7,8 @@ import pytest
 from ralph.changes import ABSENT, object_id
 from ralph.process.runner import Runner
 from ralph.workspace.git import Git
-from ralph.workspace.line_merge import keep_both, keep_both_by_heading, take_out
-from ralph.workspace.merging import has_conflict_markers, merge_file
+from ralph.workspace.line_merge import has_markers, keep_both, keep_both_by_heading, take_out
+from ralph.workspace.merging import merge_file
 
 
 @pytest.fixture
@@ -19,8 +19,9 @@ def merged(project):
     def merge(base, ours, theirs, settle=keep_both):
         entries = (ABSENT if text is None else f"100644 {git.store_blob(text)}" for text in (base, ours, theirs))
         entry, how = merge_file(git, *entries, settle)
-        assert has_conflict_markers(git, entry) == (how == "marked")
-        return git.run("cat-file", "blob", object_id(entry))[1].decode(), how
+        text = git.run("cat-file", "blob", object_id(entry))[1]
+        assert has_markers(text) == (how == "marked")
+        return text.decode(), how
 
     yield merge
     runner.close()

@@ -13,7 +13,7 @@ from ralph.backlog.checkout_backlog import CheckoutBacklog
 from ralph.backlog.files import LAST_BRANCH_FILE, BacklogFiles
 from ralph.backlog.find import NoBacklog
 from ralph.backlog.on_branch import moved
-from ralph.changes import Changes, new_entries, old_entries
+from ralph.changes import Changes, new_entries, old_entries, without
 from ralph.errors import Refusal
 from ralph.events import TaskDone
 from ralph.launch.request_defaults import backlog_for
@@ -120,7 +120,7 @@ class _Merge:
         incoming, staged = snapshots.compare(self._fork, self._commit), snapshots.staged("HEAD")
         unstaged = set(nul_split(git("ls-files", "-z", "--modified", "--others", "--exclude-standard")))
         own = {path for path in incoming if backlog and backlog.paths.owns(git.root / path)}
-        code = {path: change for path, change in incoming.items() if path not in own}
+        code = without(incoming, own)
         self._require_nothing_in_the_way(
             code, unstaged | staged.keys(), (staged.keys() - own) | (staged.keys() & unstaged)
         )
@@ -142,7 +142,7 @@ class _Merge:
 
     def _require_nothing_in_the_way(self, incoming: Changes, dirty: set[str], staged: set[str]) -> None:
         git, at_head = self._git, self._snapshots.compare(self._fork, "HEAD")
-        added = {path: change for path, change in incoming.items() if path not in at_head}
+        added = without(incoming, at_head)
         problems = []
         if in_the_way := sorted({*(incoming.keys() & dirty), *untracked_conflicts(git.root, added)}):
             problems += [f"{self._name} changes {listed(in_the_way)}, where you have something uncommitted."]

@@ -8,7 +8,7 @@ from ralph.backlog.base import Listing
 from ralph.backlog.files import BacklogFiles
 from ralph.backlog.of_run import backlog_of, listing_of
 from ralph.backlog.task_filter import TaskFilter
-from ralph.changes import Changes
+from ralph.changes import Changes, without
 from ralph.errors import Refusal
 from ralph.events import TaskAnswered, TaskDone, TaskParked, TaskRejected
 from ralph.store.database import Database
@@ -101,7 +101,7 @@ def work_in(commit: str, run: StoredRun, snapshots: Snapshots) -> Changes:
     """What a task's commit changed, besides the backlog."""
     changes = snapshots.compare(snapshots.parent(commit), commit)
     left_out = backlog_paths(run, changes)
-    return {path: change for path, change in changes.items() if path not in left_out}
+    return without(changes, left_out)
 
 
 def _runs_to_search(database: Database, tree: Path, wanted: str | None) -> Iterator[StoredRun]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from ralph.changes import Changes, Entries, new_entries, old_entries
+from ralph.changes import Changes, Entries, new_entries, old_entries, without
 from ralph.events import CleanCheckEnded
 from ralph.log import Log
 from ralph.process.slots import Slots
@@ -175,7 +175,7 @@ class CleanCheckoutRunner:
 
 def users_changes(tree: TaskTree) -> Changes:
     """What the user has not committed, and the task has left alone."""
-    others = {path: change for path, change in tree.uncommitted.items() if path not in tree.candidate.changes}
+    others = without(tree.uncommitted, tree.candidate.changes)
     return {
         path: change
         for path, change in others.items()

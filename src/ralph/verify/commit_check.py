@@ -15,10 +15,10 @@ from ralph.changes import (
     new_entries,
     object_id,
     old_entries,
+    without,
 )
 from ralph.log import Log
 from ralph.outcomes import Failed, Passed
-from ralph.util.files import MAX_FILE_BYTES, small_content
 from ralph.util.text import keep_end, listed
 from ralph.verify.changed_hooks import changed_hook_files
 from ralph.verify.check_files import is_source_file, role_of
@@ -26,11 +26,11 @@ from ralph.verify.checks import MAX_DETAILS_CHARS, CheckResult
 from ralph.verify.clean_checkout_runner import CleanCheckoutRunner, TreeVariant, users_changes
 from ralph.workspace.agents_secrets import why_keys_must_go
 from ralph.workspace.caches import BUILD_FOLDER
+from ralph.workspace.conflict import files_with_gits_markers
 from ralph.workspace.exact_files import bytes_match_entry
 from ralph.workspace.submodules import submodules_of
 from ralph.workspace.task_tree import TaskTree
 
-_CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)
 _OUTPUT_FOLDER = re.compile(rf"{BUILD_FOLDER.pattern}|(^|/)\.[^/]+/")
 
 
@@ -60,7 +60,7 @@ class CommitVerifier:
         self._work = tree.candidate.changes
         self._user_changes = users_changes(tree)
         left = tree.files.generated.check_output.may_have_been_read(tree.uncommitted)
-        self._from_checks = {path: change for path, change in left.items() if path not in self._work}
+        self._from_checks = without(left, self._work)
         by_agents = tree.files.ignored_writes.files
         self._added_ignored = sorted(path for path, about in by_agents.items() if about.is_new)
         self._edited_ignored = sorted(by_agents.keys() - set(self._added_ignored))
@@ -257,13 +257,8 @@ class CommitVerifier:
                 yield f"The submodule {path} is at a commit that none of its remotes has, so a clone cannot get it."
 
     def _new_conflict_markers(self) -> Iterator[str]:
-        """An agent's own `git stash pop` can leave them, in a file that no check reads."""
-        tree = self._tree
-        for path, (old, _) in self._work.items():
-            if _CONFLICT.search(small_content(tree.root / path, MAX_FILE_BYTES)):
-                before = tree.git.read_blobs([object_id(old)] if is_file(old) else []).values()
-                if not any(map(_CONFLICT.search, before)):
-                    yield f"{path} is committed with git's conflict markers in it."
+        for path in files_with_gits_markers(self._tree):
+            yield f"{path} is committed with git's conflict markers in it."
 
     def _changed_hooks(self) -> Iterator[str]:
         for path in changed_hook_files(self._tree, self._work):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ralph.changes import ABSENT, Change, object_id
+from ralph.changes import ABSENT, Change, object_id, without
 from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.util.files import small_content
@@ -28,7 +28,7 @@ class TamperGuard:
             tree.files.generated.check_output.assume_written_again(protected)
             tree.set_uncommitted(tree.uncommitted)
             if by_checks := tree.edits_by_checks.keys() & protected:
-                work = {path: change for path, change in tree.candidate.changes.items() if path not in by_checks}
+                work = without(tree.candidate.changes, by_checks)
                 tree.assign_changes(work, tree.uncommitted, tree.checkpoint.position, tree.checkpoint.state)
             protected = self._protected_work(tree)
         deleted = _deleted_tests(tree, task)

@@ -1,8 +1,8 @@
 """Dealing with the commits that an agent or a hook has made: folding them into the task's work, or keeping them."""
 
+from ralph.changes import without
 from ralph.log import Log
-from ralph.util.text import listed
-from ralph.workspace.agents_secrets import flag_keys_in_commits
+from ralph.workspace.agents_secrets import flag_secrets_in_commits
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -25,12 +25,9 @@ def restore_head(tree: TaskTree, log: Log) -> None:
 
 def _flag_pushed_secrets(tree: TaskTree, log: Log) -> None:
     base = tree.checkpoint.position.commit
-    if (pushed := tree.head.newest_pushed(base)) == base:
-        return
-    if private := tree.files.private_in(base, pushed):
-        log.needs_user(f"The agent pushed {listed(sorted(private))} in {pushed[:7]}. Change the keys that it holds.")
-    else:
-        flag_keys_in_commits(tree, pushed, log)
+    if (pushed := tree.head.newest_pushed(base)) != base:
+        subject = f"What the agent pushed, up to {pushed[:7]},"
+        flag_secrets_in_commits(tree, pushed, tree.files.private_in(base, pushed), subject, log)
 
 
 def keep_agent_commits(tree: TaskTree, tip: str | None, log: Log) -> None:
@@ -39,9 +36,7 @@ def keep_agent_commits(tree: TaskTree, tip: str | None, log: Log) -> None:
     if not tip or tip == base:
         return
     own = tree.head.own_changes(base, tip)
-    if private := tree.files.private_in(base, tip) & own.keys():
-        log.needs_user(f"{listed(sorted(private))} was committed during an agent's call, and stays in {tip[:7]}.")
-    else:
-        flag_keys_in_commits(tree, tip, log)
+    private = tree.files.private_in(base, tip) & own.keys()
+    flag_secrets_in_commits(tree, tip, private, f"What was committed during an agent's call, up to {tip[:7]},", log)
     work = {path: change for path, change in own.items() if tree.work_filter.is_work(path, change)}
-    tree.kept_agent_commits.add(base, {path: work[path] for path in work.keys() - private})
+    tree.kept_agent_commits.add(base, without(work, private))

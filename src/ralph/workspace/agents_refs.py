@@ -7,15 +7,15 @@ also works after a crash. A branch that the agent has deleted or moved is saved.
 import contextlib
 import math
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ralph.log import Log
 from ralph.store.keys import OTHER_BRANCHES
 from ralph.util.files import changed_between, changed_since
 from ralph.util.text import listed
-from ralph.workspace.agents_secrets import flag_keys_in_commits
+from ralph.workspace.agents_secrets import flag_secrets_in_commits
 from ralph.workspace.git import Git, short_name
-from ralph.workspace.stash import stash_entries, untracked_in_stash_entry
+from ralph.workspace.stash import untracked_in_stash_entry
 from ralph.workspace.task_tree import TaskTree
 
 _KEPT = "refs/worktree/ralph-kept"
@@ -23,13 +23,13 @@ _NAME_AND_COMMIT = "--format=%(refname) %(if)%(*objectname)%(then)%(*objectname)
 
 
 @contextlib.contextmanager
-def users_commits_kept(tree: TaskTree) -> Iterator[None]:
+def users_commits_kept(tree: TaskTree, stashes: Iterable[str]) -> Iterator[None]:
     """Has one ref reach the user's stash entries and other branches, so that an agent's `git gc` cannot prune them.
 
     After a kill, the ref stays until the end of the next call.
     """
     git, branches = tree.git, tree.head.other_branches()
-    tips = {*stash_entries(git), *branches.values()} if tree.in_git and not git.is_ralphs_checkout else set()
+    tips = {*stashes, *branches.values()} if tree.in_git and not git.is_ralphs_checkout else set()
     if tips := tips - git.missing_objects(tips) if tips else tips:
         git("update-ref", _KEPT, tree.snapshots.commit_that_reaches(tips))
         tree.store.set(OTHER_BRANCHES, branches)
@@ -84,11 +84,7 @@ def _flag_refs(tree: TaskTree, tips: dict[str, str], log: Log) -> None:
         if tip not in made_here or git.is_ancestor(tip, base):
             continue
         kind, name = "tag" if ref.startswith("refs/tags/") else "branch", ref.split("/", 2)[2]
-        if private := tree.files.private_in(base, tip):
-            remedy = "Do not push it. If it is pushed already, change those keys."
-            log.needs_user(f"The agent's {kind} {name} holds {listed(sorted(private))}. {remedy}")
-        else:
-            flag_keys_in_commits(tree, tip, log)
+        flag_secrets_in_commits(tree, tip, tree.files.private_in(base, tip), f"The agent's {kind} {name}", log)
         if kind == "branch" and not git.is_ancestor(tip, "HEAD"):
             log.needs_user(f"The agent left commits on a branch {name}, which do not land.")
 

@@ -30,10 +30,10 @@ def undo_copied_keys(tree: TaskTree, last_alive: float = math.inf) -> list[str]:
         return []
     for path, change in _written(tree, last_alive).items():
         if keys := _keys_gained(tree, path, change):
-            names, copy = listed(sorted(private.known.keys[key] for key in keys)), private.copy_for_the_user(path)
+            copy = private.copy_for_the_user(path)
             tree.write({path: change.old})
             undone.append(
-                f"{path} was given the real value of {names} from a private file, so that change is undone. "
+                f"{path} was given {_described(tree, keys)}, so that change is undone. "
                 f"Write it without that value. The undone version is at {copy}."
             )
     return undone
@@ -44,19 +44,21 @@ def flag_keys_in_backlog(tree: TaskTree, written: Collection[str], log: Log) -> 
     known = tree.files.private.known
     for path in filter(tree.work_filter.is_backlog_file, written if known.keys else ()):
         if keys := _not_in_repository(tree, known.keys_in_file(tree.root / path)):
-            names = listed(sorted(known.keys[key] for key in keys))
-            log.needs_user(f"{path} holds the real value of {names} from a private file. Take it out before you push.")
+            log.needs_user(f"{path} holds {_described(tree, keys)}. Take it out before you push.")
 
 
-def flag_keys_in_commits(tree: TaskTree, tip: str, log: Log) -> None:
-    """For an agent's commits that Ralph cannot take back, as after a push."""
+def flag_secrets_in_commits(tree: TaskTree, tip: str, private: Collection[str], subject: str, log: Log) -> None:
+    """Names the `private` files, or else the keys, in an agent's commits that Ralph cannot take back."""
+    if held := listed(sorted(private)) or _keys_in_commits(tree, tip):
+        log.needs_user(f"{subject} holds {held}. Do not push that. If it is pushed already, change those keys.")
+
+
+def _keys_in_commits(tree: TaskTree, tip: str) -> str:
     git, known = tree.git, tree.files.private.known
     options = "--patch", "--format=%B", "--no-ext-diff", "--no-textconv", "--no-show-signature"
     commits = git.commits_since(tree.candidate.base, tip)
     found = known.keys_in(git.first_bytes(MAX_FILE_BYTES, "log", *options, *commits, "--")) if known.keys else set()
-    if names := listed(sorted(known.keys[key] for key in _not_in_repository(tree, found))):
-        remedy = "If they are pushed, change that key."
-        log.needs_user(f"The agent's commits up to {tip[:7]} hold the real value of {names}. {remedy}")
+    return _described(tree, keys) if (keys := _not_in_repository(tree, found)) else ""
 
 
 def why_keys_must_go(tree: TaskTree) -> str | None:
@@ -64,8 +66,7 @@ def why_keys_must_go(tree: TaskTree) -> str | None:
     known = tree.files.private.known
     for path in tree.candidate.changes if tree.makes_commits and known.keys else ():
         if keys := _not_in_repository(tree, known.keys_in_file(tree.root / path)):
-            names = listed(sorted(known.keys[key] for key in keys))
-            return f"The commit would hold the real value of {names} from a private file. Take that out of {path}."
+            return f"The commit would hold {_described(tree, keys)}. Take that out of {path}."
     return None
 
 
@@ -86,3 +87,8 @@ def _not_in_repository(tree: TaskTree, keys: set[str]) -> set[str]:
     """A key that the repository has already is no secret: `.env` often begins as a copy of an example."""
     search = ("grep", "--quiet", "--fixed-strings", "-f", "-", tree.candidate.base)
     return {key for key in keys if tree.git.run(*search, stdin=key)[0]}
+
+
+def _described(tree: TaskTree, keys: set[str]) -> str:
+    names = sorted(tree.files.private.known.keys[key] for key in keys)
+    return f"the real value of {listed(names)} from a private file"

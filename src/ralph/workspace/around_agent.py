@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ralph.changes import ABSENT, Changes, between, old_entries
+from ralph.changes import ABSENT, Changes, between, old_entries, without
 from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.text import listed
@@ -50,7 +50,7 @@ def agent_running(
     if read_only:
         tree.set_state(ReadOnly(earlier))
     try:
-        with users_commits_kept(tree):
+        with users_commits_kept(tree, stash_and_hooks.stashes):
             tree.files.ignored_writes.begin_call()
             try:
                 yield
@@ -80,7 +80,7 @@ def suspend_in_place(tree: TaskTree, earlier: Changes, log: Log, last_alive: flo
     by_switch_or_merge, now = _paths_of_switch_or_merge(tree), tree.files.scan(tree.head.position().commit)
     save_replaced_output(tree, now, log)
     keep_agent_commits(tree, tip := tree.git.resolve(tree.checkpoint.position.branch or "HEAD"), log)
-    written = {path: change for path, change in now.items() if path not in by_switch_or_merge}
+    written = without(now, by_switch_or_merge)
     _flag_users_missing_files(tree, written, tip, log)
     tree.files.private.restore_or_flag(log, put_back=False, last_alive=last_alive)
     tree.set_state(Suspended(earlier if isinstance(tree.checkpoint.state, ReadOnly) else earlier | written))

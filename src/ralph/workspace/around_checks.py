@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from ralph.changes import ABSENT, Changes, is_submodule
+from ralph.changes import ABSENT, Changes, is_submodule, without
 from ralph.log import NO_LOG, Log
 from ralph.util.text import listed
 from ralph.workspace.checkpoint import Suspended
@@ -94,7 +94,7 @@ def _keep_users_new_secrets_private(tree: TaskTree, earlier: Changes) -> None:
 def _flag_discarded_user_changes(tree: TaskTree, earlier: Changes, work: Changes, log: Log) -> None:
     """They are not put back, since the user may have discarded them."""
     others = work.keys() | tree.files.generated.check_output.edits_among(earlier).keys()
-    gone = {path: earlier[path] for path in earlier.keys() - others}
+    gone = without(earlier, others)
     gone = reverted(gone, tree.uncommitted, tree.checkpoint.position.staged)
     tree.user_changes_backup.flag_discarded(gone, "while the checks ran", log)
 

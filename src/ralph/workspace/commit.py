@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from ralph.changes import ABSENT, Changes, new_entries, old_entries
+from ralph.changes import ABSENT, Changes, new_entries, old_entries, without
 from ralph.errors import GitError, Halt
 from ralph.log import NO_LOG, Log
 from ralph.process.commands import CommandRunner
@@ -115,7 +115,7 @@ class Committer:
         commit = tree.head.tip(branch)
         if self._branch and not self._branch.move(commit, base):
             return NotCommitted(output, rewritten=False, approved_message=None, branch_changed=True)
-        staged = {path: change for path, change in staged.items() if path not in paths}
+        staged = without(staged, paths)
         tree.snapshots.stage(new_entries(staged))
         if any(Path(path).name == ".gitignore" for path in paths):
             tree.files.generated.ignored.gitignore_committed()

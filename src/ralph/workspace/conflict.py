@@ -1,7 +1,9 @@
 """What an agent is told of a conflict in its task's work, and whether it has resolved that."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 
+from ralph.changes import Entry, is_file, object_id
 from ralph.log import Log
 from ralph.report import Report
 from ralph.store.keys import CONFLICT, Conflict
@@ -9,10 +11,11 @@ from ralph.store.tree_store import TreeStore
 from ralph.util.files import MAX_FILE_BYTES, small_content
 from ralph.util.text import keep_start, listed
 from ralph.workspace.line_merge import has_markers
-from ralph.workspace.merging import Merged, has_conflict_markers
+from ralph.workspace.merging import Merged
 from ralph.workspace.task_tree import TaskTree
 
 _MOST_OTHERS, _MOST_CHARS_EACH, _MOST_PATHS = 5, 3000, 100
+_GITS_MARKER = re.compile(rb"^<{7} ", re.MULTILINE)
 
 
 def store_conflict(
@@ -41,10 +44,22 @@ def why_unresolved(tree: TaskTree) -> str:
 
     It does so for all work, since an agent may also take such a file from a parked task's ref.
     """
-    work = tree.candidate.changes
-    on_disk = (path for path in work if has_markers(small_content(tree.root / path, MAX_FILE_BYTES)))
-    marked = [path for path in on_disk if not has_conflict_markers(tree.git, work[path].old)]
+    marked = _files_that_gained(tree, has_markers)
     return f"Conflict markers are left in {listed(marked)}. Resolve the conflict, and remove them." if marked else ""
+
+
+def files_with_gits_markers(tree: TaskTree) -> list[str]:
+    """An agent's own `git stash pop` can leave them. A file may also show them on purpose, so they fail no attempt."""
+    return _files_that_gained(tree, _GITS_MARKER.search)
+
+
+def _files_that_gained(tree: TaskTree, is_marked: Callable[[bytes], object]) -> list[str]:
+    def was_marked(entry: Entry) -> bool:
+        return is_file(entry) and any(map(is_marked, tree.git.read_blobs([object_id(entry)]).values()))
+
+    work = tree.candidate.changes
+    marked = (path for path in work if is_marked(small_content(tree.root / path, MAX_FILE_BYTES)))
+    return [path for path in marked if not was_marked(work[path].old)]
 
 
 def say_what_was_merged(merged: Merged, log: Log) -> None:

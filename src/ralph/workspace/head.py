@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Container
 from pathlib import Path
 from typing import NamedTuple
 
-from ralph.changes import Changes, Entries, combined, new_entries
+from ralph.changes import Changes, Entries, combined, new_entries, without
 from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.files import content_of
@@ -180,7 +180,7 @@ class Head:
         if not entries:
             return position
         self._snapshots.stage(entries)
-        others = {path: change for path, change in position.staged.items() if path not in entries}
+        others = without(position.staged, entries)
         return self.moved_to(position._replace(staged=others | staged))
 
     def has_pushed_since(self, base: str) -> bool:

@@ -121,10 +121,6 @@ def lacks_lines_of(git: Git, now: Entry, change: Change) -> bool:
     return bool(new - old - present)
 
 
-def has_conflict_markers(git: Git, entry: Entry) -> bool:
-    return line_merge.has_markers(_content(git, entry) or b"")
-
-
 def is_lock_file(path: str) -> bool:
     return any(map(PurePosixPath(path).match, _LOCK_FILES))
 

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from ralph.changes import Changes, between, new_entries, old_entries
+from ralph.changes import Changes, between, new_entries, old_entries, without
 from ralph.log import Log
 from ralph.store.keys import USERS_BACKLOG
 from ralph.workspace.branch import Branch
@@ -83,4 +83,4 @@ def uncommitted_in_the_way(tree: TaskTree, changes: Changes) -> list[str]:
     dirty = changes.keys() & (tree.uncommitted.keys() | tree.checkpoint.position.staged.keys())
     edited = [path for path in sorted(dirty) if path not in tree.files.generated]
     edited += [path for path in changes if path in tree.files.private and changes[path].old]
-    return edited + untracked_conflicts(tree.root, {path: changes[path] for path in changes.keys() - dirty})
+    return edited + untracked_conflicts(tree.root, without(changes, dirty))

@@ -89,7 +89,7 @@ def _suspend(tree: TaskTree, lost: Changes, last_alive: float, log: Log) -> None
             tree, user, {path: written[path].new for path in later & tree.uncommitted.keys()}, "An agent", log
         )
     later |= written.keys() & untracked_stashed_since(tree.git, last_alive)  # A file that is gone has no time.
-    by_agent = {path: written[path] for path in written.keys() - later}
+    by_agent = without(written, later)
     if violation := undo_move_to_older_commit(tree, by_agent, lost, log):
         log.warn(violation)
     if isinstance(state, ReadOnly):
@@ -145,4 +145,4 @@ def _staged_by_user(tree: TaskTree, now: HeadPosition, last_alive: float) -> Ent
 
 def _overlay(paths: set[str], *, source: Changes, rest: Changes) -> Changes:
     """A tree with these paths as they are in `source`, and all others as they are in `rest`."""
-    return {path: rest[path] for path in rest.keys() - paths} | {path: source[path] for path in source.keys() & paths}
+    return without(rest, paths) | {path: source[path] for path in source.keys() & paths}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ralph.changes import Changes
+from ralph.changes import Changes, without
 from ralph.workspace.git import Git
 from ralph.workspace.line_merge import settle_nothing
 from ralph.workspace.merging import merge
@@ -17,7 +17,7 @@ def has_all_of(git: Git, commit: str, tip: str, left_out: Callable[[Changes], se
         return fork == tip
     snapshots = Snapshots(git)
     ignored = left_out(changes := snapshots.compare(fork, tip))
-    if not (work := {path: change for path, change in changes.items() if path not in ignored}):
+    if not (work := without(changes, ignored)):
         return False
     # A squash changes every one of those files, and the first is enough to find it.
     touching = git("rev-list", f"-{_MOST_COMMITS}", f"{fork}..{commit}", "--", f":(literal){min(work)}").split()

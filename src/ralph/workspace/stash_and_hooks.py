@@ -15,7 +15,7 @@ from ralph.workspace.task_tree import TaskTree
 class StashAndHooksGuard:
     def __init__(self, tree: TaskTree, earlier: StashAndHooks | None, when: str) -> None:
         self._tree, self._when = tree, when
-        self._stashes, self._hooks = earlier or ([], {})
+        self.stashes, self._hooks = earlier or ([], {})
 
     @classmethod
     def before_a_call(cls, tree: TaskTree) -> "StashAndHooksGuard":
@@ -35,7 +35,7 @@ class StashAndHooksGuard:
     def save_dropped_stashes(self, log: Log) -> None:
         """Keeps each entry that is gone, as when an agent runs `git stash pop` with nothing of its own stashed."""
         git = self._tree.git
-        gone = set(self._stashes).difference(stash_entries(git) if self._stashes else ())
+        gone = set(self.stashes).difference(stash_entries(git) if self.stashes else ())
         for commit in gone - git.missing_objects(gone) if gone else ():
             log.needs_user(
                 f"One of your stash entries was popped or dropped {self._when}, so its changes may be in the "

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ralph.changes import new_entries, old_entries
+from ralph.changes import new_entries, old_entries, without
 from ralph.errors import GitError, Refusal
 from ralph.log import Log
 from ralph.store.tree_store import TreeStore
@@ -61,7 +61,7 @@ class BranchSwitch:
             git("read-tree", "--dry-run", "-m", "-u", *self._trees)
         except GitError as error:
             raise Refusal(f"{refusal}\n{str(error).partition('failed: ')[2].removeprefix('error: ')}") from error
-        written = self._written = {path: change for path, change in differences.items() if path not in self._carried}
+        written = self._written = without(differences, self._carried)
         if ignored := git.ignored(untracked_conflicts(git.root, written)):  # Git would write over these in silence.
             raise Refusal(f"Checking out {branch.name} would overwrite {listed(sorted(ignored))}. Move that away.")
 

@@ -23,6 +23,7 @@ from ralph.changes import (
     new_entries,
     object_id,
     old_entries,
+    without,
 )
 from ralph.errors import Halt
 from ralph.log import Log
@@ -174,7 +175,7 @@ class TaskTree:
         position, work = self._work_at_head()
         now = self.files.scan_after_user(position, work)
         kept = {path: change for path, change in work.items() if self._is_still_work(path, change, now, position)}
-        if dropped := {path: change for path, change in work.items() if path not in kept}:
+        if dropped := without(work, kept):
             self.clear_done_report()
             replaced = [path for path, change in dropped.items() if path in now and now[path].new != change.old]
             self.user_changes_backup.save_dropped_work(dropped, replaced, self.checkpoint, log)
@@ -195,7 +196,7 @@ class TaskTree:
         """Forgets the task. Its `paths` were committed at `new_position`. The rest of its work becomes the user's."""
         if new_position:
             self._last_commit = self.head.moved_to(new_position).commit
-            self._uncommitted = {path: change for path, change in self._uncommitted.items() if path not in paths}
+            self._uncommitted = without(self._uncommitted, paths)
             self.files.record_bytes_and_modes(new_entries(self._work))
             self.files.ignored_writes.forget(paths)
         self._save(None)
@@ -245,7 +246,7 @@ class TaskTree:
     def assign_changes(self, work: Changes, uncommitted: Changes, position: HeadPosition, state: TreeState) -> None:
         """Gives the task the files of `work`, and the user every other change in `uncommitted`."""
         earlier = self.checkpoint.user_changes
-        user = {path: change for path, change in uncommitted.items() if path not in work}
+        user = without(uncommitted, work)
         user |= {path: earlier[path] for path in work.keys() & earlier if earlier[path].new == work[path].old}
         self._save(structs.replace(self.checkpoint, position=position, user_changes=user, state=state))
         self.set_uncommitted(uncommitted)
@@ -276,7 +277,7 @@ class TaskTree:
         """Moves the task's base to a later commit. What that has of the user's is no longer uncommitted."""
         was = self.checkpoint
         committed = self.snapshots.compare(was.position.commit, position.commit)
-        user = {path: change for path, change in was.user_changes.items() if path not in committed}
+        user = without(was.user_changes, committed)
         self._save(structs.replace(was, position=position, user_changes=user))
 
     def restore_user_changes(self, log: Log) -> None:
