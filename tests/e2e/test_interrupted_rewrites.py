@@ -1,11 +1,12 @@
-"""A formatter that is stopped or killed halfway, as a hook or a check, costs no file and no call."""
+"""A formatter that is cut short, as a hook or a check, costs no file. A stop or a kill costs no call either."""
 
 import itertools
 import os
 import random
-import signal
 
 import pytest
+
+from tests.support.combinations import each_value_once
 
 BEFORE = {"lib/clean": "clean\n", "lib/edited": "old\n", "lib/users": "old\n"}
 TASKS = {"lib/edited": "old\nthe task's line\n", "new/added": "the task's file\n"}
@@ -20,9 +21,20 @@ WAYS = {
     "renames it": ("mv $f $f.bak", "cp $copy $f; rm $f.bak"),
     "writes beside it": ("cp $copy $f.tmp", "mv $f.tmp $f"),
 }
-CASES = list(
-    itertools.product(WAYS, ["hook", "check"], [signal.SIGTERM, signal.SIGKILL], ["", "--worktree", "--parallel=2"])
-)
+ENDINGS = ["terminate", "kill", "timeout"]
+CASES = list(itertools.product(WAYS, ["hook", "check"], ENDINGS, ["", "--worktree", "--parallel=2"]))
+
+
+def end_at_signal(project, how, *arguments):
+    """Starts the command line, stops or kills it once one of its commands has signalled, and gives its result."""
+    process = project.start(*arguments)
+    project.wait_for_agent()
+    getattr(process, how)()
+    return process.communicate()[0]
+
+
+def waits_once(project):
+    return f"mkdir {project.outside}/once 2>/dev/null && touch {project.outside}/reached && sleep 60"
 
 
 def formatter(project, way):
@@ -33,7 +45,7 @@ def formatter(project, way):
         test -e new/added || exit 0
         files=$(ls {" ".join(FILES)} 2>/dev/null)
         {each} cp $f $copy; {first}; done
-        mkdir {project.outside}/once 2>/dev/null && touch {project.outside}/reached && sleep 60
+        {waits_once(project)}
         {each} {second}; done
     """
 
@@ -47,21 +59,21 @@ def test_the_next_run_ends_as_if_nothing_had_happened(project, way, by, how, pla
     project.prd(1)
     for name, text in USERS.items():
         project.write(name, text)
-    project.agent(f"[write(name, text) for name, text in {TASKS}.items()]; complete()")
+    project.agent(f"[write(name, text) for name, text in {TASKS}.items() if call == 1]; complete()")
     project.program("formatter", formatter(project, way))
     if by == "hook":
         project.hook("pre-commit", "formatter")
     check = f"grep -q clean lib/clean && {'formatter' if by == 'check' else 'true'}"
     arguments = "run", "--json", "--check", check, *place.split()
 
-    process = project.start(*arguments)
-    project.wait_for_agent()
-    process.send_signal(how)
-    process.communicate()
+    if how == "timeout":
+        project.configure(checkTimeoutMs=3000)
+    else:
+        end_at_signal(project, how, *arguments)
     result = project.ralph(*arguments).json
 
     branch = result["branch"]
-    assert (result["status"], len(project.calls())) == ("complete", 1)
+    assert (result["status"], len(project.calls())) == ("complete", 2 if how == "timeout" else 1)
     assert project.committed(branch) - {"prd.json", "progress.txt", ".last-branch"} == TASKS.keys()
     assert {name: project.git("show", f"{branch}:{name}") + "\n" for name in BEFORE | TASKS} == BEFORE | TASKS
     assert {name: project.read(name) for name in USERS} == USERS
@@ -80,3 +92,40 @@ def test_a_folder_that_has_taken_a_files_name_during_a_stopped_check_stays(proje
     project.write("notes/first", "mine\n")
     process.terminate()
     assert (project.finish(process).code, project.read("notes/first")) == (130, "mine\n")
+
+
+@each_value_once(
+    pytest.mark.parametrize("how", ["terminate", "kill"]),
+    pytest.mark.parametrize("when", ["test -e added", "true"], ids=["after the call", "before the first round"]),
+    pytest.mark.parametrize("act", ["rm .env", "echo MODE=test > .env", "git clean -fdXq"]),
+)
+def test_a_private_file_that_an_interrupted_check_changed_is_put_back_or_flagged(project, how, when, act):
+    project.write(".gitignore", ".env\n")
+    project.prd(1)
+    project.write(".env", "MODE=mine\n")
+    project.agent("write('added'); complete()")
+    check = f"if {when} && test ! -e {project.outside}/once; then {act}; {waits_once(project)}; fi"
+    results = end_at_signal(project, how, "run", "--check", check) + project.ralph("run", "--check", check).out
+    assert ".env was changed" in results if "echo" in act else project.read(".env") == "MODE=mine\n"
+
+
+@pytest.mark.parametrize("how", ["terminate", "kill"])
+def test_the_tasks_file_is_put_back_whatever_an_interrupted_check_wrote_there(project, how):
+    project.prd(1)
+    project.agent("write('added', 'whole\\n'); complete()")
+    check = f"if test -e added -a ! -e {project.outside}/once; then seq 50 > added; {waits_once(project)}; fi"
+    end_at_signal(project, how, "run", "--check", check)
+    assert (project.ralph("run", "--check", check).code, len(project.calls())) == (0, 1)
+    assert project.git("show", "HEAD:added") == "whole"
+
+
+@pytest.mark.parametrize("how", ["terminate", "kill"])
+def test_a_redo_that_was_cut_short_in_a_hook_can_be_repeated(project, how):
+    project.prd(1)
+    project.agent("write('added'); complete()")
+    project.ralph("run")
+    project.hook("pre-commit", f"{waits_once(project)}; true")
+    end_at_signal(project, how, "redo", "S1")
+    assert project.ralph("redo", "S1").code == 0
+    assert (project.passes(), project.has("added"), project.dirty()) == ({"S1": False}, False, set())
+    assert (project.ralph("run").code, project.has("added"), project.dirty()) == (0, True, set())

@@ -48,6 +48,7 @@ from ralph.util.paths import run_folder
 from ralph.util.text import listed, one_line
 from ralph.views.held_up import HeldUp
 from ralph.workspace.branch import Branch
+from ralph.workspace.checkpoint import load_checkpoint
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.saved_work import discard_work
 from ralph.workspace.squashes import has_all_of
@@ -63,6 +64,8 @@ def redo_task(
     why = Secrets().mask(checked_text(why, "A reason")) if why.strip() else ""
     try:
         found = find_task(database, tree, name, wanted)
+        if _recover_from_killed_redo(found.run, log):
+            found = find_task(database, tree, name, wanted)
         if (task := found.task).mark != "done" or task.is_epic:
             state = "an epic, which has no work of its own" if task.is_epic else f"not finished, but {task.mark}"
             raise Refusal(f"{task.id} is {state}, so there is nothing to reject.")
@@ -70,6 +73,16 @@ def redo_task(
         return _Redo(found, why, control, log).perform()
     except EXPECTED_ERRORS as error:
         raise Refusal(as_halt(error).reason) from error
+
+
+def _recover_from_killed_redo(run: StoredRun, log: Log) -> bool:
+    """Says whether there was one. It leaves the task open in the user's list, with no commit."""
+    store, runner = TreeStore(run.database, Path(run.tree)), Runner(run.id)
+    if not (checkpoint := load_checkpoint(store)) or checkpoint.key != _TAKING_OUT.key:
+        return False
+    with contextlib.ExitStack() as stack:
+        lock_and_recover(Git(Path(run.tree), run.id, runner), store, runner, log, stack)
+    return True
 
 
 class _Redo:

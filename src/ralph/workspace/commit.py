@@ -47,6 +47,10 @@ class _UserMovedHead(Exception):
         self.own_commit = own_commit  # Ralph's, if it was made first.
 
 
+class _HookTimedOut(Exception):
+    """The pre-commit hook was ended at `checkTimeoutMs`. That refuses the commit, and its edits may be unfinished."""
+
+
 class Committer:
     def __init__(
         self,
@@ -87,6 +91,8 @@ class Committer:
         try:
             result = self._commit(backlog_paths := self._backlog_paths(backlog_files))
             return result
+        except _HookTimedOut as event:
+            return NotCommitted(str(event), rewritten=False, approved_message=None)
         except _UserMovedHead as event:
             return self._keep_users_commit(event.own_commit, uncommitted, backlog_paths)
         finally:
@@ -225,7 +231,7 @@ class Committer:
         if self._runs_hooks and not git.is_ralphs_checkout:
             self._raise_if_user_committed(made_own=exit_code == 0)
         if exit_code is None and self._runs_hooks and not self._got_past_pre_commit:
-            return False, f"{output}\nThe pre-commit hook ran past checkTimeoutMs."
+            raise _HookTimedOut(f"{output}\nThe pre-commit hook ran past checkTimeoutMs.")
         if exit_code is None:
             signing = " Signing may be waiting for a passphrase." if git.is_set("commit.gpgsign") else ""
             hooks = " A hook may be hanging." if self._runs_hooks else ""

@@ -1,8 +1,9 @@
 """Putting in order the files that a check or a hook had put aside, or was writing, when it was cut short.
 
 In a checkout, the tree goes back to how it was before the command. In the user's folder a change may be their own, so
-only these are undone: an uncommitted change that is gone, a file that has only lost its end or was deleted, and,
-since hooks are brief, any change to a clean or new file while hooks ran. What is undone is saved first.
+only these are undone: a change to a file of the task's, an uncommitted change that is gone, a file that has only lost
+its end or was deleted, and, since hooks are brief, any change to a clean or new file while hooks ran. What is undone is
+saved first.
 """
 
 import math
@@ -54,8 +55,7 @@ class InterruptedCommand(Struct, frozen=True):
             _flag_edits_lost_in_a_switch(tree, self.earlier, position.commit, log)
             return {}
         was_stashed = self._flag_stash_entry()
-        if was_stashed or self.last_alive == math.inf:
-            tree.files.private.restore_or_flag(log, put_back=True, last_alive=self.last_alive)
+        tree.files.private.restore_or_flag(log, put_back=True, last_alive=self.last_alive)
         now, committed = tree.files.scan(position.commit), tree.snapshots.compare(base, position.commit)
         earlier = tree.files.without_private_or_vanished(self.earlier, now)
         changed = self._before_the_end(between(earlier, now))
@@ -68,7 +68,8 @@ class InterruptedCommand(Struct, frozen=True):
         self._save_and_undo(without(unfinished, no_room))
         self._put_back(without(gone, no_room), position)
 
-        flag_lost_edits(tree, without(earlier, unfinished | gone), new_entries(committed | now), _COMMANDS, log)
+        handled = {*unfinished, *gone, *filter(self._is_put_back_by_guard, earlier)}
+        flag_lost_edits(tree, without(earlier, handled), new_entries(committed | now), _COMMANDS, log)
         staying = tree.work_filter.select(without(edits, unfinished), now)
         return {path: change for path, change in staying.items() if all(map(is_file, change))}
 
@@ -94,19 +95,23 @@ class InterruptedCommand(Struct, frozen=True):
 
     def _unfinished(self, edits: Changes, now: Changes) -> Changes:
         tree = self.tree
-        work, is_commit = tree.work_filter.select(edits, now), isinstance(tree.checkpoint.state, Committing)
+        work, tasks_files = tree.work_filter.select(edits, now), between(tree.checkpoint.user_changes, self.earlier)
 
         def is_unfinished(path: str, change: Change) -> bool:
-            if not all(map(is_file, filter(None, change))) or (
-                not change.old and tree.files.private.is_new_secret(path)
-            ):
+            if not all(map(is_file, filter(None, change))) or self._is_put_back_by_guard(path):
                 return False
-            if path not in work:  # For a commit, Ralph itself writes the backlog's files, and puts them back.
-                return not is_commit and tree.work_filter.is_backlog_file(path) and self._is_truncated(change)
+            if change.old == ABSENT and tree.files.private.is_new_secret(path):  # It must not be saved in git.
+                return False
+            if path not in work:
+                return tree.work_filter.is_backlog_file(path) and self._is_truncated(change)
             is_commands = tree.git.is_ralphs_checkout or (self.is_hook and path not in self.earlier)
-            return is_commands or self._is_truncated(change)
+            return is_commands or path in tasks_files or self._is_truncated(change)
 
         return {path: change for path, change in edits.items() if is_unfinished(path, change)}
+
+    def _is_put_back_by_guard(self, path: str) -> bool:
+        """For a commit, Ralph itself writes the backlog's files, and has a backup of them."""
+        return isinstance(self.tree.checkpoint.state, Committing) and self.tree.work_filter.is_backlog_file(path)
 
     def _is_truncated(self, change: Change) -> bool:
         """Whether the file has only lost its end, or all of it. Undoing that destroys nobody's text."""
