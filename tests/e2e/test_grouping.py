@@ -109,3 +109,13 @@ def test_the_report_shows_a_review_for_each_task_that_shared_it(project):
     verdict = {"criteria": [{"number": number, "met": True, "finding": "seen"} for number in (1, 2, 3)]}
     run(project, PHASES, f"print(json.dumps({verdict})) if phase == 'review' else work()", "--batch", "--review")
     assert project.ralph("report").out.count("| approved |") == 5
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",)], ids=str)
+def test_a_batch_stays_whole_and_finished_if_its_check_has_begun_to_fail_by_itself(project, place):
+    down = project.outside / "down"
+    arguments = "--batch", "--check", f"test ! -e {down}", "--max-retries", "1", *place
+    ran = run(project, PHASES, f"call == 1 and write('{down}'); work()", *arguments)
+    assert (ran.code, "even without this work" in ran.out, worked(project)) == (4, True, ["T001", "T001"])
+    down.unlink()
+    assert (project.ralph("resume").code, worked(project)) == (0, ["T001", "T001", "T004"])

@@ -54,8 +54,10 @@ class AfterRound:
                 halt_if_still_failing(self._run, worker, task, outcome, suspects)
             case PassWorkOn(key):
                 worker.set_aside(log, reapply_later=True, for_task_key=key)
-            case StartOver():
+            case StartOver(break_up):
                 worker.set_aside(log, reapply_later=False)
+                halt_if_still_failing(self._run, worker, task, outcome, suspects)
+                break_up()
                 self.retries.pop(task.key)
         if passed:
             self._run.store.remove(ABOUT_TESTS.of(task.key))

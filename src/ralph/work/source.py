@@ -75,7 +75,9 @@ class PassWorkOn(NamedTuple):
 
 
 class StartOver(NamedTuple):
-    """A batch has failed. Its work is to be taken out of the tree, and its tasks are worked one by one."""
+    """A batch has failed, so its work is to be taken out of the tree."""
+
+    break_up: Callable[[], None]  # Has its tasks worked one by one. It is not called if the batch was not to blame.
 
 
 Decision = Park | PassWorkOn | StartOver | None

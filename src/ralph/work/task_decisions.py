@@ -1,5 +1,7 @@
 """What a round's outcome means for its task: it is done, goes on, is split or is parked."""
 
+import functools
+
 from msgspec import Struct, structs
 
 from ralph.backlog import ordering
@@ -52,7 +54,7 @@ class TaskDecisions(Struct, frozen=True):
             progress.park_reason = decision.reason
         self.store.set(TASK_PROGRESS.of(task.key), progress)
         if isinstance(decision, Park) and decision.why != "skipped" and self._is_batch(task):
-            return self._break_up(task, decision, log)
+            return StartOver(functools.partial(self._break_up, task, decision, log))
         if isinstance(decision, Park):
             self.summary.park(task.tasks_in_round[0], decision)
         self.phases.stop_for_approval(assignment, outcome)
@@ -140,11 +142,10 @@ class TaskDecisions(Struct, frozen=True):
             Grouping(self.run_tasks.tasks).smallest_group_with(task.group[0], lambda _: True) or task.group
         )
 
-    def _break_up(self, batch: Task, failure: Park, log: Log) -> StartOver:
+    def _break_up(self, batch: Task, failure: Park, log: Log) -> None:
         for member in batch.group:
             update_progress(self.store, member, batch_failed=True, last_report=None, park_reason="")
         log.warn(f"The batch from {batch.id} did not finish, so it goes on step by step. {one_line(failure.reason)}")
-        return StartOver()
 
     def _remember_report(self, task: Task, report: Report) -> Report:
         self.summary.last_report = report
