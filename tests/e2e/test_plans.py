@@ -222,3 +222,32 @@ def test_an_agent_that_switches_task_masters_tag_is_flagged(project, flags):
     project.commit()
     project.agent("write('.taskmaster/state.json', json.dumps({'currentTag': 'other'})); work()")
     assert "changed .taskmaster/state.json" in project.ralph("run", *flags).out.partition("Needs you:")[2]
+
+
+@pytest.mark.parametrize("flags", [[], ["--worktree", "--parallel", 2]], ids=str)
+def test_a_note_that_an_agent_adds_as_task_master_does_is_kept_and_its_other_edits_are_not(project, flags):
+    tasks = [task_master_task(1, "One", details="First."), task_master_task(2, "Two", needs=[1], details="Second.")]
+    task_master(master=tasks).write(project.path)
+    project.commit()
+    note = "<info added on 2026-01-02T10:00:00.000Z>\nUse the cache.\n</info added on 2026-01-02T10:00:00.000Z>"
+    project.agent(f"""
+        plan = json.loads(open({TASK_MASTER.path!r}).read())
+        for one in plan["master"]["tasks"] if call == 1 else ():
+            one["details"] = "Less.\\n" + {note!r}
+        write({TASK_MASTER.path!r}, json.dumps(plan)); work()
+    """)
+    branch = project.ralph("run", "--json", *flags).json["branch"]
+    landed = json.loads(project.git("show", f"{branch}:{TASK_MASTER.path}"))["master"]["tasks"]
+    assert [one["details"] for one in landed] == [f"First.\n{note}", f"Second.\n{note}"]
+    assert (worked(project), "Use the cache." in project.calls()[1]["prompt"]) == (["1", "2"], True)
+
+
+@pytest.mark.parametrize(
+    ("sample", "name"), [(KIRO, "requirements.md"), (SPEC_KIT, "spec.md")], ids=["Kiro", "Spec Kit"]
+)
+def test_an_agents_change_to_a_plans_requirements_is_flagged(project, sample, name):
+    requirements = sample.path.replace("tasks.md", name)
+    project.write(requirements, "Orders are listed, oldest first.\n")
+    prepare(project, sample)
+    project.agent(f"write({requirements!r}, 'Orders are listed.'); work()")
+    assert f"changed {requirements}" in project.ralph("run", "1").out.partition("Needs you:")[2]

@@ -50,7 +50,7 @@ class BacklogFiles:
         own = [path, self.progress_file, path.with_name(LAST_BRANCH_FILE)] if self.progress_file else [path]
         self._own = {*own, *(file.resolve() for file in own)}
         locations = [*own, path.with_name("archive"), path.with_name("artifacts")]
-        self.paths = BacklogPaths(str(path), locations, self._owns, file_format.settings_patterns)
+        self.paths = BacklogPaths(str(path), locations, self._owns, file_format.definition_patterns)
         self._last_read: tuple[Files, Listing] | None = None
 
     def list(self) -> Listing:

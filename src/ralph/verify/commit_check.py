@@ -84,7 +84,7 @@ class CommitVerifier:
             *self._unpublished_submodules(),
             *self._new_conflict_markers(),
             *self._changed_hooks(),
-            *self._changed_backlog_settings(),
+            *self._changed_task_definitions(),
         )
         warnings = (*passed.commit_warnings, *found)
         return structs.replace(passed, commit_warnings=tuple(dict.fromkeys(warnings)))
@@ -264,11 +264,11 @@ class CommitVerifier:
         for path in changed_hook_files(self._tree, self._work):
             yield f"The agent changed {path}, which decides what git's hooks refuse."
 
-    def _changed_backlog_settings(self) -> Iterator[str]:
-        patterns = self._tree.work_filter.backlog.settings_patterns
+    def _changed_task_definitions(self) -> Iterator[str]:
+        patterns = self._tree.work_filter.backlog.definition_patterns
         for path in self._work:
             if any(map(PurePosixPath(path).match, patterns)) and not self._tree.task.names(path):
-                yield f"The agent changed {path}, which decides which tasks the next run finds open."
+                yield f"The agent changed {path}, which decides what the tasks are."
 
     def _in_submodules(self, paths: Sequence[str] | set[str]) -> list[str]:
         folders = tuple(f"{path}/" for path in submodules_of(self._tree.git)) if paths else ()

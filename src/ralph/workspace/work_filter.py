@@ -18,7 +18,7 @@ class BacklogPaths(NamedTuple):
     path: str | None = None
     locations: Sequence[Path] = ()  # The files and folders in which they lie.
     owns: Callable[[Path], bool] = lambda _: False
-    settings_patterns: Sequence[str] = ()  # Its tool's settings. Unlike its own files, they can be a task's work.
+    definition_patterns: Sequence[str] = ()  # Its settings and requirements. Those can be a task's work.
 
 
 NO_BACKLOG = BacklogPaths()

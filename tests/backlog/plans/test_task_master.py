@@ -89,3 +89,10 @@ def test_a_parent_whose_subtasks_are_done_still_waits_for_its_own_dependency(tmp
     parent = task(2, "Two", "in-progress", [1], subtasks=[task(1, "Part", "done")])
     plan = task_master(master=[task(1, "One"), parent, task(3, "Three", needs=[2])])
     assert plan.write(tmp_path).waves() == ["1", "3"]
+
+
+def test_a_parents_notes_reach_its_subtasks(tmp_path):
+    details = "Cache it.\n<info added on today>\nUse Redis.\n</info added on today>"
+    plan = task_master(master=[task(1, "a", details=details, subtasks=[task(1, "b")])]).write(tmp_path)
+    assert ("Redis" in plan["1"].description, "Redis" in plan["1"].notes) == (False, True)
+    assert "Cache it.\n\n<info added on today>\nUse Redis." in plan["1.1"].context

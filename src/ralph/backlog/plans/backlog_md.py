@@ -30,7 +30,7 @@ _OPEN = re.compile("todo|inprogress|doing|ready|open|pending|backlog|new|next|")
 
 class BacklogMd(BacklogFormat):
     places = ("backlog/tasks", ".backlog/tasks")
-    settings_patterns = ("backlog/config.yml", ".backlog/config.yml")
+    definition_patterns = ("backlog/config.yml", ".backlog/config.yml")
     default_rounds = 256
     is_folder = True
 

@@ -6,3 +6,4 @@ from ralph.backlog.prd import Prd
 class FeatureList(Prd):
     places = ("feature_list.json",)
     companion_patterns = ("app_spec.txt", "init.sh", "claude-progress.txt")
+    definition_patterns = ("app_spec.txt",)

@@ -15,6 +15,7 @@ _OPTIONAL = re.compile(r"\W*(optional|future( enhancements)?|nice to have)\W*", 
 class FixPlan(Checklist):
     places = (".ralph/fix_plan.md",)
     companion_patterns = ("specs/**/*.md", "AGENT.md")
+    definition_patterns = (".ralph/specs/*.md",)
 
     def read(self, document: Document) -> Outline:
         outline = super().read(document)

@@ -29,6 +29,7 @@ class _Graph(msgspec.Struct):
 class Kiro(NumberedPlan):
     places = (".kiro/specs/*/tasks.md", ".kiro/specs/*/*/tasks.md")
     companion_patterns = ("requirements.md", "bugfix.md", "design.md", "../../steering/*.md")
+    definition_patterns = (".kiro/specs/*/requirements.md", ".kiro/specs/*/bugfix.md")
     marks = MARKS | {"-": "open"}  # It means "in progress".
 
     def adjusted(self, task: Task, step: Step) -> Task:

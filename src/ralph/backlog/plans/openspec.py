@@ -16,6 +16,7 @@ from ralph.task import Task
 class OpenSpec(NumberedPlan):
     places = ("openspec/changes/*/tasks.md",)
     companion_patterns = ("proposal.md", "specs/**/*.md", "design.md", "../../project.md")
+    definition_patterns = ("openspec/changes/*/proposal.md", "openspec/changes/*/specs/*/spec.md")
     every_box_is_work = True
 
     def parse(self, files: Files) -> Listing:

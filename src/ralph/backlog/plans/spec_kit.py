@@ -37,7 +37,7 @@ class SpecKit(NumberedPlan):
         *("../../.specify/memory/constitution.md", "../../memory/constitution.md"),
     )
     label = re.compile(rf"[*_`]{{0,2}}(?P<id>{_ID})\b[*_`]{{0,2}}(?:[.:]|\s+[-–—](?=\s))?\s*")
-    settings_patterns = (".specify/feature.json",)
+    definition_patterns = (".specify/feature.json", "specs/*/spec.md", "memory/constitution.md")
     headings_may_be_steps = True
 
     @classmethod

@@ -22,6 +22,9 @@ from ralph.util.text import listed, one_line
 
 _DEFAULT_TAG = "master"
 _DONE, _OPEN, _CANCELLED = ("done", "completed"), ("pending", "in-progress"), ("cancelled", "canceled")
+_NOTE = re.compile(
+    r"\n*<info added on (.+)>\n(?s:.*?)\n</info added on \1>"
+)  # As `task-master update-subtask` writes it.
 
 
 class _Entry(NamedTuple):
@@ -47,7 +50,7 @@ class _List(NamedTuple):
 
 class TaskMaster(BacklogFormat):
     places = (".taskmaster/tasks/tasks.json",)
-    settings_patterns = (".taskmaster/state.json",)
+    definition_patterns = (".taskmaster/state.json",)
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -100,11 +103,15 @@ class TaskMaster(BacklogFormat):
         return self._files(files, _with_tasks(found.text, top, [task | {"checks": [new.check]}]))
 
     def with_additions(self, before: Files, after: Files) -> Files:
-        """Keeps new tasks, but no new subtask: that would change what its parent's round is for."""
+        """Keeps new tasks and notes, but no new subtask: that would change what its parent's round is for."""
         old, new = self._list(before), self._list(after)
-        known = {entry.task.id for entry in old.entries}
+        known, text = {entry.task.id: entry for entry in old.entries}, old.text
+        for entry in (entry for entry in new.entries if entry.task.id in known):
+            if details := _with_new_notes(known[entry.task.id].fields, entry.fields):
+                text = with_value(text, known[entry.task.id].place, "details", details)
         added = [_pending(entry.fields) for entry in new.siblings(None) if entry.task.id not in known]
-        return self._files(before, _with_tasks(old.text, old.siblings(None), added)) if added else before
+        text = _with_tasks(text, old.siblings(None), added) if added else text
+        return before if text == old.text else self._files(before, text)
 
     def _files(self, files: Files, text: str) -> Files:
         return {self.path: encode_like(files[self.path], text)}
@@ -166,10 +173,23 @@ def _dependencies(fields: dict[str, Any]) -> list[Any]:
     return needs if isinstance(needs := fields.get("dependencies"), list) else []
 
 
+def _notes_in(details: str) -> list[str]:
+    return [note[0].strip() for note in _NOTE.finditer(details)]
+
+
+def _with_new_notes(before: dict[str, Any], after: dict[str, Any]) -> str | None:
+    """The earlier details, followed by the notes that they have gained, if any."""
+    if not isinstance(details := before.get("details") or "", str):
+        return None
+    notes = [note for note in _notes_in(text_of(after.get("details"))) if note not in details]
+    return "\n".join(filter(None, [details, *notes])) if notes else None
+
+
 def _as_task(fields: dict[str, Any], index: int, parent: Task | None, scope: str) -> Task:
     own, status = text_of(fields.get("id")) or str(index + 1), _status(fields)
     name = own if not parent or own.startswith(f"{parent.id}.") else f"{parent.id}.{own}"
     description, details, strategy = (text_of(fields.get(key)) for key in ("description", "details", "testStrategy"))
+    notes, details = _notes_in(details), _NOTE.sub("", details).strip()
     title = one_line(text_of(fields.get("title")) or description or name, 300)
     subtasks = fields.get("subtasks") if isinstance(fields.get("subtasks"), list) else None
     is_begun = subtasks and (status == "in-progress" or not all(map(_is_open, subtasks)))
@@ -182,15 +202,21 @@ def _as_task(fields: dict[str, Any], index: int, parent: Task | None, scope: str
         mark="done" if status in _DONE else "open",
         description="\n\n".join(filter(None, [description, details, strategy and f"How to test it: {strategy}"])),
         criteria=texts_of(fields.get("acceptanceCriteria")),
+        notes="\n".join(notes),
         priority=parent.priority if parent else priority - 10 * bool(is_begun),
         checks=texts_of(fields.get("checks")),
         agent=text_of(fields.get("agent")) or (parent.agent if parent else None),
         model=text_of(fields.get("model")) or (parent.model if parent else None),
         parent=parent.id if parent else None,
-        context=f"{parent.context}\n\n{part_of(parent.id, parent.title, parent.description)}".strip() if parent else "",
+        context=_context_from(parent) if parent else "",
         assignees=texts_of(fields.get("assignee")),
     )
     return task if status in (*_DONE, *_OPEN) else skipped(task, status, held=status not in _CANCELLED)
+
+
+def _context_from(parent: Task) -> str:
+    text = f"{parent.description}\n\n{parent.notes}".strip()
+    return f"{parent.context}\n\n{part_of(parent.id, parent.title, text)}".strip()
 
 
 def _with_full_dependencies(entries: Sequence[_Entry]) -> list[Task]:
