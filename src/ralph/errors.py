@@ -1,4 +1,7 @@
-"""The exceptions that may reach a front end. Everything else is an outcome, passed as a value."""
+"""The exceptions that may reach a front end. Everything else is an outcome, passed as a value.
+
+Errors of git, files and the database become a `Refusal` or a `Halt`. Any other error is reported as a bug.
+"""
 
 import contextlib
 import importlib.util

@@ -1,4 +1,8 @@
-"""The merge queue. Candidates are checked at the same time, each on top of those ahead of it, and land in order."""
+"""The merge queue. Candidates are checked at the same time, each on top of those ahead of it, and land in order.
+
+A task keeps its thread and its checkout while it waits, so a failure in the queue is an ordinary retry. It gives its
+slot (`process/slots.py`) to a further worker.
+"""
 
 import contextlib
 import threading

@@ -3,10 +3,10 @@
 To measure it, two sets of 15 repositories were chosen before their workflows were read, three each for Python, Node,
 Go, Rust and the JVM. One counts if every test, lint and type command of its workflows for a push or a pull request is
 found, as written or as the same tool on the same code. That leaves out documents, spelling, security, packaging, and
-repeats that turn on no further tests. No command was run. The rules have since been fitted to both sets, so a new
-measurement needs others than these: pytest, starlette, httpie, vue, multer, uptime-kuma, fiber, lazygit, caddy,
-tracing, starship, itertools, javapoet, okio and detekt; textual, fastapi, sphinx, prettier, date-fns, excalidraw, gh,
-client_golang, restic, alacritty, reqwest, zoxide, RxJava, guice and ktlint.
+repeats that turn on no further tests. No command was run. At first sight, 9 and 8 counted. The rules have since been
+fitted to both sets, so a new measurement needs others than these: pytest, starlette, httpie, vue, multer, uptime-kuma,
+fiber, lazygit, caddy, tracing, starship, itertools, javapoet, okio and detekt; textual, fastapi, sphinx, prettier,
+date-fns, excalidraw, gh, client_golang, restic, alacritty, reqwest, zoxide, RxJava, guice and ktlint.
 """
 
 import functools
