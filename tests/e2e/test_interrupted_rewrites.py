@@ -3,10 +3,13 @@
 import itertools
 import os
 import random
+import re
+import subprocess
 
 import pytest
 
 from tests.support.combinations import each_value_once
+from tests.support.kills import wait_until_the_run_is_past
 
 BEFORE = {"lib/clean": "clean\n", "lib/edited": "old\n", "lib/users": "old\n"}
 TASKS = {"lib/edited": "old\nthe task's line\n", "new/added": "the task's file\n"}
@@ -129,3 +132,43 @@ def test_a_redo_that_was_cut_short_in_a_hook_can_be_repeated(project, how):
     assert project.ralph("redo", "S1").code == 0
     assert (project.passes(), project.has("added"), project.dirty()) == ({"S1": False}, False, set())
     assert (project.ralph("run").code, project.has("added"), project.dirty()) == (0, True, set())
+
+
+@each_value_once(
+    pytest.mark.parametrize("by", ["hook", "check"]),
+    pytest.mark.parametrize(
+        "afterwards",
+        [
+            "echo x > mine; git add mine; git commit -qnm Mine mine",
+            "echo x > mine; git add mine; git commit -qnm Mine",
+            "git switch -qc other; git switch -q -",
+            "git switch -qc other",
+        ],
+    ),
+)
+def test_what_you_do_in_git_after_a_kill_lets_no_half_written_file_land(project, by, afterwards):
+    project.write("draft", "mine\n")
+    project.prd(1)
+    project.write("draft", "mine\nand more\n")
+    project.agent("write('added', 'one\\ntwo\\n' if call == 1 else 'again'); complete()")
+    cut = (
+        f"if test -e added -a ! -e {project.outside}/once; then echo one > added; : > draft; {waits_once(project)}; fi"
+    )
+    if by == "hook":
+        project.hook("pre-commit", cut)
+    arguments = "run", "--check", cut if by == "check" else "true"
+    end_at_signal(project, "kill", *arguments)
+    wait_until_the_run_is_past(project)
+    subprocess.run(afterwards, shell=True, cwd=project.path, env=project.env, check=True)
+    project.ralph(*arguments)
+    assert (project.read("added"), project.read("draft"), len(project.calls())) == ("one\ntwo\n", "mine\nand more\n", 1)
+    assert project.dirty() == {" M draft"}
+
+
+def test_the_tasks_version_of_a_file_that_you_edit_is_saved_too(project):
+    project.prd(1)
+    project.agent("(write('added', 'a\\nb\\nc\\n'), carry_on()) if call == 1 else complete()")
+    project.ralph("run", 1)
+    project.write("added", "a\nb\n")
+    ref = re.search(r"--source (\S+)", project.ralph("run").out)[1]
+    assert (project.git("show", f"{ref}:added"), project.git("show", f"{ref}~:added")) == ("a\nb", "a\nb\nc")

@@ -18,6 +18,7 @@ from ralph.changes import (
     Changes,
     Entries,
     between,
+    combined,
     is_file,
     new_entries,
     object_id,
@@ -48,39 +49,45 @@ class InterruptedCommand(Struct, frozen=True):
 
     def undo(self) -> Changes:
         """Gives the edits to files that stay. The caller scans the tree afterwards."""
-        tree, log, (branch, base, staged) = self.tree, self.log, self.tree.checkpoint.position
+        tree, (branch, base, _) = self.tree, self.tree.checkpoint.position
         if not tree.makes_commits:
             return {}
-        if (position := tree.head.position()).branch != branch:
-            _flag_edits_lost_in_a_switch(tree, self.earlier, position.commit, log)
-            return {}
-        was_stashed = self._flag_stash_entry()
-        tree.files.private.restore_or_flag(log, put_back=True, last_alive=self.last_alive)
-        now, committed = tree.files.scan(position.commit), tree.snapshots.compare(base, position.commit)
+        position = tree.head.position()
+        if is_same_branch := position.branch == branch:
+            tree.files.private.restore_or_flag(self.log, put_back=True, last_alive=self.last_alive)
+        committed = tree.snapshots.compare(base, position.commit)
+        now = combined(committed, uncommitted := tree.files.scan(position.commit))
         earlier = tree.files.without_private_or_vanished(self.earlier, now)
         changed = self._before_the_end(between(earlier, now))
-
-        gone = without(reverted(earlier, now, staged), committed)
-        gone = {path: change for path, change in gone.items() if was_stashed or path in changed}
-        edits = without(changed, gone.keys() | (changed.keys() - now.keys())) if position.commit == base else {}
+        gone = self._discarded(without(earlier, committed), uncommitted, changed) if is_same_branch else {}
+        edits = {
+            path: change
+            for path, change in without(changed, gone).items()
+            if path in now and (path not in committed or committed[path].new == change.old)
+        }
         unfinished = self._unfinished(edits, now)
         no_room = in_the_way(gone | between(unfinished, {}), without(now, unfinished | gone))
         self._save_and_undo(without(unfinished, no_room))
         self._put_back(without(gone, no_room), position)
 
-        handled = {*unfinished, *gone, *filter(self._is_put_back_by_guard, earlier)}
-        flag_lost_edits(tree, without(earlier, handled), new_entries(committed | now), _COMMANDS, log)
+        left = without(earlier, {*unfinished, *gone, *filter(self._is_put_back_by_guard, earlier)})
+        if is_same_branch:
+            flag_lost_edits(tree, left, new_entries(committed | uncommitted), _COMMANDS, self.log)
+        else:
+            _flag_edits_lost_in_a_switch(tree, left, position.commit, self.log)
         staying = tree.work_filter.select(without(edits, unfinished), now)
         return {path: change for path, change in staying.items() if all(map(is_file, change))}
 
-    def _flag_stash_entry(self) -> bool:
-        """Says whether the command has left one."""
+    def _discarded(self, earlier: Changes, now: Changes, changed: Changes) -> Changes:
+        """The `earlier` changes that the command took away. After a crash, a stash entry or a file's time shows it."""
         git = self.tree.git
-        if (was_stashed := was_stashed_between(git, self.began, self.last_alive)) and not git.is_ralphs_checkout:
+        was_stashed = was_stashed_between(git, self.began, self.last_alive)
+        if was_stashed and not git.is_ralphs_checkout:
             self.log.needs_user(
                 f"{_COMMANDS} that was cut short has left an entry in the stash. Look at it, and drop it."
             )
-        return was_stashed
+        gone = reverted(earlier, now, self.tree.checkpoint.position.staged)
+        return {path: change for path, change in gone.items() if was_stashed or path in changed}
 
     def _before_the_end(self, changes: Changes) -> Changes:
         """Those made while the run was alive. A deleted file has the time of its folder, or of its new name."""
@@ -155,7 +162,7 @@ def _flag_edits_lost_in_a_switch(tree: TaskTree, earlier: Changes, head: str, lo
     committed = snapshots.compare(base, tree.git.resolve(branch or "HEAD") or base)
     earlier = {path: change for path, change in earlier.items() if change != committed.get(path)}
     now = dict.fromkeys(earlier, ABSENT) | snapshots.entries_in(head, earlier) | new_entries(tree.files.scan(head))
-    flag_lost_edits(tree, tree.files.without_private_or_vanished(earlier, earlier), now, _COMMANDS, log)
+    flag_lost_edits(tree, earlier, now, _COMMANDS, log)
 
 
 def flag_lost_edits(tree: TaskTree, earlier: Changes, now: Entries, suspect: str, log: Log) -> None:

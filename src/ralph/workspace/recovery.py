@@ -43,6 +43,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     may_stay = isinstance(state, Committing) and (is_kept or not state.hooked)
     commit = _find_commit(tree, state, branch) if isinstance(state, Committing) and may_stay else None
     if not commit and tree.head.why_tree_must_be_left(tree.checkpoint.position) and not moved_later:
+        _undo_interrupted_commit(tree, last_alive, log)
         suspend_in_place(tree, tree.checkpoint.user_changes, log, last_alive)
         return
     lost: Changes = {}
@@ -60,10 +61,14 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
         log.info(f"The interrupted run had already committed {tree.checkpoint.label}, as {commit[:7]}.")
         tree.end_task()
     else:
-        if isinstance(state, Committing) and state.began and state.uncommitted:
-            InterruptedCommand(tree, state.uncommitted, state.began, log, state.hooked, last_alive).undo()
+        _undo_interrupted_commit(tree, last_alive, log)
         _suspend(tree, lost, last_alive, log)
         stash_and_hooks.flag_changed_hooks(log)
+
+
+def _undo_interrupted_commit(tree: TaskTree, last_alive: float, log: Log) -> None:
+    if isinstance(state := tree.checkpoint.state, Committing) and state.began and state.uncommitted:
+        InterruptedCommand(tree, state.uncommitted, state.began, log, state.hooked, last_alive).undo()
 
 
 def _recover_from_checks(tree: TaskTree, earlier: Changes, began: float, last_alive: float, log: Log) -> None:

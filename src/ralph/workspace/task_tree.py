@@ -181,7 +181,7 @@ class TaskTree:
             self.user_changes_backup.save_dropped_work(dropped, replaced, self.checkpoint, log)
         edited = {path: now[path] for path in kept if path in now and now[path].new != kept[path].new}
         if edited and not self.git.is_ralphs_checkout:
-            self.user_changes_backup.save_edits_to_work(edited, self.checkpoint, log)
+            self.user_changes_backup.save_edits_to_work(edited, work, self.checkpoint, log)
         self.assign_changes(kept, now, self._unstage(work, edited, position), Working())
 
     def resume_after_checks(self) -> None:

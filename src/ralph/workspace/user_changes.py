@@ -87,11 +87,8 @@ class UserChangesBackup:
 
     def save_dropped_work(self, work: Changes, replaced: list[str], checkpoint: TaskCheckpoint, log: Log) -> None:
         """Saves the task's version of files that the user has since reverted, or `replaced` with their own."""
-        label, entries = checkpoint.label, new_entries(work)
-        missing = self._git.missing_objects(object_id(entry) for entry in entries.values() if entry)
-        entries = {path: entry for path, entry in entries.items() if object_id(entry) not in missing}
-        commit = self._snapshots.commit(checkpoint.position.commit, entries, f"Replaced work on {label}")
-        ref = self._git.save_ref(commit, label)
+        label = checkpoint.label
+        ref = self._git.save_ref(self._commit_work(work, checkpoint, f"Replaced work on {label}"), label)
         if replaced:
             log.needs_user(
                 f"You replaced the unfinished work on {label} in {listed(replaced)}, so your version stays yours. "
@@ -100,10 +97,14 @@ class UserChangesBackup:
         else:
             log.info(f"The unfinished work on {label} in {listed(list(work), 5)} was undone. It is saved as {ref}.")
 
-    def save_edits_to_work(self, edited: Changes, checkpoint: TaskCheckpoint, log: Log) -> None:
-        """Saves the task's files as the user has edited them, since its next agent may start them afresh."""
+    def save_edits_to_work(self, edited: Changes, work: Changes, checkpoint: TaskCheckpoint, log: Log) -> None:
+        """Saves the task's files as the user has edited them, since its next agent may start them afresh.
+
+        The commit's parent has them as the task had left them.
+        """
         label = checkpoint.label
-        commit = self._snapshots.commit(checkpoint.position.commit, new_entries(edited), f"The user's edits to {label}")
+        before = self._commit_work({path: work[path] for path in edited}, checkpoint, f"Work on {label}")
+        commit = self._snapshots.commit(before, new_entries(edited), f"The user's edits to {label}")
         log.needs_user(
             f"Your edit to {listed(list(edited), 5)} became part of the work on {label}, which its agent may change. "
             f"To have it as you left it: {restore_command(self._git.save_ref(commit, f'{label} edited'), edited)}"
@@ -144,6 +145,13 @@ class UserChangesBackup:
             elif path in work and (ref := self._refs.get((path, change.new))):
                 shown = show_command(ref, path)
                 log.needs_user(f"The agent changed {path}, which you had not committed. Your version: {shown}")
+
+    def _commit_work(self, work: Changes, checkpoint: TaskCheckpoint, message: str) -> str:
+        """It leaves out the files whose content git has pruned since."""
+        entries = new_entries(work)
+        missing = self._git.missing_objects(object_id(entry) for entry in entries.values() if entry)
+        available = {path: entry for path, entry in entries.items() if object_id(entry) not in missing}
+        return self._snapshots.commit(checkpoint.position.commit, available, message)
 
     def _may_be_alike_by_chance(self, path: str, copy: str) -> bool:
         size = (self._git.root / copy).stat().st_size
