@@ -150,3 +150,23 @@ def test_run_puts_nothing_back_on_another_branch(project):
     project.write("notes")
     assert project.ralph("doctor", "--run").err.count("The version before: ") == 2
     assert project.dirty() == set()
+
+
+@pytest.mark.parametrize("ending", ["interrupt", "timeout"])
+def test_run_puts_back_what_a_check_was_writing_when_it_was_cut_short(project, ending):
+    files = {name: f"{name}\nwhole\n" for name in ("clean", "deleted", "edited", "new", "formatted")}
+    for name in files.keys() - {"new"}:
+        project.write(name, "old\n" if name == "edited" else files[name])
+    project.commit()
+    for name in ("edited", "new"):
+        project.write(name, files[name])
+    cut = ": > clean; rm deleted; echo edited > edited; : > new; echo tidy > formatted"
+    project.agent("work()")
+    project.configure(checks=[f"{cut}; touch {project.outside}/reached; sleep 60"])
+    project.configure(checkTimeoutMs=2000 if ending == "timeout" else 60_000)
+    process = project.start("doctor", "--run")
+    project.wait_for_agent()
+    if ending == "interrupt":
+        process.send_signal(signal.SIGINT)
+    assert "formatted changed during the checks" in project.finish(process).err
+    assert {name: project.read(name) for name in files} == files | {"formatted": "tidy\n"}

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ralph.log import Log
-from ralph.util.files import MAX_FILE_BYTES, has_room_for_file
+from ralph.util.files import MAX_FILE_BYTES, content_of, has_room_for_file
 from ralph.util.paths import make_private, tree_folder
 from ralph.util.text import listed
 from ralph.workspace.caches import is_in_cache
 from ralph.workspace.file_copies import FileCopies
-from ralph.workspace.git import Git, nul_split
+from ralph.workspace.git import Git, nul_join, nul_split
 from ralph.workspace.ignored_files import files_outside_builds
 from ralph.workspace.private_file_search import is_named_like_a_secret
 
@@ -21,7 +21,7 @@ _STATUS = ("--no-optional-locks", "status", "--porcelain", "-z", "--no-renames")
 
 @contextlib.contextmanager
 def uncommitted_files_backed_up(git: Git, log: Log) -> Iterator[None]:
-    """Afterwards, puts back discarded changes and private files, and names a copy of each file that has changed."""
+    """Afterwards, puts back what was discarded, deleted or left half written, and names other files that changed."""
     with tempfile.TemporaryDirectory(dir=make_private(tree_folder(git.root))) as folder:
         backup = _Backup(git, FileCopies(git.root, git.run_id, Path(folder)))
         try:
@@ -42,20 +42,39 @@ class _Backup:
         git, copies = self._git, self._copies
         may_write = git.branch() == self._branch
         not_staged_since = {entry.partition("\t")[2] for entry in self._index & _index_entries(git)}
-        reverted = (self._unstaged & not_staged_since) - _unstaged_files(git)
+        unstaged = _unstaged_files(git)
+        reverted = (self._unstaged & not_staged_since) - unstaged
         gone = [path for path in self._deleted & reverted if may_write and (git.root / path).is_file()]
         for path in gone:
             (git.root / path).unlink()
         for path, copy in self._files.items():
             if (now := copies.look_at(path)) == copy:
                 continue
-            if may_write and (not now or path in reverted) and has_room_for_file(git.root / path):
+            is_lost = not now or path in reverted or self._is_shorter_than(path, content_of(copies.file_of(copy)))
+            if may_write and is_lost and has_room_for_file(git.root / path):
                 copies.put_back(path, copy)
                 gone.append(path)
             elif copy.digest:
                 log.warn(f"{path} changed during the checks. The version before: {copies.for_the_user(path, copy)}")
         if gone:
             log.warn(f"A check discarded changes that you have not committed, and they are back: {listed(gone)}.")
+        if may_write:
+            self._restore_clean_files(sorted((unstaged & not_staged_since) - self._unstaged - self._files.keys()), log)
+
+    def _restore_clean_files(self, changed: list[str], log: Log) -> None:
+        """They need no backup, since the index has them."""
+        git = self._git
+        files = (path for path in changed if has_room_for_file(git.root / path))
+        if cut := [path for path in files if self._is_shorter_than(path, git.file_at("", git.root / path))]:
+            git("checkout-index", "--force", "-z", "--stdin", stdin=nul_join(cut))
+            log.warn(f"{listed(cut, 5)} was shortened or deleted during the checks. That is undone.")
+        if others := [path for path in changed if path not in cut]:
+            log.warn(f"{listed(others, 5)} changed during the checks. `git diff` shows how.")
+
+    def _is_shorter_than(self, path: str, earlier: bytes | None) -> bool:
+        """Whether the file has only lost its end, or all of it, as when a check is cut short while writing it."""
+        now = content_of(self._git.root / path) or b""
+        return bool(earlier and earlier != now and earlier.startswith(now))
 
 
 def _index_entries(git: Git) -> set[str]:
