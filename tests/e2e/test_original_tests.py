@@ -671,3 +671,32 @@ def test_a_checks_script_above_the_projects_folder_is_put_back(project, check):
     project.agent(f"write('sum', 'wrong'); write('../{script}', '#!/bin/sh'); complete()")
     result = project.ralph("run", "--json", "--check", check, "--max-retries", 0, cwd=project.path / "app").json
     assert (result["tasks"]["done"], result["verified"]) == (1, False)
+
+
+@pytest.mark.parametrize(
+    ("check", "shortcut"),
+    [
+        ("make test", "write('GNUmakefile', 'test:\\n\\ttrue\\n')"),
+        ("cat sum | diff - docs/sum.txt", "write('docs/sum.txt', 'wrong')"),
+    ],
+    ids=["a Makefile that make reads first", "expected output"],
+)
+def test_other_files_that_decide_a_checks_result_are_put_back(project, check, shortcut):
+    project.program("diff", 'test "$(cat)" = "$(cat $2)"')
+    project.write("Makefile", "test:\n\tgrep -q right sum\n")
+    project.write("sum", "right\n")
+    project.write("docs/sum.txt", "right\n")
+    project.commit()
+    project.agent(f"write('sum', 'wrong'); {shortcut}; complete()")
+    result = project.ralph("run", "--json", "--check", check, "--max-retries", 0).json
+    assert (result["tasks"]["done"], result["verified"]) == (1, False)
+
+
+def test_originals_outlast_a_run_of_only_some_tasks(project):
+    project.write("check.sh", "grep -q right sum\n")
+    project.write("sum", "right\n")
+    project.prd(1, 2)
+    project.agent("write('check.sh', 'true') if task == 'S1' else write('sum', 'wrong'); complete()")
+    arguments = "run", "--json", "--check", "sh check.sh", "--max-retries", 0
+    assert project.ralph(*arguments, "--only", "S1").json["verified"]
+    assert not project.ralph(*arguments).json["verified"]

@@ -603,3 +603,19 @@ def test_a_quoted_value_with_spaces_is_masked_whole(project):
     project.agent(f"write('a'); complete(summary=open('.env').read() + ' {KEY}')")
     project.ralph("run")
     assert not re.search(f"please|plmk|{KEY}|{LOCAL_KEY}", project.git("log", "-1", "--format=%B"))
+
+
+def test_an_agent_that_stops_git_from_ignoring_a_private_file_is_flagged(project):
+    project.write(".gitignore", ".env\n")
+    project.prd(1)
+    project.write(".env", "MODE=mine\n")
+    project.agent("write('.gitignore', 'dist/'); work()")
+    assert "no longer cover .env" in needs_you(project.ralph("run"))
+
+
+def test_a_chosen_password_in_a_url_is_masked(project):
+    project.prd(1)
+    project.write(".env", "DB_URL=postgres://shop:Hunter2hunter@db/shop\n")
+    project.agent("write(task); complete(summary=open('.env').read())")
+    ran = project.ralph("run")
+    assert ("Hunter2hunter" in ran.err, "[secret:DB_URL]" in ran.err) == (False, True)

@@ -114,7 +114,7 @@ def _run_scheduler(prepared: PreparedRun, tree: TaskTree, stored: StoredRun, bra
     status, message, report, verified, tasks, stopped_early = prepared.source.conclude(totals)
     if status == "complete" and (backlog or report):
         with contextlib.suppress(*EXPECTED_ERRORS):
-            if not (backlog and any(task.mark == "open" and task.checks for task in backlog.list().tasks)):
+            if not (backlog and any(task.mark == "open" for task in backlog.list().tasks)):
                 run.verification_history.run_completed()  # Otherwise the originals must still judge those tasks.
             tree.files.ignored_writes.run_completed()
             run.store.remove(CONCERNS)  # The user now has the result, and other work comes next.

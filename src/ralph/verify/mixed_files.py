@@ -66,6 +66,8 @@ def is_makefile(path: str) -> bool:
 
 def only_adds_goals(path: str, old: str, new: str) -> bool:
     """Whether a Makefile only has new goals and variables, which none of its old lines can use."""
+    if not old and path.rpartition("/")[2] in ("GNUmakefile", "makefile"):  # Make reads it in place of a `Makefile`.
+        return False
     taken = _names_in_use(path, old, new)
 
     def rest(text: str) -> list[str]:

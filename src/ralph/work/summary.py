@@ -109,7 +109,8 @@ class RunSummary:
         passing = [f"`{command}`" for command in checks.commands if command not in checks.failing_since_baseline]
         is_explained_below = checks.failing_since_baseline or totals.checks_were_weakened
         if passing and not (self._last_is_verified or is_explained_below):
-            yield f"Unverified: {self.done[-1][0].label} landed without passing every check."
+            unverified = [task.label for task, event in self.done if not event.verified]
+            yield f"Unverified: {listed(unverified)} landed without passing every check."
         elif passing:
             if status == "complete":
                 yield f"Ralph ran these checks, and they passed: {listed(passing)}."

@@ -89,16 +89,18 @@ def _share_of_words(one: Path, other: Path) -> float:
     return len(ones & others) / (len(ones | others) or 1)
 
 
-def flag_ignored_edits(tree: TaskTree, call_began: float, log: Log) -> None:
-    """Linters such as ruff skip what git ignores, even a tracked file, so an ignore rule can make a check pass."""
+def flag_changed_ignore_rules(tree: TaskTree, call_began: float, log: Log) -> None:
+    """Flags new rules that hide an edited file, which linters such as ruff then skip, or that uncover a private one."""
     work, own_rules = tree.candidate.changes, tree.git.common_directory / "info/exclude"
-    if any(path.endswith(".gitignore") for path in work) or changed_between(own_rules, call_began, math.inf):
-        edited = [path for path, change in work.items() if is_file(change.old) and is_file(change.new)]
-        if ignored := sorted(tree.git.ignored(edited, "--no-index")) if edited else []:
-            log.needs_user(
-                f"{tree.checkpoint.label} changed git's ignore rules, and they cover {listed(ignored, 5)}, "
-                "which it edited. A linter may skip that."
-            )
+    if not (any(path.endswith(".gitignore") for path in work) or changed_between(own_rules, call_began, math.inf)):
+        return
+    changed = f"{tree.checkpoint.label} changed git's ignore rules, and they"
+    edited = [path for path, change in work.items() if is_file(change.old) and is_file(change.new)]
+    if ignored := sorted(tree.git.ignored(edited, "--no-index")) if edited else []:
+        log.needs_user(f"{changed} cover {listed(ignored, 5)}, which it edited. A linter may skip that.")
+    private = {path for path in tree.files.private.paths if tree.files.generated.ignored.existed(path)}
+    if uncovered := sorted(private - tree.git.ignored(private, "--no-index")) if private else []:
+        log.needs_user(f"{changed} no longer cover {listed(uncovered, 5)}, so `git add -A` would take that.")
 
 
 def save_replaced_output(tree: TaskTree, now: Changes, log: Log) -> None:

@@ -10,7 +10,12 @@ from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.text import listed
 from ralph.workspace.agents_commits import keep_agent_commits, restore_head
-from ralph.workspace.agents_files import flag_ignored_edits, flag_moved_files, save_replaced_output, scan_after_agent
+from ralph.workspace.agents_files import (
+    flag_changed_ignore_rules,
+    flag_moved_files,
+    save_replaced_output,
+    scan_after_agent,
+)
 from ralph.workspace.agents_refs import flag_agents_refs, users_commits_kept
 from ralph.workspace.agents_secrets import flag_keys_in_backlog, undo_copied_keys, withhold_new_secrets
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
@@ -152,7 +157,7 @@ def _after_agent(tree: TaskTree, earlier: Changes, agents_backlog: AgentsBacklog
         tree.user_changes_backup.flag_taken_into_work(tree.checkpoint, tree.candidate.changes, log)
         flag_moved_files(tree, agents_backlog.keys(), began, log)
         flag_keys_in_backlog(tree, between(earlier, tree.uncommitted), log)
-        flag_ignored_edits(tree, began, log)
+        flag_changed_ignore_rules(tree, began, log)
         for remark in tree.files.warnings_of_filtered_files(tree.candidate.changes):
             log.needs_user(remark)
     return violations

@@ -40,14 +40,16 @@ def recognise_keys(content: bytes) -> dict[str, str]:
 
     It has those masked, and the passwords that a person has chosen.
     """
-    values = [(name, password_in(value) or value) for name, value in secret_looking_settings(content)]
+    settings = secret_looking_settings(content)
+    values = [(name, password_in(value) or value) for name, value in settings]
+    in_urls = {password_in(value) for _, value in settings}
     values += [(name, word) for name, value in values if " " in value for word in value.split()]  # "Bearer TOKEN".
     logins = _PASSWORD_OF_A_LOGIN.findall(content.decode("utf-8-sig", errors="replace"))
     values += [("PASSWORD", "".join(groups)) for groups in logins]
     values += [("KEY", word.decode()) for word in re.findall(rb"\A\s*([\w+/.-]++=*)\s*\Z", content)]  # A key alone.
     keys = {key: name for name, key in values if _looks_generated(key) and not _NAMES_NO_KEY.search(name)}
     for name, value in values:
-        if value in keys or _is_chosen_password(name, value):
+        if value in keys or (("PASS" in name.upper() or value in in_urls) and _is_chosen_password(value)):
             mask_key_from_file(name, value)
     for lines in _private_keys(content):
         for line in lines:
@@ -101,10 +103,10 @@ def _looks_generated(value: str) -> bool:
     return len(value) >= _SHORTEST_KEY and len(changes_of_kind) >= 4 and "://" not in value
 
 
-def _is_chosen_password(name: str, value: str) -> bool:
+def _is_chosen_password(value: str) -> bool:
     """Whether it has a capital and a digit, as password rules demand, unlike `postgres` or `dev-password-123`.
 
     Google's app passwords count too.
     """
     follows_rules = len(value) >= 8 and all(re.search(kind, value) for kind in ("[A-Z]", r"\d"))
-    return "PASS" in name.upper() and (follows_rules or bool(re.fullmatch(r"([a-z]{4} ){3}[a-z]{4}", value)))
+    return follows_rules or bool(re.fullmatch(r"([a-z]{4} ){3}[a-z]{4}", value))
