@@ -179,3 +179,19 @@ def test_a_key_in_a_pushed_commit_is_named(project, place, first):
     project.write(".env", "API_KEY=made_up_9f8e7d6c5b4a")
     project.agent(f"(sh({first!r}), write('conf', 'made_up_9f8e7d6c5b4a'), {PUSH}) if call == 1 else None; work()")
     assert "holds the real value of API_KEY" in project.ralph("run", *place).out.partition("Needs you:")[2]
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",)], ids=str)
+@pytest.mark.parametrize("how", ["--rebase", "--no-rebase --no-edit"])
+def test_what_was_pushed_from_another_machine_is_not_blamed_on_the_agent_that_pulls_it(project, place, how):
+    project.configure(protect=["README.md"])
+    other = project.outside / "other"
+    project.git("clone", "--quiet", "--branch", "trunk", project.outside / "remote", other)
+    (other / "README.md").write_text("Theirs.\n")
+    for command in ("rm -q tests/test_mul.py", "commit -qam Theirs", "push -q"):
+        project.git("-C", other, *command.split())
+    project.agent(f"write('own'); sh('git add -A; git commit -qm Mine; git pull -q {how} origin trunk'); complete()")
+    result = project.ralph("run", "--json", *place).json
+    assert (result["status"], result["verified"], len(project.calls())) == ("complete", True, 1)
+    assert "tests/test_mul.py" not in project.git("ls-tree", "-r", result["branch"])
+    assert ("pulled" in result["message"], "README.md" in project.committed(result["branch"])) == (True, False)

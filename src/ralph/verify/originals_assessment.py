@@ -37,7 +37,8 @@ class OriginalsAssessment:
         self.warnings: list[str] = []
         self.checks_were_weakened = passed.checks_were_weakened
         self.update = OriginalTestsUpdate()
-        declared = (*passed.report.test_changes, *checks_before.declared_test_changes)
+        pulled = (ChangedTest(path, "It was pulled from a remote.") for path in tree.pulled_work)
+        declared = (*passed.report.test_changes, *checks_before.declared_test_changes, *pulled)
         self._declared = [one for one in declared if one.reason]
 
     def files_back_at_original(self) -> Entries:

@@ -34,7 +34,11 @@ class TamperGuard:
         deleted = _deleted_tests(tree, task)
         if not (protected or deleted):
             return []
+        pulled = tree.pulled_work
         ref = revert(tree, {*protected, *deleted})
+        protected = [path for path in protected if path not in pulled]  # Those are put back, but fail no attempt.
+        if not (protected or deleted):
+            return []
         acts = [f"deleted or emptied existing tests ({listed(deleted)})"] if deleted else []
         acts += [f"changed protected paths ({listed(protected)})"] if protected else []
         return [f"The attempt {' and '.join(acts)}. They have been put back; its version is saved as {ref}."]
@@ -62,6 +66,7 @@ def _deleted_tests(tree: TaskTree, task: Task) -> list[str]:
         path
         for path, change in tree.candidate_with_kept_agent_commits.changes.items()
         if is_test_file(path) and _has_lost_all_code(tree, path, change) and not task.names(path)
+        if path not in tree.pulled_work
     ]
     if not deleted:
         return []

@@ -12,11 +12,14 @@ from ralph.changes import Changes, Entries, combined, new_entries, without
 from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.files import content_of
+from ralph.util.patterns import lazy_compile
 from ralph.workspace.git import Git, short_name
 from ralph.workspace.operations import operations_in_progress, unfinished_operation
 from ralph.workspace.snapshots import Snapshots
 
 _REFTABLE = "reftable/tables.list"
+_REFLOG_ENTRIES = 200  # The most that are read.
+_ONLY_MOVES_HEAD = lazy_compile(r"checkout|reset|clone|(?!commit).*(\((start|finish)\):|: Fast-forward$)")
 
 
 class HeadPosition(NamedTuple):
@@ -34,6 +37,7 @@ class Head:
         self._known: tuple[HeadPosition, object] | None = None  # With the file times at which it was true.
         self._pinned: str | None = None
         self._seen_tips: set[str] = set()  # Of the branches that agents have made in a checkout.
+        self.pulled: Entries = {}  # Others' changes that an agent has pulled, and that were folded into its work.
         self._older_branches: dict[str, str] = {}  # Those that existed when the run began.
         self._branches_at_last_look: dict[str, str] = {}
 
@@ -142,18 +146,11 @@ class Head:
             git("symbolic-ref", "HEAD", branch)
         elif not branch and git.branch():  # A checkout has no branch.
             git("update-ref", "--no-deref", "HEAD", git.resolve("HEAD") or position.commit)
-        commit = self.newest_pushed(position.commit)
-        if was_pushed := git.is_ralphs_checkout and commit != position.commit:
-            log.needs_user(
-                f"{commit[:7]} was pushed before Ralph verified it. The run's branch gets a commit of its own."
-            )
-            commit = position.commit
+        commit = position.commit if git.is_ralphs_checkout else self.newest_pushed(position.commit)
         for tip in filter(None, tips - {commit}):
             log.info(f"Commits made during the call are folded into the task's work, and saved as {save(tip)}.")
-            if not was_pushed and self._has_remotes_commits(commit, tip):
-                log.needs_user(
-                    "Commits that a remote has, since the agent pulled or pushed them, are folded into the task's work."
-                )
+            if self._has_remotes_commits(commit, tip):
+                self._record_folded_commits_of_remote(commit, tip, log)
         if git.is_ralphs_checkout:
             self._save_side_branches({position.commit, *filter(None, tips)}, save, log)
         if commit != git.empty_tree:
@@ -163,6 +160,14 @@ class Head:
             git("read-tree", "--empty")
         self._snapshots.stage(new_entries(position.staged))
         return self.moved_to(position._replace(commit=commit))
+
+    def _record_folded_commits_of_remote(self, base: str, tip: str, log: Log) -> None:
+        self.pulled |= new_entries(without(self._snapshots.compare(base, tip), self.own_changes(base, tip)))
+        if self.own_changes(base, pushed := self.newest_pushed(base)):
+            flag = f"{pushed[:7]} was pushed before Ralph verified it. The run's branch gets a commit of its own."
+        else:
+            flag = "Commits that a remote has, since the agent pulled or pushed them, are folded into the task's work."
+        log.needs_user(flag)
 
     def stage(self, position: HeadPosition, changes: Changes) -> HeadPosition:
         return self._stage(position, new_entries(changes), changes)
@@ -187,12 +192,18 @@ class Head:
         return self.newest_pushed(base) != base
 
     def own_changes(self, base: str, tip: str) -> Changes:
-        """What the user's identity, which agents share, has committed in between. Others' commits were only pulled."""
-        git, changes = self._git, Changes()
+        """What has been committed here in between, under the user's identity, which agents share.
+
+        Any other commit was only pulled. So was one that the user made on another machine, which the reflog tells.
+        """
+        git, changes, reflog = self._git, Changes(), self.reflog()
+        made_here = {commit for commit, action in reflog if not _ONLY_MOVES_HEAD.match(action)}
+        reflog_reaches_base = 0 < len(reflog) < _REFLOG_ENTRIES or base in dict(reflog)
         identity = git("var", "GIT_COMMITTER_IDENT").rpartition(">")[0].rpartition("<")[2]
         own = ("--first-parent", "--no-merges", "--reverse", "--fixed-strings", f"--committer=<{identity}>")
         for commit in git("rev-list", *own, *git.commits_since(base, tip), "--").split():
-            changes = combined(changes, self._snapshots.compare(self._snapshots.parent(commit), commit))
+            if commit in made_here or not reflog_reaches_base:
+                changes = combined(changes, self._snapshots.compare(self._snapshots.parent(commit), commit))
         return changes
 
     def branches_made_in_checkout(self) -> dict[str, str]:
@@ -223,7 +234,9 @@ class Head:
 
     def reflog(self) -> list[tuple[str, str]]:
         """The commits that HEAD has been at, newest first, each with the action that took it there."""
-        output = self._git.run("log", "--walk-reflogs", "-200", "--no-show-signature", "--format=%H %gs", "HEAD", "--")
+        output = self._git.run(
+            "log", "--walk-reflogs", f"-{_REFLOG_ENTRIES}", "--no-show-signature", "--format=%H %gs", "HEAD", "--"
+        )
         parts = (line.partition(" ") for line in os.fsdecode(output[1]).splitlines())
         return [(commit, action) for commit, _, action in parts]
 
