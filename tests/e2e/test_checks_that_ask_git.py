@@ -136,7 +136,10 @@ def test_a_check_cannot_be_bent_through_pre_commits_hooks(linted, check, bend):
     assert (result["status"], result["verified"]) == ("complete", False)
 
 
-@pytest.mark.parametrize("then", ["echo typo >> README.md", "git commit -qm Staged README.md", "git switch -qc other"])
+@pytest.mark.parametrize(
+    "then",
+    ["echo typo >> README.md", "git commit -qm Staged README.md", "git switch -qc other; echo typo >> README.md"],
+)
 def test_edits_that_were_put_aside_are_flagged_if_the_user_has_gone_on_without_them(project, then):
     project.prd(1)
     project.write("README.md", "Staged.\n")

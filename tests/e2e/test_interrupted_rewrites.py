@@ -172,3 +172,16 @@ def test_the_tasks_version_of_a_file_that_you_edit_is_saved_too(project):
     project.write("added", "a\nb\n")
     ref = re.search(r"--source (\S+)", project.ralph("run").out)[1]
     assert (project.git("show", f"{ref}:added"), project.git("show", f"{ref}~:added")) == ("a\nb", "a\nb\nc")
+
+
+@pytest.mark.parametrize("how", ["terminate", "timeout"])
+def test_a_loop_without_commits_also_undoes_what_an_interrupted_check_wrote(project, how):
+    project.agent("call == 1 and write('added', 'whole'); complete()")
+    readme = project.read("README.md")
+    cut = f"if test -e added -a ! -e {project.outside}/once; then : > added; : > README.md; {waits_once(project)}; fi"
+    if how == "timeout":
+        project.configure(checkTimeoutMs=2000)
+        project.ralph("loop", "x", "--check", cut)
+    else:
+        end_at_signal(project, how, "loop", "x", "--check", cut)
+    assert (project.read("added"), project.read("README.md"), project.dirty()) == ("whole", readme, {"?? added"})

@@ -52,9 +52,8 @@ class WeakeningVerifier:
         fell = self._earlier_counts_that_fell()
         commands = (one for one in self._earlier_counts() if one not in fell and now.get(one, 0) > earlier.get(one, 0))
         places = changed.that_newly_skip() or [f"`{command}`" for command in commands if changed.files]
-        self._assessment.warnings += [
-            f"{self._assessment.task_label} newly skips tests in {place}." for place in places
-        ]
+        if places:
+            self._assessment.warnings.append(f"{self._assessment.task_label} newly skips tests in {listed(places)}.")
 
     def _flag_new_tests_that_are_left_out(self, changed: ChangedCheckFiles, results: dict[str, ReportedTests]) -> None:
         """Leaving a failing test out through a setting is as good as skipping it."""

@@ -50,11 +50,11 @@ class InterruptedCommand(Struct, frozen=True):
     def undo(self) -> Changes:
         """Gives the edits to files that stay. The caller scans the tree afterwards."""
         tree, (branch, base, _) = self.tree, self.tree.checkpoint.position
-        if not tree.makes_commits:
+        if not tree.in_git:
             return {}
         position = tree.head.position()
         if is_same_branch := position.branch == branch:
-            tree.files.private.restore_or_flag(self.log, put_back=True, last_alive=self.last_alive)
+            tree.files.private.restore_or_flag(self.log, put_back=tree.makes_commits, last_alive=self.last_alive)
         committed = tree.snapshots.compare(base, position.commit)
         now = combined(committed, uncommitted := tree.files.scan(position.commit))
         earlier = tree.files.without_private_or_vanished(self.earlier, now)
