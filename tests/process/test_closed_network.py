@@ -33,7 +33,9 @@ def ask(connection):
     connection.request("GET", "/")
     return connection.getresponse().status
 
-own = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+# On a loopback of its own, it can be given the port that a server outside has.
+tries = (http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler) for _ in range(9))
+own = next(server for server in tries if f"127.0.0.1:{server.server_port}" not in HOSTS.values())
 threading.Thread(target=own.serve_forever, daemon=True).start()
 for name, host in (HOSTS | {"own": f"localhost:{own.server_port}"}).items():
     for way in (fetch, tunnel, direct):
