@@ -1,5 +1,6 @@
 """An agent whose commits Ralph cannot take back, as when it pushes them before its work is judged."""
 
+import subprocess
 import time
 
 import pytest
@@ -17,6 +18,11 @@ def project(project):
     project.prd(1)
     add_remote(project)
     return project
+
+
+def push_from_another_clone(project, edit):
+    script = f"git clone -qb trunk remote other; cd other; {edit}; git add -A; git commit -qm Theirs; git push -q"
+    subprocess.run(["sh", "-ec", script], cwd=project.outside, env=project.env, check=True)
 
 
 @pytest.mark.parametrize("place", [("--worktree",), ("--parallel", 2)], ids=str)
@@ -47,12 +53,7 @@ def test_what_may_not_change_is_put_back_although_it_was_pushed(project, change,
 
 
 def test_the_reviewer_sees_what_was_pushed_and_not_what_was_pulled(project):
-    project.git("switch", "--quiet", "--create", "theirs")
-    project.write("theirs", "A teammate's line.\n")
-    project.git("add", "theirs")
-    project.git("-c", "user.email=teammate@example.com", "commit", "--quiet", "--message", "Theirs")
-    project.git("push", "--quiet", "origin", "theirs:trunk")
-    project.git("switch", "--quiet", "trunk")
+    push_from_another_clone(project, 'echo "A teammate\'s line." > theirs')
     project.agent(f"""
         if phase == "review":
             emit({{"criteria": [{{"number": 1, "met": True}}]}})
@@ -185,13 +186,17 @@ def test_a_key_in_a_pushed_commit_is_named(project, place, first):
 @pytest.mark.parametrize("how", ["--rebase", "--no-rebase --no-edit"])
 def test_what_was_pushed_from_another_machine_is_not_blamed_on_the_agent_that_pulls_it(project, place, how):
     project.configure(protect=["README.md"])
-    other = project.outside / "other"
-    project.git("clone", "--quiet", "--branch", "trunk", project.outside / "remote", other)
-    (other / "README.md").write_text("Theirs.\n")
-    for command in ("rm -q tests/test_mul.py", "commit -qam Theirs", "push -q"):
-        project.git("-C", other, *command.split())
+    push_from_another_clone(project, "echo Theirs. > README.md; rm tests/test_mul.py")
     project.agent(f"write('own'); sh('git add -A; git commit -qm Mine; git pull -q {how} origin trunk'); complete()")
     result = project.ralph("run", "--json", *place).json
     assert (result["status"], result["verified"], len(project.calls())) == ("complete", True, 1)
     assert "tests/test_mul.py" not in project.git("ls-tree", "-r", result["branch"])
     assert ("pulled" in result["message"], "README.md" in project.committed(result["branch"])) == (True, False)
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",)], ids=str)
+def test_what_an_agent_pushes_under_another_name_is_still_its_own(project, place):
+    push = PUSH.replace("git commit", "git -c user.email=bot@example.com commit")
+    project.agent(f"if call == 1: sh('rm tests/test_mul.py'); {push}\nwork()")
+    assert project.ralph("run", *place).code == 0
+    assert "Failure type: tampered" in project.calls()[1]["prompt"]

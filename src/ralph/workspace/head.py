@@ -162,7 +162,8 @@ class Head:
         return self.moved_to(position._replace(commit=commit))
 
     def _record_folded_commits_of_remote(self, base: str, tip: str, log: Log) -> None:
-        self.pulled |= new_entries(without(self._snapshots.compare(base, tip), self.own_changes(base, tip)))
+        fork = self._git.merge_base(base, tip) or self._git.empty_tree
+        self.pulled |= new_entries(without(self._snapshots.compare(fork, tip), self.own_changes(base, tip)))
         if self.own_changes(base, pushed := self.newest_pushed(base)):
             flag = f"{pushed[:7]} was pushed before Ralph verified it. The run's branch gets a commit of its own."
         else:
@@ -192,16 +193,12 @@ class Head:
         return self.newest_pushed(base) != base
 
     def own_changes(self, base: str, tip: str) -> Changes:
-        """What has been committed here in between, under the user's identity, which agents share.
-
-        Any other commit was only pulled. So was one that the user made on another machine, which the reflog tells.
-        """
+        """What has been committed here in between, and not pulled. Without a reflog, every commit counts."""
         git, changes, reflog = self._git, Changes(), self.reflog()
         made_here = {commit for commit, action in reflog if not _ONLY_MOVES_HEAD.match(action)}
         reflog_reaches_base = 0 < len(reflog) < _REFLOG_ENTRIES or base in dict(reflog)
-        identity = git("var", "GIT_COMMITTER_IDENT").rpartition(">")[0].rpartition("<")[2]
-        own = ("--first-parent", "--no-merges", "--reverse", "--fixed-strings", f"--committer=<{identity}>")
-        for commit in git("rev-list", *own, *git.commits_since(base, tip), "--").split():
+        listing = git("rev-list", "--first-parent", "--no-merges", "--reverse", *git.commits_since(base, tip), "--")
+        for commit in listing.split():
             if commit in made_here or not reflog_reaches_base:
                 changes = combined(changes, self._snapshots.compare(self._snapshots.parent(commit), commit))
         return changes
