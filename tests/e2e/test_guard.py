@@ -115,7 +115,7 @@ def test_a_new_open_subtask_that_is_left_out_is_flagged(project, plan, before, a
     project.agent(f"write({plan!r}, {after!r}); work()")
     ran = project.ralph("run", *flags)
     assert (ran.code, len(project.calls()), "Rest" in project.read(plan)) == (0, 1, False)
-    assert 'without "Rest", which' in ran.out.partition("Needs you:")[2]
+    assert 'version of "Rest" is left out' in ran.out.partition("Needs you:")[2]
 
 
 def test_new_stories_and_notes_are_kept_but_cannot_arrive_done(project):

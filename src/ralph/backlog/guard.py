@@ -143,7 +143,9 @@ class BacklogGuard:
             changed = f"The list in {name} was changed during the round."
             if left_out:
                 names = listed([f'"{one_line(text, 80)}"' for text in dict.fromkeys(left_out)], 5)
-                log.needs_user(f"{changed} It is put back without {names}, which would change a task.{saved}")
+                log.needs_user(
+                    f"{changed} The agent's version of {names} is left out, since it would change a task.{saved}"
+                )
             else:
                 log.warn(f"{changed} {'It' if kept == before else 'All but new tasks and notes'} is put back.{saved}")
         return AgentEdits(marked_done, restored if damaged else {})

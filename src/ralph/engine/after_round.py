@@ -17,6 +17,7 @@ from ralph.verify.sandbox_advice import sandbox_access_advice
 from ralph.work.source import Assignment, Park, PassWorkOn, StartOver, WorkSource
 
 _MEND_THE_HOOK = "It names none of the task's files, so you may need to mend the hook."
+_COMMIT_ITS_FILES = "If it passes in your folder, commit what it needs: the checkout has no uncommitted change."
 _SUPPLY_ITS_FILES = 'If it needs files that git ignores, name them in .worktreeinclude, or make them with "setup".'
 
 
@@ -62,7 +63,7 @@ class AfterRound:
         if passed:
             self._run.store.remove(ABOUT_TESTS.of(task.key))
             self._after_finished_task(worker, assignment, passed)
-        self._halt_if_check_cannot_pass(suspects)
+        self._halt_if_check_cannot_pass(worker, suspects)
 
     def check_finished_tasks(self, worker: Worker) -> None:
         """Keeps the run from completing if a later change has broken a finished task's own check."""
@@ -126,10 +127,11 @@ class AfterRound:
             return tuple(command for failure in round_.retry.failures for command in failure.failing_checks)
         return tuple(check.command for check in self._run.checks.for_task(round_.assignment.task))
 
-    def _halt_if_check_cannot_pass(self, suspects: Collection[str]) -> None:
+    def _halt_if_check_cannot_pass(self, worker: Worker, suspects: Collection[str]) -> None:
         """Stops the run if a task has been given up over a check that was failing before, as every other would be."""
         checks = self._run.checks
         failing = [f"`{command}`" for command in checks.required_but_failing if command in suspects]
         if failing and not checks.tolerates_early_failures:
             causes = (f"{check} was failing before the run began, and still is." for check in failing)
-            raise Halt("failed", f"{' '.join(causes)} Mend that, or use --ratchet.")
+            hint = f" {_COMMIT_ITS_FILES}" if worker.main_worker.tree.git.is_ralphs_checkout else ""
+            raise Halt("failed", f"{' '.join(causes)} Mend that, or use --ratchet.{hint}")
