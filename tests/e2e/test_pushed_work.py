@@ -200,3 +200,53 @@ def test_what_an_agent_pushes_under_another_name_is_still_its_own(project, place
     project.agent(f"if call == 1: sh('rm tests/test_mul.py'); {push}\nwork()")
     assert project.ralph("run", *place).code == 0
     assert "Failure type: tampered" in project.calls()[1]["prompt"]
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",)], ids=str)
+def test_a_pulled_change_to_the_config_or_the_list_costs_no_retry_and_is_not_reverted(project, place):
+    project.write(".ralph/config.json", '{"maxRetries": 2}')
+    project.commit()
+    project.git("push", "--quiet", "origin", "trunk")
+    edit = (
+        """echo '{"maxRetries": 1}' > .ralph/config.json; sed -i.bak 's/^{/{"project": "Theirs",/' prd.json; rm *.bak"""
+    )
+    push_from_another_clone(project, edit)
+    project.agent("sh('git pull -q --ff-only origin trunk'); work()")
+    result = project.ralph("run", "--json", *place).json
+    assert (result["verified"], len(project.calls())) == (True, 1)
+    assert ".ralph/config.json" not in project.committed(result["branch"])
+    assert ("Theirs" in project.git("show", f"{result['branch']}:prd.json")) == (not place)
+
+
+@pytest.mark.parametrize("place", [("--worktree",), ("--parallel", 2)], ids=str)
+@pytest.mark.parametrize("ending", ["terminate", "kill"])
+def test_what_was_pulled_is_still_known_after_a_stop(project, place, ending):
+    push_from_another_clone(project, "rm tests/test_mul.py")
+    project.agent("(sh('git pull -q --ff-only origin trunk'), hang()) if call == 1 else work()")
+    process = project.start("run", *place)
+    project.wait_for_agent()
+    getattr(process, ending)()
+    process.communicate()
+    result = project.ralph("run", "--json", *place).json
+    assert (result["verified"], len(project.calls())) == (True, 2)
+    assert "tests/test_mul.py" not in project.git("ls-tree", "-r", result["branch"])
+
+
+def test_an_agents_own_push_is_not_excused_when_a_later_agent_pulls_it(project):
+    project.prd(1, 2)
+    project.git("push", "--quiet", "origin", "trunk")
+    project.agent("""
+        call == 1 and sh("rm tests/test_mul.py; git commit -qam Mine; git push -q origin HEAD:refs/heads/trunk")
+        call == 3 and sh("git pull -q --ff-only origin trunk")
+        blocked() if task == "S1" else work()
+    """)
+    project.ralph("run", "--worktree")
+    assert [call["task"] for call in project.calls() if "Failure type: tampered" in call["prompt"]] == ["S1", "S2"]
+
+
+def test_no_other_task_spends_its_retries_on_a_test_whose_deletion_was_pushed(project):
+    project.prd(1, 2)
+    project.agent(f"if call == 1: sh({PYTEST.break_add!r}); sh('rm tests/test_add.py'); {PUSH}\nwork()")
+    result = project.ralph("run", "--json", "--max-retries", 1).json
+    assert (result["status"], [call["task"] for call in project.calls()]) == ("failed", ["S1", "S1"])
+    assert "An agent deleted tests/test_add.py in a commit that Ralph cannot take out." in result["message"]

@@ -13,6 +13,7 @@ from ralph.process.sandbox import SandboxMounts
 from ralph.verify.config_guard import back_up_config, restore_config
 from ralph.verify.tamper_guard import TamperGuard
 from ralph.workspace.around_agent import agent_running, changed_by_switch_or_merge
+from ralph.workspace.pulled_files import files_just_pulled
 
 
 class GuardedEnvironment(CallEnvironment):
@@ -46,7 +47,8 @@ class GuardedEnvironment(CallEnvironment):
                         yield
                     self.marked_done |= edits.marked_done
                 finally:
-                    for put_back in restore_config(tree.store, self._context.client.logs, by_switch_or_merge()):
+                    pulled = files_just_pulled(tree, only_staying=False)
+                    for put_back in restore_config(tree.store, self._context.client.logs, by_switch_or_merge(), pulled):
                         self._on_violation(put_back)
         finally:
             if not tree.is_suspended:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ralph.changes import Entries, new_entries, old_entries
+from ralph.changes import ABSENT, Entries, new_entries, old_entries
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
@@ -12,9 +12,11 @@ from ralph.outcomes import Failed, RoundOutcome
 from ralph.task import Task
 from ralph.util.files import remove
 from ralph.util.text import listed
+from ralph.verify.check_files import is_test_file
 from ralph.verify.clean_checkout_runner import TreeVariant, users_changes
 from ralph.work.source import Assignment
 from ralph.workspace.saved_work import reapply_as_finished
+from ralph.workspace.task_tree import TaskTree
 
 
 def halt_if_user_broke_checks(
@@ -71,6 +73,8 @@ def halt_if_still_failing(
         leftovers = sorted(str(tree.root / path) for path, about in ignored.items() if about.task_key == parked.key)
     else:
         leftovers = sorted({*tree.kept_agent_commits.still_in(tree.head.position().commit), *ignored})
+    if isinstance(outcome, Failed) and outcome.failing_checks and leftovers:
+        _halt_if_tests_were_deleted_for_good(tree, outcome.failing_checks[0])
     # They all run, since one may build what the next needs.
     commands = list(dict.fromkeys((*run.checks.passing, *run.checks.passed_on_last_landing)))
     if not (failing := [command for command in commands if leftovers or command in suspects]):
@@ -95,6 +99,14 @@ def halt_if_still_failing(
         cause = f"`{failing[0]}` fails now even without this work, so no task could pass it."
         hint = f" It passes once, and then fails on what it has left in {listed(built, 5)}." if passes_once else ""
         raise Halt("failed", f"{cause}{hint} Mend that, and resume.")
+
+
+def _halt_if_tests_were_deleted_for_good(tree: TaskTree, command: str) -> None:
+    """Without them the check may pass, but every later task has them put back, and would fail as this one did."""
+    kept = {} if tree.git.is_ralphs_checkout else tree.kept_agent_commits.still_in(tree.head.position().commit)
+    if tests := [path for path, change in kept.items() if is_test_file(path) and change.new == ABSENT]:
+        cause = f"An agent deleted {listed(tests, 5)} in a commit that Ralph cannot take out."
+        raise Halt("failed", f"{cause} With that put back, `{command}` fails. Mend or revert the commit, and resume.")
 
 
 def _pass_without(worker: Worker, built: list[str], commands: list[str], failing: list[str], log: Log) -> bool:

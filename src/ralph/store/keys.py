@@ -206,6 +206,8 @@ FAILURES_CLEARED_AT = Key("failures-cleared-at", float)
 CLUSTER_REFS = Key("cluster-refs", str)  # This work tree's own folder of refs on the remote.
 SET_UP_FOR_RUN = Key("prepared-for", str)  # In a cluster worker's clone.
 KEPT_AGENT_COMMITS = Key("pushed", Changes)  # Those of agents that stay, until a task is verified with them.
+PULLED_CHANGES = Key("pulled", Changes)  # Those of others that agents have pulled into their work.
+AGENTS_REMOTE_CHANGES = Key("agents-remote-changes", Changes)  # Their own, which they may pull again after a push.
 PARTS = Key("parts", dict[str, list[str]])  # What each unfinished task has been split into, all by key.
 
 # Each of these holds one value for each task key, or for each PRD's path: see `Key.of`.

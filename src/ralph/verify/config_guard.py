@@ -4,6 +4,7 @@ They decide what the next run checks and executes, so they are put back after a 
 their bytes, since git may ignore them, or there may be no git.
 """
 
+from collections.abc import Container
 from pathlib import Path
 
 from ralph.config import PROJECT_CONFIG, PROJECT_PROMPTS
@@ -18,13 +19,13 @@ def back_up_config(project: Path, store: TreeStore) -> None:
     store.set(SETTINGS_BACKUP, SettingsBackup(str(project), files))
 
 
-def restore_config(store: TreeStore, copies: Path, is_users: IsUsers) -> list[str]:
-    """Says what had to be put back, if anything."""
+def restore_config(store: TreeStore, copies: Path, is_users: IsUsers, pulled: Container[Path] = ()) -> list[str]:
+    """Says what had to be put back, if anything, except what the agent had only `pulled`."""
     if not (backup := store.get(SETTINGS_BACKUP)) or not store.root.exists():  # It has been moved.
         return []
     project = Path(backup.project)
     wanted = dict.fromkeys(_settings_files(project)) | {project / name: data for name, data in backup.files.items()}
-    restored = restore_files(wanted, copies, is_users)
+    restored = {path: copy for path, copy in restore_files(wanted, copies, is_users).items() if path not in pulled}
     store.remove(SETTINGS_BACKUP)
     names, saved = [str(path.relative_to(project)) for path in restored], [str(c) for c in restored.values() if c]
     kept = f"; its version is saved as {listed(saved)}" if saved else ""

@@ -17,6 +17,7 @@ from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.checks import with_outputs
 from ralph.verify.history import ChecksBeforeTask
 from ralph.verify.original_tests import Objection
+from ralph.workspace.pulled_files import pulled_work
 from ralph.workspace.task_tree import TaskTree
 
 _PUT_BACK = (
@@ -37,7 +38,7 @@ class OriginalsAssessment:
         self.warnings: list[str] = []
         self.checks_were_weakened = passed.checks_were_weakened
         self.update = OriginalTestsUpdate()
-        pulled = (ChangedTest(path, "It was pulled from a remote.") for path in tree.pulled_work)
+        pulled = (ChangedTest(path, "It was pulled from a remote.") for path in pulled_work(tree))
         declared = (*passed.report.test_changes, *checks_before.declared_test_changes, *pulled)
         self._declared = [one for one in declared if one.reason]
 

@@ -12,6 +12,7 @@ from ralph.util.files import small_content
 from ralph.util.text import listed
 from ralph.verify.changed_checks import ChangedCheckFiles
 from ralph.verify.check_files import is_test_file
+from ralph.workspace.pulled_files import pulled_work
 from ralph.workspace.saved_work import revert
 from ralph.workspace.task_tree import TaskTree
 
@@ -34,7 +35,7 @@ class TamperGuard:
         deleted = _deleted_tests(tree, task)
         if not (protected or deleted):
             return []
-        pulled = tree.pulled_work
+        pulled = pulled_work(tree)
         ref = revert(tree, {*protected, *deleted})
         protected = [path for path in protected if path not in pulled]  # Those are put back, but fail no attempt.
         if not (protected or deleted):
@@ -66,7 +67,7 @@ def _deleted_tests(tree: TaskTree, task: Task) -> list[str]:
         path
         for path, change in tree.candidate_with_kept_agent_commits.changes.items()
         if is_test_file(path) and _has_lost_all_code(tree, path, change) and not task.names(path)
-        if path not in tree.pulled_work
+        if path not in pulled_work(tree)
     ]
     if not deleted:
         return []

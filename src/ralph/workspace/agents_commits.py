@@ -3,6 +3,7 @@
 from ralph.changes import without
 from ralph.log import Log
 from ralph.workspace.agents_secrets import flag_secrets_in_commits
+from ralph.workspace.pulled_files import record_pulled_changes
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -15,6 +16,7 @@ def restore_head(tree: TaskTree, log: Log) -> None:
 
     if tree.git.is_ralphs_checkout:  # In the user's folder, the commit or its branch stays, and is flagged.
         _flag_pushed_secrets(tree, log)
+    record_pulled_changes(tree)
     position = tree.head.restore(was, save, log)
     tree.files.private.restore_marks()
     if position != was:

@@ -21,6 +21,7 @@ from ralph.workspace.agents_secrets import flag_keys_in_backlog, undo_copied_key
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
 from ralph.workspace.git import restore_command
 from ralph.workspace.operations import operations_in_progress
+from ralph.workspace.pulled_files import files_just_pulled
 from ralph.workspace.rollbacks import (
     AgentsBacklog,
     lost_with_restored_backlog,
@@ -75,9 +76,9 @@ def agent_running(
 
 
 def changed_by_switch_or_merge(tree: TaskTree) -> Callable[[Path], bool]:
-    """Tells which files a switch or a merge has changed during the call. No guard may put those back."""
+    """Tells which files a switch, a merge or a pull that stays has changed in the call. No guard may put those back."""
     paths = _paths_of_switch_or_merge(tree) if _why_tree_must_be_left(tree) else set()
-    return {tree.root / path for path in paths}.__contains__
+    return ({tree.root / path for path in paths} | files_just_pulled(tree, only_staying=True)).__contains__
 
 
 def suspend_in_place(tree: TaskTree, earlier: Changes, log: Log, last_alive: float = math.inf) -> None:

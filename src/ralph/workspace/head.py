@@ -37,7 +37,6 @@ class Head:
         self._known: tuple[HeadPosition, object] | None = None  # With the file times at which it was true.
         self._pinned: str | None = None
         self._seen_tips: set[str] = set()  # Of the branches that agents have made in a checkout.
-        self.pulled: Entries = {}  # Others' changes that an agent has pulled, and that were folded into its work.
         self._older_branches: dict[str, str] = {}  # Those that existed when the run began.
         self._branches_at_last_look: dict[str, str] = {}
 
@@ -149,8 +148,8 @@ class Head:
         commit = position.commit if git.is_ralphs_checkout else self.newest_pushed(position.commit)
         for tip in filter(None, tips - {commit}):
             log.info(f"Commits made during the call are folded into the task's work, and saved as {save(tip)}.")
-            if self._has_remotes_commits(commit, tip):
-                self._record_folded_commits_of_remote(commit, tip, log)
+            if self.has_remotes_commits(commit, tip):
+                self._flag_folded_commits_of_remote(commit, tip, log)
         if git.is_ralphs_checkout:
             self._save_side_branches({position.commit, *filter(None, tips)}, save, log)
         if commit != git.empty_tree:
@@ -161,9 +160,7 @@ class Head:
         self._snapshots.stage(new_entries(position.staged))
         return self.moved_to(position._replace(commit=commit))
 
-    def _record_folded_commits_of_remote(self, base: str, tip: str, log: Log) -> None:
-        fork = self._git.merge_base(base, tip) or self._git.empty_tree
-        self.pulled |= new_entries(without(self._snapshots.compare(fork, tip), self.own_changes(base, tip)))
+    def _flag_folded_commits_of_remote(self, base: str, tip: str, log: Log) -> None:
         if self.own_changes(base, pushed := self.newest_pushed(base)):
             flag = f"{pushed[:7]} was pushed before Ralph verified it. The run's branch gets a commit of its own."
         else:
@@ -252,7 +249,7 @@ class Head:
                 return True
         return (self._git.resolve("HEAD") or self._git.empty_tree) == position.commit
 
-    def _has_remotes_commits(self, base: str, tip: str) -> bool:
+    def has_remotes_commits(self, base: str, tip: str) -> bool:
         """Whether a remote has any of those in between, as after a `git pull --rebase` or one that merges."""
         since = ("rev-list", "--count", *self._git.commits_since(base, tip))
         return self._git(*since, "--") != self._git(*since, "--not", "--remotes", "--")

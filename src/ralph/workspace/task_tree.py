@@ -108,13 +108,6 @@ class TaskTree:
         return self.candidate._replace(changes=combined(committed, self._work)) if committed else self.candidate
 
     @property
-    def pulled_work(self) -> list[str]:
-        """The files of the work that hold only what the agent has pulled. It is not to blame for those."""
-        return [
-            path for path, entry in self.head.pulled.items() if path in self._work and self._work[path].new == entry
-        ]
-
-    @property
     def uncommitted(self) -> Changes:
         """Every difference from the task's base: the task's, the user's, the backlog's, and generated files."""
         return self._uncommitted
