@@ -250,3 +250,21 @@ def test_no_other_task_spends_its_retries_on_a_test_whose_deletion_was_pushed(pr
     result = project.ralph("run", "--json", "--max-retries", 1).json
     assert (result["status"], [call["task"] for call in project.calls()]) == ("failed", ["S1", "S1"])
     assert "An agent deleted tests/test_add.py in a commit that Ralph cannot take out." in result["message"]
+
+
+def test_an_agents_own_push_is_not_excused_when_another_worker_pulls_it_during_the_call(project):
+    project.prd(1, 2)
+    project.git("push", "--quiet", "origin", "trunk")
+    project.agent("""
+        if task == "S1":
+            sh("rm tests/test_mul.py; git commit -qam Mine; git push -q origin HEAD:refs/heads/trunk")
+            signal_test(); hang()
+        wait_for_test(); sh("git pull -q --ff-only origin trunk"); work()
+    """)
+    process = project.start("run", "--parallel", 2, "--max-retries", 0)
+    project.wait_for_agent()
+    project.release_agent()
+    wait_until(lambda: project.events("task_parked") or project.events("task_done"))
+    process.terminate()
+    project.finish(process)
+    assert ([event["failure"] for event in project.events("attempt_failed")], project.subjects()) == (["tampered"], [])

@@ -192,7 +192,7 @@ class Head:
     def own_changes(self, base: str, tip: str) -> Changes:
         """What has been committed here in between, and not pulled. Without a reflog, every commit counts."""
         git, changes, reflog = self._git, Changes(), self.reflog()
-        made_here = {commit for commit, action in reflog if not _ONLY_MOVES_HEAD.match(action)}
+        made_here = {commit for commit, action in reflog if makes_a_commit(action)}
         reflog_reaches_base = 0 < len(reflog) < _REFLOG_ENTRIES or base in dict(reflog)
         listing = git("rev-list", "--first-parent", "--no-merges", "--reverse", *git.commits_since(base, tip), "--")
         for commit in listing.split():
@@ -272,6 +272,10 @@ class Head:
                 status = file.stat()
                 found.append((file, status.st_mtime_ns, status.st_ino))
         return found
+
+
+def makes_a_commit(reflog_action: str) -> bool:
+    return not _ONLY_MOVES_HEAD.match(reflog_action)
 
 
 @functools.lru_cache(maxsize=256)

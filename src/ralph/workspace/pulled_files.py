@@ -1,10 +1,14 @@
 """Telling what an agent has only pulled from a remote, since it is not to blame for that."""
 
+import os
 from pathlib import Path
 
 from ralph.changes import Changes, without
 from ralph.store.keys import AGENTS_REMOTE_CHANGES, PULLED_CHANGES
-from ralph.workspace.git import nul_split
+from ralph.util.files import MAX_FILE_BYTES, small_content
+from ralph.util.paths import CHECKOUT_GIT_FOLDERS
+from ralph.workspace.git import Git, nul_split
+from ralph.workspace.head import makes_a_commit
 from ralph.workspace.task_tree import TaskTree
 
 
@@ -44,4 +48,16 @@ def _pulled_up_to(tree: TaskTree, tip: str) -> set[str]:
     base, by_agents = tree.candidate.base, tree.user_folder_store.get(AGENTS_REMOTE_CHANGES) or Changes()
     fork = tree.git.merge_base(base, tip) or tree.git.empty_tree
     others = without(tree.snapshots.compare(fork, tip), tree.head.own_changes(base, tip))
+    commits = tree.git("rev-list", "--no-merges", *tree.git.commits_since(base, tip), "--").split()
+    for commit in _made_in_checkouts(tree.git).intersection(commits):
+        others = without(others, tree.snapshots.compare(tree.snapshots.parent(commit), commit))
     return {path for path, change in others.items() if path not in by_agents or by_agents[path].new != change.new}
+
+
+def _made_in_checkouts(git: Git) -> set[str]:
+    """The commits in their reflogs. Another worker's agent may have pushed one in a call that has not ended yet."""
+    logs = (git.user_git.common_directory / CHECKOUT_GIT_FOLDERS).glob("*/logs/HEAD")
+    entries = (
+        line.partition("\t") for log in logs for line in os.fsdecode(small_content(log, MAX_FILE_BYTES)).splitlines()
+    )
+    return {ids.split()[1] for ids, _, action in entries if action and makes_a_commit(action)}
