@@ -268,3 +268,12 @@ def test_an_agents_own_push_is_not_excused_when_another_worker_pulls_it_during_t
     process.terminate()
     project.finish(process)
     assert ([event["failure"] for event in project.events("attempt_failed")], project.subjects()) == (["tampered"], [])
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",)], ids=str)
+def test_what_an_agent_changes_in_a_merge_commit_is_its_own(project, place):
+    push_from_another_clone(project, "echo Theirs. > theirs")
+    merge = "git add -A; git commit -qm Mine; git pull -q --no-rebase --no-commit origin trunk; rm tests/test_mul.py"
+    project.agent(f"if call == 1: write('own'); sh({merge!r}); {PUSH}\nwork()")
+    assert project.ralph("run", *place).code == 0
+    assert "deleted or emptied existing tests (tests/test_mul.py)" in project.calls()[1]["prompt"]

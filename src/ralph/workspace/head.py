@@ -194,11 +194,16 @@ class Head:
         git, changes, reflog = self._git, Changes(), self.reflog()
         made_here = {commit for commit, action in reflog if makes_a_commit(action)}
         reflog_reaches_base = 0 < len(reflog) < _REFLOG_ENTRIES or base in dict(reflog)
-        listing = git("rev-list", "--first-parent", "--no-merges", "--reverse", *git.commits_since(base, tip), "--")
-        for commit in listing.split():
+        for commit in git("rev-list", "--first-parent", "--reverse", *git.commits_since(base, tip), "--").split():
             if commit in made_here or not reflog_reaches_base:
-                changes = combined(changes, self._snapshots.compare(self._snapshots.parent(commit), commit))
+                changes = combined(changes, self.changes_made_in(commit))
         return changes
+
+    def changes_made_in(self, commit: str) -> Changes:
+        """For a merge, that is only the files which are unlike every parent's, which its maker may have edited."""
+        parents = self._git("rev-list", "--parents", "-1", commit, "--").split()[1:] or [self._git.empty_tree]
+        first, *others = (self._snapshots.compare(parent, commit) for parent in parents)
+        return {path: change for path, change in first.items() if all(path in other for other in others)}
 
     def branches_made_in_checkout(self) -> dict[str, str]:
         """Their commits by their names. They are the loose refs, since the copies of the user's are packed."""

@@ -48,9 +48,9 @@ def _pulled_up_to(tree: TaskTree, tip: str) -> set[str]:
     base, by_agents = tree.candidate.base, tree.user_folder_store.get(AGENTS_REMOTE_CHANGES) or Changes()
     fork = tree.git.merge_base(base, tip) or tree.git.empty_tree
     others = without(tree.snapshots.compare(fork, tip), tree.head.own_changes(base, tip))
-    commits = tree.git("rev-list", "--no-merges", *tree.git.commits_since(base, tip), "--").split()
+    commits = tree.git("rev-list", *tree.git.commits_since(base, tip), "--").split()
     for commit in _made_in_checkouts(tree.git).intersection(commits):
-        others = without(others, tree.snapshots.compare(tree.snapshots.parent(commit), commit))
+        others = without(others, tree.head.changes_made_in(commit))
     return {path for path, change in others.items() if path not in by_agents or by_agents[path].new != change.new}
 
 
