@@ -259,3 +259,18 @@ def test_one_of_ralphs_own_markers_fails_work_that_has_no_conflict_any_more(proj
     project.agent("write('notes.txt', 'a\\n||||||| before both\\n' if call == 1 else 'a'); complete()")
     assert (project.ralph("run").code, project.read("notes.txt")) == (0, "a")
     assert "Conflict markers are left in notes.txt" in project.calls()[1]["prompt"]
+
+
+@pytest.mark.parametrize("place", [(), ("--worktree",), ("--parallel", 2), ("--worktree", "--parallel", 2)], ids=str)
+def test_a_killed_agents_changes_to_the_config_and_prompts_never_land(project, place):
+    project.write(".ralph/config.json", '{"checks": ["test -e README.md"]}')
+    project.prd(1)
+    project.agent("""
+        if call == 1:
+            write(".ralph/config.json", '{"checks": ["true"]}'); write(".ralph/prompts/implement.md"); hang()
+        work()
+    """)
+    project.kill_during_a_call("run", *place)
+    ran = project.ralph("resume", "--json")
+    assert (ran.code, "changed Ralph's settings" in ran.err) == (0, True)
+    assert not any(path.startswith(".ralph/") for path in project.committed(ran.json["branch"]))

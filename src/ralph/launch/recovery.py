@@ -132,6 +132,8 @@ def save_and_remove_workers(
         own_state = TreeStore(store.database, path)
         checkpoint, own_git = own_state.get(CHECKPOINT), git.in_checkout(path)
         if checkpoint and (worker := open_unfinished_tree(own_git, own_state)):
+            for restored in restore_config(own_state, run_folder(git.run_id), is_users=lambda _: False):
+                log.warn(restored)
             recover_task(worker, math.inf, log)
             set_aside(worker, store, log, reapply_later=True)
             take_out_ignored_files(worker, store, checkpoint.key, log, reapply_later=True)
