@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.combinations import each_value_once
 from tests.support.project import story
 
 TEST = "def test_sum():\n    assert 1 + 1 == 2\n"
@@ -274,3 +275,24 @@ def test_a_killed_agents_changes_to_the_config_and_prompts_never_land(project, p
     ran = project.ralph("resume", "--json")
     assert (ran.code, "changed Ralph's settings" in ran.err) == (0, True)
     assert not any(path.startswith(".ralph/") for path in project.committed(ran.json["branch"]))
+
+
+@each_value_once(
+    pytest.mark.parametrize("place", [(), ("--worktree",), ("--parallel", 2)]),
+    pytest.mark.parametrize("rollback", ["git restore --source=HEAD~1 .", "git revert --no-edit HEAD"]),
+)
+def test_a_killed_agents_rollback_of_an_earlier_task_is_undone(project, place, rollback):
+    project.prd(1, story(2, dependsOn=["S1"]))
+    project.agent(f"(sh({rollback!r}), hang()) if call == 2 else work()")
+    project.kill_during_a_call("run", *place)
+    result = project.ralph("resume", "--json").json
+    assert {"S1.txt", "S2.txt"} <= set(project.git("ls-tree", "--name-only", result["branch"]).split())
+    assert (result["status"], len(project.calls())) == ("complete", 3)
+
+
+@pytest.mark.parametrize("place", [("--parallel", 2), ("--worktree", "--parallel", 2)], ids=str)
+def test_a_killed_parallel_agents_new_task_is_kept(project, place):
+    project.prd(1)
+    project.agent(f"(edit_prd(lambda stories: stories.append({story(2)})), hang()) if call == 1 else work()")
+    project.kill_during_a_call("run", *place)
+    assert project.ralph("resume", "--json").json["tasks"] == {"done": 2, "open": 0, "parked": 0}

@@ -10,7 +10,8 @@ from ralph.backlog.guard import stored_backup
 from ralph.backlog.on_branch import done_at
 from ralph.backlog.ordering import parents_of
 from ralph.backlog.registry import open_format
-from ralph.errors import GitError
+from ralph.backlog.worker_copy import WorkerCopy
+from ralph.errors import GitError, Refusal
 from ralph.log import Log
 from ralph.process.identity import git_tag
 from ralph.process.lock import TreeLock, is_holding, is_leased, last_holder, lock_work_tree
@@ -132,9 +133,7 @@ def save_and_remove_workers(
         own_state = TreeStore(store.database, path)
         checkpoint, own_git = own_state.get(CHECKPOINT), git.in_checkout(path)
         if checkpoint and (worker := open_unfinished_tree(own_git, own_state)):
-            for restored in restore_config(own_state, run_folder(git.run_id), is_users=lambda _: False):
-                log.warn(restored)
-            recover_task(worker, math.inf, log)
+            _recover_worker(worker, git, store, log)
             set_aside(worker, store, log, reapply_later=True)
             take_out_ignored_files(worker, store, checkpoint.key, log, reapply_later=True)
         elif checkpoint or (after_crash and own_state.is_empty() and _has_changes(own_git)):
@@ -145,6 +144,22 @@ def save_and_remove_workers(
         own_state.clear()
         remove_checkout(path)
     forget_git_worktrees(git.user_git, paths)
+
+
+def _recover_worker(worker: TaskTree, main_git: Git, main_store: TreeStore, log: Log) -> None:
+    """Does what the guards would have done after its agent's call, if that was cut short."""
+    copies = run_folder(main_git.run_id)
+    for restored in restore_config(worker.store, copies, is_users=lambda _: False):
+        log.warn(restored)
+    recover_task(worker, math.inf, log)
+    if backup := stored_backup(worker.store):
+        with contextlib.suppress(Refusal):  # The real list may be unreadable by now. The run then says so.
+            real = BacklogFiles(
+                open_format(main_git.root / backup.list_path.relative_to(worker.root)), main_store, copies
+            )
+            copy = WorkerCopy(real, main_git.root, worker.store, copies)
+            copy.files.guard.restore(log)
+            copy.send_back(backup.task_files, log)
 
 
 def _has_changes(checkout: Git) -> bool:

@@ -14,7 +14,7 @@ from ralph.workspace.checkpoint import ReadOnly, Suspended
 from ralph.workspace.git_locks import lock_holder
 from ralph.workspace.head import HeadPosition
 from ralph.workspace.interrupted_commands import InterruptedCommand, flag_lost_edits
-from ralph.workspace.rollbacks import undo_move_to_older_commit
+from ralph.workspace.rollbacks import lost_with_backlog_in_tree, undo_move_to_older_commit
 from ralph.workspace.stash import untracked_stashed_since
 from ralph.workspace.stash_and_hooks import StashAndHooksGuard
 from ralph.workspace.task_tree import TaskTree
@@ -53,6 +53,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
             keep_agent_commits(tree, tree.head.tip_at(tree.checkpoint.position.branch, last_alive), log)
     else:
         lost = tree.head.missing_from(tree.candidate.base)
+        lost = lost or ({} if isinstance(state, Committing) else lost_with_backlog_in_tree(tree))
         staged_later = _staged_by_user(tree, now, last_alive)
         restore_head(tree, log)
         tree.snapshots.stage(staged_later)

@@ -6,7 +6,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from ralph.changes import Changes, object_id, old_entries
+from ralph.changes import Changes, between, object_id, old_entries
 from ralph.log import Log
 from ralph.store.runs import has_landed
 from ralph.workspace.merging import builds_on
@@ -34,6 +34,13 @@ def lost_with_restored_backlog(tree: TaskTree, agents_backlog: AgentsBacklog) ->
     at_base = tree.snapshots.entries_in(tree.candidate.base, versions) if versions else {}
     older = {path: blob for path, blob in versions.items() if path in at_base and blob != object_id(at_base[path])}
     return _committed_since(tree, older)
+
+
+def lost_with_backlog_in_tree(tree: TaskTree) -> Changes:
+    """The same after a crash, when no guard has put the backlog back yet."""
+    written = between(tree.checkpoint.user_changes, tree.files.scan(tree.candidate.base))
+    versions = {path: object_id(change.new) or None for path, change in written.items()}
+    return lost_with_staged_backlog(tree) or _committed_since(tree, versions)
 
 
 def _committed_since(tree: TaskTree, versions: Mapping[str, str | None]) -> Changes:
