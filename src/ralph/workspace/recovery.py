@@ -52,9 +52,9 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
         if not isinstance(state, Committing):
             keep_agent_commits(tree, tree.head.tip_at(tree.checkpoint.position.branch, last_alive), log)
     else:
+        staged_later = _staged_by_user(tree, now, last_alive)  # Before any scan, which renews the objects' times.
         lost = tree.head.missing_from(tree.candidate.base)
         lost = lost or ({} if isinstance(state, Committing) else lost_with_backlog_in_tree(tree))
-        staged_later = _staged_by_user(tree, now, last_alive)
         restore_head(tree, log)
         tree.snapshots.stage(staged_later)
         tree.snapshots.reset_index()
