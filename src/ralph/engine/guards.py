@@ -12,7 +12,7 @@ from ralph.log import Log
 from ralph.process.sandbox import SandboxMounts
 from ralph.verify.config_guard import back_up_config, restore_config
 from ralph.verify.tamper_guard import TamperGuard
-from ralph.workspace.around_agent import agent_running, changed_by_switch_or_merge
+from ralph.workspace.around_agent import agent_running, changed_by_git
 from ralph.workspace.pulled_files import files_just_pulled
 
 
@@ -39,16 +39,16 @@ class GuardedEnvironment(CallEnvironment):
         tree, log = self._context.tree, self._log
         back_up_config(tree.project, tree.store)
         # These two are known only once the call has ended.
-        edits, by_switch_or_merge = AgentEdits(), functools.cache(lambda: changed_by_switch_or_merge(tree))
+        edits, by_git = AgentEdits(), functools.cache(lambda: changed_by_git(tree))
         try:
             with agent_running(tree, lambda: edits.put_back, self._on_violation, log, read_only=self._read_only):
                 try:
-                    with self._context.guard_edits(self._task, log, lambda path: by_switch_or_merge()(path)) as edits:
+                    with self._context.guard_edits(self._task, log, lambda path: by_git()(path)) as edits:
                         yield
                     self.marked_done |= edits.marked_done
                 finally:
                     pulled = files_just_pulled(tree, only_staying=False)
-                    for put_back in restore_config(tree.store, self._context.client.logs, by_switch_or_merge(), pulled):
+                    for put_back in restore_config(tree.store, self._context.client.logs, by_git(), pulled):
                         self._on_violation(put_back)
         finally:
             if not tree.is_suspended:

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ralph.backlog.files import BacklogFiles
-from ralph.backlog.guard import stored_backup
+from ralph.backlog.guard import AgentEdits, stored_backup
 from ralph.backlog.on_branch import done_at
 from ralph.backlog.ordering import parents_of
 from ralph.backlog.registry import open_format
 from ralph.backlog.worker_copy import WorkerCopy
+from ralph.engine.folder_watch import flag_writes_of_unfinished_attempt
 from ralph.errors import GitError, Refusal
 from ralph.log import Log
 from ralph.process.identity import git_tag
@@ -25,7 +26,7 @@ from ralph.task import Task
 from ralph.util.files import changed_since
 from ralph.util.paths import is_repository, run_folder
 from ralph.verify.config_guard import restore_config
-from ralph.workspace.around_agent import changed_by_switch_or_merge
+from ralph.workspace.around_agent import changed_by_git
 from ralph.workspace.checkouts import (
     existing_workers,
     forget_git_worktrees,
@@ -84,10 +85,10 @@ def _recover(git: Git, store: TreeStore, lock: TreeLock, log: Log) -> None:
         if lock.previous_run and not has_ended(store.database, lock.previous_run):
             end_tagged(f"{lock.previous_run}/")  # In case its keepers were killed with it.
             runner.start_keepers(1)  # It ends git if Ralph dies now. It has no lease, whose time must not change yet.
-        _recover_tree(git, store, lock.last_alive, log)
+        _recover_tree(open_unfinished_tree(git, store), git, store, lock.last_alive, log)
         remove_clean_checkout(git.root)
         if existing_workers(git.root):
-            save_and_remove_workers(git, store, log, after_crash=True)
+            save_and_remove_workers(git, store, log, last_alive=lock.last_alive)
 
 
 def drop_obsolete_task(git: Git, store: TreeStore, backlog: BacklogFiles, log: Log) -> None:
@@ -121,9 +122,12 @@ def _pass_work_to_children(tasks: Sequence[Task], store: TreeStore) -> None:
 
 
 def save_and_remove_workers(
-    git: Git, store: TreeStore, log: Log, *, keep_main: bool = False, after_crash: bool = False
+    git: Git, store: TreeStore, log: Log, *, keep_main: bool = False, last_alive: float = math.inf
 ) -> None:
-    """Saves the unfinished work in a parallel run's checkouts, for whoever takes its task next, and removes them."""
+    """Saves the unfinished work in a parallel run's checkouts, for whoever takes its task next, and removes them.
+
+    `last_alive` is the time of the run's crash, if it had one.
+    """
     if not is_repository(git.user_git.root):  # It was moved. The next run in its new place finds the checkouts.
         return
     # The main tree goes first, since a worker with the same task has more of it.
@@ -133,10 +137,10 @@ def save_and_remove_workers(
         own_state = TreeStore(store.database, path)
         checkpoint, own_git = own_state.get(CHECKPOINT), git.in_checkout(path)
         if checkpoint and (worker := open_unfinished_tree(own_git, own_state)):
-            _recover_worker(worker, git, store, log)
+            _recover_worker(worker, git, store, last_alive, log)
             set_aside(worker, store, log, reapply_later=True)
             take_out_ignored_files(worker, store, checkpoint.key, log, reapply_later=True)
-        elif checkpoint or (after_crash and own_state.is_empty() and _has_changes(own_git)):
+        elif checkpoint or (last_alive < math.inf and own_state.is_empty() and _has_changes(own_git)):
             keep_damaged_checkout(own_git, f"damaged-{path.name}", log)  # The history may have been lost.
         with contextlib.suppress(GitError):  # The user's `git gc` may have pruned the entries.
             if stash_entries(own_git) and (tree := open_unfinished_tree(own_git, own_state, even_without_a_task=True)):
@@ -146,20 +150,17 @@ def save_and_remove_workers(
     forget_git_worktrees(git.user_git, paths)
 
 
-def _recover_worker(worker: TaskTree, main_git: Git, main_store: TreeStore, log: Log) -> None:
-    """Does what the guards would have done after its agent's call, if that was cut short."""
-    copies = run_folder(main_git.run_id)
-    for restored in restore_config(worker.store, copies, is_users=lambda _: False):
-        log.warn(restored)
-    recover_task(worker, math.inf, log)
-    if backup := stored_backup(worker.store):
-        with contextlib.suppress(Refusal):  # The real list may be unreadable by now. The run then says so.
-            real = BacklogFiles(
-                open_format(main_git.root / backup.list_path.relative_to(worker.root)), main_store, copies
-            )
-            copy = WorkerCopy(real, main_git.root, worker.store, copies)
-            copy.files.guard.restore(log)
-            copy.send_back(backup.task_files, log)
+def _recover_worker(worker: TaskTree, main_git: Git, main_store: TreeStore, last_alive: float, log: Log) -> None:
+    """Recovers its checkout, and then sees to what a call that was cut short means for the main tree."""
+    backup, copies = stored_backup(worker.store), run_folder(main_git.run_id)
+    _recover_tree(worker, worker.git, worker.store, math.inf, log)  # The user changes nothing there.
+    if not main_git.is_ralphs_checkout:
+        flag_writes_of_unfinished_attempt(worker, TaskTree(main_git, main_git.root, main_store), last_alive, log)
+    if backup:
+        real_list = main_git.root / backup.list_path.relative_to(worker.root)
+        with contextlib.suppress(Refusal):  # It may be unreadable by now. The run then says so.
+            real = BacklogFiles(open_format(real_list), main_store, copies)
+            WorkerCopy(real, main_git.root, worker.store, copies).send_back(backup.task_files, log)
 
 
 def _has_changes(checkout: Git) -> bool:
@@ -181,30 +182,33 @@ def open_unfinished_tree(git: Git, store: TreeStore, *, even_without_a_task: boo
     return TaskTree(git, git.root, store, paths)
 
 
-def _recover_tree(git: Git, store: TreeStore, last_alive: float, log: Log) -> None:
-    tree = open_unfinished_tree(git, store)
+def _recover_tree(tree: TaskTree | None, git: Git, store: TreeStore, last_alive: float, log: Log) -> None:
+    """Puts back the config and the backlog, and recovers the unfinished task if there is a `tree` with one."""
     other_history = bool(tree and tree.forget_missing_objects())  # Then backups of files are of no use here.
-    by_switch_or_merge = changed_by_switch_or_merge(tree) if tree and not tree.is_suspended else lambda _: False
+    by_git = changed_by_git(tree) if tree and not tree.is_suspended else lambda _: False
 
     def is_users(path: Path) -> bool:
-        return other_history or changed_since(path, last_alive) or by_switch_or_merge(path)
+        return other_history or changed_since(path, last_alive) or by_git(path)
 
     for restored in restore_config(store, run_folder(git.run_id), is_users):
         log.warn(restored)
     is_finished = bool(tree and not other_history and _was_finished_since(tree, last_alive))
-    if tree and git.is_ralphs_checkout:
-        recover_task(tree, math.inf, log, store.get(LAST_BRANCH))
-    elif tree:
-        recover_task(tree, last_alive, log)
+    if git.is_ralphs_checkout:
+        call = tree and recover_task(tree, math.inf, log, store.get(LAST_BRANCH))
+    else:
+        call = tree and recover_task(tree, last_alive, log)
+    edits = AgentEdits()
     if backup := stored_backup(store):
         backlog = BacklogFiles(open_format(backup.list_path), store, run_folder(git.run_id))
         if is_finished or (backup.closing and not (tree and tree.task_key)) or not git.root.exists():
             backlog.confirm_commit()
-        elif backlog.guard.restore(log, is_users).marked_done and any(map(is_users, backup.task_files)):
+        elif (edits := backlog.guard.restore(log, is_users)).marked_done and any(map(is_users, backup.task_files)):
             log.warn(
                 f"The interrupted task was marked done in {backup.list_path.name} without a commit, so it is open "
                 "again. If you have finished it yourself, stop this run and mark it once more."
             )
+    if call:
+        call.flag_unusual_changes(edits.put_back)
 
 
 def _was_finished_since(tree: TaskTree, last_alive: float) -> bool:

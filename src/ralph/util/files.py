@@ -81,6 +81,16 @@ def changed_between(path: Path, start: float, end: float) -> bool:
     return changed_since(path, start) and not changed_since(path, end)
 
 
+def nearest_existing(path: Path) -> Path:
+    """The path, or if that is gone its folder, whose time then says when it went."""
+    return next(filter(os.path.lexists, (path, *path.parents)))
+
+
+def has_only_lost_its_end(old: bytes, new: bytes) -> bool:
+    """Whether it is as a program leaves a file that it was rewriting when it was cut short."""
+    return old != new and old.startswith(new)
+
+
 def content_of(path: Path) -> bytes | None:
     return path.read_bytes() if path.is_file() else None
 

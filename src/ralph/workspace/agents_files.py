@@ -71,9 +71,11 @@ def _regenerated_files(tree: TaskTree, now: Changes, last_alive: float) -> Chang
     }
 
 
-def flag_moved_files(tree: TaskTree, restored_backlog: Collection[Path], call_began: float, log: Log) -> None:
+def flag_moved_files(
+    tree: TaskTree, work: Changes, restored_backlog: Collection[Path], call_began: float, log: Log
+) -> None:
     """Names the new files of the work that were the backlog's, or that git ignored, until the agent moved them."""
-    for path in (path for path, change in tree.candidate.changes.items() if change.old == ABSENT):
+    for path in (path for path, change in work.items() if change.old == ABSENT):
         file = tree.root / path
         likeness, origin = max(((_share_of_words(one, file), one) for one in restored_backlog), default=(0, file))
         if likeness > 0.5:  # An archived list often gets a new name, and its tasks ticked.
@@ -89,10 +91,10 @@ def _share_of_words(one: Path, other: Path) -> float:
     return len(ones & others) / (len(ones | others) or 1)
 
 
-def flag_changed_ignore_rules(tree: TaskTree, call_began: float, log: Log) -> None:
+def flag_changed_ignore_rules(tree: TaskTree, work: Changes, call_began: float, last_alive: float, log: Log) -> None:
     """Flags new rules that hide an edited file, which linters such as ruff then skip, or that uncover a private one."""
-    work, own_rules = tree.candidate.changes, tree.git.common_directory / "info/exclude"
-    if not (any(path.endswith(".gitignore") for path in work) or changed_between(own_rules, call_began, math.inf)):
+    own_rules = tree.git.common_directory / "info/exclude"
+    if not (any(path.endswith(".gitignore") for path in work) or changed_between(own_rules, call_began, last_alive)):
         return
     changed = f"{tree.checkpoint.label} changed git's ignore rules, and they"
     edited = [path for path, change in work.items() if is_file(change.old) and is_file(change.new)]

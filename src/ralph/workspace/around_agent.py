@@ -10,24 +10,14 @@ from ralph.errors import Halt
 from ralph.log import Log
 from ralph.util.text import listed
 from ralph.workspace.agents_commits import keep_agent_commits, restore_head
-from ralph.workspace.agents_files import (
-    flag_changed_ignore_rules,
-    flag_moved_files,
-    save_replaced_output,
-    scan_after_agent,
-)
+from ralph.workspace.agents_files import save_replaced_output
 from ralph.workspace.agents_refs import flag_agents_refs, users_commits_kept
-from ralph.workspace.agents_secrets import flag_keys_in_backlog, undo_copied_keys, withhold_new_secrets
 from ralph.workspace.checkpoint import ReadOnly, Suspended, Working
+from ralph.workspace.ended_call import EndedCall
 from ralph.workspace.git import restore_command
 from ralph.workspace.operations import operations_in_progress
 from ralph.workspace.pulled_files import files_just_pulled
-from ralph.workspace.rollbacks import (
-    AgentsBacklog,
-    lost_with_restored_backlog,
-    lost_with_staged_backlog,
-    undo_move_to_older_commit,
-)
+from ralph.workspace.rollbacks import AgentsBacklog, lost_with_restored_backlog, lost_with_staged_backlog
 from ralph.workspace.saved_work import save_work
 from ralph.workspace.stash_and_hooks import StashAndHooksGuard
 from ralph.workspace.task_tree import TaskTree
@@ -75,7 +65,7 @@ def agent_running(
             tree.set_state(Working())
 
 
-def changed_by_switch_or_merge(tree: TaskTree) -> Callable[[Path], bool]:
+def changed_by_git(tree: TaskTree) -> Callable[[Path], bool]:
     """Tells which files a switch, a merge or a pull that stays has changed in the call. No guard may put those back."""
     paths = _paths_of_switch_or_merge(tree) if _why_tree_must_be_left(tree) else set()
     return ({tree.root / path for path in paths} | files_just_pulled(tree, only_staying=True)).__contains__
@@ -135,30 +125,14 @@ def _paths_of_switch_or_merge(tree: TaskTree) -> set[str]:
 
 
 def _after_agent(tree: TaskTree, earlier: Changes, agents_backlog: AgentsBacklog, log: Log) -> list[str]:
-    began = tree.files.ignored_writes.call_began or math.inf
+    call = EndedCall(tree, earlier, log)
     lost = lost_with_restored_backlog(tree, agents_backlog) if tree.makes_commits else {}
     if tree.makes_commits and tree.head.has_moved():
         lost = tree.head.missing_from(tree.candidate.base) or lost_with_staged_backlog(tree) or lost
         restore_head(tree, log)
-    scan_after_agent(tree, log)
-    tree.files.private.restore_or_flag(log, put_back=tree.makes_commits)
-    withhold_new_secrets(tree, tree.task.text, log)
-    violations = undo_copied_keys(tree)
-    if violation := undo_move_to_older_commit(tree, between(earlier, tree.uncommitted), lost, log):
-        return [*violations, violation]
-    left_out = between(earlier, tree.uncommitted).keys() - tree.candidate.changes.keys()
-    if ignored := sorted(path for path in left_out & tree.uncommitted.keys() if path in tree.files.generated.ignored):
-        log.needs_user(
-            f"Left uncommitted, since git ignored them before {tree.checkpoint.label}: {listed(ignored, 5)}."
-        )
+    violations = call.undo_forbidden_changes(tree.task.text, lost)
     tree.restore_user_changes(log)
-    tree.user_changes_backup.flag_removed_unreadable(log)
     if tree.makes_commits:
         tree.files.undo_rewrites(tree.candidate.base, tree.uncommitted)
-        tree.user_changes_backup.flag_taken_into_work(tree.checkpoint, tree.candidate.changes, log)
-        flag_moved_files(tree, agents_backlog.keys(), began, log)
-        flag_keys_in_backlog(tree, between(earlier, tree.uncommitted), log)
-        flag_changed_ignore_rules(tree, began, log)
-        for remark in tree.files.warnings_of_filtered_files(tree.candidate.changes):
-            log.needs_user(remark)
+    call.flag_unusual_changes(agents_backlog)
     return violations

@@ -146,7 +146,7 @@ class Head:
         elif not branch and git.branch():  # A checkout has no branch.
             git("update-ref", "--no-deref", "HEAD", git.resolve("HEAD") or position.commit)
         commit = position.commit if git.is_ralphs_checkout else self.newest_pushed(position.commit)
-        for tip in filter(None, tips - {commit}):
+        for tip in (tip for tip in tips - {commit} if tip and not git.is_ancestor(tip, commit)):
             log.info(f"Commits made during the call are folded into the task's work, and saved as {save(tip)}.")
             if self.has_remotes_commits(commit, tip):
                 self._flag_folded_commits_of_remote(commit, tip, log)

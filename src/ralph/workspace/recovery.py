@@ -5,34 +5,32 @@ from ralph.log import Log
 from ralph.store.keys import CHECKPOINT_TASK_TEXT, Committing
 from ralph.util.files import changed_since
 from ralph.workspace.agents_commits import keep_agent_commits, restore_head
-from ralph.workspace.agents_files import scan_after_agent
 from ralph.workspace.agents_refs import flag_agents_refs
-from ralph.workspace.agents_secrets import undo_copied_keys, withhold_new_secrets
 from ralph.workspace.around_agent import suspend_in_place, undo_changes
 from ralph.workspace.around_checks import record_edits_by_checks
 from ralph.workspace.checkpoint import ReadOnly, Suspended
+from ralph.workspace.ended_call import EndedCall
 from ralph.workspace.git_locks import lock_holder
 from ralph.workspace.head import HeadPosition
 from ralph.workspace.interrupted_commands import InterruptedCommand, flag_lost_edits
-from ralph.workspace.rollbacks import lost_with_backlog_in_tree, undo_move_to_older_commit
-from ralph.workspace.stash import untracked_stashed_since
+from ralph.workspace.rollbacks import lost_with_backlog_in_tree
 from ralph.workspace.stash_and_hooks import StashAndHooksGuard
 from ralph.workspace.task_tree import TaskTree
 
 
-def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None = None) -> None:
+def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None = None) -> EndedCall | None:
     """Leaves the task as a clean stop would have: ended if its commit was made, and otherwise suspended.
 
     No process of the crashed run was alive after `last_alive`, so whatever changed later is the user's doing.
-    In a checkout, `branch` is the ref that the run moved.
+    In a checkout, `branch` is the ref that the run moved. Gives a call that was cut short, whose flags are still due.
     """
     if not tree.task_key:
-        return
+        return None
     _remove_abandoned_lock(tree, last_alive)
     if isinstance(state := tree.checkpoint.state, Suspended):
         if state.checks_began:
             _recover_from_checks(tree, state.uncommitted, state.checks_began, last_alive, log)
-        return
+        return None
     stash_and_hooks = StashAndHooksGuard.after_a_crash(tree)
     stash_and_hooks.save_dropped_stashes(log)
     flag_agents_refs(tree, log, last_alive)
@@ -45,7 +43,7 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     if not commit and tree.head.why_tree_must_be_left(tree.checkpoint.position) and not moved_later:
         _undo_interrupted_commit(tree, last_alive, log)
         suspend_in_place(tree, tree.checkpoint.user_changes, log, last_alive)
-        return
+        return None
     lost: Changes = {}
     if commit or moved_later:
         _restore_index(tree, now, was_committing=isinstance(state, Committing), only_if_modified=moved_later)
@@ -61,10 +59,15 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     if commit:
         log.info(f"The interrupted run had already committed {tree.checkpoint.label}, as {commit[:7]}.")
         tree.end_task()
-    else:
-        _undo_interrupted_commit(tree, last_alive, log)
-        _suspend(tree, lost, last_alive, log)
-        stash_and_hooks.flag_changed_hooks(log)
+        return None
+    _undo_interrupted_commit(tree, last_alive, log)
+    was_in_a_call = tree.files.ignored_writes.call_began is not None
+    call = EndedCall(tree, tree.checkpoint.user_changes, log, last_alive)
+    for violation in call.undo_forbidden_changes(tree.store.get(CHECKPOINT_TASK_TEXT), lost):
+        log.warn(violation)
+    _suspend(tree, call.changed_later, last_alive, log)
+    stash_and_hooks.flag_changed_hooks(log)
+    return call if was_in_a_call else None
 
 
 def _undo_interrupted_commit(tree: TaskTree, last_alive: float, log: Log) -> None:
@@ -79,25 +82,13 @@ def _recover_from_checks(tree: TaskTree, earlier: Changes, began: float, last_al
     tree.set_state(Suspended(earlier))
 
 
-def _suspend(tree: TaskTree, lost: Changes, last_alive: float, log: Log) -> None:
-    """Does what would have followed the agent's call, but leaves alone the files that the user has changed since."""
-    state, user = tree.checkpoint.state, tree.checkpoint.user_changes
-    scan_after_agent(tree, log, last_alive)
-    tree.files.private.restore_or_flag(log, put_back=True, last_alive=last_alive)
-    if task_text := tree.store.get(CHECKPOINT_TASK_TEXT):
-        withhold_new_secrets(tree, task_text, log, last_alive)
-        for undone in undo_copied_keys(tree, last_alive):
-            log.needs_user(undone)
+def _suspend(tree: TaskTree, changed_later: set[str], last_alive: float, log: Log) -> None:
+    """Suspends the task without the files that the user has changed since the crash."""
+    state, user, later = tree.checkpoint.state, tree.checkpoint.user_changes, set(changed_later)
     written = between(user, tree.uncommitted)
-    later = {path for path in written if changed_since(tree.root / path, last_alive)}
     if not isinstance(state, Committing):
-        flag_lost_edits(
-            tree, user, {path: written[path].new for path in later & tree.uncommitted.keys()}, "An agent", log
-        )
-    later |= written.keys() & untracked_stashed_since(tree.git, last_alive)  # A file that is gone has no time.
-    by_agent = without(written, later)
-    if violation := undo_move_to_older_commit(tree, by_agent, lost, log):
-        log.warn(violation)
+        edited = {path: tree.uncommitted[path].new for path in later & tree.uncommitted.keys()}
+        flag_lost_edits(tree, user, edited, "An agent", log)
     if isinstance(state, ReadOnly):
         undo_changes(tree, _overlay(later, source=tree.uncommitted, rest=state.uncommitted), log)
     as_left = user
