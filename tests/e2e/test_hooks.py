@@ -1,11 +1,9 @@
 """What hooks, and the user, can do while Ralph commits."""
 
-import signal
-
 import pytest
 
 from tests.support.combinations import each_value_once
-from tests.support.kills import kill_everything, wait_until_the_run_is_past
+from tests.support.kills import end_at_signal, kill_everything, wait_until_the_run_is_past, waits_once
 from tests.support.project import story
 
 PLACES = [(), ("--parallel", 2)]
@@ -224,99 +222,86 @@ def test_a_hook_that_breaks_a_file_which_no_task_touched_costs_one_tasks_retries
     assert [call["task"] for call in project.calls()].count("S1") == 4
 
 
-def cut_short(project, how, *arguments):
-    """Starts a run, and stops or kills it once one of its commands has signalled."""
-    process = project.start("run", *arguments)
-    project.wait_for_agent()
-    process.send_signal(how)
-    process.communicate()
-    project.release_agent()
-
-
-def waits_once(project):
-    return f"test -e {project.outside}/go || (touch {project.outside}/reached; sleep 60)"
-
-
 @pytest.mark.parametrize("place", [*PLACES, ("--worktree",)], ids=str)
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("how", ["terminate", "kill"])
 def test_a_file_that_a_hook_was_writing_when_it_was_cut_short_is_not_the_tasks_work(project, how, place):
     project.write("generated", "whole\n")
     project.commit()
-    project.hook("pre-commit", f"({waits_once(project)}; echo whole) > generated; git add generated")
-    cut_short(project, how, "--check", "grep -q whole generated", *place)
+    project.hook("pre-commit", f"( {waits_once(project)}; echo whole) > generated; git add generated")
+    end_at_signal(project, how, "run", "--check", "grep -q whole generated", *place)
     ran = project.ralph("run", "--check", "grep -q whole generated", *place)
     assert (ran.code, len(project.calls()), project.read("generated")) == (0, 1, "whole\n")
 
 
 @pytest.mark.parametrize("place", [(), ("--worktree",)], ids=str)
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("how", ["terminate", "kill"])
 def test_a_file_that_a_check_rewrote_is_flagged_although_the_checks_were_cut_short(project, how, place):
     project.write("generated", "old\n")
     project.commit()
     check = f"cp code generated; grep -q old code || {waits_once(project)}"
-    cut_short(project, how, "--check", check, *place)
+    end_at_signal(project, how, "run", "--check", check, *place)
     flags = project.ralph("run", "--check", check, *place).out.partition("Needs you:")[2]
     assert "generated changed while the checks ran" in flags
 
 
 @pytest.mark.parametrize("place", PLACES, ids=str)
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("how", ["terminate", "kill"])
 def test_your_files_stay_yours_if_a_hook_that_was_cut_short_had_written_them(project, how, place):
     project.write("mine")
     project.commit()
     project.write("mine", "draft\n")
     project.hook("pre-commit", f"echo DRAFT > mine; touch cache; {waits_once(project)}")
-    cut_short(project, how, *place)
+    end_at_signal(project, how, "run", *place)
     assert (project.ralph("run", *place).code, len(project.calls())) == (0, 1)
     assert (project.committed() & {"code", "mine", "cache"}, project.read("mine")) == ({"code"}, "DRAFT\n")
 
 
 @each_value_once(
     pytest.mark.parametrize("place", [*PLACES, ("--worktree",)], ids=str),
-    pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL]),
+    pytest.mark.parametrize("how", ["terminate", "kill"]),
     pytest.mark.parametrize("name", ["generated", "code"]),
 )
 def test_a_file_that_a_check_had_emptied_when_it_was_cut_short_is_put_back(project, name, how, place):
     project.write("generated", "new\n")
     project.commit()
-    check = f"grep -q old code || {{ grep -q new {name} && ({waits_once(project)}; echo new) > {name}; }}"
-    cut_short(project, how, "--check", check, *place)
+    check = f"grep -q old code || {{ grep -q new {name} && ( {waits_once(project)}; echo new) > {name}; }}"
+    end_at_signal(project, how, "run", "--check", check, *place)
     assert (project.ralph("run", "--check", check, *place).code, len(project.calls())) == (0, 1)
 
 
 @each_value_once(
     pytest.mark.parametrize("place", [*PLACES, ("--worktree",)], ids=str),
-    pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL]),
+    pytest.mark.parametrize("how", ["terminate", "kill"]),
 )
 def test_a_file_that_a_hook_was_creating_when_it_was_cut_short_is_committed_in_the_end(project, how, place):
-    project.hook("pre-commit", f"({waits_once(project)}; echo whole) > generated; git add generated")
-    cut_short(project, how, *place)
+    project.hook("pre-commit", f"( {waits_once(project)}; echo whole) > generated; git add generated")
+    end_at_signal(project, how, "run", *place)
     branch = project.ralph("run", "--json", *place).json["branch"]
     assert (project.git("show", f"{branch}:generated"), len(project.calls())) == ("whole", 1)
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("how", ["terminate", "kill"])
 def test_an_uncommitted_file_that_a_check_had_emptied_when_it_was_cut_short_is_put_back(project, how):
     project.write("mine", "draft\n")
-    check = f"grep -q old code || test -e {project.outside}/go || ({waits_once(project)}) > mine"
-    cut_short(project, how, "--check", check)
+    check = f"grep -q old code || test -e {project.outside}/once || {waits_once(project)} > mine"
+    end_at_signal(project, how, "run", "--check", check)
     assert (project.ralph("run", "--check", check).code, project.read("mine")) == (0, "draft\n")
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("how", ["terminate", "kill"])
 def test_a_file_that_a_hook_had_deleted_when_it_was_cut_short_is_put_back(project, how):
     project.write("lib/generated", "old\n")
     project.write("lib/other")
     project.commit()
     project.hook("pre-commit", f"rm lib/generated; {waits_once(project)}; echo new > lib/generated; git add -u")
-    cut_short(project, how, "--check", "test -e lib/generated")
+    end_at_signal(project, how, "run", "--check", "test -e lib/generated")
     assert (project.ralph("run", "--check", "test -e lib/generated").code, len(project.calls())) == (0, 1)
     assert project.git("show", "HEAD:lib/generated") == "new"
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("how", ["terminate", "kill"])
 def test_a_file_that_a_check_was_creating_in_a_checkout_does_not_stay_half_written(project, how):
-    generate = f"test -e generated || ({waits_once(project)}; echo whole) > generated"
+    generate = f"test -e generated || ( {waits_once(project)}; echo whole) > generated"
     arguments = "--worktree", "--check", f"grep -q old code || {{ {generate}; grep -q whole generated; }}"
-    cut_short(project, how, *arguments)
+    end_at_signal(project, how, "run", *arguments)
     assert (project.ralph("run", *arguments).code, len(project.calls())) == (0, 1)

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from tests.support.combinations import each_value_once
-from tests.support.kills import wait_until_the_run_is_past
+from tests.support.kills import end_at_signal, wait_until_the_run_is_past, waits_once
 
 BEFORE = {"lib/clean": "clean\n", "lib/edited": "old\n", "lib/users": "old\n"}
 TASKS = {"lib/edited": "old\nthe task's line\n", "new/added": "the task's file\n"}
@@ -26,18 +26,6 @@ WAYS = {
 }
 ENDINGS = ["terminate", "kill", "timeout"]
 CASES = list(itertools.product(WAYS, ["hook", "check"], ENDINGS, ["", "--worktree", "--parallel=2"]))
-
-
-def end_at_signal(project, how, *arguments):
-    """Starts the command line, stops or kills it once one of its commands has signalled, and gives its result."""
-    process = project.start(*arguments)
-    project.wait_for_agent()
-    getattr(process, how)()
-    return process.communicate()[0]
-
-
-def waits_once(project):
-    return f"mkdir {project.outside}/once 2>/dev/null && touch {project.outside}/reached && sleep 60"
 
 
 def formatter(project, way):

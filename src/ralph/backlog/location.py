@@ -15,9 +15,7 @@ Files = dict[Path, bytes]
 class BacklogLocation:
     places: ClassVar[tuple[str, ...]] = ()  # Glob patterns for where a project usually has such backlogs.
     companion_patterns: ClassVar[tuple[str, ...]] = ()  # For what to read with it, from the folder that it lies in.
-    definition_patterns: ClassVar[
-        tuple[str, ...]
-    ] = ()  # For other files that say which tasks are open, or what they need.
+    definition_patterns: ClassVar[tuple[str, ...]] = ()  # Other files that say what the tasks are.
     keeps_progress: ClassVar[bool] = False  # A progress.txt lies beside it.
     is_folder: ClassVar[bool] = False  # It is a folder, with a file for each task.
 

@@ -17,9 +17,7 @@ from ralph.verify.sandbox_advice import sandbox_access_advice
 from ralph.work.source import Assignment, Park, PassWorkOn, StartOver, WorkSource
 
 _MEND_THE_HOOK = "It names none of the task's files, so you may need to mend the hook."
-_COMMIT_ITS_FILES = (
-    "If it passes in your folder, commit what it needs, since the checkout lacks your uncommitted files."
-)
+_COMMIT_ITS_FILES = "If it passes in your folder, commit what it needs. The checkout lacks your uncommitted files."
 _SUPPLY_ITS_FILES = 'If it needs files that git ignores, name them in .worktreeinclude, or make them with "setup".'
 
 

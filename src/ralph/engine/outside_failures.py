@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ralph.changes import ABSENT, Entries, new_entries, old_entries
+from ralph.changes import ABSENT, Changes, Entries, new_entries, old_entries
 from ralph.engine.context import RunContext
 from ralph.engine.worker import Worker
 from ralph.errors import Halt
@@ -16,7 +16,6 @@ from ralph.verify.check_files import is_test_file
 from ralph.verify.clean_checkout_runner import TreeVariant, users_changes
 from ralph.work.source import Assignment
 from ralph.workspace.saved_work import reapply_as_finished
-from ralph.workspace.task_tree import TaskTree
 
 
 def halt_if_user_broke_checks(
@@ -72,9 +71,10 @@ def halt_if_still_failing(
     if tree.git.is_ralphs_checkout:
         leftovers = sorted(str(tree.root / path) for path, about in ignored.items() if about.task_key == parked.key)
     else:
-        leftovers = sorted({*tree.kept_agent_commits.still_in(tree.head.position().commit), *ignored})
-    if isinstance(outcome, Failed) and outcome.failing_checks and leftovers:
-        _halt_if_tests_were_deleted_for_good(tree, outcome.failing_checks[0])
+        kept = tree.kept_agent_commits.still_in(tree.head.position().commit)
+        leftovers = sorted({*kept, *ignored})
+        if isinstance(outcome, Failed) and outcome.failing_checks:
+            _halt_if_tests_were_deleted_for_good(kept, outcome.failing_checks[0])
     # They all run, since one may build what the next needs.
     commands = list(dict.fromkeys((*run.checks.passing, *run.checks.passed_on_last_landing)))
     if not (failing := [command for command in commands if leftovers or command in suspects]):
@@ -101,9 +101,8 @@ def halt_if_still_failing(
         raise Halt("failed", f"{cause}{hint} Mend that, and resume.")
 
 
-def _halt_if_tests_were_deleted_for_good(tree: TaskTree, command: str) -> None:
+def _halt_if_tests_were_deleted_for_good(kept: Changes, command: str) -> None:
     """Without them the check may pass, but every later task has them put back, and would fail as this one did."""
-    kept = {} if tree.git.is_ralphs_checkout else tree.kept_agent_commits.still_in(tree.head.position().commit)
     if tests := [path for path, change in kept.items() if is_test_file(path) and change.new == ABSENT]:
         cause = f"An agent deleted {listed(tests, 5)} in a commit that Ralph cannot take out."
         raise Halt("failed", f"{cause} With that put back, `{command}` fails. Mend or revert the commit, and resume.")

@@ -63,18 +63,17 @@ def _matcher(patterns: tuple[str, ...]) -> Callable[[Path], bool]:
 
 
 def _deleted_tests(tree: TaskTree, task: Task) -> list[str]:
+    candidate = tree.candidate_with_kept_agent_commits
     deleted = [
         path
-        for path, change in tree.candidate_with_kept_agent_commits.changes.items()
+        for path, change in candidate.changes.items()
         if is_test_file(path) and _has_lost_all_code(tree, path, change) and not task.names(path)
-        if path not in pulled_work(tree)
     ]
     if not deleted:
         return []
-    renames, changed = (
-        tree.snapshots.renames(tree.candidate_with_kept_agent_commits),
-        ChangedCheckFiles(tree, tree.candidate_with_kept_agent_commits.changes, ()),
-    )
+    pulled = pulled_work(tree)
+    deleted = [path for path in deleted if path not in pulled]
+    renames, changed = tree.snapshots.renames(candidate), ChangedCheckFiles(tree, candidate.changes, ())
     # A move to a name that no test runner collects is as good as a deletion.
     return [path for path in deleted if not (is_test_file(renames.get(path, "")) or changed.has_moved_its_tests(path))]
 

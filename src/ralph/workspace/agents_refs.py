@@ -15,6 +15,7 @@ from ralph.util.files import changed_between, changed_since
 from ralph.util.text import listed
 from ralph.workspace.agents_secrets import flag_secrets_in_commits
 from ralph.workspace.git import Git, short_name
+from ralph.workspace.head import makes_a_commit
 from ralph.workspace.stash import untracked_in_stash_entry
 from ralph.workspace.task_tree import TaskTree
 
@@ -79,7 +80,7 @@ def _has_only_new_commits_of_its_own(git: Git, branch: str, former_tip: str) -> 
 def _flag_refs(tree: TaskTree, tips: dict[str, str], log: Log) -> None:
     git, (own_branch, base, _) = tree.git, tree.checkpoint.position
     others = {ref: tip for ref, tip in tips.items() if ref != own_branch}
-    made_here = {commit for commit, action in tree.head.reflog() if action.startswith("commit")} if others else set()
+    made_here = {commit for commit, action in tree.head.reflog() if makes_a_commit(action)} if others else set()
     for ref, tip in others.items():
         if tip not in made_here or git.is_ancestor(tip, base):
             continue

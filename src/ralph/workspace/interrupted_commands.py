@@ -7,8 +7,6 @@ saved first.
 """
 
 import math
-import os
-from pathlib import Path
 
 from msgspec import Struct
 
@@ -27,7 +25,7 @@ from ralph.changes import (
 )
 from ralph.log import Log
 from ralph.store.keys import Committing
-from ralph.util.files import changed_since
+from ralph.util.files import changed_since, has_only_lost_its_end, nearest_existing
 from ralph.util.text import listed
 from ralph.workspace.git import restore_command
 from ralph.workspace.head import HeadPosition
@@ -92,7 +90,7 @@ class InterruptedCommand(Struct, frozen=True):
     def _before_the_end(self, changes: Changes) -> Changes:
         """Those made while the run was alive. A deleted file has the time of its folder, or of its new name."""
         root = self.tree.root
-        timely = {path for path in changes if not changed_since(_nearest_existing(root / path), self.last_alive)}
+        timely = {path for path in changes if not changed_since(nearest_existing(root / path), self.last_alive)}
         moved = {changes[path].new for path in timely if changes[path].old == ABSENT}
         return {
             path: change
@@ -125,8 +123,7 @@ class InterruptedCommand(Struct, frozen=True):
         if ABSENT in change:
             return change.new == ABSENT
         blobs = self.tree.git.read_blobs([object_id(entry) for entry in change])
-        old, new = (blobs.get(object_id(entry), b"") for entry in change)
-        return old != new and old.startswith(new)
+        return has_only_lost_its_end(*(blobs.get(object_id(entry), b"") for entry in change))
 
     def _save_and_undo(self, edits: Changes) -> None:
         if not edits:
@@ -150,10 +147,6 @@ class InterruptedCommand(Struct, frozen=True):
         self.log.warn(
             f"Put back what a check or a hook had discarded when it was cut short: {listed(sorted(gone), 5)}."
         )
-
-
-def _nearest_existing(path: Path) -> Path:
-    return next(filter(os.path.lexists, (path, *path.parents)))
 
 
 def _flag_edits_lost_in_a_switch(tree: TaskTree, earlier: Changes, head: str, log: Log) -> None:

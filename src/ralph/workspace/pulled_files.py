@@ -16,9 +16,10 @@ def record_pulled_changes(tree: TaskTree) -> None:
     """Runs before the agent's commits are folded into its work, after which git no longer tells them apart."""
     base, store = tree.candidate.base, tree.user_folder_store
     if tip := _tip_with_remotes_commits(tree, tree.git.resolve("HEAD")):
-        since_base, pulled = tree.snapshots.compare(base, tip), _pulled_up_to(tree, tip)
+        own = tree.head.own_changes(base, tip)
+        since_base, pulled = tree.snapshots.compare(base, tip), _pulled_up_to(tree, tip, own)
         store.set(PULLED_CHANGES, (store.get(PULLED_CHANGES) or {}) | without(since_base, since_base.keys() - pulled))
-        store.set(AGENTS_REMOTE_CHANGES, (store.get(AGENTS_REMOTE_CHANGES) or {}) | tree.head.own_changes(base, tip))
+        store.set(AGENTS_REMOTE_CHANGES, (store.get(AGENTS_REMOTE_CHANGES) or {}) | own)
 
 
 def pulled_work(tree: TaskTree) -> list[str]:
@@ -36,7 +37,8 @@ def files_just_pulled(tree: TaskTree, *, only_staying: bool) -> set[Path]:
     if not (tip := _tip_with_remotes_commits(tree, last)):
         return set()
     edited = nul_split(git("--no-optional-locks", "diff", "--name-only", "--no-renames", "-z", tip, "--"))
-    return {tree.root / path for path in _pulled_up_to(tree, tip).difference(edited)}
+    pulled = _pulled_up_to(tree, tip, tree.head.own_changes(tree.candidate.base, tip))
+    return {tree.root / path for path in pulled.difference(edited)}
 
 
 def _tip_with_remotes_commits(tree: TaskTree, tip: str | None) -> str | None:
@@ -44,10 +46,10 @@ def _tip_with_remotes_commits(tree: TaskTree, tip: str | None) -> str | None:
     return tip if tip and tip != base and tree.head.has_remotes_commits(base, tip) else None
 
 
-def _pulled_up_to(tree: TaskTree, tip: str) -> set[str]:
+def _pulled_up_to(tree: TaskTree, tip: str, own: Changes) -> set[str]:
     base, by_agents = tree.candidate.base, tree.user_folder_store.get(AGENTS_REMOTE_CHANGES) or Changes()
     fork = tree.git.merge_base(base, tip) or tree.git.empty_tree
-    others = without(tree.snapshots.compare(fork, tip), tree.head.own_changes(base, tip))
+    others = without(tree.snapshots.compare(fork, tip), own)
     commits = tree.git("rev-list", *tree.git.commits_since(base, tip), "--").split()
     for commit in _made_in_checkouts(tree.git).intersection(commits):
         others = without(others, tree.head.changes_made_in(commit))

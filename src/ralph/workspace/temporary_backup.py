@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ralph.log import Log
-from ralph.util.files import MAX_FILE_BYTES, content_of, has_room_for_file
+from ralph.util.files import MAX_FILE_BYTES, content_of, has_only_lost_its_end, has_room_for_file
 from ralph.util.paths import make_private, tree_folder
 from ralph.util.text import listed
 from ralph.workspace.caches import is_in_cache
@@ -72,9 +72,7 @@ class _Backup:
             log.warn(f"{listed(others, 5)} changed during the checks. `git diff` shows how.")
 
     def _is_shorter_than(self, path: str, earlier: bytes | None) -> bool:
-        """Whether the file has only lost its end, or all of it, as when a check is cut short while writing it."""
-        now = content_of(self._git.root / path) or b""
-        return bool(earlier and earlier != now and earlier.startswith(now))
+        return has_only_lost_its_end(earlier or b"", content_of(self._git.root / path) or b"")
 
 
 def _index_entries(git: Git) -> set[str]:

@@ -22,9 +22,8 @@ from ralph.util.text import listed, one_line
 
 _DEFAULT_TAG = "master"
 _DONE, _OPEN, _CANCELLED = ("done", "completed"), ("pending", "in-progress"), ("cancelled", "canceled")
-_NOTE = re.compile(
-    r"\n*<info added on (.+)>\n(?s:.*?)\n</info added on \1>"
-)  # As `task-master update-subtask` writes it.
+# A note as `task-master update-subtask` writes it. It ends before the next, so that no text is searched twice.
+_NOTE = re.compile(r"(?<!\n)\n*<info added on ([^<>\n]+)>\n(?s:(?!<info added on ).)*?\n</info added on \1>")
 
 
 class _Entry(NamedTuple):
