@@ -237,3 +237,13 @@ def test_only_in_a_checkout_is_it_enough_that_the_task_names_the_regenerated_fil
     project.agent("work()")
     assert run_on_branch(project, "echo new > api.json", *place)["verified"]
     assert project.git("show", "night:api.json") == committed
+
+
+@pytest.mark.parametrize("name", ["README.md", "untracked"])
+def test_an_uncommitted_file_that_a_check_rewrites_is_flagged_once(project, name):
+    project.prd(1, 2)
+    project.write(name, "mine\n")
+    project.agent("work()")
+    [flag] = project.ralph("run", "--json", "--check", f"echo more >> {name}").json["attention"]
+    assert flag["text"].startswith(f"Your uncommitted {name} changed while the checks ran.")
+    assert project.git("show", flag["text"].split()[-1]) == "mine"

@@ -61,7 +61,7 @@ def checks_running(tree: TaskTree, log: Log) -> Iterator[TreeUnderCheck]:
         output.add(_new_files(tree, earlier))
         if tree.candidate.base == base:  # Otherwise the user has committed what is gone.
             flag_undone_work(tree, work, "the checks", log)
-            _flag_discarded_user_changes(tree, earlier, work, log)
+            _flag_users_changed_files(tree, earlier, work, log)
         _record_edits_to_tracked_files(tree, earlier, log)
 
 
@@ -91,12 +91,14 @@ def _keep_users_new_secrets_private(tree: TaskTree, earlier: Changes) -> None:
         tree.rescan()
 
 
-def _flag_discarded_user_changes(tree: TaskTree, earlier: Changes, work: Changes, log: Log) -> None:
-    """They are not put back, since the user may have discarded them."""
+def _flag_users_changed_files(tree: TaskTree, earlier: Changes, work: Changes, log: Log) -> None:
+    """They are not put back, since the user may have discarded or edited them."""
     others = work.keys() | tree.files.generated.check_output.edits_among(earlier).keys()
-    gone = without(earlier, others)
-    gone = reverted(gone, tree.uncommitted, tree.checkpoint.position.staged)
+    users, now = without(earlier, others), tree.uncommitted
+    gone = reverted(users, now, tree.checkpoint.position.staged)
     tree.user_changes_backup.flag_discarded(gone, "while the checks ran", log)
+    rewritten = [path for path, was in without(users, gone).items() if now[path] != was]
+    tree.user_changes_backup.flag_rewritten(rewritten, users, "while the checks ran", log)
 
 
 @contextlib.contextmanager

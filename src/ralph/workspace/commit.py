@@ -268,7 +268,7 @@ class Committer:
         tree, checkpoint = self._tree, self._tree.checkpoint
         work = {path: change for path, change in tree.candidate.changes.items() if path in paths}
         if rewritten := tree.candidate.changes.keys() - work.keys():
-            tree.user_changes_backup.flag_rewritten_by_hooks(rewritten, checkpoint.user_changes, self._log)
+            tree.user_changes_backup.flag_rewritten(rewritten, checkpoint.user_changes, "while hooks ran", self._log)
             tree.assign_changes(work, tree.uncommitted, checkpoint.position, checkpoint.state)
 
     def _was_rewritten(self, paths: set[str]) -> bool:

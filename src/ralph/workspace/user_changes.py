@@ -36,6 +36,7 @@ class UserChangesBackup:
         self._refs: dict[tuple[str, str], str] = {}  # The ref that holds each version of each file.
         self._not_saved: set[str] = set()
         self._unreadable: set[str] = set()
+        self._rewritten: set[str] = set()
         self._saved_output: Changes = {}
 
     def save(self, checkpoint: TaskCheckpoint, work_filter: WorkFilter, private: PrivateFiles, log: Log) -> None:
@@ -116,11 +117,12 @@ class UserChangesBackup:
                 shown = show_command(ref, path)
                 log.needs_user(f"Your uncommitted change to {path} went {when}. Your version: {shown}")
 
-    def flag_rewritten_by_hooks(self, paths: Collection[str], user: Changes, log: Log) -> None:
-        for path in sorted(user.keys() & paths):
+    def flag_rewritten(self, paths: Collection[str], user: Changes, when: str, log: Log) -> None:
+        """Names each file once, since a formatter or a log would otherwise be flagged in every round."""
+        for path in sorted((user.keys() & paths) - self._rewritten):
             if ref := self._refs.get((path, user[path].new)):
-                shown = show_command(ref, path)
-                log.needs_user(f"Your uncommitted {path} changed while hooks ran. Before that: {shown}")
+                self._rewritten.add(path)
+                log.needs_user(f"Your uncommitted {path} changed {when}. Before that: {show_command(ref, path)}")
 
     def flag_removed_unreadable(self, log: Log) -> None:
         if gone := sorted(path for path in self._unreadable if not os.path.lexists(self._git.root / path)):
