@@ -34,32 +34,24 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     stash_and_hooks = StashAndHooksGuard.after_a_crash(tree)
     stash_and_hooks.save_dropped_stashes(log)
     flag_agents_refs(tree, log, last_alive)
-    now = tree.head.position()
-    moved_later = tree.head.last_moved(tree.checkpoint.position.branch) > last_alive
-    # A commit that hooks may have rewritten was never verified, so it stays only if it is pushed or built on.
-    is_kept = branch or moved_later or tree.head.has_pushed_since(tree.checkpoint.position.commit)
-    may_stay = isinstance(state, Committing) and (is_kept or not state.hooked)
-    commit = _find_commit(tree, state, branch) if isinstance(state, Committing) and may_stay else None
-    if not commit and tree.head.why_tree_must_be_left(tree.checkpoint.position) and not moved_later:
-        _undo_interrupted_commit(tree, last_alive, log)
-        suspend_in_place(tree, tree.checkpoint.user_changes, log, last_alive)
-        return None
-    lost: Changes = {}
-    if commit or moved_later:
-        _restore_index(tree, now, was_committing=isinstance(state, Committing), only_if_modified=moved_later)
-        if not isinstance(state, Committing):
-            keep_agent_commits(tree, tree.head.tip_at(tree.checkpoint.position.branch, last_alive), log)
-    else:
-        staged_later = _staged_by_user(tree, now, last_alive)  # Before any scan, which renews the objects' times.
-        lost = tree.head.missing_from(tree.candidate.base)
-        lost = lost or ({} if isinstance(state, Committing) else lost_with_backlog_in_tree(tree))
-        restore_head(tree, log)
-        tree.snapshots.stage(staged_later)
-        tree.snapshots.reset_index()
-    if commit:
+    now, was = tree.head.position(), tree.checkpoint.position
+    moved_later = tree.head.last_moved(was.branch) > last_alive
+    if isinstance(state, Committing) and (commit := _commit_that_stays(tree, state, branch, moved_later=moved_later)):
+        _restore_index(tree, now, only_if_modified=moved_later)
         log.info(f"The interrupted run had already committed {tree.checkpoint.label}, as {commit[:7]}.")
         tree.end_task()
         return None
+    lost: Changes = {}
+    if moved_later:
+        _restore_index(tree, now, only_if_modified=True)
+        if not isinstance(state, Committing):
+            keep_agent_commits(tree, tree.head.tip_at(was.branch, last_alive), log)
+    elif tree.head.why_tree_must_be_left(was):
+        _undo_interrupted_commit(tree, last_alive, log)
+        suspend_in_place(tree, tree.checkpoint.user_changes, log, last_alive)
+        return None
+    else:
+        lost = _restore_head(tree, now, last_alive, log)
     _undo_interrupted_commit(tree, last_alive, log)
     was_in_a_call = tree.files.ignored_writes.call_began is not None
     call = EndedCall(tree, tree.checkpoint.user_changes, log, last_alive)
@@ -68,6 +60,18 @@ def recover_task(tree: TaskTree, last_alive: float, log: Log, branch: str | None
     _suspend(tree, call.changed_later, last_alive, log)
     stash_and_hooks.flag_changed_hooks(log)
     return call if was_in_a_call else None
+
+
+def _restore_head(tree: TaskTree, now: HeadPosition, last_alive: float, log: Log) -> Changes:
+    """Keeps what the user has staged since. Gives the changes that a rollback of the agent's may have taken out."""
+    staged_later = _staged_by_user(tree, now, last_alive)  # Before any scan, which renews the objects' times.
+    lost = tree.head.missing_from(tree.candidate.base)
+    if not (lost or isinstance(tree.checkpoint.state, Committing)):
+        lost = lost_with_backlog_in_tree(tree)
+    restore_head(tree, log)
+    tree.snapshots.stage(staged_later)
+    tree.snapshots.reset_index()
+    return lost
 
 
 def _undo_interrupted_commit(tree: TaskTree, last_alive: float, log: Log) -> None:
@@ -108,8 +112,13 @@ def _remove_abandoned_lock(tree: TaskTree, last_alive: float) -> None:
         lock.unlink(missing_ok=True)
 
 
-def _find_commit(tree: TaskTree, committing: Committing, moved_branch: str | None) -> str | None:
+def _commit_that_stays(
+    tree: TaskTree, committing: Committing, moved_branch: str | None, *, moved_later: bool
+) -> str | None:
+    """The task's commit, if it was made. Hooks may have rewritten it unverified; then it must be pushed or built on."""
     git, (branch, base, _) = tree.git.user_git if moved_branch else tree.git, tree.checkpoint.position
+    if committing.hooked and not (moved_branch or moved_later or tree.head.has_pushed_since(base)):
+        return None
     if not (tip := git.resolve(moved_branch or branch or "HEAD")):
         return None
     commits = git.commits_since(base, tip)
@@ -117,13 +126,13 @@ def _find_commit(tree: TaskTree, committing: Committing, moved_branch: str | Non
     return newest_first[-1] if newest_first else None
 
 
-def _restore_index(tree: TaskTree, now: HeadPosition, *, was_committing: bool, only_if_modified: bool) -> None:
+def _restore_index(tree: TaskTree, now: HeadPosition, *, only_if_modified: bool) -> None:
     """Gives the user back what they had staged, without the backlog that Ralph had staged for a commit.
 
     Ralph unstages their files for a moment to commit, and to undo an agent's commit. File times cannot tell whether
     it died in that moment, because its git commands may finish after it, so this goes by content.
     """
-    earlier = tree.checkpoint.position
+    earlier, was_committing = tree.checkpoint.position, isinstance(tree.checkpoint.state, Committing)
     now = tree.head.unstage(now, list(filter(tree.work_filter.is_backlog_file, now.staged)) if was_committing else [])
     tree.head.stage_again(earlier, now, tree.files.scan(now.commit) if only_if_modified else earlier.staged)
 
