@@ -66,6 +66,7 @@ class Notice(Event, frozen=True):
     level: Literal["info", "warning", "flag"] = "info"
     kind: FlagKind = "other"
     notify: bool = False  # The user should hear of it at once.
+    recurs: bool = False  # Each run raises this flag anew for as long as its cause lasts.
 
 
 class TasksListed(Event, frozen=True):

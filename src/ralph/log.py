@@ -45,9 +45,9 @@ class Log(Struct, frozen=True):
     def warn(self, message: str) -> None:
         self(Notice(message, "warning"))
 
-    def needs_user(self, message: str, kind: FlagKind = "other") -> None:
+    def needs_user(self, message: str, kind: FlagKind = "other", *, recurs: bool = False) -> None:
         """Warns, and lists the message under Needs you."""
-        self(Notice(message, "flag", kind))
+        self(Notice(message, "flag", kind, recurs=recurs))
 
 
 NO_LOG = Log(lambda _: None)

@@ -1,15 +1,18 @@
 """Whatever an agent has done, a kill during its call leads to the same commits, files and flags as no kill."""
 
 import itertools
+import json
 import os
 import random
 import re
 import shutil
+import time
+from pathlib import Path
 
 import pytest
 
-from tests.support.kills import end_at_signal, wait_until_the_run_is_past
-from tests.support.project import Project, story
+from tests.support.kills import end_at_signal, wait_until_the_run_is_past, waits_once
+from tests.support.project import Project, story, wait_until
 
 KEY = "sk-9f8e7d6c5b4a39281706"
 COMMITTED = {
@@ -112,3 +115,67 @@ def test_a_write_to_the_users_folder_is_flagged_although_the_run_was_stopped_dur
     project.prd(1)
     project.agent(f"write('{project.path}/stray'); hang()")
     assert "stray changed in your folder" in end_at_signal(project, "terminate", "run", "--parallel=2")
+
+
+def flags_after(project, act, users_edit):
+    """Kills a run once its agent has done the act, lets the user edit, and gives the flags of the next run."""
+    project.write(".ralph/config.json", '{"checks": ["true"]}')
+    project.prd(1, 2)
+    project.agent(f"({act}, hang()) if call == 1 else work()")
+    project.kill_during_a_call("run")
+    wait_until_the_run_is_past(project)
+    users_edit()
+    return [item["text"] for item in project.ralph("run", "--json").json["attention"]]
+
+
+@pytest.mark.parametrize(
+    "edit", ["stories[1].update(passes=True)", "stories.pop()", "stories[1].update(acceptanceCriteria=[])", "None"]
+)
+def test_an_agents_edit_to_the_list_is_flagged_if_the_user_has_added_to_it_since(project, edit):
+    def add_a_story():
+        project.prd(*json.loads(project.read("prd.json"))["userStories"], 3, commit=False)
+
+    flags = flags_after(project, f"edit_prd(lambda stories: {edit})", add_a_story)
+    assert ['interrupted call: "Story 2".' in flag for flag in flags] == [True] * (edit != "None")
+    for flag in flags:
+        assert json.loads(Path(flag.split()[-1]).read_text())["userStories"] == [story(1), story(2)]
+
+
+def test_an_agents_edit_to_the_config_is_flagged_if_the_user_has_written_it_since(project):
+    config = project.path / ".ralph/config.json"
+    [flag] = flags_after(project, f"""write("{config}", '{{"checks": [":"]}}')""", config.touch)
+    assert Path(flag.split()[-1]).read_text() == '{"checks": ["true"]}'
+
+
+def test_an_agents_mark_finishes_no_task_although_the_user_has_committed_it(project):
+    def commit_a_second_later():
+        ended = time.time()
+        wait_until(lambda: time.time() >= int(ended) + 1.02)  # The reflog has whole seconds.
+        project.commit("Work in progress")
+
+    flags_after(
+        project, "write('half'), edit_prd(lambda stories: stories[0].update(passes=True))", commit_a_second_later
+    )
+    assert project.subjects() == ["feat: S1 - Story 1", "feat: S2 - Story 2"]
+
+
+@pytest.mark.parametrize("how", ["terminate", "kill"])
+@pytest.mark.parametrize("during", ["check", "call"])
+def test_a_flag_from_before_the_first_round_outlasts_the_runs_end(project, during, how):
+    project.prd(1)
+    project.write("notes", "mine\n")
+    project.agent(f"hang() if call == 1 and {during == 'call'} else work()")
+    check = f"grep -q more notes || echo more >> notes; {waits_once(project) if during == 'check' else ':'}"
+    end_at_signal(project, how, "run", "--check", check)
+    wait_until_the_run_is_past(project)
+    [flag] = project.ralph("run", "--json", "--check", check).json["attention"]
+    assert project.git("show", flag["text"].split()[-1]) == "mine"
+
+
+def test_a_flag_whose_cause_the_user_has_mended_after_a_stop_is_gone(project):
+    project.write(".tickets/good.md", "---\nid: good\nstatus: open\n---\n# Good\n")
+    broken = project.write(".tickets/broken.md", "---\nid: [\n---\n")
+    project.agent("hang() if call == 1 else work()")
+    assert "broken.md" in end_at_signal(project, "terminate", "run").partition("Needs you:")[2]
+    broken.unlink()
+    assert "broken.md" not in project.ralph("run").out

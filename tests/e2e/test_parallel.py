@@ -362,3 +362,13 @@ def test_a_tasks_new_ignored_files_come_back_with_its_unfinished_work(project, e
     project.agent(f"if call == 1: write('half'); write('a.db'); {first}\nelse: os.stat('a.db'); work()")
     (project.kill_during_a_call if ending == "kill" else project.ralph)("run", 1, "--parallel", 2)
     assert (project.ralph("run", "--parallel", 2, "--max-retries", 0).code, len(project.calls())) == (0, 2)
+
+
+@pytest.mark.parametrize("marked", [0, 1], ids=["its own task", "another"])
+def test_a_mark_that_an_agent_makes_in_the_users_list_is_flagged(project, marked):
+    project.prd(1, story(2, dependsOn=["S1"]))
+    project.agent(
+        f"call == 1 and edit_prd(lambda s: s[{marked}].update(passes=True), '{project.path}/prd.json'); work()"
+    )
+    [flag] = project.ralph("run", "--json", "--parallel", 2, "--check", "true").json["attention"]
+    assert f"not by Ralph, and so not verified: S{marked + 1}." in flag["text"]

@@ -17,7 +17,7 @@ from ralph.log import Log
 from ralph.process.lock import lock_folder
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
-from ralph.util.files import IsUsers, content_of, none_is_users, restore_files, write_atomically
+from ralph.util.files import IsUsers, content_of, none_is_users, restore_files, save_copy, write_atomically
 from ralph.util.masking import Secrets
 from ralph.util.paths import BACKLOG_BACKUP_NAME, tree_folder
 from ralph.util.text import listed, one_line
@@ -117,6 +117,20 @@ class BacklogGuard:
             edits = self._restore_list(backup, log, is_users)
         self.drop_backup()
         return edits
+
+    def flag_changed_tasks(self, backup: BacklogBackup, log: Log) -> None:
+        """After a crash, names the tasks whose changes cannot be put back, since the user may have made them."""
+        with contextlib.suppress(Refusal):  # The run says so if the list is unreadable.
+            files = self._format.load()
+            wanted = _without_ids(self._format.parse(self._format.with_additions(backup.task_files, files)).tasks)
+            found = _without_ids(self._format.parse(files).tasks)
+            if titles := [f'"{one_line(task.title, 80)}"' for key, task in wanted.items() if found.get(key) != task]:
+                changed = (item for item in backup.task_files.items() if files.get(item[0]) != item[1])
+                copies = [str(save_copy(old, self._copies_folder, "earlier", path)) for path, old in changed]
+                log.needs_user(
+                    f"Marked done, changed or removed during or since the interrupted call: {listed(titles, 5)}. "
+                    f"Ralph takes that for your edit. The list before the call: {listed(copies, 5)}"
+                )
 
     def _lost_content(self, path: Path, old: bytes | None) -> bool:
         if old is None or (new := content_of(path)) is None:

@@ -31,7 +31,7 @@ class UsableAgents:
         for choice in reasons.keys() - self._flagged:
             self._flagged.add(choice)
             name = str(choice) if choice == wanted[0] else f"the fallback {choice}"
-            log.needs_user(f"This run does without {name}. {reasons[choice]}")
+            log.needs_user(f"This run does without {name}. {reasons[choice]}", recurs=True)
         return [choice for choice in wanted if choice not in reasons]
 
     def failed(self, choice: AgentAndModel, trouble: Trouble, times: int, log: Log) -> None:

@@ -143,7 +143,7 @@ def _require_backlog_and_config_pass(failing: dict[str, CheckEnded], run: RunCon
     for fault in filter(None, faults):
         if not run.checks.auto_detects:
             raise Halt("failed", fault)
-        run.log.needs_user(fault)
+        run.log.needs_user(fault, recurs=True)
 
 
 def _require_not_the_checkouts_fault(

@@ -6,27 +6,24 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ralph.backlog.files import BacklogFiles
-from ralph.backlog.guard import AgentEdits, stored_backup
-from ralph.backlog.on_branch import done_at
+from ralph.backlog.guard import stored_backup
 from ralph.backlog.ordering import parents_of
 from ralph.backlog.registry import open_format
 from ralph.backlog.worker_copy import WorkerCopy
 from ralph.engine.folder_watch import flag_writes_of_unfinished_attempt
 from ralph.errors import GitError, Refusal
+from ralph.launch.tree_recovery import recover_tree
 from ralph.log import Log
 from ralph.process.identity import git_tag
 from ralph.process.lock import TreeLock, is_holding, is_leased, last_holder, lock_work_tree
 from ralph.process.reap import end_tagged
 from ralph.process.runner import Runner
 from ralph.store.database import Database, storable
-from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG, CONFLICT, LAST_BRANCH, SAVED_TASK
+from ralph.store.keys import CHECKPOINT, CHECKPOINT_BACKLOG, CONFLICT, SAVED_TASK
 from ralph.store.runs import has_ended, latest_in_each_place
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
-from ralph.util.files import changed_since
 from ralph.util.paths import is_repository, run_folder
-from ralph.verify.config_guard import restore_config
-from ralph.workspace.around_agent import changed_by_git
 from ralph.workspace.checkouts import (
     existing_workers,
     forget_git_worktrees,
@@ -38,7 +35,6 @@ from ralph.workspace.checkouts import (
 from ralph.workspace.checkpoint import Suspended, load_checkpoint
 from ralph.workspace.git import Git, nul_split
 from ralph.workspace.parked_files import take_out_ignored_files
-from ralph.workspace.recovery import recover_task
 from ralph.workspace.saved_work import pass_records_on, save_and_clear_checkout_stash, set_aside
 from ralph.workspace.stash import stash_entries
 from ralph.workspace.task_tree import TaskTree
@@ -85,7 +81,7 @@ def _recover(git: Git, store: TreeStore, lock: TreeLock, log: Log) -> None:
         if lock.previous_run and not has_ended(store.database, lock.previous_run):
             end_tagged(f"{lock.previous_run}/")  # In case its keepers were killed with it.
             runner.start_keepers(1)  # It ends git if Ralph dies now. It has no lease, whose time must not change yet.
-        _recover_tree(open_unfinished_tree(git, store), git, store, lock.last_alive, log)
+        recover_tree(open_unfinished_tree(git, store), git, store, lock.last_alive, log)
         remove_clean_checkout(git.root)
         if existing_workers(git.root):
             save_and_remove_workers(git, store, log, last_alive=lock.last_alive)
@@ -153,7 +149,7 @@ def save_and_remove_workers(
 def _recover_worker(worker: TaskTree, main_git: Git, main_store: TreeStore, last_alive: float, log: Log) -> None:
     """Recovers its checkout, and then sees to what a call that was cut short means for the main tree."""
     backup, copies = stored_backup(worker.store), run_folder(main_git.run_id)
-    _recover_tree(worker, worker.git, worker.store, math.inf, log)  # The user changes nothing there.
+    recover_tree(worker, worker.git, worker.store, math.inf, log)  # The user changes nothing there.
     if not main_git.is_ralphs_checkout:
         flag_writes_of_unfinished_attempt(worker, TaskTree(main_git, main_git.root, main_store), last_alive, log)
     if backup:
@@ -180,47 +176,3 @@ def open_unfinished_tree(git: Git, store: TreeStore, *, even_without_a_task: boo
     path = store.get(CHECKPOINT_BACKLOG)
     paths = BacklogFiles(open_format(Path(path)), store, run_folder(git.run_id)).paths if path else NO_BACKLOG
     return TaskTree(git, git.root, store, paths)
-
-
-def _recover_tree(tree: TaskTree | None, git: Git, store: TreeStore, last_alive: float, log: Log) -> None:
-    """Puts back the config and the backlog, and recovers the unfinished task if there is a `tree` with one."""
-    other_history = bool(tree and tree.forget_missing_objects())  # Then backups of files are of no use here.
-    by_git = changed_by_git(tree) if tree and not tree.is_suspended else lambda _: False
-
-    def is_users(path: Path) -> bool:
-        return other_history or changed_since(path, last_alive) or by_git(path)
-
-    for restored in restore_config(store, run_folder(git.run_id), is_users):
-        log.warn(restored)
-    is_finished = bool(tree and not other_history and _was_finished_since(tree, last_alive))
-    if git.is_ralphs_checkout:
-        call = tree and recover_task(tree, math.inf, log, store.get(LAST_BRANCH))
-    else:
-        call = tree and recover_task(tree, last_alive, log)
-    edits = AgentEdits()
-    if backup := stored_backup(store):
-        backlog = BacklogFiles(open_format(backup.list_path), store, run_folder(git.run_id))
-        if is_finished or (backup.closing and not (tree and tree.task_key)) or not git.root.exists():
-            backlog.confirm_commit()
-        elif (edits := backlog.guard.restore(log, is_users)).marked_done and any(map(is_users, backup.task_files)):
-            log.warn(
-                f"The interrupted task was marked done in {backup.list_path.name} without a commit, so it is open "
-                "again. If you have finished it yourself, stop this run and mark it once more."
-            )
-    if call:
-        call.flag_unusual_changes(edits.put_back)
-
-
-def _was_finished_since(tree: TaskTree, last_alive: float) -> bool:
-    """Whether the user has committed or merged the crashed task's mark, and other files too.
-
-    A mark alone may be the one that the crash left, committed with an edit to the backlog.
-    """
-    git, backup, branch = tree.git, stored_backup(tree.store), tree.checkpoint.position.branch
-    if not backup or git.is_ralphs_checkout or tree.head.last_moved(branch) <= last_alive:
-        return False
-    if not ((then := tree.head.tip_at(branch, last_alive)) and (now := git.resolve("HEAD"))):
-        return False
-    backlog = open_format(backup.list_path)
-    has_work = not all(map(tree.work_filter.is_backlog_file, tree.snapshots.compare(then, now)))
-    return has_work and backup.task_key in done_at(git, now, backlog) - done_at(git, then, backlog)

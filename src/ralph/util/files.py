@@ -103,6 +103,12 @@ def small_content(file: Path, limit: int = 1 << 16) -> bytes:
     return b""
 
 
+def save_copy(content: bytes, copies: Path, kind: str, path: Path) -> Path:
+    """Writes a version of the file at `path` into `copies`, under a name that no earlier copy has."""
+    write_atomically(copy := copies / f"{kind}-{os.urandom(3).hex()}-{path.name}", content)
+    return copy
+
+
 def restore_files(
     wanted: Mapping[Path, bytes | None], copies: Path, is_users: IsUsers = none_is_users, links: Collection[Path] = ()
 ) -> dict[Path, Path | None]:
@@ -115,9 +121,7 @@ def restore_files(
     for path, content in sorted(wanted.items()):
         if (found := content_of(path)) == content or is_users(path):
             continue
-        copy = restored[path] = None if found is None else copies / f"changed-{os.urandom(3).hex()}-{path.name}"
-        if copy:
-            write_atomically(copy, found or b"")
+        restored[path] = None if found is None else save_copy(found, copies, "changed", path)
         if content is None or (path.is_symlink() and path not in links):
             path.unlink()
         if content is not None:

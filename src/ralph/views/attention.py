@@ -96,9 +96,9 @@ class _FinishedWork:
         finished = {done.task for _, done in self._done}
         for run in self._runs:
             for flag in (notice for notice in run.events(events.Notice) if notice.level == "flag"):
-                # A flag that is not about work was in its run's result, or is raised again. Few read a stopped run's.
+                # A flag that is not about work was in its run's result, but few read a stopped run's.
                 was_read = run.result and run.status != "cancelled"
-                is_carried_on = flag.round is not None and (flag.kind != "other" or not was_read)
+                is_carried_on = not (was_read or flag.recurs) if flag.kind == "other" else flag.round is not None
                 if (run is self._run or is_carried_on) and self._stands(run, flag):
                     about = f" about {flag.task}" if flag.task and flag.kind in ("concern", "review") else ""
                     item = Item(flag.kind, _FLAG_HEADINGS[flag.kind] + about, flag.message, run.id, "log", flag.task)

@@ -95,12 +95,14 @@ class BacklogTasks(WorkSource):
             self._backlog.update(member, "in_progress")
         update_progress(self._store, task, group=tuple(one.key for one in task.group), digests=self._digests(task))
         self._phases.begin(task)
+        self._run_tasks.record_round(task, is_open=True)
 
     def _digests(self, task: Task) -> dict[str, str]:
         listing = self._run_tasks.listing
         return {one.key: listing.digest_of(now) for one in task.tasks_in_round if (now := listing.find(one.key))}
 
     def record_outcome(self, assignment: Assignment, outcome: RoundOutcome, spent: UsageTotal, log: Log) -> Decision:
+        self._run_tasks.record_round(assignment.task, is_open=False)
         return self._decisions.record(assignment, outcome, spent, log)
 
     def conclude(self, totals: RunTotals) -> Conclusion:

@@ -12,7 +12,7 @@ from ralph.log import Log
 from ralph.store.keys import PARTS
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
-from ralph.util.text import count
+from ralph.util.text import count, listed
 from ralph.work.grouping import first_of_each_round
 from ralph.work.phases import Phases
 from ralph.work.scope import Scope
@@ -23,6 +23,8 @@ class RunTasks:
         self._backlog, self._phases, self._store, self._scope = backlog, phases, store, scope
         self._parts = store.get(PARTS) or {}
         self._announced: dict[str, tuple[str, tuple[str, ...]]] | None = None  # The open tasks in the journal.
+        self._seen_open: set[str] = set()  # The keys of the tasks that this run has yet to finish.
+        self._in_a_round: set[str] = set()  # Ralph's own mark on one of these shows before its round has ended.
         self.closed_epics: list[str] = []  # Since the last commit.
         self._set_listing(backlog.list())
 
@@ -53,7 +55,11 @@ class RunTasks:
         for notice in listing.notices:
             once.warn(notice)
         for problem in listing.unreadable:
-            (once.warn if self._scope.ticket_id else once.needs_user)(problem)
+            if self._scope.ticket_id:
+                once.warn(problem)
+            else:
+                once.needs_user(problem, recurs=True)
+        self._flag_marks_of_others(log)
         if self._announced is None:
             self._warn_if_rounds_are_too_few(log)
             for remark in self.passed_over_remarks:
@@ -72,11 +78,16 @@ class RunTasks:
         log(TasksListed(ordering.rows(tasks)))
         return True
 
+    def record_round(self, task: Task, *, is_open: bool) -> None:
+        keys = {member.key for member in task.tasks_in_round}
+        self._in_a_round = self._in_a_round | keys if is_open else self._in_a_round - keys
+
     def record_done(self, task: Task) -> None:
         """Records a commit, which needs no new announcement."""
         self.closed_epics.clear()
         for member in task.tasks_in_round:
             (self._announced or {}).pop(member.key, None)
+            self._seen_open.discard(member.key)
 
     def record_split(self, task: Task, parts: Sequence[Task], listing: Listing) -> None:
         """Stores which parts a task has, so that a run for that task is for those too."""
@@ -91,6 +102,16 @@ class RunTasks:
 
     def _set_listing(self, listing: Listing) -> None:
         self.listing, self.tasks = listing, self._scope.tasks_of(listing, self._parts)
+
+    def _flag_marks_of_others(self, log: Log) -> None:
+        """An agent in a checkout can reach the real list by its path, and its mark then looks like the user's."""
+        idle = [task for task in self.tasks if not (task.is_epic or task.key in self._in_a_round)]
+        if marked := {task.key: task.id for task in idle if task.mark == "done" and task.key in self._seen_open}:
+            log.needs_user(
+                f"Marked done during the run, but not by Ralph, and so not verified: {listed(list(marked.values()))}. "
+                "If that was not you, take the mark off and run again."
+            )
+        self._seen_open = self._seen_open - marked.keys() | {task.key for task in idle if task.mark == "open"}
 
     def _warn_if_rounds_are_too_few(self, log: Log) -> None:
         to_do = [task for task in self.tasks if task.mark == "open" and not task.is_epic]

@@ -165,6 +165,7 @@ def flag_lost_edits(tree: TaskTree, earlier: Changes, now: Entries, suspect: str
     users = (path for path in earlier.keys() & now if earlier[path] == tree.checkpoint.user_changes.get(path))
     lost = {path: earlier[path] for path in users if lacks_lines_of(tree.git, now[path], earlier[path])}
     if lost:
+        tree.user_changes_backup.flagged_as_rewritten.update(lost)
         commit = tree.snapshots.commit(tree.candidate.base, new_entries(lost), "The user's uncommitted files")
         log.needs_user(
             f"Some of your uncommitted lines in {listed(sorted(lost), 5)} are gone. {suspect} that was cut short "

@@ -1,7 +1,7 @@
 """After a crash, finding out whether the task's commit was made, and which changes are the task's."""
 
 from ralph.changes import Changes, Entries, between, is_file, new_entries, object_id, without
-from ralph.log import Log
+from ralph.log import NO_LOG, Log
 from ralph.store.keys import CHECKPOINT_TASK_TEXT, Committing
 from ralph.util.files import changed_since
 from ralph.workspace.agents_commits import keep_agent_commits, restore_head
@@ -83,6 +83,9 @@ def _recover_from_checks(tree: TaskTree, earlier: Changes, began: float, last_al
     left = InterruptedCommand(tree, earlier, began, log, is_hook=False, last_alive=last_alive).undo()
     if edits := without(left, earlier):
         record_edits_by_checks(tree, edits, earlier | edits, log)
+    if left and not tree.git.is_ralphs_checkout:
+        tree.user_changes_backup.save(tree.checkpoint, tree.work_filter, tree.files.private, NO_LOG)
+        tree.user_changes_backup.flag_rewritten(left, tree.checkpoint.user_changes, "while the checks ran", log)
     tree.set_state(Suspended(earlier))
 
 

@@ -36,7 +36,7 @@ class UserChangesBackup:
         self._refs: dict[tuple[str, str], str] = {}  # The ref that holds each version of each file.
         self._not_saved: set[str] = set()
         self._unreadable: set[str] = set()
-        self._rewritten: set[str] = set()
+        self.flagged_as_rewritten: set[str] = set()
         self._saved_output: Changes = {}
 
     def save(self, checkpoint: TaskCheckpoint, work_filter: WorkFilter, private: PrivateFiles, log: Log) -> None:
@@ -119,9 +119,9 @@ class UserChangesBackup:
 
     def flag_rewritten(self, paths: Collection[str], user: Changes, when: str, log: Log) -> None:
         """Names each file once, since a formatter or a log would otherwise be flagged in every round."""
-        for path in sorted((user.keys() & paths) - self._rewritten):
+        for path in sorted((user.keys() & paths) - self.flagged_as_rewritten):
             if ref := self._refs.get((path, user[path].new)):
-                self._rewritten.add(path)
+                self.flagged_as_rewritten.add(path)
                 log.needs_user(f"Your uncommitted {path} changed {when}. Before that: {show_command(ref, path)}")
 
     def flag_removed_unreadable(self, log: Log) -> None:
