@@ -179,3 +179,13 @@ def test_a_flag_whose_cause_the_user_has_mended_after_a_stop_is_gone(project):
     assert "broken.md" in end_at_signal(project, "terminate", "run").partition("Needs you:")[2]
     broken.unlink()
     assert "broken.md" not in project.ralph("run").out
+
+
+@pytest.mark.parametrize("place", ["--worktree", "--parallel=2"])
+def test_a_killed_agents_mark_in_the_users_list_is_flagged(project, place):
+    project.prd(1, story(2, dependsOn=["S1"]))
+    mark = f"edit_prd(lambda stories: stories[0].update(passes=True), '{project.path}/prd.json')"
+    project.agent(f"(write('half'), {mark}, hang()) if task == 'S1' else work()")
+    project.kill_during_a_call("run", place)
+    wait_until_the_run_is_past(project)
+    assert "S1 is marked done, but not by Ralph" in project.ralph("run", place).out.partition("Needs you:")[2]

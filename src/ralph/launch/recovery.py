@@ -94,7 +94,9 @@ def drop_obsolete_task(git: Git, store: TreeStore, backlog: BacklogFiles, log: L
         task, label = listing.find(tree.checkpoint.key), tree.checkpoint.label
         if not task or (task.mark == "done" and git.is_ralphs_checkout) or (task.mark == "open" and task.is_epic):
             ref = set_aside(tree, store, log, reapply_later=True)
-            if ref and not task and any(one.id == label and one.mark == "open" for one in listing.tasks):
+            if ref and task and task.mark == "done":
+                _flag_mark_of_another(label, log)
+            elif ref and not task and any(one.id == label and one.mark == "open" for one in listing.tasks):
                 log.needs_user(
                     f"The task {label} has a new title, so it counts as another and starts afresh. "
                     f"The unfinished work is saved as {ref}."
@@ -157,6 +159,16 @@ def _recover_worker(worker: TaskTree, main_git: Git, main_store: TreeStore, last
         with contextlib.suppress(Refusal):  # It may be unreadable by now. The run then says so.
             real = BacklogFiles(open_format(real_list), main_store, copies)
             WorkerCopy(real, main_git.root, worker.store, copies).send_back(backup.task_files, log)
+            if (task := real.list().find(backup.task_key)) and task.mark == "done":
+                _flag_mark_of_another(task.id, log)
+
+
+def _flag_mark_of_another(label: str, log: Log) -> None:
+    """An agent in a checkout can reach the real list by its path."""
+    log.needs_user(
+        f"{label} is marked done, but not by Ralph, which has not committed its unfinished work. "
+        "If that was not you, take the mark off and run again."
+    )
 
 
 def _has_changes(checkout: Git) -> bool:
