@@ -467,3 +467,14 @@ def test_a_new_test_does_not_hide_one_that_has_begun_to_skip_by_itself(project):
     project.write("tests/test_db.py", skips)
     result = run_with(project, PYTEST, "signal_test('down'); write('tests/test_new.py', 'def test_new(): pass')")
     assert (len(project.calls()), "passed 3 tests earlier, and 2 of those after S1." in texts(result)) == (1, True)
+
+
+def test_a_new_test_that_is_skipped_is_flagged_although_the_task_drops_another_with_a_reason(project):
+    PYTEST.set_up(project, **{"tests/test_old.py": "def test_old():\n    pass\n"})
+    project.prd(1)
+    project.agent("""
+        write("tests/test_old.py", "def old():\\n    pass\\n")
+        write("tests/test_new.py", "import pytest\\ndef test_new():\\n    pytest.importorskip('absent')\\n")
+        complete(testChanges=[{"path": "tests/test_old.py", "reason": "It is obsolete."}])
+    """)
+    assert "S1 newly skips tests" in project.ralph("run").out.partition("Needs you:")[2]

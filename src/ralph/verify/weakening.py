@@ -44,13 +44,9 @@ class WeakeningVerifier:
         return assessment.as_outcome()
 
     def _flag_new_skips(self, changed: ChangedCheckFiles) -> None:
-        """Goes by the test files, or else by the checks' output, since a skip can be spelt in many ways.
-
-        Where fewer tests pass, the comparison with the originals has said so.
-        """
+        """Goes by the test files, or else by the checks' output, since a skip can be spelt in many ways."""
         earlier, now = self._checks_before.tests_skipped, self._passed.tests_skipped
-        fell = self._earlier_counts_that_fell()
-        commands = (one for one in self._earlier_counts() if one not in fell and now.get(one, 0) > earlier.get(one, 0))
+        commands = (one for one in self._earlier_counts() if now.get(one, 0) > earlier.get(one, 0))
         places = changed.that_newly_skip() or [f"`{command}`" for command in commands if changed.files]
         if places:
             self._assessment.warnings.append(f"{self._assessment.task_label} newly skips tests in {listed(places)}.")
