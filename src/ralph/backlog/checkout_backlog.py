@@ -15,15 +15,17 @@ from ralph.backlog.artifacts import TaskResult
 from ralph.backlog.base import Listing
 from ralph.backlog.files import LAST_BRANCH_FILE, BacklogFiles, Written
 from ralph.backlog.format import BacklogFormat, Files, read_listing
-from ralph.backlog.on_branch import done_at, done_since, files_at, joined, moved, tasks_in, with_done
+from ralph.backlog.on_branch import done_at, done_since, files_at, joined, moved, task_keys, tasks_in, with_done
+from ralph.backlog.replaced import restore_notes, with_replaced_additions
 from ralph.backlog.users_copy import UsersCopy
 from ralph.errors import Refusal
-from ralph.log import Log
+from ralph.log import NO_LOG, Log
 from ralph.process.lock import lock_folder
-from ralph.store.keys import CHECKPOINT_BACKLOG, MARKS_MERGED_AT, USERS_BACKLOG
+from ralph.store.keys import CHECKPOINT_BACKLOG, MARKS_MERGED_AT, REPLACED_BACKLOG, USERS_BACKLOG
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
-from ralph.util.files import write_atomically
+from ralph.util.files import save_copy, write_atomically
+from ralph.util.text import listed, one_line
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git
 
@@ -44,6 +46,7 @@ class CheckoutBacklog(BacklogFiles):
         self._user_backlog, self._git, self._branch, self._store = user_backlog, git, branch, store
         self._done: tuple[str, set[str]] | None = None  # As of a commit.
         self._following: UsersCopy | None = None  # None until the run has begun.
+        self._log, self._copies_folder = NO_LOG, copies_folder
         found = user_backlog.load()
         named, last = read_listing(user_backlog, found).branch if found else None, self._last_merged()
         is_another_prd = resuming and bool(last) and named != user_backlog.parse(last).branch
@@ -58,8 +61,9 @@ class CheckoutBacklog(BacklogFiles):
         ours = moved(self.format.load(), self._store.root, self._git.root)
         return ours or files_at(self._git, self._branch.commit, self._user_backlog)
 
-    def begin_run(self) -> None:
+    def begin_run(self, log: Log) -> None:
         """Writes the checkout's copy. From now on, only the user's own edits to theirs are taken."""
+        self._log = log
         self._write_list()
         beside = [self.progress_file, self.path.with_name(LAST_BRANCH_FILE)] if self.progress_file else []
         folders = [self.format.artifacts(task) for task in self.list().tasks if task.mark == "open"]
@@ -101,11 +105,17 @@ class CheckoutBacklog(BacklogFiles):
         with lock_folder(self.path):
             present = self.format.load()
             written = [path for path in {**wanted, **present} if present.get(path) != wanted.get(path)]
+            if written:
+                self._flag_dropped_tasks(present, wanted)
             for path in written:
                 if path in wanted:
                     write_atomically(path, wanted[path])
                 else:
                     path.unlink()
+        if replaced := self._store.get(REPLACED_BACKLOG):
+            if self.progress_file:
+                restore_notes(self._git, replaced, self._store.root, self.progress_file)
+            self._store.remove(REPLACED_BACKLOG)
         # The ticket of a `ralph do` is never in their folder, and must not look removed from it later.
         merged = {path: content for path, content in user_files.items() if path not in self._user_backlog.unwritten}
         if merged != self._last_merged():
@@ -114,12 +124,32 @@ class CheckoutBacklog(BacklogFiles):
 
     def _joined(self, user_files: Files) -> Files:
         backlog, commit = self._user_backlog, self._branch.commit or ""
-        ours, base = self.left_by_earlier_runs(), (self.path.exists() and self._last_merged()) or self._first_copy
-        files = joined(self._git, backlog, base, user_files, ours) if user_files else ours
+        ours = self.left_by_earlier_runs()
+        files = joined(self._git, backlog, self._common_copy(), user_files, ours) if user_files else ours
+        if (replaced := self._store.get(REPLACED_BACKLOG)) and tasks_in(backlog, files):
+            files = with_replaced_additions(self._git, backlog, replaced, ours, files)
         if not self._done or self._done[0] != commit:
             self._done = commit, self._done_on_branch(commit)
         by_user = {task.key for task in tasks_in(backlog, user_files) or () if task.mark == "done"}
         return with_done(backlog, files, self._done[1] | by_user, reopen=True)
+
+    def _common_copy(self) -> Files:
+        return (self.path.exists() and self._last_merged()) or self._first_copy
+
+    def _flag_dropped_tasks(self, present: Files, wanted: Files) -> None:
+        """Names the agents' open tasks for which the user's edits leave no place."""
+        kept = task_keys(self.format, wanted) | task_keys(self._user_backlog, self._common_copy())
+        dropped = [
+            task for task in tasks_in(self.format, present) or () if task.mark == "open" and task.key not in kept
+        ]
+        if dropped and self._last_merged() and self.format.parse(present).branch == self.format.parse(wanted).branch:
+            replaced = (path for path in present if present[path] != wanted.get(path))
+            copies = [str(save_copy(present[path], self._copies_folder, "earlier", path)) for path in replaced]
+            titles = listed([f'"{one_line(task.title, 80)}"' for task in dropped], 5)
+            self._log.needs_user(
+                f"Your edit to the list leaves no place for {titles}, which an agent had added. "
+                f"The list with that: {listed(copies, 5)}"
+            )
 
     def _done_on_branch(self, commit: str) -> set[str]:
         """What the user had merged before the run is left out. Their copy says that, so they can reopen a task."""

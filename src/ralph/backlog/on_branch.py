@@ -1,14 +1,15 @@
 """A backlog as a branch has it, and joining that with the user's copy."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 
 from ralph.backlog.format import BacklogFormat, Files, read_listing, reopened
 from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.workspace.git import Git, nul_split
-from ralph.workspace.line_merge import merged_preferring_ours
+from ralph.workspace.line_merge import Versions, add_to_landed, merge_lines, merged_preferring_ours
 
 TASK_TRAILER = "Ralph-Task"  # In a checkout's commits, for a backlog that git ignores.
 REOPENED_TRAILER = "Ralph-Reopened"
@@ -67,36 +68,47 @@ def joined(git: Git, backlog: BacklogFormat, base: Files, user_files: Files, run
 
     Which tasks are done in the result is left to the caller.
     """
-    if (
-        not (runs_tasks := tasks_in(backlog, runs_files))
-        or backlog.parse(runs_files).branch != backlog.parse(user_files).branch
-    ):
+    if not tasks_in(backlog, runs_files) or backlog.parse(runs_files).branch != backlog.parse(user_files).branch:
         return user_files
     if user_files == base:
         return runs_files
     base_tasks = tasks_in(backlog, base) or []
     runs_files = with_done(backlog, runs_files, {task.key for task in base_tasks if task.mark == "done"}, reopen=True)
-    merged = {
+    merged = _joined_files(base, user_files, runs_files, partial(merged_preferring_ours, git))
+    merged = merged if tasks_in(backlog, merged) else user_files
+    keys = task_keys(backlog, merged)
+    if not (base_tasks and (lost := task_keys(backlog, runs_files) - task_keys(backlog, base) - keys)):
+        return merged
+    # The user has added or changed a task just where the run added one, and only their text is left.
+    restored = backlog.with_additions(merged, runs_files)
+    beside = _joined_files(base, user_files, runs_files, partial(_merged_with_added_lines, git))
+    return next((files for files in (restored, beside) if task_keys(backlog, files) == keys | lost), merged)
+
+
+def task_keys(backlog: BacklogFormat, files: Files) -> set[str]:
+    return {task.key for task in tasks_in(backlog, files) or ()}
+
+
+def _joined_files(
+    base: Files, user_files: Files, runs_files: Files, merge: Callable[[bytes, bytes, bytes], bytes | None]
+) -> Files:
+    def joined_file(earlier: bytes | None, users_copy: bytes | None, runs_copy: bytes | None) -> bytes | None:
+        if users_copy == earlier:
+            return runs_copy
+        if earlier is None or users_copy is None or runs_copy is None or runs_copy == earlier:
+            return users_copy
+        return merge(earlier, users_copy, runs_copy) or users_copy
+
+    return {
         path: content
         for path in {**user_files, **runs_files}
-        if (content := _joined_file(git, base.get(path), user_files.get(path), runs_files.get(path))) is not None
+        if (content := joined_file(base.get(path), user_files.get(path), runs_files.get(path))) is not None
     }
-    merged = merged if tasks_in(backlog, merged) else user_files
-    tasks = {task.key for task in backlog.parse(merged).tasks}
-    # Where both sides added a task in the same place, the text of only the user's is left.
-    if base_tasks and (lost := {task.key for task in runs_tasks} - {task.key for task in base_tasks} - tasks):
-        restored = backlog.with_additions(merged, runs_files)
-        if {task.key for task in tasks_in(backlog, restored) or ()} == tasks | lost:
-            return restored
-    return merged
 
 
-def _joined_file(git: Git, base: bytes | None, users_copy: bytes | None, runs_copy: bytes | None) -> bytes | None:
-    if users_copy == base:
-        return runs_copy
-    if base is None or users_copy is None or runs_copy in (None, base):
-        return users_copy
-    return merged_preferring_ours(git, base, users_copy, runs_copy or b"") or users_copy
+def _merged_with_added_lines(git: Git, base: bytes, users_copy: bytes, runs_copy: bytes) -> bytes | None:
+    merged = merge_lines(git, Versions(users_copy, base, runs_copy), add_to_landed)
+    return merged.text if merged else None
 
 
 def moved(files: Files, old_root: Path, new_root: Path) -> Files:

@@ -19,6 +19,7 @@ from ralph.store.keys import (
     FURTHER_PRIVATE_PATHS,
     LAST_BRANCH,
     PREPARED_WITH,
+    REPLACED_BACKLOG,
     USERS_BACKLOG,
     FurtherPrivatePaths,
 )
@@ -103,7 +104,7 @@ def _open_checkout(request: Request, prepared: PreparedRun, git: Git) -> TaskTre
     if run.client.sandbox:
         refuse_links_leading_out(task_tree(request, prepared, git).mounts())
     if isinstance(backlog, CheckoutBacklog):
-        backlog.begin_run()
+        backlog.begin_run(log)
         archive_last_prd(backlog, git, run.store, log)
     elif prepared.create_ticket:
         prepared.create_ticket()
@@ -124,7 +125,7 @@ def _check_out(branch: Branch, git: Git, store: TreeStore, log: Log) -> None:
         return
     if git.root.exists() and (store.get(CHECKPOINT) is not None or not is_known):
         keep_damaged_checkout(git, "damaged-checkout", log)
-    store.remove(CHECKPOINT, PREPARED_WITH, USERS_BACKLOG)
+    store.remove(CHECKPOINT, PREPARED_WITH, REPLACED_BACKLOG, USERS_BACKLOG)
     create_checkout(git, branch.refresh())
 
 

@@ -14,6 +14,14 @@ from ralph.store.watched import WatchedIssue
 from ralph.usage import UsageTotal
 
 
+class ReplacedBacklog(Struct, frozen=True):
+    """The backlog's files that a move of the run's checkout has overwritten. They may hold agents' additions."""
+
+    commit: str  # Where the checkout was.
+    files: dict[str, bytes]
+    users_copy: dict[str, bytes]  # What had been merged into them.
+
+
 class Committing(Struct, frozen=True):
     """The task's commit is being made. After a crash, it is looked for by its subject."""
 
@@ -195,6 +203,7 @@ PRIVATE_FILES = Key("private-files", dict[str, FileCopy | None])
 USERS_PRIVATE_FILES = Key("users-private-files", dict[str, FileCopy])  # While a run has checkouts.
 EXACT_FILES = Key("exact-files", dict[str, dict[str, FileCopy]])  # By path, and then by git's entry.
 USERS_BACKLOG = Key("users-backlog", dict[str, bytes])  # In a checkout: the user's copy as it was last merged in.
+REPLACED_BACKLOG = Key("replaced-backlog", ReplacedBacklog)
 MARKS_MERGED_AT = Key("marks-merged-at", str)  # In a checkout: the user's copy has what was done up to this commit.
 PREPARED_PATHS = Key("prepared-paths", list[str])  # In a checkout: what the set-up has made there.
 NEEDS_REPAIR = Key("needs-repair", bool)  # In a checkout: an agent may have damaged what the set-up made.

@@ -109,6 +109,15 @@ def _without_gap(text: bytes) -> tuple[bytes, bytes]:
     return b"".join(lines[:end]), b"".join(lines[end:])
 
 
+def add_to_landed(lines: Versions) -> bytes | None:
+    """The landed lines, with any that one's own side has only added before or after those, or the earlier ones."""
+    for known in filter(None, (lines.base, lines.landed)):
+        before, found, after = (b"\n" + lines.own).partition(b"\n" + known)
+        if found:
+            return (before + b"\n")[1:] + lines.landed + after
+    return lines.landed
+
+
 def take_out(lines: Versions) -> bytes | None:
     """Where one's own side only removes lines, and the landed side has only added others around them."""
     around = (b"\n" + lines.landed).split(b"\n" + lines.base)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from ralph.changes import Changes, between, new_entries, old_entries, without
 from ralph.log import Log
-from ralph.store.keys import USERS_BACKLOG
+from ralph.store.keys import LAST_BRANCH, REPLACED_BACKLOG, USERS_BACKLOG, ReplacedBacklog
+from ralph.util.files import content_of
 from ralph.workspace.branch import Branch
 from ralph.workspace.checkpoint import HandedOver, Working
 from ralph.workspace.head import HeadPosition
@@ -33,8 +34,7 @@ def reset_with_work(tree: TaskTree, commit: str, work: Changes, upstream: Change
     old_work = tree.candidate.changes if tree.task_key else {}
     if (commit, work) == (base, old_work):
         return
-    if any(map(tree.work_filter.is_backlog_file, upstream)):
-        tree.store.remove(USERS_BACKLOG)  # What was merged into those files is about to be overwritten.
+    _save_backlog_files(tree, base, list(filter(tree.work_filter.is_backlog_file, upstream)))
     wanted, present = old_entries(old_work) | new_entries(upstream) | new_entries(work), new_entries(old_work)
     tree.snapshots.write({path: entry for path, entry in wanted.items() if present.get(path) != entry})
     tree.git("reset", "--quiet", commit, "--")
@@ -42,6 +42,16 @@ def reset_with_work(tree: TaskTree, commit: str, work: Changes, upstream: Change
     if tree.task_key:
         rest = tree.uncommitted.keys() - wanted.keys()
         tree.assign_changes(work, {path: tree.uncommitted[path] for path in rest} | work, position, Working())
+
+
+def _save_backlog_files(tree: TaskTree, base: str, paths: list[str]) -> None:
+    """Before they are overwritten in the run's own checkout. Its backlog then takes the additions from them."""
+    if not paths or tree.store.get(LAST_BRANCH) is None or tree.store.get(REPLACED_BACKLOG) is not None:
+        return
+    files = {path: content for path in paths if (content := content_of(tree.root / path)) is not None}
+    with tree.store.database.transaction():
+        tree.store.set(REPLACED_BACKLOG, ReplacedBacklog(base, files, tree.store.get(USERS_BACKLOG) or {}))
+        tree.store.remove(USERS_BACKLOG)
 
 
 def follow_branch(tree: TaskTree, branch: Branch, log: Log) -> None:
