@@ -198,7 +198,7 @@ def test_a_new_test_that_is_skipped_is_flagged_once_however_the_skip_is_spelt(pr
         f"write(f'tests/test_{{task}}.py', {skipped!r} if task == 'S2' else f'def test_{{task}}(): pass'); complete()"
     )
     [flag] = project.ralph("run", "--json").json["attention"]
-    assert (flag["task"], flag["text"]) == ("S2", f"S2 newly skips tests in `{PYTEST.check}`.")
+    assert (flag["task"], flag["text"]) == ("S2", "S2 newly skips tests in tests/test_S2.py.")
 
 
 @pytest.mark.parametrize(("called", "verified"), [("add", True), ("max", False)])
@@ -469,12 +469,13 @@ def test_a_new_test_does_not_hide_one_that_has_begun_to_skip_by_itself(project):
     assert (len(project.calls()), "passed 3 tests earlier, and 2 of those after S1." in texts(result)) == (1, True)
 
 
-def test_a_new_test_that_is_skipped_is_flagged_although_the_task_drops_another_with_a_reason(project):
-    PYTEST.set_up(project, **{"tests/test_old.py": "def test_old():\n    pass\n"})
+@pytest.mark.parametrize("dropped", ["pass", "pytest.importorskip('absent')"], ids=["passing", "skipped"])
+def test_a_new_test_that_is_skipped_is_flagged_although_the_task_drops_another_with_a_reason(project, dropped):
+    PYTEST.set_up(project, **{"tests/test_old.py": f"import pytest\ndef test_old():\n    {dropped}\n"})
     project.prd(1)
     project.agent("""
-        write("tests/test_old.py", "def old():\\n    pass\\n")
+        write("tests/test_old.py", "import pytest\\n")
         write("tests/test_new.py", "import pytest\\ndef test_new():\\n    pytest.importorskip('absent')\\n")
         complete(testChanges=[{"path": "tests/test_old.py", "reason": "It is obsolete."}])
     """)
-    assert "S1 newly skips tests" in project.ralph("run").out.partition("Needs you:")[2]
+    assert "S1 newly skips tests in tests/test_new.py" in project.ralph("run").out.partition("Needs you:")[2]

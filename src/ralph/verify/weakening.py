@@ -39,15 +39,23 @@ class WeakeningVerifier:
             self._verify_that_no_failure_is_ignored(changed, results)
         except SentBack as objection:
             return Failed(ORIGINAL_TESTS_FAIL, str(objection), self._passed.report)
-        self._flag_new_skips(changed)
+        self._flag_new_skips(changed, results)
         self._flag_new_tests_that_are_left_out(changed, results)
         return assessment.as_outcome()
 
-    def _flag_new_skips(self, changed: ChangedCheckFiles) -> None:
-        """Goes by the test files, or else by the checks' output, since a skip can be spelt in many ways."""
+    def _flag_new_skips(self, changed: ChangedCheckFiles, results: dict[str, ReportedTests]) -> None:
+        """Goes by the test files, or else by the checks' output, since a skip can be spelt in many ways.
+
+        The number of skips need not rise if the task has also removed a test, which may have been a skipped one.
+        """
         earlier, now = self._checks_before.tests_skipped, self._passed.tests_skipped
-        commands = (one for one in self._earlier_counts() if now.get(one, 0) > earlier.get(one, 0))
-        places = changed.that_newly_skip() or [f"`{command}`" for command in commands if changed.files]
+        rose = [one for one in self._earlier_counts() if now.get(one, 0) > earlier.get(one, 0)] if changed.files else []
+        removes_some = any(file.removed_definitions for file in changed.files.values())
+        not_passing = changed.new_tests().difference(*(one.passed for one in results.values()))
+        suspects = (tests for command, tests in results.items() if removes_some or command in rose)
+        skipped = {name for tests in suspects for name in tests.skipped_among(not_passing)}
+        files = [path for path, file in changed.files.items() if skipped & file.added_definitions]
+        places = list(dict.fromkeys([*changed.that_newly_skip(), *files])) or [f"`{command}`" for command in rose]
         if places:
             self._assessment.warnings.append(f"{self._assessment.task_label} newly skips tests in {listed(places)}.")
 
