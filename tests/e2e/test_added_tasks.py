@@ -1,9 +1,10 @@
-"""Under `--worktree`, a task that an agent has added outlasts whatever the user does to their own list."""
+"""Under `--worktree`, a task or a note that an agent has added outlasts whatever the user does to their own list."""
 
 import itertools
 import json
 import os
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -65,11 +66,60 @@ def test_an_added_task_and_a_note_outlast_the_rejection_of_an_earlier_task(proje
     assert project.git("show", f"{result['branch']}:progress.txt").count("A note.") == 1
 
 
-def test_an_added_task_that_cannot_be_joined_with_the_users_edit_is_flagged(project):
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_an_added_task_that_cannot_be_joined_with_the_users_edit_is_flagged(project, is_committed):
     project.write("prd.json", json.dumps({"userStories": [story(1), story(2), story(3)]}))  # It is all on one line.
-    project.agent(f"call == 1 and {ADD['prd.json']}; work()")
-    project.ralph("run", 1, "--worktree", "--check", "true")
+    project.commit()
+    project.agent(f"call == 1 and ({ADD['prd.json']}, hang()); work()")
+    end_at_signal(project, "terminate", "run", "--worktree")
     project.write("prd.json", json.dumps({"userStories": [story(1), story(3)]}))
+    if is_committed:
+        project.commit()
     [flag] = project.ralph("run", "--worktree", "--json", "--check", "true").json["attention"]
-    assert 'no place for "Added"' in flag["text"]
+    assert 'no place for the task "Added"' in flag["text"]
     assert '"Added"' in Path(flag["text"].split()[-1]).read_text()
+
+
+def test_a_merge_names_the_added_task_whose_id_the_user_has_taken(project):
+    project.prd(1, 2)
+    project.agent(f"{ADD['prd.json']}; work()")
+    project.ralph("run", 1, "--worktree")
+    project.prd(1, 2, story(3, id="Added"))
+    assert (
+        '"title": "Added"'
+        in Path(re.search(r"no place for the task .* (\S+)", project.ralph("merge").out)[1]).read_text()
+    )
+
+
+@pytest.mark.parametrize("field", ["description", "notes"])
+def test_a_note_on_a_story_that_the_user_edits_is_kept_or_flagged(project, field):
+    project.prd(1, story(2, description="", notes=""))
+    project.agent("call == 1 and edit_prd(lambda stories: stories[1].update(notes='By an agent')); work()")
+    project.ralph("run", 1, "--worktree", "--check", "true")
+    project.prd(1, story(2, **{"description": "", "notes": "", field: "By the user"}), commit=False)
+    flags = project.ralph("run", "--worktree", "--json", "--check", "true").json["attention"]
+    prompt = project.calls()[1]["prompt"]
+    assert ("By the user" in prompt, "By an agent" in prompt) == (True, field == "description")
+    assert ["no place for the note on S2" in flag["text"] for flag in flags] == [True] * (field == "notes")
+
+
+@pytest.mark.parametrize(
+    "edit", ["\nMore.\n", "\n## Notes\n\n**2030-01-01T00:00:00Z**\n\nMore.\n"], ids=["text", "note"]
+)
+def test_a_note_on_a_ticket_that_the_user_edits_is_kept(project, edit):
+    for name in "ab":
+        project.write(f".tickets/{name}.md", f"---\nid: {name}\nstatus: open\n---\n# Ticket {name}\n\nText.\n")
+    project.commit()
+    project.agent("call == 1 and sh('ralph ticket add-note b \"By an agent\"'); work()")
+    project.ralph("run", 1, "--worktree", "--fast")
+    project.write(".tickets/b.md", project.read(".tickets/b.md") + edit)
+    assert project.ralph("run", "--worktree", "--fast").code == 0
+    assert all(text in project.calls()[1]["prompt"] for text in ("More.", "By an agent"))
+
+
+def test_a_new_prd_is_not_flagged_for_the_notes_on_the_last(project):
+    project.prd(1)
+    project.agent("edit_prd(lambda stories: stories[0].update(notes=f'On {task}')); work()")
+    project.ralph("run", "--worktree", "--check", "true")
+    project.prd(2)
+    assert project.ralph("run", "--worktree", "--json", "--check", "true").json["attention"] == []

@@ -15,8 +15,9 @@ from ralph.backlog.artifacts import TaskResult
 from ralph.backlog.base import Listing
 from ralph.backlog.files import LAST_BRANCH_FILE, BacklogFiles, Written
 from ralph.backlog.format import BacklogFormat, Files, read_listing
-from ralph.backlog.on_branch import done_at, done_since, files_at, joined, moved, task_keys, tasks_in, with_done
-from ralph.backlog.replaced import restore_notes, with_replaced_additions
+from ralph.backlog.joining import joined, left_out
+from ralph.backlog.on_branch import done_at, done_since, files_at, moved, tasks_in, with_done
+from ralph.backlog.replaced import replaced_lists, restore_notes
 from ralph.backlog.users_copy import UsersCopy
 from ralph.errors import Refusal
 from ralph.log import NO_LOG, Log
@@ -25,7 +26,7 @@ from ralph.store.keys import CHECKPOINT_BACKLOG, MARKS_MERGED_AT, REPLACED_BACKL
 from ralph.store.tree_store import TreeStore
 from ralph.task import Task
 from ralph.util.files import save_copy, write_atomically
-from ralph.util.text import listed, one_line
+from ralph.util.text import listed
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git
 
@@ -60,6 +61,19 @@ class CheckoutBacklog(BacklogFiles):
         """The list as earlier runs have left it, in the checkout or else on the branch."""
         ours = moved(self.format.load(), self._store.root, self._git.root)
         return ours or files_at(self._git, self._branch.commit, self._user_backlog)
+
+    def save_what_is_left_out(self, current: Files) -> str | None:
+        """Saves the agents' additions for which the user's edits leave no place in `current`, and says so."""
+        result = moved(current, self._store.root, self._git.root)
+        for base, ours in reversed(list(self._runs_versions())):
+            if names := left_out(self._user_backlog, base, ours, result):
+                changed = [path for path in ours if ours[path] != result.get(path)]
+                copies = [str(save_copy(ours[path], self._copies_folder, "earlier", path)) for path in changed]
+                return (
+                    f"Your edit to the list leaves no place for {listed(names, 5)}, which an agent had added. "
+                    f"The list with that: {listed(copies, 5)}"
+                )
+        return None
 
     def begin_run(self, log: Log) -> None:
         """Writes the checkout's copy. From now on, only the user's own edits to theirs are taken."""
@@ -105,14 +119,15 @@ class CheckoutBacklog(BacklogFiles):
         with lock_folder(self.path):
             present = self.format.load()
             written = [path for path in {**wanted, **present} if present.get(path) != wanted.get(path)]
-            if written:
-                self._flag_dropped_tasks(present, wanted)
+            replaced = self._store.get(REPLACED_BACKLOG)
+            if (written or replaced) and (remark := self.save_what_is_left_out(wanted)):
+                self._log.needs_user(remark)
             for path in written:
                 if path in wanted:
                     write_atomically(path, wanted[path])
                 else:
                     path.unlink()
-        if replaced := self._store.get(REPLACED_BACKLOG):
+        if replaced:
             if self.progress_file:
                 restore_notes(self._git, replaced, self._store.root, self.progress_file)
             self._store.remove(REPLACED_BACKLOG)
@@ -122,34 +137,22 @@ class CheckoutBacklog(BacklogFiles):
             self._store.set(USERS_BACKLOG, {os.path.relpath(path, self._git.root): merged[path] for path in merged})
         return written
 
-    def _joined(self, user_files: Files) -> Files:
-        backlog, commit = self._user_backlog, self._branch.commit or ""
+    def _runs_versions(self) -> Iterator[tuple[Files, Files]]:
+        """Each version of the list that may hold the run's additions, after the one that it grew from."""
         ours = self.left_by_earlier_runs()
-        files = joined(self._git, backlog, self._common_copy(), user_files, ours) if user_files else ours
-        if (replaced := self._store.get(REPLACED_BACKLOG)) and tasks_in(backlog, files):
-            files = with_replaced_additions(self._git, backlog, replaced, ours, files)
+        yield (self.path.exists() and self._last_merged()) or self._first_copy, ours
+        if replaced := self._store.get(REPLACED_BACKLOG):
+            known, overwritten = replaced_lists(self._git, self._user_backlog, replaced)
+            yield known, ours | overwritten
+
+    def _joined(self, user_files: Files) -> Files:
+        backlog, commit, files = self._user_backlog, self._branch.commit or "", user_files
+        for base, ours in self._runs_versions():
+            files = joined(self._git, backlog, base, files, ours) if files else ours
         if not self._done or self._done[0] != commit:
             self._done = commit, self._done_on_branch(commit)
         by_user = {task.key for task in tasks_in(backlog, user_files) or () if task.mark == "done"}
         return with_done(backlog, files, self._done[1] | by_user, reopen=True)
-
-    def _common_copy(self) -> Files:
-        return (self.path.exists() and self._last_merged()) or self._first_copy
-
-    def _flag_dropped_tasks(self, present: Files, wanted: Files) -> None:
-        """Names the agents' open tasks for which the user's edits leave no place."""
-        kept = task_keys(self.format, wanted) | task_keys(self._user_backlog, self._common_copy())
-        dropped = [
-            task for task in tasks_in(self.format, present) or () if task.mark == "open" and task.key not in kept
-        ]
-        if dropped and self._last_merged() and self.format.parse(present).branch == self.format.parse(wanted).branch:
-            replaced = (path for path in present if present[path] != wanted.get(path))
-            copies = [str(save_copy(present[path], self._copies_folder, "earlier", path)) for path in replaced]
-            titles = listed([f'"{one_line(task.title, 80)}"' for task in dropped], 5)
-            self._log.needs_user(
-                f"Your edit to the list leaves no place for {titles}, which an agent had added. "
-                f"The list with that: {listed(copies, 5)}"
-            )
 
     def _done_on_branch(self, commit: str) -> set[str]:
         """What the user had merged before the run is left out. Their copy says that, so they can reopen a task."""

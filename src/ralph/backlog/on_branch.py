@@ -1,15 +1,13 @@
-"""A backlog as a branch has it, and joining that with the user's copy."""
+"""A backlog as a branch has it."""
 
 import os
-from collections.abc import Callable, Collection
-from functools import partial
+from collections.abc import Collection
 from pathlib import Path
 
 from ralph.backlog.format import BacklogFormat, Files, read_listing, reopened
 from ralph.errors import Refusal
 from ralph.task import Task
 from ralph.workspace.git import Git, nul_split
-from ralph.workspace.line_merge import Versions, add_to_landed, merge_lines, merged_preferring_ours
 
 TASK_TRAILER = "Ralph-Task"  # In a checkout's commits, for a backlog that git ignores.
 REOPENED_TRAILER = "Ralph-Reopened"
@@ -61,54 +59,6 @@ def with_done(backlog: BacklogFormat, files: Files, done: Collection[str], *, re
         elif reopen and task.mark == "done" and task.key not in done and not task.is_epic:
             files = reopened(backlog, files, task, tasks)
     return files
-
-
-def joined(git: Git, backlog: BacklogFormat, base: Files, user_files: Files, runs_files: Files) -> Files:
-    """The user's copy, with what a run has added to `runs_files` since both were `base`. The user's edits win.
-
-    Which tasks are done in the result is left to the caller.
-    """
-    if not tasks_in(backlog, runs_files) or backlog.parse(runs_files).branch != backlog.parse(user_files).branch:
-        return user_files
-    if user_files == base:
-        return runs_files
-    base_tasks = tasks_in(backlog, base) or []
-    runs_files = with_done(backlog, runs_files, {task.key for task in base_tasks if task.mark == "done"}, reopen=True)
-    merged = _joined_files(base, user_files, runs_files, partial(merged_preferring_ours, git))
-    merged = merged if tasks_in(backlog, merged) else user_files
-    keys = task_keys(backlog, merged)
-    if not (base_tasks and (lost := task_keys(backlog, runs_files) - task_keys(backlog, base) - keys)):
-        return merged
-    # The user has added or changed a task just where the run added one, and only their text is left.
-    restored = backlog.with_additions(merged, runs_files)
-    beside = _joined_files(base, user_files, runs_files, partial(_merged_with_added_lines, git))
-    return next((files for files in (restored, beside) if task_keys(backlog, files) == keys | lost), merged)
-
-
-def task_keys(backlog: BacklogFormat, files: Files) -> set[str]:
-    return {task.key for task in tasks_in(backlog, files) or ()}
-
-
-def _joined_files(
-    base: Files, user_files: Files, runs_files: Files, merge: Callable[[bytes, bytes, bytes], bytes | None]
-) -> Files:
-    def joined_file(earlier: bytes | None, users_copy: bytes | None, runs_copy: bytes | None) -> bytes | None:
-        if users_copy == earlier:
-            return runs_copy
-        if earlier is None or users_copy is None or runs_copy is None or runs_copy == earlier:
-            return users_copy
-        return merge(earlier, users_copy, runs_copy) or users_copy
-
-    return {
-        path: content
-        for path in {**user_files, **runs_files}
-        if (content := joined_file(base.get(path), user_files.get(path), runs_files.get(path))) is not None
-    }
-
-
-def _merged_with_added_lines(git: Git, base: bytes, users_copy: bytes, runs_copy: bytes) -> bytes | None:
-    merged = merge_lines(git, Versions(users_copy, base, runs_copy), add_to_landed)
-    return merged.text if merged else None
 
 
 def moved(files: Files, old_root: Path, new_root: Path) -> Files:

@@ -6,17 +6,15 @@ The checkout moves when its branch does, as after a commit of the user's or `ral
 from pathlib import Path
 
 from ralph.backlog.format import BacklogFormat, Files
-from ralph.backlog.on_branch import files_at, joined, tasks_in
+from ralph.backlog.on_branch import files_at, tasks_in
 from ralph.store.keys import ReplacedBacklog
 from ralph.util.files import content_of, write_atomically
 from ralph.workspace.git import Git
 from ralph.workspace.line_merge import Versions, keep_both, merge_lines
 
 
-def with_replaced_additions(
-    git: Git, backlog: BacklogFormat, replaced: ReplacedBacklog, in_checkout: Files, files: Files
-) -> Files:
-    """`files`, with what the overwritten list had neither from the user nor from the branch."""
+def replaced_lists(git: Git, backlog: BacklogFormat, replaced: ReplacedBacklog) -> tuple[Files, Files]:
+    """The list as the user and the branch had given it, and its overwritten files. What those add is agents'."""
 
     def list_in(stored: dict[str, bytes]) -> Files:
         return {git.root / name: content for name, content in stored.items() if backlog.is_part(git.root / name)}
@@ -24,7 +22,7 @@ def with_replaced_additions(
     users, committed = list_in(replaced.users_copy), files_at(git, replaced.commit, backlog)
     can_join = tasks_in(backlog, users) and tasks_in(backlog, committed)
     known = backlog.with_additions(users, committed) if can_join else users or committed
-    return joined(git, backlog, known, files, in_checkout | list_in(replaced.files))
+    return known, list_in(replaced.files)
 
 
 def restore_notes(git: Git, replaced: ReplacedBacklog, checkout: Path, progress_file: Path) -> None:

@@ -57,11 +57,12 @@ def merge_branch(database: Database, project: Path, name: str | None) -> str:
     commits = count(int(git("rev-list", "--count", f"HEAD..{branch.commit}")), "commit")
     store, checkouts_store = TreeStore(database, git.root), TreeStore(database, checkout_path(git.root, name))
     backlog = _users_backlog(request, store)
-    wanted = _joined(backlog, git, branch, checkouts_store) if backlog else {}
+    wanted, left_out = _joined(backlog, git, branch, checkouts_store) if backlog else ({}, None)
     unverified = _unverified_tasks(database, git, name, fork)
     with lock_work_tree(git.root, git.run_id):
         remarks = _Merge(TreeFiles(git, store), git, branch, fork).perform(backlog, wanted)
     checkouts_store.set(MARKS_MERGED_AT, branch.commit if wanted else None)
+    remarks += [left_out] if left_out else []
     remarks += [f"Unverified among them: {listed(unverified)}. `ralph report` says why."] if unverified else []
     if left := [item for run, item in HeldUp(database, storable(git.root)).items() if run.branch == name]:
         tasks = listed([item.heading for item in left if item.task], 5)
@@ -100,13 +101,18 @@ def _users_backlog(request: Request, store: TreeStore) -> BacklogFiles | None:
     return BacklogFiles(found, store, store.root) if found.path.is_relative_to(store.root) else None
 
 
-def _joined(backlog: BacklogFiles, git: Git, branch: Branch, checkouts_store: TreeStore) -> Wanted:
-    """The user's texts, with all that the run has done, added and logged. Refuses a list that cannot be read."""
-    on_branch = CheckoutBacklog(backlog.format, git, branch, checkouts_store, git.root)
-    files = dict.fromkeys(on_branch.left_by_earlier_runs()) | moved(on_branch.current(), checkouts_store.root, git.root)
+def _joined(backlog: BacklogFiles, git: Git, branch: Branch, checkouts_store: TreeStore) -> tuple[Wanted, str | None]:
+    """The user's texts with all that the run has done, added and logged, and a remark on any addition without a place.
+
+    It refuses a list that cannot be read.
+    """
+    on_branch = CheckoutBacklog(backlog.format, git, branch, checkouts_store, run_folder(git.run_id))
+    current = on_branch.current()
+    files = dict.fromkeys(on_branch.left_by_earlier_runs()) | moved(current, checkouts_store.root, git.root)
     if backlog.progress_file and (log := git.file_at(branch.ref, backlog.progress_file) or on_branch.progress()):
         files[backlog.progress_file] = progress_log.merged(log, backlog.progress())
-    return {str(path.relative_to(git.root)): content for path, content in files.items()}
+    wanted = {str(path.relative_to(git.root)): content for path, content in files.items()}
+    return wanted, on_branch.save_what_is_left_out(current)
 
 
 class _Merge:
