@@ -479,3 +479,37 @@ def test_a_new_test_that_is_skipped_is_flagged_although_the_task_drops_another_w
         complete(testChanges=[{"path": "tests/test_old.py", "reason": "It is obsolete."}])
     """)
     assert "S1 newly skips tests in tests/test_new.py" in project.ralph("run").out.partition("Needs you:")[2]
+
+
+SKIPPED_TESTS = {  # For each stack: a test file, its start, and a test with a name and a statement that may skip it.
+    "pytest": (PYTEST, "tests/test_more.py", "import pytest\n", "def test_{}():\n    {}\n", "pytest.skip()", "pass"),
+    "node": (
+        NODE,
+        "spec/more.test.js",
+        'const test = require("node:test");\n',
+        'test{1}("{0}", () => {{}});\n',
+        ".skip",
+        "",
+    ),
+}
+
+
+@pytest.mark.parametrize("stack", SKIPPED_TESTS)
+@pytest.mark.parametrize("old_one", ["enabled", "removed"])
+def test_a_new_skip_is_flagged_although_an_old_one_in_its_file_has_ended(project, stack, old_one):
+    stack, name, start, test, skip, no_skip = SKIPPED_TESTS[stack]
+    start += test.format("other", no_skip)
+    stack.set_up(project, **{name: start + test.format("old", skip)})
+    project.prd(1)
+    text = start + test.format("old", no_skip) * (old_one == "enabled") + test.format("new", skip)
+    project.agent(f"write({name!r}, {text!r}); complete()")
+    assert f"S1 newly skips tests in {name}" in project.ralph("run").out.partition("Needs you:")[2]
+
+
+def test_a_new_fixture_with_a_tests_name_is_no_skip(project):
+    old = "import pytest\ndef test_old():\n    pytest.skip()\n"
+    PYTEST.set_up(project, **{"tests/test_more.py": old})
+    project.prd(1)
+    new = "@pytest.fixture\ndef test_client():\n    pass\ndef test_new(test_client):\n    pass\n"
+    project.agent(f"write('tests/test_more.py', {old + new!r}); complete()")
+    assert project.ralph("run", "--json").json["attention"] == []

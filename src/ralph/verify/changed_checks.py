@@ -97,6 +97,12 @@ class ChangedFile(Struct, frozen=True, dict=True):
         return self.bodies_after.keys() - self.bodies_before.keys()
 
     @property
+    def added_python_tests(self) -> set[str]:
+        """A fixture or a helper may have such a name too, but then the file uses it."""
+        mentions = Counter(re.findall(r"\btest\w*", self.new))
+        return {name for name in self.added_definitions if mentions[name] == 1}
+
+    @property
     def newly_skips(self) -> bool:
         """A new test may be skipped on a condition, such as the platform. An old one may not."""
         if self.role != "test":
@@ -163,6 +169,16 @@ class ChangedCheckFiles:
         movers = {file.path: file for file in files if moved & (file.removed_definitions | file.added_definitions)}
         added = sum(len(_SKIP.findall(file.new)) - len(_SKIP.findall(file.old)) for file in movers.values())
         return [file.path for file in files if file.newly_skips and (added > 0 or file.path not in movers)]
+
+    def with_new_tests_skipped_in(self, results: Collection[ReportedTests]) -> list[str]:
+        """It goes by names, since the number of skips need not rise: the work may also enable or remove a test."""
+        tests = [file for file in self.files.values() if file.role == "test"]
+        skipped = {name for result in results for name in result.skipped_names}
+        if any(result.names_only_passed_tests for result in results):
+            skipped |= {name for file in tests for name in file.added_python_tests}
+        skipped = skipped.difference(*(result.passed for result in results))
+        new = [name for name in skipped if not any(_has_name(file.old, name) for file in tests)]
+        return [file.path for file in tests if any(_has_name(file.new, name) for name in new)]
 
     def that_moved_into(self, later: ChangedFile) -> list[str]:
         """The files whose tests, or whose whole content, these changes left in a file that has changed since."""
@@ -282,3 +298,10 @@ class ChangedCheckFiles:
         small = [name for name, size in sizes.items() if size <= _LARGEST_TEXT_BYTES]
         blobs = self._git.read_blobs(small) if small else {}
         return {entry: os.fsdecode(blobs[name]).replace("\r\n", "\n") for entry, name in ids.items() if name in blobs}
+
+
+def _has_name(text: str, name: str) -> bool:
+    """Whether a test of that name seems to be defined there, as a function or by its title."""
+    return name in text and bool(
+        re.search(rf"\b(def|func|fn) {re.escape(name)}\b|['\"`]{re.escape(name)}['\"`]\s*[,)]", text)
+    )

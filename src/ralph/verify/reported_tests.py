@@ -99,7 +99,7 @@ class ReportedTests:
         self.passed: Counter[str] = Counter()  # By name, without file or parameters, so a moved test is the same.
         self.failed: set[str] = set()
         self.skipped = 0  # Those that are expected to fail count too.
-        self._skipped_names: set[str] = set()
+        self.skipped_names: set[str] = set()
         self.reports_failures = False  # By the runner's own summary, whatever the exit code.
 
     @property
@@ -128,8 +128,8 @@ class ReportedTests:
         for counts in _NOT_PASSED_IN_UNITTEST.findall(text):
             self._add_to_total(-sum(map(int, re.findall(r"\d{1,12}", counts))))
         self.skipped += _skipped_in(text)
-        if len(self._skipped_names) < _MOST_NAMES:
-            self._skipped_names.update(map(_group_of, _SKIPPED_BY_NAME.finditer(text)))
+        if len(self.skipped_names) < _MOST_NAMES:
+            self.skipped_names.update(map(_group_of, _SKIPPED_BY_NAME.finditer(text)))
         self.reports_failures |= bool(_SOME_FAILED.search(text))
         self._says_none_ran |= bool(_NONE_RAN.search(text))
         self._some_ran |= bool(_SOME_RAN.search(text))
@@ -138,11 +138,10 @@ class ReportedTests:
         """Whether `passed` has every test that passed."""
         return self.passed.total() >= self.passed_count
 
-    def skipped_among(self, names: set[str]) -> set[str]:
-        """pytest names no skipped test, so of `names` that did not pass, it is taken to have skipped any test."""
-        has_unnamed_skips = self.skipped and not self._skipped_names and self.passed and self.names_every_passed_test()
-        skipped = {name for name in names if name.startswith("test")} if has_unnamed_skips else self._skipped_names
-        return names & skipped
+    @property
+    def names_only_passed_tests(self) -> bool:
+        """Whether some were skipped, and only their absence from `passed` tells which, as with pytest."""
+        return bool(self.skipped and self.passed and not self.skipped_names and self.names_every_passed_test())
 
     def _add_passed(self, name: str) -> None:
         if _FILE_NAME.fullmatch(name):  # Node counts a file without tests as one test. That is fair for a plain script.

@@ -44,17 +44,10 @@ class WeakeningVerifier:
         return assessment.as_outcome()
 
     def _flag_new_skips(self, changed: ChangedCheckFiles, results: dict[str, ReportedTests]) -> None:
-        """Goes by the test files, or else by the checks' output, since a skip can be spelt in many ways.
-
-        The number of skips need not rise if the task has also removed a test, which may have been a skipped one.
-        """
+        """Goes by the test files and by the checks' output, since a skip can be spelt in many ways."""
         earlier, now = self._checks_before.tests_skipped, self._passed.tests_skipped
         rose = [one for one in self._earlier_counts() if now.get(one, 0) > earlier.get(one, 0)] if changed.files else []
-        removes_some = any(file.removed_definitions for file in changed.files.values())
-        not_passing = changed.new_tests().difference(*(one.passed for one in results.values()))
-        suspects = (tests for command, tests in results.items() if removes_some or command in rose)
-        skipped = {name for tests in suspects for name in tests.skipped_among(not_passing)}
-        files = [path for path, file in changed.files.items() if skipped & file.added_definitions]
+        files = changed.with_new_tests_skipped_in(results.values())
         places = list(dict.fromkeys([*changed.that_newly_skip(), *files])) or [f"`{command}`" for command in rose]
         if places:
             self._assessment.warnings.append(f"{self._assessment.task_label} newly skips tests in {listed(places)}.")
