@@ -123,3 +123,38 @@ def test_a_new_prd_is_not_flagged_for_the_notes_on_the_last(project):
     project.ralph("run", "--worktree", "--check", "true")
     project.prd(2)
     assert project.ralph("run", "--worktree", "--json", "--check", "true").json["attention"] == []
+
+
+@pytest.mark.parametrize(
+    ("end", "by_agent", "by_user"),
+    [
+        ("\n## Notes\n\n- Old\n", "- By an agent\n", "- By the user\n"),
+        ("", "\n## Notes\n\nBy an agent\n", "- [ ] By the user\n"),
+        ("", "- [ ] By an agent\n", "- [ ] By the user\n"),
+    ],
+    ids=["two notes", "a note and a task", "two tasks"],
+)
+def test_what_both_append_to_a_checklist_is_kept(project, end, by_agent, by_user):
+    project.write("fix_plan.md", text := FORMATS["fix_plan.md"](TITLES) + end)
+    project.commit()
+    project.agent(f"call == 1 and write('fix_plan.md', {text + by_agent!r}); work()")
+    project.ralph("run", 1, "--worktree", "--check", "true")
+    project.write("fix_plan.md", text + by_user)
+    result = project.ralph("run", "--worktree", "--json", "--check", "true").json
+    joined = project.git("show", f"{result['branch']}:fix_plan.md")
+    assert (joined.count("By an agent"), joined.count("By the user"), result["attention"]) == (1, 1, [])
+
+
+def test_an_added_task_stays_done_when_the_user_gives_its_id_to_another(project):
+    def task_file(number, title):
+        return (
+            f"backlog/tasks/task-{number} - {title}.md",
+            f"---\nid: task-{number}\ntitle: {title}\nstatus: To Do\n---\n",
+        )
+
+    project.write(*task_file(1, "First"))
+    project.commit()
+    project.agent(f"call == 1 and write(*{task_file(2, 'Zebra')}); write(f'{{call}}.txt'); complete()")
+    project.ralph("run", "--worktree")
+    project.write(*task_file(2, "Apple"))
+    assert (project.ralph("run", "--worktree", "--json").json["tasks"]["done"], len(project.calls())) == (3, 3)

@@ -89,6 +89,10 @@ class Checklist(BacklogFormat):
         old, new = self._outline(before), self._outline(after)
         return {self.path: with_additions(old, new, lambda content: self._outline({self.path: content}))}
 
+    def lines_outside_tasks(self, files: Files) -> set[str]:
+        outline = self._outline(files)
+        return {outline.lines[number].strip() for number in outline.other_lines} - {""}
+
     def part_lines(self, outline: Outline, whole: TaskEntry, number: int, title: str, description: str) -> list[str]:
         """The lines of a new task, in the manner of the one that it is split from."""
         item = item_lines(outline.document.clean[whole.lines.start], title, description.strip().splitlines())

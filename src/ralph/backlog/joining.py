@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from ralph.backlog.checklist import Checklist
 from ralph.backlog.format import BacklogFormat, Files
 from ralph.backlog.on_branch import tasks_in, with_done
 from ralph.task import Task
@@ -24,16 +25,19 @@ def joined(git: Git, backlog: BacklogFormat, base: Files, user_files: Files, run
     runs_files = with_done(backlog, runs_files, {task.key for task in base_tasks if task.mark == "done"}, reopen=True)
     merged = _joined_files(base, user_files, runs_files, partial(merged_preferring_ours, git))
     merged = merged if tasks_in(backlog, merged) else user_files
+    if not base_tasks:
+        return merged
     least = _contents(backlog, merged)
     most = least | (_contents(backlog, runs_files) - _contents(backlog, base))
-    if least == most or not base_tasks:
+    if least == most:
         return merged
     # The user has changed the place at which the run added something, and only their text is left. The other ways to
     # join may undo an edit of the user's, so each is judged by what it holds.
     beside = _joined_files(base, user_files, runs_files, partial(_merged_with_added_lines, git))
-    readable = [files for files in (merged, beside) if tasks_in(backlog, files)]
-    candidates = [*(backlog.with_additions(files, runs_files) for files in readable), *readable]
-    allowed = (files for files in candidates if least <= _contents(backlog, files) <= most)
+    readable = partial(tasks_in, backlog)
+    restored = (backlog.with_additions(files, runs_files) for files in filter(readable, (merged, beside)))
+    others = filter(readable, (*restored, beside))
+    allowed = [*(files for files in others if least <= _contents(backlog, files) <= most), merged]
     return max(allowed, key=lambda files: len(_contents(backlog, files)))
 
 
@@ -41,13 +45,16 @@ def left_out(backlog: BacklogFormat, base: Files, runs_files: Files, result: Fil
     """Names the open tasks, and the notes on tasks that are still there, which `joined` had no place for."""
     if not (tasks_in(backlog, base) and _are_one_backlog(backlog, runs_files, result)):
         return []
-    kept = _contents(backlog, result)
-    known, names = kept | _contents(backlog, base), []
+    earlier, kept = ({task.key: _lines_of(task) for task in backlog.parse(files).tasks} for files in (base, result))
+    names = []
     for task in backlog.parse(runs_files).tasks:
-        if task.key not in known and task.mark == "open":
-            names.append(f'the task "{one_line(task.title, 80)}"')
-        elif task.key in kept and not _lines_of(task) <= known:
+        if task.key in kept and _lines_of(task) - kept[task.key] - earlier.get(task.key, set()):
             names.append(f"the note on {task.label}")
+        elif not (task.key in kept or task.key in earlier) and task.mark == "open":
+            names.append(f'the task "{one_line(task.title, 80)}"')
+    notes = _prose(backlog, runs_files) - _prose(backlog, base) - _contents(backlog, result)
+    if notes and kept.keys() & earlier.keys():  # Otherwise the user has written a new list.
+        names.append(f'the note "{one_line(max(sorted(notes), key=len), 80)}"')
     return names
 
 
@@ -57,8 +64,13 @@ def _are_one_backlog(backlog: BacklogFormat, runs_files: Files, user_files: File
 
 
 def _contents(backlog: BacklogFormat, files: Files) -> set[str]:
-    """The tasks' keys, and the lines of their texts."""
-    return {part for task in tasks_in(backlog, files) or () for part in (task.key, *_lines_of(task))}
+    """The tasks' keys, and the lines of text in and around them. The files must be readable."""
+    parts = (part for task in backlog.parse(files).tasks for part in (task.key, *_lines_of(task)))
+    return {*parts, *_prose(backlog, files)}
+
+
+def _prose(backlog: BacklogFormat, files: Files) -> set[str]:
+    return backlog.lines_outside_tasks(files) if isinstance(backlog, Checklist) else set()
 
 
 def _lines_of(task: Task) -> set[str]:

@@ -115,7 +115,7 @@ def add_to_landed(lines: Versions) -> bytes | None:
         before, found, after = (b"\n" + lines.own).partition(b"\n" + known)
         if found:
             return (before + b"\n")[1:] + lines.landed + after
-    return lines.landed
+    return keep_both(lines) or lines.landed
 
 
 def take_out(lines: Versions) -> bytes | None:

@@ -75,10 +75,12 @@ class BacklogMd(BacklogFormat):
         ids = {number_of(file.id): name for name, file in reversed(found.items())}
         completed = {number_of(path.name) for path in self._home.glob("completed/*.md")} - ids.keys()
         tasks: dict[str, Task] = {}
-        for name, file in found.items():
+        # Not by `name`, which changes for a task when another file with its id turns up.
+        keys = map(task_key, unique(f"{file.id}\0{file.title}" for file in found.values()))
+        for (name, file), key in zip(found.items(), keys, strict=True):
             needs = (ids.get(number_of(one), one) for one in file.dependencies if number_of(one) not in completed)
             parent = tasks.get(ids.get(number_of(file.text("parent_task_id")), ""))
-            tasks[name] = self._as_task(name, file, parent, tuple(needs))
+            tasks[name] = self._as_task(name, key, file, parent, tuple(needs))
         families = as_families(list(tasks.values()), done_parent_ends_children=False)
         families = [_worked_last_if_it_has_criteria(task) for task in families]
         readings = (read_file(path, content) for path, content in files.items())
@@ -131,13 +133,15 @@ class BacklogMd(BacklogFormat):
         status = _plain(file.text("status"))
         return status == _plain(self._done_status) or bool(_DONE.fullmatch(status))
 
-    def _as_task(self, name: str, file: TaskFile, parent: Task | None, needs: tuple[str, ...]) -> Task:
+    def _as_task(self, name: str, key: str, file: TaskFile, parent: Task | None, needs: tuple[str, ...]) -> Task:
         status, ordinal = _plain(file.text("status")), file.text("ordinal")
-        see_also = "\n".join(f"See also: {one}" for key in ("documentation", "references") for one in file.names(key))
+        see_also = "\n".join(
+            f"See also: {one}" for field in ("documentation", "references") for one in file.names(field)
+        )
         within = part_of(parent.id, parent.title, "\n".join([parent.description, *parent.criteria])) if parent else ""
         task = Task(
             id=name,
-            key=task_key(name, file.title),
+            key=key,
             title=file.title,
             mark="done" if self._is_done(file) else "open",
             description=file.description,
