@@ -158,3 +158,31 @@ def test_an_added_task_stays_done_when_the_user_gives_its_id_to_another(project)
     project.ralph("run", "--worktree")
     project.write(*task_file(2, "Apple"))
     assert (project.ralph("run", "--worktree", "--json").json["tasks"]["done"], len(project.calls())) == (3, 3)
+
+
+def test_a_note_on_the_last_task_stays_with_it_when_the_user_appends_another(project):
+    project.write("fix_plan.md", FORMATS["fix_plan.md"](TITLES))
+    project.agent("call == 1 and sh('echo \"  A note\" >> fix_plan.md'); work()")
+    project.ralph("run", 1, "--worktree")
+    project.write("fix_plan.md", FORMATS["fix_plan.md"]([*TITLES, "Four"]))
+    branch = project.ralph("run", "--worktree", "--json").json["branch"]
+    assert project.git("show", f"{branch}:fix_plan.md").endswith("Three\n  A note\n- [x] Four")
+
+
+@pytest.mark.parametrize("added_by", ["user", "agent", "both"])
+@pytest.mark.parametrize("name", ["prd.json", ".taskmaster/tasks/tasks.json"])
+def test_a_task_that_was_added_between_runs_is_in_the_merged_list_once(project, name, added_by):
+    def text(*titles):
+        rest = {"status": "pending", "priority": "medium", "dependencies": [], "subtasks": []}
+        tasks = [{"id": number, "title": title, "details": "", **rest} for number, title in enumerate(titles, 1)]
+        return json.dumps({"tasks": tasks} if name == "prd.json" else {"master": {"tasks": tasks}}, indent=2)
+
+    project.write(name, text(*TITLES))
+    project.commit()
+    project.agent(f"call == 1 and {added_by != 'user'} and write({name!r}, {text(*TITLES, 'Agents')!r}); work()")
+    project.ralph("run", 1, "--worktree")
+    if added_by != "agent":
+        project.write(name, text(*TITLES, "Users"))
+        project.commit()
+    assert (project.ralph("run", "--worktree").code, project.ralph("merge").code, project.dirty()) == (0, 0, set())
+    assert [task["state"] for task in project.ralph("tasks", "--json").json] == ["done"] * 4

@@ -251,3 +251,9 @@ def test_an_agents_change_to_a_plans_requirements_is_flagged(project, sample, na
     prepare(project, sample)
     project.agent(f"write({requirements!r}, 'Orders are listed.'); work()")
     assert f"changed {requirements}" in project.ralph("run", "1").out.partition("Needs you:")[2]
+
+
+def test_a_task_master_list_with_a_repeated_id_is_refused(project):
+    project.write(".taskmaster/tasks/tasks.json", '{"tasks": [{"id": 1, "title": "One"}, {"id": 1, "title": "Two"}]}')
+    ran = project.ralph("tasks")
+    assert (ran.code, 'the id "1" is used by more than one task' in ran.err) == (2, True)

@@ -19,10 +19,14 @@ from ralph.task import Task
 _FILE_NAME = re.compile(r"(?<![\w.-])[\w-]{2,}(?:\.[\w-]+)*\.[A-Za-z]\w{0,7}(?![\w/(-])")  # Without its folders.
 
 
-def check_dependencies(tasks: Sequence[Task], source: Path) -> None:
+def require_unique_ids(tasks: Sequence[Task], source: Path) -> None:
     if len({task.id for task in tasks}) < len(tasks):
         [(repeated, _)] = Counter(task.id for task in tasks).most_common(1)
         raise Refusal(f'{source}: the id "{repeated}" is used by more than one task.')
+
+
+def check_dependencies(tasks: Sequence[Task], source: Path) -> None:
+    require_unique_ids(tasks, source)
     try:
         graphlib.TopologicalSorter({task.id: task.depends_on for task in tasks if task.depends_on}).prepare()
     except graphlib.CycleError as error:

@@ -12,7 +12,7 @@ from ralph.backlog import progress_log
 from ralph.backlog.checkout_backlog import CheckoutBacklog
 from ralph.backlog.files import LAST_BRANCH_FILE, BacklogFiles
 from ralph.backlog.find import NoBacklog
-from ralph.backlog.on_branch import moved
+from ralph.backlog.on_branch import moved, tasks_in
 from ralph.changes import Changes, new_entries, old_entries, without
 from ralph.errors import Refusal
 from ralph.events import TaskDone
@@ -31,6 +31,7 @@ from ralph.util.text import count, listed
 from ralph.views.held_up import HeldUp
 from ralph.workspace.branch import Branch
 from ralph.workspace.git import Git, nul_join, nul_split, short_name
+from ralph.workspace.line_merge import merged_preferring_ours
 from ralph.workspace.operations import operations_in_progress
 from ralph.workspace.switching import require_branch_to_commit_on, require_repository
 from ralph.workspace.tree_files import TreeFiles
@@ -135,7 +136,7 @@ class _Merge:
         self._files.record_bytes_and_modes(old_entries(replaced))
         try:
             self._move_out_of_the_way(set(user_files), staged)
-            self._git_merge(own, wanted)
+            self._git_merge(own, wanted, self._lists_that_git_would_break(backlog) if backlog else [])
         except BaseException:
             # During its hooks, git has not yet recorded the merge.
             if operations_in_progress(git) or staged.keys() <= own:
@@ -171,10 +172,22 @@ class _Merge:
             (git.root / path).unlink(missing_ok=True)
         git("checkout-index", "--force", "-u", "-z", "--stdin", stdin=nul_join(tracked))
 
-    def _git_merge(self, own: set[str], wanted: Wanted) -> None:
+    def _lists_that_git_would_break(self, backlog: BacklogFiles) -> list[str]:
+        """A task that both sides have added, with different marks, can merge without a conflict, and be there twice."""
+        git, path = self._git, backlog.path
+        if backlog.format.is_folder:
+            return []
+        ours, base, theirs = (git.file_at(commit, path) for commit in ("HEAD", self._fork, self._commit))
+        merged = ours and base and theirs and ours != base and merged_preferring_ours(git, base, ours, theirs)
+        return [str(path.relative_to(git.root))] if merged and not tasks_in(backlog.format, {path: merged}) else []
+
+    def _git_merge(self, own: set[str], wanted: Wanted, broken: list[str]) -> None:
+        """The backlog's files get their `wanted` content where they conflict, or are among `broken`."""
         git = self._git
         target = self._name if git.resolve(self._name) == self._commit else self._commit
-        if not (errors := self._as_the_user("merge", "--no-edit", "--no-autostash", "--no-squash", "--commit", target)):
+        ending = "--no-commit" if broken else "--commit"
+        errors = self._as_the_user("merge", "--no-edit", "--no-autostash", "--no-squash", ending, target)
+        if not (errors or broken):
             return
         conflicts = dict.fromkeys(nul_split(git("diff-files", "--name-only", "--diff-filter=U", "-z")))
         if in_code := [path for path in conflicts if path not in own]:
@@ -182,6 +195,7 @@ class _Merge:
                 f"{self._name} conflicts with your branch in {listed(in_code)}. Nothing was changed. To resolve that "
                 f"yourself, move any uncommitted copy of the backlog away, and run `git merge {self._name}`."
             )
+        conflicts |= dict.fromkeys(broken if conflicts or not errors else ())
         self._write({path: wanted.get(path, git.file_at(self._commit, git.root / path)) for path in conflicts})
         git("update-index", "--add", "--remove", "-z", "--stdin", stdin=nul_join(conflicts))
         if not conflicts or (errors := self._as_the_user("commit", "--no-edit", "--cleanup=strip")):

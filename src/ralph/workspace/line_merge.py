@@ -115,6 +115,8 @@ def add_to_landed(lines: Versions) -> bytes | None:
         before, found, after = (b"\n" + lines.own).partition(b"\n" + known)
         if found:
             return (before + b"\n")[1:] + lines.landed + after
+    if not lines.base and lines.own[:1].isspace() and lines.own.partition(b"\n")[0].strip():
+        return lines.own + lines.landed  # Indented lines continue the one above them.
     return keep_both(lines) or lines.landed
 
 

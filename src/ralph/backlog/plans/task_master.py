@@ -11,6 +11,7 @@ from msgspec import structs
 
 from ralph.backlog.base import Listing, NewTask
 from ralph.backlog.format import MAX_TASKS, BacklogFormat, Files, task_key
+from ralph.backlog.ordering import require_unique_ids
 from ralph.backlog.plans.family import as_families, part_of, skipped, with_failing_tests_paired
 from ralph.backlog.plans.tool_state import read_json_object
 from ralph.backlog.prd import priority_of, text_of, texts_of
@@ -133,6 +134,7 @@ class TaskMaster(BacklogFormat):
         entries = list(self._entries(*lists[tag], parent=None, scope="" if tag == next(iter(lists)) else tag))
         if len(entries) > MAX_TASKS:
             raise Refusal(f"{self.path} is over the limit of {MAX_TASKS:,} tasks.")
+        require_unique_ids([entry.task for entry in entries], self.path)
         tasks = with_failing_tests_paired(as_families(_with_full_dependencies(entries)))
         others = [name for name, (_, listing) in lists.items() if name != tag and any(map(_is_open, listing))]
         return _List(text, tag, [entry._replace(task=task) for entry, task in zip(entries, tasks, strict=True)], others)
