@@ -24,7 +24,13 @@ def joined(git: Git, backlog: BacklogFormat, base: Files, user_files: Files, run
     base_tasks = tasks_in(backlog, base) or []
     runs_files = with_done(backlog, runs_files, {task.key for task in base_tasks if task.mark == "done"}, reopen=True)
     merged = _joined_files(base, user_files, runs_files, partial(merged_preferring_ours, git))
-    merged = merged if tasks_in(backlog, merged) else user_files
+    by_user = _lines_by_task(tasks_in(backlog, user_files) or []) - _lines_by_task(base_tasks)
+
+    def keeps_users_edits(files: Files) -> bool:
+        """A merge by lines knows nothing of tasks, and can put a line under the wrong one."""
+        return bool(tasks := tasks_in(backlog, files) or []) and by_user <= _lines_by_task(tasks)
+
+    merged = merged if keeps_users_edits(merged) else user_files
     if not base_tasks:
         return merged
     least = _contents(backlog, merged)
@@ -34,9 +40,8 @@ def joined(git: Git, backlog: BacklogFormat, base: Files, user_files: Files, run
     # The user has changed the place at which the run added something, and only their text is left. The other ways to
     # join may undo an edit of the user's, so each is judged by what it holds.
     beside = _joined_files(base, user_files, runs_files, partial(_merged_with_added_lines, git))
-    readable = partial(tasks_in, backlog)
-    restored = (backlog.with_additions(files, runs_files) for files in filter(readable, (merged, beside)))
-    others = filter(readable, (*restored, beside))
+    restored = (backlog.with_additions(files, runs_files) for files in filter(keeps_users_edits, (merged, beside)))
+    others = filter(keeps_users_edits, (*restored, beside))
     allowed = [*(files for files in others if least <= _contents(backlog, files) <= most), merged]
     return max(allowed, key=lambda files: len(_contents(backlog, files)))
 
@@ -71,6 +76,10 @@ def _contents(backlog: BacklogFormat, files: Files) -> set[str]:
 
 def _prose(backlog: BacklogFormat, files: Files) -> set[str]:
     return backlog.lines_outside_tasks(files) if isinstance(backlog, Checklist) else set()
+
+
+def _lines_by_task(tasks: list[Task]) -> set[tuple[str, str]]:
+    return {(task.key, line) for task in tasks for line in (task.title, *_lines_of(task))}
 
 
 def _lines_of(task: Task) -> set[str]:
