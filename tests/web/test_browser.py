@@ -47,7 +47,8 @@ def test_a_live_run_is_one_row_that_unfolds_by_keyboard_and_advances(project, pa
     project.ralph("run", "--background")
 
     row = page.locator(".rows > li")
-    expect(row.locator(".name")).to_have_text("ralph Story 1, and 1 more task")
+    # The job has a row until it is linked to its run. A list waits for one row, where a string would fail at once.
+    expect(row.locator(".name")).to_have_text(["ralph Story 1, and 1 more task"])
     row.locator("summary").press("Enter")
     rounds = row.locator(".unfolded li")
     expect(rounds).to_contain_text(["Story 1"])
